@@ -1,0 +1,1 @@
+//! Berth's model of pools and balancers, and the actors that run it.

@@ -1,0 +1,1 @@
+//! Berth puts many Services behind few load balancers.

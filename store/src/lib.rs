@@ -1,0 +1,1 @@
+//! Berth's durable, hash-chained log.
