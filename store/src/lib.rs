@@ -1,1 +1,39 @@
-//! Berth's durable, hash-chained log.
+//! A durable, hash-chained log. It knows nothing of balancers.
+//!
+//! Appends go to a small sled database, which is sealed into an immutable, indexed file every few
+//! megabytes. A folder holds:
+//!
+//! | Name | Holds |
+//! |---|---|
+//! | `store.json` | the format version, the store's id and its owner |
+//! | `head` | the high-water mark, which exposes a sled that silently lost its end |
+//! | `live-*/` | sled: the records that are not sealed yet |
+//! | `FIRST-LAST.log` | sealed records |
+//! | `FIRST-LAST.kept` | the lasting records of a pruned segment |
+//! | `SEQ.snap` | the caller's state after record `SEQ` |
+//! | `damaged/` | files that failed a check, exactly as they were found |
+
+mod archive;
+mod backup;
+mod blob;
+mod error;
+mod folder;
+mod live;
+mod open;
+mod record;
+mod retention;
+mod segment;
+mod snapshot;
+mod verify;
+mod writer;
+
+pub use archive::{Archive, Query};
+pub use backup::restore;
+pub use error::{Error, Result};
+pub use folder::{FORMAT, Identity};
+pub use open::{Damage, Opened};
+pub use record::{Link, MAX_RECORD_BYTES, Record, Seq};
+pub use retention::Retention;
+pub use snapshot::Snapshot;
+pub use verify::Verified;
+pub use writer::{Durable, Log, Status};

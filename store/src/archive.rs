@@ -1,0 +1,231 @@
+//! The reading side: one fixed view of a running log, a stopped folder or a backup.
+
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::blob::Blob;
+use crate::folder::{DAMAGED, Folder, IDENTITY};
+use crate::record::{Framed, damaged};
+use crate::segment::{self, Segment};
+use crate::snapshot::{self, SnapshotFile};
+use crate::{Error, Identity, Link, Record, Result, Seq, Snapshot, backup, live};
+
+#[derive(Clone, Debug)]
+pub struct Archive {
+    pub(crate) identity: Identity,
+    pub(crate) kept: Vec<Segment>,
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) snapshots: Vec<SnapshotFile>,
+    /// Ranges of records whose files were set aside.
+    pub(crate) set_aside: Vec<RangeInclusive<Seq>>,
+    /// The link that the unsealed records follow.
+    pub(crate) sealed: Link,
+    /// The unsealed records, by commit.
+    pub(crate) tail: Vec<Arc<[Framed]>>,
+    /// What was wrong with a stopped folder's end.
+    pub(crate) fault: Option<Arc<Error>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub range: RangeInclusive<Seq>,
+    /// A record must carry them all. The first is looked up in the index, so put the rarest first.
+    pub tags: Vec<String>,
+}
+
+impl Query {
+    pub fn after(seq: Seq) -> Self {
+        Self { range: seq.saturating_add(1)..=Seq::MAX, tags: Vec::new() }
+    }
+}
+
+impl Archive {
+    /// Opens a stopped data folder or a backup file, and changes nothing in it.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path.is_file() {
+            return backup::open(path);
+        }
+        let folder = Folder(path.to_owned());
+        let identity = folder.read(IDENTITY)?.ok_or_else(|| Error::NotAStore(path.to_owned()))?;
+        let identity = Identity::decode(&identity, path)?.ok_or_else(|| damaged(1, IDENTITY, "it is damaged"))?;
+        let _lock = folder.lock_for_reading()?;
+        let blobs = folder.list()?;
+        let mut archive = Self::of(identity, &blobs).with_set_aside(&folder);
+        archive.find_sealed_end()?;
+        let mut fault = None;
+        for blob in blobs.iter().filter(|blob| live::is_live(&blob.name)) {
+            let run = live::read(&folder, &blob.name, archive.head())?;
+            fault = fault.or(run.fault);
+            archive.push(run.frames);
+        }
+        if archive.fault.is_none() {
+            archive.fault = archive.missing_end(folder.mark()?, fault).map(Arc::new);
+        }
+        Ok(archive)
+    }
+
+    pub(crate) fn of(identity: Identity, blobs: &[Blob]) -> Self {
+        let segments = |extension| {
+            let parse = |blob: &Blob| {
+                segment::parse_name(&blob.name, extension)
+                    .map(|(first, last)| Segment { first, last, blob: blob.clone() })
+            };
+            blobs.iter().filter_map(parse).collect()
+        };
+        let snapshot = |blob: &Blob| snapshot::parse_name(&blob.name).map(|seq| SnapshotFile { seq, blob: blob.clone() });
+        Self {
+            identity,
+            kept: segments("kept"),
+            segments: segments("log"),
+            snapshots: blobs.iter().filter_map(snapshot).collect(),
+            set_aside: Vec::new(),
+            sealed: Link::default(),
+            tail: Vec::new(),
+            fault: None,
+        }
+    }
+
+    pub(crate) fn with_set_aside(mut self, folder: &Folder) -> Self {
+        let rounds = Folder(folder.0.join(DAMAGED)).list().unwrap_or_default();
+        let blobs = rounds.into_iter().flat_map(|round| Folder(round.path).list().unwrap_or_default());
+        let ranges = blobs.filter_map(|blob| segment::parse_name(&blob.name, "log"));
+        self.set_aside = ranges.map(|(first, last)| first..=last).collect();
+        self
+    }
+
+    pub(crate) fn find_sealed_end(&mut self) -> Result<()> {
+        let covered = self.snapshots.last().map_or(0, |snapshot| snapshot.seq);
+        if let Some(segment) = self.segments.last().filter(|segment| segment.last > covered) {
+            let run = segment.read(None)?;
+            self.sealed = run.frames.last().map(Framed::link).unwrap_or_default();
+            self.fault = run.fault.map(Arc::new);
+        } else if let Some(snapshot) = self.snapshots.last() {
+            self.sealed = snapshot.read()?.link;
+        }
+        Ok(())
+    }
+
+    /// Whether acknowledged records are missing from the end, by the high-water mark. Without a
+    /// loss, an unreadable sled is one that a crash caught being created.
+    pub(crate) fn missing_end(&self, mark: Option<Link>, fault: Option<Error>) -> Option<Error> {
+        let head = self.head();
+        match mark {
+            Some(mark) if mark.seq > head.seq => fault.or_else(|| {
+                let problem = format!("the log ends before it, but had reached record {}", mark.seq);
+                Some(damaged(head.seq + 1, "the live records", problem))
+            }),
+            Some(_) => None,
+            None => fault,
+        }
+    }
+
+    pub(crate) fn push(&mut self, frames: Vec<Framed>) {
+        if !frames.is_empty() {
+            self.tail.push(frames.into());
+        }
+    }
+
+    pub(crate) fn unsealed(&self) -> impl DoubleEndedIterator<Item = &Framed> {
+        self.tail.iter().flat_map(|commit| commit.iter())
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let segments = self.kept.iter().chain(&self.segments).map(|segment| &segment.blob);
+        segments.chain(self.snapshots.iter().map(|snapshot| &snapshot.blob))
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn head(&self) -> Link {
+        self.unsealed().next_back().map_or(self.sealed, Framed::link)
+    }
+
+    /// Why the end of a stopped folder's log is missing, if it is.
+    pub fn fault(&self) -> Option<&Error> {
+        self.fault.as_deref()
+    }
+
+    /// Visits the matching records in order, until `visit` breaks.
+    pub fn scan<B>(&self, query: &Query, mut visit: impl FnMut(&Record) -> ControlFlow<B>) -> Result<Option<B>> {
+        let (&from, &to) = (query.range.start(), query.range.end());
+        let mut visit = |record: &Record| {
+            let matches = query.range.contains(&record.seq) && query.tags.iter().all(|tag| record.tags.contains(tag));
+            if matches { visit(record).break_value() } else { None }
+        };
+        // A crash while pruning leaves a segment beside its thinned copy.
+        let whole_from = self.segments.first().map_or(Seq::MAX, |segment| segment.first);
+        let kept = self.kept.iter().filter(|kept| kept.last < whole_from);
+        for segment in kept.chain(&self.segments).filter(|segment| segment.last >= from && segment.first <= to) {
+            let records = match query.tags.first() {
+                Some(tag) => segment.tagged(tag)?,
+                None => segment.read(None)?.whole()?.into_iter().map(|frame| frame.record).collect(),
+            };
+            if let Some(value) = records.iter().find_map(&mut visit) {
+                return Ok(Some(value));
+            }
+        }
+        let skipped = self.tail.partition_point(|commit| commit.last().is_some_and(|last| last.record.seq < from));
+        Ok(self.tail[skipped..].iter().flat_map(|commit| commit.iter()).find_map(|frame| visit(&frame.record)))
+    }
+
+    /// The newest snapshot that covers nothing after `seq`.
+    pub fn snapshot_at(&self, seq: Seq) -> Result<Option<Snapshot>> {
+        self.snapshots.iter().rfind(|snapshot| snapshot.seq <= seq).map(SnapshotFile::read).transpose()
+    }
+
+    /// The last record at or before `time`; 0 if there is none.
+    pub fn seq_at(&self, time: i64) -> Result<Seq> {
+        if let Some(frame) = self.unsealed().rfind(|frame| frame.record.time <= time) {
+            return Ok(frame.record.seq);
+        }
+        for segment in self.kept.iter().chain(&self.segments).rev() {
+            let header = segment.header()?;
+            if header.last_time <= time {
+                return Ok(segment.last);
+            } else if header.first_time <= time {
+                let frames = segment.read(None)?.whole()?;
+                return Ok(frames.iter().rfind(|frame| frame.record.time <= time).map_or(0, |frame| frame.record.seq));
+            }
+        }
+        Ok(self.snapshot_before(time)?.unwrap_or(0))
+    }
+
+    fn snapshot_before(&self, time: i64) -> Result<Option<Seq>> {
+        for snapshot in self.snapshots.iter().rev() {
+            if snapshot.time()? <= time {
+                return Ok(Some(snapshot.seq));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The point from which every record is here and every state can be rebuilt, with its time:
+    /// a snapshot, or `None` for the very beginning.
+    pub fn complete_from(&self) -> Result<Option<(Seq, i64)>> {
+        let mut start = self.sealed.seq;
+        for segment in self.segments.iter().rev() {
+            if segment.last != start {
+                break;
+            }
+            start = segment.first.saturating_sub(1);
+        }
+        match self.snapshots.iter().find(|snapshot| start > 0 && snapshot.seq >= start) {
+            Some(snapshot) => Ok(Some((snapshot.seq, snapshot.time()?))),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether `link` is a point of this log's chain. One that was pruned is taken on trust.
+    pub fn contains(&self, link: Link) -> bool {
+        if link.seq >= self.sealed.seq {
+            return link == self.sealed || self.unsealed().any(|frame| frame.link() == link);
+        }
+        let segment = self.segments.iter().find(|segment| (segment.first..=segment.last).contains(&link.seq));
+        segment.is_none_or(|segment| {
+            segment.read(None).is_ok_and(|run| run.frames.iter().any(|frame| frame.link() == link))
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Housekeeping on old files: pruning them, and finding those that have rotted.
+
+use std::time::Duration;
+
+use crate::open::seal;
+use crate::record::{Framed, Run};
+use crate::segment::{self, Segment};
+use crate::{Damage, Error, Link, Log, Record, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub max_age: Duration,
+    /// Lasting records do not count against it, and stay for the full age.
+    pub max_bytes: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_age: Duration::from_hours(400 * 24), max_bytes: 1 << 30 }
+    }
+}
+
+impl Log {
+    /// Removes history from the oldest end, and only up to a snapshot. It blocks.
+    pub fn prune(&self, retention: Retention, now: i64) -> Result<()> {
+        let _exclusive = self.shared.housekeeping.lock();
+        let oldest_wanted = now.saturating_sub(retention.max_age.as_millis().try_into().unwrap_or(i64::MAX));
+        let archive = self.archive();
+        let mut cut = 0;
+        let size_from = |cut| {
+            let segments = archive.segments.iter().filter(|segment| segment.last > cut).map(|segment| &segment.blob);
+            let snapshots = archive.snapshots.iter().filter(|snapshot| snapshot.seq >= cut);
+            segments.chain(snapshots.map(|snapshot| &snapshot.blob)).map(|blob| blob.len).sum::<u64>()
+        };
+        for snapshot in &archive.snapshots {
+            if snapshot.time()? > oldest_wanted && size_from(cut) <= retention.max_bytes {
+                break;
+            }
+            cut = snapshot.seq;
+        }
+        for snapshot in archive.snapshots.iter().filter(|snapshot| snapshot.seq < cut) {
+            self.shared.archive.write().snapshots.retain(|other| other.seq != snapshot.seq);
+            self.shared.folder.remove(&snapshot.blob.name)?;
+        }
+        for segment in archive.segments.iter().filter(|segment| segment.last <= cut) {
+            let kept = self.thin(segment, segment.read(None)?.frames)?;
+            let mut shared = self.shared.archive.write();
+            shared.segments.retain(|other| other.first != segment.first);
+            shared.kept.retain(|other| other.first != segment.first);
+            shared.kept.extend(kept);
+            drop(shared);
+            self.shared.folder.remove(&segment.blob.name)?;
+        }
+        for kept in self.archive().kept {
+            if kept.header()?.last_time <= oldest_wanted {
+                self.shared.archive.write().kept.retain(|other| other.first != kept.first);
+                self.shared.folder.remove(&kept.blob.name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the lasting records among `frames` as a chain of their own.
+    fn thin(&self, segment: &Segment, frames: Vec<Framed>) -> Result<Option<Segment>> {
+        let mut previous = 0;
+        let relink = |Framed { record, hash, .. }| {
+            let skipped = record.seq - std::mem::replace(&mut previous, record.seq) - 1;
+            Framed { record: Record { skipped, ..record }, closes: true, hash }
+        };
+        let lasting: Vec<_> = frames.into_iter().filter(|frame| frame.record.lasting).map(relink).collect();
+        if lasting.is_empty() {
+            return Ok(None);
+        }
+        let name = segment::file_name(segment.first, segment.last, "kept");
+        let blob = self.shared.folder.write(&name, &segment::encode(Link::default(), &lasting))?;
+        Ok(Some(Segment { blob, ..*segment }))
+    }
+
+    /// Checks the files that opening did not read. A damaged one is set aside, and the part of it
+    /// that verifies is kept. Take a snapshot first: the newest one is what a start relies on.
+    pub fn scrub(&self) -> Result<Vec<Damage>> {
+        let _exclusive = self.shared.housekeeping.lock();
+        let (archive, folder) = (self.archive(), &self.shared.folder);
+        let mut found = Vec::new();
+        let mut set_aside = |name: &String, fault: Error| {
+            let set_aside = folder.set_aside(std::slice::from_ref(name))?;
+            found.push(Damage { problem: fault.to_string(), set_aside, lost_up_to: None });
+            Ok::<_, Error>(())
+        };
+        for snapshot in &archive.snapshots {
+            if let Err(fault @ Error::Damaged { .. }) = snapshot.read() {
+                self.shared.archive.write().snapshots.retain(|other| other.seq != snapshot.seq);
+                set_aside(&snapshot.blob.name, fault)?;
+            }
+        }
+        for kept in &archive.kept {
+            let Run { frames, fault: Some(fault) } = kept.check(None)? else { continue };
+            set_aside(&kept.blob.name, fault)?;
+            let rest = self.thin(kept, frames)?;
+            replace(&mut self.shared.archive.write().kept, kept, rest);
+        }
+        let covered = self.archive().snapshots.last().map_or(0, |snapshot| snapshot.seq);
+        for segment in archive.segments.iter().filter(|segment| segment.last <= covered) {
+            let Run { frames, fault: Some(fault) } = segment.check(None)? else { continue };
+            let previous = segment.header().map(|header| header.previous).unwrap_or_default();
+            set_aside(&segment.blob.name, fault)?;
+            let rest = seal(folder, previous, &frames)?;
+            let mut shared = self.shared.archive.write();
+            replace(&mut shared.segments, segment, rest);
+            shared.set_aside.push(segment.first..=segment.last);
+        }
+        Ok(found)
+    }
+}
+
+fn replace(segments: &mut Vec<Segment>, old: &Segment, new: Option<Segment>) {
+    if let Some(position) = segments.iter().position(|segment| segment.first == old.first) {
+        segments.splice(position..=position, new);
+    }
+}

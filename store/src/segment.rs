@@ -1,0 +1,148 @@
+//! A sealed run of records: `magic | first time | last time | index offset | link | frames | index`.
+//!
+//! The index is a sorted list of `(tag hash, frame offset)`, searched in place.
+
+use sha2::{Digest, Sha256};
+
+use crate::blob::{Blob, OpenBlob};
+use crate::record::{Framed, HASH_BYTES, Run, damaged, read_frame, write_frame};
+use crate::{Link, Record, Result, Seq};
+
+const MAGIC: &[u8; 8] = b"BERTHLOG";
+const HEADER_BYTES: u64 = 32 + Link::BYTES as u64;
+const INDEX_ENTRY_BYTES: u64 = 16;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    /// Includes skipped numbers, so neighbours in an unbroken log always touch.
+    pub first: Seq,
+    pub last: Seq,
+    pub blob: Blob,
+}
+
+pub(crate) struct Header {
+    pub first_time: i64,
+    pub last_time: i64,
+    index: u64,
+    pub previous: Link,
+}
+
+pub(crate) fn file_name(first: Seq, last: Seq, extension: &str) -> String {
+    format!("{first:016}-{last:016}.{extension}")
+}
+
+pub(crate) fn parse_name(name: &str, extension: &str) -> Option<(Seq, Seq)> {
+    let (first, last) = name.strip_suffix(extension)?.strip_suffix('.')?.split_once('-')?;
+    Some((first.parse().ok()?, last.parse().ok()?))
+}
+
+fn tag_hash(tag: &str) -> u64 {
+    word(&Sha256::digest(tag), 0)
+}
+
+fn word(bytes: &[u8], index: usize) -> u64 {
+    bytes.get(index * 8..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_be_bytes(*word))
+}
+
+pub(crate) fn encode<'a>(previous: Link, frames: impl IntoIterator<Item = &'a Framed>) -> Vec<u8> {
+    let mut out = vec![0; HEADER_BYTES as usize];
+    let (mut hash, mut times, mut index) = (previous.hash, None, Vec::new());
+    for Framed { record, closes, .. } in frames {
+        index.extend(record.tags.iter().map(|tag| (tag_hash(tag), out.len() as u64)));
+        hash = write_frame(&mut out, &hash, record, *closes);
+        times = Some((times.map_or(record.time, |(first, _)| first), record.time));
+    }
+    let (first_time, last_time) = times.unwrap_or_default();
+    let words = [*MAGIC, first_time.to_be_bytes(), last_time.to_be_bytes(), (out.len() as u64).to_be_bytes()];
+    out[..HEADER_BYTES as usize].copy_from_slice(&[words.concat(), previous.to_bytes()].concat());
+    index.sort_unstable();
+    index.dedup();
+    out.extend(index.iter().flat_map(|(tag, offset)| [tag.to_be_bytes(), offset.to_be_bytes()]).flatten());
+    out
+}
+
+impl Segment {
+    pub fn header(&self) -> Result<Header> {
+        self.read_header(&self.blob.open()?)
+    }
+
+    fn read_header(&self, file: &OpenBlob) -> Result<Header> {
+        let bytes = file.read(0, HEADER_BYTES)?;
+        let previous = bytes.get(32..).and_then(Link::from_bytes).filter(|_| bytes.starts_with(MAGIC));
+        let previous = previous.ok_or_else(|| self.damaged(self.first, "the file's header is damaged"))?;
+        let (first_time, last_time) = (word(&bytes, 1) as i64, word(&bytes, 2) as i64);
+        Ok(Header { first_time, last_time, index: word(&bytes, 3), previous })
+    }
+
+    pub fn damaged(&self, seq: Seq, problem: &str) -> crate::Error {
+        damaged(seq, &self.blob.name, problem)
+    }
+
+    /// Reads as much as verifies. With `after`, the segment must also continue that link.
+    pub fn read(&self, after: Option<Link>) -> Result<Run> {
+        let file = self.blob.open()?;
+        let header = match self.read_header(&file) {
+            Err(fault @ crate::Error::Damaged { .. }) => return Ok(Run::failed(fault)),
+            header => header?,
+        };
+        if let Some(link) = after.filter(|link| *link != header.previous) {
+            return Ok(Run::failed(self.damaged(link.seq + 1, "the file does not continue the one before it")));
+        }
+        let bytes = file.read(HEADER_BYTES, header.index.saturating_sub(HEADER_BYTES))?;
+        let mut run = Run::read(&bytes, header.previous, &self.blob.name);
+        let next = run.frames.last().map_or(self.first, |frame| frame.record.seq + 1);
+        if run.fault.is_none() && next <= self.last && !self.is_thinned() {
+            run.fault = Some(self.damaged(next, "the file ends before it"));
+        }
+        Ok(run)
+    }
+
+    /// Like [`Self::read`], but also checks the header and the index.
+    pub fn check(&self, after: Option<Link>) -> Result<Run> {
+        let mut run = self.read(after)?;
+        if run.fault.is_none() && encode(self.header()?.previous, &run.frames) != self.blob.read()? {
+            run.fault = Some(self.damaged(self.first, "the file's header or index does not match its records"));
+        }
+        Ok(run)
+    }
+
+    fn is_thinned(&self) -> bool {
+        self.blob.name.ends_with(".kept")
+    }
+
+    /// The records that carry `tag`, in order, without reading the others.
+    pub fn tagged(&self, tag: &str) -> Result<Vec<Record>> {
+        let file = self.blob.open()?;
+        let start = self.read_header(&file)?.index;
+        let entry = |position: u64| -> Result<(u64, u64)> {
+            let bytes = file.read(start + position * INDEX_ENTRY_BYTES, INDEX_ENTRY_BYTES)?;
+            Ok((word(&bytes, 0), word(&bytes, 1)))
+        };
+        let (wanted, entries) = (tag_hash(tag), self.blob.len.saturating_sub(start) / INDEX_ENTRY_BYTES);
+        let (mut low, mut high) = (0, entries);
+        while low < high {
+            let middle = low.midpoint(high);
+            if entry(middle)?.0 < wanted { low = middle + 1 } else { high = middle }
+        }
+        let mut records = Vec::new();
+        for position in low..entries {
+            let (hash, offset) = entry(position)?;
+            if hash != wanted {
+                break;
+            }
+            records.push(self.record_at(&file, offset)?);
+        }
+        Ok(records)
+    }
+
+    /// The previous hash always stands just before a frame, so one frame can be checked alone.
+    fn record_at(&self, file: &OpenBlob, offset: u64) -> Result<Record> {
+        let hash = HASH_BYTES as u64;
+        let length = file.read(offset, 4)?.first_chunk().map_or(0, |length| u32::from_be_bytes(*length));
+        let bytes = file.read(offset.saturating_sub(hash), 2 * hash + 4 + u64::from(length))?;
+        let (previous, mut frame) = bytes.split_at(HASH_BYTES.min(bytes.len()));
+        read_frame(&mut frame, previous).map(|frame| frame.record).map_err(|_| {
+            self.damaged(self.first, "it or a later record of the file fails its hash; run `berth log verify`")
+        })
+    }
+}

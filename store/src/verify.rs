@@ -1,0 +1,68 @@
+use crate::record::{Framed, damaged};
+use crate::{Archive, Error, Link, Result, Seq};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verified {
+    pub records: u64,
+    pub head: Link,
+    /// Ranges that a recovery has already declared lost.
+    pub lost: Vec<(Seq, Seq)>,
+}
+
+impl Archive {
+    /// Checks every byte, and fails with the first bad record.
+    pub fn verify(&self) -> Result<Verified> {
+        let mut verified = Verified { records: 0, head: self.head(), lost: Vec::new() };
+        for kept in &self.kept {
+            verified.records += kept.check(None)?.whole()?.len() as u64;
+        }
+        let oldest = self.segments.first().map_or(self.sealed.seq, |segment| segment.first.saturating_sub(1));
+        let mut previous = match self.snapshots.first().filter(|snapshot| snapshot.seq <= oldest) {
+            Some(snapshot) => snapshot.read()?.link,
+            None => Link::default(),
+        };
+        for segment in &self.segments {
+            let follows = self.bridge(previous.seq + 1, segment.first, &mut verified)?;
+            let frames = segment.check(follows.then_some(previous))?.whole()?;
+            verified.count(&frames);
+            previous = frames.last().map_or(previous, Framed::link);
+            if let Some(snapshot) = self.snapshots.iter().find(|snapshot| snapshot.seq == previous.seq)
+                && snapshot.read()?.link != previous
+            {
+                return Err(damaged(previous.seq, &snapshot.blob.name, "the snapshot is of another chain"));
+            }
+        }
+        self.bridge(previous.seq + 1, self.sealed.seq + 1, &mut verified)?;
+        verified.count(self.unsealed());
+        match self.fault() {
+            Some(Error::Damaged { seq, file, problem }) => Err(damaged(*seq, file, problem)),
+            _ => Ok(verified),
+        }
+    }
+
+    /// Whether `next` follows directly. A hole passes only if its file was set aside, or if it is
+    /// older than a snapshot that starts the log.
+    fn bridge(&self, expected: Seq, next: Seq, verified: &mut Verified) -> Result<bool> {
+        if next <= expected {
+            return Ok(true);
+        }
+        let is_half_pruned = expected == 1 && self.snapshots.iter().any(|snapshot| snapshot.seq >= next);
+        if self.set_aside.iter().any(|range| range.contains(&expected)) {
+            verified.lost.push((expected, next - 1));
+        } else if !is_half_pruned {
+            return Err(damaged(expected, "the log", format!("records {expected} to {} are missing", next - 1)));
+        }
+        Ok(false)
+    }
+}
+
+impl Verified {
+    fn count<'a>(&mut self, frames: impl IntoIterator<Item = &'a Framed>) {
+        for Framed { record, .. } in frames {
+            self.records += 1;
+            if record.skipped > 0 {
+                self.lost.push((record.seq - record.skipped, record.seq - 1));
+            }
+        }
+    }
+}
