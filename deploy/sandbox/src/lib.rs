@@ -1,9 +1,11 @@
 mod network;
 pub mod probe;
 mod process;
+mod tools;
 mod wait;
 
 pub use network::{Subnet, free_port};
 pub use nix::sys::signal::Signal;
 pub use process::Process;
+pub use tools::Tools;
 pub use wait::{wait_for, wait_within};
