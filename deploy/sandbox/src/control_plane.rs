@@ -1,0 +1,334 @@
+//! A real etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::process::output;
+use crate::{Process, Tools, free_port, probe};
+
+/// What a [`ControlPlane`] runs.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The controllers of kube-controller-manager. With none, it is not started.
+    pub controllers: Vec<String>,
+    /// More flags for kube-apiserver. They come last, so they win.
+    pub api_server_flags: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let controllers =
+            ["deployment", "replicaset", "statefulset", "garbagecollector", "namespace"];
+        Self { controllers: controllers.map(String::from).into(), api_server_flags: Vec::new() }
+    }
+}
+
+impl Options {
+    /// Only etcd and the API server.
+    pub fn without_controllers() -> Self {
+        Self { controllers: Vec::new(), ..Self::default() }
+    }
+}
+
+/// A cluster without nodes, with RBAC on. It stops on drop.
+pub struct ControlPlane {
+    controller_manager: Option<Process>,
+    api_server: Process,
+    etcd: Process,
+    etcd_url: String,
+    access: Access,
+    client: Client,
+    kubeconfig: PathBuf,
+    kubectl: PathBuf,
+}
+
+impl ControlPlane {
+    /// Starts a cluster with its data and logs in `dir`, and waits until `default` and `kube-system` exist.
+    pub async fn start(tools: &Tools, dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let dir = std::path::absolute(dir)?;
+        fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
+        let (etcd, etcd_url) = start_etcd(tools, &dir).await?;
+
+        let access = Access::create(&dir)?;
+        let kubeconfig = access.write_kubeconfig("kubeconfig", &access.admin_token, "default")?;
+        let mut command = api_server_command(tools, &access, &etcd_url);
+        command.args(&options.api_server_flags);
+        let api_server =
+            Process::spawn("kube-apiserver", command, &dir.join("kube-apiserver.log"))?;
+
+        let client = connect(&kubeconfig).await?;
+        let kubectl = tools.path("kubectl");
+        let mut plane = Self {
+            controller_manager: None,
+            api_server,
+            etcd,
+            etcd_url,
+            access,
+            client,
+            kubeconfig,
+            kubectl,
+        };
+        let (ready, command) =
+            tokio::join!(plane.wait_ready(), controller_manager_command(tools, &plane, &options));
+        ready?;
+        // Started any sooner, it would find no API server and back off.
+        let log = dir.join("kube-controller-manager.log");
+        plane.controller_manager = command
+            .map(|command| Process::spawn("kube-controller-manager", command, &log))
+            .transpose()?;
+        Ok(plane)
+    }
+
+    async fn wait_ready(&self) -> Result<()> {
+        let namespaces = Api::<Namespace>::all(self.client());
+        let ready = async || {
+            self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            namespaces.get("default").await?;
+            namespaces.get("kube-system").await?;
+            Ok(())
+        };
+        self.api_server.wait_for("the API server to be ready", ready).await
+    }
+
+    /// A client with every permission.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// A kubeconfig file with every permission.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Writes a kubeconfig file for another identity, such as a ServiceAccount.
+    pub fn kubeconfig_for(&self, token: &str, namespace: &str) -> Result<PathBuf> {
+        self.access.write_kubeconfig(&format!("kubeconfig-{}", Uuid::new_v4()), token, namespace)
+    }
+
+    /// The API server's URL.
+    pub fn url(&self) -> String {
+        self.access.url()
+    }
+
+    /// etcd's URL for clients.
+    pub fn etcd_url(&self) -> String {
+        self.etcd_url.clone()
+    }
+
+    /// Runs kubectl as the administrator, and returns its stdout. An error carries its stderr.
+    pub async fn kubectl(&self, args: &[&str], stdin: &str) -> Result<String> {
+        let mut command = Command::new(&self.kubectl);
+        command
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.access.dir.join("kubectl"));
+        command.args(args);
+        output(command, stdin).await
+    }
+
+    /// `kubectl apply` of YAML or JSON.
+    pub async fn apply(&self, yaml: &str) -> Result<()> {
+        self.kubectl(&["apply", "-f", "-"], yaml).await.map(drop)
+    }
+
+    /// Creates a namespace unless it exists.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
+        match Api::<Namespace>::all(self.client()).create(&Default::default(), &namespace).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            outcome => {
+                outcome.map(drop).with_context(|| format!("cannot create the namespace {name}"))
+            }
+        }
+    }
+
+    /// Kills the API server, which breaks every watch. etcd keeps the data.
+    pub async fn stop_api_server(&self) -> Result<()> {
+        self.api_server.kill().await
+    }
+
+    /// Starts the API server again at the same URL, killing it first if it runs, and waits until it is ready.
+    pub async fn start_api_server(&mut self) -> Result<()> {
+        self.api_server.restart().await?;
+        self.wait_ready().await
+    }
+
+    /// The etcd process.
+    pub fn etcd(&self) -> &Process {
+        &self.etcd
+    }
+
+    /// The kube-apiserver process.
+    pub fn api_server(&self) -> &Process {
+        &self.api_server
+    }
+
+    /// The kube-controller-manager process, if it has controllers to run.
+    pub fn controller_manager(&self) -> Option<&Process> {
+        self.controller_manager.as_ref()
+    }
+
+    /// Every process of the control plane.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        [&self.etcd, &self.api_server].into_iter().chain(&self.controller_manager)
+    }
+}
+
+/// The API server's address and credentials, whose files are in `dir`.
+struct Access {
+    dir: PathBuf,
+    port: u16,
+    certificate: String,
+    admin_token: String,
+}
+
+impl Access {
+    fn create(dir: &Path) -> Result<Self> {
+        // Left to itself the API server makes RSA keys, which is far slower.
+        let serving =
+            rcgen::generate_simple_self_signed(["127.0.0.1", "localhost"].map(String::from))?;
+        let signing = rcgen::KeyPair::generate()?;
+        let admin_token = Uuid::new_v4().to_string();
+        let access = Self {
+            dir: dir.to_owned(),
+            port: free_port()?,
+            certificate: serving.cert.pem(),
+            admin_token,
+        };
+        access.write("apiserver.crt", &access.certificate)?;
+        access.write("apiserver.key", &serving.signing_key.serialize_pem())?;
+        access.write("service-account.key", &signing.serialize_pem())?;
+        access.write("service-account.pub", &signing.public_key_pem())?;
+        access
+            .write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.admin_token))?;
+        Ok(access)
+    }
+
+    fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    fn write_kubeconfig(&self, name: &str, token: &str, namespace: &str) -> Result<PathBuf> {
+        let authority = ByteString(self.certificate.clone().into_bytes());
+        let cluster = json!({"server": self.url(), "certificate-authority-data": authority});
+        let context = json!({"cluster": "sandbox", "user": "sandbox", "namespace": namespace});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "sandbox", "user": {"token": token.trim()}}],
+            "contexts": [{"name": "sandbox", "context": context}],
+            "current-context": "sandbox",
+        });
+        self.write(name, &format!("{config:#}\n"))
+    }
+
+    fn write(&self, name: &str, contents: &str) -> Result<PathBuf> {
+        let path = self.dir.join(name);
+        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+        let written = file.and_then(|mut file| file.write_all(contents.as_bytes()));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+async fn connect(kubeconfig: &Path) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config =
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    config.proxy_url = None;
+    Ok(config.try_into()?)
+}
+
+async fn start_etcd(tools: &Tools, dir: &Path) -> Result<(Process, String)> {
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
+    let url = format!("http://{address}");
+    let peer_url = format!("http://127.0.0.1:{}", free_port()?);
+    let mut command = Command::new(tools.path("etcd"));
+    command.arg("--data-dir").arg(dir.join("etcd")).args([
+        &format!("--listen-client-urls={url}"),
+        &format!("--advertise-client-urls={url}"),
+        &format!("--listen-peer-urls={peer_url}"),
+        &format!("--initial-advertise-peer-urls={peer_url}"),
+        &format!("--initial-cluster=default={peer_url}"),
+        // A lone member still waits out one election timeout before it serves.
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+    ]);
+    command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await);
+    if cfg!(target_arch = "aarch64") {
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    let etcd = Process::spawn("etcd", command, &dir.join("etcd.log"))?;
+    etcd.wait_for("etcd to be healthy", async || probe::get(address, "/health").await).await?;
+    Ok((etcd, url))
+}
+
+fn api_server_command(tools: &Tools, access: &Access, etcd_url: &str) -> Command {
+    let mut command = Command::new(tools.path("kube-apiserver"));
+    command.args([
+        &format!("--etcd-servers={etcd_url}"),
+        &format!("--secure-port={}", access.port),
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        // Endpoints refuse a loopback address.
+        "--endpoint-reconciler-type=none",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        // These rely on controllers that do not run here, to make accounts and to lift the taint of a new node.
+        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+    ]);
+    for (flag, file) in [
+        ("--tls-cert-file", "apiserver.crt"),
+        ("--tls-private-key-file", "apiserver.key"),
+        ("--service-account-key-file", "service-account.pub"),
+        ("--service-account-signing-key-file", "service-account.key"),
+        ("--token-auth-file", "tokens.csv"),
+    ] {
+        command.arg(flag).arg(access.dir.join(file));
+    }
+    command
+}
+
+async fn controller_manager_command(
+    tools: &Tools,
+    plane: &ControlPlane,
+    options: &Options,
+) -> Option<Command> {
+    if options.controllers.is_empty() {
+        return None;
+    }
+    let program = tools.path("kube-controller-manager");
+    let mut command = Command::new(&program);
+    command.arg("--kubeconfig").arg(plane.kubeconfig()).args([
+        &format!("--controllers={}", options.controllers.join(",")),
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=1000",
+        "--kube-api-burst=2000",
+    ]);
+    // Old releases also serve plain HTTP, on a fixed port of every interface.
+    command.args(if_accepted(&program, "--port=0").await);
+    Some(command)
+}
+
+/// `flag`, if this version of `program` knows it. Its help does not list every flag.
+async fn if_accepted<'a>(program: &Path, flag: &'a str) -> Option<&'a str> {
+    let mut command = Command::new(program);
+    command.args([flag, "--version"]);
+    output(command, "").await.is_ok().then_some(flag)
+}
