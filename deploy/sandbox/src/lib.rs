@@ -1,3 +1,12 @@
+//! A real Kubernetes control plane on loopback, for trying and testing Berth without root or Docker.
+//!
+//! [`Tools`] finds the programs. [`ControlPlane`] runs etcd, kube-apiserver and kube-controller-manager.
+//! [`Kubelet`] stands in for the nodes: its pods answer with their own name, which [`probe`] reads back.
+//! [`NginxDriver`] and [`Controller`] run Berth itself.
+//!
+//! Sandboxes run side by side, each with its own [`Subnet`] and [`free_port`]s, and everything stops on drop.
+
+mod berth;
 mod control_plane;
 mod kubelet;
 mod network;
@@ -6,6 +15,7 @@ mod process;
 mod tools;
 mod wait;
 
+pub use berth::{Controller, NAMESPACE, NginxDriver, install_crds};
 pub use control_plane::{ControlPlane, Options};
 pub use kubelet::{Kubelet, READY_ANNOTATION};
 pub use network::{Subnet, free_port};

@@ -1,0 +1,119 @@
+//! Applies the example manifests, and checks that what they claim really answers.
+
+use std::fs;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use berth_sandbox::{ControlPlane, probe, wait_for};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client, ResourceExt};
+use serde::Deserialize;
+
+/// The examples expect the driver on this port of 127.0.0.1.
+pub const DRIVER_PORT: u16 = 9400;
+
+/// The `*.yaml` files directly in one directory, in name order.
+pub struct Examples(Vec<(PathBuf, String)>);
+
+impl Examples {
+    pub fn read(dir: &Path) -> Result<Self> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(dir)
+            .with_context(|| format!("cannot list the examples in {}", dir.display()))?
+        {
+            let path = entry?.path();
+            if path.is_file() && path.extension().is_some_and(|extension| extension == "yaml") {
+                let yaml = fs::read_to_string(&path)
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+                files.push((path, yaml));
+            }
+        }
+        ensure!(!files.is_empty(), "there is no *.yaml file in {}", dir.display());
+        files.sort();
+        Ok(Self(files))
+    }
+
+    pub async fn apply(&self, plane: &ControlPlane, driver_url: &str) -> Result<()> {
+        for (path, yaml) in &self.0 {
+            let yaml = yaml.replace(&format!("http://127.0.0.1:{DRIVER_PORT}"), driver_url);
+            plane.apply(&yaml).await.with_context(|| format!("cannot apply {}", path.display()))?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimStatus {
+    conditions: Vec<Condition>,
+    endpoints: Vec<Endpoint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    message: String,
+}
+
+/// One published port of a claim.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    protocol: String,
+    address: IpAddr,
+    external_port: u16,
+}
+
+impl Endpoint {
+    pub fn is_udp(&self) -> bool {
+        self.protocol == "UDP"
+    }
+
+    pub fn socket_address(&self) -> SocketAddr {
+        (self.address, self.external_port).into()
+    }
+}
+
+/// Waits until there are claims, all Ready and answering, and returns each endpoint with its claim's name.
+pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)>> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("berth.dev", "v1alpha1", "PortClaim"));
+    let api = Api::<DynamicObject>::all_with(client, &kind);
+    wait_for("every PortClaim to be Ready and to answer", async || {
+        let claims = api.list(&Default::default()).await?.items;
+        ensure!(!claims.is_empty(), "there is no PortClaim");
+        let mut served = Vec::new();
+        for claim in &claims {
+            let name = format!("{}/{}", claim.namespace().unwrap_or_default(), claim.name_any());
+            let endpoints = answering_endpoints(claim).await.with_context(|| name.clone())?;
+            served.extend(endpoints.into_iter().map(|endpoint| (name.clone(), endpoint)));
+        }
+        // Berth makes claims for annotated Services one by one, so more may have come during the probes.
+        ensure!(
+            api.list(&Default::default()).await?.items.len() == claims.len(),
+            "claims are still being made"
+        );
+        Ok(served)
+    })
+    .await
+}
+
+async fn answering_endpoints(claim: &DynamicObject) -> Result<Vec<Endpoint>> {
+    let status = ClaimStatus::deserialize(claim.data.get("status").context("it has no status")?)?;
+    match status.conditions.iter().find(|condition| condition.r#type == "Ready") {
+        Some(ready) if ready.status == "True" => {}
+        Some(ready) => bail!("it is not Ready: {}", ready.message),
+        None => bail!("it has no Ready condition"),
+    }
+    for endpoint in &status.endpoints {
+        let address = endpoint.socket_address();
+        if endpoint.is_udp() {
+            probe::udp(address).await?
+        } else {
+            probe::tcp(address).await?
+        };
+    }
+    Ok(status.endpoints)
+}
