@@ -1,0 +1,68 @@
+//! Processes as Linux's `/proc` shows them, since nginx may be an earlier driver's child.
+
+use std::collections::HashSet;
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// One process, told from a later one with the same pid by its start time. Older ones sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process {
+    started: u64,
+    pub pid: i32,
+}
+
+impl Process {
+    pub fn find(pid: i32) -> Option<Self> {
+        Some(Self::with_parent(pid)?.0)
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::find(self.pid) == Some(self)
+    }
+
+    pub fn parent_pid(self) -> Option<i32> {
+        Some(Self::with_parent(self.pid)?.1)
+    }
+
+    /// Does nothing to a process that has ended.
+    pub fn signal(self, signal: Signal) {
+        if self.is_alive()
+            && let Err(error) = kill(Pid::from_raw(self.pid), signal)
+        {
+            tracing::warn!(pid = self.pid, "cannot send {signal}: {error}");
+        }
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        (fs::read_dir("/proc").into_iter().flatten().flatten())
+            .filter_map(|entry| Self::with_parent(entry.file_name().to_str()?.parse().ok()?))
+            .filter_map(move |(process, parent)| (parent == self.pid).then_some(process))
+    }
+
+    /// Whether the process has one of `sockets` open. When that is hidden, it may.
+    pub fn may_hold(self, sockets: &HashSet<String>) -> bool {
+        let Ok(files) = fs::read_dir(format!("/proc/{}/fd", self.pid)) else { return true };
+        files.flatten().any(|file| {
+            fs::read_link(file.path()).map_or(true, |to| sockets.contains(&*to.to_string_lossy()))
+        })
+    }
+
+    fn with_parent(pid: i32) -> Option<(Self, i32)> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        // The fields after the name, which can itself hold spaces and brackets.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        let (state, parent, started) = (fields.next()?, fields.next()?, fields.nth(17)?);
+        let process = Self { started: started.parse().ok()?, pid };
+        (!matches!(state, "Z" | "X")).then_some((process, parent.parse().ok()?))
+    }
+}
+
+/// Every TCP socket, named as in `/proc/PID/fd`.
+pub fn tcp_sockets() -> HashSet<String> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
+    (tables.iter().flatten().flat_map(|table| table.lines()))
+        .filter_map(|row| Some(format!("socket:[{}]", row.split_whitespace().nth(9)?)))
+        .collect()
+}
