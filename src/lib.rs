@@ -1,1 +1,3 @@
 //! Berth puts many Services behind few load balancers.
+pub mod drivers;
+pub mod serve;

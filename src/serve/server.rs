@@ -86,11 +86,7 @@ impl Server {
     }
 
     /// Serves `driver` until `shutdown` completes.
-    pub async fn serve<D: Driver>(
-        self,
-        driver: D,
-        shutdown: impl Future<Output = ()> + Send + 'static,
-    ) -> Result<()> {
+    pub async fn serve<D: Driver>(self, driver: D, shutdown: impl Future<Output = ()> + Send + 'static) -> Result<()> {
         info!(address = %self.address()?, "serving hooks");
         let routes = Router::new()
             .route("/healthz", get(health::<D>).post(health_hook::<D>))
@@ -136,11 +132,7 @@ impl<D> Served<D> {
 }
 
 async fn health<D: Driver>(State(served): State<Arc<Served<D>>>) -> impl IntoResponse {
-    if served.driver.is_healthy() {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "unhealthy\n")
-    }
+    if served.driver.is_healthy() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "unhealthy\n") }
 }
 
 async fn health_hook<D: Driver>(State(served): State<Arc<Served<D>>>) -> Json<Value> {
@@ -158,8 +150,7 @@ async fn hook<D: Driver>(
 ) -> Response {
     let Some(caller) = served.caller(http.headers()).await else {
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        return (StatusCode::UNAUTHORIZED, challenge, "a valid token is required\n")
-            .into_response();
+        return (StatusCode::UNAUTHORIZED, challenge, "a valid token is required\n").into_response();
     };
     let request = match read_request(http).await {
         Ok(request) => Request { caller, ..request },
@@ -189,14 +180,10 @@ async fn dispatch(driver: &impl Driver, hook: &str, request: &Request) -> Option
             return Some(verdict(driver.validate_load_balancer(request).await));
         }
         "validateBackend" => return Some(verdict(driver.validate_backend(request).await)),
-        "createLoadBalancer" => {
-            driver.create_load_balancer(request).await.map(|info| json!({"lbInfo": info}))
-        }
+        "createLoadBalancer" => driver.create_load_balancer(request).await.map(|info| json!({"lbInfo": info})),
         "ensureLoadBalancer" => driver.ensure_load_balancer(request).await.map(bare),
         "deleteLoadBalancer" => driver.delete_load_balancer(request).await.map(bare),
-        "generateBackendAddr" => {
-            driver.generate_backend_addr(request).await.map(|addr| json!({"backendAddr": addr}))
-        }
+        "generateBackendAddr" => driver.generate_backend_addr(request).await.map(|addr| json!({"backendAddr": addr})),
         "ensureBackend" => driver.ensure_backend(request).await.map(bare),
         "deregisterBackend" => driver.deregister_backend(request).await.map(bare),
         "listLoadBalancer" => driver.list_load_balancer(request).await.map(|held| json!(held)),

@@ -68,12 +68,16 @@ impl Archive {
     pub(crate) fn of(identity: Identity, blobs: &[Blob]) -> Self {
         let segments = |extension| {
             let parse = |blob: &Blob| {
-                segment::parse_name(&blob.name, extension)
-                    .map(|(first, last)| Segment { first, last, blob: blob.clone() })
+                segment::parse_name(&blob.name, extension).map(|(first, last)| Segment {
+                    first,
+                    last,
+                    blob: blob.clone(),
+                })
             };
             blobs.iter().filter_map(parse).collect()
         };
-        let snapshot = |blob: &Blob| snapshot::parse_name(&blob.name).map(|seq| SnapshotFile { seq, blob: blob.clone() });
+        let snapshot =
+            |blob: &Blob| snapshot::parse_name(&blob.name).map(|seq| SnapshotFile { seq, blob: blob.clone() });
         Self {
             identity,
             kept: segments("kept"),

@@ -61,7 +61,7 @@ impl<T> Durable<T> {
 
 enum Request {
     Append(Vec<Record>, oneshot::Sender<()>),
-    Seal(oneshot::Sender<(Link, i64)>),
+    Seal(oneshot::Sender<Link>),
     Close(oneshot::Sender<()>),
 }
 
@@ -71,7 +71,8 @@ impl Log {
         let covered = archive.snapshots.last().map_or(0, |snapshot| snapshot.seq);
         let uncovered = archive.segments.iter().filter(|segment| segment.last > covered);
         let unsnapshotted_bytes = uncovered.map(|segment| segment.blob.len).sum();
-        let (report, status) = watch::channel(Status { head: archive.head(), unsnapshotted_bytes, ..Status::default() });
+        let (report, status) =
+            watch::channel(Status { head: archive.head(), unsnapshotted_bytes, ..Status::default() });
         let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
         let (requests, inbox) = mpsc::channel();
         let (live_name, live) = (Some(live.name.clone()), Some(live));
@@ -88,7 +89,7 @@ impl Log {
     }
 
     /// Seals everything appended so far. The result is the point to [`Self::save_snapshot`] at.
-    pub fn seal(&self) -> Durable<(Link, i64)> {
+    pub fn seal(&self) -> Durable<Link> {
         self.request(Request::Seal)
     }
 
@@ -164,10 +165,9 @@ impl Writer {
                     self.commit(group);
                 }
                 Request::Seal(done) => {
-                    let time = self.last_time();
                     self.persist(Self::rotate);
                     self.report.send_modify(|status| status.unsnapshotted_bytes = 0);
-                    let _ = done.send((self.report.borrow().head, time));
+                    let _ = done.send(self.report.borrow().head);
                 }
                 Request::Close(done) => {
                     drop(self);
@@ -176,12 +176,6 @@ impl Writer {
                 }
             }
         }
-    }
-
-    fn last_time(&self) -> i64 {
-        let archive = self.shared.archive.read();
-        let sealed = || archive.segments.last().and_then(|last| last.header().ok()).map(|header| header.last_time);
-        archive.unsealed().next_back().map(|frame| frame.record.time).or_else(sealed).unwrap_or(0)
     }
 
     fn commit(&mut self, group: Vec<(Vec<Record>, oneshot::Sender<()>)>) {

@@ -23,15 +23,11 @@ pub async fn install_crds(berth: impl AsRef<Path>, plane: &ControlPlane) -> Resu
     let crds = output(command, "").await?;
     ensure!(!crds.trim().is_empty(), "`{} crds` printed nothing", berth.as_ref().display());
     // A client-side apply keeps a copy in an annotation, which a large schema overflows.
-    let applied =
-        plane.kubectl(&["apply", "--server-side", "-o", "name", "-f", "-"], &crds).await?;
+    let applied = plane.kubectl(&["apply", "--server-side", "-o", "name", "-f", "-"], &crds).await?;
     let api = Api::<CustomResourceDefinition>::all(plane.client());
     for (_, name) in applied.lines().filter_map(|line| line.split_once('/')) {
         wait_for(&format!("the CRD {name}"), async || {
-            ensure!(
-                is_crd_established().matches_object(Some(&api.get(name).await?)),
-                "it is not established"
-            );
+            ensure!(is_crd_established().matches_object(Some(&api.get(name).await?)), "it is not established");
             Ok(())
         })
         .await?;
@@ -66,8 +62,7 @@ impl NginxDriver {
             command.arg("--address").arg(address.to_string());
         }
         command.args(extra_args);
-        let process =
-            Process::spawn("berth driver nginx", command, &data_dir.with_extension("log"))?;
+        let process = Process::spawn("berth driver nginx", command, &data_dir.with_extension("log"))?;
         let driver = Self { process, listen, data_dir };
         driver.wait_healthy().await?;
         Ok(driver)
@@ -80,9 +75,7 @@ impl NginxDriver {
     }
 
     async fn wait_healthy(&self) -> Result<()> {
-        self.process
-            .wait_for("/healthz", async || probe::get(self.listen, "/healthz").await.map(drop))
-            .await
+        self.process.wait_for("/healthz", async || probe::get(self.listen, "/healthz").await.map(drop)).await
     }
 
     /// The driver's process.
@@ -135,18 +128,8 @@ impl Controller {
         let history_listen = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
         let data_dir = create_data_dir(dir.as_ref(), "controller")?;
         let mut command = Command::new(berth.as_ref());
-        command
-            .arg("run")
-            .arg("--data-dir")
-            .arg(&data_dir)
-            .arg("--kubeconfig")
-            .arg(kubeconfig.as_ref());
-        command.args([
-            "--listen",
-            &listen.to_string(),
-            "--history-listen",
-            &history_listen.to_string(),
-        ]);
+        command.arg("run").arg("--data-dir").arg(&data_dir).arg("--kubeconfig").arg(kubeconfig.as_ref());
+        command.args(["--listen", &listen.to_string(), "--history-listen", &history_listen.to_string()]);
         if !extra_args.iter().any(|arg| arg.split('=').next() == Some("--namespace")) {
             command.args(["--namespace", NAMESPACE]);
         }
@@ -158,9 +141,7 @@ impl Controller {
 
     /// Waits until `/readyz` answers 200.
     pub async fn wait_ready(&self) -> Result<()> {
-        self.process
-            .wait_for("/readyz", async || probe::get(self.listen, "/readyz").await.map(drop))
-            .await
+        self.process.wait_for("/readyz", async || probe::get(self.listen, "/readyz").await.map(drop)).await
     }
 
     /// Kills the controller if it still runs, starts it on the same addresses and data, and waits until it is ready.

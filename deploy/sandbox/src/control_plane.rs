@@ -29,8 +29,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let controllers =
-            ["deployment", "replicaset", "statefulset", "garbagecollector", "namespace"];
+        let controllers = ["deployment", "replicaset", "statefulset", "garbagecollector", "namespace"];
         Self { controllers: controllers.map(String::from).into(), api_server_flags: Vec::new() }
     }
 }
@@ -65,29 +64,18 @@ impl ControlPlane {
         let kubeconfig = access.write_kubeconfig("kubeconfig", &access.admin_token, "default")?;
         let mut command = api_server_command(tools, &access, &etcd_url);
         command.args(&options.api_server_flags);
-        let api_server =
-            Process::spawn("kube-apiserver", command, &dir.join("kube-apiserver.log"))?;
+        let api_server = Process::spawn("kube-apiserver", command, &dir.join("kube-apiserver.log"))?;
 
         let client = connect(&kubeconfig).await?;
         let kubectl = tools.path("kubectl");
-        let mut plane = Self {
-            controller_manager: None,
-            api_server,
-            etcd,
-            etcd_url,
-            access,
-            client,
-            kubeconfig,
-            kubectl,
-        };
-        let (ready, command) =
-            tokio::join!(plane.wait_ready(), controller_manager_command(tools, &plane, &options));
+        let mut plane =
+            Self { controller_manager: None, api_server, etcd, etcd_url, access, client, kubeconfig, kubectl };
+        let (ready, command) = tokio::join!(plane.wait_ready(), controller_manager_command(tools, &plane, &options));
         ready?;
         // Started any sooner, it would find no API server and back off.
         let log = dir.join("kube-controller-manager.log");
-        plane.controller_manager = command
-            .map(|command| Process::spawn("kube-controller-manager", command, &log))
-            .transpose()?;
+        plane.controller_manager =
+            command.map(|command| Process::spawn("kube-controller-manager", command, &log)).transpose()?;
         Ok(plane)
     }
 
@@ -130,11 +118,7 @@ impl ControlPlane {
     /// Runs kubectl as the administrator, and returns its stdout. An error carries its stderr.
     pub async fn kubectl(&self, args: &[&str], stdin: &str) -> Result<String> {
         let mut command = Command::new(&self.kubectl);
-        command
-            .arg("--kubeconfig")
-            .arg(&self.kubeconfig)
-            .arg("--cache-dir")
-            .arg(self.access.dir.join("kubectl"));
+        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.access.dir.join("kubectl"));
         command.args(args);
         output(command, stdin).await
     }
@@ -149,9 +133,7 @@ impl ControlPlane {
         let namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
         match Api::<Namespace>::all(self.client()).create(&Default::default(), &namespace).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
-            outcome => {
-                outcome.map(drop).with_context(|| format!("cannot create the namespace {name}"))
-            }
+            outcome => outcome.map(drop).with_context(|| format!("cannot create the namespace {name}")),
         }
     }
 
@@ -198,22 +180,15 @@ struct Access {
 impl Access {
     fn create(dir: &Path) -> Result<Self> {
         // Left to itself the API server makes RSA keys, which is far slower.
-        let serving =
-            rcgen::generate_simple_self_signed(["127.0.0.1", "localhost"].map(String::from))?;
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1", "localhost"].map(String::from))?;
         let signing = rcgen::KeyPair::generate()?;
         let admin_token = Uuid::new_v4().to_string();
-        let access = Self {
-            dir: dir.to_owned(),
-            port: free_port()?,
-            certificate: serving.cert.pem(),
-            admin_token,
-        };
+        let access = Self { dir: dir.to_owned(), port: free_port()?, certificate: serving.cert.pem(), admin_token };
         access.write("apiserver.crt", &access.certificate)?;
         access.write("apiserver.key", &serving.signing_key.serialize_pem())?;
         access.write("service-account.key", &signing.serialize_pem())?;
         access.write("service-account.pub", &signing.public_key_pem())?;
-        access
-            .write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.admin_token))?;
+        access.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.admin_token))?;
         Ok(access)
     }
 
@@ -247,8 +222,7 @@ impl Access {
 
 async fn connect(kubeconfig: &Path) -> Result<Client> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
-    let mut config =
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     Ok(config.try_into()?)
 }
@@ -304,11 +278,7 @@ fn api_server_command(tools: &Tools, access: &Access, etcd_url: &str) -> Command
     command
 }
 
-async fn controller_manager_command(
-    tools: &Tools,
-    plane: &ControlPlane,
-    options: &Options,
-) -> Option<Command> {
+async fn controller_manager_command(tools: &Tools, plane: &ControlPlane, options: &Options) -> Option<Command> {
     if options.controllers.is_empty() {
         return None;
     }

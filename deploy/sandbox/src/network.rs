@@ -26,9 +26,7 @@ pub fn free_port() -> Result<u16> {
     static BLOCKS: Mutex<Vec<PortBlock>> = Mutex::new(Vec::new());
     let mut blocks = BLOCKS.lock();
     loop {
-        if let Some(port) =
-            blocks.last_mut().and_then(|block| block.unused.find(|&port| is_free(port)))
-        {
+        if let Some(port) = blocks.last_mut().and_then(|block| block.unused.find(|&port| is_free(port))) {
             return Ok(port);
         }
         blocks.push(PortBlock::reserve()?);
@@ -46,9 +44,7 @@ impl PortBlock {
         let mut firsts: Vec<u16> = PORTS.step_by(PORTS_PER_BLOCK.into()).collect();
         // The kernel may give an ephemeral port to any outgoing connection, so those come last.
         if let Some(ephemeral) = ephemeral_ports() {
-            firsts.sort_by_key(|&first| {
-                ephemeral.contains(&first) || ephemeral.contains(&(first + PORTS_PER_BLOCK))
-            });
+            firsts.sort_by_key(|&first| ephemeral.contains(&first) || ephemeral.contains(&(first + PORTS_PER_BLOCK)));
         }
         let block = firsts.into_iter().find_map(|first| {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, first)).ok()?;
@@ -68,8 +64,7 @@ fn is_free(port: u16) -> bool {
     // Listening to find out would race: a child forked meanwhile holds the socket until it execs.
     // Sockets that are only bound, both with SO_REUSEADDR, do not exclude each other.
     let address = (Ipv4Addr::LOCALHOST, port).into();
-    tokio::net::TcpSocket::new_v4()
-        .is_ok_and(|socket| socket.set_reuseaddr(true).and(socket.bind(address)).is_ok())
+    tokio::net::TcpSocket::new_v4().is_ok_and(|socket| socket.set_reuseaddr(true).and(socket.bind(address)).is_ok())
 }
 
 /// A private 127.N.0.0/16, reserved until the last clone is dropped.
@@ -128,11 +123,8 @@ mod tests {
 
     #[test]
     fn no_port_is_handed_out_twice() {
-        let threads: Vec<_> = (0..4)
-            .map(|_| std::thread::spawn(|| [(); 40].map(|()| free_port().unwrap())))
-            .collect();
-        let ports: HashSet<_> =
-            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
+        let threads: Vec<_> = (0..4).map(|_| std::thread::spawn(|| [(); 40].map(|()| free_port().unwrap()))).collect();
+        let ports: HashSet<_> = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
         assert_eq!(ports.len(), 160);
     }
 
@@ -146,16 +138,8 @@ mod tests {
     #[test]
     fn subnets_and_their_parts_do_not_overlap() {
         let (ours, theirs) = (Subnet::reserve().unwrap(), Subnet::reserve().unwrap());
-        let addresses = [
-            ours.balancer(255),
-            ours.node(0),
-            ours.node(255),
-            ours.next_pod(),
-            ours.clone().next_pod(),
-        ];
+        let addresses = [ours.balancer(255), ours.node(0), ours.node(255), ours.next_pod(), ours.clone().next_pod()];
         assert!(addresses.is_sorted_by(|earlier, later| earlier < later));
-        assert!(
-            addresses.iter().all(|&address| ours.contains(address) && !theirs.contains(address))
-        );
+        assert!(addresses.iter().all(|&address| ours.contains(address) && !theirs.contains(address)));
     }
 }

@@ -48,15 +48,8 @@ pub async fn http(address: impl Into<SocketAddr>) -> Result<String> {
     ask("HTTP", address, get(address, "/")).await
 }
 
-async fn ask(
-    protocol: &str,
-    address: SocketAddr,
-    exchange: impl Future<Output = Result<String>>,
-) -> Result<String> {
-    ensure!(
-        address.ip().is_loopback(),
-        "refusing to probe {address}, which is not a loopback address"
-    );
+async fn ask(protocol: &str, address: SocketAddr, exchange: impl Future<Output = Result<String>>) -> Result<String> {
+    ensure!(address.ip().is_loopback(), "refusing to probe {address}, which is not a loopback address");
     let attempt = async {
         let answer = tokio::time::timeout(DEADLINE, exchange).await??;
         ensure!(!answer.trim().is_empty(), "the reply was empty");
@@ -68,12 +61,8 @@ async fn ask(
 /// The body of a 200 answer, over a new connection.
 pub(crate) async fn get(address: SocketAddr, path: &str) -> Result<String> {
     // Without roots the client is cheap to build, and works on a machine that has none.
-    let client = reqwest::Client::builder()
-        .tls_certs_only([])
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none());
-    let response =
-        client.timeout(DEADLINE).build()?.get(format!("http://{address}{path}")).send().await?;
+    let client = reqwest::Client::builder().tls_certs_only([]).no_proxy().redirect(reqwest::redirect::Policy::none());
+    let response = client.timeout(DEADLINE).build()?.get(format!("http://{address}{path}")).send().await?;
     let status = response.status();
     let body = response.text().await?;
     ensure!(status == reqwest::StatusCode::OK, "GET {path} answered {status}: {}", body.trim());

@@ -61,8 +61,7 @@ impl Process {
         // The lock keeps the child from being reaped, and its id from being reused, before the signal is sent.
         let mut child = self.child.lock();
         if child.try_wait()?.is_none() {
-            kill(pid_of(&child), signal)
-                .with_context(|| format!("cannot send {signal} to {}", self.name))?;
+            kill(pid_of(&child), signal).with_context(|| format!("cannot send {signal} to {}", self.name))?;
         }
         Ok(())
     }
@@ -111,11 +110,7 @@ impl Process {
     }
 
     /// [`wait_for`](crate::wait_for) that gives up as soon as this process ends, and shows its log on failure.
-    pub async fn wait_for<T>(
-        &self,
-        what: &str,
-        check: impl AsyncFnMut() -> Result<T>,
-    ) -> Result<T> {
+    pub async fn wait_for<T>(&self, what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
         tokio::select! {
             outcome = wait_for(what, check) => {
                 outcome.map_err(|error| self.failure(&format!("still runs, but {error:#}")))
@@ -192,11 +187,7 @@ fn pid_of(child: &Child) -> Pid {
 pub(crate) async fn output(mut command: Command, input: &str) -> Result<String> {
     let description = format!("{command:?}");
     let group = Group::new()?;
-    command
-        .process_group(group.id().as_raw())
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.process_group(group.id().as_raw()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let child = tokio::process::Command::from(command).spawn();
     let mut child = child.with_context(|| format!("cannot start {description}"))?;
     let mut stdin = child.stdin.take().context("the child has no stdin")?;
@@ -208,12 +199,7 @@ pub(crate) async fn output(mut command: Command, input: &str) -> Result<String> 
     };
     let output = output?;
     let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{description} failed ({}): {}",
-        output.status,
-        stderr.trim_end()
-    );
+    ensure!(output.status.success(), "{description} failed ({}): {}", output.status, stderr.trim_end());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -256,13 +242,8 @@ mod tests {
     #[tokio::test]
     async fn waiting_on_a_dead_process_fails_with_its_log() {
         let dir = tempfile::tempdir().unwrap();
-        let process =
-            Process::spawn("doomed", shell("echo no disk >&2; exit 3"), &dir.path().join("log"))
-                .unwrap();
-        let error = process
-            .wait_for("readiness", async || Err::<(), _>(anyhow!("not yet")))
-            .await
-            .unwrap_err();
+        let process = Process::spawn("doomed", shell("echo no disk >&2; exit 3"), &dir.path().join("log")).unwrap();
+        let error = process.wait_for("readiness", async || Err::<(), _>(anyhow!("not yet"))).await.unwrap_err();
         assert_eq!(error.to_string(), "doomed ended (exit status: 3). Its log ends:\nno disk");
     }
 
@@ -271,13 +252,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let script = shell("trap 'exit 7' TERM; echo up; sleep 600 & wait");
         let mut process = Process::spawn("polite", script, &dir.path().join("log")).unwrap();
-        wait_for("a start", async || (process.log() == "up\n").then_some(()).context("silent"))
-            .await
-            .unwrap();
+        wait_for("a start", async || (process.log() == "up\n").then_some(()).context("silent")).await.unwrap();
         process.restart().await.unwrap();
-        wait_for("another", async || (process.log() == "up\nup\n").then_some(()).context("silent"))
-            .await
-            .unwrap();
+        wait_for("another", async || (process.log() == "up\nup\n").then_some(()).context("silent")).await.unwrap();
         assert_eq!(process.terminate().await.unwrap().code(), Some(7));
     }
 }

@@ -17,11 +17,7 @@ pub async fn wait_for<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> R
 }
 
 /// [`wait_for`] with another deadline.
-pub async fn wait_within<T>(
-    deadline: Duration,
-    what: &str,
-    mut check: impl AsyncFnMut() -> Result<T>,
-) -> Result<T> {
+pub async fn wait_within<T>(deadline: Duration, what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let mut last_error = anyhow!("the check never finished");
     let poll = async {
         let mut pause = FIRST_PAUSE;

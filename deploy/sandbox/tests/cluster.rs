@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
-use berth_sandbox::{
-    ControlPlane, Kubelet, Options, READY_ANNOTATION, Subnet, Tools, probe, wait_for,
-};
+use berth_sandbox::{ControlPlane, Kubelet, Options, READY_ANNOTATION, Subnet, Tools, probe, wait_for};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch};
 use kube::{Api, ResourceExt};
@@ -89,8 +87,7 @@ async fn a_deployment_answers_and_scales_down(plane: &ControlPlane, subnet: &Sub
 
     plane.kubectl(&["scale", "deployment/web", "--replicas=1"], "").await?;
     let kept = wait_for_pods(plane, "web", 1, "Ready", "True").await?[0].name_any();
-    let removed =
-        pods.iter().find(|pod| pod.name_any() != kept).context("both pods have one name")?;
+    let removed = pods.iter().find(|pod| pod.name_any() != kept).context("both pods have one name")?;
     wait_until_closed((address(removed)?, 8080).into()).await?;
     assert_eq!([through_node().await?, through_node().await?], [kept.as_str(); 2]);
     Ok(())
@@ -100,8 +97,7 @@ async fn other_identities_get_no_rights(plane: &ControlPlane) -> Result<()> {
     plane.kubectl(&["create", "serviceaccount", "guest"], "").await?;
     let token = plane.kubectl(&["create", "token", "guest"], "").await?;
     let kubeconfig = plane.kubeconfig_for(&token, "default")?;
-    let listed =
-        plane.kubectl(&["--kubeconfig", &kubeconfig.to_string_lossy(), "get", "pods"], "").await;
+    let listed = plane.kubectl(&["--kubeconfig", &kubeconfig.to_string_lossy(), "get", "pods"], "").await;
     let refusal = listed.err().context("a guest can list pods")?.to_string();
     assert!(refusal.contains("system:serviceaccount:default:guest"), "{refusal}");
     Ok(())
@@ -113,14 +109,10 @@ async fn a_pod_passes_its_gate_and_drains(plane: &ControlPlane, subnet: &Subnet)
     assert_eq!(condition(&pod, "Ready"), Some("False"));
 
     let pods = Api::<Pod>::default_namespaced(plane.client());
-    let gate =
-        json!({"status": {"conditions": [{"type": "example.com/registered", "status": "True"}]}});
+    let gate = json!({"status": {"conditions": [{"type": "example.com/registered", "status": "True"}]}});
     pods.patch_status("gated", &Default::default(), &Patch::Strategic(gate)).await?;
     wait_for_pods(plane, "gated", 1, "Ready", "True").await?;
-    assert_eq!(
-        wait_for("its own node", async || probe::tcp((subnet.node(1), 30081)).await).await?,
-        "gated"
-    );
+    assert_eq!(wait_for("its own node", async || probe::tcp((subnet.node(1), 30081)).await).await?, "gated");
     assert!(probe::tcp((subnet.node(0), 30081)).await.is_err());
 
     plane.kubectl(&["annotate", "pod/gated", &format!("{READY_ANNOTATION}=false")], "").await?;
@@ -134,13 +126,7 @@ async fn a_pod_passes_its_gate_and_drains(plane: &ControlPlane, subnet: &Subnet)
     wait_until_closed((address(&pod)?, 8080).into()).await
 }
 
-async fn wait_for_pods(
-    plane: &ControlPlane,
-    app: &str,
-    count: usize,
-    kind: &str,
-    status: &str,
-) -> Result<Vec<Pod>> {
+async fn wait_for_pods(plane: &ControlPlane, app: &str, count: usize, kind: &str, status: &str) -> Result<Vec<Pod>> {
     let api = Api::<Pod>::default_namespaced(plane.client());
     wait_for(&format!("{count} pods of {app} with {kind}={status}"), async || {
         let pods = api.list(&ListParams::default().labels(&format!("app={app}"))).await?.items;
@@ -152,29 +138,13 @@ async fn wait_for_pods(
 }
 
 async fn wait_until_closed(address: SocketAddr) -> Result<()> {
-    wait_for("a port to close", async || {
-        probe::tcp(address).await.err().map(drop).context("it answers")
-    })
-    .await
+    wait_for("a port to close", async || probe::tcp(address).await.err().map(drop).context("it answers")).await
 }
 
 fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a str> {
-    Some(
-        &pod.status
-            .as_ref()?
-            .conditions
-            .as_ref()?
-            .iter()
-            .find(|condition| condition.type_ == kind)?
-            .status,
-    )
+    Some(&pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)?.status)
 }
 
 fn address(pod: &Pod) -> Result<Ipv4Addr> {
-    Ok(pod
-        .status
-        .as_ref()
-        .and_then(|status| status.pod_ip.as_ref())
-        .context("the pod has no IP")?
-        .parse()?)
+    Ok(pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()).context("the pod has no IP")?.parse()?)
 }

@@ -140,8 +140,7 @@ impl Writer {
 
     /// Writes the listener's upstream and returns its name, unless no backend takes traffic.
     fn upstream(&mut self, listener: &Listener) -> Option<String> {
-        let backends: Vec<_> =
-            listener.backends.iter().filter(|(_, weight)| **weight > 0).collect();
+        let backends: Vec<_> = listener.backends.iter().filter(|(_, weight)| **weight > 0).collect();
         // Hashing takes time and memory in proportion to the weights.
         let unit = backends.iter().map(|(_, weight)| **weight).reduce(greatest_common_divisor)?;
         let name = format!("u{}", hex::encode(&Sha256::digest(&listener.id)[..12]));
@@ -178,11 +177,7 @@ impl Writer {
             self.line(format!("{module}_temp_path temp;"));
         }
         // Left alone, a reload closes a busy connection just as its next request is sent.
-        self.line(if nginx.has_keepalive_min_timeout {
-            "keepalive_min_timeout 1s;"
-        } else {
-            "keepalive_requests 1;"
-        });
+        self.line(if nginx.has_keepalive_min_timeout { "keepalive_min_timeout 1s;" } else { "keepalive_requests 1;" });
     }
 
     fn http_port(&mut self, address: SocketAddr, hosts: &Hosts) {
@@ -196,13 +191,7 @@ impl Writer {
     }
 
     /// Without a domain the server takes every unknown host. `certified` lends its certificate.
-    fn http_server(
-        &mut self,
-        address: SocketAddr,
-        domain: Option<&Domain>,
-        certified: &Listener,
-        rules: &[&Listener],
-    ) {
+    fn http_server(&mut self, address: SocketAddr, domain: Option<&Domain>, certified: &Listener, rules: &[&Listener]) {
         let upstreams: Vec<_> = rules.iter().map(|rule| self.upstream(rule)).collect();
         self.block("server", |out| {
             let ssl = if certified.settings.tls.is_some() { " ssl" } else { "" };

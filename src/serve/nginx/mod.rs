@@ -67,11 +67,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Dropping this future leaves nginx serving, as a crash does.
-async fn serve(
-    server: Server,
-    args: Args,
-    shutdown: impl Future<Output = ()> + Send + 'static,
-) -> Result<()> {
+async fn serve(server: Server, args: Args, shutdown: impl Future<Output = ()> + Send + 'static) -> Result<()> {
     let (engine, handle) = Engine::start(&args).await?;
     let hooks = Hooks::new(handle, args);
     let closed = CancellationToken::new();

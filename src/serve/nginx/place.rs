@@ -10,19 +10,7 @@ use tokio::net::TcpSocket;
 
 use crate::serve::Map;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    EnumString,
-    IntoStaticStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
 pub enum Protocol {
     Tcp,
@@ -111,8 +99,7 @@ impl Place {
     }
 
     pub fn shares_host(&self, other: &Self) -> bool {
-        (self.address, self.protocol, &self.domain)
-            == (other.address, other.protocol, &other.domain)
+        (self.address, self.protocol, &self.domain) == (other.address, other.protocol, &other.domain)
     }
 
     /// Whether both would receive the same traffic.

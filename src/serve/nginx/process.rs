@@ -44,9 +44,9 @@ impl Process {
     /// Whether the process has one of `sockets` open. When that is hidden, it may.
     pub fn may_hold(self, sockets: &HashSet<String>) -> bool {
         let Ok(files) = fs::read_dir(format!("/proc/{}/fd", self.pid)) else { return true };
-        files.flatten().any(|file| {
-            fs::read_link(file.path()).map_or(true, |to| sockets.contains(&*to.to_string_lossy()))
-        })
+        files
+            .flatten()
+            .any(|file| fs::read_link(file.path()).map_or(true, |to| sockets.contains(&*to.to_string_lossy())))
     }
 
     fn with_parent(pid: i32) -> Option<(Self, i32)> {

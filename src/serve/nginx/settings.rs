@@ -52,11 +52,7 @@ impl Settings {
     }
 
     /// Checks the known attributes, and keeps those that are enforced for `protocol`.
-    pub fn parse(
-        protocol: Protocol,
-        attributes: &Map,
-        certificates: Option<&Path>,
-    ) -> Result<Self> {
+    pub fn parse(protocol: Protocol, attributes: &Map, certificates: Option<&Path>) -> Result<Self> {
         number(attributes, "sessionTime", 0..=DAY_SECONDS)?;
         if let Some(json) = field(attributes, "healthCheck") {
             check_health_check(json).context("invalid healthCheck")?;
@@ -66,8 +62,7 @@ impl Settings {
             Protocol::Udp => 30,
             Protocol::Http | Protocol::Https => 60,
         };
-        let idle_seconds =
-            number(attributes, "idleTimeout", 1..=DAY_SECONDS)?.unwrap_or(default_idle_seconds);
+        let idle_seconds = number(attributes, "idleTimeout", 1..=DAY_SECONDS)?.unwrap_or(default_idle_seconds);
         let proxy_protocol = field(attributes, "proxyProtocol").unwrap_or("false").parse::<bool>();
         let proxy_protocol = proxy_protocol.ok().context("proxyProtocol must be true or false")?;
         let scheduler = field(attributes, "scheduler").unwrap_or("wrr").parse().ok();
@@ -107,14 +102,10 @@ fn out_of_range(name: &str, range: &RangeInclusive<u32>) -> anyhow::Error {
 }
 
 fn source_ranges(list: &str) -> Result<Vec<SourceRange>> {
-    ensure!(
-        list.split(',').count() <= MAX_SOURCE_RANGES,
-        "sourceRanges holds more than {MAX_SOURCE_RANGES} entries"
-    );
+    ensure!(list.split(',').count() <= MAX_SOURCE_RANGES, "sourceRanges holds more than {MAX_SOURCE_RANGES} entries");
     let parse = |(position, text): (usize, &str)| {
         let range = text.trim().parse::<IpNet>().ok();
-        let range =
-            range.with_context(|| format!("entry {position} of sourceRanges is no CIDR"))?;
+        let range = range.with_context(|| format!("entry {position} of sourceRanges is no CIDR"))?;
         Ok(SourceRange { network: range.network(), prefix_length: range.prefix_len() })
     };
     (1..).zip(list.split(',')).map(parse).collect()

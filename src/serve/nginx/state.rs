@@ -82,9 +82,7 @@ impl State {
             }
             Change::CreateListener(listener) => return self.create_listener(listener),
             Change::DeleteBalancer(tenant, address) => self.delete_balancer(tenant, *address)?,
-            Change::Configure(listener, settings) => {
-                self.configure(self.require(listener)?, settings)
-            }
+            Change::Configure(listener, settings) => self.configure(self.require(listener)?, settings),
             Change::DeleteListener(listener) => {
                 self.find(listener)?.map(|index| self.listeners.remove(index)).is_some()
             }
@@ -93,8 +91,9 @@ impl State {
                 ensure!(*backend != listener.place.address, "a listener cannot be its own backend");
                 self.listeners[index].backends.insert(*backend, *weight) != Some(*weight)
             }
-            Change::RemoveBackend(listener, backend) => (self.find(listener)?)
-                .is_some_and(|index| self.listeners[index].backends.remove(backend).is_some()),
+            Change::RemoveBackend(listener, backend) => {
+                (self.find(listener)?).is_some_and(|index| self.listeners[index].backends.remove(backend).is_some())
+            }
         };
         Ok(Applied { changed, lb_info: Map::new() })
     }
@@ -111,14 +110,12 @@ impl State {
         if let Some((&address, _)) = self.balancers.iter().find(|(_, held)| *held == creation) {
             return Ok(Applied { changed: false, lb_info: balancer_info(address) });
         }
-        let is_free = |address: &IpAddr| {
-            !self.balancers.contains_key(address) && self.listeners_on(*address).next().is_none()
-        };
-        let address =
-            candidates.iter().copied().find(is_free).with_context(|| match candidates {
-                [only] => format!("no free address: {only} is in use"),
-                all => format!("no free address: all {} are in use", all.len()),
-            })?;
+        let is_free =
+            |address: &IpAddr| !self.balancers.contains_key(address) && self.listeners_on(*address).next().is_none();
+        let address = candidates.iter().copied().find(is_free).with_context(|| match candidates {
+            [only] => format!("no free address: {only} is in use"),
+            all => format!("no free address: all {} are in use", all.len()),
+        })?;
         self.balancers.insert(address, creation.clone());
         Ok(Applied { changed: true, lb_info: balancer_info(address) })
     }
@@ -169,8 +166,7 @@ impl State {
 
     fn find(&self, wanted: &ListenerRef) -> Result<Option<usize>> {
         let index = self.listeners.iter().position(|listener| {
-            listener.place.coincides(&wanted.place)
-                && wanted.id.as_ref().is_none_or(|id| *id == listener.id)
+            listener.place.coincides(&wanted.place) && wanted.id.as_ref().is_none_or(|id| *id == listener.id)
         });
         let is_foreign = index.is_some_and(|i| self.listeners[i].creation.tenant != wanted.tenant);
         ensure!(!is_foreign, "listener {} belongs to another caller", wanted.place);

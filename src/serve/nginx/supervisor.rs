@@ -42,11 +42,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// Adopts the nginx that an earlier driver left serving from `dir`, if there is one.
-    pub async fn new(
-        installation: Installation,
-        dir: Arc<DataDir>,
-        metrics: Metrics,
-    ) -> Result<Self> {
+    pub async fn new(installation: Installation, dir: Arc<DataDir>, metrics: Metrics) -> Result<Self> {
         // A pid file can be stale. The process that listens in this directory cannot be.
         let master = Probe::send(&dir.probe_socket()).await?.and_then(|probe| {
             let parent = Process::find(probe.worker_pid)?.parent_pid()?;

@@ -51,12 +51,9 @@ impl Kubelet {
         // Every port of every pod is a file descriptor, and the usual limit is 1024.
         let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
 
-        let nodes: BTreeMap<_, _> =
-            (0..nodes).map(|index| (format!("node-{index}"), subnet.node(index))).collect();
+        let nodes: BTreeMap<_, _> = (0..nodes).map(|index| (format!("node-{index}"), subnet.node(index))).collect();
         for (name, &address) in &nodes {
-            register(&client, name, address)
-                .await
-                .with_context(|| format!("cannot register the node {name}"))?;
+            register(&client, name, address).await.with_context(|| format!("cannot register the node {name}"))?;
         }
         let cluster = Arc::new(Cluster {
             client,
@@ -66,9 +63,7 @@ impl Kubelet {
             ready_pods: Mutex::default(),
             requests: Semaphore::new(CONCURRENT_REQUESTS),
         });
-        Ok(Self {
-            _tasks: [Task::spawn(run_pods(cluster.clone())), Task::spawn(node_ports::run(cluster))],
-        })
+        Ok(Self { _tasks: [Task::spawn(run_pods(cluster.clone())), Task::spawn(node_ports::run(cluster))] })
     }
 }
 
@@ -86,9 +81,7 @@ struct Cluster {
 
 impl Cluster {
     fn next_node(&self) -> Option<&String> {
-        self.nodes
-            .keys()
-            .nth(self.pods_scheduled.fetch_add(1, Ordering::Relaxed) % self.nodes.len())
+        self.nodes.keys().nth(self.pods_scheduled.fetch_add(1, Ordering::Relaxed) % self.nodes.len())
     }
 }
 
@@ -141,14 +134,12 @@ fn watch<K>(client: &Client) -> impl Stream<Item = Event<K>> + use<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    watcher::watcher(Api::all(client.clone()), watcher::Config::default()).filter_map(
-        |event| async {
-            if event.is_err() {
-                tokio::time::sleep(RETRY_PAUSE).await;
-            }
-            event.ok()
-        },
-    )
+    watcher::watcher(Api::all(client.clone()), watcher::Config::default()).filter_map(|event| async {
+        if event.is_err() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+        event.ok()
+    })
 }
 
 /// A task that is aborted on drop.

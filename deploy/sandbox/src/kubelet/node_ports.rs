@@ -36,19 +36,14 @@ pub(super) async fn run(cluster: Arc<Cluster>) {
             () = tokio::time::sleep(RETRY_PAUSE), if must_retry => {}
             else => return,
         }
-        let wanted: HashSet<_> =
-            services.state().iter().flat_map(|service| node_ports(&cluster, service)).collect();
+        let wanted: HashSet<_> = services.state().iter().flat_map(|service| node_ports(&cluster, service)).collect();
         servers.retain(|port, _| wanted.contains(port));
         must_retry = false;
         for port in wanted {
             if servers.contains_key(&port) {
                 continue;
             }
-            match Server::bind(
-                port.protocol,
-                port.address,
-                responder(&cluster, &services, port.clone()),
-            ) {
+            match Server::bind(port.protocol, port.address, responder(&cluster, &services, port.clone())) {
                 Ok(server) => drop(servers.insert(port, server)),
                 Err(error) => {
                     complaints.report(format!("{}: {error:#}", port.service));
@@ -62,9 +57,7 @@ pub(super) async fn run(cluster: Arc<Cluster>) {
 fn node_ports(cluster: &Cluster, service: &Service) -> Vec<NodePort> {
     let ports = service.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
     ports
-        .filter_map(|port| {
-            Some((Protocol::parse(port.protocol.as_deref())?, u16::try_from(port.node_port?).ok()?))
-        })
+        .filter_map(|port| Some((Protocol::parse(port.protocol.as_deref())?, u16::try_from(port.node_port?).ok()?)))
         .flat_map(|(protocol, port)| {
             cluster.nodes.iter().map(move |(node, &address)| NodePort {
                 service: ObjectRef::from_obj(service),
@@ -82,8 +75,7 @@ fn responder(cluster: &Arc<Cluster>, services: &Store<Service>, port: NodePort) 
     Arc::new(move || {
         let service = services.get(&port.service)?;
         let ready_pods = cluster.ready_pods.lock();
-        let backends: Vec<_> =
-            ready_pods.values().filter(|pod| is_backend(&service, pod, &port.node)).collect();
+        let backends: Vec<_> = ready_pods.values().filter(|pod| is_backend(&service, pod, &port.node)).collect();
         let chosen = turn.fetch_add(1, Ordering::Relaxed).checked_rem(backends.len())?;
         Some(backends[chosen].name_any())
     })

@@ -79,9 +79,7 @@ impl Runtime {
     async fn sync(&mut self, pod: &Arc<Pod>) -> Result<Option<Instant>> {
         let spec = pod.spec.as_ref().context("it has no spec")?;
         let Some(node) = &spec.node_name else {
-            if spec.scheduling_gates.as_ref().is_none_or(Vec::is_empty)
-                && pod.metadata.deletion_timestamp.is_none()
-            {
+            if spec.scheduling_gates.as_ref().is_none_or(Vec::is_empty) && pod.metadata.deletion_timestamp.is_none() {
                 self.schedule().await?;
             }
             return Ok(None);
@@ -91,8 +89,7 @@ impl Runtime {
             return self.terminate(pod, spec).await;
         }
         let status = pod.status.as_ref();
-        if matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
-        {
+        if matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")) {
             self.withdraw();
             self.servers = None;
             return Ok(None);
@@ -100,11 +97,8 @@ impl Runtime {
 
         // A pod keeps the address that an earlier kubelet on this subnet gave it.
         let subnet = &self.cluster.subnet;
-        let earlier = status
-            .and_then(|status| status.pod_ip.as_ref()?.parse().ok())
-            .filter(|&ip| subnet.contains(ip));
-        let address =
-            *self.address.get_or_insert_with(|| earlier.unwrap_or_else(|| subnet.next_pod()));
+        let earlier = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()).filter(|&ip| subnet.contains(ip));
+        let address = *self.address.get_or_insert_with(|| earlier.unwrap_or_else(|| subnet.next_pod()));
         let started = self.serve(spec, address);
         let report = Report::new(pod, address, node_address, started.as_ref().err());
         if report.is_ready() {
@@ -126,33 +120,21 @@ impl Runtime {
             "metadata": {"name": self.name, "uid": self.uid},
             "target": {"kind": "Node", "name": self.cluster.next_node()},
         });
-        self.request(self.api.create_subresource::<_, Value>(
-            "binding",
-            &self.name,
-            &Default::default(),
-            &binding,
-        ))
-        .await
+        self.request(self.api.create_subresource::<_, Value>("binding", &self.name, &Default::default(), &binding))
+            .await
     }
 
     fn serve(&mut self, spec: &PodSpec, address: Ipv4Addr) -> Result<()> {
         if self.servers.is_some() {
             return Ok(());
         }
-        let declared =
-            spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let declared = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
         let ports: BTreeSet<_> = declared
-            .filter_map(|port| {
-                Some((
-                    Protocol::parse(port.protocol.as_deref())?,
-                    port.container_port.try_into().ok()?,
-                ))
-            })
+            .filter_map(|port| Some((Protocol::parse(port.protocol.as_deref())?, port.container_port.try_into().ok()?)))
             .collect();
         let name = self.name.clone();
         let responder: Responder = Arc::new(move || Some(name.clone()));
-        let bind =
-            |(protocol, port)| Server::bind(protocol, (address, port).into(), responder.clone());
+        let bind = |(protocol, port)| Server::bind(protocol, (address, port).into(), responder.clone());
         self.servers = Some(ports.into_iter().map(bind).collect::<Result<_>>()?);
         Ok(())
     }
@@ -160,9 +142,7 @@ impl Runtime {
     async fn terminate(&mut self, pod: &Pod, spec: &PodSpec) -> Result<Option<Instant>> {
         self.withdraw();
         let sleep = spec.containers.iter().filter_map(pre_stop_seconds).max().unwrap_or(0);
-        let seconds = sleep
-            .min(pod.metadata.deletion_grace_period_seconds.unwrap_or(0))
-            .clamp(0, u32::MAX.into());
+        let seconds = sleep.min(pod.metadata.deletion_grace_period_seconds.unwrap_or(0)).clamp(0, u32::MAX.into());
         let since = *self.terminating_since.get_or_insert_with(Instant::now);
         let stop_at = since + Duration::from_secs(seconds.unsigned_abs());
         if self.servers.is_some() && Instant::now() < stop_at {
@@ -184,9 +164,7 @@ impl Runtime {
         let _permit = self.cluster.requests.acquire().await?;
         match timeout(REQUEST_DEADLINE, request).await? {
             // The pod has changed, and the watch is about to say how.
-            Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {
-                Ok(())
-            }
+            Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
             outcome => Ok(outcome.map(drop)?),
         }
     }

@@ -41,18 +41,10 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn bind(
-        protocol: Protocol,
-        address: SocketAddr,
-        responder: Responder,
-    ) -> Result<Self> {
+    pub(super) fn bind(protocol: Protocol, address: SocketAddr, responder: Responder) -> Result<Self> {
         let task = match protocol {
-            Protocol::Tcp => {
-                bind_tcp(address).map(|listener| Task::spawn(serve_tcp(listener, responder)))
-            }
-            Protocol::Udp => {
-                bind_udp(address).map(|socket| Task::spawn(serve_udp(socket, responder)))
-            }
+            Protocol::Tcp => bind_tcp(address).map(|listener| Task::spawn(serve_tcp(listener, responder))),
+            Protocol::Udp => bind_udp(address).map(|socket| Task::spawn(serve_udp(socket, responder))),
         };
         let task = task.map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied if address.port() < 1024 => {
@@ -140,8 +132,7 @@ async fn answer_http(stream: &mut BufReader<TcpStream>, answer: &str) -> io::Res
     while let Some(header) = head.next_line().await?.filter(|header| !header.is_empty()) {
         let header = header.to_ascii_lowercase();
         // Closing after a request with a body saves finding where the body ends.
-        let has_body =
-            header.starts_with("content-length:") || header.starts_with("transfer-encoding:");
+        let has_body = header.starts_with("content-length:") || header.starts_with("transfer-encoding:");
         stays_open &= !has_body && header != "connection: close";
     }
     let length = answer.len();
@@ -172,8 +163,7 @@ mod tests {
         assert_eq!(probe::udp(address).await?, "web-0");
 
         let mut stream = TcpStream::connect(address).await?;
-        for (sent, expected) in [(&b"\xff\0"[..], "web-0\n"), (b"GET key\ntwo\n", "web-0\nweb-0\n")]
-        {
+        for (sent, expected) in [(&b"\xff\0"[..], "web-0\n"), (b"GET key\ntwo\n", "web-0\nweb-0\n")] {
             stream.write_all(sent).await?;
             let mut received = vec![0; expected.len()];
             stream.read_exact(&mut received).await?;

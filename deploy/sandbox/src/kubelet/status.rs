@@ -19,24 +19,17 @@ pub(super) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(
-        pod: &'a Pod,
-        address: Ipv4Addr,
-        node_address: Ipv4Addr,
-        error: Option<&anyhow::Error>,
-    ) -> Self {
+    pub(super) fn new(pod: &'a Pod, address: Ipv4Addr, node_address: Ipv4Addr, error: Option<&anyhow::Error>) -> Self {
         Self { pod, address, node_address, failure: error.map(|error| format!("{error:#}")) }
     }
 
     pub(super) fn is_ready(&self) -> bool {
         let mut gates = self.pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
-        self.containers_are_ready()
-            && gates.all(|gate| self.condition(&gate.condition_type) == Some("True"))
+        self.containers_are_ready() && gates.all(|gate| self.condition(&gate.condition_type) == Some("True"))
     }
 
     fn containers_are_ready(&self) -> bool {
-        self.failure.is_none()
-            && self.pod.annotations().get(READY_ANNOTATION).is_none_or(|value| value != "false")
+        self.failure.is_none() && self.pod.annotations().get(READY_ANNOTATION).is_none_or(|value| value != "false")
     }
 
     fn condition(&self, kind: &str) -> Option<&str> {
@@ -48,27 +41,22 @@ impl<'a> Report<'a> {
     /// Conditions merge by type, so those of other controllers stay.
     pub(super) fn changes(&self) -> Option<Value> {
         let now = Timestamp::now();
-        let conditions: Vec<_> = [
-            ("Initialized", true),
-            ("ContainersReady", self.containers_are_ready()),
-            ("Ready", self.is_ready()),
-        ]
-        .into_iter()
-        .map(|(kind, holds)| (kind, if holds { "True" } else { "False" }))
-        .filter(|&(kind, status)| self.condition(kind) != Some(status))
-        .map(|(kind, status)| json!({"type": kind, "status": status, "lastTransitionTime": now}))
-        .collect();
+        let conditions: Vec<_> =
+            [("Initialized", true), ("ContainersReady", self.containers_are_ready()), ("Ready", self.is_ready())]
+                .into_iter()
+                .map(|(kind, holds)| (kind, if holds { "True" } else { "False" }))
+                .filter(|&(kind, status)| self.condition(kind) != Some(status))
+                .map(|(kind, status)| json!({"type": kind, "status": status, "lastTransitionTime": now}))
+                .collect();
         let phase = if self.failure.is_none() { "Running" } else { "Pending" };
         let current = self.pod.status.clone().unwrap_or_default();
-        let is_placed = current.phase.as_deref() == Some(phase)
-            && current.pod_ip == Some(self.address.to_string());
+        let is_placed = current.phase.as_deref() == Some(phase) && current.pod_ip == Some(self.address.to_string());
         if is_placed && conditions.is_empty() {
             return None;
         }
         let started_at = current.start_time.map_or(now, |time| time.0);
         let containers = self.pod.spec.iter().flat_map(|spec| &spec.containers);
-        let containers: Vec<_> =
-            containers.map(|container| self.container_status(container, started_at)).collect();
+        let containers: Vec<_> = containers.map(|container| self.container_status(container, started_at)).collect();
         Some(json!({
             "phase": phase,
             "message": self.failure,

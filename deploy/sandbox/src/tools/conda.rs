@@ -22,9 +22,8 @@ pub(super) fn install(packages: &[&str]) -> Result<PathBuf> {
     if prefix.join(COMPLETE).exists() {
         return Ok(prefix);
     }
-    let _lock = lock(&cache).with_context(|| {
-        format!("cannot use {}; set BERTH_TOOLS_DIR to a writable directory", cache.display())
-    })?;
+    let _lock = lock(&cache)
+        .with_context(|| format!("cannot use {}; set BERTH_TOOLS_DIR to a writable directory", cache.display()))?;
     if !prefix.join(COMPLETE).exists() {
         announce(&format!("Installing {wanted} from conda-forge into {}", prefix.display()));
         create(&cache, &prefix, packages).with_context(|| {
@@ -37,18 +36,10 @@ pub(super) fn install(packages: &[&str]) -> Result<PathBuf> {
 
 fn create(cache: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
     if prefix.exists() {
-        fs::remove_dir_all(prefix)
-            .with_context(|| format!("cannot remove the unfinished {}", prefix.display()))?;
+        fs::remove_dir_all(prefix).with_context(|| format!("cannot remove the unfinished {}", prefix.display()))?;
     }
     let mut command = installer(cache)?;
-    command.args([
-        "create",
-        "--yes",
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        "--prefix",
-    ]);
+    command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
     command.arg(prefix).args(packages).stdout(io::stderr());
     let name = command.get_program().display().to_string();
     let status = Process::spawn_unlogged(&name, command)?.wait_blocking()?;
@@ -60,22 +51,17 @@ fn installer(cache: &Path) -> Result<Command> {
     if let Some(path) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) {
         return Ok(Command::new(path));
     }
-    let fetched = micromamba::fetch(cache)
-        .context("cannot fetch micromamba; put it, mamba or conda on PATH")?;
+    let fetched = micromamba::fetch(cache).context("cannot fetch micromamba; put it, mamba or conda on PATH")?;
     let mut command = Command::new(fetched);
     command.env("MAMBA_ROOT_PREFIX", cache.join("mamba"));
     Ok(command)
 }
 
 fn cache_dir() -> Result<PathBuf> {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache =
-        || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let dir = variable("BERTH_TOOLS_DIR").or_else(|| Some(user_cache()?.join("berth/tools")));
-    Ok(std::path::absolute(
-        dir.context("there is no home directory to install programs in; set BERTH_TOOLS_DIR")?,
-    )?)
+    Ok(std::path::absolute(dir.context("there is no home directory to install programs in; set BERTH_TOOLS_DIR")?)?)
 }
 
 fn lock(cache: &Path) -> io::Result<File> {

@@ -20,12 +20,8 @@ const SIZE_LIMIT: usize = 100 << 20;
 /// get the same file from; the checksum stays.
 pub(super) fn fetch(cache: &Path) -> Result<PathBuf> {
     let (platform, sha256) = match (consts::OS, consts::ARCH) {
-        ("linux", "x86_64") => {
-            ("linux-64", "366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3")
-        }
-        ("linux", "aarch64") => {
-            ("linux-aarch64", "9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7")
-        }
+        ("linux", "x86_64") => ("linux-64", "366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3"),
+        ("linux", "aarch64") => ("linux-aarch64", "9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7"),
         (os, arch) => bail!("no build is pinned for {os} on {arch}"),
     };
     let path = cache.join(format!("micromamba-{VERSION}/micromamba"));
@@ -40,11 +36,8 @@ pub(super) fn fetch(cache: &Path) -> Result<PathBuf> {
 
 fn save_program(url: &str, sha256: &str, path: &Path) -> Result<()> {
     // The caller may be inside a runtime, whose thread cannot run a second one.
-    let run = || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(download(url))
-    };
-    let bytes = std::thread::scope(|scope| scope.spawn(run).join())
-        .map_err(|_| anyhow!("the download panicked"))??;
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(download(url));
+    let bytes = std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| anyhow!("the download panicked"))??;
     let found = hex::encode(Sha256::digest(&bytes));
     ensure!(found == sha256, "{url} has the SHA-256 {found}, not the pinned {sha256}");
 
@@ -56,10 +49,7 @@ fn save_program(url: &str, sha256: &str, path: &Path) -> Result<()> {
 }
 
 async fn download(url: &str) -> Result<Vec<u8>> {
-    let client = reqwest::Client::builder()
-        .connect_timeout(STALL_LIMIT)
-        .read_timeout(STALL_LIMIT)
-        .build()?;
+    let client = reqwest::Client::builder().connect_timeout(STALL_LIMIT).read_timeout(STALL_LIMIT).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -83,8 +73,7 @@ mod tests {
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-                .unwrap();
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
         });
         url
     }

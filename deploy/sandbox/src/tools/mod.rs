@@ -50,11 +50,7 @@ impl Tools {
         let server = format!("kubernetes-server={version}");
         let client = format!("kubernetes-client={version}");
         let mut tools = Self::find()?;
-        tools.install(&[
-            ("kube-apiserver", &server),
-            ("kube-controller-manager", &server),
-            ("kubectl", &client),
-        ])?;
+        tools.install(&[("kube-apiserver", &server), ("kube-controller-manager", &server), ("kubectl", &client)])?;
         Ok(tools)
     }
 
@@ -71,11 +67,7 @@ impl Tools {
         let prefix = conda::install(&Vec::from_iter(packages))?;
         for &(program, _) in programs {
             let path = prefix.join("bin").join(program);
-            ensure!(
-                is_executable(&path),
-                "{program} is missing from {}; delete that directory",
-                prefix.display()
-            );
+            ensure!(is_executable(&path), "{program} is missing from {}; delete that directory", prefix.display());
             self.paths.insert(program, path);
         }
         Ok(())
@@ -83,9 +75,7 @@ impl Tools {
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {
-    let found = env::split_paths(&env::var_os("PATH")?)
-        .map(|dir| dir.join(program))
-        .find(|path| is_executable(path));
+    let found = env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| is_executable(path));
     std::path::absolute(found?).ok()
 }
 
@@ -95,8 +85,7 @@ fn is_executable(path: &Path) -> bool {
 
 fn has_stream_module(nginx: &Path) -> bool {
     let description = Command::new(nginx).arg("-V").output();
-    description
-        .is_ok_and(|output| build_has_stream_module(&String::from_utf8_lossy(&output.stderr)))
+    description.is_ok_and(|output| build_has_stream_module(&String::from_utf8_lossy(&output.stderr)))
 }
 
 /// Distributions package a dynamic module apart from nginx, so having been built is not enough.
@@ -104,8 +93,7 @@ fn build_has_stream_module(description: &str) -> bool {
     let has = |flag| description.split_whitespace().any(|word| word == flag);
     let value = |flag| description.split_whitespace().find_map(|word| word.strip_prefix(flag));
     let prefix = Path::new(value("--prefix=").unwrap_or("/usr/local/nginx"));
-    let module =
-        prefix.join(value("--modules-path=").unwrap_or("modules")).join("ngx_stream_module.so");
+    let module = prefix.join(value("--modules-path=").unwrap_or("modules")).join("ngx_stream_module.so");
     has("--with-stream") || has("--with-stream=dynamic") && module.is_file()
 }
 

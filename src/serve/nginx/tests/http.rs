@@ -107,8 +107,7 @@ async fn each_host_has_a_certificate_that_can_rotate() {
     let (ca, next_ca) = (Authority::new("first"), Authority::new("next"));
     let (certificate, key) = ca.issue("b.test");
     fs::write(rig.dir.path().join("b.pem"), key + &certificate).unwrap();
-    let (inline, named) =
-        (one_way(ca.issue("a.test")), json!({"mode": "unidirectional", "certId": "b"}));
+    let (inline, named) = (one_way(ca.issue("a.test")), json!({"mode": "unidirectional", "certId": "b"}));
     rig.route(rig.rule("a.test", "/", Some(&inline)), "a").await;
     let api = rig.route(rig.rule("a.test", "/api", Some(&inline)), "api").await;
     rig.route(rig.rule("b.test", "/", Some(&named)), "b").await;
@@ -133,8 +132,7 @@ async fn mutual_tls_admits_only_the_hosts_own_clients() {
     let rig = Rig::start().await;
     let [ca, ours, theirs] = ["server", "ours", "theirs"].map(Authority::new);
     let tls = one_way(ca.issue("a.test"));
-    let mutual =
-        |ca: &Authority| with(&tls, json!({"mode": "mutual", "certClientCaContent": ca.pem()}));
+    let mutual = |ca: &Authority| with(&tls, json!({"mode": "mutual", "certClientCaContent": ca.pem()}));
     rig.route(rig.rule("a.test", "/", Some(&tls)), "public").await;
     rig.route(rig.rule("a.test", "/admin", Some(&mutual(&ours))), "admin").await;
     rig.route(rig.rule("", "", Some(&mutual(&theirs))), "rest").await;

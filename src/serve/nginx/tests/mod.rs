@@ -159,8 +159,7 @@ impl Rig {
     }
 
     async fn listeners(&self) -> Value {
-        self.succeed("listLoadBalancer", json!({"lbInfo": {"id": self.ip()}})).await["listeners"]
-            .take()
+        self.succeed("listLoadBalancer", json!({"lbInfo": {"id": self.ip()}})).await["listeners"].take()
     }
 
     async fn metric(&self, name: &str) -> u64 {

@@ -60,15 +60,10 @@ async fn tenants_cannot_touch_or_inspect_each_other() {
     let balancer = rig.create(json!({"recordID": "b"})).await;
 
     for (token, owner) in [("bob-token", ""), (TOKEN, "another-cluster")] {
-        let request =
-            with(&creation, json!({"lbInfo": info, "backendAddr": backend, "owner": owner}));
-        for hook in [
-            "createLoadBalancer",
-            "ensureLoadBalancer",
-            "deleteLoadBalancer",
-            "ensureBackend",
-            "deregisterBackend",
-        ] {
+        let request = with(&creation, json!({"lbInfo": info, "backendAddr": backend, "owner": owner}));
+        for hook in
+            ["createLoadBalancer", "ensureLoadBalancer", "deleteLoadBalancer", "ensureBackend", "deregisterBackend"]
+        {
             assert_fails(&rig.call_as(token, hook, request.clone()).await, "another caller");
         }
         let listing = rig.call_as(token, "listLoadBalancer", request).await;

@@ -59,10 +59,8 @@ async fn a_port_in_use_fails_alone() {
     let rig = Rig::start().await;
     let _tcp = TcpListener::bind(rig.at(8000)).await.unwrap();
     let _udp = UdpSocket::bind(rig.at(8001)).await.unwrap();
-    let create =
-        |protocol, port| rig.call("createLoadBalancer", rig.creation(protocol, port, Value::Null));
-    let (tcp, udp, free) =
-        tokio::join!(create("TCP", 8000), create("UDP", 8001), create("UDP", 8000));
+    let create = |protocol, port| rig.call("createLoadBalancer", rig.creation(protocol, port, Value::Null));
+    let (tcp, udp, free) = tokio::join!(create("TCP", 8000), create("UDP", 8001), create("UDP", 8000));
     assert_fails(&tcp, "in use");
     assert_fails(&udp, "in use");
     assert_eq!(free["status"], "Succ");
@@ -90,12 +88,8 @@ async fn a_port_changes_protocol_within_one_reload() {
     let rig = Rig::start().await;
     let old = rig.listen("TCP", 8000, tcp_backend("t").await).await;
     let creation = rig.creation("HTTP", 8000, Value::Null);
-    let created =
-        async || rig.call("createLoadBalancer", creation.clone()).await["status"] == "Succ";
-    tokio::join!(
-        rig.succeed("deleteLoadBalancer", json!({"lbInfo": old})),
-        eventually("the port", created)
-    );
+    let created = async || rig.call("createLoadBalancer", creation.clone()).await["status"] == "Succ";
+    tokio::join!(rig.succeed("deleteLoadBalancer", json!({"lbInfo": old})), eventually("the port", created));
     assert_eq!(fetch(rig.client.get(format!("http://{}/", rig.at(8000)))).await, "404");
 }
 

@@ -28,19 +28,15 @@ pub async fn berth(scratch: &Path) -> Result<PathBuf> {
     command.current_dir(workspace()).stdout(File::create(&messages)?);
     // `cargo run` sets these for this package, and a build script that watches them would run again.
     for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
             command.env_remove(name);
         }
     }
-    let cargo = Process::spawn_unlogged("cargo", command)
-        .context("cannot build berth; pass one with --berth")?;
+    let cargo = Process::spawn_unlogged("cargo", command).context("cannot build berth; pass one with --berth")?;
     let status = cargo.wait().await;
     ensure!(status.success(), "cargo could not build berth ({status}); its output is above");
 
     let messages = fs::read_to_string(messages)?;
-    let artifact =
-        messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let artifact = messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
     Ok(artifact.context("cargo built no berth binary; pass one with --berth")?.executable)
 }

@@ -19,13 +19,10 @@ pub struct Examples(Vec<(PathBuf, String)>);
 impl Examples {
     pub fn read(dir: &Path) -> Result<Self> {
         let mut files = Vec::new();
-        for entry in fs::read_dir(dir)
-            .with_context(|| format!("cannot list the examples in {}", dir.display()))?
-        {
+        for entry in fs::read_dir(dir).with_context(|| format!("cannot list the examples in {}", dir.display()))? {
             let path = entry?.path();
             if path.is_file() && path.extension().is_some_and(|extension| extension == "yaml") {
-                let yaml = fs::read_to_string(&path)
-                    .with_context(|| format!("cannot read {}", path.display()))?;
+                let yaml = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
                 files.push((path, yaml));
             }
         }
@@ -91,10 +88,7 @@ pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)
             served.extend(endpoints.into_iter().map(|endpoint| (name.clone(), endpoint)));
         }
         // Berth makes claims for annotated Services one by one, so more may have come during the probes.
-        ensure!(
-            api.list(&Default::default()).await?.items.len() == claims.len(),
-            "claims are still being made"
-        );
+        ensure!(api.list(&Default::default()).await?.items.len() == claims.len(), "claims are still being made");
         Ok(served)
     })
     .await

@@ -10,8 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use berth_sandbox::{
-    ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools, free_port,
-    install_crds,
+    ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools, free_port, install_crds,
 };
 use clap::Parser;
 use futures::future::select_all;
@@ -37,13 +36,12 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let outcome =
-        tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(|runtime| {
-            let outcome = runtime.block_on(run_until_signalled(args));
-            // An installation may still block a thread. Its installer ends with this process.
-            runtime.shutdown_background();
-            outcome
-        });
+    let outcome = tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(|runtime| {
+        let outcome = runtime.block_on(run_until_signalled(args));
+        // An installation may still block a thread. Its installer ends with this process.
+        runtime.shutdown_background();
+        outcome
+    });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -57,10 +55,7 @@ async fn run_until_signalled(args: Args) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    let dir = tempfile::Builder::new()
-        .prefix("berth-sandbox-")
-        .tempdir()
-        .context("cannot create a directory")?;
+    let dir = tempfile::Builder::new().prefix("berth-sandbox-").tempdir().context("cannot create a directory")?;
     // Dropping `run` ends every process that it started, at whatever stage it is.
     tokio::select! {
         outcome = run(args, dir.path()) => outcome?,
@@ -72,12 +67,9 @@ async fn run_until_signalled(args: Args) -> Result<()> {
 }
 
 async fn run(args: Args, dir: &Path) -> Result<()> {
-    let examples =
-        Examples::read(&args.examples.unwrap_or_else(|| build::workspace().join("examples")))?;
+    let examples = Examples::read(&args.examples.unwrap_or_else(|| build::workspace().join("examples")))?;
     let berth = match args.berth {
-        Some(path) => path
-            .canonicalize()
-            .with_context(|| format!("cannot find --berth {}", path.display()))?,
+        Some(path) => path.canonicalize().with_context(|| format!("cannot find --berth {}", path.display()))?,
         None => build::berth(dir).await?,
     };
     let tools = tokio::task::spawn_blocking(Tools::find).await??;
@@ -91,23 +83,16 @@ async fn run(args: Args, dir: &Path) -> Result<()> {
     install_crds(&berth, &plane).await?;
     plane.create_namespace(NAMESPACE).await?;
     let addresses: Vec<_> = (0..BALANCERS).map(|index| subnet.balancer(index)).collect();
-    let driver = NginxDriver::start(
-        &berth,
-        &tools,
-        dir,
-        (Ipv4Addr::LOCALHOST, driver_port()?),
-        &addresses,
-        &[],
-    )
-    .await?;
+    let driver =
+        NginxDriver::start(&berth, &tools, dir, (Ipv4Addr::LOCALHOST, driver_port()?), &addresses, &[]).await?;
     let controller = Controller::start(&berth, dir, plane.kubeconfig(), &[]).await?;
 
     let demonstrate = async {
         eprintln!("Applying the examples");
         examples.apply(&plane, &driver.url()).await?;
-        let endpoints = examples::wait_until_serving(plane.client()).await.map_err(|error| {
-            anyhow!("{error:#}. The log of berth run ends:\n{}", controller.process().log_tail())
-        })?;
+        let endpoints = examples::wait_until_serving(plane.client())
+            .await
+            .map_err(|error| anyhow!("{error:#}. The log of berth run ends:\n{}", controller.process().log_tail()))?;
         let bin = link_programs(dir, &[("berth", &berth), ("kubectl", &tools.path("kubectl"))])?;
         println!("\n{}", plane.kubectl(&["get", "portclaims", "-A"], "").await?);
         print_next_steps(&plane, &controller, &bin, &endpoints);
@@ -123,11 +108,7 @@ async fn run(args: Args, dir: &Path) -> Result<()> {
 
 /// The port that the examples name, so that they also apply by hand, unless something else has it.
 fn driver_port() -> Result<u16> {
-    if TcpListener::bind((Ipv4Addr::LOCALHOST, DRIVER_PORT)).is_ok() {
-        Ok(DRIVER_PORT)
-    } else {
-        free_port()
-    }
+    if TcpListener::bind((Ipv4Addr::LOCALHOST, DRIVER_PORT)).is_ok() { Ok(DRIVER_PORT) } else { free_port() }
 }
 
 /// A directory for PATH with only these programs, since their own directories would shadow others.
@@ -140,19 +121,12 @@ fn link_programs(dir: &Path, programs: &[(&str, &Path)]) -> Result<PathBuf> {
     Ok(bin)
 }
 
-fn print_next_steps(
-    plane: &ControlPlane,
-    controller: &Controller,
-    bin: &Path,
-    endpoints: &[(String, Endpoint)],
-) {
+fn print_next_steps(plane: &ControlPlane, controller: &Controller, bin: &Path, endpoints: &[(String, Endpoint)]) {
     println!("Try these in another terminal:\n");
     println!("  export KUBECONFIG={} PATH={}:\"$PATH\"", quoted(plane.kubeconfig()), quoted(bin));
     println!("  kubectl get balancerpools,balancers");
     println!("  kubectl get portclaims -A");
-    for (claim, endpoint) in
-        endpoints.iter().filter(|(_, endpoint)| !endpoint.is_udp()).take(ENDPOINTS_SHOWN)
-    {
+    for (claim, endpoint) in endpoints.iter().filter(|(_, endpoint)| !endpoint.is_udp()).take(ENDPOINTS_SHOWN) {
         println!("  curl http://{}  # {claim}", endpoint.socket_address());
     }
     println!("  berth history --data-dir {}", quoted(controller.data_dir()));

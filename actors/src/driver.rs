@@ -1,0 +1,56 @@
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::model::balancer::{Grant, Holder, Op, Outcome, Spec};
+use crate::model::{Balancer, Millis};
+
+/// Carries out operations on real load balancers.
+///
+/// Every operation must be safe to repeat, and removing what is already gone is success. A removal
+/// may come without a handle, when the answer to the creation was lost: the driver must then find
+/// out, by the creation's id, whether there is anything to remove.
+pub trait Driver: Send + Sync + 'static {
+    fn pacing(&self, spec: &Spec) -> Pacing;
+
+    /// Must end by itself, so give every request a deadline.
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pacing {
+    /// Calls in flight per balancer. A driver that batches takes many and groups them itself.
+    pub concurrency: usize,
+    /// The wait after a first failure. It doubles up to `max_delay`.
+    pub first_delay: Millis,
+    pub max_delay: Millis,
+    /// How often to list a balancer, looking for drift.
+    pub survey_every: Option<Millis>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { concurrency: 32, first_delay: 250, max_delay: 15_000, survey_every: Some(600_000) }
+    }
+}
+
+/// An operation, with the recorded state that it came from.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub op: Op,
+    pub balancer: Arc<Balancer>,
+    /// 1 for the first.
+    pub attempt: u32,
+}
+
+impl Call {
+    /// The listener that the operation is about.
+    pub fn grant(&self) -> Option<&Grant> {
+        Some(&self.balancer.listeners.get(self.op.listener()?)?.grant)
+    }
+
+    /// The backend holder that the operation is about.
+    pub fn holder(&self) -> Option<&Holder> {
+        Some(self.balancer.listeners.get(self.op.listener()?)?.holder(self.op.holder()?)?)
+    }
+}

@@ -1,0 +1,153 @@
+//! The difference between what is wanted and what may exist. After a restart, this alone resumes
+//! unfinished work.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Balancer, HolderKey, Listener, Retire};
+use crate::model::{ListenerKey, Machine, Millis, Stamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Op {
+    CreateBalancer,
+    UpdateBalancer,
+    DeleteBalancer,
+    /// List what the balancer holds.
+    Survey,
+    CreateListener(ListenerKey),
+    UpdateListener(ListenerKey),
+    DeleteListener(ListenerKey),
+    /// Ask for a target's address.
+    Resolve(ListenerKey, HolderKey),
+    Register(ListenerKey, HolderKey),
+    Deregister(ListenerKey, HolderKey),
+}
+
+impl Op {
+    pub fn listener(&self) -> Option<&ListenerKey> {
+        match self {
+            Self::CreateBalancer | Self::UpdateBalancer | Self::DeleteBalancer | Self::Survey => None,
+            Self::CreateListener(key) | Self::UpdateListener(key) | Self::DeleteListener(key) => Some(key),
+            Self::Resolve(key, _) | Self::Register(key, _) | Self::Deregister(key, _) => Some(key),
+        }
+    }
+
+    pub fn holder(&self) -> Option<&HolderKey> {
+        match self {
+            Self::Resolve(_, holder) | Self::Register(_, holder) | Self::Deregister(_, holder) => Some(holder),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreateBalancer => f.write_str("creating the balancer"),
+            Self::UpdateBalancer => f.write_str("updating the balancer"),
+            Self::DeleteBalancer => f.write_str("deleting the balancer"),
+            Self::Survey => f.write_str("listing the balancer"),
+            Self::CreateListener(key) => write!(f, "creating listener {key}"),
+            Self::UpdateListener(key) => write!(f, "updating listener {key}"),
+            Self::DeleteListener(key) => write!(f, "deleting listener {key}"),
+            Self::Resolve(key, holder) => write!(f, "finding the address of {} for {key}", holder.target),
+            Self::Register(key, holder) => write!(f, "registering {} on {key}", holder.target),
+            Self::Deregister(key, holder) => write!(f, "removing {} from {key}", holder.target),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub op: Op,
+    /// It waits until the balancer's object in the cluster has this stamp, so that a lost log
+    /// cannot forget what the driver made.
+    pub needs: Stamp,
+    /// `Some` for a recheck of something that is already confirmed.
+    pub every: Option<Millis>,
+}
+
+impl Work {
+    /// Removals go first, then registrations, creations and rechecks.
+    pub fn rank(&self) -> u8 {
+        match self.op {
+            _ if self.every.is_some() => 5,
+            Op::Deregister(..) => 0,
+            Op::DeleteListener(_) | Op::DeleteBalancer => 1,
+            Op::Register(..) => 2,
+            Op::Resolve(..) => 3,
+            _ => 4,
+        }
+    }
+}
+
+impl Balancer {
+    /// What the driver has yet to do. `survey_every` is how often to look for drift.
+    pub fn pending(&self, survey_every: Option<Millis>) -> Vec<Work> {
+        let mut pending = Vec::new();
+        // A balancer that stands alone has no object of Berth's to wait for.
+        let is_pooled = self.spec.pool.is_some();
+        let mut add = |op, needs, every| {
+            pending.push(Work { op, needs: if is_pooled { needs } else { Stamp::default() }, every });
+        };
+        if !self.exists() || self.gone {
+            return pending;
+        }
+        let is_cleared = self.listeners.iter().all(|(key, held)| key.is_implicit() && held.leaving.is_empty());
+        match (self.spec.retire, &self.handle) {
+            (Some(Retire::Delete), _) if is_cleared => add(Op::DeleteBalancer, self.revised, None),
+            (Some(_), None) => {}
+            (None, None) => add(Op::CreateBalancer, self.revised, None),
+            (retire, Some(_)) => {
+                if retire.is_none() && (self.outdated.is_some() || self.spec.resync.is_some()) {
+                    add(Op::UpdateBalancer, self.revised, self.spec.resync.filter(|_| self.outdated.is_none()));
+                }
+                let is_due = !self.surveyed || self.listeners.values().any(|held| held.is_ready_for_sweep());
+                if is_pooled && retire.is_none() && (is_due || survey_every.is_some()) {
+                    add(Op::Survey, Stamp::default(), survey_every.filter(|_| !is_due));
+                }
+                for (key, listener) in &self.listeners {
+                    if let Some(op) = listener_op(key, listener) {
+                        add(op, listener.revised.max(self.revised), None);
+                    }
+                    backend_ops(key, listener, |op, every| add(op, Stamp::default(), every));
+                }
+            }
+        }
+        pending
+    }
+}
+
+fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
+    let op: fn(ListenerKey) -> Op = match &listener.grant.handle {
+        _ if key.is_implicit() => return None,
+        // Without a handle the listener may still exist, and the driver has to find out.
+        None if !listener.is_live() => Op::DeleteListener,
+        Some(_) if !listener.is_live() => listener.leaving.is_empty().then_some(Op::DeleteListener)?,
+        None => Op::CreateListener,
+        Some(_) => listener.grant.outdated.then_some(Op::UpdateListener)?,
+    };
+    Some(op(key.clone()))
+}
+
+fn backend_ops(key: &ListenerKey, listener: &Listener, mut add: impl FnMut(Op, Option<Millis>)) {
+    if listener.grant.handle.is_none() {
+        return;
+    }
+    for holder in listener.leaving.keys() {
+        add(Op::Deregister(key.clone(), holder.clone()), None);
+    }
+    for (holder, state) in &listener.holders {
+        if state.address.is_none() {
+            add(Op::Resolve(key.clone(), holder.clone()), None);
+        } else if !state.registered || state.member.resync.is_some() {
+            add(Op::Register(key.clone(), holder.clone()), state.member.resync.filter(|_| state.registered));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The small values that name things and moments.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+pub use berth_store::Seq;
+use serde::{Deserialize, Serialize};
+
+/// A pool's or a balancer's name.
+pub type Name = Arc<str>;
+/// A duration, or a moment counted from 1970.
+pub type Millis = i64;
+/// A map that only drivers interpret.
+pub type Attributes = BTreeMap<String, String>;
+
+/// `kind/namespace/name`, with the kind in lower case. A claim is known by the object that asks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectRef(Arc<str>);
+
+impl ObjectRef {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self(format!("{kind}/{namespace}/{name}").into())
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let parts: Vec<_> = text.splitn(3, '/').collect();
+        matches!(parts[..], [kind, _, name] if !kind.is_empty() && !name.is_empty()).then(|| Self(text.into()))
+    }
+
+    fn part(&self, index: usize) -> &str {
+        self.0.splitn(3, '/').nth(index).unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.part(0)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.part(1)
+    }
+
+    pub fn name(&self) -> &str {
+        self.part(2)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Http,
+    Https,
+}
+
+impl Protocol {
+    /// TCP, HTTP and HTTPS share one port space; UDP has its own.
+    pub fn transport(self) -> Self {
+        if self == Self::Udp { Self::Udp } else { Self::Tcp }
+    }
+
+    pub fn socket(self, port: u16) -> Socket {
+        Socket { port, transport: self.transport() }
+    }
+}
+
+/// A number in one port space. It takes one listener slot, however many routes share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Socket {
+    pub port: u16,
+    pub transport: Protocol,
+}
+
+impl Display for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.transport)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Route {
+    pub host: String,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ListenerKey {
+    pub port: u16,
+    pub protocol: Protocol,
+    pub route: Option<Arc<Route>>,
+}
+
+impl ListenerKey {
+    /// The one listener of a balancer that has no ports of its own to give.
+    pub const IMPLICIT: Self = Self::new(0, Protocol::Tcp);
+
+    pub const fn new(port: u16, protocol: Protocol) -> Self {
+        Self { port, protocol, route: None }
+    }
+
+    pub fn is_implicit(&self) -> bool {
+        self.port == 0
+    }
+
+    pub fn socket(&self) -> Socket {
+        self.protocol.socket(self.port)
+    }
+}
+
+impl Display for ListenerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.route {
+            _ if self.is_implicit() => f.write_str("the balancer"),
+            Some(route) => write!(f, "{}/{} {}{}", self.port, self.protocol, route.host, route.path),
+            None => write!(f, "{}/{}", self.port, self.protocol),
+        }
+    }
+}
+
+/// Orders changes across restarts and failovers: a later epoch is newer whatever its number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp {
+    pub epoch: u64,
+    pub seq: Seq,
+}
+
+/// All that the model knows of the outside when it applies an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Meta {
+    pub epoch: u64,
+    pub seq: Seq,
+    pub time: Millis,
+    /// Random and logged: the source of fresh ids.
+    pub nonce: u64,
+}
+
+impl Meta {
+    pub fn stamp(&self) -> Stamp {
+        Stamp { epoch: self.epoch, seq: self.seq }
+    }
+
+    /// The `index`th fresh id of this record, shaped like a UUID.
+    pub fn id(&self, index: usize) -> String {
+        let (high, low) = (self.nonce, (self.seq << 24) ^ index as u64);
+        let groups = (high >> 32, (high >> 16) & 0xffff, high & 0xffff, low >> 48, low & 0xffff_ffff_ffff);
+        format!("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", groups.0, groups.1, groups.2, groups.3, groups.4)
+    }
+}
+
+/// The watch event behind an observation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seen {
+    /// Such as "pod/team-a/lobby-0 was deleted".
+    pub what: Arc<str>,
+    /// The field manager that made the change.
+    pub manager: Option<Arc<str>>,
+}
+
+impl Seen {
+    pub fn new(what: impl Into<Arc<str>>) -> Self {
+        Self { what: what.into(), manager: None }
+    }
+}
+
+impl Display for Seen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)?;
+        self.manager.iter().try_for_each(|manager| write!(f, " by {manager}"))
+    }
+}

@@ -1,0 +1,80 @@
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectRef, Socket};
+
+/// Why a claim does not have its ports. It holds no running counts, since each change is recorded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+pub enum Reason {
+    /// `holder` is `None` for a listener that Berth did not make.
+    PortTaken {
+        socket: Socket,
+        holder: Option<ObjectRef>,
+    },
+    PortCooling {
+        socket: Socket,
+        holder: ObjectRef,
+    },
+    PortNotAllowed {
+        port: u16,
+    },
+    NoFreePort {
+        wanted: u16,
+    },
+    BalancerFull {
+        max: u32,
+    },
+    TooManyPorts {
+        needed: u32,
+        max: u32,
+    },
+    Unschedulable,
+    Releasing,
+    Surveying,
+    NamespaceLimit {
+        max: u32,
+    },
+    /// `max` is `None` for a pool that may not create balancers.
+    PoolFull {
+        max: Option<u32>,
+    },
+    PoolDeleting,
+}
+
+impl Reason {
+    /// The word for a condition or an Event.
+    pub fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether it passes without anyone's help.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Releasing | Self::Surveying)
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PortTaken { socket, holder: Some(holder) } => write!(f, "{socket} is held by {holder}"),
+            Self::PortTaken { socket, holder: None } => {
+                write!(f, "{socket} is held by a listener that Berth did not make")
+            }
+            Self::PortCooling { socket, holder } => write!(f, "{socket} is cooling down after {holder}"),
+            Self::PortNotAllowed { port } => write!(f, "port {port} is blocked or outside the pool's range"),
+            Self::NoFreePort { wanted } => write!(f, "the pool's range has no free number for port {wanted}"),
+            Self::BalancerFull { max } => write!(f, "its balancer has no room for more than {max} listeners"),
+            Self::TooManyPorts { needed, max } => write!(f, "it needs {needed} listeners, and a balancer holds {max}"),
+            Self::Unschedulable => f.write_str("the balancer takes no new claims"),
+            Self::Releasing => f.write_str("its earlier listener is still being removed"),
+            Self::Surveying => f.write_str("the balancer's existing listeners have not been listed yet"),
+            Self::NamespaceLimit { max } => write!(f, "the namespace would pass its limit of {max} ports in this pool"),
+            Self::PoolFull { max: Some(max) } => {
+                write!(f, "no balancer has room, and the pool may create no more than {max}")
+            }
+            Self::PoolFull { max: None } => f.write_str("no balancer has room, and the pool may not create one"),
+            Self::PoolDeleting => f.write_str("the pool is being deleted"),
+        }
+    }
+}

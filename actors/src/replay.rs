@@ -1,0 +1,106 @@
+//! Rebuilding state from the log, and running its decisions again.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use berth_store::{Archive, Query, Record, Snapshot};
+
+use crate::State;
+use crate::model::{Batch, Class, DecodeError, Entry, Event, RULES_VERSION, Seq, World};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error(transparent)]
+    Store(#[from] berth_store::Error),
+    #[error("record {seq} cannot be read: {cause}")]
+    Decode { seq: Seq, cause: DecodeError },
+    #[error("the state cannot be rebuilt there, since record {0} is no longer in the log")]
+    Missing(Seq),
+}
+
+/// The state in a snapshot, or the empty one without.
+pub fn base(snapshot: Option<&Snapshot>) -> Result<World, ReplayError> {
+    let Some(Snapshot { link, state, .. }) = snapshot else { return Ok(World::default()) };
+    World::from_snapshot(state).map_err(|cause| ReplayError::Decode { seq: link.seq, cause })
+}
+
+/// Applies the next record of the log.
+pub fn fold(world: &mut World, record: &Record) -> Result<(), ReplayError> {
+    if record.seq.saturating_sub(record.skipped) != world.seq + 1 {
+        return Err(ReplayError::Missing(world.seq + 1));
+    }
+    world.fold(record).map_err(|cause| ReplayError::Decode { seq: record.seq, cause })
+}
+
+pub fn decode(record: &Record) -> Result<Entry, ReplayError> {
+    Entry::from_record(record).map_err(|cause| ReplayError::Decode { seq: record.seq, cause })
+}
+
+/// The state after record `seq`, from the nearest snapshot.
+pub fn world_at(archive: &Archive, seq: Seq) -> Result<World, ReplayError> {
+    let mut world = base(archive.snapshot_at(seq)?.as_ref())?;
+    let query = Query { range: world.seq + 1..=Seq::MAX, tags: Vec::new() };
+    let stop = archive.scan(&query, |record| {
+        // The first record past `seq` still shows whether any before it are missing.
+        if record.seq > seq && (world.seq >= seq || record.seq - record.skipped == world.seq + 1) {
+            return ControlFlow::Break(Ok(()));
+        }
+        fold(&mut world, record).map_or_else(|error| ControlFlow::Break(Err(error)), ControlFlow::Continue)
+    })?;
+    stop.transpose().map(|_| world)
+}
+
+/// Where the rules, run again, disagree with the log.
+#[derive(Clone, Debug)]
+pub struct Difference {
+    pub recorded: Option<Entry>,
+    pub recomputed: Option<Entry>,
+}
+
+/// Runs the decisions again from the recorded inputs. It never calls a driver.
+#[derive(Default)]
+pub struct Verifier {
+    /// The decisions that must come next, last first.
+    expected: Vec<Entry>,
+    /// Decisions taken on trust: under other rules, or from an input before the first entry.
+    pub skipped: u64,
+    pub checked: u64,
+    is_checking: bool,
+}
+
+impl Verifier {
+    /// `world` is the state before `entry`.
+    pub fn check(&mut self, world: &World, entry: &Entry) -> Result<(), Box<Difference>> {
+        if entry.event.describe().2 == Class::Decided {
+            let recomputed = self.expected.pop();
+            if !self.is_checking {
+                self.skipped += 1;
+                return Ok(());
+            }
+            self.checked += 1;
+            if recomputed.as_ref().is_some_and(|recomputed| recomputed.event == entry.event) {
+                return Ok(());
+            }
+            return Err(Box::new(Difference { recorded: Some(entry.clone()), recomputed }));
+        }
+        self.finish()?;
+        self.is_checking = world.rules == RULES_VERSION;
+        let mut batch = Batch::new(entry.meta);
+        match (State::of(&entry.event.stream(), world).filter(|_| self.is_checking), entry.event.clone()) {
+            (Some(State::Pool(mut pool)), Event::Pool(_, input)) => batch.run(Arc::make_mut(&mut pool), input, None),
+            (Some(State::Balancer(mut state)), Event::Balancer(_, input)) => {
+                batch.run(Arc::make_mut(&mut state), input, None);
+            }
+            _ => {}
+        }
+        self.expected = batch.entries.into_iter().skip(1).rev().collect();
+        Ok(())
+    }
+
+    /// Call this at the end of the log.
+    pub fn finish(&mut self) -> Result<(), Box<Difference>> {
+        self.expected
+            .pop()
+            .map_or(Ok(()), |entry| Err(Box::new(Difference { recorded: None, recomputed: Some(entry) })))
+    }
+}

@@ -1,0 +1,359 @@
+//! Compares wishes with recorded state, and mails each actor what it lacks.
+//!
+//! It keeps nothing that a restart would miss: every mail follows from state, so a lost one is
+//! sent again and a repeated one changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::balancer::{Command, HolderKey, Orders, Retire, Spec};
+use crate::model::pool::{self, PoolSpec, Seat};
+use crate::model::{Balancer, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Seen, Seq, Stream, World};
+use crate::{BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish};
+
+const MISSING: &str = "it was missing from a full list";
+
+/// Mail for each actor, in order.
+#[derive(Debug, Default)]
+pub struct Outbox(pub BTreeMap<Stream, Vec<Mail>>);
+
+impl Outbox {
+    fn send(&mut self, stream: Stream, mail: Mail) {
+        self.0.entry(stream).or_default().push(mail);
+    }
+
+    fn pool(&mut self, name: &Name, command: pool::Command) {
+        self.send(Stream::Pool(name.clone()), Mail::Pool(command));
+    }
+
+    fn balancer(&mut self, name: &Name, command: Command, cause: Option<Seq>) {
+        self.send(Stream::Balancer(name.clone()), Mail::Balancer(command, cause));
+    }
+}
+
+#[derive(Default)]
+pub struct Router {
+    pools: BTreeMap<Name, Arc<Pool>>,
+    balancers: BTreeMap<Name, Arc<Balancer>>,
+    /// The balancers where a claim has a tenancy or backends.
+    homes: BTreeMap<ObjectRef, BTreeSet<Name>>,
+    pool_wishes: BTreeMap<Name, (PoolWish, Seen)>,
+    claim_wishes: BTreeMap<ObjectRef, (ClaimWish, Seen)>,
+    balancer_wishes: BTreeMap<Name, BalancerWish>,
+    orders: BTreeMap<Name, (Orders, Seen)>,
+    announced: BTreeMap<ObjectRef, BTreeSet<Name>>,
+    listed: BTreeSet<String>,
+}
+
+impl Router {
+    pub fn new(world: &World) -> Self {
+        let mut router = Self { pools: world.pools.clone(), balancers: world.balancers.clone(), ..Self::default() };
+        world.balancers.values().for_each(|balancer| router.index(balancer));
+        router
+    }
+
+    fn index(&mut self, balancer: &Balancer) {
+        let groups = balancer.listeners.get(&ListenerKey::IMPLICIT).into_iter().flat_map(|held| held.holders.keys());
+        for claim in balancer.tenancies.keys().chain(groups.map(|holder| &holder.claim)) {
+            self.homes.entry(claim.clone()).or_default().insert(balancer.name.clone());
+        }
+    }
+
+    /// No decision is made from a partial view.
+    pub fn is_open(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    pub fn wish(&mut self, wish: Wish, out: &mut Outbox) {
+        match wish {
+            Wish::Pool(name, wish, seen) => {
+                set(&mut self.pool_wishes, &name, wish.map(|wish| (wish, seen.clone())));
+                self.route_pool(&name, Some(seen), out);
+            }
+            Wish::Claim(claim, wish, seen) => {
+                if wish.is_none() {
+                    self.announced.remove(&claim);
+                }
+                set(&mut self.claim_wishes, &claim, wish.map(|wish| (wish, seen.clone())));
+                self.route_claim(&claim, Some(seen), None, out);
+            }
+            Wish::Balancer(name, wish) => {
+                set(&mut self.balancer_wishes, &name, wish);
+                self.route_balancer(&name, out);
+            }
+            Wish::Orders(name, orders, seen) => {
+                self.orders.insert(name.clone(), (orders, seen));
+                self.route_balancer(&name, out);
+            }
+            Wish::Announced(claim, balancers) => {
+                set(&mut self.announced, &claim, Some(balancers).filter(|_| self.claim_wishes.contains_key(&claim)));
+                if self.is_moving(&claim) {
+                    self.route_claim(&claim, None, None, out);
+                }
+            }
+            Wish::Listed(kinds) => {
+                self.listed.extend(kinds);
+                self.route_all(out);
+            }
+        }
+    }
+
+    /// Takes in an actor's newly recorded state.
+    pub fn committed(&mut self, commit: &Commit, out: &mut Outbox) {
+        let mut claims = BTreeMap::new();
+        let mut is_structural = false;
+        for entry in &commit.entries {
+            let (claim, is_about_backends) = match &entry.event {
+                Event::Pool(_, event) => (event.claim(), false),
+                Event::Balancer(_, event) => (event.claim(), event.is_about_backends()),
+                Event::System(_) => continue,
+            };
+            is_structural |= !is_about_backends;
+            if let Some(claim) = claim {
+                let cause: &mut Option<Seq> = claims.entry(claim.clone()).or_default();
+                *cause = if is_about_backends { *cause } else { Some(entry.meta.seq) };
+            }
+        }
+        match &commit.state {
+            State::Pool(pool) => self.pool_committed(pool, out),
+            State::Balancer(balancer) => self.balancer_committed(balancer, claims.keys(), is_structural, out),
+        }
+        for (claim, cause) in claims {
+            if cause.is_some() || self.is_moving(&claim) {
+                self.route_claim(&claim, None, cause, out);
+            }
+        }
+    }
+
+    /// Takes in the state of an actor that was rebuilt, and so lost its mail.
+    pub fn rebuilt(&mut self, state: &State, out: &mut Outbox) {
+        self.committed(&Commit { state: state.clone(), entries: Vec::new() }, out);
+        if let State::Balancer(balancer) = state {
+            self.index(balancer);
+        }
+        self.route_all(out);
+    }
+
+    fn pool_committed(&mut self, pool: &Arc<Pool>, out: &mut Outbox) {
+        let old = set(&mut self.pools, &pool.name, Some(pool.clone()).filter(|pool| pool.exists()));
+        if old.as_ref().is_none_or(|old| old.spec != pool.spec || old.members != pool.members) {
+            pool.members.keys().for_each(|name| self.route_balancer(name, out));
+        }
+        if old.is_some() != pool.exists() {
+            self.route_pool(&pool.name, None, out);
+            let asks_here = |wish: &ClaimWish| wish.ask.as_ref().is_some_and(|(name, _)| *name == pool.name);
+            for (claim, _) in self.claim_wishes.iter().filter(|(_, (wish, _))| asks_here(wish)) {
+                self.route_claim(claim, None, None, out);
+            }
+        }
+    }
+
+    fn balancer_committed<'a>(
+        &mut self,
+        balancer: &Arc<Balancer>,
+        claims: impl Iterator<Item = &'a ObjectRef>,
+        is_structural: bool,
+        out: &mut Outbox,
+    ) {
+        let name = &balancer.name;
+        let old = set(&mut self.balancers, name, Some(balancer.clone()).filter(|balancer| balancer.exists()));
+        for claim in claims {
+            let is_home = balancer.tenancies.contains_key(claim) || has_group(balancer, claim);
+            let homes = self.homes.entry(claim.clone()).or_default();
+            let has_changed = if is_home { homes.insert(name.clone()) } else { homes.remove(name) };
+            if homes.is_empty() {
+                self.homes.remove(claim);
+            }
+            // Its wish may have dropped this balancer while the members were on their way.
+            if has_changed && balancer.spec.pool.is_none() {
+                self.route_claim(claim, None, None, out);
+            }
+        }
+        if !is_structural || !self.is_open() {
+            return;
+        }
+        if !balancer.exists() {
+            self.orders.remove(name);
+            self.homes.retain(|_, homes| !homes.remove(name) || !homes.is_empty());
+        }
+        self.route_balancer(name, out);
+        match old.as_ref().unwrap_or(balancer).spec.pool.clone() {
+            Some(pool) => out.send(Stream::Pool(pool), Mail::Wake),
+            None if old.is_none() => {
+                let wants_it = |wish: &ClaimWish| wish.groups.as_ref().is_some_and(|groups| groups.contains_key(name));
+                for (claim, _) in self.claim_wishes.iter().filter(|(_, (wish, _))| wants_it(wish)) {
+                    self.route_claim(claim, None, None, out);
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn route_all(&mut self, out: &mut Outbox) {
+        if !self.is_open() {
+            return;
+        }
+        for name in self.pools.keys().chain(self.pool_wishes.keys()).collect::<BTreeSet<_>>() {
+            self.route_pool(name, None, out);
+            out.send(Stream::Pool(name.clone()), Mail::Wake);
+        }
+        let members = self.pools.values().flat_map(|pool| pool.members.keys());
+        let names = self.balancers.keys().chain(self.balancer_wishes.keys()).chain(members);
+        for name in names.cloned().collect::<BTreeSet<_>>() {
+            self.route_balancer(&name, out);
+            out.send(Stream::Balancer(name), Mail::Wake);
+        }
+        let recorded = self.pools.values().flat_map(|pool| pool.claims.keys()).chain(self.homes.keys());
+        for claim in self.claim_wishes.keys().chain(recorded).collect::<BTreeSet<_>>() {
+            self.route_claim(claim, None, None, out);
+        }
+    }
+
+    fn route_pool(&self, name: &Name, seen: Option<Seen>, out: &mut Outbox) {
+        let (spec, seen) = match (self.pool_wishes.get(name), self.pools.get(name)) {
+            _ if !self.listed.contains(POOL_KIND) => return,
+            (Some((PoolWish::Spec(spec), seen)), _) => (spec.clone(), seen.clone()),
+            (None, Some(pool)) => {
+                let spec = PoolSpec { deleting: true, ..(*pool.spec).clone() };
+                (Arc::new(spec), seen.unwrap_or_else(|| Seen::new(MISSING)))
+            }
+            _ => return,
+        };
+        out.pool(name, pool::Command::Configure(spec, seen));
+    }
+
+    fn route_balancer(&mut self, name: &Name, out: &mut Outbox) {
+        if !self.is_open() {
+            return;
+        }
+        let recorded = self.balancers.get(name);
+        if let Some((pool, member)) = self.pools.values().find_map(|pool| Some((pool, pool.members.get(name)?))) {
+            let spec = pool.balancer_spec(member);
+            if recorded.is_none_or(|recorded| *recorded.spec != spec) {
+                out.balancer(name, Command::Configure(Arc::new(spec)), Some(pool.seq));
+            }
+        } else if let Some(wish) = self.balancer_wishes.get_mut(name) {
+            let configure = wish.spec.clone().map(Command::Configure);
+            let adopt = wish.adopt.clone().map(|(handle, outdated)| Command::Adopt { handle, outdated });
+            let adoptees = Some(std::mem::take(&mut wish.adoptees)).filter(|adoptees| !adoptees.is_empty());
+            let backends =
+                adoptees.map(|adoptees| Command::AdoptBackends { listener: ListenerKey::IMPLICIT, adoptees });
+            [configure, adopt, backends].into_iter().flatten().for_each(|command| out.balancer(name, command, None));
+        } else if let Some(recorded) = recorded.filter(|_| ObjectRef::parse(name).is_some_and(|o| self.is_listed(&o))) {
+            // Its object went without waiting for Berth, which is how a user says to leave it be.
+            let spec = Spec { retire: Some(Retire::Retain), ..(*recorded.spec).clone() };
+            let command = if recorded.gone { Command::Close } else { Command::Configure(Arc::new(spec)) };
+            out.balancer(name, command, None);
+        }
+        if let Some((orders, seen)) =
+            self.orders.get(name).filter(|(orders, _)| recorded.is_some_and(|r| r.orders != *orders))
+        {
+            out.balancer(name, Command::Order(orders.clone(), seen.clone()), None);
+        }
+    }
+
+    fn is_listed(&self, object: &ObjectRef) -> bool {
+        self.listed.contains(object.kind())
+    }
+
+    fn is_moving(&self, claim: &ObjectRef) -> bool {
+        let mut known = self.pools.values().filter_map(|pool| pool.claims.get(claim));
+        known.next().is_some_and(|first| first.previous.is_some() || known.next().is_some())
+    }
+
+    fn route_claim(&self, claim: &ObjectRef, seen: Option<Seen>, cause: Option<Seq>, out: &mut Outbox) {
+        if !self.is_open() {
+            return;
+        }
+        let stored = self.claim_wishes.get(claim);
+        let seen = seen.or(stored.map(|(_, seen)| seen.clone())).unwrap_or_else(|| Seen::new(MISSING));
+        let frozen = ClaimWish::default();
+        let wish = stored.map(|(wish, _)| wish).or((!self.is_listed(claim)).then_some(&frozen));
+        self.route_to_pools(claim, wish, &seen, out);
+
+        let seats = self.pools.values().filter_map(|pool| pool.claims.get(claim));
+        let seats: Vec<_> = seats.flat_map(|known| known.seats().map(move |seat| (seat, known.revised))).collect();
+        for (Seat { balancer, ticket, request, .. }, revised) in &seats {
+            let tenancy = self.balancers.get(balancer).and_then(|recorded| recorded.tenancies.get(claim));
+            if tenancy.is_none_or(|tenancy| tenancy.ticket != *ticket || tenancy.request != *request) {
+                out.balancer(balancer, Command::Assign { request: request.clone(), ticket: *ticket }, Some(*revised));
+            }
+        }
+
+        let groups = wish.and_then(|wish| wish.groups.as_ref());
+        let homes = self.homes.get(claim).into_iter().flatten();
+        let homes: BTreeSet<_> = homes.chain(groups.into_iter().flat_map(BTreeMap::keys)).collect();
+        for (name, balancer) in homes.into_iter().filter_map(|name| self.balancers.get_key_value(name)) {
+            let set_members = |listener: &ListenerKey, members| Command::Members {
+                claim: claim.clone(),
+                listener: listener.clone(),
+                members,
+                seen: seen.clone(),
+            };
+            let Some(pool) = &balancer.spec.pool else {
+                if wish.is_none() || groups.is_some() {
+                    let members = groups.and_then(|groups| groups.get(name)).cloned().unwrap_or_default();
+                    out.balancer(name, set_members(&ListenerKey::IMPLICIT, members), None);
+                }
+                continue;
+            };
+            if !seats.iter().any(|(seat, _)| seat.balancer == *name) {
+                out.balancer(name, Command::Release(claim.clone()), cause);
+                continue;
+            }
+            for (key, listener) in balancer.listeners_of(claim) {
+                if let Some(members) = wish.and_then(|wish| wish.members_for(pool, &listener.grant.ask)) {
+                    out.balancer(name, set_members(key, members.clone()), cause);
+                }
+            }
+        }
+    }
+
+    fn route_to_pools(&self, claim: &ObjectRef, wish: Option<&ClaimWish>, seen: &Seen, out: &mut Outbox) {
+        let serves = |pool: &Pool| {
+            let seat = pool.claims.get(claim).and_then(|known| known.seat.as_ref());
+            seat.filter(|seat| wish.is_some_and(|wish| self.is_taking_traffic(claim, wish, pool, seat))).cloned()
+        };
+        let ask = wish.and_then(|wish| wish.ask.as_ref());
+        if let Some((name, request)) = ask {
+            out.pool(name, pool::Command::Ask(request.clone(), seen.clone()));
+        }
+        for (name, pool) in &self.pools {
+            let Some(known) = pool.claims.get(claim) else { continue };
+            // A claim that changes pool keeps its old ports until the new ones work.
+            let has_left = ask.is_some_and(|(new, _)| {
+                new != name && (known.seat.is_none() || self.pools.get(new).is_some_and(|new| serves(new).is_some()))
+            });
+            if wish.is_none() || has_left {
+                out.pool(name, pool::Command::Withdraw(claim.clone(), seen.clone()));
+            } else if let Some(seat) = known.previous.as_ref().and_then(|_| serves(pool)) {
+                out.pool(name, pool::Command::FinishMove(claim.clone(), seat.ticket));
+            }
+        }
+    }
+
+    /// Whether the seat has its listeners and backends, and its owner knows of it.
+    fn is_taking_traffic(&self, claim: &ObjectRef, wish: &ClaimWish, pool: &Pool, seat: &Seat) -> bool {
+        let Some(balancer) = self.balancers.get(&seat.balancer).filter(|_| seat.granted) else { return false };
+        let has_backends = balancer.listeners_of(claim).all(|(_, listener)| {
+            wish.members_for(&pool.name, &listener.grant.ask).is_some_and(|members| {
+                let key = |target: &Arc<_>| HolderKey { claim: claim.clone(), target: Arc::clone(target) };
+                members.keys().all(|target| listener.holders.get(&key(target)).is_some_and(|holder| holder.registered))
+            })
+        });
+        let is_announced = self.announced.get(claim).is_some_and(|names| names.contains(&seat.balancer));
+        has_backends && is_announced && balancer.is_serving(claim)
+    }
+}
+
+fn has_group(balancer: &Balancer, claim: &ObjectRef) -> bool {
+    balancer.listeners.get(&ListenerKey::IMPLICIT).is_some_and(|held| held.holders_of(claim).next().is_some())
+}
+
+/// Inserts or removes, and returns what was there.
+fn set<K: Ord + Clone, V>(map: &mut BTreeMap<K, V>, key: &K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    }
+}

@@ -1,0 +1,95 @@
+//! Numbers the actors' entries and hands them to the log, in one order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_store::{Durable, Log, Retention, Snapshot};
+use parking_lot::Mutex;
+
+use super::now;
+use crate::State;
+use crate::model::{Batch, Entry, Meta, Seq, Stream, SystemEvent, World};
+
+/// Below this, replaying is quicker than snapshots are worth.
+const MIN_BYTES_BETWEEN_SNAPSHOTS: u64 = 1 << 20;
+/// A quiet log still needs snapshots to be pruned behind.
+const MAX_TIME_BETWEEN_SNAPSHOTS: Duration = Duration::from_hours(24);
+
+#[derive(Clone)]
+pub struct Journal {
+    log: Log,
+    tip: Arc<Mutex<Tip>>,
+}
+
+struct Tip {
+    /// The state after every entry handed over, on disk yet or not.
+    world: World,
+    epoch: u64,
+    next: Seq,
+}
+
+impl Journal {
+    /// `world` is the state at the log's head. Numbers up to `used` belong to lost records.
+    pub fn new(log: Log, world: World, epoch: u64, used: Seq) -> Self {
+        let next = world.seq.max(used) + 1;
+        Self { log, tip: Arc::new(Mutex::new(Tip { world, epoch, next })) }
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    pub fn world(&self) -> World {
+        self.tip.lock().world.clone()
+    }
+
+    pub(super) fn state_of(&self, stream: &Stream) -> Option<State> {
+        State::of(stream, &self.tip.lock().world)
+    }
+
+    /// Lets `decide` fill a batch and bring the world up to date with it, then appends the batch.
+    /// If `decide` panics before it touches the world, nothing has happened.
+    pub fn append(&self, decide: impl FnOnce(&mut Batch, &mut World)) -> Option<(Vec<Entry>, Durable)> {
+        let mut tip = self.tip.lock();
+        let meta = Meta { epoch: tip.epoch, seq: tip.next, time: now(), nonce: fastrand::u64(..) };
+        let mut batch = Batch::new(meta);
+        decide(&mut batch, &mut tip.world);
+        let mut records: Vec<_> = batch.entries.iter().map(Entry::to_record).collect();
+        records.first_mut()?.skipped = meta.seq - tip.world.seq - 1;
+        tip.next = batch.meta.seq;
+        (tip.world.seq, tip.world.epoch, tip.world.time) = (batch.meta.seq - 1, meta.epoch, meta.time);
+        Some((batch.entries, self.log.append(records)))
+    }
+
+    pub fn note(&self, event: SystemEvent) -> Option<Durable> {
+        self.append(|batch, _| _ = batch.note(event)).map(|(_, durable)| durable)
+    }
+
+    /// Whether replaying since the last snapshot has come to cost more than a new one.
+    pub fn wants_snapshot(&self) -> bool {
+        let since = self.log.status().borrow().unsnapshotted_bytes;
+        let (size, time) = self.log.newest_snapshot().unwrap_or((0, 0));
+        let is_old = now() - time > MAX_TIME_BETWEEN_SNAPSHOTS.as_millis() as i64;
+        since > MIN_BYTES_BETWEEN_SNAPSHOTS.max(size) || since > 0 && is_old
+    }
+
+    /// Stores the current state, so that a start need not replay what led to it. It blocks.
+    pub fn snapshot(&self) -> berth_store::Result<()> {
+        let tip = self.tip.lock();
+        let (world, sealed) = (tip.world.clone(), self.log.seal());
+        drop(tip);
+        self.log.save_snapshot(&Snapshot {
+            link: sealed.wait_blocking()?,
+            time: world.time,
+            state: world.to_snapshot(),
+        })
+    }
+
+    /// Takes a snapshot if one is due, and prunes behind it. It blocks.
+    pub fn maintain(&self, retention: Retention) -> berth_store::Result<()> {
+        if self.wants_snapshot() {
+            self.snapshot()?;
+        }
+        self.log.prune(retention, now())
+    }
+}

@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+
+use crate::model::balancer::Op;
+use crate::model::{Balancer, Machine, Name, Pool, World};
+use crate::{Retry, State};
+
+/// The recorded state, for readers that must never wait on a mailbox.
+#[derive(Debug, Default)]
+pub struct View {
+    pools: DashMap<Name, Arc<Pool>>,
+    balancers: DashMap<Name, Arc<Balancer>>,
+    retries: DashMap<Name, BTreeMap<Op, Retry>>,
+}
+
+impl View {
+    pub fn pool(&self, name: &str) -> Option<Arc<Pool>> {
+        self.pools.get(name).map(|pool| pool.clone())
+    }
+
+    pub fn balancer(&self, name: &str) -> Option<Arc<Balancer>> {
+        self.balancers.get(name).map(|balancer| balancer.clone())
+    }
+
+    /// By name.
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        let mut pools: Vec<_> = self.pools.iter().map(|pool| pool.clone()).collect();
+        pools.sort_by(|a, b| a.name.cmp(&b.name));
+        pools
+    }
+
+    /// In no order.
+    pub fn balancers(&self) -> Vec<Arc<Balancer>> {
+        self.balancers.iter().map(|balancer| balancer.clone()).collect()
+    }
+
+    /// The live count and next time of a failing operation. The log holds neither exactly.
+    pub fn retry(&self, balancer: &str, op: &Op) -> Option<Retry> {
+        self.retries.get(balancer)?.get(op).cloned()
+    }
+
+    pub(super) fn load(&self, world: &World) {
+        world.pools.values().for_each(|pool| self.store(&State::Pool(pool.clone())));
+        world.balancers.values().for_each(|balancer| self.store(&State::Balancer(balancer.clone())));
+    }
+
+    pub(super) fn store(&self, state: &State) {
+        match state {
+            State::Pool(pool) if pool.exists() => drop(self.pools.insert(pool.name.clone(), pool.clone())),
+            State::Pool(pool) => drop(self.pools.remove(&pool.name)),
+            State::Balancer(state) if state.exists() => drop(self.balancers.insert(state.name.clone(), state.clone())),
+            State::Balancer(state) => drop(self.balancers.remove(&state.name)),
+        }
+    }
+
+    pub(super) fn store_retries(&self, balancer: &Name, retries: BTreeMap<Op, Retry>) {
+        if retries.is_empty() {
+            self.retries.remove(balancer);
+        } else {
+            self.retries.insert(balancer.clone(), retries);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The actor of one pool or one balancer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
+use futures::FutureExt;
+
+use super::post::{Post, Report};
+use super::{Shared, now};
+use crate::model::balancer::Outcome;
+use crate::model::{Entry, Seq, Stream};
+use crate::{Call, Core, Mail, State, replay};
+
+const FIRST_REBUILD_DELAY: Duration = Duration::from_millis(100);
+const MAX_REBUILD_DELAY: Duration = Duration::from_secs(30);
+/// Timers count elapsed time, and deadlines are by the wall clock, which can be set.
+const MAX_SLEEP: Duration = Duration::from_secs(3600);
+
+pub(super) struct Worker {
+    stream: Stream,
+    core: Core,
+    shared: Arc<Shared>,
+    post: Addr<Post>,
+    deliveries: u64,
+    timer: Option<SpawnHandle>,
+    is_turn_queued: bool,
+    is_rebuilding: bool,
+    /// Panics since the last turn that recorded something.
+    panics: u32,
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Delivery(pub Vec<Mail>);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+enum Own {
+    Answer(Box<(Call, Outcome)>),
+    Turn,
+}
+
+impl Actor for Worker {
+    type Context = Context<Self>;
+}
+
+impl Handler<Delivery> for Worker {
+    type Result = ();
+
+    fn handle(&mut self, Delivery(mail): Delivery, ctx: &mut Context<Self>) {
+        self.deliveries += 1;
+        mail.into_iter().for_each(|mail| self.core.receive(mail));
+        self.queue_turn(ctx);
+    }
+}
+
+impl Handler<Own> for Worker {
+    type Result = ();
+
+    fn handle(&mut self, message: Own, ctx: &mut Context<Self>) {
+        match message {
+            Own::Answer(answer) => {
+                self.core.answer(answer.0, answer.1);
+                self.queue_turn(ctx);
+            }
+            Own::Turn => {
+                self.is_turn_queued = false;
+                self.guarded(ctx, Self::take_turn);
+            }
+        }
+    }
+}
+
+impl Worker {
+    pub fn new(stream: Stream, state: State, shared: Arc<Shared>, post: Addr<Post>) -> Self {
+        let core = Core::new(state, fastrand::u64(..));
+        Self {
+            stream,
+            core,
+            shared,
+            post,
+            deliveries: 0,
+            timer: None,
+            is_turn_queued: false,
+            is_rebuilding: false,
+            panics: 0,
+        }
+    }
+
+    /// Through the mailbox, so that one turn takes in everything that is already there.
+    fn queue_turn(&mut self, ctx: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.is_turn_queued, true) {
+            ctx.address().do_send(Own::Turn);
+        }
+    }
+
+    /// actix does not restart an actor that panics, and its calls in flight would be forgotten.
+    fn guarded(&mut self, ctx: &mut Context<Self>, work: impl FnOnce(&mut Self, &mut Context<Self>)) {
+        if !self.is_rebuilding && catch_unwind(AssertUnwindSafe(|| work(self, ctx))).is_err() {
+            self.shared.observer.panicked(&self.stream);
+            self.rebuild(ctx);
+        }
+    }
+
+    fn take_turn(&mut self, ctx: &mut Context<Self>) {
+        if self.core.is_committing() {
+            return;
+        }
+        let (core, view) = (&mut self.core, &self.shared.view);
+        let appended = self.shared.journal.append(|batch, world| {
+            core.decide(batch, |name| view.balancer(name));
+            core.state().store_in(world);
+        });
+        let Some((entries, durable)) = appended else { return self.act(ctx) };
+        ctx.spawn(durable.wait().into_actor(self).map(|written, worker, ctx| {
+            // A closed log means that the process is ending.
+            if written.is_ok() {
+                worker.guarded(ctx, |worker, ctx| worker.committed(entries, ctx));
+            }
+        }));
+    }
+
+    fn committed(&mut self, entries: Vec<Entry>, ctx: &mut Context<Self>) {
+        let commit = self.core.committed(entries);
+        self.shared.view.store(&commit.state);
+        self.act(ctx);
+        self.shared.observer.committed(&commit);
+        self.post.do_send(Report::Committed(commit));
+        self.panics = 0;
+        if self.core.has_mail() {
+            self.queue_turn(ctx);
+        }
+    }
+
+    fn act(&mut self, ctx: &mut Context<Self>) {
+        let (driver, now) = (&self.shared.driver, now());
+        for call in self.core.calls(|balancer| driver.pacing(&balancer.spec), now) {
+            let (driver, address) = (driver.clone(), ctx.address());
+            tokio::spawn(async move {
+                let outcome = AssertUnwindSafe(async { driver.execute(call.clone()).await }).catch_unwind().await;
+                let outcome = outcome.unwrap_or_else(|_| Outcome::failed("the driver panicked"));
+                address.do_send(Own::Answer(Box::new((call, outcome))));
+            });
+        }
+        if let Stream::Balancer(name) = &self.stream {
+            let retries = self.core.retries().map(|(op, retry)| (op.clone(), retry.clone()));
+            self.shared.view.store_retries(name, retries.collect());
+        }
+        if let Some(timer) = self.timer.take() {
+            ctx.cancel_future(timer);
+        }
+        if self.core.is_finished() {
+            self.post.do_send(Report::Finished(self.stream.clone(), self.deliveries));
+        } else if let Some(due) = self.core.next_due(now) {
+            let sleep = Duration::from_millis(due.saturating_sub(now).max(1) as u64).min(MAX_SLEEP);
+            self.timer = Some(ctx.run_later(sleep, Self::queue_turn));
+        }
+    }
+
+    fn rebuild(&mut self, ctx: &mut Context<Self>) {
+        let delay = FIRST_REBUILD_DELAY.saturating_mul(1 << self.panics.min(16)).min(MAX_REBUILD_DELAY);
+        (self.is_rebuilding, self.panics) = (true, self.panics + 1);
+        tracing::error!(actor = ?self.stream, ?delay, "an actor panicked; rebuilding it from the log");
+        let log = self.shared.journal.log().clone();
+        let replayed = async move {
+            tokio::time::sleep(delay).await;
+            log.append(Vec::new()).wait().await.ok()?;
+            let world = tokio::task::spawn_blocking(move || replay::world_at(&log.archive(), Seq::MAX)).await.ok()?;
+            world.inspect_err(|error| tracing::error!(%error, "cannot rebuild an actor")).ok()
+        };
+        ctx.spawn(replayed.into_actor(self).map(|world, worker, ctx| {
+            let Some(state) = world.and_then(|world| State::of(&worker.stream, &world)) else {
+                return worker.rebuild(ctx);
+            };
+            worker.is_rebuilding = false;
+            worker.shared.view.store(&state);
+            worker.core.reset(state.clone());
+            worker.post.do_send(Report::Rebuilt(state));
+            worker.queue_turn(ctx);
+        }));
+    }
+}

@@ -1,0 +1,71 @@
+//! What sources tell the router. A wish replaces the last one for the same thing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::balancer::{Adoptee, Orders, Spec};
+use crate::model::pool::PoolSpec;
+use crate::model::{Attributes, Members, Name, ObjectRef, PortAsk, Request, Seen};
+
+/// The kind that stands for pools in [`Wish::Listed`].
+pub const POOL_KIND: &str = "balancerpool";
+
+#[derive(Clone, Debug)]
+pub enum Wish {
+    /// `None`: the object is gone.
+    Pool(Name, Option<PoolWish>, Seen),
+    /// `None`: the object is gone, or asks for nothing.
+    Claim(ObjectRef, Option<ClaimWish>, Seen),
+    /// A balancer that stands alone, named like an [`ObjectRef`]. `None`: the object is gone.
+    Balancer(Name, Option<BalancerWish>),
+    Orders(Name, Orders, Seen),
+    /// The balancers whose endpoints the claim's owner can now read.
+    Announced(ObjectRef, BTreeSet<Name>),
+    /// Every object of these kinds has been wished for, so one without a wish is gone. Nothing
+    /// happens before the first of these, and objects of other kinds stay as they are.
+    Listed(BTreeSet<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PoolWish {
+    Spec(Arc<PoolSpec>),
+    /// The object cannot be used, so the pool keeps its last good spec.
+    Frozen,
+}
+
+/// The default changes nothing, which is right for an object that cannot be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClaimWish {
+    /// The pool and the request; `None` keeps the ports that it has.
+    pub ask: Option<(Name, Arc<Request>)>,
+    /// A listener that none of these is for keeps the backends that it has.
+    pub backends: Vec<Backends>,
+    /// Its members on balancers that stand alone, and so on no others; `None` keeps what it has.
+    pub groups: Option<BTreeMap<Name, Arc<Members>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backends {
+    pub pool: Name,
+    pub port: PortAsk,
+    pub members: Arc<Members>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BalancerWish {
+    /// `None` keeps its last good spec.
+    pub spec: Option<Arc<Spec>>,
+    /// The handle that another tool got for it, and whether its attributes are yet to be sent.
+    pub adopt: Option<(Attributes, bool)>,
+    /// Backends that another tool registered. They are offered once.
+    pub adoptees: Vec<Adoptee>,
+}
+
+impl ClaimWish {
+    /// The members for a granted port, which may still go by an older number.
+    pub(crate) fn members_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Arc<Members>> {
+        let in_pool = || self.backends.iter().filter(|backends| backends.pool == *pool);
+        let by_number = in_pool().find(|backends| backends.port.wanted == ask.wanted);
+        by_number.or_else(|| in_pool().find(|backends| backends.port.is_namesake(ask))).map(|found| &found.members)
+    }
+}

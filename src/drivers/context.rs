@@ -1,0 +1,20 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::Attributes;
+use berth_actors::model::balancer::Grant;
+
+/// A Secret's keys and values.
+pub type SecretData = BTreeMap<String, String>;
+
+/// What a driver needs and the log must not hold. Errors are sentences for the object's status.
+pub trait Context: Send + Sync + 'static {
+    /// The cluster's id, which Berth marks what it creates with.
+    fn cluster(&self) -> &str;
+
+    /// A Secret of Berth's namespace, as it is now. Ask on every call, since it may rotate.
+    fn secret(&self, name: &str) -> Result<Arc<SecretData>, String>;
+
+    /// A listener's settings, with any TLS key that they refer to filled in.
+    fn settings(&self, grant: &Grant) -> Result<Attributes, String>;
+}

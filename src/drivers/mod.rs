@@ -1,0 +1,5 @@
+//! The drivers that the controller calls.
+
+mod context;
+
+pub use context::{Context, SecretData};
