@@ -168,11 +168,14 @@ impl Core {
             State::Balancer(balancer) => {
                 let answers = std::mem::take(&mut self.answers);
                 answers.iter().for_each(|(call, outcome)| self.schedule.finish(&call.op, outcome, now));
-                let reports = answers.into_iter().map(|(Call { op, balancer: known, attempt }, outcome)| {
-                    let cause = known.cause_of(&op);
-                    Mail::Balancer(Command::Report { op, as_of: known.seq, attempts: attempt, outcome }, cause)
-                });
-                for mail in reports.chain(inbox) {
+                for (Call { op, balancer: known, attempt }, outcome) in answers {
+                    let (cause, is_current) = (known.cause_of(&op), balancer.has_same_subject(&known, &op));
+                    let report = Command::Report { op, as_of: known.seq, attempts: attempt, outcome };
+                    if let Some(input) = balancer.observe(report).filter(|_| is_current) {
+                        batch.run(Arc::make_mut(balancer), input, cause);
+                    }
+                }
+                for mail in inbox {
                     if let Mail::Balancer(command, cause) = mail
                         && let Some(input) = balancer.observe(command)
                     {

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use crate::model::balancer::{Command, HolderKey, Orders, Retire, Spec};
 use crate::model::pool::{self, PoolSpec, Seat};
-use crate::model::{Balancer, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Seen, Seq, Stream, World};
+use crate::model::{
+    Balancer, BalancerEvent, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Seen, Seq, Stream, World,
+};
 use crate::{BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish};
 
 const MISSING: &str = "it was missing from a full list";
@@ -77,7 +79,10 @@ impl Router {
                 set(&mut self.claim_wishes, &claim, wish.map(|wish| (wish, seen.clone())));
                 self.route_claim(&claim, Some(seen), None, out);
             }
-            Wish::Balancer(name, wish) => {
+            Wish::Balancer(name, mut wish) => {
+                if let (Some(new), Some(old)) = (&mut wish, self.balancer_wishes.remove(&name)) {
+                    new.inherit(old);
+                }
                 set(&mut self.balancer_wishes, &name, wish);
                 self.route_balancer(&name, out);
             }
@@ -105,6 +110,11 @@ impl Router {
         for entry in &commit.entries {
             let (claim, is_about_backends) = match &entry.event {
                 Event::Pool(_, event) => (event.claim(), false),
+                Event::Balancer(_, BalancerEvent::BackendsAdopted { adoptees, .. }) => {
+                    // Their owners may no longer want them.
+                    claims.extend(adoptees.iter().map(|adoptee| (adoptee.holder.claim.clone(), Some(entry.meta.seq))));
+                    continue;
+                }
                 Event::Balancer(_, event) => (event.claim(), event.is_about_backends()),
                 Event::System(_) => continue,
             };
@@ -116,7 +126,12 @@ impl Router {
         }
         match &commit.state {
             State::Pool(pool) => self.pool_committed(pool, out),
-            State::Balancer(balancer) => self.balancer_committed(balancer, claims.keys(), is_structural, out),
+            State::Balancer(balancer) => {
+                // They came in the actor's first mail, so it has seen them.
+                let wish = self.balancer_wishes.get_mut(&balancer.name).filter(|wish| wish.is_for(balancer));
+                wish.filter(|_| balancer.exists()).into_iter().for_each(|wish| wish.adoptees.clear());
+                self.balancer_committed(balancer, claims.keys(), is_structural, out);
+            }
         }
         for (claim, cause) in claims {
             if cause.is_some() || self.is_moving(&claim) {
@@ -127,11 +142,19 @@ impl Router {
 
     /// Takes in the state of an actor that was rebuilt, and so lost its mail.
     pub fn rebuilt(&mut self, state: &State, out: &mut Outbox) {
-        self.committed(&Commit { state: state.clone(), entries: Vec::new() }, out);
-        if let State::Balancer(balancer) = state {
-            self.index(balancer);
+        match state {
+            State::Pool(pool) => self.pool_committed(pool, out),
+            State::Balancer(balancer) => {
+                self.forget_home(&balancer.name);
+                self.index(balancer);
+                self.balancer_committed(balancer, std::iter::empty(), true, out);
+            }
         }
         self.route_all(out);
+    }
+
+    fn forget_home(&mut self, balancer: &Name) {
+        self.homes.retain(|_, homes| !homes.remove(balancer) || !homes.is_empty());
     }
 
     fn pool_committed(&mut self, pool: &Arc<Pool>, out: &mut Outbox) {
@@ -169,12 +192,12 @@ impl Router {
                 self.route_claim(claim, None, None, out);
             }
         }
-        if !is_structural || !self.is_open() {
-            return;
-        }
         if !balancer.exists() {
             self.orders.remove(name);
-            self.homes.retain(|_, homes| !homes.remove(name) || !homes.is_empty());
+            self.forget_home(name);
+        }
+        if !is_structural || !self.is_open() {
+            return;
         }
         self.route_balancer(name, out);
         match old.as_ref().unwrap_or(balancer).spec.pool.clone() {
@@ -222,25 +245,27 @@ impl Router {
         out.pool(name, pool::Command::Configure(spec, seen));
     }
 
-    fn route_balancer(&mut self, name: &Name, out: &mut Outbox) {
+    fn route_balancer(&self, name: &Name, out: &mut Outbox) {
         if !self.is_open() {
             return;
         }
-        let recorded = self.balancers.get(name);
+        let (recorded, wish) = (self.balancers.get(name), self.balancer_wishes.get(name));
+        let is_missing = || wish.is_some() || ObjectRef::parse(name).is_some_and(|object| self.is_listed(&object));
         if let Some((pool, member)) = self.pools.values().find_map(|pool| Some((pool, pool.members.get(name)?))) {
             let spec = pool.balancer_spec(member);
             if recorded.is_none_or(|recorded| *recorded.spec != spec) {
                 out.balancer(name, Command::Configure(Arc::new(spec)), Some(pool.seq));
             }
-        } else if let Some(wish) = self.balancer_wishes.get_mut(name) {
+        } else if let Some(wish) = wish.filter(|wish| recorded.is_none_or(|recorded| wish.is_for(recorded))) {
             let configure = wish.spec.clone().map(Command::Configure);
             let adopt = wish.adopt.clone().map(|(handle, outdated)| Command::Adopt { handle, outdated });
-            let adoptees = Some(std::mem::take(&mut wish.adoptees)).filter(|adoptees| !adoptees.is_empty());
+            let adoptees = Some(wish.adoptees.clone()).filter(|adoptees| !adoptees.is_empty());
             let backends =
                 adoptees.map(|adoptees| Command::AdoptBackends { listener: ListenerKey::IMPLICIT, adoptees });
             [configure, adopt, backends].into_iter().flatten().for_each(|command| out.balancer(name, command, None));
-        } else if let Some(recorded) = recorded.filter(|_| ObjectRef::parse(name).is_some_and(|o| self.is_listed(&o))) {
+        } else if let Some(recorded) = recorded.filter(|_| is_missing()) {
             // Its object went without waiting for Berth, which is how a user says to leave it be.
+            // A new object of the same name waits until this one is closed.
             let spec = Spec { retire: Some(Retire::Retain), ..(*recorded.spec).clone() };
             let command = if recorded.gone { Command::Close } else { Command::Configure(Arc::new(spec)) };
             out.balancer(name, command, None);

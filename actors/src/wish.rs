@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::balancer::{Adoptee, Orders, Spec};
 use crate::model::pool::PoolSpec;
-use crate::model::{Attributes, Members, Name, ObjectRef, PortAsk, Request, Seen};
+use crate::model::{Attributes, Balancer, Members, Name, ObjectRef, PortAsk, Request, Seen};
 
 /// The kind that stands for pools in [`Wish::Listed`].
 pub const POOL_KIND: &str = "balancerpool";
@@ -57,8 +57,27 @@ pub struct BalancerWish {
     pub spec: Option<Arc<Spec>>,
     /// The handle that another tool got for it, and whether its attributes are yet to be sent.
     pub adopt: Option<(Attributes, bool)>,
-    /// Backends that another tool registered. They are offered once.
+    /// Backends that another tool registered. They are offered once, so a later wish need not
+    /// repeat them, nor `adopt`.
     pub adoptees: Vec<Adoptee>,
+}
+
+impl BalancerWish {
+    /// False if the object has been replaced by another of the same name.
+    pub(crate) fn is_for(&self, recorded: &Balancer) -> bool {
+        self.spec.as_ref().is_none_or(|spec| spec.origin == recorded.spec.origin)
+    }
+
+    /// Keeps what an earlier wish for the same object offered, since it may not be recorded yet.
+    pub(crate) fn inherit(&mut self, earlier: Self) {
+        self.spec = self.spec.take().or(earlier.spec.clone());
+        if earlier.spec.zip(self.spec.as_ref()).is_none_or(|(old, new)| old.origin == new.origin) {
+            self.adopt = self.adopt.take().or(earlier.adopt);
+            if self.adoptees.is_empty() {
+                self.adoptees = earlier.adoptees;
+            }
+        }
+    }
 }
 
 impl ClaimWish {

@@ -25,6 +25,7 @@ pub fn now() -> Millis {
 
 /// Hears of what is on disk. It runs inside the actor, so it must not block.
 pub trait Observer: Send + Sync + 'static {
+    /// A commit without entries follows a rebuild: commits may have been missed, and mail lost.
     fn committed(&self, commit: &Commit);
 
     /// An actor panicked and is being rebuilt from the log.

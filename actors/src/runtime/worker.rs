@@ -11,7 +11,7 @@ use super::post::{Post, Report};
 use super::{Shared, now};
 use crate::model::balancer::Outcome;
 use crate::model::{Entry, Seq, Stream};
-use crate::{Call, Core, Mail, State, replay};
+use crate::{Call, Commit, Core, Mail, State, replay};
 
 const FIRST_REBUILD_DELAY: Duration = Duration::from_millis(100);
 const MAX_REBUILD_DELAY: Duration = Duration::from_secs(30);
@@ -177,7 +177,8 @@ impl Worker {
             worker.is_rebuilding = false;
             worker.shared.view.store(&state);
             worker.core.reset(state.clone());
-            worker.post.do_send(Report::Rebuilt(state));
+            worker.post.do_send(Report::Rebuilt(state.clone()));
+            worker.guarded(ctx, |worker, _| worker.shared.observer.committed(&Commit { state, entries: Vec::new() }));
             worker.queue_turn(ctx);
         }));
     }

@@ -15,7 +15,7 @@ impl Balancer {
             E::Recovered { outline } => self.recover(outline.as_deref(), meta),
             E::Adopted { handle, outdated } => {
                 self.set_handle(handle, handle.get("address").cloned(), meta);
-                self.outdated = outdated.then_some(meta.seq);
+                self.outdated = outdated.then_some(meta.seq).or(self.outdated);
             }
             E::Created { handle, address } => self.set_handle(handle, address.clone(), meta),
             E::Updated { as_of } => (self.outdated, self.trouble) = (self.outdated.filter(|seq| seq > as_of), None),
@@ -109,12 +109,11 @@ impl Balancer {
             if let Origin::Existing { handle } = &spec.origin {
                 self.set_handle(handle, handle.get("address").cloned(), meta);
             }
-            return;
         }
         let Some(implicit) = self.listeners.get_mut(&ListenerKey::IMPLICIT).map(Arc::make_mut) else { return };
         if spec.retire.is_some() && implicit.is_live() {
             implicit.release(meta);
-        } else if old.attributes != spec.attributes {
+        } else if self.seq != 0 && old.attributes != spec.attributes {
             // Drivers get the balancer's attributes with each backend, so those go again too.
             implicit.revise_holders(meta.seq);
             self.outdated = Some(meta.seq);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Listener, Op, Orders, Spec, Sweep};
+use super::{Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Listener, Op, Orders, Retire, Spec, Sweep};
 use crate::model::{Attributes, ListenerKey, Machine, Members, Millis, ObjectRef, Request, Seen, Seq};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
@@ -85,7 +85,11 @@ impl Balancer {
     pub fn observe(&self, command: Command) -> Option<E> {
         match command {
             Command::Configure(spec) => {
-                let is_news = if self.exists() { !self.gone && self.spec != spec } else { spec.retire.is_none() };
+                let is_news = match self.exists() {
+                    true => !self.gone && self.spec != spec && self.spec.origin == spec.origin,
+                    // Only its object says whether a balancer that stands alone may exist.
+                    false => spec.retire.is_none_or(|retire| retire == Retire::Delete && spec.pool.is_none()),
+                };
                 is_news.then_some(E::Configured { spec })
             }
             _ if !self.exists() => None,
@@ -169,6 +173,13 @@ impl Balancer {
         let listener = || Some(self.listeners.get(op.listener()?)?.grant.owner.claim.clone());
         let claim = op.holder().map(|holder| holder.claim.clone()).or_else(listener);
         is_news.then_some(E::Setback { op, claim, running, message, attempts })
+    }
+
+    /// Whether `op` is still about what it was about in `earlier`. Names and ports get reused, so
+    /// an answer that comes after its subject was abandoned must not count for the next one.
+    pub fn has_same_subject(&self, earlier: &Self, op: &Op) -> bool {
+        let id = |state: &Self| Some(state.listeners.get(op.listener()?)?.grant.id.clone());
+        self.spec.origin == earlier.spec.origin && id(self) == id(earlier)
     }
 
     /// The record that made `op` necessary, or `None` if what it is about is gone.

@@ -50,7 +50,7 @@ impl Balancer {
     /// What a listing made at `as_of` shows, or `None` if that is nothing new.
     pub(super) fn compare(&self, inventory: Option<&Inventory>, as_of: Seq) -> Option<Findings> {
         // A listener made or deleted since would look lost or foreign.
-        if self.stamp.seq > as_of && self.surveyed {
+        if self.stamp.seq > as_of {
             return None;
         }
         let address = inventory.and_then(|found| found.address.clone()).or(self.address.clone());

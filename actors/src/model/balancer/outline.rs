@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Balancer, Cooling, Grant, Listener, Spec, Standing, Sweep, Tenancy};
+use super::{Balancer, Cooling, Grant, Listener, Orders, Spec, Standing, Sweep, Tenancy};
 use crate::model::{Attributes, ListenerKey, Meta, Request, Stamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,12 @@ impl Balancer {
             self.take_over(outline, meta);
         }
         (self.stamp, self.revised, self.trouble) = (meta.stamp(), meta.stamp(), None);
+        // Its object has the real orders. A drain that was called off must not move ports meanwhile.
+        self.orders = Orders::default();
+        // Without a copy, the driver may have attributes that the log has forgotten.
+        if self.spec.pool.is_none() {
+            self.outdated = Some(meta.seq);
+        }
         // Backends are in the log alone, so whatever it says of them may be out of date.
         for (key, listener) in &mut self.listeners {
             let listener = Arc::make_mut(listener);

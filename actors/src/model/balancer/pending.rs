@@ -99,7 +99,8 @@ impl Balancer {
         if !self.exists() || self.gone {
             return pending;
         }
-        let is_cleared = self.listeners.iter().all(|(key, held)| key.is_implicit() && held.leaving.is_empty());
+        let has_no_backends = |held: &Listener| held.leaving.is_empty() || self.handle.is_none();
+        let is_cleared = self.listeners.iter().all(|(key, held)| key.is_implicit() && has_no_backends(held));
         match (self.spec.retire, &self.handle) {
             (Some(Retire::Delete), _) if is_cleared => add(Op::DeleteBalancer, self.revised, None),
             (Some(_), None) => {}

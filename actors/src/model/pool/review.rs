@@ -75,7 +75,10 @@ impl Pool {
             };
             let refusal = match &tenancy.standing {
                 Standing::Refused(reason) => Some(reason.clone()),
-                Standing::Granted | Standing::Waiting { movable: true, .. } if !seat.granted => None,
+                _ if seat.granted => return,
+                Standing::Granted => None,
+                // It was granted, and then edited before the pool heard.
+                _ if balancers[&seat.balancer].listeners_of(claim).next().is_some() => None,
                 _ => return,
             };
             batch.run(
