@@ -160,8 +160,7 @@ impl Archive {
             if matches { visit(record).break_value() } else { None }
         };
         // A crash while pruning leaves a segment beside its thinned copy.
-        let whole_from = self.segments.first().map_or(Seq::MAX, |segment| segment.first);
-        let kept = self.kept.iter().filter(|kept| kept.last < whole_from);
+        let kept = self.kept.iter().filter(|kept| self.segments.first().is_none_or(|whole| !whole.spans_like(kept)));
         for segment in kept.chain(&self.segments).filter(|segment| segment.last >= from && segment.first <= to) {
             let records = match query.tags.first() {
                 Some(tag) => segment.tagged(tag)?,

@@ -84,6 +84,8 @@ pub fn restore(backup: &Path, into: &Path) -> Result<Verified> {
     if has_files || present.iter().any(|blob| blob.name == IDENTITY || live::is_live(&blob.name)) {
         return Err(Error::NotEmpty(into.to_owned()));
     }
+    // First, so that a restore that is interrupted does not pass for a whole log.
+    folder.write_mark(archive.head())?;
     for blob in archive.blobs() {
         folder.write(&blob.name, &blob.read()?)?;
     }
@@ -93,7 +95,6 @@ pub fn restore(backup: &Path, into: &Path) -> Result<Verified> {
         let aside = Folder(folder.set_aside(&[])?);
         aside.write(&name, &[])?;
     }
-    folder.write_mark(archive.head())?;
     folder.write(IDENTITY, &archive.identity.encode())?;
     Ok(verified)
 }

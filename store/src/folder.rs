@@ -17,7 +17,7 @@ pub const FORMAT: u32 = 1;
 pub(crate) const IDENTITY: &str = "store.json";
 pub(crate) const DAMAGED: &str = "damaged";
 const LOCK: &str = "lock";
-const MARK: &str = "head";
+pub(crate) const MARK: &str = "head";
 const SCRATCH: &str = ".tmp";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,8 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The checksum tells a damaged file from one of a newer format or another owner.
+    /// The checksum tells a damaged file from one of a newer format or another owner, so every
+    /// format must keep these fields and this rule. It may add others.
     fn checksum(&self) -> String {
         hex::encode(Sha256::digest(format!("{} {} {}", self.format, self.id, self.owner)))
     }
@@ -43,15 +44,9 @@ impl Identity {
     /// `None` means damaged.
     pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<Option<Self>> {
         let fields: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
-        let identity = Self::deserialize(&fields).ok();
-        let is_intact = |format| {
-            identity.as_ref().is_some_and(|found| fields["checksum"] == Self { format, ..found.clone() }.checksum())
-        };
-        // A newer format may have changed everything but this field, so it is believed unchecked.
-        match fields["format"].as_u64().and_then(|format| u32::try_from(format).ok()) {
-            Some(format) if format > FORMAT => Err(Error::NewerFormat { path: path.to_owned(), format }),
-            Some(format) if is_intact(format) => Ok(identity),
-            _ => Ok(None),
+        match Self::deserialize(&fields).ok().filter(|found| fields["checksum"] == found.checksum()) {
+            Some(Self { format, .. }) if format > FORMAT => Err(Error::NewerFormat { path: path.to_owned(), format }),
+            identity => Ok(identity),
         }
     }
 }

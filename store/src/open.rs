@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::Doing;
-use crate::folder::{FORMAT, Folder, IDENTITY};
+use crate::folder::{FORMAT, Folder, IDENTITY, MARK};
 use crate::record::Framed;
 use crate::segment::{self, Segment};
 use crate::{Archive, Error, Identity, Link, Log, Record, Result, Seq, Snapshot, live};
@@ -22,7 +22,7 @@ pub struct Damage {
     pub problem: String,
     /// Where the damaged files now are.
     pub set_aside: PathBuf,
-    /// The last record known to have been written, if the log now ends before it.
+    /// The last record known to have been written, if the log now ends before it or may have been longer.
     pub lost_up_to: Option<Seq>,
 }
 
@@ -78,6 +78,10 @@ impl Log {
             archive.push(run.frames);
         }
         let mark = folder.mark()?;
+        if mark.is_none() && blobs.iter().any(|blob| blob.name == MARK) {
+            findings.reject(MARK, "the high-water mark is damaged, so the end of the log may be missing");
+            findings.lost_up_to = findings.lost_up_to.max(Some(archive.head().seq));
+        }
         if let Some(fault) = archive.missing_end(mark, fault) {
             findings.problems.push(fault.to_string());
             findings.bad_files.extend(lives.iter().cloned());

@@ -46,14 +46,14 @@ impl Log {
             let kept = self.thin(segment, segment.read(None)?.frames)?;
             let mut shared = self.shared.archive.write();
             shared.segments.retain(|other| other.first != segment.first);
-            shared.kept.retain(|other| other.first != segment.first);
+            shared.kept.retain(|other| !other.spans_like(segment));
             shared.kept.extend(kept);
             drop(shared);
             self.shared.folder.remove(&segment.blob.name)?;
         }
         for kept in self.archive().kept {
             if kept.header()?.last_time <= oldest_wanted {
-                self.shared.archive.write().kept.retain(|other| other.first != kept.first);
+                self.shared.archive.write().kept.retain(|other| !other.spans_like(&kept));
                 self.shared.folder.remove(&kept.blob.name)?;
             }
         }
@@ -114,7 +114,7 @@ impl Log {
 }
 
 fn replace(segments: &mut Vec<Segment>, old: &Segment, new: Option<Segment>) {
-    if let Some(position) = segments.iter().position(|segment| segment.first == old.first) {
+    if let Some(position) = segments.iter().position(|segment| segment.spans_like(old)) {
         segments.splice(position..=position, new);
     }
 }

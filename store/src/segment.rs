@@ -106,6 +106,10 @@ impl Segment {
         Ok(run)
     }
 
+    pub fn spans_like(&self, other: &Self) -> bool {
+        (self.first, self.last) == (other.first, other.last)
+    }
+
     fn is_thinned(&self) -> bool {
         self.blob.name.ends_with(".kept")
     }
