@@ -115,6 +115,8 @@ impl Router {
                     claims.extend(adoptees.iter().map(|adoptee| (adoptee.holder.claim.clone(), Some(entry.meta.seq))));
                     continue;
                 }
+                // Its owner may still want it.
+                Event::Balancer(_, event @ BalancerEvent::BackendAbandoned { .. }) => (event.claim(), false),
                 Event::Balancer(_, event) => (event.claim(), event.is_about_backends()),
                 Event::System(_) => continue,
             };

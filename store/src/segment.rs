@@ -69,6 +69,8 @@ impl Segment {
     fn read_header(&self, file: &OpenBlob) -> Result<Header> {
         let bytes = file.read(0, HEADER_BYTES)?;
         let previous = bytes.get(32..).and_then(Link::from_bytes).filter(|_| bytes.starts_with(MAGIC));
+        let follows = if self.is_thinned() { 0 } else { self.first.saturating_sub(1) };
+        let previous = previous.filter(|previous| previous.seq == follows);
         let previous = previous.ok_or_else(|| self.damaged(self.first, "the file's header is damaged"))?;
         let (first_time, last_time) = (word(&bytes, 1) as i64, word(&bytes, 2) as i64);
         Ok(Header { first_time, last_time, index: word(&bytes, 3), previous })

@@ -7,7 +7,9 @@ use crate::model::{ListenerKey, ObjectRef, Owner, PortAsk, Reason, Request, Step
 
 pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
     match input {
-        E::MembersChanged { listener, .. } | E::BackendResolved { listener, .. } => {
+        E::MembersChanged { listener, .. }
+        | E::BackendResolved { listener, .. }
+        | E::BackendsAdopted { listener, .. } => {
             return drop_shared_holders(step, listener);
         }
         E::Closed {} | E::TenureLost { .. } => return,

@@ -67,7 +67,7 @@ impl Balancer {
                 (listener.holders, listener.leaving) = (old.holders.clone(), old.leaving.clone());
             }
             if listener.is_live() {
-                self.restore_tenancy(&grant, meta);
+                self.restore_tenancy(&key, &grant, meta);
             } else {
                 listener.holders.clone().keys().for_each(|holder| listener.leave(holder, meta.seq));
             }
@@ -75,11 +75,16 @@ impl Balancer {
         }
     }
 
-    fn restore_tenancy(&mut self, grant: &Grant, meta: Meta) {
+    fn restore_tenancy(&mut self, key: &ListenerKey, grant: &Grant, meta: Meta) {
         let tenancy = self.tenancies.entry(grant.owner.claim.clone()).or_insert_with(|| {
             let request = Arc::new(Request { owner: grant.owner.clone(), created: grant.granted, ports: Vec::new() });
             Arc::new(Tenancy { request, ticket: meta.seq, standing: Standing::Granted, decided: meta.seq })
         });
-        Arc::make_mut(&mut Arc::make_mut(tenancy).request).ports.push(grant.ask.clone());
+        let tenancy = Arc::make_mut(tenancy);
+        Arc::make_mut(&mut tenancy.request).ports.push(grant.ask.clone());
+        // It was waiting for another number.
+        if grant.ask.exact.is_some_and(|exact| exact != key.port) {
+            tenancy.standing = Standing::Undecided;
+        }
     }
 }
