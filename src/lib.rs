@@ -1,3 +1,19 @@
-//! Berth puts many Services behind few load balancers.
+//! Berth puts many Kubernetes Services and pods behind few load balancers.
+//!
+//! This crate is the edges of the model in `berth-actors`:
+//!
+//! ```text
+//! cluster (watches) ─► sources ─► actors ─► log ─┬─► drivers ─► a cloud, or a webhook such as `serve`
+//!                                                └─► status ─► the cluster
+//! ```
+//!
+//! The library exists for the `berth` program and its tests, and is not a stable API.
+
+pub mod api;
+pub mod cli;
+mod cluster;
+mod controller;
 pub mod drivers;
 pub mod serve;
+mod sources;
+mod status;

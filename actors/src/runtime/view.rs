@@ -41,6 +41,11 @@ impl View {
         self.retries.get(balancer)?.get(op).cloned()
     }
 
+    /// How many of a balancer's operations wait to be tried again.
+    pub fn failing(&self, balancer: &str) -> usize {
+        self.retries.get(balancer).map_or(0, |retries| retries.len())
+    }
+
     pub(super) fn load(&self, world: &World) {
         world.pools.values().for_each(|pool| self.store(&State::Pool(pool.clone())));
         world.balancers.values().for_each(|balancer| self.store(&State::Balancer(balancer.clone())));

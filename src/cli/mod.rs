@@ -1,0 +1,133 @@
+//! The command line.
+
+mod crds;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+use crate::{controller, serve};
+
+const EXAMPLES: &str = "\
+Examples:
+  berth crds | kubectl apply --server-side -f -
+  berth run --data-dir /var/lib/berth --namespace berth-system
+  berth who 203.0.113.7:15432 --at '2026-12-01 14:05' --data-dir /var/lib/berth";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  berth run --data-dir /var/lib/berth --namespace berth-system
+  berth run --dry-run";
+
+const NGINX_EXAMPLES: &str = "\
+Examples:
+  berth driver nginx --data-dir /var/lib/berth-nginx --address 203.0.113.7 --address 203.0.113.8";
+
+/// Puts many Kubernetes Services and pods behind few load balancers
+#[derive(Parser)]
+#[command(name = "berth", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// How log lines are written to standard error
+    #[arg(
+        long,
+        global = true,
+        env = "BERTH_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Logging"
+    )]
+    log_format: LogFormat,
+
+    /// The least important lines to log: error, warn, info or debug, or a filter such as berth=debug
+    #[arg(
+        long,
+        global = true,
+        env = "BERTH_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info",
+        help_heading = "Logging"
+    )]
+    log_level: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controller
+    #[command(after_help = RUN_EXAMPLES)]
+    Run(Box<controller::Args>),
+    Crds(crds::Args),
+    /// Serve a load balancer driver as a webhook
+    #[command(subcommand)]
+    Driver(Driver),
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  source <(berth completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+enum Driver {
+    #[command(after_help = NGINX_EXAMPLES)]
+    Nginx(serve::nginx::Args),
+}
+
+pub fn main() -> ExitCode {
+    Cli::parse().run().unwrap_or_else(|error| {
+        eprintln!("berth: {}", format!("{error:#}").replace(char::is_control, " "));
+        ExitCode::FAILURE
+    })
+}
+
+impl Cli {
+    fn run(self) -> Result<ExitCode> {
+        let filter = EnvFilter::try_new(format!("{},sled=error", self.log_level))?;
+        let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        match self.log_format {
+            LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+            LogFormat::Json => logger.json().flatten_event(true).init(),
+        }
+        match self.command {
+            Command::Run(args) => block_on(controller::run(*args))?,
+            Command::Crds(args) => print(&crds::render(&args)?)?,
+            Command::Driver(Driver::Nginx(args)) => block_on(serve::nginx::run(args))?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "berth", &mut script);
+                print(&String::from_utf8_lossy(&script))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Actors live on this thread, and everything else on the runtime's workers.
+fn block_on<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let system = actix::System::with_tokio_rt(move || runtime);
+    let result = system.block_on(task);
+    // Dropping it would wait for blocking tasks, and one may be stuck on a full disk.
+    std::mem::forget(system);
+    result
+}
+
+/// Writes to standard output. A reader that has gone, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

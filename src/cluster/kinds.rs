@@ -1,0 +1,233 @@
+//! What Berth keeps of the other built-in kinds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::Protocol;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, NodeAddress, ServiceStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Body, Labels};
+use crate::drivers::SecretData;
+
+pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
+    match name.unwrap_or("TCP") {
+        "TCP" => Ok(Protocol::Tcp),
+        "UDP" => Ok(Protocol::Udp),
+        other => Err(other),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Service {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub ports: Vec<ServicePort>,
+    pub selector: Arc<Labels>,
+    #[serde(rename = "clusterIP")]
+    pub cluster_ip: String,
+    #[serde(rename = "externalIPs")]
+    pub external_ips: Vec<String>,
+    pub external_traffic_policy: Option<String>,
+    pub load_balancer_class: Option<String>,
+    pub load_balancer_source_ranges: Vec<String>,
+    pub publish_not_ready_addresses: bool,
+    #[serde(skip)]
+    pub ingress: Vec<LoadBalancerIngress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServicePort {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub port: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_port: Option<IntOrString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app_protocol: Option<String>,
+}
+
+impl ServicePort {
+    /// The error is the name of a protocol that Berth does not balance.
+    pub fn protocol(&self) -> Result<Protocol, &str> {
+        protocol(self.protocol.as_deref())
+    }
+}
+
+impl Service {
+    pub fn is_headless(&self) -> bool {
+        self.cluster_ip == "None"
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.external_traffic_policy.as_deref() == Some("Local")
+    }
+
+    pub fn port(&self, number: u16, protocol: Protocol) -> Option<&ServicePort> {
+        self.ports.iter().find(|port| port.port == number && port.protocol() == Ok(protocol.transport()))
+    }
+}
+
+impl Body for Service {
+    type Spec = Self;
+    type Status = ServiceStatus;
+
+    fn project(spec: Option<Self>, status: Option<ServiceStatus>, _: &RawValue) -> Result<Self, String> {
+        let ingress = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        Ok(Self { ingress, ..spec.unwrap_or_default() })
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    /// The clouds' controllers take their orders from annotations.
+    fn keeps_annotation(key: &str) -> bool {
+        ["berth.dev/", "service.", "kubernetes.io/elb."].iter().any(|prefix| key.starts_with(prefix))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub addresses: Vec<NodeAddress>,
+    /// The cluster autoscaler is about to remove it.
+    pub is_condemned: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeFields {
+    taints: Vec<Taint>,
+    addresses: Vec<NodeAddress>,
+}
+
+#[derive(Deserialize)]
+struct Taint {
+    key: String,
+}
+
+impl Node {
+    pub fn ip(&self) -> Option<&str> {
+        let of = |kind| self.addresses.iter().find(|address| address.type_ == kind);
+        of("InternalIP").or(of("ExternalIP")).map(|address| address.address.as_str())
+    }
+}
+
+impl Body for Node {
+    type Spec = NodeFields;
+    type Status = NodeFields;
+
+    fn project(spec: Option<NodeFields>, status: Option<NodeFields>, _: &RawValue) -> Result<Self, String> {
+        let is_condemned =
+            spec.unwrap_or_default().taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler");
+        Ok(Self { addresses: status.unwrap_or_default().addresses, is_condemned })
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+/// Only its labels matter.
+#[derive(Debug)]
+pub struct Namespace;
+
+impl Body for Namespace {
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn project(_: Option<IgnoredAny>, _: Option<IgnoredAny>, _: &RawValue) -> Result<Self, String> {
+        Ok(Self)
+    }
+
+    fn decides_alike(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StatefulSet {
+    pub service_name: String,
+    pub selector: LabelSelector,
+    replicas: Option<u32>,
+    ordinals: Ordinals,
+    template: Template,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMeta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct TemplateMeta {
+    annotations: Labels,
+}
+
+impl StatefulSet {
+    pub fn has_ordinal(&self, ordinal: u32) -> bool {
+        ordinal.checked_sub(self.ordinals.start).is_some_and(|index| index < self.replicas.unwrap_or(1))
+    }
+
+    /// Berth's annotations on the pods that it makes.
+    pub fn pod_annotations(&self) -> &Labels {
+        &self.template.metadata.annotations
+    }
+}
+
+impl Body for StatefulSet {
+    type Spec = Self;
+    type Status = IgnoredAny;
+
+    fn project(spec: Option<Self>, _: Option<IgnoredAny>, _: &RawValue) -> Result<Self, String> {
+        let mut set = spec.unwrap_or_default();
+        set.template.metadata.annotations.retain(|key, _| Self::keeps_annotation(key));
+        Ok(set)
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+/// It has no `Debug`, so that it cannot end up in a log line.
+pub struct Secret(pub Arc<SecretData>);
+
+impl Body for Secret {
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn project(_: Option<IgnoredAny>, _: Option<IgnoredAny>, raw: &RawValue) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Wire {
+            data: Option<BTreeMap<String, ByteString>>,
+        }
+        let wire: Wire = serde_json::from_str(raw.get()).map_err(|_| "its data is not base64")?;
+        let text = |(key, ByteString(bytes))| Some((key, String::from_utf8(bytes).ok()?));
+        Ok(Self(Arc::new(wire.data.into_iter().flatten().filter_map(text).collect())))
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}

@@ -1,0 +1,134 @@
+//! What Berth keeps of a Pod. There can be very many, and their environment must not be kept.
+
+use std::sync::Arc;
+
+use berth_actors::model::Protocol;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Body;
+use crate::api::READINESS_GATE;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub ip: Option<Arc<str>>,
+    pub node: Option<Arc<str>>,
+    pub ports: Box<[ContainerPort]>,
+    pub is_running: bool,
+    /// Succeeded or Failed. Its IP may already be another pod's.
+    pub has_ended: bool,
+    pub containers_ready: bool,
+    /// Ready, or waiting for nothing but Berth's readiness gate to say so.
+    pub can_serve: bool,
+    pub gate: Gate,
+}
+
+/// The state of Berth's readiness gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    NotListed,
+    Closed,
+    Open,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerPort {
+    pub name: Option<Box<str>>,
+    pub container_port: u16,
+    protocol: Option<Box<str>>,
+}
+
+impl ContainerPort {
+    /// The error is the name of a protocol that Berth does not balance.
+    pub fn protocol(&self) -> Result<Protocol, &str> {
+        super::kinds::protocol(self.protocol.as_deref())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    node_name: Option<Arc<str>>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    readiness_gates: Vec<ReadinessGate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    ports: Vec<ContainerPort>,
+    restart_policy: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReadinessGate {
+    condition_type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: Option<Arc<str>>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    last_transition_time: Option<String>,
+}
+
+impl Body for Pod {
+    type Spec = Spec;
+    type Status = Status;
+
+    fn project(spec: Option<Spec>, status: Option<Status>, _: &RawValue) -> Result<Self, String> {
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let find = |kind| status.conditions.iter().find(|condition| condition.kind == kind);
+        let holds = |kind| find(kind).is_some_and(|condition| condition.status == "True");
+        let gate = match spec.readiness_gates.iter().any(|gate| gate.condition_type == READINESS_GATE) {
+            false => Gate::NotListed,
+            true if holds(READINESS_GATE) => Gate::Open,
+            true => Gate::Closed,
+        };
+        // When a node is lost, only Ready is set to False, some time after the gate opened.
+        let is_lost = find("Ready").zip(find(READINESS_GATE)).is_some_and(|(ready, opened)| {
+            gate == Gate::Open
+                && ready.reason != "ReadinessGatesNotReady"
+                && ready.last_transition_time > opened.last_transition_time
+        });
+        let containers_ready = holds("ContainersReady") || holds("Ready");
+        let sidecars = spec.init_containers.into_iter().filter(|init| init.restart_policy.as_deref() == Some("Always"));
+        Ok(Self {
+            can_serve: holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost,
+            ip: status.pod_ip.filter(|ip| !ip.is_empty()),
+            node: spec.node_name,
+            ports: spec.containers.into_iter().chain(sidecars).flat_map(|container| container.ports).collect(),
+            is_running: status.phase == "Running",
+            has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            containers_ready,
+            gate,
+        })
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+impl Pod {
+    pub fn named_port(&self, name: &str, protocol: Protocol) -> Option<u16> {
+        let is_it =
+            |port: &&ContainerPort| port.name.as_deref() == Some(name) && port.protocol() == Ok(protocol.transport());
+        self.ports.iter().find(is_it).map(|port| port.container_port)
+    }
+}

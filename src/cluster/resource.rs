@@ -1,0 +1,71 @@
+use berth_actors::model::ObjectRef;
+
+/// A kind of object on the API server.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Resource {
+    /// Its name in an [`ObjectRef`].
+    pub id: &'static str,
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+pub const PODS: Resource = Resource::new("pod", "", "v1", "Pod", "pods");
+pub const SERVICES: Resource = Resource::new("service", "", "v1", "Service", "services");
+pub const NODES: Resource = Resource::new("node", "", "v1", "Node", "nodes");
+pub const NAMESPACES: Resource = Resource::new("namespace", "", "v1", "Namespace", "namespaces");
+pub const SECRETS: Resource = Resource::new("secret", "", "v1", "Secret", "secrets");
+pub const EVENTS: Resource = Resource::new("event", "", "v1", "Event", "events");
+pub const STATEFUL_SETS: Resource = Resource::new("statefulset", "apps", "v1", "StatefulSet", "statefulsets");
+pub const LEASES: Resource = Resource::new("lease", "coordination.k8s.io", "v1", "Lease", "leases");
+pub const CRDS: Resource =
+    Resource::new("crd", "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const POOLS: Resource =
+    Resource::new(berth_actors::POOL_KIND, "berth.dev", "v1alpha1", "BalancerPool", "balancerpools");
+pub const BALANCERS: Resource = Resource::new("balancer", "berth.dev", "v1alpha1", "Balancer", "balancers");
+pub const PORT_CLAIMS: Resource = Resource::new("portclaim", "berth.dev", "v1alpha1", "PortClaim", "portclaims");
+
+impl Resource {
+    pub const fn new(
+        id: &'static str,
+        group: &'static str,
+        version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self { id, group, version, kind, plural }
+    }
+
+    /// The namespace is empty for a cluster-scoped object.
+    pub fn object(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(self.id, namespace, name)
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// As in `kubectl get` and in the name of its CRD.
+    pub fn qualified(&self) -> String {
+        if self.group.is_empty() { self.plural.to_owned() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    pub fn group_path(&self) -> String {
+        format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    }
+
+    pub fn collection(&self, namespace: &str) -> String {
+        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+        format!("{}{scope}/{}", self.group_path(), self.plural)
+    }
+
+    pub fn path(&self, object: &ObjectRef) -> String {
+        format!("{}/{}", self.collection(object.namespace()), escape(object.name()))
+    }
+}
+
+/// Some names come from users' fields, and must stay one segment of the path.
+fn escape(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
+}

@@ -1,0 +1,150 @@
+//! The cached objects of one kind.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use berth_actors::model::{ObjectRef, Seen};
+
+use super::{Body, Labels, Meta, Object, Resource};
+
+pub struct Table<T> {
+    pub resource: &'static Resource,
+    objects: BTreeMap<ObjectRef, Arc<Object<T>>>,
+    by_label: Option<HashMap<LabelKey, BTreeSet<ObjectRef>>>,
+}
+
+/// One label in one namespace.
+pub type LabelKey = Box<str>;
+
+pub fn label_key(namespace: &str, (key, value): (&String, &String)) -> LabelKey {
+    format!("{namespace} {key}={value}").into()
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub object: ObjectRef,
+    pub old: Option<Arc<Meta>>,
+    pub new: Option<Arc<Meta>>,
+    /// False if only something that no decision reads has changed, such as a status that Berth wrote.
+    pub matters: bool,
+    /// A deletion that no watch event told of.
+    pub is_inferred: bool,
+}
+
+impl Change {
+    pub fn seen(&self) -> Seen {
+        let verb = match (&self.old, &self.new) {
+            (_, None) if self.is_inferred => "was missing from a fresh list",
+            (_, None) => "was deleted",
+            (None, Some(_)) => "was added",
+            (Some(old), Some(new)) if new.terminating && !old.terminating => "is being deleted",
+            (Some(_), Some(_)) => "was changed",
+        };
+        let manager = self.new.as_ref().filter(|new| !new.terminating).and_then(|new| new.manager.clone());
+        Seen { what: format!("{} {verb}", self.object.as_str().replace("//", "/")).into(), manager }
+    }
+
+    /// Its labels before and after, as [`Table::rarest_label`] names them.
+    pub fn label_keys(&self) -> BTreeSet<LabelKey> {
+        let labels = self.old.iter().chain(&self.new).flat_map(|meta| meta.labels.iter());
+        labels.map(|label| label_key(self.object.namespace(), label)).collect()
+    }
+}
+
+impl<T: Body> Table<T> {
+    pub fn new(resource: &'static Resource) -> Self {
+        Self { resource, objects: BTreeMap::new(), by_label: None }
+    }
+
+    pub fn indexed_by_label(self) -> Self {
+        Self { by_label: Some(HashMap::new()), ..self }
+    }
+
+    pub fn get(&self, object: &ObjectRef) -> Option<&Arc<Object<T>>> {
+        self.objects.get(object)
+    }
+
+    pub fn named(&self, namespace: &str, name: &str) -> Option<&Arc<Object<T>>> {
+        self.get(&self.resource.object(namespace, name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Object<T>>> {
+        self.objects.values()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Arc<Object<T>>> {
+        let after = self.objects.range(self.resource.object(namespace, "")..);
+        after.take_while(move |(object, _)| object.namespace() == namespace).map(|(_, found)| found)
+    }
+
+    /// The label of `selector` that the fewest objects of the namespace have.
+    pub fn rarest_label(&self, namespace: &str, selector: &Labels) -> Option<LabelKey> {
+        let count = |key: &LabelKey| self.by_label.as_ref().and_then(|index| index.get(key)).map_or(0, BTreeSet::len);
+        selector.iter().map(|label| label_key(namespace, label)).min_by_key(count)
+    }
+
+    /// The objects of the namespace that have all these labels.
+    pub fn select(&self, namespace: &str, selector: &Labels) -> Vec<&Arc<Object<T>>> {
+        let matches = |found: &&Arc<Object<T>>| found.meta.has_labels(selector);
+        match self.by_label.as_ref().zip(self.rarest_label(namespace, selector)) {
+            Some((index, key)) => {
+                index.get(&key).into_iter().flatten().filter_map(|o| self.get(o)).filter(matches).collect()
+            }
+            None => self.in_namespace(namespace).filter(matches).collect(),
+        }
+    }
+
+    pub fn put(&mut self, mut object: Object<T>) -> Change {
+        let key = object.meta.object.clone();
+        let neighbour = self.objects.range(..=&key).next_back().map(|(_, other)| &other.meta.labels);
+        if let Some(labels) = neighbour.filter(|labels| **labels == object.meta.labels) {
+            Arc::make_mut(&mut object.meta).labels = labels.clone();
+        }
+        let new = Arc::new(object);
+        let old = self.objects.insert(key.clone(), new.clone());
+        let matters = old.as_ref().is_none_or(|old| {
+            let bodies_alike = old.get().zip(new.get()).is_some_and(|(old, new)| old.decides_alike(new));
+            !(bodies_alike && old.meta.decides_alike(&new.meta))
+        });
+        let (old, new) = (old.map(|old| old.meta.clone()), Some(new.meta.clone()));
+        self.reindex(Change { object: key, old, new, matters, is_inferred: false })
+    }
+
+    /// `last` is the object as it was when it went.
+    pub fn delete(&mut self, last: &Object<T>) -> Option<Change> {
+        self.remove(&last.meta.object, false)
+    }
+
+    fn remove(&mut self, object: &ObjectRef, is_inferred: bool) -> Option<Change> {
+        let old = Some(self.objects.remove(object)?.meta.clone());
+        Some(self.reindex(Change { object: object.clone(), old, new: None, matters: true, is_inferred }))
+    }
+
+    /// A relist is a diff, so deletions during a gap are found.
+    pub fn replace(&mut self, listed: Vec<Object<T>>) -> Vec<Change> {
+        let present: BTreeSet<_> = listed.iter().map(|object| &object.meta.object).collect();
+        let missing: Vec<_> = self.objects.keys().filter(|object| !present.contains(object)).cloned().collect();
+        let mut changes: Vec<_> = missing.iter().filter_map(|object| self.remove(object, true)).collect();
+        for object in listed {
+            if self.get(&object.meta.object).is_none_or(|known| known.meta.version != object.meta.version) {
+                changes.push(self.put(object));
+            }
+        }
+        changes
+    }
+
+    fn reindex(&mut self, change: Change) -> Change {
+        let [old, new] = [&change.old, &change.new].map(|meta| meta.as_ref().map(|meta| &meta.labels));
+        let Some(index) = self.by_label.as_mut().filter(|_| old != new) else { return change };
+        let key = |label| label_key(change.object.namespace(), label);
+        for key in old.into_iter().flat_map(|labels| labels.iter()).map(key) {
+            if index.get_mut(&key).is_some_and(|objects| objects.remove(&change.object) && objects.is_empty()) {
+                index.remove(&key);
+            }
+        }
+        for key in new.into_iter().flat_map(|labels| labels.iter()).map(key) {
+            index.entry(key).or_default().insert(change.object.clone());
+        }
+        change
+    }
+}

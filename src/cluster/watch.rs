@@ -1,0 +1,196 @@
+//! Listing and watching one kind.
+//!
+//! This is not kube's watcher, because that one decodes a whole page or event into one type. Here
+//! each object is read alone and straight into its projection, and its raw text stays at hand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt};
+use http::Method;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
+
+use super::{ApiError, Body, CRDS, Kube, Object, Resource};
+
+const PAGE_SIZE: usize = 500;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const MAX_RETRY: Duration = Duration::from_secs(5);
+/// How long after the server should have ended a watch it counts as stalled.
+const STALL_MARGIN: Duration = Duration::from_secs(5);
+
+pub enum Update<T> {
+    /// Every object, at one version.
+    Listed(Vec<Object<T>>, u64),
+    Put(Object<T>, Arc<RawValue>),
+    Deleted(Object<T>),
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    pub kube: Kube,
+    pub resource: &'static Resource,
+    /// Empty for all.
+    pub namespace: String,
+    pub field_selector: &'static str,
+    /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
+    pub duration: Duration,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow, default)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    #[serde(rename = "continue")]
+    next: String,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    #[serde(rename = "type")]
+    kind: String,
+    object: Box<RawValue>,
+}
+
+/// A bookmark or an error.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Notice {
+    metadata: Position,
+    code: u16,
+    message: String,
+}
+
+impl Watch {
+    pub fn new(kube: &Kube, resource: &'static Resource) -> Self {
+        Self {
+            kube: kube.clone(),
+            resource,
+            namespace: String::new(),
+            field_selector: "",
+            duration: Duration::from_secs(60),
+        }
+    }
+
+    fn url(&self, parameters: &[(&str, &str)]) -> String {
+        let given = parameters.iter().copied().chain([("fieldSelector", self.field_selector)]);
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(given.filter(|(_, value)| !value.is_empty()));
+        format!("{}?{}", self.resource.collection(&self.namespace), query.finish())
+    }
+
+    /// Every object, and the version of the list.
+    pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
+        let (mut objects, mut next) = (Vec::new(), String::new());
+        loop {
+            let url = self.url(&[("limit", &PAGE_SIZE.to_string()), ("continue", &next)]);
+            let text = self.kube.request_text(Method::GET, &url, None).await?;
+            let page: Page = serde_json::from_str(&text).map_err(ApiError::other)?;
+            for raw in page.items.into_iter().flatten() {
+                objects.push(Object::parse(self.resource, raw).map_err(ApiError::other)?);
+            }
+            next = page.metadata.next;
+            if next.is_empty() {
+                return Ok((objects, page.metadata.resource_version.parse().unwrap_or(0)));
+            }
+        }
+    }
+
+    /// Runs for ever, through every error.
+    pub async fn run<T: Body, Sent: Future<Output = ()>>(self, send: impl Fn(Update<T>) -> Sent) {
+        let (mut version, mut delay) = (None, FIRST_RETRY);
+        loop {
+            let outcome = match &mut version {
+                Some(version) => self.follow(version, &send).await,
+                None => match self.list().await {
+                    Ok((objects, listed)) => {
+                        version = Some(listed);
+                        send(Update::Listed(objects, listed)).await;
+                        Ok(())
+                    }
+                    Err(error) => Err(error),
+                },
+            };
+            let Err(error) = outcome else {
+                delay = FIRST_RETRY;
+                continue;
+            };
+            // Any answer but "try again" may mean that the version is of no more use.
+            if !matches!(error.code, 0 | 429 | 503) {
+                version = None;
+            }
+            if error.code != 410 {
+                tracing::warn!(resource = self.resource.qualified(), %error, "a watch failed; retrying");
+            }
+            sleep(delay).await;
+            delay = (delay * 2).min(MAX_RETRY);
+        }
+    }
+
+    async fn follow<T: Body, Sent: Future<Output = ()>>(
+        &self,
+        version: &mut u64,
+        send: &impl Fn(Update<T>) -> Sent,
+    ) -> Result<(), ApiError> {
+        let (from, seconds) = (version.to_string(), self.duration.as_secs().to_string());
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &from),
+            ("timeoutSeconds", &seconds),
+        ];
+        let request = http::Request::get(self.url(&parameters)).body(Vec::new()).map_err(ApiError::other)?;
+        let patience = self.duration + STALL_MARGIN;
+        let stalled = |_| ApiError { code: 408, message: format!("it was silent for {patience:?}") };
+        let stream = timeout(patience, self.kube.client.request_stream(request)).await.map_err(stalled)??;
+        let mut lines = std::pin::pin!(stream.lines());
+        let mut has_news = false;
+        let started = std::time::Instant::now();
+        while let Some(line) = timeout(patience, lines.next()).await.map_err(stalled)? {
+            let Line { kind, object: raw } =
+                serde_json::from_str(&line.map_err(ApiError::other)?).map_err(ApiError::other)?;
+            has_news = true;
+            if matches!(kind.as_str(), "BOOKMARK" | "ERROR") {
+                let Notice { metadata, code, message } = serde_json::from_str(raw.get()).map_err(ApiError::other)?;
+                if kind == "ERROR" {
+                    return Err(ApiError { code, message });
+                }
+                *version = metadata.resource_version.parse().unwrap_or(*version);
+                continue;
+            }
+            let object = Object::parse(self.resource, &raw).map_err(ApiError::other)?;
+            let reached = object.meta.version;
+            if kind != "DELETED" {
+                send(Update::Put(object, raw.into())).await;
+            } else if object.meta.terminating || object.meta.owner.is_some() || self.is_still_defined().await? {
+                send(Update::Deleted(object)).await;
+            }
+            *version = reached;
+        }
+        if has_news || started.elapsed() > MAX_RETRY {
+            Ok(())
+        } else {
+            Err(ApiError::other("the API server ended it at once"))
+        }
+    }
+
+    /// Deleting a CRD deletes its objects, but nobody asked for their ports to go.
+    async fn is_still_defined(&self) -> Result<bool, ApiError> {
+        if !self.resource.group.contains('.') {
+            return Ok(true);
+        }
+        let crd = CRDS.object("", &self.resource.qualified());
+        match self.kube.get::<serde_json::Value>(&CRDS, &crd).await {
+            Err(error) if error.code == 403 => Ok(true),
+            found => Ok(found?.is_some_and(|crd| crd["metadata"]["deletionTimestamp"].is_null())),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The APIs that Berth can serve, and what each needs from the cluster.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use futures::future::try_join_all;
+use http::Method;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::api;
+use crate::cluster::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Api {
+    /// BalancerPool, Balancer and PortClaim
+    Pools,
+}
+
+/// One line of a role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permission {
+    pub resource: &'static Resource,
+    pub subresource: &'static str,
+    pub verbs: &'static [&'static str],
+    /// Whether it is needed only in Berth's own namespace.
+    pub is_local: bool,
+}
+
+const READ: &[&str] = &["get", "list", "watch"];
+
+const fn allow(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
+    Permission { resource, subresource: "", verbs, is_local: false }
+}
+
+const fn allow_status(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
+    Permission { subresource: "status", ..allow(resource, verbs) }
+}
+
+/// What Berth needs whichever APIs it serves.
+pub const BASIC_PERMISSIONS: &[Permission] = &[
+    Permission { is_local: true, ..allow(&LEASES, &["get", "create", "update"]) },
+    Permission { is_local: true, ..allow(&SECRETS, &["list", "watch"]) },
+    allow(&PODS, READ),
+    allow(&SERVICES, READ),
+    allow(&NODES, &["list", "watch"]),
+    allow(&NAMESPACES, READ),
+    allow(&EVENTS, &["create"]),
+    allow(&CRDS, &["get"]),
+    allow_status(&PODS, &["patch"]),
+];
+
+impl Api {
+    /// The kinds that it cannot do without.
+    pub fn resources(self) -> Vec<&'static Resource> {
+        match self {
+            Self::Pools => vec![&POOLS, &BALANCERS, &PORT_CLAIMS],
+        }
+    }
+
+    pub fn crds(self) -> Vec<CustomResourceDefinition> {
+        match self {
+            Self::Pools => vec![api::BalancerPool::crd(), api::Balancer::crd(), api::PortClaim::crd()],
+        }
+    }
+
+    pub fn permissions(self) -> Vec<Permission> {
+        const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
+        match self {
+            Self::Pools => vec![
+                allow(&POOLS, &["get", "list", "watch", "patch"]),
+                allow(&BALANCERS, OWN),
+                allow(&PORT_CLAIMS, OWN),
+                allow_status(&POOLS, &["update"]),
+                allow_status(&BALANCERS, &["update"]),
+                allow_status(&PORT_CLAIMS, &["update"]),
+                allow(&STATEFUL_SETS, &["list", "watch"]),
+                allow(&PODS, &["patch"]),
+                allow(&SERVICES, &["create", "patch", "delete"]),
+                allow_status(&SERVICES, &["patch"]),
+            ],
+        }
+    }
+
+    /// Those of its kinds that the API server does not serve.
+    pub async fn missing(self, kube: &Kube) -> Result<Vec<&'static Resource>> {
+        let resources = self.resources();
+        let served = try_join_all(resources.iter().map(|resource| kube.serves(resource)))
+            .await
+            .with_context(|| unreachable(kube))?;
+        Ok(resources
+            .into_iter()
+            .zip(served)
+            .filter(|(_, is_served)| !is_served)
+            .map(|(resource, _)| resource)
+            .collect())
+    }
+}
+
+pub fn unreachable(kube: &Kube) -> String {
+    format!("cannot use the API server at {}; check the kubeconfig", kube.server)
+}
+
+/// The APIs that were asked for, or else those whose CRDs are installed.
+pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
+    let mut chosen = Vec::new();
+    for &api in if asked.is_empty() { <Api as strum::VariantArray>::VARIANTS } else { asked } {
+        match api.missing(kube).await?.as_slice() {
+            [] => chosen.push(api),
+            missing if asked.is_empty() && missing.len() == api.resources().len() => {}
+            [first, ..] if asked.is_empty() => {
+                tracing::warn!(
+                    "the CRD {} is missing, so the {api} API is not served, and its ports stay as they are",
+                    first.qualified()
+                );
+            }
+            [first, ..] => bail!(
+                "the CRD {} is missing; run `berth crds {api} | kubectl apply --server-side -f -`",
+                first.qualified()
+            ),
+        }
+    }
+    if chosen.is_empty() {
+        bail!("Berth's CRDs are not installed; run `berth crds | kubectl apply --server-side -f -`");
+    }
+    Ok(chosen)
+}
+
+/// What the caller lacks of the permissions that these APIs need, as "verb, verb resource".
+pub async fn missing_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Result<Vec<String>> {
+    let needed: Vec<_> =
+        BASIC_PERMISSIONS.iter().copied().chain(apis.iter().flat_map(|api| api.permissions())).collect();
+    let needed: Vec<_> =
+        needed.iter().flat_map(|permission| permission.verbs.iter().map(move |verb| (permission, *verb))).collect();
+    let ask = async |&(permission, verb): &(&Permission, &str)| {
+        let attributes = json!({
+            "group": permission.resource.group, "resource": permission.resource.plural, "subresource": permission.subresource,
+            "verb": verb, "namespace": if permission.is_local { namespace } else { "" },
+        });
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        kube.request::<Value>(Method::POST, path, Some(&review)).await.map(|review| review["status"]["allowed"] == true)
+    };
+    let mut missing = BTreeMap::<_, Vec<_>>::new();
+    for group in needed.chunks(4) {
+        let allowed = try_join_all(group.iter().map(&ask)).await.with_context(|| unreachable(kube))?;
+        for ((permission, verb), _) in group.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed) {
+            let subresource =
+                Some(permission.subresource).filter(|name| !name.is_empty()).map(|name| format!("/{name}"));
+            let place = permission.is_local.then(|| format!(" in {namespace}"));
+            let what =
+                [Some(permission.resource.qualified()), subresource, place].into_iter().flatten().collect::<String>();
+            missing.entry(what).or_default().push(*verb);
+        }
+    }
+    Ok(missing.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect())
+}

@@ -1,0 +1,103 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use berth_store::Retention;
+use jiff::{Span, SpanRelativeTo};
+
+/// How to reach the cluster.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ClusterArgs {
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, env = "BERTH_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Berth's own namespace, for its Lease and Secrets [default: the kubeconfig's or the pod's]
+    #[arg(long, env = "BERTH_NAMESPACE", value_name = "NAME")]
+    pub namespace: Option<String>,
+
+    /// The APIs to serve; what the log holds of others is left as it is [default: those whose CRDs are installed]
+    #[arg(long, env = "BERTH_APIS", value_name = "API", value_delimiter = ',')]
+    pub apis: Vec<super::Api>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    /// The folder for the log; it should be on a persistent volume
+    #[arg(long, env = "BERTH_DATA_DIR", value_name = "DIR", default_value = "berth-data")]
+    pub data_dir: PathBuf,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9401")]
+    pub listen: SocketAddr,
+
+    /// List what would be adopted, created and removed, change nothing, and exit
+    #[arg(long, env = "BERTH_DRY_RUN", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value_t = false, action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
+    pub dry_run: bool,
+
+    /// How long history is kept
+    #[arg(long, env = "BERTH_RETAIN_AGE", value_name = "TIME", default_value = "400d", value_parser = duration)]
+    pub retain_age: Duration,
+
+    /// How much history is kept; who held which port is kept for the full age regardless
+    #[arg(long, env = "BERTH_RETAIN_SIZE", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    pub retain_size: u64,
+
+    /// How often to list each balancer and restore what is missing; 0 for never
+    #[arg(long, env = "BERTH_DRIFT_INTERVAL", value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub drift_interval: Duration,
+
+    /// How long a moving claim's old and new endpoints are both published
+    #[arg(long, env = "BERTH_MOVE_GRACE", value_name = "TIME", default_value = "10s", value_parser = duration)]
+    pub move_grace: Duration,
+
+    /// How long another Berth waits for this one's Lease
+    #[arg(long, env = "BERTH_LEASE_DURATION", value_name = "TIME", default_value = "15s", value_parser = whole_seconds)]
+    pub lease_duration: Duration,
+
+    /// How long one watch request lasts, and so how long a dead connection can go unnoticed
+    #[arg(long, env = "BERTH_WATCH_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = whole_seconds)]
+    pub watch_timeout: Duration,
+}
+
+impl Args {
+    pub(super) fn retention(&self) -> Retention {
+        Retention { max_age: self.retain_age, max_bytes: self.retain_size }
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let span = if text == "0" { Some(Span::new()) } else { text.parse::<Span>().ok() };
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .and_then(|duration| duration.try_into().ok())
+        .ok_or_else(|| "give a time such as 30s, 10m, 12h or 400d".into())
+}
+
+fn whole_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = duration(text)?.as_secs();
+    (1..=3600)
+        .contains(&seconds)
+        .then(|| Duration::from_secs(seconds))
+        .ok_or_else(|| "give a time from 1s to 1h".into())
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = match unit.trim().to_ascii_lowercase().trim_end_matches('b') {
+        "" => Some(1),
+        "k" => Some(1_000),
+        "m" => Some(1_000_000),
+        "g" => Some(1_000_000_000),
+        "ki" => Some(1 << 10),
+        "mi" => Some(1 << 20),
+        "gi" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = number.parse::<u64>().ok().zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
+    bytes.ok_or_else(|| "give a size such as 500MiB or 2GiB".into())
+}

@@ -1,0 +1,166 @@
+//! `berth run`: the order in which everything starts and stops.
+
+pub mod apis;
+mod args;
+mod health;
+mod lease;
+pub mod metrics;
+mod observer;
+mod rehearsal;
+mod start;
+mod upkeep;
+mod wiring;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub use apis::Api;
+pub use args::{Args, ClusterArgs, duration};
+use health::Health;
+pub use lease::Fence;
+use lease::{Lease, Note};
+pub use metrics::Metrics;
+pub use rehearsal::Rehearsal;
+use start::Store;
+pub use start::cluster_id;
+use tokio::net::TcpListener;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+use wiring::Parts;
+
+use crate::cluster::{Kube, connect};
+use crate::sources::Settings;
+
+/// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Tasks that run for as long as the controller does. If one ends, so does the process.
+type Tasks = JoinSet<Result<()>>;
+
+/// The cluster, checked.
+struct Ground {
+    kube: Kube,
+    cluster: String,
+    settings: Settings,
+}
+
+impl Ground {
+    async fn survey(args: &Args) -> Result<Self> {
+        let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
+        let namespace = args.cluster.namespace.clone().unwrap_or_else(|| kube.client.default_namespace().to_owned());
+        let apis = apis::choose(&kube, &args.cluster.apis).await?;
+        let missing =
+            if args.dry_run { Vec::new() } else { apis::missing_permissions(&kube, &apis, &namespace).await? };
+        ensure!(
+            missing.is_empty(),
+            "Berth may not {}; grant that to its account, as the chart's roles do",
+            missing.join("; ")
+        );
+        Ok(Self { cluster: cluster_id(&kube).await?, kube, settings: Settings { namespace, apis } })
+    }
+
+    async fn copies(&self, store: &Store) -> Result<Option<start::Copies>> {
+        match self.settings.serves(Api::Pools) {
+            true => start::read_copies(&self.kube, &store.world).await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    async fn open(&self, data_dir: &std::path::Path) -> Result<Store> {
+        let (data_dir, cluster) = (data_dir.to_owned(), self.cluster.clone());
+        spawn_blocking(move || Store::open(&data_dir, &cluster)).await?
+    }
+}
+
+pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| anyhow!("cannot listen on {address}: {error}; give another {flag}"))
+}
+
+/// Runs the controller until SIGTERM or SIGINT. Call it inside an actix system.
+pub async fn run(args: Args) -> Result<()> {
+    if args.dry_run {
+        return rehearse(args).await;
+    }
+    let (stop, termination) = (CancellationToken::new(), crate::serve::termination()?);
+    let mut running = std::pin::pin!(serve(args, stop.clone()));
+    tokio::select! {
+        ended = &mut running => return ended,
+        () = termination => stop.cancel(),
+    }
+    if let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_DEADLINE, running).await {
+        tracing::warn!("the Lease was not handed over: {error:#}");
+    }
+    Ok(())
+}
+
+async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
+    let (mut tasks, health) = (Tasks::new(), Health::new());
+    let listener = bind(args.listen, "--listen").await?;
+    tasks.spawn(serve_http(listener, health.clone().routes()));
+    let ground = Ground::survey(&args).await?;
+    let store = ground.open(&args.data_dir).await?;
+
+    let mut lease = Lease::new(&ground.kube, &ground.settings.namespace, &args.data_dir, args.lease_duration);
+    let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
+    acquired?;
+    let copies = ground.copies(&store).await?;
+    // The objects still know the last epoch when someone has deleted the Lease.
+    let epoch = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch + 1).fold(lease.note.epoch, u64::max);
+    let begun = store.begin(&ground.cluster, epoch, lease.note, copies).await?;
+    let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
+    // Before anything acts, so that every other copy of the log is known to be behind.
+    let head = Some(log.status().borrow().head);
+    lease.renew(Note { epoch, head }).await?;
+    let (fence, keeping) = lease.keep(log.clone(), stop.cancelled_owned());
+    let keeping = tokio::spawn(keeping);
+
+    let working = async {
+        let parts = Parts::assemble(&args, ground, begun, fence, health.metrics.clone(), None, &mut tasks);
+        let _ = health.running.set((parts.env.clone(), log));
+        parts.start(&mut tasks).await;
+        tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
+        health.has_started.store(true, Ordering::Relaxed);
+        tracing::info!(epoch, "ready");
+        tasks.join_next().await.context("nothing is running")??
+    };
+    tokio::select! {
+        biased;
+        kept = keeping => kept?,
+        failed = working => failed,
+    }
+}
+
+async fn rehearse(args: Args) -> Result<()> {
+    let ground = Ground::survey(&args).await?;
+    let data_dir = args.data_dir.clone();
+    let rehearsal = Arc::new(spawn_blocking(move || Rehearsal::new(&data_dir)).await??);
+    let store = ground.open(rehearsal.data_dir()).await?;
+    // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
+    let noted = Note { head: None, ..Lease::peek(&ground.kube, &ground.settings.namespace).await? };
+    let copies = ground.copies(&store).await?;
+    let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
+    let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
+    let begun = store.begin(&ground.cluster, epoch, noted, copies).await?;
+
+    let mut tasks = Tasks::new();
+    let parts =
+        Parts::assemble(&args, ground, begun, Fence::open(), Metrics::new(), Some(rehearsal.clone()), &mut tasks);
+    let queue = parts.env.queue.clone();
+    parts.start(&mut tasks).await;
+    crate::cli::print(&rehearsal.finish(&queue).await)?;
+    Ok(std::fs::remove_dir_all(rehearsal.data_dir())?)
+}
+
+async fn serve_http(listener: TcpListener, routes: axum::Router) -> Result<()> {
+    Ok(axum::serve(listener, routes).await?)
+}
+
+async fn endless(task: impl Future<Output = ()>) -> Result<()> {
+    task.await;
+    Err(anyhow!("a task that should run for ever has ended"))
+}

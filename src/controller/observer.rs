@@ -1,0 +1,106 @@
+//! What follows each commit, besides driver calls: status jobs, metrics and log lines.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use berth_actors::Commit;
+use berth_actors::model::{BalancerEvent as E, Entry, Event, Millis, PoolEvent, Seq, Stream, SystemEvent};
+use berth_actors::runtime::{self, now};
+use parking_lot::Mutex;
+use tracing::Level;
+
+use super::metrics::labels;
+use super::{Metrics, Rehearsal};
+use crate::sources::Inlet;
+use crate::status::{self, Queue};
+
+/// Bounds the memory for timing confirmations. One that takes more commits than this is not timed.
+const REMEMBERED_COMMITS: usize = 50_000;
+
+pub struct Observer {
+    pub queue: Arc<Queue>,
+    pub inlet: Inlet,
+    pub metrics: Arc<Metrics>,
+    pub rehearsal: Option<Arc<Rehearsal>>,
+    /// The first record and the time of recent commits.
+    pub times: Mutex<VecDeque<(Seq, Millis)>>,
+}
+
+impl runtime::Observer for Observer {
+    fn committed(&self, commit: &Commit) {
+        status::on_commit(&self.queue, commit);
+        for entry in &commit.entries {
+            if let Event::Pool(_, PoolEvent::Asked { request, .. }) = &entry.event {
+                // Its source may have run again before this was recorded, and missed the ports it holds.
+                self.inlet.reconsider(request.owner.claim.clone());
+            }
+        }
+        self.note(&commit.entries);
+    }
+
+    fn panicked(&self, _: &Stream) {
+        self.metrics.panics.inc();
+    }
+}
+
+impl Observer {
+    pub fn note(&self, entries: &[Entry]) {
+        let Some(first) = entries.first() else { return };
+        self.metrics.records.inc_by(entries.len() as u64);
+        self.metrics.commit_seconds.observe((now() - first.meta.time) as f64 / 1000.0);
+        self.time_confirmations(entries);
+        match &self.rehearsal {
+            Some(rehearsal) => entries.iter().for_each(|entry| rehearsal.record(entry)),
+            None => entries.iter().for_each(trace),
+        }
+    }
+
+    fn time_confirmations(&self, entries: &[Entry]) {
+        let mut times = self.times.lock();
+        for entry in entries {
+            let change = match &entry.event {
+                Event::Balancer(_, E::BackendRegistered { .. }) => "backend_added",
+                Event::Balancer(_, E::BackendDeregistered { .. }) => "backend_removed",
+                Event::Balancer(_, E::ListenerCreated { .. }) => "listener_added",
+                Event::Balancer(_, E::ListenerDeleted { .. }) => "listener_removed",
+                _ => continue,
+            };
+            let commit = entry.cause.and_then(|cause| times.partition_point(|(seq, _)| *seq <= cause).checked_sub(1));
+            if let Some((_, since)) = commit.and_then(|commit| times.get(commit)) {
+                let histogram = self.metrics.confirm_seconds.get_or_create(&labels([("change", change)]));
+                histogram.observe((entry.meta.time - since) as f64 / 1000.0);
+            }
+        }
+        if times.len() == REMEMBERED_COMMITS {
+            times.pop_front();
+        }
+        if let Some(first) = entries.first() {
+            let place = times.partition_point(|(seq, _)| *seq < first.meta.seq);
+            times.insert(place, (first.meta.seq, first.meta.time));
+        }
+    }
+}
+
+/// The history has everything, so only what an operator would look for is logged by default.
+fn trace(entry: &Entry) {
+    let level = match &entry.event {
+        Event::System(SystemEvent::Started { .. }) => Level::INFO,
+        Event::System(_) | Event::Balancer(_, E::Setback { running: false, .. }) => Level::WARN,
+        Event::Balancer(_, E::Surveyed { findings }) if !findings.unchecked.is_empty() => Level::WARN,
+        Event::Balancer(_, E::Created { .. } | E::Deleted {} | E::LetGo { .. } | E::Surveyed { .. }) => Level::INFO,
+        Event::Balancer(_, E::PortGranted { .. } | E::PortFreed { .. }) | Event::Pool(_, PoolEvent::Waiting { .. }) => {
+            Level::INFO
+        }
+        _ => Level::DEBUG,
+    };
+    let (seq, kind) = (entry.meta.seq, entry.event.describe().0);
+    match level {
+        Level::WARN => tracing::warn!(seq, kind, "{}", sentence(entry)),
+        Level::INFO => tracing::info!(seq, kind, "{}", sentence(entry)),
+        _ => tracing::debug!(seq, kind, "{}", sentence(entry)),
+    }
+}
+
+pub fn sentence(entry: &Entry) -> String {
+    format!("{:?}", entry.event)
+}

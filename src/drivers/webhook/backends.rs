@@ -1,0 +1,124 @@
+//! The requests about backends, which are the same for pools and for LBCF's objects.
+
+use std::sync::Arc;
+
+use berth_actors::Call;
+use berth_actors::model::balancer::{Answer, Op, Outcome};
+use berth_actors::model::{Attributes, Protocol, Target};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::Reply;
+use crate::drivers::Surroundings;
+
+/// A request. Whole objects are passed on as the text that they came in.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    #[serde(skip)]
+    pub hook: &'static str,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod_backend: Option<Option<PodBackend>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_backend: Option<Option<ServiceBackend>>,
+}
+
+#[derive(Serialize)]
+struct PodBackend {
+    pod: Arc<RawValue>,
+    port: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ServiceBackend {
+    service: Arc<RawValue>,
+    port: Value,
+    node_name: Arc<str>,
+    node_addresses: Value,
+}
+
+/// Go sends an unset map as `null`.
+pub fn map(map: &Attributes) -> Value {
+    if map.is_empty() { Value::Null } else { json!(map) }
+}
+
+impl Request {
+    pub fn new(hook: &'static str, fields: Value) -> Self {
+        let mut fields = if let Value::Object(fields) = fields { fields } else { Map::new() };
+        fields.insert("dryRun".into(), false.into());
+        Self { hook, fields, pod_backend: None, service_backend: None }
+    }
+
+    /// A request that may be repeated, about the thing with this id.
+    pub fn retried(hook: &'static str, id: &str, fields: Value) -> Self {
+        let mut request = Self::new(hook, fields);
+        request.fields.insert("recordID".into(), format!("{hook}({id})").into());
+        request.fields.insert("retryID".into(), uuid::Uuid::new_v4().to_string().into());
+        request
+    }
+}
+
+fn port(number: u16, protocol: Protocol) -> Value {
+    json!({"port": number, "portNumber": number, "protocol": protocol.to_string()})
+}
+
+/// The request for a backend's operation. `attributes` are its listener's.
+pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surroundings) -> Result<Request, Outcome> {
+    let unknown = || Outcome::failed("the backend is not recorded");
+    let (key, holder) = call.op.holder().zip(call.holder()).ok_or_else(unknown)?;
+    let (info, parameters) = (call.grant().and_then(|grant| grant.handle.as_deref()), map(&holder.member.parameters));
+    if !matches!(call.op, Op::Resolve(..)) {
+        let hook = if matches!(call.op, Op::Register(..)) { "ensureBackend" } else { "deregisterBackend" };
+        let fields = json!({"lbInfo": info, "backendAddr": holder.address, "parameters": parameters, "injectedInfo": map(&holder.injected)});
+        return Ok(Request::retried(hook, &holder.id, fields));
+    }
+    let (pod_backend, service_backend) = match &*key.target {
+        Target::Pod { pod, uid, port: number, protocol, .. } => {
+            let pod = surroundings.whole(pod, Some(uid)).await.map_err(Outcome::failed)?;
+            (Some(PodBackend { pod, port: port(*number, *protocol) }), None)
+        }
+        // Drivers only know pods and nodes, so a bare address goes as a pod that has nothing else.
+        Target::Host { ip, port: number, protocol } => {
+            let pod =
+                json!({"metadata": {"name": ip}, "spec": {"containers": []}, "status": {"podIP": ip, "hostIP": ip}});
+            let pod = serde_json::value::to_raw_value(&pod).map_err(Outcome::failed)?.into();
+            (Some(PodBackend { pod, port: port(*number, *protocol) }), None)
+        }
+        Target::Node { node, service, port: number, protocol, .. } => {
+            let found = surroundings.shared.cache.read().cluster.nodes.named("", node).cloned();
+            let found = found.ok_or_else(|| Outcome::failed(format!("node {node} is gone")))?;
+            let node_addresses = json!(found.get().map(|node| &node.addresses));
+            let service = surroundings.whole(service, None).await.map_err(Outcome::failed)?;
+            (
+                None,
+                Some(ServiceBackend {
+                    service,
+                    port: port(*number, *protocol),
+                    node_name: node.clone(),
+                    node_addresses,
+                }),
+            )
+        }
+        Target::Address(_) => return Err(unknown()),
+    };
+    let fields = json!({"lbInfo": info, "lbAttributes": map(attributes), "parameters": parameters});
+    let request = Request::retried("generateBackendAddr", &holder.id, fields);
+    Ok(Request { pod_backend: Some(pod_backend), service_backend: Some(service_backend), ..request })
+}
+
+/// What a successful reply to [`request`] gave.
+pub fn answer(op: &Op, reply: &Reply) -> Result<Answer, Outcome> {
+    Ok(match op {
+        Op::Resolve(..) => {
+            let address =
+                reply.address("backendAddr")?.ok_or_else(|| Outcome::failed("the reply has no backendAddr"))?;
+            Answer { address: Some(address), ..Answer::default() }
+        }
+        Op::Register(..) => Answer { handle: reply.map("injectedInfo")?, ..Answer::default() },
+        _ => Answer::default(),
+    })
+}

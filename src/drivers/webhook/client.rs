@@ -1,0 +1,154 @@
+//! One webhook server, over HTTP.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_actors::model::balancer::Outcome;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::Instant;
+use url::Url;
+
+use super::Reply;
+
+const MAX_REPLY_BYTES: usize = 1 << 20;
+/// For the hooks whose replies hold every backend, or whole Pods.
+const MAX_LIST_BYTES: usize = 32 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("the driver has no hook {0} (HTTP 404)")]
+    Missing(&'static str),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<HookError> for Outcome {
+    fn from(error: HookError) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// It has no `Debug`, so that it cannot end up in a log line.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub token: Option<String>,
+    pub ca: Option<String>,
+}
+
+impl Credentials {
+    pub fn of(name: &str, secret: &crate::drivers::SecretData) -> Result<Self, String> {
+        let token = secret.get("token").map(|token| token.trim().to_owned());
+        let credentials = Self { token, ca: secret.get("ca.crt").cloned() };
+        let is_empty = credentials.token.is_none() && credentials.ca.is_none();
+        if is_empty { Err(format!("the Secret {name} has neither a token nor a ca.crt")) } else { Ok(credentials) }
+    }
+}
+
+pub struct Client {
+    url: Url,
+    resolver: Option<Arc<dyn reqwest::dns::Resolve>>,
+    /// With the CA that it was built for.
+    http: Mutex<Option<(Option<String>, reqwest::Client)>>,
+    /// The time between calls, and the next free moment.
+    pace: Option<(Duration, Mutex<Instant>)>,
+}
+
+impl Client {
+    pub fn new(url: &str) -> Result<Self, String> {
+        let parsed = Url::parse(url).map_err(|error| format!("the driver's URL is invalid: {error}"))?;
+        if !matches!(parsed.scheme(), "http" | "https") {
+            return Err("the driver's URL must start with http:// or https://".into());
+        } else if !parsed.username().is_empty() || parsed.password().is_some() {
+            return Err("the driver's URL must not hold credentials, since it is logged; name a Secret".into());
+        }
+        Ok(Self { url: parsed, resolver: None, http: Mutex::new(None), pace: None })
+    }
+
+    pub fn paced(self, calls_per_second: Option<u32>) -> Self {
+        let gap = calls_per_second.map(|calls| Duration::from_secs(1) / calls.max(1));
+        Self { pace: gap.map(|gap| (gap, Mutex::new(Instant::now()))), ..self }
+    }
+
+    pub fn resolving_with(self, resolver: Option<Arc<dyn reqwest::dns::Resolve>>) -> Self {
+        Self { resolver, ..self }
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    fn http(&self, ca: &Option<String>) -> Result<reqwest::Client, String> {
+        let mut cached = self.http.lock();
+        if let Some((_, http)) = cached.as_ref().filter(|(known, _)| known == ca) {
+            return Ok(http.clone());
+        }
+        // A redirect or a proxy would send Pods and the token somewhere that nobody chose.
+        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
+        if let Some(ca) = ca {
+            let roots = reqwest::Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|roots| !roots.is_empty());
+            builder = builder.tls_certs_only(roots.ok_or("the Secret's ca.crt holds no PEM certificate")?);
+        } else if self.url.scheme() == "http" {
+            // Loading the system's roots is slow, and fails in an image that has none.
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(resolver) = &self.resolver {
+            builder = builder.dns_resolver(resolver.clone());
+        }
+        let http = builder.build().map_err(|error| cause(&error))?;
+        *cached = Some((ca.clone(), http.clone()));
+        Ok(http)
+    }
+
+    /// Only HTTP 200 with a JSON object counts as an answer.
+    pub async fn call(
+        &self,
+        hook: &'static str,
+        request: &impl Serialize,
+        credentials: &Credentials,
+        timeout: Duration,
+    ) -> Result<Reply, HookError> {
+        if let Some((gap, next)) = &self.pace {
+            let turn = {
+                let mut next = next.lock();
+                let turn = Instant::now().max(*next);
+                *next = turn + *gap;
+                turn
+            };
+            tokio::time::sleep_until(turn).await;
+        }
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}/{hook}", self.url.path().trim_end_matches('/')));
+        let mut post = self.http(&credentials.ca).map_err(HookError::Other)?.post(url).json(request);
+        if let Some(token) = &credentials.token {
+            post = post.bearer_auth(token);
+        }
+        let failed =
+            |why: String| HookError::Other(format!("{hook} at {}: {why}", self.url.origin().ascii_serialization()));
+        let limit =
+            if matches!(hook, "listLoadBalancer" | "judgePodDeregister") { MAX_LIST_BYTES } else { MAX_REPLY_BYTES };
+        let exchange = async {
+            let mut response = post.send().await.map_err(|error| failed(cause(&error)))?;
+            match response.status().as_u16() {
+                200 => {}
+                404 => return Err(HookError::Missing(hook)),
+                _ => return Err(failed(format!("HTTP {}", response.status()))),
+            }
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(|error| failed(cause(&error)))? {
+                if body.len() + chunk.len() > limit {
+                    return Err(failed(format!("the reply is larger than {} MiB", limit >> 20)));
+                }
+                body.extend_from_slice(&chunk);
+            }
+            Reply::parse(&body, credentials.token.as_deref()).map_err(failed)
+        };
+        tokio::time::timeout(timeout, exchange)
+            .await
+            .unwrap_or_else(|_| Err(failed(format!("no answer in {timeout:?}"))))
+    }
+}
+
+fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}

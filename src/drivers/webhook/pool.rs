@@ -1,0 +1,231 @@
+//! How a pool speaks to a webhook: balancers and listeners are both "load balancers" to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
+use berth_actors::model::{Attributes, ListenerKey, Route};
+use berth_actors::{Call, Driver, Pacing};
+use futures::future::BoxFuture;
+use serde_json::{Map, Value, json};
+
+use super::backends::{self, Request, map};
+use super::{Client, Credentials, HookError, Reply};
+use crate::api::WebhookSpec;
+use crate::drivers::{Context, Surroundings};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT: Duration = Duration::from_secs(300);
+const SOURCE_RANGES: &str = "sourceRanges";
+
+#[derive(Clone)]
+pub struct PoolDriver {
+    client: Arc<Client>,
+    secret: Option<String>,
+    timeout: Duration,
+    surroundings: Arc<Surroundings>,
+}
+
+pub fn check(spec: &WebhookSpec) -> Result<(), String> {
+    Client::new(&spec.url).and(timeout(spec)).map(drop)
+}
+
+fn timeout(spec: &WebhookSpec) -> Result<Duration, String> {
+    let Some(given) = &spec.timeout else { return Ok(DEFAULT_TIMEOUT) };
+    let timeout = Duration::from_millis(given.millis()?.unsigned_abs());
+    if timeout.is_zero() || timeout > MAX_TIMEOUT {
+        Err("the webhook's timeout must be above 0 and at most 5m".into())
+    } else {
+        Ok(timeout)
+    }
+}
+
+impl Driver for PoolDriver {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        Pacing::default()
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        let driver = self.clone();
+        Box::pin(async move { driver.perform(&call).await.map_or_else(|outcome| outcome, Outcome::Done) })
+    }
+}
+
+impl PoolDriver {
+    pub fn new(spec: &WebhookSpec, surroundings: Arc<Surroundings>) -> Result<Self, String> {
+        let client = Arc::new(Client::new(&spec.url)?.paced(spec.calls_per_second));
+        Ok(Self { client, secret: spec.secret_name.clone(), timeout: timeout(spec)?, surroundings })
+    }
+
+    async fn try_call(&self, mut request: Request) -> Result<Reply, HookError> {
+        let credentials = self.secret.as_ref().map(|name| Credentials::of(name, &*self.surroundings.secret(name)?));
+        let credentials = credentials.transpose().map_err(HookError::Other)?.unwrap_or_default();
+        request.fields.insert("owner".into(), self.surroundings.cluster().into());
+        self.client.call(request.hook, &request, &credentials, self.timeout).await
+    }
+
+    async fn call(&self, request: Request) -> Result<Reply, Outcome> {
+        self.try_call(request).await?.succeeded(None)
+    }
+
+    /// `None` if the driver lacks the hook.
+    async fn call_optional(&self, hook: &'static str, fields: Value) -> Result<Option<Reply>, Outcome> {
+        match self.try_call(Request::new(hook, fields)).await {
+            Err(HookError::Missing(_)) => Ok(None),
+            reply => reply?.succeeded(None).map(Some),
+        }
+    }
+
+    /// Whether the driver answers at all. It changes nothing.
+    pub async fn probe(&self) -> Result<(), Outcome> {
+        self.call_optional("describeDriver", json!({})).await.map(drop)
+    }
+
+    async fn perform(&self, call: &Call) -> Result<Answer, Outcome> {
+        let balancer = &call.balancer;
+        let id = balancer.record_id().unwrap_or_default();
+        match (&call.op, call.grant(), balancer.handle.as_deref()) {
+            (Op::CreateBalancer, ..) => {
+                let handle = self.create(id, parameters(&balancer.spec), &Attributes::new()).await?;
+                Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
+            }
+            (Op::DeleteBalancer, _, Some(handle)) => self.delete(id, handle).await,
+            (Op::DeleteBalancer, _, None) => self.delete_unanswered(id, parameters(&balancer.spec)).await,
+            (Op::Survey, _, Some(handle)) => {
+                let inventory = self.list(handle).await?.map(|(inventory, _)| inventory);
+                Ok(Answer { inventory, ..Answer::default() })
+            }
+            (Op::CreateListener(key), Some(grant), Some(handle)) => {
+                let (settings, unenforced) = self.settings(key, grant).await?;
+                let handle = self.create(&grant.id, listener_spec(handle, key), &settings).await?;
+                Ok(Answer { handle, unenforced, ..Answer::default() })
+            }
+            (Op::UpdateListener(key), Some(grant), _) => {
+                let (settings, unenforced) = self.settings(key, grant).await?;
+                let fields = json!({"lbInfo": grant.handle, "attributes": map(&settings)});
+                self.call(Request::retried("ensureLoadBalancer", &grant.id, fields)).await?;
+                Ok(Answer { unenforced, ..Answer::default() })
+            }
+            (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
+            (op, Some(grant), _) if op.holder().is_some() => {
+                let request = backends::request(call, &grant.ask.settings, &self.surroundings).await?;
+                backends::answer(op, &self.call(request).await?)
+            }
+            (op, ..) => Err(Outcome::failed(format!("a pool's webhook has no part in {op}"))),
+        }
+    }
+
+    async fn create(&self, id: &str, spec: Attributes, attributes: &Attributes) -> Result<Attributes, Outcome> {
+        let fields = json!({"lbSpec": spec, "attributes": map(attributes)});
+        let info = self.call(Request::retried("createLoadBalancer", id, fields)).await?.map("lbInfo")?;
+        Ok(if info.is_empty() { spec } else { info })
+    }
+
+    async fn delete(&self, id: &str, info: &Attributes) -> Result<Answer, Outcome> {
+        let fields = json!({"lbInfo": info, "attributes": null});
+        self.call(Request::retried("deleteLoadBalancer", id, fields)).await.map(|_| Answer::default())
+    }
+
+    /// The protocol's only way to learn what an unanswered creation made is to repeat it.
+    async fn delete_unanswered(&self, id: &str, spec: Attributes) -> Result<Answer, Outcome> {
+        self.delete(id, &self.create(id, spec, &Attributes::new()).await?).await
+    }
+
+    async fn delete_listener(
+        &self,
+        balancer: &Attributes,
+        key: &ListenerKey,
+        grant: &Grant,
+    ) -> Result<Answer, Outcome> {
+        if let Some(handle) = &grant.handle {
+            return self.delete(&grant.id, handle).await;
+        }
+        if let Some((inventory, mut handles)) = self.list(balancer).await? {
+            let listed = inventory.listeners.get(key);
+            match (listed.and_then(|listed| listed.id.as_ref()), handles.remove(key)) {
+                (Some(id), Some(handle)) if *id == grant.id => return self.delete(&grant.id, &handle).await,
+                // The driver lists without ids, so only the creation can tell whose it is.
+                (None, Some(_)) => {}
+                _ => return Ok(Answer::default()),
+            }
+        }
+        let was_never_sent = !grant.outdated
+            && self.unenforced(key, &grant.ask.settings).await?.iter().any(|name| name == SOURCE_RANGES);
+        if was_never_sent {
+            Ok(Answer::default())
+        } else {
+            self.delete_unanswered(&grant.id, listener_spec(balancer, key)).await
+        }
+    }
+
+    /// A listener's settings, and those of them that the driver does not enforce.
+    async fn settings(&self, key: &ListenerKey, grant: &Grant) -> Result<(Attributes, Vec<String>), Outcome> {
+        let settings = self.surroundings.settings(grant).map_err(Outcome::failed)?;
+        let unenforced = self.unenforced(key, &settings).await?;
+        if unenforced.iter().any(|name| name == SOURCE_RANGES) {
+            return Err(Outcome::failed(
+                "the driver does not say that it enforces sourceRanges, so the port is not opened",
+            ));
+        }
+        Ok((settings, unenforced))
+    }
+
+    async fn unenforced(&self, key: &ListenerKey, settings: &Attributes) -> Result<Vec<String>, Outcome> {
+        if settings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let described = self.call_optional("describeDriver", json!({})).await?.unwrap_or_default();
+        let enforced = Reply::of(described.get("settings")?).get::<Vec<String>>(&key.protocol.to_string())?;
+        Ok(settings.keys().filter(|name| !enforced.contains(name)).cloned().collect())
+    }
+
+    /// What a balancer holds, and the handles of those listeners that the driver gives them for.
+    async fn list(
+        &self,
+        balancer: &Attributes,
+    ) -> Result<Option<(Inventory, BTreeMap<ListenerKey, Attributes>)>, Outcome> {
+        let Some(reply) = self.call_optional("listLoadBalancer", json!({"lbInfo": balancer})).await? else {
+            return Ok(None);
+        };
+        // A server that answers Succ to any path must not make every listener look lost.
+        let Some(listeners) = reply.get::<Option<Vec<Map<String, Value>>>>("listeners")? else { return Ok(None) };
+        let (mut inventory, mut handles) =
+            (Inventory { address: reply.address("address")?, ..Inventory::default() }, BTreeMap::new());
+        for listed in listeners.into_iter().map(Reply::of) {
+            let Ok(protocol) = listed.get::<String>("protocol")?.parse() else { continue };
+            let route = listed
+                .address("domain")?
+                .zip(listed.address("url")?)
+                .map(|(host, path)| Arc::new(Route { host, path }));
+            let key = ListenerKey { port: listed.get("port")?, protocol, route };
+            let unwrap = |id: String| {
+                id.strip_prefix("createLoadBalancer(").and_then(|id| id.strip_suffix(')')).unwrap_or(&id).to_owned()
+            };
+            let marked = listed.get::<String>("owner")? == self.surroundings.cluster();
+            handles.extend(Some(listed.map("lbInfo")?).filter(|info| !info.is_empty()).map(|info| (key.clone(), info)));
+            inventory.listeners.insert(
+                key,
+                Listed { id: listed.address("recordID")?.map(unwrap), marked, backends: listed.get("backends")? },
+            );
+        }
+        Ok(Some((inventory, handles)))
+    }
+}
+
+/// An `lbSpec` holds only strings, so any other value goes as its JSON text.
+fn parameters(spec: &Spec) -> Attributes {
+    let fields: Map<String, Value> = serde_json::from_str(&spec.parameters).unwrap_or_default();
+    fields
+        .into_iter()
+        .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        .collect()
+}
+
+fn listener_spec(balancer: &Attributes, key: &ListenerKey) -> Attributes {
+    let route = key.route.iter().flat_map(|route| [("domain", route.host.clone()), ("url", route.path.clone())]);
+    let own = [("listenerPort", key.port.to_string()), ("listenerProtocol", key.protocol.to_string())]
+        .into_iter()
+        .chain(route);
+    balancer.clone().into_iter().chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
+}

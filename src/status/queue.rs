@@ -1,0 +1,123 @@
+//! Status jobs, coalesced by key, so the queue is bounded by the number of objects.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use berth_actors::model::ObjectRef;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+/// What to bring up to date. API writes are scarce, so the order here is the order of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Task {
+    /// A `Balancer` object, which driver calls wait for.
+    Balancer,
+    /// A pod's readiness gate, which a rollout waits for.
+    Gate,
+    Pool,
+    /// The endpoints on a Service or Pod.
+    Target,
+    /// The `PortClaim` of a claim.
+    Claim,
+}
+
+impl Task {
+    /// Long enough for a burst of changes to become one write.
+    fn delay(self) -> Duration {
+        Duration::from_millis(match self {
+            Self::Balancer | Self::Gate | Self::Target => 0,
+            Self::Claim => 100,
+            Self::Pool => 250,
+        })
+    }
+}
+
+pub type Job = (Task, ObjectRef);
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each job that is not running, with its time and its place in line.
+    queued: HashMap<Job, (Instant, u64)>,
+    later: BTreeMap<(Instant, u64), Job>,
+    ready: BTreeSet<(Task, u64, ObjectRef)>,
+    /// True for a job that was asked for again while it ran.
+    running: HashMap<Job, bool>,
+    arrivals: u64,
+    /// Jobs to run when something happens to a claim.
+    sleepers: HashMap<ObjectRef, BTreeSet<Job>>,
+}
+
+impl Queue {
+    pub fn add(&self, task: Task, object: &ObjectRef) {
+        self.add_after((task, object.clone()), task.delay());
+    }
+
+    pub(super) fn add_after(&self, job: Job, delay: Duration) {
+        let (mut state, due) = (self.state.lock(), Instant::now() + delay);
+        if let Some(again) = state.running.get_mut(&job) {
+            return *again = true;
+        }
+        match state.queued.get(&job).copied() {
+            Some(place) if place.0 <= due || state.later.remove(&place).is_none() => return,
+            _ => state.arrivals += 1,
+        }
+        let place = (due, state.arrivals);
+        state.queued.insert(job.clone(), place);
+        state.later.insert(place, job);
+        self.changed.notify_one();
+    }
+
+    pub(super) fn add_on_news_of(&self, job: Job, claim: &ObjectRef) {
+        self.state.lock().sleepers.entry(claim.clone()).or_default().insert(job);
+    }
+
+    pub(super) fn wake(&self, claim: &ObjectRef) {
+        let sleepers = self.state.lock().sleepers.remove(claim);
+        sleepers.into_iter().flatten().for_each(|(task, object)| self.add(task, &object));
+    }
+
+    /// The next job. It does not come again until it is [`Self::finish`]ed.
+    pub(super) async fn next(&self) -> Job {
+        loop {
+            let due = {
+                let (mut state, now) = (self.state.lock(), Instant::now());
+                while let Some(first) = state.later.first_entry().filter(|first| first.key().0 <= now) {
+                    let ((_, arrival), (task, object)) = first.remove_entry();
+                    state.ready.insert((task, arrival, object));
+                }
+                if let Some((task, _, object)) = state.ready.pop_first() {
+                    let job = (task, object);
+                    state.queued.remove(&job);
+                    state.running.insert(job.clone(), false);
+                    return job;
+                }
+                state.later.first_key_value().map(|((due, _), _)| *due)
+            };
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            }
+        }
+    }
+
+    pub(super) fn finish(&self, job: Job, again_after: Option<Duration>) {
+        let was_asked = self.state.lock().running.remove(&job) == Some(true);
+        if let Some(delay) = again_after.into_iter().chain(was_asked.then_some(job.0.delay())).min() {
+            self.add_after(job, delay);
+        }
+    }
+
+    /// The jobs that are running or due within a second.
+    pub fn backlog(&self) -> usize {
+        let state = self.state.lock();
+        let soon = (Instant::now() + Duration::from_secs(1), 0);
+        state.running.len() + state.ready.len() + state.later.range(..soon).count()
+    }
+}

@@ -1,0 +1,12 @@
+//! End-to-end tests, on a real API server and a real nginx. They share one binary, since each links slowly.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod bad_input;
+mod crashes;
+mod pools;
+mod services;
+mod sharing;
+mod support;
+mod volumes;
+mod watches;
