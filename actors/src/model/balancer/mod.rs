@@ -247,6 +247,9 @@ impl Machine for Balancer {
 
     fn tags(&self, event: &BalancerEvent) -> Vec<String> {
         let mut tags = vec![tag::balancer(&self.name)];
+        // One that stands alone is also found by its object, whose name lacks the last part of its own.
+        let object = self.name.rsplit_once('/').and_then(|(object, _)| ObjectRef::parse(object));
+        tags.extend(object.as_ref().map(ObjectRef::to_string));
         tags.extend(event.spec().unwrap_or(&self.spec).pool.as_deref().map(tag::pool));
         tags.extend(event.listener().filter(|key| !key.is_implicit()).map(|key| tag::port(key.port)));
         if let Some(claim) = event.claim() {
