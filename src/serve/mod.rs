@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use backend::{PodBackend, ServiceBackend};
 pub use server::{Server, ServerArgs, termination};
+pub(crate) use tokens::TokenFile;
 pub use wire::{ListedListener, Listing, Map, Outcome, Ownership, Request, Tenant, Unfinished};
 
 /// The hooks of a served driver.
