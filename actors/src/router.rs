@@ -135,6 +135,9 @@ impl Router {
                 self.balancer_committed(balancer, claims.keys(), is_structural, out);
             }
         }
+        // In the order of the decisions, so that balancers meet claims as the pool foresaw.
+        let mut claims: Vec<_> = claims.into_iter().collect();
+        claims.sort_by_key(|(_, cause)| *cause);
         for (claim, cause) in claims {
             if cause.is_some() || self.is_moving(&claim) {
                 self.route_claim(&claim, None, cause, out);
