@@ -1,0 +1,10 @@
+//! The log on a real disk.
+#![cfg(test)]
+
+mod appending;
+mod backup;
+mod damage;
+mod fixture;
+mod opening;
+mod process;
+mod retention;
