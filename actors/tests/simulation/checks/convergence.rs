@@ -1,0 +1,178 @@
+//! Once the faults have ended, the cluster, the log and the real balancers all agree.
+
+use std::collections::BTreeSet;
+
+use berth_actors::model::balancer::{Listener, Origin, Standing};
+use berth_actors::model::pool::PoolClaim;
+use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Pool, Reason, World};
+
+use crate::cloud::{FOREIGN_BACKEND, Port, address_of, device_id};
+use crate::run::Run;
+
+pub fn check(run: &Run) {
+    let world = &run.process.durable;
+    trace!("{world:#?}\n{:#?}", run.cloud.devices);
+    for (name, spec) in run.cluster.pools.iter().filter(|(_, spec)| !spec.deleting) {
+        assert!(world.pools.get(name).is_some_and(|pool| pool.spec == *spec), "pool {name} lacks its spec");
+    }
+    for (claim, (pool, request)) in run.cluster.claims.iter().filter_map(|(name, c)| Some((name, c.ask.as_ref()?))) {
+        let known = world.pools.get(pool).map(|pool| pool.claims.get(claim));
+        let is_heard = known.is_none_or(|known| known.is_some_and(|known| known.asked == *request));
+        assert!(is_heard, "{pool} has not heard what {claim} asks");
+    }
+    world.pools.values().for_each(|pool| check_pool(run, pool));
+    world.balancers.values().for_each(|balancer| check_balancer(run, balancer));
+    for (name, object) in &run.cluster.standalones {
+        assert!(!object.is_terminating, "{name} is never deleted");
+        let device = run.cloud.devices.get(&object.uid).unwrap_or_else(|| panic!("{name} is never created"));
+        assert!(device.attributes.as_ref().is_none_or(|sent| *sent == object.attributes), "{name} has old attributes");
+    }
+    for name in run.cluster.balancers.keys() {
+        assert!(world.balancers.contains_key(name), "the object of {name} has leaked");
+    }
+    for (id, device) in &run.cloud.devices {
+        let balancer = world.balancers.values().find(|balancer| device_id(balancer) == id);
+        assert!(
+            balancer.is_some() || device.is_preexisting || run.cloud.given_up.contains(id),
+            "balancer {id} has leaked"
+        );
+        for (key, port) in device.ports.iter().filter(|(_, port)| port.owner.is_some()) {
+            let held = balancer.and_then(|balancer| balancer.listeners.get(key));
+            let is_known = held.is_some_and(|held| held.grant.id == port.id);
+            assert!(is_known || run.cloud.given_up.contains(&port.id), "listener {key} has leaked on {id}");
+        }
+    }
+}
+
+pub fn nothing_is_left(run: &Run) {
+    let World { pools, balancers, .. } = &run.process.durable;
+    let names: Vec<_> = pools.keys().chain(balancers.keys()).collect();
+    assert!(names.is_empty(), "{names:?} remain after everything was deleted");
+}
+
+fn check_pool(run: &Run, pool: &Pool) {
+    let (world, name) = (&run.process.durable, &pool.name);
+    assert!(pool.spec.deleting || run.cluster.pools.contains_key(name), "pool {name} outlives its object");
+    for (member, state) in &pool.members {
+        let balancer = world.balancers.get(member).unwrap_or_else(|| panic!("{member} is never configured"));
+        assert!(*balancer.spec == pool.balancer_spec(state), "{member} has an old spec");
+        let is_reclaimed = pool.spec.reclaim.is_some() && matches!(state.origin, Origin::Created { .. });
+        let must_go = is_reclaimed || pool.spec.deleting || balancer.orders.remove || balancer.spec.delisted;
+        assert!(!(must_go && balancer.is_empty()), "the empty {member} is never retired");
+    }
+    for (claim, known) in &pool.claims {
+        let ask = run.cluster.claims.get(claim).and_then(|claim| claim.ask.as_ref());
+        let (wanted_pool, _) = ask.unwrap_or_else(|| panic!("{claim} is never withdrawn from {name}"));
+        let is_served = |pool: &Pool| {
+            let seat =
+                pool.claims.get(claim).and_then(|known| known.seat.as_ref().filter(|s| s.request == known.asked));
+            seat.is_some_and(|seat| world.balancers[&seat.balancer].is_serving(claim))
+        };
+        if wanted_pool == name {
+            check_claim(world, pool, claim, known);
+            assert!(known.previous.is_none() || !is_served(pool), "the move of {claim} never ends");
+        } else {
+            let has_left = world.pools.get(wanted_pool).is_some_and(|pool| is_served(pool));
+            assert!(known.seat.is_some() && !has_left, "{claim} never leaves {name}");
+        }
+    }
+}
+
+/// It has its ports, or a true reason why not.
+fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim) {
+    if let Some(seat) = &known.seat {
+        let balancer = &world.balancers[&seat.balancer];
+        let tenancy = balancer.tenancies.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
+        assert!(seat.granted && tenancy.request == seat.request, "the reservation of {claim} never ends");
+        assert!(seat.request == known.asked || known.waiting.is_some(), "the edit of {claim} is ignored");
+        assert!(!balancer.orders.drain || known.waiting.is_some(), "{claim} is never drained");
+        match &tenancy.standing {
+            Standing::Granted => {
+                let held: Vec<_> = balancer.listeners_of(claim).collect();
+                let is_met = seat.request.ports.iter().all(|ask| {
+                    held.iter()
+                        .any(|(key, held)| held.grant.ask == *ask && ask.exact.is_none_or(|port| port == key.port))
+                });
+                assert!(is_met && held.len() == seat.request.ports.len(), "{claim} has other ports than it asks for");
+            }
+            Standing::Waiting { reason, .. } if !reason.is_passing() => {
+                assert!(balancer.fits(&seat.request).is_err(), "{claim} waits for ports that are free");
+            }
+            standing => panic!("{claim} stays {standing:?}"),
+        }
+        return;
+    }
+    let reason = known.waiting.as_ref().unwrap_or_else(|| panic!("{claim} waits without a reason"));
+    if matches!(reason, Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }) {
+        return;
+    }
+    for balancer in pool.members.keys().map(|name| &world.balancers[name]).filter(|found| found.is_schedulable()) {
+        let is_barred =
+            pool.spec.per_namespace && balancer.claims().any(|other| other.namespace() != claim.namespace());
+        assert!(is_barred || balancer.fits(&known.asked).is_err(), "{claim} waits although {} has room", balancer.name);
+    }
+}
+
+fn check_balancer(run: &Run, balancer: &Balancer) {
+    let name = &balancer.name;
+    let pending = balancer.pending(None);
+    assert!(pending.is_empty(), "{name} never finishes {}", pending[0].op);
+    assert!(!balancer.gone && balancer.spec.retire.is_none(), "{name} never goes");
+    assert!(balancer.cooling.is_empty(), "a port of {name} never cools down");
+    if let Some(pool) = &balancer.spec.pool {
+        let object = &run.cluster.balancers[name];
+        assert!(object.outline == balancer.outline(), "the object of {name} is out of date");
+        assert!(object.orders == balancer.orders, "{name} has other orders than its object");
+        let pool = run.process.durable.pools.get(pool).filter(|pool| pool.members.contains_key(name));
+        let pool = pool.unwrap_or_else(|| panic!("{name} is in no pool"));
+        for claim in balancer.claims() {
+            let has_seat = pool.claims.get(claim).is_some_and(|known| known.seats().any(|seat| seat.balancer == *name));
+            assert!(has_seat, "{claim} is never released from {name}");
+        }
+    } else {
+        let object = run.cluster.standalones.get(name);
+        assert!(object.is_some_and(|object| object.uid == device_id(balancer)), "{name} outlives its object");
+    }
+    let device = run.cloud.devices.get(device_id(balancer)).unwrap_or_else(|| panic!("{name} does not really exist"));
+    for (key, held) in &balancer.listeners {
+        let port = device.ports.get(key).filter(|port| key.is_implicit() || port.id == held.grant.id);
+        let port = port.unwrap_or_else(|| panic!("listener {key} is missing on {name}"));
+        assert!(port.settings == held.grant.ask.settings, "listener {key} on {name} has old settings");
+        check_backends(&format!("{key} on {name}"), port, &wanted_backends(run, balancer, key, held));
+    }
+}
+
+fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Listener) -> BTreeSet<String> {
+    let addresses = |members: &Members| members.keys().map(|target| address_of(target)).collect::<BTreeSet<_>>();
+    if key.is_implicit() {
+        let groups = run.cluster.claims.values().filter(|claim| claim.groups.contains(&balancer.name));
+        return groups.flat_map(|group| addresses(&group.group_members())).collect();
+    }
+    let claim = &run.cluster.claims[&held.grant.owner.claim];
+    let (pool, request) = claim.ask.as_ref().unwrap();
+    let by_number = request.ports.iter().find(|ask| ask.wanted == held.grant.ask.wanted);
+    match by_number.or_else(|| request.ports.iter().find(|ask| ask.is_namesake(&held.grant.ask))) {
+        Some(ask) if balancer.spec.pool.as_ref() == Some(pool) => addresses(&claim.members(ask)),
+        // No source speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
+        _ => {
+            let port = &run.cloud.devices[device_id(balancer)].ports[key];
+            let unknown = port.backends.iter().filter(|_| run.ledger.recovered.contains(&port.id)).cloned();
+            held.holders.keys().map(|holder| address_of(&holder.target)).chain(unknown).collect()
+        }
+    }
+}
+
+fn check_backends(listener: &str, port: &Port, wanted: &BTreeSet<String>) {
+    if port.is_beyond_help {
+        return;
+    }
+    if let Some(missing) = wanted.difference(&port.backends).next() {
+        panic!("backend {missing} is missing from {listener}");
+    }
+    for extra in port.backends.difference(wanted) {
+        assert!(
+            extra == FOREIGN_BACKEND || port.stranded.contains(extra),
+            "backend {extra} has leaked from {listener}"
+        );
+    }
+}

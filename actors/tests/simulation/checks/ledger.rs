@@ -1,0 +1,65 @@
+//! Hears every record that reaches a disk, also those that are lost later.
+
+use std::collections::BTreeSet;
+
+use berth_actors::model::balancer::Origin;
+use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, World};
+
+use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, Sight, collide, device_id};
+
+#[derive(Default)]
+pub struct Ledger {
+    pub kinds: BTreeSet<&'static str>,
+    /// The listeners that went through a recovery, which cannot tell a forgotten backend from a foreign one.
+    pub recovered: BTreeSet<String>,
+}
+
+impl Ledger {
+    /// `world` is the state before `entry`. What Berth says it leaves behind is noted in `cloud`.
+    pub fn hear(&mut self, world: &World, entry: &Entry, cloud: &mut Cloud) {
+        self.kinds.insert(entry.event.describe().0);
+        let (balancer, event) = match &entry.event {
+            Event::Balancer(name, E::Recovered { outline }) => {
+                let outline = outline.as_deref().cloned().unwrap_or_else(|| world.balancers[name].outline());
+                return self.recovered.extend(outline.grants.values().map(|grant| grant.id.clone()));
+            }
+            Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. }, .. }) => {
+                let pool = &world.pools[name];
+                let created = pool.members.values().filter(|member| matches!(member.origin, Origin::Created { .. }));
+                return assert!(
+                    Some(created.count() as u32) < pool.spec.create_max,
+                    "{name} creates too many balancers"
+                );
+            }
+            Event::Balancer(name, event) if world.balancers.contains_key(name) => (&world.balancers[name], event),
+            _ => return,
+        };
+        if let E::LetGo { .. } = event {
+            cloud.given_up.insert(device_id(balancer).to_owned());
+        }
+        if let E::PortGranted { listener, .. } = event {
+            let (rules, sockets) = (&balancer.spec.rules, balancer.sockets());
+            assert!(rules.allows(listener.port), "{listener} is granted although the pool forbids it");
+            let has_slot = sockets.contains(&listener.socket()) || sockets.len() < rules.max_listeners as usize;
+            assert!(has_slot, "{listener} is granted although {} is full", balancer.name);
+            assert!(!balancer.listeners.contains_key(listener), "rule 2: {listener} is granted while it is held");
+        }
+        let Some(device) = cloud.devices.get_mut(device_id(balancer)) else { return };
+        match event {
+            E::LetGo { .. } => device.deleted.clear(),
+            E::PortGranted { listener, .. } if cloud.sight != Sight::Nothing => {
+                let mut foreign = device.ports.iter().filter(|(_, port)| port.id == FOREIGN_FROM_THE_START);
+                assert!(!foreign.any(|(key, _)| collide(key, listener)), "rule 5: the foreign {listener} is granted");
+            }
+            E::Surveyed { findings } => {
+                for (_, port) in device.ports.iter_mut().filter(|(key, _)| findings.unchecked.contains(key)) {
+                    port.stranded.extend(port.backends.iter().cloned());
+                }
+            }
+            E::BackendAbandoned { listener, .. } => {
+                device.ports.get_mut(listener).into_iter().for_each(|port| port.is_beyond_help = true);
+            }
+            _ => {}
+        }
+    }
+}

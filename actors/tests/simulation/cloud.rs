@@ -1,0 +1,157 @@
+//! The load balancers themselves, and a driver for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_actors::Call;
+use berth_actors::model::balancer::{Answer, Inventory, Listed, Op, Origin, Outcome};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Millis, ObjectRef, Target};
+
+/// How much the driver can list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Nothing,
+    Listeners,
+    Backends,
+}
+
+pub struct Cloud {
+    pub sight: Sight,
+    pub devices: BTreeMap<String, Device>,
+    /// The ids of balancers and listeners that someone told Berth to leave behind.
+    pub given_up: BTreeSet<String>,
+    pub mutations: u64,
+}
+
+/// A real load balancer.
+#[derive(Debug, Default)]
+pub struct Device {
+    pub is_preexisting: bool,
+    /// `None` if neither the log nor a status knows any longer what it was sent.
+    pub attributes: Option<Attributes>,
+    pub ports: BTreeMap<ListenerKey, Port>,
+    /// Each listener that Berth deleted, with its owner and the time.
+    pub deleted: Vec<(ListenerKey, ObjectRef, Millis)>,
+}
+
+/// A real listener.
+#[derive(Debug, Default)]
+pub struct Port {
+    pub id: String,
+    /// `None` if Berth did not make it.
+    pub owner: Option<ObjectRef>,
+    pub settings: Attributes,
+    pub backends: BTreeSet<String>,
+    /// Backends that Berth cannot be expected to remove.
+    pub stranded: BTreeSet<String>,
+    /// The log lost changes to its backends, and nothing could show that.
+    pub is_beyond_help: bool,
+}
+
+pub const FOREIGN_BACKEND: &str = "192.0.2.1:9";
+pub const FOREIGN_FROM_THE_START: &str = "foreign-from-the-start";
+
+pub fn handle_of(id: &str) -> Attributes {
+    [("id".to_owned(), id.to_owned())].into()
+}
+
+pub fn device_id(balancer: &Balancer) -> &str {
+    match &balancer.spec.origin {
+        Origin::Created { id } => id,
+        Origin::Existing { handle } => &handle["id"],
+    }
+}
+
+pub fn address_of(target: &Target) -> String {
+    match target {
+        Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
+            format!("{ip}:{port}")
+        }
+        Target::Address(address) => address.to_string(),
+    }
+}
+
+/// Whether a real balancer would refuse to have both.
+pub fn collide(a: &ListenerKey, b: &ListenerKey) -> bool {
+    let are_routes = a.route.is_some() && b.route.is_some() && a.protocol == b.protocol;
+    a.socket() == b.socket() && (a == b || !are_routes)
+}
+
+impl Cloud {
+    pub fn ports_mut(&mut self) -> impl Iterator<Item = (&ListenerKey, &mut Port)> {
+        self.devices.values_mut().flat_map(|device| &mut device.ports)
+    }
+
+    pub fn execute(&mut self, call: &Call, now: Millis) -> Outcome {
+        self.mutations += u64::from(!matches!(call.op, Op::Survey | Op::Resolve(..)));
+        self.carry_out(call, now).map_or_else(Outcome::failed, Outcome::Done)
+    }
+
+    fn carry_out(&mut self, call: &Call, now: Millis) -> Result<Answer, &'static str> {
+        let (id, spec, done) = (device_id(&call.balancer), &call.balancer.spec, Answer::default());
+        match &call.op {
+            Op::CreateBalancer => {
+                let ports = spec.pool.is_none().then(|| (ListenerKey::IMPLICIT, Port::default())).into_iter().collect();
+                let device = Device { attributes: Some(spec.attributes.clone()), ports, ..Device::default() };
+                self.devices.entry(id.to_owned()).or_insert(device);
+                Ok(Answer { handle: handle_of(id), address: Some(format!("{id}.example")), ..done })
+            }
+            Op::DeleteBalancer => {
+                self.devices.remove(id);
+                Ok(done)
+            }
+            Op::Resolve(_, holder) => Ok(Answer { address: Some(address_of(&holder.target)), ..done }),
+            Op::DeleteListener(_) | Op::Deregister(..) if !self.devices.contains_key(id) => Ok(done),
+            _ => self.devices.get_mut(id).ok_or("no such balancer")?.carry_out(call, self.sight, now),
+        }
+    }
+}
+
+impl Device {
+    fn carry_out(&mut self, call: &Call, sight: Sight, now: Millis) -> Result<Answer, &'static str> {
+        let done = Answer::default();
+        let (Some(key), Some(grant)) = (call.op.listener(), call.grant()) else {
+            if call.op == Op::UpdateBalancer {
+                self.attributes = Some(call.balancer.spec.attributes.clone());
+                return Ok(done);
+            }
+            return Ok(Answer { inventory: (sight != Sight::Nothing).then(|| self.inventory(sight)), ..done });
+        };
+        // Like a real driver, it goes by the handle if there is one.
+        let id = grant.handle.as_ref().map_or(&grant.id, |handle| &handle["id"]);
+        let port = self.ports.get_mut(key).filter(|port| key.is_implicit() || port.id == *id);
+        let address = call.holder().and_then(|holder| holder.address.as_deref()).unwrap_or_default();
+        match (&call.op, port) {
+            (Op::CreateListener(_), Some(_)) => return Ok(Answer { handle: handle_of(id), ..done }),
+            (Op::CreateListener(_), None) => {
+                if self.ports.keys().any(|other| collide(key, other)) {
+                    return Err("the port is taken");
+                }
+                let (owner, settings) = (Some(grant.owner.claim.clone()), grant.ask.settings.clone());
+                self.ports.insert(key.clone(), Port { id: id.clone(), owner, settings, ..Port::default() });
+                return Ok(Answer { handle: handle_of(id), ..done });
+            }
+            (Op::DeleteListener(_), Some(_)) => {
+                self.ports.remove(key);
+                self.deleted.push((key.clone(), grant.owner.claim.clone(), now));
+            }
+            (Op::UpdateListener(_), Some(port)) => port.settings = grant.ask.settings.clone(),
+            (Op::Register(..), Some(port)) => drop(port.backends.insert(address.to_owned())),
+            (Op::Deregister(..), Some(port)) => drop((port.backends.remove(address), port.stranded.remove(address))),
+            (Op::DeleteListener(_) | Op::Deregister(..), None) => {}
+            _ => return Err("no such listener"),
+        }
+        Ok(done)
+    }
+
+    fn inventory(&self, sight: Sight) -> Inventory {
+        let listed = |port: &Port| Listed {
+            id: Some(port.id.clone()),
+            marked: port.owner.is_some(),
+            backends: (sight == Sight::Backends).then(|| port.backends.clone()),
+        };
+        Inventory {
+            address: None,
+            listeners: self.ports.iter().map(|(key, port)| (key.clone(), listed(port))).collect(),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The objects in the API server, and the wishes that sources make of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth_actors::model::balancer::{Adoptee, Orders, Origin, Outline, Retire, Spec};
+use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::{Attributes, Member, Members, Name, ObjectRef, PortAsk, Request, Seen, Stamp, Target};
+use berth_actors::{Backends, BalancerWish, ClaimWish, PoolWish, Wish};
+
+pub const CLAIM_KINDS: [&str; 3] = ["service", "clbingress", "pod"];
+pub const GROUP_KIND: &str = "backendgroup";
+pub const STANDALONE_KIND: &str = "loadbalancer";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    Pool(Name),
+    Claim(ObjectRef),
+    Standalone(Name),
+    Balancer(Name),
+}
+
+#[derive(Default)]
+pub struct Cluster {
+    pub pools: BTreeMap<Name, Arc<PoolSpec>>,
+    pub claims: BTreeMap<ObjectRef, Claim>,
+    pub standalones: BTreeMap<Name, Standalone>,
+    pub balancers: BTreeMap<Name, BalancerObject>,
+    pub unreadable: BTreeSet<Object>,
+    pub epoch: u64,
+    /// The log's head as the Lease has it. No two records share a stamp, so it stands for the hash.
+    pub noted_head: Stamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    /// `None` for a group.
+    pub ask: Option<(Name, Arc<Request>)>,
+    /// The stand-alone balancers of a group.
+    pub groups: BTreeSet<Name>,
+    pub pods: Vec<Pod>,
+    pub by_node: bool,
+    pub member: Member,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub uid: u32,
+    pub ip: u8,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Standalone {
+    pub uid: String,
+    pub attributes: Attributes,
+    pub is_terminating: bool,
+    /// Its status and its backends' records, which are written behind the log.
+    pub handle: Option<Attributes>,
+    pub records: Vec<Adoptee>,
+}
+
+#[derive(Default)]
+pub struct BalancerObject {
+    pub outline: Outline,
+    pub orders: Orders,
+    pub was_drained: bool,
+}
+
+impl Claim {
+    pub fn members(&self, port: &PortAsk) -> Arc<Members> {
+        let (port, protocol) = (port.wanted.port, port.wanted.protocol);
+        let target = |Pod { uid, ip }: &Pod| match self.by_node {
+            true => {
+                let (node, service) = (format!("node-{}", ip % 2).into(), ObjectRef::new("service", "a", "shared"));
+                Target::Node {
+                    node,
+                    ip: format!("10.1.0.{}", ip % 2).into(),
+                    service,
+                    port,
+                    node_port: 30000,
+                    protocol,
+                }
+            }
+            false if uid % 7 == 0 => Target::Address(format!("10.0.0.{ip}:{port}").into()),
+            false => {
+                let pod = ObjectRef::new("pod", "a", &format!("pod-{uid}"));
+                Target::Pod { pod, uid: uid.to_string().into(), ip: format!("10.0.0.{ip}").into(), port, protocol }
+            }
+        };
+        Arc::new(self.pods.iter().map(|pod| (Arc::new(target(pod)), self.member.clone())).collect())
+    }
+
+    pub fn group_members(&self) -> Arc<Members> {
+        self.members(&PortAsk::new(80, berth_actors::model::Protocol::Tcp))
+    }
+
+    fn wish(&self) -> ClaimWish {
+        let Some((pool, request)) = &self.ask else {
+            let groups = self.groups.iter().map(|name| (name.clone(), self.group_members()));
+            return ClaimWish { groups: Some(groups.collect()), ..ClaimWish::default() };
+        };
+        let backends =
+            |port: &PortAsk| Backends { pool: pool.clone(), port: port.clone(), members: self.members(port) };
+        ClaimWish { ask: self.ask.clone(), backends: request.ports.iter().map(backends).collect(), groups: None }
+    }
+}
+
+impl Standalone {
+    fn wish(&self, is_first: bool) -> BalancerWish {
+        let spec = Spec {
+            origin: Origin::Created { id: self.uid.clone() },
+            attributes: self.attributes.clone(),
+            retire: self.is_terminating.then_some(Retire::Delete),
+            ..Spec::default()
+        };
+        BalancerWish {
+            spec: Some(Arc::new(spec)),
+            // A status is written behind, so it cannot vouch for what the driver has now.
+            adopt: self.handle.clone().filter(|_| is_first).map(|handle| (handle, true)),
+            adoptees: if is_first { self.records.clone() } else { Vec::new() },
+        }
+    }
+}
+
+impl Cluster {
+    pub fn objects(&self) -> BTreeSet<Object> {
+        let pools = self.pools.keys().cloned().map(Object::Pool);
+        let claims = self.claims.keys().cloned().map(Object::Claim);
+        let standalones = self.standalones.keys().cloned().map(Object::Standalone);
+        pools.chain(claims).chain(standalones).chain(self.balancers.keys().cloned().map(Object::Balancer)).collect()
+    }
+
+    /// What a source makes of the object as it is now. `is_first`: it is listing after a start.
+    pub fn wish(&self, object: &Object, is_first: bool) -> Option<Wish> {
+        let (is_readable, seen) = (!self.unreadable.contains(object), Seen::new("it changed"));
+        Some(match object {
+            Object::Pool(name) => {
+                let wish =
+                    |spec: &Arc<PoolSpec>| if is_readable { PoolWish::Spec(spec.clone()) } else { PoolWish::Frozen };
+                Wish::Pool(name.clone(), self.pools.get(name).map(wish), seen)
+            }
+            Object::Claim(name) => {
+                let wish = |claim: &Claim| if is_readable { claim.wish() } else { ClaimWish::default() };
+                Wish::Claim(name.clone(), self.claims.get(name).map(wish), seen)
+            }
+            Object::Standalone(name) => {
+                Wish::Balancer(name.clone(), self.standalones.get(name).map(|object| object.wish(is_first)))
+            }
+            Object::Balancer(name) => Wish::Orders(name.clone(), self.balancers.get(name)?.orders.clone(), seen),
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! What goes wrong: crashes, lost logs, and people who change balancers by hand.
+
+use std::mem::{swap, take};
+
+use berth_actors::model::{ListenerKey, Protocol};
+use fastrand::Rng;
+
+use crate::checks;
+use crate::cloud::{FOREIGN_BACKEND, Port, Sight, collide};
+use crate::run::Run;
+
+/// Chances in 1,000. Each seed turns some faults off, so that the others can go deep.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Odds {
+    pub crash: u32,
+    /// Of each crash.
+    pub log_loss: u32,
+    /// Of each start.
+    pub unlisted_kind: u32,
+    /// Of each turn.
+    pub panic: u32,
+    /// Of each call.
+    pub driver_trouble: u32,
+    pub meddling: u32,
+    pub change: u32,
+}
+
+impl Odds {
+    pub fn new(rng: &mut Rng) -> Self {
+        let mut one_of = |odds: [u32; 3]| odds[rng.usize(..3)];
+        Self {
+            crash: one_of([0, 3, 10]),
+            log_loss: one_of([0, 400, 800]),
+            unlisted_kind: one_of([0, 0, 400]),
+            panic: one_of([0, 0, 30]),
+            driver_trouble: one_of([0, 100, 400]),
+            meddling: one_of([0, 3, 10]),
+            change: one_of([30, 60, 120]),
+        }
+    }
+}
+
+impl Run {
+    pub fn crash(&mut self) {
+        trace!("{:>7} crash", self.now);
+        for _ in 0..self.rng.usize(..=self.process.unsynced.len()) {
+            self.sync();
+        }
+        // A request that was sent can still arrive, though not after the next process has started.
+        for (call, outcome) in take(&mut self.process.calls) {
+            if outcome.is_none() && self.rng.bool() {
+                self.execute(&call);
+            }
+        }
+        let head = self.volume.head();
+        let store_noticed = self.happens(self.odds.log_loss) && self.lose_log();
+        let has_lost = !self.volume.contains(head);
+        let has_recovered = self.start(store_noticed);
+        assert!(has_lost || store_noticed || !has_recovered, "rule 8: a sound log was taken for a stale one");
+        if has_lost {
+            self.excuse_what_no_copy_holds(has_recovered);
+        }
+    }
+
+    /// Returns whether the store itself notices.
+    fn lose_log(&mut self) -> bool {
+        checks::log::replays(&self.volume);
+        let (appends, way) = (self.volume.ends.len(), self.rng.u8(..5));
+        trace!("{:>7} the log is {}", self.now, ["lost", "failed over", "restored", "cut", "cut"][way as usize]);
+        match way {
+            0 => self.volume.roll_back(0),
+            1 => swap(&mut self.volume, &mut self.spare_volume),
+            2 => self.volume.roll_back(self.rng.usize(..=appends)),
+            _ => self.volume.roll_back(appends.saturating_sub(self.rng.usize(1..12))),
+        }
+        way == 4
+    }
+
+    fn excuse_what_no_copy_holds(&mut self, has_recovered: bool) {
+        if !has_recovered {
+            self.cloud.ports_mut().for_each(|(_, port)| port.is_beyond_help = true);
+        }
+        for object in self.cluster.standalones.values() {
+            let Some(device) = self.cloud.devices.get_mut(&object.uid) else { continue };
+            device.attributes.take_if(|_| !has_recovered || object.handle.is_none());
+            let port = device.ports.get_mut(&ListenerKey::IMPLICIT).unwrap();
+            let has_record = |address: &String| object.records.iter().any(|record| *record.address == **address);
+            port.stranded.extend(port.backends.iter().filter(|address| !has_record(address)).cloned());
+        }
+    }
+
+    /// Someone changes a balancer by hand. They remove only what the driver could show to be missing.
+    pub fn meddle(&mut self) {
+        let (sight, id) = (self.cloud.sight, self.fresh_number());
+        let Some((name, device)) = self.rng.choice(&mut self.cloud.devices) else { return };
+        let key = self.rng.choice(device.ports.keys()).cloned();
+        let is_pooled = key.as_ref().is_none_or(|key| !key.is_implicit());
+        match (self.rng.u8(..4), key) {
+            (0, _) if is_pooled => {
+                let key = ListenerKey::new(self.rng.u16(80..90), Protocol::Tcp);
+                if !device.ports.keys().any(|other| collide(&key, other)) {
+                    device.ports.insert(key, Port { id: format!("foreign-{id}"), ..Port::default() });
+                }
+            }
+            (1, Some(key)) if is_pooled && sight != Sight::Nothing => {
+                device.ports.remove(&key).and_then(|port| port.owner).inspect(|owner| self.pins.forget(owner));
+            }
+            (2, Some(key)) if is_pooled && sight == Sight::Backends => {
+                device.ports.entry(key).or_default().backends.pop_first();
+            }
+            (_, Some(key)) => drop(device.ports.entry(key).or_default().backends.insert(FOREIGN_BACKEND.into())),
+            _ => {}
+        }
+        trace!("{:>7} someone meddles with {name}: {:?}", self.now, device.ports);
+    }
+
+    pub fn heal(&mut self) {
+        self.edge.unseen.extend(take(&mut self.cluster.unreadable));
+        self.list_the_rest();
+        self.odds = Odds::default();
+    }
+
+    /// A granted port never moves, so only a person can clear a listener that has got in its way.
+    pub fn clear_squatters(&mut self) {
+        for balancer in self.process.durable.balancers.values() {
+            let Some(device) = self.cloud.devices.get_mut(crate::cloud::device_id(balancer)) else { continue };
+            device.ports.retain(|key, port| {
+                let is_berths = key.is_implicit() || port.owner.is_some() && !self.cloud.given_up.contains(&port.id);
+                is_berths
+                    || !balancer.listeners.iter().any(|(ours, held)| collide(key, ours) && held.grant.id != port.id)
+            });
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The production router, cores, recovery and replay, against a simulated cluster, driver and disk.
+//!
+//! One seed decides everything. A run injects faults and checks Berth's rules after each step, then
+//! heals and demands convergence. `BERTH_SEEDS=n` runs that many seeds, and `BERTH_SEED=n` runs one
+//! and prints every step.
+#![cfg(test)]
+
+/// Prints a step when a single seed is run.
+macro_rules! trace {
+    ($($text:tt)*) => {
+        if crate::ONE_SEED.is_some() {
+            println!($($text)*);
+        }
+    };
+}
+
+mod checks;
+mod cloud;
+mod cluster;
+mod disk;
+mod edge;
+mod faults;
+mod process;
+mod run;
+mod workload;
+
+use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+use std::sync::LazyLock;
+
+use berth_actors::model::Event;
+use run::Run;
+
+const DEFAULT_SEEDS: u64 = 1000;
+const MAX_FAILURES_SHOWN: usize = 10;
+/// No step of the simulation leads to these.
+const NOT_SIMULATED: [&str; 1] = ["history-damaged"];
+
+static ONE_SEED: LazyLock<Option<u64>> = LazyLock::new(|| number_in("BERTH_SEED"));
+
+fn number_in(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
+}
+
+#[test]
+fn the_rules_hold_under_faults_and_everything_converges() {
+    let seeds = ONE_SEED.map_or(0..number_in("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+    let (mut failures, mut kinds) = (Vec::new(), BTreeSet::from(NOT_SIMULATED));
+    for seed in seeds.clone() {
+        match catch_unwind(|| Run::new(seed).play()) {
+            Ok(run) => kinds.extend(run.ledger.kinds),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str);
+                let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                let command = format!("BERTH_SEED={seed} cargo test --workspace --test simulation rules");
+                failures.push(format!("seed {seed}: {message}\n  reproduce it with: {command}"));
+            }
+        }
+        if failures.len() == MAX_FAILURES_SHOWN {
+            break;
+        }
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    if seeds.end - seeds.start >= DEFAULT_SEEDS {
+        let missed: Vec<_> = Event::kinds().filter(|(kind, _)| !kinds.contains(kind)).collect();
+        assert!(missed.is_empty(), "the workload never leads to {missed:?}");
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_log() {
+    let log_of = |seed| Run::new(seed).play().volume.records;
+    assert!(log_of(7) == log_of(7) && log_of(7) != log_of(8));
+}
