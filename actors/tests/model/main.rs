@@ -1,0 +1,14 @@
+//! The model's rules case by case, its stored forms, and the actors that run it.
+#![cfg(test)]
+
+mod desk;
+mod field_cases;
+mod fixture;
+mod golden;
+mod placement;
+mod ports;
+mod properties;
+mod rig;
+mod runtime;
+mod samples;
+mod stored_log;

@@ -1,0 +1,122 @@
+//! The router and its actors in lockstep, with a disk and a driver that answer at once.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use berth_actors::model::balancer::{Command, Op, Outcome};
+use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::{Batch, Entry, Meta, Millis, Reason, Stream, World};
+use berth_actors::recovery::{self, Start};
+use berth_actors::{Call, Core, Mail, Outbox, Pacing, Router, State, Wish};
+
+use crate::fixture::{POOL, listed, pool_wish, service, success};
+
+pub struct Rig {
+    pub world: World,
+    pub appends: Vec<Vec<Entry>>,
+    pub calls: Vec<Op>,
+    pub pacing: Pacing,
+    /// `None` leaves the call in `hanging`.
+    pub driver: fn(&Call) -> Option<Outcome>,
+    pub hanging: Vec<Call>,
+    router: Router,
+    cores: BTreeMap<Stream, Core>,
+    meta: Meta,
+}
+
+impl Rig {
+    pub fn new(pool: PoolSpec) -> Self {
+        let (world, appends, calls, hanging, router, cores) = Default::default();
+        let (pacing, meta) = (Pacing { survey_every: None, ..Pacing::default() }, Meta { seq: 1, ..Meta::default() });
+        let driver = |call: &Call| Some(success(call));
+        let mut rig = Self { world, appends, calls, pacing, driver, hanging, router, cores, meta };
+        rig.restart();
+        rig.wish([pool_wish(pool), listed()]);
+        rig
+    }
+
+    /// Forgets all wishes, and all calls so far.
+    pub fn restart(&mut self) {
+        self.meta.epoch += 1;
+        let mut batch = Batch::new(self.meta);
+        recovery::begin(&mut self.world.clone(), &mut batch, Start::default());
+        self.record(batch);
+        (self.router, self.cores, self.calls) = (Router::new(&self.world), BTreeMap::new(), Vec::new());
+    }
+
+    fn record(&mut self, batch: Batch) {
+        batch.entries.iter().for_each(|entry| self.world.apply(&entry.event, entry.meta));
+        self.meta = batch.meta;
+        self.appends.push(batch.entries);
+    }
+
+    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Wish>) {
+        let mut out = Outbox::default();
+        wishes.into_iter().for_each(|wish| self.router.wish(wish, &mut out));
+        loop {
+            for (stream, mail) in take(&mut out.0) {
+                let state = State::of(&stream, &self.world).unwrap();
+                let core = self.cores.entry(stream).or_insert_with(|| Core::new(state, 0));
+                mail.into_iter().for_each(|mail| core.receive(mail));
+            }
+            let (before, mut cores) = ((self.meta.seq, self.calls.len()), take(&mut self.cores));
+            cores.values_mut().for_each(|core| self.take_turn(core, &mut out));
+            self.cores = cores;
+            if before == (self.meta.seq, self.calls.len()) {
+                return;
+            }
+        }
+    }
+
+    fn take_turn(&mut self, core: &mut Core, out: &mut Outbox) {
+        let mut batch = Batch::new(self.meta);
+        core.decide(&mut batch, |name| self.world.balancers.get(name).cloned());
+        if !batch.entries.is_empty() {
+            self.router.committed(&core.committed(batch.entries.clone()), out);
+            self.record(batch);
+        }
+        if let State::Balancer(balancer) = core.state() {
+            let close = balancer.gone.then_some(Mail::Balancer(Command::Close, None));
+            core.receive(close.unwrap_or(Mail::Published(balancer.stamp)));
+        }
+        for call in core.calls(|_| self.pacing, self.meta.time) {
+            self.calls.push(call.op.clone());
+            match (self.driver)(&call) {
+                Some(outcome) => core.answer(call, outcome),
+                None => self.hanging.push(call),
+            }
+        }
+    }
+
+    /// Lets the calls that hang succeed.
+    pub fn unhang(&mut self) {
+        for call in take(&mut self.hanging) {
+            let outcome = success(&call);
+            self.cores.get_mut(&Stream::Balancer(call.balancer.name.clone())).unwrap().answer(call, outcome);
+        }
+        self.wish([]);
+    }
+
+    pub fn wait(&mut self, time: Millis) {
+        self.meta.time += time;
+        self.wish([]);
+    }
+
+    /// The claim's confirmed listeners, such as "games-1 80/TCP".
+    pub fn endpoints(&self, name: &str) -> Vec<String> {
+        let (claim, mut endpoints) = (service(name), Vec::new());
+        for balancer in self.world.balancers.values() {
+            let confirmed = balancer.listeners_of(&claim).filter(|(_, held)| held.grant.handle.is_some());
+            endpoints.extend(confirmed.map(|(key, _)| format!("{} {key}", balancer.name)));
+        }
+        endpoints
+    }
+
+    pub fn waiting(&self, name: &str) -> Option<Reason> {
+        self.world.pools[POOL].claims[&service(name)].waiting.clone()
+    }
+
+    pub fn take_call_names(&mut self) -> Vec<&'static str> {
+        take(&mut self.calls).iter().map(Op::name).collect()
+    }
+}

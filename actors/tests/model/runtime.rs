@@ -1,0 +1,163 @@
+//! The real actors on a real log.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use berth_actors::model::balancer::{Op, Outcome, Spec};
+use berth_actors::model::{Seq, Stream, World};
+use berth_actors::recovery::{self, Start};
+use berth_actors::runtime::{Engine, Journal, Observer, View};
+use berth_actors::{Call, Commit, Driver, Mail, Pacing, State, replay};
+use berth_store::Log;
+use futures::FutureExt;
+use futures::future::{BoxFuture, pending, ready};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::fixture::*;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Succeeds at once, except on the balancer that it is told to hang or to panic on.
+#[derive(Default)]
+struct Stub {
+    hangs_on: Option<&'static str>,
+    panics_on: Option<&'static str>,
+    calls: Mutex<Vec<(String, Op)>>,
+}
+
+impl Driver for Stub {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        Pacing::default()
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        let name = &*call.balancer.name;
+        self.calls.lock().push((name.to_owned(), call.op.clone()));
+        assert!(self.panics_on != Some(name) || call.attempt > 1, "a planned panic");
+        if self.hangs_on == Some(name) { pending().boxed() } else { ready(success(&call)).boxed() }
+    }
+}
+
+/// It runs inside the actors, so its panic is theirs.
+struct Publisher {
+    commits: mpsc::UnboundedSender<State>,
+    breaks_first_balancer: AtomicBool,
+    panics: Mutex<Vec<(Stream, Instant)>>,
+}
+
+impl Observer for Publisher {
+    fn committed(&self, commit: &Commit) {
+        let is_first = matches!(&commit.state, State::Balancer(balancer) if &*balancer.name == "games-1");
+        assert!(!(is_first && self.breaks_first_balancer.load(SeqCst)), "a planned panic");
+        let _ = self.commits.send(commit.state.clone());
+    }
+
+    fn panicked(&self, stream: &Stream) {
+        self.panics.lock().push((stream.clone(), Instant::now()));
+    }
+}
+
+struct Berth {
+    engine: Engine,
+    journal: Journal,
+    view: Arc<View>,
+    driver: Arc<Stub>,
+    publisher: Arc<Publisher>,
+}
+
+impl Berth {
+    /// Runs `test` with a pool whose balancers hold one listener each, and then checks the log.
+    fn run(driver: Stub, test: impl AsyncFnOnce(&Self)) {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::new(Log::open(folder.path(), "cluster").unwrap().log, World::default(), 1, 0);
+        journal.append(|batch, world| drop(recovery::begin(world, batch, Start::default())));
+        let ((commits, mut unpublished), view, driver) = (mpsc::unbounded_channel(), Arc::default(), Arc::new(driver));
+        let publisher = Arc::new(Publisher { commits, breaks_first_balancer: false.into(), panics: Mutex::default() });
+        actix::System::new().block_on(async {
+            let engine = Engine::start(journal.clone(), Arc::clone(&view), driver.clone(), publisher.clone());
+            let berth = Self { engine: engine.clone(), journal: journal.clone(), view, driver, publisher };
+            actix::spawn(async move {
+                while let Some(state) = unpublished.recv().await {
+                    if let State::Balancer(balancer) = state {
+                        engine.tell(balancer.name.clone(), Mail::Published(balancer.stamp));
+                    }
+                }
+            });
+            berth.engine.wish(vec![pool_wish(pool_of(10, 1)), listed()]);
+            test(&berth).await;
+        });
+        journal.log().close().wait_blocking().unwrap();
+        let opened = Log::open(folder.path(), "cluster").unwrap();
+        assert_eq!(replay::world_at(&opened.log.archive(), Seq::MAX).unwrap(), journal.world());
+    }
+
+    fn serves(&self, name: &str) -> bool {
+        self.view.balancers().iter().any(|balancer| balancer.is_serving(&service(name)))
+    }
+}
+
+async fn until(what: &str, is_true: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_true() {
+        assert!(start.elapsed() < DEADLINE, "never saw {what}");
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+#[test]
+fn a_panicking_actor_is_rebuilt_with_back_off_while_the_others_carry_on() {
+    Berth::run(Stub::default(), async |berth| {
+        let Publisher { breaks_first_balancer, panics, .. } = &*berth.publisher;
+        breaks_first_balancer.store(true, SeqCst);
+        berth.engine.wish(vec![claim("a", &[tcp(80)]), claim("b", &[tcp(80)])]);
+        until("the sound actor serve", || berth.serves("b")).await;
+        until("four panics", || panics.lock().len() >= 4).await;
+        assert!(!berth.serves("a"));
+
+        breaks_first_balancer.store(false, SeqCst);
+        until("the rebuilt actor serve", || berth.serves("a")).await;
+        let panics = panics.lock();
+        assert!(panics.iter().all(|(stream, _)| *stream == Stream::Balancer("games-1".into())));
+        for (pair, least) in panics.windows(2).zip([100, 200, 400]) {
+            assert!(pair[1].1 - pair[0].1 >= Duration::from_millis(least));
+        }
+        assert_eq!(berth.driver.calls.lock().len(), 4, "each balancer and listener is created once");
+    });
+}
+
+#[test]
+fn a_hanging_driver_stalls_no_other_balancer_and_no_decision() {
+    Berth::run(Stub { hangs_on: Some("games-1"), ..Stub::default() }, async |berth| {
+        berth.engine.wish(["a", "b", "c"].map(|name| claim(name, &[tcp(80)])).into());
+        until("the others serve", || berth.serves("b") && berth.serves("c")).await;
+        let stalled_calls = || berth.driver.calls.lock().iter().filter(|(name, _)| name == "games-1").count();
+        until("the call that hangs", || stalled_calls() == 1).await;
+        berth.engine.wish(vec![deleted("a")]);
+        until("the release", || berth.view.balancer("games-1").unwrap().is_empty()).await;
+        assert_eq!(stalled_calls(), 1);
+    });
+}
+
+#[test]
+fn a_driver_that_panics_has_failed_and_is_tried_again() {
+    Berth::run(Stub { panics_on: Some("games-1"), ..Stub::default() }, async |berth| {
+        berth.engine.wish(vec![claim("a", &[tcp(80)])]);
+        until("it serve", || berth.serves("a")).await;
+        assert_eq!((berth.driver.calls.lock().len(), berth.publisher.panics.lock().len()), (4, 0));
+    });
+}
+
+#[test]
+fn a_snapshot_taken_while_actors_write_gives_the_same_state() {
+    Berth::run(Stub::default(), async |berth| {
+        for name in ["a", "b", "c", "d"] {
+            berth.engine.wish(vec![wish_for(request(name, &[tcp(80)]), &["10.0.0.1"])]);
+            let journal = berth.journal.clone();
+            tokio::task::spawn_blocking(move || journal.snapshot()).await.unwrap().unwrap();
+        }
+        until("all serve", || ["a", "b", "c", "d"].iter().all(|name| berth.serves(name))).await;
+        assert!(berth.journal.log().newest_snapshot().is_some());
+    });
+}

@@ -1,0 +1,96 @@
+//! A data folder that an earlier build wrote must open whole, and replay.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use berth_actors::model::balancer::{Op, Outcome};
+use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::{Entry, PortRules, Seq, World};
+use berth_actors::replay::{self, Verifier};
+use berth_store::{Log, Query, Snapshot};
+
+use crate::fixture::*;
+use crate::rig::Rig;
+
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/model/stored/log");
+const OWNER: &str = "cluster";
+
+/// At the snapshot there are backends, a cooling port, a failing removal and a waiting claim.
+fn write_log(path: &Path) {
+    let rules = PortRules { max_listeners: 4, ..PortRules::default() };
+    let mut rig = Rig::new(PoolSpec { rules, ..pool_of(1, 4) });
+    let game = |backend| wish_for(request("game", &[tcp(80), udp(80)]), &[backend]);
+    rig.wish([claim("first", &[tcp(80)]), game("10.0.0.1"), claim("huge", &udp_run(1, 5))]);
+    rig.driver =
+        |call| Some(if matches!(call.op, Op::Deregister(..)) { Outcome::failed("busy") } else { success(call) });
+    rig.wish([deleted("first"), game("10.0.0.2")]);
+    let covered = rig.world.clone();
+    rig.driver = |call| Some(success(call));
+    rig.wait(600_000);
+    rig.wish([claim("web", &[http("shop", "/")])]);
+
+    let log = Log::open(path, OWNER).unwrap().log;
+    for entries in &rig.appends {
+        log.append(entries.iter().map(Entry::to_record).collect()).wait_blocking().unwrap();
+        if log.archive().head().seq == covered.seq {
+            let link = log.seal().wait_blocking().unwrap();
+            log.save_snapshot(&Snapshot { link, time: covered.time, state: covered.to_snapshot() }).unwrap();
+        }
+    }
+    log.close().wait_blocking().unwrap();
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy(&entry.path(), &to.join(entry.file_name())),
+            false => fs::write(to.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap(),
+        }
+    }
+}
+
+#[test]
+fn the_stored_log_opens_whole_and_replays() {
+    if is_regenerating() {
+        fs::remove_dir_all(STORED).unwrap();
+        write_log(Path::new(STORED));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    copy(Path::new(STORED), folder.path());
+    let opened = Log::open(folder.path(), OWNER).unwrap();
+    assert_eq!(opened.damage, None);
+    assert!(opened.snapshot.is_some() && !opened.records.is_empty());
+    let mut started = replay::base(opened.snapshot.as_ref()).unwrap();
+    opened.records.iter().for_each(|record| replay::fold(&mut started, record).unwrap());
+    let listeners: Vec<_> = started.balancers["games-1"].listeners.keys().map(ToString::to_string).collect();
+    assert_eq!(listeners, ["80/HTTP shop/", "81/TCP", "81/UDP"]);
+
+    let (archive, mut world, mut verifier) = (opened.log.archive(), World::default(), Verifier::default());
+    let scanned = archive.scan(&Query::after(0), |record| {
+        verifier.check(&world, &replay::decode(record).unwrap()).unwrap();
+        replay::fold(&mut world, record).unwrap();
+        assert_eq!(replay::world_at(&archive, record.seq).unwrap(), world);
+        ControlFlow::<()>::Continue(())
+    });
+    assert_eq!((scanned.unwrap(), verifier.finish().is_ok()), (None, true));
+    assert!(verifier.checked + verifier.skipped > 10);
+    assert_eq!(archive.verify().unwrap().records, world.seq);
+    assert_eq!([&started, &replay::world_at(&archive, Seq::MAX).unwrap()], [&world, &world]);
+}
+
+#[test]
+fn the_verifier_finds_a_decision_that_the_rules_would_not_make() {
+    let mut rig = Rig::new(pool_of(1, 50));
+    rig.wish([claim("app", &[tcp(80)])]);
+    let mut entries = rig.appends.concat();
+    let dropped = entries.remove(entries.iter().position(|entry| entry.event.describe().0 == "port-granted").unwrap());
+    let (mut world, mut verifier) = (World::default(), Verifier::default());
+    let difference = entries.iter().find_map(|entry| {
+        let difference = verifier.check(&world, entry).err();
+        world.apply(&entry.event, entry.meta);
+        difference
+    });
+    assert_eq!(difference.unwrap().recomputed, Some(dropped));
+}
