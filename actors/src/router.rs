@@ -115,6 +115,8 @@ impl Router {
                     claims.extend(adoptees.iter().map(|adoptee| (adoptee.holder.claim.clone(), Some(entry.meta.seq))));
                     continue;
                 }
+                // Its owner may still want it.
+                Event::Balancer(_, event @ BalancerEvent::BackendAbandoned { .. }) => (event.claim(), false),
                 Event::Balancer(_, event) => (event.claim(), event.is_about_backends()),
                 Event::System(_) => continue,
             };
@@ -133,6 +135,9 @@ impl Router {
                 self.balancer_committed(balancer, claims.keys(), is_structural, out);
             }
         }
+        // In the order of the decisions, so that balancers meet claims as the pool foresaw.
+        let mut claims: Vec<_> = claims.into_iter().collect();
+        claims.sort_by_key(|(_, cause)| *cause);
         for (claim, cause) in claims {
             if cause.is_some() || self.is_moving(&claim) {
                 self.route_claim(&claim, None, cause, out);
