@@ -1,0 +1,267 @@
+//! Answers as text for people. Everything leaves through [`say`], which disarms it.
+
+use std::io::{self, Write};
+
+use crate::history::query::Point;
+use crate::history::query::diff::{Change, Changes};
+use crate::history::query::history::Line;
+use crate::history::query::replay::{Intact, Step, Verdict};
+use crate::history::query::state::{Backend, Port, Problem, Report};
+use crate::history::query::who::{Holder, Holders, Tenure};
+use crate::history::query::why::Explanation;
+use crate::history::text::{count, inert, join, pairs, plain};
+use crate::history::time::Time;
+
+pub trait Print {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+macro_rules! say {
+    ($out:expr, $($format:tt)+) => { writeln!($out, "{}", plain(&format!($($format)+))) };
+}
+
+/// Aligned columns after an empty line, or nothing if there are no rows.
+fn table<const N: usize>(
+    out: &mut dyn Write,
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> =
+        [head.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| plain(&cell)))).collect();
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    // A driver's text can be longer than a formatter can pad, or a screen can show.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100);
+    let widths: [usize; N] = std::array::from_fn(width);
+    writeln!(out)?;
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        writeln!(out, "{}", join(cells, "  ").trim_end())
+    })
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+fn point(at: &Point) -> String {
+    format!("{} (record {})", at.time.local(), at.seq)
+}
+
+pub fn complete_from(cut: &Point) -> String {
+    format!("history is complete from {}; before that only port tenures are kept", point(cut))
+}
+
+fn notes(out: &mut dyn Write, notes: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
+    notes.into_iter().try_for_each(|note| say!(out, "Note: {}.", note.as_ref()))
+}
+
+impl Print for Line {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(lost) = self.lost_before {
+            say!(out, "{:>7}  {} lost here", "...", count(lost, "record"))?;
+        }
+        say!(out, "{:>7}  {}  {}", self.seq, self.time.local(), self.message)
+    }
+}
+
+fn csv(cells: [String; 11], out: &mut dyn Write) -> io::Result<()> {
+    let mut row = csv::Writer::from_writer(Vec::new());
+    row.write_record(cells.map(|cell| inert(&cell)))?;
+    out.write_all(&row.into_inner().map_err(|failure| failure.into_error())?)
+}
+
+pub fn csv_header(out: &mut dyn Write) -> io::Result<()> {
+    let names = ["seq", "time", "kind", "class", "cause", "pool", "balancer", "port", "objects", "manager", "message"];
+    csv(names.map(str::to_owned), out)
+}
+
+pub fn csv_row(line: &Line, out: &mut dyn Write) -> io::Result<()> {
+    let Line { seq, time, kind, class, cause, pool, balancer, port, objects, manager, message, .. } = line;
+    let (cause, port) = (join(cause, ""), join(port, ""));
+    let [class, pool, balancer, manager] = [class, pool, balancer, manager].map(|cell| join(cell, ""));
+    let (seq, time, objects) = (seq.to_string(), time.to_string(), join(objects, " "));
+    csv([seq, time, kind.clone(), class, cause, pool, balancer, port, objects, manager, message.clone()], out)
+}
+
+impl Print for Holders {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let owners = join(self.holders.iter().map(|holder| &holder.tenure.owner), " and ");
+        let owners = if owners.is_empty() { "nobody" } else { &owners };
+        say!(out, "At {}, {} was held by {owners}.", point(&self.at), self.endpoint)?;
+        self.holders.iter().try_for_each(|holder| holder.print(out))?;
+        if self.holders.is_empty() {
+            if let Some(Tenure { owner, ended: Some(ended), .. }) = &self.before {
+                say!(out, "  Before:    {owner}, until {}", ended.local())?;
+            }
+            if let Some(Tenure { owner, granted, .. }) = &self.after {
+                say!(out, "  After:     {owner}, from {}", granted.local())?;
+            }
+        }
+        notes(out, &self.notes)
+    }
+}
+
+impl Print for Holder {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (tenure, time) = (&self.tenure, |time: Option<Time>| or_dash(time.map(Time::local)));
+        writeln!(out)?;
+        say!(out, "  Owner:     {} (UID {})", tenure.owner, tenure.uid)?;
+        tenure.target.iter().try_for_each(|target| say!(out, "  Target:    {target}"))?;
+        say!(out, "  Listener:  {}", tenure.listener)?;
+        say!(out, "  Balancer:  {} ({})", tenure.balancer, pairs(&tenure.balancer_id))?;
+        say!(out, "  Granted:   {}", tenure.granted.local())?;
+        say!(out, "  Serving:   {}", time(tenure.serving))?;
+        say!(out, "  Released:  {}", time(tenure.released))?;
+        let doubt = if tenure.end_is_lost { " or earlier, in a part of the log that is lost" } else { "" };
+        say!(out, "  Closed:    {}{doubt}", time(tenure.ended))?;
+        let backend =
+            |backend: &Backend| format!("{} ({}) {}", backend.target, or_dash(backend.address.as_ref()), backend.state);
+        let lines = match self.backends.as_deref() {
+            None => vec!["not known".to_owned()],
+            Some([]) => vec!["none".to_owned()],
+            Some(backends) => backends.iter().map(backend).collect(),
+        };
+        let labels = ["Backends:"].into_iter().chain(std::iter::repeat(""));
+        labels.zip(lines).try_for_each(|(label, line)| say!(out, "  {label:10} {line}"))
+    }
+}
+
+fn ports<'a>(out: &mut dyn Write, ports: impl Iterator<Item = &'a Port>) -> io::Result<()> {
+    let row = |port: &Port| {
+        let registered = port.backends.iter().filter(|backend| backend.state == "registered").count();
+        let (address, owner) = (or_dash(port.address.as_ref()), or_dash(port.owner.as_ref()));
+        let backends = format!("{registered}/{}", port.backends.len());
+        [port.balancer.clone(), address, port.listener.clone(), port.state.clone(), backends, owner]
+    };
+    table(out, ["BALANCER", "ADDRESS", "LISTENER", "STATE", "BACKENDS", "OWNER"], ports.map(row))
+}
+
+impl Print for Problem {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let subject = self.object.as_ref().or(self.balancer.as_ref());
+        let place = self.balancer.as_ref().filter(|_| self.object.is_some()).map(|name| format!(" on {name}"));
+        writeln!(out)?;
+        say!(out, "{}{} waits for {}", or_dash(subject), place.unwrap_or_default(), self.waits_for)?;
+        if let (Some(message), Some(since)) = (&self.message, self.since) {
+            say!(out, "  {} {message}", if self.failing { "Last error:" } else { "In progress:" })?;
+            say!(out, "  Attempts:   {} since {}", self.attempts, since.local())?;
+        }
+        Ok(())
+    }
+}
+
+impl Print for Explanation {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let state = match (&self.waits[..], &self.ports[..]) {
+            ([], []) => "holds no ports and waits for nothing",
+            ([], _) => "waits for nothing",
+            (waits, _) if waits.iter().any(|wait| wait.problem.failing) => "is stuck",
+            _ => "is waiting",
+        };
+        say!(out, "At {}, {} {state}.", point(&self.at), self.object)?;
+        for wait in &self.waits {
+            wait.problem.print(out)?;
+            match wait.next_retry {
+                Some(time) => say!(out, "  Next retry: {}", time.local())?,
+                None if !self.running && wait.problem.attempts > 0 => say!(out, "  Next retry: at the next start")?,
+                None => {}
+            }
+        }
+        ports(out, self.ports.iter())?;
+        let row = |line: &Line| [line.seq.to_string(), or_dash(line.cause), line.time.local(), line.message.clone()];
+        table(out, ["RECORD", "CAUSE", "TIME", "WHAT HAPPENED"], self.chain.iter().map(row))?;
+        let omitted = format!("`berth history --object {}` has {} more", self.object, count(self.omitted, "record"));
+        notes(
+            out,
+            (self.omitted > 0).then_some(omitted).into_iter().chain(self.complete_from.iter().map(complete_from)),
+        )
+    }
+}
+
+impl Print for Report {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        say!(out, "State at {}", point(&self.at))?;
+        notes(out, &self.notes)?;
+        self.problems.iter().try_for_each(|problem| problem.print(out))?;
+        let pools = self.pools.iter().map(|pool| {
+            let balancers = format!("{}/{}", pool.balancers, pool.max_balancers);
+            [
+                pool.name.clone(),
+                balancers,
+                format!("{}/{}", pool.listeners, pool.max_listeners),
+                pool.claims.to_string(),
+            ]
+        });
+        table(out, ["POOL", "BALANCERS", "LISTENERS", "CLAIMS"], pools)?;
+        let balancers = self.balancers.iter().map(|balancer| {
+            let listeners = or_dash(balancer.max_listeners.map(|max| format!("{}/{max}", balancer.listeners)));
+            let (pool, address) = (or_dash(balancer.pool.as_ref()), or_dash(balancer.address.as_ref()));
+            [balancer.name.clone(), pool, address, balancer.state.clone(), listeners, pairs(&balancer.id)]
+        });
+        table(out, ["BALANCER", "POOL", "ADDRESS", "STATE", "LISTENERS", "ID"], balancers)?;
+        ports(out, self.balancers.iter().flat_map(|balancer| &balancer.ports))
+    }
+}
+
+fn change(Change { what, before, after }: &Change) -> String {
+    match (before, after) {
+        (Some(before), Some(after)) => format!("~ {what}: {before} -> {after}"),
+        (Some(before), None) => format!("- {what}: {before}"),
+        (None, after) => format!("+ {what}: {}", or_dash(after.as_ref())),
+    }
+}
+
+impl Print for Changes {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        say!(out, "From {} to {}: {}", point(&self.from), point(&self.to), count(self.changes.len(), "change"))?;
+        self.changes.iter().try_for_each(|each| say!(out, "{}", change(each)))
+    }
+}
+
+impl Print for Step {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.line.print(out)?;
+        self.changes.iter().try_for_each(|each| say!(out, "{:9}{}", "", change(each)))
+    }
+}
+
+impl Print for Verdict {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(difference) = &self.difference {
+            say!(out, "Record {} is not what the rules decide.", difference.seq)?;
+            let sides = [
+                ("Input:", &difference.input),
+                ("Recorded:", &difference.recorded),
+                ("Recomputed:", &difference.recomputed),
+            ];
+            for (label, side) in sides {
+                say!(out, "  {label:12}{}", side.as_ref().map_or("nothing", |side| &side.message))?;
+                side.iter().try_for_each(|side| say!(out, "  {:12}{}", "", side.fields))?;
+            }
+            return Ok(());
+        }
+        say!(
+            out,
+            "Replayed {}: {} came out the same.",
+            count(self.records, "record"),
+            count(self.checked, "decision")
+        )?;
+        let reason = match join(&self.other_rules, " and ") {
+            other if other.is_empty() => "their input is before the range".to_owned(),
+            other => format!("the log was written under rules {other}, and this Berth has rules {}", self.rules),
+        };
+        let unchecked = format!("{} could not be checked: {reason}", count(self.unchecked, "decision"));
+        let unchecked = (self.unchecked > 0 || !self.other_rules.is_empty()).then_some(unchecked);
+        notes(out, unchecked.into_iter().chain(self.complete_from.iter().map(complete_from)))
+    }
+}
+
+impl Print for Intact {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        say!(out, "Verified {}. The head is {}.", count(self.records, "record"), self.head)?;
+        let lost = self.lost.iter().map(|(first, last)| format!("records {first} to {last} are known to be lost"));
+        notes(out, lost.chain(self.complete_from.iter().map(complete_from)))
+    }
+}

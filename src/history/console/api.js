@@ -1,0 +1,62 @@
+// The history API, and the shapes of its answers.
+
+/**
+ * @typedef {{seq: number, time: string}} Point
+ * @typedef {{seq: number, time: string, class: ?string, cause: ?number, objects: string[], message: string}} Line
+ * @typedef {{target: string, address: ?string, claim: string, state: string}} Backend
+ * @typedef {{balancer: string, address: ?string, port: ?number, listener: string, state: string, owner: ?string,
+ *   backends: Backend[]}} Port
+ * @typedef {{object: ?string, balancer: ?string, waits_for: string, failing: boolean, message: ?string,
+ *   attempts: number, since: ?string, next_retry?: ?string}} Problem
+ * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number}} Pool
+ * @typedef {{name: string, pool: ?string, address: ?string, id: Record<string, string>, state: string,
+ *   listeners: number, max_listeners: ?number, backends: number, failing: number, ports?: Port[]}} Balancer
+ * @typedef {{owner: string, uid: string, balancer: string, balancer_id: Record<string, string>, address: ?string,
+ *   port: number, listener: string, granted: string, serving: ?string, released: ?string, ended: ?string,
+ *   end_is_lost: boolean}} Tenure
+ *
+ * @typedef {object} Answers
+ * @property {{head: number}} head
+ * @property {{head: number, complete_from: Point}} extent
+ * @property {{records: Line[]}} history
+ * @property {{pools: Pool[], balancers: Balancer[], problems: Problem[], problem_count: number, notes: string[]}} state
+ * @property {{tenures: Tenure[], omitted: number}} timeline
+ * @property {{ports: Port[], port_count: number, waiting: Problem[]}} search
+ * @property {{object: string, ports: Port[], waits: Problem[], chain: Line[], omitted: number}} why
+ * @property {{holders: (Tenure & {backends: ?Backend[]})[], before: ?Tenure, after: ?Tenure, notes: string[]}} who
+ *
+ * @typedef {Record<string, string | number | boolean | null | undefined>} Fields
+ */
+
+export class Refusal extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** It lasts as long as the tab, and is never part of a link. @param {string} token */
+export function useToken(token) {
+  sessionStorage.setItem("token", token);
+}
+
+/** @param {Fields} fields */
+export function queryString(fields) {
+  const given = Object.entries(fields).filter(([, value]) => value !== null && value !== undefined);
+  return String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
+}
+
+/**
+ * @template {keyof Answers} Route
+ * @param {Route} route @param {Fields} fields @param {AbortSignal} [signal]
+ * @returns {Promise<Answers[Route]>}
+ */
+export async function ask(route, fields, signal) {
+  const token = sessionStorage.getItem("token");
+  const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
+  const response = await fetch(`api/v1/${route}?${queryString(fields)}`, { headers, signal });
+  if (response.ok) return response.json();
+  const body = await response.json().catch(() => ({}));
+  throw new Refusal(response.status, body.error ?? response.statusText);
+}

@@ -1,0 +1,133 @@
+// The pieces that several pages show.
+
+import { count, el, link, place, table, when } from "./dom.js";
+
+/** @import { Backend, Balancer, Line, Port, Problem } from "./api.js" */
+
+const SHOWN_PROBLEMS = 8;
+const SHOWN_BACKENDS = 500;
+
+/** @param {string} state */
+export function badge(state) {
+  const isGood = ["ready", "serving", "registered"].includes(state);
+  return el(`span.badge.${isGood ? "good" : state === "failing" ? "bad" : "warn"}`, state);
+}
+
+/** @param {?string} object */
+export function objectLink(object) {
+  return object && link({ why: object }, object);
+}
+
+/** @param {?string} balancer */
+export function balancerLink(balancer) {
+  return balancer && link({ balancer }, balancer);
+}
+
+/** @param {string} address @param {number} port @param {string} listener */
+export function endpoint(address, port, listener) {
+  return `${address.includes(":") ? `[${address}]` : address}:${port}/${listener.includes("/UDP") ? "UDP" : "TCP"}`;
+}
+
+/** @param {Record<string, string>} attributes */
+export function pairs(attributes) {
+  const text = Object.entries(attributes).map((pair) => pair.join("="));
+  return text.length > 0 && el("code", text.join(" "));
+}
+
+/** @param {string[]} texts */
+export function notes(texts) {
+  return texts.map((text) => el("p.warn", `Note: ${text}.`));
+}
+
+/** The numbers always stand beside it, so it is only a picture. @param {number} used @param {number} max */
+export function meter(used, max) {
+  const fill = el("span.fill");
+  fill.style.width = `${max ? Math.min(100, (100 * used) / max) : 0}%`;
+  return el(used >= 0.9 * max ? "span.meter.full" : "span.meter", fill);
+}
+
+/** @param {Balancer} balancer */
+export function tile({ name, address, state, listeners, max_listeners: max, backends, failing }) {
+  const anchor = link(
+    { balancer: name },
+    el("span.row", el("strong", name), failing ? badge("failing") : state !== "ready" && badge(state)),
+    el(
+      "span.row.quiet",
+      el("span", address ?? "no address"),
+      el("span", max === null ? count(backends, "backend") : `${listeners}/${max}`),
+    ),
+    max !== null && meter(listeners, max),
+  );
+  anchor.className = failing ? "tile alarm" : "tile";
+  return anchor;
+}
+
+/** @param {Problem} problem */
+function problemRow({ object, balancer, waits_for, failing, message, attempts, since, next_retry }) {
+  const tries = since && `${count(attempts, "attempt")} since ${when(since)}`;
+  return [
+    badge(failing ? "failing" : "waiting"),
+    objectLink(object),
+    balancerLink(balancer),
+    el(
+      "div",
+      el("p", waits_for, message && ": ", message && el(failing ? "code.bad" : "code", message)),
+      el("p.quiet", tries, next_retry && `; next retry at ${when(next_retry)}`),
+    ),
+  ];
+}
+
+/** @param {Problem[]} all @param {number} total */
+export function problems(all, total = all.length) {
+  const shown = place().problems ? all : all.slice(0, SHOWN_PROBLEMS);
+  return (
+    total > 0 &&
+    el(
+      all[0].failing ? "section.problems.alarm" : "section.problems",
+      el(
+        "div.row",
+        el("h2", "Needs attention"),
+        total > shown.length && el("span.quiet", `${shown.length} of ${total}`),
+        all.length > shown.length && link({ ...place(), problems: "all" }, "Show more"),
+      ),
+      table(["State", "Object", "Balancer", "Waits for"], shown.map(problemRow)),
+    )
+  );
+}
+
+/** @param {string} title @param {Port[]} all */
+export function ports(title, all) {
+  const rows = all.map(({ balancer, address, port, listener, state, owner, backends }) => [
+    address && port ? link({ who: endpoint(address, port, listener) }, `${address}:${listener}`) : listener,
+    badge(state),
+    balancerLink(balancer),
+    `${backends.filter((backend) => backend.state === "registered").length} of ${backends.length}`,
+    objectLink(owner),
+  ]);
+  const head = ["Endpoint", "State", "Balancer", "Backends", "Owner"];
+  return all.length > 0 && el("section.ports", el("h2", title), table(head, rows));
+}
+
+/** @param {Backend[]} all */
+export function backends(all) {
+  const rows = all.slice(0, SHOWN_BACKENDS).map(({ target, address, claim, state }) => {
+    const pod = /^(pod\/.+):\d+$/.exec(target)?.[1];
+    return [pod ? link({ why: pod }, target) : target, badge(state), address, objectLink(claim)];
+  });
+  if (all.length === 0) return el("p.quiet", "No backends.");
+  const more = all.length > rows.length && el("p.quiet", `${all.length - rows.length} more are not shown.`);
+  return el("div", table(["Backend", "State", "Address", "For"], rows), more);
+}
+
+/** Each time leads to the view as it was then. @param {string} title @param {Line[]} lines @param {string} [remark] */
+export function records(title, lines, remark) {
+  const rows = lines.map(({ seq, time, cause, message, class: kind }) => [
+    el("span.quiet", String(seq)),
+    el("span.quiet", cause ? String(cause) : ""),
+    link({ ...place(), at: time }, when(time)),
+    el(kind === "decided" ? "strong" : "span", message),
+  ]);
+  const key = el("span.quiet.end", "Decisions are bold");
+  const heading = el("div.row", el("h2", title), el("span.quiet", remark), key);
+  return lines.length > 0 && el("section.records", heading, table(["Record", "Cause", "Time", "What happened"], rows));
+}

@@ -1,0 +1,23 @@
+//! Reading the log: the `history`, `who`, `why`, `state`, `diff`, `replay` and `log` commands, the
+//! HTTP API with its console, and the audit stream.
+//!
+//! ```text
+//! cli ─ Question ─┬─────────────────────────────► Reader ─► a stopped folder or a backup
+//!                 └─ socket or URL ─► server ───► Reader ─► the running log
+//! console ─────────────── HTTP ─────────┘
+//! ```
+//!
+//! Each question has one implementation and the command line formats every answer itself, so the
+//! output does not depend on where the log is.
+
+mod audit;
+mod cli;
+mod query;
+mod sentence;
+mod server;
+mod text;
+mod time;
+
+pub use cli::{Command, run};
+pub use sentence::sentence;
+pub use server::{Server, ServerArgs};

@@ -1,0 +1,186 @@
+//! Records, a page at a time.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, bail};
+use berth_actors::model::{BalancerEvent, Entry, Event, PoolEvent, Seen, Seq, tag};
+use berth_store::Record;
+use serde::{Deserialize, Serialize};
+
+use super::subject::Subject;
+use super::who::Tenure;
+use super::{Extent, Point, Question, Reader};
+use crate::history::sentence;
+use crate::history::time::{Moment, Time};
+
+pub const MAX_PAGE: usize = 5000;
+
+/// A record, for people and programs.
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    pub seq: Seq,
+    pub time: Time,
+    pub epoch: u64,
+    pub kind: String,
+    pub class: Option<String>,
+    pub cause: Option<Seq>,
+    pub pool: Option<String>,
+    pub balancer: Option<String>,
+    pub port: Option<u16>,
+    pub objects: Vec<String>,
+    /// The field manager behind a watch event.
+    pub manager: Option<String>,
+    pub message: String,
+    /// How many records just before this one are lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_before: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenure: Option<Tenure>,
+}
+
+impl Line {
+    /// A record that cannot be decoded still gets a line, so that it hides no others.
+    pub fn of(record: &Record) -> Self {
+        let decoded = Entry::from_record(record);
+        let event = decoded.as_ref().ok().map(|entry| &entry.event);
+        let tagged = |prefix: String| record.tags.iter().find_map(|tag| tag.strip_prefix(&prefix)).map(str::to_owned);
+        let is_object = |tag: &&String| tag.split_once('/').is_some_and(|(kind, _)| !kind.contains(':'));
+        let mut objects: Vec<_> = record.tags.iter().filter(is_object).cloned().collect();
+        objects.dedup();
+        let listener =
+            event.and_then(|event| if let Event::Balancer(_, event) = event { event.listener() } else { None });
+        Self {
+            seq: record.seq,
+            time: Time(record.time),
+            epoch: record.epoch,
+            kind: record.kind.clone(),
+            class: event.map(|event| <&str>::from(event.describe().2).to_owned()),
+            cause: record.cause,
+            pool: tagged(tag::pool("")),
+            balancer: tagged(tag::balancer("")),
+            port: listener.filter(|key| !key.is_implicit()).map(|key| key.port),
+            objects,
+            manager: event.and_then(seen).and_then(|seen| seen.manager.as_deref()).map(str::to_owned),
+            message: decoded.as_ref().map_or_else(|error| format!("this record cannot be read: {error}"), sentence),
+            // Among the tenures that outlive pruning, a gap is no loss.
+            lost_before: Some(record.skipped).filter(|lost| *lost > 0 && !record.lasting),
+            tenure: event.and_then(Tenure::ended_by),
+        }
+    }
+}
+
+fn seen(event: &Event) -> Option<&Seen> {
+    use {BalancerEvent as B, PoolEvent as P};
+    match event {
+        Event::Pool(_, P::Configured { seen, .. } | P::Asked { seen, .. } | P::Withdrawn { seen, .. })
+        | Event::Balancer(
+            _,
+            B::Ordered { seen, .. } | B::MembersChanged { seen, .. } | B::BackendAbandoned { seen, .. },
+        ) => Some(seen),
+        _ => None,
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    pub object: Option<String>,
+    pub port: Option<u16>,
+    pub balancer: Option<String>,
+    pub pool: Option<String>,
+    pub since: Option<Moment>,
+    pub until: Moment,
+    /// Continues a page that ended here.
+    pub after: Option<Seq>,
+    /// Only this many of the newest.
+    pub last: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Page<T> {
+    pub records: Vec<T>,
+    /// The next page's `after`.
+    pub through: Seq,
+    pub more: bool,
+    /// Present if the range reaches back to before this point.
+    pub complete_from: Option<Point>,
+}
+
+/// The records from `since` to `until`, both included.
+pub fn range(reader: &Reader, since: Option<Moment>, until: Moment) -> Result<RangeInclusive<Seq>> {
+    let first = match since {
+        None => 1,
+        Some(Moment::Record(seq)) => seq.max(1),
+        Some(Moment::At(time)) => reader.seq_at(Moment::At(Time(time.0 - 1)))? + 1,
+        Some(Moment::Now) => reader.head() + 1,
+    };
+    Ok(first..=reader.seq_at(until)?)
+}
+
+impl Question for History {
+    const NAME: &str = "history";
+    type Answer = Page<Line>;
+
+    fn answer(&self, reader: &Reader) -> Result<Page<Line>> {
+        let object = self.object.as_deref().map(Subject::parse).transpose()?;
+        let subjects = [object, self.balancer.clone().map(Subject::Balancer), self.pool.clone().map(Subject::Pool)];
+        let mut tags: Vec<_> = subjects.iter().flatten().map(Subject::tag).collect();
+        // The index is asked for the first tag, and only an object is rarer than a port.
+        if let Some(port) = self.port {
+            tags.insert(usize::from(self.object.is_some()), tag::port(port));
+        }
+        let (first, last) = range(reader, self.since, self.until)?.into_inner();
+        let first = first.max(self.after.unwrap_or(0).saturating_add(1));
+        let mut records = Vec::new();
+        match self.last {
+            Some(wanted) => {
+                records.extend(newest(reader, first..=last, &tags, wanted.min(MAX_PAGE))?.iter().map(Line::of))
+            }
+            None => reader.scan(first..=last, &tags, |record| {
+                records.push(Line::of(record));
+                Ok(records.len() < MAX_PAGE)
+            })?,
+        }
+        let complete_from = reader.cut()?.filter(|cut| first <= cut.seq);
+        if records.is_empty() && self.after.is_none() {
+            subjects.iter().flatten().try_for_each(|subject| subject.must_be_known(reader))?;
+            if self.until != Moment::Now && last < complete_from.map_or(1, |cut| cut.seq) {
+                bail!(reader.too_early(self.until)?);
+            }
+        }
+        let stopped_at = records.get(MAX_PAGE - 1).map(|line| line.seq).filter(|_| self.last.is_none());
+        Ok(Page { records, through: stopped_at.unwrap_or(last), more: stopped_at.is_some(), complete_from })
+    }
+}
+
+/// The last `wanted` matches. The log is only read forwards, so this looks ever further back.
+fn newest(reader: &Reader, range: RangeInclusive<Seq>, tags: &[String], wanted: usize) -> Result<VecDeque<Record>> {
+    let ((first, mut end), mut width, mut found) = (range.into_inner(), wanted as Seq, VecDeque::new());
+    while found.len() < wanted && end >= first {
+        let (start, mut earlier) = (end.saturating_sub(width).max(first), VecDeque::new());
+        reader.scan(start..=end, tags, |record| {
+            earlier.push_back(record.clone());
+            if earlier.len() + found.len() > wanted {
+                earlier.pop_front();
+            }
+            Ok(true)
+        })?;
+        earlier.append(&mut found);
+        (found, end, width) = (earlier, start - 1, width.saturating_mul(16));
+    }
+    Ok(found)
+}
+
+/// How much history there is.
+#[derive(Serialize, Deserialize)]
+pub struct Span {}
+
+impl Question for Span {
+    const NAME: &str = "extent";
+    type Answer = Extent;
+
+    fn answer(&self, reader: &Reader) -> Result<Extent> {
+        reader.extent()
+    }
+}

@@ -1,0 +1,33 @@
+//! The questions that the log answers. Each is also a route of the HTTP API: its fields are the
+//! query string, and its answer is the body.
+
+pub mod diff;
+pub mod history;
+mod reader;
+pub mod replay;
+pub mod search;
+pub mod state;
+pub mod subject;
+pub mod timeline;
+pub mod who;
+pub mod why;
+
+pub use reader::{Extent, Live, Point, Reader};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub trait Question: Serialize + DeserializeOwned + Send + 'static {
+    /// The last part of its route.
+    const NAME: &str;
+    /// Whether it reads the whole log.
+    const IS_LONG: bool = false;
+    type Answer: Serialize + DeserializeOwned;
+
+    /// It blocks.
+    fn answer(&self, reader: &Reader) -> anyhow::Result<Self::Answer>;
+}
+
+/// A question that has no answer, as opposed to a log that cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unanswerable(pub String);

@@ -1,0 +1,188 @@
+//! One fixed view of the log, and the ways to find a moment and its state in it.
+
+use std::ops::{ControlFlow, RangeInclusive};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use berth_actors::model::{Balancer, Event, Millis, Seq, World, tag};
+use berth_actors::replay;
+use berth_actors::runtime::{View, now};
+use berth_store::{Archive, Query, Record};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::Unanswerable;
+use crate::history::time::{Moment, Time};
+
+/// How far ahead an asker's clock may be.
+const CLOCK_SKEW: Millis = 60_000;
+/// With more records than this to catch up on, a snapshot is the shorter way.
+const MAX_CATCH_UP: Seq = 20_000;
+
+pub struct Reader {
+    pub archive: Archive,
+    /// Present if the controller is running.
+    pub live: Option<Arc<Live>>,
+    /// Set when nobody waits for the answer any more.
+    pub abandoned: CancellationToken,
+}
+
+/// What a running controller's readers share.
+pub struct Live {
+    pub view: Arc<View>,
+    /// The state at the last head that was asked for. Unlike the view, it is of one exact record.
+    latest: Mutex<World>,
+}
+
+/// A moment, found in the log.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Point {
+    /// The last record at or before it.
+    pub seq: Seq,
+    pub time: Time,
+}
+
+/// How much history there is.
+#[derive(Serialize, Deserialize)]
+pub struct Extent {
+    pub head: Seq,
+    /// From here on every state can be rebuilt.
+    pub complete_from: Point,
+}
+
+impl Live {
+    pub fn new(view: Arc<View>) -> Self {
+        Self { view, latest: Mutex::default() }
+    }
+}
+
+impl Reader {
+    pub fn stopped(archive: Archive) -> Self {
+        Self { archive, live: None, abandoned: CancellationToken::new() }
+    }
+
+    pub fn head(&self) -> Seq {
+        self.archive.head().seq
+    }
+
+    /// Visits the records in `range` that carry all of `tags`, for as long as `visit` says true.
+    pub fn scan(
+        &self,
+        range: RangeInclusive<Seq>,
+        tags: &[String],
+        mut visit: impl FnMut(&Record) -> Result<bool>,
+    ) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        let stop = self.archive.scan(&Query { range, tags: tags.to_vec() }, |record| match visit(record) {
+            Ok(true) if !self.abandoned.is_cancelled() => ControlFlow::Continue(()),
+            outcome => ControlFlow::Break(outcome),
+        })?;
+        ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
+        stop.transpose().map(drop)
+    }
+
+    pub fn first(&self, range: RangeInclusive<Seq>, tags: &[String]) -> Result<Option<Record>> {
+        let mut first = None;
+        self.scan(range, tags, |record| Ok(first.replace(record.clone()).is_some()))?;
+        Ok(first)
+    }
+
+    /// Where history starts, if something before it has been pruned or set aside.
+    pub fn cut(&self) -> Result<Option<Point>> {
+        Ok(self.archive.complete_from()?.map(|(seq, time)| Point { seq, time: Time(time) }))
+    }
+
+    pub fn extent(&self) -> Result<Extent> {
+        let complete_from = match self.cut()? {
+            Some(cut) => cut,
+            None => Point { seq: 0, time: Time(self.first(1..=Seq::MAX, &[])?.map_or_else(now, |first| first.time)) },
+        };
+        Ok(Extent { head: self.head(), complete_from })
+    }
+
+    /// The last record at or before `moment`, whether or not it is still there.
+    pub fn seq_at(&self, moment: Moment) -> Result<Seq> {
+        Ok(match moment {
+            Moment::Now => self.head(),
+            Moment::Record(seq) => seq.min(self.head()),
+            Moment::At(time) => self.archive.seq_at(time.0)?,
+        })
+    }
+
+    /// Like [`Self::seq_at`], for a moment that must have come.
+    pub fn past(&self, moment: Moment) -> Result<Seq> {
+        match moment {
+            Moment::Record(seq) if seq > self.head() => {
+                bail!(Unanswerable(format!("there is no record {seq}: the log ends at record {}", self.head())))
+            }
+            Moment::At(time) if time.0 > now() + CLOCK_SKEW => bail!(Unanswerable(format!("{time} is in the future"))),
+            _ => self.seq_at(moment),
+        }
+    }
+
+    /// Like [`Self::past`], for a moment whose state must be known.
+    pub fn retained(&self, moment: Moment) -> Result<Seq> {
+        let seq = self.past(moment)?;
+        let is_before_start = seq == 0 && matches!(moment, Moment::At(_));
+        if is_before_start || self.cut()?.is_some_and(|cut| seq < cut.seq) {
+            bail!(self.too_early(moment)?);
+        }
+        Ok(seq)
+    }
+
+    pub fn too_early(&self, moment: Moment) -> Result<Unanswerable> {
+        let Point { seq, time } = self.extent()?.complete_from;
+        Ok(Unanswerable(match seq {
+            0 => format!("{moment} is before the log begins, at {time}"),
+            _ => format!("{moment} is before retention: history is complete from {time} (record {seq})"),
+        }))
+    }
+
+    pub fn world(&self, moment: Moment) -> Result<World> {
+        let seq = self.retained(moment)?;
+        let Some(live) = self.live.as_ref().filter(|_| seq == self.head()) else {
+            return Ok(replay::world_at(&self.archive, seq)?);
+        };
+        let mut world = live.latest.lock().clone();
+        let is_near = world.seq > 0 && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
+        let catch_up = |world: &mut World| {
+            self.scan(world.seq + 1..=seq, &[], |record| Ok(replay::fold(world, record).map(|()| true)?))
+        };
+        if !is_near || catch_up(&mut world).is_err() || world.seq != seq {
+            world = replay::world_at(&self.archive, seq)?;
+        }
+        *live.latest.lock() = world.clone();
+        Ok(world)
+    }
+
+    /// One balancer after record `seq`, from the nearest snapshot and its own records alone.
+    pub fn balancer_at(&self, name: &str, seq: Seq) -> Result<Option<Arc<Balancer>>> {
+        let mut world = replay::base(self.archive.snapshot_at(seq)?.as_ref())?;
+        self.scan(world.seq + 1..=seq, &[tag::balancer(name)], |record| {
+            let entry = replay::decode(record)?;
+            if matches!(entry.event, Event::Balancer(..)) {
+                world.apply(&entry.event, entry.meta);
+            }
+            Ok(true)
+        })?;
+        Ok(world.balancers.remove(name))
+    }
+
+    /// A warning, if records that followed `seq` were lost, so that the state there may be stale.
+    pub fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
+        let next = self.first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
+        Ok(next.map(|next| {
+            let (first, last) = (next.seq.saturating_sub(next.skipped), next.seq - 1);
+            format!("records {first} to {last} are lost, so changes up to {} may be missing", Time(next.time))
+        }))
+    }
+}
+
+impl Point {
+    pub fn of(world: &World) -> Self {
+        Self { seq: world.seq, time: Time(world.time) }
+    }
+}

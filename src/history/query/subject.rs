@@ -1,0 +1,100 @@
+//! The things that have a history.
+
+use std::fmt::{self, Display};
+
+use anyhow::{Result, bail};
+use berth_actors::model::balancer::HolderKey;
+use berth_actors::model::{ObjectRef, Owner, Seq, Target, World, tag};
+
+use super::{Reader, Unanswerable};
+use crate::history::time::Moment;
+
+pub enum Subject {
+    Pool(String),
+    Balancer(String),
+    Object(ObjectRef),
+}
+
+impl Subject {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (kind, rest) = text.split_once('/').unwrap_or_default();
+        let kind = kind.to_lowercase();
+        Ok(match (kind.as_str(), rest.split_once('/')) {
+            ("pool" | "balancerpool", _) => Self::Pool(rest.into()),
+            ("balancer", _) => Self::Balancer(rest.into()),
+            // A balancer that stands alone is named after its object, with part of the UID added.
+            (_, Some((_, name))) if name.contains('/') => Self::Balancer(format!("{kind}/{rest}")),
+            ("svc", Some((namespace, name))) => Self::Object(ObjectRef::new("service", namespace, name)),
+            (kind, Some((namespace, name))) => Self::Object(ObjectRef::new(kind, namespace, name)),
+            _ => bail!(Unanswerable(format!(
+                "{text:?} names no object; give KIND/NAMESPACE/NAME, balancer/NAME or pool/NAME"
+            ))),
+        })
+    }
+
+    pub fn tag(&self) -> String {
+        match self {
+            Self::Pool(name) => tag::pool(name),
+            Self::Balancer(name) => tag::balancer(name),
+            Self::Object(object) => object.to_string(),
+        }
+    }
+
+    pub fn is_owner(&self, owner: &Owner) -> bool {
+        matches!(self, Self::Object(object) if owner.claim == *object || owner.target.as_ref() == Some(object))
+    }
+
+    pub fn is_holder(&self, holder: &HolderKey) -> bool {
+        let Self::Object(object) = self else { return false };
+        holder.claim == *object || matches!(&*holder.target, Target::Pod { pod, .. } if pod == object)
+    }
+
+    pub fn is_balancer(&self, name: &str) -> bool {
+        match self {
+            Self::Balancer(own) => own == name,
+            Self::Object(object) => name.rsplit_once('/').is_some_and(|(parent, _)| parent == object.as_str()),
+            Self::Pool(_) => false,
+        }
+    }
+
+    pub fn is_pool(&self, name: &str) -> bool {
+        matches!(self, Self::Pool(own) if own == name)
+    }
+
+    fn is_in(&self, world: &World) -> bool {
+        let claims = world.pools.values().flat_map(|pool| pool.claims.values());
+        let listeners = world.balancers.values().flat_map(|balancer| balancer.listeners.values());
+        world.pools.keys().any(|name| self.is_pool(name))
+            || world.balancers.keys().any(|name| self.is_balancer(name))
+            || claims.map(|claim| &claim.asked.owner).any(|owner| self.is_owner(owner))
+            || listeners.flat_map(|listener| listener.holders.keys()).any(|holder| self.is_holder(holder))
+    }
+
+    /// Fails if neither a record nor the present state mentions it.
+    pub fn must_be_known(&self, reader: &Reader) -> Result<()> {
+        if reader.first(1..=Seq::MAX, &[self.tag()])?.is_some() || self.is_in(&reader.world(Moment::Now)?) {
+            return Ok(());
+        }
+        let since = reader.cut()?.map(|cut| format!(" since {}", cut.time)).unwrap_or_default();
+        let hint = match self {
+            Self::Object(object) => format!(
+                "; if it exists, `kubectl describe {} {} -n {}` says why Berth has not taken it up",
+                object.kind(),
+                object.name(),
+                object.namespace()
+            ),
+            _ => String::new(),
+        };
+        bail!(Unanswerable(format!("the log has no record of {self}{since}{hint}")))
+    }
+}
+
+impl Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pool(name) => write!(f, "pool/{name}"),
+            Self::Balancer(name) => write!(f, "balancer/{name}"),
+            Self::Object(object) => object.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The routes under `/api/v1`. Questions run on threads of their own, a few at a time.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use berth_actors::model::Seq;
+use berth_actors::runtime::View;
+use berth_store::Log;
+use http::{StatusCode, header};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::history::query::{Live, Question, Reader, Unanswerable};
+use crate::history::query::{diff, history, replay, search, state, timeline, who, why};
+
+const MAX_SHORT_QUESTIONS: usize = 2;
+/// Verifications and backups, which have a queue of their own so that they starve nothing else.
+const MAX_LONG_QUESTIONS: usize = 1;
+const QUEUE_DEADLINE: Duration = Duration::from_secs(60);
+/// Shorter than the idle limit of common proxies.
+const WAIT_DEADLINE: Duration = Duration::from_secs(25);
+/// A backup holds off snapshots and pruning, so a client that stops reading is dropped.
+const SEND_DEADLINE: Duration = Duration::from_secs(30);
+const CHUNK_BYTES: usize = 64 << 10;
+
+struct Api {
+    log: Log,
+    live: Arc<Live>,
+    short: Arc<Semaphore>,
+    long: Arc<Semaphore>,
+}
+
+pub fn routes(log: Log, view: Arc<View>) -> Router {
+    fn question<Q: Question>() -> Router<Arc<Api>> {
+        Router::new().route(&format!("/api/v1/{}", Q::NAME), get(answer::<Q>))
+    }
+    let [short, long] = [MAX_SHORT_QUESTIONS, MAX_LONG_QUESTIONS].map(|permits| Arc::new(Semaphore::new(permits)));
+    Router::new()
+        .merge(question::<history::History>())
+        .merge(question::<history::Span>())
+        .merge(question::<who::Who>())
+        .merge(question::<why::Why>())
+        .merge(question::<state::State>())
+        .merge(question::<diff::Diff>())
+        .merge(question::<replay::Replay>())
+        .merge(question::<replay::Redecide>())
+        .merge(question::<replay::Integrity>())
+        .merge(question::<timeline::Timeline>())
+        .merge(question::<search::Search>())
+        .route("/api/v1/head", get(head))
+        .route("/api/v1/log/backup", get(backup))
+        .with_state(Arc::new(Api { log, live: Arc::new(Live::new(view)), short, long }))
+}
+
+pub fn failure(status: StatusCode, message: impl ToString) -> Response {
+    (status, Json(json!({"error": message.to_string()}))).into_response()
+}
+
+/// Starts `work` when a permit is free. The runtime's own blocking threads would delay its shutdown.
+async fn start(queue: &Arc<Semaphore>, work: impl FnOnce() + Send + 'static) -> Result<(), &'static str> {
+    const BUSY: &str = "the controller is busy with other questions; try again";
+    let permit = timeout(QUEUE_DEADLINE, queue.clone().acquire_owned()).await.map_err(|_| BUSY)?;
+    let thread = std::thread::Builder::new().name("history".into());
+    thread.spawn(move || (work(), drop(permit))).map(drop).map_err(|_| BUSY)
+}
+
+async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query<Q>, QueryRejection>) -> Response {
+    let question = match question {
+        Ok(Query(question)) => question,
+        Err(rejection) => return failure(StatusCode::BAD_REQUEST, rejection.body_text()),
+    };
+    let (abandoned, (reply, answer)) = (CancellationToken::new(), oneshot::channel());
+    let _while_wanted = abandoned.clone().drop_guard();
+    let (log, live) = (api.log.clone(), Some(api.live.clone()));
+    let work = move || {
+        let reader = Reader { archive: log.archive(), live, abandoned };
+        let _ = reply.send(match question.answer(&reader) {
+            Ok(answer) => Json(answer).into_response(),
+            Err(error) if error.is::<Unanswerable>() => failure(StatusCode::NOT_FOUND, error),
+            Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
+        });
+    };
+    match start(if Q::IS_LONG { &api.long } else { &api.short }, work).await {
+        Ok(()) => answer.await.unwrap_or_else(|_| failure(StatusCode::INTERNAL_SERVER_ERROR, "the question crashed")),
+        Err(busy) => failure(StatusCode::SERVICE_UNAVAILABLE, busy),
+    }
+}
+
+#[derive(Deserialize)]
+struct Known {
+    known: Option<Seq>,
+}
+
+/// Answers when the head is no longer the one that the caller knows, or after a while.
+async fn head(State(api): State<Arc<Api>>, Query(Known { known }): Query<Known>) -> Response {
+    let mut status = api.log.status();
+    let _ = timeout(WAIT_DEADLINE, status.wait_for(|status| Some(status.head.seq) != known)).await;
+    let head = status.borrow().head.seq;
+    Json(json!({"head": head})).into_response()
+}
+
+async fn backup(State(api): State<Arc<Api>>) -> Response {
+    let (chunks, mut body) = mpsc::channel(4);
+    let (log, runtime) = (api.log.clone(), Handle::current());
+    let work = move || {
+        let mut pipe = Pipe { chunks, runtime };
+        if let Err(error) = log.backup(BufWriter::with_capacity(CHUNK_BYTES, &mut pipe)) {
+            tracing::warn!(%error, "a backup failed");
+            let _ = pipe.send(Err(io::Error::other(error)));
+        }
+    };
+    if let Err(busy) = start(&api.long, work).await {
+        return failure(StatusCode::SERVICE_UNAVAILABLE, busy);
+    }
+    let body = Body::from_stream(futures::stream::poll_fn(move |context| body.poll_recv(context)));
+    ([(header::CONTENT_TYPE, "application/x-tar")], body).into_response()
+}
+
+/// Carries bytes from a thread into a response.
+struct Pipe {
+    chunks: mpsc::Sender<io::Result<Vec<u8>>>,
+    runtime: Handle,
+}
+
+impl Pipe {
+    fn send(&self, chunk: io::Result<Vec<u8>>) -> io::Result<()> {
+        let sent = self.runtime.block_on(self.chunks.send_timeout(chunk, SEND_DEADLINE));
+        sent.map_err(|_| io::Error::other("the client stopped reading"))
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        self.send(Ok(chunk.to_vec())).map(|()| chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
