@@ -21,5 +21,5 @@ pub use kubelet::{Kubelet, READY_ANNOTATION};
 pub use network::{Subnet, free_port};
 pub use nix::sys::signal::Signal;
 pub use process::Process;
-pub use tools::Tools;
+pub use tools::{Browser, Tools};
 pub use wait::{wait_for, wait_within};

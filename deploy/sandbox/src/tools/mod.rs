@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 /// Each program, and the conda-forge package that has it.
 const PINNED: [(&str, &str); 6] = [
@@ -25,6 +25,27 @@ const PINNED: [(&str, &str); 6] = [
 #[derive(Clone, Debug)]
 pub struct Tools {
     paths: BTreeMap<&'static str, PathBuf>,
+}
+
+/// A browser and its WebDriver server.
+#[derive(Clone, Debug)]
+pub enum Browser {
+    Chromium { browser: PathBuf, driver: PathBuf },
+    Firefox { browser: PathBuf, driver: PathBuf },
+}
+
+impl Browser {
+    /// Finds Chromium on PATH. conda-forge has none, so the fallback is to install Firefox.
+    pub fn find() -> Result<Self> {
+        let chromium = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path);
+        if let Some((browser, driver)) = chromium.zip(on_path("chromedriver")) {
+            return Ok(Self::Chromium { browser, driver });
+        }
+        // The package leaves these libraries to the system, and a server has none of them.
+        let prefix = conda::install(&["firefox=157.0", "geckodriver=0.37.1", "gtk3", "alsa-lib", "nss"])
+            .context("no browser: put chromium and chromedriver on PATH (Debian: chromium and chromium-driver)")?;
+        Ok(Self::Firefox { browser: prefix.join("bin/FirefoxApp/firefox"), driver: prefix.join("bin/geckodriver") })
+    }
 }
 
 impl Tools {
