@@ -1,0 +1,11 @@
+//! The history commands, API and console, on logs that the real actors wrote. None needs a cluster.
+
+mod audit;
+mod browser;
+mod chronicle;
+mod commands;
+mod console;
+mod log;
+mod rig;
+mod server;
+mod who;
