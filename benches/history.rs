@@ -1,0 +1,83 @@
+//! How long `who`, `why` and one object's `history` take as the log grows.
+//!
+//! `cargo bench --bench history -- [RECORDS...]` times the whole command on a stopped folder.
+
+#[path = "../tests/e2e/history/chronicle.rs"]
+mod chronicle;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use berth_actors::runtime::now;
+use chronicle::{Chronicle, deleted, pool, service};
+
+const SERVICES: u16 = 200;
+const RUNS: usize = 11;
+/// As in the controller, for a state of this size.
+const BYTES_BETWEEN_SNAPSHOTS: u64 = 1 << 20;
+/// Every command replays what follows the last snapshot, so each log ends equally far from one.
+const RECORDS_AFTER_SNAPSHOT: u64 = 2000;
+
+/// Writes a log in which one Service holds port 80 halfway through, amid constant churn.
+/// Returns a time at which it held it.
+async fn write_log(data_dir: &Path, records: u64) -> Result<String> {
+    let mut chronicle = Chronicle::begin(data_dir, now() - 86_400_000)?;
+    let mut round = 0_u16;
+    let mut churn = async |chronicle: &mut Chronicle, until: u64, may_snapshot: bool| {
+        while chronicle.world.seq < until {
+            let name = |number| format!("fleet/server-{number}");
+            round = round.wrapping_add(1);
+            chronicle.wish([deleted(&name(round % SERVICES))]);
+            chronicle.wish((0..SERVICES).map(|number| service(&name(number), "games", &[7000], &[round])));
+            chronicle.log.append(Vec::new()).wait().await?;
+            if may_snapshot && chronicle.log.status().borrow().unsnapshotted_bytes > BYTES_BETWEEN_SNAPSHOTS {
+                chronicle.snapshot().await?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    chronicle.wish([pool("games", 10, 50), service("team-a/lobby", "games", &[80], &[1])]);
+    churn(&mut chronicle, records / 2, true).await?;
+    let held = jiff::Timestamp::from_millisecond(chronicle.now - 1)?.to_string();
+    chronicle.wish([deleted("team-a/lobby"), service("team-a/arena", "games", &[80], &[2])]);
+    churn(&mut chronicle, records.saturating_sub(RECORDS_AFTER_SNAPSHOT), true).await?;
+    chronicle.snapshot().await?;
+    let end = chronicle.world.seq + RECORDS_AFTER_SNAPSHOT;
+    churn(&mut chronicle, end, false).await?;
+    println!("{} records, {} MB with snapshots", chronicle.world.seq, chronicle.log.size() >> 20);
+    chronicle.close().await.map(|()| held)
+}
+
+fn median_time(data_dir: &Path, args: &[&str]) -> Result<Duration> {
+    let run = |_| {
+        let start = Instant::now();
+        let output = Command::new(env!("CARGO_BIN_EXE_berth")).args(args).arg("--data-dir").arg(data_dir).output()?;
+        let is_right = String::from_utf8_lossy(&output.stdout).contains("service/team-a/lobby");
+        ensure!(is_right, "{args:?} gave {output:?}");
+        Ok(start.elapsed())
+    };
+    let mut times = (0..RUNS).map(run).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[RUNS / 2])
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let sizes: Vec<u64> = std::env::args().skip(1).filter_map(|argument| argument.parse().ok()).collect();
+    // `cargo test --all-targets` runs this too, unoptimised.
+    let usual = if cfg!(debug_assertions) { vec![10_000] } else { vec![10_000, 1_000_000] };
+    for records in if sizes.is_empty() { usual } else { sizes } {
+        let dir = tempfile::tempdir()?;
+        let held = write_log(dir.path(), records).await?;
+        for (name, args) in [
+            ("who --at", &["who", "203.0.113.1:80", "--at", &held][..]),
+            ("why", &["why", "service/team-a/lobby"]),
+            ("history --object", &["history", "--object", "service/team-a/lobby"]),
+        ] {
+            println!("  {name:18}{:>10.1?}", median_time(dir.path(), args)?);
+        }
+    }
+    Ok(())
+}
