@@ -150,7 +150,10 @@ impl Core {
         if self.is_committing || !self.is_started {
             return;
         }
-        self.subjects.clear();
+        // The spec goes first, since what does not exist yet ignores all other mail.
+        if let Some(&spec) = std::mem::take(&mut self.subjects).get(&Subject::Spec) {
+            self.inbox[..=spec].rotate_right(1);
+        }
         let (inbox, now) = (std::mem::take(&mut self.inbox), batch.meta.time);
         match &mut self.state {
             State::Pool(pool) => {

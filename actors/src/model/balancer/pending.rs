@@ -110,7 +110,9 @@ impl Balancer {
                     add(Op::UpdateBalancer, self.revised, self.spec.resync.filter(|_| self.outdated.is_none()));
                 }
                 let is_due = !self.surveyed || self.listeners.values().any(|held| held.is_ready_for_sweep());
-                if is_pooled && retire.is_none() && (is_due || survey_every.is_some()) {
+                // A recovery can find claims on a balancer that was about to be retired.
+                let is_in_use = retire.is_none() || !self.listeners.is_empty();
+                if is_pooled && is_in_use && (is_due || survey_every.is_some()) {
                     add(Op::Survey, Stamp::default(), survey_every.filter(|_| !is_due));
                 }
                 for (key, listener) in &self.listeners {
