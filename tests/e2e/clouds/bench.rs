@@ -1,0 +1,197 @@
+//! A real driver on a stand-in, called by hand as a balancer's actor would call it.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use berth::drivers::cloud::{Alibaba, Huawei, Tencent};
+use berth::drivers::{Context, SecretData};
+use berth_actors::model::balancer::{Answer, Grant, Holder, HolderKey, Inventory, Listener, Op, Origin, Outcome, Spec};
+use berth_actors::model::{
+    Attributes, Balancer, ListenerKey, Member, ObjectRef, Owner, PortAsk, Protocol, Route, Target,
+};
+use berth_actors::{Call, Driver};
+use berth_sandbox::wait_for;
+use parking_lot::Mutex;
+use serde_json::{Value, from_value, json};
+
+use super::stand_in::{Cloud, Instance, StandIn};
+
+pub struct Cluster {
+    pub secret: Mutex<SecretData>,
+}
+
+impl Context for Cluster {
+    fn cluster(&self) -> &str {
+        "cluster-1"
+    }
+
+    fn secret(&self, _: &str) -> Result<Arc<SecretData>, String> {
+        Ok(Arc::new(self.secret.lock().clone()))
+    }
+
+    fn settings(&self, grant: &Grant) -> Result<Attributes, String> {
+        Ok(grant.ask.settings.clone())
+    }
+}
+
+pub struct Bench {
+    pub cloud: StandIn,
+    pub cluster: Arc<Cluster>,
+    pub driver: Arc<dyn Driver>,
+    pub balancer: Balancer,
+}
+
+pub fn map<const N: usize>(pairs: [(&str, &str); N]) -> Attributes {
+    pairs.map(|(key, value)| (key.into(), value.into())).into()
+}
+
+pub fn tcp(port: u16) -> ListenerKey {
+    ListenerKey::new(port, Protocol::Tcp)
+}
+
+pub fn rule(protocol: Protocol, port: u16, host: &str, path: &str) -> ListenerKey {
+    ListenerKey { port, protocol, route: Some(Arc::new(Route { host: host.into(), path: path.into() })) }
+}
+
+pub fn pod(ip: &str) -> Target {
+    let pod = ObjectRef::new("pod", "games", ip);
+    Target::Pod { pod, uid: ip.into(), ip: ip.into(), port: 8080, protocol: Protocol::Tcp }
+}
+
+pub fn node(ip: &str) -> Target {
+    let service = ObjectRef::new("service", "games", "lobby");
+    Target::Node { node: ip.into(), ip: ip.into(), service, port: 80, node_port: 30080, protocol: Protocol::Tcp }
+}
+
+/// The least that each cloud needs for an instance.
+pub fn plain_request(cloud: Cloud) -> Value {
+    match cloud {
+        Cloud::Tencent => json!({"LoadBalancerType": "OPEN", "VpcId": "vpc-1"}),
+        Cloud::Alibaba => json!({"AddressType": "internet"}),
+        Cloud::Huawei => json!({"vip_subnet_id": "subnet-1"}),
+    }
+}
+
+/// The fields of all three specs; each reads its own.
+pub fn spec<T: serde::de::DeserializeOwned>(cloud: &StandIn) -> T {
+    let url = &cloud.url;
+    let spec = json!({
+        "region": "test-1", "secretName": "keys", "projectId": "p1",
+        "endpoint": url, "cvmEndpoint": url, "vpcEndpoint": url,
+    });
+    from_value(spec).unwrap()
+}
+
+/// A new one knows nothing of earlier calls, as after a restart.
+pub fn driver(cloud: &StandIn, cluster: &Arc<Cluster>) -> Arc<dyn Driver> {
+    match cloud.cloud {
+        Cloud::Tencent => Arc::new(Tencent::new(spec(cloud), cluster.clone()).unwrap()),
+        Cloud::Alibaba => Arc::new(Alibaba::new(spec(cloud), cluster.clone()).unwrap()),
+        Cloud::Huawei => Arc::new(Huawei::new(spec(cloud), cluster.clone()).unwrap()),
+    }
+}
+
+impl Bench {
+    /// With a balancer that is yet to be created from `request`.
+    pub fn new(cloud: Cloud, request: Value) -> Self {
+        let cloud = StandIn::start(cloud);
+        let cluster = Arc::new(Cluster { secret: Mutex::new(cloud.credentials()) });
+        let (pool, origin) = (Some("games".into()), Origin::Created { id: "creation-1".into() });
+        let spec = Arc::new(Spec { pool, origin, parameters: request.to_string(), ..Spec::default() });
+        Self { driver: driver(&cloud, &cluster), cloud, cluster, balancer: Balancer { spec, ..Balancer::default() } }
+    }
+
+    /// With a balancer that was there before, and its id.
+    pub fn existing(cloud: Cloud) -> (Self, String) {
+        let mut bench = Self::new(cloud, Value::Null);
+        let id = bench.cloud.account().add_instance("by-hand").id.clone();
+        bench.balancer.handle = Some(Arc::new(map([("id", &id)])));
+        (bench, id)
+    }
+
+    pub fn instance(&self) -> Instance {
+        self.cloud.account().instances.last().unwrap().clone()
+    }
+
+    pub async fn attempt(&self, op: Op) -> Outcome {
+        self.driver.execute(Call { op, balancer: Arc::new(self.balancer.clone()), attempt: 1 }).await
+    }
+
+    /// Repeats `op` while it is running, and gives its answer or the message of its failure.
+    pub async fn finish(&self, op: Op) -> Result<Answer, String> {
+        let ended = async || match self.attempt(op.clone()).await {
+            Outcome::Done(answer) => Ok(Ok(answer)),
+            Outcome::Failed { message, .. } => Ok(Err(message)),
+            Outcome::Running { message, .. } => bail!(message),
+        };
+        wait_for("an operation to end", ended).await.unwrap()
+    }
+
+    pub async fn done(&self, op: Op) -> Answer {
+        self.finish(op).await.unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, op: Op, cause: &str) -> impl Future<Output = String> {
+        let caller = std::panic::Location::caller();
+        async move {
+            let message = self.finish(op).await.expect_err(&format!("no failure at {caller}"));
+            assert!(message.contains(cause), "at {caller}: {message}");
+            message
+        }
+    }
+
+    pub async fn create(&mut self) -> Attributes {
+        let Answer { handle, address, .. } = self.done(Op::CreateBalancer).await;
+        assert_eq!(address.as_ref(), Some(&handle["address"]));
+        self.balancer.handle = Some(Arc::new(handle.clone()));
+        handle
+    }
+
+    pub async fn survey(&self) -> Inventory {
+        self.done(Op::Survey).await.inventory.unwrap()
+    }
+
+    pub fn grant(&mut self, key: &ListenerKey, settings: Attributes) -> &mut Grant {
+        let listener = self.balancer.listeners.entry(key.clone()).or_insert_with(|| {
+            let grant = Arc::new(Grant {
+                owner: Owner { claim: ObjectRef::new("service", "games", "lobby"), uid: "uid".into(), target: None },
+                ask: PortAsk::new(key.port, key.protocol),
+                id: uuid::Uuid::new_v4().to_string(),
+                stamp: Default::default(),
+                handle: None,
+                outdated: false,
+                unenforced: Vec::new(),
+                adopted: false,
+                granted: 0,
+                serving: None,
+                released: None,
+            });
+            let (revised, trouble, sweep, holders, leaving) = Default::default();
+            Arc::new(Listener { grant, revised, trouble, sweep, holders, leaving })
+        });
+        let grant = Arc::make_mut(&mut Arc::make_mut(listener).grant);
+        grant.ask.settings = settings;
+        grant
+    }
+
+    /// Grants and creates a listener.
+    pub async fn listen(&mut self, key: &ListenerKey, settings: Attributes) -> Answer {
+        self.grant(key, settings.clone());
+        let answer = self.done(Op::CreateListener(key.clone())).await;
+        self.grant(key, settings).handle = Some(Arc::new(answer.handle.clone()));
+        answer
+    }
+
+    /// Makes `target` a wanted backend that has its address.
+    pub async fn hold(&mut self, key: &ListenerKey, target: Target, parameters: Attributes) -> HolderKey {
+        let claim = self.balancer.listeners[key].grant.owner.claim.clone();
+        let held = HolderKey { claim, target: Arc::new(target) };
+        let address = self.done(Op::Resolve(key.clone(), held.clone())).await.address.map(Arc::from);
+        let member = Member { parameters: Arc::new(parameters), resync: None };
+        let (id, injected, registered, revised, confirmed, trouble) = Default::default();
+        let holder = Holder { member, id, address, injected, registered, revised, confirmed, trouble };
+        Arc::make_mut(self.balancer.listeners.get_mut(key).unwrap()).holders.insert(held.clone(), Arc::new(holder));
+        held
+    }
+}
