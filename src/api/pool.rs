@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Duration, ListenerSettings, is_default};
+use crate::drivers::cloud::{AlibabaSpec, HuaweiSpec, TencentSpec};
 
 /// Where balancers come from, who may claim ports on them, and by which rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -106,6 +107,15 @@ pub struct DriverSpec {
     /// A server that speaks the webhook protocol, such as `berth driver nginx`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook: Option<WebhookSpec>,
+    /// Tencent Cloud CLB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tencent: Option<TencentSpec>,
+    /// Alibaba Cloud SLB, for Delegate and InPlace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alibaba: Option<AlibabaSpec>,
+    /// Huawei Cloud ELB, for Delegate and InPlace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub huawei: Option<HuaweiSpec>,
     /// Makes ids and nothing else, for trying Delegate and InPlace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fake: Option<FakeSpec>,

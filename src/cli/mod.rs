@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::{controller, serve};
+use crate::{controller, history, serve};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,6 +68,8 @@ enum Command {
     #[command(after_help = RUN_EXAMPLES)]
     Run(Box<controller::Args>),
     Crds(crds::Args),
+    #[command(flatten)]
+    History(history::Command),
     /// Serve a load balancer driver as a webhook
     #[command(subcommand)]
     Driver(Driver),
@@ -82,6 +84,7 @@ enum Command {
 enum Driver {
     #[command(after_help = NGINX_EXAMPLES)]
     Nginx(serve::nginx::Args),
+    Tencent(Box<serve::tencent::Args>),
 }
 
 pub fn main() -> ExitCode {
@@ -103,6 +106,8 @@ impl Cli {
             Command::Run(args) => block_on(controller::run(*args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
             Command::Driver(Driver::Nginx(args)) => block_on(serve::nginx::run(args))?,
+            Command::Driver(Driver::Tencent(args)) => block_on(serve::tencent::run(*args))?,
+            Command::History(command) => return history::run(command),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "berth", &mut script);

@@ -1,4 +1,5 @@
 use berth_actors::model::ObjectRef;
+use sha2::{Digest, Sha256};
 
 /// A kind of object on the API server.
 #[derive(Debug, PartialEq, Eq)]
@@ -68,4 +69,13 @@ impl Resource {
 /// Some names come from users' fields, and must stay one segment of the path.
 fn escape(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
+}
+
+/// `text` if it fits in `max` bytes, else its start and a hash of the whole.
+pub fn shortened(text: String, max: usize) -> String {
+    if text.len() <= max {
+        return text;
+    }
+    let start = text[..text.floor_char_boundary(max - 11)].trim_end_matches(['.', '-']);
+    format!("{start}-{}", hex::encode(&Sha256::digest(&text)[..5]))
 }

@@ -80,6 +80,11 @@ impl Watch {
         }
     }
 
+    /// The same watch, of another kind.
+    pub fn of(&self, resource: &'static Resource) -> Self {
+        Self { resource, ..self.clone() }
+    }
+
     fn url(&self, parameters: &[(&str, &str)]) -> String {
         let given = parameters.iter().copied().chain([("fieldSelector", self.field_selector)]);
         let mut query = url::form_urlencoded::Serializer::new(String::new());

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use http::Method;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::api;
 use crate::cluster::*;
+use crate::door::Door;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -29,13 +27,13 @@ pub struct Permission {
     pub is_local: bool,
 }
 
-const READ: &[&str] = &["get", "list", "watch"];
+pub const READ: &[&str] = &["get", "list", "watch"];
 
-const fn allow(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
+pub const fn allow(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
     Permission { resource, subresource: "", verbs, is_local: false }
 }
 
-const fn allow_status(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
+pub const fn allow_status(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
     Permission { subresource: "status", ..allow(resource, verbs) }
 }
 
@@ -53,40 +51,15 @@ pub const BASIC_PERMISSIONS: &[Permission] = &[
 ];
 
 impl Api {
-    /// The kinds that it cannot do without.
-    pub fn resources(self) -> Vec<&'static Resource> {
+    pub fn door(self) -> &'static dyn Door {
         match self {
-            Self::Pools => vec![&POOLS, &BALANCERS, &PORT_CLAIMS],
-        }
-    }
-
-    pub fn crds(self) -> Vec<CustomResourceDefinition> {
-        match self {
-            Self::Pools => vec![api::BalancerPool::crd(), api::Balancer::crd(), api::PortClaim::crd()],
-        }
-    }
-
-    pub fn permissions(self) -> Vec<Permission> {
-        const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
-        match self {
-            Self::Pools => vec![
-                allow(&POOLS, &["get", "list", "watch", "patch"]),
-                allow(&BALANCERS, OWN),
-                allow(&PORT_CLAIMS, OWN),
-                allow_status(&POOLS, &["update"]),
-                allow_status(&BALANCERS, &["update"]),
-                allow_status(&PORT_CLAIMS, &["update"]),
-                allow(&STATEFUL_SETS, &["list", "watch"]),
-                allow(&PODS, &["patch"]),
-                allow(&SERVICES, &["create", "patch", "delete"]),
-                allow_status(&SERVICES, &["patch"]),
-            ],
+            Self::Pools => &crate::pools::Pools,
         }
     }
 
     /// Those of its kinds that the API server does not serve.
     pub async fn missing(self, kube: &Kube) -> Result<Vec<&'static Resource>> {
-        let resources = self.resources();
+        let resources = self.door().resources();
         let served = try_join_all(resources.iter().map(|resource| kube.serves(resource)))
             .await
             .with_context(|| unreachable(kube))?;
@@ -109,7 +82,7 @@ pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
     for &api in if asked.is_empty() { <Api as strum::VariantArray>::VARIANTS } else { asked } {
         match api.missing(kube).await?.as_slice() {
             [] => chosen.push(api),
-            missing if asked.is_empty() && missing.len() == api.resources().len() => {}
+            missing if asked.is_empty() && missing.len() == api.door().resources().len() => {}
             [first, ..] if asked.is_empty() => {
                 tracing::warn!(
                     "the CRD {} is missing, so the {api} API is not served, and its ports stay as they are",
@@ -131,7 +104,7 @@ pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
 /// What the caller lacks of the permissions that these APIs need, as "verb, verb resource".
 pub async fn missing_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Result<Vec<String>> {
     let needed: Vec<_> =
-        BASIC_PERMISSIONS.iter().copied().chain(apis.iter().flat_map(|api| api.permissions())).collect();
+        BASIC_PERMISSIONS.iter().copied().chain(apis.iter().flat_map(|api| api.door().permissions())).collect();
     let needed: Vec<_> =
         needed.iter().flat_map(|permission| permission.verbs.iter().map(move |verb| (permission, *verb))).collect();
     let ask = async |&(permission, verb): &(&Permission, &str)| {

@@ -34,6 +34,9 @@ pub struct Args {
     #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9401")]
     pub listen: SocketAddr,
 
+    #[command(flatten)]
+    pub history: crate::history::ServerArgs,
+
     /// List what would be adopted, created and removed, change nothing, and exit
     #[arg(long, env = "BERTH_DRY_RUN", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(default_value_t = false, action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]

@@ -14,7 +14,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::cluster::Resource;
-use crate::status::{Queue, usage};
+use crate::pools::usage;
+use crate::status::Queue;
 
 pub type Labels = Vec<(&'static str, String)>;
 pub type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -119,7 +120,7 @@ impl Metrics {
             .observe(took.as_secs_f64());
     }
 
-    pub fn api_write(&self, resource: &Resource, _method: &http::Method, is_ok: bool, _took: Duration) {
+    pub fn api_write(&self, resource: &Resource, is_ok: bool) {
         let outcome = if is_ok { "done" } else { "failed" };
         self.api_writes.get_or_create(&labels([("resource", resource.plural), ("outcome", outcome)])).inc();
     }

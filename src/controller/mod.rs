@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 use wiring::Parts;
 
 use crate::cluster::{Kube, connect};
-use crate::sources::Settings;
+use crate::sources::{Settings, Shared};
 
 /// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
@@ -44,7 +44,7 @@ type Tasks = JoinSet<Result<()>>;
 struct Ground {
     kube: Kube,
     cluster: String,
-    settings: Settings,
+    shared: Arc<Shared>,
 }
 
 impl Ground {
@@ -59,11 +59,15 @@ impl Ground {
             "Berth may not {}; grant that to its account, as the chart's roles do",
             missing.join("; ")
         );
-        Ok(Self { cluster: cluster_id(&kube).await?, kube, settings: Settings { namespace, apis } })
+        Ok(Self {
+            cluster: cluster_id(&kube).await?,
+            kube,
+            shared: Shared::new(Settings::new(namespace, apis, args.clone())),
+        })
     }
 
     async fn copies(&self, store: &Store) -> Result<Option<start::Copies>> {
-        match self.settings.serves(Api::Pools) {
+        match self.shared.settings.serves(Api::Pools) {
             true => start::read_copies(&self.kube, &store.world).await.map(Some),
             false => Ok(None),
         }
@@ -102,10 +106,14 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let (mut tasks, health) = (Tasks::new(), Health::new());
     let listener = bind(args.listen, "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
+    let history = crate::history::Server::bind(&args.history).await?;
     let ground = Ground::survey(&args).await?;
     let store = ground.open(&args.data_dir).await?;
+    // Also while waiting for the Lease, since the folder is locked by then.
+    let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), ground.shared.view.clone());
+    let history = tokio::spawn(async move { history.serve(&data_dir, log, view).await });
 
-    let mut lease = Lease::new(&ground.kube, &ground.settings.namespace, &args.data_dir, args.lease_duration);
+    let mut lease = Lease::new(&ground.kube, &ground.shared.settings.namespace, &args.data_dir, args.lease_duration);
     let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
     acquired?;
     let copies = ground.copies(&store).await?;
@@ -122,7 +130,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let working = async {
         let parts = Parts::assemble(&args, ground, begun, fence, health.metrics.clone(), None, &mut tasks);
         let _ = health.running.set((parts.env.clone(), log));
-        parts.start(&mut tasks).await;
+        parts.start(&mut tasks).await?;
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
         health.has_started.store(true, Ordering::Relaxed);
         tracing::info!(epoch, "ready");
@@ -130,9 +138,10 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     };
     tokio::select! {
         biased;
-        kept = keeping => kept?,
-        failed = working => failed,
+        kept = keeping => kept??,
+        failed = working => return failed,
     }
+    history.await?
 }
 
 async fn rehearse(args: Args) -> Result<()> {
@@ -141,7 +150,7 @@ async fn rehearse(args: Args) -> Result<()> {
     let rehearsal = Arc::new(spawn_blocking(move || Rehearsal::new(&data_dir)).await??);
     let store = ground.open(rehearsal.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
-    let noted = Note { head: None, ..Lease::peek(&ground.kube, &ground.settings.namespace).await? };
+    let noted = Note { head: None, ..Lease::peek(&ground.kube, &ground.shared.settings.namespace).await? };
     let copies = ground.copies(&store).await?;
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
@@ -151,7 +160,7 @@ async fn rehearse(args: Args) -> Result<()> {
     let parts =
         Parts::assemble(&args, ground, begun, Fence::open(), Metrics::new(), Some(rehearsal.clone()), &mut tasks);
     let queue = parts.env.queue.clone();
-    parts.start(&mut tasks).await;
+    parts.start(&mut tasks).await?;
     crate::cli::print(&rehearsal.finish(&queue).await)?;
     Ok(std::fs::remove_dir_all(rehearsal.data_dir())?)
 }

@@ -11,13 +11,15 @@ use tracing::Level;
 
 use super::metrics::labels;
 use super::{Metrics, Rehearsal};
-use crate::sources::Inlet;
+use crate::history::sentence;
+use crate::sources::{Inlet, Shared};
 use crate::status::{self, Queue};
 
 /// Bounds the memory for timing confirmations. One that takes more commits than this is not timed.
 const REMEMBERED_COMMITS: usize = 50_000;
 
 pub struct Observer {
+    pub shared: Arc<Shared>,
     pub queue: Arc<Queue>,
     pub inlet: Inlet,
     pub metrics: Arc<Metrics>,
@@ -28,7 +30,7 @@ pub struct Observer {
 
 impl runtime::Observer for Observer {
     fn committed(&self, commit: &Commit) {
-        status::on_commit(&self.queue, commit);
+        status::on_commit(&self.shared.settings, &self.queue, commit);
         for entry in &commit.entries {
             if let Event::Pool(_, PoolEvent::Asked { request, .. }) = &entry.event {
                 // Its source may have run again before this was recorded, and missed the ports it holds.
@@ -99,8 +101,4 @@ fn trace(entry: &Entry) {
         Level::INFO => tracing::info!(seq, kind, "{}", sentence(entry)),
         _ => tracing::debug!(seq, kind, "{}", sentence(entry)),
     }
-}
-
-pub fn sentence(entry: &Entry) -> String {
-    format!("{:?}", entry.event)
 }

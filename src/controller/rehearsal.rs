@@ -15,8 +15,8 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::observer::sentence;
 use crate::cluster::{EVENTS, Resource};
+use crate::history::sentence;
 use crate::status::Queue;
 
 /// The key in the handle of something that was only pretended to be made.

@@ -6,7 +6,7 @@ use berth_actors::runtime::Engine;
 
 use super::observer::Observer;
 use super::start::Begun;
-use super::{Api, Args, Fence, Ground, Metrics, Rehearsal, Tasks, endless};
+use super::{Args, Fence, Ground, Metrics, Rehearsal, Tasks, endless};
 use crate::cluster::watch::Watch;
 use crate::cluster::*;
 use crate::drivers::{Registry, Surroundings};
@@ -23,14 +23,14 @@ impl Parts {
     /// Starts the watches. Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
-        Ground { kube, cluster, settings }: Ground,
+        Ground { kube, cluster, shared }: Ground,
         Begun { journal, entries, recovery }: Begun,
         fence: Fence,
         metrics: Arc<Metrics>,
         rehearsal: Option<Arc<Rehearsal>>,
         tasks: &mut Tasks,
     ) -> Self {
-        let (shared, queue) = (Shared::new(settings), Arc::new(Queue::default()));
+        let queue = Arc::new(Queue::default());
         let mut reactor = Reactor::new(shared.clone(), queue.clone());
         let template = Watch { duration: args.watch_timeout, ..Watch::new(&kube, &PODS) };
         for watch in watches(&mut reactor, &shared, &template) {
@@ -42,52 +42,61 @@ impl Parts {
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
         let driver = Registry::new(surroundings, fence.clone(), rehearsal.clone(), survey_every);
         let (inlet, times) = (reactor.inlet(), Default::default());
-        let observer =
-            Observer { queue: queue.clone(), inlet, metrics: metrics.clone(), rehearsal: rehearsal.clone(), times };
+        let observer = Observer {
+            shared: shared.clone(),
+            queue: queue.clone(),
+            inlet,
+            metrics: metrics.clone(),
+            rehearsal: rehearsal.clone(),
+            times,
+        };
         observer.note(&entries);
         let engine = Engine::start(journal, shared.view.clone(), Arc::new(driver), Arc::new(observer));
         let (move_grace, memory) = (args.move_grace, Default::default());
-        let env = Arc::new(Env { kube, shared, engine, queue, fence, metrics, move_grace, rehearsal, memory });
+        let env = Arc::new(Env {
+            inlet: reactor.inlet(),
+            kube,
+            shared,
+            engine,
+            queue,
+            fence,
+            metrics,
+            move_grace,
+            rehearsal,
+            memory,
+        });
         Self { env, reactor, recovery }
     }
 
     /// Waits until every watch has listed, then lets the sources, actors and writers work.
-    pub async fn start(self, tasks: &mut Tasks) {
+    pub async fn start(self, tasks: &mut Tasks) -> anyhow::Result<()> {
         let Self { env, mut reactor, recovery } = self;
         let listed = reactor.list().await;
         reactor.open(listed, &env.engine);
-        status::on_start(&env.queue, &env.shared.view);
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
         if let Some(why) = recovery {
             env.metrics.recoveries.inc();
-            tokio::spawn(status::announce_recovery(env, why));
+            tokio::spawn(crate::pools::announce_recovery(env.clone(), why));
         }
+        futures::future::try_join_all(env.shared.settings.doors().map(|door| door.start(env.clone()))).await.map(drop)
     }
 }
 
 fn watches(reactor: &mut Reactor, shared: &Shared, template: &Watch) -> Vec<futures::future::BoxFuture<'static, ()>> {
-    let of = |resource| Watch { resource, ..template.clone() };
     // Helm's release records are large, and of no use here.
     let secrets = Watch {
         namespace: shared.settings.namespace.clone(),
         field_selector: "type!=helm.sh/release.v1",
-        ..of(&SECRETS)
+        ..template.of(&SECRETS)
     };
     let mut watches = vec![
-        reactor.watch(of(&PODS), |cluster| &mut cluster.pods),
-        reactor.watch(of(&SERVICES), |cluster| &mut cluster.services),
-        reactor.watch(of(&NODES), |cluster| &mut cluster.nodes),
-        reactor.watch(of(&NAMESPACES), |cluster| &mut cluster.namespaces),
+        reactor.watch(template.of(&PODS), |cluster| &mut cluster.pods),
+        reactor.watch(template.of(&SERVICES), |cluster| &mut cluster.services),
+        reactor.watch(template.of(&NODES), |cluster| &mut cluster.nodes),
+        reactor.watch(template.of(&NAMESPACES), |cluster| &mut cluster.namespaces),
         reactor.watch(secrets, |cluster| &mut cluster.secrets),
     ];
-    if shared.settings.serves(Api::Pools) {
-        watches.extend([
-            reactor.watch(of(&POOLS), |cluster| &mut cluster.pools),
-            reactor.watch(of(&BALANCERS), |cluster| &mut cluster.balancers),
-            reactor.watch(of(&PORT_CLAIMS), |cluster| &mut cluster.claims),
-            reactor.watch(of(&STATEFUL_SETS), |cluster| &mut cluster.stateful_sets),
-        ]);
-    }
+    watches.extend(shared.settings.doors().flat_map(|door| door.watches(reactor, template)));
     watches
 }

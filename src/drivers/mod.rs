@@ -1,5 +1,6 @@
 //! The drivers that the controller calls.
 
+pub mod cloud;
 mod context;
 mod fake;
 mod reference;

@@ -52,7 +52,13 @@ impl DriverRef {
 
 impl DriverSpec {
     fn kinds(&self) -> impl Iterator<Item = &'static str> {
-        let kinds = [("webhook", self.webhook.is_some()), ("fake", self.fake.is_some())];
+        let kinds = [
+            ("webhook", self.webhook.is_some()),
+            ("tencent", self.tencent.is_some()),
+            ("alibaba", self.alibaba.is_some()),
+            ("huawei", self.huawei.is_some()),
+            ("fake", self.fake.is_some()),
+        ];
         kinds.into_iter().filter_map(|(kind, is_given)| is_given.then_some(kind))
     }
 }

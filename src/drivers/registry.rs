@@ -10,9 +10,11 @@ use dashmap::DashMap;
 use futures::future::BoxFuture;
 use serde_json::value::RawValue;
 
+use super::cloud::{Alibaba, Huawei, Tencent};
 use super::fake::Fake;
 use super::webhook::PoolDriver;
 use super::{Context, DriverRef, SecretData};
+use crate::api::DriverSpec;
 use crate::cluster::{Kube, Meta, PODS, SERVICES};
 use crate::controller::{Fence, Metrics, Rehearsal};
 use crate::sources::Shared;
@@ -98,9 +100,13 @@ impl Registry {
         let reference = DriverRef::parse(reference)?;
         reference.check()?;
         let DriverRef::Pool { driver, .. } = &reference;
-        let driver: Arc<dyn Driver> = match &driver.webhook {
-            Some(spec) => Arc::new(PoolDriver::new(spec, self.surroundings.clone())?),
-            None => Arc::new(Fake),
+        let context = self.surroundings.clone();
+        let driver: Arc<dyn Driver> = match driver.clone() {
+            DriverSpec { webhook: Some(spec), .. } => Arc::new(PoolDriver::new(&spec, context)?),
+            DriverSpec { tencent: Some(spec), .. } => Arc::new(Tencent::new(spec, context)?),
+            DriverSpec { alibaba: Some(spec), .. } => Arc::new(Alibaba::new(spec, context)?),
+            DriverSpec { huawei: Some(spec), .. } => Arc::new(Huawei::new(spec, context)?),
+            _ => Arc::new(Fake),
         };
         Ok((reference.kind(), driver))
     }

@@ -6,6 +6,7 @@
 mod backend;
 pub mod nginx;
 mod server;
+pub mod tencent;
 mod tokens;
 mod wire;
 

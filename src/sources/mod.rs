@@ -1,50 +1,48 @@
-//! Sources turn objects into wishes. None has an allocator, a retry loop or a driver call.
+//! The machinery that turns objects into wishes.
 //!
 //! A source is a function of one object, its subject, and of whatever else it reads through a
-//! [`Reader`]. It is run again when any of that changes.
+//! [`Reader`]. It is run again when any of that changes. Each [`Door`] brings its own.
 
-pub mod claim;
-mod members;
-pub mod pool;
+pub mod members;
 mod reactor;
 mod reader;
 
-use berth_actors::Wish;
-use berth_actors::model::{ObjectRef, Seen};
 pub use reactor::{Cache, Inlet, Reactor, Shared};
 pub use reader::Reader;
 
-use crate::cluster::{BALANCERS, PODS, POOLS, PORT_CLAIMS, SERVICES};
 use crate::controller::Api;
+use crate::door::Door;
 
-/// What sources need to know of how Berth was started.
-#[derive(Clone, Debug, Default)]
+/// How Berth was started.
+#[derive(Clone)]
 pub struct Settings {
     /// Berth's own namespace.
     pub namespace: String,
-    pub apis: Vec<Api>,
+    pub args: crate::controller::Args,
+    apis: Vec<Api>,
+    /// The kinds of subject, each with its door. Whatever the log holds of other kinds is frozen.
+    kinds: Vec<(&'static str, &'static dyn Door)>,
 }
 
 impl Settings {
+    pub fn new(namespace: String, apis: Vec<Api>, args: crate::controller::Args) -> Self {
+        let kinds = apis.iter().flat_map(|api| api.door().kinds().into_iter().map(|kind| (kind, api.door()))).collect();
+        Self { namespace, args, apis, kinds }
+    }
+
     pub fn serves(&self, api: Api) -> bool {
         self.apis.contains(&api)
     }
 
-    /// The kinds of subject. Whatever the log holds of other kinds is frozen.
-    pub fn kinds(&self) -> Vec<&'static str> {
-        let pools = [POOLS.id, BALANCERS.id, PORT_CLAIMS.id, SERVICES.id, PODS.id];
-        pools.into_iter().filter(|_| self.serves(Api::Pools)).collect()
+    pub fn doors(&self) -> impl Iterator<Item = &'static dyn Door> {
+        self.apis.iter().map(|api| api.door())
     }
-}
 
-/// What a subject wishes for now. A claim that it wished for before and no longer does is withdrawn.
-fn wishes(reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
-    match subject.kind() {
-        kind if kind == POOLS.id => vec![pool::wish(reader, subject, seen)],
-        kind if kind == BALANCERS.id => pool::orders(reader, subject, seen).into_iter().collect(),
-        _ => claim::wish(reader, subject)
-            .map(|wish| Wish::Claim(subject.clone(), Some(wish), seen))
-            .into_iter()
-            .collect(),
+    pub fn door_of(&self, kind: &str) -> Option<&'static dyn Door> {
+        self.kinds.iter().find(|(known, _)| *known == kind).map(|(_, door)| *door)
+    }
+
+    fn kinds(&self) -> Vec<&'static str> {
+        self.kinds.iter().map(|(kind, _)| *kind).collect()
     }
 }

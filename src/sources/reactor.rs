@@ -161,7 +161,7 @@ impl Reactor {
         let mut wishes = self.evaluate(&mut cache, dirty);
         wishes.push(Wish::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
         engine.wish(wishes);
-        changes.iter().for_each(|change| status::on_change(&self.queue, &cache, change));
+        changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
     }
 
     pub async fn run(mut self, engine: Engine) {
@@ -182,7 +182,7 @@ impl Reactor {
             if !wishes.is_empty() {
                 engine.wish(wishes);
             }
-            changes.iter().for_each(|change| status::on_change(&self.queue, &cache, change));
+            changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
         }
     }
 
@@ -209,7 +209,8 @@ impl Reactor {
         let mut all = Vec::new();
         for (subject, seen) in dirty {
             let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings);
-            let wishes = super::wishes(&reader, &subject, seen.clone());
+            let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
+            let wishes = door.wishes(&reader, &subject, seen.clone());
             let reads = reader.finish();
             cache.dependencies.set(&subject, reads);
 
@@ -224,7 +225,8 @@ impl Reactor {
             let dropped = before.iter().filter(|(old, _)| claims.iter().all(|(claim, _)| claim != old));
             all.extend(dropped.map(|(claim, _)| Wish::Claim(claim.clone(), None, seen.clone())));
             if !claims.is_empty() || !before.is_empty() {
-                status::on_wish(&self.queue, &subject);
+                door.on_wish(&self.queue, &subject);
+                self.queue.wake(&subject);
             }
             if !claims.is_empty() {
                 cache.claims.insert(subject, claims);

@@ -11,15 +11,17 @@ use tokio::time::{Instant, sleep_until};
 /// What to bring up to date. API writes are scarce, so the order here is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Task {
-    /// A `Balancer` object, which driver calls wait for.
+    /// A `Balancer` object or a finalizer, which driver calls wait for.
     Balancer,
     /// A pod's readiness gate, which a rollout waits for.
     Gate,
     Pool,
     /// The endpoints on a Service or Pod.
     Target,
-    /// The `PortClaim` of a claim.
+    /// The status of the object that asks, or the `PortClaim` that stands for it.
     Claim,
+    /// An object that only mirrors the log, or an Event about plain success.
+    Record,
 }
 
 impl Task {
@@ -27,7 +29,7 @@ impl Task {
     fn delay(self) -> Duration {
         Duration::from_millis(match self {
             Self::Balancer | Self::Gate | Self::Target => 0,
-            Self::Claim => 100,
+            Self::Claim | Self::Record => 100,
             Self::Pool => 250,
         })
     }
@@ -78,7 +80,7 @@ impl Queue {
         self.state.lock().sleepers.entry(claim.clone()).or_default().insert(job);
     }
 
-    pub(super) fn wake(&self, claim: &ObjectRef) {
+    pub fn wake(&self, claim: &ObjectRef) {
         let sleepers = self.state.lock().sleepers.remove(claim);
         sleepers.into_iter().flatten().for_each(|(task, object)| self.add(task, &object));
     }

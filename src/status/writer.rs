@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Env, Job};
 use crate::api::{Condition, format_time};
-use crate::cluster::{ApiError, EVENTS, Meta, Resource};
-use crate::sources::claim::shortened;
+use crate::cluster::{ApiError, EVENTS, Meta, Resource, shortened};
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
@@ -25,7 +24,7 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(env: &'a Env, job: Job) -> Self {
+    pub fn new(env: &'a Env, job: Job) -> Self {
         Self { env, job, written: Vec::new(), again: None, situation: None }
     }
 
@@ -75,9 +74,8 @@ impl<'a> Writer<'a> {
             return Ok(body);
         }
         self.env.fence.pass().await;
-        let started = Instant::now();
-        let reply = self.env.kube.request::<Value>(method.clone(), path, Some(&body)).await;
-        self.env.metrics.api_write(resource, &method, reply.is_ok(), started.elapsed());
+        let reply = self.env.kube.request::<Value>(method, path, Some(&body)).await;
+        self.env.metrics.api_write(resource, reply.is_ok());
         let version = reply.as_ref().ok().and_then(|reply| reply["metadata"]["resourceVersion"].as_str()?.parse().ok());
         self.written.extend(version.map(|version| (resource.id, version)));
         reply

@@ -120,9 +120,12 @@ async fn a_token_and_a_ca_come_from_a_secret_and_reach_nothing_else() -> Result<
     let cluster = Cluster::plain().await?;
     let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let key = tokio_rustls::rustls::pki_types::PrivateKeyDer::Pkcs8(signing_key.serialize_der().into());
-    let tls = tokio_rustls::rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![cert.der().clone()], key)?;
+    let tls = tokio_rustls::rustls::ServerConfig::builder_with_provider(
+        tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()?
+    .with_no_client_auth()
+    .with_single_cert(vec![cert.der().clone()], key)?;
     let (listener, acceptor) = (
         tokio::net::TcpListener::bind("127.0.0.1:0").await?,
         tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls)),

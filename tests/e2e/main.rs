@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod bad_input;
+mod clouds;
 mod crashes;
+mod history;
 mod pools;
 mod services;
 mod sharing;

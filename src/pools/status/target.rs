@@ -8,10 +8,11 @@ use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use serde_json::json;
 
 use super::report::Report;
-use super::writer::Writer;
 use crate::api;
 use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES};
-use crate::sources::{Reader, claim};
+use crate::pools::claim;
+use crate::sources::Reader;
+use crate::status::Writer;
 
 pub(super) fn meta_of(reader: &Reader, target: &ObjectRef) -> Option<(&'static Resource, Arc<Meta>)> {
     let service = reader.cluster.services.get(target).map(|service| (&SERVICES, service.meta.clone()));

@@ -5,10 +5,11 @@ use berth_actors::model::balancer::Command;
 use berth_actors::model::{Balancer, ObjectRef};
 use serde_json::json;
 
-use super::writer::{Notice, PENDING, Writer};
-use super::{Task, report};
+use super::report;
 use crate::api::{self, BalancerStatus, Condition};
 use crate::cluster::{ApiError, BALANCERS, Meta, POOLS};
+use crate::status::Task;
+use crate::status::{Notice, PENDING, Writer};
 
 const POOL_LABEL: &str = "berth.dev/pool";
 

@@ -7,10 +7,10 @@ use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Name, ObjectRef, PortRules, Seen};
 use berth_actors::{PoolWish, Wish};
 
-use super::Reader;
 use crate::api::{BalancerPoolSpec, Duration, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::cluster::{self, Labels, Object, selects};
 use crate::drivers::DriverRef;
+use crate::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 63;
 const MAX_LISTENERS: u32 = 1000;

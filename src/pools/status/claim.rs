@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::report::Report;
 use super::target;
-use super::writer::{Notice, Writer};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, SERVICES, STATEFUL_SETS};
+use crate::pools::claim::{self, Intent};
 use crate::sources::Reader;
-use crate::sources::claim::{self, Intent};
+use crate::status::{Notice, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,9 +36,6 @@ fn find(reader: &Reader, subject: &ObjectRef) -> Found {
 }
 
 pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
-    if ![PORT_CLAIMS.id, SERVICES.id, PODS.id].contains(&subject.kind()) {
-        return Ok(());
-    }
     let found = writer.env.shared.read(|reader| find(reader, subject));
     let is_ours = |claim: &Object<PortClaim>| claim::generated_for(claim).as_ref() == Some(subject);
     let Some(intent) = &found.intent else {

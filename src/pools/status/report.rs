@@ -8,8 +8,8 @@ use berth_actors::model::pool::Seat;
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request};
 use berth_actors::runtime::View;
 
-use super::writer::PENDING;
 use crate::api::{Condition, Endpoint, Problem};
+use crate::status::PENDING;
 
 pub struct Report {
     /// The confirmed listeners, those of the newest seat first.

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use berth_actors::ClaimWish;
 use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
 use berth_actors::runtime::View;
-use sha2::{Digest, Sha256};
 
-use super::{Reader, pool};
+use super::pool;
 use crate::api::{
     self, BalancerPoolSpec, ClaimPort, ClaimTarget, ListenerSettings, PortClaimSpec, Problem, TargetKind,
 };
-use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES};
+use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
+use crate::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 253;
 
@@ -165,15 +165,6 @@ fn missing(target: &ObjectRef) -> Problem {
 
 fn target_of(namespace: &str, target: &ClaimTarget) -> ObjectRef {
     if target.kind == TargetKind::Pod { &PODS } else { &SERVICES }.object(namespace, &target.name)
-}
-
-/// `text` if it fits in `max` bytes, else its start and a hash of the whole.
-pub fn shortened(text: String, max: usize) -> String {
-    if text.len() <= max {
-        return text;
-    }
-    let start = text[..text.floor_char_boundary(max - 11)].trim_end_matches(['.', '-']);
-    format!("{start}-{}", hex::encode(&Sha256::digest(&text)[..5]))
 }
 
 /// The `PortClaim` that Berth keeps for a Service or Pod.

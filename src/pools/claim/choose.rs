@@ -6,7 +6,8 @@ use berth_actors::model::{Name, ObjectRef, Request};
 
 use crate::api::{self, Mode, Problem};
 use crate::cluster::{Labels, Meta, Object, StatefulSet, selects};
-use crate::sources::{Reader, pool};
+use crate::pools::pool;
+use crate::sources::Reader;
 
 /// The object if it exists, the annotations that speak for it, and its pool's name.
 type Choice<'a> = (Option<&'a Meta>, &'a Labels, Result<String, Problem>);

@@ -6,10 +6,10 @@ use berth_actors::model::balancer::Origin;
 use berth_actors::model::{Balancer, ObjectRef, Pool};
 
 use super::report;
-use super::writer::{PENDING, Writer};
 use crate::api::{self, BalancerPoolStatus, Condition, Problem};
 use crate::cluster::{ApiError, POOLS};
 use crate::sources;
+use crate::status::{PENDING, Writer};
 
 const CLAIMS_NAMED: usize = 10;
 
@@ -17,7 +17,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let shared = &writer.env.shared;
     let read = |reader: &sources::Reader| {
         let found = reader.cluster.pools.get(object)?;
-        Some((found.clone(), sources::pool::check(reader, found).err()))
+        Some((found.clone(), crate::pools::pool::check(reader, found).err()))
     };
     let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());
