@@ -11,9 +11,11 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(180);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-/// Polls `check` until it succeeds. After three minutes, fails with the last error it gave.
+/// Polls `check` until it succeeds. After three minutes, or `BERTH_TEST_PATIENCE` seconds, fails
+/// with the last error it gave.
 pub async fn wait_for<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    wait_within(DEADLINE, what, check).await
+    let seconds = std::env::var("BERTH_TEST_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
+    wait_within(seconds.map_or(DEADLINE, Duration::from_secs), what, check).await
 }
 
 /// [`wait_for`] with another deadline.
