@@ -64,6 +64,7 @@ enum Subject {
     Orders,
     Claim(ObjectRef),
     Move(ObjectRef),
+    Offer(ObjectRef),
     Members(ObjectRef, ListenerKey),
 }
 
@@ -79,6 +80,7 @@ impl Mail {
             Self::Pool(ToPool::Withdraw(claim, _)) | Self::Balancer(Command::Release(claim), _) => {
                 Subject::Claim(claim.clone())
             }
+            Self::Balancer(Command::Offer(claim, _), _) => Subject::Offer(claim.clone()),
             Self::Pool(ToPool::FinishMove(claim, _)) => Subject::Move(claim.clone()),
             Self::Balancer(Command::Members { claim, listener, .. }, _) => {
                 Subject::Members(claim.clone(), listener.clone())

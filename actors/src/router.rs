@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::balancer::{Command, HolderKey, Orders, Retire, Spec};
+use crate::model::balancer::{Command, HolderKey, Legacies, Orders, Retire, Spec};
 use crate::model::pool::{self, PoolSpec, Seat};
 use crate::model::{
     Balancer, BalancerEvent, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Seen, Seq, Stream, World,
@@ -44,6 +44,7 @@ pub struct Router {
     balancer_wishes: BTreeMap<Name, BalancerWish>,
     orders: BTreeMap<Name, (Orders, Seen)>,
     announced: BTreeMap<ObjectRef, BTreeSet<Name>>,
+    legacies: BTreeMap<ObjectRef, (Name, Legacies)>,
     listed: BTreeSet<String>,
 }
 
@@ -75,6 +76,7 @@ impl Router {
             Wish::Claim(claim, wish, seen) => {
                 if wish.is_none() {
                     self.announced.remove(&claim);
+                    self.set_legacies(&claim, None, out);
                 }
                 set(&mut self.claim_wishes, &claim, wish.map(|wish| (wish, seen.clone())));
                 self.route_claim(&claim, Some(seen), None, out);
@@ -90,6 +92,9 @@ impl Router {
                 self.orders.insert(name.clone(), (orders, seen));
                 self.route_balancer(&name, out);
             }
+            Wish::Legacies(claim, pool, legacies) => {
+                self.set_legacies(&claim, Some((pool, legacies)).filter(|(_, legacies)| !legacies.is_empty()), out);
+            }
             Wish::Announced(claim, balancers) => {
                 set(&mut self.announced, &claim, Some(balancers).filter(|_| self.claim_wishes.contains_key(&claim)));
                 if self.is_moving(&claim) {
@@ -99,6 +104,19 @@ impl Router {
             Wish::Listed(kinds) => {
                 self.listed.extend(kinds);
                 self.route_all(out);
+            }
+        }
+    }
+
+    fn set_legacies(&mut self, claim: &ObjectRef, new: Option<(Name, Legacies)>, out: &mut Outbox) {
+        let old = set(&mut self.legacies, claim, new.clone());
+        if old == new || !self.is_open() {
+            return;
+        }
+        let left = old.filter(|(old, _)| new.as_ref().is_none_or(|(pool, _)| pool != old));
+        for (pool, legacies) in left.map(|(pool, _)| (pool, Legacies::new())).into_iter().chain(new) {
+            for name in self.pools.get(&pool).into_iter().flat_map(|pool| pool.members.keys()) {
+                out.balancer(name, Command::Offer(claim.clone(), legacies.clone()), None);
             }
         }
     }
@@ -260,6 +278,11 @@ impl Router {
             let spec = pool.balancer_spec(member);
             if recorded.is_none_or(|recorded| *recorded.spec != spec) {
                 out.balancer(name, Command::Configure(Arc::new(spec)), Some(pool.seq));
+            }
+            for (claim, (_, legacies)) in self.legacies.iter().filter(|(_, (of, _))| *of == pool.name) {
+                if recorded.is_none_or(|recorded| legacies.keys().any(|key| recorded.foreign.contains_key(key)) || !recorded.surveyed) {
+                    out.balancer(name, Command::Offer(claim.clone(), legacies.clone()), None);
+                }
             }
         } else if let Some(wish) = wish.filter(|wish| recorded.is_none_or(|recorded| wish.is_for(recorded))) {
             let configure = wish.spec.clone().map(Command::Configure);

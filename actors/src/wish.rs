@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::balancer::{Adoptee, Orders, Spec};
+use crate::model::balancer::{Adoptee, Legacies, Orders, Spec};
 use crate::model::pool::PoolSpec;
 use crate::model::{Attributes, Balancer, Members, Name, ObjectRef, PortAsk, Request, Seen};
 
@@ -19,6 +19,9 @@ pub enum Wish {
     /// A balancer that stands alone, named like an [`ObjectRef`]. `None`: the object is gone.
     Balancer(Name, Option<BalancerWish>),
     Orders(Name, Orders, Seen),
+    /// Listeners of another tool, on this pool's balancers, that the claim may take over. It comes
+    /// before the claim's own wish, and lasts as long.
+    Legacies(ObjectRef, Name, Legacies),
     /// The balancers whose endpoints the claim's owner can now read.
     Announced(ObjectRef, BTreeSet<Name>),
     /// Every object of these kinds has been wished for, so one without a wish is gone. Nothing

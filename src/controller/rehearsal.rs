@@ -76,6 +76,7 @@ impl Rehearsal {
             Event::Balancer(_, E::Adopted { .. } | E::BackendsAdopted { .. } | E::Recovered { outline: Some(_) }) => {
                 Verb::Adopt
             }
+            Event::Balancer(_, E::ListenerAdopted { .. }) => Verb::Adopt,
             Event::Balancer(_, E::PortGranted { .. }) => Verb::Create,
             Event::Balancer(_, E::Setback { .. } | E::LetGo { .. }) => Verb::Note,
             Event::Pool(_, PoolEvent::Waiting { .. }) | Event::System(SystemEvent::Recovery { .. }) => Verb::Note,

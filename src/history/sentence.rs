@@ -96,6 +96,15 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
             let change = if change.is_empty() { "wants no change" } else { &change };
             format!("{claim} {change} behind {} ({seen})", place(listener))
         }
+        E::LegaciesOffered { claim, legacies } if legacies.is_empty() => {
+            format!("{claim} has no listeners left to take over on {name}")
+        }
+        E::LegaciesOffered { claim, legacies } => {
+            format!("{claim} may take over {} on {name} from another tool", few(legacies.keys()))
+        }
+        E::ListenerAdopted { claim, listener, legacy } => {
+            format!("{} was adopted for {claim} as {}", place(listener), pairs(&legacy.handle))
+        }
         E::BackendsAdopted { listener, adoptees } => {
             format!("{} adopted {}", place(listener), few(adoptees.iter().map(|adoptee| &adoptee.address)))
         }

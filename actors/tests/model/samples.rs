@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Adoptee, Cooling, Findings, Grant, HolderKey, Op, Orders, Origin, Outline};
+use berth_actors::model::balancer::{Adoptee, Cooling, Findings, Grant, HolderKey, Legacy, Op, Orders, Origin, Outline};
 use berth_actors::model::balancer::{Retire, Spec, Tenure};
 use berth_actors::model::pool::{Offer, PoolMember, PoolSpec, Seat};
 use berth_actors::model::{Attributes, BalancerEvent, Event, ListenerKey, Member, Name, ObjectRef, Owner, PoolEvent};
@@ -181,6 +181,7 @@ fn balancer_inputs() -> Vec<BalancerEvent> {
     let orders = Orders { unschedulable: true, drain: false, remove: true, abandon: ["id".into()].into() };
     let (id, address, injected) = ("id".into(), "address".into(), map("injected"));
     let adoptee = Adoptee { holder: holder(), member: member(), id, address, injected, registered: true };
+    let legacy = Arc::new(Legacy { handle: map("listenerId"), backends: vec![adoptee.clone()] });
     let joined = vec![(holder().target, member())];
     vec![
         E::Configured { spec: outline().spec },
@@ -192,6 +193,8 @@ fn balancer_inputs() -> Vec<BalancerEvent> {
         E::Assigned { request: request(), ticket: 27 },
         E::Released { claim: claim() },
         E::MembersChanged { claim: claim(), listener: key(), joined, left: targets().into(), seen: seen() },
+        E::LegaciesOffered { claim: holder().claim, legacies: [(key(), legacy.clone())].into() },
+        E::ListenerAdopted { claim: holder().claim, listener: key(), legacy },
         E::BackendsAdopted { listener: key(), adoptees: vec![adoptee] },
         E::BackendAbandoned { listener: key(), holder: holder(), seen: seen() },
         E::CooldownEnded { claim: claim(), listener: key() },

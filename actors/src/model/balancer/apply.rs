@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Adoptee, Balancer, BalancerEvent as E, Cooling, Grant, Holder, HolderKey, Listener, Op, Origin, Spec};
+use super::{Balancer, BalancerEvent as E, Cooling, Grant, HolderKey, Listener, Op, Origin, Spec};
 use super::{Standing, Sweep, Tenancy, Trouble};
 use crate::model::{Attributes, ListenerKey, Machine, Meta, ObjectRef, Owner, PortAsk, Protocol};
 
@@ -45,11 +45,14 @@ impl Balancer {
             }
 
             E::PortGranted { owner, listener, ask, .. } => {
+                self.forget_legacy(listener);
                 self.cooling.retain(|key, cooling| key != listener || cooling.claim != owner.claim);
                 let grant = Arc::new(Grant::new(owner.clone(), ask.clone(), meta));
                 self.listeners.insert(listener.clone(), Arc::new(Listener::new(grant, meta.stamp())));
                 self.stamp = meta.stamp();
             }
+            E::LegaciesOffered { claim, legacies } => self.set_legacies(claim, legacies),
+            E::ListenerAdopted { listener, legacy, .. } => self.inherit(listener, legacy, meta),
             E::PortFreed { claim, listener, cooling_until, .. } => {
                 if let (Some(freed), Some(until)) = (self.listeners.remove(listener), *cooling_until) {
                     let cooling = Cooling { claim: claim.clone(), ask: freed.grant.ask.clone(), until };
@@ -179,23 +182,7 @@ impl Listener {
                     self.sweep = Sweep::Due;
                 }
             }
-            E::BackendsAdopted { adoptees, .. } => {
-                for Adoptee { holder, member, id, address, injected, registered } in adoptees.iter().cloned() {
-                    let (address, registered, revised) = (Some(address), registered && self.is_live(), meta.seq);
-                    let adopted = Holder {
-                        member,
-                        id,
-                        address,
-                        injected,
-                        registered,
-                        revised,
-                        confirmed: revised,
-                        trouble: None,
-                    };
-                    let holders = if self.is_live() { &mut self.holders } else { &mut self.leaving };
-                    holders.insert(holder, Arc::new(adopted));
-                }
-            }
+            E::BackendsAdopted { adoptees, .. } => self.adopt(adoptees, meta.seq),
             E::BackendResolved { holder, address, .. } => {
                 if let Some(holder) = self.holder_mut(holder) {
                     (holder.address, holder.trouble) = (Some(address.clone()), None);

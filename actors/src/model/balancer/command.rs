@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Listener, Op, Orders, Retire, Spec, Sweep};
+use super::{Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Legacies, Listener, Op, Orders, Retire, Spec, Sweep};
 use crate::model::{Attributes, ListenerKey, Machine, Members, Millis, ObjectRef, Request, Seen, Seq};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
@@ -23,6 +23,8 @@ pub enum Command {
         ticket: Seq,
     },
     Release(ObjectRef),
+    /// All the foreign listeners that a claim may take over.
+    Offer(ObjectRef, Legacies),
     /// All that `claim` wants behind a listener.
     Members {
         claim: ObjectRef,
@@ -101,6 +103,7 @@ impl Balancer {
                 let is_news = known.is_none_or(|known| known.ticket != ticket || known.request != request);
                 is_news.then_some(E::Assigned { request, ticket })
             }
+            Command::Offer(claim, legacies) => self.observe_offer(claim, legacies),
             Command::Release(claim) => self.tenancies.contains_key(&claim).then_some(E::Released { claim }),
             Command::Members { claim, listener, members, seen } => {
                 let held = self.listeners.get(&listener)?;

@@ -82,7 +82,11 @@ fn settle(step: &mut Step<Balancer>, request: &Request) {
     }
     for (ask, key) in new {
         let displaced_by = displacement(step.state(), claim, ask, key);
+        let legacy = step.state().legacy(claim, key).cloned();
         step.emit(E::PortGranted { owner: owner.clone(), listener: key.clone(), ask: ask.clone(), displaced_by });
+        if let Some(legacy) = legacy {
+            step.emit(E::ListenerAdopted { claim: claim.clone(), listener: key.clone(), legacy });
+        }
     }
     step.emit(E::ClaimGranted { claim: claim.clone() });
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Adoptee, Findings, HolderKey, Op, Orders, Outline, Spec, Tenure};
+use super::{Adoptee, Findings, HolderKey, Legacies, Legacy, Op, Orders, Outline, Spec, Tenure};
 use crate::model::codec::events;
 use crate::model::{
     Attributes, ListenerKey, Member, Millis, ObjectRef, Owner, PortAsk, Reason, Request, Seen, Seq, Target,
@@ -19,6 +19,8 @@ events! {
         Observed "tenure-lost" 1 TenureLost { tenure: Arc<Tenure> }
         /// Another tool made it.
         Observed "balancer-adopted" 1 Adopted { handle: Attributes, outdated: bool }
+        /// All the listeners of another tool that the claim may take over.
+        Observed "listeners-offered" 1 LegaciesOffered { claim: ObjectRef, legacies: Legacies }
         Observed "claim-assigned" 1 Assigned { request: Arc<Request>, ticket: Seq }
         Observed "claim-released" 1 Released { claim: ObjectRef }
         Observed "members-changed" 1 MembersChanged {
@@ -79,6 +81,8 @@ events! {
             ask: PortAsk,
             displaced_by: Option<Reason>,
         }
+        /// The port just granted already has a listener.
+        Decided "listener-adopted" 1 ListenerAdopted { claim: ObjectRef, listener: ListenerKey, legacy: Arc<Legacy> }
         /// The same port, with a new name, settings or owner UID.
         Decided "port-amended" 1 PortAmended { owner: Owner, listener: ListenerKey, ask: PortAsk }
         Decided "port-releasing" 1 PortReleasing { claim: ObjectRef, listener: ListenerKey }
@@ -107,6 +111,7 @@ impl BalancerEvent {
             | Self::BackendsAdopted { listener, .. }
             | Self::BackendAbandoned { listener, .. }
             | Self::CooldownEnded { listener, .. }
+            | Self::ListenerAdopted { listener, .. }
             | Self::ListenerCreated { listener, .. }
             | Self::ListenerUpdated { listener, .. }
             | Self::ListenerDeleted { listener, .. }
@@ -141,6 +146,8 @@ impl BalancerEvent {
             Self::Released { claim }
             | Self::MembersChanged { claim, .. }
             | Self::CooldownEnded { claim, .. }
+            | Self::LegaciesOffered { claim, .. }
+            | Self::ListenerAdopted { claim, .. }
             | Self::ListenerCreated { claim, .. }
             | Self::ListenerUpdated { claim, .. }
             | Self::ListenerDeleted { claim, .. }

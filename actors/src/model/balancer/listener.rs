@@ -155,6 +155,15 @@ impl Listener {
         self.holders.insert(key, Arc::new(holder));
     }
 
+    pub(super) fn adopt(&mut self, adoptees: &[Adoptee], seq: Seq) {
+        for Adoptee { holder, member, id, address, injected, registered } in adoptees.iter().cloned() {
+            let (address, registered) = (Some(address), registered && self.is_live());
+            let adopted = Holder { member, id, address, injected, registered, revised: seq, confirmed: seq, trouble: None };
+            let holders = if self.is_live() { &mut self.holders } else { &mut self.leaving };
+            holders.insert(holder, Arc::new(adopted));
+        }
+    }
+
     /// A holder without an address was never registered, so it just goes.
     pub(super) fn leave(&mut self, key: &HolderKey, seq: Seq) {
         if let Some(mut holder) = self.holders.remove(key).filter(|holder| holder.address.is_some()) {

@@ -9,6 +9,7 @@ mod command;
 mod decide;
 mod drift;
 mod events;
+mod legacy;
 mod listener;
 mod outline;
 mod pending;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use command::{Answer, Command, Outcome};
 pub use drift::{Findings, Inventory, Listed};
 pub use events::BalancerEvent;
+pub use legacy::{Legacies, Legacy};
 pub use listener::{Adoptee, Grant, Holder, HolderKey, Listener, Sweep};
 pub use outline::Outline;
 pub use pending::{Op, Work};
@@ -50,6 +52,8 @@ pub struct Balancer {
     pub cooling: BTreeMap<ListenerKey, Arc<Cooling>>,
     /// Listeners that Berth does not manage; true for an orphan, which carries Berth's mark.
     pub foreign: BTreeMap<ListenerKey, bool>,
+    /// Foreign listeners that each claim may take over.
+    pub legacies: BTreeMap<ObjectRef, Legacies>,
     /// The last change to its [`Outline`].
     pub stamp: Stamp,
     /// The last change to its spec or handle.

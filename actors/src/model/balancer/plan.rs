@@ -69,7 +69,7 @@ impl Balancer {
             return Some(Reason::PortCooling { socket, holder: port.claim.clone() });
         }
         let is_foreign = on_port(&self.foreign, key.port).any(|(other, _)| other.socket() == socket);
-        is_foreign.then_some(Reason::PortTaken { socket, holder: None })
+        (is_foreign && !self.may_inherit(claim, key)).then_some(Reason::PortTaken { socket, holder: None })
     }
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.

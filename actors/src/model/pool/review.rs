@@ -152,7 +152,8 @@ impl Forecast {
             }
             let own_listeners = balancer.listeners.values().any(|listener| listener.grant.owner.claim == *key);
             let returning = own_listeners || balancer.cooling.values().any(|cooling| cooling.claim == *key);
-            let may_have_room = *free as usize >= request.ports.len() || own_listeners || has_routes;
+            let needs_no_slot = own_listeners || has_routes || balancer.legacies.contains_key(key);
+            let may_have_room = *free as usize >= request.ports.len() || needs_no_slot;
             let is_shared = || balancer.claims().any(|other| other.namespace() != key.namespace());
             if !may_have_room || pool.spec.per_namespace && is_shared() {
                 continue;
