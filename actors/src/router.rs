@@ -267,7 +267,11 @@ impl Router {
             let adoptees = Some(wish.adoptees.clone()).filter(|adoptees| !adoptees.is_empty());
             let backends =
                 adoptees.map(|adoptees| Command::AdoptBackends { listener: ListenerKey::IMPLICIT, adoptees });
-            [configure, adopt, backends].into_iter().flatten().for_each(|command| out.balancer(name, command, None));
+            let offers = adopt.into_iter().chain(backends).map(|command| match &wish.spec {
+                Some(spec) => Command::For(spec.origin.clone(), Box::new(command)),
+                None => command,
+            });
+            configure.into_iter().chain(offers).for_each(|command| out.balancer(name, command, None));
         } else if let Some(recorded) = recorded.filter(|_| is_missing()) {
             // Its object went without waiting for Berth, which is how a user says to leave it be.
             // A new object of the same name waits until this one is closed.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Listener, Op, Orders, Retire, Spec, Sweep};
+use super::{
+    Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Listener, Op, Orders, Origin, Retire, Spec, Sweep,
+};
 use crate::model::{Attributes, ListenerKey, Machine, Members, Millis, ObjectRef, Request, Seen, Seq};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
@@ -14,6 +16,8 @@ pub enum Command {
     Configure(Arc<Spec>),
     Order(Orders, Seen),
     Close,
+    /// Only for the balancer of this origin, since its name may have passed to another.
+    For(Origin, Box<Command>),
     Adopt {
         handle: Attributes,
         outdated: bool,
@@ -93,6 +97,7 @@ impl Balancer {
                 is_news.then_some(E::Configured { spec })
             }
             _ if !self.exists() => None,
+            Command::For(origin, command) => self.observe(*command).filter(|_| self.spec.origin == origin),
             Command::Close => self.gone.then_some(E::Closed {}),
             Command::Order(orders, seen) => (self.orders != orders).then_some(E::Ordered { orders, seen }),
             Command::Adopt { handle, outdated } => self.handle.is_none().then_some(E::Adopted { handle, outdated }),

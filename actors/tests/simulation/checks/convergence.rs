@@ -117,7 +117,9 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
     let name = &balancer.name;
     let pending = balancer.pending(None);
     assert!(pending.is_empty(), "{name} never finishes {}", pending[0].op);
-    assert!(!balancer.gone && balancer.spec.retire.is_none(), "{name} never goes");
+    // A recovery can find a claim on a balancer that was about to go, and its ports stay.
+    let may_stay = balancer.spec.retire.is_none() || !balancer.tenancies.is_empty();
+    assert!(!balancer.gone && may_stay, "{name} never goes");
     assert!(balancer.cooling.is_empty(), "a port of {name} never cools down");
     if let Some(pool) = &balancer.spec.pool {
         let object = &run.cluster.balancers[name];
