@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Adoptee, Cooling, Findings, Grant, HolderKey, Legacy, Op, Orders, Origin, Outline};
+use berth_actors::model::balancer::{
+    Adoptee, Cooling, Findings, Grant, HolderKey, Legacy, Op, Orders, Origin, Outline,
+};
 use berth_actors::model::balancer::{Retire, Spec, Tenure};
 use berth_actors::model::pool::{Offer, PoolMember, PoolSpec, Seat};
 use berth_actors::model::{Attributes, BalancerEvent, Event, ListenerKey, Member, Name, ObjectRef, Owner, PoolEvent};
