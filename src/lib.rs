@@ -10,6 +10,7 @@
 //! The library exists for the `berth` program and its tests, and is not a stable API.
 
 pub mod api;
+mod clb;
 pub mod cli;
 mod cluster;
 mod controller;

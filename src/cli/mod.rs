@@ -65,7 +65,7 @@ enum LogFormat {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controller
-    #[command(after_help = RUN_EXAMPLES)]
+    #[command(alias = "server", after_help = RUN_EXAMPLES)]
     Run(Box<controller::Args>),
     Crds(crds::Args),
     #[command(flatten)]

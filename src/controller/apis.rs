@@ -15,6 +15,8 @@ use crate::door::Door;
 pub enum Api {
     /// BalancerPool, Balancer and PortClaim
     Pools,
+    /// ClbIngress, AppSvc, AppNode and CloudListener; it needs pools
+    ClbIngress,
 }
 
 /// One line of a role.
@@ -54,6 +56,7 @@ impl Api {
     pub fn door(self) -> &'static dyn Door {
         match self {
             Self::Pools => &crate::pools::Pools,
+            Self::ClbIngress => &crate::clb::ClbIngresses,
         }
     }
 

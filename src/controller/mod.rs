@@ -52,6 +52,7 @@ impl Ground {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         let namespace = args.cluster.namespace.clone().unwrap_or_else(|| kube.client.default_namespace().to_owned());
         let apis = apis::choose(&kube, &args.cluster.apis).await?;
+        args.clb.check(&apis)?;
         let missing =
             if args.dry_run { Vec::new() } else { apis::missing_permissions(&kube, &apis, &namespace).await? };
         ensure!(
@@ -104,7 +105,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let (mut tasks, health) = (Tasks::new(), Health::new());
-    let listener = bind(args.listen, "--listen").await?;
+    let listener = bind(args.clb.listen(args.listen), "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = crate::history::Server::bind(&args.history).await?;
     let ground = Ground::survey(&args).await?;

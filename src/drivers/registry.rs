@@ -33,13 +33,16 @@ impl Context for Surroundings {
     }
 
     fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
+        if let Some(from_flags) = self.shared.settings.args.clb.secret(name) {
+            return from_flags;
+        }
         let (cache, namespace) = (self.shared.cache.read(), &self.shared.settings.namespace);
         let secret = cache.cluster.secrets.named(namespace, name).and_then(|secret| secret.get());
         secret.map(|secret| secret.0.clone()).ok_or_else(|| format!("there is no Secret {namespace}/{name}"))
     }
 
     fn settings(&self, grant: &Grant) -> Result<Attributes, String> {
-        Ok(grant.ask.settings.clone())
+        crate::clb::with_keys(&self.shared.cache.read().cluster, grant)
     }
 }
 

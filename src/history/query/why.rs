@@ -118,7 +118,10 @@ fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, us
             (Event::Pool(_, PoolEvent::Reserved { balancer, .. }), _) => {
                 placed = Some((balancer.clone(), record.cause.unwrap_or(record.seq), None));
             }
-            (Event::Balancer(_, BalancerEvent::ListenerCreated { .. }), Some((_, _, served @ None))) => {
+            (
+                Event::Balancer(_, BalancerEvent::ListenerCreated { .. } | BalancerEvent::ListenerAdopted { .. }),
+                Some((_, _, served @ None)),
+            ) => {
                 *served = Some(record.seq);
             }
             _ => {}

@@ -110,13 +110,23 @@ impl Clb {
             return Ok(self.create(request, marks).await?.handle());
         }
         let name = request.get(NAME).and_then(Value::as_str).ok_or("AdoptByName needs a LoadBalancerName")?;
-        match self.named(name).await? {
+        match self.named_on(name, &network).await? {
             None => Ok(self.create(request, marks).await?.handle()),
+            Some(found) if found.is_ready() => Ok(found.handle()),
+            Some(_) => Err(Error::Running(format!("Tencent Cloud is still creating {name}"))),
+        }
+    }
+
+    pub async fn id_by_name(&self, name: &str, network: &str) -> Result<Option<String>> {
+        Ok(self.named_on(name, network).await?.map(|found| found.load_balancer_id))
+    }
+
+    async fn named_on(&self, name: &str, network: &str) -> Result<Option<LoadBalancer>> {
+        match self.named(name).await? {
             Some(LoadBalancer { load_balancer_type: found, .. }) if found != network => {
                 Err(format!("the instance named {name} has the network type {found}, not {network}").into())
             }
-            Some(found) if found.is_ready() => Ok(found.handle()),
-            Some(_) => Err(Error::Running(format!("Tencent Cloud is still creating {name}"))),
+            found => Ok(found),
         }
     }
 
