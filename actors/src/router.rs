@@ -280,7 +280,9 @@ impl Router {
                 out.balancer(name, Command::Configure(Arc::new(spec)), Some(pool.seq));
             }
             for (claim, (_, legacies)) in self.legacies.iter().filter(|(_, (of, _))| *of == pool.name) {
-                if recorded.is_none_or(|recorded| legacies.keys().any(|key| recorded.foreign.contains_key(key)) || !recorded.surveyed) {
+                if recorded.is_none_or(|recorded| {
+                    legacies.keys().any(|key| recorded.foreign.contains_key(key)) || !recorded.surveyed
+                }) {
                     out.balancer(name, Command::Offer(claim.clone(), legacies.clone()), None);
                 }
             }

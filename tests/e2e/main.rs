@@ -2,9 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod backends;
 mod bad_input;
+mod clb;
 mod clouds;
 mod crashes;
+mod game_servers;
 mod history;
 mod pools;
 mod services;

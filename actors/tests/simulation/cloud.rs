@@ -1,10 +1,11 @@
 //! The load balancers themselves, and a driver for them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op, Origin, Outcome};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Millis, ObjectRef, Target};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Millis, ObjectRef, Protocol, Route, Target};
 
 /// How much the driver can list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,14 @@ pub struct Port {
 
 pub const FOREIGN_BACKEND: &str = "192.0.2.1:9";
 pub const FOREIGN_FROM_THE_START: &str = "foreign-from-the-start";
+/// What an older tool left on each of its listeners, and recorded.
+pub const LEGACY_BACKEND: &str = "192.0.2.2:9";
+
+/// The routes that an older tool made on each balancer that was there before.
+pub fn legacy_keys() -> impl Iterator<Item = ListenerKey> {
+    let route = |path: u8| Some(Arc::new(Route { host: "0.example".into(), path: format!("/{path}") }));
+    (0..2).map(move |path| ListenerKey { port: 82, protocol: Protocol::Http, route: route(path) })
+}
 
 pub fn handle_of(id: &str) -> Attributes {
     [("id".to_owned(), id.to_owned())].into()
@@ -118,7 +127,7 @@ impl Device {
         };
         // Like a real driver, it goes by the handle if there is one.
         let id = grant.handle.as_ref().map_or(&grant.id, |handle| &handle["id"]);
-        let port = self.ports.get_mut(key).filter(|port| key.is_implicit() || port.id == *id);
+        let port = self.ports.get_mut(key).filter(|port| key.is_implicit() || grant.adopted || port.id == *id);
         let address = call.holder().and_then(|holder| holder.address.as_deref()).unwrap_or_default();
         match (&call.op, port) {
             (Op::CreateListener(_), Some(_)) => return Ok(Answer { handle: handle_of(id), ..done }),
@@ -134,7 +143,11 @@ impl Device {
                 self.ports.remove(key);
                 self.deleted.push((key.clone(), grant.owner.claim.clone(), now));
             }
-            (Op::UpdateListener(_), Some(port)) => port.settings = grant.ask.settings.clone(),
+            (Op::UpdateListener(_), Some(port)) => {
+                // From its first update on, an adopted listener is checked like one that Berth made.
+                (port.id, port.owner) = (grant.id.clone(), Some(grant.owner.claim.clone()));
+                port.settings = grant.ask.settings.clone();
+            }
             (Op::Register(..), Some(port)) => drop(port.backends.insert(address.to_owned())),
             (Op::Deregister(..), Some(port)) => drop((port.backends.remove(address), port.stranded.remove(address))),
             (Op::DeleteListener(_) | Op::Deregister(..), None) => {}

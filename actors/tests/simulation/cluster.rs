@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Adoptee, Orders, Origin, Outline, Retire, Spec};
+use berth_actors::model::balancer::{Adoptee, HolderKey, Legacy, Orders, Origin, Outline, Retire, Spec};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Attributes, Member, Members, Name, ObjectRef, PortAsk, Request, Seen, Stamp, Target};
 use berth_actors::{Backends, BalancerWish, ClaimWish, PoolWish, Wish};
+
+use crate::cloud::{LEGACY_BACKEND, handle_of, legacy_keys};
 
 pub const CLAIM_KINDS: [&str; 3] = ["service", "clbingress", "pod"];
 pub const GROUP_KIND: &str = "backendgroup";
@@ -128,6 +130,23 @@ impl Cluster {
         let claims = self.claims.keys().cloned().map(Object::Claim);
         let standalones = self.standalones.keys().cloned().map(Object::Standalone);
         pools.chain(claims).chain(standalones).chain(self.balancers.keys().cloned().map(Object::Balancer)).collect()
+    }
+
+    /// Like a source, it trusts the older tool's records even after their listeners have gone.
+    pub fn legacies(&self, object: &Object) -> Option<Wish> {
+        let Object::Claim(claim) = object else { return None };
+        let (pool, request) = self.claims.get(claim)?.ask.as_ref()?;
+        let stale = Adoptee {
+            holder: HolderKey { claim: claim.clone(), target: Arc::new(Target::Address(LEGACY_BACKEND.into())) },
+            member: Member::default(),
+            id: "legacy".into(),
+            address: LEGACY_BACKEND.into(),
+            injected: Attributes::new(),
+            registered: false,
+        };
+        let legacy = Arc::new(Legacy { handle: handle_of("legacy"), backends: vec![stale] });
+        let asked = legacy_keys().filter(|key| request.ports.iter().any(|ask| ask.wanted == *key));
+        Some(Wish::Legacies(claim.clone(), pool.clone(), asked.map(|key| (key, legacy.clone())).collect()))
     }
 
     /// What a source makes of the object as it is now. `is_first`: it is listing after a start.

@@ -72,6 +72,7 @@ impl Run {
 
     pub fn watch(&mut self, object: &Object) {
         self.edge.unseen.remove(object);
+        self.process.post.extend(self.cluster.legacies(object).map(Post::Wish));
         self.process.post.extend(self.cluster.wish(object, !self.edge.has_listed).map(Post::Wish));
         if let Object::Claim(claim) = object {
             self.edge.unannounced.insert(claim.clone());

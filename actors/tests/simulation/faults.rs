@@ -127,6 +127,7 @@ impl Run {
             device.ports.retain(|key, port| {
                 let is_berths = key.is_implicit() || port.owner.is_some() && !self.cloud.given_up.contains(&port.id);
                 is_berths
+                    || balancer.listeners.get(key).is_some_and(|held| held.grant.adopted)
                     || !balancer.listeners.iter().any(|(ours, held)| collide(key, ours) && held.grant.id != port.id)
             });
         }

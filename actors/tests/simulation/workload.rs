@@ -8,7 +8,7 @@ use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Attributes, ListenerKey, Name, ObjectRef, Owner, PortAsk, PortRules, Protocol, Request};
 use berth_actors::model::{Route, Seen, Stream};
 
-use crate::cloud::{Device, FOREIGN_FROM_THE_START, Port, handle_of};
+use crate::cloud::{Device, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Port, handle_of, legacy_keys};
 use crate::cluster::{CLAIM_KINDS, Claim, GROUP_KIND, Object, Pod, STANDALONE_KIND, Standalone};
 use crate::process::Post;
 use crate::run::Run;
@@ -19,7 +19,9 @@ impl Run {
     pub fn populate(&mut self) {
         for pool in POOLS {
             let foreign = Port { id: FOREIGN_FROM_THE_START.into(), ..Port::default() };
-            let ports = [(ListenerKey::new(80, Protocol::Tcp), foreign)].into();
+            let legacy =
+                |key| (key, Port { id: "legacy".into(), backends: [LEGACY_BACKEND.into()].into(), ..Port::default() });
+            let ports = legacy_keys().map(legacy).chain([(ListenerKey::new(80, Protocol::Tcp), foreign)]).collect();
             let device = Device { is_preexisting: true, ports, ..Device::default() };
             self.cloud.devices.insert(format!("{pool}-existing"), device);
             self.write_pool(pool.into());

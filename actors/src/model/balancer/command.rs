@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Legacies, Listener, Op, Orders, Origin, Retire, Spec, Sweep,
+    Adoptee, Balancer, BalancerEvent as E, HolderKey, Inventory, Legacies, Listener, Op, Orders, Origin, Retire, Spec,
+    Sweep,
 };
 use crate::model::{Attributes, ListenerKey, Machine, Members, Millis, ObjectRef, Request, Seen, Seq};
 

@@ -24,7 +24,8 @@ pub type Legacies = BTreeMap<ListenerKey, Arc<Legacy>>;
 impl Balancer {
     /// Only what is foreign can be adopted, so an offer never displaces a grant.
     pub(super) fn observe_offer(&self, claim: ObjectRef, mut legacies: Legacies) -> Option<E> {
-        legacies.retain(|key, _| !self.listeners.contains_key(key) && (!self.surveyed || self.foreign.contains_key(key)));
+        legacies
+            .retain(|key, _| !self.listeners.contains_key(key) && (!self.surveyed || self.foreign.contains_key(key)));
         let is_news = self.legacies.get(&claim).map_or(!legacies.is_empty(), |known| *known != legacies);
         is_news.then_some(E::LegaciesOffered { claim, legacies })
     }

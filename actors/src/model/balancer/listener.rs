@@ -158,7 +158,8 @@ impl Listener {
     pub(super) fn adopt(&mut self, adoptees: &[Adoptee], seq: Seq) {
         for Adoptee { holder, member, id, address, injected, registered } in adoptees.iter().cloned() {
             let (address, registered) = (Some(address), registered && self.is_live());
-            let adopted = Holder { member, id, address, injected, registered, revised: seq, confirmed: seq, trouble: None };
+            let adopted =
+                Holder { member, id, address, injected, registered, revised: seq, confirmed: seq, trouble: None };
             let holders = if self.is_live() { &mut self.holders } else { &mut self.leaving };
             holders.insert(holder, Arc::new(adopted));
         }

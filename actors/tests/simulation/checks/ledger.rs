@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use berth_actors::model::balancer::Origin;
 use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, World};
 
-use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, Sight, collide, device_id};
+use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Sight, collide, device_id};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -54,6 +54,12 @@ impl Ledger {
             E::Surveyed { findings } => {
                 for (_, port) in device.ports.iter_mut().filter(|(key, _)| findings.unchecked.contains(key)) {
                     port.stranded.extend(port.backends.iter().cloned());
+                }
+            }
+            // It removes only the backends that the older tool recorded.
+            E::ListenerAdopted { listener, .. } => {
+                if let Some(port) = device.ports.get_mut(listener) {
+                    port.stranded.extend(port.backends.iter().filter(|address| *address != LEGACY_BACKEND).cloned());
                 }
             }
             E::BackendAbandoned { listener, .. } => {
