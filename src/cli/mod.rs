@@ -1,6 +1,7 @@
 //! The command line.
 
 mod crds;
+mod roles;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
@@ -9,7 +10,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::{controller, history, serve};
+use crate::{controller, history, operate, serve};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,6 +71,14 @@ enum Command {
     Crds(crds::Args),
     #[command(flatten)]
     History(history::Command),
+    /// Check the CRDs, permissions, volume and drivers that `run` would use with these flags
+    #[command(after_help = "Examples:\n  kubectl -n berth-system exec berth-0 -- berth doctor")]
+    Doctor(Box<controller::Args>),
+    Drain(operate::drain::Args),
+    Abandon(operate::abandon::Args),
+    /// Print the RBAC rules that Berth needs, by API
+    #[command(after_help = "Examples:\n  berth roles")]
+    Roles,
     /// Serve a load balancer driver as a webhook
     #[command(subcommand)]
     Driver(Driver),
@@ -107,6 +116,10 @@ impl Cli {
             Command::Crds(args) => print(&crds::render(&args)?)?,
             Command::Driver(Driver::Nginx(args)) => block_on(serve::nginx::run(args))?,
             Command::Driver(Driver::Tencent(args)) => block_on(serve::tencent::run(*args))?,
+            Command::Doctor(args) => return block_on(operate::doctor::run(*args)),
+            Command::Drain(args) => block_on(operate::drain::run(args))?,
+            Command::Abandon(args) => block_on(operate::abandon::run(args))?,
+            Command::Roles => print(&roles::render()?)?,
             Command::History(command) => return history::run(command),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -99,7 +99,7 @@ impl Kube {
             Method::PATCH => "application/merge-patch+json",
             _ => "application/json",
         };
-        let is_write = !matches!(method, Method::GET | Method::DELETE);
+        let is_write = !matches!(method, Method::GET | Method::DELETE) && !path.contains('?');
         let uri = if is_write { format!("{path}?fieldManager={FIELD_MANAGER}") } else { path.to_owned() };
         let request = http::Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use http::Method;
 use serde_json::{Value, json};
@@ -101,8 +101,8 @@ pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
     Ok(chosen)
 }
 
-/// What the caller lacks of the permissions that these APIs need, as "verb, verb resource".
-pub async fn missing_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Result<Vec<String>> {
+/// Fails with what the caller lacks of the permissions that these APIs need.
+pub async fn check_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Result<()> {
     let needed: Vec<_> =
         BASIC_PERMISSIONS.iter().copied().chain(apis.iter().flat_map(|api| api.door().permissions())).collect();
     let needed: Vec<_> =
@@ -128,5 +128,11 @@ pub async fn missing_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> 
             missing.entry(what).or_default().push(*verb);
         }
     }
-    Ok(missing.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect())
+    let missing: Vec<_> = missing.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect();
+    ensure!(
+        missing.is_empty(),
+        "this account may not {}; grant it the rules that `berth roles` prints",
+        missing.join("; ")
+    );
+    Ok(())
 }

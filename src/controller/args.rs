@@ -21,6 +21,12 @@ pub struct ClusterArgs {
     pub apis: Vec<super::Api>,
 }
 
+impl ClusterArgs {
+    pub fn namespace(&self, kube: &crate::cluster::Kube) -> String {
+        self.namespace.clone().unwrap_or_else(|| kube.client.default_namespace().to_owned())
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// The folder for the log; it should be on a persistent volume

@@ -13,7 +13,7 @@ use super::Metrics;
 use super::metrics::Sample;
 use crate::status::Env;
 
-const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Health {
     pub metrics: Arc<Metrics>,
@@ -45,7 +45,7 @@ impl Health {
         let metrics = async |State(health): State<Arc<Self>>| {
             let sample =
                 health.running.get().map(|(env, log)| Sample { view: &env.shared.view, log, queue: &env.queue });
-            ([(header::CONTENT_TYPE, OPENMETRICS)], health.metrics.render(health.readiness().is_ok(), sample))
+            ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], health.metrics.render(health.readiness().is_ok(), sample))
         };
         let routes = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready));
         routes.route("/metrics", get(metrics)).with_state(self)

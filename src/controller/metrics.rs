@@ -133,7 +133,7 @@ impl Metrics {
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        text
+        classic(&text)
     }
 
     fn sample(&self, Sample { view, log, queue }: &Sample) {
@@ -156,4 +156,17 @@ impl Metrics {
             }
         }
     }
+}
+
+/// OpenMetrics text as Prometheus' own format, which every scraper reads: there, a counter is
+/// described under the name that ends in `_total`.
+fn classic(text: &str) -> String {
+    let counters: Vec<_> =
+        text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
+    let line = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        ["#", "EOF"] => String::new(),
+        ["#", what, name, rest] if counters.contains(&name) => format!("# {what} {name}_total {rest}\n"),
+        _ => format!("{line}\n"),
+    };
+    text.lines().map(line).collect()
 }

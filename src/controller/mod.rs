@@ -16,9 +16,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 pub use apis::Api;
-pub use args::{Args, ClusterArgs, duration};
+pub use args::{Args, duration};
 use health::Health;
 pub use lease::Fence;
 use lease::{Lease, Note};
@@ -50,15 +50,11 @@ struct Ground {
 impl Ground {
     async fn survey(args: &Args) -> Result<Self> {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
-        let namespace = args.cluster.namespace.clone().unwrap_or_else(|| kube.client.default_namespace().to_owned());
+        let namespace = args.cluster.namespace(&kube);
         let apis = apis::choose(&kube, &args.cluster.apis).await?;
-        let missing =
-            if args.dry_run { Vec::new() } else { apis::missing_permissions(&kube, &apis, &namespace).await? };
-        ensure!(
-            missing.is_empty(),
-            "Berth may not {}; grant that to its account, as the chart's roles do",
-            missing.join("; ")
-        );
+        if !args.dry_run {
+            apis::check_permissions(&kube, &apis, &namespace).await?;
+        }
         Ok(Self {
             cluster: cluster_id(&kube).await?,
             kube,

@@ -46,12 +46,8 @@ impl Rehearsal {
     pub fn new(data_dir: &Path) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let backup = folder.path().join("backup");
-        match Archive::open(data_dir) {
-            Err(Error::NotAStore(_)) => {}
-            Err(Error::Locked(_)) => anyhow::bail!("running"),
-            archive => archive?.backup(std::fs::File::create(&backup)?)?,
-        }
-        if backup.exists() {
+        if !matches!(Archive::open(data_dir), Err(Error::NotAStore(_))) {
+            crate::history::copy_log(data_dir, &mut std::fs::File::create(&backup)?)?;
             berth_store::restore(&backup, folder.path())?;
         }
         Ok(Self {

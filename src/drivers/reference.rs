@@ -51,6 +51,21 @@ impl DriverRef {
 }
 
 impl DriverSpec {
+    pub fn secret_name(&self) -> Option<&str> {
+        let Self { webhook, tencent, alibaba, huawei, .. } = self;
+        let clouds = [
+            tencent.as_ref().map(|c| &c.secret_name),
+            alibaba.as_ref().map(|c| &c.secret_name),
+            huawei.as_ref().map(|c| &c.secret_name),
+        ];
+        clouds
+            .into_iter()
+            .flatten()
+            .chain(webhook.iter().flat_map(|webhook| &webhook.secret_name))
+            .next()
+            .map(String::as_str)
+    }
+
     fn kinds(&self) -> impl Iterator<Item = &'static str> {
         let kinds = [
             ("webhook", self.webhook.is_some()),

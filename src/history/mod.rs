@@ -18,6 +18,6 @@ mod server;
 mod text;
 mod time;
 
-pub use cli::{Command, run};
+pub use cli::{Command, copy_log, run};
 pub use sentence::sentence;
 pub use server::{Server, ServerArgs};

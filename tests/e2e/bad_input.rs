@@ -165,7 +165,8 @@ async fn a_token_and_a_ca_come_from_a_secret_and_reach_nothing_else() -> Result<
 
     let backup = cluster.dir.path().join("backup");
     cluster.ask(&["log", "backup", backup.to_str().unwrap()]).await?;
-    let written = cluster.plane.kubectl(&["get", "berth,events", "-A", "-o", "json"], "").await?;
+    let written =
+        cluster.plane.kubectl(&["get", "balancerpools,balancers,portclaims,events", "-A", "-o", "json"], "").await?;
     for text in
         [String::from_utf8_lossy(&std::fs::read(backup)?).into_owned(), written, cluster.berth().process().log()]
     {

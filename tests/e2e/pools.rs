@@ -150,7 +150,13 @@ async fn the_schema_refuses_bad_pools_and_the_columns_are_useful() -> Result<()>
     }
     cluster.ready("service-web").await?;
     cluster.settled().await?;
-    let table = cluster.plane.kubectl(&["get", "berth"], "").await?.split_whitespace().collect::<Vec<_>>().join(" ");
+    let table = cluster
+        .plane
+        .kubectl(&["get", "balancerpools,balancers,portclaims"], "")
+        .await?
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     for row in [
         "edge Direct 1 1 150 0 True Serving",
         "edge-1 edge 127.0.0.1 1 50 True Serving",

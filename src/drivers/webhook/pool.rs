@@ -78,8 +78,8 @@ impl PoolDriver {
     }
 
     /// Whether the driver answers at all. It changes nothing.
-    pub async fn probe(&self) -> Result<(), Outcome> {
-        self.call_optional("describeDriver", json!({})).await.map(drop)
+    pub async fn probe(&self) -> Outcome {
+        self.call_optional("describeDriver", json!({})).await.err().unwrap_or(Outcome::Done(Answer::default()))
     }
 
     async fn perform(&self, call: &Call) -> Result<Answer, Outcome> {

@@ -14,6 +14,7 @@ use args::{CommonArgs, Format, HistoryArgs, LogCommand, RangeArgs, RecordFormat}
 use berth_store::Archive;
 use jiff::Zoned;
 use print::Print;
+pub use source::copy_log;
 use source::{Source, SourceArgs};
 
 use super::query::replay::{Integrity, Redecide, Replay};

@@ -62,6 +62,11 @@ impl SourceArgs {
     }
 }
 
+/// Writes a backup of the log in a folder, whether or not a controller runs on it. It blocks.
+pub fn copy_log(data_dir: &Path, out: &mut impl Write) -> Result<()> {
+    Source::at_path(data_dir)?.backup(out)
+}
+
 impl Source {
     fn at_path(path: &Path) -> Result<Self> {
         match Archive::open(path) {

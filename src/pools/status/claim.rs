@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::report::Report;
 use super::target;
 use crate::api::{self, Condition, PortClaimStatus};
-use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, SERVICES, STATEFUL_SETS};
+use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS};
 use crate::pools::claim::{self, Intent};
 use crate::sources::Reader;
 use crate::status::{Notice, Writer};

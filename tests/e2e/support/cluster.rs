@@ -27,6 +27,8 @@ pub struct Setup {
     pub without_kubelet: bool,
     /// The test starts Berth itself.
     pub without_berth: bool,
+    /// The chart's switches, which decide what Berth may do; `pools` unless given.
+    pub apis: &'static [&'static str],
     pub kubernetes: Option<&'static str>,
     pub api_server_flags: &'static [&'static str],
     pub args: &'static [&'static str],
@@ -55,6 +57,21 @@ pub async fn berth(args: &[&str]) -> Result<String> {
     let (out, err) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
     ensure!(output.status.success(), "{err}{out}");
     Ok(out)
+}
+
+/// As a volume snapshot would, less the socket that a killed Berth leaves.
+pub fn copy_volume(from: &std::path::Path, to: &std::path::Path) -> Result<()> {
+    std::fs::create_dir_all(to)?;
+    for entry in std::fs::read_dir(from)? {
+        let path = entry?.path();
+        let target = to.join(path.file_name().unwrap());
+        if path.is_dir() {
+            copy_volume(&path, &target)?;
+        } else if path.is_file() {
+            std::fs::copy(path, target)?;
+        }
+    }
+    Ok(())
 }
 
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
@@ -105,8 +122,11 @@ impl Cluster {
             driver = TestDriver::in_front_of(started.url()).await;
         }
         let is_given = |flag: &str| setup.args.iter().any(|arg| arg.split('=').next() == flag.split('=').next());
-        let args = QUICK.iter().filter(|flag| !is_given(flag)).chain(setup.args).map(ToString::to_string).collect();
-        let kubeconfig = plane.kubeconfig().to_owned();
+        let apis = if setup.apis.is_empty() { &["pools"] } else { setup.apis };
+        let (kubeconfig, mut args) = super::chart::account(&tools, &plane, apis).await?;
+        args.extend(QUICK.map(str::to_owned));
+        args.retain(|flag| !is_given(flag));
+        args.extend(setup.args.iter().map(ToString::to_string));
         let mut cluster =
             Self { berth: None, nginx, driver, _kubelet: kubelet, plane, subnet, tools, kubeconfig, args, dir };
         if !setup.without_berth {
@@ -187,8 +207,8 @@ impl Cluster {
     pub async fn settled(&self) -> Result<()> {
         let mut last = None;
         wait_for("Berth to settle", async || {
-            let now = Some((self.metric("berth_log_sequence").await?, self.metric("berth_status_backlog").await?));
-            ensure!(std::mem::replace(&mut last, now) == now && now.unwrap().1 == 0.0, "it is at {now:?}");
+            let now = (self.metric("berth_log_sequence").await?, self.metric("berth_status_backlog").await?);
+            ensure!(last.replace(now) == Some(now) && now.1 == 0.0, "it is at {now:?}");
             Ok(())
         })
         .await

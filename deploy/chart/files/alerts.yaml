@@ -1,0 +1,56 @@
+# docs/operations.md says what to do about each.
+groups:
+  - name: berth
+    rules:
+      - alert: BerthNotActing
+        expr: absent(berth_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No Berth is acting, so backends do not follow their pods."
+      - alert: BerthLogFailing
+        expr: berth_log_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Berth cannot write its log, and has stopped deciding."
+      - alert: BerthDriverFailing
+        expr: berth_pool_operations_failing > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Driver operations of pool {{ $labels.pool }} keep failing."
+      - alert: BerthClaimsWaiting
+        expr: berth_pool_claims_waiting > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} claims wait for a place in pool {{ $labels.pool }}."
+      - alert: BerthPoolNearlyFull
+        expr: berth_pool_listeners_used / berth_pool_listeners_capacity > 0.9
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} is over 90% full."
+      - alert: BerthSlowBackends
+        expr: histogram_quantile(0.9, sum by (le) (rate(berth_confirm_seconds_bucket{change=~"backend_.*"}[10m]))) > 30
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Backend changes take over 30 s to be confirmed."
+      - alert: BerthRecovered
+        expr: berth_recoveries_total > 0 unless berth_recoveries_total == berth_recoveries_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Berth found its log missing, stale or damaged."
+      - alert: BerthActorPanicked
+        expr: increase(berth_actor_panics_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An actor panicked and was rebuilt from the log."
+      - alert: BerthOrphans
+        expr: berth_pool_orphans > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has listeners with Berth's mark that no claim holds."

@@ -1,0 +1,59 @@
+{{- define "berth.name" -}}
+{{- (contains "berth" .Release.Name | ternary .Release.Name (printf "%s-berth" .Release.Name)) | trunc 45 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "berth.labels" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end -}}
+
+{{/* The APIs that are switched on, with commas between. */}}
+{{- define "berth.apis" -}}
+{{- $on := list -}}
+{{- range $api, $isOn := .Values.apis }}{{ if $isOn }}{{ $on = append $on $api }}{{ end }}{{ end -}}
+{{- join "," $on | required "switch on at least one of apis" -}}
+{{- end -}}
+
+{{- define "berth.admits" -}}
+{{- if or .Values.apis.lbcf (index .Values.apis "lbcf-old") }}true{{ end -}}
+{{- end -}}
+
+{{- define "berth.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+
+{{- define "berth.pod" -}}
+# Service links would set BERTH_* variables of their own.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end -}}
+
+{{- define "berth.container" -}}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "berth.volumeClaim" -}}
+volumeClaimTemplates:
+  - metadata:
+      name: data
+    spec:
+      accessModes: [ReadWriteOnce]
+      {{- with .Values.volume.storageClass }}
+      storageClassName: {{ quote . }}
+      {{- end }}
+      resources:
+        requests: {storage: {{ .Values.volume.size }}}
+{{- end -}}

@@ -1,0 +1,38 @@
+{{- $name := include "berth.name" . }}
+{{- $rules := .Files.Get "files/roles.yaml" | fromYaml }}
+{{- $cluster := $rules.cluster }}
+{{- range $api := splitList "," (include "berth.apis" .) }}{{ $cluster = concat $cluster (index $rules $api) }}{{ end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+{{- range $kind, $granted := dict "ClusterRole" $cluster "Role" $rules.namespace }}
+{{- $namespace := eq $kind "Role" | ternary $.Release.Namespace "" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels: {{- include "berth.labels" $ | nindent 4 }}
+rules:
+  {{- range uniq $granted }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels: {{- include "berth.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,83 @@
+image:
+  # A released chart names the released image. From a checkout, name the one that you built.
+  repository: berth
+  # The chart's appVersion unless given.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Each switch brings an API's CRDs and permissions. Turning one off never deletes a CRD, and leaves
+# that API's ports and backends as they are.
+apis:
+  pools: true
+  lbcf: false
+  # LBCF's first API group, lbcf.tke.cloud.tencent.com.
+  lbcf-old: false
+  clb-ingress: false
+
+# Set to false if the CRDs are installed some other way.
+installCRDs: true
+
+# The claim is kept when the chart is uninstalled.
+volume:
+  size: 2Gi
+  # The cluster's default unless given.
+  storageClass: ""
+
+history:
+  age: 400d
+  size: 1GiB
+  # A Secret with the key `tokens`. With it, the Service offers the console; without, use kubectl port-forward.
+  tokenSecret: ""
+  # Host names that the console answers to, besides the Service's.
+  hosts: []
+  # Write every record to standard output as JSON, for a log shipper.
+  auditLog: false
+
+log:
+  format: text
+  level: info
+
+# A Secret with enforce-shared-lb's file under the key `config.json`.
+sharedLbConfigSecret: ""
+
+extraArgs: []
+extraEnv: []
+extraEnvFrom: []
+
+# There is no CPU limit, since throttling would delay backend changes. docs/performance.md has the measurements.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+
+# Adds PortClaims and the other tenant kinds to Kubernetes' view, edit and admin roles.
+tenantRoles: true
+
+monitoring:
+  # A ServiceMonitor and a PrometheusRule, for the Prometheus operator.
+  operator: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  labels: {}
+
+# A bundled webhook driver, at http://RELEASE-driver.NAMESPACE:9400.
+driver:
+  # nginx or tencent; empty for none.
+  kind: ""
+  # A Secret with the key `token`. Name the same Secret in the pool.
+  tokenSecret: ""
+  # nginx: the IP addresses of one node, each of which is a balancer. It needs the node's network,
+  # which the restricted and baseline Pod Security levels forbid.
+  addresses: []
+  nodeSelector: {}
+  extraArgs: []
+  # tencent: its region and credentials, as environment variables.
+  extraEnvFrom: []
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
