@@ -1,0 +1,1203 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: balancerpools.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: BalancerPool
+    plural: balancerpools
+    shortNames:
+    - bp
+    singular: balancerpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.balancers
+      name: Balancers
+      type: integer
+    - jsonPath: .status.used
+      name: Used
+      type: integer
+    - jsonPath: .status.capacity
+      name: Capacity
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A class of shared load balancers that Services and Pods claim ports on.
+        properties:
+          spec:
+            description: Where balancers come from, who may claim ports on them, and by which rules.
+            properties:
+              batchWindow:
+                description: >-
+                  Collects backend registrations for this long and sends them together. Removals
+                  never wait.
+                maxLength: 32
+                nullable: true
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                type: string
+              create:
+                description: Lets Berth create balancers. Without it, only those in `existing` are used.
+                nullable: true
+                properties:
+                  max:
+                    description: The most balancers to create for the whole pool. Each costs money.
+                    minimum: 0.0
+                    type: integer
+                  parameters:
+                    description: >-
+                      A webhook's lbSpec, or the cloud's own create request. It is logged, so keep
+                      secrets out.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - max
+                type: object
+              driver:
+                description: What makes and changes the balancers. Give exactly one; its kind cannot change.
+                properties:
+                  alibaba:
+                    description: Alibaba Cloud SLB, for Delegate and InPlace.
+                    nullable: true
+                    properties:
+                      endpoint:
+                        description: The API's host or URL, if it is not the region's own.
+                        nullable: true
+                        type: string
+                      region:
+                        description: Such as cn-hangzhou.
+                        type: string
+                      secretName:
+                        description: >-
+                          A Secret in Berth's namespace with accessKeyId, accessKeySecret and,
+                          optionally, securityToken.
+                        type: string
+                    required:
+                    - region
+                    - secretName
+                    type: object
+                  fake:
+                    description: Makes ids and nothing else, for trying Delegate and InPlace.
+                    nullable: true
+                    type: object
+                  huawei:
+                    description: Huawei Cloud ELB, for Delegate and InPlace.
+                    nullable: true
+                    properties:
+                      controller:
+                        description: "Whose controller serves the cluster's LoadBalancer Services: cce (the default) or openSource."
+                        enum:
+                        - cce
+                        - openSource
+                        - null
+                        nullable: true
+                        type: string
+                      endpoint:
+                        description: The API's host or URL, if it is not the region's own.
+                        nullable: true
+                        type: string
+                      projectId:
+                        description: The account's project in that region.
+                        type: string
+                      region:
+                        description: Such as cn-north-4.
+                        type: string
+                      secretName:
+                        description: >-
+                          A Secret in Berth's namespace with accessKeyId, accessKeySecret and,
+                          optionally, securityToken.
+                        type: string
+                      vpcEndpoint:
+                        description: >-
+                          The API that gives a shared instance its public IP. By default, the endpoint
+                          with vpc for elb.
+                        nullable: true
+                        type: string
+                    required:
+                    - projectId
+                    - region
+                    - secretName
+                    type: object
+                  tencent:
+                    description: Tencent Cloud CLB.
+                    nullable: true
+                    properties:
+                      backendMode:
+                        description: >-
+                          Register backends as machines (cvm) or as IPs (eni). By default nodes are
+                          machines and the rest IPs.
+                        enum:
+                        - cvm
+                        - eni
+                        - null
+                        nullable: true
+                        type: string
+                      cvmEndpoint:
+                        description: >-
+                          The API that finds a machine by its IP. By default, the endpoint with cvm for
+                          clb.
+                        nullable: true
+                        type: string
+                      endpoint:
+                        description: The API's host or URL. By default, clb.tencentcloudapi.com.
+                        nullable: true
+                        type: string
+                      region:
+                        description: Such as ap-guangzhou.
+                        type: string
+                      secretName:
+                        description: >-
+                          A Secret in Berth's namespace with accessKeyId, accessKeySecret and,
+                          optionally, securityToken.
+                        type: string
+                    required:
+                    - region
+                    - secretName
+                    type: object
+                  webhook:
+                    description: A server that speaks the webhook protocol, such as `berth driver nginx`.
+                    nullable: true
+                    properties:
+                      callsPerSecond:
+                        description: The most calls to start in a second, over all balancers; no limit unless given.
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      secretName:
+                        description: A Secret in Berth's namespace, with a bearer `token`, a `ca.crt`, or both.
+                        nullable: true
+                        type: string
+                      timeout:
+                        description: How long one call may take; 10s unless given.
+                        maxLength: 32
+                        nullable: true
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                        type: string
+                      url:
+                        description: Hooks are posted to this URL with their name appended.
+                        maxLength: 2048
+                        pattern: ^https?://[^@\s]+$
+                        type: string
+                    required:
+                    - url
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of webhook, tencent, alibaba, huawei and fake
+                  rule: "[has(self.webhook), has(self.tencent), has(self.alibaba), has(self.huawei), has(self.fake)].exists_one(given, given)"
+                - message: the kind of driver cannot change
+                  rule: >-
+                    has(self.webhook) == has(oldSelf.webhook) && has(self.tencent) ==
+                    has(oldSelf.tencent) && has(self.alibaba) == has(oldSelf.alibaba) && has(self.huawei) ==
+                    has(oldSelf.huawei)
+              existing:
+                description: "Balancers to use as they are, each as the driver knows it, such as `{id: lb-1234}`. They are never deleted; one that is removed here is cordoned."
+                items:
+                  additionalProperties:
+                    type: string
+                  type: object
+                maxItems: 1000
+                type: array
+              listener:
+                description: The default settings of each listener.
+                properties:
+                  healthCheck:
+                    description: How the balancer probes backends.
+                    nullable: true
+                    properties:
+                      enabled:
+                        default: true
+                        description: Whether backends are probed.
+                        type: boolean
+                      healthNum:
+                        description: Successes in a row that make a backend healthy.
+                        maximum: 10.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      intervalTime:
+                        description: Seconds between probes.
+                        maximum: 300.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      timeout:
+                        description: Seconds to wait for an answer.
+                        maximum: 60.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      unHealthNum:
+                        description: Failures in a row that make a backend unhealthy.
+                        maximum: 10.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  idleTimeout:
+                    description: How long a silent connection stays open, such as 5m.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                  proxyProtocol:
+                    description: Whether backends get the client's address in a PROXY protocol header.
+                    nullable: true
+                    type: boolean
+                  scheduler:
+                    description: How connections are shared among backends.
+                    enum:
+                    - wrr
+                    - least_conn
+                    - ip_hash
+                    - null
+                    nullable: true
+                    type: string
+                  sourceRanges:
+                    description: >-
+                      The client networks that may connect, as CIDRs. No port opens if the driver
+                      cannot enforce them.
+                    items:
+                      maxLength: 43
+                      type: string
+                    maxItems: 100
+                    type: array
+                type: object
+              maxListeners:
+                default: 50
+                description: The listeners that one balancer holds, foreign ones included.
+                maximum: 1000.0
+                minimum: 1.0
+                type: integer
+              maxPortsPerNamespace:
+                description: The most ports that one namespace may hold in this pool.
+                minimum: 0.0
+                nullable: true
+                type: integer
+              mode:
+                default: Direct
+                description: "Who makes listeners: Berth (Direct), or the cloud's own controller, from a companion Service (Delegate) or from the user's Service, rewritten (InPlace). It cannot change."
+                enum:
+                - Direct
+                - Delegate
+                - InPlace
+                type: string
+                x-kubernetes-validations:
+                - message: the mode cannot change
+                  rule: self == oldSelf
+              namespaceSelector:
+                description: Namespaces with these labels may claim too.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              namespaces:
+                description: The namespaces that may claim; "*" for all.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              placement:
+                default: Pack
+                description: Whether a claim goes to the fullest balancer that fits, or the emptiest.
+                enum:
+                - Pack
+                - Spread
+                type: string
+              portCooldown:
+                default: 10m
+                description: How long a released port stays reserved for its last owner.
+                maxLength: 32
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                type: string
+              ports:
+                default:
+                  blocked: []
+                  from: 1
+                  to: 65535
+                description: The numbers that may be granted.
+                properties:
+                  blocked:
+                    default: []
+                    description: Numbers that are never granted.
+                    items:
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    maxItems: 10000
+                    type: array
+                  from:
+                    default: 1
+                    description: The lowest number.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  to:
+                    default: 65535
+                    description: The highest number.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: from must not be above to
+                  rule: self.from <= self.to
+              reclaimPolicy:
+                default: Retain
+                description: "Delete: delete empty balancers that Berth created."
+                enum:
+                - Retain
+                - Delete
+                type: string
+              rules:
+                description: How ClbIngress rules are served.
+                properties:
+                  crossNamespace:
+                    default: false
+                    description: Whether a rule may point at a Service in another namespace.
+                    type: boolean
+                  registry:
+                    default: Kubernetes
+                    description: "Where backends are found: Kubernetes' Services and Pods, or AppSvc and AppNode objects."
+                    enum:
+                    - Kubernetes
+                    - Custom
+                    type: string
+                type: object
+              serviceSelector:
+                description: Services with these labels claim without an annotation.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              sharing:
+                default: Cluster
+                description: "Namespace: namespaces never share a balancer."
+                enum:
+                - Cluster
+                - Namespace
+                type: string
+              targetType:
+                default: Pod
+                description: Whether traffic goes to pods or to node ports.
+                enum:
+                - Pod
+                - NodePort
+                type: string
+            required:
+            - driver
+            type: object
+            x-kubernetes-validations:
+            - message: "say who may claim: namespaces ([\"*\"] for all) or namespaceSelector"
+              rule: has(self.namespaces) || has(self.namespaceSelector)
+          status:
+            nullable: true
+            properties:
+              balancers:
+                default: 0
+                description: The balancers in the pool.
+                minimum: 0.0
+                type: integer
+              capacity:
+                default: 0
+                description: The listener slots of its balancers, and of those that it may still create.
+                minimum: 0.0
+                type: integer
+              claims:
+                default: 0
+                description: The claims that have a place.
+                minimum: 0.0
+                type: integer
+              conditions:
+                default: []
+                description: >-
+                  Ready is False if the spec is unusable, the driver fails, or the pool is being
+                  deleted.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              used:
+                default: 0
+                description: The listener slots in use.
+                minimum: 0.0
+                type: integer
+              waiting:
+                default: 0
+                description: The claims that wait for one.
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: BalancerPool
+        type: object
+        x-kubernetes-validations:
+        - message: a pool's name has at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: balancers.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: Balancer
+    plural: balancers
+    singular: balancer
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.address
+      name: Address
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: integer
+    - jsonPath: .status.settings.maxListeners
+      name: Max
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.handle.id
+      name: ID
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One load balancer of a pool. Berth makes it, and recovers from its status if
+          the log is lost.
+        properties:
+          spec:
+            description: What an operator may ask of a balancer.
+            properties:
+              abandon:
+                description: >-
+                  Record ids of listeners, or of the balancer, whose removal is to count as done
+                  without the driver.
+                items:
+                  type: string
+                maxItems: 2000
+                type: array
+              drain:
+                description: >-
+                  Moves every claim to another balancer. Each gets its new listeners before it
+                  loses the old.
+                type: boolean
+              unschedulable:
+                description: "Cordons it: it keeps its claims and takes no new ones."
+                type: boolean
+            type: object
+          status:
+            nullable: true
+            properties:
+              address:
+                description: Its public IP address or host name.
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: "Ready: it exists and its driver answers. NoOrphans appears only while it is False."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              cooling:
+                description: Released ports that only their last owner may have.
+                items:
+                  description: A port, as it was asked for and as it was granted.
+                  properties:
+                    claim:
+                      description: Who asked, as kind/namespace/name.
+                      type: string
+                    exact:
+                      description: The number that it insists on.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    externalPort:
+                      description: The number that it got.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    host:
+                      description: An HTTP rule's host name.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The port's name in the claim.
+                      type: string
+                    path:
+                      description: An HTTP rule's path.
+                      nullable: true
+                      type: string
+                    port:
+                      description: The number that it wanted.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: TCP, UDP, HTTP or HTTPS.
+                      type: string
+                    run:
+                      description: The first wanted number of its run of consecutive ports.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    settings:
+                      additionalProperties:
+                        type: string
+                      description: The listener's settings, as the driver gets them.
+                      type: object
+                    until:
+                      description: When others may have it.
+                      type: string
+                  required:
+                  - claim
+                  - externalPort
+                  - name
+                  - port
+                  - protocol
+                  - until
+                  type: object
+                type: array
+              epoch:
+                description: The epoch of the last log record that this status reflects.
+                minimum: 0.0
+                type: integer
+              foreign:
+                description: Listeners that Berth leaves alone.
+                items:
+                  type: string
+                type: array
+              grants:
+                description: The ports that are held.
+                items:
+                  description: A port, as it was asked for and as it was granted.
+                  properties:
+                    adopted:
+                      description: Whether another tool made the listener.
+                      type: boolean
+                    claim:
+                      description: Who asked, as kind/namespace/name.
+                      type: string
+                    epoch:
+                      description: The epoch of the log record that granted it.
+                      minimum: 0.0
+                      type: integer
+                    exact:
+                      description: The number that it insists on.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    externalPort:
+                      description: The number that it got.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    granted:
+                      description: When the port was granted.
+                      type: string
+                    handle:
+                      additionalProperties:
+                        type: string
+                      description: What the driver knows the listener by, once it exists.
+                      nullable: true
+                      type: object
+                    host:
+                      description: An HTTP rule's host name.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The port's name in the claim.
+                      type: string
+                    outdated:
+                      description: Whether the driver has yet to get the settings.
+                      type: boolean
+                    path:
+                      description: An HTTP rule's path.
+                      nullable: true
+                      type: string
+                    port:
+                      description: The number that it wanted.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: TCP, UDP, HTTP or HTTPS.
+                      type: string
+                    recordID:
+                      description: The id of the listener's creation.
+                      type: string
+                    released:
+                      description: When its owner gave it up. It is listed until its listener is gone.
+                      nullable: true
+                      type: string
+                    run:
+                      description: The first wanted number of its run of consecutive ports.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    sequence:
+                      description: That record's sequence number.
+                      minimum: 0.0
+                      type: integer
+                    serving:
+                      description: When its listener was confirmed.
+                      nullable: true
+                      type: string
+                    settings:
+                      additionalProperties:
+                        type: string
+                      description: The listener's settings, as the driver gets them.
+                      type: object
+                    target:
+                      description: What a hand-written claim points at.
+                      nullable: true
+                      type: string
+                    uid:
+                      description: The UID of the object that asked.
+                      type: string
+                    unenforced:
+                      description: Settings that the driver cannot enforce.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - claim
+                  - epoch
+                  - externalPort
+                  - granted
+                  - name
+                  - port
+                  - protocol
+                  - recordID
+                  - sequence
+                  - uid
+                  type: object
+                type: array
+              handle:
+                additionalProperties:
+                  type: string
+                description: What the driver knows it by.
+                nullable: true
+                type: object
+              pool:
+                description: Its BalancerPool.
+                type: string
+              recordID:
+                description: The id of its creation; absent if it is one of the pool's existing balancers.
+                nullable: true
+                type: string
+              sequence:
+                description: That record's sequence number.
+                minimum: 0.0
+                type: integer
+              settings:
+                description: What it takes from its pool.
+                properties:
+                  batchWindowMillis:
+                    description: How long registrations are collected.
+                    format: int64
+                    type: integer
+                  cooldownMillis:
+                    description: How long a released port cools.
+                    format: int64
+                    type: integer
+                  delisted:
+                    description: Whether the pool no longer lists it.
+                    type: boolean
+                  driver:
+                    description: The pool's driver and mode, as JSON.
+                    type: string
+                  maxListeners:
+                    description: The listeners that it may hold.
+                    minimum: 0.0
+                    type: integer
+                  parameters:
+                    description: The request that creates it, as JSON.
+                    type: string
+                  ports:
+                    description: The numbers that may be granted.
+                    properties:
+                      blocked:
+                        default: []
+                        description: Numbers that are never granted.
+                        items:
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                        maxItems: 10000
+                        type: array
+                      from:
+                        default: 1
+                        description: The lowest number.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                      to:
+                        default: 65535
+                        description: The highest number.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  retire:
+                    description: "Set once it is leaving its pool: whether it is deleted or left running."
+                    enum:
+                    - Retain
+                    - Delete
+                    - null
+                    nullable: true
+                    type: string
+                required:
+                - batchWindowMillis
+                - cooldownMillis
+                - driver
+                - maxListeners
+                - parameters
+                - ports
+                type: object
+              used:
+                description: The listener slots in use, foreign ones included.
+                minimum: 0.0
+                type: integer
+            required:
+            - epoch
+            - pool
+            - sequence
+            - settings
+            - used
+            type: object
+        required:
+        - spec
+        title: Balancer
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: portclaims.berth.dev
+spec:
+  group: berth.dev
+  names:
+    categories:
+    - berth
+    kind: PortClaim
+    plural: portclaims
+    singular: portclaim
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.endpoints[0].address
+      name: Address
+      type: string
+    - jsonPath: .status.ports
+      name: Ports
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.endpoints[0].balancer
+      name: Balancer
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A request for public ports on a shared load balancer.
+        properties:
+          spec:
+            description: Which ports are wanted, for what, and from which pool.
+            properties:
+              listener:
+                description: Overrides the pool's listener settings. It can only narrow sourceRanges.
+                properties:
+                  healthCheck:
+                    description: How the balancer probes backends.
+                    nullable: true
+                    properties:
+                      enabled:
+                        default: true
+                        description: Whether backends are probed.
+                        type: boolean
+                      healthNum:
+                        description: Successes in a row that make a backend healthy.
+                        maximum: 10.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      intervalTime:
+                        description: Seconds between probes.
+                        maximum: 300.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      timeout:
+                        description: Seconds to wait for an answer.
+                        maximum: 60.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      unHealthNum:
+                        description: Failures in a row that make a backend unhealthy.
+                        maximum: 10.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  idleTimeout:
+                    description: How long a silent connection stays open, such as 5m.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                  proxyProtocol:
+                    description: Whether backends get the client's address in a PROXY protocol header.
+                    nullable: true
+                    type: boolean
+                  scheduler:
+                    description: How connections are shared among backends.
+                    enum:
+                    - wrr
+                    - least_conn
+                    - ip_hash
+                    - null
+                    nullable: true
+                    type: string
+                  sourceRanges:
+                    description: >-
+                      The client networks that may connect, as CIDRs. No port opens if the driver
+                      cannot enforce them.
+                    items:
+                      maxLength: 43
+                      type: string
+                    maxItems: 100
+                    type: array
+                type: object
+              pool:
+                description: The BalancerPool to claim from.
+                maxLength: 253
+                minLength: 1
+                type: string
+              ports:
+                description: The ports to publish; all of the target's unless given.
+                items:
+                  properties:
+                    externalPort:
+                      description: >-
+                        This public number or none. Without it, `port` is tried first and shifted if it
+                        is taken.
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    port:
+                      description: The Service's port, or the Pod's container port.
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    protocol:
+                      default: TCP
+                      description: TCP or UDP.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                  required:
+                  - port
+                  type: object
+                maxItems: 1000
+                type: array
+              target:
+                description: >-
+                  What receives the traffic. The claim keeps its ports while its target comes and
+                  goes.
+                properties:
+                  kind:
+                    description: Service or Pod.
+                    enum:
+                    - Service
+                    - Pod
+                    type: string
+                  name:
+                    description: Its name, in the claim's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - pool
+            - target
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: every port is granted and its listener confirmed. SettingsEnforced and BackendsRegistered appear only while they are False."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              endpoints:
+                description: >-
+                  Where the ports are served. During a move, each port is listed on both
+                  balancers.
+                items:
+                  properties:
+                    address:
+                      description: The balancer's IP address or host name, if the driver gave one.
+                      type: string
+                    balancer:
+                      description: The Balancer that serves it.
+                      type: string
+                    externalPort:
+                      description: The port that clients connect to.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: The port's name in the target, or its number.
+                      type: string
+                    port:
+                      description: The target's own port.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: TCP or UDP.
+                      type: string
+                  required:
+                  - balancer
+                  - externalPort
+                  - name
+                  - port
+                  - protocol
+                  type: object
+                type: array
+              ports:
+                description: The endpoints in short, as EXTERNAL:OWN/PROTOCOL.
+                type: string
+            type: object
+        required:
+        - spec
+        title: PortClaim
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
