@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::clb::{ingress, says};
+use crate::clb::{APIS, ingress, says};
 use crate::support::manifests::{With, annotated, pool, workload};
 use crate::support::*;
 
@@ -42,7 +42,7 @@ async fn each_answers_on_its_own_ports(cluster: &Cluster, endpoints: &BTreeMap<S
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hundred_pods_keep_their_ports_when_all_are_replaced() -> Result<()> {
-    let cluster = Cluster::start(Setup { nginx: true, controllers: true, ..Setup::default() }).await?;
+    let cluster = Cluster::start(Setup { nginx: true, controllers: true, apis: APIS, ..Setup::default() }).await?;
     let existing = json!({"create": null, "existing": [{"id": cluster.subnet.balancer(1)}], "maxListeners": 2 * PODS});
     let range = json!({"serviceName": "arena", "namespace": "default", "startPort": START_PORT, "endIndex": PODS - 1});
     cluster

@@ -37,7 +37,7 @@ fn leave_behind(cloud: &StandIn, live: &str) -> [Value; 2] {
 #[tokio::test(flavor = "multi_thread")]
 async fn recorded_listeners_are_adopted_without_a_gap() -> Result<()> {
     let cloud = StandIn::start(Cloud::Tencent);
-    let mut cluster = Cluster::start(Setup { without_berth: true, ..Setup::default() }).await?;
+    let mut cluster = Cluster::start(Setup { without_berth: true, apis: APIS, ..Setup::default() }).await?;
     cluster.apply([plain_service("web", &["8000"]), pod("web-a", "web", &["8000"])]).await?;
     let live = cluster.pod_ip("web-a").await?;
     cluster.apply(leave_behind(&cloud, &live)).await?;

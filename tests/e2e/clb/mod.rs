@@ -10,6 +10,7 @@ use crate::clouds::stand_in::{StandIn, Target};
 use crate::support::manifests::{With, object};
 use crate::support::*;
 
+pub const APIS: &[&str] = &["pools", "clb-ingress"];
 const INGRESSES: &str = "clb.bmsf.tencent.com/v1/clbingresses";
 
 pub fn labelled(clb_name: &str) -> Value {

@@ -7,7 +7,7 @@ use crate::support::manifests::{plain_service, pod, secret, workload};
 #[tokio::test(flavor = "multi_thread")]
 async fn rules_become_listeners_and_targets() -> Result<()> {
     let cloud = StandIn::start(Cloud::Tencent);
-    let mut cluster = Cluster::start(Setup { without_berth: true, ..Setup::default() }).await?;
+    let mut cluster = Cluster::start(Setup { without_berth: true, apis: APIS, ..Setup::default() }).await?;
     cluster.args.extend(flags(&cloud, "Test_CLB", "private"));
     cluster.start_berth().await?;
     cluster.plane.create_namespace("other").await?;

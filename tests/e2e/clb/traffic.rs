@@ -42,7 +42,7 @@ async fn serves(client: &reqwest::Client, url: &str, pod: &str) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn rules_carry_tcp_udp_http_and_https() -> Result<()> {
-    let cluster = Cluster::with_nginx().await?;
+    let cluster = Cluster::start(Setup { nginx: true, apis: APIS, ..Setup::default() }).await?;
     let (address, authority) = (cluster.subnet.balancer(1), Authority::new()?);
     let ((chain, key), ports) = (authority.issue("shop.test")?, ["8000", "8000/UDP"]);
     let one_way =
