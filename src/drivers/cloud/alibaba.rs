@@ -54,6 +54,14 @@ pub struct Alibaba {
     context: Arc<dyn Context>,
 }
 
+impl AlibabaSpec {
+    /// What a Service needs to be served by this balancer. Without the override, no listener appears.
+    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
+        let Some(id) = handle.get("id") else { return BTreeMap::new() };
+        [(ID_ANNOTATION.into(), id.clone()), (OVERRIDE_ANNOTATION.into(), "true".into())].into()
+    }
+}
+
 impl Alibaba {
     pub fn new(spec: AlibabaSpec, context: Arc<dyn Context>) -> Result<Self, String> {
         let AlibabaSpec { region, secret_name, endpoint } = spec;
@@ -63,12 +71,6 @@ impl Alibaba {
         let api =
             Transport::new(Acs, &endpoint.unwrap_or(usual), Credentials::in_secret(context.clone(), secret_name))?;
         Ok(Self { slb: Arc::new(Slb { api, region, orders: Orders::default() }), context })
-    }
-
-    /// What a Service needs to be served by this balancer. Without the override, no listener appears.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        [(ID_ANNOTATION.into(), id.clone()), (OVERRIDE_ANNOTATION.into(), "true".into())].into()
     }
 
     /// The annotations that name an instance.

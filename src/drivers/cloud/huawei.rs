@@ -63,31 +63,32 @@ pub enum HuaweiController {
 #[derive(Clone)]
 pub struct Huawei {
     elb: Arc<Elb>,
-    controller: HuaweiController,
     context: Arc<dyn Context>,
+}
+
+impl HuaweiSpec {
+    /// What a Service needs to be served by this balancer. A survey fails if the class would be wrong.
+    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
+        let Some(id) = handle.get("id") else { return BTreeMap::new() };
+        let class = match (self.controller.unwrap_or_default(), is_dedicated(handle)) {
+            (HuaweiController::Cce, true) => "performance",
+            (HuaweiController::Cce, false) => "union",
+            (HuaweiController::OpenSource, dedicated) => class(dedicated),
+        };
+        [(ID_ANNOTATION.into(), id.clone()), ("kubernetes.io/elb.class".into(), class.into())].into()
+    }
 }
 
 impl Huawei {
     pub fn new(spec: HuaweiSpec, context: Arc<dyn Context>) -> Result<Self, String> {
-        let HuaweiSpec { region, project_id, secret_name, endpoint, vpc_endpoint, controller } = spec;
+        let HuaweiSpec { region, project_id, secret_name, endpoint, vpc_endpoint, .. } = spec;
         check_label("region", &region)?;
         check_label("projectId", &project_id)?;
         let endpoint = endpoint.unwrap_or_else(|| format!("elb.{region}.myhuaweicloud.com"));
         let api = Transport::new(Gateway, &endpoint, Credentials::in_secret(context.clone(), secret_name))?;
         let vpc = api.sibling(Gateway, vpc_endpoint.as_deref(), "elb", "vpc")?;
         let elb = Arc::new(Elb { api, vpc, project: project_id, orders: Orders::default() });
-        Ok(Self { elb, controller: controller.unwrap_or_default(), context })
-    }
-
-    /// What a Service needs to be served by this balancer. A survey fails if the class would be wrong.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        let class = match (self.controller, is_dedicated(handle)) {
-            (HuaweiController::Cce, true) => "performance",
-            (HuaweiController::Cce, false) => "union",
-            (HuaweiController::OpenSource, dedicated) => class(dedicated),
-        };
-        [(ID_ANNOTATION.into(), id.clone()), ("kubernetes.io/elb.class".into(), class.into())].into()
+        Ok(Self { elb, context })
     }
 
     /// The annotations that name an instance. enforce-shared-lb wrote the second by mistake.
@@ -102,7 +103,7 @@ impl Driver for Huawei {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
-        let Self { elb, context, .. } = self.clone();
+        let Self { elb, context } = self.clone();
         Box::pin(async move { outcome(elb.run(call, context.cluster()).await) })
     }
 }

@@ -19,6 +19,7 @@ use super::{Error, Result};
 const LISTING_LAG: Duration = Duration::from_secs(60);
 /// Far beyond any quota. It only ends a listing that would go on for ever.
 pub const MAX_PAGES: usize = 100;
+const NO_INSTANCE: &str = "has no instance";
 pub const CLUSTER_TAG: &str = "berth-cluster";
 pub const ID_TAG: &str = "berth-id";
 pub const PACING: Pacing = Pacing { concurrency: 4, first_delay: 500, max_delay: 60_000, survey_every: Some(600_000) };
@@ -121,7 +122,7 @@ pub trait Cloud {
     async fn order(&self, request: Object, marks: &Marks) -> Result<String>;
 
     async fn require(&self, id: &str) -> Result<Self::Instance> {
-        self.get(id).await?.ok_or_else(|| format!("{} has no instance {id} in this region", Self::NAME).into())
+        self.get(id).await?.ok_or_else(|| format!("{} {NO_INSTANCE} {id} in this region", Self::NAME).into())
     }
 
     async fn find(&self, marks: &Marks) -> Result<Option<Self::Instance>> {
@@ -162,6 +163,11 @@ pub trait Cloud {
         }
         Ok(found)
     }
+}
+
+/// Whether a failed listing says that the cloud answered, and the instance is gone.
+pub fn is_about_missing_instance(message: &str) -> bool {
+    message.contains(NO_INSTANCE) && message.ends_with(" in this region")
 }
 
 /// Deleting an instance would take its listeners along.

@@ -16,6 +16,6 @@ mod transport;
 pub use alibaba::{Alibaba, AlibabaSpec};
 pub(crate) use error::{Error, Result};
 pub use huawei::{Huawei, HuaweiController, HuaweiSpec};
-pub(crate) use instance::{Cloud, Marks};
+pub(crate) use instance::{Cloud, Marks, is_about_missing_instance};
 pub use tencent::{BackendMode, Tencent, TencentSpec};
 pub(crate) use transport::Credentials;

@@ -151,7 +151,7 @@ async fn tencent_orders_again_after_a_failed_delivery() {
         map([("berth-cluster", "cluster-1"), ("berth-id", "creation-1"), ("berth-pool", "games")])
     );
     assert!(instance.request["Number"].is_null());
-    let annotations = Tencent::new(spec(&bench.cloud), bench.cluster.clone()).unwrap().annotations(&handle);
+    let annotations = spec::<TencentSpec>(&bench.cloud).annotations(&handle);
     assert_eq!(annotations[Tencent::id_annotations()[0]], instance.id);
 }
 
@@ -193,7 +193,7 @@ async fn alibaba_takes_an_older_files_request() {
     let instance = bench.instance();
     assert!(instance.is_public && instance.name.starts_with("lb-bp1o94dp5i6ea-"));
     assert_eq!((instance.tags["team"].as_str(), instance.tags.len()), ("a b/*~", 4));
-    let annotations = Alibaba::new(spec(&bench.cloud), bench.cluster.clone()).unwrap().annotations(&handle);
+    let annotations = spec::<AlibabaSpec>(&bench.cloud).annotations(&handle);
     assert!(annotations.values().eq(["true", &instance.id]));
 }
 
@@ -213,7 +213,7 @@ async fn huawei_releases_only_a_public_ip_that_it_bought() {
         }
         let handle = bench.create().await;
         assert!(handle["address"].starts_with("203.0.113."));
-        let annotations = Huawei::new(spec(&bench.cloud), bench.cluster.clone()).unwrap().annotations(&handle);
+        let annotations = spec::<HuaweiSpec>(&bench.cloud).annotations(&handle);
         assert_eq!(annotations, map([("kubernetes.io/elb.id", &handle["id"]), ("kubernetes.io/elb.class", class)]));
         bench.done(Op::DeleteBalancer).await;
         assert!(bench.cloud.account().public_ips.keys().eq(["eip-mine"]));

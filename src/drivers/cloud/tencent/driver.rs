@@ -70,18 +70,20 @@ impl Driver for Tencent {
     }
 }
 
+impl TencentSpec {
+    /// What a Service needs to be served by this balancer. It is empty for a handle without an `id`.
+    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
+        let Some(id) = handle.get("id") else { return BTreeMap::new() };
+        [(ID_ANNOTATION.into(), id.clone()), (SHARE_ANNOTATION.into(), "true".into())].into()
+    }
+}
+
 impl Tencent {
     pub fn new(spec: TencentSpec, context: Arc<dyn Context>) -> Result<Self, String> {
         let keys = Credentials::in_secret(context.clone(), spec.secret_name);
         let clb = Arc::new(Clb::new(&spec.region, spec.endpoint.as_deref(), spec.cvm_endpoint.as_deref(), keys)?);
         let owner = Owner::new(context.cluster());
         Ok(Self { clb, backend_mode: spec.backend_mode, context, owner, ids: Arc::default() })
-    }
-
-    /// What a Service needs to be served by this balancer. It is empty for a handle without an `id`.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        [(ID_ANNOTATION.into(), id.clone()), (SHARE_ANNOTATION.into(), "true".into())].into()
     }
 
     /// The annotations that name an instance.
