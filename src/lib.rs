@@ -18,5 +18,6 @@ pub mod drivers;
 pub mod history;
 mod pools;
 pub mod serve;
+mod shared_lb;
 mod sources;
 mod status;

@@ -80,6 +80,9 @@ pub struct BalancerPoolSpec {
     /// Delete: delete empty balancers that Berth created.
     #[serde(default)]
     pub reclaim_policy: ReclaimPolicy,
+    /// With Retain: empty balancers that Berth created leave the pool, and are left running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retire_empty: bool,
     /// The most ports that one namespace may hold in this pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_ports_per_namespace: Option<u32>,

@@ -37,6 +37,9 @@ pub struct Args {
     #[command(flatten)]
     pub history: crate::history::ServerArgs,
 
+    #[command(flatten)]
+    pub shared_lb: crate::shared_lb::Args,
+
     /// List what would be adopted, created and removed, change nothing, and exit
     #[arg(long, env = "BERTH_DRY_RUN", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(default_value_t = false, action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]

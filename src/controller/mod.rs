@@ -25,13 +25,14 @@ use lease::{Lease, Note};
 pub use metrics::Metrics;
 pub use rehearsal::Rehearsal;
 use start::Store;
-pub use start::cluster_id;
+pub use start::{Copies, cluster_id};
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use wiring::Parts;
 
 use crate::cluster::{Kube, connect};
+use crate::shared_lb::Takeover;
 use crate::sources::{Settings, Shared};
 
 /// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
@@ -104,6 +105,11 @@ pub async fn run(args: Args) -> Result<()> {
 
 async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let (mut tasks, health) = (Tasks::new(), Health::new());
+    let mut takeover = Takeover::load(&args.shared_lb)?;
+    if let Some(takeover) = &takeover {
+        let (listener, routes) = takeover.listen().await?;
+        tasks.spawn(serve_http(listener, routes));
+    }
     let listener = bind(args.listen, "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = crate::history::Server::bind(&args.history).await?;
@@ -116,9 +122,12 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let mut lease = Lease::new(&ground.kube, &ground.shared.settings.namespace, &args.data_dir, args.lease_duration);
     let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
     acquired?;
-    let copies = ground.copies(&store).await?;
+    let mut copies = ground.copies(&store).await?;
     // The objects still know the last epoch when someone has deleted the Lease.
     let epoch = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch + 1).fold(lease.note.epoch, u64::max);
+    if let Some(takeover) = &mut takeover {
+        takeover.adopt(&ground.kube, &store.world, epoch, copies.as_mut()).await?;
+    }
     let begun = store.begin(&ground.cluster, epoch, lease.note, copies).await?;
     let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
     // Before anything acts, so that every other copy of the log is known to be behind.
@@ -130,7 +139,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let working = async {
         let parts = Parts::assemble(&args, ground, begun, fence, health.metrics.clone(), None, &mut tasks);
         let _ = health.running.set((parts.env.clone(), log));
-        parts.start(&mut tasks).await?;
+        parts.start(takeover, &mut tasks).await?;
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
         health.has_started.store(true, Ordering::Relaxed);
         tracing::info!(epoch, "ready");
@@ -145,22 +154,26 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
 }
 
 async fn rehearse(args: Args) -> Result<()> {
+    let mut takeover = Takeover::load(&args.shared_lb)?;
     let ground = Ground::survey(&args).await?;
     let data_dir = args.data_dir.clone();
     let rehearsal = Arc::new(spawn_blocking(move || Rehearsal::new(&data_dir)).await??);
     let store = ground.open(rehearsal.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
     let noted = Note { head: None, ..Lease::peek(&ground.kube, &ground.shared.settings.namespace).await? };
-    let copies = ground.copies(&store).await?;
+    let mut copies = ground.copies(&store).await?;
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
+    if let Some(takeover) = &mut takeover {
+        takeover.adopt(&ground.kube, &store.world, epoch, copies.as_mut()).await?;
+    }
     let begun = store.begin(&ground.cluster, epoch, noted, copies).await?;
 
     let mut tasks = Tasks::new();
     let parts =
         Parts::assemble(&args, ground, begun, Fence::open(), Metrics::new(), Some(rehearsal.clone()), &mut tasks);
     let queue = parts.env.queue.clone();
-    parts.start(&mut tasks).await?;
+    parts.start(takeover, &mut tasks).await?;
     crate::cli::print(&rehearsal.finish(&queue).await)?;
     Ok(std::fs::remove_dir_all(rehearsal.data_dir())?)
 }

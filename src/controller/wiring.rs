@@ -10,6 +10,7 @@ use super::{Args, Fence, Ground, Metrics, Rehearsal, Tasks, endless};
 use crate::cluster::watch::Watch;
 use crate::cluster::*;
 use crate::drivers::{Registry, Surroundings};
+use crate::shared_lb::Takeover;
 use crate::sources::{Reactor, Shared};
 use crate::status::{self, Env, Queue};
 
@@ -69,15 +70,21 @@ impl Parts {
     }
 
     /// Waits until every watch has listed, then lets the sources, actors and writers work.
-    pub async fn start(self, tasks: &mut Tasks) -> anyhow::Result<()> {
+    pub async fn start(self, takeover: Option<Takeover>, tasks: &mut Tasks) -> anyhow::Result<()> {
         let Self { env, mut reactor, recovery } = self;
-        let listed = reactor.list().await;
+        let mut listed = reactor.list().await;
+        if let Some(takeover) = &takeover {
+            listed.0.extend(takeover.install(&env).await?);
+        }
         reactor.open(listed, &env.engine);
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
-        if let Some(why) = recovery {
+        if let Some(why) = recovery.filter(|why| !takeover.as_ref().is_some_and(|takeover| takeover.explains(why))) {
             env.metrics.recoveries.inc();
             tokio::spawn(crate::pools::announce_recovery(env.clone(), why));
+        }
+        if let Some(takeover) = takeover {
+            tasks.spawn(endless(takeover.start(env.clone()).await));
         }
         futures::future::try_join_all(env.shared.settings.doors().map(|door| door.start(env.clone()))).await.map(drop)
     }

@@ -14,9 +14,10 @@ use super::cloud::{Alibaba, Huawei, Tencent};
 use super::fake::Fake;
 use super::webhook::PoolDriver;
 use super::{Context, DriverRef, SecretData};
-use crate::api::DriverSpec;
+use crate::api::{DriverSpec, Mode};
 use crate::cluster::{Kube, Meta, PODS, SERVICES};
 use crate::controller::{Fence, Metrics, Rehearsal};
+use crate::pools::delegated::Delegating;
 use crate::sources::Shared;
 
 /// The cluster, as drivers see it.
@@ -107,6 +108,10 @@ impl Registry {
             DriverSpec { alibaba: Some(spec), .. } => Arc::new(Alibaba::new(spec, context)?),
             DriverSpec { huawei: Some(spec), .. } => Arc::new(Huawei::new(spec, context)?),
             _ => Arc::new(Fake),
+        };
+        let driver = match reference.mode() {
+            Mode::Direct => driver,
+            _ => Arc::new(Delegating { cloud: driver, shared: self.surroundings.shared.clone() }),
         };
         Ok((reference.kind(), driver))
     }

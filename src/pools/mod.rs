@@ -1,6 +1,7 @@
 //! Berth's own front door: pools, their balancers, and claims for Services and Pods.
 
 pub mod claim;
+pub mod delegated;
 pub mod pool;
 pub mod status;
 
@@ -72,6 +73,7 @@ impl Door for Pools {
 
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
         status::on_change(queue, cache, change);
+        delegated::on_change(queue, change);
     }
 
     fn on_wish(&self, queue: &Queue, subject: &ObjectRef) {
@@ -80,6 +82,7 @@ impl Door for Pools {
 
     fn on_commit(&self, queue: &Queue, commit: &Commit) {
         status::on_commit(queue, commit);
+        delegated::on_commit(queue, commit);
     }
 
     fn write<'a>(

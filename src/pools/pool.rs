@@ -57,6 +57,7 @@ pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, 
         selects(selector, &Labels::new()).map_err(Problem::invalid)?;
     }
     spec.listener.attributes()?;
+    super::delegated::check_pool(spec)?;
     let millis = |duration: &Duration| duration.millis().map_err(Problem::invalid);
     let parameters = spec.create.as_ref().map(|create| create.parameters.clone()).unwrap_or_default();
     Ok(PoolSpec {
@@ -73,7 +74,9 @@ pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, 
         },
         per_namespace: spec.sharing == Sharing::Namespace,
         spread: spec.placement == Placement::Spread,
-        reclaim: (spec.reclaim_policy == ReclaimPolicy::Delete).then_some(Retire::Delete),
+        reclaim: (spec.reclaim_policy == ReclaimPolicy::Delete)
+            .then_some(Retire::Delete)
+            .or(spec.retire_empty.then_some(Retire::Retain)),
         max_ports_per_namespace: spec.max_ports_per_namespace,
         batch_window: spec.batch_window.as_ref().map_or(Ok(0), millis)?,
         deleting: pool.meta.terminating,

@@ -237,4 +237,4 @@ impl Reactor {
 }
 
 /// Everything that the first lists held.
-pub struct Listed(Vec<Change>);
+pub struct Listed(pub Vec<Change>);

@@ -47,6 +47,8 @@ pub struct Env {
 /// What jobs remember between runs. Losing it only makes them wait again.
 #[derive(Default)]
 pub struct Memory {
+    /// Why the API server last refused a claim's LoadBalancer Service.
+    pub refusals: Mutex<HashMap<ObjectRef, crate::api::Problem>>,
     failures: Mutex<HashMap<Job, u32>>,
     noticed: Mutex<HashMap<Job, String>>,
     situations: Mutex<HashMap<Job, (String, Instant)>>,

@@ -6,7 +6,7 @@ use berth_actors::model::{Name, ObjectRef, Request};
 
 use crate::api::{self, Mode, Problem};
 use crate::cluster::{Labels, Meta, Object, StatefulSet, selects};
-use crate::pools::pool;
+use crate::pools::{delegated, pool};
 use crate::sources::Reader;
 
 /// The object if it exists, the annotations that speak for it, and its pool's name.
@@ -49,6 +49,7 @@ pub(super) fn for_service<'a>(
         let is_open = || holds(name) || !pool.meta.terminating && pool::admits(reader, spec, subject.namespace());
         let is_selected =
             spec.service_selector.as_ref().is_some_and(|by| selects(by, &meta.labels).unwrap_or(holds(name)));
+        let is_selected = is_selected && (holds(name) || delegated::is_selectable(&pool.meta, spec, service));
         if is_selected && !service.get().is_some_and(|service| service.is_headless()) && is_open() {
             selecting.push(&pool.meta);
         } else if has_class && spec.mode == Mode::Direct && is_open() {

@@ -10,7 +10,7 @@ use berth_actors::ClaimWish;
 use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
 use berth_actors::runtime::View;
 
-use super::pool;
+use super::{delegated, pool};
 use crate::api::{
     self, BalancerPoolSpec, ClaimPort, ClaimTarget, ListenerSettings, PortClaimSpec, Problem, TargetKind,
 };
@@ -80,6 +80,7 @@ pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
             spec.listener.source_ranges = service.load_balancer_source_ranges.clone();
         }
         complete(reader, pool, subject, &spec.listener, &mut asks)?;
+        delegated::admit(reader, pool, subject, subject, &mut asks)?;
         Ok(request(meta, None, asks))
     });
     Some(Intent { target: subject.clone(), spec, request })
@@ -131,6 +132,7 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &[(Name, Arc<Reques
             offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
         };
         complete(reader, pool, &target, &spec.listener, &mut asks)?;
+        delegated::admit(reader, pool, &meta.object, &target, &mut asks)?;
         Ok(request(meta, Some(target.clone()), asks))
     });
     Some(Intent { target, spec, request })

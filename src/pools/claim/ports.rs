@@ -6,6 +6,7 @@ use berth_actors::model::{ObjectRef, PortAsk, Protocol};
 
 use crate::api::{self, ClaimPort, Problem};
 use crate::cluster::PODS;
+use crate::pools::delegated::original_ports;
 use crate::sources::Reader;
 
 /// No balancer holds more, so a longer list is refused before it is built.
@@ -37,8 +38,8 @@ pub(super) fn offered(reader: &Reader, target: &ObjectRef) -> Result<Option<Offe
         ports.map(|found| port(found.name.as_deref(), found.container_port, found.protocol())).collect()
     } else {
         let Some(service) = reader.get(&cluster.services, namespace, name) else { return Ok(None) };
-        let ports = service.body.as_ref().map_err(Problem::clone)?.ports.iter();
-        ports.map(|found| port(found.name.as_deref(), found.port, found.protocol())).collect()
+        let ports = original_ports(&service.meta, service.body.as_ref().map_err(Problem::clone)?);
+        ports.iter().map(|found| port(found.name.as_deref(), found.port, found.protocol())).collect()
     };
     Ok(Some(Offered { target: target.clone(), ports }))
 }

@@ -13,7 +13,7 @@ use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, SERVICES, STATEFUL_SETS};
 use crate::pools::claim::{self, Intent};
 use crate::sources::Reader;
-use crate::status::{Notice, Writer};
+use crate::status::{Env, Notice, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -44,7 +44,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
             None => Ok(()),
         };
     };
-    let report = intent.report(&writer.env.shared.view, subject);
+    let report = intent.report(writer.env, subject);
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
@@ -152,7 +152,8 @@ fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatu
 }
 
 impl Intent {
-    pub(super) fn report(&self, view: &berth_actors::runtime::View, claim: &ObjectRef) -> Report {
-        Report::of(view, claim, self.request.as_deref().map(|request| (self.spec.pool.as_str(), request)))
+    pub(super) fn report(&self, env: &Env, claim: &ObjectRef) -> Report {
+        let asked = self.request.as_deref().map(|request| (self.spec.pool.as_str(), request));
+        crate::pools::delegated::qualify(env, claim, self, Report::of(&env.shared.view, claim, asked))
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::runtime::View;
 use berth_actors::{Commit, State};
+pub use claim::replacing;
 pub use pool::usage;
 
 use crate::api;
@@ -22,6 +23,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRe
     match task {
         Task::Balancer => balancer::write(writer, object).await,
         Task::Pool => pool::write(writer, object).await,
+        Task::Target if super::delegated::write(writer, object).await? => Ok(()),
         Task::Target => target::write(writer, object).await,
         _ => claim::write(writer, object).await,
     }
@@ -39,7 +41,7 @@ pub async fn announce_recovery(env: Arc<Env>, why: String) {
 
 /// Claims of other doors get a `Claim` job too, which goes to their own door.
 pub(super) fn add_claim(queue: &Queue, claim: &ObjectRef) {
-    if [SERVICES.id, PODS.id].contains(&claim.kind()) {
+    if [SERVICES.id, PODS.id, PORT_CLAIMS.id].contains(&claim.kind()) {
         queue.add(Task::Target, claim);
     }
     queue.add(Task::Claim, claim);

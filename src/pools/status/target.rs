@@ -33,7 +33,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result
         Some((meta_of(reader, target)?, claim::intent(reader, target), service))
     };
     let Some(((resource, meta), intent, classed)) = shared.read(read) else { return Ok(()) };
-    let report = intent.map(|intent| intent.report(&shared.view, target));
+    let report = intent.map(|intent| intent.report(writer.env, target));
     let mut meta = (*meta).clone();
 
     let wanted = report.as_ref().and_then(|report| annotation(&meta, report));
