@@ -8,6 +8,7 @@ mod crashes;
 mod history;
 mod pools;
 mod services;
+mod shared_lb;
 mod sharing;
 mod support;
 mod volumes;
