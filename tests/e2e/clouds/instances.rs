@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth::drivers::cloud::{Alibaba, Huawei, Tencent, TencentSpec};
+use berth::drivers::cloud::{AlibabaSpec, HuaweiSpec, Tencent, TencentSpec};
 use berth_actors::model::balancer::{Op, Outcome};
 use berth_actors::model::{ListenerKey, Protocol};
 use futures::future::join_all;

@@ -64,7 +64,7 @@ async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
     cluster.delete("services", "tencent-b").await?;
     cluster.gone("services", companion["metadata"]["name"].as_str().unwrap()).await?;
     wait_for("Berth to wait for the cloud", async || {
-        let history = cluster.ask(&["history", "balancer/tencent-1"]).await?;
+        let history = cluster.ask(&["history", "--port=54"]).await?;
         ensure!(history.contains("controller has yet to remove the listener"), "{history}");
         Ok(())
     })
