@@ -49,7 +49,7 @@ pub(super) fn for_service<'a>(
         let is_open = || holds(name) || !pool.meta.terminating && pool::admits(reader, spec, subject.namespace());
         let is_selected =
             spec.service_selector.as_ref().is_some_and(|by| selects(by, &meta.labels).unwrap_or(holds(name)));
-        let is_selected = is_selected && (holds(name) || delegated::is_selectable(&pool.meta, spec, service));
+        let is_selected = is_selected && (holds(name) || delegated::is_selectable(&pool.meta, service));
         if is_selected && !service.get().is_some_and(|service| service.is_headless()) && is_open() {
             selecting.push(&pool.meta);
         } else if has_class && spec.mode == Mode::Direct && is_open() {
