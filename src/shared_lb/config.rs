@@ -95,12 +95,14 @@ impl Config {
         };
         let labels =
             top.read("labels", "an object of strings", |labels| serde_json::from_value(labels.clone()).ok())?;
+        let labels = labels.unwrap_or_else(|| DEFAULT_LABELS.map(|(key, value)| (key.into(), value.into())).into());
+        check_labels(&labels)?;
         let flag = |value: &Value| value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok());
         Ok(Self {
             host: top.text("addr")?.unwrap_or("0.0.0.0").trim_matches(['[', ']']).to_owned(),
             port: top.number("port", u16::MAX.into())?.unwrap_or(8080) as u16,
             auto_clean: top.read("auto_clean", "true or false", flag)?.unwrap_or(false),
-            labels: labels.unwrap_or_else(|| DEFAULT_LABELS.map(|(key, value)| (key.into(), value.into())).into()),
+            labels,
             driver,
             max_listeners: max as u32 - 1,
             // The API server drops nulls, so with them the pool would never look up to date.
@@ -109,6 +111,16 @@ impl Config {
             warnings,
         })
     }
+}
+
+/// One that no Service can have would make every Service opt out.
+fn check_labels(labels: &Labels) -> Result<()> {
+    let is_plain = |text: &str| text.chars().all(|char| char.is_ascii_alphanumeric() || "-_.".contains(char));
+    for (key, value) in labels {
+        let is_possible = !key.is_empty() && key.splitn(2, '/').all(is_plain) && is_plain(value);
+        ensure!(is_possible, "labels has {key:?}: {value:?}, but a label has only letters, digits, '-', '_' and '.'");
+    }
+    Ok(())
 }
 
 fn driver(cloud: &Section) -> Result<(DriverSpec, Option<SecretData>)> {
@@ -177,6 +189,7 @@ mod tests {
             ("alibaba", "aws", "cloud.name is \"aws\""),
             ("alibaba", "huawei", "cloud.config.region is missing"),
             ("RegionId", "Zone", "cloud.config.RegionId is missing"),
+            ("game", "game ", "a label has only letters"),
             (": 7", ": 1", "cloud.max must be at least 2"),
             ("\"redis\"", "\"Port\"", "port is given twice"),
             ("\"a-secret\"", "[\"a-secret\"]", "cloud.access_key_secret must be a string"),

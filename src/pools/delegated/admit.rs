@@ -3,8 +3,9 @@
 use berth_actors::model::{ObjectRef, PortAsk};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::attachment::names_a_balancer;
 use super::{COMPATIBILITY_ANNOTATION, LOAD_BALANCER, PINNED_TARGET};
-use super::{carried_claim, id_annotations, original_ports, traffic_policy};
+use super::{carried_claim, original_ports, traffic_policy};
 use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
 use crate::cluster::{Meta, Object, Service};
 use crate::pools::claim;
@@ -24,18 +25,19 @@ pub fn check_pool(pool: &BalancerPoolSpec) -> Result<(), Problem> {
 }
 
 /// Whether a pool's selector may take a Service that has no ports there yet.
-pub fn is_selectable(pool_meta: &Meta, pool: &BalancerPoolSpec, found: &Object<Service>) -> bool {
+pub fn is_selectable(pool: &Meta, found: &Object<Service>) -> bool {
     let is_eligible = |service: &Service| match service.kind.as_str() {
-        LOAD_BALANCER => service.external_ips.is_empty() && !has_own_balancer(pool, &found.meta, service),
+        LOAD_BALANCER => service.external_ips.is_empty() && !has_own_balancer(&found.meta, service),
         kind => kind == "ClusterIP",
     };
-    pool_meta.annotation(COMPATIBILITY_ANNOTATION).is_none()
+    pool.annotation(COMPATIBILITY_ANNOTATION).is_none()
         || !found.meta.labels.is_empty() && found.get().is_some_and(is_eligible)
 }
 
-fn has_own_balancer(pool: &BalancerPoolSpec, meta: &Meta, service: &Service) -> bool {
-    let names_one = id_annotations(&pool.driver).iter().any(|key| meta.annotation(key).is_some());
-    service.kind == LOAD_BALANCER && carried_claim(meta).is_none() && (names_one || !service.ingress.is_empty())
+fn has_own_balancer(meta: &Meta, service: &Service) -> bool {
+    service.kind == LOAD_BALANCER
+        && carried_claim(meta).is_none()
+        && (names_a_balancer(meta) || !service.ingress.is_empty())
 }
 
 /// Refuses a Service that the pool's mode cannot serve, and notes pinned target ports in the asks.
@@ -59,7 +61,7 @@ pub fn admit(
         (service.load_balancer_class.is_some(), "it has a loadBalancerClass"),
         (meta.label(GENERATED_LABEL).is_some(), "Berth keeps it for another Service"),
         (carried_claim(meta).is_some_and(|other| other != *claim), "it carries the ports of another claim"),
-        (held.is_empty() && has_own_balancer(pool, meta, service), "it already has a load balancer"),
+        (held.is_empty() && has_own_balancer(meta, service), "it already has a load balancer"),
         (asks.len() != service.ports.len(), "all its ports would be published, so each must be claimed, once"),
     ];
     if let Some((_, cause)) = obstacles.iter().find(|(applies, _)| *applies) {

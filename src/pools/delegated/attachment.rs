@@ -22,6 +22,12 @@ pub fn id_annotations(driver: &DriverSpec) -> &'static [&'static str] {
     }
 }
 
+/// Whether a Service names a balancer of any cloud.
+pub(super) fn names_a_balancer(meta: &Meta) -> bool {
+    let keys = [Tencent::id_annotations(), Alibaba::id_annotations(), Huawei::id_annotations(), &[FAKE_ANNOTATION]];
+    keys.into_iter().flatten().any(|key| meta.annotation(key).is_some())
+}
+
 /// A balancer whose listeners are left to the cloud's controller.
 pub(super) struct Attachment {
     pub balancer: Arc<Balancer>,

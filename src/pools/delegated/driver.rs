@@ -8,6 +8,7 @@ use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 
 use super::{Attachment, PINNED_TARGET};
+use crate::cluster::{PORT_CLAIMS, SERVICES};
 use crate::drivers::cloud::is_about_missing_instance;
 use crate::sources::Shared;
 
@@ -70,8 +71,8 @@ impl Delegating {
 fn accept(call: &Call) -> Outcome {
     let Some(grant) = call.grant() else { return Outcome::failed("the listener is no longer known") };
     let settings = &grant.ask.settings;
-    if grant.ask.route().is_some() {
-        return Outcome::failed("rules for hosts and paths need a pool with mode Direct");
+    if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
+        return Outcome::failed(format!("{} needs a pool with mode Direct", grant.owner.claim));
     } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| ranges.split(',').all(|range| range != "0.0.0.0/0")) {
         return Outcome::failed("only mode Direct can enforce sourceRanges; use the cloud's own access control");
     }

@@ -157,6 +157,16 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     assert_eq!(cloud.account().instances.iter().map(|it| it.listeners.len()).collect::<Vec<_>>(), [0, 2]);
     cluster.when("balancers", "edge-1", |balancer| balancer["status"]["used"] == 0).await?;
 
+    // A written claim rewrites its target, which may gain a port, until the claim goes.
+    cluster.apply([plain_service("written", &["80"]), claim("written", "edge", "written", json!({}))]).await?;
+    cluster.ready_on("written", &[81]).await?;
+    let added = json!([{"op": "add", "path": "/spec/ports/-", "value": {"name": "tls", "port": 443}}]).to_string();
+    cluster.plane.kubectl(&["patch", "service", "written", "--type=json", "-p", &added], "").await?;
+    cluster.ready_on("written", &[81, 444]).await?;
+    assert_eq!(numbers(&cluster.get("services", "written").await?), [81, 444]);
+    cluster.delete("portclaims", "written").await?;
+    cluster.when("services", "written", |it| it["spec"]["type"] == "ClusterIP" && numbers(it) == [80, 443]).await?;
+
     let narrowed = service("narrowed", "edge", &["1", "2"]).with(annotated(json!({"berth.dev/ports": "1"})));
     let guarded = json!({"spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["10.0.0.0/8"]}});
     cluster.apply([narrowed, service("guarded", "edge", &["3"]).with(guarded)]).await?;
@@ -184,7 +194,11 @@ async fn five_hundred_services_make_twenty_balancers_through_a_kill() -> Result<
 
     cluster.start_berth().await?;
     cluster.when("balancerpools", "games", |pool| pool["status"]["used"] == 1000).await?;
-    cluster.all_ready(500).await?;
-    assert_eq!(cloud.account().instances.iter().map(|it| it.listeners.len()).collect::<Vec<_>>(), [50; 20]);
+    wait_for("every listener", async || {
+        let listeners: Vec<_> = cloud.account().instances.iter().map(|it| it.listeners.len()).collect();
+        ensure!(listeners == [50; 20], "the instances have {listeners:?}");
+        Ok(())
+    })
+    .await?;
     cluster.finish().await
 }
