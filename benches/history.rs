@@ -1,16 +1,20 @@
-//! How long `who`, `why` and one object's `history` take as the log grows.
+//! How long a start, a replay, `who`, `why` and one object's `history` take as the log grows.
 //!
 //! `cargo bench --bench history -- [RECORDS...]` times the whole command on a stopped folder.
 
 #[path = "../tests/e2e/history/chronicle.rs"]
 mod chronicle;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use berth_actors::model::World;
+use berth_actors::replay;
 use berth_actors::runtime::now;
+use berth_store::{Archive, Log, Query};
 use chronicle::{Chronicle, deleted, pool, service};
 
 const SERVICES: u16 = 200;
@@ -50,7 +54,7 @@ async fn write_log(data_dir: &Path, records: u64) -> Result<String> {
     chronicle.close().await.map(|()| held)
 }
 
-fn median_time(data_dir: &Path, args: &[&str]) -> Result<Duration> {
+fn median_time(data_dir: &Path, args: &[&str]) -> Result<String> {
     let run = |_| {
         let start = Instant::now();
         let output = Command::new(env!("CARGO_BIN_EXE_berth")).args(args).arg("--data-dir").arg(data_dir).output()?;
@@ -58,9 +62,50 @@ fn median_time(data_dir: &Path, args: &[&str]) -> Result<Duration> {
         ensure!(is_right, "{args:?} gave {output:?}");
         Ok(start.elapsed())
     };
-    let mut times = (0..RUNS).map(run).collect::<Result<Vec<_>>>()?;
+    timed(RUNS, run)
+}
+
+/// The median, with the least and the most.
+fn timed(runs: usize, run: impl FnMut(usize) -> Result<Duration>) -> Result<String> {
+    let mut times = (0..runs).map(run).collect::<Result<Vec<_>>>()?;
     times.sort();
-    Ok(times[RUNS / 2])
+    Ok(format!("{:.1?} ({:.1?} to {:.1?})", times[runs / 2], times[0], times[runs - 1]))
+}
+
+/// What the controller does with its folder before it turns to the cluster.
+fn start_time(data_dir: &Path) -> Result<String> {
+    let owner = Archive::open(data_dir)?.identity().owner.clone();
+    timed(RUNS, |_| {
+        let start = Instant::now();
+        let opened = Log::open(data_dir, &owner)?;
+        let mut world = replay::base(opened.snapshot.as_ref())?;
+        opened.records.iter().try_for_each(|record| replay::fold(&mut world, record))?;
+        let took = start.elapsed();
+        std::thread::spawn(move || opened.log.close().wait_blocking()).join().map_err(|_| anyhow!("it panicked"))??;
+        Ok(took)
+    })
+}
+
+/// Checking and folding the whole log, and a bare scan of the same records in sled, one to a key.
+fn replay_times(data_dir: &Path) -> Result<[String; 2]> {
+    let (archive, folder) = (Archive::open(data_dir)?, tempfile::tempdir()?);
+    let db = sled::Config::new().path(folder.path()).cache_capacity(16 << 20).open()?;
+    let failure = archive.scan(&Query::after(0), |record| {
+        let value = [record.kind.as_bytes(), record.tags.concat().as_bytes(), &record.payload].concat();
+        db.insert(record.seq.to_be_bytes(), value).map_or_else(ControlFlow::Break, |_| ControlFlow::Continue(()))
+    })?;
+    failure.map_or_else(|| db.flush(), Err)?;
+    let replayed = timed(3, |_| {
+        let (start, mut world) = (Instant::now(), World::default());
+        let fold = |record: &_| replay::fold(&mut world, record).map_or_else(ControlFlow::Break, ControlFlow::Continue);
+        archive.scan(&Query::after(0), fold)?.map_or(Ok(start.elapsed()), |error| Err(error.into()))
+    });
+    let scanned = timed(3, |_| {
+        let start = Instant::now();
+        ensure!(db.iter().flatten().count() as u64 == archive.head().seq, "sled lost records");
+        Ok(start.elapsed())
+    });
+    Ok([replayed?, scanned?])
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -76,8 +121,11 @@ async fn main() -> Result<()> {
             ("why", &["why", "service/team-a/lobby"]),
             ("history --object", &["history", "--object", "service/team-a/lobby"]),
         ] {
-            println!("  {name:18}{:>10.1?}", median_time(dir.path(), args)?);
+            println!("  {name:18}{}", median_time(dir.path(), args)?);
         }
+        let [replayed, scanned] = replay_times(dir.path())?;
+        println!("  {:18}{replayed}\n  {:18}{scanned}", "replay", "bare sled scan");
+        println!("  {:18}{}", "start", start_time(dir.path())?);
     }
     Ok(())
 }

@@ -1,0 +1,84 @@
+//! From one pod's change to the driver, beside the EndpointSlice controller on the same change.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::rig::{PODS, Rig, Sightings, seconds, settled};
+use crate::table::{self, Samples};
+use crate::{Door, Plan};
+
+const PODS_PER_APP: usize = 10;
+/// Changes come one at a time, so that each is timed on a control plane at rest.
+const PAUSE: Duration = Duration::from_millis(15);
+
+fn state(name: &Value, is_terminating: bool, is_ready: bool) -> Option<String> {
+    let state = if is_terminating { "terminating" } else { is_ready.then_some("ready")? };
+    Some(format!("{} {state}", name.as_str()?))
+}
+
+fn of_pod(pod: &Value) -> Vec<String> {
+    let (meta, is_ready) = (&pod["metadata"], pod["status"]["conditions"][0]["status"] == "True");
+    state(&meta["name"], meta["deletionTimestamp"].is_string(), is_ready).into_iter().collect()
+}
+
+fn of_slice(slice: &Value) -> Vec<String> {
+    let endpoint = |found: &Value| {
+        state(&found["targetRef"]["name"], found["conditions"]["terminating"] == true, found["conditions"]["ready"] == true)
+    };
+    slice["endpoints"].as_array().into_iter().flatten().filter_map(endpoint).collect()
+}
+
+/// The driver's, the EndpointSlice's and the bare watcher's times, for turning ready and for terminating.
+async fn measure(rig: &Rig, prefix: &str, count: usize, watched: [&Sightings; 2]) -> Result<[[Samples; 3]; 2]> {
+    let mut times: [[Samples; 3]; 2] = Default::default();
+    let calls = &rig.driver.calls;
+    for (times, (change, arrived)) in times.iter_mut().zip([("ready", &calls.ensured), ("terminating", &calls.deregistered)]) {
+        for index in 0..count {
+            let (name, started) = (format!("{prefix}-{index}"), Instant::now());
+            match change {
+                "ready" => rig.set_ready(&name, index, true).await?,
+                _ => rig.send("DELETE", &format!("{PODS}/{name}"), Value::Null).await?,
+            };
+            let key = format!("{name} {change}");
+            let moments = [arrived.of(&name).await?, watched[0].of(&key).await?, watched[1].of(&key).await?];
+            times.iter_mut().zip(moments).for_each(|(samples, at)| samples.0.push(seconds(started, at) * 1000.0));
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+    Ok(times)
+}
+
+pub async fn run(plan: Plan) -> Result<()> {
+    let (rig, count) = (Rig::start(true).await?, plan.size(300));
+    let (slices, _slices) = rig.watch("/apis/discovery.k8s.io/v1/endpointslices", of_slice).await?;
+    let (pods, _pods) = rig.watch(PODS, of_pod).await?;
+    let berth = rig.berth("pools,lbcf").await?;
+    let mut idle = Samples::default();
+    for (prefix, door) in [("pool", Door::Pool), ("group", Door::BackendGroup), ("beside", Door::Pool)] {
+        rig.apps(door, prefix, count.div_ceil(PODS_PER_APP)).await?;
+        rig.many(count, async |index| rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await).await?;
+        if prefix == "beside" {
+            rig.pool("hung", "hung", 50).await?;
+            rig.service("hung", Some("hung"), 50).await?;
+            rig.many(plan.size(100), async |index| rig.pod(&format!("hung-{index}"), "hung", 0).await).await?;
+            rig.many(plan.size(100), async |index| rig.set_ready(&format!("hung-{index}"), index, true).await).await?;
+        }
+        settled(&berth).await?;
+        let times = measure(&rig, prefix, count, [&slices, &pods]).await?;
+        if prefix == "beside" {
+            let waiting = plan.size(100) * 50;
+            table::percentiles(&format!("Pod turns ready, beside a hung driver with {waiting} waiting; against idle"), &times[0][0], &idle);
+            continue;
+        }
+        for (change, [driver, slice, watcher]) in ["turns ready", "terminates"].into_iter().zip(&times) {
+            table::percentiles(&format!("Pod {change}, by {door:?}; against the EndpointSlice"), driver, slice);
+            table::percentiles("The same change at a bare watcher", watcher, slice);
+        }
+        if door == Door::Pool {
+            idle = times[0][0].clone();
+        }
+    }
+    Ok(())
+}

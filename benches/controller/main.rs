@@ -1,0 +1,64 @@
+//! The controller's speed and size, each beside a baseline from the same run.
+//!
+//! `cargo bench --bench controller -- [latency|pods|services|scale]... [--rounds N]` runs it in
+//! full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
+
+mod driver;
+mod latency;
+mod pods;
+mod rig;
+mod scale;
+mod services;
+mod table;
+
+use anyhow::{Result, bail};
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    /// What every count is divided by.
+    shrink: usize,
+    pub rounds: usize,
+}
+
+impl Plan {
+    pub fn size(self, full: usize) -> usize {
+        (full / self.shrink).max(2)
+    }
+}
+
+/// How pods are put behind a balancer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Door {
+    Pool,
+    BackendGroup,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let mut args = std::env::args().skip(1);
+    let (mut plan, mut parts, mut is_bench) = (Plan { shrink: 1, rounds: 3 }, Vec::new(), false);
+    while let Some(arg) = args.next() {
+        match arg.as_str() {
+            "--bench" => is_bench = true,
+            "--rounds" => plan.rounds = args.next().unwrap_or_default().parse()?,
+            "--list" => return Ok(()),
+            flag if flag.starts_with('-') => {}
+            _ => parts.push(arg),
+        }
+    }
+    const PARTS: [&str; 4] = ["latency", "pods", "services", "scale"];
+    if !is_bench {
+        plan = Plan { shrink: 50, rounds: 1 };
+    } else if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
+        bail!("there is no part {unknown:?}; the parts are {PARTS:?}");
+    }
+    for part in PARTS.into_iter().filter(|part| parts.is_empty() || parts.iter().any(|asked| asked == part)) {
+        match part {
+            "latency" => latency::run(plan).await?,
+            "pods" => pods::run(plan).await?,
+            "services" => services::run(plan).await?,
+            _ => scale::run(plan).await?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! A real control plane, and the means to change it quickly and to watch it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use berth_sandbox::{ControlPlane, Controller, NAMESPACE, Options, Tools, install_crds, wait_within};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Door;
+use crate::driver::Driver;
+
+const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+const WRITERS: usize = 16;
+const DEADLINE: Duration = Duration::from_secs(600);
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const SERVICES: &str = "/api/v1/namespaces/default/services";
+const LBCF: &str = "lbcf.tkestack.io/v1beta1";
+
+/// When each thing was first seen.
+#[derive(Default)]
+pub struct Sightings(watch::Sender<HashMap<String, Instant>>);
+
+impl Sightings {
+    pub fn note(&self, key: String, at: Instant) {
+        self.0.send_modify(|seen| _ = seen.entry(key).or_insert(at));
+    }
+
+    pub fn forget(&self) -> usize {
+        self.0.send_replace(HashMap::new()).len()
+    }
+
+    async fn when(&self, find: impl Fn(&HashMap<String, Instant>) -> Option<Instant>) -> Result<Instant> {
+        let mut seen = self.0.subscribe();
+        let found = tokio::time::timeout(DEADLINE, seen.wait_for(|seen| find(seen).is_some())).await??;
+        find(&found).context("it was forgotten")
+    }
+
+    pub async fn of(&self, key: &str) -> Result<Instant> {
+        self.when(|seen| seen.get(key).copied()).await.with_context(|| format!("{key} was not seen"))
+    }
+
+    /// When the last of `count` was seen.
+    pub async fn of_all(&self, count: usize) -> Result<Instant> {
+        self.when(|seen| (seen.len() >= count).then(|| seen.values().max().copied())?).await
+    }
+}
+
+pub struct Rig {
+    pub plane: ControlPlane,
+    pub driver: Driver,
+    dir: tempfile::TempDir,
+}
+
+impl Rig {
+    pub async fn start(with_endpoint_slices: bool) -> Result<Self> {
+        let dir = tempfile::tempdir()?;
+        let controllers = with_endpoint_slices.then(|| "endpointslice".to_owned()).into_iter().collect();
+        let options = Options { controllers, api_server_flags: vec!["--service-node-port-range=10000-60000".into()] };
+        let plane = ControlPlane::start(&Tools::find()?, dir.path(), options).await?;
+        plane.create_namespace(NAMESPACE).await?;
+        install_crds(BERTH, &plane).await?;
+        let rig = Self { plane, driver: Driver::start().await?, dir };
+        rig.send("POST", "/api/v1/nodes", json!({"metadata": {"name": "node"}})).await?;
+        Ok(rig)
+    }
+
+    pub fn spawn_berth(&self, apis: &str) -> Result<Controller> {
+        Controller::spawn(BERTH, self.dir.path(), self.plane.kubeconfig(), &["--apis", apis, "--log-level=warn"])
+    }
+
+    pub async fn berth(&self, apis: &str) -> Result<Controller> {
+        let berth = self.spawn_berth(apis)?;
+        berth.wait_ready().await?;
+        settled(&berth).await.map(|_| berth)
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<String> {
+        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        Ok(self.plane.client().request_text(request.body(body)?).await?)
+    }
+
+    /// Runs `write` for each index, as fast as the API server takes them.
+    pub async fn many(&self, count: usize, write: impl AsyncFn(usize) -> Result<String>) -> Result<()> {
+        futures::stream::iter(0..count).map(&write).buffer_unordered(WRITERS).map_ok(drop).try_collect().await
+    }
+
+    pub async fn pool(&self, name: &str, manner: &str, max_listeners: u32) -> Result<String> {
+        let driver = json!({"webhook": {"url": format!("{}/{manner}", self.driver.url)}});
+        self.pool_with(name, json!({"driver": driver, "maxListeners": max_listeners})).await
+    }
+
+    pub async fn pool_with(&self, name: &str, mut spec: Value) -> Result<String> {
+        (spec["create"], spec["namespaces"]) = (json!({"max": 1000}), json!(["*"]));
+        let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "BalancerPool", "metadata": {"name": name}, "spec": spec});
+        self.send("POST", "/apis/berth.dev/v1alpha1/balancerpools", pool).await
+    }
+
+    pub async fn service(&self, name: &str, pool: Option<&str>, ports: u16) -> Result<String> {
+        let annotations = pool.map(|pool| json!({"berth.dev/pool": pool}));
+        let ports: Vec<_> = (8000..8000 + ports).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+        let spec = json!({"selector": {"app": name}, "ports": ports});
+        self.send("POST", SERVICES, json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec})).await
+    }
+
+    /// Gives each of `count` apps, `PREFIX0` and so on, a Service and a balancer of its own.
+    pub async fn apps(&self, door: Door, prefix: &str, count: usize) -> Result<()> {
+        let lbcf = async |namespace: &str, kind: &str, name: &str, spec: Value| {
+            let path = format!("/apis/{LBCF}/namespaces/{namespace}/{}s", kind.to_lowercase());
+            self.send("POST", &path, json!({"apiVersion": LBCF, "kind": kind, "metadata": {"name": name}, "spec": spec})).await
+        };
+        let (driver, url) = (format!("lbcf-{prefix}"), format!("{}/quick", self.driver.url));
+        match door {
+            Door::Pool => self.pool(prefix, "quick", 1).await?,
+            Door::BackendGroup => lbcf("kube-system", "LoadBalancerDriver", &driver, json!({"driverType": "Webhook", "url": url})).await?,
+        };
+        let app = async |index| {
+            let name = format!("{prefix}{index}");
+            if door == Door::BackendGroup {
+                let pods = json!({"ports": [{"port": 8000, "protocol": "TCP"}], "byLabel": {"selector": {"app": name}}});
+                lbcf("default", "LoadBalancer", &name, json!({"lbDriver": driver, "lbSpec": {"name": name}})).await?;
+                lbcf("default", "BackendGroup", &name, json!({"loadBalancers": [name], "pods": pods})).await?;
+            }
+            self.service(&name, (door == Door::Pool).then_some(prefix), 1).await
+        };
+        self.many(count, app).await
+    }
+
+    /// `padding` bytes of environment make it the size of a real one.
+    pub async fn pod(&self, name: &str, app: &str, padding: usize) -> Result<String> {
+        let env: Vec<_> = (0..padding / 200).map(|index| json!({"name": format!("SETTING_{index}"), "value": "x".repeat(110)})).collect();
+        let spec = json!({"nodeName": "node", "containers": [{"name": "app", "image": "app", "env": env}]});
+        self.send("POST", PODS, json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": spec})).await
+    }
+
+    /// The address is from the range for benchmarks, since EndpointSlices refuse loopback. Nothing dials it.
+    pub async fn set_ready(&self, name: &str, index: usize, is_ready: bool) -> Result<String> {
+        let (ip, status) = (format!("198.18.{}.{}", index / 250, index % 250 + 1), if is_ready { "True" } else { "False" });
+        let conditions = ["Ready", "ContainersReady"].map(|kind| json!({"type": kind, "status": status}));
+        let status = json!({"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
+        self.send("PATCH", &format!("{PODS}/{name}/status"), json!({"status": status})).await
+    }
+
+    /// Notes the keys that `keys` finds in each object of a watch.
+    pub async fn watch(&self, path: &str, keys: fn(&Value) -> Vec<String>) -> Result<(Arc<Sightings>, AbortOnDropHandle<()>)> {
+        let request = http::Request::get(format!("{path}?watch=true&timeoutSeconds=1800")).body(Vec::new())?;
+        let (stream, sightings) = (self.plane.client().request_stream(request).await?, Arc::<Sightings>::default());
+        let noting = sightings.clone();
+        let task = stream.lines().for_each(move |line| {
+            let (now, event) = (Instant::now(), line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok()));
+            keys(&event.unwrap_or_default()["object"]).into_iter().for_each(|key| noting.note(key, now));
+            std::future::ready(())
+        });
+        Ok((sightings, AbortOnDropHandle::new(tokio::spawn(task))))
+    }
+
+    /// The writes that the API server has counted, the Leases aside.
+    pub async fn writes(&self) -> Result<f64> {
+        let is_write = |line: &&str| {
+            let has = |label: &str, values: &[&str]| values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")));
+            let kinds = ["services", "pods", "events", "portclaims", "balancers", "balancerpools"];
+            line.starts_with("apiserver_request_total") && has("verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"]) && has("resource", &kinds)
+        };
+        Ok(self.send("GET", "/metrics", Value::Null).await?.lines().filter(is_write).filter_map(value).sum())
+    }
+}
+
+fn value(line: &str) -> Option<f64> {
+    line.rsplit(' ').next()?.parse().ok()
+}
+
+/// Waits until Berth has nothing left to decide or write, and returns when that was first so.
+pub async fn settled(berth: &Controller) -> Result<Instant> {
+    let (client, mut last) = (reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, None);
+    wait_within(DEADLINE, "Berth to settle", async || {
+        let text = client.get(format!("{}/metrics", berth.url())).send().await?.text().await?;
+        let gauge = |name| text.lines().find(|line| line.starts_with(name)).and_then(value);
+        let quiet_at = (gauge("berth_status_backlog") == Some(0.0)).then(|| gauge("berth_log_sequence"));
+        if last.as_ref().is_none_or(|(sequence, _)| Some(*sequence) != quiet_at) {
+            last = quiet_at.map(|sequence| (sequence, Instant::now()));
+        }
+        let (_, since) = last.context("it has statuses to write")?;
+        ensure!(since.elapsed() > Duration::from_millis(400), "it is still deciding");
+        Ok(since)
+    })
+    .await
+}
+
+pub fn seconds(from: Instant, to: Instant) -> f64 {
+    to.saturating_duration_since(from).as_secs_f64()
+}
