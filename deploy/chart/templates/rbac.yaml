@@ -2,13 +2,18 @@
 {{- $rules := .Files.Get "files/roles.yaml" | fromYaml }}
 {{- $cluster := $rules.cluster }}
 {{- range $api := splitList "," (include "berth.apis" .) }}{{ $cluster = concat $cluster (index $rules $api) }}{{ end }}
+{{- $local := $rules.namespace }}
+{{- if .Values.sharedLbConfigSecret }}
+{{- $cluster = append $cluster (dict "apiGroups" (list "berth.dev") "resources" (list "balancerpools") "verbs" (list "create")) }}
+{{- $local = append $local (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create" "patch")) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "berth.labels" . | nindent 4 }}
-{{- range $kind, $granted := dict "ClusterRole" $cluster "Role" $rules.namespace }}
+{{- range $kind, $granted := dict "ClusterRole" $cluster "Role" $local }}
 {{- $namespace := eq $kind "Role" | ternary $.Release.Namespace "" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

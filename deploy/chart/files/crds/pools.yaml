@@ -407,6 +407,9 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              retireEmpty:
+                description: "With Retain: empty balancers that Berth created leave the pool, and are left running."
+                type: boolean
               rules:
                 description: How ClbIngress rules are served.
                 properties:
