@@ -21,6 +21,9 @@ fn placed(name: &str, id: &str, ports: Value) -> Value {
 /// A cluster whose Berth is to start with this `cloud`, and the URL of the old API.
 async fn cluster_with(cloud: Value) -> Result<(Cluster, String)> {
     let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
+    let values = "sharedLbConfigSecret=old,apis.lbcf=false,apis.lbcf-old=false,apis.clb-ingress=false";
+    let roles = chart::helm(&cluster.tools, "template", &["--set", values, "-s", "templates/rbac.yaml"]).await?;
+    cluster.plane.kubectl(&["apply", "-f", "-"], &roles).await?;
     let (path, port) = (cluster.dir.path().join("config.json"), free_port()?);
     let file =
         json!({"addr": "127.0.0.1", "port": port, "auto_clean": true, "labels": {"tier": "game"}, "cloud": cloud});
