@@ -60,7 +60,11 @@ impl Driver {
         let (listener, calls) = (tokio::net::TcpListener::bind("127.0.0.1:0").await?, Arc::<Calls>::default());
         let url = format!("http://{}", listener.local_addr()?);
         let routes = Router::new().route("/{manner}/{hook}", axum::routing::post(answer)).with_state(calls.clone());
-        Ok(Self { url, calls, _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())) })
+        Ok(Self {
+            url,
+            calls,
+            _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())),
+        })
     }
 }
 
@@ -75,7 +79,9 @@ async fn answer(
         "listLoadBalancer" | "describeDriver" => return Err(StatusCode::NOT_FOUND),
         "generateBackendAddr" if manner == "hung" => std::future::pending().await,
         "generateBackendAddr" => {
-            return Ok(Json(json!({"status": "Succ", "backendAddr": request.pod_backend.map(|found| found.pod.metadata.name)})));
+            return Ok(Json(
+                json!({"status": "Succ", "backendAddr": request.pod_backend.map(|found| found.pod.metadata.name)}),
+            ));
         }
         "ensureBackend" => calls.ensured.note(request.backend_addr, now),
         "deregisterBackend" => calls.deregistered.note(request.backend_addr, now),

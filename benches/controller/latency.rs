@@ -25,7 +25,11 @@ fn of_pod(pod: &Value) -> Vec<String> {
 
 fn of_slice(slice: &Value) -> Vec<String> {
     let endpoint = |found: &Value| {
-        state(&found["targetRef"]["name"], found["conditions"]["terminating"] == true, found["conditions"]["ready"] == true)
+        state(
+            &found["targetRef"]["name"],
+            found["conditions"]["terminating"] == true,
+            found["conditions"]["ready"] == true,
+        )
     };
     slice["endpoints"].as_array().into_iter().flatten().filter_map(endpoint).collect()
 }
@@ -34,7 +38,9 @@ fn of_slice(slice: &Value) -> Vec<String> {
 async fn measure(rig: &Rig, prefix: &str, count: usize, watched: [&Sightings; 2]) -> Result<[[Samples; 3]; 2]> {
     let mut times: [[Samples; 3]; 2] = Default::default();
     let calls = &rig.driver.calls;
-    for (times, (change, arrived)) in times.iter_mut().zip([("ready", &calls.ensured), ("terminating", &calls.deregistered)]) {
+    for (times, (change, arrived)) in
+        times.iter_mut().zip([("ready", &calls.ensured), ("terminating", &calls.deregistered)])
+    {
         for index in 0..count {
             let (name, started) = (format!("{prefix}-{index}"), Instant::now());
             match change {
@@ -58,7 +64,10 @@ pub async fn run(plan: Plan) -> Result<()> {
     let mut idle = Samples::default();
     for (prefix, door) in [("pool", Door::Pool), ("group", Door::BackendGroup), ("beside", Door::Pool)] {
         rig.apps(door, prefix, count.div_ceil(PODS_PER_APP)).await?;
-        rig.many(count, async |index| rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await).await?;
+        rig.many(count, async |index| {
+            rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await
+        })
+        .await?;
         if prefix == "beside" {
             rig.pool("hung", "hung", 50).await?;
             rig.service("hung", Some("hung"), 50).await?;
@@ -69,7 +78,11 @@ pub async fn run(plan: Plan) -> Result<()> {
         let times = measure(&rig, prefix, count, [&slices, &pods]).await?;
         if prefix == "beside" {
             let waiting = plan.size(100) * 50;
-            table::percentiles(&format!("Pod turns ready, beside a hung driver with {waiting} waiting; against idle"), &times[0][0], &idle);
+            table::percentiles(
+                &format!("Pod turns ready, beside a hung driver with {waiting} waiting; against idle"),
+                &times[0][0],
+                &idle,
+            );
             continue;
         }
         for (change, [driver, slice, watcher]) in ["turns ready", "terminates"].into_iter().zip(&times) {

@@ -104,7 +104,8 @@ impl Rig {
 
     pub async fn service(&self, name: &str, pool: Option<&str>, ports: u16) -> Result<String> {
         let annotations = pool.map(|pool| json!({"berth.dev/pool": pool}));
-        let ports: Vec<_> = (8000..8000 + ports).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+        let ports: Vec<_> =
+            (8000..8000 + ports).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
         let spec = json!({"selector": {"app": name}, "ports": ports});
         self.send("POST", SERVICES, json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec})).await
     }
@@ -113,17 +114,25 @@ impl Rig {
     pub async fn apps(&self, door: Door, prefix: &str, count: usize) -> Result<()> {
         let lbcf = async |namespace: &str, kind: &str, name: &str, spec: Value| {
             let path = format!("/apis/{LBCF}/namespaces/{namespace}/{}s", kind.to_lowercase());
-            self.send("POST", &path, json!({"apiVersion": LBCF, "kind": kind, "metadata": {"name": name}, "spec": spec})).await
+            self.send(
+                "POST",
+                &path,
+                json!({"apiVersion": LBCF, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+            )
+            .await
         };
         let (driver, url) = (format!("lbcf-{prefix}"), format!("{}/quick", self.driver.url));
         match door {
             Door::Pool => self.pool(prefix, "quick", 1).await?,
-            Door::BackendGroup => lbcf("kube-system", "LoadBalancerDriver", &driver, json!({"driverType": "Webhook", "url": url})).await?,
+            Door::BackendGroup => {
+                lbcf("kube-system", "LoadBalancerDriver", &driver, json!({"driverType": "Webhook", "url": url})).await?
+            }
         };
         let app = async |index| {
             let name = format!("{prefix}{index}");
             if door == Door::BackendGroup {
-                let pods = json!({"ports": [{"port": 8000, "protocol": "TCP"}], "byLabel": {"selector": {"app": name}}});
+                let pods =
+                    json!({"ports": [{"port": 8000, "protocol": "TCP"}], "byLabel": {"selector": {"app": name}}});
                 lbcf("default", "LoadBalancer", &name, json!({"lbDriver": driver, "lbSpec": {"name": name}})).await?;
                 lbcf("default", "BackendGroup", &name, json!({"loadBalancers": [name], "pods": pods})).await?;
             }
@@ -134,21 +143,28 @@ impl Rig {
 
     /// `padding` bytes of environment make it the size of a real one.
     pub async fn pod(&self, name: &str, app: &str, padding: usize) -> Result<String> {
-        let env: Vec<_> = (0..padding / 200).map(|index| json!({"name": format!("SETTING_{index}"), "value": "x".repeat(110)})).collect();
+        let env: Vec<_> = (0..padding / 200)
+            .map(|index| json!({"name": format!("SETTING_{index}"), "value": "x".repeat(110)}))
+            .collect();
         let spec = json!({"nodeName": "node", "containers": [{"name": "app", "image": "app", "env": env}]});
         self.send("POST", PODS, json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": spec})).await
     }
 
     /// The address is from the range for benchmarks, since EndpointSlices refuse loopback. Nothing dials it.
     pub async fn set_ready(&self, name: &str, index: usize, is_ready: bool) -> Result<String> {
-        let (ip, status) = (format!("198.18.{}.{}", index / 250, index % 250 + 1), if is_ready { "True" } else { "False" });
+        let (ip, status) =
+            (format!("198.18.{}.{}", index / 250, index % 250 + 1), if is_ready { "True" } else { "False" });
         let conditions = ["Ready", "ContainersReady"].map(|kind| json!({"type": kind, "status": status}));
         let status = json!({"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
         self.send("PATCH", &format!("{PODS}/{name}/status"), json!({"status": status})).await
     }
 
     /// Notes the keys that `keys` finds in each object of a watch.
-    pub async fn watch(&self, path: &str, keys: fn(&Value) -> Vec<String>) -> Result<(Arc<Sightings>, AbortOnDropHandle<()>)> {
+    pub async fn watch(
+        &self,
+        path: &str,
+        keys: fn(&Value) -> Vec<String>,
+    ) -> Result<(Arc<Sightings>, AbortOnDropHandle<()>)> {
         let request = http::Request::get(format!("{path}?watch=true&timeoutSeconds=1800")).body(Vec::new())?;
         let (stream, sightings) = (self.plane.client().request_stream(request).await?, Arc::<Sightings>::default());
         let noting = sightings.clone();
@@ -163,9 +179,13 @@ impl Rig {
     /// The writes that the API server has counted, the Leases aside.
     pub async fn writes(&self) -> Result<f64> {
         let is_write = |line: &&str| {
-            let has = |label: &str, values: &[&str]| values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")));
+            let has = |label: &str, values: &[&str]| {
+                values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
+            };
             let kinds = ["services", "pods", "events", "portclaims", "balancers", "balancerpools"];
-            line.starts_with("apiserver_request_total") && has("verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"]) && has("resource", &kinds)
+            line.starts_with("apiserver_request_total")
+                && has("verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
+                && has("resource", &kinds)
         };
         Ok(self.send("GET", "/metrics", Value::Null).await?.lines().filter(is_write).filter_map(value).sum())
     }

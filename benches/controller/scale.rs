@@ -17,12 +17,15 @@ const POD_PADDING: usize = 5200;
 
 fn peak_megabytes(pid: u32) -> Result<Samples> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
     Ok(Samples(vec![kilobytes.context("no peak memory")? / 1000.0]))
 }
 
 fn cpu_milliseconds(pid: u32) -> Result<f64> {
-    let nanoseconds = |task: fs::DirEntry| fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok();
+    let nanoseconds = |task: fs::DirEntry| {
+        fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+    };
     Ok(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(nanoseconds).sum::<f64>() / 1e6)
 }
 
@@ -36,7 +39,9 @@ async fn list(rig: &Rig, plural: &str) -> Result<usize> {
     loop {
         let page = rig.send("GET", &format!("/api/v1/{plural}?limit=500&continue={next}"), Value::Null).await?;
         bytes += page.len();
-        let Some(token) = serde_json::from_str::<Page>(&page)?.metadata["continue"].as_str().map(str::to_owned) else { return Ok(bytes) };
+        let Some(token) = serde_json::from_str::<Page>(&page)?.metadata["continue"].as_str().map(str::to_owned) else {
+            return Ok(bytes);
+        };
         next = token;
     }
 }
@@ -81,9 +86,15 @@ pub async fn run(plan: Plan) -> Result<()> {
     grow(&rig, &berth, 0, services / 10).await?;
     let small = cpu_per_change(&rig, &berth, plan).await?;
     grow(&rig, &berth, services / 10, services).await?;
-    table::row(&format!("CPU time per change with {size}; against a tenth of them"), &cpu_per_change(&rig, &berth, plan).await?, &small, "ms");
+    table::row(
+        &format!("CPU time per change with {size}; against a tenth of them"),
+        &cpu_per_change(&rig, &berth, plan).await?,
+        &small,
+        "ms",
+    );
 
-    let ([mut listed, mut served], mut peak): ([Samples; 2], _) = (Default::default(), peak_megabytes(berth.process().pid())?);
+    let ([mut listed, mut served], mut peak): ([Samples; 2], _) =
+        (Default::default(), peak_megabytes(berth.process().pid())?);
     let mut pod_bytes = 0;
     for round in 0..plan.rounds {
         berth.process().kill().await?;
@@ -106,6 +117,11 @@ pub async fn run(plan: Plan) -> Result<()> {
     table::row(&format!("Restart with {size}, until a change is served; against a paged list"), &served, &listed, "s");
     let manager = peak_megabytes(rig.plane.controller_manager().context("no controller manager")?.pid())?;
     let peak = Samples(vec![peak.quantile(1.0)]);
-    table::row(&format!("Peak memory with those, a pod being {pod_bytes} bytes; against the EndpointSlice controller"), &peak, &manager, "MB");
+    table::row(
+        &format!("Peak memory with those, a pod being {pod_bytes} bytes; against the EndpointSlice controller"),
+        &peak,
+        &manager,
+        "MB",
+    );
     Ok(())
 }

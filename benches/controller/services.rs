@@ -16,7 +16,8 @@ fn if_shown(service: &Value) -> Vec<String> {
 
 pub async fn run(plan: Plan) -> Result<()> {
     let count = plan.size(2000);
-    let create = async |rig: &Rig| rig.many(count, async |index| rig.service(&format!("s{index}"), Some("edge"), 1).await).await;
+    let create =
+        async |rig: &Rig| rig.many(count, async |index| rig.service(&format!("s{index}"), Some("edge"), 1).await).await;
     let mut baseline = Samples::default();
     for _ in 0..plan.rounds {
         let rig = Rig::start(false).await?;
@@ -46,7 +47,10 @@ pub async fn run(plan: Plan) -> Result<()> {
         }
         table::row(&format!("{count} Services join a pool, {mode}"), &shown, &baseline, "s");
         table::row("The same, until every PortClaim is written", &written, &baseline, "s");
-        table::alone("API writes for that", &format!("{}; {at_rest} at rest, the Lease aside", writes.spread("a Service")));
+        table::alone(
+            "API writes for that",
+            &format!("{}; {at_rest} at rest, the Lease aside", writes.spread("a Service")),
+        );
     }
     Ok(())
 }

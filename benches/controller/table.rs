@@ -24,7 +24,12 @@ impl Samples {
 }
 
 pub fn row(work: &str, berth: &Samples, baseline: &Samples, unit: &str) {
-    println!("| {work} | {} | {} | {:.2}× |", berth.spread(unit), baseline.spread(unit), berth.median() / baseline.median());
+    println!(
+        "| {work} | {} | {} | {:.2}× |",
+        berth.spread(unit),
+        baseline.spread(unit),
+        berth.median() / baseline.median()
+    );
 }
 
 pub fn percentiles(work: &str, berth: &Samples, baseline: &Samples) {

@@ -105,7 +105,7 @@ pub fn main() -> ExitCode {
 
 impl Cli {
     fn run(self) -> Result<ExitCode> {
-        let filter = EnvFilter::try_new(format!("{},sled=error", self.log_level))?;
+        let filter = EnvFilter::try_new(format!("sled=error,kube_client=off,{}", self.log_level))?;
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
         match self.log_format {
             LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),

@@ -143,7 +143,11 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
         E::PortFreed { claim, listener, cooling_until, abandoned } => {
             let cooldown = cooling_until.map(|until| duration(until.saturating_sub(now)));
             let state = cooldown.map_or("is free".into(), |cooldown| format!("cools down for {cooldown}"));
-            format!("{} {state} after {claim}{}", place(listener), when(*abandoned, ", on an operator's word".into()))
+            format!(
+                "{} {state} after {claim}{}",
+                place(listener),
+                when(*abandoned, ", abandoned on an operator's word".into())
+            )
         }
         E::TenureEnded { tenure } => {
             let held = duration(tenure.ended.unwrap_or(now).saturating_sub(tenure.granted));
@@ -156,7 +160,10 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
             format!("{} left {}, where another holder keeps its address", holder.target, place(listener))
         }
         E::LetGo { abandoned, .. } => {
-            format!("Berth let go of {name} without deleting it{}", when(*abandoned, ", on an operator's word".into()))
+            format!(
+                "Berth let go of {name} without deleting it{}",
+                when(*abandoned, ", abandoned on an operator's word".into())
+            )
         }
     }
 }

@@ -76,8 +76,8 @@ impl Log {
         Ok(Some(Segment { blob, ..*segment }))
     }
 
-    /// Checks the files that opening did not read. A damaged one is set aside, and the part of it
-    /// that verifies is kept. Take a snapshot first: the newest one is what a start relies on.
+    /// Checks every byte of the sealed files. A damaged one is set aside, and the part of it that
+    /// verifies is kept. If there was any, take a snapshot, so that no start has to read across it.
     pub fn scrub(&self) -> Result<Vec<Damage>> {
         let _exclusive = self.shared.housekeeping.lock();
         let (archive, folder) = (self.archive(), &self.shared.folder);
@@ -99,8 +99,7 @@ impl Log {
             let rest = self.thin(kept, frames)?;
             replace(&mut self.shared.archive.write().kept, kept, rest);
         }
-        let covered = self.archive().snapshots.last().map_or(0, |snapshot| snapshot.seq);
-        for segment in archive.segments.iter().filter(|segment| segment.last <= covered) {
+        for segment in &archive.segments {
             let Run { frames, fault: Some(fault) } = segment.check(None)? else { continue };
             let previous = segment.header().map(|header| header.previous).unwrap_or_default();
             set_aside(&segment.blob.name, fault)?;

@@ -149,6 +149,7 @@ async fn a_token_and_a_ca_come_from_a_secret_and_reach_nothing_else() -> Result<
     cluster.driver.react_to("createLoadBalancer", Reaction::fail("refused old-s3cret"));
     cluster.apply([secret("edge", json!({"token": "old-s3cret\n", "ca.crt": cert.pem()}))]).await?;
     cluster.shows("portclaims", "service-web", "DriverFailing", "refused [token]").await?;
+    cluster.driver.react_to("createLoadBalancer", Reaction::fail("refused"));
     cluster
         .apply([
             secret("edge", json!({"token": "new-s3cret", "ca.crt": cert.pem()})),

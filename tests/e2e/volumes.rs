@@ -117,8 +117,8 @@ async fn random_damage_moves_no_port_and_is_never_silent() -> Result<()> {
         cluster.settled().await?;
         cluster.driver.take_mutations();
         cluster.kill_berth().await?;
-        let last =
-            cluster.ask(&["history", "-o", "json"]).await.map(|all| all.lines().last().unwrap_or_default().to_owned());
+        let last = cluster.ask(&["history", "-o", "json"]).await?.lines().last().context("no history")?.to_owned();
+        fs::write(cluster.data_dir().with_extension("log"), "")?;
 
         // Every other trial aims at sled's file, which would otherwise be one among many.
         let mut all = files(&cluster.data_dir());
@@ -137,25 +137,13 @@ async fn random_damage_moves_no_port_and_is_never_silent() -> Result<()> {
         cluster.start_berth().await?;
         holds(&cluster, &ports).await?;
         wait_for("the log to be sound again", async || cluster.ask(&["log", "verify"]).await).await?;
-        let has_told = cluster
-            .berth()
-            .process()
-            .log()
-            .rsplit("serving the history console")
-            .next()
-            .is_some_and(|log| log.contains("damaged"));
-        let is_whole = cluster.ask(&["history", "-o", "json"]).await?.contains(&last?);
-        assert!(
-            is_whole
-                || has_told
-                || cluster.berth().process().log().contains(&*file.file_name().unwrap().to_string_lossy())
-        );
+        let is_whole = cluster.ask(&["history", "-o", "json"]).await?.contains(&last);
+        assert!(is_whole || cluster.berth().process().log().contains("is damaged"), "the loss was silent");
         recoveries += cluster.metric("berth_recoveries_total").await? as u32;
     }
     eprintln!("{trials} trials, {recoveries} recoveries");
     assert!(recoveries > 0 && cluster.data_dir().join("damaged").is_dir());
     assert_eq!(cluster.driver.made().len(), 7);
-    cluster.ask(&["log", "verify"]).await?;
     cluster.finish().await
 }
 

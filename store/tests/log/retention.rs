@@ -106,3 +106,25 @@ fn a_scrub_sets_a_rotten_file_aside_and_keeps_what_verifies() {
         assert_eq!(archive.complete_from().unwrap(), Some((60, 600)));
     }
 }
+
+#[test]
+fn a_scrub_mends_the_index_of_a_file_that_no_snapshot_covers() {
+    let (folder, log) = long_log();
+    log.append(records(151..=155)).wait_blocking().unwrap();
+    log.seal().wait_blocking().unwrap();
+    let path = folder.path().join(log_files(folder.path()).pop().unwrap());
+    let mut bytes = fs::read(&path).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&path, bytes).unwrap();
+
+    assert_eq!(log.scrub().unwrap().len(), 1);
+    assert_eq!(log.archive().verify().unwrap().lost, []);
+    assert_eq!(everything(&log.archive()), records(1..=155));
+}
+
+fn log_files(folder: &std::path::Path) -> Vec<String> {
+    let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<_> = names.filter(|name| name.ends_with(".log")).collect();
+    names.sort();
+    names
+}
