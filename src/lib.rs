@@ -20,5 +20,6 @@ pub mod history;
 mod operate;
 mod pools;
 pub mod serve;
+mod shared_lb;
 mod sources;
 mod status;

@@ -14,6 +14,7 @@ mod install;
 mod operating;
 mod pools;
 mod services;
+mod shared_lb;
 mod sharing;
 mod support;
 mod volumes;
