@@ -50,6 +50,8 @@ impl Observer {
         let Some(first) = entries.first() else { return };
         self.metrics.records.inc_by(entries.len() as u64);
         self.metrics.commit_seconds.observe((now() - first.meta.time) as f64 / 1000.0);
+        let is_damage = |entry: &&Entry| matches!(entry.event, Event::System(SystemEvent::HistoryDamaged { .. }));
+        self.metrics.recoveries.inc_by(entries.iter().filter(is_damage).count() as u64);
         self.time_confirmations(entries);
         match &self.rehearsal {
             Some(rehearsal) => entries.iter().for_each(|entry| rehearsal.record(entry)),

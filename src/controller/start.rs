@@ -14,8 +14,9 @@ use serde_json::Value;
 
 use super::apis;
 use super::lease::Note;
+use crate::api::BalancerStatus;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Kube, NAMESPACES};
+use crate::cluster::{BALANCERS, Custom, Kube, NAMESPACES, lenient};
 
 pub type Copies = BTreeMap<Name, Outline>;
 
@@ -100,16 +101,17 @@ pub struct Begun {
 
 /// The log's backup: what the `Balancer` objects say.
 pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
-    let (objects, _) =
-        Watch::new(kube, &BALANCERS).list::<cluster::Balancer>().await.context("cannot list the Balancer objects")?;
+    let (objects, _) = Watch::new(kube, &BALANCERS)
+        .list::<Custom<Value, Value>>()
+        .await
+        .context("cannot list the Balancer objects")?;
     let mut copies = BTreeMap::new();
     for object in objects {
         let name = Name::from(object.meta.name());
-        let status = object.body.map_err(|problem| problem.message).map(|balancer| balancer.status);
-        let copy = match (
-            status.and_then(|status| status.map(|status| status.outline()).transpose()),
-            world.balancers.get(&name),
-        ) {
+        // Read apart from the object, since a status that cannot be read must not pass for none.
+        let status = object.body.ok().and_then(|balancer| balancer.status);
+        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.outline());
+        let copy = match (outline.transpose(), world.balancers.get(&name)) {
             (Ok(Some(copy)), _) => copy,
             // A crash came between its creation and its first status, so no driver has heard of it.
             (Ok(None), _) => continue,
