@@ -57,7 +57,8 @@ async fn recorded_listeners_are_adopted_without_a_gap() -> Result<()> {
     assert!(dry_run("public", &["--apis=clb-ingress"]).await.unwrap_err().to_string().contains("needs the pools API"));
     let plan = dry_run("public", &[]).await?;
     assert!(plan.contains("Dry run: 3 to adopt") && plan.contains("3 to remove"), "{plan}");
-    assert_eq!((cloud.account().writes(), cluster.list("balancerpools").await?.len()), (0, 0));
+    assert!(cluster.list("balancerpools").await?.is_empty());
+    assert_eq!(cloud.account().writes(), 0);
 
     cluster.args.extend(flags(&cloud, "old-clb", "public"));
     cluster.start_berth().await?;
@@ -98,7 +99,8 @@ async fn recorded_listeners_are_adopted_without_a_gap() -> Result<()> {
     let objects = cluster.list(INGRESSES).await?;
     cluster.start_berth().await?;
     cluster.settled().await?;
-    assert_eq!((cloud.account().writes(), cluster.list(INGRESSES).await?), (writes, objects));
+    assert_eq!(cluster.list(INGRESSES).await?, objects);
+    assert_eq!(cloud.account().writes(), writes);
 
     cluster.delete(INGRESSES, "shop").await?;
     holds(&cloud, "old-clb", &[("TCP 22", &[]), ("HTTP 80 blog.test/", &[web])]).await?;
