@@ -1,10 +1,12 @@
 //! The webhook protocol, as its caller. It is LBCF's, with two optional hooks of Berth's own.
 
-mod backends;
+pub(crate) mod backends;
 mod client;
 mod pool;
+mod reach;
 mod reply;
 
 pub use client::{Client, Credentials, HookError};
 pub use pool::{PoolDriver, check};
-pub use reply::Reply;
+pub use reach::{Allowed, Reach};
+pub use reply::{Reply, UNKNOWN_STATUS};

@@ -1,0 +1,130 @@
+//! What makes an object valid in itself. Admission refuses by these, and the controller freezes by them.
+
+use std::collections::BTreeSet;
+
+use super::args::Args;
+use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, Port};
+use crate::cluster::Meta;
+use crate::drivers::webhook::Client;
+
+pub const SYSTEM: &str = "kube-system";
+pub const SHARED_PREFIX: &str = "lbcf-";
+/// The hooks that LBCF gives a default timeout. The old group has all but the last.
+pub const HOOKS: [&str; 9] = [
+    "validateLoadBalancer",
+    "createLoadBalancer",
+    "ensureLoadBalancer",
+    "deleteLoadBalancer",
+    "validateBackend",
+    "generateBackendAddr",
+    "ensureBackend",
+    "deregisterBackend",
+    "healthz",
+];
+pub const JUDGE_HOOK: &str = "judgePodDeregister";
+
+pub type Verdict = Result<(), String>;
+
+pub fn require(holds: bool, otherwise: impl Into<String>) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// The namespace in which an object of `namespace` finds `name`.
+pub fn home<'a>(namespace: &'a str, name: &str) -> &'a str {
+    if name.starts_with(SHARED_PREFIX) { SYSTEM } else { namespace }
+}
+
+pub fn is_in_scope(balancer: &Meta, spec: &BalancerSpec, namespace: &str) -> bool {
+    match spec.scope.as_slice() {
+        [] => balancer.namespace() == namespace,
+        scope => scope.iter().any(|allowed| allowed == "*" || allowed == namespace),
+    }
+}
+
+pub fn driver(meta: &Meta, spec: &DriverSpec, args: &Args) -> Verdict {
+    require(
+        meta.name().starts_with(SHARED_PREFIX) == (meta.namespace() == SYSTEM),
+        "a driver's name must start with lbcf- in kube-system, and must not elsewhere",
+    )?;
+    require(spec.driver_type == "Webhook", "driverType must be Webhook")?;
+    let client = Client::new(&spec.url)?;
+    if meta.namespace() != SYSTEM {
+        args.reach().check(client.url())?;
+    }
+    spec.webhooks.iter().try_for_each(|hook| {
+        let name = hook.name.as_str();
+        require(HOOKS.contains(&name) || name == JUDGE_HOOK, format!("there is no hook {name:?}"))?;
+        let timeout = hook.timeout.as_ref().map(|timeout| timeout.millis()).transpose()?;
+        let is_fair = timeout.is_none_or(|timeout| (1..=60_000).contains(&timeout));
+        require(is_fair, format!("the timeout of {name} must be above 0 and at most 1m"))
+    })
+}
+
+pub fn balancer(meta: &Meta, spec: &BalancerSpec) -> Verdict {
+    let is_shared = meta.name().starts_with(SHARED_PREFIX) && meta.namespace() == SYSTEM;
+    require(!spec.lb_driver.is_empty(), "lbDriver is required")?;
+    require(spec.scope.is_empty() || is_shared, "scope needs a name that starts with lbcf-, in kube-system")?;
+    ensure_policy(&spec.ensure_policy)
+}
+
+pub fn group(spec: &GroupSpec) -> Verdict {
+    require(!spec.balancers().is_empty(), "loadBalancers or lbName must name a LoadBalancer")?;
+    let given = [spec.service.is_some(), spec.backends.pods.is_some(), !spec.addresses.is_empty()];
+    require(given.iter().filter(|is_given| **is_given).count() <= 1, "give only one of service, pods and static")?;
+    spec.service.iter().try_for_each(|service| port(&service.port))?;
+    backends(&spec.backends)
+}
+
+pub fn bind(spec: &BindSpec) -> Verdict {
+    require(!spec.load_balancers.is_empty(), "loadBalancers must not be empty")?;
+    let mut names = BTreeSet::new();
+    for balancer in &spec.load_balancers {
+        let name = &balancer.name;
+        let is_label = (1..=63).contains(&name.len())
+            && name.trim_matches('-') == name
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        require(is_label, format!("the balancer name {name:?} is not a DNS label"))?;
+        require(names.insert(name), format!("two balancers are named {name}"))?;
+        require(!balancer.driver.is_empty() && !balancer.spec.is_empty(), format!("{name} needs a driver and a spec"))?;
+    }
+    require(spec.backends.pods.is_some(), "pods is required")?;
+    backends(&spec.backends)
+}
+
+fn backends(spec: &BackendSpec) -> Verdict {
+    if let Some(pods) = &spec.pods {
+        require(pods.by_label.is_some() == pods.by_name.is_empty(), "pods needs exactly one of byLabel and byName")?;
+        require(pods.by_label.iter().all(|by| !by.selector.is_empty()), "pods.byLabel.selector must not be empty")?;
+        require(pods.ports().next().is_some(), "pods needs a port")?;
+        pods.ports().try_for_each(port)?;
+    }
+    let webhook = spec.deregister_webhook.clone().unwrap_or_default();
+    match spec.deregister_policy.as_str() {
+        "" | "IfNotReady" | "IfNotRunning" => {}
+        "Webhook" => require(!webhook.driver_name.is_empty(), "the policy Webhook needs deregisterWebhook.driverName")?,
+        _ => return Err("deregisterPolicy must be IfNotReady, IfNotRunning or Webhook".into()),
+    }
+    require(
+        ["", "DoNothing", "IfNotReady", "IfNotRunning"].contains(&webhook.failure_policy.as_str()),
+        "failurePolicy must be DoNothing, IfNotReady or IfNotRunning",
+    )?;
+    ensure_policy(&spec.ensure_policy)
+}
+
+fn port(port: &Port) -> Verdict {
+    require(port.number() != 0, "a port must be from 1 to 65535")?;
+    require(["", "TCP", "UDP"].contains(&port.protocol.to_uppercase().as_str()), "a protocol must be TCP or UDP")
+}
+
+fn ensure_policy(policy: &Option<EnsurePolicy>) -> Verdict {
+    let Some(policy) = policy else { return Ok(()) };
+    require(["", "IfNotSucc", "Always"].contains(&policy.policy.as_str()), "policy must be IfNotSucc or Always")?;
+    if let Some(period) = &policy.min_period {
+        require(policy.policy != "IfNotSucc", "minPeriod cannot be used with the policy IfNotSucc")?;
+        require(period.millis()? >= 30_000, "minPeriod must be at least 30s")?;
+    }
+    require(
+        policy.resync_period_in_seconds.is_none_or(|seconds| seconds >= 10),
+        "resyncPeriodInSeconds must be at least 10",
+    )
+}
