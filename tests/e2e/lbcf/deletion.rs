@@ -1,0 +1,70 @@
+//! Every way in which balancers and backends go, without admission.
+
+use super::*;
+
+async fn strip_finalizers(cluster: &Cluster, group: &str) -> Result<Vec<String>> {
+    let mut all = cluster.list(RECORDS).await?;
+    all.retain(|record| record["metadata"]["labels"][format!("{NEW}/backend-group")] == group);
+    let names: Vec<_> = all.iter().map(|record| record["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    for name in &names {
+        cluster.patch(RECORDS, name, json!({"metadata": {"finalizers": null}})).await?;
+    }
+    Ok(names)
+}
+
+#[tokio::test]
+async fn forced_records_cause_no_driver_call_and_other_deletions_do() -> Result<()> {
+    let mut cluster = Cluster::start(setup()).await?;
+    cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
+    for (name, host) in ["running", "down", "stuck", "plain"].into_iter().zip(1..) {
+        run_pod(&cluster, name, name, host).await?;
+        cluster.apply([group(name, "web", name, json!({}))]).await?;
+    }
+    records(&cluster, RECORDS, 4).await?;
+
+    strip_finalizers(&cluster, "running").await?;
+    cluster.delete(GROUPS, "running").await?;
+    records(&cluster, RECORDS, 3).await?;
+
+    cluster.kill_berth().await?;
+    let collected = strip_finalizers(&cluster, "down").await?;
+    cluster.delete(GROUPS, "down").await?;
+    cluster.delete(RECORDS, &collected[0]).await?;
+    cluster.delete(GROUPS, "plain").await?;
+    cluster.start_berth().await?;
+    let stuck = records(&cluster, RECORDS, 1).await?[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    cluster.settled().await?;
+    has_pods(&cluster, "web", &[1, 2, 3]).await?;
+
+    cluster.driver.react_to("deregisterBackend", Reaction::fail("busy"));
+    cluster.delete(BALANCERS, "web").await?;
+    cluster.event(&stuck, "FailedDeregister", "msg: busy").await?;
+    assert_eq!(cluster.driver.requests("deleteLoadBalancer").len(), 0);
+    strip_finalizers(&cluster, "stuck").await?;
+    cluster.gone(BALANCERS, "web").await?;
+    assert_eq!(cluster.driver.made().len(), 0);
+
+    cluster.driver.heal();
+    cluster.apply([bind("game", &["a", "b"], "plain")]).await?;
+    records(&cluster, RECORDS, 2).await?;
+    cluster.apply([bind("game", &["a"], "plain")]).await?;
+    cluster.when(BINDS, "game", |bind| bind["status"]["loadBalancerStatuses"].as_array().unwrap().len() == 1).await?;
+    assert_eq!(cluster.driver.made().len(), 1);
+    cluster.apply([bind("game", &["a", "b"], "plain")]).await?;
+    has_pods(&cluster, "b", &[4]).await?;
+    cluster.delete(BINDS, "game").await?;
+    cluster.gone(BINDS, "game").await?;
+    records(&cluster, RECORDS, 0).await?;
+    assert_eq!(cluster.driver.made().len(), 0);
+
+    let label = |value: Value| json!({"metadata": {"labels": {format!("{NEW}/do-not-delete"): value}}});
+    cluster.apply([balancer("kept", json!({})).with(label(json!("")))]).await?;
+    has_pods(&cluster, "kept", &[]).await?;
+    cluster.delete(BALANCERS, "kept").await?;
+    cluster.event("kept", "DoNotDelete", "label").await?;
+    assert_eq!(cluster.driver.made().len(), 1);
+    cluster.patch(BALANCERS, "kept", label(Value::Null)).await?;
+    cluster.gone(BALANCERS, "kept").await?;
+    assert_eq!(cluster.driver.made().len(), 0);
+    cluster.finish().await
+}
