@@ -16,6 +16,7 @@ mod controller;
 mod door;
 pub mod drivers;
 pub mod history;
+mod lbcf;
 mod operate;
 mod pools;
 pub mod serve;

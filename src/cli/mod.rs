@@ -97,7 +97,7 @@ enum Driver {
 }
 
 pub fn main() -> ExitCode {
-    Cli::parse().run().unwrap_or_else(|error| {
+    Cli::parse_from(crate::lbcf::command_line()).run().unwrap_or_else(|error| {
         eprintln!("berth: {}", format!("{error:#}").replace(char::is_control, " "));
         ExitCode::FAILURE
     })

@@ -20,5 +20,9 @@ fn rule(permission: &Permission) -> Value {
     let Permission { resource, subresource, verbs, .. } = permission;
     let name =
         if subresource.is_empty() { resource.plural.to_owned() } else { format!("{}/{subresource}", resource.plural) };
-    json!({"apiGroups": [resource.group], "resources": [name], "verbs": verbs})
+    let mut rule = json!({"apiGroups": [resource.group], "resources": [name], "verbs": verbs});
+    if !permission.resource_names.is_empty() {
+        rule["resourceNames"] = json!(permission.resource_names);
+    }
+    rule
 }

@@ -36,6 +36,7 @@ pub struct Cluster {
     pub pools: Table<Pool>,
     pub balancers: Table<Balancer>,
     pub claims: Table<PortClaim>,
+    pub lbcf: [crate::lbcf::Tables; 2],
 }
 
 impl Default for Cluster {
@@ -50,6 +51,7 @@ impl Default for Cluster {
             pools: Table::new(&POOLS),
             balancers: Table::new(&BALANCERS),
             claims: Table::new(&PORT_CLAIMS),
+            lbcf: crate::lbcf::Tables::of_both_groups(),
         }
     }
 }

@@ -15,6 +15,10 @@ use crate::door::Door;
 pub enum Api {
     /// BalancerPool, Balancer and PortClaim
     Pools,
+    /// LBCF's objects, in lbcf.tkestack.io
+    Lbcf,
+    /// LBCF's objects, in lbcf.tke.cloud.tencent.com
+    LbcfOld,
 }
 
 /// One line of a role.
@@ -25,12 +29,14 @@ pub struct Permission {
     pub verbs: &'static [&'static str],
     /// Whether it is needed only in Berth's own namespace.
     pub is_local: bool,
+    /// The only objects that it is needed for; empty for all.
+    pub resource_names: &'static [&'static str],
 }
 
 pub const READ: &[&str] = &["get", "list", "watch"];
 
 pub const fn allow(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
-    Permission { resource, subresource: "", verbs, is_local: false }
+    Permission { resource, subresource: "", verbs, is_local: false, resource_names: &[] }
 }
 
 pub const fn allow_status(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
@@ -54,6 +60,8 @@ impl Api {
     pub fn door(self) -> &'static dyn Door {
         match self {
             Self::Pools => &crate::pools::Pools,
+            Self::Lbcf => &crate::lbcf::NEW,
+            Self::LbcfOld => &crate::lbcf::OLD,
         }
     }
 
@@ -110,6 +118,7 @@ pub async fn check_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Re
     let ask = async |&(permission, verb): &(&Permission, &str)| {
         let attributes = json!({
             "group": permission.resource.group, "resource": permission.resource.plural, "subresource": permission.subresource,
+            "name": permission.resource_names.first(),
             "verb": verb, "namespace": if permission.is_local { namespace } else { "" },
         });
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});

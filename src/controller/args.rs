@@ -71,6 +71,9 @@ pub struct Args {
     /// How long one watch request lasts, and so how long a dead connection can go unnoticed
     #[arg(long, env = "BERTH_WATCH_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = whole_seconds)]
     pub watch_timeout: Duration,
+
+    #[command(flatten)]
+    pub lbcf: crate::lbcf::Args,
 }
 
 impl Args {

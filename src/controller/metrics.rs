@@ -41,6 +41,7 @@ pub fn add<M: prometheus_client::registry::Metric + Clone>(
 
 pub struct Metrics {
     registry: Mutex<Registry>,
+    pub lbcf: crate::lbcf::Metrics,
     pub recoveries: Counter,
     pub panics: Counter,
     pub records: Counter,
@@ -102,6 +103,7 @@ impl Metrics {
             driver_calls: add(r, "berth_driver_calls", "Driver operations, by outcome", Family::default()),
             driver_seconds: add(r, "berth_driver_call_seconds", "Time that driver operations took", histograms()),
             api_writes: add(r, "berth_api_writes", "Writes to the API server, the Lease aside", Family::default()),
+            lbcf: crate::lbcf::Metrics::new(r),
             registry: Mutex::new(registry),
         })
     }
@@ -141,6 +143,7 @@ impl Metrics {
         let values = [log.size(), status.head.seq, status.failure.is_some().into(), queue.backlog() as u64];
         self.gauges[1..].iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
 
+        self.lbcf.sample(view);
         self.pool_gauges.iter().for_each(Family::clear);
         for pool in view.pools() {
             let balancers: Vec<_> = pool.members.keys().filter_map(|name| view.balancer(name)).collect();

@@ -1,5 +1,6 @@
 use std::fmt::{self, Display};
 
+use berth_actors::model::ObjectRef;
 use serde::{Deserialize, Serialize};
 
 use super::webhook;
@@ -9,8 +10,16 @@ use crate::api::{DriverSpec, Mode};
 /// its pool's object has gone, and so it only ever names Secrets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "it is only parsed, used and dropped")]
 pub enum DriverRef {
-    Pool { driver: DriverSpec, mode: Mode },
+    Pool {
+        driver: DriverSpec,
+        mode: Mode,
+    },
+    /// A `LoadBalancerDriver`.
+    Lbcf {
+        object: ObjectRef,
+    },
 }
 
 impl DriverRef {
@@ -22,6 +31,7 @@ impl DriverRef {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Pool { driver, .. } => driver.kinds().next().unwrap_or("none"),
+            Self::Lbcf { .. } => "lbcf",
         }
     }
 
@@ -32,11 +42,12 @@ impl DriverRef {
     pub fn mode(&self) -> Mode {
         match self {
             Self::Pool { mode, .. } => *mode,
+            Self::Lbcf { .. } => Mode::Direct,
         }
     }
 
     pub fn check(&self) -> Result<(), String> {
-        let Self::Pool { driver, mode } = self;
+        let Self::Pool { driver, mode } = self else { return Ok(()) };
         match (self.kind(), mode) {
             _ if driver.kinds().count() != 1 => Err("give exactly one kind of driver".into()),
             ("webhook", Mode::Delegate | Mode::InPlace) => {

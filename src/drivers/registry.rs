@@ -99,8 +99,13 @@ impl Registry {
     fn build(&self, reference: &str) -> Built {
         let reference = DriverRef::parse(reference)?;
         reference.check()?;
-        let DriverRef::Pool { driver, .. } = &reference;
         let context = self.surroundings.clone();
+        let driver = match &reference {
+            DriverRef::Pool { driver, .. } => driver,
+            DriverRef::Lbcf { object } => {
+                return Ok((reference.kind(), Arc::new(crate::lbcf::Webhook::new(object.clone(), context))));
+            }
+        };
         let driver: Arc<dyn Driver> = match driver.clone() {
             DriverSpec { webhook: Some(spec), .. } => Arc::new(PoolDriver::new(&spec, context)?),
             DriverSpec { tencent: Some(spec), .. } => Arc::new(Tencent::new(spec, context)?),

@@ -8,6 +8,7 @@ mod clouds;
 mod crashes;
 mod history;
 mod install;
+mod lbcf;
 mod operating;
 mod pools;
 mod services;

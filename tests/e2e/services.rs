@@ -79,7 +79,8 @@ async fn edits_and_reapplying_move_no_port() -> Result<()> {
     let manifest = service("game", "edge", &["8000", "8000/UDP", "9000"]);
     cluster.plane.apply(&manifest.to_string()).await?;
     let granted = cluster.ready_on("service-game", &[8001, 8001, 9001]).await?;
-    let has_endpoints = |s: &Value| s["metadata"]["annotations"]["berth.dev/endpoints"] == json!(granted).to_string().as_str();
+    let has_endpoints =
+        |s: &Value| s["metadata"]["annotations"]["berth.dev/endpoints"] == json!(granted).to_string().as_str();
     let spec = cluster.when("services", "game", has_endpoints).await?["spec"].take();
 
     cluster.delete("services", "first").await?;
