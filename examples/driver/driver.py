@@ -65,7 +65,9 @@ class Hooks(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         try:
-            request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            request = json.loads(
+                self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            )
             fields = perform(self.folder, self.path.removeprefix("/"), request)
             if fields is None:
                 self.send_error(404)
