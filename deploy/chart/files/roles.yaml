@@ -49,6 +49,263 @@ cluster:
   - pods/status
   verbs:
   - patch
+lbcf:
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - loadbalancerdrivers
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - loadbalancers
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - backendgroups
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - binds
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - backendrecords
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - loadbalancerdrivers/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - loadbalancers/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - backendgroups/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - binds/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - backendrecords/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - backendgroups/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tkestack.io
+  resources:
+  - binds/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - berth-lbcf
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - berth-lbcf
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - lbcf-validate
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - lbcf-mutate
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
+lbcf-old:
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - loadbalancerdrivers
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - loadbalancers
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - backendgroups
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - backendrecords
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - loadbalancerdrivers/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - loadbalancers/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - backendgroups/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - backendrecords/status
+  verbs:
+  - update
+- apiGroups:
+  - lbcf.tke.cloud.tencent.com
+  resources:
+  - backendgroups/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - berth-lbcf
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - berth-lbcf
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - lbcf-validate
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - lbcf-mutate
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
 namespace:
 - apiGroups:
   - coordination.k8s.io
