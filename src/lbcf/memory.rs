@@ -10,6 +10,9 @@ use berth_actors::model::{Name, ObjectRef, Protocol};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+/// Ends the name of the file for a record that is on its way out.
+const LEAVING: &str = ".leaving";
+
 /// All but `written` is rebuilt at each start. No lock here is held while taking the cache's.
 #[derive(Default)]
 pub struct Memory {
@@ -78,25 +81,48 @@ impl Written {
         self.0.get_or_init(folder);
     }
 
-    fn path(&self, record: &ObjectRef) -> Option<PathBuf> {
-        Some(self.0.get()?.join(hex::encode(&Sha256::digest(record.as_str())[..16])))
+    fn path(&self, record: &ObjectRef, ending: &str) -> Option<PathBuf> {
+        Some(self.0.get()?.join(hex::encode(&Sha256::digest(record.as_str())[..16]) + ending))
     }
 
     pub fn contains(&self, record: &ObjectRef) -> bool {
-        self.path(record).is_some_and(|path| path.exists())
+        self.path(record, "").is_some_and(|path| path.exists())
+    }
+
+    /// Whether Berth has had charge of the record's backend.
+    pub fn knows(&self, record: &ObjectRef) -> bool {
+        self.contains(record) || self.path(record, LEAVING).is_some_and(|path| path.exists())
     }
 
     pub fn insert(&self, record: &ObjectRef) {
-        let Some((folder, path)) = self.0.get().zip(self.path(record)).filter(|(_, path)| !path.exists()) else {
-            return;
-        };
+        self.create(record, "");
+    }
+
+    /// Lets the record outlive its balancer without looking like one that could not be adopted.
+    pub fn note_leaving(&self, record: &ObjectRef) {
+        self.create(record, LEAVING);
+    }
+
+    /// Call this before Berth itself takes the finalizer off, so that it does not look forced.
+    pub fn release(&self, record: &ObjectRef) -> std::io::Result<()> {
+        self.note_leaving(record);
+        self.delete(record, "")
+    }
+
+    pub fn remove(&self, record: &ObjectRef) -> std::io::Result<()> {
+        self.delete(record, "").and(self.delete(record, LEAVING))
+    }
+
+    fn create(&self, record: &ObjectRef, ending: &str) {
+        let missing = self.path(record, ending).filter(|path| !path.exists());
+        let Some((folder, path)) = self.0.get().zip(missing) else { return };
         if let Err(error) = std::fs::create_dir_all(folder).and_then(|()| std::fs::File::create(path)) {
             tracing::warn!(%record, %error, "cannot note that a record was written");
         }
     }
 
-    pub fn remove(&self, record: &ObjectRef) -> std::io::Result<()> {
-        match self.path(record).map(std::fs::remove_file) {
+    fn delete(&self, record: &ObjectRef, ending: &str) -> std::io::Result<()> {
+        match self.path(record, ending).map(std::fs::remove_file) {
             Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => Err(error),
             _ => Ok(()),
         }

@@ -49,6 +49,9 @@ pub fn adoptees(
         }
         let holder = holder(door, reader, name, claim, meta, &given)?;
         door.memory.link(&meta.object, name, &holder, true);
+        if spec.retire.is_some() || meta.terminating {
+            door.memory.written.note_leaving(&meta.object);
+        }
         let policy = tables.backends_of(&holder.claim).map_or(&given.ensure_policy, |owner| &owner.ensure_policy);
         // Records are written behind the log, so one that the log has forgotten may be out of date.
         let is_current = recorded.is_none() && !meta.terminating && given.lb_attributes == spec.attributes;

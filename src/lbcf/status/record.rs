@@ -100,7 +100,7 @@ pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
 /// Whether it tells of a backend that Berth could not take over.
 fn is_unclaimed(door: &Lbcf, env: &Env, found: &Object<Record>) -> bool {
     let meta = &found.meta;
-    if door.memory.written.contains(&meta.object) || !meta.has_finalizer(&door.record_finalizer()) {
+    if door.memory.written.knows(&meta.object) || !meta.has_finalizer(&door.record_finalizer()) {
         return false;
     }
     let Some(record) = found.get().and_then(Record::read) else { return true };
@@ -119,10 +119,11 @@ async fn remove(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef, meta: 
         // The finalizer goes on the next run. A live record without one would look forced.
         return metrics.time(door.records.kind, "Delete", writer.delete(door.records, meta)).await;
     }
-    door.memory.written.remove(object).map_err(ApiError::other)?;
-    let Some(meta) = meta else { return Ok(()) };
-    let outcome = writer.set_finalizer(door.records, meta, &door.record_finalizer(), false).await;
-    outcome.inspect_err(|_| door.memory.written.insert(object)).map(drop)
+    if let Some(meta) = meta {
+        door.memory.written.release(object).map_err(ApiError::other)?;
+        writer.set_finalizer(door.records, meta, &door.record_finalizer(), false).await?;
+    }
+    door.memory.written.remove(object).map_err(ApiError::other)
 }
 
 /// Returns the record's metadata, if it exists.

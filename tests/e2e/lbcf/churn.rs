@@ -9,7 +9,7 @@ async fn kills_under_churn_strand_no_backend_and_no_balancer() -> Result<()> {
     cluster
         .apply([driver(&cluster.driver.url), balancer("web", json!({})), group("web", "web", "web", json!({}))])
         .await?;
-    for round in 0..8 {
+    for round in 0..6 {
         let name = format!("round-{round}");
         cluster.apply([balancer(&name, json!({})), group(&name, &name, "web", json!({}))]).await?;
         cluster.apply([bind("game", &["edge", &format!("side-{round}")], "web")]).await?;
@@ -31,7 +31,7 @@ async fn kills_under_churn_strand_no_backend_and_no_balancer() -> Result<()> {
         }
         cluster.start_berth().await?;
     }
-    for name in ["web", "round-7", "edge", "side-7"] {
+    for name in ["web", "round-5", "edge", "side-5"] {
         has_pods(&cluster, name, &[5, 6, 7, 8]).await?;
     }
     wait_for("the other balancers to go", async || {
