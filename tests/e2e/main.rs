@@ -12,6 +12,7 @@ mod lbcf;
 mod operating;
 mod pools;
 mod services;
+mod shared_lb;
 mod sharing;
 mod support;
 mod volumes;
