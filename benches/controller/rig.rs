@@ -60,7 +60,11 @@ impl Rig {
     pub async fn start(with_endpoint_slices: bool) -> Result<Self> {
         let dir = tempfile::tempdir()?;
         let controllers = with_endpoint_slices.then(|| "endpointslice".to_owned()).into_iter().collect();
-        let options = Options { controllers, api_server_flags: vec!["--service-node-port-range=10000-60000".into()] };
+        let options = Options {
+            controllers,
+            api_server_flags: vec!["--service-node-port-range=10000-60000".into()],
+            is_durable: true,
+        };
         let plane = ControlPlane::start(&Tools::find()?, dir.path(), options).await?;
         plane.create_namespace(NAMESPACE).await?;
         install_crds(BERTH, &plane).await?;
@@ -88,7 +92,12 @@ impl Rig {
 
     /// Runs `write` for each index, as fast as the API server takes them.
     pub async fn many(&self, count: usize, write: impl AsyncFn(usize) -> Result<String>) -> Result<()> {
-        futures::stream::iter(0..count).map(&write).buffer_unordered(WRITERS).map_ok(drop).try_collect().await
+        futures::stream::iter(0..count)
+            .map(|index| write(index))
+            .buffer_unordered(WRITERS)
+            .map_ok(drop)
+            .try_collect()
+            .await
     }
 
     pub async fn pool(&self, name: &str, manner: &str, max_listeners: u32) -> Result<String> {

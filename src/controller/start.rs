@@ -14,8 +14,9 @@ use serde_json::Value;
 
 use super::apis;
 use super::lease::Note;
+use crate::api::BalancerStatus;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Kube, NAMESPACES};
+use crate::cluster::{BALANCERS, Custom, Kube, NAMESPACES};
 
 pub type Copies = BTreeMap<Name, Outline>;
 
@@ -100,8 +101,10 @@ pub struct Begun {
 
 /// The log's backup: what the `Balancer` objects say.
 pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
-    let (objects, _) =
-        Watch::new(kube, &BALANCERS).list::<cluster::Balancer>().await.context("cannot list the Balancer objects")?;
+    let (objects, _) = Watch::new(kube, &BALANCERS)
+        .list::<Custom<Value, Value>>()
+        .await
+        .context("cannot list the Balancer objects")?;
     let mut copies = BTreeMap::new();
     for object in objects {
         let name = Name::from(object.meta.name());

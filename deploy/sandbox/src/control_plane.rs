@@ -25,12 +25,14 @@ pub struct Options {
     pub controllers: Vec<String>,
     /// More flags for kube-apiserver. They come last, so they win.
     pub api_server_flags: Vec<String>,
+    /// Whether etcd syncs its writes, as it does in production. Tests are quicker without.
+    pub is_durable: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let controllers = ["deployment", "replicaset", "statefulset", "garbagecollector", "namespace"];
-        Self { controllers: controllers.map(String::from).into(), api_server_flags: Vec::new() }
+        Self { controllers: controllers.map(String::from).into(), api_server_flags: Vec::new(), is_durable: false }
     }
 }
 
@@ -58,7 +60,7 @@ impl ControlPlane {
     pub async fn start(tools: &Tools, dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         let dir = std::path::absolute(dir)?;
         fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
-        let (etcd, etcd_url) = start_etcd(tools, &dir).await?;
+        let (etcd, etcd_url) = start_etcd(tools, &dir, options.is_durable).await?;
 
         let access = Access::create(&dir)?;
         let kubeconfig = access.write_kubeconfig("kubeconfig", &access.admin_token, "default")?;
@@ -227,7 +229,7 @@ async fn connect(kubeconfig: &Path) -> Result<Client> {
     Ok(config.try_into()?)
 }
 
-async fn start_etcd(tools: &Tools, dir: &Path) -> Result<(Process, String)> {
+async fn start_etcd(tools: &Tools, dir: &Path, is_durable: bool) -> Result<(Process, String)> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
     let url = format!("http://{address}");
     let peer_url = format!("http://127.0.0.1:{}", free_port()?);
@@ -242,7 +244,7 @@ async fn start_etcd(tools: &Tools, dir: &Path) -> Result<(Process, String)> {
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]);
-    command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await);
+    command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await.filter(|_| !is_durable));
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
     }
