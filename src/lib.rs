@@ -17,6 +17,7 @@ mod controller;
 mod door;
 pub mod drivers;
 pub mod history;
+mod lbcf;
 mod operate;
 mod pools;
 pub mod serve;

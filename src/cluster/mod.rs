@@ -37,6 +37,7 @@ pub struct Cluster {
     pub balancers: Table<Balancer>,
     pub claims: Table<PortClaim>,
     pub clb: crate::clb::Tables,
+    pub lbcf: [crate::lbcf::Tables; 2],
 }
 
 impl Default for Cluster {
@@ -52,6 +53,7 @@ impl Default for Cluster {
             balancers: Table::new(&BALANCERS),
             claims: Table::new(&PORT_CLAIMS),
             clb: Default::default(),
+            lbcf: crate::lbcf::Tables::of_both_groups(),
         }
     }
 }

@@ -77,6 +77,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub clb: crate::clb::Args,
+
+    #[command(flatten)]
+    pub lbcf: crate::lbcf::Args,
 }
 
 impl Args {

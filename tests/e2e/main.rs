@@ -11,6 +11,7 @@ mod crashes;
 mod game_servers;
 mod history;
 mod install;
+mod lbcf;
 mod operating;
 mod pools;
 mod services;
