@@ -12,7 +12,7 @@ pub mod watch;
 
 pub use client::{ApiError, Kube, connect};
 pub use kinds::{Namespace, Node, Secret, Service, ServicePort, StatefulSet};
-pub use object::{Body, Custom, Labels, Meta, Object, lenient, nullable};
+pub use object::{Body, Custom, Labels, Meta, Object, lenient};
 pub use pod::{Gate, Pod};
 pub use recent::Recent;
 pub use resource::*;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_actors::model::{Millis, ObjectRef};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::Resource;
@@ -207,11 +207,6 @@ impl Meta {
         (&self.uid, self.terminating, &self.labels, &self.annotations, &self.finalizers)
             == (&other.uid, other.terminating, &other.labels, &other.annotations, &other.finalizers)
     }
-}
-
-/// Go writes an unset map or list as `null`.
-pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 /// Decodes as Go does, where `null` anywhere is the zero value.

@@ -13,12 +13,15 @@ use serde_json::Value;
 
 use crate::cli::print;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, SECRETS, Table, connect};
+use crate::cluster::{
+    self, BALANCERS, Body, Cluster, Custom, Kube, LEASES, Object, POOLS, Resource, SECRETS, Table, connect,
+};
 use crate::controller::{Api, Args, Fence, Metrics, apis, cluster_id};
 use crate::drivers::webhook::PoolDriver;
 use crate::drivers::{Context as _, Registry, Surroundings};
 use crate::sources::{Settings, Shared};
 
+const CONNECT_DEADLINE: std::time::Duration = std::time::Duration::from_secs(5);
 const LOW_SPACE_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
@@ -90,6 +93,17 @@ async fn check_cluster(findings: &mut Findings, args: Args, kube: Kube, cluster:
     let permitted = apis::check_permissions(&kube, &served, &namespace).await;
     findings.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
     findings.report("Lease", check_lease(&kube, &namespace).await)?;
+    let resources = served.iter().flat_map(|api| api.door().resources());
+    for resource in resources.filter(|resource| resource.kind == "LoadBalancerDriver") {
+        match Watch::new(&kube, resource).list().await {
+            Ok((drivers, _)) => {
+                for driver in drivers {
+                    findings.report(driver.meta.object.as_str(), check_lbcf_driver(&driver).await)?;
+                }
+            }
+            Err(error) => findings.report(&resource.qualified(), Err(error.into()))?,
+        }
+    }
     if !served.contains(&Api::Pools) {
         return Ok(());
     }
@@ -123,6 +137,20 @@ async fn load<T: Body>(
     table(&mut shared.cache.write().cluster)
         .replace(listed.with_context(|| format!("cannot list {}", resource.plural))?.0);
     Ok(())
+}
+
+/// LBCF's drivers need have no hook that is safe to call, so this only connects.
+async fn check_lbcf_driver(driver: &Object<Custom<Value, Value>>) -> Result<String> {
+    let url = driver.get().and_then(|driver| driver.spec["url"].as_str()).unwrap_or_default();
+    let url = url::Url::parse(url).context("its url is invalid; make it anew with a correct one")?;
+    if driver.meta.namespace() != "kube-system" {
+        return Ok("it is a tenant's, so it was not dialled".into());
+    }
+    let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
+    let connected = tokio::time::timeout(CONNECT_DEADLINE, tokio::net::TcpStream::connect(&address)).await;
+    let connected = connected.map_err(std::io::Error::from).flatten();
+    connected.with_context(|| format!("check that the driver runs at {address}"))?;
+    Ok(format!("{address} takes connections"))
 }
 
 async fn check_lease(kube: &Kube, namespace: &str) -> Result<String> {

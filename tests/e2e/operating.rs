@@ -37,6 +37,15 @@ async fn a_start_that_cannot_work_says_what_to_do_in_one_line() -> Result<()> {
     cluster.apply([pool("down", &closed, json!({}))]).await?;
     assert!(doctor(&cluster).await.unwrap_err().to_string().contains("check that the driver runs"));
 
+    let lbcf_driver = |name, url: &str| {
+        object("lbcf.tkestack.io/v1beta1", "LoadBalancerDriver", name, json!({"driverType": "Webhook", "url": url}))
+    };
+    cluster
+        .apply([lbcf_driver("kube-system/lbcf-up", &cluster.driver.url), lbcf_driver("kube-system/lbcf-down", &closed)])
+        .await?;
+    let said = cluster.operate(&["doctor", "--apis=lbcf", "--data-dir", &dir]).await.unwrap_err().to_string();
+    assert!(said.contains("lbcf-down: check that the driver runs") && said.contains("takes connections"), "{said}");
+
     cluster.kill_berth().await?;
     cluster.plane.kubectl(&["delete", "rolebinding", "berth", "--namespace", NAMESPACE], "").await?;
     wait_for("the role to go", async || {

@@ -42,11 +42,10 @@ fn number_in(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
 }
 
-#[test]
-fn the_rules_hold_under_faults_and_everything_converges() {
-    let seeds = ONE_SEED.map_or(0..number_in("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+/// Returns the failures, and the kinds of event that were recorded.
+fn play(seeds: impl Iterator<Item = u64>) -> (Vec<String>, BTreeSet<&'static str>) {
     let (mut failures, mut kinds) = (Vec::new(), BTreeSet::from(NOT_SIMULATED));
-    for seed in seeds.clone() {
+    for seed in seeds {
         match catch_unwind(|| Run::new(seed).play()) {
             Ok(run) => kinds.extend(run.ledger.kinds),
             Err(panic) => {
@@ -60,6 +59,17 @@ fn the_rules_hold_under_faults_and_everything_converges() {
             break;
         }
     }
+    (failures, kinds)
+}
+
+#[test]
+fn the_rules_hold_under_faults_and_everything_converges() {
+    let seeds = ONE_SEED.map_or(0..number_in("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let shares = (0..cores).map(|core| seeds.clone().skip(core).step_by(cores));
+    let threads: Vec<_> = shares.map(|share| std::thread::spawn(|| play(share))).collect();
+    let (failures, kinds): (Vec<_>, Vec<_>) = threads.into_iter().map(|thread| thread.join().unwrap()).unzip();
+    let (failures, kinds) = (failures.concat(), kinds.into_iter().flatten().collect::<BTreeSet<_>>());
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     if seeds.end - seeds.start >= DEFAULT_SEEDS {
         let missed: Vec<_> = Event::kinds().filter(|(kind, _)| !kinds.contains(kind)).collect();
