@@ -75,21 +75,6 @@ pub struct Args {
     /// The CLB API's host or URL [default: clb.tencentcloudapi.com]
     #[arg(long, env = "BERTH_CLB_ENDPOINT", value_name = "URL")]
     clb_endpoint: Option<String>,
-
-    #[command(flatten)]
-    _ignored: Ignored,
-}
-
-/// Accepted so that an old command line still starts.
-#[derive(Clone, Debug, clap::Args)]
-struct Ignored {
-    #[arg(long = "v", hide = true, action = clap::ArgAction::Append)]
-    #[arg(aliases = ["syncPeriod", "vmodule", "log_dir", "log_backtrace_at", "stderrthreshold"])]
-    _with_value: Vec<String>,
-
-    #[arg(long = "logtostderr", alias = "alsologtostderr", hide = true, action = clap::ArgAction::Append)]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    _switches: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod crds;
+pub(crate) mod go_flags;
 mod roles;
 
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -97,7 +98,7 @@ enum Driver {
 }
 
 pub fn main() -> ExitCode {
-    Cli::parse_from(crate::lbcf::command_line()).run().unwrap_or_else(|error| {
+    Cli::parse_from(go_flags::command_line()).run().unwrap_or_else(|error| {
         eprintln!("berth: {}", format!("{error:#}").replace(char::is_control, " "));
         ExitCode::FAILURE
     })
@@ -147,5 +148,25 @@ pub fn print(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn omissions(command: &clap::Command) -> Vec<String> {
+        let name = command.get_name();
+        let flags = command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_env().is_none());
+        let flags = flags.filter_map(|arg| Some(format!("{name} --{} has no variable", arg.get_long()?)));
+        let help = command.get_after_help().or(command.get_after_long_help());
+        let examples = (help.is_none() && !command.has_subcommands()).then(|| format!("{name} has no examples"));
+        flags.chain(examples).chain(command.get_subcommands().flat_map(omissions)).collect()
+    }
+
+    #[test]
+    fn every_command_has_examples_and_every_flag_a_variable() {
+        Cli::command().debug_assert();
+        assert_eq!(omissions(&Cli::command()), [""; 0]);
     }
 }

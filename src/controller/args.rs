@@ -80,6 +80,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub lbcf: crate::lbcf::Args,
+
+    #[command(flatten)]
+    _ignored: crate::cli::go_flags::Ignored,
 }
 
 impl Args {

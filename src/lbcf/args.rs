@@ -1,31 +1,12 @@
 //! The flags for LBCF's objects, with those that LBCF itself took.
 
-use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
 use url::Url;
 
 use crate::controller::duration;
 use crate::drivers::webhook::{Allowed, Reach};
-
-const IGNORED_VALUES: [&str; 12] = [
-    "server-crt",
-    "server-key",
-    "client-qps",
-    "client-burst",
-    "v",
-    "vmodule",
-    "stderrthreshold",
-    "log_dir",
-    "log_file",
-    "log_file_max_size",
-    "log_backtrace_at",
-    "log-flush-frequency",
-];
-const IGNORED_SWITCHES: [&str; 6] =
-    ["logtostderr", "alsologtostderr", "skip_headers", "skip_log_headers", "add_dir_header", "one_output"];
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "lbcf")]
@@ -64,9 +45,6 @@ pub struct Args {
     #[arg(long, env = "BERTH_INFORMER_RESYNC_PERIOD", value_name = "TIME", default_value = "1m")]
     #[arg(value_parser = duration)]
     pub informer_resync_period: Duration,
-
-    #[command(flatten)]
-    _ignored: Ignored,
 }
 
 impl Args {
@@ -77,44 +55,4 @@ impl Args {
 
 fn https(text: &str) -> Result<Url, &'static str> {
     Url::parse(text).ok().filter(|url| url.scheme() == "https").ok_or("give a URL that starts with https://")
-}
-
-/// Flags that are accepted so that LBCF's command line works, and that do nothing.
-#[derive(Clone, Debug)]
-struct Ignored;
-
-impl clap::FromArgMatches for Ignored {
-    fn from_arg_matches(_: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {
-        Ok(())
-    }
-}
-
-impl clap::Args for Ignored {
-    fn augment_args(command: Command) -> Command {
-        let hidden = |name: &'static str| Arg::new(name).long(name).hide(true).action(ArgAction::Append);
-        let switches = IGNORED_SWITCHES.map(|name| hidden(name).num_args(0..=1).require_equals(true));
-        command.args(IGNORED_VALUES.map(hidden)).args(switches).next_help_heading(None)
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-/// The command line, with a second dash for the flags that Go lets have one.
-pub fn command_line() -> Vec<OsString> {
-    let mut is_run = false;
-    let respell = |word: OsString| {
-        is_run |= word == "run";
-        let flag = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
-        match flag.filter(|flag| is_run && (IGNORED_VALUES.contains(flag) || IGNORED_SWITCHES.contains(flag))) {
-            Some(_) => format!("-{}", word.display()).into(),
-            None => word,
-        }
-    };
-    std::env::args_os().map(respell).collect()
 }

@@ -18,7 +18,7 @@ mod status;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-pub use args::{Args, command_line};
+pub use args::Args;
 use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::{Commit, Wish};
 pub use driver::Webhook;

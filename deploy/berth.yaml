@@ -1,0 +1,218 @@
+# Rendered from deploy/chart. Apply deploy/chart/files/crds/pools.yaml first.
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+rules:
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["services"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["nodes"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["pods/status"],"verbs":["patch"]}
+  - {"apiGroups":["berth.dev"],"resources":["balancerpools"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["berth.dev"],"resources":["balancers"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["berth.dev"],"resources":["portclaims"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["berth.dev"],"resources":["balancerpools/status"],"verbs":["update"]}
+  - {"apiGroups":["berth.dev"],"resources":["balancers/status"],"verbs":["update"]}
+  - {"apiGroups":["berth.dev"],"resources":["portclaims/status"],"verbs":["update"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["patch"]}
+  - {"apiGroups":[""],"resources":["services"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
+---
+# Source: berth/templates/tenant-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-view
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [berth.dev]
+    resources: [portclaims]
+    verbs: [get, list, watch]
+---
+# Source: berth/templates/tenant-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-edit
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [berth.dev]
+    resources: [portclaims]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+# Source: berth/templates/tenant-roles.yaml
+# Not aggregated, since a Balancer shows every tenant's ports. Bind it to those who run the platform.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-pool-view
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+rules:
+  - apiGroups: [berth.dev]
+    resources: [balancerpools, balancers]
+    verbs: [get, list, watch]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+rules:
+  - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","create","update"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["list","watch"]}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# Source: berth/templates/controller.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: controller
+spec:
+  # Berth's own writes pass through its admission before it is ready, and metrics matter most when it is not.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: metrics, port: 9401}
+---
+# Source: berth/templates/controller.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  replicas: 1
+  serviceName: berth
+  # Otherwise a pod that never turns ready could not be replaced by a corrected one.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: berth
+      terminationGracePeriodSeconds: 15
+      # Service links would set BERTH_* variables of their own.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - run
+            - --listen=0.0.0.0:9401
+            - --retain-age=400d
+            - --retain-size=1GiB
+            - --log-format=text
+            - --log-level=info
+          # Variables rather than flags, so that `kubectl exec … berth doctor` and `history` find them too.
+          env:
+            - {name: BERTH_DATA_DIR, value: /var/lib/berth}
+            - {name: BERTH_APIS, value: "pools"}
+          ports:
+            - {name: metrics, containerPort: 9401}
+            - {name: history, containerPort: 9402}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/berth}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 2Gi}

@@ -1,0 +1,62 @@
+//! Flags that do nothing, accepted so that LBCF's and clb-controller's command lines still start.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+const IGNORED_VALUES: [&str; 13] = [
+    "syncPeriod",
+    "server-crt",
+    "server-key",
+    "client-qps",
+    "client-burst",
+    "v",
+    "vmodule",
+    "stderrthreshold",
+    "log_dir",
+    "log_file",
+    "log_file_max_size",
+    "log_backtrace_at",
+    "log-flush-frequency",
+];
+const IGNORED_SWITCHES: [&str; 6] =
+    ["logtostderr", "alsologtostderr", "skip_headers", "skip_log_headers", "add_dir_header", "one_output"];
+
+#[derive(Clone, Debug)]
+pub struct Ignored;
+
+impl clap::FromArgMatches for Ignored {
+    fn from_arg_matches(_: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {
+        Ok(())
+    }
+}
+
+impl clap::Args for Ignored {
+    fn augment_args(command: Command) -> Command {
+        let hidden = |name: &'static str| Arg::new(name).long(name).hide(true).action(ArgAction::Append);
+        let switches = IGNORED_SWITCHES.map(|name| hidden(name).num_args(0..=1).require_equals(true));
+        command.args(IGNORED_VALUES.map(hidden)).args(switches).next_help_heading(None)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+/// The command line, with a second dash for the flags that Go lets have one.
+pub fn command_line() -> Vec<OsString> {
+    let mut is_run = false;
+    let respell = |word: OsString| {
+        is_run |= word == "run" || word == "server";
+        let flag = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
+        match flag.filter(|flag| is_run && (IGNORED_VALUES.contains(flag) || IGNORED_SWITCHES.contains(flag))) {
+            Some(_) => format!("-{}", word.display()).into(),
+            None => word,
+        }
+    };
+    std::env::args_os().map(respell).collect()
+}
