@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use berth_sandbox::{Controller, Tools};
+use berth_sandbox::Controller;
 
 use crate::support::manifests::*;
 use crate::support::*;
@@ -186,15 +186,9 @@ async fn a_dead_balancer_is_drained_and_abandoned_and_the_metrics_hold() -> Resu
     assert!(cluster.ask(&["history", "--balancer", "edge-1"]).await?.contains("berth-abandon"));
 
     let (metrics, files) = (cluster.metrics().await?, format!("{}/deploy/chart/files", chart::ROOT));
-    let (scraped, alerts) = (cluster.dir.path().join("metrics"), format!("{files}/alerts.yaml"));
-    std::fs::write(&scraped, &metrics)?;
-    for check in [&["check", "metrics"][..], &["check", "rules", &alerts]] {
-        let output = std::process::Command::new(Tools::promtool()?)
-            .args(check)
-            .stdin(std::fs::File::open(&scraped)?)
-            .output()?;
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
+    // For promtool, which .ci/run gives it to.
+    std::fs::write(format!("{}/metrics.txt", env!("CARGO_TARGET_TMPDIR")), &metrics)?;
+    let alerts = format!("{files}/alerts.yaml");
     let text = std::fs::read_to_string(&alerts)? + &std::fs::read_to_string(format!("{files}/dashboard.json"))?;
     let words = |text: &str| {
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()

@@ -75,11 +75,6 @@ impl Tools {
         Ok(tools)
     }
 
-    /// Finds or installs Prometheus' checker, which few tests need.
-    pub fn promtool() -> Result<PathBuf> {
-        on_path("promtool").map_or_else(|| Ok(conda::install(&["prometheus=2.34.0"])?.join("bin/promtool")), Ok)
-    }
-
     /// Where `program` is. Any other name comes back as it is, for PATH to resolve.
     pub fn path(&self, program: &str) -> PathBuf {
         self.paths.get(program).cloned().unwrap_or_else(|| program.into())

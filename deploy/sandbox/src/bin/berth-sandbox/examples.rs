@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_sandbox::{ControlPlane, probe, wait_for};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
@@ -77,9 +79,27 @@ impl Endpoint {
 /// Waits until there are claims, all Ready and answering, and returns each endpoint with its claim's name.
 pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)>> {
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("berth.dev", "v1alpha1", "PortClaim"));
-    let api = Api::<DynamicObject>::all_with(client, &kind);
+    let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
+    let sets = Api::<StatefulSet>::all(client.clone());
+    let (pods, services) = (Api::<Pod>::all(client.clone()), Api::<Service>::all(client));
     wait_for("every PortClaim to be Ready and to answer", async || {
-        let claims = api.list(&Default::default()).await?.items;
+        // Berth makes the claims of annotated objects later, and those objects may be yet to come.
+        let all = Default::default();
+        let is_up = |set: &StatefulSet| {
+            set.status.as_ref().map(|status| status.replicas) == set.spec.as_ref().and_then(|spec| spec.replicas)
+        };
+        ensure!(sets.list(&all).await?.iter().all(is_up), "a StatefulSet is still making its pods");
+        let pods = pods.list(&all).await?.into_iter().map(|pod| (format!("pod-{}", pod.name_any()), pod.metadata));
+        let services = services
+            .list(&all)
+            .await?
+            .into_iter()
+            .map(|found| (format!("service-{}", found.name_any()), found.metadata));
+        let claims = api.list(&all).await?.items;
+        for (name, meta) in pods.chain(services) {
+            let asks = meta.annotations.is_some_and(|annotations| annotations.contains_key("berth.dev/pool"));
+            ensure!(!asks || claims.iter().any(|claim| claim.name_any() == name), "{name} has yet to be made");
+        }
         ensure!(!claims.is_empty(), "there is no PortClaim");
         let mut served = Vec::new();
         for claim in &claims {
@@ -87,8 +107,6 @@ pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)
             let endpoints = answering_endpoints(claim).await.with_context(|| name.clone())?;
             served.extend(endpoints.into_iter().map(|endpoint| (name.clone(), endpoint)));
         }
-        // Berth makes claims for annotated Services one by one, so more may have come during the probes.
-        ensure!(api.list(&Default::default()).await?.items.len() == claims.len(), "claims are still being made");
         Ok(served)
     })
     .await
