@@ -16,7 +16,7 @@ use crate::driver::Driver;
 
 const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 const WRITERS: usize = 16;
-const DEADLINE: Duration = Duration::from_secs(600);
+const DEADLINE: Duration = Duration::from_secs(180);
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 const LBCF: &str = "lbcf.tkestack.io/v1beta1";
@@ -174,7 +174,8 @@ impl Rig {
         path: &str,
         keys: fn(&Value) -> Vec<String>,
     ) -> Result<(Arc<Sightings>, AbortOnDropHandle<()>)> {
-        let request = http::Request::get(format!("{path}?watch=true&timeoutSeconds=1800")).body(Vec::new())?;
+        let request =
+            http::Request::get(format!("{path}?watch=true&resourceVersion=0&timeoutSeconds=1800")).body(Vec::new())?;
         let (stream, sightings) = (self.plane.client().request_stream(request).await?, Arc::<Sightings>::default());
         let noting = sightings.clone();
         let task = stream.lines().for_each(move |line| {
