@@ -28,6 +28,10 @@ const NGINX_EXAMPLES: &str = "\
 Examples:
   berth driver nginx --data-dir /var/lib/berth-nginx --address 203.0.113.7 --address 203.0.113.8";
 
+const TENCENT_EXAMPLES: &str = "\
+Examples:
+  berth driver tencent --region ap-guangzhou --credentials-dir /etc/berth/tencent";
+
 /// Puts many Kubernetes Services and pods behind few load balancers
 #[derive(Parser)]
 #[command(name = "berth", version, after_help = EXAMPLES)]
@@ -94,6 +98,7 @@ enum Command {
 enum Driver {
     #[command(after_help = NGINX_EXAMPLES)]
     Nginx(serve::nginx::Args),
+    #[command(after_help = TENCENT_EXAMPLES)]
     Tencent(Box<serve::tencent::Args>),
 }
 

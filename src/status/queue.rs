@@ -24,7 +24,14 @@ pub enum Task {
     Record,
 }
 
+/// How many jobs that nothing waits for run at once. More would compete with the changes that matter.
+const JOBS_BEHIND: usize = 2;
+
 impl Task {
+    fn is_behind(self) -> bool {
+        self >= Self::Claim
+    }
+
     /// Long enough for a burst of changes to become one write.
     fn delay(self) -> Duration {
         Duration::from_millis(match self {
@@ -94,7 +101,9 @@ impl Queue {
                     let ((_, arrival), (task, object)) = first.remove_entry();
                     state.ready.insert((task, arrival, object));
                 }
-                if let Some((task, _, object)) = state.ready.pop_first() {
+                let behind = state.running.keys().filter(|(task, _)| task.is_behind()).count();
+                let may_start = state.ready.first().is_some_and(|(task, ..)| !task.is_behind() || behind < JOBS_BEHIND);
+                if let Some((task, _, object)) = may_start.then(|| state.ready.pop_first()).flatten() {
                     let job = (task, object);
                     state.queued.remove(&job);
                     state.running.insert(job.clone(), false);
@@ -111,6 +120,7 @@ impl Queue {
 
     pub(super) fn finish(&self, job: Job, again_after: Option<Duration>) {
         let was_asked = self.state.lock().running.remove(&job) == Some(true);
+        self.changed.notify_one();
         if let Some(delay) = again_after.into_iter().chain(was_asked.then_some(job.0.delay())).min() {
             self.add_after(job, delay);
         }

@@ -10,22 +10,29 @@ use serde_json::{Value, json};
 
 use super::{Env, Job};
 use crate::api::{Condition, format_time};
-use crate::cluster::{ApiError, EVENTS, Meta, Resource, shortened};
+use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, shortened};
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A `Balancer` object is large and changes with each of its claims. After a write its job rests
+/// for a multiple of the time that took, so a busy API server gets fewer and fuller writes.
+const REST_FACTOR: u32 = 10;
+const MAX_REST: Duration = Duration::from_millis(500);
 
 pub struct Writer<'a> {
     pub env: &'a Env,
     job: Job,
     written: Vec<(&'static str, u64)>,
     again: Option<Duration>,
+    /// How long its writes took.
+    busy: Duration,
     situation: Option<(String, Instant)>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(env: &'a Env, job: Job) -> Self {
-        Self { env, job, written: Vec::new(), again: None, situation: None }
+        Self { env, job, written: Vec::new(), again: None, busy: Duration::ZERO, situation: None }
     }
 
     /// Waits until the cache has this job's writes, or its next run would repeat them. Returns
@@ -36,6 +43,9 @@ impl<'a> Writer<'a> {
             self.written.iter().all(|(kind, version)| reached.get(kind).is_none_or(|reached| reached >= version))
         });
         drop(tokio::time::timeout(CACHE_PATIENCE, caught_up).await);
+        if self.job.1.kind() == BALANCERS.id {
+            tokio::time::sleep((self.busy * REST_FACTOR).min(MAX_REST)).await;
+        }
         let mut situations = self.env.memory.situations.lock();
         match self.situation {
             Some(situation) => situations.insert(self.job, situation),
@@ -74,7 +84,9 @@ impl<'a> Writer<'a> {
             return Ok(body);
         }
         self.env.fence.pass().await;
+        let started = Instant::now();
         let reply = self.env.kube.request::<Value>(method, path, Some(&body)).await;
+        self.busy += started.elapsed();
         self.env.metrics.api_write(resource, reply.is_ok());
         let version = reply.as_ref().ok().and_then(|reply| reply["metadata"]["resourceVersion"].as_str()?.parse().ok());
         self.written.extend(version.map(|version| (resource.id, version)));
