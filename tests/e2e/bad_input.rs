@@ -101,7 +101,7 @@ async fn a_creation_whose_reply_was_lost_is_found_and_deleted() -> Result<()> {
     cluster.driver.react_to("createLoadBalancer", Reaction::LoseReply);
     cluster
         .apply([
-            pool("edge", &cluster.driver.url, json!({"reclaimPolicy": "Delete"})),
+            pool("edge", &cluster.driver.url, json!({"reclaimPolicy": "Delete", "portCooldown": "0"})),
             service("web", "edge", &["8000"]),
         ])
         .await?;
