@@ -57,12 +57,24 @@ async fn measure(rig: &Rig, prefix: &str, count: usize, watched: [&Sightings; 2]
 }
 
 pub async fn run(plan: Plan) -> Result<()> {
+    let mut rounds = Vec::new();
+    for _ in 0..plan.rounds {
+        rounds.push(round(plan).await?);
+    }
+    for (row, (work, _)) in rounds.iter().take(1).flatten().enumerate() {
+        table::percentiles(work, &rounds.iter().map(|rows| &rows[row].1).collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
+/// Each row's name, with its times and its baseline's.
+async fn round(plan: Plan) -> Result<Vec<(String, [Samples; 2])>> {
     let (rig, count) = (Rig::start(true).await?, plan.size(300));
     let (slices, _slices) = rig.watch("/apis/discovery.k8s.io/v1/endpointslices", of_slice).await?;
     let (pods, _pods) = rig.watch(PODS, of_pod).await?;
     let berth = rig.berth("pools,lbcf").await?;
-    let mut idle = Samples::default();
-    for (prefix, door) in [("pool", Door::Pool), ("group", Door::BackendGroup), ("beside", Door::Pool)] {
+    let (mut rows, mut idle) = (Vec::new(), Samples::default());
+    for (prefix, door) in [("group", Door::BackendGroup), ("pool", Door::Pool), ("beside", Door::Pool)] {
         rig.apps(door, prefix, count.div_ceil(PODS_PER_APP)).await?;
         rig.many(count, async |index| {
             rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await
@@ -76,22 +88,18 @@ pub async fn run(plan: Plan) -> Result<()> {
         }
         settled(&berth).await?;
         let times = measure(&rig, prefix, count, [&slices, &pods]).await?;
+        let ready = times[0][0].clone();
         if prefix == "beside" {
             let waiting = plan.size(100) * 50;
-            table::percentiles(
-                &format!("Pod turns ready, beside a hung driver with {waiting} waiting; against idle"),
-                &times[0][0],
-                &idle,
-            );
-            continue;
+            let work = format!("Pod turns ready, beside a hung driver with {waiting} waiting; against idle");
+            rows.push((work, [ready, idle]));
+            break;
         }
-        for (change, [driver, slice, watcher]) in ["turns ready", "terminates"].into_iter().zip(&times) {
-            table::percentiles(&format!("Pod {change}, by {door:?}; against the EndpointSlice"), driver, slice);
-            table::percentiles("The same change at a bare watcher", watcher, slice);
+        for (change, [driver, slice, watcher]) in ["turns ready", "terminates"].into_iter().zip(times) {
+            rows.push((format!("Pod {change}, by {door:?}; against the EndpointSlice"), [driver, slice.clone()]));
+            rows.push(("The same change at a bare watcher".into(), [watcher, slice]));
         }
-        if door == Door::Pool {
-            idle = times[0][0].clone();
-        }
+        idle = ready;
     }
-    Ok(())
+    Ok(rows)
 }

@@ -53,12 +53,23 @@ async fn main() -> Result<()> {
         bail!("there is no part {unknown:?}; the parts are {PARTS:?}");
     }
     for part in PARTS.into_iter().filter(|part| parts.is_empty() || parts.iter().any(|asked| asked == part)) {
+        let before = cpu_ticks()?;
         match part {
             "latency" => latency::run(plan).await?,
             "pods" => pods::run(plan).await?,
             "services" => services::run(plan).await?,
             _ => scale::run(plan).await?,
         }
+        let after = cpu_ticks()?;
+        let stolen = 100.0 * (after.0 - before.0) / (after.1 - before.1);
+        table::alone("CPU time that other virtual machines took meanwhile", &format!("{stolen:.0}%"));
     }
     Ok(())
+}
+
+/// This machine's stolen and total time.
+fn cpu_ticks() -> Result<(f64, f64)> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let ticks = stat.split_whitespace().skip(1).take(8).map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    Ok((ticks.last().copied().unwrap_or_default(), ticks.iter().sum()))
 }

@@ -16,9 +16,10 @@ impl Samples {
 
     /// The median, with the least and the most.
     pub fn spread(&self, unit: &str) -> String {
+        let unit = if unit == "×" { unit.to_owned() } else { format!(" {unit}") };
         match self.0.len() {
-            1 => format!("{:.2} {unit}", self.median()),
-            _ => format!("{:.2} {unit} ({:.2} to {:.2})", self.median(), self.quantile(0.0), self.quantile(1.0)),
+            1 => format!("{:.2}{unit}", self.median()),
+            _ => format!("{:.2}{unit} ({:.2} to {:.2})", self.median(), self.quantile(0.0), self.quantile(1.0)),
         }
     }
 }
@@ -32,10 +33,16 @@ pub fn row(work: &str, berth: &Samples, baseline: &Samples, unit: &str) {
     );
 }
 
-pub fn percentiles(work: &str, berth: &Samples, baseline: &Samples) {
-    let [own, base] = [berth, baseline].map(|samples| [samples.median(), samples.quantile(0.99)]);
-    let text = |[p50, p99]: [f64; 2]| format!("p50 {p50:.2} ms, p99 {p99:.2} ms");
-    println!("| {work} | {} | {} | {:.2}×, {:.2}× |", text(own), text(base), own[0] / base[0], own[1] / base[1]);
+/// `rounds` holds Berth's times and the baseline's. Each figure is the median over them.
+pub fn percentiles(work: &str, rounds: &[&[Samples; 2]]) {
+    let each = |figure: &dyn Fn(&[Samples; 2]) -> f64| Samples(rounds.iter().map(|round| figure(round)).collect());
+    let [own, base] = [0, 1].map(|side| {
+        let [p50, p99] = [0.5, 0.99].map(|share| each(&|round| round[side].quantile(share)).median());
+        format!("p50 {p50:.1} ms, p99 {p99:.1} ms")
+    });
+    let [p50, p99] =
+        [0.5, 0.99].map(|share| each(&|[own, base]| own.quantile(share) / base.quantile(share)).spread("×"));
+    println!("| {work} | {own} | {base} | p50 {p50}, p99 {p99} |");
 }
 
 pub fn alone(work: &str, figure: &str) {

@@ -80,6 +80,10 @@ fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {
     anyhow::anyhow!("{}", error.into().root_cause().to_string().lines().next().unwrap_or_default())
 }
 
+fn silence(_: tokio::time::error::Elapsed) -> ApiError {
+    ApiError::other(format!("no answer from the API server in {DEADLINE:?}"))
+}
+
 impl Kube {
     pub async fn request<T: DeserializeOwned>(
         &self,
@@ -104,7 +108,18 @@ impl Kube {
         let request = http::Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());
         let reply = tokio::time::timeout(DEADLINE, self.client.request_text(request.map_err(ApiError::other)?)).await;
-        Ok(reply.map_err(|_| ApiError::other(format!("no answer from the API server in {DEADLINE:?}")))??)
+        Ok(reply.map_err(silence)??)
+    }
+
+    /// For large replies, which `request_text` would hold three times over.
+    pub async fn get_into(&self, path: &str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
+        let request = http::Request::get(path).body(Vec::new()).map_err(ApiError::other)?;
+        buffer.clear();
+        let read = async {
+            let reply = self.client.request_stream(request).await?;
+            futures::io::copy_buf(reply, buffer).await.map(drop).map_err(ApiError::other)
+        };
+        tokio::time::timeout(DEADLINE, read).await.map_err(silence)?
     }
 
     pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
-use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
@@ -94,11 +93,11 @@ impl Watch {
 
     /// Every object, and the version of the list.
     pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
+        let (mut objects, mut next, mut buffer) = (Vec::new(), String::new(), Vec::new());
         loop {
             let url = self.url(&[("limit", &PAGE_SIZE.to_string()), ("continue", &next)]);
-            let text = self.kube.request_text(Method::GET, &url, None).await?;
-            let page: Page = serde_json::from_str(&text).map_err(ApiError::other)?;
+            self.kube.get_into(&url, &mut buffer).await?;
+            let page: Page = serde_json::from_slice(&buffer).map_err(ApiError::other)?;
             for raw in page.items.into_iter().flatten() {
                 objects.push(Object::parse(self.resource, raw).map_err(ApiError::other)?);
             }

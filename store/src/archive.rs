@@ -157,21 +157,22 @@ impl Archive {
         let (&from, &to) = (query.range.start(), query.range.end());
         let mut visit = |record: &Record| {
             let matches = query.range.contains(&record.seq) && query.tags.iter().all(|tag| record.tags.contains(tag));
-            if matches { visit(record).break_value() } else { None }
+            if matches { visit(record) } else { ControlFlow::Continue(()) }
         };
         // A crash while pruning leaves a segment beside its thinned copy.
         let kept = self.kept.iter().filter(|kept| self.segments.first().is_none_or(|whole| !whole.spans_like(kept)));
         for segment in kept.chain(&self.segments).filter(|segment| segment.last >= from && segment.first <= to) {
-            let records = match query.tags.first() {
-                Some(tag) => segment.tagged(tag)?,
-                None => segment.read(None)?.whole()?.into_iter().map(|frame| frame.record).collect(),
+            let flow = match query.tags.first() {
+                Some(tag) => segment.tagged(tag)?.iter().try_for_each(&mut visit),
+                None => segment.visit(None, |frame| visit(&frame.record))?,
             };
-            if let Some(value) = records.iter().find_map(&mut visit) {
-                return Ok(Some(value));
+            if flow.is_break() {
+                return Ok(flow.break_value());
             }
         }
         let skipped = self.tail.partition_point(|commit| commit.last().is_some_and(|last| last.record.seq < from));
-        Ok(self.tail[skipped..].iter().flat_map(|commit| commit.iter()).find_map(|frame| visit(&frame.record)))
+        let mut unsealed = self.tail[skipped..].iter().flat_map(|commit| commit.iter());
+        Ok(unsealed.try_for_each(|frame| visit(&frame.record)).break_value())
     }
 
     /// The newest snapshot that covers nothing after `seq`.
@@ -227,8 +228,8 @@ impl Archive {
             return link == self.sealed || self.unsealed().any(|frame| frame.link() == link);
         }
         let segment = self.segments.iter().find(|segment| (segment.first..=segment.last).contains(&link.seq));
-        segment.is_none_or(|segment| {
-            segment.read(None).is_ok_and(|run| run.frames.iter().any(|frame| frame.link() == link))
-        })
+        let find =
+            |frame: &Framed| if frame.link() == link { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        segment.is_none_or(|segment| segment.visit(None, find).is_ok_and(|flow| flow.is_break()))
     }
 }

@@ -101,9 +101,13 @@ impl Folder {
 
     /// After a crash the file is there whole, or not at all.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<Blob> {
+        self.write_parts(name, &[bytes])
+    }
+
+    pub fn write_parts(&self, name: &str, parts: &[&[u8]]) -> Result<Blob> {
         let (path, scratch) = (self.0.join(name), self.0.join(format!("{name}{SCRATCH}")));
         let written = File::create(&scratch)
-            .and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all()))
+            .and_then(|mut file| parts.iter().try_for_each(|part| file.write_all(part)).and_then(|()| file.sync_all()))
             .and_then(|()| fs::rename(&scratch, &path));
         if written.is_err() {
             // On a full disk the partial file would keep it full.
@@ -111,7 +115,7 @@ impl Folder {
         }
         written.doing("write", &path)?;
         self.sync()?;
-        Ok(Blob { name: name.to_owned(), path, start: 0, len: bytes.len() as u64 })
+        Ok(Blob { name: name.to_owned(), path, start: 0, len: parts.iter().map(|part| part.len() as u64).sum() })
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -51,12 +51,19 @@ impl Live {
 
     /// Returns once all the bytes are on disk. After a crash, all are there or none.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for chunk in bytes.chunks(CHUNK_BYTES) {
-            batch.insert(&self.next_chunk.to_be_bytes(), chunk);
+        let mut next_key = || {
             self.next_chunk += 1;
-        }
-        let flushed = self.db.apply_batch(batch).and_then(|()| self.db.flush());
+            (self.next_chunk - 1).to_be_bytes()
+        };
+        // A batch costs sled a second write, which most commits can do without.
+        let written = if bytes.len() <= CHUNK_BYTES {
+            self.db.insert(next_key(), bytes).map(drop)
+        } else {
+            let mut batch = sled::Batch::default();
+            bytes.chunks(CHUNK_BYTES).for_each(|chunk| batch.insert(&next_key(), chunk));
+            self.db.apply_batch(batch)
+        };
+        let flushed = written.and_then(|()| self.db.flush());
         flushed.map_err(io::Error::from).and_then(|_| self.file.sync_data()).doing("append to", &self.path)
     }
 }

@@ -1,5 +1,7 @@
 //! A record, and its frame: `length | body | SHA-256(previous hash | body)`.
 
+use std::ops::ControlFlow;
+
 use bincode::config;
 use sha2::{Digest, Sha256};
 
@@ -79,8 +81,36 @@ pub(crate) struct Framed {
 }
 
 impl Framed {
+    /// An empty one, to read the frames after `link` into.
+    pub fn at(Link { seq, hash }: Link) -> Self {
+        Self { record: Record { seq, ..Record::default() }, closes: true, hash }
+    }
+
     pub fn link(&self) -> Link {
         Link { seq: self.record.seq, hash: self.hash }
+    }
+
+    /// Becomes the frame at the start of `bytes`, which must continue its hash, and moves past it.
+    /// It keeps its buffers, since allocating them was half the cost of a replay.
+    pub fn read_next(&mut self, bytes: &mut &[u8]) -> Result<(), &'static str> {
+        const SHORT: &str = "it is cut short";
+        let (length, rest) = bytes.split_first_chunk().ok_or(SHORT)?;
+        let (body, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or(SHORT)?;
+        let (&hash, rest) = rest.split_first_chunk().ok_or(SHORT)?;
+        if hash != chained(&self.hash, body) {
+            return Err("its hash does not continue the chain");
+        }
+        let r = &mut self.record;
+        let (kind, tags, payload): (&str, Vec<&str>, &[u8]);
+        ((r.seq, r.skipped, r.time, r.epoch, r.cause, kind, r.version, tags, r.lasting, self.closes, payload), _) =
+            bincode::borrow_decode_from_slice(body, config::standard().with_limit::<MAX_RECORD_BYTES>())
+                .map_err(|_| "it cannot be decoded")?;
+        kind.clone_into(&mut r.kind);
+        r.tags.resize_with(tags.len(), String::new);
+        tags.into_iter().zip(&mut r.tags).for_each(|(tag, held)| tag.clone_into(held));
+        payload.clone_into(&mut r.payload);
+        (self.hash, *bytes) = (hash, rest);
+        Ok(())
     }
 }
 
@@ -101,21 +131,25 @@ pub(crate) fn write_frame(out: &mut Vec<u8>, previous: &[u8], r: &Record, closes
     hash
 }
 
-/// Reads and checks the frame at the start of `bytes`, and moves past it.
-pub(crate) fn read_frame(bytes: &mut &[u8], previous: &[u8]) -> Result<Framed, &'static str> {
-    const SHORT: &str = "it is cut short";
-    let (length, rest) = bytes.split_first_chunk().ok_or(SHORT)?;
-    let (body, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or(SHORT)?;
-    let (&hash, rest) = rest.split_first_chunk().ok_or(SHORT)?;
-    if hash != chained(previous, body) {
-        return Err("its hash does not continue the chain");
+/// Checks the frames that follow `previous`, and visits each until `visit` breaks.
+pub(crate) fn read_frames<B>(
+    mut bytes: &[u8],
+    previous: Link,
+    file: &str,
+    mut visit: impl FnMut(&Framed) -> ControlFlow<B>,
+) -> Result<ControlFlow<B>, Error> {
+    let mut frame = Framed::at(previous);
+    while !bytes.is_empty() {
+        let next = frame.record.seq.saturating_add(1);
+        frame.read_next(&mut bytes).map_err(|problem| damaged(next, file, problem))?;
+        if frame.record.seq != next.saturating_add(frame.record.skipped) {
+            return Err(damaged(next, file, "it is out of sequence"));
+        }
+        if let ControlFlow::Break(value) = visit(&frame) {
+            return Ok(ControlFlow::Break(value));
+        }
     }
-    let ((seq, skipped, time, epoch, cause, kind, version, tags, lasting, closes, payload), _) =
-        bincode::decode_from_slice(body, config::standard().with_limit::<MAX_RECORD_BYTES>())
-            .map_err(|_| "it cannot be decoded")?;
-    *bytes = rest;
-    let record = Record { seq, skipped, time, epoch, cause, kind, version, tags, lasting, payload };
-    Ok(Framed { record, closes, hash })
+    Ok(ControlFlow::Continue(()))
 }
 
 /// The whole appends at the start of a run of frames that verify, and what stopped the reading.
@@ -125,28 +159,21 @@ pub(crate) struct Run {
     pub fault: Option<Error>,
 }
 
+type Keep<'a> = dyn FnMut(&Framed) -> ControlFlow<()> + 'a;
+
 impl Run {
-    pub fn read(mut bytes: &[u8], mut previous: Link, file: &str) -> Self {
-        let mut run = Self::default();
-        while !bytes.is_empty() {
-            let frame = read_frame(&mut bytes, &previous.hash).and_then(|frame| {
-                let follows = previous.seq.saturating_add(frame.record.skipped).saturating_add(1);
-                if frame.record.seq == follows { Ok(frame) } else { Err("it is out of sequence") }
-            });
-            match frame {
-                Ok(frame) => {
-                    previous = frame.link();
-                    run.frames.push(frame);
-                }
-                Err(problem) => {
-                    run.fault = Some(damaged(previous.seq.saturating_add(1), file, problem));
-                    break;
-                }
-            }
-        }
-        let whole = run.frames.iter().rposition(|frame| frame.closes).map_or(0, |last| last + 1);
-        run.frames.truncate(whole);
-        run
+    pub fn read(bytes: &[u8], previous: Link, file: &str) -> Self {
+        Self::collect(|keep| read_frames(bytes, previous, file, keep))
+    }
+
+    pub fn collect(read: impl FnOnce(&mut Keep<'_>) -> Result<ControlFlow<()>, Error>) -> Self {
+        let mut frames = Vec::new();
+        let fault = read(&mut |frame| {
+            frames.push(frame.clone());
+            ControlFlow::Continue(())
+        });
+        frames.truncate(frames.iter().rposition(|frame| frame.closes).map_or(0, |last| last + 1));
+        Self { frames, fault: fault.err() }
     }
 
     pub fn failed(fault: Error) -> Self {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::open::seal;
-use crate::record::{Framed, Run};
+use crate::record::Framed;
 use crate::segment::{self, Segment};
 use crate::{Damage, Error, Link, Log, Record, Result};
 
@@ -94,13 +94,13 @@ impl Log {
             }
         }
         for kept in &archive.kept {
-            let Run { frames, fault: Some(fault) } = kept.check(None)? else { continue };
+            let Some((fault, frames)) = damage_in(kept)? else { continue };
             set_aside(&kept.blob.name, fault)?;
             let rest = self.thin(kept, frames)?;
             replace(&mut self.shared.archive.write().kept, kept, rest);
         }
         for segment in &archive.segments {
-            let Run { frames, fault: Some(fault) } = segment.check(None)? else { continue };
+            let Some((fault, frames)) = damage_in(segment)? else { continue };
             let previous = segment.header().map(|header| header.previous).unwrap_or_default();
             set_aside(&segment.blob.name, fault)?;
             let rest = seal(folder, previous, &frames)?;
@@ -109,6 +109,14 @@ impl Log {
             shared.set_aside.push(segment.first..=segment.last);
         }
         Ok(found)
+    }
+}
+
+/// What is wrong with the segment, and the part of it that verifies.
+fn damage_in(segment: &Segment) -> Result<Option<(Error, Vec<Framed>)>> {
+    match segment.check(None, |_| {}) {
+        Err(fault @ Error::Damaged { .. }) => Ok(Some((fault, segment.read(None)?.frames))),
+        checked => checked.map(|()| None),
     }
 }
 

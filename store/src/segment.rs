@@ -2,10 +2,13 @@
 //!
 //! The index is a sorted list of `(tag hash, frame offset)`, searched in place.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
 use sha2::{Digest, Sha256};
 
 use crate::blob::{Blob, OpenBlob};
-use crate::record::{Framed, HASH_BYTES, Run, damaged, read_frame, write_frame};
+use crate::record::{Framed, HASH_BYTES, Run, damaged, read_frames, write_frame};
 use crate::{Link, Record, Result, Seq};
 
 const MAGIC: &[u8; 8] = b"BERTHLOG";
@@ -44,21 +47,42 @@ fn word(bytes: &[u8], index: usize) -> u64 {
     bytes.get(index * 8..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_be_bytes(*word))
 }
 
-pub(crate) fn encode<'a>(previous: Link, frames: impl IntoIterator<Item = &'a Framed>) -> Vec<u8> {
-    let mut out = vec![0; HEADER_BYTES as usize];
-    let (mut hash, mut times, mut index) = (previous.hash, None, Vec::new());
-    for Framed { record, closes, .. } in frames {
-        index.extend(record.tags.iter().map(|tag| (tag_hash(tag), out.len() as u64)));
-        hash = write_frame(&mut out, &hash, record, *closes);
-        times = Some((times.map_or(record.time, |(first, _)| first), record.time));
+/// Builds a segment's bytes, a frame at a time.
+struct Encoder {
+    previous: Link,
+    hash: [u8; HASH_BYTES],
+    times: Option<(i64, i64)>,
+    index: Vec<(u64, u64)>,
+    out: Vec<u8>,
+}
+
+impl Encoder {
+    fn new(previous: Link) -> Self {
+        Self { previous, hash: previous.hash, times: None, index: Vec::new(), out: vec![0; HEADER_BYTES as usize] }
     }
-    let (first_time, last_time) = times.unwrap_or_default();
-    let words = [*MAGIC, first_time.to_be_bytes(), last_time.to_be_bytes(), (out.len() as u64).to_be_bytes()];
-    out[..HEADER_BYTES as usize].copy_from_slice(&[words.concat(), previous.to_bytes()].concat());
-    index.sort_unstable();
-    index.dedup();
-    out.extend(index.iter().flat_map(|(tag, offset)| [tag.to_be_bytes(), offset.to_be_bytes()]).flatten());
-    out
+
+    fn push(&mut self, Framed { record, closes, .. }: &Framed) {
+        self.index.extend(record.tags.iter().map(|tag| (tag_hash(tag), self.out.len() as u64)));
+        self.hash = write_frame(&mut self.out, &self.hash, record, *closes);
+        self.times = Some((self.times.map_or(record.time, |(first, _)| first), record.time));
+    }
+
+    fn finish(self) -> Vec<u8> {
+        let Self { previous, times, mut index, mut out, .. } = self;
+        let (first_time, last_time) = times.unwrap_or_default();
+        let words = [*MAGIC, first_time.to_be_bytes(), last_time.to_be_bytes(), (out.len() as u64).to_be_bytes()];
+        out[..HEADER_BYTES as usize].copy_from_slice(&[words.concat(), previous.to_bytes()].concat());
+        index.sort_unstable();
+        index.dedup();
+        out.extend(index.iter().flat_map(|(tag, offset)| [tag.to_be_bytes(), offset.to_be_bytes()]).flatten());
+        out
+    }
+}
+
+pub(crate) fn encode<'a>(previous: Link, frames: impl IntoIterator<Item = &'a Framed>) -> Vec<u8> {
+    let mut encoder = Encoder::new(previous);
+    frames.into_iter().for_each(|frame| encoder.push(frame));
+    encoder.finish()
 }
 
 impl Segment {
@@ -80,32 +104,47 @@ impl Segment {
         damaged(seq, &self.blob.name, problem)
     }
 
-    /// Reads as much as verifies. With `after`, the segment must also continue that link.
-    pub fn read(&self, after: Option<Link>) -> Result<Run> {
+    /// Visits each frame once it verifies. With `after`, the segment must also continue that link.
+    pub fn visit<B>(
+        &self,
+        after: Option<Link>,
+        mut visit: impl FnMut(&Framed) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>> {
         let file = self.blob.open()?;
-        let header = match self.read_header(&file) {
-            Err(fault @ crate::Error::Damaged { .. }) => return Ok(Run::failed(fault)),
-            header => header?,
-        };
+        let header = self.read_header(&file)?;
         if let Some(link) = after.filter(|link| *link != header.previous) {
-            return Ok(Run::failed(self.damaged(link.seq + 1, "the file does not continue the one before it")));
+            return Err(self.damaged(link.seq + 1, "the file does not continue the one before it"));
         }
-        let bytes = file.read(HEADER_BYTES, header.index.saturating_sub(HEADER_BYTES))?;
-        let mut run = Run::read(&bytes, header.previous, &self.blob.name);
-        let next = run.frames.last().map_or(self.first, |frame| frame.record.seq + 1);
-        if run.fault.is_none() && next <= self.last && !self.is_thinned() {
-            run.fault = Some(self.damaged(next, "the file ends before it"));
+        let (bytes, mut next) = (file.read(HEADER_BYTES, header.index.saturating_sub(HEADER_BYTES))?, self.first);
+        let flow = read_frames(&bytes, header.previous, &self.blob.name, |frame| {
+            next = if frame.closes { frame.record.seq + 1 } else { next };
+            visit(frame)
+        })?;
+        if flow.is_continue() && next <= self.last && !self.is_thinned() {
+            return Err(self.damaged(next, "the file ends before it"));
         }
-        Ok(run)
+        Ok(flow)
     }
 
-    /// Like [`Self::read`], but also checks the header and the index.
-    pub fn check(&self, after: Option<Link>) -> Result<Run> {
-        let mut run = self.read(after)?;
-        if run.fault.is_none() && encode(self.header()?.previous, &run.frames) != self.blob.read()? {
-            run.fault = Some(self.damaged(self.first, "the file's header or index does not match its records"));
+    /// Reads as much as verifies.
+    pub fn read(&self, after: Option<Link>) -> Result<Run> {
+        let mut run = Run::collect(|keep| self.visit(after, keep));
+        run.fault.take_if(|fault| !matches!(fault, crate::Error::Damaged { .. })).map_or(Ok(run), Err)
+    }
+
+    /// Like [`Self::visit`], but also checks the header and the index.
+    pub fn check(&self, after: Option<Link>, mut visit: impl FnMut(&Framed)) -> Result<()> {
+        let mut encoder = Encoder::new(self.header()?.previous);
+        encoder.out.reserve_exact(self.blob.len as usize);
+        let ControlFlow::<Infallible>::Continue(()) = self.visit(after, |frame| {
+            encoder.push(frame);
+            visit(frame);
+            ControlFlow::Continue(())
+        })?;
+        if encoder.finish() != self.blob.read()? {
+            return Err(self.damaged(self.first, "the file's header or index does not match its records"));
         }
-        Ok(run)
+        Ok(())
     }
 
     pub fn spans_like(&self, other: &Self) -> bool {
@@ -146,8 +185,9 @@ impl Segment {
         let hash = HASH_BYTES as u64;
         let length = file.read(offset, 4)?.first_chunk().map_or(0, |length| u32::from_be_bytes(*length));
         let bytes = file.read(offset.saturating_sub(hash), 2 * hash + 4 + u64::from(length))?;
-        let (previous, mut frame) = bytes.split_at(HASH_BYTES.min(bytes.len()));
-        read_frame(&mut frame, previous).map(|frame| frame.record).map_err(|_| {
+        let (&hash, mut rest) = bytes.split_first_chunk().unwrap_or((&[0; HASH_BYTES], &[]));
+        let mut frame = Framed::at(Link { seq: 0, hash });
+        frame.read_next(&mut rest).map(|()| frame.record).map_err(|_| {
             self.damaged(self.first, "it or a later record of the file fails its hash; run `berth log verify`")
         })
     }

@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::blob::Blob;
+use crate::folder::Folder;
 use crate::record::{HASH_BYTES, damaged};
 use crate::{Link, Result, Seq};
 
@@ -25,27 +26,27 @@ pub(crate) fn parse_name(name: &str) -> Option<Seq> {
 }
 
 impl Snapshot {
-    pub(crate) fn file_name(&self) -> String {
-        format!("{:016}.snap", self.link.seq)
+    /// The state can be large, so it is copied neither here nor in [`Self::decode`].
+    pub(crate) fn write_to(&self, folder: &Folder) -> Result<Blob> {
+        let head = [&self.link.to_bytes(), &self.time.to_be_bytes()[..]].concat();
+        let checksum = Sha256::new().chain_update(&head).chain_update(&self.state).finalize();
+        folder.write_parts(&format!("{:016}.snap", self.link.seq), &[&head, &self.state, &checksum])
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = [&self.link.to_bytes(), &self.time.to_be_bytes()[..], &self.state].concat();
-        out.extend_from_slice(&Sha256::digest(&out));
-        out
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    fn decode(mut bytes: Vec<u8>) -> Option<Self> {
         let (body, checksum) = bytes.split_last_chunk::<HASH_BYTES>()?;
         let (time, state) = body.get(Link::BYTES..)?.split_first_chunk()?;
         let (link, time) = (Link::from_bytes(body)?, i64::from_be_bytes(*time));
-        (Sha256::digest(body)[..] == checksum[..]).then(|| Self { link, time, state: state.to_vec() })
+        let (is_sound, start, end) = (Sha256::digest(body)[..] == checksum[..], body.len() - state.len(), body.len());
+        bytes.truncate(end);
+        bytes.drain(..start);
+        is_sound.then_some(Self { link, time, state: bytes })
     }
 }
 
 impl SnapshotFile {
     pub fn read(&self) -> Result<Snapshot> {
-        let snapshot = Snapshot::decode(&self.blob.read()?).filter(|snapshot| snapshot.link.seq == self.seq);
+        let snapshot = Snapshot::decode(self.blob.read()?).filter(|snapshot| snapshot.link.seq == self.seq);
         snapshot.ok_or_else(|| damaged(self.seq, &self.blob.name, "the snapshot fails its checksum"))
     }
 

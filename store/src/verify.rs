@@ -14,7 +14,7 @@ impl Archive {
     pub fn verify(&self) -> Result<Verified> {
         let mut verified = Verified { records: 0, head: self.head(), lost: Vec::new() };
         for kept in &self.kept {
-            verified.records += kept.check(None)?.whole()?.len() as u64;
+            kept.check(None, |_| verified.records += 1)?;
         }
         let oldest = self.segments.first().map_or(self.sealed.seq, |segment| segment.first.saturating_sub(1));
         let mut previous = match self.snapshots.first().filter(|snapshot| snapshot.seq <= oldest) {
@@ -23,9 +23,10 @@ impl Archive {
         };
         for segment in &self.segments {
             let follows = self.bridge(previous.seq + 1, segment.first, &mut verified)?;
-            let frames = segment.check(follows.then_some(previous))?.whole()?;
-            verified.count(&frames);
-            previous = frames.last().map_or(previous, Framed::link);
+            segment.check(follows.then_some(previous), |frame| {
+                verified.count(frame);
+                previous = frame.link();
+            })?;
             if let Some(snapshot) = self.snapshots.iter().find(|snapshot| snapshot.seq == previous.seq)
                 && snapshot.read()?.link != previous
             {
@@ -33,7 +34,7 @@ impl Archive {
             }
         }
         self.bridge(previous.seq + 1, self.sealed.seq + 1, &mut verified)?;
-        verified.count(self.unsealed());
+        self.unsealed().for_each(|frame| verified.count(frame));
         match self.fault() {
             Some(Error::Damaged { seq, file, problem }) => Err(damaged(*seq, file, problem)),
             _ => Ok(verified),
@@ -57,12 +58,10 @@ impl Archive {
 }
 
 impl Verified {
-    fn count<'a>(&mut self, frames: impl IntoIterator<Item = &'a Framed>) {
-        for Framed { record, .. } in frames {
-            self.records += 1;
-            if record.skipped > 0 {
-                self.lost.push((record.seq - record.skipped, record.seq - 1));
-            }
+    fn count(&mut self, Framed { record, .. }: &Framed) {
+        self.records += 1;
+        if record.skipped > 0 {
+            self.lost.push((record.seq - record.skipped, record.seq - 1));
         }
     }
 }

@@ -110,7 +110,7 @@ impl Log {
         let _exclusive = self.shared.housekeeping.lock();
         let seq = snapshot.link.seq;
         if self.shared.archive.read().snapshots.last().is_none_or(|newest| newest.seq < seq) {
-            let blob = self.shared.folder.write(&snapshot.file_name(), &snapshot.encode())?;
+            let blob = snapshot.write_to(&self.shared.folder)?;
             self.shared.archive.write().snapshots.push(SnapshotFile { seq, blob });
         }
         Ok(())
