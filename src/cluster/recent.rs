@@ -7,7 +7,7 @@ use berth_actors::model::ObjectRef;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct Recent(Mutex<Inner>);

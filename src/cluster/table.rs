@@ -96,9 +96,10 @@ impl<T: Body> Table<T> {
 
     pub fn put(&mut self, mut object: Object<T>) -> Change {
         let key = object.meta.object.clone();
-        let neighbour = self.objects.range(..=&key).next_back().map(|(_, other)| &other.meta.labels);
-        if let Some(labels) = neighbour.filter(|labels| **labels == object.meta.labels) {
-            Arc::make_mut(&mut object.meta).labels = labels.clone();
+        let neighbours = [self.objects.range(..=&key).next_back(), self.objects.range(&key..).next()];
+        if let Some((_, alike)) = neighbours.iter().flatten().find(|(_, other)| other.meta.labels == object.meta.labels)
+        {
+            Arc::make_mut(&mut object.meta).labels = alike.meta.labels.clone();
         }
         let new = Arc::new(object);
         let old = self.objects.insert(key.clone(), new.clone());

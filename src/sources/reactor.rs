@@ -218,7 +218,7 @@ impl Reactor {
                 Wish::Claim(claim, Some(wish), _) => Some((claim.clone(), wish.clone())),
                 _ => None,
             };
-            let claims: Vec<_> = wishes.iter().filter_map(claim_of).collect();
+            let mut claims: Vec<_> = wishes.iter().filter_map(claim_of).collect();
             let before = cache.claims.remove(&subject).unwrap_or_default();
             let is_same = |wish: &Wish| claim_of(wish).is_some_and(|claim| before.contains(&claim));
             all.extend(wishes.into_iter().filter(|wish| !is_same(wish)));
@@ -229,6 +229,7 @@ impl Reactor {
                 self.queue.wake(&subject);
             }
             if !claims.is_empty() {
+                claims.shrink_to_fit();
                 cache.claims.insert(subject, claims);
             }
         }

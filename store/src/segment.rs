@@ -74,6 +74,7 @@ impl Encoder {
         out[..HEADER_BYTES as usize].copy_from_slice(&[words.concat(), previous.to_bytes()].concat());
         index.sort_unstable();
         index.dedup();
+        out.reserve_exact(index.len() * INDEX_ENTRY_BYTES as usize);
         out.extend(index.iter().flat_map(|(tag, offset)| [tag.to_be_bytes(), offset.to_be_bytes()]).flatten());
         out
     }

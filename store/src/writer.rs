@@ -16,7 +16,7 @@ use crate::snapshot::SnapshotFile;
 use crate::{Archive, Error, Link, Record, Result, Snapshot};
 
 /// The live records are also held in memory, and are read again at each start.
-const SEAL_BYTES: usize = 2 << 20;
+const SEAL_BYTES: usize = 1 << 20;
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// A handle to an open log.
@@ -24,6 +24,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 pub struct Log {
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<Status>,
+    open: watch::Receiver<()>,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -76,10 +77,12 @@ impl Log {
         let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
         let (requests, inbox) = mpsc::channel();
         let (live_name, live) = (Some(live.name.clone()), Some(live));
-        let writer = Writer { shared: shared.clone(), live, live_name, live_bytes: 0, mark, report, _lock: lock };
+        let (_open, open) = watch::channel(());
+        let writer =
+            Writer { shared: shared.clone(), live, live_name, live_bytes: 0, mark, report, _lock: lock, _open };
         let thread = std::thread::Builder::new().name("log-writer".into());
         thread.spawn(move || writer.run(&inbox)).doing("start the writer of", &shared.folder.0)?;
-        Ok(Self { requests, status, shared })
+        Ok(Self { requests, status, open, shared })
     }
 
     /// Appends the records, all or none, in the order of the calls. The caller numbers them, each
@@ -96,6 +99,11 @@ impl Log {
     /// Finishes earlier appends, then releases the folder.
     pub fn close(&self) -> Durable {
         self.request(Request::Close)
+    }
+
+    /// Resolves once the log is closed. Unlike following [`Self::status`], it is not woken by each commit.
+    pub async fn closed(&self) {
+        let _ = self.open.clone().changed().await;
     }
 
     fn request<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Durable<T> {
@@ -146,6 +154,7 @@ struct Writer {
     mark: Mark,
     report: watch::Sender<Status>,
     _lock: File,
+    _open: watch::Sender<()>,
 }
 
 impl Writer {

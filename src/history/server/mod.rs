@@ -79,8 +79,7 @@ impl Server {
     pub async fn serve(self, data_dir: &Path, log: Log, view: Arc<View>) -> Result<()> {
         info!(url = %format_args!("http://{}", self.address()?), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
-        let mut status = log.status();
-        let (api, guard) = (api::routes(log, view), Arc::new(self.guard));
+        let (api, guard) = (api::routes(log.clone(), view), Arc::new(self.guard));
         // The console's files hold no data, and it has to load before it can ask for a token.
         let public = (api.clone().layer(middleware::from_fn_with_state(guard.clone(), guard::check_caller)))
             .merge(console::routes())
@@ -98,7 +97,7 @@ impl Server {
         tokio::select! {
             served = axum::serve(self.listener, public) => served.context("cannot serve history")?,
             served = local => served.context("cannot serve the history socket")?,
-            () = async { while status.changed().await.is_ok() {} } => {}
+            () = log.closed() => {}
         }
         if let Some(drained) = audit {
             let _ = tokio::time::timeout(AUDIT_GRACE, drained).await;

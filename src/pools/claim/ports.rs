@@ -86,6 +86,7 @@ impl Offered {
 fn without_repeats(mut asks: Vec<PortAsk>) -> Vec<PortAsk> {
     let mut seen = BTreeSet::new();
     asks.retain(|ask| seen.insert(ask.wanted.clone()));
+    asks.shrink_to_fit();
     asks
 }
 
