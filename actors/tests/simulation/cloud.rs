@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_actors::Call;
-use berth_actors::model::balancer::{Answer, Inventory, Listed, Op, Origin, Outcome};
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Origin, Outcome};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Millis, ObjectRef, Protocol, Route, Target};
 
 /// How much the driver can list.
@@ -30,8 +30,8 @@ pub struct Device {
     /// `None` if neither the log nor a status knows any longer what it was sent.
     pub attributes: Option<Attributes>,
     pub ports: BTreeMap<ListenerKey, Port>,
-    /// Each listener that Berth deleted, with its owner and the time.
-    pub deleted: Vec<(ListenerKey, ObjectRef, Millis)>,
+    /// Each listener that Berth deleted, with its grant and the time.
+    pub deleted: Vec<(ListenerKey, Grant, Millis)>,
 }
 
 /// A real listener.
@@ -141,7 +141,7 @@ impl Device {
             }
             (Op::DeleteListener(_), Some(_)) => {
                 self.ports.remove(key);
-                self.deleted.push((key.clone(), grant.owner.claim.clone(), now));
+                self.deleted.push((key.clone(), Grant::clone(grant), now));
             }
             (Op::UpdateListener(_), Some(port)) => {
                 // From its first update on, an adopted listener is checked like one that Berth made.

@@ -51,6 +51,7 @@ fn play(seeds: impl Iterator<Item = u64>) -> (Vec<String>, BTreeSet<&'static str
             Err(panic) => {
                 let message = panic.downcast_ref::<String>().map(String::as_str);
                 let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                eprintln!("seed {seed} fails");
                 let command = format!("BERTH_SEED={seed} cargo test --workspace --test simulation rules");
                 failures.push(format!("seed {seed}: {message}\n  reproduce it with: {command}"));
             }

@@ -74,8 +74,10 @@ pub fn call_arrived(run: &Run, call: &Call) {
                 let is_clash = port.owner.as_ref().is_some_and(|owner| exclude(ours, (other, owner)));
                 assert!(!is_clash, "rule 2: {key} is created on {name} while {other} of {:?} is there", port.owner);
             }
-            for (other, owner, time) in device.deleted.iter().filter(|(_, owner, _)| owner != ours.1) {
-                let is_early = run.now < time + run.cooldown && exclude(ours, (other, owner));
+            // An abandoned listener cools from then on, even if a deletion that was under way lands later.
+            for (other, old, time) in device.deleted.iter().filter(|(_, old, _)| is_managed(&old.id)) {
+                let owner = &old.owner.claim;
+                let is_early = owner != ours.1 && run.now < time + run.cooldown && exclude(ours, (other, owner));
                 assert!(!is_early, "rule 2: {key} is created on {name} while it cools down after {owner}");
             }
         }
