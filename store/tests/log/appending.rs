@@ -41,7 +41,7 @@ fn appends_that_wait_together_share_a_commit_and_keep_their_order() {
 #[test]
 fn large_records_are_sealed_without_being_asked() {
     let (folder, log) = new_log();
-    let large: Vec<_> = (1..=5).map(|seq| Record { payload: vec![seq as u8; 700_000], ..record(seq) }).collect();
+    let large: Vec<_> = (1..=5).map(|seq| Record { payload: vec![seq as u8; 400_000], ..record(seq) }).collect();
     large.iter().for_each(|record| log.append(vec![record.clone()]).wait_blocking().unwrap());
     close(&log);
     assert!(folder.path().join(segment_name(1, 3)).exists());
