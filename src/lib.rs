@@ -1,26 +1,21 @@
 //! Berth puts many Kubernetes Services and pods behind few load balancers.
 //!
-//! This crate is the edges of the model in `berth-actors`:
+//! This crate connects the model in `berth-actors` to the world:
 //!
 //! ```text
-//! cluster (watches) ─► sources ─► actors ─► log ─┬─► drivers ─► a cloud, or a webhook such as `serve`
-//!                                                └─► status ─► the cluster
+//! cluster (watches) ─► doors ─► actors ─► log ─┬─► drivers ─► a load balancer
+//!                                              └─► reconcile ─► statuses in the cluster
 //! ```
 //!
-//! The library exists for the `berth` program and its tests, and is not a stable API.
+//! A module imports only those that `docs/architecture.md` lists below it, and a test holds it to that.
 
 pub mod api;
-mod clb;
 pub mod cli;
 mod cluster;
 mod controller;
-mod door;
+mod doors;
 pub mod drivers;
 pub mod history;
-mod lbcf;
-mod operate;
-mod pools;
+mod reconcile;
 pub mod serve;
-mod shared_lb;
-mod sources;
-mod status;
+mod support;

@@ -4,17 +4,22 @@
 
 mod balancer;
 mod claim;
+mod cloud;
 mod condition;
 mod duration;
 mod listener;
 mod pool;
 
-pub use balancer::*;
-pub use claim::*;
+pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus, CoolingStatus, GrantStatus, PortStatus};
+pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
+pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, Problem};
 pub use duration::{Duration, format_time, parse_time};
-pub use listener::*;
-pub use pool::*;
+pub use listener::{HealthCheck, ListenerSettings, Scheduler};
+pub use pool::{
+    BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, DriverSpec, FakeSpec, Mode, Placement, PortRange,
+    ReclaimPolicy, Registry, Rules, Sharing, TargetType, WebhookSpec,
+};
 
 /// On a Service or Pod: the pool to claim ports from.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";

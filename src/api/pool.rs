@@ -5,8 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Duration, ListenerSettings, is_default};
-use crate::drivers::cloud::{AlibabaSpec, HuaweiSpec, TencentSpec};
+use super::{AlibabaSpec, Condition, Duration, HuaweiSpec, ListenerSettings, TencentSpec, is_default};
 
 /// Where balancers come from, who may claim ports on them, and by which rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]

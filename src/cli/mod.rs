@@ -1,17 +1,23 @@
 //! The command line.
 
+mod abandon;
 mod crds;
-pub(crate) mod go_flags;
+mod doctor;
+mod drain;
 mod roles;
+mod target;
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
-use crate::{controller, history, operate, serve};
+use crate::controller::go_flags;
+use crate::drivers::{nginx, tencent};
+pub use crate::support::print;
+use crate::{controller, history};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -79,8 +85,8 @@ enum Command {
     /// Check the CRDs, permissions, volume and drivers that `run` would use with these flags
     #[command(after_help = "Examples:\n  kubectl -n berth-system exec berth-0 -- berth doctor")]
     Doctor(Box<controller::Args>),
-    Drain(operate::drain::Args),
-    Abandon(operate::abandon::Args),
+    Drain(drain::Args),
+    Abandon(abandon::Args),
     /// Print the RBAC rules that Berth needs, by API
     #[command(after_help = "Examples:\n  berth roles")]
     Roles,
@@ -97,9 +103,9 @@ enum Command {
 #[derive(Subcommand)]
 enum Driver {
     #[command(after_help = NGINX_EXAMPLES)]
-    Nginx(serve::nginx::Args),
+    Nginx(nginx::Args),
     #[command(after_help = TENCENT_EXAMPLES)]
-    Tencent(Box<serve::tencent::Args>),
+    Tencent(Box<tencent::server::Args>),
 }
 
 pub fn main() -> ExitCode {
@@ -120,11 +126,11 @@ impl Cli {
         match self.command {
             Command::Run(args) => block_on(controller::run(*args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
-            Command::Driver(Driver::Nginx(args)) => block_on(serve::nginx::run(args))?,
-            Command::Driver(Driver::Tencent(args)) => block_on(serve::tencent::run(*args))?,
-            Command::Doctor(args) => return block_on(operate::doctor::run(*args)),
-            Command::Drain(args) => block_on(operate::drain::run(args))?,
-            Command::Abandon(args) => block_on(operate::abandon::run(args))?,
+            Command::Driver(Driver::Nginx(args)) => block_on(nginx::run(args))?,
+            Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,
+            Command::Doctor(args) => return block_on(doctor::run(*args)),
+            Command::Drain(args) => block_on(drain::run(args))?,
+            Command::Abandon(args) => block_on(abandon::run(args))?,
             Command::Roles => print(&roles::render()?)?,
             Command::History(command) => return history::run(command),
             Command::Completions { shell } => {
@@ -146,14 +152,6 @@ fn block_on<T>(task: impl Future<Output = Result<T>>) -> Result<T> {
     // Dropping it would wait for blocking tasks, and one may be stuck on a full disk.
     std::mem::forget(system);
     result
-}
-
-/// Writes to standard output. A reader that has gone, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }
 
 #[cfg(test)]

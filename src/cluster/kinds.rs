@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Body, Labels};
-use crate::drivers::SecretData;
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
     match name.unwrap_or("TCP") {
@@ -209,6 +208,9 @@ impl Body for StatefulSet {
         self == other
     }
 }
+
+/// A Secret's keys and values.
+pub type SecretData = BTreeMap<String, String>;
 
 /// It has no `Debug`, so that it cannot end up in a log line.
 pub struct Secret(pub Arc<SecretData>);

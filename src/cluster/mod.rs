@@ -2,6 +2,7 @@
 
 mod client;
 mod kinds;
+pub mod lease;
 mod object;
 mod pod;
 mod recent;
@@ -11,7 +12,7 @@ mod table;
 pub mod watch;
 
 pub use client::{ApiError, Kube, connect};
-pub use kinds::{Namespace, Node, Secret, Service, ServicePort, StatefulSet};
+pub use kinds::{Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
 pub use object::{Body, Custom, Labels, Meta, Object, lenient};
 pub use pod::{Gate, Pod};
 pub use recent::Recent;
@@ -36,8 +37,8 @@ pub struct Cluster {
     pub pools: Table<Pool>,
     pub balancers: Table<Balancer>,
     pub claims: Table<PortClaim>,
-    pub clb: crate::clb::Tables,
-    pub lbcf: [crate::lbcf::Tables; 2],
+    pub clb: crate::doors::clb_ingress::Tables,
+    pub lbcf: [crate::doors::lbcf::Tables; 2],
 }
 
 impl Default for Cluster {
@@ -53,7 +54,7 @@ impl Default for Cluster {
             balancers: Table::new(&BALANCERS),
             claims: Table::new(&PORT_CLAIMS),
             clb: Default::default(),
-            lbcf: crate::lbcf::Tables::of_both_groups(),
+            lbcf: crate::doors::lbcf::Tables::of_both_groups(),
         }
     }
 }

@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-use crate::door::Door;
+use crate::reconcile::door::Door;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -61,10 +61,10 @@ pub const BASIC_PERMISSIONS: &[Permission] = &[
 impl Api {
     pub fn door(self) -> &'static dyn Door {
         match self {
-            Self::Pools => &crate::pools::Pools,
-            Self::ClbIngress => &crate::clb::ClbIngresses,
-            Self::Lbcf => &crate::lbcf::NEW,
-            Self::LbcfOld => &crate::lbcf::OLD,
+            Self::Pools => &crate::doors::berth::Pools,
+            Self::ClbIngress => &crate::doors::clb_ingress::ClbIngresses,
+            Self::Lbcf => &crate::doors::lbcf::NEW,
+            Self::LbcfOld => &crate::doors::lbcf::OLD,
         }
     }
 

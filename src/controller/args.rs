@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use berth_store::Retention;
-use jiff::{Span, SpanRelativeTo};
+
+use crate::support::{duration, size, whole_seconds};
 
 /// How to reach the cluster.
 #[derive(Clone, Debug, clap::Args)]
@@ -44,7 +45,7 @@ pub struct Args {
     pub history: crate::history::ServerArgs,
 
     #[command(flatten)]
-    pub shared_lb: crate::shared_lb::Args,
+    pub shared_lb: crate::doors::enforce_shared_lb::Args,
 
     /// List what would be adopted, created and removed, change nothing, and exit
     #[arg(long, env = "BERTH_DRY_RUN", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -76,49 +77,17 @@ pub struct Args {
     pub watch_timeout: Duration,
 
     #[command(flatten)]
-    pub clb: crate::clb::Args,
+    pub clb: crate::doors::clb_ingress::Args,
 
     #[command(flatten)]
-    pub lbcf: crate::lbcf::Args,
+    pub lbcf: crate::doors::lbcf::Args,
 
     #[command(flatten)]
-    _ignored: crate::cli::go_flags::Ignored,
+    _ignored: super::go_flags::Ignored,
 }
 
 impl Args {
     pub(super) fn retention(&self) -> Retention {
         Retention { max_age: self.retain_age, max_bytes: self.retain_size }
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let span = if text == "0" { Some(Span::new()) } else { text.parse::<Span>().ok() };
-    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .and_then(|duration| duration.try_into().ok())
-        .ok_or_else(|| "give a time such as 30s, 10m, 12h or 400d".into())
-}
-
-fn whole_seconds(text: &str) -> Result<Duration, String> {
-    let seconds = duration(text)?.as_secs();
-    (1..=3600)
-        .contains(&seconds)
-        .then(|| Duration::from_secs(seconds))
-        .ok_or_else(|| "give a time from 1s to 1h".into())
-}
-
-fn size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let factor = match unit.trim().to_ascii_lowercase().trim_end_matches('b') {
-        "" => Some(1),
-        "k" => Some(1_000),
-        "m" => Some(1_000_000),
-        "g" => Some(1_000_000_000),
-        "ki" => Some(1 << 10),
-        "mi" => Some(1 << 20),
-        "gi" => Some(1 << 30),
-        _ => None,
-    };
-    let bytes = number.parse::<u64>().ok().zip(factor).and_then(|(number, factor)| number.checked_mul(factor));
-    bytes.ok_or_else(|| "give a size such as 500MiB or 2GiB".into())
 }

@@ -9,9 +9,8 @@ use axum::routing::get;
 use berth_store::Log;
 use http::{StatusCode, header};
 
-use super::Metrics;
-use super::metrics::Sample;
-use crate::status::Env;
+use crate::reconcile::metrics::{Metrics, Sample};
+use crate::reconcile::status::Env;
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 

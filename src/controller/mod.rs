@@ -2,28 +2,21 @@
 
 pub mod apis;
 mod args;
+pub mod go_flags;
 mod health;
-mod lease;
-pub mod metrics;
 mod observer;
-mod rehearsal;
 mod start;
 mod upkeep;
 mod wiring;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use apis::Api;
-pub use args::{Args, duration};
+pub use args::Args;
 use health::Health;
-pub use lease::Fence;
-use lease::{Lease, Note};
-pub use metrics::Metrics;
-pub use rehearsal::Rehearsal;
 use start::Store;
 pub use start::{Copies, cluster_id};
 use tokio::net::TcpListener;
@@ -31,9 +24,12 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use wiring::Parts;
 
+use crate::cluster::lease::{Fence, Lease, Note};
 use crate::cluster::{Kube, connect};
-use crate::shared_lb::Takeover;
-use crate::sources::{Settings, Shared};
+use crate::doors::enforce_shared_lb::Takeover;
+use crate::reconcile::sources::{Settings, Shared};
+use crate::reconcile::{DryRun, Metrics};
+use crate::support::bind;
 
 /// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
@@ -42,13 +38,13 @@ const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
 type Tasks = JoinSet<Result<()>>;
 
 /// The cluster, checked.
-struct Ground {
+struct Connection {
     kube: Kube,
     cluster: String,
     shared: Arc<Shared>,
 }
 
-impl Ground {
+impl Connection {
     async fn survey(args: &Args) -> Result<Self> {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         let namespace = args.cluster.namespace(&kube);
@@ -77,18 +73,12 @@ impl Ground {
     }
 }
 
-pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .map_err(|error| anyhow!("cannot listen on {address}: {error}; give another {flag}"))
-}
-
 /// Runs the controller until SIGTERM or SIGINT. Call it inside an actix system.
 pub async fn run(args: Args) -> Result<()> {
     if args.dry_run {
         return rehearse(args).await;
     }
-    let (stop, termination) = (CancellationToken::new(), crate::serve::termination()?);
+    let (stop, termination) = (CancellationToken::new(), crate::support::termination()?);
     let mut running = std::pin::pin!(serve(args, stop.clone()));
     tokio::select! {
         ended = &mut running => return ended,
@@ -110,22 +100,23 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let listener = bind(args.clb.listen(args.listen), "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = crate::history::Server::bind(&args.history).await?;
-    let ground = Ground::survey(&args).await?;
-    let store = ground.open(&args.data_dir).await?;
+    let connection = Connection::survey(&args).await?;
+    let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
-    let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), ground.shared.view.clone());
+    let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
     let history = tokio::spawn(async move { history.serve(&data_dir, log, view).await });
 
-    let mut lease = Lease::new(&ground.kube, &ground.shared.settings.namespace, &args.data_dir, args.lease_duration);
+    let mut lease =
+        Lease::new(&connection.kube, &connection.shared.settings.namespace, &args.data_dir, args.lease_duration);
     let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
     acquired?;
-    let mut copies = ground.copies(&store).await?;
+    let mut copies = connection.copies(&store).await?;
     // The objects still know the last epoch when someone has deleted the Lease.
     let epoch = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch + 1).fold(lease.note.epoch, u64::max);
     if let Some(takeover) = &mut takeover {
-        takeover.adopt(&ground.kube, &store.world, epoch, copies.as_mut()).await?;
+        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
     }
-    let begun = store.begin(&ground.cluster, epoch, lease.note, copies).await?;
+    let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
     let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
     // Before anything acts, so that every other copy of the log is known to be behind.
     let head = Some(log.status().borrow().head);
@@ -134,7 +125,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let keeping = tokio::spawn(keeping);
 
     let working = async {
-        let parts = Parts::assemble(&args, ground, begun, fence, health.metrics.clone(), None, &mut tasks);
+        let parts = Parts::assemble(&args, connection, begun, fence, health.metrics.clone(), None, &mut tasks);
         let _ = health.running.set((parts.env.clone(), log));
         parts.start(takeover, &mut tasks).await?;
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
@@ -152,27 +143,27 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
 
 async fn rehearse(args: Args) -> Result<()> {
     let mut takeover = Takeover::load(&args.shared_lb)?;
-    let ground = Ground::survey(&args).await?;
+    let connection = Connection::survey(&args).await?;
     let data_dir = args.data_dir.clone();
-    let rehearsal = Arc::new(spawn_blocking(move || Rehearsal::new(&data_dir)).await??);
-    let store = ground.open(rehearsal.data_dir()).await?;
+    let dry_run = Arc::new(spawn_blocking(move || DryRun::new(&data_dir)).await??);
+    let store = connection.open(dry_run.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
-    let noted = Note { head: None, ..Lease::peek(&ground.kube, &ground.shared.settings.namespace).await? };
-    let mut copies = ground.copies(&store).await?;
+    let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };
+    let mut copies = connection.copies(&store).await?;
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
     if let Some(takeover) = &mut takeover {
-        takeover.adopt(&ground.kube, &store.world, epoch, copies.as_mut()).await?;
+        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
     }
-    let begun = store.begin(&ground.cluster, epoch, noted, copies).await?;
+    let begun = store.begin(&connection.cluster, epoch, noted, copies).await?;
 
     let mut tasks = Tasks::new();
     let parts =
-        Parts::assemble(&args, ground, begun, Fence::open(), Metrics::new(), Some(rehearsal.clone()), &mut tasks);
+        Parts::assemble(&args, connection, begun, Fence::open(), Metrics::new(), Some(dry_run.clone()), &mut tasks);
     let queue = parts.env.queue.clone();
     parts.start(takeover, &mut tasks).await?;
-    crate::cli::print(&rehearsal.finish(&queue).await)?;
-    Ok(std::fs::remove_dir_all(rehearsal.data_dir())?)
+    crate::support::print(&dry_run.finish(&queue).await)?;
+    Ok(std::fs::remove_dir_all(dry_run.data_dir())?)
 }
 
 async fn serve_http(listener: TcpListener, routes: axum::Router) -> Result<()> {

@@ -9,11 +9,11 @@ use berth_actors::runtime::{self, now};
 use parking_lot::Mutex;
 use tracing::Level;
 
-use super::metrics::labels;
-use super::{Metrics, Rehearsal};
 use crate::history::sentence;
-use crate::sources::{Inlet, Shared};
-use crate::status::{self, Queue};
+use crate::reconcile::metrics::labels;
+use crate::reconcile::sources::{Inlet, Shared};
+use crate::reconcile::status::{self, Queue};
+use crate::reconcile::{DryRun, Metrics};
 
 /// Bounds the memory for timing confirmations. One that takes more commits than this is not timed.
 const REMEMBERED_COMMITS: usize = 50_000;
@@ -23,7 +23,7 @@ pub struct Observer {
     pub queue: Arc<Queue>,
     pub inlet: Inlet,
     pub metrics: Arc<Metrics>,
-    pub rehearsal: Option<Arc<Rehearsal>>,
+    pub dry_run: Option<Arc<DryRun>>,
     /// The first record and the time of recent commits.
     pub times: Mutex<VecDeque<(Seq, Millis)>>,
 }
@@ -53,8 +53,8 @@ impl Observer {
         let is_damage = |entry: &&Entry| matches!(entry.event, Event::System(SystemEvent::HistoryDamaged { .. }));
         self.metrics.recoveries.inc_by(entries.iter().filter(is_damage).count() as u64);
         self.time_confirmations(entries);
-        match &self.rehearsal {
-            Some(rehearsal) => entries.iter().for_each(|entry| rehearsal.record(entry)),
+        match &self.dry_run {
+            Some(dry_run) => entries.iter().for_each(|entry| dry_run.record(entry)),
             None => entries.iter().for_each(trace),
         }
     }

@@ -13,8 +13,8 @@ use berth_store::{Damage, Error, Log};
 use serde_json::Value;
 
 use super::apis;
-use super::lease::Note;
 use crate::api::BalancerStatus;
+use crate::cluster::lease::Note;
 use crate::cluster::watch::Watch;
 use crate::cluster::{BALANCERS, Custom, Kube, NAMESPACES, lenient};
 

@@ -7,7 +7,7 @@ use berth_actors::model::SystemEvent;
 use berth_actors::runtime::Journal;
 use berth_store::Retention;
 
-use super::Metrics;
+use crate::reconcile::Metrics;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);

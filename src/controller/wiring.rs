@@ -6,13 +6,15 @@ use berth_actors::runtime::Engine;
 
 use super::observer::Observer;
 use super::start::Begun;
-use super::{Args, Fence, Ground, Metrics, Rehearsal, Tasks, endless};
+use super::{Args, Connection, Tasks, endless};
+use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::*;
+use crate::doors::enforce_shared_lb::Takeover;
 use crate::drivers::{Registry, Surroundings};
-use crate::shared_lb::Takeover;
-use crate::sources::{Reactor, Shared};
-use crate::status::{self, Env, Queue};
+use crate::reconcile::sources::{Reactor, Shared};
+use crate::reconcile::status::{self, Env, Queue};
+use crate::reconcile::{DryRun, Metrics};
 
 pub(super) struct Parts {
     pub env: Arc<Env>,
@@ -24,11 +26,11 @@ impl Parts {
     /// Starts the watches. Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
-        Ground { kube, cluster, shared }: Ground,
+        Connection { kube, cluster, shared }: Connection,
         Begun { journal, entries, recovery }: Begun,
         fence: Fence,
         metrics: Arc<Metrics>,
-        rehearsal: Option<Arc<Rehearsal>>,
+        dry_run: Option<Arc<DryRun>>,
         tasks: &mut Tasks,
     ) -> Self {
         let queue = Arc::new(Queue::default());
@@ -41,14 +43,14 @@ impl Parts {
         let surroundings =
             Arc::new(Surroundings { cluster, kube: kube.clone(), shared: shared.clone(), metrics: metrics.clone() });
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
-        let driver = Registry::new(surroundings, fence.clone(), rehearsal.clone(), survey_every);
+        let driver = Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every);
         let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),
             queue: queue.clone(),
             inlet,
             metrics: metrics.clone(),
-            rehearsal: rehearsal.clone(),
+            dry_run: dry_run.clone(),
             times,
         };
         observer.note(&entries);
@@ -63,7 +65,7 @@ impl Parts {
             fence,
             metrics,
             move_grace,
-            rehearsal,
+            dry_run,
             memory,
         });
         Self { env, reactor, recovery }
@@ -81,7 +83,7 @@ impl Parts {
         tasks.spawn(endless(status::run(env.clone())));
         if let Some(why) = recovery.filter(|why| !takeover.as_ref().is_some_and(|takeover| takeover.explains(why))) {
             env.metrics.recoveries.inc();
-            tokio::spawn(crate::pools::announce_recovery(env.clone(), why));
+            tokio::spawn(crate::doors::berth::announce_recovery(env.clone(), why));
         }
         if let Some(takeover) = takeover {
             tasks.spawn(endless(takeover.start(env.clone()).await));

@@ -1,11 +1,9 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_actors::model::Attributes;
 use berth_actors::model::balancer::Grant;
 
-/// A Secret's keys and values.
-pub type SecretData = BTreeMap<String, String>;
+use crate::cluster::SecretData;
 
 /// What a driver needs and the log must not hold. Errors are sentences for the object's status.
 pub trait Context: Send + Sync + 'static {

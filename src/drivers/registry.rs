@@ -15,10 +15,11 @@ use super::fake::Fake;
 use super::webhook::PoolDriver;
 use super::{Context, DriverRef, SecretData};
 use crate::api::{DriverSpec, Mode};
+use crate::cluster::lease::Fence;
 use crate::cluster::{Kube, Meta, PODS, SERVICES};
-use crate::controller::{Fence, Metrics, Rehearsal};
-use crate::pools::delegated::Delegating;
-use crate::sources::Shared;
+use crate::doors::berth::delegated::Delegating;
+use crate::reconcile::sources::Shared;
+use crate::reconcile::{DryRun, Metrics};
 
 /// The cluster, as drivers see it.
 pub struct Surroundings {
@@ -43,7 +44,7 @@ impl Context for Surroundings {
     }
 
     fn settings(&self, grant: &Grant) -> Result<Attributes, String> {
-        crate::clb::with_keys(&self.shared.cache.read().cluster, grant)
+        crate::doors::clb_ingress::with_keys(&self.shared.cache.read().cluster, grant)
     }
 }
 
@@ -77,7 +78,7 @@ type Built = Result<(&'static str, Arc<dyn Driver>), String>;
 pub struct Registry {
     surroundings: Arc<Surroundings>,
     fence: Fence,
-    rehearsal: Option<Arc<Rehearsal>>,
+    dry_run: Option<Arc<DryRun>>,
     survey_every: Option<Millis>,
     /// One for each distinct [`DriverRef`], so that its connections and pace are shared.
     drivers: DashMap<String, Built>,
@@ -87,10 +88,10 @@ impl Registry {
     pub fn new(
         surroundings: Arc<Surroundings>,
         fence: Fence,
-        rehearsal: Option<Arc<Rehearsal>>,
+        dry_run: Option<Arc<DryRun>>,
         survey_every: Option<Millis>,
     ) -> Self {
-        Self { surroundings, fence, rehearsal, survey_every, drivers: DashMap::new() }
+        Self { surroundings, fence, dry_run, survey_every, drivers: DashMap::new() }
     }
 
     fn driver(&self, reference: &str) -> Built {
@@ -107,7 +108,7 @@ impl Registry {
         let driver = match &reference {
             DriverRef::Pool { driver, .. } => driver,
             DriverRef::Lbcf { object } => {
-                return Ok((reference.kind(), Arc::new(crate::lbcf::Webhook::new(object.clone(), context))));
+                return Ok((reference.kind(), Arc::new(crate::doors::lbcf::Webhook::new(object.clone(), context))));
             }
         };
         let driver: Arc<dyn Driver> = match driver.clone() {
@@ -134,14 +135,14 @@ impl Driver for Registry {
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let (built, fence, metrics) =
             (self.driver(&call.balancer.spec.driver), self.fence.clone(), self.surroundings.metrics.clone());
-        let rehearsal = self.rehearsal.clone();
+        let dry_run = self.dry_run.clone();
         Box::pin(async move {
             let (kind, driver) = match built {
                 Ok(built) => built,
                 Err(message) => return Outcome::failed(message),
             };
-            if let Some(rehearsal) = rehearsal {
-                return rehearsal.call(call, &*driver).await;
+            if let Some(dry_run) = dry_run {
+                return dry_run.call(call, &*driver).await;
             }
             fence.pass().await;
             let (started, op) = (Instant::now(), call.op.name());

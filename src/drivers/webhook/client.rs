@@ -37,7 +37,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn of(name: &str, secret: &crate::drivers::SecretData) -> Result<Self, String> {
+    pub fn of(name: &str, secret: &crate::cluster::SecretData) -> Result<Self, String> {
         let token = secret.get("token").map(|token| token.trim().to_owned());
         let credentials = Self { token, ca: secret.get("ca.crt").cloned() };
         let is_empty = credentials.token.is_none() && credentials.ca.is_none();

@@ -5,6 +5,7 @@ mod client;
 mod pool;
 mod reach;
 mod reply;
+pub(crate) mod server;
 
 pub use client::{Client, Credentials, HookError};
 pub use pool::{PoolDriver, check};

@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode, header};
 use tracing::warn;
 
 use super::api::failure;
-use crate::serve::TokenFile;
+use crate::support::TokenFile;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";

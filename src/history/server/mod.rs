@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use super::audit::Audit;
-use crate::serve::TokenFile;
+use crate::support::TokenFile;
 use guard::Guard;
 
 /// What a slow audit sink has not taken by then, it gets at the next start.

@@ -1,0 +1,96 @@
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::target::Target;
+use crate::api::{BalancerPool, BalancerStatus, Condition};
+use crate::cluster::{Kube, POOLS};
+use crate::support::print;
+
+const MANAGER: &str = "berth-drain";
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+const EXAMPLES: &str = "\
+Examples:
+  berth drain games-3
+  berth drain games-3 --cancel";
+
+/// Cordon a balancer and move its claims; each gets its new listener before it loses the old
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+
+    /// Stop moving claims, and take new ones again
+    #[arg(long, env = "BERTH_CANCEL")]
+    cancel: bool,
+
+    /// Stop waiting after this long; the drain itself goes on
+    #[arg(long, env = "BERTH_TIMEOUT", value_name = "TIME", default_value = "1h", value_parser = crate::support::duration)]
+    timeout: Duration,
+}
+
+pub async fn run(Args { target, cancel, timeout }: Args) -> Result<()> {
+    let ((kube, balancer), name) = (target.open().await?, &target.name);
+    target.order(&kube, MANAGER, json!({"unschedulable": !cancel, "drain": !cancel})).await?;
+    if cancel {
+        return print(&format!("{name} takes claims again. Those that have moved stay where they are.\n"));
+    }
+    let total = claims(&balancer.status.unwrap_or_default());
+    let (started, mut shown) = (Instant::now(), String::new());
+    loop {
+        // The drain is the controller's, so an API server that restarts must not end the wait.
+        let line = match target.read(&kube).await.map(|found| found.and_then(|found| found.status).unwrap_or_default())
+        {
+            Ok(status) if claims(&status) == 0 && (status.grants.is_empty() || failure(&status).is_some()) => {
+                return print(&summary(name, total, &status));
+            }
+            Ok(status) => format!(
+                "{name}: {} of {total} claims moved{}\n",
+                total.saturating_sub(claims(&status)),
+                obstacle(&kube, &status).await
+            ),
+            Err(error) => format!("{error:#}\n"),
+        };
+        if line != shown {
+            print(&line)?;
+            shown = line;
+        }
+        ensure!(
+            started.elapsed() < timeout,
+            "{name} is not drained yet; the drain goes on, and this command can be run again"
+        );
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+fn claims(status: &BalancerStatus) -> usize {
+    let live = status.grants.iter().filter(|grant| grant.released.is_none());
+    live.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len()
+}
+
+fn failure(status: &BalancerStatus) -> Option<String> {
+    let ready = Condition::find(&status.conditions, "Ready").filter(|ready| ready.reason == "DriverFailing");
+    ready.map(|ready| ready.message.replace(char::is_control, " "))
+}
+
+async fn obstacle(kube: &Kube, status: &BalancerStatus) -> String {
+    let pool = kube.get::<BalancerPool>(&POOLS, &POOLS.object("", &status.pool)).await.ok().flatten();
+    match pool.and_then(|pool| pool.status).map_or(0, |pool| pool.waiting) {
+        0 => String::new(),
+        waiting => {
+            format!("; {waiting} in pool {} wait for room, so raise its create.max or add to its existing", status.pool)
+        }
+    }
+}
+
+fn summary(name: &str, total: usize, status: &BalancerStatus) -> String {
+    let stuck = failure(status).filter(|_| !status.grants.is_empty()).map(|why| {
+        let left = status.grants.len();
+        format!("{left} of its old listeners remain ({why}). If it will never answer: berth abandon {name}\n")
+    });
+    format!("{name} is drained: {total} claims moved.\n{}", stuck.unwrap_or_default())
+}

@@ -1,0 +1,43 @@
+//! The balancer that `drain` and `abandon` act on. They work through the API server, so RBAC and its audit
+//! log apply, and what they ask for survives a crash of the controller.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::api::Balancer;
+use crate::cluster::{BALANCERS, Kube, connect};
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The Balancer, as `kubectl get balancers` names it
+    #[arg(value_name = "BALANCER")]
+    pub name: String,
+
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, env = "BERTH_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Target {
+    pub async fn open(&self) -> Result<(Kube, Balancer)> {
+        let kube = connect(self.kubeconfig.as_deref()).await?;
+        let found = self.read(&kube).await?;
+        Ok((kube, found.with_context(|| format!("there is no Balancer {:?}; see `kubectl get balancers`", self.name))?))
+    }
+
+    pub async fn read(&self, kube: &Kube) -> Result<Option<Balancer>> {
+        kube.get(&BALANCERS, &BALANCERS.object("", &self.name))
+            .await
+            .with_context(|| format!("cannot read the Balancer {}", self.name))
+    }
+
+    /// `manager` is what the history names as having made the change.
+    pub async fn order(&self, kube: &Kube, manager: &str, spec: Value) -> Result<()> {
+        let path = format!("{}?fieldManager={manager}", BALANCERS.path(&BALANCERS.object("", &self.name)));
+        let changed = kube.request::<Value>(Method::PATCH, &path, Some(&json!({"spec": spec}))).await;
+        changed.map(drop).with_context(|| format!("cannot change the Balancer {}", self.name))
+    }
+}

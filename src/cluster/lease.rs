@@ -1,0 +1,233 @@
+//! One writer: the Lease, and the fence that stops this process acting without it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use berth_actors::model::ObjectRef;
+use berth_store::{Link, Log};
+use http::Method;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep};
+
+use super::{ApiError, Kube, LEASES};
+
+const NAME: &str = "berth";
+const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
+const HEAD_ANNOTATION: &str = "berth.dev/log-head";
+/// While the log grows, its head is noted this often. A rollback within that can go unnoticed.
+const NOTE_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Lets driver calls and API writes through only while no other Berth can have the Lease.
+#[derive(Clone)]
+pub struct Fence(Option<Held>);
+
+#[derive(Clone)]
+struct Held {
+    until: watch::Receiver<Instant>,
+    notes: mpsc::UnboundedSender<oneshot::Sender<()>>,
+}
+
+impl Fence {
+    /// For a dry run, which changes nothing anyway.
+    pub fn open() -> Self {
+        Self(None)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.as_ref().is_none_or(|held| *held.until.borrow() > Instant::now())
+    }
+
+    /// Waits while the Lease is in doubt, such as after the process was paused.
+    pub async fn pass(&self) {
+        if let Some(Held { mut until, .. }) = self.0.clone().filter(|_| !self.is_open())
+            && until.wait_for(|until| *until > Instant::now()).await.is_err()
+        {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Waits until the Lease names a head no older than the log's present one.
+    pub async fn note_head(&self) {
+        let (done, noted) = oneshot::channel();
+        if self.0.as_ref().is_some_and(|held| held.notes.send(done).is_err())
+            || self.0.is_some() && noted.await.is_err()
+        {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+/// What the last holder left in the Lease.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Note {
+    pub epoch: u64,
+    pub head: Option<Link>,
+}
+
+impl Note {
+    fn of(lease: &Value) -> Self {
+        let text = |key| lease["metadata"]["annotations"][key].as_str().unwrap_or_default();
+        Self { epoch: text(EPOCH_ANNOTATION).parse().unwrap_or(0), head: text(HEAD_ANNOTATION).parse().ok() }
+    }
+}
+
+pub struct Lease {
+    kube: Kube,
+    object: ObjectRef,
+    holder: String,
+    duration: Duration,
+    /// As last read or written.
+    stored: Option<Value>,
+    pub note: Note,
+    until: watch::Sender<Instant>,
+}
+
+/// Names this very volume on this running machine. Whoever holds its lock under this name knows
+/// that the last holder is dead, which no copy of the volume can know.
+fn holder_identity(data_dir: &Path) -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let place = boot
+        .zip(data_dir.join("lock").metadata().ok())
+        .map(|(boot, lock)| format!("{boot} {} {}", lock.dev(), lock.ino()));
+    format!("berth-{}", hex::encode(&Sha256::digest(place.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()))[..8]))
+}
+
+fn holder_of(lease: &Value) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+impl Lease {
+    pub fn new(kube: &Kube, namespace: &str, data_dir: &Path, duration: Duration) -> Self {
+        let (object, holder, until) =
+            (LEASES.object(namespace, NAME), holder_identity(data_dir), watch::Sender::new(Instant::now()));
+        Self { kube: kube.clone(), object, holder, duration, stored: None, note: Note::default(), until }
+    }
+
+    /// The note in the Lease, whoever holds it.
+    pub async fn peek(kube: &Kube, namespace: &str) -> Result<Note, ApiError> {
+        Ok(kube.get(&LEASES, &LEASES.object(namespace, NAME)).await?.as_ref().map(Note::of).unwrap_or_default())
+    }
+
+    /// Waits for the Lease, and takes an epoch above its last and above `known_epoch`.
+    pub async fn acquire(&mut self, known_epoch: u64) -> Result<()> {
+        // Clocks differ, so it has expired only when it has been seen not to change for long enough.
+        let (mut free_at, mut has_told) = (Instant::now(), false);
+        loop {
+            match self.kube.get::<Value>(&LEASES, &self.object).await {
+                Ok(found) => {
+                    if let Some(lease) = found.as_ref().filter(|lease| self.stored.as_ref() != Some(lease)) {
+                        let is_free = [self.holder.as_str(), ""].contains(&holder_of(lease));
+                        let lasts =
+                            lease["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
+                        free_at = Instant::now() + if is_free { Duration::ZERO } else { lasts };
+                        self.note = Note::of(lease);
+                        if !is_free && !std::mem::replace(&mut has_told, true) {
+                            tracing::info!(holder = holder_of(lease), "waiting for the Lease");
+                        }
+                    }
+                    self.stored = found;
+                    let note = Note { epoch: self.note.epoch.max(known_epoch) + 1, ..self.note };
+                    if Instant::now() >= free_at {
+                        match self.write(note, true).await {
+                            Ok(()) => return Ok(()),
+                            Err(error) if error.is_not_found() && self.stored.is_none() => {
+                                let namespace = self.object.namespace();
+                                bail!("the namespace {namespace} does not exist; create it, or give --namespace");
+                            }
+                            Err(error) if matches!(error.code, 401 | 403 | 422) => {
+                                return Err(error).context("cannot take the Lease");
+                            }
+                            Err(error) => tracing::debug!(%error, "did not get the Lease"),
+                        }
+                    }
+                }
+                Err(error) => tracing::warn!(%error, "cannot read the Lease; retrying"),
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Compare-and-swap on the version last seen.
+    async fn write(&mut self, note: Note, is_held: bool) -> Result<(), ApiError> {
+        let started = Instant::now();
+        let lease = json!({
+            "apiVersion": LEASES.api_version(), "kind": LEASES.kind,
+            "metadata": {
+                "name": NAME, "resourceVersion": self.stored.as_ref().map(|stored| &stored["metadata"]["resourceVersion"]),
+                "annotations": {EPOCH_ANNOTATION: note.epoch.to_string(), HEAD_ANNOTATION: note.head.map(|head| head.to_string()).unwrap_or_default()},
+            },
+            "spec": {
+                "holderIdentity": if is_held { &self.holder } else { "" },
+                "leaseDurationSeconds": self.duration.as_secs(),
+                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+            },
+        });
+        let (method, path) = match self.stored {
+            Some(_) => (Method::PUT, LEASES.path(&self.object)),
+            None => (Method::POST, LEASES.collection(self.object.namespace())),
+        };
+        let written = tokio::time::timeout(self.duration / 2, self.kube.request(method, &path, Some(&lease))).await;
+        (self.stored, self.note) =
+            (Some(written.map_err(|_| ApiError::other("no answer from the API server"))??), note);
+        // The last third is the margin for calls that are already on their way.
+        self.until.send_replace(if is_held { started + self.duration * 2 / 3 } else { started });
+        Ok(())
+    }
+
+    /// Renews until it succeeds, and fails only if another Berth has taken over.
+    pub async fn renew(&mut self, note: Note) -> Result<()> {
+        while let Err(error) = self.write(note, true).await {
+            tracing::warn!(%error, "cannot renew the Lease; retrying");
+            match self.kube.get::<Value>(&LEASES, &self.object).await {
+                Ok(Some(lease)) if holder_of(&lease) != self.holder || Note::of(&lease).epoch > note.epoch => {
+                    self.until.send_replace(Instant::now());
+                    bail!("another Berth has taken the Lease, so this one stops");
+                }
+                Ok(found) if found != self.stored => self.stored = found,
+                _ => sleep(POLL_INTERVAL).await,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the fence, and the task that keeps the Lease until `stop` and then gives it up.
+    pub fn keep(mut self, log: Log, stop: impl Future<Output = ()>) -> (Fence, impl Future<Output = Result<()>>) {
+        let (notes, mut requests) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
+        let fence = Fence(Some(Held { until: self.until.subscribe(), notes }));
+        let task = async move {
+            let (status, epoch, every) = (log.status(), self.note.epoch, self.duration / 3);
+            let note = || Note { epoch, head: Some(status.borrow().head) };
+            let renewing = async {
+                let mut renewed = Instant::now();
+                loop {
+                    let request = tokio::time::timeout(NOTE_INTERVAL.min(every), requests.recv()).await.ok().flatten();
+                    let waiting: Vec<_> =
+                        request.into_iter().chain(std::iter::from_fn(|| requests.try_recv().ok())).collect();
+                    if note().head != self.note.head || renewed.elapsed() + NOTE_INTERVAL / 2 >= every {
+                        self.renew(note()).await?;
+                        renewed = Instant::now();
+                    }
+                    waiting.into_iter().for_each(|done| _ = done.send(()));
+                }
+            };
+            tokio::select! {
+                lost = renewing => return lost,
+                () = stop => {}
+            }
+            self.until.send_replace(Instant::now());
+            log.close().wait().await?;
+            // The last renewal may have been cut off after it took effect.
+            self.stored = self.kube.get(&LEASES, &self.object).await?.filter(|lease| holder_of(lease) == self.holder);
+            if self.stored.is_some() {
+                self.write(note(), false).await?;
+            }
+            Ok(())
+        };
+        (fence, task)
+    }
+}

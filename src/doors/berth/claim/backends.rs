@@ -1,0 +1,101 @@
+//! The members behind each port of a claim.
+
+use std::sync::Arc;
+
+use berth_actors::Backends;
+use berth_actors::model::{Member, Name, ObjectRef, PortAsk, Request, Target};
+
+use crate::api::{BalancerPoolSpec, Mode, Problem, TargetType};
+use crate::cluster::{Meta, PODS, Service, ServicePort};
+use crate::reconcile::sources::{Reader, members};
+
+/// Refuses a target that the pool has no way to reach.
+pub(super) fn check(
+    reader: &Reader,
+    pool: &BalancerPoolSpec,
+    target: &ObjectRef,
+    asks: &[PortAsk],
+) -> Result<(), Problem> {
+    if target.kind() == PODS.id {
+        let is_reachable = pool.mode == Mode::Direct && pool.target_type == TargetType::Pod;
+        let message = "a Pod can only claim from a pool with mode Direct and targetType Pod";
+        return if is_reachable { Ok(()) } else { Err(Problem::new("UnsupportedTarget", message)) };
+    }
+    let Some(service) = reader.cluster.services.get(target).and_then(|service| service.get()) else { return Ok(()) };
+    if service.selector.is_empty() {
+        return Err(Problem::new("NoSelector", format!("{target} has no selector, so Berth cannot find its pods")));
+    }
+    let lacks_node_port = |ask: &&PortAsk| port_for(service, ask).is_some_and(|port| port.node_port.is_none());
+    match asks
+        .iter()
+        .find(lacks_node_port)
+        .filter(|_| pool.mode == Mode::Direct && pool.target_type == TargetType::NodePort)
+    {
+        Some(ask) => {
+            let message =
+                format!("the pool sends traffic to node ports, and port {} has none; use type NodePort", ask.wanted);
+            Err(Problem::new("NoNodePort", message))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The members for every port that is asked for or still held, so that a claim with a problem, or
+/// between two pools, keeps following its pods.
+pub(super) fn of(
+    reader: &Reader,
+    target: &ObjectRef,
+    requests: impl Iterator<Item = (Name, Arc<Request>)>,
+) -> Vec<Backends> {
+    let mut all = Vec::<Backends>::new();
+    let member = Member::default();
+    for (pool, request) in requests {
+        let spec = reader.get(&reader.cluster.pools, "", &pool).and_then(|pool| pool.get()).map(|pool| &pool.spec);
+        let Some(spec) = spec else { continue };
+        for ask in &request.ports {
+            if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
+                continue;
+            }
+            if let Some(targets) = targets(reader, spec, target, ask) {
+                let members = Arc::new(targets.into_iter().map(|target| (target, member.clone())).collect());
+                all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
+            }
+        }
+    }
+    all
+}
+
+fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> {
+    let is_namesake =
+        |port: &&ServicePort| port.name.as_ref() == Some(&ask.name) && port.protocol() == Ok(ask.wanted.protocol);
+    service.port(ask.wanted.port, ask.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
+}
+
+/// `None` if they cannot be known, so that the listener keeps the ones it has.
+fn targets(reader: &Reader, pool: &BalancerPoolSpec, target: &ObjectRef, ask: &PortAsk) -> Option<Vec<Arc<Target>>> {
+    let (cluster, namespace) = (reader.cluster, target.namespace());
+    if pool.mode != Mode::Direct {
+        return Some(Vec::new());
+    } else if target.kind() == PODS.id {
+        let pod = reader.get(&cluster.pods, namespace, target.name()).filter(|pod| members::is_serving(pod));
+        return Some(
+            pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol)).into_iter().collect(),
+        );
+    }
+    let Some(found) = reader.get(&cluster.services, namespace, target.name()) else { return Some(Vec::new()) };
+    let service = found.get()?;
+    let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
+    Some(match pool.target_type {
+        TargetType::Pod => members::at_target_port(&members::ready_pods(reader, namespace, service), port),
+        TargetType::NodePort => node_ports(reader, &found.meta, service, port),
+    })
+}
+
+fn node_ports(reader: &Reader, meta: &Meta, service: &Service, port: &ServicePort) -> Vec<Arc<Target>> {
+    let nodes = match service.is_local() {
+        true => members::nodes_of(reader, &members::ready_pods(reader, meta.namespace(), service)),
+        false => reader.all(&reader.cluster.nodes).collect(),
+    };
+    let chosen = nodes.into_iter().filter(|node| members::takes_traffic(node));
+    chosen.filter_map(|node| members::node_target(node, meta, port)).collect()
+}

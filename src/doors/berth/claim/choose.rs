@@ -1,0 +1,92 @@
+//! Which pool a Service or Pod claims from without a `PortClaim` of its own.
+
+use std::sync::Arc;
+
+use berth_actors::model::{Name, ObjectRef, Request};
+
+use crate::api::{self, Mode, Problem};
+use crate::cluster::{Labels, Meta, Object, StatefulSet, selects};
+use crate::doors::berth::{delegated, pool};
+use crate::reconcile::sources::Reader;
+
+/// The object if it exists, the annotations that speak for it, and its pool's name.
+type Choice<'a> = (Option<&'a Meta>, &'a Labels, Result<String, Problem>);
+
+fn annotated(annotations: &Labels) -> Option<String> {
+    annotations.get(api::POOL_ANNOTATION).map(|name| name.trim().to_owned())
+}
+
+/// Whether it is a Service with Berth's `loadBalancerClass`.
+pub fn has_class(reader: &Reader, target: &ObjectRef) -> bool {
+    let service = reader.cluster.services.get(target).and_then(|service| service.get());
+    service.is_some_and(|service| service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS))
+}
+
+pub(super) fn for_service<'a>(
+    reader: &Reader<'a>,
+    subject: &ObjectRef,
+    held: &[(Name, Arc<Request>)],
+) -> Option<Choice<'a>> {
+    let service = reader.cluster.services.get(subject)?;
+    let meta = &*service.meta;
+    let chosen = |pool| Some((Some(meta), &meta.annotations, pool));
+    if meta.label(api::GENERATED_LABEL).is_some() {
+        return None;
+    } else if let Some(name) = annotated(&meta.annotations) {
+        return chosen(Ok(name));
+    }
+
+    let holds = |name: &str| held.iter().any(|(pool, _)| **pool == *name);
+    let has_class = has_class(reader, subject);
+    let (mut selecting, mut admitting) = (Vec::new(), Vec::new());
+    for pool in reader.all(&reader.cluster.pools) {
+        let name = pool.meta.name();
+        let Some(spec) = pool.get().map(|pool| &pool.spec) else {
+            // Nobody can tell whether an unreadable pool still selects it.
+            selecting.extend(holds(name).then_some(&pool.meta));
+            continue;
+        };
+        let is_open = || holds(name) || !pool.meta.terminating && pool::admits(reader, spec, subject.namespace());
+        let is_selected =
+            spec.service_selector.as_ref().is_some_and(|by| selects(by, &meta.labels).unwrap_or(holds(name)));
+        let is_selected = is_selected && (holds(name) || delegated::is_selectable(&pool.meta, service));
+        if is_selected && !service.get().is_some_and(|service| service.is_headless()) && is_open() {
+            selecting.push(&pool.meta);
+        } else if has_class && spec.mode == Mode::Direct && is_open() {
+            admitting.push(&pool.meta);
+        }
+    }
+    // It stays in the pool that it has, or an edit of an older pool would move its ports.
+    let best = |pools: Vec<&Arc<Meta>>| {
+        let oldest = pools.into_iter().min_by_key(|pool| (!holds(pool.name()), pool.created));
+        oldest.map(|pool| pool.name().to_owned())
+    };
+    let is_clear = admitting.len() == 1 || admitting.iter().any(|pool| holds(pool.name()));
+    match best(selecting).or(best(admitting).filter(|_| is_clear)) {
+        Some(name) => chosen(Ok(name)),
+        None if has_class => {
+            chosen(Err(Problem::new("UnknownPool", format!("name a pool in the annotation {}", api::POOL_ANNOTATION))))
+        }
+        None => None,
+    }
+}
+
+pub(super) fn for_pod<'a>(
+    reader: &Reader<'a>,
+    subject: &ObjectRef,
+    held: &[(Name, Arc<Request>)],
+) -> Option<Choice<'a>> {
+    if let Some(pod) = reader.cluster.pods.get(subject) {
+        return Some((Some(&pod.meta), &pod.meta.annotations, Ok(annotated(&pod.meta.annotations)?)));
+    }
+    let (pool, _) = held.first()?;
+    let annotations = stateful_set_of(reader, subject)?.get()?.pod_annotations();
+    Some((None, annotations, Ok(pool.to_string())))
+}
+
+/// The StatefulSet that keeps a pod of this name running.
+pub fn stateful_set_of<'a>(reader: &Reader<'a>, pod: &ObjectRef) -> Option<&'a Arc<Object<StatefulSet>>> {
+    let (name, ordinal) = pod.name().rsplit_once('-')?;
+    let (ordinal, set) = (ordinal.parse().ok()?, reader.get(&reader.cluster.stateful_sets, pod.namespace(), name)?);
+    (!set.meta.terminating && set.get()?.has_ordinal(ordinal)).then_some(set)
+}

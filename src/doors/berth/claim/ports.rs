@@ -1,0 +1,155 @@
+//! Which of a target's ports a claim is for.
+
+use std::collections::BTreeSet;
+
+use berth_actors::model::{ObjectRef, PortAsk, Protocol};
+
+use crate::api::{self, ClaimPort, Problem};
+use crate::cluster::PODS;
+use crate::doors::berth::delegated::original_ports;
+use crate::reconcile::sources::Reader;
+
+/// No balancer holds more, so a longer list is refused before it is built.
+const MAX_PORTS: usize = 1000;
+
+/// The ports that a Service or Pod declares.
+pub(super) struct Offered {
+    target: ObjectRef,
+    ports: Vec<Port>,
+}
+
+struct Port {
+    name: Option<String>,
+    number: u16,
+    protocol: Result<Protocol, String>,
+}
+
+/// `None` if the target does not exist.
+pub(super) fn offered(reader: &Reader, target: &ObjectRef) -> Result<Option<Offered>, Problem> {
+    let (cluster, namespace, name) = (reader.cluster, target.namespace(), target.name());
+    let port = |name: Option<&str>, number, protocol: Result<_, &str>| Port {
+        name: name.map(str::to_owned),
+        number,
+        protocol: protocol.map_err(str::to_owned),
+    };
+    let ports = if target.kind() == PODS.id {
+        let Some(pod) = reader.get(&cluster.pods, namespace, name) else { return Ok(None) };
+        let ports = pod.body.as_ref().map_err(Problem::clone)?.ports.iter();
+        ports.map(|found| port(found.name.as_deref(), found.container_port, found.protocol())).collect()
+    } else {
+        let Some(service) = reader.get(&cluster.services, namespace, name) else { return Ok(None) };
+        let ports = original_ports(&service.meta, service.body.as_ref().map_err(Problem::clone)?);
+        ports.iter().map(|found| port(found.name.as_deref(), found.port, found.protocol())).collect()
+    };
+    Ok(Some(Offered { target: target.clone(), ports }))
+}
+
+impl Port {
+    fn ask(&self) -> Result<PortAsk, Problem> {
+        let protocol = self.protocol.as_ref().map_err(|protocol| {
+            Problem::new(
+                "UnsupportedProtocol",
+                format!("port {} is {protocol}; Berth balances TCP and UDP", self.number),
+            )
+        })?;
+        let ask = PortAsk::new(self.number, *protocol);
+        Ok(PortAsk { name: self.name.clone().unwrap_or(ask.name), ..ask })
+    }
+}
+
+impl Offered {
+    pub fn all(&self) -> Result<Vec<PortAsk>, Problem> {
+        if self.ports.is_empty() {
+            return Err(Problem::new("NoPorts", format!("{} has no ports", self.target)));
+        }
+        self.ports.iter().map(Port::ask).collect::<Result<_, _>>().map(without_repeats)
+    }
+
+    /// A pod may listen on ports that it does not declare; a Service has only its own.
+    fn find(&self, number: u16, protocol: Option<Protocol>) -> Result<Vec<PortAsk>, Problem> {
+        let is_it =
+            |port: &&Port| port.number == number && protocol.is_none_or(|protocol| port.protocol == Ok(protocol));
+        let found: Vec<_> = self.ports.iter().filter(is_it).map(Port::ask).collect::<Result<_, _>>()?;
+        match protocol {
+            _ if !found.is_empty() => Ok(found),
+            _ if self.target.kind() == PODS.id => Ok(vec![PortAsk::new(number, protocol.unwrap_or(Protocol::Tcp))]),
+            Some(protocol) => Err(self.lacks(format!("{number}/{protocol}"))),
+            None => Err(self.lacks(number)),
+        }
+    }
+
+    fn lacks(&self, port: impl std::fmt::Display) -> Problem {
+        Problem::new("PortNotFound", format!("{} has no port {port}", self.target))
+    }
+}
+
+fn without_repeats(mut asks: Vec<PortAsk>) -> Vec<PortAsk> {
+    let mut seen = BTreeSet::new();
+    asks.retain(|ask| seen.insert(ask.wanted.clone()));
+    asks.shrink_to_fit();
+    asks
+}
+
+/// Reads `berth.dev/ports`: names, `80`, `7777/UDP` or runs such as `7000-7009/UDP`.
+pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Problem> {
+    let invalid = |cause: String| Problem::new("InvalidAnnotation", format!("{}: {cause}", api::PORTS_ANNOTATION));
+    let mut asks = Vec::new();
+    for item in picks.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|item| !item.is_empty()) {
+        if let Some(named) = offered.ports.iter().find(|port| port.name.as_deref() == Some(item)) {
+            asks.push(named.ask()?);
+            continue;
+        }
+        let (numbers, protocol) =
+            item.split_once('/').map_or((item, None), |(numbers, protocol)| (numbers, Some(protocol)));
+        if protocol.is_none() && numbers.contains(|c: char| c.is_ascii_alphabetic()) {
+            return Err(offered.lacks(format!("named {item:?}")));
+        }
+        let protocol = protocol.map(|name| match name.parse() {
+            Ok(protocol @ (Protocol::Tcp | Protocol::Udp)) => Ok(protocol),
+            _ => Err(Problem::new("UnsupportedProtocol", format!("{item:?} is neither TCP nor UDP"))),
+        });
+        let number = |text: &str| {
+            let number = text.parse().ok().filter(|number| *number != 0_u16);
+            number.ok_or_else(|| {
+                invalid(format!("{item:?} is not a port from 1 to 65535, or a run such as 7000-7009/UDP"))
+            })
+        };
+        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
+        let (first, last, protocol) = (number(first)?, number(last)?, protocol.transpose()?);
+        if first > last {
+            return Err(invalid(format!("{item:?} runs backwards")));
+        } else if asks.len() + usize::from(last - first) >= MAX_PORTS {
+            return Err(Problem::new("TooManyPorts", format!("a claim has at most {MAX_PORTS} ports")));
+        }
+        for number in first..=last {
+            let run = (first < last).then_some(first);
+            asks.extend(offered.find(number, protocol)?.into_iter().map(|ask| PortAsk { run, ..ask }));
+        }
+    }
+    if asks.is_empty() { Err(invalid("it names no port".into())) } else { Ok(without_repeats(asks)) }
+}
+
+/// The asks of a hand-written list. Without its target, a port keeps the name that it had in `last`.
+pub(super) fn listed(
+    ports: &[ClaimPort],
+    offered: Option<&Offered>,
+    last: &[PortAsk],
+) -> Result<Vec<PortAsk>, Problem> {
+    let (mut asks, mut own, mut external) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for port in ports {
+        let plain = PortAsk::new(port.port, port.protocol.into());
+        if port.port == 0 || !own.insert(plain.wanted.clone()) {
+            return Err(Problem::invalid(format!("port {} is listed twice, or is 0", plain.wanted.socket())));
+        } else if let Some(twice) =
+            port.external_port.map(|exact| plain.at(exact)).filter(|key| !external.insert(key.clone()))
+        {
+            return Err(Problem::invalid(format!("externalPort {twice} is listed twice")));
+        }
+        let known = match offered {
+            Some(offered) => offered.find(port.port, Some(plain.wanted.protocol))?.into_iter().next(),
+            None => last.iter().find(|ask| ask.wanted == plain.wanted).cloned(),
+        };
+        asks.push(PortAsk { exact: port.external_port, ..known.unwrap_or(plain) });
+    }
+    Ok(asks)
+}

@@ -1,0 +1,89 @@
+//! Which pools and Services these modes can serve.
+
+use berth_actors::model::{ObjectRef, PortAsk};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::attachment::names_a_balancer;
+use super::{COMPATIBILITY_ANNOTATION, LOAD_BALANCER, PINNED_TARGET};
+use super::{carried_claim, original_ports, traffic_policy};
+use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
+use crate::cluster::{Meta, Object, Service};
+use crate::doors::berth::claim;
+use crate::reconcile::sources::Reader;
+
+/// enforce-shared-lb's way to keep each `targetPort` at the number that it first had.
+const PIN_ANNOTATION: &str = "service.kubernetes.io/q1-enable-target_port";
+
+pub fn check_pool(pool: &BalancerPoolSpec) -> Result<(), Problem> {
+    let lacks_id = pool.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty));
+    match pool.mode {
+        Mode::Delegate | Mode::InPlace if lacks_id => {
+            Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", pool.mode)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a pool's selector may take a Service that has no ports there yet.
+pub fn is_selectable(pool: &Meta, found: &Object<Service>) -> bool {
+    let is_eligible = |service: &Service| match service.kind.as_str() {
+        LOAD_BALANCER => service.external_ips.is_empty() && !has_own_balancer(&found.meta, service),
+        kind => kind == "ClusterIP",
+    };
+    pool.annotation(COMPATIBILITY_ANNOTATION).is_none()
+        || !found.meta.labels.is_empty() && found.get().is_some_and(is_eligible)
+}
+
+fn has_own_balancer(meta: &Meta, service: &Service) -> bool {
+    service.kind == LOAD_BALANCER
+        && carried_claim(meta).is_none()
+        && (names_a_balancer(meta) || !service.ingress.is_empty())
+}
+
+/// Refuses a Service that the pool's mode cannot serve, and notes pinned target ports in the asks.
+pub fn admit(
+    reader: &Reader,
+    pool: &BalancerPoolSpec,
+    claim: &ObjectRef,
+    target: &ObjectRef,
+    asks: &mut [PortAsk],
+) -> Result<(), Problem> {
+    let Some(found) = reader.cluster.services.get(target).filter(|_| pool.mode != Mode::Direct) else { return Ok(()) };
+    let (meta, service) = (&found.meta, found.body.as_ref().map_err(Problem::clone)?);
+    traffic_policy(meta)?;
+    if pool.mode == Mode::Delegate {
+        return Ok(());
+    }
+    let held = claim::held(reader.view, claim);
+    let obstacles = [
+        (service.is_headless(), "it is headless"),
+        (service.kind == "ExternalName", "its type is ExternalName"),
+        (service.load_balancer_class.is_some(), "it has a loadBalancerClass"),
+        (meta.label(GENERATED_LABEL).is_some(), "Berth keeps it for another Service"),
+        (carried_claim(meta).is_some_and(|other| other != *claim), "it carries the ports of another claim"),
+        (held.is_empty() && has_own_balancer(meta, service), "it already has a load balancer"),
+        (asks.len() != service.ports.len(), "all its ports would be published, so each must be claimed, once"),
+    ];
+    if let Some((_, cause)) = obstacles.iter().find(|(applies, _)| *applies) {
+        let message = format!("{target} cannot be rewritten in place, since {cause}; use a pool with mode Delegate");
+        return Err(Problem::new("UnsupportedTarget", message));
+    }
+
+    if meta.annotation(PIN_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {
+        let ports = original_ports(meta, service);
+        let known = || held.iter().flat_map(|(_, request)| &request.ports);
+        for ask in asks {
+            let earlier = known().find(|old| old.wanted == ask.wanted).or_else(|| known().find(|o| o.is_namesake(ask)));
+            let pinned = earlier.and_then(|old| old.settings.get(PINNED_TARGET).cloned()).unwrap_or_else(|| {
+                let port =
+                    ports.iter().find(|it| it.port == ask.wanted.port && it.protocol() == Ok(ask.wanted.protocol));
+                match port.and_then(|port| port.target_port.as_ref()) {
+                    Some(IntOrString::Int(number)) => number.to_string(),
+                    _ => "0".into(),
+                }
+            });
+            ask.settings.insert(PINNED_TARGET.into(), pinned);
+        }
+    }
+    Ok(())
+}

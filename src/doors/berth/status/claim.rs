@@ -1,0 +1,159 @@
+//! A claim's `PortClaim`: the status of one that a user wrote, or the whole of one that Berth keeps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_actors::Wish;
+use berth_actors::model::ObjectRef;
+use serde_json::{Value, json};
+
+use super::report::Report;
+use super::target;
+use crate::api::{self, Condition, PortClaimStatus};
+use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS};
+use crate::doors::berth::claim::{self, Intent};
+use crate::reconcile::sources::Reader;
+use crate::reconcile::status::{Env, Notice, Writer};
+
+/// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+struct Found {
+    intent: Option<Intent>,
+    claim: Option<Arc<Object<PortClaim>>>,
+    target: Option<(&'static Resource, Arc<Meta>)>,
+    /// Whose deletion takes a generated claim with it, should Berth be gone.
+    owner: Option<(&'static Resource, Arc<Meta>)>,
+}
+
+fn find(reader: &Reader, subject: &ObjectRef) -> Found {
+    let is_written = subject.kind() == PORT_CLAIMS.id;
+    let object = if is_written { subject.clone() } else { claim::generated_claim(subject) };
+    let target = target::meta_of(reader, subject);
+    let set = claim::stateful_set_of(reader, subject).filter(|_| subject.kind() == PODS.id);
+    let owner = set.map(|set| (&STATEFUL_SETS, set.meta.clone())).or(target.clone());
+    Found { intent: claim::intent(reader, subject), claim: reader.cluster.claims.get(&object).cloned(), target, owner }
+}
+
+pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
+    let found = writer.env.shared.read(|reader| find(reader, subject));
+    let is_ours = |claim: &Object<PortClaim>| claim::generated_for(claim).as_ref() == Some(subject);
+    let Some(intent) = &found.intent else {
+        return match found.claim.filter(|claim| is_ours(claim) && !claim.meta.terminating) {
+            Some(leftover) => writer.delete(&PORT_CLAIMS, &leftover.meta).await,
+            None => Ok(()),
+        };
+    };
+    let report = intent.report(writer.env, subject);
+    if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
+        return Ok(());
+    }
+
+    let meta = match &found.claim {
+        Some(claim) if subject.kind() == PORT_CLAIMS.id => Some((*claim.meta).clone()),
+        Some(claim) if !is_ours(claim) => {
+            warn_of_taken_name(writer, &found, &claim.meta).await;
+            None
+        }
+        claim => keep_generated(writer, subject, intent, claim.as_deref(), &found).await?,
+    };
+    if let Some(meta) = meta {
+        let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
+        let status = status(&report, &old, &meta);
+        if status != old && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
+            for (resource, meta) in
+                [(&PORT_CLAIMS, &meta)].into_iter().chain(found.target.as_ref().map(|(r, m)| (*r, &**m)))
+            {
+                writer.warn_of(resource, meta, &status.conditions, &old.conditions).await;
+            }
+        }
+    }
+
+    let is_on_target = found.target.is_none_or(|(_, meta)| {
+        target::annotation(&meta, &report).as_deref() == meta.annotation(api::ENDPOINTS_ANNOTATION)
+    });
+    if is_on_target {
+        announce(writer, subject, &report);
+    }
+    Ok(())
+}
+
+/// Lets a move finish, once clients have had time to read the new endpoints.
+pub(super) fn announce(writer: &mut Writer<'_>, claim: &ObjectRef, report: &Report) {
+    let balancers = report.serving_balancers();
+    if report.balancers.len() < 2 || writer.has_lasted(format!("{balancers:?}"), writer.env.move_grace) {
+        writer.env.engine.wish(vec![Wish::Announced(claim.clone(), balancers)]);
+    }
+}
+
+async fn warn_of_taken_name(writer: &mut Writer<'_>, found: &Found, taken: &Meta) {
+    let Some((resource, target)) = &found.target else { return };
+    if writer.is_first(format!("taken by {}", taken.uid)) {
+        let message = format!("its ports are not shown in a PortClaim, since a user wrote one named {}", taken.name());
+        writer.event(resource, target, Notice::warning("ClaimNameTaken", &message)).await;
+    }
+}
+
+async fn keep_generated(
+    writer: &mut Writer<'_>,
+    subject: &ObjectRef,
+    intent: &Intent,
+    existing: Option<&Object<PortClaim>>,
+    found: &Found,
+) -> Result<Option<Meta>, ApiError> {
+    let Some((resource, owner)) = &found.owner else { return Ok(None) };
+    let metadata =
+        json!({"labels": {api::GENERATED_LABEL: subject.kind()}, "ownerReferences": [owner.reference(resource)]});
+    let Some(existing) = existing else {
+        return writer
+            .create(&PORT_CLAIMS, &claim::generated_claim(subject), json!({"metadata": metadata, "spec": intent.spec}))
+            .await;
+    };
+    let meta = &existing.meta;
+    let is_owned = meta.owner.as_ref().is_some_and(|found| found.uid == *owner.uid);
+    let has_spec = existing.get().is_some_and(|found| found.spec == intent.spec);
+    if is_owned && has_spec {
+        return Ok(Some((**meta).clone()));
+    }
+    let spec = replacing(existing.get().map_or(Value::Null, |found| json!(found.spec)), json!(intent.spec));
+    let version = writer.patch(&PORT_CLAIMS, meta, json!({"metadata": metadata, "spec": spec})).await?;
+    let generation = meta.generation.map(|generation| generation + i64::from(!has_spec));
+    Ok(version.map(|version| Meta { version, generation, ..(**meta).clone() }))
+}
+
+/// The merge patch that turns `old` into `new`.
+pub fn replacing(old: Value, new: Value) -> Value {
+    let (Value::Object(old), Value::Object(mut patch)) = (old, new.clone()) else { return new };
+    for (key, old) in old {
+        let field = patch.remove(&key).map_or(Value::Null, |new| replacing(old, new));
+        patch.insert(key, field);
+    }
+    Value::Object(patch)
+}
+
+fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
+    let ready = match &report.ready {
+        Ok(()) if report.balancers.len() > 1 => {
+            Condition::new("Ready", true, "Moving", "it is moving to another balancer")
+        }
+        Ok(()) => Condition::new("Ready", true, "Serving", ""),
+        Err(problem) => problem.condition("Ready"),
+    };
+    let first = report.endpoints.iter().take_while(|endpoint| endpoint.balancer == report.endpoints[0].balancer);
+    let mut ports: Vec<_> =
+        first.map(|found| format!("{}:{}/{}", found.external_port, found.port, found.protocol)).collect();
+    if ports.len() > 5 {
+        let more = ports.len() - 4;
+        ports.splice(4.., [format!("+{more}")]);
+    }
+    let conditions = [ready].into_iter().chain(report.warnings.clone()).collect();
+    let conditions = Condition::follow(conditions, &old.conditions, meta.generation);
+    PortClaimStatus { endpoints: report.endpoints.clone(), ports: ports.join(","), conditions }
+}
+
+impl Intent {
+    pub(super) fn report(&self, env: &Env, claim: &ObjectRef) -> Report {
+        let asked = self.request.as_deref().map(|request| (self.spec.pool.as_str(), request));
+        crate::doors::berth::delegated::qualify(env, claim, self, Report::of(&env.shared.view, claim, asked))
+    }
+}

@@ -1,0 +1,80 @@
+//! A pool's status and finalizer.
+
+use std::sync::Arc;
+
+use berth_actors::model::balancer::Origin;
+use berth_actors::model::{Balancer, ObjectRef, Pool};
+
+use super::report;
+use crate::api::{self, BalancerPoolStatus, Condition, Problem};
+use crate::cluster::{ApiError, POOLS};
+use crate::reconcile::sources;
+use crate::reconcile::status::{PENDING, Writer};
+
+const CLAIMS_NAMED: usize = 10;
+
+pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
+    let shared = &writer.env.shared;
+    let read = |reader: &sources::Reader| {
+        let found = reader.cluster.pools.get(object)?;
+        Some((found.clone(), crate::doors::berth::pool::check(reader, found).err()))
+    };
+    let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
+    let recorded = shared.view.pool(object.name());
+    let is_done = found.meta.terminating && recorded.is_none();
+    let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await?.filter(|_| !is_done)
+    else {
+        return Ok(());
+    };
+
+    let pool = recorded.unwrap_or_default();
+    let balancers: Vec<_> = pool.members.keys().filter_map(|name| shared.view.balancer(name)).collect();
+    let problem = invalid.or_else(|| failure(&balancers)).or_else(|| meta.terminating.then(|| deleting(&pool)));
+    let ready =
+        problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
+    let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
+    let status = BalancerPoolStatus {
+        conditions: Condition::follow(vec![ready], &old.conditions, meta.generation),
+        ..usage(&pool, &balancers)
+    };
+    if status != old && writer.put_status(&POOLS, &meta, &status).await?.is_some() {
+        writer.warn_of(&POOLS, &meta, &status.conditions, &old.conditions).await;
+    }
+    Ok(())
+}
+
+/// The counts of a pool's status.
+pub fn usage(pool: &Pool, balancers: &[Arc<Balancer>]) -> BalancerPoolStatus {
+    let created = pool.members.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count() as u64;
+    let creatable = u64::from(pool.spec.create_max.unwrap_or(0)).saturating_sub(created);
+    let used = balancers.iter().map(|balancer| balancer.sockets().len() as u32).sum();
+    let free: u64 =
+        balancers.iter().filter(|balancer| balancer.is_schedulable()).map(|b| u64::from(b.free_slots())).sum();
+    BalancerPoolStatus {
+        balancers: balancers.len() as u32,
+        used,
+        capacity: u64::from(used) + free + creatable * u64::from(pool.spec.rules.max_listeners),
+        claims: pool.claims.values().filter(|claim| claim.seat.is_some()).count() as u32,
+        waiting: pool.claims.values().filter(|claim| claim.waiting.is_some()).count() as u32,
+        conditions: Vec::new(),
+    }
+}
+
+/// A failing removal shows here, since the claim that it was for may be gone with its namespace.
+fn failure(balancers: &[Arc<Balancer>]) -> Option<Problem> {
+    balancers.iter().find_map(|balancer| {
+        let own = report::balancer_problem(balancer).filter(|problem| problem.reason != PENDING);
+        own.or_else(|| report::listener_problem(balancer, |_| true))
+    })
+}
+
+fn deleting(pool: &Pool) -> Problem {
+    let holders: Vec<_> =
+        pool.claims.iter().filter(|(_, claim)| claim.seat.is_some()).map(|(claim, _)| claim.as_str()).collect();
+    let (named, more) = holders.split_at(holders.len().min(CLAIMS_NAMED));
+    match (named.join(", "), more.len()) {
+        _ if holders.is_empty() => Problem::new(PENDING, "it is being deleted, and waits for its balancers to empty"),
+        (named, 0) => Problem::new("InUse", format!("it is being deleted, and waits for {named}")),
+        (named, more) => Problem::new("InUse", format!("it is being deleted, and waits for {named} and {more} more")),
+    }
+}

@@ -1,0 +1,165 @@
+//! What the recorded state says of one claim.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_actors::model::balancer::{Op, Standing, Trouble};
+use berth_actors::model::pool::Seat;
+use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request};
+use berth_actors::runtime::View;
+
+use crate::api::{Condition, Endpoint, Problem};
+use crate::reconcile::status::PENDING;
+
+pub struct Report {
+    /// The confirmed listeners, those of the newest seat first.
+    pub endpoints: Vec<Endpoint>,
+    pub ready: Result<(), Problem>,
+    /// Conditions that are False but do not make the claim unready.
+    pub warnings: Vec<Condition>,
+    /// The balancers where it has a seat.
+    pub balancers: Vec<Arc<Balancer>>,
+}
+
+impl Report {
+    /// `asked` is the pool and request that the claim's object now amounts to.
+    pub fn of(view: &View, claim: &ObjectRef, asked: Result<(&str, &Request), &Problem>) -> Self {
+        let mut pools = view.pools();
+        pools.sort_by_key(|pool| !asked.is_ok_and(|(name, _)| *pool.name == *name));
+        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
+        let balancers: Vec<_> = seats.filter_map(|seat| view.balancer(&seat.balancer)).collect();
+        let mut warnings = Vec::new();
+        let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
+            let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
+            let known =
+                known.filter(|known| *known.asked == *request).ok_or_else(|| pending("it has yet to be recorded"))?;
+            let state = |seat: &Seat| seat_state(balancers.iter().find(|found| found.name == seat.balancer), seat);
+            let current = || known.seats().filter(|seat| *seat.request == *request);
+            let waiting = known.waiting.as_ref().map(Problem::from);
+            if current().any(|seat| state(seat).is_ok()) {
+                warnings.extend(waiting.map(|problem| problem.condition("Moved")));
+                return Ok(());
+            }
+            Err(waiting
+                .or_else(|| state(current().next()?).err())
+                .unwrap_or_else(|| pending("it has yet to be placed")))
+        });
+        warnings.extend(unenforced(&balancers, claim).into_iter().chain(failing_backends(&balancers, claim)));
+        let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
+        Self { endpoints, ready, warnings, balancers }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.ready.as_ref().is_err_and(|problem| problem.reason == PENDING)
+    }
+
+    /// The balancers that it has endpoints on.
+    pub fn serving_balancers(&self) -> BTreeSet<Name> {
+        self.endpoints.iter().map(|endpoint| Name::from(endpoint.balancer.as_str())).collect()
+    }
+}
+
+fn pending(message: impl Into<String>) -> Problem {
+    Problem::new(PENDING, message)
+}
+
+/// Why an operation is not done.
+pub fn unfinished(balancer: &Balancer, op: &Op, trouble: Option<&Trouble>) -> Problem {
+    match trouble {
+        Some(trouble) if !trouble.running => {
+            Problem::new("DriverFailing", format!("{}: {op} failed: {}", balancer.name, trouble.message))
+        }
+        _ => pending(format!("{}: {op}", balancer.name)),
+    }
+}
+
+/// The operation on the balancer itself that is not done, if any.
+pub fn balancer_problem(balancer: &Balancer) -> Option<Problem> {
+    let op = match (&balancer.handle, balancer.spec.retire) {
+        (_, Some(_)) if balancer.listeners.keys().all(ListenerKey::is_implicit) => Op::DeleteBalancer,
+        (None, _) => Op::CreateBalancer,
+        _ if !balancer.surveyed || balancer.trouble.is_some() => Op::Survey,
+        _ => return None,
+    };
+    Some(unfinished(balancer, &op, balancer.trouble.as_ref()))
+}
+
+/// The first listener that the driver fails on, of those that `is_wanted` picks.
+pub fn listener_problem(balancer: &Balancer, is_wanted: impl Fn(&ObjectRef) -> bool) -> Option<Problem> {
+    let wanted = balancer.listeners.iter().filter(|(_, held)| is_wanted(&held.grant.owner.claim));
+    let problems = wanted.filter_map(|(key, held)| {
+        let failing_removal = held.leaving.iter().find(|(_, holder)| !held.is_live() && holder.trouble.is_some());
+        let op = match (&held.grant.handle, failing_removal) {
+            (_, Some((holder, _))) => Op::Deregister(key.clone(), holder.clone()),
+            _ if !held.is_live() => Op::DeleteListener(key.clone()),
+            (None, _) => Op::CreateListener(key.clone()),
+            (Some(_), _) => Op::UpdateListener(key.clone()),
+        };
+        Some(unfinished(balancer, &op, Some(balancer.trouble_of(&op)?)))
+    });
+    problems.into_iter().find(|problem| problem.reason != PENDING)
+}
+
+fn seat_state(balancer: Option<&Arc<Balancer>>, seat: &Seat) -> Result<(), Problem> {
+    let claim = &seat.request.owner.claim;
+    let tenancy =
+        balancer.and_then(|balancer| balancer.tenancies.get(claim)).filter(|found| found.request == seat.request);
+    let (balancer, tenancy) =
+        balancer.zip(tenancy).ok_or_else(|| pending(format!("{} has yet to grant it", seat.balancer)))?;
+    let own_problem = || listener_problem(balancer, |owner| owner == claim);
+    match &tenancy.standing {
+        Standing::Granted if balancer.is_serving(claim) => {
+            let outdated = balancer.listeners_of(claim).any(|(_, held)| held.trouble.is_some());
+            own_problem().filter(|_| outdated).map_or(Ok(()), Err)
+        }
+        Standing::Waiting { reason, .. } if !reason.is_passing() => Err(reason.into()),
+        Standing::Waiting { reason: Reason::Releasing, .. } => Err(own_problem()
+            .or_else(|| listener_problem(balancer, |_| true))
+            .unwrap_or_else(|| pending(Reason::Releasing.to_string()))),
+        _ => Err(own_problem()
+            .or_else(|| balancer_problem(balancer))
+            .unwrap_or_else(|| pending(format!("{}: creating its listeners", balancer.name)))),
+    }
+}
+
+fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
+    let asks = balancer.tenancies.get(claim).map(|tenancy| &tenancy.request.ports[..]).unwrap_or_default();
+    let mut listeners: Vec<_> = balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
+    listeners.sort_by_key(|(_, held)| asks.iter().position(|ask| ask.wanted == held.grant.ask.wanted));
+    let endpoints = listeners.into_iter().map(|(key, held)| Endpoint {
+        name: held.grant.ask.name.clone(),
+        protocol: key.protocol.to_string(),
+        port: held.grant.ask.wanted.port,
+        address: balancer.address.clone().unwrap_or_default(),
+        external_port: key.port,
+        balancer: balancer.name.to_string(),
+    });
+    endpoints.collect()
+}
+
+fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+    let settings = listeners
+        .flat_map(|(key, held)| held.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
+    let settings: Vec<_> = settings.collect::<BTreeSet<_>>().into_iter().collect();
+    let message = format!("the driver does not enforce {}", settings.join(", "));
+    (!settings.is_empty()).then(|| Condition::new("SettingsEnforced", false, "SettingNotEnforced", message))
+}
+
+fn failing_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let is_failing = |trouble: &Option<Box<Trouble>>| trouble.as_ref().is_some_and(|trouble| !trouble.running);
+    let mut listeners =
+        balancers.iter().flat_map(|balancer| balancer.listeners_of(claim).map(move |found| (balancer, found)));
+    listeners.find_map(|(balancer, (key, held))| {
+        let (holder, state) = held.leaving.iter().chain(&held.holders).find(|(_, state)| is_failing(&state.trouble))?;
+        let op: fn(_, _) -> Op = match &state.address {
+            None => Op::Resolve,
+            Some(_) if held.holders.contains_key(holder) => Op::Register,
+            Some(_) => Op::Deregister,
+        };
+        Some(
+            unfinished(balancer, &op(key.clone(), holder.clone()), state.trouble.as_deref())
+                .condition("BackendsRegistered"),
+        )
+    })
+}

@@ -1,0 +1,172 @@
+//! The members behind a rule.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use berth_actors::model::{Member, Members, PortAsk, Protocol, Target};
+
+use super::api::{AppNode, AppPort, Weight};
+use crate::api::{BalancerPoolSpec, Registry, TargetType};
+use crate::cluster::{Meta, Object, Pod, selects};
+use crate::reconcile::sources::{Reader, members};
+
+/// clb-controller never served its Services, so a rule that names one must not start to expose it.
+const HIDDEN_NAMESPACE: &str = "kube-system";
+const DEFAULT_WEIGHT: i64 = 10;
+
+/// Where a listener's traffic goes. It is the ask's name, so the log knows it, and an object that
+/// is edited into an invalid one keeps following its pods.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub namespace: &'a str,
+    pub service: &'a str,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// A Service's port.
+    Port(u16),
+    /// One pod of the StatefulSet with this `serviceName`.
+    Ordinal(u16),
+}
+
+impl Display for Destination<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.part {
+            Part::Port(port) => write!(f, "{}/{}:{port}", self.namespace, self.service),
+            Part::Ordinal(ordinal) => write!(f, "{}/{}#{ordinal}", self.namespace, self.service),
+        }
+    }
+}
+
+impl<'a> Destination<'a> {
+    fn parse(name: &'a str) -> Option<Self> {
+        let (namespace, rest) = name.split_once('/')?;
+        let (service, number) = rest.split_once([':', '#'])?;
+        let part = if rest.contains(':') { Part::Port } else { Part::Ordinal }(number.parse().ok()?);
+        Some(Self { namespace, service, part })
+    }
+}
+
+/// Each target, with the object whose labels give its weight.
+type Found<'a> = Vec<(Arc<Target>, &'a Meta)>;
+type Ordinals<'a> = HashMap<u16, &'a Arc<Object<Pod>>>;
+
+pub struct Finder<'a, 'r> {
+    reader: &'r Reader<'a>,
+    /// By namespace and `serviceName`, so that a range reads its pods once.
+    sets: HashMap<(String, String), Option<Ordinals<'a>>>,
+}
+
+impl<'a, 'r> Finder<'a, 'r> {
+    pub fn new(reader: &'r Reader<'a>) -> Self {
+        Self { reader, sets: HashMap::new() }
+    }
+
+    /// `None` if they cannot be known, so that the listener keeps the ones it has.
+    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
+        let (to, protocol) = (Destination::parse(&ask.name)?, ask.wanted.protocol.transport());
+        let is_overlay = pool.target_type == TargetType::NodePort;
+        let found = match (pool.rules.registry, to.part) {
+            (Registry::Kubernetes, Part::Port(_)) if to.namespace == HIDDEN_NAMESPACE => Vec::new(),
+            (Registry::Kubernetes, Part::Port(port)) => self.of_service(to, port, protocol, is_overlay)?,
+            (Registry::Kubernetes, Part::Ordinal(ordinal)) => {
+                let pod = self.stateful_pods(to)?.get(&ordinal).copied();
+                let target = |pod: &'a Arc<Object<Pod>>| {
+                    Some((members::pod_target(pod, ask.wanted.port, protocol)?, &*pod.meta))
+                };
+                pod.and_then(target).into_iter().collect()
+            }
+            (Registry::Custom, Part::Port(port)) => self.of_app(to, port, protocol, is_overlay)?,
+            (Registry::Custom, Part::Ordinal(_)) => Vec::new(),
+        };
+        Some(weigh(found, weights))
+    }
+
+    fn of_service(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
+        let reader = self.reader;
+        let Some(found) = reader.get(&reader.cluster.services, to.namespace, to.service) else {
+            return Some(Vec::new());
+        };
+        let service = found.get()?;
+        let port = service.port(number, protocol).or_else(|| service.ports.iter().find(|port| port.port == number));
+        let Some(port) = port else { return Some(Vec::new()) };
+        let target = |pod: &'a Arc<Object<Pod>>| {
+            let direct = members::at_target_port(&[pod], port).pop()?;
+            let target = match is_overlay {
+                true => members::node_target(members::nodes_of(reader, &[pod]).pop()?, &found.meta, port)?,
+                false => direct,
+            };
+            Some((target, &*pod.meta))
+        };
+        Some(members::ready_pods(reader, to.namespace, service).into_iter().filter_map(target).collect())
+    }
+
+    fn stateful_pods(&mut self, to: Destination) -> Option<&Ordinals<'a>> {
+        let reader = self.reader;
+        let read = || {
+            let mut sets = reader.all(&reader.cluster.stateful_sets).filter(|set| set.meta.namespace() == to.namespace);
+            let Some(set) = sets.find_map(|set| set.get().filter(|set| set.service_name == to.service)) else {
+                let is_unreadable =
+                    reader.cluster.stateful_sets.in_namespace(to.namespace).any(|set| set.get().is_none());
+                return (!is_unreadable).then(Ordinals::new);
+            };
+            let labels = Arc::new(set.selector.match_labels.clone().unwrap_or_default());
+            let mut pods = reader.select(&reader.cluster.pods, to.namespace, &labels);
+            pods.retain(|pod| members::is_serving(pod) && selects(&set.selector, &pod.meta.labels) == Ok(true));
+            Some(
+                pods.into_iter()
+                    .filter_map(|pod| Some((pod.meta.name().rsplit_once('-')?.1.parse().ok()?, pod)))
+                    .collect(),
+            )
+        };
+        self.sets.entry((to.namespace.to_owned(), to.service.to_owned())).or_insert_with(read).as_ref()
+    }
+
+    fn of_app(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
+        let (reader, tables) = (self.reader, &self.reader.cluster.clb);
+        let Some(service) = reader.get(&tables.app_services, to.namespace, to.service) else { return Some(Vec::new()) };
+        let service = service.get()?;
+        let port = service.ports.iter().find(|port| port.serviceport == number);
+        let Some(port) = port.filter(|_| !service.selector.is_empty()) else { return Some(Vec::new()) };
+        let mut found = Vec::new();
+        for node in reader.select(&tables.app_nodes, to.namespace, &service.selector) {
+            // One that cannot be read is left out, so that it hurts only itself.
+            if let Some((ip, port)) = node.get().and_then(|node| app_address(node, port, is_overlay)) {
+                found.push((Arc::new(Target::Host { ip: ip.to_string().into(), port, protocol }), &*node.meta));
+            }
+        }
+        Some(found)
+    }
+}
+
+fn app_address(node: &AppNode, of_service: &AppPort, is_overlay: bool) -> Option<(IpAddr, u16)> {
+    let own = node.ports.iter().find(|port| port.name == of_service.name)?;
+    let (ip, port) = match own.proxyport {
+        _ if is_overlay => (&node.proxy_ip, of_service.proxyport),
+        0 => (&node.node_ip, own.nodeport),
+        port => (&node.proxy_ip, port),
+    };
+    Some((ip.parse().ok()?, port)).filter(|_| port != 0)
+}
+
+/// The first selector that matches gives the weight. A shared target takes its heaviest holder's.
+fn weigh(found: Found, weights: &[Weight]) -> Members {
+    let weight_of = |meta: &Meta| {
+        weights
+            .iter()
+            .find(|weight| meta.has_labels(&weight.label_selector))
+            .map_or(DEFAULT_WEIGHT, |found| found.weight)
+    };
+    let mut weighed: Vec<_> = found.into_iter().map(|(target, meta)| (weight_of(meta), target)).collect();
+    weighed.sort_by_key(|(weight, _)| *weight);
+    let mut members = Members::new();
+    for (weight, target) in weighed {
+        let parameters = (weight != DEFAULT_WEIGHT).then(|| ("weight".to_owned(), weight.to_string()));
+        members.insert(target, Member { parameters: Arc::new(parameters.into_iter().collect()), resync: None });
+    }
+    members
+}

@@ -1,0 +1,163 @@
+//! Which pools an object claims from, and what it asks of each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::{Members, Name, ObjectRef, Owner, PortAsk, Request, Seen};
+use berth_actors::{Backends, ClaimWish, Wish};
+
+use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
+use super::backends::Finder;
+use super::{adoption, rules};
+use crate::api::{BalancerPoolSpec, Mode, Problem};
+use crate::cluster::Object;
+use crate::doors::berth::claim::held;
+use crate::doors::berth::pool::{admits, usable};
+use crate::reconcile::sources::Reader;
+
+/// One of an object's claims.
+pub struct Intent {
+    pub claim: ObjectRef,
+    pub pool: Name,
+    /// With a problem, the claim keeps the ports that it has.
+    pub request: Result<Arc<Request>, Problem>,
+}
+
+/// The object behind a claim, whose name may end in `/POOL`.
+pub fn object_of(claim: &ObjectRef) -> ObjectRef {
+    let name = claim.name();
+    ObjectRef::new(claim.kind(), claim.namespace(), name.split_once('/').map_or(name, |(name, _)| name))
+}
+
+fn claim_on(object: &ObjectRef, pool: &str) -> ObjectRef {
+    ObjectRef::new(object.kind(), object.namespace(), &format!("{}/{pool}", object.name()))
+}
+
+/// The claims that the log holds for an object, by pool.
+fn recorded(reader: &Reader, object: &ObjectRef) -> BTreeMap<Name, ObjectRef> {
+    let pools = reader.view.pools();
+    let own =
+        pools.iter().find(|pool| pool.claims.contains_key(object)).map(|pool| (pool.name.clone(), object.clone()));
+    let per_pool = pools.iter().filter_map(|pool| {
+        Some(claim_on(object, &pool.name))
+            .filter(|claim| pool.claims.contains_key(claim))
+            .map(|claim| (pool.name.clone(), claim))
+    });
+    own.into_iter().chain(per_pool).collect()
+}
+
+pub fn wishes(reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Wish> {
+    let Some(ingress) = reader.cluster.clb.ingresses.get(subject) else { return Vec::new() };
+    let (mut finder, mut wishes) = (Finder::new(reader), Vec::new());
+    let asks = spec_of(ingress).and_then(rules::asks).unwrap_or_default();
+    let policies: BTreeMap<_, _> =
+        asks.iter().filter_map(|(ask, placed)| Some((&ask.wanted, placed.rule.lb_policy.as_ref()?))).collect();
+    for Intent { claim, pool, request } in intents(reader, ingress).unwrap_or_default() {
+        let (ask, mut ports) = (request.ok().map(|request| (pool.clone(), request)), BTreeMap::new());
+        let requests: Vec<_> = ask.iter().cloned().chain(held(reader.view, &claim)).collect();
+        for (pool, request) in &requests {
+            request.ports.iter().for_each(|port| _ = ports.entry((pool, &port.wanted)).or_insert(port));
+        }
+        let backends = ports.into_iter().filter_map(|((pool, key), port)| {
+            let spec = &reader.get(&reader.cluster.pools, "", pool)?.get()?.spec;
+            let mut members =
+                finder.members(spec, port, policies.get(key).map_or(&[], |found| &found.backend_weights))?;
+            if asks.is_empty() {
+                keep_weights(reader, &claim, port, &mut members);
+            }
+            Some(Backends { pool: pool.clone(), port: port.clone(), members: Arc::new(members) })
+        });
+        let backends: Vec<_> = backends.collect();
+        if ask.is_some() {
+            let legacies = adoption::legacies(reader, &claim, &pool, &backends);
+            wishes.push(Wish::Legacies(claim.clone(), pool, legacies));
+        }
+        wishes.push(Wish::Claim(claim, Some(ClaimWish { ask, backends, groups: None }), seen.clone()));
+    }
+    wishes
+}
+
+/// While the rules are invalid, a backend that was drained to weight 0 must not get traffic again.
+fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &PortAsk, members: &mut Members) {
+    for balancer in reader.view.balancers() {
+        for (key, holder) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.holders_of(claim)) {
+            members.entry(key.target.clone()).and_modify(|member| *member = holder.member.clone());
+        }
+    }
+}
+
+/// `None` if the object is another controller's. A pool that holds a claim keeps that very claim
+/// when the label changes to or from `all`, so that its ports stay.
+pub fn intents(reader: &Reader, ingress: &Object<Ingress>) -> Option<Vec<Intent>> {
+    let (object, namespace) = (&ingress.meta.object, ingress.meta.namespace());
+    let (label, recorded) = (labelled_pool(&ingress.meta), recorded(reader, object));
+    // Beside clb-controller's flags, other clb-controllers may still serve their own CLBs.
+    let shares_cluster = reader.settings.args.clb.pool_name().is_some();
+    let claims: BTreeMap<Name, ObjectRef> = match label.as_deref() {
+        None if shares_cluster || !recorded.is_empty() => return None,
+        None => {
+            let problem = Problem::new("UnknownPool", format!("name a pool in the label {NAME_LABEL}"));
+            return Some(vec![Intent { claim: object.clone(), pool: Name::default(), request: Err(problem) }]);
+        }
+        Some(ALL) => {
+            let is_fit = |spec: &BalancerPoolSpec| has_one_balancer(spec) && admits(reader, spec, namespace);
+            let pools = reader.all(&reader.cluster.pools).filter(|pool| {
+                let is_open = !pool.meta.terminating && pool.get().is_some_and(|pool| is_fit(&pool.spec));
+                is_open || recorded.contains_key(pool.meta.name())
+            });
+            let names = pools.map(|pool| Name::from(pool.meta.name()));
+            names
+                .map(|pool| (pool.clone(), recorded.get(&pool).cloned().unwrap_or_else(|| claim_on(object, &pool))))
+                .collect()
+        }
+        Some(name) => match reader.get(&reader.cluster.pools, "", name) {
+            None if shares_cluster && recorded.is_empty() => return None,
+            _ => [(Name::from(name), recorded.get(name).unwrap_or(object).clone())].into(),
+        },
+    };
+    let asks = spec_of(ingress).and_then(rules::asks);
+    if asks.as_ref().is_ok_and(Vec::is_empty) {
+        return Some(Vec::new());
+    }
+    let intent = |(pool, claim): (Name, ObjectRef)| {
+        let ports = asks.as_ref().map_err(Problem::clone).and_then(|asks| ports_on(reader, &pool, namespace, asks));
+        let target = (claim != *object).then(|| object.clone());
+        let owner = Owner { claim: claim.clone(), uid: ingress.meta.uid.to_string(), target };
+        let request = ports.map(|ports| Arc::new(Request { owner, created: ingress.meta.created, ports }));
+        Intent { claim, pool, request }
+    };
+    let mut intents: Vec<_> = claims.into_iter().map(intent).collect();
+    // A bad edit changes nothing, even one that also narrows `all` to one pool.
+    if let [Intent { request: Err(problem), claim: kept, .. }] = &intents[..] {
+        let (problem, kept) = (problem.clone(), kept.clone());
+        let others = recorded.into_iter().filter(|(_, claim)| *claim != kept);
+        intents.extend(others.map(|(pool, claim)| Intent { claim, pool, request: Err(problem.clone()) }));
+    }
+    Some(intents)
+}
+
+/// Rules name ports and not addresses, so they mean something only where there is one address.
+fn has_one_balancer(pool: &BalancerPoolSpec) -> bool {
+    let created = pool.create.as_ref().map_or(0, |create| u64::from(create.max));
+    pool.mode == Mode::Direct && pool.existing.len() as u64 + created == 1
+}
+
+fn ports_on(reader: &Reader, name: &str, namespace: &str, asks: &[(PortAsk, Placed)]) -> Result<Vec<PortAsk>, Problem> {
+    let pool = usable(reader, name, namespace)?;
+    if !has_one_balancer(pool) {
+        let message = format!("pool {name} must have mode Direct and one balancer: one in existing, or create.max 1");
+        return Err(Problem::new("UnsupportedPool", message));
+    }
+    let crossing = asks.iter().find(|(_, placed)| placed.rule.namespace != namespace);
+    if let Some((_, placed)) = crossing.filter(|_| !pool.rules.cross_namespace) {
+        let other = &placed.rule.namespace;
+        let message = format!("{placed} points into namespace {other}, and pool {name} lacks rules.crossNamespace");
+        return Err(Problem::new("NamespaceNotAllowed", message));
+    }
+    let defaults = pool.listener.attributes()?;
+    let complete = |(ask, _): &(PortAsk, _)| PortAsk {
+        settings: defaults.clone().into_iter().chain(ask.settings.clone()).collect(),
+        ..ask.clone()
+    };
+    Ok(asks.iter().map(complete).collect())
+}

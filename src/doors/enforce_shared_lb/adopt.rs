@@ -1,0 +1,115 @@
+//! Rebuilding enforce-shared-lb's balancers from the Services that it placed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use berth_actors::model::balancer::{Grant, Origin, Outline, Spec};
+use berth_actors::model::{Attributes, ListenerKey, Name, ObjectRef, Owner, Pool, PortAsk, PortRules, Stamp, World};
+use berth_actors::runtime::now;
+
+use super::{Config, NAME};
+use crate::api::{Mode, POOL_ANNOTATION};
+use crate::cluster::watch::Watch;
+use crate::cluster::{Kube, Meta, SERVICES, Service};
+use crate::controller::Copies;
+use crate::doors::berth::delegated::{CLAIM_ANNOTATION, LOAD_BALANCER, id_annotations};
+use crate::drivers::DriverRef;
+
+pub struct Adoption {
+    /// With their ids at the cloud.
+    pub balancers: Vec<(Name, String)>,
+}
+
+type Grants = BTreeMap<ListenerKey, Arc<Grant>>;
+
+pub fn handle(id: &str) -> Attributes {
+    [("id".to_owned(), id.to_owned())].into()
+}
+
+fn has_id(found: Option<&Arc<Attributes>>, id: &str) -> bool {
+    found.and_then(|found| found.get("id")).is_some_and(|found| found == id)
+}
+
+/// A start that is cut short repeats this, so what already has a `Balancer` object is only listed.
+pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copies: &mut Copies) -> Result<Adoption> {
+    let (mut services, _) = Watch::new(kube, &SERVICES).list::<Service>().await.context("cannot list the Services")?;
+    // Of two that claim one port or balancer, the older is right.
+    services.sort_by_key(|service| service.meta.created);
+    let holders: BTreeSet<ObjectRef> =
+        copies.values().flat_map(|copy| copy.grants.values()).map(|grant| grant.owner.claim.clone()).collect();
+    let stamp = Stamp { epoch, seq: 0 };
+
+    let mut found = BTreeMap::<&str, Grants>::new();
+    for (meta, service) in services.iter().filter_map(|service| Some((&service.meta, service.get()?))) {
+        let id = id_annotations(&config.driver).iter().find_map(|key| meta.annotation(key)).filter(|id| !id.is_empty());
+        let is_berths = holders.contains(&meta.object) || meta.annotation(CLAIM_ANNOTATION).is_some();
+        let Some(id) = id.filter(|_| service.kind == LOAD_BALANCER && !is_berths && !meta.terminating) else {
+            continue;
+        };
+        let grants = match copies.iter().find(|(_, copy)| has_id(copy.handle.as_ref(), id)) {
+            Some((name, _)) => Err(format!("Berth already manages its balancer, as {name}")),
+            None => grants_of(config, meta, service, found.get(id).unwrap_or(&Grants::new()), stamp),
+        };
+        match grants {
+            Ok(grants) => found.entry(id).or_default().extend(grants),
+            Err(cause) => tracing::warn!("{} is left as it is, on {id}, since {cause}", meta.object),
+        }
+    }
+
+    let is_ours = |spec: &Spec| spec.pool.as_deref() == Some(NAME) && matches!(spec.origin, Origin::Existing { .. });
+    let earlier = copies.iter().filter(|(_, copy)| is_ours(&copy.spec));
+    let earlier = earlier.filter_map(|(name, copy)| Some((name.clone(), copy.handle.as_ref()?.get("id")?.clone())));
+    let mut balancers: Vec<_> = earlier.collect();
+    let names = copies.keys().chain(world.balancers.keys()).filter(|name| name.starts_with(NAME));
+    let last_number = world.pools.get(NAME).map_or(0, |pool| pool.last_number);
+    let last_number = names.map(|name| Pool::number_of(name)).fold(last_number, u32::max);
+    for ((id, grants), number) in found.into_iter().zip(last_number + 1..) {
+        let name = Name::from(format!("{NAME}-{number}"));
+        let spec = Spec {
+            pool: Some(NAME.into()),
+            driver: DriverRef::Pool { driver: config.driver.clone(), mode: Mode::InPlace }.to_string(),
+            origin: Origin::Existing { handle: handle(id) },
+            rules: PortRules { max_listeners: config.max_listeners, ..PortRules::default() },
+            ..Spec::default()
+        };
+        let (spec, handle) = (Arc::new(spec), Some(Arc::new(handle(id))));
+        copies.insert(name.clone(), Outline { stamp, spec, handle, grants, ..Outline::default() });
+        balancers.push((name, id.to_owned()));
+    }
+    Ok(Adoption { balancers })
+}
+
+/// The grants of one Service, beside those that its balancer has.
+fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, stamp: Stamp) -> Result<Grants, String> {
+    if meta.labels.is_empty() || !meta.has_labels(&config.labels) {
+        return Err("it does not have all of the file's labels".into());
+    } else if let Some(pool) = meta.annotation(POOL_ANNOTATION).filter(|pool| pool.trim() != NAME) {
+        return Err(format!("it asks for the pool {pool}"));
+    } else if let Some(other) = others.values().find(|other| other.owner.claim.namespace() != meta.namespace()) {
+        return Err(format!("that balancer belongs to the namespace {}", other.owner.claim.namespace()));
+    }
+    let grants = service.ports.iter().map(|port| {
+        let protocol = port.protocol().map_err(|protocol| format!("port {} is {protocol}", port.port))?;
+        let ask = PortAsk::new(port.port, protocol);
+        if let Some(other) = others.get(&ask.wanted) {
+            return Err(format!("{} has port {} there too", other.owner.claim, ask.wanted));
+        }
+        let grant = Grant {
+            owner: Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: None },
+            ask: PortAsk { name: port.name.clone().unwrap_or(ask.name), ..ask },
+            id: uuid::Uuid::new_v4().to_string(),
+            stamp,
+            handle: Some(Arc::default()),
+            outdated: false,
+            unenforced: Vec::new(),
+            // Its listener is the cloud controller's, like every other in this mode.
+            adopted: false,
+            granted: now(),
+            serving: Some(now()),
+            released: None,
+        };
+        Ok((grant.ask.wanted.clone(), Arc::new(grant)))
+    });
+    grants.collect()
+}

@@ -1,0 +1,154 @@
+//! The members that a group or a Bind wishes for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::balancer::HolderKey;
+use berth_actors::model::{ListenerKey, Member, Members, Name, ObjectRef, Target};
+
+use crate::api::Problem;
+use crate::cluster::{Object, Pod};
+use crate::doors::lbcf::objects::{BackendSpec, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
+use crate::doors::lbcf::{Lbcf, names, rules};
+use crate::reconcile::sources::{Reader, members};
+
+const NO_BALANCER: &str = "GetLoadBalancerFailed";
+
+/// All of a group or Bind that does not depend on pods.
+pub struct Plan<'a> {
+    balancers: Vec<Name>,
+    backends: &'a BackendSpec,
+    fixed: Vec<Arc<Target>>,
+    /// What is wrong with a part of it. The rest works.
+    pub problem: Option<Problem>,
+}
+
+/// An error means that it keeps the members that it has.
+pub fn plan<'a>(door: &Lbcf, reader: &Reader<'a>, owner: &ObjectRef) -> Option<Result<Plan<'a>, Problem>> {
+    let tables = door.tables(reader.cluster);
+    if let Some(group) = tables.groups.get(owner) {
+        let body = group.body.as_ref().map_err(Problem::clone);
+        return Some(body.and_then(|body| plan_group(door, reader, owner.namespace(), &body.spec)));
+    }
+    Some(tables.binds.get(owner)?.body.as_ref().map_err(Problem::clone).and_then(|body| {
+        rules::bind(&body.spec).map_err(Problem::invalid)?;
+        let balancers = body.spec.load_balancers.iter().map(|balancer| names::bound(owner, &balancer.name)).collect();
+        Ok(Plan { balancers, backends: &body.spec.backends, fixed: Vec::new(), problem: None })
+    }))
+}
+
+fn plan_group<'a>(door: &Lbcf, reader: &Reader, namespace: &str, spec: &'a GroupSpec) -> Result<Plan<'a>, Problem> {
+    rules::group(spec).map_err(Problem::invalid)?;
+    let fixed = spec.addresses.iter().map(|address| Arc::new(Target::Address(address.as_str().into()))).collect();
+    let mut plan = Plan { balancers: Vec::new(), backends: &spec.backends, fixed, problem: None };
+    let table = &door.tables(reader.cluster).balancers;
+    for name in spec.balancers() {
+        let found =
+            reader.get(table, namespace, name).or_else(|| reader.get(table, rules::home(namespace, name), name));
+        let Some(found) = found else {
+            plan.problem = Some(Problem::new(NO_BALANCER, format!("there is no LoadBalancer {name}")));
+            continue;
+        };
+        let body =
+            found.get().ok_or_else(|| Problem::new(NO_BALANCER, format!("LoadBalancer {name} cannot be read")))?;
+        let has_bad_scope = rules::balancer(&found.meta, &body.spec).is_err() && found.meta.namespace() == namespace;
+        if has_bad_scope || rules::is_in_scope(&found.meta, &body.spec, namespace) {
+            plan.balancers.push(found.meta.object.as_str().into());
+        } else {
+            plan.problem =
+                Some(Problem::new(NO_BALANCER, format!("the scope of LoadBalancer {name} lacks {namespace}")));
+        }
+    }
+    match spec.service.as_ref().map(|choice| node_ports(reader, namespace, choice)) {
+        Some(Ok(targets)) => plan.fixed = targets,
+        Some(Err(problem)) if problem.reason == "Unreadable" => return Err(problem),
+        Some(Err(problem)) => plan.problem = Some(problem),
+        None => {}
+    }
+    Ok(plan)
+}
+
+fn node_ports(reader: &Reader, namespace: &str, choice: &ServiceChoice) -> Result<Vec<Arc<Target>>, Problem> {
+    let (name, number, protocol) = (&choice.name, choice.port.number(), choice.port.protocol());
+    let found = reader.get(&reader.cluster.services, namespace, name).filter(|found| !found.meta.terminating);
+    let found = found.ok_or_else(|| Problem::new("ServiceNotFound", format!("there is no Service {name}")))?;
+    let service = found.body.as_ref().map_err(Problem::clone)?;
+    let port = service.port(number, protocol).filter(|_| service.kind == "NodePort").ok_or_else(|| {
+        Problem::new("NoNodePort", format!("Service {name} needs type NodePort and a port {number}/{protocol}"))
+    })?;
+    let nodes = reader.all(&reader.cluster.nodes).filter(|node| node.meta.has_labels(&choice.node_selector));
+    Ok(nodes.filter_map(|node| members::node_target(node, &found.meta, port)).collect())
+}
+
+fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&'a Arc<Object<Pod>>> {
+    let table = &reader.cluster.pods;
+    let mut pods = match &choice.by_label {
+        Some(by) => reader.select(table, namespace, &by.selector),
+        None => choice.by_name.iter().filter_map(|name| reader.get(table, namespace, name)).collect(),
+    };
+    pods.retain(|pod| !pod.meta.terminating && choice.by_label.iter().all(|by| !by.except.contains(pod.meta.name())));
+    pods
+}
+
+pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<Name, Arc<Members>>> {
+    let tables = door.tables(reader.cluster);
+    if tables.owner(owner).is_none_or(|meta| meta.terminating && !door.is_protected(meta)) {
+        door.memory.trials.lock().remove(owner);
+        // A Bind's backends go with its balancers, or stay with them if it is let go.
+        return tables.groups.get(owner).map(|_| BTreeMap::new());
+    }
+    let Plan { balancers, backends, fixed, .. } = plan(door, reader, owner)?.ok()?;
+    let member =
+        Member { parameters: backends.parameters.clone(), resync: EnsurePolicy::resync(&backends.ensure_policy) };
+    let pods = backends.pods.as_ref().map(|choice| chosen(reader, owner.namespace(), choice)).unwrap_or_default();
+    let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_serving(pod));
+    let targets = |pod: &Object<Pod>| -> Vec<_> {
+        let ports = backends.pods.iter().flat_map(PodChoice::ports);
+        ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol())).collect()
+    };
+    let sure = fixed.into_iter().chain(ready.iter().flat_map(|pod| targets(pod)));
+    let sure: Arc<Members> = Arc::new(sure.map(|target| (target, member.clone())).collect());
+
+    let mut trials = door.memory.trials.lock();
+    let mut trial = trials.remove(owner).unwrap_or_default();
+    let verdicts = std::mem::take(&mut trial.pods);
+    let mut groups = BTreeMap::new();
+    for name in balancers {
+        let mut all = sure.clone();
+        for pod in unready.iter().filter(|_| !matches!(backends.deregister_policy.as_str(), "" | "IfNotReady")) {
+            // A policy can keep an unready pod, and never adds one.
+            let mut held = targets(pod);
+            held.retain(|target| {
+                is_held(door, reader, &name, HolderKey { claim: owner.clone(), target: target.clone() })
+            });
+            let stays = match backends.deregister_policy.as_str() {
+                _ if held.is_empty() => false,
+                "Webhook" => {
+                    let verdict = verdicts.get(&pod.meta.uid).and_then(|(_, verdict)| *verdict);
+                    trial.pods.insert(pod.meta.uid.clone(), (pod.meta.object.clone(), verdict));
+                    verdict != Some(false)
+                }
+                _ => pod.get().is_some_and(|pod| pod.is_running),
+            };
+            if stays {
+                Arc::make_mut(&mut all).extend(held.into_iter().map(|target| (target, member.clone())));
+            }
+        }
+        groups.insert(name, all);
+    }
+    if !trial.pods.is_empty() {
+        trials.insert(owner.clone(), trial);
+    }
+    Some(groups)
+}
+
+/// Whether the log has this holder, or is about to adopt it.
+fn is_held(door: &Lbcf, reader: &Reader, balancer: &str, key: HolderKey) -> bool {
+    match reader.view.balancer(balancer).filter(|state| state.handle.is_some()) {
+        Some(state) => state.listeners.get(&ListenerKey::IMPLICIT).is_some_and(|held| held.holders.contains_key(&key)),
+        None => {
+            let record = door.tables(reader.cluster).records.get(&door.record_of(balancer, &key));
+            record.is_some_and(|record| !record.meta.terminating)
+        }
+    }
+}

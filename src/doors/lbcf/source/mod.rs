@@ -1,0 +1,49 @@
+//! From LBCF's objects to wishes.
+
+mod adoption;
+mod balancers;
+mod members;
+
+use std::sync::Arc;
+
+pub use balancers::{balancer_problem, driver_problem};
+use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::{ClaimWish, Wish};
+pub use members::plan;
+
+use super::objects::BackendSpec;
+use super::{BINDS, Lbcf, Tables};
+use crate::cluster::Meta;
+use crate::reconcile::sources::Reader;
+
+pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+    let args = &reader.settings.args;
+    if !args.dry_run {
+        door.memory.written.keep_in(|| args.data_dir.join("lbcf-records"));
+    }
+    let mut wishes = match subject.kind() {
+        kind if kind == door.balancers.id => return balancers::of_load_balancer(door, reader, subject),
+        kind if kind == door.groups.id => Vec::new(),
+        kind if kind == BINDS.id => balancers::of_bind(door, reader, subject),
+        _ => return Vec::new(),
+    };
+    let groups = members::wish(door, reader, subject);
+    if door.tables(reader.cluster).owner(subject).is_some() {
+        wishes.push(Wish::Claim(subject.clone(), Some(ClaimWish { groups, ..ClaimWish::default() }), seen));
+    }
+    wishes
+}
+
+impl Tables {
+    /// A group or a Bind.
+    pub(super) fn owner(&self, owner: &ObjectRef) -> Option<&Arc<Meta>> {
+        self.groups.get(owner).map(|group| &group.meta).or_else(|| Some(&self.binds.get(owner)?.meta))
+    }
+
+    pub(super) fn backends_of(&self, owner: &ObjectRef) -> Option<&BackendSpec> {
+        match self.groups.get(owner) {
+            Some(group) => Some(&group.get()?.spec.backends),
+            None => Some(&self.binds.get(owner)?.get()?.spec.backends),
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Alibaba Cloud's Classic Load Balancer (SLB), on the 2014-05-15 API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::balancer::{Outcome, Spec};
+use berth_actors::model::{Attributes, Balancer, ListenerKey};
+use berth_actors::{Call, Driver, Pacing};
+use futures::future::BoxFuture;
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use crate::api::AlibabaSpec;
+use crate::drivers::Context;
+use crate::drivers::cloud_common::error::outcome;
+use crate::drivers::cloud_common::instance::{
+    ID_TAG, Instance, InstancesOnly, MAX_PAGES, Orders, PACING, Tag, protocol,
+};
+use crate::drivers::cloud_common::parameters::{Fields, Object, append};
+use crate::drivers::cloud_common::signing::Request;
+use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
+use crate::drivers::cloud_common::{Cloud, Credentials, Marks, Result};
+
+const ID_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id";
+const OVERRIDE_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-force-override-listeners";
+/// The older regions, which share one endpoint.
+const CENTRAL_REGIONS: &str = "cn-qingdao cn-beijing cn-hangzhou cn-shanghai cn-shenzhen cn-hongkong ap-southeast-1 \
+    us-east-1 us-west-1";
+const FIELDS: Fields = Fields {
+    texts: "Address AddressIPVersion AddressType DeleteProtection InstanceChargeType InternetChargeType Key \
+        LoadBalancerName LoadBalancerSpec MasterZoneId ModificationProtectionReason ModificationProtectionStatus \
+        PayType PricingCycle ResourceGroupId SlaveZoneId Tag Value VpcId VSwitchId",
+    numbers: "Bandwidth Duration",
+    flags: "AutoPay",
+    ignored: "region RegionId ClientToken",
+};
+
+#[derive(Clone)]
+pub struct Alibaba {
+    slb: Arc<Slb>,
+    context: Arc<dyn Context>,
+}
+
+impl AlibabaSpec {
+    /// What a Service needs to be served by this balancer. Without the override, no listener appears.
+    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
+        let Some(id) = handle.get("id") else { return BTreeMap::new() };
+        [(ID_ANNOTATION.into(), id.clone()), (OVERRIDE_ANNOTATION.into(), "true".into())].into()
+    }
+}
+
+impl Alibaba {
+    pub fn new(spec: AlibabaSpec, context: Arc<dyn Context>) -> Result<Self, String> {
+        let AlibabaSpec { region, secret_name, endpoint } = spec;
+        check_label("region", &region)?;
+        let is_central = CENTRAL_REGIONS.split_whitespace().any(|central| central == region);
+        let usual = if is_central { "slb.aliyuncs.com".into() } else { format!("slb.{region}.aliyuncs.com") };
+        let api =
+            Transport::new(Acs, &endpoint.unwrap_or(usual), Credentials::in_secret(context.clone(), secret_name))?;
+        Ok(Self { slb: Arc::new(Slb { api, region, orders: Orders::default() }), context })
+    }
+
+    /// The annotations that name an instance.
+    pub fn id_annotations() -> &'static [&'static str] {
+        &[ID_ANNOTATION]
+    }
+}
+
+impl Driver for Alibaba {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        PACING
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        let Self { slb, context } = self.clone();
+        Box::pin(async move { outcome(slb.run(call, context.cluster()).await) })
+    }
+}
+
+struct Acs;
+
+impl Dialect for Acs {
+    const THROTTLED: &[&str] = &["Throttling"];
+
+    fn sign(&self, request: &mut Request, action: &'static str, credentials: &Credentials) {
+        request.headers.extend([("x-acs-action", action.into()), ("x-acs-version", "2014-05-15".into())]);
+        request.sign_for_alibaba(uuid::Uuid::new_v4().to_string(), credentials, jiff::Timestamp::now());
+    }
+
+    fn open(status: StatusCode, reply: Value) -> Result<Value, (String, String)> {
+        if status.is_success() { Ok(reply) } else { Err((text(&reply["Code"]), text(&reply["Message"]))) }
+    }
+}
+
+struct Slb {
+    api: Transport<Acs>,
+    region: String,
+    orders: Orders,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct LoadBalancer {
+    load_balancer_id: String,
+    address: String,
+    load_balancer_status: String,
+    delete_protection: String,
+    tags: BTreeMap<String, Vec<Tag>>,
+}
+
+impl Instance for LoadBalancer {
+    fn id(&self) -> &str {
+        &self.load_balancer_id
+    }
+
+    fn address(&self) -> Option<String> {
+        Some(self.address.clone()).filter(|address| !address.is_empty())
+    }
+
+    fn is_ready(&self) -> bool {
+        self.load_balancer_status == "active" && !self.address.is_empty()
+    }
+
+    fn carries(&self, marks: &Marks) -> bool {
+        self.tags.get("Tag").is_some_and(|tags| marks.are_among(tags))
+    }
+}
+
+impl Slb {
+    async fn call<T: DeserializeOwned>(&self, action: &'static str, parameters: Value) -> Result<T> {
+        let mut query = BTreeMap::from([("RegionId".into(), self.region.clone())]);
+        flatten("", parameters, &mut query);
+        self.api.call(action, Request { method: Method::POST, path: "/".into(), query, ..Request::default() }).await
+    }
+
+    async fn describe(&self, mut filter: Value) -> Result<Vec<LoadBalancer>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Page {
+            total_count: usize,
+            #[serde(default)]
+            load_balancers: BTreeMap<String, Vec<LoadBalancer>>,
+        }
+        let mut found = Vec::new();
+        for number in 1..=MAX_PAGES {
+            (filter["PageNumber"], filter["PageSize"]) = (number.into(), 100.into());
+            let page: Page = self.call("DescribeLoadBalancers", filter.clone()).await?;
+            found.extend(page.load_balancers.into_values().flatten());
+            if found.len() >= page.total_count {
+                return Ok(found);
+            }
+        }
+        Err("the list of instances does not end".into())
+    }
+}
+
+impl Cloud for Slb {
+    type Instance = LoadBalancer;
+    const NAME: &str = "Alibaba Cloud";
+    const HAS_TOKENS: bool = true;
+
+    fn orders(&self) -> &Orders {
+        &self.orders
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<LoadBalancer>> {
+        Ok(self.describe(json!({"LoadBalancerId": id})).await?.into_iter().find(|found| found.id() == id))
+    }
+
+    async fn search(&self, marks: &Marks) -> Result<Vec<LoadBalancer>> {
+        self.describe(json!({"Tag": [{"Key": ID_TAG, "Value": marks.id}]})).await
+    }
+
+    async fn order(&self, mut request: Object, marks: &Marks) -> Result<String> {
+        request.insert("LoadBalancerName".into(), marks.name(request.get("LoadBalancerName")).into());
+        request.insert("ClientToken".into(), marks.token().into());
+        append(&mut request, "Tag", marks.tags().map(|(key, value)| json!({"Key": key, "Value": value})))?;
+        // The API's own default, PayBySpec, is no longer sold.
+        if !request.contains_key("LoadBalancerSpec") {
+            request.entry("InstanceChargeType").or_insert("PayByCLCU".into());
+            request.entry("InternetChargeType").or_insert("paybytraffic".into());
+        }
+        // A vSwitch would make it private, though it asks to be public.
+        if request.get("AddressType").is_some_and(|kind| kind == "internet") && request.remove("VSwitchId").is_some() {
+            request.remove("Address");
+        }
+        let reply: LoadBalancer = self.call("CreateLoadBalancer", request.into()).await?;
+        Ok(reply.load_balancer_id)
+    }
+}
+
+impl InstancesOnly for Slb {
+    async fn provide(&self, parameters: &str, marks: &Marks) -> Result<Attributes> {
+        Ok(self.create(FIELDS.read(parameters)?, marks).await?.handle())
+    }
+
+    async fn listeners(&self, id: &str) -> Result<Vec<ListenerKey>> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "PascalCase")]
+        struct Page {
+            listeners: Vec<Listener>,
+            next_token: String,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Listener {
+            listener_port: u16,
+            listener_protocol: String,
+        }
+        let (mut keys, mut filter) = (Vec::new(), json!({"LoadBalancerId": [id], "MaxResults": 100}));
+        for _ in 0..MAX_PAGES {
+            let page: Page = self.call("DescribeLoadBalancerListeners", filter.clone()).await?;
+            let key =
+                |listener: &Listener| ListenerKey::new(listener.listener_port, protocol(&listener.listener_protocol));
+            keys.extend(page.listeners.iter().map(key));
+            if page.next_token.is_empty() {
+                return Ok(keys);
+            }
+            filter["NextToken"] = page.next_token.into();
+        }
+        Err("the list of listeners does not end".into())
+    }
+
+    async fn destroy(&self, instance: &LoadBalancer, _: &Balancer) -> Result<()> {
+        if instance.delete_protection == "on" {
+            let unprotect = json!({"LoadBalancerId": instance.id(), "DeleteProtection": "off"});
+            self.call::<IgnoredAny>("SetLoadBalancerDeleteProtection", unprotect).await?;
+        }
+        match self.call::<IgnoredAny>("DeleteLoadBalancer", json!({"LoadBalancerId": instance.id()})).await {
+            Err(error) if !error.is("InvalidLoadBalancerId.NotFound") => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Writes nested values as the query wants them, such as `Tag.1.Key`.
+fn flatten(name: &str, value: Value, query: &mut BTreeMap<String, String>) {
+    let within = |part: String| if name.is_empty() { part } else { format!("{name}.{part}") };
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => fields.into_iter().for_each(|(key, field)| flatten(&within(key), field, query)),
+        Value::Array(items) => (1..).zip(items).for_each(|(n, item)| flatten(&within(format!("{n}")), item, query)),
+        Value::String(text) => drop(query.insert(name.into(), text)),
+        other => drop(query.insert(name.into(), other.to_string())),
+    }
+}

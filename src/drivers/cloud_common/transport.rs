@@ -1,0 +1,198 @@
+//! Sends a signed request within the account's rate, and reads a bounded reply.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::sleep;
+use url::{Position, Url};
+
+use super::signing::Request;
+use super::{Error, Result};
+use crate::cluster::SecretData;
+use crate::drivers::Context;
+use crate::support::Pace;
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// With the burst, this stays under the usual limit of 20 calls a second for each action.
+const CALL_INTERVAL: Duration = Duration::from_millis(66);
+const CALL_BURST: u32 = 4;
+/// Other programs share the account's rate, so a throttled call is worth repeating.
+const THROTTLED_PAUSES_MS: [u64; 4] = [250, 500, 1000, 2000];
+
+/// By host, access key and action, for all drivers of the process.
+static PACES: LazyLock<Mutex<HashMap<[String; 3], Pace>>> = LazyLock::new(Mutex::default);
+
+/// It has no `Debug`, so that it cannot be logged.
+pub struct Credentials {
+    pub id: String,
+    pub secret: String,
+    pub token: Option<String>,
+}
+
+/// Gives the credentials as they are now.
+pub type Keys = Arc<dyn Fn() -> Result<Credentials, String> + Send + Sync>;
+
+impl Credentials {
+    pub const KEYS: [&str; 3] = ["accessKeyId", "accessKeySecret", "securityToken"];
+
+    pub fn parse(data: &SecretData) -> Result<Self, String> {
+        // A value that came from a file usually ends in a newline.
+        let [id, secret, token] = Self::KEYS.map(|key| {
+            let value = data.get(key).map(|value| value.trim()).filter(|value| !value.is_empty());
+            value.map(str::to_owned).ok_or_else(|| format!("{key} is missing"))
+        });
+        Ok(Self { id: id?, secret: secret?, token: token.ok() })
+    }
+
+    pub fn in_secret(context: Arc<dyn Context>, name: String) -> Keys {
+        Arc::new(move || Self::parse(&*context.secret(&name)?).map_err(|cause| format!("Secret {name}: {cause}")))
+    }
+
+    /// Some refusals quote the request.
+    fn scrub(&self, message: String) -> String {
+        let secrets = self.token.iter().chain([&self.secret, &self.id]);
+        secrets.fold(message, |message, secret| message.replace(secret, "[hidden]"))
+    }
+}
+
+/// What tells one cloud's API from another's.
+pub trait Dialect {
+    /// How the codes of throttled calls start.
+    const THROTTLED: &[&str];
+
+    fn sign(&self, request: &mut Request, action: &'static str, credentials: &Credentials);
+
+    /// A reply's content, or its error's code and message.
+    fn open(status: StatusCode, reply: Value) -> Result<Value, (String, String)>;
+}
+
+pub struct Transport<D> {
+    dialect: D,
+    url: Url,
+    keys: Keys,
+    http: reqwest::Client,
+}
+
+impl<D: Dialect> Transport<D> {
+    /// `endpoint` is a host or a URL.
+    pub fn new(dialect: D, endpoint: &str, keys: Keys) -> Result<Self, String> {
+        let url = Url::parse(&if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") });
+        let is_bare = |url: &Url| &url[Position::BeforePath..] == "/" && !url.authority().contains('@');
+        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_bare(url));
+        let url = url.ok_or("an endpoint must be a host, or an http or https URL without a user or path")?;
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let http = http.connect_timeout(CONNECT_DEADLINE).timeout(REQUEST_DEADLINE);
+        // Plain HTTP is for a nearby server: it goes through no proxy, and loading roots takes long.
+        let http = if url.scheme() == "http" { http.no_proxy().tls_certs_only([]) } else { http };
+        let http = http.build().map_err(|error| format!("cannot make an HTTP client: {}", root_cause(error)))?;
+        Ok(Self { dialect, url, keys, http })
+    }
+
+    /// The same account at another service, such as `cvm.` for `clb.`. A host that does not follow
+    /// the cloud's naming is taken to serve both.
+    pub fn sibling(&self, dialect: D, endpoint: Option<&str>, ours: &str, theirs: &str) -> Result<Self, String> {
+        let derived = self.url.as_str().replacen(&format!("//{ours}."), &format!("//{theirs}."), 1);
+        Self::new(dialect, endpoint.unwrap_or(&derived), self.keys.clone())
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, action: &'static str, request: Request) -> Result<T> {
+        let mut pauses = THROTTLED_PAUSES_MS.into_iter();
+        let mut content = loop {
+            match (self.call_once(action, request.clone()).await, pauses.next()) {
+                (Err(error), Some(pause)) if D::THROTTLED.iter().any(|code| error.is(code)) => {
+                    sleep(Duration::from_millis(fastrand::u64(pause..pause * 3 / 2))).await;
+                }
+                (result, _) => break result?,
+            }
+        };
+        drop_nulls(&mut content);
+        serde_json::from_value(content).map_err(|_| Error::unanswered(action, "the reply has an unknown shape"))
+    }
+
+    async fn call_once(&self, action: &'static str, mut request: Request) -> Result<Value> {
+        let credentials = (self.keys)()?;
+        sleep(take_turn([self.url.authority(), &credentials.id, action].map(str::to_owned))).await;
+        request.headers.insert("host", self.url.authority().into());
+        self.dialect.sign(&mut request, action, &credentials);
+        let (status, body) = self.exchange(action, request).await?;
+        let reply = if body.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&body) };
+        let reply = reply.map_err(|_| Error::unanswered(action, format!("HTTP {status} without JSON")))?;
+        D::open(status, reply).map_err(|(code, message)| {
+            let code = if code.is_empty() { format!("HTTP {status}") } else { credentials.scrub(code) };
+            let message = credentials.scrub(message);
+            if status.is_server_error() && !D::THROTTLED.iter().any(|known| code.starts_with(known))
+                || code.starts_with("InternalError")
+            {
+                Error::unanswered(action, format!("{code}: {message}"))
+            } else {
+                Error::Refused { action, code, message }
+            }
+        })
+    }
+
+    async fn exchange(&self, action: &'static str, request: Request) -> Result<(StatusCode, Vec<u8>)> {
+        let mut url = self.url.clone();
+        url.set_path(&request.path);
+        url.set_query(Some(request.query_string().as_str()).filter(|query| !query.is_empty()));
+        let mut http = self.http.request(request.method, url).header("accept", "application/json");
+        for (name, value) in request.headers {
+            http = http.header(name, value);
+        }
+        let broken = |error: reqwest::Error| {
+            if error.is_connect() || error.is_builder() {
+                Error::Failed(format!("cannot send {action} to {}: {}", self.url.authority(), root_cause(error)))
+            } else {
+                Error::unanswered(action, root_cause(error))
+            }
+        };
+        let mut response = http.body(request.body).send().await.map_err(broken)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                return Err(Error::unanswered(action, "the reply is too large"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok((response.status(), body))
+    }
+}
+
+fn take_turn(key: [String; 3]) -> Duration {
+    let mut paces = PACES.lock();
+    paces.retain(|_, pace| !pace.is_rested());
+    paces.entry(key).or_insert_with(|| Pace::new(CALL_INTERVAL, CALL_BURST)).take_turn()
+}
+
+fn root_cause(error: reqwest::Error) -> String {
+    anyhow::Error::new(error.without_url()).root_cause().to_string()
+}
+
+/// Any field may be null, and means the same as when it is absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+/// A string field's text, or nothing.
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+/// Refuses what could not be part of a host name or a path.
+pub fn check_label(field: &str, value: &str) -> Result<(), String> {
+    let is_label = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    is_label.then_some(()).ok_or_else(|| format!("{field} must be letters, digits and dashes"))
+}

@@ -1,0 +1,189 @@
+//! The controller's driver: turns each operation into a change, and a listing into an inventory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Target};
+use berth_actors::{Call, Driver, Pacing};
+use futures::future::BoxFuture;
+use tokio::sync::Mutex;
+
+use super::listing::{Listener, Slot};
+use super::{Change, Clb, Handle, NewTarget, Owner, Place, RecordId, Settings, weight};
+use crate::api::{BackendMode, TencentSpec};
+use crate::drivers::Context;
+use crate::drivers::cloud_common::error::outcome;
+use crate::drivers::cloud_common::instance::{Instance, PACING, id_of};
+use crate::drivers::cloud_common::{Credentials, Marks, Result};
+
+const ID_ANNOTATION: &str = "service.kubernetes.io/tke-existed-lbid";
+const SHARE_ANNOTATION: &str = "service.kubernetes.io/qcloud-share-existed-lb";
+
+#[derive(Clone)]
+pub struct Tencent {
+    clb: Arc<Clb>,
+    backend_mode: Option<BackendMode>,
+    context: Arc<dyn Context>,
+    owner: Owner,
+    /// The ids of existing instances that a pool lists by name.
+    ids: Arc<Mutex<HashMap<String, String>>>,
+}
+
+impl Driver for Tencent {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        // Enough to fill several of the largest batches.
+        Pacing { concurrency: 2048, ..PACING }
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        let driver = self.clone();
+        Box::pin(async move { outcome(driver.run(&call).await) })
+    }
+}
+
+impl TencentSpec {
+    /// What a Service needs to be served by this balancer. It is empty for a handle without an `id`.
+    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
+        let Some(id) = handle.get("id") else { return BTreeMap::new() };
+        [(ID_ANNOTATION.into(), id.clone()), (SHARE_ANNOTATION.into(), "true".into())].into()
+    }
+}
+
+impl Tencent {
+    pub fn new(spec: TencentSpec, context: Arc<dyn Context>) -> Result<Self, String> {
+        let keys = Credentials::in_secret(context.clone(), spec.secret_name);
+        let clb = Arc::new(Clb::new(&spec.region, spec.endpoint.as_deref(), spec.cvm_endpoint.as_deref(), keys)?);
+        let owner = Owner::new(context.cluster());
+        Ok(Self { clb, backend_mode: spec.backend_mode, context, owner, ids: Arc::default() })
+    }
+
+    /// The annotations that name an instance.
+    pub fn id_annotations() -> &'static [&'static str] {
+        &[ID_ANNOTATION]
+    }
+
+    async fn run(&self, call: &Call) -> Result<Answer> {
+        let (balancer, marks) = (&call.balancer, || Marks::of(&call.balancer, self.context.cluster()));
+        let grant = || call.grant().ok_or("the listener is no longer known");
+        let holder = || call.holder().ok_or("the backend is no longer known");
+        let backend = || holder()?.address.as_deref().unwrap_or_default().parse();
+        let settings = |key| Settings::parse(key, &self.context.settings(grant()?)?);
+        let (key, change) = match &call.op {
+            Op::CreateBalancer => {
+                let handle = self.clb.provide(&balancer.spec.parameters, &marks()).await?;
+                return Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() });
+            }
+            // An instance has no attributes.
+            Op::UpdateBalancer => return Ok(Answer::default()),
+            Op::DeleteBalancer => return self.clb.remove(id_of(balancer), &marks()).await.map(|()| Answer::default()),
+            Op::Survey => return Ok(Answer { inventory: Some(self.survey(balancer).await?), ..Answer::default() }),
+            Op::Resolve(_, holder) => {
+                return Ok(Answer { address: Some(address(&holder.target)?), ..Answer::default() });
+            }
+            Op::CreateListener(key) => (key, Change::AddListener(settings(key)?)),
+            Op::UpdateListener(key) => (key, Change::Configure(settings(key)?)),
+            Op::DeleteListener(key) => (key, Change::RemoveListener),
+            Op::Register(key, held) => {
+                let is_node = matches!(*held.target, Target::Node { .. });
+                let as_machine = self.backend_mode.map_or(is_node, |mode| mode == BackendMode::Cvm);
+                let weight = weight(&holder()?.member.parameters)?;
+                (key, Change::AddTarget(NewTarget { backend: backend()?, weight, as_machine }))
+            }
+            Op::Deregister(key, _) => match backend() {
+                Ok(backend) => (key, Change::RemoveTarget(backend)),
+                // What could never be registered is absent.
+                Err(_) => return Ok(Answer::default()),
+            },
+        };
+        let place = self.place(balancer, key, grant()?);
+        let applied = self.clb.submit(&self.instance(balancer, false).await?, place, change).await?;
+        let handle = applied.handle.into_iter().flat_map(|Handle { listener, location }| {
+            location.map(|id| ("locationId".into(), id)).into_iter().chain([("listenerId".into(), listener)])
+        });
+        Ok(Answer { handle: handle.collect(), unenforced: applied.unenforced, ..Answer::default() })
+    }
+
+    async fn instance(&self, balancer: &Balancer, afresh: bool) -> Result<String> {
+        if let Some(id) = id_of(balancer) {
+            return Ok(id.into());
+        }
+        let name = balancer.handle.as_ref().and_then(|handle| handle.get("name")).filter(|name| !name.is_empty());
+        let name = name.ok_or("an existing balancer needs an id or a name")?;
+        let mut ids = self.ids.lock().await;
+        if let Some(id) = ids.get(name).filter(|_| !afresh) {
+            return Ok(id.clone());
+        }
+        let found = self.clb.named(name).await?.ok_or_else(|| format!("no instance in this region is named {name}"))?;
+        ids.insert(name.clone(), found.id().into());
+        Ok(found.id().into())
+    }
+
+    fn place(&self, balancer: &Balancer, key: &ListenerKey, grant: &Grant) -> Place {
+        let handle = handle_of(grant);
+        // A new rule joins the listener that the other rules of its port are on.
+        let of_sibling = || {
+            let siblings = balancer.listeners.iter().filter(|(other, _)| other.socket() == key.socket());
+            siblings.filter_map(|(_, sibling)| handle_of(&sibling.grant)).next()
+        };
+        let adopted = handle.clone().or_else(of_sibling).map(|handle| handle.listener);
+        Place { key: key.clone(), owner: self.owner.clone(), record: Some(RecordId::new(&grant.id)), handle, adopted }
+    }
+
+    async fn survey(&self, balancer: &Balancer) -> Result<Inventory> {
+        let instance = self.instance(balancer, true).await?;
+        let mut inventory = Inventory { address: self.clb.address(&instance).await?, ..Inventory::default() };
+        for listener in &self.clb.listeners_with_targets(&instance).await? {
+            let whole = listener.keys().map(|key| (key, listener.whole()));
+            let whole = whole.filter(|_| !self.only_holds_rules(balancer, listener));
+            for (key, slot) in whole.chain(listener.routes()) {
+                inventory.listeners.extend(self.listed(balancer, &key, slot).map(|listed| (key, listed)));
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// Any other listener takes its whole port, whatever rules it has.
+    fn only_holds_rules(&self, balancer: &Balancer, listener: &Listener) -> bool {
+        let is_marked = self.owner.record_of(listener).is_some();
+        let mut rules = balancer.listeners.iter().filter(|(key, _)| key.route.is_some());
+        rules.any(|(key, held)| {
+            let is_known = handle_of(&held.grant).is_some_and(|handle| handle.listener == listener.listener_id);
+            listener.is(key.protocol, key.port) && (is_marked || is_known)
+        })
+    }
+
+    fn listed(&self, balancer: &Balancer, key: &ListenerKey, slot: Slot) -> Option<Listed> {
+        let (record, found) = (self.owner.record_of(slot.listener), slot.handle());
+        let grant = balancer.listeners.get(key).map(|held| &held.grant);
+        let is_found = |known: &Handle| {
+            known.listener == found.listener && (known.location.is_none() || known.location == found.location)
+        };
+        let id = match grant.and_then(|grant| Some((grant, handle_of(grant)?))) {
+            Some((grant, known)) if is_found(&known) => Some(grant.id.clone()),
+            // Whatever is listed in an adopted listener's place would be taken for it.
+            Some((grant, _)) if grant.adopted => return None,
+            None if record.is_some() => record.as_ref().filter(|_| slot.rule.is_none()).and_then(RecordId::original),
+            _ => Some(found.location.unwrap_or(found.listener)),
+        };
+        let backends = slot.targets().iter().filter_map(|target| Some(target.socket()?.to_string())).collect();
+        Some(Listed { id, marked: record.is_some(), backends: Some(backends) })
+    }
+}
+
+fn handle_of(grant: &Grant) -> Option<Handle> {
+    let get = |key: &str| grant.handle.as_ref()?.get(key).filter(|id| !id.is_empty()).cloned();
+    Some(Handle { listener: get("listenerId")?, location: get("locationId") })
+}
+
+/// Always `IP:PORT`, since CLB lists a machine with its IP too.
+fn address(target: &Target) -> Result<String> {
+    let (ip, port) = match target {
+        Target::Address(address) => return Ok(address.to_string()),
+        Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
+            (ip, *port)
+        }
+    };
+    Ok(SocketAddr::new(ip.parse().map_err(|_| format!("{target} has no usable IP"))?, port).to_string())
+}

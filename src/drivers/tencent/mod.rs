@@ -1,0 +1,25 @@
+//! Tencent Cloud Load Balancer (CLB), on the 2018-03-17 API.
+//!
+//! Changes wait in an instance's `queue`, which applies them in rounds: `listeners` and `targets`
+//! as a `batch`, `rules` one by one. The controller's `driver` and the webhook server both feed it.
+
+mod api;
+mod batch;
+mod driver;
+mod instances;
+mod listeners;
+mod listing;
+mod place;
+mod queue;
+mod rules;
+pub(crate) mod server;
+mod settings;
+mod targets;
+
+pub(crate) use api::Clb;
+pub use driver::Tencent;
+pub(crate) use listing::Backend;
+pub(crate) use place::{Handle, Owner, Place, RecordId};
+pub(crate) use queue::Change;
+pub(crate) use settings::{Settings, weight};
+pub(crate) use targets::NewTarget;

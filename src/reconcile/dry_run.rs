@@ -1,0 +1,150 @@
+//! A dry run: the real sources and rules on a copy of the log, with every change written down
+//! instead of made.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use berth_actors::model::balancer::{Answer, Op, Outcome};
+use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, SystemEvent};
+use berth_actors::{Call, Driver};
+use berth_store::{Archive, Error};
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::cluster::{EVENTS, Resource};
+use crate::history::sentence;
+use crate::reconcile::status::Queue;
+
+/// The key in the handle of something that was only pretended to be made.
+const PRETENDED: &str = "dryRun";
+/// With no work queued, this long without a record means that nothing more will come.
+const QUIET: Duration = Duration::from_millis(750);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Verb {
+    Adopt,
+    Create,
+    Update,
+    Remove,
+    Note,
+}
+
+pub struct DryRun {
+    lines: Mutex<BTreeSet<(Verb, String)>>,
+    last_activity: Mutex<Instant>,
+    calls_in_flight: AtomicUsize,
+    folder: tempfile::TempDir,
+}
+
+impl DryRun {
+    /// Copies the log in `data_dir`, if there is one. It blocks.
+    pub fn new(data_dir: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let backup = folder.path().join("backup");
+        if !matches!(Archive::open(data_dir), Err(Error::NotAStore(_))) {
+            crate::history::copy_log(data_dir, &mut std::fs::File::create(&backup)?)?;
+            berth_store::restore(&backup, folder.path())?;
+        }
+        Ok(Self {
+            lines: Mutex::default(),
+            last_activity: Mutex::new(Instant::now()),
+            calls_in_flight: 0.into(),
+            folder,
+        })
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn add(&self, verb: Verb, what: String) {
+        self.lines.lock().insert((verb, what.replace(char::is_control, " ")));
+    }
+
+    pub fn record(&self, entry: &Entry) {
+        *self.last_activity.lock() = Instant::now();
+        let verb = match &entry.event {
+            Event::Balancer(_, E::Adopted { .. } | E::BackendsAdopted { .. } | E::Recovered { outline: Some(_) }) => {
+                Verb::Adopt
+            }
+            Event::Balancer(_, E::ListenerAdopted { .. }) => Verb::Adopt,
+            Event::Balancer(_, E::PortGranted { .. }) => Verb::Create,
+            Event::Balancer(_, E::Setback { .. } | E::LetGo { .. }) => Verb::Note,
+            Event::Pool(_, PoolEvent::Waiting { .. }) | Event::System(SystemEvent::Recovery { .. }) => Verb::Note,
+            _ => return,
+        };
+        self.add(verb, sentence(entry));
+    }
+
+    /// Only listing reaches the real driver.
+    pub async fn call(&self, call: Call, driver: &dyn Driver) -> Outcome {
+        let verb = match call.op {
+            Op::Survey if call.balancer.handle.as_ref().is_some_and(|handle| !handle.contains_key(PRETENDED)) => {
+                self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
+                let outcome = driver.execute(call).await;
+                *self.last_activity.lock() = Instant::now();
+                self.calls_in_flight.fetch_sub(1, Ordering::Relaxed);
+                return outcome;
+            }
+            Op::Survey | Op::Resolve(..) => None,
+            Op::CreateBalancer | Op::CreateListener(_) | Op::Register(..) => Some(Verb::Create),
+            Op::UpdateBalancer | Op::UpdateListener(_) => Some(Verb::Update),
+            Op::DeleteBalancer | Op::DeleteListener(_) | Op::Deregister(..) => Some(Verb::Remove),
+        };
+        verb.into_iter().for_each(|verb| self.add(verb, format!("{}: {}", call.balancer.name, call.op)));
+        let address = call.op.holder().map(|holder| holder.target.to_string());
+        Outcome::Done(Answer { handle: [(PRETENDED.into(), "true".into())].into(), address, ..Answer::default() })
+    }
+
+    pub fn write(&self, method: &Method, resource: &Resource, path: &str, body: &Value) {
+        let mut parts = path.split('/').skip_while(|part| *part != "namespaces");
+        let namespace = parts.nth(1).map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let name = path.rsplit('/').next().filter(|_| *method != Method::POST).or(body["metadata"]["name"].as_str());
+        let what = format!("{} {namespace}{}", resource.kind, name.unwrap_or_default());
+        match *method {
+            _ if *resource == EVENTS => {
+                let (object, text) =
+                    (&body["involvedObject"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+                if body["type"] == "Warning" {
+                    self.add(
+                        Verb::Note,
+                        format!(
+                            "{} {namespace}{}: {}",
+                            text(&object["kind"]),
+                            text(&object["name"]),
+                            text(&body["message"])
+                        ),
+                    );
+                }
+            }
+            _ if path.ends_with("/status") => {}
+            Method::POST => self.add(Verb::Create, what),
+            Method::DELETE => self.add(Verb::Remove, what),
+            _ => {
+                self.add(Verb::Update, format!("{what} ({})", if body["spec"].is_null() { "metadata" } else { "spec" }))
+            }
+        }
+    }
+
+    /// Waits until nothing more happens, and returns the plan.
+    pub async fn finish(&self, queue: &Queue) -> String {
+        *self.last_activity.lock() = Instant::now();
+        while queue.backlog() + self.calls_in_flight.load(Ordering::Relaxed) > 0
+            || self.last_activity.lock().elapsed() < QUIET
+        {
+            tokio::time::sleep(QUIET / 10).await;
+        }
+        let lines = self.lines.lock();
+        let count = |verb| lines.iter().filter(|(found, _)| *found == verb).count();
+        let [adopt, create, update, remove] = [Verb::Adopt, Verb::Create, Verb::Update, Verb::Remove].map(count);
+        let plan: String = lines.iter().map(|(verb, what)| format!("{verb:<6}  {what}\n")).collect();
+        format!(
+            "{plan}Dry run: {adopt} to adopt, {create} to create, {update} to update, {remove} to remove. Nothing was changed.\n"
+        )
+    }
+}

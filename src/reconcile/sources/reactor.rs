@@ -1,0 +1,241 @@
+//! The task that keeps the cache, and runs the sources that a change concerns.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::runtime::{Engine, View};
+use berth_actors::{ClaimWish, Wish};
+use parking_lot::RwLock;
+use tokio::sync::{Semaphore, mpsc, watch};
+
+use super::reader::Dependencies;
+use super::{Reader, Settings};
+use crate::cluster::watch::{Update, Watch};
+use crate::cluster::{Body, Change, Cluster, PODS, Recent, SERVICES, Table};
+use crate::reconcile::status::{self, Queue};
+
+/// Watches wait when this many updates are unread.
+const BACKLOG: usize = 1024;
+
+#[derive(Default)]
+pub struct Cache {
+    pub cluster: Cluster,
+    pub dependencies: Dependencies,
+    /// The claims that each subject last wished for.
+    pub claims: HashMap<ObjectRef, Vec<(ObjectRef, ClaimWish)>>,
+}
+
+/// What the reactor shares with status writers and drivers.
+pub struct Shared {
+    pub settings: Settings,
+    pub view: Arc<View>,
+    /// Every wish that follows from the objects in here has been sent.
+    pub cache: RwLock<Cache>,
+    pub recent: Recent,
+    /// The version that the cache has reached, by kind.
+    pub versions: watch::Sender<HashMap<&'static str, u64>>,
+}
+
+impl Shared {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let (view, cache, recent, versions) = Default::default();
+        Arc::new(Self { settings, view, cache, recent, versions })
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
+        read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings))
+    }
+}
+
+type Apply = Box<dyn FnOnce(&mut Cluster) -> Vec<Change> + Send>;
+
+enum Message {
+    Update {
+        kind: &'static str,
+        version: u64,
+        is_list: bool,
+        apply: Apply,
+    },
+    /// Something that a subject reads outside the cache has changed.
+    Reconsider(ObjectRef),
+}
+
+/// The way into the reactor.
+#[derive(Clone)]
+pub struct Inlet(mpsc::UnboundedSender<Message>);
+
+impl Inlet {
+    pub fn reconsider(&self, subject: ObjectRef) {
+        // The reactor only ends with the process.
+        let _ = self.0.send(Message::Reconsider(subject));
+    }
+}
+
+pub struct Reactor {
+    shared: Arc<Shared>,
+    queue: Arc<Queue>,
+    inlet: Inlet,
+    messages: mpsc::UnboundedReceiver<Message>,
+    backlog: Arc<Semaphore>,
+    unlisted: BTreeSet<&'static str>,
+    kinds: Vec<&'static str>,
+}
+
+impl Reactor {
+    pub fn new(shared: Arc<Shared>, queue: Arc<Queue>) -> Self {
+        let (sender, messages) = mpsc::unbounded_channel();
+        let (backlog, kinds) = (Arc::new(Semaphore::new(BACKLOG)), shared.settings.kinds());
+        Self { shared, queue, inlet: Inlet(sender), messages, backlog, unlisted: BTreeSet::new(), kinds }
+    }
+
+    pub fn inlet(&self) -> Inlet {
+        self.inlet.clone()
+    }
+
+    /// Returns the task that keeps `table` up to date. No source runs until it has listed.
+    pub fn watch<T: Body>(
+        &mut self,
+        watch: Watch,
+        table: impl Fn(&mut Cluster) -> &mut Table<T> + Copy + Send + Sync + 'static,
+    ) -> futures::future::BoxFuture<'static, ()> {
+        let kind = watch.resource.id;
+        self.unlisted.insert(kind);
+        let (shared, inlet, backlog) = (self.shared.clone(), self.inlet.clone(), self.backlog.clone());
+        Box::pin(watch.run(move |update: Update<T>| {
+            let is_list = matches!(update, Update::Listed(..));
+            let (version, apply): (u64, Apply) = match update {
+                Update::Listed(objects, version) => (version, Box::new(move |cluster| table(cluster).replace(objects))),
+                Update::Put(object, raw) => {
+                    if [PODS.id, SERVICES.id].contains(&kind) {
+                        shared.recent.put(object.meta.object.clone(), object.meta.version, raw);
+                    }
+                    (object.meta.version, Box::new(move |cluster| vec![table(cluster).put(object)]))
+                }
+                Update::Deleted(last) => {
+                    (last.meta.version, Box::new(move |cluster| table(cluster).delete(&last).into_iter().collect()))
+                }
+            };
+            let (inlet, backlog) = (inlet.clone(), backlog.clone());
+            async move {
+                backlog.acquire().await.into_iter().for_each(|permit| permit.forget());
+                let _ = inlet.0.send(Message::Update { kind, version, is_list, apply });
+            }
+        }))
+    }
+
+    /// Fills the cache until every watch has listed.
+    pub async fn list(&mut self) -> Listed {
+        let mut changes = Vec::new();
+        while !self.unlisted.is_empty() {
+            let messages = self.receive().await;
+            let shared = self.shared.clone();
+            changes.extend(self.apply(&mut shared.cache.write(), messages).0);
+        }
+        Listed(changes)
+    }
+
+    async fn receive(&mut self) -> Vec<Message> {
+        let mut messages = Vec::new();
+        self.messages.recv_many(&mut messages, BACKLOG).await;
+        messages
+    }
+
+    /// Sends the first wishes, all at once.
+    pub fn open(&mut self, Listed(changes): Listed, engine: &Engine) {
+        let shared = self.shared.clone();
+        let mut cache = shared.cache.write();
+        let listed = changes.iter().map(|change| (change.object.clone(), change.new.as_ref()));
+        let seen =
+            |object: &ObjectRef, manager| Seen { what: format!("{object} was found changed at start").into(), manager };
+        let mut dirty: BTreeMap<_, _> = listed
+            .filter(|(object, _)| self.kinds.contains(&object.kind()))
+            .map(|(object, meta)| (object.clone(), seen(&object, meta.and_then(|meta| meta.manager.clone()))))
+            .collect();
+        // A claim can outlive its object, as that of a StatefulSet's pod does.
+        for claim in shared.view.pools().iter().flat_map(|pool| pool.claims.keys()) {
+            if self.kinds.contains(&claim.kind()) {
+                dirty.entry(claim.clone()).or_insert_with(|| Seen::new(format!("{claim} was missing at start")));
+            }
+        }
+        let mut wishes = self.evaluate(&mut cache, dirty);
+        wishes.push(Wish::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
+        engine.wish(wishes);
+        changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
+    }
+
+    pub async fn run(mut self, engine: Engine) {
+        let shared = self.shared.clone();
+        loop {
+            let messages = self.receive().await;
+            let mut cache = shared.cache.write();
+            let (changes, reconsidered) = self.apply(&mut cache, messages);
+            let mut dirty: BTreeMap<_, _> =
+                reconsidered.into_iter().map(|subject| (subject, Seen::new("its last change was recorded"))).collect();
+            for change in changes.iter().filter(|change| change.matters) {
+                let mut subjects = cache.dependencies.affected_by(change);
+                subjects.extend(Some(change.object.clone()).filter(|object| self.kinds.contains(&object.kind())));
+                let seen = (!subjects.is_empty()).then(|| change.seen());
+                dirty.extend(subjects.into_iter().filter_map(|subject| Some((subject, seen.clone()?))));
+            }
+            let wishes = self.evaluate(&mut cache, dirty);
+            if !wishes.is_empty() {
+                engine.wish(wishes);
+            }
+            changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
+        }
+    }
+
+    fn apply(&mut self, cache: &mut Cache, messages: Vec<Message>) -> (Vec<Change>, Vec<ObjectRef>) {
+        let (mut changes, mut reconsidered, mut versions) = (Vec::new(), Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                Message::Reconsider(subject) => {
+                    reconsidered.extend(self.kinds.contains(&subject.kind()).then_some(subject))
+                }
+                Message::Update { kind, version, is_list, apply } => {
+                    changes.extend(apply(&mut cache.cluster));
+                    self.unlisted.retain(|unlisted| !is_list || *unlisted != kind);
+                    versions.push((kind, version));
+                }
+            }
+        }
+        self.backlog.add_permits(versions.len());
+        self.shared.versions.send_modify(|reached| reached.extend(versions));
+        (changes, reconsidered)
+    }
+
+    fn evaluate(&self, cache: &mut Cache, dirty: BTreeMap<ObjectRef, Seen>) -> Vec<Wish> {
+        let mut all = Vec::new();
+        for (subject, seen) in dirty {
+            let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings);
+            let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
+            let wishes = door.wishes(&reader, &subject, seen.clone());
+            let reads = reader.finish();
+            cache.dependencies.set(&subject, reads);
+
+            let claim_of = |wish: &Wish| match wish {
+                Wish::Claim(claim, Some(wish), _) => Some((claim.clone(), wish.clone())),
+                _ => None,
+            };
+            let mut claims: Vec<_> = wishes.iter().filter_map(claim_of).collect();
+            let before = cache.claims.remove(&subject).unwrap_or_default();
+            let is_same = |wish: &Wish| claim_of(wish).is_some_and(|claim| before.contains(&claim));
+            all.extend(wishes.into_iter().filter(|wish| !is_same(wish)));
+            let dropped = before.iter().filter(|(old, _)| claims.iter().all(|(claim, _)| claim != old));
+            all.extend(dropped.map(|(claim, _)| Wish::Claim(claim.clone(), None, seen.clone())));
+            if !claims.is_empty() || !before.is_empty() {
+                door.on_wish(&self.queue, &subject);
+                self.queue.wake(&subject);
+            }
+            if !claims.is_empty() {
+                claims.shrink_to_fit();
+                cache.claims.insert(subject, claims);
+            }
+        }
+        all
+    }
+}
+
+/// Everything that the first lists held.
+pub struct Listed(pub Vec<Change>);
