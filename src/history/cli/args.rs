@@ -116,7 +116,7 @@ pub enum LogCommand {
     /// Check a backup, and unpack it into a folder that holds no log
     #[command(after_help = examples!("berth log restore berth.tar --data-dir /var/lib/berth"))]
     Restore {
-        /// The backup
+        /// The backup, or - for standard input
         file: PathBuf,
         /// The folder to restore into
         #[arg(long, env = "BERTH_DATA_DIR", value_name = "DIR")]

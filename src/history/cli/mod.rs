@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 pub use args::Command;
 use args::{CommonArgs, Format, HistoryArgs, LogCommand, RangeArgs, RecordFormat};
-use berth_store::Archive;
+use berth_store::{Archive, Verified};
 use jiff::Zoned;
 use print::Print;
 pub use source::copy_log;
@@ -61,10 +61,7 @@ fn dispatch(command: Command, out: &mut impl Write) -> Result<ExitCode> {
             write(&common.source.open()?.ask(&Integrity {})?, common.output, out)?
         }
         Command::Log(LogCommand::Backup { file, source }) => backup(&file, &source, out)?,
-        Command::Log(LogCommand::Restore { file, data_dir }) => {
-            let restored = berth_store::restore(&file, &data_dir)?;
-            writeln!(out, "Restored {} into {}.", count(restored.records, "record"), data_dir.display())?;
-        }
+        Command::Log(LogCommand::Restore { file, data_dir }) => restore(&file, &data_dir, out)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -175,4 +172,21 @@ fn backup(file: &Path, source: &SourceArgs, out: &mut impl Write) -> Result<()> 
     std::fs::File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
     let records = count(verified.records, "record");
     Ok(writeln!(out, "Wrote {records} to {}. The head is {}.", file.display(), verified.head)?)
+}
+
+fn restore(file: &Path, data_dir: &Path, out: &mut impl Write) -> Result<()> {
+    let restored = if file == "-" { restore_standard_input(data_dir)? } else { berth_store::restore(file, data_dir)? };
+    Ok(writeln!(out, "Restored {} into {}.", count(restored.records, "record"), data_dir.display())?)
+}
+
+/// A backup is checked before it is unpacked, and a pipe can be read only once. The copy goes on
+/// the log's own volume, since a pod may have no other with room for it.
+fn restore_standard_input(data_dir: &Path) -> Result<Verified> {
+    ensure!(!io::stdin().is_terminal(), "standard input is a terminal; redirect a backup to it");
+    let volume = data_dir.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let cannot_copy = || format!("cannot copy standard input to {}", volume.display());
+    let mut copy = tempfile::Builder::new().prefix("standard-input-").tempfile_in(volume).with_context(cannot_copy)?;
+    let size = io::copy(&mut io::stdin().lock(), &mut copy).with_context(cannot_copy)?;
+    ensure!(size > 0, "standard input is empty; with kubectl exec or kubectl run, pass -i");
+    berth_store::restore(copy.path(), data_dir).context("cannot restore from standard input")
 }

@@ -1,8 +1,10 @@
 use std::fs;
+use std::process::{Output, Stdio};
 
 use anyhow::{Context, Result};
 use berth_actors::model::{BalancerEvent, Event, RULES_VERSION};
 use berth_actors::runtime::now;
+use tokio::io::AsyncWriteExt;
 
 use super::chronicle::{Chronicle, pool, service};
 use super::rig::{Berth, HOUR, Rig, assert_in_order, defaults};
@@ -69,4 +71,33 @@ async fn a_backup_restores_and_damage_is_named() -> Result<()> {
     Berth::on(&dir.path().join("other")).refuses(&["log", "restore", file], "is bad").await?;
     assert!(!dir.path().join("other").exists());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_restores_through_a_pipe() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let [data, volume] = ["data", "volume"].map(|name| dir.path().join(name));
+    let mut chronicle = Chronicle::begin(&data, now() - HOUR)?;
+    chronicle.wish([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.close().await?;
+    let (original, restored) = (Berth::on(&data), Berth::on(&volume));
+    let backup = original.command(&["log", "backup", "-"]).output().await?.stdout;
+    fs::create_dir(&volume)?;
+
+    for (input, cause) in [(&[][..], "standard input is empty"), (&backup[..backup.len() / 2], "from standard input")] {
+        let refusal = restore_from_pipe(&restored, input).await?;
+        assert_eq!(refusal.status.code(), Some(1));
+        assert_in_order(&String::from_utf8(refusal.stderr)?, &[cause]);
+        assert_eq!(fs::read_dir(&volume)?.count(), 0);
+    }
+    assert_in_order(&String::from_utf8(restore_from_pipe(&restored, &backup).await?.stdout)?, &["Restored"]);
+    assert_eq!(restored.text(&["history"]).await?, original.text(&["history"]).await?);
+    Ok(())
+}
+
+async fn restore_from_pipe(berth: &Berth, input: &[u8]) -> Result<Output> {
+    let mut command = berth.command(&["log", "restore", "-"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().context("no pipe")?.write_all(input).await?;
+    Ok(child.wait_with_output().await?)
 }
