@@ -10,7 +10,7 @@ use crate::Error;
 /// A position in the log. The first record is 1.
 pub type Seq = u64;
 
-/// Bounds what a damaged length can make the decoder allocate.
+/// The size that writers keep a record within. A larger one is still read back.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
 pub(crate) const HASH_BYTES: usize = 32;
 
@@ -101,17 +101,32 @@ impl Framed {
             return Err("its hash does not continue the chain");
         }
         let r = &mut self.record;
-        let (kind, tags, payload): (&str, Vec<&str>, &[u8]);
-        ((r.seq, r.skipped, r.time, r.epoch, r.cause, kind, r.version, tags, r.lasting, self.closes, payload), _) =
-            bincode::borrow_decode_from_slice(body, config::standard().with_limit::<MAX_RECORD_BYTES>())
-                .map_err(|_| "it cannot be decoded")?;
+        let (kind, tag_count, payload): (&str, usize, &[u8]);
+        let body = &mut &*body;
+        (r.seq, r.skipped, r.time, r.epoch, r.cause, kind, r.version, tag_count) = take(body)?;
         kind.clone_into(&mut r.kind);
-        r.tags.resize_with(tags.len(), String::new);
-        tags.into_iter().zip(&mut r.tags).for_each(|(tag, held)| tag.clone_into(held));
+        // One by one, so that a wrong count allocates nothing.
+        r.tags.truncate(tag_count);
+        for index in 0..tag_count {
+            let tag: &str = take(body)?;
+            match r.tags.get_mut(index) {
+                Some(held) => tag.clone_into(held),
+                None => r.tags.push(tag.to_owned()),
+            }
+        }
+        (r.lasting, self.closes, payload) = take(body)?;
         payload.clone_into(&mut r.payload);
         (self.hash, *bytes) = (hash, rest);
         Ok(())
     }
+}
+
+/// Decodes values that borrow from the start of `bytes`, and moves past them.
+fn take<'a, T: bincode::BorrowDecode<'a, ()>>(bytes: &mut &'a [u8]) -> Result<T, &'static str> {
+    let (value, used) =
+        bincode::borrow_decode_from_slice(bytes, config::standard()).map_err(|_| "it cannot be decoded")?;
+    *bytes = &bytes[used..];
+    Ok(value)
 }
 
 fn chained(previous: &[u8], body: &[u8]) -> [u8; HASH_BYTES] {
@@ -187,4 +202,47 @@ impl Run {
 
 pub(crate) fn damaged(seq: Seq, file: &str, problem: impl ToString) -> Error {
     Error::Damaged { seq, file: file.to_owned(), problem: problem.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn framed(record: &Record) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        write_frame(&mut bytes, &Link::default().hash, record, true);
+        bytes
+    }
+
+    fn read(bytes: &[u8]) -> Result<Vec<Record>, Error> {
+        let frames = Run::read(bytes, Link::default(), "file").whole()?;
+        Ok(frames.into_iter().map(|frame| frame.record).collect())
+    }
+
+    #[test]
+    fn a_record_over_the_usual_size_is_read_back() {
+        let record = Record { seq: 1, payload: vec![7; MAX_RECORD_BYTES + 1], ..Record::default() };
+        assert!(read(&framed(&record)).unwrap() == [record]);
+    }
+
+    /// `BERTH_FUZZ=n` tries that many frames.
+    #[test]
+    fn fuzzed_frames_are_refused_or_read_and_never_panic() {
+        let rounds = std::env::var("BERTH_FUZZ").map_or(5000, |rounds| rounds.parse().unwrap());
+        let tags = vec!["pool:a".into(), "port:80".into()];
+        let sound = framed(&Record { seq: 1, kind: "kind".into(), tags, payload: vec![1; 20], ..Record::default() });
+        for seed in 0..rounds {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut bytes = sound.clone();
+            for _ in 0..rng.usize(1..6) {
+                // 251 to 253 start a long number, which makes a huge length of what follows.
+                bytes[rng.usize(..sound.len())] = if rng.bool() { rng.u8(251..=253) } else { rng.u8(..) };
+            }
+            assert!(read(&bytes).is_err() || bytes == sound, "seed {seed}");
+
+            // With its length and hash made right, the damage reaches the decoder.
+            let body = &bytes[4..rng.usize(4..=sound.len())];
+            let _ = read(&[&(body.len() as u32).to_be_bytes(), body, &chained(&Link::default().hash, body)].concat());
+        }
+    }
 }
