@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::balancer::{Command, Op, Outcome};
+use crate::cooldowns::Cooldowns;
+use crate::model::balancer::{Command, HolderKey, Op, Outcome};
+use crate::model::{Attributes, BalancerEvent, Event, World, pool};
 use crate::model::{Balancer, Batch, Entry, ListenerKey, Machine, Millis, Name, ObjectRef, Pool, Seq, Stamp, Stream};
-use crate::model::{World, pool};
 use crate::schedule::Schedule;
-use crate::{Call, Pacing, Retry};
+use crate::{Call, Driver, Pacing, Retry};
+
+/// How long claims wait for room that is being freed, before their pool buys a balancer instead.
+const WAIT_FOR_ROOM: Millis = 10_000;
 
 #[derive(Clone, Debug)]
 pub enum Mail {
@@ -90,12 +94,45 @@ impl Mail {
     }
 }
 
+/// What a turn needs to know besides its mail.
+#[doc(hidden)]
+#[non_exhaustive]
+pub struct Outside<'a> {
+    /// The time by a clock that is never set. [`Core::calls`] and [`Core::next_due`] use the same one.
+    pub steady: Millis,
+    pub driver: Option<&'a dyn Driver>,
+    /// The state after every entry so far, on disk or not.
+    pub world: Option<&'a World>,
+}
+
+impl Outside<'_> {
+    pub fn at(steady: Millis) -> Self {
+        Self { steady, driver: None, world: None }
+    }
+
+    /// Another pooled balancer that `handle` really is.
+    fn owner_of(&self, created: &Balancer, handle: &Attributes) -> Option<&Name> {
+        let (driver, world) = (self.driver?, self.world?);
+        created.spec.pool.as_ref()?;
+        let identity = Some(driver.identify(&created.spec, handle)?);
+        let others = world.balancers.values().filter(|other| other.name != created.name);
+        let mut others = others.filter(|other| other.spec.pool.is_some() && !other.gone);
+        let owner =
+            others.find(|other| other.handle.as_ref().and_then(|its| driver.identify(&other.spec, its)) == identity);
+        owner.map(|owner| &owner.name)
+    }
+}
+
+#[doc(hidden)]
 pub struct Core {
     state: State,
     inbox: Vec<Mail>,
     subjects: BTreeMap<Subject, usize>,
     answers: Vec<(Call, Outcome)>,
     schedule: Schedule,
+    cooldowns: Cooldowns,
+    /// Set while a pool's claims wait for room that is being freed.
+    waits_for_room_until: Option<Millis>,
     published: Stamp,
     is_started: bool,
     must_review: bool,
@@ -111,6 +148,8 @@ impl Core {
             subjects: BTreeMap::new(),
             answers: Vec::new(),
             schedule: Schedule::new(seed),
+            cooldowns: Cooldowns::default(),
+            waits_for_room_until: None,
             published: Stamp::default(),
             is_started: false,
             must_review: false,
@@ -146,9 +185,24 @@ impl Core {
         self.answers.push((call, outcome));
     }
 
+    /// Makes a listing of the balancer due, whether or not the driver's pacing has any.
+    pub fn survey_now(&mut self) {
+        self.schedule.survey_now();
+    }
+
     /// Turns all unread mail into entries. If there are any, call [`Self::committed`] once they
     /// are on disk; until then the core does nothing more. `recorded` gives a balancer as it is there.
     pub fn decide(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
+        self.decide_with(batch, recorded, &Outside::at(batch.meta.time));
+    }
+
+    /// Like [`Self::decide`], with a steady clock and what the driver knows.
+    pub fn decide_with(
+        &mut self,
+        batch: &mut Batch,
+        recorded: impl Fn(&Name) -> Option<Arc<Balancer>>,
+        outside: &Outside,
+    ) {
         if self.is_committing || !self.is_started {
             return;
         }
@@ -156,43 +210,75 @@ impl Core {
         if let Some(&spec) = std::mem::take(&mut self.subjects).get(&Subject::Spec) {
             self.inbox[..=spec].rotate_right(1);
         }
-        let (inbox, now) = (std::mem::take(&mut self.inbox), batch.meta.time);
-        match &mut self.state {
-            State::Pool(pool) => {
-                for command in
-                    inbox.into_iter().filter_map(|mail| if let Mail::Pool(c) = mail { Some(c) } else { None })
-                {
-                    if let Some(input) = pool.observe(command) {
-                        batch.run(Arc::make_mut(pool), input, None);
-                    }
-                }
-                if pool.exists() && (std::mem::take(&mut self.must_review) || !batch.entries.is_empty()) {
-                    Arc::make_mut(pool).review(batch, recorded);
-                }
+        self.decide_for_pool(batch, recorded, outside.steady);
+        self.take_answers(batch, outside);
+        self.decide_for_balancer(batch, outside);
+        self.is_committing = !batch.entries.is_empty();
+    }
+
+    fn decide_for_pool(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>, now: Millis) {
+        let State::Pool(pool) = &mut self.state else { return };
+        for mail in std::mem::take(&mut self.inbox) {
+            if let Mail::Pool(command) = mail
+                && let Some(input) = pool.observe(command)
+            {
+                batch.run(Arc::make_mut(pool), input, None);
             }
-            State::Balancer(balancer) => {
-                let answers = std::mem::take(&mut self.answers);
-                answers.iter().for_each(|(call, outcome)| self.schedule.finish(&call.op, outcome, now));
-                for (Call { op, balancer: known, attempt }, outcome) in answers {
-                    let (cause, is_current) = (known.cause_of(&op), balancer.has_same_subject(&known, &op));
-                    let report = Command::Report { op, as_of: known.seq, attempts: attempt, outcome };
-                    if let Some(input) = balancer.observe(report).filter(|_| is_current) {
-                        batch.run(Arc::make_mut(balancer), input, cause);
-                    }
-                }
-                for mail in inbox {
-                    if let Mail::Balancer(command, cause) = mail
-                        && let Some(input) = balancer.observe(command)
-                    {
-                        batch.run(Arc::make_mut(balancer), input, cause);
-                    }
-                }
-                while let Some(input) = balancer.observe_time(now) {
-                    batch.run(Arc::make_mut(balancer), input, None);
+        }
+        let has_waited_enough = self.waits_for_room_until.is_some_and(|until| until <= now);
+        if pool.exists() && (self.must_review || has_waited_enough || !batch.entries.is_empty()) {
+            self.must_review = false;
+            let is_waiting = Arc::make_mut(pool).review_patiently(batch, recorded, !has_waited_enough);
+            self.waits_for_room_until = is_waiting.then(|| self.waits_for_room_until.unwrap_or(now + WAIT_FOR_ROOM));
+        } else if !pool.exists() {
+            self.waits_for_room_until = None;
+        }
+    }
+
+    fn take_answers(&mut self, batch: &mut Batch, outside: &Outside) {
+        let State::Balancer(balancer) = &mut self.state else { return };
+        for (Call { op, balancer: known, attempt }, mut outcome) in std::mem::take(&mut self.answers) {
+            if let (Op::CreateBalancer, Outcome::Done(answer)) = (&op, &outcome)
+                && let Some(owner) = outside.owner_of(balancer, &answer.handle)
+            {
+                outcome = Outcome::failed(format!("the driver answered with a balancer that is already {owner}"));
+            }
+            if op == Op::Survey {
+                let is_stale = balancer.stamp.seq > known.seq;
+                self.schedule.survey_ended(matches!(outcome, Outcome::Done(_)) && !is_stale);
+            }
+            self.schedule.finish(&op, &outcome, outside.steady);
+            let (cause, is_current) = (known.cause_of(&op), balancer.has_same_subject(&known, &op));
+            let report = Command::Report { op, as_of: known.seq, attempts: attempt, outcome };
+            if let Some(input) = balancer.observe(report).filter(|_| is_current) {
+                batch.run(Arc::make_mut(balancer), input, cause);
+            }
+        }
+    }
+
+    fn decide_for_balancer(&mut self, batch: &mut Batch, outside: &Outside) {
+        let State::Balancer(balancer) = &mut self.state else { return };
+        for mail in std::mem::take(&mut self.inbox) {
+            if let Mail::Balancer(command, cause) = mail
+                && let Some(input) = balancer.observe(command)
+            {
+                for part in input.split() {
+                    batch.run(Arc::make_mut(balancer), part, cause);
                 }
             }
         }
-        self.is_committing = !batch.entries.is_empty();
+
+        let has_woken = std::mem::take(&mut self.must_review);
+        if let Some(driver) = outside.driver {
+            let holders = if has_woken { all_holders(balancer) } else { joined_holders(batch) };
+            record_known_addresses(balancer, batch, driver, holders);
+        }
+
+        loop {
+            self.cooldowns.follow(balancer, batch.meta.time, outside.steady);
+            let Some(input) = self.cooldowns.ended(balancer, outside.steady) else { break };
+            batch.run(Arc::make_mut(balancer), input, None);
+        }
     }
 
     pub fn committed(&mut self, entries: Vec<Entry>) -> Commit {
@@ -213,8 +299,7 @@ impl Core {
 
     /// When there will next be work without any mail.
     pub fn next_due(&self, now: Millis) -> Option<Millis> {
-        let State::Balancer(state) = &self.state else { return None };
-        state.cooling.values().map(|cooling| cooling.until).chain(self.schedule.next_due(now)).min()
+        [self.waits_for_room_until, self.cooldowns.next_end(), self.schedule.next_due(now)].into_iter().flatten().min()
     }
 
     pub fn retries(&self) -> impl Iterator<Item = (&Op, &Retry)> {
@@ -237,5 +322,41 @@ impl Core {
             State::Balancer(balancer) => balancer.exists(),
         };
         !exists && !self.is_committing && !self.has_mail() && self.schedule.is_idle()
+    }
+}
+
+fn all_holders(balancer: &Balancer) -> Vec<(ListenerKey, HolderKey)> {
+    let mut holders = Vec::new();
+    for (key, listener) in &balancer.listeners {
+        holders.extend(listener.holders.keys().map(|holder| (key.clone(), holder.clone())));
+    }
+    holders
+}
+
+fn joined_holders(batch: &Batch) -> Vec<(ListenerKey, HolderKey)> {
+    let mut holders = Vec::new();
+    for entry in &batch.entries {
+        if let Event::Balancer(_, BalancerEvent::MembersChanged { claim, listener, joined, .. }) = &entry.event {
+            for (target, _) in joined {
+                holders.push((listener.clone(), HolderKey { claim: claim.clone(), target: target.clone() }));
+            }
+        }
+    }
+    holders
+}
+
+fn record_known_addresses(
+    balancer: &mut Arc<Balancer>,
+    batch: &mut Batch,
+    driver: &dyn Driver,
+    holders: Vec<(ListenerKey, HolderKey)>,
+) {
+    for (listener, holder) in holders {
+        let known = balancer.listeners.get(&listener).and_then(|held| held.holders.get(&holder));
+        let Some(cause) = known.filter(|known| known.address.is_none()).map(|known| known.revised) else { continue };
+        if let Some(address) = driver.known_address(&balancer.spec, &holder.target) {
+            let input = BalancerEvent::BackendResolved { listener, holder, address: address.into() };
+            batch.run(Arc::make_mut(balancer), input, Some(cause));
+        }
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use crate::model::balancer::{Grant, Holder, Op, Outcome, Spec};
-use crate::model::{Balancer, Millis};
+use crate::model::{Attributes, Balancer, Millis, Target};
 
 /// Carries out operations on real load balancers.
 ///
@@ -15,6 +15,18 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Must end by itself, so give every request a deadline.
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome>;
+
+    /// The answer to [`Op::Resolve`], if it takes no request. The address is then recorded together
+    /// with the backend, which saves a commit and a call. It must not block.
+    fn known_address(&self, _spec: &Spec, _target: &Target) -> Option<String> {
+        None
+    }
+
+    /// A name for the real balancer behind `handle`, which is the same in every pool. A creation
+    /// that gives the name of another pooled balancer counts as failed. It must not block.
+    fn identify(&self, _spec: &Spec, _handle: &Attributes) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,10 @@
 //!
 //! Everything but [`runtime`] is free of I/O, so the simulation runs the very same code.
 
+#![warn(unreachable_pub)]
+
+mod backoff;
+mod cooldowns;
 mod core;
 mod driver;
 pub mod model;
@@ -18,7 +22,7 @@ pub mod runtime;
 mod schedule;
 mod wish;
 
-pub use core::{Commit, Core, Mail, State};
+pub use core::{Commit, Core, Mail, Outside, State};
 pub use driver::{Call, Driver, Pacing};
 pub use router::{Outbox, Router};
 pub use schedule::Retry;

@@ -16,6 +16,7 @@ use crate::{BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, W
 const MISSING: &str = "it was missing from a full list";
 
 /// Mail for each actor, in order.
+#[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct Outbox(pub BTreeMap<Stream, Vec<Mail>>);
 
@@ -33,6 +34,7 @@ impl Outbox {
     }
 }
 
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Router {
     pools: BTreeMap<Name, Arc<Pool>>,
@@ -177,7 +179,10 @@ impl Router {
     }
 
     fn forget_home(&mut self, balancer: &Name) {
-        self.homes.retain(|_, homes| !homes.remove(balancer) || !homes.is_empty());
+        self.homes.retain(|_, homes| {
+            homes.remove(balancer);
+            !homes.is_empty()
+        });
     }
 
     fn pool_committed(&mut self, pool: &Arc<Pool>, out: &mut Outbox) {

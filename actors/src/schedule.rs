@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::backoff::backoff;
 use crate::model::balancer::{Op, Outcome, Work};
 use crate::model::{Balancer, ListenerKey, Millis, Seq, Stamp};
 use crate::{Call, Pacing};
@@ -32,32 +33,62 @@ pub(crate) struct Schedule {
     waiting: BTreeMap<Op, Retry>,
     pacing: Pacing,
     jitter: fastrand::Rng,
+    /// Someone wants a listing that has not started yet.
+    is_survey_wanted: bool,
+    /// The listing in flight is one that someone wanted.
+    is_wanted_survey_running: bool,
 }
 
 impl Schedule {
-    pub fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         let (in_flight, waiting, pacing) = Default::default();
-        Self { in_flight, waiting, pacing, jitter: fastrand::Rng::with_seed(seed) }
+        let jitter = fastrand::Rng::with_seed(seed);
+        Self { in_flight, waiting, pacing, jitter, is_survey_wanted: false, is_wanted_survey_running: false }
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn survey_now(&mut self) {
+        self.is_survey_wanted = true;
+        if let Some(retry) = self.waiting.get_mut(&Op::Survey) {
+            retry.at = Millis::MIN;
+        }
+    }
+
+    /// A listing that someone wanted is repeated until one gives findings that can be used.
+    pub(crate) fn survey_ended(&mut self, is_usable: bool) {
+        let was_wanted = std::mem::take(&mut self.is_wanted_survey_running);
+        self.is_survey_wanted |= was_wanted && !is_usable;
+    }
+
+    fn pending(&self, state: &Balancer) -> Vec<Work> {
+        if !self.is_survey_wanted {
+            return state.pending(self.pacing.survey_every);
+        }
+        // Any period makes the model name the listing, if the balancer can be listed at all.
+        let mut pending = state.pending(Some(0));
+        for survey in pending.iter_mut().filter(|work| work.op == Op::Survey) {
+            survey.every = None;
+        }
+        pending
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
         self.in_flight.is_empty()
     }
 
-    pub fn retries(&self) -> impl Iterator<Item = (&Op, &Retry)> {
+    pub(crate) fn retries(&self) -> impl Iterator<Item = (&Op, &Retry)> {
         self.waiting.iter().filter(|(_, retry)| retry.attempts > 0)
     }
 
-    pub fn next_due(&self, now: Millis) -> Option<Millis> {
+    pub(crate) fn next_due(&self, now: Millis) -> Option<Millis> {
         self.waiting.values().map(|retry| retry.at).filter(|at| *at > now).min()
     }
 
-    pub fn start(&mut self, state: &Arc<Balancer>, published: Stamp, pacing: Pacing, now: Millis) -> Vec<Call> {
+    pub(crate) fn start(&mut self, state: &Arc<Balancer>, published: Stamp, pacing: Pacing, now: Millis) -> Vec<Call> {
         self.pacing = pacing;
         if self.in_flight.len() >= pacing.concurrency {
             return Vec::new();
         }
-        let mut pending = state.pending(pacing.survey_every);
+        let mut pending = self.pending(state);
         pending.sort_by_key(Work::rank);
         let mut locks: BTreeSet<_> = self.in_flight.values().map(|(lock, _)| lock.clone()).collect();
         let mut was_waiting = std::mem::take(&mut self.waiting);
@@ -80,6 +111,9 @@ impl Schedule {
             let is_due = has_room && retry.at <= now && work.needs <= published;
             match is_due.then(|| lock(state, &work.op)).filter(|lock| locks.insert(lock.clone())) {
                 Some(lock) => {
+                    if work.op == Op::Survey {
+                        self.is_wanted_survey_running = std::mem::take(&mut self.is_survey_wanted);
+                    }
                     calls.push(Call { op: work.op.clone(), balancer: state.clone(), attempt: retry.attempts + 1 });
                     self.in_flight.insert(work.op, (lock, retry));
                 }
@@ -101,7 +135,7 @@ impl Schedule {
         }
     }
 
-    pub fn finish(&mut self, op: &Op, outcome: &Outcome, now: Millis) {
+    pub(crate) fn finish(&mut self, op: &Op, outcome: &Outcome, now: Millis) {
         let Some((_, retry)) = self.in_flight.remove(op) else { return };
         let (failures, hint) = match outcome {
             Outcome::Done(_) => return,
@@ -109,7 +143,7 @@ impl Schedule {
             Outcome::Failed { retry_after, .. } => (retry.failures + 1, retry_after),
         };
         let Pacing { first_delay, max_delay, .. } = self.pacing;
-        let delay = first_delay.saturating_mul(1 << failures.saturating_sub(1).min(30)).min(max_delay).max(1);
+        let delay = backoff(first_delay, max_delay, failures);
         let delay = delay.saturating_add(self.jitter.i64(0..=delay / 4)).max(hint.unwrap_or(0));
         let attempts = retry.attempts.saturating_add(1);
         self.waiting.insert(op.clone(), Retry { at: now.saturating_add(delay), attempts, failures, ..retry });

@@ -24,6 +24,7 @@ pub trait Machine: Clone {
 }
 
 /// Entries that go to the log in one append.
+#[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct Batch {
     /// What the next entry gets.
@@ -57,6 +58,7 @@ impl Batch {
 }
 
 /// The rules' view: they read the state, and change it only by emitting events.
+#[doc(hidden)]
 pub struct Step<'a, M> {
     state: &'a mut M,
     batch: &'a mut Batch,

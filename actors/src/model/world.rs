@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{Balancer, DecodeError, Entry, Event, Machine, Meta, Millis, Name, Pool, Seq, SystemEvent, codec};
 
 const SNAPSHOT_VERSION: u8 = 1;
+/// Every version that a release has written. An earlier one names a copy of its types, which
+/// converts into a [`World`].
+const SNAPSHOT_VERSIONS: [codec::Version<World>; 1] = [(SNAPSHOT_VERSION, codec::stored_as::<World, _>)];
 
 /// Everything that the log says, up to one record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,13 +49,7 @@ impl World {
     }
 
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self, DecodeError> {
-        match bytes.split_first() {
-            // Its checksum has passed, so the size limit for records does not apply.
-            Some((&SNAPSHOT_VERSION, state)) => {
-                Ok(bincode::serde::decode_from_slice(state, bincode::config::standard())?.0)
-            }
-            other => Err(DecodeError::Unknown { kind: "snapshot".into(), version: other.map_or(0, |(v, _)| *v) }),
-        }
+        codec::decode_snapshot(bytes, &SNAPSHOT_VERSIONS)
     }
 }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 
 use super::Shared;
-use super::worker::{Delivery, Worker};
-use crate::model::{Stream, World};
+use super::busy::Busy;
+use super::worker::{Delivery, Survey, Worker};
+use crate::model::{Name, Stream, World};
 use crate::{Commit, Mail, Outbox, Router, State, Wish};
 
 pub(super) struct Post {
@@ -19,14 +20,20 @@ pub(super) struct Post {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Wishes(pub Vec<Wish>);
+pub(super) struct Wishes(pub Vec<Wish>, pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Forward(pub Stream, pub Mail);
+pub(super) struct Forward(pub Stream, pub Mail, pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
+pub(super) struct SurveyNow(pub Name, pub Busy);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Reported(pub Report, pub Busy);
+
 pub(super) enum Report {
     Committed(Commit),
     Rebuilt(State),
@@ -39,7 +46,7 @@ impl Actor for Post {
 }
 
 impl Post {
-    pub fn new(world: &World, shared: Arc<Shared>) -> Self {
+    pub(super) fn new(world: &World, shared: Arc<Shared>) -> Self {
         Self { router: Router::new(world), shared, workers: HashMap::new() }
     }
 
@@ -52,7 +59,7 @@ impl Post {
             }
             if let Some((worker, deliveries)) = self.workers.get_mut(&stream) {
                 *deliveries += 1;
-                worker.do_send(Delivery(mail));
+                worker.do_send(Delivery(mail, self.shared.unfinished.begin()));
             }
         }
     }
@@ -61,7 +68,7 @@ impl Post {
 impl Handler<Wishes> for Post {
     type Result = ();
 
-    fn handle(&mut self, Wishes(wishes): Wishes, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Wishes(wishes, _busy): Wishes, ctx: &mut Context<Self>) {
         let mut outbox = Outbox::default();
         wishes.into_iter().for_each(|wish| self.router.wish(wish, &mut outbox));
         self.deliver(outbox, ctx);
@@ -71,15 +78,28 @@ impl Handler<Wishes> for Post {
 impl Handler<Forward> for Post {
     type Result = ();
 
-    fn handle(&mut self, Forward(stream, mail): Forward, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Forward(stream, mail, _busy): Forward, ctx: &mut Context<Self>) {
         self.deliver(Outbox([(stream, vec![mail])].into()), ctx);
     }
 }
 
-impl Handler<Report> for Post {
+impl Handler<SurveyNow> for Post {
     type Result = ();
 
-    fn handle(&mut self, report: Report, ctx: &mut Context<Self>) {
+    fn handle(&mut self, SurveyNow(name, busy): SurveyNow, ctx: &mut Context<Self>) {
+        // An empty delivery starts the worker, if there is none yet.
+        let stream = Stream::Balancer(name);
+        self.deliver(Outbox([(stream.clone(), Vec::new())].into()), ctx);
+        if let Some((worker, _)) = self.workers.get(&stream) {
+            worker.do_send(Survey(busy));
+        }
+    }
+}
+
+impl Handler<Reported> for Post {
+    type Result = ();
+
+    fn handle(&mut self, Reported(report, _busy): Reported, ctx: &mut Context<Self>) {
         let mut outbox = Outbox::default();
         match report {
             Report::Committed(commit) => self.router.committed(&commit, &mut outbox),

@@ -7,15 +7,17 @@ use std::time::Duration;
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
 use futures::FutureExt;
 
-use super::post::{Post, Report};
-use super::{Shared, now};
+use super::busy::Busy;
+use super::post::{Post, Report, Reported};
+use super::{Shared, now, steady_now};
+use crate::backoff::backoff;
 use crate::model::balancer::Outcome;
-use crate::model::{Entry, Seq, Stream};
-use crate::{Call, Commit, Core, Mail, State, replay};
+use crate::model::{Entry, Millis, Seq, Stream};
+use crate::{Call, Commit, Core, Mail, Outside, State, replay};
 
-const FIRST_REBUILD_DELAY: Duration = Duration::from_millis(100);
-const MAX_REBUILD_DELAY: Duration = Duration::from_secs(30);
-/// Timers count elapsed time, and deadlines are by the wall clock, which can be set.
+const FIRST_REBUILD_DELAY: Millis = 100;
+const MAX_REBUILD_DELAY: Millis = 30_000;
+/// A deadline can be further off than a timer can count.
 const MAX_SLEEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Worker {
@@ -33,13 +35,17 @@ pub(super) struct Worker {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Delivery(pub Vec<Mail>);
+pub(super) struct Delivery(pub Vec<Mail>, pub Busy);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Survey(pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
 enum Own {
-    Answer(Box<(Call, Outcome)>),
-    Turn,
+    Answer(Box<(Call, Outcome)>, Busy),
+    Turn(Busy),
 }
 
 impl Actor for Worker {
@@ -49,9 +55,18 @@ impl Actor for Worker {
 impl Handler<Delivery> for Worker {
     type Result = ();
 
-    fn handle(&mut self, Delivery(mail): Delivery, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Delivery(mail, _busy): Delivery, ctx: &mut Context<Self>) {
         self.deliveries += 1;
         mail.into_iter().for_each(|mail| self.core.receive(mail));
+        self.queue_turn(ctx);
+    }
+}
+
+impl Handler<Survey> for Worker {
+    type Result = ();
+
+    fn handle(&mut self, Survey(_busy): Survey, ctx: &mut Context<Self>) {
+        self.core.survey_now();
         self.queue_turn(ctx);
     }
 }
@@ -61,11 +76,11 @@ impl Handler<Own> for Worker {
 
     fn handle(&mut self, message: Own, ctx: &mut Context<Self>) {
         match message {
-            Own::Answer(answer) => {
+            Own::Answer(answer, _busy) => {
                 self.core.answer(answer.0, answer.1);
                 self.queue_turn(ctx);
             }
-            Own::Turn => {
+            Own::Turn(_busy) => {
                 self.is_turn_queued = false;
                 self.guarded(ctx, Self::take_turn);
             }
@@ -74,7 +89,7 @@ impl Handler<Own> for Worker {
 }
 
 impl Worker {
-    pub fn new(stream: Stream, state: State, shared: Arc<Shared>, post: Addr<Post>) -> Self {
+    pub(super) fn new(stream: Stream, state: State, shared: Arc<Shared>, post: Addr<Post>) -> Self {
         let core = Core::new(state, fastrand::u64(..));
         Self {
             stream,
@@ -92,8 +107,12 @@ impl Worker {
     /// Through the mailbox, so that one turn takes in everything that is already there.
     fn queue_turn(&mut self, ctx: &mut Context<Self>) {
         if !std::mem::replace(&mut self.is_turn_queued, true) {
-            ctx.address().do_send(Own::Turn);
+            ctx.address().do_send(Own::Turn(self.shared.unfinished.begin()));
         }
+    }
+
+    fn report(&self, report: Report) {
+        self.post.do_send(Reported(report, self.shared.unfinished.begin()));
     }
 
     /// actix does not restart an actor that panics, and its calls in flight would be forgotten.
@@ -110,11 +129,14 @@ impl Worker {
         }
         let (core, view) = (&mut self.core, &self.shared.view);
         let appended = self.shared.journal.append(|batch, world| {
-            core.decide(batch, |name| view.balancer(name));
+            let outside = Outside { steady: steady_now(), driver: Some(&*self.shared.driver), world: Some(world) };
+            core.decide_with(batch, |name| view.balancer(name), &outside);
             core.state().store_in(world);
         });
         let Some((entries, durable)) = appended else { return self.act(ctx) };
-        ctx.spawn(durable.wait().into_actor(self).map(|written, worker, ctx| {
+        let busy = self.shared.unfinished.begin();
+        ctx.spawn(durable.wait().into_actor(self).map(move |written, worker, ctx| {
+            let _busy = busy;
             // A closed log means that the process is ending.
             if written.is_ok() {
                 worker.guarded(ctx, |worker, ctx| worker.committed(entries, ctx));
@@ -127,7 +149,7 @@ impl Worker {
         self.shared.view.store(&commit.state);
         self.act(ctx);
         self.shared.observer.committed(&commit);
-        self.post.do_send(Report::Committed(commit));
+        self.report(Report::Committed(commit));
         self.panics = 0;
         if self.core.has_mail() {
             self.queue_turn(ctx);
@@ -135,33 +157,38 @@ impl Worker {
     }
 
     fn act(&mut self, ctx: &mut Context<Self>) {
-        let (driver, now) = (&self.shared.driver, now());
-        for call in self.core.calls(|balancer| driver.pacing(&balancer.spec), now) {
-            let (driver, address) = (driver.clone(), ctx.address());
+        let (driver, steady) = (&self.shared.driver, steady_now());
+        for call in self.core.calls(|balancer| driver.pacing(&balancer.spec), steady) {
+            let (driver, address, busy) = (driver.clone(), ctx.address(), self.shared.unfinished.begin());
             tokio::spawn(async move {
                 let outcome = AssertUnwindSafe(async { driver.execute(call.clone()).await }).catch_unwind().await;
                 let outcome = outcome.unwrap_or_else(|_| Outcome::failed("the driver panicked"));
-                address.do_send(Own::Answer(Box::new((call, outcome))));
+                address.do_send(Own::Answer(Box::new((call, outcome)), busy));
             });
         }
         if let Stream::Balancer(name) = &self.stream {
-            let retries = self.core.retries().map(|(op, retry)| (op.clone(), retry.clone()));
+            let wall_is_ahead_by = now() - steady;
+            let retries = self.core.retries().map(|(op, retry)| {
+                let mut retry = retry.clone();
+                retry.at = retry.at.max(0).saturating_add(wall_is_ahead_by);
+                (op.clone(), retry)
+            });
             self.shared.view.store_retries(name, retries.collect());
         }
         if let Some(timer) = self.timer.take() {
             ctx.cancel_future(timer);
         }
         if self.core.is_finished() {
-            self.post.do_send(Report::Finished(self.stream.clone(), self.deliveries));
-        } else if let Some(due) = self.core.next_due(now) {
-            let sleep = Duration::from_millis(due.saturating_sub(now).max(1) as u64).min(MAX_SLEEP);
+            self.report(Report::Finished(self.stream.clone(), self.deliveries));
+        } else if let Some(due) = self.core.next_due(steady) {
+            let sleep = Duration::from_millis(due.saturating_sub(steady).max(1) as u64).min(MAX_SLEEP);
             self.timer = Some(ctx.run_later(sleep, Self::queue_turn));
         }
     }
 
     fn rebuild(&mut self, ctx: &mut Context<Self>) {
-        let delay = FIRST_REBUILD_DELAY.saturating_mul(1 << self.panics.min(16)).min(MAX_REBUILD_DELAY);
         (self.is_rebuilding, self.panics) = (true, self.panics + 1);
+        let delay = Duration::from_millis(backoff(FIRST_REBUILD_DELAY, MAX_REBUILD_DELAY, self.panics) as u64);
         tracing::error!(actor = ?self.stream, ?delay, "an actor panicked; rebuilding it from the log");
         let log = self.shared.journal.log().clone();
         let replayed = async move {
@@ -170,14 +197,16 @@ impl Worker {
             let world = tokio::task::spawn_blocking(move || replay::world_at(&log.archive(), Seq::MAX)).await.ok()?;
             world.inspect_err(|error| tracing::error!(%error, "cannot rebuild an actor")).ok()
         };
-        ctx.spawn(replayed.into_actor(self).map(|world, worker, ctx| {
+        let busy = self.shared.unfinished.begin();
+        ctx.spawn(replayed.into_actor(self).map(move |world, worker, ctx| {
+            let _busy = busy;
             let Some(state) = world.and_then(|world| State::of(&worker.stream, &world)) else {
                 return worker.rebuild(ctx);
             };
             worker.is_rebuilding = false;
             worker.shared.view.store(&state);
             worker.core.reset(state.clone());
-            worker.post.do_send(Report::Rebuilt(state.clone()));
+            worker.report(Report::Rebuilt(state.clone()));
             worker.guarded(ctx, |worker, _| worker.shared.observer.committed(&Commit { state, entries: Vec::new() }));
             worker.queue_turn(ctx);
         }));

@@ -82,7 +82,7 @@ pub fn success(call: &Call) -> Outcome {
     Outcome::Done(Answer { handle: [("id".into(), "made".into())].into(), address, ..Answer::default() })
 }
 
-/// Whether stored forms are to be written afresh, rather than only compared.
-pub fn is_regenerating() -> bool {
-    std::env::var_os("BERTH_REGENERATE").is_some()
+/// The name under which to store new samples beside the old, which are never replaced.
+pub fn new_samples() -> Option<String> {
+    std::env::var("BERTH_ADD_SAMPLES").ok()
 }

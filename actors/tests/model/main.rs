@@ -12,4 +12,6 @@ mod properties;
 mod rig;
 mod runtime;
 mod samples;
+mod sizes;
 mod stored_log;
+mod waits;

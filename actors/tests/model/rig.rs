@@ -7,7 +7,7 @@ use berth_actors::model::balancer::{Command, Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Batch, Entry, Meta, Millis, Reason, Stream, World};
 use berth_actors::recovery::{self, Start};
-use berth_actors::{Call, Core, Mail, Outbox, Pacing, Router, State, Wish};
+use berth_actors::{Call, Core, Mail, Outbox, Outside, Pacing, Router, State, Wish};
 
 use crate::fixture::{POOL, listed, pool_wish, service, success};
 
@@ -22,6 +22,7 @@ pub struct Rig {
     router: Router,
     cores: BTreeMap<Stream, Core>,
     meta: Meta,
+    steady: Millis,
 }
 
 impl Rig {
@@ -29,7 +30,7 @@ impl Rig {
         let (world, appends, calls, hanging, router, cores) = Default::default();
         let (pacing, meta) = (Pacing { survey_every: None, ..Pacing::default() }, Meta { seq: 1, ..Meta::default() });
         let driver = |call: &Call| Some(success(call));
-        let mut rig = Self { world, appends, calls, pacing, driver, hanging, router, cores, meta };
+        let mut rig = Self { world, appends, calls, pacing, driver, hanging, router, cores, meta, steady: 0 };
         rig.restart();
         rig.wish([pool_wish(pool), listed()]);
         rig
@@ -70,7 +71,7 @@ impl Rig {
 
     fn take_turn(&mut self, core: &mut Core, out: &mut Outbox) {
         let mut batch = Batch::new(self.meta);
-        core.decide(&mut batch, |name| self.world.balancers.get(name).cloned());
+        core.decide_with(&mut batch, |name| self.world.balancers.get(name).cloned(), &Outside::at(self.steady));
         if !batch.entries.is_empty() {
             self.router.committed(&core.committed(batch.entries.clone()), out);
             self.record(batch);
@@ -79,7 +80,7 @@ impl Rig {
             let close = balancer.gone.then_some(Mail::Balancer(Command::Close, None));
             core.receive(close.unwrap_or(Mail::Published(balancer.stamp)));
         }
-        for call in core.calls(|_| self.pacing, self.meta.time) {
+        for call in core.calls(|_| self.pacing, self.steady) {
             self.calls.push(call.op.clone());
             match (self.driver)(&call) {
                 Some(outcome) => core.answer(call, outcome),
@@ -98,7 +99,18 @@ impl Rig {
     }
 
     pub fn wait(&mut self, time: Millis) {
-        self.meta.time += time;
+        self.steady += time;
+        self.step_clock(time);
+    }
+
+    /// Sets the wall clock, while no time passes.
+    pub fn step_clock(&mut self, by: Millis) {
+        self.meta.time += by;
+        self.wish([]);
+    }
+
+    pub fn survey_now(&mut self, balancer: &str) {
+        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().survey_now();
         self.wish([]);
     }
 

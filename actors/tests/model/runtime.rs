@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use berth_actors::model::balancer::{Op, Outcome, Spec};
-use berth_actors::model::{Seq, Stream, World};
+use berth_actors::model::{Attributes, Member, Seq, Stream, Target, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::runtime::{Engine, Journal, Observer, View};
-use berth_actors::{Call, Commit, Driver, Mail, Pacing, State, replay};
+use berth_actors::{Call, Commit, Driver, Mail, Pacing, State, Wish, replay};
 use berth_store::Log;
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending, ready};
@@ -24,6 +24,9 @@ const DEADLINE: Duration = Duration::from_secs(60);
 struct Stub {
     hangs_on: Option<&'static str>,
     panics_on: Option<&'static str>,
+    knows_addresses: bool,
+    /// Its balancers all have one handle, so telling them apart by that makes them one.
+    identifies: bool,
     calls: Mutex<Vec<(String, Op)>>,
 }
 
@@ -37,6 +40,14 @@ impl Driver for Stub {
         self.calls.lock().push((name.to_owned(), call.op.clone()));
         assert!(self.panics_on != Some(name) || call.attempt > 1, "a planned panic");
         if self.hangs_on == Some(name) { pending().boxed() } else { ready(success(&call)).boxed() }
+    }
+
+    fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
+        self.knows_addresses.then(|| target.to_string())
+    }
+
+    fn identify(&self, _: &Spec, handle: &Attributes) -> Option<String> {
+        self.identifies.then(|| handle["id"].clone())
     }
 }
 
@@ -91,6 +102,24 @@ impl Berth {
         journal.log().close().wait_blocking().unwrap();
         let opened = Log::open(folder.path(), "cluster").unwrap();
         assert_eq!(replay::world_at(&opened.log.archive(), Seq::MAX).unwrap(), journal.world());
+    }
+
+    fn take_call_names(&self) -> Vec<&'static str> {
+        self.driver.calls.lock().drain(..).map(|(_, op)| op.name()).collect()
+    }
+
+    /// It looks at every chance, so a dip to 0 between two steps would end the wait early.
+    async fn finish(&self) {
+        while self.engine.unfinished() > 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn serve(&self, name: &str) {
+        self.engine.wish(vec![claim(name, &[tcp(80)])]);
+        until("it serve", || self.serves(name)).await;
+        self.finish().await;
+        self.take_call_names();
     }
 
     fn serves(&self, name: &str) -> bool {
@@ -159,5 +188,57 @@ fn a_snapshot_taken_while_actors_write_gives_the_same_state() {
         }
         until("all serve", || ["a", "b", "c", "d"].iter().all(|name| berth.serves(name))).await;
         assert!(berth.journal.log().newest_snapshot().is_some());
+    });
+}
+
+#[test]
+fn work_is_unfinished_from_a_wish_until_its_last_answer_is_on_disk() {
+    Berth::run(Stub::default(), async |berth| {
+        berth.serve("a").await;
+        for address in (1..20).map(|host| format!("10.0.0.{host}")) {
+            berth.engine.wish(vec![wish_for(request("a", &[tcp(80)]), &[&address])]);
+            berth.finish().await;
+            let balancer = berth.view.balancer("games-1").unwrap();
+            let holders: Vec<_> = balancer.listeners[&tcp(80).wanted].holders.values().collect();
+            assert!(matches!(holders[..], [only] if only.registered && only.address.as_deref() == Some(&address)));
+            assert_eq!(balancer.pending(None), []);
+        }
+    });
+}
+
+#[test]
+fn an_address_that_the_driver_knows_takes_no_call() {
+    Berth::run(Stub { knows_addresses: true, ..Stub::default() }, async |berth| {
+        berth.serve("a").await;
+        let mut wish = claim("a", &[tcp(80)]);
+        let Wish::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
+        let target = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: tcp(80).wanted.protocol };
+        claim.backends[0].members = Arc::new([(Arc::new(target), Member::default())].into());
+        berth.engine.wish(vec![wish]);
+        berth.finish().await;
+        assert_eq!(berth.take_call_names(), ["register"]);
+    });
+}
+
+#[test]
+fn a_survey_that_is_asked_for_happens_at_once_and_once() {
+    Berth::run(Stub::default(), async |berth| {
+        berth.serve("a").await;
+        berth.engine.survey_now("games-1".into());
+        berth.engine.survey_now("unknown-1".into());
+        berth.finish().await;
+        assert_eq!(berth.take_call_names(), ["survey"]);
+    });
+}
+
+#[test]
+fn a_new_balancer_that_is_really_an_old_one_is_not_accepted() {
+    Berth::run(Stub { identifies: true, ..Stub::default() }, async |berth| {
+        berth.serve("a").await;
+        berth.engine.wish(vec![claim("b", &[tcp(80)])]);
+        let trouble = || berth.view.balancer("games-2")?.trouble.clone();
+        until("the refusal", || trouble().is_some()).await;
+        assert_eq!(trouble().unwrap().message, "the driver answered with a balancer that is already games-1");
+        assert!(!berth.serves("b") && !berth.take_call_names().contains(&"create_listener"));
     });
 }

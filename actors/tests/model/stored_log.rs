@@ -13,7 +13,10 @@ use berth_store::{Log, Query, Snapshot};
 use crate::fixture::*;
 use crate::rig::Rig;
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/model/stored/log");
+/// Each folder in it is a log. `log` is from 0.1.0.
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/model/stored");
+/// The head of each release's log, whose hash vouches for every record.
+const RELEASED: [(&str, &str); 1] = [("log", "53:881465f931a19b9a9acc59111a02a3fc0ac79b619c5b1a8fb2368a881aca58ee")];
 const OWNER: &str = "cluster";
 
 /// At the snapshot there are backends, a cooling port, a failing removal and a waiting claim.
@@ -53,12 +56,33 @@ fn copy(from: &Path, to: &Path) {
 
 #[test]
 fn the_stored_log_opens_whole_and_replays() {
-    if is_regenerating() {
-        fs::remove_dir_all(STORED).unwrap();
-        write_log(Path::new(STORED));
+    let added = new_samples().map(|name| Path::new(STORED).join(format!("log-{name}")));
+    if let Some(added) = added.filter(|added| !added.exists()) {
+        write_log(&added);
     }
+    let paths = fs::read_dir(STORED).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.is_dir()).for_each(|path| check_log(&path));
+}
+
+#[test]
+fn a_log_that_this_build_writes_opens_whole_and_replays() {
     let folder = tempfile::tempdir().unwrap();
-    copy(Path::new(STORED), folder.path());
+    write_log(folder.path());
+    check_log(folder.path());
+}
+
+#[test]
+fn the_log_of_each_release_is_unchanged() {
+    for (name, head) in RELEASED {
+        let folder = tempfile::tempdir().unwrap();
+        copy(&Path::new(STORED).join(name), folder.path());
+        assert_eq!(Log::open(folder.path(), OWNER).unwrap().log.archive().head().to_string(), head);
+    }
+}
+
+fn check_log(stored: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    copy(stored, folder.path());
     let opened = Log::open(folder.path(), OWNER).unwrap();
     assert_eq!(opened.damage, None);
     assert!(opened.snapshot.is_some() && !opened.records.is_empty());

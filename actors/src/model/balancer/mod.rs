@@ -14,6 +14,7 @@ mod listener;
 mod outline;
 mod pending;
 mod plan;
+mod split;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -63,6 +63,7 @@ impl Display for Op {
     }
 }
 
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Work {
     pub op: Op,

@@ -6,12 +6,23 @@ use std::sync::Arc;
 
 use super::decide::Choice;
 use super::{Offer, Pool, PoolClaim, PoolEvent as E, Seat};
-use crate::model::balancer::{Command, Standing};
+use crate::model::balancer::{Answer, Command, Op, Outcome, Standing};
 use crate::model::{Balancer, Batch, Machine, Meta, Name, ObjectRef, Reason};
 
 impl Pool {
     /// Ends reservations, places claims oldest first, and retires balancers.
     pub fn review(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
+        self.review_patiently(batch, recorded, false);
+    }
+
+    /// If `is_patient`, no balancer is bought for a claim that will fit once the listeners that are
+    /// on their way out have gone. Returns whether any claim waits for that.
+    pub(crate) fn review_patiently(
+        &mut self,
+        batch: &mut Batch,
+        recorded: impl Fn(&Name) -> Option<Arc<Balancer>>,
+        is_patient: bool,
+    ) -> bool {
         let balancers: BTreeMap<_, _> =
             self.members.keys().filter_map(|name| Some((name.clone(), recorded(name)?))).collect();
         let mut queue: BTreeSet<_> = self.unsettled.iter().cloned().collect();
@@ -29,26 +40,8 @@ impl Pool {
             batch.run(self, E::Removed { balancer }, None);
         }
 
-        let mut forecast = None;
-        for (_, _, claim) in &queue {
-            let Some(known) = self.claims.get(claim).cloned() else { continue };
-            let moving = known.seat.as_ref().is_some_and(|seat| must_move(claim, seat, &balancers));
-            let (offers, obstacle) = match known.seat.is_none() || moving {
-                true => {
-                    forecast.get_or_insert_with(|| Forecast::new(self, &balancers, batch.meta)).offers(self, &known)
-                }
-                false => Default::default(),
-            };
-            if self.choose(&known, &offers, &obstacle, moving) != Choice::Nothing {
-                batch.run(
-                    self,
-                    E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving },
-                    Some(known.revised),
-                );
-                let seat = self.claims.get(claim).and_then(|known| known.seat.as_ref());
-                forecast.iter_mut().zip(seat).for_each(|(forecast, seat)| forecast.assume(self, seat));
-            }
-        }
+        let claims = queue.iter().map(|(_, _, claim)| claim);
+        let is_waiting = self.place_claims(batch, claims, &balancers, is_patient);
 
         for (name, balancer) in
             balancers.iter().filter(|(_, balancer)| self.has_no_use_for(balancer)).collect::<Vec<_>>()
@@ -58,6 +51,46 @@ impl Pool {
                 batch.run(self, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
             }
         }
+        is_waiting
+    }
+
+    fn place_claims<'a>(
+        &mut self,
+        batch: &mut Batch,
+        claims: impl Iterator<Item = &'a ObjectRef>,
+        balancers: &BTreeMap<Name, Arc<Balancer>>,
+        is_patient: bool,
+    ) -> bool {
+        // Both are costly, so each is made only when a claim needs it.
+        let (mut forecast, mut after_departures) = (None, None);
+        let mut is_waiting = false;
+        for claim in claims {
+            let Some(known) = self.claims.get(claim).cloned() else { continue };
+            let moving = known.seat.as_ref().is_some_and(|seat| must_move(claim, seat, balancers));
+            let (offers, obstacle) = match known.seat.is_none() || moving {
+                true => forecast.get_or_insert_with(|| Forecast::new(self, balancers, batch.meta)).offers(self, &known),
+                false => Default::default(),
+            };
+            let choice = self.choose(&known, &offers, &obstacle, moving);
+            if choice == Choice::Nothing {
+                continue;
+            }
+            if choice == Choice::Create && is_patient {
+                let later =
+                    after_departures.get_or_insert_with(|| Forecast::after_departures(self, balancers, batch.meta));
+                if later.keep_room_for(self, &known) {
+                    is_waiting = true;
+                    continue;
+                }
+            }
+            batch.run(self, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving }, Some(known.revised));
+            if let Some(seat) = self.claims.get(claim).and_then(|known| known.seat.as_ref()) {
+                for forecast in forecast.iter_mut().chain(&mut after_departures) {
+                    forecast.assume(self, seat);
+                }
+            }
+        }
+        is_waiting
     }
 
     /// A cooling port keeps a balancer, so that its owner can come back, unless nobody can.
@@ -118,6 +151,34 @@ impl Forecast {
         seats.sort_by_key(|seat| seat.ticket);
         seats.into_iter().for_each(|seat| forecast.assume(pool, seat));
         forecast
+    }
+
+    /// As they will be once the listeners that nobody wants have gone too, unless their removal fails.
+    fn after_departures(pool: &Pool, recorded: &BTreeMap<Name, Arc<Balancer>>, meta: Meta) -> Self {
+        let mut balancers = recorded.clone();
+        for (name, balancer) in &mut balancers {
+            let has_seat = |claim: &ObjectRef| {
+                pool.claims.get(claim).is_some_and(|known| known.seats().any(|seat| seat.balancer == *name))
+            };
+            let withdrawn: Vec<_> = balancer.tenancies.keys().filter(|claim| !has_seat(claim)).cloned().collect();
+            for claim in withdrawn {
+                suppose(balancer, Command::Release(claim), meta);
+            }
+            let released = balancer.listeners.iter().filter(|(_, held)| !held.is_live());
+            let leaving = released.filter(|(_, held)| held.trouble.as_ref().is_none_or(|trouble| trouble.running));
+            for op in leaving.map(|(key, _)| Op::DeleteListener(key.clone())).collect::<Vec<_>>() {
+                let outcome = Outcome::Done(Answer::default());
+                suppose(balancer, Command::Report { op, as_of: meta.seq, attempts: 1, outcome }, meta);
+            }
+        }
+        Self::new(pool, &balancers, meta)
+    }
+
+    /// Sets room aside for the claim, if there is any.
+    fn keep_room_for(&mut self, pool: &Pool, claim: &PoolClaim) -> bool {
+        let Some(Offer { balancer, .. }) = self.offers(pool, claim).0.into_iter().next() else { return false };
+        self.assume(pool, &Seat { balancer, ticket: self.meta.seq, request: claim.asked.clone(), granted: false });
+        true
     }
 
     fn open(&mut self, pool: &Pool, name: &Name, recorded: Option<&Arc<Balancer>>) {

@@ -1,0 +1,49 @@
+//! Keeps records small. One change can name every pod of a Service, each with its own parameters.
+
+use serde::Serialize;
+
+use super::BalancerEvent as E;
+use crate::model::codec::encoded_len;
+
+/// A list is cut once it has this many bytes. One more item is far below the log's limit.
+const PART_BYTES: usize = 1 << 20;
+
+impl E {
+    /// Inputs that together mean the same as this one.
+    pub(crate) fn split(self) -> Vec<Self> {
+        match self {
+            E::MembersChanged { claim, listener, joined, left, seen } => {
+                let (mut joined, mut left) = (parts(joined).into_iter(), parts(left).into_iter());
+                let count = joined.len().max(left.len());
+                let part = |_| E::MembersChanged {
+                    claim: claim.clone(),
+                    listener: listener.clone(),
+                    joined: joined.next().unwrap_or_default(),
+                    left: left.next().unwrap_or_default(),
+                    seen: seen.clone(),
+                };
+                (0..count).map(part).collect()
+            }
+            E::BackendsAdopted { listener, adoptees } => {
+                let part = |adoptees| E::BackendsAdopted { listener: listener.clone(), adoptees };
+                parts(adoptees).into_iter().map(part).collect()
+            }
+            whole => vec![whole],
+        }
+    }
+}
+
+/// At least one part, even of no items.
+fn parts<T: Serialize>(items: Vec<T>) -> Vec<Vec<T>> {
+    let (mut parts, mut part, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for item in items {
+        if bytes >= PART_BYTES {
+            parts.push(std::mem::take(&mut part));
+            bytes = 0;
+        }
+        bytes += encoded_len(&item);
+        part.push(item);
+    }
+    parts.push(part);
+    parts
+}
