@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Deref;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use berth_sandbox::{ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools};
 use berth_sandbox::{free_port, install_crds, probe, wait_for};
-use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::TestDriver;
 use super::driver::http_client;
+use super::objects::{Endpoint, Objects};
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 /// Short waits, so that a test does not sit through the defaults.
@@ -46,9 +47,16 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
     pub args: Vec<String>,
     pub dir: TempDir,
+    objects: Objects,
 }
 
-pub type Endpoint = berth::api::Endpoint;
+impl Deref for Cluster {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
 
 /// Runs `berth`, and returns its output or fails with its error.
 pub async fn berth(args: &[&str]) -> Result<String> {
@@ -72,33 +80,6 @@ pub fn copy_volume(from: &std::path::Path, to: &std::path::Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object["status"]["conditions"]
-        .as_array()
-        .and_then(|all| all.iter().find(|found| found["type"] == kind))
-        .unwrap_or(&Value::Null)
-}
-
-/// `kind` is a plural, with its group and version if it is not one of the usual ones.
-fn path(kind: &str, namespace: &str, name: &str) -> String {
-    let (group, plural) = match kind.rsplit_once('/') {
-        Some((group, plural)) => (format!("/apis/{group}"), plural),
-        None if ["balancerpools", "balancers", "portclaims"].contains(&kind) => {
-            ("/apis/berth.dev/v1alpha1".into(), kind)
-        }
-        None if ["deployments", "statefulsets"].contains(&kind) => ("/apis/apps/v1".into(), kind),
-        None => ("/api/v1".into(), kind),
-    };
-    let is_global = namespace.is_empty() || ["balancerpools", "balancers", "nodes", "namespaces"].contains(&kind);
-    let scope = if is_global { String::new() } else { format!("/namespaces/{namespace}") };
-    format!("{group}{scope}/{plural}/{name}").trim_end_matches('/').to_owned()
-}
-
-fn named(kind: &str, name: &str) -> String {
-    let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
-    path(kind, namespace, name)
 }
 
 impl Cluster {
@@ -127,8 +108,20 @@ impl Cluster {
         args.extend(QUICK.map(str::to_owned));
         args.retain(|flag| !is_given(flag));
         args.extend(setup.args.iter().map(ToString::to_string));
-        let mut cluster =
-            Self { berth: None, nginx, driver, _kubelet: kubelet, plane, subnet, tools, kubeconfig, args, dir };
+        let objects = Objects::new(plane.client());
+        let mut cluster = Self {
+            berth: None,
+            nginx,
+            driver,
+            _kubelet: kubelet,
+            plane,
+            subnet,
+            tools,
+            kubeconfig,
+            args,
+            dir,
+            objects,
+        };
         if !setup.without_berth {
             cluster.start_berth().await?;
         }
@@ -214,148 +207,6 @@ impl Cluster {
         .await
     }
 
-    pub async fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value> {
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
-        Ok(self
-            .plane
-            .client()
-            .request(request.body(if body.is_null() { Vec::new() } else { body.to_string().into() })?)
-            .await?)
-    }
-
-    /// Creates or updates each object, in order, by server-side apply.
-    pub async fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
-        for object in objects {
-            self.apply_one(object).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn apply_many(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
-        futures::stream::iter(objects).map(|object| self.apply_one(object)).buffer_unordered(8).try_collect().await
-    }
-
-    async fn apply_one(&self, object: Value) -> Result<()> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (version, kind, meta) =
-            (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase(), &object["metadata"]);
-        let plural = if kind.ends_with('s') { format!("{kind}es") } else { format!("{kind}s") };
-        let kind = if version == "v1" { plural } else { format!("{version}/{plural}") };
-        let path =
-            format!("{}?fieldManager=test&force=true", path(&kind, &text(&meta["namespace"]), &text(&meta["name"])));
-        self.request("PATCH", &path, "application/apply-patch+yaml", &object).await.map(drop)
-    }
-
-    /// `name` may be `namespace/name`, and may end in `/status`.
-    pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Result<()> {
-        self.request("PATCH", &named(kind, name), "application/merge-patch+json", &patch).await.map(drop)
-    }
-
-    pub async fn delete(&self, kind: &str, name: &str) -> Result<()> {
-        self.request("DELETE", &named(kind, name), "application/json", &Value::Null).await.map(drop)
-    }
-
-    pub async fn get(&self, kind: &str, name: &str) -> Result<Value> {
-        self.request("GET", &named(kind, name), "application/json", &Value::Null).await
-    }
-
-    /// In all namespaces.
-    pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
-        let mut list = self.request("GET", &path(kind, "", ""), "application/json", &Value::Null).await?;
-        Ok(serde_json::from_value(list["items"].take())?)
-    }
-
-    /// Waits until the object satisfies `holds`, and returns it.
-    pub async fn when(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
-        wait_for(&format!("{kind} {name}"), async || {
-            let object = self.get(kind, name).await?;
-            ensure!(holds(&object), "it is {}", brief(object));
-            Ok(object)
-        })
-        .await
-    }
-
-    pub async fn gone(&self, kind: &str, name: &str) -> Result<()> {
-        wait_for(&format!("{kind} {name} to go"), async || match self.get(kind, name).await {
-            Ok(object) => bail!("it is {}", brief(object)),
-            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404) => {
-                Ok(())
-            }
-            Err(error) => Err(error),
-        })
-        .await
-    }
-
-    /// Waits until a `PortClaim` is Ready, for its present spec and not in a move, and returns its endpoints.
-    pub async fn ready(&self, claim: &str) -> Result<Vec<Endpoint>> {
-        let is_ready = |claim: &Value| {
-            let ready = condition(claim, "Ready");
-            ready["reason"] == "Serving" && ready["observedGeneration"] == claim["metadata"]["generation"]
-        };
-        Ok(serde_json::from_value(self.when("portclaims", claim, is_ready).await?["status"]["endpoints"].take())?)
-    }
-
-    /// Waits until a `PortClaim` is Ready on these external ports.
-    pub async fn ready_on(&self, claim: &str, ports: &[u16]) -> Result<Vec<Endpoint>> {
-        let has_ports = |claim: &Value| {
-            claim["status"]["endpoints"]
-                .as_array()
-                .is_some_and(|all| all.iter().map(|found| &found["externalPort"]).eq(ports))
-        };
-        self.when("portclaims", claim, has_ports).await?;
-        self.ready(claim).await
-    }
-
-    /// Waits until there are `count` claims, all Ready, and returns their endpoints by name.
-    pub async fn all_ready(&self, count: usize) -> Result<BTreeMap<String, Vec<Endpoint>>> {
-        wait_for("every claim to be Ready", async || {
-            let claims = self.list("portclaims").await?;
-            let waiting = claims.iter().find(|claim| condition(claim, "Ready")["reason"] != "Serving");
-            ensure!(
-                claims.len() == count && waiting.is_none(),
-                "there are {}, and this is not: {waiting:?}",
-                claims.len()
-            );
-            let entry = |mut claim: Value| {
-                Ok((
-                    claim["metadata"]["name"].as_str().unwrap().to_owned(),
-                    serde_json::from_value(claim["status"]["endpoints"].take())?,
-                ))
-            };
-            claims.into_iter().map(entry).collect()
-        })
-        .await
-    }
-
-    /// Waits until Ready is False for this reason, with this in its message, and an Event says so.
-    pub async fn shows(&self, kind: &str, name: &str, reason: &str, text: &str) -> Result<()> {
-        let says = |found: &Value| {
-            found["reason"] == reason && found["message"].as_str().is_some_and(|all| all.contains(text))
-        };
-        self.when(kind, name, |object| {
-            says(condition(object, "Ready")) && condition(object, "Ready")["status"] == "False"
-        })
-        .await?;
-        self.event(name, reason, text).await
-    }
-
-    pub async fn event(&self, name: &str, reason: &str, text: &str) -> Result<()> {
-        wait_for(&format!("an Event {reason} on {name} with {text:?}"), async || {
-            let mut events = self.list("events").await?;
-            events.retain(|event| event["involvedObject"]["name"] == name.rsplit('/').next().unwrap());
-            let told: Vec<_> =
-                events.iter().map(|event| (&event["reason"], event["message"].as_str().unwrap_or_default())).collect();
-            ensure!(told.iter().any(|(why, message)| *why == reason && message.contains(text)), "there are {told:?}");
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn pod_ip(&self, name: &str) -> Result<String> {
-        let pod = self.when("pods", name, |pod| pod["status"]["podIP"].is_string()).await?;
-        Ok(pod["status"]["podIP"].as_str().unwrap().to_owned())
-    }
-
     /// Waits until the in-memory driver's listener on `port` has exactly these backends.
     pub async fn backends(&self, port: u16, wanted: &[String]) -> Result<()> {
         wait_for(&format!("the backends of port {port}"), async || {
@@ -401,11 +252,6 @@ impl Cluster {
         }
         Ok(all)
     }
-}
-
-fn brief(mut object: Value) -> Value {
-    object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-    object
 }
 
 impl Drop for Cluster {

@@ -4,11 +4,13 @@ pub mod chart;
 mod cluster;
 mod driver;
 pub mod manifests;
+mod objects;
 mod relay;
 
 pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::{NAMESPACE, Signal, probe, wait_for};
-pub use cluster::{BERTH, Cluster, Endpoint, Setup, berth, condition, copy_volume};
+pub use cluster::{BERTH, Cluster, Setup, berth, copy_volume};
 pub use driver::{Reaction, TestDriver, http_client};
+pub use objects::{Endpoint, condition};
 pub use relay::Relay;
 pub use serde_json::{Value, json};
