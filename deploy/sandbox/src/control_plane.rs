@@ -1,20 +1,17 @@
 //! A real etcd, kube-apiserver and kube-controller-manager on loopback.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use serde_json::json;
 use uuid::Uuid;
 
+use crate::access::{Access, connect};
 use crate::process::output;
 use crate::{Process, Tools, free_port, probe};
 
@@ -62,7 +59,7 @@ impl ControlPlane {
         fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
         let (etcd, etcd_url) = start_etcd(tools, &dir, options.is_durable).await?;
 
-        let access = Access::create(&dir)?;
+        let access = Access::create(&dir, (Ipv4Addr::LOCALHOST, free_port()?).into(), &["localhost"])?;
         let kubeconfig = access.write_kubeconfig("kubeconfig", &access.admin_token, "default")?;
         let mut command = api_server_command(tools, &access, &etcd_url);
         command.args(&options.api_server_flags);
@@ -171,64 +168,6 @@ impl ControlPlane {
     }
 }
 
-/// The API server's address and credentials, whose files are in `dir`.
-struct Access {
-    dir: PathBuf,
-    port: u16,
-    certificate: String,
-    admin_token: String,
-}
-
-impl Access {
-    fn create(dir: &Path) -> Result<Self> {
-        // Left to itself the API server makes RSA keys, which is far slower.
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1", "localhost"].map(String::from))?;
-        let signing = rcgen::KeyPair::generate()?;
-        let admin_token = Uuid::new_v4().to_string();
-        let access = Self { dir: dir.to_owned(), port: free_port()?, certificate: serving.cert.pem(), admin_token };
-        access.write("apiserver.crt", &access.certificate)?;
-        access.write("apiserver.key", &serving.signing_key.serialize_pem())?;
-        access.write("service-account.key", &signing.serialize_pem())?;
-        access.write("service-account.pub", &signing.public_key_pem())?;
-        access.write("tokens.csv", &format!("{},admin,admin,system:masters\n", access.admin_token))?;
-        Ok(access)
-    }
-
-    fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port)
-    }
-
-    fn write_kubeconfig(&self, name: &str, token: &str, namespace: &str) -> Result<PathBuf> {
-        let authority = ByteString(self.certificate.clone().into_bytes());
-        let cluster = json!({"server": self.url(), "certificate-authority-data": authority});
-        let context = json!({"cluster": "sandbox", "user": "sandbox", "namespace": namespace});
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": "sandbox", "user": {"token": token.trim()}}],
-            "contexts": [{"name": "sandbox", "context": context}],
-            "current-context": "sandbox",
-        });
-        self.write(name, &format!("{config:#}\n"))
-    }
-
-    fn write(&self, name: &str, contents: &str) -> Result<PathBuf> {
-        let path = self.dir.join(name);
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-        let written = file.and_then(|mut file| file.write_all(contents.as_bytes()));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
-    }
-}
-
-async fn connect(kubeconfig: &Path) -> Result<Client> {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-    config.proxy_url = None;
-    Ok(config.try_into()?)
-}
-
 async fn start_etcd(tools: &Tools, dir: &Path, is_durable: bool) -> Result<(Process, String)> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
     let url = format!("http://{address}");
@@ -257,7 +196,7 @@ fn api_server_command(tools: &Tools, access: &Access, etcd_url: &str) -> Command
     let mut command = Command::new(tools.path("kube-apiserver"));
     command.args([
         &format!("--etcd-servers={etcd_url}"),
-        &format!("--secure-port={}", access.port),
+        &format!("--secure-port={}", access.address.port()),
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         // Endpoints refuse a loopback address.
@@ -268,15 +207,7 @@ fn api_server_command(tools: &Tools, access: &Access, etcd_url: &str) -> Command
         // These rely on controllers that do not run here, to make accounts and to lift the taint of a new node.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
     ]);
-    for (flag, file) in [
-        ("--tls-cert-file", "apiserver.crt"),
-        ("--tls-private-key-file", "apiserver.key"),
-        ("--service-account-key-file", "service-account.pub"),
-        ("--service-account-signing-key-file", "service-account.key"),
-        ("--token-auth-file", "tokens.csv"),
-    ] {
-        command.arg(flag).arg(access.dir.join(file));
-    }
+    command.args(access.api_server_flags());
     command
 }
 
@@ -299,7 +230,7 @@ async fn controller_manager_command(tools: &Tools, plane: &ControlPlane, options
 }
 
 /// `flag`, if this version of `program` knows it. Its help does not list every flag.
-async fn if_accepted<'a>(program: &Path, flag: &'a str) -> Option<&'a str> {
+pub(crate) async fn if_accepted<'a>(program: &Path, flag: &'a str) -> Option<&'a str> {
     let mut command = Command::new(program);
     command.args([flag, "--version"]);
     output(command, "").await.is_ok().then_some(flag)

@@ -5,11 +5,15 @@
 //! [`NginxDriver`] and [`Controller`] run Berth itself.
 //!
 //! Sandboxes run side by side, each with its own [`Subnet`] and [`free_port`]s, and everything stops on drop.
+//!
+//! With root, [`nodes`] runs a cluster of real nodes instead.
 
+mod access;
 mod berth;
 mod control_plane;
 mod kubelet;
 mod network;
+pub mod nodes;
 pub mod probe;
 mod process;
 mod tools;

@@ -185,7 +185,8 @@ fn pid_of(child: &Child) -> Pid {
 
 /// Runs a short-lived command with `input` on its stdin, and returns its stdout.
 pub(crate) async fn output(mut command: Command, input: &str) -> Result<String> {
-    let description = format!("{command:?}");
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let description = format!("`{}`", words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "));
     let group = Group::new()?;
     command.process_group(group.id().as_raw()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let child = tokio::process::Command::from(command).spawn();

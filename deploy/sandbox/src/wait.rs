@@ -14,8 +14,12 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// Polls `check` until it succeeds. After three minutes, or `BERTH_TEST_PATIENCE` seconds, fails
 /// with the last error it gave.
 pub async fn wait_for<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    wait_within(patience(), what, check).await
+}
+
+pub(crate) fn patience() -> Duration {
     let seconds = std::env::var("BERTH_TEST_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
-    wait_within(seconds.map_or(DEADLINE, Duration::from_secs), what, check).await
+    seconds.map_or(DEADLINE, Duration::from_secs)
 }
 
 /// [`wait_for`] with another deadline.

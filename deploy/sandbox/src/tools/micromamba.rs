@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sha2::{Digest, Sha256};
 
-use super::conda::announce;
+use super::cache::announce;
 
 const RELEASES: &str = "https://github.com/mamba-org/micromamba-releases/releases/download";
 const VERSION: &str = "2.9.0-0";

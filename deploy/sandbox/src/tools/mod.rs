@@ -1,7 +1,10 @@
 //! The programs that a sandbox runs: from PATH where they are there, otherwise pinned builds from conda-forge.
 
+mod cache;
 mod conda;
+mod debian;
 mod micromamba;
+mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -10,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+
+pub(crate) use self::nodes::NodeTools;
 
 /// Each program, and the conda-forge package that has it.
 const PINNED: [(&str, &str); 6] = [
@@ -104,18 +109,26 @@ fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
+/// What `nginx -V` says of its build.
+fn nginx_build(nginx: &Path) -> Result<String> {
+    let output = Command::new(nginx).arg("-V").output().with_context(|| format!("cannot run {}", nginx.display()))?;
+    Ok(String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
 fn has_stream_module(nginx: &Path) -> bool {
-    let description = Command::new(nginx).arg("-V").output();
-    description.is_ok_and(|output| build_has_stream_module(&String::from_utf8_lossy(&output.stderr)))
+    nginx_build(nginx).is_ok_and(|description| build_has_stream_module(&description))
 }
 
 /// Distributions package a dynamic module apart from nginx, so having been built is not enough.
 fn build_has_stream_module(description: &str) -> bool {
     let has = |flag| description.split_whitespace().any(|word| word == flag);
+    has("--with-stream") || has("--with-stream=dynamic") && stream_module_path(description).is_file()
+}
+
+fn stream_module_path(description: &str) -> PathBuf {
     let value = |flag| description.split_whitespace().find_map(|word| word.strip_prefix(flag));
     let prefix = Path::new(value("--prefix=").unwrap_or("/usr/local/nginx"));
-    let module = prefix.join(value("--modules-path=").unwrap_or("modules")).join("ngx_stream_module.so");
-    has("--with-stream") || has("--with-stream=dynamic") && module.is_file()
+    prefix.join(value("--modules-path=").unwrap_or("modules")).join("ngx_stream_module.so")
 }
 
 #[cfg(test)]

@@ -1,0 +1,187 @@
+//! The shared cluster, with Berth in a `restricted` namespace.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use berth_sandbox::nodes::{Answer, BERTH_TAG, NodeCluster, Outside, Protocol};
+use berth_sandbox::{NAMESPACE, wait_for};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::manifests::{self, With};
+use super::objects::{Endpoint, Objects, condition};
+
+pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
+/// The label of the namespaces that go at the end of a test.
+const TENANT: &str = "test.berth.dev/tenant";
+
+pub struct Rig {
+    objects: Objects,
+    pub outside: Outside,
+    /// The values with which the chart is installed, if it is.
+    values: Mutex<Option<Vec<String>>>,
+    nginx_driver: OnceCell<Value>,
+    pub cluster: NodeCluster,
+}
+
+impl Deref for Rig {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+/// Runs `test` alone on the shared cluster, checks Berth's log, and removes the test's namespaces and every pool.
+/// A test undoes its faults itself. After a failure the next test gets a new cluster.
+pub fn on_nodes(test: impl AsyncFnOnce(&Rig) -> Result<()>) -> Result<()> {
+    static SHARED: Mutex<Option<Rig>> = Mutex::new(None);
+    let mut shared = SHARED.lock();
+    let rig = shared.take().map_or_else(Rig::start, Ok)?;
+    rig.cluster.block_on(async {
+        let run = async {
+            test(&rig).await?;
+            rig.finish().await
+        };
+        let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(anyhow!("the test panicked")));
+        if outcome.is_err() {
+            rig.describe().await;
+        }
+        outcome
+    })?;
+    *shared = Some(rig);
+    Ok(())
+}
+
+pub fn socket_address(endpoint: &Endpoint) -> SocketAddr {
+    SocketAddr::new(endpoint.address.parse().unwrap(), endpoint.external_port)
+}
+
+impl Rig {
+    fn start() -> Result<Self> {
+        let cluster = NodeCluster::start(3)?;
+        let (objects, outside) = (Objects::new(cluster.client()), cluster.outside());
+        let rig = Self { objects, outside, values: Mutex::default(), nginx_driver: OnceCell::new(), cluster };
+        rig.cluster.block_on(async {
+            rig.load_images().await?;
+            rig.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
+        })?;
+        Ok(rig)
+    }
+
+    /// `BERTH_IMAGES` names a folder that `.ci/images` has filled. Without it, the binary under test is packed.
+    async fn load_images(&self) -> Result<()> {
+        let Some(folder) = std::env::var_os("BERTH_IMAGES") else {
+            return self.cluster.load_berth(Path::new(BERTH), BERTH_TAG).await;
+        };
+        for archive in ["controller.tar", "nginx.tar"] {
+            self.cluster.load_archive(&Path::new(&folder).join(archive)).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that Berth runs with these values of the chart, each an argument of `--set`.
+    pub async fn install(&self, values: &[&str]) -> Result<()> {
+        let wanted: Vec<_> = values.iter().map(ToString::to_string).collect();
+        if self.values.lock().replace(wanted.clone()) != Some(wanted) {
+            self.cluster.install_berth(Path::new(CHART), values).await?;
+        }
+        Ok(())
+    }
+
+    /// Creates a pool on the nginx driver, which runs on `node-1` from its first use. `more` is merged into its spec.
+    pub async fn nginx_pool(&self, name: &str, more: Value) -> Result<()> {
+        let install = async || self.cluster.install_nginx_driver(Path::new(CHART), self.cluster.node("node-1")?).await;
+        let driver = self.nginx_driver.get_or_try_init(install).await?;
+        let spec = json!({"driver": driver, "reclaimPolicy": "Delete", "ports": {"from": 1024}});
+        self.apply([manifests::pool(name, "", spec.with(more))]).await
+    }
+
+    /// Creates a namespace that goes at the end of the test, and waits until it admits pods.
+    pub async fn tenant(&self, name: &str) -> Result<()> {
+        self.apply([namespace(name, json!({TENANT: "true"}))]).await?;
+        self.when("serviceaccounts", &format!("{name}/default"), |_| true).await.map(drop)
+    }
+
+    /// Runs `berth` in its pod.
+    pub async fn berth(&self, args: &[&str]) -> Result<String> {
+        self.cluster.kubectl(&[&["exec", "-n", NAMESPACE, "berth-0", "--", "berth"], args].concat(), "").await
+    }
+
+    pub async fn berth_log(&self) -> Result<String> {
+        self.cluster.kubectl(&["logs", "-n", NAMESPACE, "berth-0"], "").await
+    }
+
+    /// Waits until a pod whose `namespace/name` starts with `pod` answers at the endpoint.
+    pub async fn answers(&self, endpoint: &Endpoint, pod: &str) -> Result<Answer> {
+        let protocol = if endpoint.protocol == "UDP" { Protocol::Udp } else { Protocol::Tcp };
+        wait_for(&format!("{pod} to answer at {endpoint:?}"), async || {
+            let answer = self.outside.ask(protocol, socket_address(endpoint)).await?;
+            ensure!(answer.pod.starts_with(pod), "{} answered", answer.pod);
+            Ok(answer)
+        })
+        .await
+    }
+
+    /// Waits until every pod of a workload, such as `deployment/web`, is of its latest template and Ready.
+    pub async fn rolled_out(&self, namespace: &str, workload: &str) -> Result<()> {
+        self.cluster.kubectl(&["rollout", "status", "-n", namespace, workload], "").await.map(drop)
+    }
+
+    /// Waits until a namespace has just `count` pods, all Ready, and returns each as `namespace/name`.
+    pub async fn ready_pods(&self, namespace: &str, count: usize) -> Result<Vec<String>> {
+        wait_for(&format!("{count} ready pods in {namespace}"), async || {
+            let mut names = Vec::new();
+            for pod in self.list("pods").await?.iter().filter(|pod| pod["metadata"]["namespace"] == namespace) {
+                let name = pod["metadata"]["name"].as_str().unwrap();
+                ensure!(condition(pod, "Ready")["status"] == "True", "{name} is {}", pod["status"]);
+                names.push(format!("{namespace}/{name}"));
+            }
+            ensure!(names.len() == count, "there are {names:?}");
+            Ok(names)
+        })
+        .await
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.cluster.check()?;
+        self.clear().await?;
+        self.berth(&["log", "verify"]).await?;
+        self.berth(&["replay", "--verify"]).await?;
+        let log = self.berth_log().await?;
+        ensure!(!log.contains("is forbidden: User") && !log.contains("an actor panicked"), "{log}");
+        Ok(())
+    }
+
+    /// Berth must be running, to let go of what it holds.
+    pub async fn clear(&self) -> Result<()> {
+        self.cluster.kubectl(&["delete", "namespaces", "--selector", TENANT], "").await?;
+        self.cluster.kubectl(&["delete", "balancerpools", "--all"], "").await.map(drop)
+    }
+
+    /// The harness shows this for a test that failed.
+    async fn describe(&self) {
+        for args in [
+            "get nodes,pods -A -o wide",
+            "get balancerpools,balancers,portclaims -A -o wide",
+            "get events -A --field-selector type=Warning",
+            "logs -n berth-system berth-0 --tail 40",
+        ] {
+            let output = self.cluster.kubectl(&args.split(' ').collect::<Vec<_>>(), "").await;
+            eprintln!("$ kubectl {args}\n{}", output.unwrap_or_else(|error| format!("{error:#}")));
+        }
+        if let Err(ended) = self.cluster.check() {
+            eprintln!("{ended:#}");
+        }
+    }
+}
+
+fn namespace(name: &str, labels: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+}
