@@ -1,4 +1,8 @@
 //! Berth's own API, `berth.dev/v1alpha1`. The CRDs are generated from these types.
+//!
+//! A public type never gains a field, so that code written against it keeps compiling. `DriverSpec`
+//! and `BalancerPool::crd()` therefore know only the first five drivers. `berth crds` prints the
+//! whole schema.
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
 
@@ -7,6 +11,7 @@ mod claim;
 mod cloud;
 mod condition;
 mod duration;
+mod full_pool;
 mod listener;
 mod pool;
 
@@ -15,6 +20,7 @@ pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, Port
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, Problem};
 pub use duration::{Duration, format_time, parse_time};
+pub(crate) use full_pool::{DriverFields, FullPoolSpec};
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, DriverSpec, FakeSpec, Mode, Placement, PortRange,

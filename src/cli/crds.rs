@@ -24,10 +24,13 @@ pub struct Args {
 
 pub fn render(args: &Args) -> Result<String> {
     let mut yaml = String::new();
-    for crd in if args.apis.is_empty() { Api::VARIANTS } else { &args.apis }.iter().flat_map(|api| api.door().crds()) {
-        let mut crd = serde_json::to_value(crd)?;
-        tidy(&mut crd, args.without_rules);
-        yaml += &format!("---\n{}", serde_saphyr::to_string(&crd)?);
+    let apis = if args.apis.is_empty() { Api::VARIANTS } else { &args.apis };
+    for api in apis {
+        for crd in (api.needs().crds)()? {
+            let mut crd = serde_json::to_value(crd)?;
+            tidy(&mut crd, args.without_rules);
+            yaml += &format!("---\n{}", serde_saphyr::to_string(&crd)?);
+        }
     }
     Ok(yaml)
 }

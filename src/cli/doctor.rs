@@ -6,24 +6,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use berth_actors::model::Balancer;
-use berth_actors::model::balancer::{Op, Outcome};
+use berth_actors::model::balancer::{Op, Outcome, Spec};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use serde_json::Value;
 
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
-use crate::cluster::{
-    self, BALANCERS, Body, Cluster, Custom, Kube, LEASES, Object, POOLS, Resource, SECRETS, Table, connect,
-};
-use crate::controller::{Api, Args, apis, cluster_id};
-use crate::drivers::webhook::PoolDriver;
-use crate::drivers::{Context as _, Registry, Surroundings};
+use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, SECRETS, Table, connect};
+use crate::controller::{Api, Args, apis};
+use crate::drivers::{Context as _, DriverKind, Registry, Surroundings};
 use crate::reconcile::Metrics;
-use crate::reconcile::sources::{Settings, Shared};
+use crate::reconcile::sources::Shared;
 use crate::support::print;
 
-const CONNECT_DEADLINE: std::time::Duration = std::time::Duration::from_secs(5);
 const LOW_SPACE_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
@@ -43,7 +39,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut findings = Findings::default();
     let reached = async {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
-        anyhow::Ok((cluster_id(&kube).await?, kube))
+        anyhow::Ok((kube.cluster_id().await?, kube))
     };
     let (cluster, kube) = match reached.await {
         Ok((cluster, kube)) => {
@@ -95,22 +91,17 @@ async fn check_cluster(findings: &mut Findings, args: Args, kube: Kube, cluster:
     let permitted = apis::check_permissions(&kube, &served, &namespace).await;
     findings.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
     findings.report("Lease", check_lease(&kube, &namespace).await)?;
-    let resources = served.iter().flat_map(|api| api.door().resources());
-    for resource in resources.filter(|resource| resource.kind == "LoadBalancerDriver") {
-        match Watch::new(&kube, resource).list().await {
-            Ok((drivers, _)) => {
-                for driver in drivers {
-                    findings.report(driver.meta.object.as_str(), check_lbcf_driver(&driver).await)?;
-                }
-            }
-            Err(error) => findings.report(&resource.qualified(), Err(error.into()))?,
+    let doors: Vec<_> = served.iter().map(|api| api.door(&args)).collect();
+    for door in &doors {
+        for (what, outcome) in door.examine(&kube).await {
+            findings.report(&what, outcome)?;
         }
     }
     if !served.contains(&Api::Pools) {
         return Ok(());
     }
 
-    let shared = Shared::new(Settings::new(namespace.clone(), served, args));
+    let shared = Shared::new(args.settings(namespace.clone(), &doors));
     let loaded = async {
         load(&shared, &kube, &SECRETS, &namespace, |cluster| &mut cluster.secrets).await?;
         load(&shared, &kube, &POOLS, "", |cluster| &mut cluster.pools).await?;
@@ -121,7 +112,8 @@ async fn check_cluster(findings: &mut Findings, args: Args, kube: Kube, cluster:
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
     let surroundings = Arc::new(Surroundings { cluster, kube, shared, metrics: Metrics::new() });
-    let outcomes = futures::future::join_all(pools.iter().map(|pool| check_pool(&surroundings, pool))).await;
+    let registry = apis::registry(Registry::new(surroundings.clone(), Fence::open(), None, None), &doors);
+    let outcomes = futures::future::join_all(pools.iter().map(|pool| check_pool(&surroundings, &registry, pool))).await;
     pools
         .iter()
         .zip(outcomes)
@@ -141,20 +133,6 @@ async fn load<T: Body>(
     Ok(())
 }
 
-/// LBCF's drivers need have no hook that is safe to call, so this only connects.
-async fn check_lbcf_driver(driver: &Object<Custom<Value, Value>>) -> Result<String> {
-    let url = driver.get().and_then(|driver| driver.spec["url"].as_str()).unwrap_or_default();
-    let url = url::Url::parse(url).context("its url is invalid; make it anew with a correct one")?;
-    if driver.meta.namespace() != "kube-system" {
-        return Ok("it is a tenant's, so it was not dialled".into());
-    }
-    let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-    let connected = tokio::time::timeout(CONNECT_DEADLINE, tokio::net::TcpStream::connect(&address)).await;
-    let connected = connected.map_err(std::io::Error::from).flatten();
-    connected.with_context(|| format!("check that the driver runs at {address}"))?;
-    Ok(format!("{address} takes connections"))
-}
-
 async fn check_lease(kube: &Kube, namespace: &str) -> Result<String> {
     let lease: Value = kube.get(&LEASES, &LEASES.object(namespace, "berth")).await?.unwrap_or_default();
     Ok(match (lease["spec"]["holderIdentity"].as_str(), lease["spec"]["renewTime"].as_str()) {
@@ -164,34 +142,30 @@ async fn check_lease(kube: &Kube, namespace: &str) -> Result<String> {
 }
 
 /// Lists one of the pool's balancers, which proves the address and the credentials.
-async fn check_pool(surroundings: &Arc<Surroundings>, pool: &Object<cluster::Pool>) -> Result<String> {
+async fn check_pool(
+    surroundings: &Arc<Surroundings>,
+    registry: &Registry,
+    pool: &Object<cluster::Pool>,
+) -> Result<String> {
     let (shared, name) = (&surroundings.shared, pool.meta.name());
-    let spec = shared.read(|reader| crate::doors::berth::pool::check(reader, pool));
+    let spec = shared.read(|reader| crate::doors::pool::check(reader, pool));
     let spec = spec.map_err(|problem| anyhow!("{}; run `kubectl edit balancerpool {name}`", problem.message))?;
-    let driver = &pool.get().context("it cannot be read")?.spec.driver;
+    let driver = DriverKind::of(&pool.get().context("it cannot be read")?.spec.driver).map_err(anyhow::Error::msg)?;
     let statuses: Vec<_> =
         shared.cache.read().cluster.balancers.iter().filter_map(|found| found.get()?.status.clone()).collect();
     let known = statuses.into_iter().filter(|status| status.pool == name).find_map(|status| status.handle);
 
-    let outcome = match (known.or(spec.existing.first().cloned()), &driver.webhook, driver.secret_name()) {
-        (Some(handle), ..) => {
-            let spec = Arc::new(berth_actors::model::balancer::Spec {
-                pool: Some(name.into()),
-                driver: spec.driver,
-                ..Default::default()
-            });
-            let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
-            Registry::new(surroundings.clone(), Fence::open(), None, None)
-                .execute(Call { op: Op::Survey, balancer, attempt: 1 })
-                .await
+    let outcome = if let Some(handle) = known.or(spec.existing.first().cloned()) {
+        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver, ..Spec::default() });
+        let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
+        registry.execute(Call { op: Op::Survey, balancer, attempt: 1 }).await
+    } else if let Some(probe) = driver.spec().probe(surroundings.clone()) {
+        probe.await
+    } else {
+        if let Some(secret) = driver.spec().secret_name() {
+            surroundings.secret(secret).map_err(|why| anyhow!("{why}; create it"))?;
         }
-        (None, Some(webhook), _) => {
-            PoolDriver::new(webhook, surroundings.clone()).map_err(|why| anyhow!(why))?.probe().await
-        }
-        (None, None, secret) => {
-            secret.map(|secret| surroundings.secret(secret)).transpose().map_err(|why| anyhow!("{why}; create it"))?;
-            return Ok("its spec is sound; the driver was not called, since it has no balancer to list".into());
-        }
+        return Ok("its spec is sound; the driver was not called, since it has no balancer to list".into());
     };
     match outcome {
         Outcome::Failed { message, .. } => {

@@ -4,11 +4,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use http::Method;
 use serde_json::{Value, json};
 
 use crate::api::Balancer;
-use crate::cluster::{BALANCERS, Kube, connect};
+use crate::cluster::{BALANCERS, Kube, Verb, Write, connect};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -35,9 +34,9 @@ impl Target {
     }
 
     /// `manager` is what the history names as having made the change.
-    pub async fn order(&self, kube: &Kube, manager: &str, spec: Value) -> Result<()> {
-        let path = format!("{}?fieldManager={manager}", BALANCERS.path(&BALANCERS.object("", &self.name)));
-        let changed = kube.request::<Value>(Method::PATCH, &path, Some(&json!({"spec": spec}))).await;
+    pub async fn order(&self, kube: &Kube, manager: &'static str, spec: Value) -> Result<()> {
+        let patch = Write::new(Verb::MergePatch, &BALANCERS, &BALANCERS.object("", &self.name), json!({"spec": spec}));
+        let changed = kube.write::<Value>(&Write { manager, ..patch }).await;
         changed.map(drop).with_context(|| format!("cannot change the Balancer {}", self.name))
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::Context;
 use berth_actors::model::ObjectRef;
-use http::{Method, header};
+use kube::api::GetParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Resource;
+use super::resource::escape;
+use super::{NAMESPACES, Resource, Write};
 
-pub(super) const FIELD_MANAGER: &str = "berth";
 const DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,11 +22,17 @@ pub struct ApiError {
     /// The HTTP status; 0 if there was no answer.
     pub code: u16,
     pub message: String,
+    /// Whether the object's namespace is being deleted, or does not exist.
+    pub lacks_namespace: bool,
 }
 
 impl ApiError {
     pub fn other(message: impl ToString) -> Self {
-        Self { code: 0, message: message.to_string() }
+        Self::new(0, message)
+    }
+
+    pub fn new(code: u16, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), lacks_namespace: false }
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -42,7 +48,13 @@ impl ApiError {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
+            kube::Error::Api(status) => {
+                let lacks_namespace = status.details.as_ref().is_some_and(|details| {
+                    let is_missing = status.code == 404 && details.kind == NAMESPACES.plural;
+                    is_missing || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+                });
+                Self { code: status.code, message: status.message, lacks_namespace }
+            }
             other => Self::other(anyhow::Error::from(other).root_cause()),
         }
     }
@@ -85,35 +97,21 @@ fn silence(_: tokio::time::error::Elapsed) -> ApiError {
 }
 
 impl Kube {
-    pub async fn request<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<T, ApiError> {
-        serde_json::from_str(&self.request_text(method, path, body).await?).map_err(ApiError::other)
+    pub async fn write<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
+        self.send(write.request()?).await
     }
 
-    pub async fn request_text(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, ApiError> {
-        let content_type = match method {
-            // Conditions are merged by type, which only the built-in kinds support.
-            Method::PATCH if path.contains("/pods/") && path.ends_with("/status") => {
-                "application/strategic-merge-patch+json"
-            }
-            Method::PATCH => "application/merge-patch+json",
-            _ => "application/json",
-        };
-        let is_write = !matches!(method, Method::GET | Method::DELETE) && !path.contains('?');
-        let uri = if is_write { format!("{path}?fieldManager={FIELD_MANAGER}") } else { path.to_owned() };
-        let request = http::Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
-        let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());
-        let reply = tokio::time::timeout(DEADLINE, self.client.request_text(request.map_err(ApiError::other)?)).await;
-        Ok(reply.map_err(silence)??)
+    async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ApiError> {
+        let reply = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await.map_err(silence)??;
+        serde_json::from_str(&reply).map_err(ApiError::other)
     }
 
     /// For large replies, which `request_text` would hold three times over.
-    pub async fn get_into(&self, path: &str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
-        let request = http::Request::get(path).body(Vec::new()).map_err(ApiError::other)?;
+    pub(super) async fn read_into(
+        &self,
+        request: http::Request<Vec<u8>>,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), ApiError> {
         buffer.clear();
         let read = async {
             let reply = self.client.request_stream(request).await?;
@@ -122,8 +120,8 @@ impl Kube {
         tokio::time::timeout(DEADLINE, read).await.map_err(silence)?
     }
 
-    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
-        match self.request(Method::GET, path, None).await {
+    async fn find<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<Option<T>, ApiError> {
+        match self.send(request).await {
             Err(error) if error.is_not_found() => Ok(None),
             found => found.map(Some),
         }
@@ -134,12 +132,27 @@ impl Kube {
         resource: &Resource,
         object: &ObjectRef,
     ) -> Result<Option<T>, ApiError> {
-        self.get_path(&resource.path(object)).await
+        let request = resource.requests(object.namespace()).get(&escape(object.name()), &GetParams::default());
+        self.find(request.map_err(ApiError::other)?).await
     }
 
     /// Whether the API server serves this kind.
     pub async fn serves(&self, resource: &Resource) -> Result<bool, ApiError> {
-        let group: Value = self.get_path(&resource.group_path()).await?.unwrap_or_default();
+        let request = http::Request::get(resource.group_path()).body(Vec::new()).map_err(ApiError::other)?;
+        let group: Value = self.find(request).await?.unwrap_or_default();
         Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
+    }
+
+    /// The cluster's id, which is the UID of `kube-system`.
+    pub async fn cluster_id(&self) -> anyhow::Result<String> {
+        let system = NAMESPACES.object("", "kube-system");
+        let found = self.get::<Value>(&NAMESPACES, &system).await.with_context(|| self.unreachable())?;
+        let uid = found.as_ref().and_then(|found| found["metadata"]["uid"].as_str());
+        Ok(uid.context("the cluster has no kube-system")?.to_owned())
+    }
+
+    /// What to tell the user when a first request fails.
+    pub fn unreachable(&self) -> String {
+        format!("cannot use the API server at {}; check the kubeconfig", self.server)
     }
 }

@@ -93,7 +93,7 @@ impl Body for Service {
 
     /// The clouds' controllers take their orders from annotations.
     fn keeps_annotation(key: &str) -> bool {
-        ["berth.dev/", "service.", "kubernetes.io/elb."].iter().any(|prefix| key.starts_with(prefix))
+        ["berth.dev/", "service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
     }
 }
 

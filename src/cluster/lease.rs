@@ -7,13 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use berth_actors::model::ObjectRef;
 use berth_store::{Link, Log};
-use http::Method;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Kube, LEASES};
+use super::{ApiError, Kube, LEASES, Verb, Write};
 
 const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
@@ -156,9 +155,8 @@ impl Lease {
     async fn write(&mut self, note: Note, is_held: bool) -> Result<(), ApiError> {
         let started = Instant::now();
         let lease = json!({
-            "apiVersion": LEASES.api_version(), "kind": LEASES.kind,
             "metadata": {
-                "name": NAME, "resourceVersion": self.stored.as_ref().map(|stored| &stored["metadata"]["resourceVersion"]),
+                "resourceVersion": self.stored.as_ref().map(|stored| &stored["metadata"]["resourceVersion"]),
                 "annotations": {EPOCH_ANNOTATION: note.epoch.to_string(), HEAD_ANNOTATION: note.head.map(|head| head.to_string()).unwrap_or_default()},
             },
             "spec": {
@@ -167,13 +165,11 @@ impl Lease {
                 "renewTime": format!("{:.6}", jiff::Timestamp::now()),
             },
         });
-        let (method, path) = match self.stored {
-            Some(_) => (Method::PUT, LEASES.path(&self.object)),
-            None => (Method::POST, LEASES.collection(self.object.namespace())),
-        };
-        let written = tokio::time::timeout(self.duration / 2, self.kube.request(method, &path, Some(&lease))).await;
-        (self.stored, self.note) =
-            (Some(written.map_err(|_| ApiError::other("no answer from the API server"))??), note);
+        let verb = if self.stored.is_some() { Verb::Replace } else { Verb::Create };
+        let write = Write::new(verb, &LEASES, &self.object, lease);
+        let answer = tokio::time::timeout(self.duration / 2, self.kube.write(&write)).await;
+        self.stored = Some(answer.map_err(|_| ApiError::other("no answer from the API server"))??);
+        self.note = note;
         // The last third is the margin for calls that are already on their way.
         self.until.send_replace(if is_held { started + self.duration * 2 / 3 } else { started });
         Ok(())

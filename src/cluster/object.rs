@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Resource;
-use super::client::FIELD_MANAGER;
+use super::write::FIELD_MANAGER;
 use crate::api::{Problem, parse_time};
 
 pub type Labels = BTreeMap<String, String>;
@@ -211,16 +211,18 @@ impl Meta {
 
 /// Decodes as Go does, where `null` anywhere is the zero value.
 pub fn lenient<T: DeserializeOwned>(mut value: serde_json::Value) -> Result<T, String> {
-    fn drop_nulls(value: &mut serde_json::Value) {
-        match value {
-            serde_json::Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(drop_nulls);
-            }
-            serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-            _ => {}
-        }
-    }
     drop_nulls(&mut value);
     serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+/// Removes every field that is `null`, at any depth.
+pub fn drop_nulls(value: &mut serde_json::Value) {
+    match value {
+        serde_json::Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }

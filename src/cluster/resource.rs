@@ -1,4 +1,5 @@
 use berth_actors::model::ObjectRef;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
 use sha2::{Digest, Sha256};
 
 /// A kind of object on the API server.
@@ -52,22 +53,22 @@ impl Resource {
         if self.group.is_empty() { self.plural.to_owned() } else { format!("{}.{}", self.plural, self.group) }
     }
 
-    pub fn group_path(&self) -> String {
+    /// Where the API server lists the kinds of its group.
+    pub(super) fn group_path(&self) -> String {
         format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
     }
 
-    pub fn collection(&self, namespace: &str) -> String {
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-        format!("{}{scope}/{}", self.group_path(), self.plural)
-    }
-
-    pub fn path(&self, object: &ObjectRef) -> String {
-        format!("{}/{}", self.collection(object.namespace()), escape(object.name()))
+    /// Builds the requests for its objects in `namespace`, or in all if that is empty.
+    pub(super) fn requests(&self, namespace: &str) -> Request {
+        let resource =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, self.version, self.kind), self.plural);
+        let namespace = (!namespace.is_empty()).then(|| escape(namespace));
+        Request::new(<DynamicObject as kube::Resource>::url_path(&resource, namespace.as_deref()))
     }
 }
 
 /// Some names come from users' fields, and must stay one segment of the path.
-fn escape(name: &str) -> String {
+pub(super) fn escape(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
 }
 

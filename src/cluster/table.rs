@@ -139,7 +139,9 @@ impl<T: Body> Table<T> {
         let Some(index) = self.by_label.as_mut().filter(|_| old != new) else { return change };
         let key = |label| label_key(change.object.namespace(), label);
         for key in old.into_iter().flat_map(|labels| labels.iter()).map(key) {
-            if index.get_mut(&key).is_some_and(|objects| objects.remove(&change.object) && objects.is_empty()) {
+            let Some(objects) = index.get_mut(&key) else { continue };
+            objects.remove(&change.object);
+            if objects.is_empty() {
                 index.remove(&key);
             }
         }

@@ -7,15 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
+use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::{ApiError, Body, CRDS, Kube, Object, Resource};
+use crate::support::Backoff;
 
-const PAGE_SIZE: usize = 500;
+const PAGE_SIZE: u32 = 500;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(5);
+/// The longest watch request that kube will make.
+const MAX_DURATION: Duration = Duration::from_secs(290);
 /// How long after the server should have ended a watch it counts as stalled.
 const STALL_MARGIN: Duration = Duration::from_secs(5);
 
@@ -84,33 +88,31 @@ impl Watch {
         Self { resource, ..self.clone() }
     }
 
-    fn url(&self, parameters: &[(&str, &str)]) -> String {
-        let given = parameters.iter().copied().chain([("fieldSelector", self.field_selector)]);
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(given.filter(|(_, value)| !value.is_empty()));
-        format!("{}?{}", self.resource.collection(&self.namespace), query.finish())
+    fn fields(&self) -> Option<String> {
+        (!self.field_selector.is_empty()).then(|| self.field_selector.to_owned())
     }
 
     /// Every object, and the version of the list.
     pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
-        let (mut objects, mut next, mut buffer) = (Vec::new(), String::new(), Vec::new());
+        let requests = self.resource.requests(&self.namespace);
+        let mut params = ListParams { field_selector: self.fields(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let (mut objects, mut buffer) = (Vec::new(), Vec::new());
         loop {
-            let url = self.url(&[("limit", &PAGE_SIZE.to_string()), ("continue", &next)]);
-            self.kube.get_into(&url, &mut buffer).await?;
+            self.kube.read_into(requests.list(&params).map_err(ApiError::other)?, &mut buffer).await?;
             let page: Page = serde_json::from_slice(&buffer).map_err(ApiError::other)?;
             for raw in page.items.into_iter().flatten() {
                 objects.push(Object::parse(self.resource, raw).map_err(ApiError::other)?);
             }
-            next = page.metadata.next;
-            if next.is_empty() {
+            if page.metadata.next.is_empty() {
                 return Ok((objects, page.metadata.resource_version.parse().unwrap_or(0)));
             }
+            params.continue_token = Some(page.metadata.next);
         }
     }
 
     /// Runs for ever, through every error.
     pub async fn run<T: Body, Sent: Future<Output = ()>>(self, send: impl Fn(Update<T>) -> Sent) {
-        let (mut version, mut delay) = (None, FIRST_RETRY);
+        let (mut version, mut backoff) = (None, Backoff::new(FIRST_RETRY, MAX_RETRY));
         loop {
             let outcome = match &mut version {
                 Some(version) => self.follow(version, &send).await,
@@ -124,7 +126,7 @@ impl Watch {
                 },
             };
             let Err(error) = outcome else {
-                delay = FIRST_RETRY;
+                backoff.reset();
                 continue;
             };
             // Any answer but "try again" may mean that the version is of no more use.
@@ -134,8 +136,7 @@ impl Watch {
             if error.code != 410 {
                 tracing::warn!(resource = self.resource.qualified(), %error, "a watch failed; retrying");
             }
-            sleep(delay).await;
-            delay = (delay * 2).min(MAX_RETRY);
+            sleep(backoff.next_pause()).await;
         }
     }
 
@@ -144,16 +145,13 @@ impl Watch {
         version: &mut u64,
         send: &impl Fn(Update<T>) -> Sent,
     ) -> Result<(), ApiError> {
-        let (from, seconds) = (version.to_string(), self.duration.as_secs().to_string());
-        let parameters = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &from),
-            ("timeoutSeconds", &seconds),
-        ];
-        let request = http::Request::get(self.url(&parameters)).body(Vec::new()).map_err(ApiError::other)?;
-        let patience = self.duration + STALL_MARGIN;
-        let stalled = |_| ApiError { code: 408, message: format!("it was silent for {patience:?}") };
+        let duration = self.duration.min(MAX_DURATION);
+        let params =
+            WatchParams { field_selector: self.fields(), ..WatchParams::default() }.timeout(duration.as_secs() as u32);
+        let request = self.resource.requests(&self.namespace).watch(&params, &version.to_string());
+        let request = request.map_err(ApiError::other)?;
+        let patience = duration + STALL_MARGIN;
+        let stalled = |_| ApiError::new(408, format!("it was silent for {patience:?}"));
         let stream = timeout(patience, self.kube.client.request_stream(request)).await.map_err(stalled)??;
         let mut lines = std::pin::pin!(stream.lines());
         let mut has_news = false;
@@ -165,7 +163,7 @@ impl Watch {
             if matches!(kind.as_str(), "BOOKMARK" | "ERROR") {
                 let Notice { metadata, code, message } = serde_json::from_str(raw.get()).map_err(ApiError::other)?;
                 if kind == "ERROR" {
-                    return Err(ApiError { code, message });
+                    return Err(ApiError::new(code, message));
                 }
                 *version = metadata.resource_version.parse().unwrap_or(*version);
                 continue;

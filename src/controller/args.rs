@@ -1,9 +1,12 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_store::Retention;
 
+use crate::doors::FrontDoor;
+use crate::reconcile::sources::Settings;
 use crate::support::{duration, size, whole_seconds};
 
 /// How to reach the cluster.
@@ -87,6 +90,11 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
+        let data_dir = (!self.dry_run).then(|| self.data_dir.clone());
+        Settings::new(namespace, data_dir, doors.iter().map(|door| door.clone() as _).collect())
+    }
+
     pub(super) fn retention(&self) -> Retention {
         Retention { max_age: self.retain_age, max_bytes: self.retain_size }
     }

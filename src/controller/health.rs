@@ -42,8 +42,7 @@ impl Health {
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
         };
         let metrics = async |State(health): State<Arc<Self>>| {
-            let sample =
-                health.running.get().map(|(env, log)| Sample { view: &env.shared.view, log, queue: &env.queue });
+            let sample = health.running.get().map(|(env, log)| Sample { env, log });
             ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], health.metrics.render(health.readiness().is_ok(), sample))
         };
         let routes = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready));

@@ -18,16 +18,17 @@ pub use apis::Api;
 pub use args::Args;
 use health::Health;
 use start::Store;
-pub use start::{Copies, cluster_id};
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use wiring::Parts;
 
 use crate::cluster::lease::{Fence, Lease, Note};
-use crate::cluster::{Kube, connect};
+use crate::cluster::{BALANCERS, Kube, connect};
+use crate::doors::FrontDoor;
 use crate::doors::enforce_shared_lb::Takeover;
-use crate::reconcile::sources::{Settings, Shared};
+use crate::reconcile::mirror::{Copies, read_copies};
+use crate::reconcile::sources::Shared;
 use crate::reconcile::{DryRun, Metrics};
 use crate::support::bind;
 
@@ -41,29 +42,29 @@ type Tasks = JoinSet<Result<()>>;
 struct Connection {
     kube: Kube,
     cluster: String,
+    doors: Vec<Arc<dyn FrontDoor>>,
     shared: Arc<Shared>,
 }
 
 impl Connection {
-    async fn survey(args: &Args) -> Result<Self> {
+    async fn establish(args: &Args) -> Result<Self> {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         let namespace = args.cluster.namespace(&kube);
         let apis = apis::choose(&kube, &args.cluster.apis).await?;
-        args.clb.check(&apis)?;
+        apis::check_flags(args, &apis)?;
         if !args.dry_run {
             apis::check_permissions(&kube, &apis, &namespace).await?;
         }
-        Ok(Self {
-            cluster: cluster_id(&kube).await?,
-            kube,
-            shared: Shared::new(Settings::new(namespace, apis, args.clone())),
-        })
+        let doors: Vec<_> = apis.iter().map(|api| api.door(args)).collect();
+        let shared = Shared::new(args.settings(namespace, &doors));
+        Ok(Self { cluster: kube.cluster_id().await?, kube, doors, shared })
     }
 
-    async fn copies(&self, store: &Store) -> Result<Option<start::Copies>> {
-        match self.shared.settings.serves(Api::Pools) {
-            true => start::read_copies(&self.kube, &store.world).await.map(Some),
-            false => Ok(None),
+    /// `None` if the `Balancer` objects are not served.
+    async fn copies(&self, store: &Store) -> Result<Option<Copies>> {
+        match self.shared.settings.door_of(BALANCERS.id) {
+            Some(_) => read_copies(&self.kube, &store.world).await.map(Some),
+            None => Ok(None),
         }
     }
 
@@ -76,7 +77,7 @@ impl Connection {
 /// Runs the controller until SIGTERM or SIGINT. Call it inside an actix system.
 pub async fn run(args: Args) -> Result<()> {
     if args.dry_run {
-        return rehearse(args).await;
+        return dry_run(args).await;
     }
     let (stop, termination) = (CancellationToken::new(), crate::support::termination()?);
     let mut running = std::pin::pin!(serve(args, stop.clone()));
@@ -100,7 +101,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let listener = bind(args.clb.listen(args.listen), "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = crate::history::Server::bind(&args.history).await?;
-    let connection = Connection::survey(&args).await?;
+    let connection = Connection::establish(&args).await?;
     let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
@@ -141,9 +142,9 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     history.await?
 }
 
-async fn rehearse(args: Args) -> Result<()> {
+async fn dry_run(args: Args) -> Result<()> {
     let mut takeover = Takeover::load(&args.shared_lb)?;
-    let connection = Connection::survey(&args).await?;
+    let connection = Connection::establish(&args).await?;
     let data_dir = args.data_dir.clone();
     let dry_run = Arc::new(spawn_blocking(move || DryRun::new(&data_dir)).await??);
     let store = connection.open(dry_run.data_dir()).await?;

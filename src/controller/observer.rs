@@ -31,12 +31,7 @@ pub struct Observer {
 impl runtime::Observer for Observer {
     fn committed(&self, commit: &Commit) {
         status::on_commit(&self.shared.settings, &self.queue, commit);
-        for entry in &commit.entries {
-            if let Event::Pool(_, PoolEvent::Asked { request, .. }) = &entry.event {
-                // Its source may have run again before this was recorded, and missed the ports it holds.
-                self.inlet.reconsider(request.owner.claim.clone());
-            }
-        }
+        self.inlet.recorded(commit);
         self.note(&commit.entries);
     }
 

@@ -1,6 +1,5 @@
 //! From a folder and a cluster to a journal: open the log, and recover if the cluster knows more.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,28 +9,9 @@ use berth_actors::recovery::{self, Start};
 use berth_actors::replay;
 use berth_actors::runtime::Journal;
 use berth_store::{Damage, Error, Log};
-use serde_json::Value;
 
-use super::apis;
-use crate::api::BalancerStatus;
 use crate::cluster::lease::Note;
-use crate::cluster::watch::Watch;
-use crate::cluster::{BALANCERS, Custom, Kube, NAMESPACES, lenient};
-
-pub type Copies = BTreeMap<Name, Outline>;
-
-/// The UID of `kube-system`.
-pub async fn cluster_id(kube: &Kube) -> Result<String> {
-    let found = kube
-        .get::<Value>(&NAMESPACES, &NAMESPACES.object("", "kube-system"))
-        .await
-        .with_context(|| apis::unreachable(kube))?;
-    Ok(found
-        .as_ref()
-        .and_then(|found| found["metadata"]["uid"].as_str())
-        .context("the cluster has no kube-system")?
-        .to_owned())
-}
+use crate::reconcile::mirror::Copies;
 
 pub struct Store {
     pub log: Log,
@@ -77,6 +57,12 @@ impl Store {
         let stamped = copies.iter().flatten().map(|(_, copy)| copy.stamp.seq);
         let used = stamped.chain(lost).chain(noted.head.map(|head| head.seq)).max().unwrap_or(0);
 
+        let is_log_behind = doubt.is_some();
+        let is_newer =
+            |name: &Name, copy: &Outline| self.world.balancers.get(name).is_none_or(|known| copy.stamp > known.stamp);
+        let newer = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy));
+        let newer = newer.map(|(name, _)| name.clone()).collect();
+
         let journal = Journal::new(self.log, self.world, epoch, used);
         let start = Start { version: env!("CARGO_PKG_VERSION").to_owned(), cluster: cluster.to_owned(), copies, doubt };
         let mut recovery = None;
@@ -88,6 +74,7 @@ impl Store {
         });
         let (entries, durable) = appended.context("the start was not recorded")?;
         durable.wait().await?;
+        let recovery = recovery.map(|why| Recovery { why, is_log_behind, newer });
         Ok(Begun { journal, entries, recovery })
     }
 }
@@ -95,32 +82,14 @@ impl Store {
 pub struct Begun {
     pub journal: Journal,
     pub entries: Vec<Entry>,
-    /// Why a recovery was needed, if one was.
-    pub recovery: Option<String>,
+    pub recovery: Option<Recovery>,
 }
 
-/// The log's backup: what the `Balancer` objects say.
-pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
-    let (objects, _) = Watch::new(kube, &BALANCERS)
-        .list::<Custom<Value, Value>>()
-        .await
-        .context("cannot list the Balancer objects")?;
-    let mut copies = BTreeMap::new();
-    for object in objects {
-        let name = Name::from(object.meta.name());
-        // Read apart from the object, since a status that cannot be read must not pass for none.
-        let status = object.body.ok().and_then(|balancer| balancer.status);
-        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.outline());
-        let copy = match (outline.transpose(), world.balancers.get(&name)) {
-            (Ok(Some(copy)), _) => copy,
-            // A crash came between its creation and its first status, so no driver has heard of it.
-            (Ok(None), _) => continue,
-            (Err(_), Some(known)) => known.outline(),
-            (Err(cause), None) => bail!(
-                "the log does not know the Balancer {name}, and its status cannot be read: {cause}; mend or delete it"
-            ),
-        };
-        copies.insert(name, copy);
-    }
-    Ok(copies)
+/// A start that had to take state from the cluster.
+pub struct Recovery {
+    pub why: String,
+    /// Whether the log is known to be damaged, stale or missing.
+    pub is_log_behind: bool,
+    /// The balancers whose objects knew more than the log.
+    pub newer: Vec<Name>,
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use berth_actors::model::Name;
 use berth_actors::runtime::Engine;
 
 use super::observer::Observer;
-use super::start::Begun;
-use super::{Args, Connection, Tasks, endless};
+use super::start::{Begun, Recovery};
+use super::{Args, Connection, Tasks, apis, endless};
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::*;
@@ -19,14 +20,14 @@ use crate::reconcile::{DryRun, Metrics};
 pub(super) struct Parts {
     pub env: Arc<Env>,
     reactor: Reactor,
-    recovery: Option<String>,
+    recovery: Option<Recovery>,
 }
 
 impl Parts {
     /// Starts the watches. Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
-        Connection { kube, cluster, shared }: Connection,
+        Connection { kube, cluster, doors, shared }: Connection,
         Begun { journal, entries, recovery }: Begun,
         fence: Fence,
         metrics: Arc<Metrics>,
@@ -43,7 +44,7 @@ impl Parts {
         let surroundings =
             Arc::new(Surroundings { cluster, kube: kube.clone(), shared: shared.clone(), metrics: metrics.clone() });
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
-        let driver = Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every);
+        let driver = apis::registry(Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every), &doors);
         let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),
@@ -81,14 +82,20 @@ impl Parts {
         reactor.open(listed, &env.engine);
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
-        if let Some(why) = recovery.filter(|why| !takeover.as_ref().is_some_and(|takeover| takeover.explains(why))) {
+        // Taking over another tool's balancers goes the way of a recovery, but nothing was lost.
+        let is_adopted = |name: &Name| takeover.as_ref().is_some_and(|takeover| takeover.has_adopted(name));
+        if let Some(Recovery { why, is_log_behind, newer }) = recovery
+            && (is_log_behind || !newer.iter().all(is_adopted))
+        {
             env.metrics.recoveries.inc();
-            tokio::spawn(crate::doors::berth::announce_recovery(env.clone(), why));
+            tokio::spawn(crate::reconcile::mirror::announce_recovery(env.clone(), why));
         }
         if let Some(takeover) = takeover {
             tasks.spawn(endless(takeover.start(env.clone()).await));
         }
-        futures::future::try_join_all(env.shared.settings.doors().map(|door| door.start(env.clone()))).await.map(drop)
+        futures::future::try_join_all(env.shared.settings.doors().map(|door| door.clone().start(env.clone())))
+            .await
+            .map(drop)
     }
 }
 

@@ -1,6 +1,7 @@
-//! The drivers that the controller calls.
+//! The drivers, which carry out a balancer's changes on a real load balancer.
 
 mod alibaba;
+mod catalogue;
 pub mod cloud;
 pub(crate) mod cloud_common;
 mod context;
@@ -9,11 +10,18 @@ mod huawei;
 pub(crate) mod nginx;
 mod reference;
 mod registry;
+mod released;
+pub(crate) mod schema;
+mod surroundings;
 pub(crate) mod tencent;
 pub mod webhook;
 
+pub(crate) use catalogue::{BuiltIn, DriverKind, Facts, HasFacts};
 pub use context::Context;
-pub use reference::DriverRef;
-pub use registry::{Registry, Surroundings};
+pub(crate) use reference::Reference;
+pub use registry::Registry;
+pub(crate) use registry::{Named, Provider};
+pub use released::DriverRef;
+pub use surroundings::Surroundings;
 
 pub use crate::cluster::SecretData;

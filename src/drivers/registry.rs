@@ -3,84 +3,42 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_actors::model::balancer::{Grant, Outcome, Spec};
-use berth_actors::model::{Attributes, Millis, ObjectRef};
+use berth_actors::model::balancer::{Outcome, Spec};
+use berth_actors::model::{Millis, ObjectRef};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
-use serde_json::value::RawValue;
 
-use super::cloud::{Alibaba, Huawei, Tencent};
-use super::fake::Fake;
-use super::webhook::PoolDriver;
-use super::{Context, DriverRef, SecretData};
-use crate::api::{DriverSpec, Mode};
+use super::cloud_common::Instances;
+use super::{Reference, Surroundings};
+use crate::api::Mode;
 use crate::cluster::lease::Fence;
-use crate::cluster::{Kube, Meta, PODS, SERVICES};
-use crate::doors::berth::delegated::Delegating;
-use crate::reconcile::sources::Shared;
-use crate::reconcile::{DryRun, Metrics};
+use crate::reconcile::DryRun;
 
-/// The cluster, as drivers see it.
-pub struct Surroundings {
-    pub cluster: String,
-    pub kube: Kube,
-    pub shared: Arc<Shared>,
-    pub metrics: Arc<Metrics>,
-}
+/// A driver, with its word in metrics.
+pub(crate) type Named = (&'static str, Arc<dyn Driver>);
+type Built = Result<Named, String>;
 
-impl Context for Surroundings {
-    fn cluster(&self) -> &str {
-        &self.cluster
+/// A front door's part in driver calls.
+pub(crate) trait Provider: Send + Sync {
+    /// The driver that `object` describes, if it is one of this door's objects.
+    fn driver_for(self: Arc<Self>, _object: &ObjectRef, _surroundings: &Arc<Surroundings>) -> Option<Named> {
+        None
     }
 
-    fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
-        if let Some(from_flags) = self.shared.settings.args.clb.secret(name) {
-            return from_flags;
-        }
-        let (cache, namespace) = (self.shared.cache.read(), &self.shared.settings.namespace);
-        let secret = cache.cluster.secrets.named(namespace, name).and_then(|secret| secret.get());
-        secret.map(|secret| secret.0.clone()).ok_or_else(|| format!("there is no Secret {namespace}/{name}"))
-    }
-
-    fn settings(&self, grant: &Grant) -> Result<Attributes, String> {
-        crate::doors::clb_ingress::with_keys(&self.shared.cache.read().cluster, grant)
+    /// A driver that leaves the listeners of `cloud` to the cloud's own controller.
+    fn delegating(&self, _cloud: &Arc<dyn Instances>, _surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
+        None
     }
 }
-
-impl Surroundings {
-    /// A whole Pod or Service: from its watch event if that is still at hand, else read afresh.
-    pub async fn whole(&self, object: &ObjectRef, uid: Option<&str>) -> Result<Arc<RawValue>, String> {
-        let is_pod = object.kind() == PODS.id;
-        let meta: Option<Arc<Meta>> = {
-            let cluster = &self.shared.cache.read().cluster;
-            cluster
-                .pods
-                .get(object)
-                .map(|pod| pod.meta.clone())
-                .or_else(|| Some(cluster.services.get(object)?.meta.clone()))
-        };
-        let gone = || format!("{object} is gone");
-        let meta = meta.filter(|meta| uid.is_none_or(|uid| *meta.uid == *uid)).ok_or_else(gone)?;
-        if let Some(raw) = self.shared.recent.get(object, meta.version) {
-            return Ok(raw);
-        }
-        let read = self.kube.get::<Box<RawValue>>(if is_pod { &PODS } else { &SERVICES }, object).await;
-        let raw: Arc<RawValue> =
-            read.map_err(|error| format!("cannot read {object}: {error}"))?.ok_or_else(gone)?.into();
-        self.shared.recent.put(object.clone(), meta.version, raw.clone());
-        Ok(raw)
-    }
-}
-
-type Built = Result<(&'static str, Arc<dyn Driver>), String>;
 
 pub struct Registry {
     surroundings: Arc<Surroundings>,
     fence: Fence,
     dry_run: Option<Arc<DryRun>>,
     survey_every: Option<Millis>,
-    /// One for each distinct [`DriverRef`], so that its connections and pace are shared.
+    providers: Vec<Arc<dyn Provider>>,
+    /// One for each distinct reference, so that its connections and pace are shared.
     drivers: DashMap<String, Built>,
 }
 
@@ -91,7 +49,12 @@ impl Registry {
         dry_run: Option<Arc<DryRun>>,
         survey_every: Option<Millis>,
     ) -> Self {
-        Self { surroundings, fence, dry_run, survey_every, drivers: DashMap::new() }
+        Self { surroundings, fence, dry_run, survey_every, providers: Vec::new(), drivers: DashMap::new() }
+    }
+
+    pub(crate) fn with_provider(mut self, provider: Arc<dyn Provider>) -> Self {
+        self.providers.push(provider);
+        self
     }
 
     fn driver(&self, reference: &str) -> Built {
@@ -102,27 +65,22 @@ impl Registry {
     }
 
     fn build(&self, reference: &str) -> Built {
-        let reference = DriverRef::parse(reference)?;
-        reference.check()?;
-        let context = self.surroundings.clone();
-        let driver = match &reference {
-            DriverRef::Pool { driver, .. } => driver,
-            DriverRef::Lbcf { object } => {
-                return Ok((reference.kind(), Arc::new(crate::doors::lbcf::Webhook::new(object.clone(), context))));
+        let (surroundings, mut providers) = (&self.surroundings, self.providers.iter());
+        let provided = match Reference::parse(reference)? {
+            Reference::Object { object } => providers.find_map(|door| door.clone().driver_for(&object, surroundings)),
+            Reference::Pool { driver, mode } => {
+                driver.check(mode)?;
+                let built = match mode {
+                    Mode::Direct => Some(driver.spec().direct(surroundings.clone())?),
+                    Mode::Delegate | Mode::InPlace => {
+                        let cloud = driver.spec().instances(surroundings.clone())?;
+                        providers.find_map(|door| door.delegating(&cloud, surroundings))
+                    }
+                };
+                built.map(|built| (driver.name(), built))
             }
         };
-        let driver: Arc<dyn Driver> = match driver.clone() {
-            DriverSpec { webhook: Some(spec), .. } => Arc::new(PoolDriver::new(&spec, context)?),
-            DriverSpec { tencent: Some(spec), .. } => Arc::new(Tencent::new(spec, context)?),
-            DriverSpec { alibaba: Some(spec), .. } => Arc::new(Alibaba::new(spec, context)?),
-            DriverSpec { huawei: Some(spec), .. } => Arc::new(Huawei::new(spec, context)?),
-            _ => Arc::new(Fake),
-        };
-        let driver = match reference.mode() {
-            Mode::Direct => driver,
-            _ => Arc::new(Delegating { cloud: driver, shared: self.surroundings.shared.clone() }),
-        };
-        Ok((reference.kind(), driver))
+        provided.ok_or_else(|| "its API group is not being served".into())
     }
 }
 

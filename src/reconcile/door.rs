@@ -1,28 +1,20 @@
 //! A front door: one API, translated into the one model and back.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::balancer::Grant;
+use berth_actors::model::{Attributes, ObjectRef, Seen};
 use berth_actors::{Commit, Wish};
 use futures::future::BoxFuture;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+use super::sources::{Cache, Reactor, Reader};
+use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, Resource};
-use crate::controller::apis::Permission;
-use crate::reconcile::sources::{Cache, Reactor, Reader};
-use crate::reconcile::status::{Env, Queue, Task, Writer};
+use crate::cluster::{ApiError, Change, Cluster, SecretData};
 
 /// No door has an allocator, a retry loop or driver calls of its own.
-pub trait Door: Send + Sync {
-    /// The kinds that it cannot do without.
-    fn resources(&self) -> Vec<&'static Resource>;
-
-    fn crds(&self) -> Vec<CustomResourceDefinition>;
-
-    /// Besides those that Berth always needs. The chart's roles are generated from these.
-    fn permissions(&self) -> Vec<Permission>;
-
+pub trait Door: Any + Send + Sync {
     /// Its watches, each made from `template`.
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>>;
 
@@ -37,22 +29,30 @@ pub trait Door: Send + Sync {
     /// Queues the jobs that a changed object calls for. At a start, every object has changed.
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change);
 
-    /// Queues the jobs for a subject that has, or just had, claims and has been run again.
-    fn on_wish(&self, queue: &Queue, subject: &ObjectRef);
+    /// Queues the jobs for a claim that was wished for again, or whose ports changed in the log.
+    fn on_claim(&self, queue: &Queue, claim: &ObjectRef);
 
-    /// Queues the jobs for newly recorded state. It runs inside an actor, so it must not block.
-    fn on_commit(&self, queue: &Queue, commit: &Commit);
+    /// Queues any further jobs for newly recorded state. It runs inside an actor, so it must not block.
+    fn on_commit(&self, _queue: &Queue, _commit: &Commit) {}
 
     /// Compares an object with the recorded state, and writes what differs.
     fn write<'a>(
-        &'a self,
+        self: Arc<Self>,
         writer: &'a mut Writer<'_>,
         task: Task,
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>>;
 
     /// Runs once the first wishes are sent, and before Berth is ready.
-    fn start(&self, _env: Arc<Env>) -> BoxFuture<'_, anyhow::Result<()>> {
-        Box::pin(async { Ok(()) })
+    fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>>;
+
+    /// Credentials from its flags, if `name` stands for them and not for a Secret.
+    fn secret(&self, _name: &str) -> Option<Result<Arc<SecretData>, String>> {
+        None
+    }
+
+    /// A listener's settings as its driver needs them, with any keys that the log must not hold.
+    fn listener_settings(&self, _cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
+        Ok(grant.ask.settings.clone())
     }
 }

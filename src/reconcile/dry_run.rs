@@ -11,11 +11,9 @@ use berth_actors::model::balancer::{Answer, Op, Outcome};
 use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, SystemEvent};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
-use http::Method;
 use parking_lot::Mutex;
-use serde_json::Value;
 
-use crate::cluster::{EVENTS, Resource};
+use crate::cluster::{self, EVENTS, Write};
 use crate::history::sentence;
 use crate::reconcile::status::Queue;
 
@@ -96,38 +94,34 @@ impl DryRun {
             Op::UpdateBalancer | Op::UpdateListener(_) => Some(Verb::Update),
             Op::DeleteBalancer | Op::DeleteListener(_) | Op::Deregister(..) => Some(Verb::Remove),
         };
-        verb.into_iter().for_each(|verb| self.add(verb, format!("{}: {}", call.balancer.name, call.op)));
+        if let Some(verb) = verb {
+            self.add(verb, format!("{}: {}", call.balancer.name, call.op));
+        }
         let address = call.op.holder().map(|holder| holder.target.to_string());
         Outcome::Done(Answer { handle: [(PRETENDED.into(), "true".into())].into(), address, ..Answer::default() })
     }
 
-    pub fn write(&self, method: &Method, resource: &Resource, path: &str, body: &Value) {
-        let mut parts = path.split('/').skip_while(|part| *part != "namespaces");
-        let namespace = parts.nth(1).map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        let name = path.rsplit('/').next().filter(|_| *method != Method::POST).or(body["metadata"]["name"].as_str());
-        let what = format!("{} {namespace}{}", resource.kind, name.unwrap_or_default());
-        match *method {
-            _ if *resource == EVENTS => {
-                let (object, text) =
-                    (&body["involvedObject"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
-                if body["type"] == "Warning" {
-                    self.add(
-                        Verb::Note,
-                        format!(
-                            "{} {namespace}{}: {}",
-                            text(&object["kind"]),
-                            text(&object["name"]),
-                            text(&body["message"])
-                        ),
-                    );
-                }
+    pub fn write(&self, Write { verb, resource, object, is_status, body, .. }: &Write) {
+        let namespace = match object.namespace() {
+            "" => String::new(),
+            namespace => format!("{namespace}/"),
+        };
+        if **resource == EVENTS {
+            if body["type"] == "Warning" {
+                let about = &body["involvedObject"];
+                let [kind, name, message] =
+                    [&about["kind"], &about["name"], &body["message"]].map(|text| text.as_str().unwrap_or_default());
+                self.add(Verb::Note, format!("{kind} {namespace}{name}: {message}"));
             }
-            _ if path.ends_with("/status") => {}
-            Method::POST => self.add(Verb::Create, what),
-            Method::DELETE => self.add(Verb::Remove, what),
-            _ => {
-                self.add(Verb::Update, format!("{what} ({})", if body["spec"].is_null() { "metadata" } else { "spec" }))
-            }
+            return;
+        }
+        let what = format!("{} {namespace}{}", resource.kind, object.name());
+        match verb {
+            _ if *is_status => {}
+            cluster::Verb::Create => self.add(Verb::Create, what),
+            cluster::Verb::Delete { .. } => self.add(Verb::Remove, what),
+            _ if body["spec"].is_null() => self.add(Verb::Update, format!("{what} (metadata)")),
+            _ => self.add(Verb::Update, format!("{what} (spec)")),
         }
     }
 

@@ -1,23 +1,25 @@
 //! Prometheus metrics. No label takes a value that a tenant can choose without limit.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::Outcome;
 use berth_actors::runtime::View;
 use berth_store::Log;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::status::Env;
+use super::usage;
 use crate::cluster::Resource;
-use crate::doors::berth::usage;
-use crate::reconcile::status::Queue;
 
 pub type Labels = Vec<(&'static str, String)>;
+pub type Gauges = Family<Labels, Gauge>;
 pub type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
 pub fn seconds() -> Histogram {
@@ -39,9 +41,19 @@ pub fn add<M: prometheus_client::registry::Metric + Clone>(
     metric
 }
 
+/// Metrics that only one front door has.
+pub trait Section: Any + Send + Sync {
+    fn register(registry: &mut Registry) -> Self
+    where
+        Self: Sized;
+
+    /// Sets its gauges, at each scrape.
+    fn sample(&self, view: &View);
+}
+
 pub struct Metrics {
     registry: Mutex<Registry>,
-    pub lbcf: crate::doors::lbcf::Metrics,
+    sections: RwLock<Vec<Arc<dyn Section>>>,
     pub recoveries: Counter,
     pub panics: Counter,
     pub records: Counter,
@@ -50,15 +62,72 @@ pub struct Metrics {
     driver_calls: Family<Labels, Counter>,
     driver_seconds: Histograms,
     api_writes: Family<Labels, Counter>,
-    pool_gauges: [Family<Labels, Gauge>; 7],
-    gauges: [Gauge; 5],
+    pools: PoolGauges,
+    ready: Gauge,
+    log_size: Gauge,
+    log_sequence: Gauge,
+    log_failing: Gauge,
+    status_backlog: Gauge,
+}
+
+struct PoolGauges {
+    balancers: Gauges,
+    used: Gauges,
+    capacity: Gauges,
+    claims: Gauges,
+    waiting: Gauges,
+    failing: Gauges,
+    orphans: Gauges,
 }
 
 /// What gauges are read from at each scrape.
 pub struct Sample<'a> {
-    pub view: &'a View,
+    pub env: &'a Env,
     pub log: &'a Log,
-    pub queue: &'a Queue,
+}
+
+impl PoolGauges {
+    fn register(registry: &mut Registry) -> Self {
+        let mut gauges = |name, help| add(registry, name, help, Gauges::default());
+        Self {
+            balancers: gauges("berth_pool_balancers", "Balancers in the pool"),
+            used: gauges("berth_pool_listeners_used", "Listener slots in use"),
+            capacity: gauges(
+                "berth_pool_listeners_capacity",
+                "Listener slots, those of balancers yet to be created included",
+            ),
+            claims: gauges("berth_pool_claims", "Claims that have a place"),
+            waiting: gauges("berth_pool_claims_waiting", "Claims that wait for a place"),
+            failing: gauges(
+                "berth_pool_operations_failing",
+                "Driver operations that are being retried after a failure",
+            ),
+            orphans: gauges("berth_pool_orphans", "Listeners with Berth's mark that no claim holds"),
+        }
+    }
+
+    fn sample(&self, view: &View) {
+        for gauges in
+            [&self.balancers, &self.used, &self.capacity, &self.claims, &self.waiting, &self.failing, &self.orphans]
+        {
+            gauges.clear();
+        }
+        for pool in view.pools() {
+            let balancers: Vec<_> = pool.members.keys().filter_map(|name| view.balancer(name)).collect();
+            let failing: usize = balancers.iter().map(|balancer| view.failing(&balancer.name)).sum();
+            let foreign = balancers.iter().flat_map(|balancer| balancer.foreign.values());
+            let orphans = foreign.filter(|is_orphan| **is_orphan).count();
+            let usage = usage(&pool, &balancers);
+            let set = |gauges: &Gauges, value: i64| gauges.get_or_create(&labels([("pool", &pool.name)])).set(value);
+            set(&self.balancers, usage.balancers.into());
+            set(&self.used, usage.used.into());
+            set(&self.capacity, usage.capacity as i64);
+            set(&self.claims, usage.claims.into());
+            set(&self.waiting, usage.waiting.into());
+            set(&self.failing, failing as i64);
+            set(&self.orphans, orphans as i64);
+        }
+    }
 }
 
 impl Metrics {
@@ -66,25 +135,18 @@ impl Metrics {
         let mut registry = Registry::default();
         let histograms = || Histograms::new_with_constructor(seconds);
         let r = &mut registry;
-        let pool_gauges = [
-            ("berth_pool_balancers", "Balancers in the pool"),
-            ("berth_pool_listeners_used", "Listener slots in use"),
-            ("berth_pool_listeners_capacity", "Listener slots, those of balancers yet to be created included"),
-            ("berth_pool_claims", "Claims that have a place"),
-            ("berth_pool_claims_waiting", "Claims that wait for a place"),
-            ("berth_pool_operations_failing", "Driver operations that are being retried after a failure"),
-            ("berth_pool_orphans", "Listeners with Berth's mark that no claim holds"),
-        ];
-        let gauges = [
-            ("berth_ready", "1 while this Berth holds the Lease and is acting"),
-            ("berth_log_size_bytes", "Size of the log's sealed files"),
-            ("berth_log_sequence", "The last record on disk"),
-            ("berth_log_failing", "1 while the log cannot be written"),
-            ("berth_status_backlog", "Objects whose status has yet to be compared and written"),
-        ];
         Arc::new(Self {
-            pool_gauges: pool_gauges.map(|(name, help)| add(r, name, help, Family::default())),
-            gauges: gauges.map(|(name, help)| add(r, name, help, Gauge::default())),
+            pools: PoolGauges::register(r),
+            ready: add(r, "berth_ready", "1 while this Berth holds the Lease and is acting", Gauge::default()),
+            log_size: add(r, "berth_log_size_bytes", "Size of the log's sealed files", Gauge::default()),
+            log_sequence: add(r, "berth_log_sequence", "The last record on disk", Gauge::default()),
+            log_failing: add(r, "berth_log_failing", "1 while the log cannot be written", Gauge::default()),
+            status_backlog: add(
+                r,
+                "berth_status_backlog",
+                "Objects whose status has yet to be compared and written",
+                Gauge::default(),
+            ),
             recoveries: add(
                 r,
                 "berth_recoveries",
@@ -103,8 +165,25 @@ impl Metrics {
             driver_calls: add(r, "berth_driver_calls", "Driver operations, by outcome", Family::default()),
             driver_seconds: add(r, "berth_driver_call_seconds", "Time that driver operations took", histograms()),
             api_writes: add(r, "berth_api_writes", "Writes to the API server, the Lease aside", Family::default()),
-            lbcf: crate::doors::lbcf::Metrics::new(r),
+            sections: RwLock::default(),
             registry: Mutex::new(registry),
+        })
+    }
+
+    /// A door's own metrics. They are registered at the first call.
+    pub fn section<T: Section>(&self) -> Arc<T> {
+        let find = || {
+            let sections = self.sections.read();
+            sections.iter().find_map(|section| (section.clone() as Arc<dyn Any + Send + Sync>).downcast().ok())
+        };
+        find().unwrap_or_else(|| {
+            let mut registry = self.registry.lock();
+            // Another caller may have registered it while this one waited for the lock.
+            find().unwrap_or_else(|| {
+                let section = Arc::new(T::register(&mut registry));
+                self.sections.write().push(section.clone());
+                section
+            })
         })
     }
 
@@ -130,33 +209,25 @@ impl Metrics {
     pub fn render(&self, is_ready: bool, sample: Option<Sample>) -> String {
         // Held throughout, so that two scrapes cannot see each other's half-filled gauges.
         let registry = self.registry.lock();
-        self.gauges[0].set(is_ready.into());
-        sample.into_iter().for_each(|sample| self.sample(&sample));
+        self.ready.set(is_ready.into());
+        if let Some(sample) = sample {
+            self.sample(sample);
+        }
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         classic(&text)
     }
 
-    fn sample(&self, Sample { view, log, queue }: &Sample) {
+    fn sample(&self, Sample { env, log }: Sample) {
         let status = log.status().borrow().clone();
-        let values = [log.size(), status.head.seq, status.failure.is_some().into(), queue.backlog() as u64];
-        self.gauges[1..].iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
-
-        self.lbcf.sample(view);
-        self.pool_gauges.iter().for_each(Family::clear);
-        for pool in view.pools() {
-            let balancers: Vec<_> = pool.members.keys().filter_map(|name| view.balancer(name)).collect();
-            let failing: usize = balancers.iter().map(|balancer| view.failing(&balancer.name)).sum();
-            let orphans =
-                balancers.iter().flat_map(|balancer| balancer.foreign.values()).filter(|is_orphan| **is_orphan).count();
-            let used = usage(&pool, &balancers);
-            let [balancers, slots, claims, waiting] =
-                [used.balancers, used.used, used.claims, used.waiting].map(u64::from);
-            let values = [balancers, slots, used.capacity, claims, waiting, failing as u64, orphans as u64];
-            for (gauge, value) in self.pool_gauges.iter().zip(values) {
-                gauge.get_or_create(&labels([("pool", &pool.name)])).set(value as i64);
-            }
+        self.log_size.set(log.size() as i64);
+        self.log_sequence.set(status.head.seq as i64);
+        self.log_failing.set(status.failure.is_some().into());
+        self.status_backlog.set(env.queue.backlog() as i64);
+        self.pools.sample(&env.shared.view);
+        for section in self.sections.read().iter() {
+            section.sample(&env.shared.view);
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Plumbing that knows nothing of Berth's work.
 
+mod backoff;
 mod flags;
 mod pace;
 mod process;
 mod tokens;
 
+pub use backoff::Backoff;
 pub use flags::{duration, size, whole_seconds};
 pub use pace::Pace;
 pub use process::{bind, print, termination};

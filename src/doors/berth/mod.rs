@@ -1,54 +1,72 @@
 //! Berth's own front door: pools, their balancers, and claims for Services and Pods.
 
-pub mod claim;
+mod claim;
 pub mod delegated;
-pub mod pool;
-pub mod status;
+mod pool;
+mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{Commit, Wish};
+use berth_actors::{Commit, Driver, Wish};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
-pub use status::{announce_recovery, usage};
 
 use crate::api;
+use crate::cluster::permissions::{allow, allow_status};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, Resource, SERVICES, STATEFUL_SETS};
-use crate::controller::apis::{Permission, allow, allow_status};
+use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES, STATEFUL_SETS};
+use crate::doors::{FrontDoor, Needs};
+use crate::drivers::cloud_common::Instances;
+use crate::drivers::{DriverKind, Provider, Surroundings, schema};
 use crate::reconcile::door::Door;
+use crate::reconcile::mirror;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 pub struct Pools;
 
+pub fn needs() -> Needs {
+    const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
+    let mut permissions = vec![
+        allow(&POOLS, &["get", "list", "watch", "patch"]),
+        allow(&BALANCERS, OWN),
+        allow(&PORT_CLAIMS, OWN),
+        allow_status(&POOLS, &["update"]),
+        allow_status(&BALANCERS, &["update"]),
+        allow_status(&PORT_CLAIMS, &["update"]),
+        allow(&STATEFUL_SETS, &["list", "watch"]),
+        allow(&PODS, &["patch"]),
+        allow(&SERVICES, &["create", "patch", "delete"]),
+        allow_status(&SERVICES, &["patch"]),
+    ];
+    permissions.extend(DriverKind::ALL.iter().flat_map(|(_, facts)| facts.permissions));
+    Needs { resources: vec![&POOLS, &BALANCERS, &PORT_CLAIMS], crds: Box::new(crds), permissions }
+}
+
+fn crds() -> serde_json::Result<Vec<CustomResourceDefinition>> {
+    let mut pools = api::BalancerPool::crd();
+    for version in &mut pools.spec.versions {
+        let root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        let driver =
+            root.and_then(|root| root.properties.as_mut()?.get_mut("spec")?.properties.as_mut()?.get_mut("driver"));
+        driver.map(schema::describe).transpose()?;
+    }
+    Ok(vec![pools, api::Balancer::crd(), api::PortClaim::crd()])
+}
+
+impl FrontDoor for Pools {}
+
+impl Provider for Pools {
+    fn delegating(&self, cloud: &Arc<dyn Instances>, surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
+        Some(Arc::new(delegated::Delegating { cloud: cloud.clone(), shared: surroundings.shared.clone() }))
+    }
+}
+
 impl Door for Pools {
-    fn resources(&self) -> Vec<&'static Resource> {
-        vec![&POOLS, &BALANCERS, &PORT_CLAIMS]
-    }
-
-    fn crds(&self) -> Vec<CustomResourceDefinition> {
-        vec![api::BalancerPool::crd(), api::Balancer::crd(), api::PortClaim::crd()]
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
-        vec![
-            allow(&POOLS, &["get", "list", "watch", "patch"]),
-            allow(&BALANCERS, OWN),
-            allow(&PORT_CLAIMS, OWN),
-            allow_status(&POOLS, &["update"]),
-            allow_status(&BALANCERS, &["update"]),
-            allow_status(&PORT_CLAIMS, &["update"]),
-            allow(&STATEFUL_SETS, &["list", "watch"]),
-            allow(&PODS, &["patch"]),
-            allow(&SERVICES, &["create", "patch", "delete"]),
-            allow_status(&SERVICES, &["patch"]),
-        ]
-    }
-
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>> {
         vec![
             reactor.watch(template.of(&POOLS), |cluster| &mut cluster.pools),
@@ -76,7 +94,7 @@ impl Door for Pools {
         delegated::on_change(queue, change);
     }
 
-    fn on_wish(&self, queue: &Queue, subject: &ObjectRef) {
+    fn on_claim(&self, queue: &Queue, subject: &ObjectRef) {
         status::add_claim(queue, subject);
     }
 
@@ -86,7 +104,7 @@ impl Door for Pools {
     }
 
     fn write<'a>(
-        &'a self,
+        self: Arc<Self>,
         writer: &'a mut Writer<'_>,
         task: Task,
         object: &'a ObjectRef,
@@ -94,8 +112,8 @@ impl Door for Pools {
         Box::pin(status::write(writer, task, object))
     }
 
-    fn start(&self, env: Arc<Env>) -> BoxFuture<'_, anyhow::Result<()>> {
-        status::on_start(&env.queue, &env.shared.view);
+    fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
+        mirror::on_start(&env.queue, &env.shared.view);
         Box::pin(async { Ok(()) })
     }
 }

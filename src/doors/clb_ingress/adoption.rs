@@ -8,7 +8,9 @@ use berth_actors::Backends;
 use berth_actors::model::balancer::{Adoptee, HolderKey, Legacies, Legacy};
 use berth_actors::model::{Attributes, ListenerKey, Member, Members, Name, ObjectRef, Route, Target};
 
+use super::TABLES;
 use super::api::{CloudListener, TargetGroup, labelled_pool};
+use crate::drivers::DriverKind;
 use crate::reconcile::sources::Reader;
 
 /// On a pool: `"true"` lets rules adopt. It is the operator's word that `CloudListener`s are true.
@@ -16,10 +18,11 @@ pub const ANNOTATION: &str = "berth.dev/adopt-listeners";
 
 /// What `claim` may take over of the listeners that it asks for.
 pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backends]) -> Legacies {
-    let found =
-        reader.get(&reader.cluster.pools, "", pool).filter(|pool| pool.meta.annotation(ANNOTATION) == Some("true"));
-    let Some(spec) =
-        found.and_then(|pool| pool.get()).map(|pool| &pool.spec).filter(|spec| spec.driver.tencent.is_some())
+    let found = reader.pools().named("", pool).filter(|pool| pool.meta.annotation(ANNOTATION) == Some("true"));
+    let Some(spec) = found
+        .and_then(|pool| pool.get())
+        .map(|pool| &pool.spec)
+        .filter(|spec| matches!(DriverKind::of(&spec.driver), Ok(DriverKind::Tencent(_))))
     else {
         return Legacies::new();
     };
@@ -30,8 +33,10 @@ pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backe
     };
     let wanted: BTreeMap<_, _> =
         wanted.iter().filter(|found| found.pool == *pool).map(|found| (&found.port.wanted, &found.members)).collect();
-    let records =
-        reader.all(&reader.cluster.clb.listeners).filter(|record| labelled_pool(&record.meta).as_deref() == Some(pool));
+    let records = reader
+        .noting(&reader.part(&TABLES).listeners)
+        .all()
+        .filter(|record| labelled_pool(&record.meta).as_deref() == Some(pool));
     let listeners = records.filter_map(|record| record.get()).filter(is_here).flat_map(listeners);
     let legacy = |(key, handle, group): (ListenerKey, Attributes, _)| {
         let backends = adoptees(claim, group, wanted.get(&key)?);

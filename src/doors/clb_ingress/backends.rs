@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use berth_actors::model::{Member, Members, PortAsk, Protocol, Target};
 
+use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
 use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{Meta, Object, Pod, selects};
@@ -88,7 +89,7 @@ impl<'a, 'r> Finder<'a, 'r> {
 
     fn of_service(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
         let reader = self.reader;
-        let Some(found) = reader.get(&reader.cluster.services, to.namespace, to.service) else {
+        let Some(found) = reader.services().named(to.namespace, to.service) else {
             return Some(Vec::new());
         };
         let service = found.get()?;
@@ -108,14 +109,13 @@ impl<'a, 'r> Finder<'a, 'r> {
     fn stateful_pods(&mut self, to: Destination) -> Option<&Ordinals<'a>> {
         let reader = self.reader;
         let read = || {
-            let mut sets = reader.all(&reader.cluster.stateful_sets).filter(|set| set.meta.namespace() == to.namespace);
-            let Some(set) = sets.find_map(|set| set.get().filter(|set| set.service_name == to.service)) else {
-                let is_unreadable =
-                    reader.cluster.stateful_sets.in_namespace(to.namespace).any(|set| set.get().is_none());
+            let sets = reader.stateful_sets().in_namespace(to.namespace);
+            let Some(set) = sets.iter().find_map(|set| set.get().filter(|set| set.service_name == to.service)) else {
+                let is_unreadable = sets.iter().any(|set| set.get().is_none());
                 return (!is_unreadable).then(Ordinals::new);
             };
             let labels = Arc::new(set.selector.match_labels.clone().unwrap_or_default());
-            let mut pods = reader.select(&reader.cluster.pods, to.namespace, &labels);
+            let mut pods = reader.pods().select(to.namespace, &labels);
             pods.retain(|pod| members::is_serving(pod) && selects(&set.selector, &pod.meta.labels) == Ok(true));
             Some(
                 pods.into_iter()
@@ -127,13 +127,15 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     fn of_app(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
-        let (reader, tables) = (self.reader, &self.reader.cluster.clb);
-        let Some(service) = reader.get(&tables.app_services, to.namespace, to.service) else { return Some(Vec::new()) };
+        let (reader, tables) = (self.reader, self.reader.part(&TABLES));
+        let Some(service) = reader.noting(&tables.app_services).named(to.namespace, to.service) else {
+            return Some(Vec::new());
+        };
         let service = service.get()?;
         let port = service.ports.iter().find(|port| port.serviceport == number);
         let Some(port) = port.filter(|_| !service.selector.is_empty()) else { return Some(Vec::new()) };
         let mut found = Vec::new();
-        for node in reader.select(&tables.app_nodes, to.namespace, &service.selector) {
+        for node in reader.noting(&tables.app_nodes).select(to.namespace, &service.selector) {
             // One that cannot be read is left out, so that it hurts only itself.
             if let Some((ip, port)) = node.get().and_then(|node| app_address(node, port, is_overlay)) {
                 found.push((Arc::new(Target::Host { ip: ip.to_string().into(), port, protocol }), &*node.meta));

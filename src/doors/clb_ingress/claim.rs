@@ -8,11 +8,11 @@ use berth_actors::{Backends, ClaimWish, Wish};
 
 use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
 use super::backends::Finder;
-use super::{adoption, rules};
+use super::{Args, TABLES, adoption, rules};
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Object;
-use crate::doors::berth::claim::held;
-use crate::doors::berth::pool::{admits, usable};
+use crate::doors::pool::{admits, usable};
+use crate::reconcile::claims::claim_on;
 use crate::reconcile::sources::Reader;
 
 /// One of an object's claims.
@@ -23,43 +23,22 @@ pub struct Intent {
     pub request: Result<Arc<Request>, Problem>,
 }
 
-/// The object behind a claim, whose name may end in `/POOL`.
-pub fn object_of(claim: &ObjectRef) -> ObjectRef {
-    let name = claim.name();
-    ObjectRef::new(claim.kind(), claim.namespace(), name.split_once('/').map_or(name, |(name, _)| name))
-}
-
-fn claim_on(object: &ObjectRef, pool: &str) -> ObjectRef {
-    ObjectRef::new(object.kind(), object.namespace(), &format!("{}/{pool}", object.name()))
-}
-
-/// The claims that the log holds for an object, by pool.
-fn recorded(reader: &Reader, object: &ObjectRef) -> BTreeMap<Name, ObjectRef> {
-    let pools = reader.view.pools();
-    let own =
-        pools.iter().find(|pool| pool.claims.contains_key(object)).map(|pool| (pool.name.clone(), object.clone()));
-    let per_pool = pools.iter().filter_map(|pool| {
-        Some(claim_on(object, &pool.name))
-            .filter(|claim| pool.claims.contains_key(claim))
-            .map(|claim| (pool.name.clone(), claim))
-    });
-    own.into_iter().chain(per_pool).collect()
-}
-
-pub fn wishes(reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Wish> {
-    let Some(ingress) = reader.cluster.clb.ingresses.get(subject) else { return Vec::new() };
+pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Wish> {
+    let Some(ingress) = reader.part(&TABLES).ingresses.get(subject) else { return Vec::new() };
     let (mut finder, mut wishes) = (Finder::new(reader), Vec::new());
     let asks = spec_of(ingress).and_then(rules::asks).unwrap_or_default();
     let policies: BTreeMap<_, _> =
         asks.iter().filter_map(|(ask, placed)| Some((&ask.wanted, placed.rule.lb_policy.as_ref()?))).collect();
-    for Intent { claim, pool, request } in intents(reader, ingress).unwrap_or_default() {
+    for Intent { claim, pool, request } in intents(args, reader, ingress).unwrap_or_default() {
         let (ask, mut ports) = (request.ok().map(|request| (pool.clone(), request)), BTreeMap::new());
-        let requests: Vec<_> = ask.iter().cloned().chain(held(reader.view, &claim)).collect();
+        let requests: Vec<_> = ask.iter().cloned().chain(reader.held(&claim)).collect();
         for (pool, request) in &requests {
-            request.ports.iter().for_each(|port| _ = ports.entry((pool, &port.wanted)).or_insert(port));
+            for port in &request.ports {
+                ports.entry((pool, &port.wanted)).or_insert(port);
+            }
         }
         let backends = ports.into_iter().filter_map(|((pool, key), port)| {
-            let spec = &reader.get(&reader.cluster.pools, "", pool)?.get()?.spec;
+            let spec = &reader.pools().named("", pool)?.get()?.spec;
             let mut members =
                 finder.members(spec, port, policies.get(key).map_or(&[], |found| &found.backend_weights))?;
             if asks.is_empty() {
@@ -79,7 +58,7 @@ pub fn wishes(reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Wish> {
 
 /// While the rules are invalid, a backend that was drained to weight 0 must not get traffic again.
 fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &PortAsk, members: &mut Members) {
-    for balancer in reader.view.balancers() {
+    for balancer in reader.recorded_balancers(|balancer| balancer.tenancies.contains_key(claim)) {
         for (key, holder) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.holders_of(claim)) {
             members.entry(key.target.clone()).and_modify(|member| *member = holder.member.clone());
         }
@@ -88,11 +67,11 @@ fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &PortAsk, members: &mu
 
 /// `None` if the object is another controller's. A pool that holds a claim keeps that very claim
 /// when the label changes to or from `all`, so that its ports stay.
-pub fn intents(reader: &Reader, ingress: &Object<Ingress>) -> Option<Vec<Intent>> {
+pub fn intents(args: &Args, reader: &Reader, ingress: &Object<Ingress>) -> Option<Vec<Intent>> {
     let (object, namespace) = (&ingress.meta.object, ingress.meta.namespace());
-    let (label, recorded) = (labelled_pool(&ingress.meta), recorded(reader, object));
+    let (label, recorded) = (labelled_pool(&ingress.meta), reader.recorded_claims(object));
     // Beside clb-controller's flags, other clb-controllers may still serve their own CLBs.
-    let shares_cluster = reader.settings.args.clb.pool_name().is_some();
+    let shares_cluster = args.pool_name().is_some();
     let claims: BTreeMap<Name, ObjectRef> = match label.as_deref() {
         None if shares_cluster || !recorded.is_empty() => return None,
         None => {
@@ -101,7 +80,7 @@ pub fn intents(reader: &Reader, ingress: &Object<Ingress>) -> Option<Vec<Intent>
         }
         Some(ALL) => {
             let is_fit = |spec: &BalancerPoolSpec| has_one_balancer(spec) && admits(reader, spec, namespace);
-            let pools = reader.all(&reader.cluster.pools).filter(|pool| {
+            let pools = reader.pools().all().filter(|pool| {
                 let is_open = !pool.meta.terminating && pool.get().is_some_and(|pool| is_fit(&pool.spec));
                 is_open || recorded.contains_key(pool.meta.name())
             });
@@ -110,7 +89,7 @@ pub fn intents(reader: &Reader, ingress: &Object<Ingress>) -> Option<Vec<Intent>
                 .map(|pool| (pool.clone(), recorded.get(&pool).cloned().unwrap_or_else(|| claim_on(object, &pool))))
                 .collect()
         }
-        Some(name) => match reader.get(&reader.cluster.pools, "", name) {
+        Some(name) => match reader.pools().named("", name) {
             None if shares_cluster && recorded.is_empty() => return None,
             _ => [(Name::from(name), recorded.get(name).unwrap_or(object).clone())].into(),
         },

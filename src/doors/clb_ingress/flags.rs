@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::api::{ALL, pool_name};
 use crate::api::{BackendMode, TencentSpec};
 use crate::cluster::SecretData;
-use crate::controller::Api;
 
 /// Stands for the credentials in the variables. No Secret can have this name.
 const SECRET_NAME: &str = "$BCS_CLB_SECRETKEY";
@@ -148,16 +147,9 @@ impl Args {
         Ok([("accessKeyId".to_owned(), id), ("accessKeySecret".to_owned(), key)].into())
     }
 
-    /// Refuses flags and APIs that cannot work together.
-    pub fn check(&self, apis: &[Api]) -> Result<()> {
-        const INSTALL: &str = "run `berth crds pools clb-ingress | kubectl apply --server-side --force-conflicts -f -`";
-        let (has_flags, is_served) = (self.wanted()?.is_some(), apis.contains(&Api::ClbIngress));
-        ensure!(is_served || !has_flags, "--clbname needs the clb-ingress API; {INSTALL}, and name it in any --apis");
-        ensure!(
-            !is_served || apis.contains(&Api::Pools),
-            "the clb-ingress API needs the pools API; {INSTALL}, and name both or neither in any --apis"
-        );
-        Ok(())
+    /// Whether the flags name a CLB. Fails if they cannot work together.
+    pub fn names_a_clb(&self) -> Result<bool> {
+        Ok(self.wanted()?.is_some())
     }
 
     /// `None` without `--clbname`.

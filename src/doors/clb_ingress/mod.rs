@@ -19,25 +19,30 @@ mod tls;
 
 use std::sync::Arc;
 
-use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{Commit, Wish};
+use berth_actors::Wish;
+use berth_actors::model::balancer::Grant;
+use berth_actors::model::{Attributes, ObjectRef, Seen};
 pub use flags::Args;
 use futures::future::BoxFuture;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-pub use tls::with_keys;
 
 use self::api::{APP_NODES, APP_SERVICES, CLOUD_LISTENERS, INGRESSES};
+use crate::cluster::permissions::allow;
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, POOLS, Resource, Table};
-use crate::controller::apis::{Permission, allow};
+use crate::cluster::{ApiError, Change, Cluster, POOLS, Part, SecretData, Table};
+use crate::doors::{FrontDoor, Needs};
+use crate::drivers::Provider;
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
-pub struct ClbIngresses;
+pub struct ClbIngresses {
+    args: Args,
+}
+
+static TABLES: Part<Tables> = Part::new(&INGRESSES, Tables::default);
 
 /// This door's part of the cache.
-pub struct Tables {
+struct Tables {
     ingresses: Table<api::Ingress>,
     app_services: Table<api::AppService>,
     app_nodes: Table<api::AppNode>,
@@ -55,33 +60,37 @@ impl Default for Tables {
     }
 }
 
+pub fn needs() -> Needs {
+    const FOLLOW: &[&str] = &["list", "watch"];
+    let permissions = vec![
+        // The status is no subresource.
+        allow(&INGRESSES, &["list", "watch", "patch"]),
+        allow(&APP_SERVICES, FOLLOW),
+        allow(&APP_NODES, FOLLOW),
+        allow(&CLOUD_LISTENERS, FOLLOW),
+        allow(&POOLS, &["create", "patch"]),
+    ];
+    let resources = vec![&INGRESSES, &APP_SERVICES, &APP_NODES, &CLOUD_LISTENERS];
+    Needs { resources, crds: Box::new(|| Ok(crds::all())), permissions }
+}
+
+impl ClbIngresses {
+    pub fn new(args: &Args) -> Self {
+        Self { args: args.clone() }
+    }
+}
+
+impl FrontDoor for ClbIngresses {}
+
+impl Provider for ClbIngresses {}
+
 impl Door for ClbIngresses {
-    fn resources(&self) -> Vec<&'static Resource> {
-        vec![&INGRESSES, &APP_SERVICES, &APP_NODES, &CLOUD_LISTENERS]
-    }
-
-    fn crds(&self) -> Vec<CustomResourceDefinition> {
-        crds::all()
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        const FOLLOW: &[&str] = &["list", "watch"];
-        vec![
-            // The status is no subresource.
-            allow(&INGRESSES, &["list", "watch", "patch"]),
-            allow(&APP_SERVICES, FOLLOW),
-            allow(&APP_NODES, FOLLOW),
-            allow(&CLOUD_LISTENERS, FOLLOW),
-            allow(&POOLS, &["create", "patch"]),
-        ]
-    }
-
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>> {
         vec![
-            reactor.watch(template.of(&INGRESSES), |cluster| &mut cluster.clb.ingresses),
-            reactor.watch(template.of(&APP_SERVICES), |cluster| &mut cluster.clb.app_services),
-            reactor.watch(template.of(&APP_NODES), |cluster| &mut cluster.clb.app_nodes),
-            reactor.watch(template.of(&CLOUD_LISTENERS), |cluster| &mut cluster.clb.listeners),
+            reactor.watch(template.of(&INGRESSES), |cluster| &mut cluster.part_mut(&TABLES).ingresses),
+            reactor.watch(template.of(&APP_SERVICES), |cluster| &mut cluster.part_mut(&TABLES).app_services),
+            reactor.watch(template.of(&APP_NODES), |cluster| &mut cluster.part_mut(&TABLES).app_nodes),
+            reactor.watch(template.of(&CLOUD_LISTENERS), |cluster| &mut cluster.part_mut(&TABLES).listeners),
         ]
     }
 
@@ -90,7 +99,7 @@ impl Door for ClbIngresses {
     }
 
     fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
-        claim::wishes(reader, subject, &seen)
+        claim::wishes(&self.args, reader, subject, &seen)
     }
 
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
@@ -98,27 +107,37 @@ impl Door for ClbIngresses {
             queue.add(Task::Claim, &change.object);
         } else if change.object.kind() == POOLS.id && change.matters {
             // One that names a missing or unfit pool has no claim to hear of this through.
-            cache.cluster.clb.ingresses.iter().for_each(|ingress| queue.add(Task::Claim, &ingress.meta.object));
+            cache
+                .cluster
+                .part(&TABLES)
+                .ingresses
+                .iter()
+                .for_each(|ingress| queue.add(Task::Claim, &ingress.meta.object));
         }
     }
 
-    fn on_wish(&self, queue: &Queue, subject: &ObjectRef) {
+    fn on_claim(&self, queue: &Queue, subject: &ObjectRef) {
         queue.add(Task::Claim, subject);
     }
 
-    /// The pools' door queues a job for every claim that a commit concerns, whichever door it is of.
-    fn on_commit(&self, _: &Queue, _: &Commit) {}
-
     fn write<'a>(
-        &'a self,
+        self: Arc<Self>,
         writer: &'a mut Writer<'_>,
         _: Task,
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>> {
-        Box::pin(status::write(writer, object))
+        Box::pin(async move { status::write(&self.args, writer, object).await })
     }
 
-    fn start(&self, env: Arc<Env>) -> BoxFuture<'_, anyhow::Result<()>> {
-        Box::pin(async move { pool::keep(&env).await })
+    fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(async move { pool::keep(&self.args, &env).await })
+    }
+
+    fn secret(&self, name: &str) -> Option<Result<Arc<SecretData>, String>> {
+        self.args.secret(name)
+    }
+
+    fn listener_settings(&self, cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
+        tls::with_keys(cluster, grant)
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::adoption;
 use super::flags::Wanted;
+use super::{Args, TABLES, adoption};
 use crate::cluster::{Meta, Object, POOLS};
 use crate::drivers::cloud_common::Credentials;
 use crate::drivers::tencent::Clb;
@@ -16,8 +16,8 @@ use crate::reconcile::status::{Env, Task, Writer};
 const MAX_LISTENERS: u32 = 1000;
 
 /// Creates the pool, or brings the fields that have a flag up to date. The rest is the operator's.
-pub async fn keep(env: &Env) -> Result<()> {
-    let Some(wanted) = env.shared.settings.args.clb.wanted()? else { return Ok(()) };
+pub async fn keep(args: &Args, env: &Env) -> Result<()> {
+    let Some(wanted) = args.wanted()? else { return Ok(()) };
     let (name, object) = (&wanted.pool, POOLS.object("", &wanted.pool));
     let mut writer = Writer::new(env, (Task::Pool, object.clone()));
     loop {
@@ -75,6 +75,6 @@ fn pretend(env: &Env, pool: Value) -> Result<()> {
     let pool = Object::parse(&POOLS, &serde_json::value::to_raw_value(&pool)?)?;
     let cluster = &mut env.shared.cache.write().cluster;
     env.inlet.reconsider(cluster.pools.put(pool).object);
-    cluster.clb.ingresses.iter().for_each(|ingress| env.inlet.reconsider(ingress.meta.object.clone()));
+    cluster.part(&TABLES).ingresses.iter().for_each(|ingress| env.inlet.reconsider(ingress.meta.object.clone()));
     Ok(())
 }

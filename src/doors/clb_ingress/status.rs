@@ -9,23 +9,25 @@ use serde_json::json;
 
 use super::api::{ALL, INGRESSES, Status, labelled_pool, spec_of};
 use super::claim::{self, Intent};
+use super::{Args, TABLES};
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::ApiError;
-use crate::doors::berth::status::report::Report;
+use crate::reconcile::claims::object_of;
+use crate::reconcile::report::Report;
 use crate::reconcile::status::{Notice, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown, since the only word for it is `Abnormal`.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub async fn write(writer: &mut Writer<'_>, claim: &ObjectRef) -> Result<(), ApiError> {
-    let (env, object) = (writer.env, claim::object_of(claim));
+pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> Result<(), ApiError> {
+    let (env, object) = (writer.env, object_of(claim));
     if object != *claim {
         env.queue.add(Task::Claim, &object);
         return Ok(());
     }
     let found = env.shared.read(|reader| {
-        let ingress = reader.cluster.clb.ingresses.get(&object)?;
-        Some((ingress.clone(), claim::intents(reader, ingress)?))
+        let ingress = reader.part(&TABLES).ingresses.get(&object)?;
+        Some((ingress.clone(), claim::intents(args, reader, ingress)?))
     });
     let Some((ingress, intents)) = found else { return Ok(()) };
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);

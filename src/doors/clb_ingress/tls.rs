@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::TABLES;
 use super::api::{IngressSpec, spec_of};
-use super::claim::object_of;
 use crate::cluster::Cluster;
+use crate::reconcile::claims::object_of;
 
 pub const SETTING: &str = "tls";
 pub const MODES: [&str; 2] = ["unidirectional", "mutual"];
@@ -89,7 +90,7 @@ pub fn with_keys(cluster: &Cluster, grant: &Grant) -> Result<Attributes, String>
     let mut settings = grant.ask.settings.clone();
     if let Some(setting) = settings.get_mut(SETTING).filter(|setting| setting.contains(r#""sha256":"#)) {
         let object = object_of(&grant.owner.claim);
-        let spec = cluster.clb.ingresses.get(&object).and_then(|ingress| spec_of(ingress).ok());
+        let spec = cluster.part(&TABLES).ingresses.get(&object).and_then(|ingress| spec_of(ingress).ok());
         let rules = spec.into_iter().flat_map(IngressSpec::rules);
         let tls = rules.filter_map(|placed| placed.rule.tls.as_ref()).find(|tls| tls.setting() == *setting);
         *setting = tls.ok_or_else(|| format!("{object} no longer has this listener's certificate"))?.whole();

@@ -12,9 +12,9 @@ use super::{Config, NAME};
 use crate::api::{Mode, POOL_ANNOTATION};
 use crate::cluster::watch::Watch;
 use crate::cluster::{Kube, Meta, SERVICES, Service};
-use crate::controller::Copies;
-use crate::doors::berth::delegated::{CLAIM_ANNOTATION, LOAD_BALANCER, id_annotations};
-use crate::drivers::DriverRef;
+use crate::doors::berth::delegated::{CLAIM_ANNOTATION, LOAD_BALANCER};
+use crate::drivers::Reference;
+use crate::reconcile::mirror::Copies;
 
 pub struct Adoption {
     /// With their ids at the cloud.
@@ -38,11 +38,12 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
     services.sort_by_key(|service| service.meta.created);
     let holders: BTreeSet<ObjectRef> =
         copies.values().flat_map(|copy| copy.grants.values()).map(|grant| grant.owner.claim.clone()).collect();
+    let driver = Box::new(config.driver.kind().map_err(anyhow::Error::msg)?);
     let stamp = Stamp { epoch, seq: 0 };
 
     let mut found = BTreeMap::<&str, Grants>::new();
     for (meta, service) in services.iter().filter_map(|service| Some((&service.meta, service.get()?))) {
-        let id = id_annotations(&config.driver).iter().find_map(|key| meta.annotation(key)).filter(|id| !id.is_empty());
+        let id = driver.facts().id_annotations.iter().find_map(|key| meta.annotation(key)).filter(|id| !id.is_empty());
         let is_berths = holders.contains(&meta.object) || meta.annotation(CLAIM_ANNOTATION).is_some();
         let Some(id) = id.filter(|_| service.kind == LOAD_BALANCER && !is_berths && !meta.terminating) else {
             continue;
@@ -68,7 +69,7 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
         let name = Name::from(format!("{NAME}-{number}"));
         let spec = Spec {
             pool: Some(NAME.into()),
-            driver: DriverRef::Pool { driver: config.driver.clone(), mode: Mode::InPlace }.to_string(),
+            driver: Reference::Pool { driver: driver.clone(), mode: Mode::InPlace }.to_string(),
             origin: Origin::Existing { handle: handle(id) },
             rules: PortRules { max_listeners: config.max_listeners, ..PortRules::default() },
             ..Spec::default()

@@ -19,7 +19,7 @@ use config::Config;
 use tokio::net::TcpListener;
 
 use crate::cluster::{Change, Kube};
-use crate::controller::Copies;
+use crate::reconcile::mirror::Copies;
 use crate::reconcile::status::Env;
 
 /// Of the pool, and of its Secret.
@@ -73,10 +73,9 @@ impl Takeover {
         Ok(())
     }
 
-    /// Whether a recovery for this reason was only the adoption.
-    pub fn explains(&self, why: &str) -> bool {
-        let mut adopted = self.adoption.iter().flat_map(|adoption| &adoption.balancers);
-        adopted.any(|(name, _)| why.split(' ').any(|word| word == &**name))
+    /// Whether this start took the balancer over from the old tool.
+    pub fn has_adopted(&self, balancer: &str) -> bool {
+        self.adoption.iter().flat_map(|adoption| &adoption.balancers).any(|(name, _)| **name == *balancer)
     }
 
     /// Writes the pool and its Secret. They go into the cache at once, since adopted balancers

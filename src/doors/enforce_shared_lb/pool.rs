@@ -13,9 +13,9 @@ use super::adopt::{Adoption, handle};
 use super::{Config, NAME};
 use crate::api::{BalancerPoolSpec, Create, Mode};
 use crate::cluster::SecretData;
+use crate::cluster::replacing;
 use crate::cluster::{self, BALANCERS, Body, Change, Kube, Meta, Object, POOLS, Resource, SECRETS};
 use crate::doors::berth::delegated::COMPATIBILITY_ANNOTATION;
-use crate::doors::berth::status::replacing;
 use crate::reconcile::status::{Env, Task, Writer};
 
 /// On the pool, once the old tool's Services are taken over: the ids of their balancers.
@@ -65,7 +65,7 @@ pub async fn install(env: &Env, config: &Config, adoption: Option<&Adoption>) ->
         changes.extend(install_secret(env, credentials).await?);
     }
     let found = cached(env);
-    let old = found.as_ref().and_then(|found| found.get()).map(|found| &found.spec);
+    let old = found.as_ref().and_then(|found| found.get()).map(|found| &found.spec.public);
     let spec = spec(config, old, adoption)?;
     let meta = found.as_ref().map(|found| &*found.meta);
     if old != Some(&spec) || meta.is_none_or(|meta| meta.annotation(COMPATIBILITY_ANNOTATION).is_none()) {

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use serde_json::json;
 
 use super::status::{abandon, is_forced};
-use super::{BINDS, Lbcf, NEW, OLD, hooks, names};
+use super::{BINDS, Lbcf, hooks, names};
 use crate::cluster::Meta;
 use crate::drivers::Surroundings;
 use crate::drivers::webhook::Reply;
@@ -19,9 +19,9 @@ use crate::reconcile::status::Env;
 
 #[derive(Clone)]
 pub struct Webhook {
-    door: &'static Lbcf,
-    driver: ObjectRef,
-    surroundings: Arc<Surroundings>,
+    pub door: Arc<Lbcf>,
+    pub driver: ObjectRef,
+    pub surroundings: Arc<Surroundings>,
 }
 
 fn millis(time: Duration) -> Millis {
@@ -30,7 +30,7 @@ fn millis(time: Duration) -> Millis {
 
 impl Driver for Webhook {
     fn pacing(&self, _: &Spec) -> Pacing {
-        let args = &self.surroundings.shared.settings.args.lbcf;
+        let args = &self.door.args;
         let at_least = |time: Duration| millis(time.max(args.min_retry_delay));
         Pacing {
             first_delay: at_least(args.retry_delay_step),
@@ -49,13 +49,9 @@ impl Driver for Webhook {
 }
 
 impl Webhook {
-    pub fn new(driver: ObjectRef, surroundings: Arc<Surroundings>) -> Self {
-        Self { door: if driver.kind() == OLD.drivers.id { &OLD } else { &NEW }, driver, surroundings }
-    }
-
     async fn ask(&self, env: &Env, request: Request) -> Result<Reply, Outcome> {
-        let driver = hooks::find(self.door, env, &self.driver).map_err(Outcome::failed)?;
-        hooks::call(env, &driver, request.hook, &request).await.map_err(Outcome::failed)
+        let driver = hooks::find(&self.door, env, &self.driver).map_err(Outcome::failed)?;
+        hooks::call(&self.door, env, &driver, request.hook, &request).await.map_err(Outcome::failed)
     }
 
     /// The reply, if it tells of success.
@@ -110,10 +106,10 @@ impl Webhook {
     }
 
     async fn is_given_up(&self, env: &Env, call: &Call, key: &HolderKey) -> Result<bool, Outcome> {
-        let (door, record) = (self.door, self.door.record_of(&call.balancer.name, key));
+        let (door, record) = (&*self.door, self.door.record_of(&call.balancer.name, key));
         let (mut found, is_owned) = {
             let cache = env.shared.cache.read();
-            let tables = door.tables(&cache.cluster);
+            let tables = cache.cluster.part(door.tables());
             let owner = tables.owner(&key.claim).filter(|owner| !owner.terminating);
             (tables.records.get(&record).map(|found| Meta::clone(&found.meta)), owner.is_some())
         };

@@ -1,6 +1,6 @@
 //! Calls to a `LoadBalancerDriver`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_actors::model::ObjectRef;
@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::objects::Driver;
 use super::{Lbcf, rules};
 use crate::cluster::{Meta, Object};
+use crate::doors::lbcf::Metrics;
 use crate::drivers::webhook::{Client, Credentials, Reply};
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::Env;
@@ -18,19 +19,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// On a Secret: the tenants' drivers that may use it, as `NAMESPACE/NAME` with commas between.
 const USERS_ANNOTATION: &str = "berth.dev/drivers";
 
-/// With the URL that each was made for, so that connections are kept.
-static CLIENTS: LazyLock<DashMap<ObjectRef, (String, Arc<Client>)>> = LazyLock::new(DashMap::new);
-
-pub fn forget(driver: &ObjectRef) {
-    CLIENTS.remove(driver);
-}
+/// Each driver's client, with the URL that it was made for, so that connections are kept.
+pub type Clients = DashMap<ObjectRef, (String, Arc<Client>)>;
 
 pub fn missing(driver: &ObjectRef) -> String {
     format!("there is no LoadBalancerDriver {}/{}", driver.namespace(), driver.name())
 }
 
 pub fn find(door: &Lbcf, env: &Env, driver: &ObjectRef) -> Result<Arc<Object<Driver>>, String> {
-    door.tables(&env.shared.cache.read().cluster).drivers.get(driver).cloned().ok_or_else(|| missing(driver))
+    env.shared.cache.read().cluster.part(door.tables()).drivers.get(driver).cloned().ok_or_else(|| missing(driver))
 }
 
 fn credentials(env: &Env, driver: &Meta, name: &str) -> Result<Credentials, String> {
@@ -48,21 +45,22 @@ fn credentials(env: &Env, driver: &Meta, name: &str) -> Result<Credentials, Stri
 }
 
 pub async fn call(
+    door: &Lbcf,
     env: &Env,
     driver: &Object<Driver>,
     hook: &'static str,
     request: &impl Serialize,
 ) -> Result<Reply, String> {
-    let (meta, args) = (&driver.meta, &env.shared.settings.args.lbcf);
+    let (meta, args) = (&driver.meta, &door.args);
     let spec = &driver.body.as_ref().map_err(|problem| problem.message.clone())?.spec;
     rules::driver(meta, spec, args).map_err(|cause| format!("the driver is not accepted: {cause}"))?;
-    let known = CLIENTS.get(&meta.object).filter(|known| known.0 == spec.url).map(|known| known.1.clone());
+    let known = door.clients.get(&meta.object).filter(|known| known.0 == spec.url).map(|known| known.1.clone());
     let client = match known {
         Some(client) => client,
         None => {
             let resolver = (meta.namespace() != rules::SYSTEM).then(|| Arc::new(args.reach()) as _);
             let client = Arc::new(Client::new(&spec.url)?.resolving_with(resolver));
-            CLIENTS.insert(meta.object.clone(), (spec.url.clone(), client.clone()));
+            door.clients.insert(meta.object.clone(), (spec.url.clone(), client.clone()));
             client
         }
     };
@@ -74,7 +72,7 @@ pub async fn call(
     let started = Instant::now();
     let reply = client.call(hook, request, &credentials.unwrap_or_default(), timeout).await;
     let name = format!("{}/{}", meta.namespace(), meta.name());
-    let (metrics, labels) = (&env.metrics.lbcf, labels([("driver_name", &name), ("webhook_name", hook)]));
+    let (metrics, labels) = (&Metrics::of(env), labels([("driver_name", &name), ("webhook_name", hook)]));
     let is_refusal = |reply: &Reply| match hook.starts_with("validate") || hook == rules::JUDGE_HOOK {
         true => reply.get("succ") != Ok(true),
         false => reply.get::<String>("status").is_ok_and(|status| status == "Fail"),

@@ -1,5 +1,6 @@
 //! LBCF's metrics, under its names.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::runtime::View;
@@ -7,7 +8,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::reconcile::metrics::{Histograms, Labels, add, labels, seconds};
+use crate::reconcile::metrics::{Histograms, Labels, Section, add, labels, seconds};
+use crate::reconcile::status::Env;
 
 /// The counters are gauges, since a counter's name would gain `_total`.
 pub struct Metrics {
@@ -21,8 +23,8 @@ pub struct Metrics {
     operations: Histograms,
 }
 
-impl Metrics {
-    pub fn new(r: &mut Registry) -> Self {
+impl Section for Metrics {
+    fn register(r: &mut Registry) -> Self {
         let histograms = || Histograms::new_with_constructor(seconds);
         Self {
             calls: add(r, "webhook_calls", "Calls to LoadBalancerDrivers", Family::default()),
@@ -36,14 +38,7 @@ impl Metrics {
         }
     }
 
-    pub async fn time<T>(&self, kind: &str, operation: &str, write: impl Future<Output = T>) -> T {
-        let (started, outcome) = (Instant::now(), write.await);
-        let labels = labels([("k8s_op_obj", kind), ("k8s_op_type", operation)]);
-        self.operations.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
-        outcome
-    }
-
-    pub fn sample(&self, view: &View) {
+    fn sample(&self, view: &View) {
         let mut counts = [("LoadBalancer", 0), ("Bind", 0), ("BackendRecord", 0)];
         for balancer in view.balancers().iter().filter(|balancer| balancer.spec.pool.is_none()) {
             for work in balancer.pending(None).iter().filter(|work| work.every.is_none()) {
@@ -54,5 +49,19 @@ impl Metrics {
         for (kind, count) in counts {
             self.pending.get_or_create(&labels([("key_kind", kind)])).set(count);
         }
+    }
+}
+
+impl Metrics {
+    /// Both API groups share them.
+    pub fn of(env: &Env) -> Arc<Self> {
+        env.metrics.section()
+    }
+
+    pub async fn time<T>(&self, kind: &str, operation: &str, write: impl Future<Output = T>) -> T {
+        let (started, outcome) = (Instant::now(), write.await);
+        let labels = labels([("k8s_op_obj", kind), ("k8s_op_type", operation)]);
+        self.operations.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+        outcome
     }
 }

@@ -6,6 +6,7 @@
 mod admission;
 mod args;
 mod crds;
+mod doctor;
 mod driver;
 mod hooks;
 mod memory;
@@ -16,20 +17,22 @@ mod rules;
 mod source;
 mod status;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 pub use args::Args;
 use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::{Commit, Wish};
-pub use driver::Webhook;
+use driver::Webhook;
 use futures::future::BoxFuture;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use memory::Memory;
-pub use metrics::Metrics;
+use metrics::Metrics;
 
+use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, Cluster, Resource, Table};
-use crate::controller::apis::{Permission, READ, allow, allow_status};
+use crate::cluster::{ApiError, Change, Kube, Part, Resource, Table};
+use crate::doors::{Finding, FrontDoor, Needs};
+use crate::drivers::{Named, Provider, Surroundings};
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
@@ -47,27 +50,35 @@ const fn resources(group: &'static str, ids: [&'static str; 4]) -> [Resource; 4]
     ]
 }
 
-static NEW_KINDS: [Resource; 4] =
+const NEW_KINDS: [Resource; 4] =
     resources(NEW_GROUP, ["loadbalancerdriver", "loadbalancer", "backendgroup", "backendrecord"]);
-static OLD_KINDS: [Resource; 4] =
+const OLD_KINDS: [Resource; 4] =
     resources(OLD_GROUP, ["loadbalancerdriver.tke", "loadbalancer.tke", "backendgroup.tke", "backendrecord.tke"]);
-pub static NEW: Lbcf = Lbcf::new(&NEW_KINDS, true);
-pub static OLD: Lbcf = Lbcf::new(&OLD_KINDS, false);
+pub static NEW: ApiGroup = ApiGroup::new(&NEW_KINDS, true, || Tables::of(&NEW_KINDS));
+pub static OLD: ApiGroup = ApiGroup::new(&OLD_KINDS, false, || Tables::of(&OLD_KINDS));
 
-/// One API group.
-pub struct Lbcf {
+/// The kinds of one of LBCF's two API groups.
+pub struct ApiGroup {
     drivers: &'static Resource,
     balancers: &'static Resource,
     groups: &'static Resource,
     records: &'static Resource,
     is_new: bool,
-    memory: LazyLock<Memory>,
+    cached: Part<Tables>,
+}
+
+/// The front door for one API group.
+pub struct Lbcf {
+    group: &'static ApiGroup,
+    args: Args,
+    memory: Memory,
+    clients: hooks::Clients,
     /// Set once the first wishes are sent.
     env: OnceLock<Arc<Env>>,
 }
 
 /// The cached objects of one API group.
-pub struct Tables {
+struct Tables {
     drivers: Table<objects::Driver>,
     balancers: Table<objects::LoadBalancer>,
     groups: Table<objects::Group>,
@@ -76,32 +87,50 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn of_both_groups() -> [Self; 2] {
-        [&OLD, &NEW].map(|door| Self {
-            drivers: Table::new(door.drivers),
-            balancers: Table::new(door.balancers),
-            groups: Table::new(door.groups),
-            records: Table::new(door.records),
+    fn of([drivers, balancers, groups, records]: &'static [Resource; 4]) -> Self {
+        Self {
+            drivers: Table::new(drivers),
+            balancers: Table::new(balancers),
+            groups: Table::new(groups),
+            records: Table::new(records),
             binds: Table::new(&BINDS),
-        })
+        }
     }
 }
 
-impl Lbcf {
-    const fn new([drivers, balancers, groups, records]: &'static [Resource; 4], is_new: bool) -> Self {
-        Self {
-            drivers,
-            balancers,
-            groups,
-            records,
-            is_new,
-            memory: LazyLock::new(Memory::default),
-            env: OnceLock::new(),
+impl ApiGroup {
+    const fn new(
+        [drivers, balancers, groups, records]: &'static [Resource; 4],
+        is_new: bool,
+        tables: fn() -> Tables,
+    ) -> Self {
+        Self { drivers, balancers, groups, records, is_new, cached: Part::new(drivers, tables) }
+    }
+
+    pub fn needs(&'static self) -> Needs {
+        let own = self.user_resources().map(|resource| {
+            allow(resource, if resource == self.drivers { READ } else { &["get", "list", "watch", "patch"] })
+        });
+        let records = allow(self.records, &["get", "list", "watch", "create", "patch", "delete"]);
+        let statuses = self.resources().map(|resource| allow_status(resource, &["update"]));
+        // Where the API server enforces it, an owner reference that blocks deletion needs this.
+        let owners = [self.groups].into_iter().chain(self.is_new.then_some(&BINDS));
+        let owners = owners.map(|resource| Permission { subresource: "finalizers", ..allow(resource, &["update"]) });
+        Needs {
+            resources: self.resources().collect(),
+            crds: Box::new(|| self.resources().map(|resource| crds::define(resource, self.is_new)).collect()),
+            permissions: own.chain([records]).chain(statuses).chain(owners).chain(admission::permissions()).collect(),
         }
     }
 
-    fn tables<'a>(&self, cluster: &'a Cluster) -> &'a Tables {
-        &cluster.lbcf[usize::from(self.is_new)]
+    pub fn door(&'static self, args: &Args) -> Lbcf {
+        Lbcf {
+            group: self,
+            args: args.clone(),
+            memory: Memory::default(),
+            clients: hooks::Clients::new(),
+            env: OnceLock::new(),
+        }
     }
 
     /// The kinds that users write.
@@ -109,52 +138,61 @@ impl Lbcf {
         [self.drivers, self.balancers, self.groups].into_iter().chain(self.is_new.then_some(&BINDS))
     }
 
-    fn resource_of(&self, object: &ObjectRef) -> Option<&'static Resource> {
-        self.user_resources().chain([self.records]).find(|resource| resource.id == object.kind())
+    fn resources(&self) -> impl Iterator<Item = &'static Resource> {
+        self.user_resources().chain([self.records])
     }
 
-    fn fixed(&self) -> &'static Self {
-        if self.is_new { &NEW } else { &OLD }
+    fn resource_of(&self, object: &ObjectRef) -> Option<&'static Resource> {
+        self.resources().find(|resource| resource.id == object.kind())
+    }
+}
+
+impl Lbcf {
+    fn tables(&self) -> &'static Part<Tables> {
+        &self.group.cached
+    }
+}
+
+impl Deref for Lbcf {
+    type Target = ApiGroup;
+
+    fn deref(&self) -> &ApiGroup {
+        self.group
+    }
+}
+
+impl FrontDoor for Lbcf {
+    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
+        Box::pin(doctor::check_drivers(kube, self.drivers))
+    }
+}
+
+impl Provider for Lbcf {
+    fn driver_for(self: Arc<Self>, object: &ObjectRef, surroundings: &Arc<Surroundings>) -> Option<Named> {
+        if object.kind() != self.drivers.id {
+            return None;
+        }
+        Some(("lbcf", Arc::new(Webhook { door: self, driver: object.clone(), surroundings: surroundings.clone() })))
     }
 }
 
 impl Door for Lbcf {
-    fn resources(&self) -> Vec<&'static Resource> {
-        self.user_resources().chain([self.records]).collect()
-    }
-
-    fn crds(&self) -> Vec<CustomResourceDefinition> {
-        self.resources().into_iter().filter_map(|resource| crds::define(resource, self.is_new).ok()).collect()
-    }
-
-    fn permissions(&self) -> Vec<Permission> {
-        let own = self.user_resources().map(|resource| {
-            allow(resource, if resource == self.drivers { READ } else { &["get", "list", "watch", "patch"] })
-        });
-        let records = allow(self.records, &["get", "list", "watch", "create", "patch", "delete"]);
-        let statuses = self.resources().into_iter().map(|resource| allow_status(resource, &["update"]));
-        // Where the API server enforces it, an owner reference that blocks deletion needs this.
-        let owners = [self.groups].into_iter().chain(self.is_new.then_some(&BINDS));
-        let owners = owners.map(|resource| Permission { subresource: "finalizers", ..allow(resource, &["update"]) });
-        own.chain([records]).chain(statuses).chain(owners).chain(admission::permissions()).collect()
-    }
-
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>> {
-        let index = usize::from(self.is_new);
+        let tables = self.tables();
         let mut watches = vec![
-            reactor.watch(template.of(self.drivers), move |cluster| &mut cluster.lbcf[index].drivers),
-            reactor.watch(template.of(self.balancers), move |cluster| &mut cluster.lbcf[index].balancers),
-            reactor.watch(template.of(self.groups), move |cluster| &mut cluster.lbcf[index].groups),
-            reactor.watch(template.of(self.records), move |cluster| &mut cluster.lbcf[index].records),
+            reactor.watch(template.of(self.drivers), move |cluster| &mut cluster.part_mut(tables).drivers),
+            reactor.watch(template.of(self.balancers), move |cluster| &mut cluster.part_mut(tables).balancers),
+            reactor.watch(template.of(self.groups), move |cluster| &mut cluster.part_mut(tables).groups),
+            reactor.watch(template.of(self.records), move |cluster| &mut cluster.part_mut(tables).records),
         ];
         if self.is_new {
-            watches.push(reactor.watch(template.of(&BINDS), move |cluster| &mut cluster.lbcf[index].binds));
+            watches.push(reactor.watch(template.of(&BINDS), move |cluster| &mut cluster.part_mut(tables).binds));
         }
         watches
     }
 
     fn kinds(&self) -> Vec<&'static str> {
-        self.resources().iter().map(|resource| resource.id).collect()
+        self.resources().map(|resource| resource.id).collect()
     }
 
     fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
@@ -165,7 +203,7 @@ impl Door for Lbcf {
         status::add(self, queue, &change.object);
     }
 
-    fn on_wish(&self, queue: &Queue, subject: &ObjectRef) {
+    fn on_claim(&self, queue: &Queue, subject: &ObjectRef) {
         status::add(self, queue, subject);
         if self.memory.trials.lock().contains_key(subject) {
             queue.add(Task::Target, subject);
@@ -177,17 +215,18 @@ impl Door for Lbcf {
     }
 
     fn write<'a>(
-        &'a self,
+        self: Arc<Self>,
         writer: &'a mut Writer<'_>,
         task: Task,
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>> {
-        Box::pin(status::write(self.fixed(), writer, task, object))
+        Box::pin(async move { status::write(&self, writer, task, object).await })
     }
 
-    fn start(&self, env: Arc<Env>) -> BoxFuture<'_, anyhow::Result<()>> {
-        status::on_start(self, &env);
+    fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
+        Metrics::of(&env);
+        status::on_start(&self, &env);
         self.env.get_or_init(|| env.clone());
-        Box::pin(admission::start(env))
+        Box::pin(admission::start(self, env))
     }
 }

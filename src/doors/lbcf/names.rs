@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use super::objects::GroupSpec;
 use super::{BINDS, Lbcf, rules};
 use crate::cluster::{Labels, Meta, shortened};
-use crate::drivers::DriverRef;
+use crate::drivers::Reference;
 
 /// Stands before a record's name, for the UID of a pod that was gone when the record was adopted.
 pub const LOST_POD: &str = "record:";
@@ -26,9 +26,9 @@ pub fn label_value(name: &str) -> String {
 }
 
 pub fn driver_of(spec: &Spec) -> Option<ObjectRef> {
-    match DriverRef::parse(&spec.driver).ok()? {
-        DriverRef::Lbcf { object } => Some(object),
-        DriverRef::Pool { .. } => None,
+    match Reference::parse(&spec.driver).ok()? {
+        Reference::Object { object } => Some(object),
+        Reference::Pool { .. } => None,
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Outcome, Spec};
+use berth_actors::model::balancer::{Answer, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey};
 use berth_actors::{Call, Driver, Pacing};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::api::AlibabaSpec;
-use crate::drivers::Context;
+use crate::cluster::Labels;
 use crate::drivers::cloud_common::error::outcome;
 use crate::drivers::cloud_common::instance::{
     ID_TAG, Instance, InstancesOnly, MAX_PAGES, Orders, PACING, Tag, protocol,
@@ -21,7 +22,8 @@ use crate::drivers::cloud_common::instance::{
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Cloud, Credentials, Marks, Result};
+use crate::drivers::cloud_common::{Cloud, Credentials, Instances, Marks, Result};
+use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id";
 const OVERRIDE_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-force-override-listeners";
@@ -41,6 +43,24 @@ const FIELDS: Fields = Fields {
 pub struct Alibaba {
     slb: Arc<Slb>,
     context: Arc<dyn Context>,
+}
+
+impl HasFacts for AlibabaSpec {
+    const FACTS: Facts = Facts { makes_listeners: false, id_annotations: &[ID_ANNOTATION], permissions: &[] };
+}
+
+impl BuiltIn for AlibabaSpec {
+    fn secret_name(&self) -> Option<&str> {
+        Some(&self.secret_name)
+    }
+
+    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
+        Ok(Arc::new(Alibaba::new(self.clone(), surroundings)?))
+    }
+
+    fn annotations_for(&self, handle: &Attributes) -> Labels {
+        self.annotations(handle)
+    }
 }
 
 impl AlibabaSpec {
@@ -64,7 +84,7 @@ impl Alibaba {
 
     /// The annotations that name an instance.
     pub fn id_annotations() -> &'static [&'static str] {
-        &[ID_ANNOTATION]
+        AlibabaSpec::FACTS.id_annotations
     }
 }
 
@@ -74,8 +94,14 @@ impl Driver for Alibaba {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        Box::pin(self.attempt(call).map(outcome))
+    }
+}
+
+impl Instances for Alibaba {
+    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let Self { slb, context } = self.clone();
-        Box::pin(async move { outcome(slb.run(call, context.cluster()).await) })
+        Box::pin(async move { slb.run(call, context.cluster()).await })
     }
 }
 

@@ -13,6 +13,9 @@ pub enum Error {
     /// The request may have taken effect, or may yet.
     #[error("{action} got no usable answer: {cause}")]
     Unanswered { action: &'static str, cause: String },
+    /// The cloud answered, and the instance is gone.
+    #[error("{cloud} has no instance {id} in this region")]
+    NoInstance { cloud: &'static str, id: String },
     #[error("{0}")]
     Running(String),
     #[error("{0}")]

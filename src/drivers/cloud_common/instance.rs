@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Protocol};
-use berth_actors::{Call, Pacing};
+use berth_actors::{Call, Driver, Pacing};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -19,7 +20,6 @@ use super::{Error, Result};
 const LISTING_LAG: Duration = Duration::from_secs(60);
 /// Far beyond any quota. It only ends a listing that would go on for ever.
 pub const MAX_PAGES: usize = 100;
-const NO_INSTANCE: &str = "has no instance";
 pub const CLUSTER_TAG: &str = "berth-cluster";
 pub const ID_TAG: &str = "berth-id";
 pub const PACING: Pacing = Pacing { concurrency: 4, first_delay: 500, max_delay: 60_000, survey_every: Some(600_000) };
@@ -107,7 +107,7 @@ impl Orders {
 
 pub trait Cloud {
     type Instance: Instance;
-    const NAME: &str;
+    const NAME: &'static str;
     /// Whether the cloud takes a repeated order for the same one.
     const HAS_TOKENS: bool;
 
@@ -122,7 +122,7 @@ pub trait Cloud {
     async fn order(&self, request: Object, marks: &Marks) -> Result<String>;
 
     async fn require(&self, id: &str) -> Result<Self::Instance> {
-        self.get(id).await?.ok_or_else(|| format!("{} {NO_INSTANCE} {id} in this region", Self::NAME).into())
+        self.get(id).await?.ok_or_else(|| Error::NoInstance { cloud: Self::NAME, id: id.into() })
     }
 
     async fn find(&self, marks: &Marks) -> Result<Option<Self::Instance>> {
@@ -165,9 +165,9 @@ pub trait Cloud {
     }
 }
 
-/// Whether a failed listing says that the cloud answered, and the instance is gone.
-pub fn is_about_missing_instance(message: &str) -> bool {
-    message.contains(NO_INSTANCE) && message.ends_with(" in this region")
+/// A cloud's driver, for callers that must tell its errors apart.
+pub trait Instances: Driver {
+    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>>;
 }
 
 /// Deleting an instance would take its listeners along.

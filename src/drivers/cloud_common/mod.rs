@@ -7,5 +7,5 @@ pub mod signing;
 pub mod transport;
 
 pub use error::{Error, Result};
-pub use instance::{Cloud, Marks, is_about_missing_instance};
+pub use instance::{Cloud, Instances, Marks};
 pub use transport::Credentials;

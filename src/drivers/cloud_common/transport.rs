@@ -13,9 +13,9 @@ use url::{Position, Url};
 
 use super::signing::Request;
 use super::{Error, Result};
-use crate::cluster::SecretData;
+use crate::cluster::{SecretData, drop_nulls};
 use crate::drivers::Context;
-use crate::support::Pace;
+use crate::support::{Backoff, Pace};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -24,7 +24,9 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const CALL_INTERVAL: Duration = Duration::from_millis(66);
 const CALL_BURST: u32 = 4;
 /// Other programs share the account's rate, so a throttled call is worth repeating.
-const THROTTLED_PAUSES_MS: [u64; 4] = [250, 500, 1000, 2000];
+const THROTTLED_RETRIES: usize = 4;
+const FIRST_THROTTLED_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_THROTTLED_PAUSE: Duration = Duration::from_secs(2);
 
 /// By host, access key and action, for all drivers of the process.
 static PACES: LazyLock<Mutex<HashMap<[String; 3], Pace>>> = LazyLock::new(Mutex::default);
@@ -103,15 +105,18 @@ impl<D: Dialect> Transport<D> {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, action: &'static str, request: Request) -> Result<T> {
-        let mut pauses = THROTTLED_PAUSES_MS.into_iter();
-        let mut content = loop {
-            match (self.call_once(action, request.clone()).await, pauses.next()) {
-                (Err(error), Some(pause)) if D::THROTTLED.iter().any(|code| error.is(code)) => {
-                    sleep(Duration::from_millis(fastrand::u64(pause..pause * 3 / 2))).await;
-                }
-                (result, _) => break result?,
+        let is_throttled = |error: &Error| D::THROTTLED.iter().any(|code| error.is(code));
+        let mut backoff = Backoff::new(FIRST_THROTTLED_PAUSE, LONGEST_THROTTLED_PAUSE).with_jitter();
+        let mut result = self.call_once(action, request.clone()).await;
+        for _ in 0..THROTTLED_RETRIES {
+            if !result.as_ref().is_err_and(is_throttled) {
+                break;
             }
-        };
+            sleep(backoff.next_pause()).await;
+            result = self.call_once(action, request.clone()).await;
+        }
+        let mut content = result?;
+        // Any field may be null, and means the same as when it is absent.
         drop_nulls(&mut content);
         serde_json::from_value(content).map_err(|_| Error::unanswered(action, "the reply has an unknown shape"))
     }
@@ -172,18 +177,6 @@ fn take_turn(key: [String; 3]) -> Duration {
 
 fn root_cause(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
-}
-
-/// Any field may be null, and means the same as when it is absent.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        _ => {}
-    }
 }
 
 /// A string field's text, or nothing.

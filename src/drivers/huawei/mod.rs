@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Outcome, Spec};
+use berth_actors::model::balancer::{Answer, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey};
 use berth_actors::{Call, Driver, Pacing};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -13,13 +14,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::{HuaweiController, HuaweiSpec};
-use crate::drivers::Context;
+use crate::cluster::Labels;
 use crate::drivers::cloud_common::error::outcome;
 use crate::drivers::cloud_common::instance::{Instance, InstancesOnly, MAX_PAGES, Orders, PACING, protocol};
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::{Request, escape};
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Cloud, Credentials, Error, Marks, Result};
+use crate::drivers::cloud_common::{Cloud, Credentials, Error, Instances, Marks, Result};
+use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "kubernetes.io/elb.id";
 const FIELDS: Fields = Fields {
@@ -35,6 +37,28 @@ const FIELDS: Fields = Fields {
 pub struct Huawei {
     elb: Arc<Elb>,
     context: Arc<dyn Context>,
+}
+
+impl HasFacts for HuaweiSpec {
+    const FACTS: Facts = Facts {
+        makes_listeners: false,
+        id_annotations: &[ID_ANNOTATION, "kubernetes.io/elb.subnet-id"],
+        permissions: &[],
+    };
+}
+
+impl BuiltIn for HuaweiSpec {
+    fn secret_name(&self) -> Option<&str> {
+        Some(&self.secret_name)
+    }
+
+    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
+        Ok(Arc::new(Huawei::new(self.clone(), surroundings)?))
+    }
+
+    fn annotations_for(&self, handle: &Attributes) -> Labels {
+        self.annotations(handle)
+    }
 }
 
 impl HuaweiSpec {
@@ -64,7 +88,7 @@ impl Huawei {
 
     /// The annotations that name an instance. enforce-shared-lb wrote the second by mistake.
     pub fn id_annotations() -> &'static [&'static str] {
-        &[ID_ANNOTATION, "kubernetes.io/elb.subnet-id"]
+        HuaweiSpec::FACTS.id_annotations
     }
 }
 
@@ -74,8 +98,14 @@ impl Driver for Huawei {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        Box::pin(self.attempt(call).map(outcome))
+    }
+}
+
+impl Instances for Huawei {
+    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let Self { elb, context } = self.clone();
-        Box::pin(async move { outcome(elb.run(call, context.cluster()).await) })
+        Box::pin(async move { elb.run(call, context.cluster()).await })
     }
 }
 

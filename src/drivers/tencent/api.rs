@@ -16,6 +16,7 @@ use crate::drivers::cloud_common::instance::{MAX_PAGES, Orders};
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Keys, Transport, check_label, text};
 use crate::drivers::cloud_common::{Credentials, Error, Result};
+use crate::support::Backoff;
 
 pub(super) const LOCKED: &str = "FailedOperation.ResourceInOperating";
 const LOCK_DEADLINE: Duration = Duration::from_secs(30);
@@ -124,10 +125,10 @@ impl Clb {
     }
 
     async fn write_and_wait(&self, action: &'static str, body: &Value) -> Result<Task> {
-        let mut patience = Patience::new(LOCK_DEADLINE);
+        let mut polling = Polling::new(LOCK_DEADLINE);
         let reply: Task = loop {
             match self.call(action, body).await {
-                Err(error) if error.is(LOCKED) && patience.wait().await => {}
+                Err(error) if error.is(LOCKED) && polling.wait().await => {}
                 result => break result?,
             }
         };
@@ -140,8 +141,8 @@ impl Clb {
 
     /// Polls a task until it ends.
     pub(super) async fn finish(&self, action: &'static str, task: Value) -> Result<Task> {
-        let mut patience = Patience::new(TASK_DEADLINE);
-        while patience.wait().await {
+        let mut polling = Polling::new(TASK_DEADLINE);
+        while polling.wait().await {
             match self.call::<Task>("DescribeTaskStatus", &task).await {
                 Ok(task) if task.status == Some(0) => return Ok(task),
                 Ok(Task { status: Some(1), message, .. }) => {
@@ -161,20 +162,21 @@ fn post(body: &Value) -> Request {
     Request { method: Method::POST, path: "/".into(), headers, body: body.to_string(), ..Request::default() }
 }
 
-/// Growing pauses, up to a deadline.
-struct Patience {
-    pause: Duration,
+/// Paces the questions about work that the cloud has yet to finish.
+struct Polling {
+    backoff: Backoff,
     deadline: Instant,
 }
 
-impl Patience {
+impl Polling {
     fn new(limit: Duration) -> Self {
-        Self { pause: Duration::from_millis(50), deadline: Instant::now() + limit }
+        let backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+        Self { backoff, deadline: Instant::now() + limit }
     }
 
+    /// Pauses, and says whether there is time to ask again.
     async fn wait(&mut self) -> bool {
-        sleep(self.pause).await;
-        self.pause = (self.pause * 2).min(Duration::from_secs(1));
+        sleep(self.backoff.next_pause()).await;
         Instant::now() < self.deadline
     }
 }

@@ -7,16 +7,18 @@ use std::sync::Arc;
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Target};
 use berth_actors::{Call, Driver, Pacing};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use super::listing::{Listener, Slot};
 use super::{Change, Clb, Handle, NewTarget, Owner, Place, RecordId, Settings, weight};
 use crate::api::{BackendMode, TencentSpec};
-use crate::drivers::Context;
+use crate::cluster::Labels;
 use crate::drivers::cloud_common::error::outcome;
 use crate::drivers::cloud_common::instance::{Instance, PACING, id_of};
-use crate::drivers::cloud_common::{Credentials, Marks, Result};
+use crate::drivers::cloud_common::{Credentials, Instances, Marks, Result};
+use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "service.kubernetes.io/tke-existed-lbid";
 const SHARE_ANNOTATION: &str = "service.kubernetes.io/qcloud-share-existed-lb";
@@ -38,8 +40,36 @@ impl Driver for Tencent {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        Box::pin(self.attempt(call).map(outcome))
+    }
+}
+
+impl Instances for Tencent {
+    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let driver = self.clone();
-        Box::pin(async move { outcome(driver.run(&call).await) })
+        Box::pin(async move { driver.run(&call).await })
+    }
+}
+
+impl HasFacts for TencentSpec {
+    const FACTS: Facts = Facts { makes_listeners: true, id_annotations: &[ID_ANNOTATION], permissions: &[] };
+}
+
+impl BuiltIn for TencentSpec {
+    fn secret_name(&self) -> Option<&str> {
+        Some(&self.secret_name)
+    }
+
+    fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
+        Ok(Arc::new(Tencent::new(self.clone(), surroundings)?))
+    }
+
+    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
+        Ok(Arc::new(Tencent::new(self.clone(), surroundings)?))
+    }
+
+    fn annotations_for(&self, handle: &Attributes) -> Labels {
+        self.annotations(handle)
     }
 }
 
@@ -61,7 +91,7 @@ impl Tencent {
 
     /// The annotations that name an instance.
     pub fn id_annotations() -> &'static [&'static str] {
-        &[ID_ANNOTATION]
+        TencentSpec::FACTS.id_annotations
     }
 
     async fn run(&self, call: &Call) -> Result<Answer> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use berth_actors::model::balancer::Outcome;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::Instant;
 use url::Url;
 
-use super::Reply;
+use super::{Reply, failure};
+use crate::support::Pace;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For the hooks whose replies hold every backend, or whole Pods.
@@ -50,8 +50,7 @@ pub struct Client {
     resolver: Option<Arc<dyn reqwest::dns::Resolve>>,
     /// With the CA that it was built for.
     http: Mutex<Option<(Option<String>, reqwest::Client)>>,
-    /// The time between calls, and the next free moment.
-    pace: Option<(Duration, Mutex<Instant>)>,
+    pace: Option<Mutex<Pace>>,
 }
 
 impl Client {
@@ -67,7 +66,7 @@ impl Client {
 
     pub fn paced(self, calls_per_second: Option<u32>) -> Self {
         let gap = calls_per_second.map(|calls| Duration::from_secs(1) / calls.max(1));
-        Self { pace: gap.map(|gap| (gap, Mutex::new(Instant::now()))), ..self }
+        Self { pace: gap.map(|gap| Mutex::new(Pace::new(gap, 1))), ..self }
     }
 
     pub fn resolving_with(self, resolver: Option<Arc<dyn reqwest::dns::Resolve>>) -> Self {
@@ -108,14 +107,9 @@ impl Client {
         credentials: &Credentials,
         timeout: Duration,
     ) -> Result<Reply, HookError> {
-        if let Some((gap, next)) = &self.pace {
-            let turn = {
-                let mut next = next.lock();
-                let turn = Instant::now().max(*next);
-                *next = turn + *gap;
-                turn
-            };
-            tokio::time::sleep_until(turn).await;
+        if let Some(pace) = &self.pace {
+            let pause = pace.lock().take_turn();
+            tokio::time::sleep(pause).await;
         }
         let mut url = self.url.clone();
         url.set_path(&format!("{}/{hook}", self.url.path().trim_end_matches('/')));
@@ -123,8 +117,7 @@ impl Client {
         if let Some(token) = &credentials.token {
             post = post.bearer_auth(token);
         }
-        let failed =
-            |why: String| HookError::Other(format!("{hook} at {}: {why}", self.url.origin().ascii_serialization()));
+        let failed = |why: String| HookError::Other(failure::no_answer(hook, &self.url, &why));
         let limit =
             if matches!(hook, "listLoadBalancer" | "judgePodDeregister") { MAX_LIST_BYTES } else { MAX_REPLY_BYTES };
         let exchange = async {

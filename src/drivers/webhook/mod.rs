@@ -2,12 +2,15 @@
 
 pub(crate) mod backends;
 mod client;
+mod failure;
 mod pool;
 mod reach;
 mod reply;
 pub(crate) mod server;
 
 pub use client::{Client, Credentials, HookError};
+pub(crate) use failure::Failure;
+pub use failure::UNKNOWN_STATUS;
 pub use pool::{PoolDriver, check};
 pub use reach::{Allowed, Reach};
-pub use reply::{Reply, UNKNOWN_STATUS};
+pub use reply::Reply;

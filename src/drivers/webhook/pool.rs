@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::backends::{self, Request, map};
 use super::{Client, Credentials, HookError, Reply};
 use crate::api::WebhookSpec;
-use crate::drivers::{Context, Surroundings};
+use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
@@ -25,6 +25,33 @@ pub struct PoolDriver {
     secret: Option<String>,
     timeout: Duration,
     surroundings: Arc<Surroundings>,
+}
+
+impl HasFacts for WebhookSpec {
+    const FACTS: Facts = Facts { makes_listeners: true, id_annotations: &[], permissions: &[] };
+}
+
+impl BuiltIn for WebhookSpec {
+    fn secret_name(&self) -> Option<&str> {
+        self.secret_name.as_deref()
+    }
+
+    fn check(&self) -> Result<(), String> {
+        check(self)
+    }
+
+    fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
+        Ok(Arc::new(PoolDriver::new(self, surroundings)?))
+    }
+
+    fn probe(&self, surroundings: Arc<Surroundings>) -> Option<BoxFuture<'_, Outcome>> {
+        Some(Box::pin(async move {
+            match PoolDriver::new(self, surroundings) {
+                Ok(driver) => driver.probe().await,
+                Err(why) => Outcome::failed(why),
+            }
+        }))
+    }
 }
 
 pub fn check(spec: &WebhookSpec) -> Result<(), String> {

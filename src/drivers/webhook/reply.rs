@@ -72,12 +72,7 @@ impl Reply {
                 Err(Outcome::Failed { message: "the driver gave no reason".into(), retry_after })
             }
             "Fail" => Err(Outcome::Failed { message, retry_after }),
-            other => {
-                let shown = &other[..other.floor_char_boundary(40)];
-                Err(Outcome::failed(format!("{UNKNOWN_STATUS} {shown:?}, not Succ, Fail or Running")))
-            }
+            other => Err(Outcome::failed(super::failure::unknown_status(other))),
         }
     }
 }
-
-pub const UNKNOWN_STATUS: &str = "the reply's status is";

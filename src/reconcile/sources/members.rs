@@ -37,7 +37,7 @@ pub fn ready_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service) -
     if service.selector.is_empty() {
         return Vec::new();
     }
-    let mut pods = reader.select(&reader.cluster.pods, namespace, &service.selector);
+    let mut pods = reader.pods().select(namespace, &service.selector);
     let is_published = |pod: &Pod| service.publish_not_ready_addresses && pod.ip.is_some() && !pod.has_ended;
     pods.retain(|pod| is_serving(pod) || pod.get().is_some_and(is_published));
     pods
@@ -60,7 +60,7 @@ pub fn at_target_port(pods: &[&Arc<Object<Pod>>], port: &ServicePort) -> Vec<Arc
 /// The nodes that run these pods.
 pub fn nodes_of<'a>(reader: &Reader<'a>, pods: &[&Arc<Object<Pod>>]) -> Vec<&'a Arc<Object<Node>>> {
     let names: BTreeSet<_> = pods.iter().filter_map(|pod| pod.get()?.node.as_deref()).collect();
-    names.into_iter().filter_map(|name| reader.get(&reader.cluster.nodes, "", name)).collect()
+    names.into_iter().filter_map(|name| reader.nodes().named("", name)).collect()
 }
 
 /// As Kubernetes' service controller chooses: a node that is not ready or is cordoned stays.

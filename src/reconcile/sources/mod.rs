@@ -3,43 +3,52 @@
 //! A source is a function of one object, its subject, and of whatever else it reads through a
 //! [`Reader`]. It is run again when any of that changes. Each [`Door`] brings its own.
 
+mod dependencies;
+#[cfg(test)]
+pub mod fixture;
 pub mod members;
 mod reactor;
 mod reader;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 pub use reactor::{Cache, Inlet, Reactor, Shared};
 pub use reader::Reader;
 
-use crate::controller::Api;
-use crate::reconcile::door::Door;
+use super::door::Door;
 
 /// How Berth was started.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// Berth's own namespace.
     pub namespace: String,
-    pub args: crate::controller::Args,
-    apis: Vec<Api>,
+    /// The folder of the log. A dry run has none, since it must leave that folder as it is.
+    pub data_dir: Option<PathBuf>,
+    doors: Vec<Arc<dyn Door>>,
     /// The kinds of subject, each with its door. Whatever the log holds of other kinds is frozen.
-    kinds: Vec<(&'static str, &'static dyn Door)>,
+    kinds: Vec<(&'static str, Arc<dyn Door>)>,
 }
 
 impl Settings {
-    pub fn new(namespace: String, apis: Vec<Api>, args: crate::controller::Args) -> Self {
-        let kinds = apis.iter().flat_map(|api| api.door().kinds().into_iter().map(|kind| (kind, api.door()))).collect();
-        Self { namespace, args, apis, kinds }
+    pub fn new(namespace: String, data_dir: Option<PathBuf>, doors: Vec<Arc<dyn Door>>) -> Self {
+        let mut kinds = Vec::new();
+        for door in &doors {
+            kinds.extend(door.kinds().into_iter().map(|kind| (kind, door.clone())));
+        }
+        Self { namespace, data_dir, doors, kinds }
     }
 
-    pub fn serves(&self, api: Api) -> bool {
-        self.apis.contains(&api)
+    pub fn is_dry_run(&self) -> bool {
+        self.data_dir.is_none()
     }
 
-    pub fn doors(&self) -> impl Iterator<Item = &'static dyn Door> {
-        self.apis.iter().map(|api| api.door())
+    pub fn doors(&self) -> impl Iterator<Item = &Arc<dyn Door>> {
+        self.doors.iter()
     }
 
-    pub fn door_of(&self, kind: &str) -> Option<&'static dyn Door> {
-        self.kinds.iter().find(|(known, _)| *known == kind).map(|(_, door)| *door)
+    pub fn door_of(&self, kind: &str) -> Option<&Arc<dyn Door>> {
+        self.kinds.iter().find(|(known, _)| *known == kind).map(|(_, door)| door)
     }
 
     fn kinds(&self) -> Vec<&'static str> {

@@ -3,27 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
 use berth_actors::runtime::{Engine, View};
-use berth_actors::{ClaimWish, Wish};
+use berth_actors::{ClaimWish, Commit, State, Wish};
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, mpsc, watch};
 
-use super::reader::Dependencies;
+use super::dependencies::{Dependencies, Key};
 use super::{Reader, Settings};
 use crate::cluster::watch::{Update, Watch};
-use crate::cluster::{Body, Change, Cluster, PODS, Recent, SERVICES, Table};
+use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, SERVICES, Table};
+use crate::reconcile::claims::object_of;
 use crate::reconcile::status::{self, Queue};
 
 /// Watches wait when this many updates are unread.
 const BACKLOG: usize = 1024;
+
+type Claims = Vec<(ObjectRef, ClaimWish)>;
 
 #[derive(Default)]
 pub struct Cache {
     pub cluster: Cluster,
     pub dependencies: Dependencies,
     /// The claims that each subject last wished for.
-    pub claims: HashMap<ObjectRef, Vec<(ObjectRef, ClaimWish)>>,
+    pub claims: HashMap<ObjectRef, Claims>,
 }
 
 /// What the reactor shares with status writers and drivers.
@@ -44,7 +47,7 @@ impl Shared {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
-        read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings))
+        read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings, None))
     }
 }
 
@@ -59,6 +62,8 @@ enum Message {
     },
     /// Something that a subject reads outside the cache has changed.
     Reconsider(ObjectRef),
+    /// Something in the log has changed, which subjects may have read.
+    Recorded(Key),
 }
 
 /// The way into the reactor.
@@ -67,9 +72,55 @@ pub struct Inlet(mpsc::UnboundedSender<Message>);
 
 impl Inlet {
     pub fn reconsider(&self, subject: ObjectRef) {
-        // The reactor only ends with the process.
-        let _ = self.0.send(Message::Reconsider(subject));
+        self.send(Message::Reconsider(subject));
     }
+
+    /// Has the subjects run again that read what `commit` changed.
+    pub fn recorded(&self, commit: &Commit) {
+        let events = || commit.entries.iter().map(|entry| &entry.event);
+        match &commit.state {
+            State::Pool(pool) => {
+                let events: Vec<_> = events()
+                    .filter_map(|event| if let Event::Pool(_, event) = event { Some(event) } else { None })
+                    .collect();
+                for claim in events.iter().filter(|event| changes_requests(event)).filter_map(|event| event.claim()) {
+                    self.reconsider(object_of(claim));
+                }
+                if changes_pool(&events, pool.members.len()) {
+                    self.send(Message::Recorded(Key::Object(POOLS.object("", &pool.name))));
+                }
+            }
+            State::Balancer(balancer) if events().any(changes_balancer) => {
+                self.send(Message::Recorded(Key::Balancer(balancer.name.clone())));
+            }
+            State::Balancer(_) => {}
+        }
+    }
+
+    fn send(&self, message: Message) {
+        // The reactor only ends with the process.
+        let _ = self.0.send(message);
+    }
+}
+
+/// Whether [`Reader::held`] may now give something else.
+fn changes_requests(event: &PoolEvent) -> bool {
+    use PoolEvent::*;
+    !matches!(event, CapacitySeen { .. } | Reserved { .. } | Waiting { .. } | Answered { refusal: None, .. })
+}
+
+/// Every claim reads its pool, so only the pool's first and last balancer count as a change.
+fn changes_pool(events: &[&PoolEvent], balancers: usize) -> bool {
+    let added = events.iter().filter(|event| matches!(event, PoolEvent::Added { .. })).count();
+    events.iter().any(|event| match event {
+        PoolEvent::Configured { .. } | PoolEvent::Recovered { .. } | PoolEvent::Closed {} => true,
+        PoolEvent::Added { .. } | PoolEvent::Removed { .. } => balancers == added,
+        _ => false,
+    })
+}
+
+fn changes_balancer(event: &Event) -> bool {
+    matches!(event, Event::Balancer(_, event) if !event.is_about_backends() && !matches!(event, BalancerEvent::Setback { .. }))
 }
 
 pub struct Reactor {
@@ -118,8 +169,11 @@ impl Reactor {
             };
             let (inlet, backlog) = (inlet.clone(), backlog.clone());
             async move {
-                backlog.acquire().await.into_iter().for_each(|permit| permit.forget());
-                let _ = inlet.0.send(Message::Update { kind, version, is_list, apply });
+                if let Ok(permit) = backlog.acquire().await {
+                    // The reactor gives it back once it has read the update.
+                    permit.forget();
+                }
+                inlet.send(Message::Update { kind, version, is_list, apply });
             }
         }))
     }
@@ -174,9 +228,13 @@ impl Reactor {
                 reconsidered.into_iter().map(|subject| (subject, Seen::new("its last change was recorded"))).collect();
             for change in changes.iter().filter(|change| change.matters) {
                 let mut subjects = cache.dependencies.affected_by(change);
-                subjects.extend(Some(change.object.clone()).filter(|object| self.kinds.contains(&object.kind())));
-                let seen = (!subjects.is_empty()).then(|| change.seen());
-                dirty.extend(subjects.into_iter().filter_map(|subject| Some((subject, seen.clone()?))));
+                if self.kinds.contains(&change.object.kind()) {
+                    subjects.insert(change.object.clone());
+                }
+                if !subjects.is_empty() {
+                    let seen = change.seen();
+                    dirty.extend(subjects.into_iter().map(|subject| (subject, seen.clone())));
+                }
             }
             let wishes = self.evaluate(&mut cache, dirty);
             if !wishes.is_empty() {
@@ -190,12 +248,18 @@ impl Reactor {
         let (mut changes, mut reconsidered, mut versions) = (Vec::new(), Vec::new(), Vec::new());
         for message in messages {
             match message {
-                Message::Reconsider(subject) => {
-                    reconsidered.extend(self.kinds.contains(&subject.kind()).then_some(subject))
+                Message::Reconsider(subject) => reconsidered.push(subject),
+                Message::Recorded(key) => {
+                    reconsidered.extend(cache.dependencies.readers_of(&key).cloned());
+                    if let Key::Object(pool) = key {
+                        reconsidered.push(pool);
+                    }
                 }
                 Message::Update { kind, version, is_list, apply } => {
                     changes.extend(apply(&mut cache.cluster));
-                    self.unlisted.retain(|unlisted| !is_list || *unlisted != kind);
+                    if is_list {
+                        self.unlisted.remove(kind);
+                    }
                     versions.push((kind, version));
                 }
             }
@@ -205,36 +269,51 @@ impl Reactor {
         (changes, reconsidered)
     }
 
+    /// Runs the sources of these subjects, and returns the wishes that are news.
     fn evaluate(&self, cache: &mut Cache, dirty: BTreeMap<ObjectRef, Seen>) -> Vec<Wish> {
-        let mut all = Vec::new();
+        let mut news = Vec::new();
         for (subject, seen) in dirty {
-            let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings);
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
+            let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings, Some(&subject));
             let wishes = door.wishes(&reader, &subject, seen.clone());
-            let reads = reader.finish();
+            let mut reads = reader.finish();
+            if wishes.is_empty() {
+                reads.forget_balancers();
+            }
             cache.dependencies.set(&subject, reads);
 
-            let claim_of = |wish: &Wish| match wish {
-                Wish::Claim(claim, Some(wish), _) => Some((claim.clone(), wish.clone())),
-                _ => None,
-            };
-            let mut claims: Vec<_> = wishes.iter().filter_map(claim_of).collect();
             let before = cache.claims.remove(&subject).unwrap_or_default();
-            let is_same = |wish: &Wish| claim_of(wish).is_some_and(|claim| before.contains(&claim));
-            all.extend(wishes.into_iter().filter(|wish| !is_same(wish)));
-            let dropped = before.iter().filter(|(old, _)| claims.iter().all(|(claim, _)| claim != old));
-            all.extend(dropped.map(|(claim, _)| Wish::Claim(claim.clone(), None, seen.clone())));
-            if !claims.is_empty() || !before.is_empty() {
-                door.on_wish(&self.queue, &subject);
+            let had_claims = !before.is_empty();
+            let claims = compare(before, wishes, &seen, &mut news);
+            if had_claims || !claims.is_empty() {
+                door.on_claim(&self.queue, &subject);
                 self.queue.wake(&subject);
             }
             if !claims.is_empty() {
-                claims.shrink_to_fit();
                 cache.claims.insert(subject, claims);
             }
         }
-        all
+        news
     }
+}
+
+/// Adds to `news` the wishes that differ from `before`, and a withdrawal of each claim that is no
+/// longer wished for. Returns the claims as they are now.
+fn compare(before: Claims, wishes: Vec<Wish>, seen: &Seen, news: &mut Vec<Wish>) -> Claims {
+    let mut before: BTreeMap<_, _> = before.into_iter().collect();
+    let mut claims = Claims::new();
+    for wish in wishes {
+        if let Wish::Claim(claim, Some(wanted), _) = &wish {
+            claims.push((claim.clone(), wanted.clone()));
+            if before.remove(claim).as_ref() == Some(wanted) {
+                continue;
+            }
+        }
+        news.push(wish);
+    }
+    news.extend(before.into_keys().map(|claim| Wish::Claim(claim, None, seen.clone())));
+    claims.shrink_to_fit();
+    claims
 }
 
 /// Everything that the first lists held.

@@ -1,120 +1,217 @@
-//! Reading the cache while noting what was read, so that no source keeps indexes of its own.
+//! Reading the cache and the log while noting what was read, so that no source keeps indexes of its own.
 
+use std::any::Any;
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{self, Name, ObjectRef, Request};
 use berth_actors::runtime::View;
 
 use super::Settings;
-use crate::cluster::{Body, Change, Cluster, LabelKey, Labels, Object, Table};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Key {
-    Object(ObjectRef),
-    /// With a kind. It stands for a selector that has this label.
-    Label(&'static str, LabelKey),
-    Namespace(&'static str, String),
-    Kind(&'static str),
-}
-
-#[derive(Debug, Default)]
-pub struct Reads(Vec<(Key, Option<Arc<Labels>>)>);
+use super::dependencies::{Key, Reads};
+use crate::cluster::*;
+use crate::reconcile::claims::claim_on;
 
 pub struct Reader<'a> {
-    /// What is read from here directly is not noted.
-    pub cluster: &'a Cluster,
-    /// The recorded state. Changes to it are not followed.
-    pub view: &'a View,
     pub settings: &'a Settings,
+    cluster: &'a Cluster,
+    view: &'a View,
+    /// It is run again when its own object or claims change, so reading those needs no note.
+    subject: Option<&'a ObjectRef>,
     reads: RefCell<Reads>,
 }
 
+/// A table whose reads are noted.
+pub struct Noted<'r, 'a, T> {
+    reader: &'r Reader<'a>,
+    table: &'a Table<T>,
+}
+
+macro_rules! tables {
+    ($($name:ident: $kind:ty,)+) => {$(
+        pub fn $name(&self) -> Noted<'_, 'a, $kind> {
+            self.noting(&self.cluster.$name)
+        }
+    )+};
+}
+
 impl<'a> Reader<'a> {
-    pub fn new(cluster: &'a Cluster, view: &'a View, settings: &'a Settings) -> Self {
-        Self { cluster, view, settings, reads: RefCell::default() }
+    pub fn new(cluster: &'a Cluster, view: &'a View, settings: &'a Settings, subject: Option<&'a ObjectRef>) -> Self {
+        Self { settings, cluster, view, subject, reads: RefCell::default() }
     }
 
-    fn note(&self, key: Key, selector: Option<Arc<Labels>>) {
-        let reads = &mut self.reads.borrow_mut().0;
-        // Repeats come close together, such as once for each port of a Service.
-        if !reads.iter().rev().take(8).any(|(known, by)| *known == key && *by == selector) {
-            reads.push((key, selector));
+    tables! {
+        pods: Pod,
+        services: Service,
+        nodes: Node,
+        namespaces: Namespace,
+        stateful_sets: StatefulSet,
+        pools: Pool,
+        balancers: Balancer,
+        claims: PortClaim,
+    }
+
+    /// A door's own tables. Read anything but the subject itself through [`Self::noting`].
+    pub fn part<T: Any>(&self, part: &'static Part<T>) -> &'a T {
+        self.cluster.part(part)
+    }
+
+    pub fn noting<T>(&self, table: &'a Table<T>) -> Noted<'_, 'a, T> {
+        Noted { reader: self, table }
+    }
+
+    /// The requests that the log holds for one of the subject's claims, with their pools.
+    pub fn held(&self, claim: &ObjectRef) -> Vec<(Name, Arc<Request>)> {
+        let mut held = Vec::new();
+        for pool in self.view.pools() {
+            let Some(known) = pool.claims.get(claim) else { continue };
+            let requests = [&known.asked].into_iter().chain(known.seats().map(|seat| &seat.request));
+            held.extend(requests.map(|request| (pool.name.clone(), request.clone())));
         }
+        held.dedup();
+        held
     }
 
-    pub fn get<T: Body>(&self, table: &'a Table<T>, namespace: &str, name: &str) -> Option<&'a Arc<Object<T>>> {
-        let object = table.resource.object(namespace, name);
-        let found = table.get(&object);
-        self.note(Key::Object(object), None);
-        found
-    }
-
-    pub fn select<T: Body>(
-        &self,
-        table: &'a Table<T>,
-        namespace: &str,
-        selector: &Arc<Labels>,
-    ) -> Vec<&'a Arc<Object<T>>> {
-        match table.rarest_label(namespace, selector) {
-            Some(label) => self.note(Key::Label(table.resource.id, label), Some(selector.clone())),
-            None => self.note(Key::Namespace(table.resource.id, namespace.to_owned()), None),
+    /// The claims that the log holds for the subject `object`, by pool.
+    pub fn recorded_claims(&self, object: &ObjectRef) -> BTreeMap<Name, ObjectRef> {
+        let (pools, mut claims) = (self.view.pools(), BTreeMap::new());
+        if let Some(pool) = pools.iter().find(|pool| pool.claims.contains_key(object)) {
+            claims.insert(pool.name.clone(), object.clone());
         }
-        table.select(namespace, selector)
+        for pool in pools {
+            let claim = claim_on(object, &pool.name);
+            if pool.claims.contains_key(&claim) {
+                claims.insert(pool.name.clone(), claim);
+            }
+        }
+        claims
     }
 
-    pub fn all<T: Body>(&self, table: &'a Table<T>) -> impl Iterator<Item = &'a Arc<Object<T>>> + use<'a, T> {
-        self.note(Key::Kind(table.resource.id), None);
-        table.iter()
+    /// A pool in the log. What is followed is its spec, and whether it exists and has balancers.
+    pub fn recorded_pool(&self, name: &str) -> Option<Arc<model::Pool>> {
+        self.note_object(POOLS.object("", name));
+        self.view.pool(name)
+    }
+
+    /// A balancer in the log. Its backends are not followed, since only wishes change them.
+    pub fn recorded_balancer(&self, name: &str) -> Option<Arc<model::Balancer>> {
+        self.note(Key::Balancer(name.into()), None);
+        self.view.balancer(name)
+    }
+
+    /// The balancers in the log that `is_wanted` picks. Only those are followed.
+    pub fn recorded_balancers(&self, is_wanted: impl Fn(&model::Balancer) -> bool) -> Vec<Arc<model::Balancer>> {
+        let mut balancers = self.view.balancers();
+        balancers.retain(|balancer| is_wanted(balancer));
+        for balancer in &balancers {
+            self.note(Key::Balancer(balancer.name.clone()), None);
+        }
+        balancers
     }
 
     pub fn finish(self) -> Reads {
         self.reads.into_inner()
     }
-}
 
-/// Which subjects read what.
-#[derive(Default)]
-pub struct Dependencies {
-    readers: HashMap<Key, HashMap<ObjectRef, Vec<Arc<Labels>>>>,
-    reads: HashMap<ObjectRef, Reads>,
-    kinds: BTreeSet<&'static str>,
-}
-
-impl Dependencies {
-    pub fn set(&mut self, subject: &ObjectRef, reads: Reads) {
-        if self.reads.get(subject).map_or(reads.0.is_empty(), |known| known.0 == reads.0) {
-            return;
-        }
-        for (key, _) in self.reads.remove(subject).unwrap_or_default().0 {
-            if self.readers.get_mut(&key).is_some_and(|readers| readers.remove(subject).is_some() && readers.is_empty())
-            {
-                self.readers.remove(&key);
-            }
-        }
-        for (key, selector) in &reads.0 {
-            if let Key::Label(kind, _) | Key::Namespace(kind, _) | Key::Kind(kind) = key {
-                self.kinds.insert(kind);
-            }
-            self.readers.entry(key.clone()).or_default().entry(subject.clone()).or_default().extend(selector.clone());
-        }
-        if !reads.0.is_empty() {
-            self.reads.insert(subject.clone(), reads);
-        }
+    fn note(&self, key: Key, selector: Option<Arc<Labels>>) {
+        self.reads.borrow_mut().note(key, selector);
     }
 
-    /// The subjects that might come out differently after `change`.
-    pub fn affected_by(&self, change: &Change) -> BTreeSet<ObjectRef> {
-        let mut keys = vec![Key::Object(change.object.clone())];
-        if let Some(&kind) = self.kinds.get(change.object.kind()) {
-            keys.extend([Key::Kind(kind), Key::Namespace(kind, change.object.namespace().to_owned())]);
-            keys.extend(change.label_keys().into_iter().map(|label| Key::Label(kind, label)));
+    fn note_object(&self, object: ObjectRef) {
+        if self.subject != Some(&object) {
+            self.note(Key::Object(object), None);
         }
-        let is_selected =
-            |selector: &Arc<Labels>| change.old.iter().chain(&change.new).any(|meta| meta.has_labels(selector));
-        let readers = keys.iter().filter_map(|key| self.readers.get(key)).flatten();
-        let affected = readers.filter(|(_, selectors)| selectors.is_empty() || selectors.iter().any(is_selected));
-        affected.map(|(subject, _)| subject.clone()).collect()
+    }
+}
+
+impl<'a, T: Body> Noted<'_, 'a, T> {
+    /// `None` also for an object of another kind.
+    pub fn get(&self, object: &ObjectRef) -> Option<&'a Arc<Object<T>>> {
+        self.reader.note_object(object.clone());
+        self.table.get(object)
+    }
+
+    pub fn named(&self, namespace: &str, name: &str) -> Option<&'a Arc<Object<T>>> {
+        self.get(&self.table.resource.object(namespace, name))
+    }
+
+    pub fn select(&self, namespace: &str, selector: &Arc<Labels>) -> Vec<&'a Arc<Object<T>>> {
+        let kind = self.table.resource.id;
+        match self.table.rarest_label(namespace, selector) {
+            Some(label) => self.reader.note(Key::Label(kind, label), Some(selector.clone())),
+            None => self.reader.note(Key::Namespace(kind, namespace.to_owned()), None),
+        }
+        self.table.select(namespace, selector)
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<&'a Arc<Object<T>>> {
+        self.select(namespace, &Arc::default())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'a Arc<Object<T>>> + use<'a, T> {
+        self.reader.note(Key::Kind(self.table.resource.id), None);
+        self.table.iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::reconcile::sources::dependencies::Dependencies;
+    use crate::reconcile::sources::fixture::{Fixture, pod};
+
+    fn labels(app: &str) -> Arc<Labels> {
+        Arc::new([("app".to_owned(), app.to_owned())].into())
+    }
+
+    /// What a Service named `web` depends on after `read`.
+    fn after(fixture: &Fixture, read: impl FnOnce(&Reader)) -> Dependencies {
+        let subject = SERVICES.object("shop", "web");
+        let reader = fixture.reader(&subject);
+        read(&reader);
+        let mut dependencies = Dependencies::default();
+        dependencies.set(&subject, reader.finish());
+        dependencies
+    }
+
+    #[test]
+    fn a_selector_follows_pods_that_join_or_leave_it_and_no_others() {
+        let mut fixture = Fixture::default();
+        let dependencies = after(&fixture, |reader| drop(reader.pods().select("shop", &labels("web"))));
+        let mut concerns = |object| dependencies.affected_by(&fixture.put(object)).len() == 1;
+        assert!(concerns(pod("shop/a", "web")));
+        assert!(concerns(pod("shop/a", "other")), "it left");
+        assert!(!concerns(pod("shop/a", "third")));
+        assert!(!concerns(pod("elsewhere/a", "web")));
+    }
+
+    #[test]
+    fn an_object_that_was_missing_is_followed() {
+        let mut fixture = Fixture::default();
+        let dependencies = after(&fixture, |reader| assert!(reader.pods().named("shop", "a").is_none()));
+        assert_eq!(dependencies.affected_by(&fixture.put(pod("shop/a", "web"))).len(), 1);
+    }
+
+    #[test]
+    fn a_later_run_replaces_what_an_earlier_one_read() {
+        let mut fixture = Fixture::default();
+        let mut dependencies = after(&fixture, |reader| assert_eq!(reader.nodes().all().count(), 0));
+        let change = fixture.put(json!({"kind": "Node", "metadata": {"name": "n"}}));
+        assert_eq!(dependencies.affected_by(&change).len(), 1);
+        dependencies.set(&SERVICES.object("shop", "web"), Reads::default());
+        assert!(dependencies.affected_by(&change).is_empty());
+    }
+
+    #[test]
+    fn reads_of_the_log_are_followed_too() {
+        let dependencies = after(&Fixture::default(), |reader| {
+            assert!(reader.recorded_pool("edge").is_none() && reader.recorded_balancer("edge-1").is_none());
+        });
+        assert_eq!(dependencies.readers_of(&Key::Object(POOLS.object("", "edge"))).count(), 1);
+        assert_eq!(dependencies.readers_of(&Key::Balancer("edge-1".into())).count(), 1);
+        assert_eq!(dependencies.readers_of(&Key::Balancer("edge-2".into())).count(), 0);
     }
 }

@@ -1,5 +1,7 @@
 //! The readiness gate: a pod turns Ready only when every balancer that wants it has confirmed.
 
+use std::sync::Arc;
+
 use berth_actors::ClaimWish;
 use berth_actors::model::balancer::HolderKey;
 use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Target};
@@ -8,40 +10,29 @@ use serde_json::json;
 
 use super::writer::Writer;
 use crate::api::{READINESS_GATE, format_time};
-use crate::cluster::{ApiError, Change, Gate, PODS};
+use crate::cluster::{ApiError, Change, Gate, Meta, PODS, Verb};
+use crate::reconcile::claims::object_of;
+use crate::reconcile::sources::Cache;
 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
-    let (found, claims) = {
-        let cache = shared.cache.read();
-        let Some(found) = cache.cluster.pods.get(object).cloned() else { return Ok(()) };
-        let change = Change {
-            object: object.clone(),
-            old: None,
-            new: Some(found.meta.clone()),
-            matters: true,
-            is_inferred: false,
-        };
-        let subjects = cache.dependencies.affected_by(&change);
-        let claims = subjects
-            .iter()
-            .flat_map(|subject| cache.claims.get(subject).into_iter().flatten().map(move |claim| (subject, claim)));
-        (found, claims.map(|(subject, claim)| (subject.clone(), claim.clone())).collect::<Vec<_>>())
-    };
+    let Some(found) = shared.cache.read().cluster.pods.get(object).cloned() else { return Ok(()) };
     let Some(pod) = found.get().filter(|_| !found.meta.terminating) else { return Ok(()) };
     let is_open = match pod.gate {
         Gate::Open if !pod.containers_ready => false,
         Gate::Closed if pod.containers_ready && pod.ip.is_some() => {
+            let claims = claims_near(&shared.cache.read(), &found.meta);
+            // Before looking, so that a confirmation in between is not missed.
+            for (claim, _) in &claims {
+                writer.follow(claim);
+                writer.follow(&object_of(claim));
+            }
             let stands_for_pod = |target: &Target| match target {
                 Target::Pod { uid, .. } => *uid == found.meta.uid,
                 Target::Node { node, .. } => Some(node) == pod.node.as_ref(),
                 _ => false,
             };
-            // Before looking, so that a confirmation in between is not missed.
-            claims
-                .iter()
-                .for_each(|(subject, (claim, _))| [subject, claim].into_iter().for_each(|key| writer.follow(key)));
-            if !claims.iter().all(|(_, (claim, wish))| is_confirmed(&shared.view, claim, wish, &stands_for_pod)) {
+            if !claims.iter().all(|(claim, wish)| is_confirmed(&shared.view, claim, wish, &stands_for_pod)) {
                 return Ok(());
             }
             true
@@ -51,7 +42,16 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let (status, reason) = if is_open { ("True", "Registered") } else { ("False", "ContainersNotReady") };
     let time = format_time(now() / 1000 * 1000);
     let condition = json!({"type": READINESS_GATE, "status": status, "reason": reason, "lastTransitionTime": time});
-    writer.patch_status(&PODS, &found.meta, json!({"conditions": [condition]})).await
+    writer.patch_status(Verb::StrategicPatch, &PODS, &found.meta, json!({"conditions": [condition]})).await
+}
+
+/// The claims that may want a pod: its own, and those of the subjects that read it.
+fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, ClaimWish)> {
+    let change =
+        Change { object: pod.object.clone(), old: None, new: Some(pod.clone()), matters: true, is_inferred: false };
+    let mut subjects = cache.dependencies.affected_by(&change);
+    subjects.insert(pod.object.clone());
+    subjects.iter().filter_map(|subject| cache.claims.get(subject)).flatten().cloned().collect()
 }
 
 fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod: &dyn Fn(&Target) -> bool) -> bool {
@@ -87,4 +87,40 @@ fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod
         )
     });
     in_groups && in_pools
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_actors::Backends;
+    use berth_actors::model::{Member, PortAsk, Protocol};
+
+    use super::*;
+    use crate::cluster::SERVICES;
+    use crate::reconcile::sources::fixture::{Fixture, pod};
+    use crate::reconcile::sources::members::pod_target;
+
+    fn wish_for(fixture: &Fixture, name: &str) -> ClaimWish {
+        let target = pod_target(fixture.cluster.pods.named("shop", name).unwrap(), 80, Protocol::Tcp).unwrap();
+        let members = Arc::new([(target, Member::default())].into_iter().collect());
+        let backends = vec![Backends { pool: "edge".into(), port: PortAsk::new(80, Protocol::Tcp), members }];
+        ClaimWish { backends, ..ClaimWish::default() }
+    }
+
+    #[test]
+    fn only_a_claim_that_wants_the_pod_holds_its_gate_shut() {
+        let fixture = Fixture::with([pod("shop/a", "web"), pod("shop/b", "web")]);
+        let is_a = |target: &Target| matches!(target, Target::Pod { pod, .. } if pod.name() == "a");
+        let (view, claim) = (View::default(), SERVICES.object("shop", "web"));
+        assert!(!is_confirmed(&view, &claim, &wish_for(&fixture, "a"), &is_a));
+        assert!(is_confirmed(&view, &claim, &wish_for(&fixture, "b"), &is_a));
+    }
+
+    #[test]
+    fn a_pod_waits_for_its_own_claim() {
+        let fixture = Fixture::with([pod("shop/a", "web")]);
+        let meta = fixture.cluster.pods.named("shop", "a").unwrap().meta.clone();
+        let mut cache = Cache::default();
+        cache.claims.insert(meta.object.clone(), vec![(meta.object.clone(), wish_for(&fixture, "a"))]);
+        assert_eq!(claims_near(&cache, &meta).len(), 1);
+    }
 }

@@ -11,9 +11,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_actors::Commit;
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::runtime::Engine;
+use berth_actors::{Commit, State};
 use parking_lot::Mutex;
 use queue::Job;
 pub use queue::{Queue, Task};
@@ -24,7 +24,10 @@ use crate::cluster::lease::Fence;
 use crate::cluster::{ApiError, Change, Gate, Kube};
 use crate::reconcile::sources::{Cache, Inlet, Settings, Shared};
 use crate::reconcile::{DryRun, Metrics};
+use crate::support::Backoff;
 
+/// How many conflicts in a row a job may meet before they are logged.
+const QUIET_CONFLICTS: u32 = 4;
 const CONCURRENT_JOBS: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(15);
@@ -50,9 +53,15 @@ pub struct Env {
 pub struct Memory {
     /// Why the API server last refused a claim's LoadBalancer Service.
     pub refusals: Mutex<HashMap<ObjectRef, crate::api::Problem>>,
-    failures: Mutex<HashMap<Job, u32>>,
+    failures: Mutex<HashMap<Job, Failures>>,
     noticed: Mutex<HashMap<Job, String>>,
     situations: Mutex<HashMap<Job, (String, Instant)>>,
+}
+
+/// A job's failures in a row.
+struct Failures {
+    count: u32,
+    backoff: Backoff,
 }
 
 pub async fn run(env: Arc<Env>) {
@@ -64,47 +73,82 @@ pub async fn run(env: Arc<Env>) {
             let outcome = perform(&mut writer, &job).await;
             drop(slot);
             let again = writer.settle().await;
-            let mut failures = env.memory.failures.lock();
-            let count = failures.remove(&job).unwrap_or(0);
-            let retry = outcome.err().map(|error| {
-                // A conflict only means that the cache was behind.
-                if !error.is_conflict() || count > 3 {
-                    tracing::warn!(object = %job.1, task = ?job.0, %error, "cannot write to the cluster; retrying");
-                }
-                failures.insert(job.clone(), count + 1);
-                FIRST_RETRY.saturating_mul(1 << count.min(16)).min(MAX_RETRY)
-            });
+            let retry = env.memory.retry_after(&job, outcome);
             env.queue.finish(job, retry.or(again));
         });
+    }
+}
+
+impl Memory {
+    /// When to try a job again, if it failed.
+    fn retry_after(&self, job: &Job, outcome: Result<(), ApiError>) -> Option<Duration> {
+        let mut all = self.failures.lock();
+        let Err(error) = outcome else {
+            all.remove(job);
+            return None;
+        };
+        let first = || Failures { count: 0, backoff: Backoff::new(FIRST_RETRY, MAX_RETRY) };
+        let failures = all.entry(job.clone()).or_insert_with(first);
+        failures.count += 1;
+        // A conflict only means that the cache was behind.
+        if !error.is_conflict() || failures.count > QUIET_CONFLICTS {
+            tracing::warn!(object = %job.1, task = ?job.0, %error, "cannot write to the cluster; retrying");
+        }
+        Some(failures.backoff.next_pause())
     }
 }
 
 async fn perform(writer: &mut Writer<'_>, (task, object): &Job) -> Result<(), ApiError> {
     match writer.env.shared.settings.door_of(object.kind()) {
         _ if *task == Task::Gate => gate::write(writer, object).await,
-        Some(door) => door.write(writer, *task, object).await,
+        Some(door) => door.clone().write(writer, *task, object).await,
         None => Ok(()),
     }
 }
 
 /// Queues the jobs that a changed object calls for.
 pub fn on_change(settings: &Settings, queue: &Queue, cache: &Cache, change: &Change) {
-    settings.doors().for_each(|door| door.on_change(queue, cache, change));
-    if cache.cluster.pods.get(&change.object).and_then(|pod| pod.get()).is_some_and(|pod| pod.gate != Gate::NotListed) {
+    for door in settings.doors() {
+        door.on_change(queue, cache, change);
+    }
+    let pod = cache.cluster.pods.get(&change.object).and_then(|pod| pod.get());
+    if pod.is_some_and(|pod| pod.gate != Gate::NotListed) {
         queue.add(Task::Gate, &change.object);
     }
 }
 
 /// Queues the jobs for newly recorded state.
 pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
-    settings.doors().for_each(|door| door.on_commit(queue, commit));
-    commit.entries.iter().filter_map(|entry| claim_of(&entry.event)).for_each(|claim| queue.wake(claim));
-}
-
-fn claim_of(event: &Event) -> Option<&ObjectRef> {
-    match event {
-        Event::Pool(_, event) => event.claim(),
-        Event::Balancer(_, event) => event.claim(),
-        Event::System(_) => None,
+    let tell_door = |claim: &ObjectRef| {
+        if let Some(door) = settings.door_of(claim.kind()) {
+            door.on_claim(queue, claim);
+        }
+    };
+    // A commit without entries follows a rebuild, and anything may have been missed.
+    let mut concerns_all = commit.entries.is_empty();
+    for entry in &commit.entries {
+        let (claim, is_about_backends) = match &entry.event {
+            Event::Pool(_, event) => (event.claim(), false),
+            Event::Balancer(_, event) => {
+                concerns_all |= event.claim().is_none() && !event.is_about_backends();
+                (event.claim(), event.is_about_backends())
+            }
+            Event::System(_) => continue,
+        };
+        let Some(claim) = claim else { continue };
+        if is_about_backends {
+            queue.add(Task::Claim, claim);
+        } else {
+            tell_door(claim);
+        }
+        queue.wake(claim);
+    }
+    match &commit.state {
+        State::Pool(pool) if concerns_all => pool.claims.keys().for_each(tell_door),
+        State::Balancer(balancer) if concerns_all => balancer.tenancies.keys().for_each(tell_door),
+        _ => {}
+    }
+    for door in settings.doors() {
+        door.on_commit(queue, commit);
     }
 }

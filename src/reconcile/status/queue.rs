@@ -71,12 +71,17 @@ impl Queue {
     pub(super) fn add_after(&self, job: Job, delay: Duration) {
         let (mut state, due) = (self.state.lock(), Instant::now() + delay);
         if let Some(again) = state.running.get_mut(&job) {
-            return *again = true;
+            *again = true;
+            return;
         }
-        match state.queued.get(&job).copied() {
-            Some(place) if place.0 <= due || state.later.remove(&place).is_none() => return,
-            _ => state.arrivals += 1,
+        if let Some(place) = state.queued.get(&job).copied() {
+            let is_soon_enough = place.0 <= due || !state.later.contains_key(&place);
+            if is_soon_enough {
+                return;
+            }
+            state.later.remove(&place);
         }
+        state.arrivals += 1;
         let place = (due, state.arrivals);
         state.queued.insert(job.clone(), place);
         state.later.insert(place, job);
@@ -89,7 +94,9 @@ impl Queue {
 
     pub fn wake(&self, claim: &ObjectRef) {
         let sleepers = self.state.lock().sleepers.remove(claim);
-        sleepers.into_iter().flatten().for_each(|(task, object)| self.add(task, &object));
+        for (task, object) in sleepers.unwrap_or_default() {
+            self.add(task, &object);
+        }
     }
 
     /// The next job. It does not come again until it is [`Self::finish`]ed.
@@ -131,5 +138,65 @@ impl Queue {
         let state = self.state.lock();
         let soon = (Instant::now() + Duration::from_secs(1), 0);
         state.running.len() + state.ready.len() + state.later.range(..soon).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::cluster::SERVICES;
+
+    fn job(task: Task, name: &str) -> Job {
+        (task, SERVICES.object("shop", name))
+    }
+
+    fn with(jobs: &[Job]) -> Queue {
+        let queue = Queue::default();
+        for job in jobs {
+            queue.add_after(job.clone(), Duration::ZERO);
+        }
+        queue
+    }
+
+    fn take_all(queue: &Queue) -> Vec<Job> {
+        std::iter::from_fn(|| queue.next().now_or_never()).collect()
+    }
+
+    #[tokio::test]
+    async fn jobs_are_merged_and_served_by_what_waits_for_them() {
+        let (claim, gate, balancer) = (job(Task::Claim, "a"), job(Task::Gate, "b"), job(Task::Balancer, "c"));
+        let queue = with(&[claim.clone(), gate.clone(), claim.clone(), balancer.clone()]);
+        assert_eq!(take_all(&queue), [balancer, gate, claim]);
+    }
+
+    #[tokio::test]
+    async fn a_job_asked_for_while_it_runs_comes_again_after_it_has_finished() {
+        let gate = job(Task::Gate, "a");
+        let queue = with(std::slice::from_ref(&gate));
+        assert_eq!(take_all(&queue).len(), 1);
+        queue.add(gate.0, &gate.1);
+        assert_eq!(take_all(&queue), []);
+        queue.finish(gate.clone(), None);
+        assert_eq!(take_all(&queue), [gate]);
+    }
+
+    #[tokio::test]
+    async fn unhurried_jobs_leave_room_for_urgent_ones() {
+        let queue = with(&["a", "b", "c"].map(|name| job(Task::Claim, name)));
+        assert_eq!(take_all(&queue).len(), JOBS_BEHIND);
+        queue.add(Task::Gate, &SERVICES.object("shop", "d"));
+        assert_eq!(take_all(&queue), [job(Task::Gate, "d")]);
+    }
+
+    #[tokio::test]
+    async fn news_of_a_claim_cuts_a_wait_short() {
+        let (queue, gate, claim) = (Queue::default(), job(Task::Gate, "a"), SERVICES.object("shop", "web"));
+        queue.add_after(gate.clone(), Duration::from_secs(3600));
+        queue.add_on_news_of(gate.clone(), &claim);
+        assert_eq!((take_all(&queue), queue.backlog()), (vec![], 0));
+        queue.wake(&claim);
+        assert_eq!(take_all(&queue), [gate]);
     }
 }

@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
-use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Env, Job};
 use crate::api::{Condition, format_time};
-use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, shortened};
+use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
@@ -72,25 +71,19 @@ impl<'a> Writer<'a> {
         self.env.queue.add_on_news_of(self.job.clone(), claim);
     }
 
-    async fn send(
-        &mut self,
-        method: Method,
-        resource: &'static Resource,
-        path: &str,
-        body: Value,
-    ) -> Result<Value, ApiError> {
+    async fn send(&mut self, write: Write) -> Result<Meta, ApiError> {
         if let Some(dry_run) = &self.env.dry_run {
-            dry_run.write(&method, resource, path, &body);
-            return Ok(body);
+            dry_run.write(&write);
+            return Ok(Meta::of_reply(&write.object, &write.body));
         }
         self.env.fence.pass().await;
         let started = Instant::now();
-        let reply = self.env.kube.request::<Value>(method, path, Some(&body)).await;
+        let reply = self.env.kube.write::<Value>(&write).await;
         self.busy += started.elapsed();
-        self.env.metrics.api_write(resource, reply.is_ok());
-        let version = reply.as_ref().ok().and_then(|reply| reply["metadata"]["resourceVersion"].as_str()?.parse().ok());
-        self.written.extend(version.map(|version| (resource.id, version)));
-        reply
+        self.env.metrics.api_write(write.resource, reply.is_ok());
+        let meta = Meta::of_reply(&write.object, &reply?);
+        self.written.push((write.resource.id, meta.version));
+        Ok(meta)
     }
 
     /// Returns the new object's metadata, or `None` if its namespace is going or gone.
@@ -98,14 +91,11 @@ impl<'a> Writer<'a> {
         &mut self,
         resource: &'static Resource,
         object: &ObjectRef,
-        mut body: Value,
+        body: Value,
     ) -> Result<Option<Meta>, ApiError> {
-        (body["apiVersion"], body["kind"]) = (resource.api_version().into(), resource.kind.into());
-        body["metadata"]["name"] = object.name().into();
-        match self.send(Method::POST, resource, &resource.collection(object.namespace()), body).await {
-            Err(error) if error.message.contains("because it is being terminated") => Ok(None),
-            Err(error) if error.is_not_found() && error.message.starts_with("namespaces ") => Ok(None),
-            created => created.map(|created| Some(Meta::of_reply(object, &created))),
+        match self.send(Write::create(resource, object, body)).await {
+            Err(error) if error.lacks_namespace => Ok(None),
+            created => created.map(Some),
         }
     }
 
@@ -116,17 +106,18 @@ impl<'a> Writer<'a> {
         meta: &Meta,
         patch: Value,
     ) -> Result<Option<u64>, ApiError> {
-        self.change(Method::PATCH, resource, meta, "", patch).await
+        self.change(Write::change(Verb::MergePatch, resource, meta, patch)).await
     }
 
-    /// Like [`Self::patch`], for a status that others write to as well.
+    /// Patches a status that others write to as well.
     pub async fn patch_status(
         &mut self,
+        verb: Verb,
         resource: &'static Resource,
         meta: &Meta,
         status: Value,
     ) -> Result<(), ApiError> {
-        self.change(Method::PATCH, resource, meta, "/status", json!({"status": status})).await.map(drop)
+        self.change(Write::change(verb, resource, meta, json!({"status": status})).of_status()).await.map(drop)
     }
 
     /// Replaces a status that is Berth's alone. Returns `None` if the object is gone.
@@ -136,33 +127,20 @@ impl<'a> Writer<'a> {
         meta: &Meta,
         status: &impl Serialize,
     ) -> Result<Option<u64>, ApiError> {
-        let identity = json!({"name": meta.name(), "uid": meta.uid});
-        let body = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": identity, "status": status});
-        self.change(Method::PUT, resource, meta, "/status", body).await
+        let body = json!({"metadata": {"uid": meta.uid}, "status": status});
+        self.change(Write::change(Verb::Replace, resource, meta, body).of_status()).await
     }
 
-    async fn change(
-        &mut self,
-        method: Method,
-        resource: &'static Resource,
-        meta: &Meta,
-        subresource: &str,
-        mut body: Value,
-    ) -> Result<Option<u64>, ApiError> {
-        body["metadata"]["resourceVersion"] = meta.version.to_string().into();
-        match self.send(method, resource, &format!("{}{subresource}", resource.path(&meta.object)), body).await {
+    async fn change(&mut self, write: Write) -> Result<Option<u64>, ApiError> {
+        match self.send(write).await {
             Err(error) if error.is_not_found() => Ok(None),
-            changed => changed.map(|changed| Some(Meta::of_reply(&meta.object, &changed).version)),
+            changed => changed.map(|changed| Some(changed.version)),
         }
     }
 
     /// Deletes this very object, and not a later one of its name.
     pub async fn delete(&mut self, resource: &'static Resource, meta: &Meta) -> Result<(), ApiError> {
-        let options = json!({"preconditions": {"uid": meta.uid}});
-        match self.send(Method::DELETE, resource, &resource.path(&meta.object), options).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
+        self.change(Write::delete(resource, meta)).await.map(drop)
     }
 
     /// Adds or removes a finalizer. Returns the object as it then is, or `None` if it is gone.

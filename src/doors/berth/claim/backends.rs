@@ -21,7 +21,7 @@ pub(super) fn check(
         let message = "a Pod can only claim from a pool with mode Direct and targetType Pod";
         return if is_reachable { Ok(()) } else { Err(Problem::new("UnsupportedTarget", message)) };
     }
-    let Some(service) = reader.cluster.services.get(target).and_then(|service| service.get()) else { return Ok(()) };
+    let Some(service) = reader.services().get(target).and_then(|service| service.get()) else { return Ok(()) };
     if service.selector.is_empty() {
         return Err(Problem::new("NoSelector", format!("{target} has no selector, so Berth cannot find its pods")));
     }
@@ -50,7 +50,7 @@ pub(super) fn of(
     let mut all = Vec::<Backends>::new();
     let member = Member::default();
     for (pool, request) in requests {
-        let spec = reader.get(&reader.cluster.pools, "", &pool).and_then(|pool| pool.get()).map(|pool| &pool.spec);
+        let spec = reader.pools().named("", &pool).and_then(|pool| pool.get()).map(|pool| &pool.spec);
         let Some(spec) = spec else { continue };
         for ask in &request.ports {
             if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
@@ -73,16 +73,16 @@ fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> 
 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
 fn targets(reader: &Reader, pool: &BalancerPoolSpec, target: &ObjectRef, ask: &PortAsk) -> Option<Vec<Arc<Target>>> {
-    let (cluster, namespace) = (reader.cluster, target.namespace());
+    let namespace = target.namespace();
     if pool.mode != Mode::Direct {
         return Some(Vec::new());
     } else if target.kind() == PODS.id {
-        let pod = reader.get(&cluster.pods, namespace, target.name()).filter(|pod| members::is_serving(pod));
+        let pod = reader.pods().named(namespace, target.name()).filter(|pod| members::is_serving(pod));
         return Some(
             pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol)).into_iter().collect(),
         );
     }
-    let Some(found) = reader.get(&cluster.services, namespace, target.name()) else { return Some(Vec::new()) };
+    let Some(found) = reader.services().named(namespace, target.name()) else { return Some(Vec::new()) };
     let service = found.get()?;
     let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
     Some(match pool.target_type {
@@ -94,7 +94,7 @@ fn targets(reader: &Reader, pool: &BalancerPoolSpec, target: &ObjectRef, ask: &P
 fn node_ports(reader: &Reader, meta: &Meta, service: &Service, port: &ServicePort) -> Vec<Arc<Target>> {
     let nodes = match service.is_local() {
         true => members::nodes_of(reader, &members::ready_pods(reader, meta.namespace(), service)),
-        false => reader.all(&reader.cluster.nodes).collect(),
+        false => reader.nodes().all().collect(),
     };
     let chosen = nodes.into_iter().filter(|node| members::takes_traffic(node));
     chosen.filter_map(|node| members::node_target(node, meta, port)).collect()

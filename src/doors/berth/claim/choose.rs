@@ -6,7 +6,8 @@ use berth_actors::model::{Name, ObjectRef, Request};
 
 use crate::api::{self, Mode, Problem};
 use crate::cluster::{Labels, Meta, Object, StatefulSet, selects};
-use crate::doors::berth::{delegated, pool};
+use crate::doors::berth::delegated;
+use crate::doors::pool;
 use crate::reconcile::sources::Reader;
 
 /// The object if it exists, the annotations that speak for it, and its pool's name.
@@ -18,7 +19,7 @@ fn annotated(annotations: &Labels) -> Option<String> {
 
 /// Whether it is a Service with Berth's `loadBalancerClass`.
 pub fn has_class(reader: &Reader, target: &ObjectRef) -> bool {
-    let service = reader.cluster.services.get(target).and_then(|service| service.get());
+    let service = reader.services().get(target).and_then(|service| service.get());
     service.is_some_and(|service| service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS))
 }
 
@@ -27,7 +28,7 @@ pub(super) fn for_service<'a>(
     subject: &ObjectRef,
     held: &[(Name, Arc<Request>)],
 ) -> Option<Choice<'a>> {
-    let service = reader.cluster.services.get(subject)?;
+    let service = reader.services().get(subject)?;
     let meta = &*service.meta;
     let chosen = |pool| Some((Some(meta), &meta.annotations, pool));
     if meta.label(api::GENERATED_LABEL).is_some() {
@@ -39,7 +40,7 @@ pub(super) fn for_service<'a>(
     let holds = |name: &str| held.iter().any(|(pool, _)| **pool == *name);
     let has_class = has_class(reader, subject);
     let (mut selecting, mut admitting) = (Vec::new(), Vec::new());
-    for pool in reader.all(&reader.cluster.pools) {
+    for pool in reader.pools().all() {
         let name = pool.meta.name();
         let Some(spec) = pool.get().map(|pool| &pool.spec) else {
             // Nobody can tell whether an unreadable pool still selects it.
@@ -76,7 +77,7 @@ pub(super) fn for_pod<'a>(
     subject: &ObjectRef,
     held: &[(Name, Arc<Request>)],
 ) -> Option<Choice<'a>> {
-    if let Some(pod) = reader.cluster.pods.get(subject) {
+    if let Some(pod) = reader.pods().get(subject) {
         return Some((Some(&pod.meta), &pod.meta.annotations, Ok(annotated(&pod.meta.annotations)?)));
     }
     let (pool, _) = held.first()?;
@@ -87,6 +88,6 @@ pub(super) fn for_pod<'a>(
 /// The StatefulSet that keeps a pod of this name running.
 pub fn stateful_set_of<'a>(reader: &Reader<'a>, pod: &ObjectRef) -> Option<&'a Arc<Object<StatefulSet>>> {
     let (name, ordinal) = pod.name().rsplit_once('-')?;
-    let (ordinal, set) = (ordinal.parse().ok()?, reader.get(&reader.cluster.stateful_sets, pod.namespace(), name)?);
+    let (ordinal, set) = (ordinal.parse().ok()?, reader.stateful_sets().named(pod.namespace(), name)?);
     (!set.meta.terminating && set.get()?.has_ordinal(ordinal)).then_some(set)
 }

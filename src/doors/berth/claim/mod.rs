@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use berth_actors::ClaimWish;
 use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
-use berth_actors::runtime::View;
 
-use super::{delegated, pool};
+use super::delegated;
 use crate::api::{
     self, BalancerPoolSpec, ClaimPort, ClaimTarget, ListenerSettings, PortClaimSpec, Problem, TargetKind,
 };
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
+use crate::doors::pool;
 use crate::reconcile::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 253;
@@ -30,30 +30,18 @@ pub struct Intent {
     pub request: Result<Arc<Request>, Problem>,
 }
 
-/// The requests that the log holds for a claim, with their pools.
-pub fn held(view: &View, claim: &ObjectRef) -> Vec<(Name, Arc<Request>)> {
-    let mut held = Vec::new();
-    for pool in view.pools() {
-        let Some(known) = pool.claims.get(claim) else { continue };
-        let requests = [&known.asked].into_iter().chain(known.seats().map(|seat| &seat.request));
-        held.extend(requests.map(|request| (pool.name.clone(), request.clone())));
-    }
-    held.dedup();
-    held
-}
-
 pub(super) fn wish(reader: &Reader, subject: &ObjectRef) -> Option<ClaimWish> {
     let intent = intent(reader, subject)?;
     let ask = intent.request.clone().ok().map(|request| (Name::from(intent.spec.pool.as_str()), request));
-    let asks = ask.iter().cloned().chain(held(reader.view, subject));
+    let asks = ask.iter().cloned().chain(reader.held(subject));
     Some(ClaimWish { backends: backends::of(reader, &intent.target, asks), ask, groups: None })
 }
 
 /// `None` if the Service, Pod or `PortClaim` asks for nothing.
 pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
-    let held = held(reader.view, subject);
+    let held = reader.held(subject);
     if subject.kind() == PORT_CLAIMS.id {
-        let claim = reader.cluster.claims.get(subject)?;
+        let claim = reader.claims().get(subject)?;
         return generated_for(claim).is_none().then(|| written(reader, claim, &held))?;
     }
     let (kind, (meta, annotations, pool)) = match subject.kind() == PODS.id {
@@ -76,7 +64,7 @@ pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
         if is_narrowed {
             spec.ports = asks.iter().map(claim_port).collect();
         }
-        if let Some(service) = reader.cluster.services.get(subject).and_then(|service| service.get()) {
+        if let Some(service) = reader.services().get(subject).and_then(|service| service.get()) {
             spec.listener.source_ranges = service.load_balancer_source_ranges.clone();
         }
         complete(reader, pool, subject, &spec.listener, &mut asks)?;

@@ -26,18 +26,18 @@ struct Port {
 
 /// `None` if the target does not exist.
 pub(super) fn offered(reader: &Reader, target: &ObjectRef) -> Result<Option<Offered>, Problem> {
-    let (cluster, namespace, name) = (reader.cluster, target.namespace(), target.name());
+    let (namespace, name) = (target.namespace(), target.name());
     let port = |name: Option<&str>, number, protocol: Result<_, &str>| Port {
         name: name.map(str::to_owned),
         number,
         protocol: protocol.map_err(str::to_owned),
     };
     let ports = if target.kind() == PODS.id {
-        let Some(pod) = reader.get(&cluster.pods, namespace, name) else { return Ok(None) };
+        let Some(pod) = reader.pods().named(namespace, name) else { return Ok(None) };
         let ports = pod.body.as_ref().map_err(Problem::clone)?.ports.iter();
         ports.map(|found| port(found.name.as_deref(), found.container_port, found.protocol())).collect()
     } else {
-        let Some(service) = reader.get(&cluster.services, namespace, name) else { return Ok(None) };
+        let Some(service) = reader.services().named(namespace, name) else { return Ok(None) };
         let ports = original_ports(&service.meta, service.body.as_ref().map_err(Problem::clone)?);
         ports.iter().map(|found| port(found.name.as_deref(), found.port, found.protocol())).collect()
     };

@@ -1,4 +1,4 @@
-//! Which pools and Services these modes can serve.
+//! Which Services these modes can serve.
 
 use berth_actors::model::{ObjectRef, PortAsk};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -8,21 +8,10 @@ use super::{COMPATIBILITY_ANNOTATION, LOAD_BALANCER, PINNED_TARGET};
 use super::{carried_claim, original_ports, traffic_policy};
 use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
 use crate::cluster::{Meta, Object, Service};
-use crate::doors::berth::claim;
 use crate::reconcile::sources::Reader;
 
 /// enforce-shared-lb's way to keep each `targetPort` at the number that it first had.
 const PIN_ANNOTATION: &str = "service.kubernetes.io/q1-enable-target_port";
-
-pub fn check_pool(pool: &BalancerPoolSpec) -> Result<(), Problem> {
-    let lacks_id = pool.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty));
-    match pool.mode {
-        Mode::Delegate | Mode::InPlace if lacks_id => {
-            Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", pool.mode)))
-        }
-        _ => Ok(()),
-    }
-}
 
 /// Whether a pool's selector may take a Service that has no ports there yet.
 pub fn is_selectable(pool: &Meta, found: &Object<Service>) -> bool {
@@ -48,13 +37,13 @@ pub fn admit(
     target: &ObjectRef,
     asks: &mut [PortAsk],
 ) -> Result<(), Problem> {
-    let Some(found) = reader.cluster.services.get(target).filter(|_| pool.mode != Mode::Direct) else { return Ok(()) };
+    let Some(found) = reader.services().get(target).filter(|_| pool.mode != Mode::Direct) else { return Ok(()) };
     let (meta, service) = (&found.meta, found.body.as_ref().map_err(Problem::clone)?);
     traffic_policy(meta)?;
     if pool.mode == Mode::Delegate {
         return Ok(());
     }
-    let held = claim::held(reader.view, claim);
+    let held = reader.held(claim);
     let obstacles = [
         (service.is_headless(), "it is headless"),
         (service.kind == "ExternalName", "its type is ExternalName"),

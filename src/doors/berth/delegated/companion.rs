@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 use super::{Attachment, CLAIM_ANNOTATION, Due, LOAD_BALANCER};
 use super::{carried_claim, is_changing, original_ports, traffic_policy};
 use crate::api::{GENERATED_LABEL, Problem};
+use crate::cluster::replacing;
 use crate::cluster::{Meta, Object, PORT_CLAIMS, SERVICES, Service, ServicePort};
-use crate::doors::berth::status::replacing;
 use crate::reconcile::sources::Reader;
 
 const BALANCER_ANNOTATION: &str = "berth.dev/balancer";
@@ -27,8 +27,8 @@ pub(super) fn due(
     target: &ObjectRef,
     attachment: &Attachment,
 ) -> Result<Option<Due>, Problem> {
-    let (cluster, object) = (reader.cluster, name(claim, &attachment.balancer.name));
-    let existing = cluster.services.get(&object);
+    let object = name(claim, &attachment.balancer.name);
+    let existing = reader.services().get(&object);
     match existing.map(|existing| &existing.meta) {
         Some(meta) if meta.label(GENERATED_LABEL).is_none() && carried_claim(meta).is_none() => {
             return Err(Problem::new("ServiceNameTaken", format!("{object} is in the way of its companion")));
@@ -40,14 +40,14 @@ pub(super) fn due(
         _ => {}
     }
     let removal = || Ok(existing.map(|existing| Due::Delete(existing.meta.clone())));
-    let Some(source) = cluster.services.get(target) else { return removal() };
+    let Some(source) = reader.services().get(target) else { return removal() };
     let (service, old) = (source.body.as_ref().map_err(Problem::clone)?, existing.and_then(|found| found.get()));
     let ports = ports(claim, attachment, &original_ports(&source.meta, service), old);
     if ports.is_empty() {
         return removal();
     }
 
-    let owner = match cluster.claims.get(claim) {
+    let owner = match reader.claims().get(claim) {
         Some(written) => (&PORT_CLAIMS, &written.meta),
         None => (&SERVICES, &source.meta),
     };
@@ -97,6 +97,6 @@ fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: O
 pub(super) fn leftover(reader: &Reader, found: &Object<Service>) -> Option<Due> {
     let meta = &found.meta;
     let (claim, balancer) = (carried_claim(meta)?, meta.annotation(BALANCER_ANNOTATION)?);
-    let is_needed = reader.view.balancer(balancer).is_some_and(|it| it.listeners_of(&claim).next().is_some());
+    let is_needed = reader.recorded_balancer(balancer).is_some_and(|it| it.listeners_of(&claim).next().is_some());
     (name(&claim, balancer) == meta.object && !is_needed && !meta.terminating).then(|| Due::Delete(meta.clone()))
 }

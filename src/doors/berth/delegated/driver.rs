@@ -9,14 +9,14 @@ use futures::future::BoxFuture;
 
 use super::{Attachment, PINNED_TARGET};
 use crate::cluster::{PORT_CLAIMS, SERVICES};
-use crate::drivers::cloud_common::is_about_missing_instance;
+use crate::drivers::cloud_common::{Error, Instances, error};
 use crate::reconcile::sources::Shared;
 
 const SOURCE_RANGES: &str = "sourceRanges";
 
 #[derive(Clone)]
 pub struct Delegating {
-    pub cloud: Arc<dyn Driver>,
+    pub cloud: Arc<dyn Instances>,
     pub shared: Arc<Shared>,
 }
 
@@ -56,13 +56,12 @@ impl Delegating {
             return running(format!("{service} still has the port"));
         }
         let lists_it = |found: &Inventory| found.listeners.keys().any(|listed| listed.socket() == key.socket());
-        match self.cloud.execute(Call { op: Op::Survey, ..call }).await {
-            Outcome::Done(answer) if answer.inventory.as_ref().is_some_and(lists_it) => {
+        match self.cloud.attempt(Call { op: Op::Survey, ..call }).await {
+            Ok(answer) if answer.inventory.as_ref().is_some_and(lists_it) => {
                 running("the cloud's controller has yet to remove the listener".into())
             }
-            Outcome::Done(_) => Outcome::Done(Answer::default()),
-            Outcome::Failed { message, .. } if is_about_missing_instance(&message) => Outcome::Done(Answer::default()),
-            unfinished => unfinished,
+            Ok(_) | Err(Error::NoInstance { .. }) => Outcome::Done(Answer::default()),
+            unfinished => error::outcome(unfinished),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{Attachment, CLAIM_ANNOTATION, Due, LOAD_BALANCER, PINNED_TARGET};
 use super::{carried_claim, is_changing, traffic_policy};
 use crate::api::{ENDPOINTS_ANNOTATION, GENERATED_LABEL, Mode};
 use crate::cluster::{Body, Meta, Object, Service, ServicePort};
-use crate::doors::berth::status::report::Report;
+use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 
 const CLUSTER_IP: &str = "ClusterIP";
@@ -24,7 +24,7 @@ pub(super) fn rewrite(
     attachment: &Attachment,
     report: &Report,
 ) -> Option<Option<Due>> {
-    let found = reader.cluster.services.get(target)?;
+    let found = reader.services().get(target)?;
     let (meta, service) = (&found.meta, found.get()?);
     if meta.terminating || carried_claim(meta).is_some_and(|carried| carried != *claim) {
         return None;
@@ -116,8 +116,8 @@ pub(super) fn restore(reader: &Reader, found: &Object<Service>) -> Option<Due> {
     }
     let claim = carried.as_ref().unwrap_or(&meta.object);
     let is_its_grant = |owner: &Owner| owner.claim == *claim && *owner.target.as_ref().unwrap_or(claim) == meta.object;
-    let mut balancers = reader.view.balancers();
-    balancers.retain(|balancer| balancer.listeners.values().any(|held| is_its_grant(&held.grant.owner)));
+    let balancers =
+        reader.recorded_balancers(|balancer| balancer.listeners.values().any(|held| is_its_grant(&held.grant.owner)));
     let attachments: Vec<_> =
         balancers.iter().filter_map(Attachment::of).filter(|attachment| attachment.mode == Mode::InPlace).collect();
 

@@ -13,9 +13,8 @@ mod original;
 
 use std::sync::Arc;
 
-pub use admit::{admit, check_pool, is_selectable};
+pub use admit::{admit, is_selectable};
 use attachment::Attachment;
-pub use attachment::id_annotations;
 use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, ObjectRef};
 use berth_actors::{Commit, State};
 pub use driver::Delegating;
@@ -23,9 +22,9 @@ pub use original::original_ports;
 use serde_json::Value;
 
 use super::claim::{self, Intent};
-use super::status::report::Report;
 use crate::api::{Mode, Problem};
 use crate::cluster::{ApiError, Change, Meta, SERVICES};
+use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{Env, PENDING, Queue, Task, Writer};
 
@@ -81,12 +80,12 @@ fn due(reader: &Reader, claim: &ObjectRef, intent: &Intent, report: &Report) -> 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, ApiError> {
     let env = writer.env;
     let due = env.shared.read(|reader| {
-        let service = reader.cluster.services.get(object);
+        let service = reader.services().get(object);
         let leftover = service.and_then(|it| companion::leftover(reader, it).or_else(|| in_place::restore(reader, it)));
         leftover.or_else(|| {
             let intent = claim::intent(reader, object)?;
             let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
-            due(reader, object, &intent, &Report::of(reader.view, object, asked)).ok()?
+            due(reader, object, &intent, &Report::of(&env.shared.view, object, asked)).ok()?
         })
     });
     let written = match due {
@@ -119,7 +118,7 @@ pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, mut report:
             refusal.unwrap_or_else(|| Problem::new(PENDING, "its LoadBalancer Service has yet to be written"))
         };
         let problem = match due(reader, claim, intent, &report) {
-            _ if reader.cluster.services.get(&intent.target).is_none() => {
+            _ if reader.services().get(&intent.target).is_none() => {
                 Some(Problem::new("TargetNotFound", format!("{} does not exist", intent.target)))
             }
             Ok(due) => due.map(|_| unwritten()),
@@ -129,7 +128,7 @@ pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, mut report:
             let Some(attachment) = attachments.iter().find(|it| *it.balancer.name == endpoint.balancer) else {
                 return true;
             };
-            let carrier = reader.cluster.services.get(&attachment.carrier(claim, &intent.target));
+            let carrier = reader.services().get(&attachment.carrier(claim, &intent.target));
             let key = endpoint.protocol.parse().map(|protocol| ListenerKey::new(endpoint.external_port, protocol));
             carrier.zip(key.ok()).is_some_and(|(carrier, key)| attachment.is_carried_by(carrier, &key))
         });

@@ -7,11 +7,11 @@ use berth_actors::Wish;
 use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
-use super::report::Report;
 use super::target;
 use crate::api::{self, Condition, PortClaimStatus};
-use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS};
+use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::claim::{self, Intent};
+use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{Env, Notice, Writer};
 
@@ -32,7 +32,7 @@ fn find(reader: &Reader, subject: &ObjectRef) -> Found {
     let target = target::meta_of(reader, subject);
     let set = claim::stateful_set_of(reader, subject).filter(|_| subject.kind() == PODS.id);
     let owner = set.map(|set| (&STATEFUL_SETS, set.meta.clone())).or(target.clone());
-    Found { intent: claim::intent(reader, subject), claim: reader.cluster.claims.get(&object).cloned(), target, owner }
+    Found { intent: claim::intent(reader, subject), claim: reader.claims().get(&object).cloned(), target, owner }
 }
 
 pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
@@ -119,16 +119,6 @@ async fn keep_generated(
     let version = writer.patch(&PORT_CLAIMS, meta, json!({"metadata": metadata, "spec": spec})).await?;
     let generation = meta.generation.map(|generation| generation + i64::from(!has_spec));
     Ok(version.map(|version| Meta { version, generation, ..(**meta).clone() }))
-}
-
-/// The merge patch that turns `old` into `new`.
-pub fn replacing(old: Value, new: Value) -> Value {
-    let (Value::Object(old), Value::Object(mut patch)) = (old, new.clone()) else { return new };
-    for (key, old) in old {
-        let field = patch.remove(&key).map_or(Value::Null, |new| replacing(old, new));
-        patch.insert(key, field);
-    }
-    Value::Object(patch)
 }
 
 fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::Origin;
 use berth_actors::model::{Balancer, ObjectRef, Pool};
 
-use super::report;
 use crate::api::{self, BalancerPoolStatus, Condition, Problem};
 use crate::cluster::{ApiError, POOLS};
-use crate::reconcile::sources;
+use crate::reconcile::report;
 use crate::reconcile::status::{PENDING, Writer};
+use crate::reconcile::{sources, usage};
 
 const CLAIMS_NAMED: usize = 10;
 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
     let read = |reader: &sources::Reader| {
-        let found = reader.cluster.pools.get(object)?;
-        Some((found.clone(), crate::doors::berth::pool::check(reader, found).err()))
+        let found = reader.pools().get(object)?;
+        Some((found.clone(), crate::doors::pool::check(reader, found).err()))
     };
     let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());
@@ -41,23 +40,6 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         writer.warn_of(&POOLS, &meta, &status.conditions, &old.conditions).await;
     }
     Ok(())
-}
-
-/// The counts of a pool's status.
-pub fn usage(pool: &Pool, balancers: &[Arc<Balancer>]) -> BalancerPoolStatus {
-    let created = pool.members.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count() as u64;
-    let creatable = u64::from(pool.spec.create_max.unwrap_or(0)).saturating_sub(created);
-    let used = balancers.iter().map(|balancer| balancer.sockets().len() as u32).sum();
-    let free: u64 =
-        balancers.iter().filter(|balancer| balancer.is_schedulable()).map(|b| u64::from(b.free_slots())).sum();
-    BalancerPoolStatus {
-        balancers: balancers.len() as u32,
-        used,
-        capacity: u64::from(used) + free + creatable * u64::from(pool.spec.rules.max_listeners),
-        claims: pool.claims.values().filter(|claim| claim.seat.is_some()).count() as u32,
-        waiting: pool.claims.values().filter(|claim| claim.waiting.is_some()).count() as u32,
-        conditions: Vec::new(),
-    }
 }
 
 /// A failing removal shows here, since the claim that it was for may be gone with its namespace.

@@ -7,16 +7,16 @@ use berth_actors::model::ObjectRef;
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use serde_json::json;
 
-use super::report::Report;
 use crate::api;
-use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES};
+use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
+use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::Writer;
 
 pub(super) fn meta_of(reader: &Reader, target: &ObjectRef) -> Option<(&'static Resource, Arc<Meta>)> {
-    let service = reader.cluster.services.get(target).map(|service| (&SERVICES, service.meta.clone()));
-    service.or_else(|| reader.cluster.pods.get(target).map(|pod| (&PODS, pod.meta.clone())))
+    let service = reader.services().get(target).map(|service| (&SERVICES, service.meta.clone()));
+    service.or_else(|| reader.pods().get(target).map(|pod| (&PODS, pod.meta.clone())))
 }
 
 /// It first appears once the claim is Ready, and from then on follows what is served.
@@ -29,7 +29,7 @@ pub(super) fn annotation(meta: &Meta, report: &Report) -> Option<String> {
 pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
     let read = |reader: &Reader| {
-        let service = reader.cluster.services.get(target).cloned().filter(|_| claim::has_class(reader, target));
+        let service = reader.services().get(target).cloned().filter(|_| claim::has_class(reader, target));
         Some((meta_of(reader, target)?, claim::intent(reader, target), service))
     };
     let Some(((resource, meta), intent, classed)) = shared.read(read) else { return Ok(()) };
@@ -56,7 +56,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result
         list.iter().map(|found| (found.ip.clone(), found.hostname.clone())).collect::<Vec<_>>()
     };
     if places(&ingress) != places(old) {
-        writer.patch_status(&SERVICES, &meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
+        writer.patch_status(Verb::MergePatch, &SERVICES, &meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
     }
     Ok(())
 }

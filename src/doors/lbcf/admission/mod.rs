@@ -4,8 +4,8 @@ mod defaults;
 mod review;
 mod tls;
 
+use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use tls::Identity;
 use tokio::sync::watch;
 
-use super::{Lbcf, NEW, OLD};
+use super::Lbcf;
+use crate::cluster::permissions::{Permission, allow};
 use crate::cluster::{ApiError, Meta, Resource};
-use crate::controller::apis::{Permission, allow};
 use crate::reconcile::status::{Env, Task, Writer};
 use crate::support::bind;
 
@@ -52,21 +52,21 @@ pub fn permissions() -> [Permission; 6] {
     ]
 }
 
-fn doors(env: &Env) -> impl Iterator<Item = &'static Lbcf> {
-    [&NEW, &OLD].into_iter().filter(|door| env.shared.settings.door_of(door.drivers.id).is_some())
+/// The doors of the API groups that are served.
+fn doors(env: &Env) -> impl Iterator<Item = &Lbcf> {
+    env.shared.settings.doors().filter_map(|door| (&**door as &dyn Any).downcast_ref())
 }
 
-/// One server serves both API groups, so only the first call does anything.
-pub async fn start(env: Arc<Env>) -> Result<()> {
-    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-    if HAS_STARTED.swap(true, Ordering::Relaxed) {
+/// One server serves both API groups, so only the first of their doors starts it.
+pub async fn start(door: Arc<Lbcf>, env: Arc<Env>) -> Result<()> {
+    if doors(&env).next().is_some_and(|first| first.is_new != door.is_new) {
         return Ok(());
     }
     // They fail closed, so with LBCF stopped they refuse every write.
     for (resource, name) in [(&VALIDATING, "lbcf-validate"), (&MUTATING, "lbcf-mutate")] {
         configure(&env, resource, name, None).await.with_context(|| format!("cannot remove LBCF's {name}"))?;
     }
-    let (settings, args) = (&env.shared.settings, &env.shared.settings.args.lbcf);
+    let (settings, args) = (&env.shared.settings, &door.args);
     if env.dry_run.is_some() {
         return Ok(());
     }
@@ -125,7 +125,7 @@ async fn register(env: &Env, place: &Value, bundle: &str) -> Result<(), ApiError
         [(&MUTATING, "mutate", &["CREATE", "UPDATE"][..]), (&VALIDATING, "validate", &["CREATE", "UPDATE", "DELETE"])]
     {
         let rule = |kind: &Resource| json!({"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": operations});
-        let rules: Vec<_> = doors(env).flat_map(Lbcf::user_resources).map(rule).collect();
+        let rules: Vec<_> = doors(env).flat_map(|door| door.user_resources()).map(rule).collect();
         let mut client = place.clone();
         match place["url"].as_str() {
             Some(url) => client["url"] = format!("{}/{step}", url.trim_end_matches('/')).into(),

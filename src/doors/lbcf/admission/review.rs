@@ -24,7 +24,7 @@ const DEADLINE: Duration = Duration::from_secs(28);
 
 struct Review<'a> {
     env: &'a Env,
-    door: &'static Lbcf,
+    door: &'a Lbcf,
     resource: &'static Resource,
     request: &'a Value,
     meta: Meta,
@@ -95,7 +95,7 @@ impl<'a> Review<'a> {
         } else if resource == door.drivers {
             let (new, old) = self.versions::<Driver>()?;
             require(old.is_none_or(|old| old.spec.url == new.spec.url), "url cannot change")?;
-            rules::driver(&self.meta, &new.spec, &self.env.shared.settings.args.lbcf)
+            rules::driver(&self.meta, &new.spec, &door.args)
         } else if resource == door.balancers {
             self.balancer().await
         } else if resource == door.groups {
@@ -127,7 +127,7 @@ impl<'a> Review<'a> {
         if let Some(old) = change.1.filter(|old| !old.is_empty()) {
             fields[old_key] = json!(old);
         }
-        let reply = hooks::call(self.env, driver, hook, &fields).await?;
+        let reply = hooks::call(self.door, self.env, driver, hook, &fields).await?;
         require(reply.get("succ") == Ok(true), format!("{refusal}: {}", reply.message()))
     }
 

@@ -20,9 +20,9 @@ pub fn adoptees(
     spec: &Spec,
     info: &Attributes,
 ) -> Vec<Adoptee> {
-    let tables = door.tables(reader.cluster);
+    let tables = reader.part(door.tables());
     let recorded =
-        reader.view.balancer(name).filter(|state| state.spec.origin == spec.origin && state.handle.is_some());
+        reader.recorded_balancer(name).filter(|state| state.spec.origin == spec.origin && state.handle.is_some());
     let listeners = recorded.iter().flat_map(|state| state.listeners.values());
     let holders = listeners.flat_map(|held| held.holders.iter().chain(&held.leaving));
     let known: HashSet<_> =
@@ -75,21 +75,21 @@ fn holder(
     record: &Meta,
     spec: &RecordSpec,
 ) -> Option<HolderKey> {
-    let (namespace, cluster) = (record.namespace(), reader.cluster);
+    let namespace = record.namespace();
     let key = |target: Arc<Target>| HolderKey { claim: claim.clone(), target };
     let has_name = |key: &HolderKey| door.record_of(balancer, key) == record.object;
     if let Some(backend) = &spec.pod_backend {
         let (pod, port, protocol) =
             (PODS.object(namespace, &backend.name), backend.port.number(), backend.port.protocol());
-        let live = cluster.pods.get(&pod).and_then(|pod| members::pod_target(pod, port, protocol)).map(key);
+        let live = reader.pods().get(&pod).and_then(|pod| members::pod_target(pod, port, protocol)).map(key);
         let uid = format!("{}{}", names::LOST_POD, record.name()).into();
         return live.filter(has_name).or(Some(key(Target::Pod { pod, uid, ip: "".into(), port, protocol }.into())));
     }
     let target = match &spec.service_backend {
         Some(backend) => Target::Node {
             node: backend.node_name.as_str().into(),
-            ip: cluster
-                .nodes
+            ip: reader
+                .nodes()
                 .named("", &backend.node_name)
                 .and_then(|node| node.get()?.ip())
                 .unwrap_or_default()

@@ -13,7 +13,7 @@ use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::memory::Specs;
 use crate::doors::lbcf::objects::{EnsurePolicy, LoadBalancer, holds};
 use crate::doors::lbcf::{Lbcf, hooks, names, rules};
-use crate::drivers::DriverRef;
+use crate::drivers::Reference;
 use crate::reconcile::sources::Reader;
 
 /// One balancer, as its object describes it.
@@ -28,7 +28,7 @@ struct Described<'a> {
 
 fn spec(driver: ObjectRef, id: String, lb_spec: &Attributes, attributes: &Attributes) -> Spec {
     Spec {
-        driver: DriverRef::Lbcf { object: driver }.to_string(),
+        driver: Reference::Object { object: driver }.to_string(),
         origin: Origin::Created { id },
         parameters: json!(lb_spec).to_string(),
         attributes: attributes.clone(),
@@ -43,7 +43,7 @@ pub fn balancer_problem(found: &Object<LoadBalancer>) -> Option<Problem> {
 
 /// Why a driver can take no new balancer.
 pub fn driver_problem(door: &Lbcf, reader: &Reader, driver: &ObjectRef) -> Option<Problem> {
-    match reader.get(&door.tables(reader.cluster).drivers, driver.namespace(), driver.name()) {
+    match reader.noting(&reader.part(door.tables()).drivers).get(driver) {
         None => Some(Problem::new("DriverNotFound", hooks::missing(driver))),
         Some(found) if found.meta.terminating || door.is_draining(&found.meta) => {
             Some(Problem::new("DriverDraining", format!("the driver {} is draining", driver.name())))
@@ -53,7 +53,7 @@ pub fn driver_problem(door: &Lbcf, reader: &Reader, driver: &ObjectRef) -> Optio
 }
 
 pub fn of_load_balancer(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
-    let Some(found) = door.tables(reader.cluster).balancers.get(object) else { return let_go(door, reader, object) };
+    let Some(found) = reader.part(door.tables()).balancers.get(object) else { return let_go(door, reader, object) };
     let described = found.get().filter(|_| balancer_problem(found).is_none()).map(|body| {
         let (given, conditions) = (&body.spec, &body.status.conditions);
         let driver = door.driver_named(object.namespace(), &given.lb_driver);
@@ -70,7 +70,7 @@ pub fn of_load_balancer(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec
 }
 
 pub fn of_bind(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
-    let Some(found) = door.tables(reader.cluster).binds.get(object) else { return let_go(door, reader, object) };
+    let Some(found) = reader.part(door.tables()).binds.get(object) else { return let_go(door, reader, object) };
     let described = found.get().filter(|body| rules::bind(&body.spec).is_ok()).map(|body| {
         let (given, statuses) = (&body.spec, &body.status.load_balancer_statuses);
         // The first spelling stays, so that no record is renamed under its backend.
@@ -103,11 +103,10 @@ pub fn of_bind(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
 /// The balancers of this name that the log has, whichever object they were for.
 fn recorded(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Specs {
     let found = match object.kind() == door.balancers.id {
-        true => reader.view.balancer(object.as_str()).into_iter().collect(),
-        false => reader.view.balancers(),
+        true => reader.recorded_balancer(object.as_str()).into_iter().collect(),
+        false => reader.recorded_balancers(|balancer| door.object_of(&balancer.name).as_ref() == Some(object)),
     };
-    let own = found.iter().filter(|balancer| door.object_of(&balancer.name).as_ref() == Some(object));
-    own.map(|balancer| (balancer.name.clone(), balancer.spec.clone())).collect()
+    found.iter().map(|balancer| (balancer.name.clone(), balancer.spec.clone())).collect()
 }
 
 fn let_go(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
@@ -140,7 +139,7 @@ fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Describ
         let may_create = || {
             let problem = names::driver_of(&spec).and_then(|driver| driver_problem(door, reader, &driver));
             // The finalizer goes first, or a deletion could leave the new balancer behind.
-            problem.is_none() && !is_dropped && !meta.terminating && (has_finalizer || reader.settings.args.dry_run)
+            problem.is_none() && !is_dropped && !meta.terminating && (has_finalizer || reader.settings.is_dry_run())
         };
         match known.get(&name) {
             // Neither can change under a balancer that may exist.
@@ -157,7 +156,8 @@ fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Describ
     }
 
     specs.retain(|name, spec| {
-        let is_gone = reader.view.balancer(name).is_some_and(|state| state.gone && state.spec.origin == spec.origin);
+        let is_gone =
+            reader.recorded_balancer(name).is_some_and(|state| state.gone && state.spec.origin == spec.origin);
         // A terminating object waits to see `gone`. Any other frees the name, to use it again.
         if is_gone && !is_ending {
             wishes.push(Wish::Balancer(name.clone(), None));

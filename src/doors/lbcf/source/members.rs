@@ -25,7 +25,7 @@ pub struct Plan<'a> {
 
 /// An error means that it keeps the members that it has.
 pub fn plan<'a>(door: &Lbcf, reader: &Reader<'a>, owner: &ObjectRef) -> Option<Result<Plan<'a>, Problem>> {
-    let tables = door.tables(reader.cluster);
+    let tables = reader.part(door.tables());
     if let Some(group) = tables.groups.get(owner) {
         let body = group.body.as_ref().map_err(Problem::clone);
         return Some(body.and_then(|body| plan_group(door, reader, owner.namespace(), &body.spec)));
@@ -41,10 +41,9 @@ fn plan_group<'a>(door: &Lbcf, reader: &Reader, namespace: &str, spec: &'a Group
     rules::group(spec).map_err(Problem::invalid)?;
     let fixed = spec.addresses.iter().map(|address| Arc::new(Target::Address(address.as_str().into()))).collect();
     let mut plan = Plan { balancers: Vec::new(), backends: &spec.backends, fixed, problem: None };
-    let table = &door.tables(reader.cluster).balancers;
+    let table = reader.noting(&reader.part(door.tables()).balancers);
     for name in spec.balancers() {
-        let found =
-            reader.get(table, namespace, name).or_else(|| reader.get(table, rules::home(namespace, name), name));
+        let found = table.named(namespace, name).or_else(|| table.named(rules::home(namespace, name), name));
         let Some(found) = found else {
             plan.problem = Some(Problem::new(NO_BALANCER, format!("there is no LoadBalancer {name}")));
             continue;
@@ -70,28 +69,28 @@ fn plan_group<'a>(door: &Lbcf, reader: &Reader, namespace: &str, spec: &'a Group
 
 fn node_ports(reader: &Reader, namespace: &str, choice: &ServiceChoice) -> Result<Vec<Arc<Target>>, Problem> {
     let (name, number, protocol) = (&choice.name, choice.port.number(), choice.port.protocol());
-    let found = reader.get(&reader.cluster.services, namespace, name).filter(|found| !found.meta.terminating);
+    let found = reader.services().named(namespace, name).filter(|found| !found.meta.terminating);
     let found = found.ok_or_else(|| Problem::new("ServiceNotFound", format!("there is no Service {name}")))?;
     let service = found.body.as_ref().map_err(Problem::clone)?;
     let port = service.port(number, protocol).filter(|_| service.kind == "NodePort").ok_or_else(|| {
         Problem::new("NoNodePort", format!("Service {name} needs type NodePort and a port {number}/{protocol}"))
     })?;
-    let nodes = reader.all(&reader.cluster.nodes).filter(|node| node.meta.has_labels(&choice.node_selector));
+    let nodes = reader.nodes().all().filter(|node| node.meta.has_labels(&choice.node_selector));
     Ok(nodes.filter_map(|node| members::node_target(node, &found.meta, port)).collect())
 }
 
 fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&'a Arc<Object<Pod>>> {
-    let table = &reader.cluster.pods;
+    let table = reader.pods();
     let mut pods = match &choice.by_label {
-        Some(by) => reader.select(table, namespace, &by.selector),
-        None => choice.by_name.iter().filter_map(|name| reader.get(table, namespace, name)).collect(),
+        Some(by) => table.select(namespace, &by.selector),
+        None => choice.by_name.iter().filter_map(|name| table.named(namespace, name)).collect(),
     };
     pods.retain(|pod| !pod.meta.terminating && choice.by_label.iter().all(|by| !by.except.contains(pod.meta.name())));
     pods
 }
 
 pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<Name, Arc<Members>>> {
-    let tables = door.tables(reader.cluster);
+    let tables = reader.part(door.tables());
     if tables.owner(owner).is_none_or(|meta| meta.terminating && !door.is_protected(meta)) {
         door.memory.trials.lock().remove(owner);
         // A Bind's backends go with its balancers, or stay with them if it is let go.
@@ -144,10 +143,10 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
 
 /// Whether the log has this holder, or is about to adopt it.
 fn is_held(door: &Lbcf, reader: &Reader, balancer: &str, key: HolderKey) -> bool {
-    match reader.view.balancer(balancer).filter(|state| state.handle.is_some()) {
+    match reader.recorded_balancer(balancer).filter(|state| state.handle.is_some()) {
         Some(state) => state.listeners.get(&ListenerKey::IMPLICIT).is_some_and(|held| held.holders.contains_key(&key)),
         None => {
-            let record = door.tables(reader.cluster).records.get(&door.record_of(balancer, &key));
+            let record = reader.part(door.tables()).records.get(&door.record_of(balancer, &key));
             record.is_some_and(|record| !record.meta.terminating)
         }
     }

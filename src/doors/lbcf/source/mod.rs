@@ -17,9 +17,8 @@ use crate::cluster::Meta;
 use crate::reconcile::sources::Reader;
 
 pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
-    let args = &reader.settings.args;
-    if !args.dry_run {
-        door.memory.written.keep_in(|| args.data_dir.join("lbcf-records"));
+    if let Some(data_dir) = &reader.settings.data_dir {
+        door.memory.written.keep_in(|| data_dir.join("lbcf-records"));
     }
     let mut wishes = match subject.kind() {
         kind if kind == door.balancers.id => return balancers::of_load_balancer(door, reader, subject),
@@ -28,7 +27,7 @@ pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> 
         _ => return Vec::new(),
     };
     let groups = members::wish(door, reader, subject);
-    if door.tables(reader.cluster).owner(subject).is_some() {
+    if reader.part(door.tables()).owner(subject).is_some() {
         wishes.push(Wish::Claim(subject.clone(), Some(ClaimWish { groups, ..ClaimWish::default() }), seen));
     }
     wishes

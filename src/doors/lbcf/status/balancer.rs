@@ -10,9 +10,11 @@ use serde::Serialize;
 use super::{setback, success, tell};
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::{ApiError, Meta, Resource};
+use crate::doors::lbcf::Metrics;
 use crate::doors::lbcf::objects::{BindStatus, BoundStatus, Status, holds};
 use crate::doors::lbcf::source::{balancer_problem, driver_problem, plan};
 use crate::doors::lbcf::{BINDS, Lbcf, hooks, names, rules};
+use crate::drivers::webhook::Failure;
 use crate::reconcile::status::{Env, Writer};
 
 const IMMUTABLE: &str = "the driver and lbSpec cannot change, so the earlier ones stay in use";
@@ -24,7 +26,7 @@ pub async fn put<S: Serialize + PartialEq>(
     new: &S,
     old: &S,
 ) -> Result<(), ApiError> {
-    let metrics = &writer.env.metrics.lbcf;
+    let metrics = &Metrics::of(writer.env);
     if new != old {
         metrics.time(resource.kind, "UpdateStatus", writer.put_status(resource, meta, new)).await?;
     }
@@ -68,7 +70,7 @@ async fn hold(
 
 pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let (env, said) = (writer.env, door.memory.said.lock().remove(object));
-    let Some(found) = door.tables(&env.shared.cache.read().cluster).balancers.get(object).cloned() else {
+    let Some(found) = env.shared.cache.read().cluster.part(door.tables()).balancers.get(object).cloned() else {
         return Ok(());
     };
     let is_made = found.get().is_none_or(|body| holds(&body.status.conditions, "Created"));
@@ -118,7 +120,9 @@ pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
 
 pub async fn write_bind(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let (env, said) = (writer.env, door.memory.said.lock().remove(object));
-    let Some(found) = door.tables(&env.shared.cache.read().cluster).binds.get(object).cloned() else { return Ok(()) };
+    let Some(found) = env.shared.cache.read().cluster.part(door.tables()).binds.get(object).cloned() else {
+        return Ok(());
+    };
     let is_created = |status: &BoundStatus| holds(&status.conditions, "Created");
     let is_made = found.get().is_none_or(|body| body.status.load_balancer_statuses.iter().any(is_created));
     let Some(meta) = hold(door, writer, &BINDS, &found.meta, is_made).await? else { return Ok(()) };
@@ -147,15 +151,8 @@ pub async fn write_bind(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef
             let conditions = found.iter().map(|problem| problem.condition("Created")).collect();
             let conditions = Condition::follow(conditions, &status.conditions, None);
             status = BoundStatus { name: status.name, driver: status.driver, conditions, ..BoundStatus::default() };
-            // It was dropped and listed again, and its old self has now been closed.
-            if found.is_none() && state.is_none() && meta.has_finalizer(&door.balancer_finalizer()) {
-                env.inlet.reconsider(object.clone());
-            }
             problem = problem.or(found);
         } else if is_over {
-            if !meta.terminating {
-                env.inlet.reconsider(object.clone());
-            }
             continue;
         } else if let Some(state) = state {
             follow(&mut status, &state, &said);
@@ -177,7 +174,7 @@ fn follow(status: &mut BoundStatus, state: &Balancer, said: &Option<String>) {
         Some(Trouble { running: false, message, .. }) => Condition::new(
             kind,
             false,
-            if message.contains("LoadBalancer at http") { "WebhookError" } else { failed },
+            if Failure::of(message) == Failure::NoAnswer { "WebhookError" } else { failed },
             message,
         ),
         trouble => Condition::new(kind, false, running, trouble.as_ref().map_or("", |trouble| &trouble.message)),
@@ -201,10 +198,10 @@ fn follow(status: &mut BoundStatus, state: &Balancer, said: &Option<String>) {
 
 pub async fn write_driver(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let Ok(found) = hooks::find(door, writer.env, object) else {
-        hooks::forget(object);
+        door.clients.remove(object);
         return Ok(());
     };
-    let args = &writer.env.shared.settings.args.lbcf;
+    let args = &door.args;
     let body = found.body.as_ref().map_err(Problem::clone);
     let verdict = body.and_then(|body| rules::driver(&found.meta, &body.spec, args).map_err(Problem::invalid));
     if found.get().is_none() && !writer.is_first(format!("{:?} {verdict:?}", found.meta.generation)) {

@@ -14,7 +14,7 @@ use crate::reconcile::status::Writer;
 
 pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let (env, shared) = (writer.env, &writer.env.shared);
-    let found = door.tables(&shared.cache.read().cluster).groups.get(object).cloned();
+    let found = shared.cache.read().cluster.part(door.tables()).groups.get(object).cloned();
     let Some(found) = found.filter(|found| !found.meta.terminating) else { return Ok(()) };
     let problem = shared.read(|reader| plan(door, reader, object)?.map_or_else(Some, |plan| plan.problem));
     report(door, writer, object, problem.as_ref());
@@ -53,7 +53,8 @@ fn count(door: &Lbcf, writer: &Writer<'_>, group: &ObjectRef) -> Option<(usize, 
     let (mut backends, mut registered) = (0, 0);
     for (name, wanted) in balancers {
         let Some(state) = view.balancer(&name).filter(|state| state.handle.is_some()) else {
-            let found = ObjectRef::parse(&name).and_then(|object| door.tables(&cache.cluster).balancers.get(&object));
+            let found =
+                ObjectRef::parse(&name).and_then(|object| cache.cluster.part(door.tables()).balancers.get(&object));
             if found.and_then(|found| found.get()).is_some_and(|body| holds(&body.status.conditions, "Created")) {
                 return None;
             }

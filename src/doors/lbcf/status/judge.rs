@@ -15,11 +15,11 @@ use crate::reconcile::status::{Env, Task, Writer};
 
 type Pods = Vec<(Arc<str>, ObjectRef)>;
 
-pub fn consult(door: &'static Lbcf, writer: &mut Writer<'_>, owner: &ObjectRef) {
+pub fn consult(door: &Arc<Lbcf>, writer: &mut Writer<'_>, owner: &ObjectRef) {
     let Some(env) = door.env.get().filter(|env| env.dry_run.is_none()) else { return };
     let mut trials = door.memory.trials.lock();
     let Some(trial) = trials.get_mut(owner).filter(|trial| !trial.is_asking) else { return };
-    let period = env.shared.settings.args.lbcf.informer_resync_period;
+    let period = door.args.informer_resync_period;
     let is_decided = trial.pods.values().all(|(_, verdict)| verdict.is_some());
     if is_decided && (period.is_zero() || !writer.has_lasted(format!("{:?}", trial.asked), period)) {
         return;
@@ -27,11 +27,12 @@ pub fn consult(door: &'static Lbcf, writer: &mut Writer<'_>, owner: &ObjectRef) 
     trial.is_asking = true;
     let pods = trial.pods.iter().map(|(uid, (pod, _))| (uid.clone(), pod.clone())).collect();
     // Outside the job, so that a driver that hangs holds up no status.
-    tokio::spawn(decide(door, env, owner.clone(), pods));
+    let (door, env, owner) = (door.clone(), env.clone(), owner.clone());
+    tokio::spawn(async move { decide(&door, &env, owner, pods).await });
 }
 
 async fn decide(door: &Lbcf, env: &Env, owner: ObjectRef, pods: Pods) {
-    let webhook = env.shared.read(|reader| door.tables(reader.cluster).backends_of(&owner)?.deregister_webhook.clone());
+    let webhook = env.shared.read(|reader| reader.part(door.tables()).backends_of(&owner)?.deregister_webhook.clone());
     let webhook = webhook.unwrap_or_default();
     let staying = ask(door, env, &door.driver_named(owner.namespace(), &webhook.driver_name), &pods).await;
     let staying = staying.unwrap_or_else(|cause| {
@@ -61,7 +62,8 @@ async fn ask(door: &Lbcf, env: &Env, driver: &ObjectRef, pods: &Pods) -> Result<
         whole.extend(env.kube.get::<Value>(&PODS, pod).await.map_err(|error| format!("cannot read {pod}: {error}"))?);
     }
     env.fence.pass().await;
-    let reply = hooks::call(env, &driver, rules::JUDGE_HOOK, &json!({"dryRun": false, "notReadyPods": whole})).await?;
+    let reply =
+        hooks::call(door, env, &driver, rules::JUDGE_HOOK, &json!({"dryRun": false, "notReadyPods": whole})).await?;
     rules::require(reply.get("succ") == Ok(true), format!("msg: {}", reply.message()))?;
     let uid = |pod| Reply::of(Reply::of(pod).get("metadata")?).get::<String>("uid");
     let staying = reply.get::<Vec<_>>("doNotDeregister").and_then(|pods| pods.into_iter().map(uid).collect());

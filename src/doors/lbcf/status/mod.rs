@@ -5,6 +5,7 @@ mod group;
 mod judge;
 mod record;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::model::balancer::{HolderKey, Op, Trouble};
@@ -15,7 +16,8 @@ pub use record::{abandon, is_forced};
 use super::{BINDS, Lbcf};
 use crate::api::Condition;
 use crate::cluster::{ApiError, Meta, Resource};
-use crate::drivers::webhook::UNKNOWN_STATUS;
+use crate::doors::lbcf::Metrics;
+use crate::drivers::webhook::Failure;
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::{Env, Notice, Queue, Task, Writer};
 
@@ -29,26 +31,21 @@ pub fn add(door: &Lbcf, queue: &Queue, object: &ObjectRef) {
     }
 }
 
-pub async fn write(
-    door: &'static Lbcf,
-    writer: &mut Writer<'_>,
-    task: Task,
-    object: &ObjectRef,
-) -> Result<(), ApiError> {
+pub async fn write(door: &Arc<Lbcf>, writer: &mut Writer<'_>, task: Task, object: &ObjectRef) -> Result<(), ApiError> {
     let (env, started) = (writer.env, Instant::now());
     let Some(resource) = door.resource_of(object) else { return Ok(()) };
     if door.env.get().is_none() {
         env.queue.add(task, object);
         return Ok(());
     }
-    let working = env.metrics.lbcf.working.get_or_create(&labels([("key_kind", resource.kind)])).clone();
+    let working = Metrics::of(env).working.get_or_create(&labels([("key_kind", resource.kind)])).clone();
     working.inc();
     let outcome = match task {
         Task::Record if resource == door.records => record::write(door, writer, object).await,
         Task::Record => {
             let meta = {
                 let cache = env.shared.cache.read();
-                let tables = door.tables(&cache.cluster);
+                let tables = cache.cluster.part(door.tables());
                 tables.owner(object).or_else(|| Some(&tables.balancers.get(object)?.meta)).cloned()
             };
             announce(door, writer, resource, object, meta.as_deref()).await;
@@ -65,8 +62,7 @@ pub async fn write(
         _ => Ok(()),
     };
     working.dec();
-    env.metrics
-        .lbcf
+    Metrics::of(env)
         .processing
         .get_or_create(&labels([("crd", resource.kind)]))
         .observe(started.elapsed().as_secs_f64());
@@ -112,7 +108,7 @@ fn setback(kind: &str, trouble: &Trouble) -> Condition {
 fn event_reason(op: &Op, running: bool, message: &str) -> String {
     let outcome = match running {
         true => "Running",
-        false if message.starts_with(UNKNOWN_STATUS) => "Invalid",
+        false if Failure::of(message) == Failure::UnknownStatus => "Invalid",
         false => "Failed",
     };
     let step = match op {

@@ -11,6 +11,7 @@ use super::balancer::put;
 use super::{announce, setback, success};
 use crate::api::Condition;
 use crate::cluster::{ApiError, Meta, Object, lenient};
+use crate::doors::lbcf::Metrics;
 use crate::doors::lbcf::names::{self, label_value};
 use crate::doors::lbcf::objects::{Record, RecordSpec, RecordStatus};
 use crate::doors::lbcf::{BINDS, Lbcf, rules};
@@ -65,7 +66,7 @@ fn holders(door: &Lbcf, env: &Env, record: &ObjectRef) -> Option<Vec<Held>> {
 pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let env = writer.env;
     let Some(all) = holders(door, env, object) else { return Ok(()) };
-    let found = door.tables(&env.shared.cache.read().cluster).records.get(object).cloned();
+    let found = env.shared.cache.read().cluster.part(door.tables()).records.get(object).cloned();
     let meta = match (all.first(), &found) {
         (Some(held), _) if held.is_wanted => mirror(door, writer, object, held, found.as_deref()).await?,
         (Some(_), _) => {
@@ -77,7 +78,7 @@ pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
                 all.iter().for_each(|held| abandon(env, &held.balancer.name, &held.key));
             } else if let Some(meta) = meta.as_ref().filter(|meta| !meta.terminating) {
                 door.memory.written.insert(object);
-                env.metrics.lbcf.time(door.records.kind, "Delete", writer.delete(door.records, meta)).await?;
+                Metrics::of(env).time(door.records.kind, "Delete", writer.delete(door.records, meta)).await?;
             }
             meta
         }
@@ -114,7 +115,7 @@ fn is_unclaimed(door: &Lbcf, env: &Env, found: &Object<Record>) -> bool {
 }
 
 async fn remove(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef, meta: Option<&Meta>) -> Result<(), ApiError> {
-    let metrics = &writer.env.metrics.lbcf;
+    let metrics = &Metrics::of(writer.env);
     if let Some(meta) = meta.filter(|meta| !meta.terminating) {
         // The finalizer goes on the next run. A live record without one would look forced.
         return metrics.time(door.records.kind, "Delete", writer.delete(door.records, meta)).await;
@@ -136,7 +137,7 @@ async fn mirror(
 ) -> Result<Option<Meta>, ApiError> {
     let (env, claim) = (writer.env, &held.key.claim);
     let (owner, policy) = env.shared.read(|reader| {
-        let tables = door.tables(reader.cluster);
+        let tables = reader.part(door.tables());
         (tables.owner(claim).cloned(), tables.backends_of(claim).map(|owner| owner.ensure_policy.clone()))
     });
     let owner = owner.zip(door.resource_of(claim)).filter(|_| held.balancer.handle.is_some());
@@ -181,16 +182,16 @@ async fn mirror(
                     fields.entry("minPeriod").or_insert(Value::Null);
                 }
                 let patch = json!({"metadata": {"ownerReferences": [reference]}, "spec": spec});
-                let version =
-                    env.metrics.lbcf.time(door.records.kind, "Update", writer.patch(door.records, &meta, patch));
-                version.await?.map(|version| Meta { version, ..meta })
+                let write = writer.patch(door.records, &meta, patch);
+                let version = Metrics::of(env).time(door.records.kind, "Update", write).await?;
+                version.map(|version| Meta { version, ..meta })
             }
         }
         None => {
             let metadata =
                 json!({"labels": labels, "finalizers": [door.record_finalizer()], "ownerReferences": [reference]});
             let creation = writer.create(door.records, object, json!({"metadata": metadata, "spec": spec}));
-            env.metrics.lbcf.time(door.records.kind, "Create", creation).await?
+            Metrics::of(env).time(door.records.kind, "Create", creation).await?
         }
     };
     let Some(meta) = meta else { return Ok(None) };

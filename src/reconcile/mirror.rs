@@ -1,19 +1,27 @@
 //! `Balancer` objects: the log's backup, and so a step that the driver waits for.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
 use berth_actors::Mail;
-use berth_actors::model::balancer::Command;
-use berth_actors::model::{Balancer, ObjectRef};
-use serde_json::json;
+use berth_actors::model::balancer::{Command, Outline};
+use berth_actors::model::{Balancer, Name, ObjectRef, World};
+use berth_actors::runtime::View;
+use serde_json::{Value, json};
 
 use super::report;
+use super::status::{Env, Notice, PENDING, Queue, Task, Writer};
 use crate::api::{self, BalancerStatus, Condition};
-use crate::cluster::{ApiError, BALANCERS, Meta, POOLS};
-use crate::reconcile::status::Task;
-use crate::reconcile::status::{Notice, PENDING, Writer};
+use crate::cluster::watch::Watch;
+use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS, lenient};
+
+/// What each `Balancer` object says.
+pub type Copies = BTreeMap<Name, Outline>;
 
 const POOL_LABEL: &str = "berth.dev/pool";
 
-pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
+pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let env = writer.env;
     let found = env.shared.cache.read().cluster.balancers.get(object).cloned();
     let Some(balancer) = env.shared.view.balancer(object.name()) else {
@@ -103,4 +111,47 @@ fn conditions(balancer: &Balancer) -> Vec<Condition> {
     let message = format!("these listeners carry Berth's mark, but no claim holds them: {}", orphans.join(", "));
     let orphans = (!orphans.is_empty()).then(|| Condition::new("NoOrphans", false, "OrphanedListeners", message));
     [ready].into_iter().chain(orphans).collect()
+}
+
+/// The log's backup: what the `Balancer` objects say.
+pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
+    let (objects, _) = Watch::new(kube, &BALANCERS)
+        .list::<Custom<Value, Value>>()
+        .await
+        .context("cannot list the Balancer objects")?;
+    let mut copies = BTreeMap::new();
+    for object in objects {
+        let name = Name::from(object.meta.name());
+        // Read apart from the object, since a status that cannot be read must not pass for none.
+        let status = object.body.ok().and_then(|balancer| balancer.status);
+        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.outline());
+        let copy = match (outline.transpose(), world.balancers.get(&name)) {
+            (Ok(Some(copy)), _) => copy,
+            // A crash came between its creation and its first status, so no driver has heard of it.
+            (Ok(None), _) => continue,
+            (Err(_), Some(known)) => known.outline(),
+            (Err(cause), None) => bail!(
+                "the log does not know the Balancer {name}, and its status cannot be read: {cause}; mend or delete it"
+            ),
+        };
+        copies.insert(name, copy);
+    }
+    Ok(copies)
+}
+
+/// Queues a job for each recorded balancer, whose object may be missing or behind.
+pub fn on_start(queue: &Queue, view: &View) {
+    for balancer in view.balancers().iter().filter(|balancer| balancer.spec.pool.is_some()) {
+        queue.add(Task::Balancer, &BALANCERS.object("", &balancer.name));
+    }
+}
+
+/// Says on each pool that its state was rebuilt from the cluster.
+pub async fn announce_recovery(env: Arc<Env>, why: String) {
+    let pools: Vec<_> = env.shared.cache.read().cluster.pools.iter().map(|pool| pool.meta.clone()).collect();
+    let message = format!("Berth took its grants from the Balancer objects, because {why}");
+    for pool in pools {
+        let mut writer = Writer::new(&env, (Task::Pool, pool.object.clone()));
+        writer.event(&POOLS, &pool, Notice::warning("Recovered", &message)).await;
+    }
 }

@@ -1,0 +1,98 @@
+//! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
+
+use berth_actors::model::PortRules;
+use berth_actors::model::balancer::Retire;
+use berth_actors::model::pool::PoolSpec;
+
+use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
+use crate::cluster::{self, Labels, Object, selects};
+use crate::drivers::{DriverKind, Reference};
+use crate::reconcile::sources::Reader;
+
+const MAX_NAME_BYTES: usize = 63;
+const MAX_LISTENERS: u32 = 1000;
+
+/// The model's spec for a pool. It repeats the schema's rules, which an old API server skips.
+pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, Problem> {
+    let spec = &pool.body.as_ref().map_err(Problem::clone)?.spec;
+    let driver = check_driver(reader, pool.meta.name(), spec).map_err(Problem::invalid)?;
+    let rules = [
+        (pool.meta.name().len() <= MAX_NAME_BYTES, "a pool's name has at most 63 characters"),
+        (spec.namespaces.is_some() || spec.namespace_selector.is_some(), "give namespaces or namespaceSelector"),
+        ((1..=MAX_LISTENERS).contains(&spec.max_listeners), "maxListeners must be from 1 to 1000"),
+        (spec.ports.from <= spec.ports.to, "ports.from must not be above ports.to"),
+        (spec.existing.iter().all(|handle| !handle.is_empty()), "an entry of existing is empty"),
+    ];
+    if let Some((_, message)) = rules.iter().find(|(holds, _)| !holds) {
+        return Err(Problem::invalid(*message));
+    }
+    for selector in spec.namespace_selector.iter().chain(&spec.service_selector) {
+        selects(selector, &Labels::new()).map_err(Problem::invalid)?;
+    }
+    spec.listener.attributes()?;
+    if spec.mode != Mode::Direct && spec.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty)) {
+        return Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", spec.mode)));
+    }
+    let millis = |duration: &Duration| duration.millis().map_err(Problem::invalid);
+    let parameters = spec.create.as_ref().map(|create| create.parameters.clone()).unwrap_or_default();
+    Ok(PoolSpec {
+        driver: driver.to_string(),
+        create_max: spec.create.as_ref().map(|create| create.max),
+        parameters: serde_json::Value::Object(parameters).to_string(),
+        existing: spec.existing.clone(),
+        rules: PortRules {
+            from: spec.ports.from,
+            to: spec.ports.to,
+            blocked: spec.ports.blocked.iter().copied().collect(),
+            max_listeners: spec.max_listeners,
+            cooldown: millis(&spec.port_cooldown)?,
+        },
+        per_namespace: spec.sharing == Sharing::Namespace,
+        spread: spec.placement == Placement::Spread,
+        reclaim: (spec.reclaim_policy == ReclaimPolicy::Delete)
+            .then_some(Retire::Delete)
+            .or(spec.retire_empty.then_some(Retire::Retain)),
+        max_ports_per_namespace: spec.max_ports_per_namespace,
+        batch_window: spec.batch_window.as_ref().map_or(Ok(0), millis)?,
+        deleting: pool.meta.terminating,
+    })
+}
+
+/// The spec of a pool that objects in `namespace` may claim from now.
+pub fn usable<'a>(reader: &Reader<'a>, name: &str, namespace: &str) -> Result<&'a FullPoolSpec, Problem> {
+    let unknown = || Problem::new("UnknownPool", format!("there is no BalancerPool named {name:?}"));
+    let pool = reader.pools().named("", name).ok_or_else(unknown)?;
+    let invalid = |problem: &Problem| Problem::new("InvalidPool", format!("pool {name}: {}", problem.message));
+    check(reader, pool).map_err(|problem| invalid(&problem))?;
+    let spec = &pool.body.as_ref().map_err(invalid)?.spec;
+    if !admits(reader, spec, namespace) {
+        return Err(Problem::new("NamespaceNotAllowed", format!("pool {name} does not admit namespace {namespace}")));
+    } else if pool.meta.terminating && reader.recorded_pool(name).is_none() {
+        return Err((&berth_actors::model::Reason::PoolDeleting).into());
+    }
+    Ok(spec)
+}
+
+pub fn admits(reader: &Reader, pool: &BalancerPoolSpec, namespace: &str) -> bool {
+    let is_selected = |selector| {
+        let found = reader.namespaces().named("", namespace);
+        found.is_some_and(|found| selects(selector, &found.meta.labels) == Ok(true))
+    };
+    pool.namespaces.iter().flatten().any(|allowed| allowed == "*" || allowed == namespace)
+        || pool.namespace_selector.as_ref().is_some_and(is_selected)
+}
+
+/// The pool's driver, if that can serve the pool and the balancers that it already has.
+fn check_driver(reader: &Reader, name: &str, spec: &FullPoolSpec) -> Result<Reference, String> {
+    let driver = DriverKind::of(&spec.driver)?;
+    driver.check(spec.mode)?;
+    driver.spec().check_pool(spec)?;
+    let driver = Reference::Pool { driver: Box::new(driver), mode: spec.mode };
+    let in_use = reader.recorded_pool(name).filter(|recorded| !recorded.members.is_empty());
+    match in_use.and_then(|recorded| Reference::parse(&recorded.spec.driver).ok()) {
+        Some(old) if !old.is_same_kind(&driver) => {
+            Err("the mode and the kind of driver cannot change while the pool has balancers".into())
+        }
+        _ => Ok(driver),
+    }
+}
