@@ -132,8 +132,11 @@ impl Kube {
         resource: &Resource,
         object: &ObjectRef,
     ) -> Result<Option<T>, ApiError> {
-        let request = resource.requests(object.namespace()).get(&escape(object.name()), &GetParams::default());
-        self.find(request.map_err(ApiError::other)?).await
+        match resource.requests(object.namespace()).get(&escape(object.name()), &GetParams::default()) {
+            Ok(request) => self.find(request).await,
+            // kube refuses a name that no object can have.
+            Err(_) => Ok(None),
+        }
     }
 
     /// Whether the API server serves this kind.

@@ -114,9 +114,12 @@ mod tests {
     }
 
     #[test]
-    fn a_name_from_a_user_stays_one_segment_of_the_path() {
-        let write = Write::new(Verb::MergePatch, &SERVICES, &SERVICES.object("shop", "../x?y"), json!({}));
-        assert_eq!(write.request().unwrap().uri().path(), "/api/v1/namespaces/shop/services/..%2Fx%3Fy");
+    fn a_name_from_a_user_cannot_reach_another_path() {
+        for name in ["../secrets/key", "web?dryRun=All"] {
+            assert!(
+                Write::new(Verb::MergePatch, &SERVICES, &SERVICES.object("shop", name), json!({})).request().is_err()
+            );
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::model::balancer::{Outcome, Spec};
-use berth_actors::model::{Millis, ObjectRef};
+use berth_actors::model::{Millis, ObjectRef, Target};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
@@ -88,6 +88,10 @@ impl Driver for Registry {
     fn pacing(&self, spec: &Spec) -> Pacing {
         let own = self.driver(&spec.driver).map(|(_, driver)| driver.pacing(spec)).unwrap_or_default();
         Pacing { survey_every: self.survey_every, ..own }
+    }
+
+    fn known_address(&self, spec: &Spec, target: &Target) -> Option<String> {
+        self.driver(&spec.driver).ok()?.1.known_address(spec, target)
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {

@@ -68,6 +68,9 @@ pub struct Metrics {
     log_sequence: Gauge,
     log_failing: Gauge,
     status_backlog: Gauge,
+    unfinished: Gauge,
+    watch_version: Gauges,
+    watch_objects: Gauges,
 }
 
 struct PoolGauges {
@@ -147,6 +150,19 @@ impl Metrics {
                 "Objects whose status has yet to be compared and written",
                 Gauge::default(),
             ),
+            unfinished: add(
+                r,
+                "berth_work_unfinished",
+                "Changes, commits and driver calls that are under way",
+                Gauge::default(),
+            ),
+            watch_version: add(
+                r,
+                "berth_watch_version",
+                "The resource version that the cache has reached",
+                Gauges::default(),
+            ),
+            watch_objects: add(r, "berth_watch_objects", "Objects in the cache", Gauges::default()),
             recoveries: add(
                 r,
                 "berth_recoveries",
@@ -220,6 +236,15 @@ impl Metrics {
     }
 
     fn sample(&self, Sample { env, log }: Sample) {
+        // In the order in which a change passes through, so that none slips between two readings.
+        let cache = env.shared.cache.read();
+        for watched in cache.watched.values() {
+            let labels = labels([("api", &watched.resource.api_version()), ("resource", watched.resource.plural)]);
+            self.watch_version.get_or_create(&labels).set(watched.version as i64);
+            self.watch_objects.get_or_create(&labels).set(watched.objects as i64);
+        }
+        self.unfinished.set((env.inlet.unread() + env.engine.unfinished()) as i64);
+        drop(cache);
         let status = log.status().borrow().clone();
         self.log_size.set(log.size() as i64);
         self.log_sequence.set(status.head.seq as i64);

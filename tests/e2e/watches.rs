@@ -87,3 +87,19 @@ async fn a_deletion_during_a_stalled_watch_is_found_by_a_fresh_list() -> Result<
     assert!(history.contains("pod/default/web-1 was missing from a fresh list"), "{history}");
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn settling_waits_for_a_change_that_berth_has_yet_to_see_and_for_its_slow_calls() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
+    cluster.driver.react(|_, _| Some(Reaction::Slow(300)));
+    for port in 8000..8003 {
+        cluster.apply([service(&format!("web-{port}"), "edge", &[&port.to_string()])]).await?;
+        cluster.settled().await?;
+        assert!(cluster.driver.listeners().contains_key(&port));
+    }
+    cluster.delete("services", "web-8000").await?;
+    cluster.settled().await?;
+    assert!(!cluster.driver.listeners().contains_key(&8000));
+    cluster.finish().await
+}

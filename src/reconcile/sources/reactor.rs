@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
 use berth_actors::runtime::{Engine, View};
@@ -12,7 +13,7 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use super::dependencies::{Dependencies, Key};
 use super::{Reader, Settings};
 use crate::cluster::watch::{Update, Watch};
-use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, SERVICES, Table};
+use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
 use crate::reconcile::claims::object_of;
 use crate::reconcile::status::{self, Queue};
 
@@ -27,6 +28,14 @@ pub struct Cache {
     pub dependencies: Dependencies,
     /// The claims that each subject last wished for.
     pub claims: HashMap<ObjectRef, Claims>,
+    pub watched: HashMap<&'static str, Watched>,
+}
+
+/// How far the cache has come with one kind.
+pub struct Watched {
+    pub resource: &'static Resource,
+    pub version: u64,
+    pub objects: usize,
 }
 
 /// What the reactor shares with status writers and drivers.
@@ -55,7 +64,7 @@ type Apply = Box<dyn FnOnce(&mut Cluster) -> Vec<Change> + Send>;
 
 enum Message {
     Update {
-        kind: &'static str,
+        resource: &'static Resource,
         version: u64,
         is_list: bool,
         apply: Apply,
@@ -68,7 +77,10 @@ enum Message {
 
 /// The way into the reactor.
 #[derive(Clone)]
-pub struct Inlet(mpsc::UnboundedSender<Message>);
+pub struct Inlet {
+    messages: mpsc::UnboundedSender<Message>,
+    unread: Arc<AtomicUsize>,
+}
 
 impl Inlet {
     pub fn reconsider(&self, subject: ObjectRef) {
@@ -98,8 +110,14 @@ impl Inlet {
     }
 
     fn send(&self, message: Message) {
+        self.unread.fetch_add(1, Ordering::Relaxed);
         // The reactor only ends with the process.
-        let _ = self.0.send(message);
+        let _ = self.messages.send(message);
+    }
+
+    /// Ask while holding the cache's lock: the reactor holds it until it has acted on what it read.
+    pub fn unread(&self) -> usize {
+        self.unread.load(Ordering::Relaxed)
     }
 }
 
@@ -137,7 +155,15 @@ impl Reactor {
     pub fn new(shared: Arc<Shared>, queue: Arc<Queue>) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
         let (backlog, kinds) = (Arc::new(Semaphore::new(BACKLOG)), shared.settings.kinds());
-        Self { shared, queue, inlet: Inlet(sender), messages, backlog, unlisted: BTreeSet::new(), kinds }
+        Self {
+            shared,
+            queue,
+            inlet: Inlet { messages: sender, unread: Arc::default() },
+            messages,
+            backlog,
+            unlisted: BTreeSet::new(),
+            kinds,
+        }
     }
 
     pub fn inlet(&self) -> Inlet {
@@ -150,7 +176,7 @@ impl Reactor {
         watch: Watch,
         table: impl Fn(&mut Cluster) -> &mut Table<T> + Copy + Send + Sync + 'static,
     ) -> futures::future::BoxFuture<'static, ()> {
-        let kind = watch.resource.id;
+        let (resource, kind) = (watch.resource, watch.resource.id);
         self.unlisted.insert(kind);
         let (shared, inlet, backlog) = (self.shared.clone(), self.inlet.clone(), self.backlog.clone());
         Box::pin(watch.run(move |update: Update<T>| {
@@ -173,7 +199,7 @@ impl Reactor {
                     // The reactor gives it back once it has read the update.
                     permit.forget();
                 }
-                inlet.send(Message::Update { kind, version, is_list, apply });
+                inlet.send(Message::Update { resource, version, is_list, apply });
             }
         }))
     }
@@ -246,6 +272,7 @@ impl Reactor {
 
     fn apply(&mut self, cache: &mut Cache, messages: Vec<Message>) -> (Vec<Change>, Vec<ObjectRef>) {
         let (mut changes, mut reconsidered, mut versions) = (Vec::new(), Vec::new(), Vec::new());
+        self.inlet.unread.fetch_sub(messages.len(), Ordering::Relaxed);
         for message in messages {
             match message {
                 Message::Reconsider(subject) => reconsidered.push(subject),
@@ -255,8 +282,14 @@ impl Reactor {
                         reconsidered.push(pool);
                     }
                 }
-                Message::Update { kind, version, is_list, apply } => {
-                    changes.extend(apply(&mut cache.cluster));
+                Message::Update { resource, version, is_list, apply } => {
+                    let (kind, applied) = (resource.id, apply(&mut cache.cluster));
+                    let watched = cache.watched.entry(kind).or_insert(Watched { resource, version, objects: 0 });
+                    watched.version = version;
+                    watched.objects += applied.iter().filter(|change| change.old.is_none()).count();
+                    watched.objects =
+                        watched.objects.saturating_sub(applied.iter().filter(|change| change.new.is_none()).count());
+                    changes.extend(applied);
                     if is_list {
                         self.unlisted.remove(kind);
                     }

@@ -196,17 +196,6 @@ impl Cluster {
             .sum())
     }
 
-    /// Waits until Berth has nothing left to write.
-    pub async fn settled(&self) -> Result<()> {
-        let mut last = None;
-        wait_for("Berth to settle", async || {
-            let now = (self.metric("berth_log_sequence").await?, self.metric("berth_status_backlog").await?);
-            ensure!(last.replace(now) == Some(now) && now.1 == 0.0, "it is at {now:?}");
-            Ok(())
-        })
-        .await
-    }
-
     /// Waits until the in-memory driver's listener on `port` has exactly these backends.
     pub async fn backends(&self, port: u16, wanted: &[String]) -> Result<()> {
         wait_for(&format!("the backends of port {port}"), async || {

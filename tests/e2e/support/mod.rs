@@ -6,6 +6,7 @@ mod driver;
 pub mod manifests;
 mod objects;
 mod relay;
+mod settled;
 
 pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::{NAMESPACE, Signal, probe, wait_for};
