@@ -124,6 +124,17 @@ impl Controller {
         kubeconfig: impl AsRef<Path>,
         extra_args: &[&str],
     ) -> Result<Self> {
+        Self::spawn_with_variables(berth, dir, kubeconfig, extra_args, &[])
+    }
+
+    /// [`spawn`](Self::spawn), with more environment variables.
+    pub fn spawn_with_variables(
+        berth: impl AsRef<Path>,
+        dir: impl AsRef<Path>,
+        kubeconfig: impl AsRef<Path>,
+        extra_args: &[&str],
+        variables: &[(&str, String)],
+    ) -> Result<Self> {
         let listen = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
         let history_listen = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
         let data_dir = create_data_dir(dir.as_ref(), "controller")?;
@@ -133,6 +144,7 @@ impl Controller {
         if !extra_args.iter().any(|arg| arg.split('=').next() == Some("--namespace")) {
             command.args(["--namespace", NAMESPACE]);
         }
+        command.envs(variables.iter().cloned());
         // kube would send even loopback requests through these.
         command.args(extra_args).env_remove("HTTPS_PROXY").env_remove("https_proxy");
         let process = Process::spawn("berth run", command, &data_dir.with_extension("log"))?;

@@ -2,13 +2,19 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+use std::fs;
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use berth_sandbox::nodes::addresses::{routed, routed_v6};
 use berth_sandbox::nodes::{NodeCluster, Protocol, SAMPLE_IMAGE};
 use berth_sandbox::wait_for;
 use serde_json::json;
+
+const NOBODY: u32 = 65534;
 
 /// A pod on `node-2`, behind a plain Service whose addresses the client routes to `node-1`.
 async fn serve(cluster: &NodeCluster, addresses: [IpAddr; 2]) -> Result<()> {
@@ -22,6 +28,20 @@ async fn serve(cluster: &NodeCluster, addresses: [IpAddr; 2]) -> Result<()> {
     cluster.apply(&format!("{pod}\n{service}")).await?;
     let status = json!({"status": {"loadBalancer": {"ingress": addresses.map(|ip| json!({"ip": ip}))}}});
     cluster.kubectl(&["patch", "service", "web", "--subresource=status", "-p", &status.to_string()], "").await?;
+    Ok(())
+}
+
+#[test]
+fn without_root_it_says_what_it_needs() -> Result<()> {
+    // Another user may be unable to reach the target folder.
+    let dir = tempfile::tempdir()?;
+    let copy = dir.path().join("berth-sandbox");
+    fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755))?;
+    assert!(Command::new("install").arg(env!("CARGO_BIN_EXE_berth-sandbox")).arg(&copy).status()?.success());
+
+    let output = Command::new(copy).args(["--nodes", "3"]).current_dir("/").uid(NOBODY).output()?;
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr)?.starts_with("error: real nodes need root"));
     Ok(())
 }
 

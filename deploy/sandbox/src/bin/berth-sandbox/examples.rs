@@ -5,15 +5,20 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_sandbox::{ControlPlane, probe, wait_for};
+use berth_sandbox::{ControlPlane, wait_for};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
+use serde_json::Value;
 
 /// The examples expect the driver on this port of 127.0.0.1.
 pub const DRIVER_PORT: u16 = 9400;
+
+pub fn driver_url() -> String {
+    format!("http://127.0.0.1:{DRIVER_PORT}")
+}
 
 /// The `*.yaml` files directly in one directory, in name order.
 pub struct Examples(Vec<(PathBuf, String)>);
@@ -33,9 +38,19 @@ impl Examples {
         Ok(Self(files))
     }
 
-    pub async fn apply(&self, plane: &ControlPlane, driver_url: &str) -> Result<()> {
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        let mut objects = Vec::new();
         for (path, yaml) in &self.0 {
-            let yaml = yaml.replace(&format!("http://127.0.0.1:{DRIVER_PORT}"), driver_url);
+            let parsed: Vec<Value> =
+                serde_saphyr::from_multiple(yaml).with_context(|| format!("cannot parse {}", path.display()))?;
+            objects.extend(parsed);
+        }
+        Ok(objects)
+    }
+
+    pub async fn apply(&self, plane: &ControlPlane, real_url: &str) -> Result<()> {
+        for (path, yaml) in &self.0 {
+            let yaml = yaml.replace(&driver_url(), real_url);
             plane.apply(&yaml).await.with_context(|| format!("cannot apply {}", path.display()))?;
         }
         Ok(())
@@ -76,8 +91,11 @@ impl Endpoint {
     }
 }
 
-/// Waits until there are claims, all Ready and answering, and returns each endpoint with its claim's name.
-pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)>> {
+/// Waits until there are claims, all Ready and answering `ask`, and returns each endpoint with its claim's name.
+pub async fn wait_until_serving(
+    client: Client,
+    ask: impl AsyncFn(&Endpoint) -> Result<()>,
+) -> Result<Vec<(String, Endpoint)>> {
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("berth.dev", "v1alpha1", "PortClaim"));
     let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
     let sets = Api::<StatefulSet>::all(client.clone());
@@ -104,7 +122,7 @@ pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)
         let mut served = Vec::new();
         for claim in &claims {
             let name = format!("{}/{}", claim.namespace().unwrap_or_default(), claim.name_any());
-            let endpoints = answering_endpoints(claim).await.with_context(|| name.clone())?;
+            let endpoints = answering_endpoints(claim, &ask).await.with_context(|| name.clone())?;
             served.extend(endpoints.into_iter().map(|endpoint| (name.clone(), endpoint)));
         }
         Ok(served)
@@ -112,7 +130,10 @@ pub async fn wait_until_serving(client: Client) -> Result<Vec<(String, Endpoint)
     .await
 }
 
-async fn answering_endpoints(claim: &DynamicObject) -> Result<Vec<Endpoint>> {
+async fn answering_endpoints(
+    claim: &DynamicObject,
+    ask: &impl AsyncFn(&Endpoint) -> Result<()>,
+) -> Result<Vec<Endpoint>> {
     let status = ClaimStatus::deserialize(claim.data.get("status").context("it has no status")?)?;
     match status.conditions.iter().find(|condition| condition.r#type == "Ready") {
         Some(ready) if ready.status == "True" => {}
@@ -120,12 +141,7 @@ async fn answering_endpoints(claim: &DynamicObject) -> Result<Vec<Endpoint>> {
         None => bail!("it has no Ready condition"),
     }
     for endpoint in &status.endpoints {
-        let address = endpoint.socket_address();
-        if endpoint.is_udp() {
-            probe::udp(address).await?
-        } else {
-            probe::tcp(address).await?
-        };
+        ask(endpoint).await?;
     }
     Ok(status.endpoints)
 }

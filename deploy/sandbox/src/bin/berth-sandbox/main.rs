@@ -2,7 +2,9 @@
 
 mod build;
 mod examples;
+mod nodes;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use berth_sandbox::{
-    ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools, free_port, install_crds,
+    ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools, free_port, install_crds, probe,
 };
 use clap::Parser;
 use futures::future::select_all;
@@ -32,16 +34,30 @@ struct Args {
     /// Apply the *.yaml files of this directory instead of the project's examples.
     #[arg(long, value_name = "DIR")]
     examples: Option<PathBuf>,
+    /// Install the chart on this many real nodes instead, in a network of their own. This needs root.
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=9))]
+    nodes: Option<u8>,
+}
+
+impl Args {
+    fn examples(&self) -> Result<Examples> {
+        Examples::read(&self.examples.clone().unwrap_or_else(|| build::workspace().join("examples")))
+    }
+
+    async fn berth(&self, scratch: &Path) -> Result<PathBuf> {
+        match &self.berth {
+            Some(path) => path.canonicalize().with_context(|| format!("cannot find --berth {}", path.display())),
+            None => build::berth(scratch).await,
+        }
+    }
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let outcome = tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(|runtime| {
-        let outcome = runtime.block_on(run_until_signalled(args));
-        // An installation may still block a thread. Its installer ends with this process.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = match args.nodes {
+        Some(count) => nodes::run(&args, count),
+        None => run_on_loopback(args),
+    };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -51,27 +67,42 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run_until_signalled(args: Args) -> Result<()> {
+fn run_on_loopback(args: Args) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(run_until_signalled(args));
+    // An installation may still block a thread. Its installer ends with this process.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// From now on, a signal to stop completes the result instead of ending the process.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+async fn run_until_signalled(args: Args) -> Result<()> {
+    let stopped = stop_signal()?;
     let dir = tempfile::Builder::new().prefix("berth-sandbox-").tempdir().context("cannot create a directory")?;
     // Dropping `run` ends every process that it started, at whatever stage it is.
     tokio::select! {
         outcome = run(args, dir.path()) => outcome?,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        _ = hangup.recv() => {}
+        () = stopped => {}
     }
     dir.close().context("cannot remove the sandbox's directory")
 }
 
 async fn run(args: Args, dir: &Path) -> Result<()> {
-    let examples = Examples::read(&args.examples.unwrap_or_else(|| build::workspace().join("examples")))?;
-    let berth = match args.berth {
-        Some(path) => path.canonicalize().with_context(|| format!("cannot find --berth {}", path.display()))?,
-        None => build::berth(dir).await?,
-    };
+    let examples = args.examples()?;
+    let berth = args.berth(dir).await?;
     let tools = tokio::task::spawn_blocking(Tools::find).await??;
     let subnet = Subnet::reserve()?;
 
@@ -90,7 +121,7 @@ async fn run(args: Args, dir: &Path) -> Result<()> {
     let demonstrate = async {
         eprintln!("Applying the examples");
         examples.apply(&plane, &driver.url()).await?;
-        let endpoints = examples::wait_until_serving(plane.client())
+        let endpoints = examples::wait_until_serving(plane.client(), ask_on_loopback)
             .await
             .map_err(|error| anyhow!("{error:#}. The log of berth run ends:\n{}", controller.process().log_tail()))?;
         let bin = link_programs(dir, &[("berth", &berth), ("kubectl", &tools.path("kubectl"))])?;
@@ -104,6 +135,12 @@ async fn run(args: Args, dir: &Path) -> Result<()> {
         outcome = demonstrate => outcome,
         (error, ..) = select_all(processes.map(|process| Box::pin(process.died()))) => Err(error),
     }
+}
+
+async fn ask_on_loopback(endpoint: &Endpoint) -> Result<()> {
+    let address = endpoint.socket_address();
+    let answer = if endpoint.is_udp() { probe::udp(address).await } else { probe::tcp(address).await };
+    answer.map(drop)
 }
 
 /// The port that the examples name, so that they also apply by hand, unless something else has it.
@@ -126,16 +163,20 @@ fn print_next_steps(plane: &ControlPlane, controller: &Controller, bin: &Path, e
     println!("  export KUBECONFIG={} PATH={}:\"$PATH\"", quoted(plane.kubeconfig()), quoted(bin));
     println!("  kubectl get balancerpools,balancers");
     println!("  kubectl get portclaims -A");
-    for (claim, endpoint) in endpoints.iter().filter(|(_, endpoint)| !endpoint.is_udp()).take(ENDPOINTS_SHOWN) {
-        println!("  curl http://{}  # {claim}", endpoint.socket_address());
-    }
+    print_curl_lines(endpoints);
     println!("  berth history --data-dir {}", quoted(controller.data_dir()));
     println!("\nThe console is at {}\n", controller.history_url());
 }
 
+fn print_curl_lines(endpoints: &[(String, Endpoint)]) {
+    for (claim, endpoint) in endpoints.iter().filter(|(_, endpoint)| !endpoint.is_udp()).take(ENDPOINTS_SHOWN) {
+        println!("  curl http://{}  # {claim}", endpoint.socket_address());
+    }
+}
+
 /// A path as one word of a shell command.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
+fn quoted(path: impl AsRef<OsStr>) -> String {
+    let text = path.as_ref().to_string_lossy();
     let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
     if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
