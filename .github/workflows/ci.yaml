@@ -15,10 +15,16 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The upgrade test builds the last release.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       - uses: mamba-org/setup-micromamba@v2
-      - run: .ci/run
+      # Real nodes need root, and with cgroup v2 a scope of their own.
+      - run: >-
+          sudo --preserve-env systemd-run --scope --unit=berth --property=Delegate=yes
+          env "PATH=$PATH" "HOME=$HOME" .ci/run
 
   build:
     if: github.ref_type == 'tag'

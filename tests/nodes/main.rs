@@ -4,5 +4,8 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod recovery;
+mod sandbox;
 mod serving;
 mod support;
+mod upgrade;

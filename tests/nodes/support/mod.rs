@@ -3,15 +3,19 @@
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/support/manifests.rs"]
 pub mod manifests;
+pub mod manual;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/support/objects.rs"]
 mod objects;
+mod release;
 mod rig;
 pub mod samples;
 
-pub use anyhow::{Result, ensure};
+pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::nodes::Protocol;
-pub use berth_sandbox::wait_for;
-pub use objects::Endpoint;
-pub use rig::{on_nodes, socket_address};
-pub use serde_json::json;
+pub use berth_sandbox::{NAMESPACE, wait_for};
+pub use manifests::With;
+pub use objects::{Endpoint, condition};
+pub use release::Release;
+pub use rig::{BERTH, CHART, Rig, on_nodes, protocol, socket_address};
+pub use serde_json::{Value, json};

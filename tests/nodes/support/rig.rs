@@ -17,6 +17,7 @@ use super::manifests::{self, With};
 use super::objects::{Endpoint, Objects, condition};
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 /// The label of the namespaces that go at the end of a test.
 const TENANT: &str = "test.berth.dev/tenant";
@@ -63,6 +64,10 @@ pub fn socket_address(endpoint: &Endpoint) -> SocketAddr {
     SocketAddr::new(endpoint.address.parse().unwrap(), endpoint.external_port)
 }
 
+pub fn protocol(endpoint: &Endpoint) -> Protocol {
+    if endpoint.protocol == "UDP" { Protocol::Udp } else { Protocol::Tcp }
+}
+
 impl Rig {
     fn start() -> Result<Self> {
         let cluster = NodeCluster::start(3)?;
@@ -70,7 +75,8 @@ impl Rig {
         let rig = Self { objects, outside, values: Mutex::default(), nginx_driver: OnceCell::new(), cluster };
         rig.cluster.block_on(async {
             rig.load_images().await?;
-            rig.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
+            rig.cluster.kubectl(&["label", "nodes", "node-2", "node-3", "role=berth"], "").await?;
+            rig.apply([namespace(NAMESPACE, json!({}))]).await
         })?;
         Ok(rig)
     }
@@ -86,13 +92,38 @@ impl Rig {
         Ok(())
     }
 
-    /// Makes sure that Berth runs with these values of the chart, each an argument of `--set`.
+    /// Makes sure that Berth runs with these values of the chart, each an argument of `--set`. It never runs on
+    /// `node-1`, so that a test can lose its node and keep the balancers and the client's route.
     pub async fn install(&self, values: &[&str]) -> Result<()> {
         let wanted: Vec<_> = values.iter().map(ToString::to_string).collect();
-        if self.values.lock().replace(wanted.clone()) != Some(wanted) {
-            self.cluster.install_berth(Path::new(CHART), values).await?;
+        let installed = self.values.lock().clone();
+        if installed.as_ref() == Some(&wanted) {
+            return Ok(());
         }
+        // A StatefulSet's volume cannot change.
+        let volume = |values: &[String]| values.iter().find(|value| value.starts_with("volume.")).cloned();
+        if installed.is_none_or(|installed| volume(&installed) != volume(&wanted)) {
+            self.uninstall().await?;
+        }
+        self.cluster.install_berth(Path::new(CHART), &[&["nodeSelector.role=berth"], values].concat()).await?;
+        *self.values.lock() = Some(wanted);
         Ok(())
+    }
+
+    /// Removes the release with its volumes and its Lease, and makes its namespace `restricted`.
+    pub async fn uninstall(&self) -> Result<()> {
+        self.values.lock().take();
+        self.cluster.helm(&["uninstall", "berth", "-n", NAMESPACE, "--ignore-not-found"]).await?;
+        self.cluster.kubectl(&["delete", "pods,pvc,leases", "--all", "-n", NAMESPACE], "").await?;
+        self.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
+    }
+
+    /// The sum of Berth's series whose line starts with this.
+    pub async fn metric(&self, start: &str) -> Result<f64> {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/berth-0:9401/proxy/metrics");
+        let text = self.cluster.client().request_text(http::Request::get(path).body(Vec::new())?).await?;
+        let series = text.lines().filter(|line| line.starts_with(start));
+        series.map(|line| Ok(line.rsplit(' ').next().unwrap().parse::<f64>()?)).sum()
     }
 
     /// Creates a pool on the nginx driver, which runs on `node-1` from its first use. `more` is merged into its spec.
@@ -120,9 +151,8 @@ impl Rig {
 
     /// Waits until a pod whose `namespace/name` starts with `pod` answers at the endpoint.
     pub async fn answers(&self, endpoint: &Endpoint, pod: &str) -> Result<Answer> {
-        let protocol = if endpoint.protocol == "UDP" { Protocol::Udp } else { Protocol::Tcp };
         wait_for(&format!("{pod} to answer at {endpoint:?}"), async || {
-            let answer = self.outside.ask(protocol, socket_address(endpoint)).await?;
+            let answer = self.outside.ask(protocol(endpoint), socket_address(endpoint)).await?;
             ensure!(answer.pod.starts_with(pod), "{} answered", answer.pod);
             Ok(answer)
         })
@@ -160,7 +190,7 @@ impl Rig {
     }
 
     /// Berth must be running, to let go of what it holds.
-    pub async fn clear(&self) -> Result<()> {
+    async fn clear(&self) -> Result<()> {
         self.cluster.kubectl(&["delete", "namespaces", "--selector", TENANT], "").await?;
         self.cluster.kubectl(&["delete", "balancerpools", "--all"], "").await.map(drop)
     }

@@ -1,0 +1,68 @@
+//! The last release, built from the repository's history.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::rig::ROOT;
+
+const COMMIT: &str = "1fae184";
+const PROGRAM: &str = "berth-last-release";
+
+pub struct Release {
+    pub berth: PathBuf,
+    /// It has `deploy/chart`.
+    pub source: PathBuf,
+}
+
+impl Release {
+    /// Builds it unless an earlier run has. Cargo may need the network, so call this outside `on_nodes`.
+    pub fn build() -> Result<Self> {
+        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let source = scratch.join(format!("release-{COMMIT}"));
+        let release = Self { berth: source.join(PROGRAM), source };
+        if !release.berth.exists() {
+            release.check_out()?;
+            release.compile(scratch.parent().unwrap())?;
+        }
+        Ok(release)
+    }
+
+    fn check_out(&self) -> Result<()> {
+        fs::create_dir_all(&self.source)?;
+        let archive = self.source.join("source.tar");
+        run(Command::new("git").current_dir(ROOT).args(["archive", COMMIT, "--output"]).arg(&archive))
+            .context("this test needs the repository's history; try `git fetch --unshallow`")?;
+        run(Command::new("tar").current_dir(&self.source).args(["--extract", "--file"]).arg(&archive))?;
+
+        // It shares the checkout's target folder, for the dependencies. Under the same names, its own crates and
+        // program would replace the checkout's there.
+        let path = self.source.join("Cargo.toml");
+        let manifest = fs::read_to_string(&path)?
+            .replace("\nversion = \"0.1.0\"", "\nversion = \"0.1.0+released\"")
+            .replace("default-run = \"berth\"", "autobins = false");
+        Ok(fs::write(path, format!("{manifest}\n[[bin]]\nname = \"{PROGRAM}\"\npath = \"src/main.rs\"\n"))?)
+    }
+
+    fn compile(&self, target: &Path) -> Result<()> {
+        let mut cargo = Command::new(env!("CARGO"));
+        // There are no examples, but asking for them gives the dependencies the features that tests built them with.
+        cargo.args(["build", "--workspace", "--examples", "--bin", PROGRAM, "--target-dir"]).arg(target);
+        // Cargo sets these for a test, and a build script that watches them would run again.
+        for (name, _) in std::env::vars() {
+            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+                cargo.env_remove(name);
+            }
+        }
+        run(cargo.current_dir(&self.source).env("CARGO_INCREMENTAL", "0"))?;
+        Ok(fs::rename(target.join("debug").join(PROGRAM), &self.berth)?)
+    }
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(status.success(), "{} failed ({status})", command.get_program().display());
+    Ok(())
+}
