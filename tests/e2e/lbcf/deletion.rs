@@ -68,3 +68,39 @@ async fn forced_records_cause_no_driver_call_and_other_deletions_do() -> Result<
     assert_eq!(cluster.driver.made().len(), 0);
     cluster.finish().await
 }
+
+/// The collector deletes a group's records too, before or after Berth sees that the group is gone.
+#[tokio::test]
+async fn force_delete_holds_under_the_garbage_collector() -> Result<()> {
+    let mut cluster = Cluster::start(Setup { controllers: true, ..setup() }).await?;
+    cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
+    let names = ["background", "foreground", "down", "plain", "plain-foreground", "plain-down"];
+    for (name, host) in names.into_iter().zip(1..) {
+        run_pod(&cluster, name, name, host).await?;
+        cluster.apply([group(name, "web", name, json!({}))]).await?;
+    }
+    records(&cluster, RECORDS, 6).await?;
+
+    for (forced, plain, cascade) in
+        [("background", "plain", "background"), ("foreground", "plain-foreground", "foreground")]
+    {
+        strip_finalizers(&cluster, forced).await?;
+        let (kind, cascade) = (format!("backendgroups.{NEW}"), format!("--cascade={cascade}"));
+        cluster.plane.kubectl(&["delete", &kind, forced, plain, &cascade], "").await?;
+    }
+    records(&cluster, RECORDS, 2).await?;
+    cluster.settled().await?;
+    has_pods(&cluster, "web", &[1, 2, 3, 6]).await?;
+
+    cluster.kill_berth().await?;
+    let collected = strip_finalizers(&cluster, "down").await?;
+    cluster.delete(GROUPS, "down").await?;
+    cluster.delete(GROUPS, "plain-down").await?;
+    cluster.gone(RECORDS, &collected[0]).await?;
+    cluster.start_berth().await?;
+    records(&cluster, RECORDS, 0).await?;
+    cluster.settled().await?;
+    has_pods(&cluster, "web", &[1, 2, 3]).await?;
+    assert_eq!(cluster.driver.requests("deregisterBackend").len(), 3);
+    cluster.finish().await
+}

@@ -3,7 +3,9 @@
 mod adoption;
 mod churn;
 mod deletion;
+mod node_ports;
 mod policies;
+mod timing;
 mod traffic;
 mod walk_through;
 
