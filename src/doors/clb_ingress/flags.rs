@@ -43,9 +43,9 @@ pub struct Args {
     #[arg(long, env = "BERTH_METRIC_PORT", value_name = "PORT")]
     port: Option<u16>,
 
-    /// Whether backends are registered as machines or as IPs
+    /// Whether backends are registered as machines (cvm) or as IPs (eni)
     #[arg(long, env = "BCS_CLB_BACKENDMODE", value_name = "MODE")]
-    clb_backend_mode: Option<BackendMode>,
+    clb_backend_mode: Option<String>,
 
     /// The CLB's region
     #[arg(long, env = "BCS_CLB_REGION", value_name = "REGION")]
@@ -61,7 +61,7 @@ pub struct Args {
 
     /// The project of a new CLB
     #[arg(long, env = "BCS_CLB_PROJECTID", value_name = "NUMBER")]
-    clb_project_id: Option<u64>,
+    clb_project_id: Option<String>,
 
     /// The VPC of a new CLB
     #[arg(long, env = "BCS_CLB_VPCID", value_name = "ID")]
@@ -125,6 +125,11 @@ pub(super) struct Wanted {
     pub parameters: Value,
 }
 
+/// A chart renders a variable that nobody set as empty, and a Secret that was made of a file ends in a newline.
+fn given(value: &Option<String>) -> Option<String> {
+    value.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
 impl Args {
     pub(super) fn pool_name(&self) -> Option<String> {
         self.clbname.as_deref().map(pool_name)
@@ -140,9 +145,8 @@ impl Args {
     }
 
     fn credentials(&self) -> Result<SecretData> {
-        let given =
-            |value: &Option<Hidden>| value.as_ref().map(|value| value.0.clone()).filter(|text| !text.is_empty());
-        let pair = given(&self.clb_secret_id).zip(given(&self.clb_secret_key));
+        let shown = |value: &Option<Hidden>| given(&value.clone().map(|value| value.0));
+        let pair = shown(&self.clb_secret_id).zip(shown(&self.clb_secret_key));
         let (id, key) = pair.context("BCS_CLB_SECRETID and BCS_CLB_SECRETKEY must be set")?;
         Ok([("accessKeyId".to_owned(), id), ("accessKeySecret".to_owned(), key)].into())
     }
@@ -169,13 +173,14 @@ impl Args {
             }
         };
         let is_overlay = self.backend_ip_type.context("--clbname needs --backendIPType")? == BackendIp::Overlay;
-        let given = |value: &Option<String>| value.clone().filter(|text| !text.is_empty());
+        let backend_mode = given(&self.clb_backend_mode).and_then(|mode| BackendMode::from_str(&mode, true).ok());
+        let project_id = given(&self.clb_project_id).and_then(|id| id.parse::<u64>().ok());
         let driver = TencentSpec {
             region: given(&self.clb_region).context("--clbname needs BCS_CLB_REGION")?,
             secret_name: SECRET_NAME.to_owned(),
             endpoint: given(&self.clb_endpoint),
             cvm_endpoint: None,
-            backend_mode: Some(self.clb_backend_mode.context("--clbname needs BCS_CLB_BACKENDMODE")?),
+            backend_mode: Some(backend_mode.context("--clbname needs BCS_CLB_BACKENDMODE, which is cvm or eni")?),
         };
         let spec = json!({
             "driver": {"tencent": driver},
@@ -188,7 +193,7 @@ impl Args {
             "AdoptByName": true,
             "LoadBalancerName": clb_name,
             "LoadBalancerType": network,
-            "ProjectId": self.clb_project_id.context("--clbname needs BCS_CLB_PROJECTID")?,
+            "ProjectId": project_id.context("--clbname needs BCS_CLB_PROJECTID, which is a number")?,
             "VpcId": given(&self.clb_vpc_id).context("--clbname needs BCS_CLB_VPCID")?,
         });
         if let Some(subnet) = given(&self.clb_subnet).filter(|_| self.net_type == Network::Private) {

@@ -3,6 +3,7 @@
 mod adoption;
 mod tencent;
 mod traffic;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
