@@ -40,6 +40,8 @@ log:
 
 # A Secret with enforce-shared-lb's file under the key `config.json`.
 sharedLbConfigSecret: ""
+# That file's `port`. The Service RELEASE-shared-lb offers the old API on it, unless the file's `addr` is loopback.
+sharedLbPort: 8080
 
 extraArgs: []
 extraEnv: []

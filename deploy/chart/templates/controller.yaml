@@ -72,7 +72,8 @@ spec:
             {{- if $history.tokenSecret }}
             - --history-listen=0.0.0.0:9402
             - --history-token-file=/etc/berth/history/tokens
-            - --history-host={{ printf "%s.%s" $name .Release.Namespace }},{{ printf "%s.%s.svc" $name .Release.Namespace }}
+            {{- $host := printf "%s.%s" $name .Release.Namespace }}
+            - --history-host={{ $host }},{{ $host }}.svc,{{ $host }}.svc.cluster.local
             {{- end }}
             {{- range $history.hosts }}
             - {{ printf "--history-host=%s" . | quote }}

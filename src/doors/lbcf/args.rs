@@ -25,6 +25,11 @@ pub struct Args {
     #[arg(requires = "admission_listen", conflicts_with = "admission_url")]
     pub admission_service: Option<String>,
 
+    /// How often admission gets a new certificate
+    #[arg(long, env = "BERTH_ADMISSION_ROTATE_EVERY", value_name = "TIME", default_value = "30d")]
+    #[arg(value_parser = rotation_period)]
+    pub admission_rotate_every: Duration,
+
     /// Where drivers outside kube-system may be: hosts, *.suffixes and CIDRs [default: all but loopback and link-local]
     #[arg(long, env = "BERTH_TENANT_DRIVER_ALLOW", value_name = "PLACE", value_delimiter = ',')]
     tenant_driver_allow: Vec<Allowed>,
@@ -51,6 +56,15 @@ impl Args {
     pub fn reach(&self) -> Reach {
         Reach::new(&self.tenant_driver_allow)
     }
+}
+
+/// API servers need part of the period to learn of the next certificate.
+fn rotation_period(text: &str) -> Result<Duration, String> {
+    let period = duration(text)?;
+    if period < Duration::from_secs(5) {
+        return Err("give at least 5s".into());
+    }
+    Ok(period)
 }
 
 fn https(text: &str) -> Result<Url, &'static str> {

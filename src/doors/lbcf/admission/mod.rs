@@ -34,8 +34,7 @@ const VALIDATING: Resource = Resource::new(
 const MUTATING: Resource =
     Resource::new("mutatingwebhook", GROUP, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 const OWN_NAME: &str = "berth-lbcf";
-const ROTATE_EVERY: Duration = Duration::from_secs(30 * 24 * 3600);
-/// How long API servers get to learn of a new certificate, and the pause after a failure to tell them.
+/// The longest that API servers get to learn of a new certificate, and the pause after a failure to tell them.
 const ROTATION_PAUSE: Duration = Duration::from_secs(60);
 /// Room for the old and the new object at their largest.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
@@ -99,23 +98,31 @@ pub async fn start(door: Arc<Lbcf>, env: Arc<Env>) -> Result<()> {
         .with_state(env.clone());
     tokio::spawn(axum::serve(tls::Listener::new(listener, identities), routes).into_future());
     register(&env, &place, &identity.pem).await.context("cannot register admission")?;
+    let period = args.admission_rotate_every;
+    let pause = ROTATION_PAUSE.min(period / 2);
     tokio::spawn(async move {
         loop {
-            tokio::time::sleep(ROTATE_EVERY).await;
-            while let Err(error) = rotate(&env, &host, &place, &current).await {
+            tokio::time::sleep(period).await;
+            while let Err(error) = rotate(&env, &host, &place, &current, pause).await {
                 tracing::warn!("cannot renew the admission certificate; retrying: {error:#}");
-                tokio::time::sleep(ROTATION_PAUSE).await;
+                tokio::time::sleep(pause).await;
             }
         }
     });
     Ok(())
 }
 
-async fn rotate(env: &Env, host: &str, place: &Value, current: &watch::Sender<Identity>) -> Result<()> {
+async fn rotate(
+    env: &Env,
+    host: &str,
+    place: &Value,
+    current: &watch::Sender<Identity>,
+    pause: Duration,
+) -> Result<()> {
     let next = Identity::new(host)?;
     let both = format!("{}{}", current.borrow().pem, next.pem);
     register(env, place, &both).await?;
-    tokio::time::sleep(ROTATION_PAUSE).await;
+    tokio::time::sleep(pause).await;
     current.send_replace(next);
     Ok(())
 }

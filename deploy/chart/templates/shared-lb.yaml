@@ -1,0 +1,15 @@
+{{- if .Values.sharedLbConfigSecret }}
+# enforce-shared-lb's API.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "berth.name" . }}-shared-lb
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "berth.labels" . | nindent 4 }}
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: http, port: {{ .Values.sharedLbPort | default 8080 }}}
+{{- end }}
