@@ -1,9 +1,11 @@
 //! The driver's directory: its lock, its saved state, and the files that nginx reads.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -12,13 +14,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 
-use super::config::Config;
 use super::state::State;
+use super::tls::Pem;
 use crate::drivers::webhook::server::wire;
 
 pub const CONFIG_FILE: &str = "nginx.conf";
 pub const ERROR_LOG: &str = "error.log";
 pub const PROBE_SOCKET: &str = "probe.sock";
+pub const REFUSAL_LOG: &str = "refusals.log";
 pub const TLS_DIR: &str = "tls";
 const STATE_FILE: &str = "state.json";
 const STATE_VERSION: u32 = 1;
@@ -62,9 +65,25 @@ impl DataDir {
         &self.path
     }
 
-    /// A socket's path may have 107 bytes, so this one goes through the open directory.
     pub fn probe_socket(&self) -> PathBuf {
-        format!("/proc/self/fd/{}/{PROBE_SOCKET}", self.locked.as_raw_fd()).into()
+        self.short_path().join(PROBE_SOCKET)
+    }
+
+    /// A socket's path may have 107 bytes, so this one goes through the open directory.
+    fn short_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.locked.as_raw_fd()).into()
+    }
+
+    /// nginx leaves these behind when it is killed or gives up a reload, and then cannot bind them again.
+    pub fn remove_dead_sockets(&self) -> Result<()> {
+        for file in fs::read_dir(self.short_path())? {
+            let path = file?.path();
+            let is_socket = path.extension().is_some_and(|extension| extension == "sock");
+            if is_socket && UnixStream::connect(&path).is_err_and(|e| e.kind() == ErrorKind::ConnectionRefused) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn load(&self) -> Result<State> {
@@ -86,18 +105,18 @@ impl DataDir {
         replace(self.path.join(STATE_FILE), serde_json::to_vec(&envelope)?).await
     }
 
-    /// Writes `config` and its certificates, and deletes all others. A running nginx has read them.
-    pub async fn install(&self, config: &Config) -> Result<()> {
+    /// Writes a configuration and its certificates, and deletes all others. A running nginx has read them.
+    pub async fn install(&self, text: String, certificates: &BTreeMap<String, Pem>) -> Result<()> {
         let tls = self.path.join(TLS_DIR);
-        for (name, pem) in &config.certificates {
+        for (name, pem) in certificates {
             if !tls.join(name).exists() {
                 replace(tls.join(name), pem.as_bytes().to_vec()).await?;
             }
         }
-        replace(self.path.join(CONFIG_FILE), config.text.clone().into_bytes()).await?;
+        replace(self.path.join(CONFIG_FILE), text.into_bytes()).await?;
         for file in fs::read_dir(&tls)? {
             let file = file?;
-            if !config.certificates.contains_key(&*file.file_name().to_string_lossy()) {
+            if !certificates.contains_key(&*file.file_name().to_string_lossy()) {
                 fs::remove_file(file.path())?;
             }
         }

@@ -1,27 +1,30 @@
 //! The one task that changes the state, and keeps nginx serving it.
 //!
-//! A change is served first, then saved, then answered. After a crash in between nobody has heard
-//! of it, and the next start takes nginx back to what was saved.
+//! A change that needs a reload is served first, then saved, then answered. After a crash in between
+//! nobody has heard of it, and the next start takes nginx back to what was saved. A change of
+//! backends is saved, then handed to the resolver, and answered once nginx has taken it in.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use anyhow::{Result, anyhow, bail, ensure};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::Args;
 use super::config::Config;
 use super::data_dir::DataDir;
 use super::installation::Installation;
+use super::job::{EngineHandle, Job, Waiting};
 use super::metrics::Metrics;
 use super::place::{Socket, is_unicast};
 use super::state::{Applied, Change, State};
+use super::stranded::StrandedFlows;
 use super::supervisor::{Refused, Supervisor};
-use crate::drivers::webhook::server::Map;
+use super::upstreams::{Upstreams, upstream_name};
+use super::{Args, Limits};
 
 const MAX_BATCH: usize = 1024;
 /// A burst has ended when no change came for this long, or when it has lasted `MAX_BURST`.
@@ -29,85 +32,89 @@ const BURST_GAP: Duration = Duration::from_millis(12);
 const MAX_BURST: Duration = Duration::from_millis(60);
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const START_PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct Engine {
     dir: Arc<DataDir>,
     nginx: Supervisor,
     jobs: mpsc::Receiver<Job>,
+    waiting: Waiting,
     /// What is saved.
     state: watch::Sender<Arc<State>>,
     /// The rendering of `state`.
     config: Config,
+    /// The backends of `state`, which the resolver answers from.
+    upstreams: watch::Sender<Upstreams>,
+    stranded: StrandedFlows,
     metrics: Metrics,
-    max_old_workers: usize,
-}
-
-pub struct EngineHandle {
-    jobs: mpsc::Sender<Job>,
-    state: watch::Receiver<Arc<State>>,
-    pub metrics: Metrics,
-}
-
-struct Job {
-    change: Change,
-    dry_run: bool,
-    reply: oneshot::Sender<Result<Map>>,
-}
-
-impl EngineHandle {
-    /// Returns once the change is served and saved, with the `lbInfo` of what it created.
-    pub async fn submit(&self, change: Change, dry_run: bool) -> Result<Map> {
-        const STOPPING: &str = "the driver is stopping";
-        let (reply, outcome) = oneshot::channel();
-        self.jobs.send(Job { change, dry_run, reply }).await.ok().context(STOPPING)?;
-        outcome.await.context(STOPPING)?
-    }
-
-    pub fn state(&self) -> Arc<State> {
-        self.state.borrow().clone()
-    }
+    max_connections: u32,
 }
 
 impl Engine {
     /// Returns once nginx serves the saved state.
-    pub async fn start(args: &Args) -> Result<(Self, EngineHandle)> {
+    pub async fn start(args: &Args, limits: &Limits) -> Result<(Self, EngineHandle)> {
         let dir = Arc::new(DataDir::lock(&args.data_dir).await?);
         let state = dir.load()?;
         check_addresses(args, &state)?;
         let installation = Installation::inspect(&args.nginx).await?;
-        let config = Config::render(&state, &installation);
+        let max_connections = limits.max_connections;
+        let config = Config::render(&state, &installation, max_connections, None);
+        if config.max_connections() < max_connections.into() {
+            warn!("the limit on open files leaves room for only {} connections", config.max_connections());
+        }
         let metrics = Metrics::default();
-        let nginx = Supervisor::new(installation, dir.clone(), metrics.clone()).await?;
+        let (upstreams, records) = watch::channel(Upstreams::default().after(&state));
+        let nginx = Supervisor::new(installation, dir.clone(), records, args.max_old_workers, metrics.clone()).await?;
+        let was_running = nginx.is_running();
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
         let (state, view) = watch::channel(Arc::new(state));
         let handle = EngineHandle { jobs: sender, state: view, metrics: metrics.clone() };
-        let max_old_workers = args.max_old_workers;
-        let mut engine = Self { dir, nginx, jobs, state, config, metrics, max_old_workers };
+        let (waiting, stranded) = Default::default();
+        let mut engine =
+            Self { dir, nginx, jobs, waiting, state, config, upstreams, stranded, metrics, max_connections };
         engine.restore().await?;
+        if !was_running && timeout(START_PATIENCE, engine.all_backends_served()).await.is_err() {
+            warn!("nginx has yet to ask for the backends of some listeners");
+        }
         Ok((engine, handle))
     }
 
     /// Works until `closed`, then stops nginx.
     pub async fn run(mut self, closed: &CancellationToken) -> Result<()> {
-        let mut pause = CHECK_INTERVAL;
+        let mut next_check = Instant::now() + CHECK_INTERVAL;
         loop {
+            self.waiting.answer(|upstream, revision| self.nginx.serves(&self.config, upstream, revision));
             let first = tokio::select! {
                 biased;
                 () = closed.cancelled() => return self.nginx.stop().await,
                 Some(job) = self.jobs.recv() => Some(job),
-                () = sleep(pause) => None,
+                () = sleep_until(next_check) => None,
+                () = self.nginx.backend_progress() => continue,
             };
             let batch = self.gather(first).await;
-            pause = CHECK_INTERVAL;
+            let mut pause = CHECK_INTERVAL;
             match self.restore().await {
-                Ok(()) => self.settle(batch).await,
+                Ok(()) => {
+                    self.settle(batch).await;
+                    self.reload_if_stuck().await;
+                }
                 Err(error) => {
                     warn!("nginx does not serve the saved state: {error:#}");
                     pause = RETRY_INTERVAL;
                     fail(batch, &error);
                 }
             }
-            self.nginx.tidy(self.max_old_workers);
+            self.nginx.tidy();
+            next_check = Instant::now() + pause;
+        }
+    }
+
+    async fn all_backends_served(&mut self) {
+        for upstream in self.config.resolved.iter() {
+            let revision = self.upstreams.borrow().get(upstream).revision;
+            while !self.nginx.serves(&self.config, upstream, revision) {
+                self.nginx.backend_progress().await;
+            }
         }
     }
 
@@ -142,25 +149,29 @@ impl Engine {
         }
         unbound.retain(|socket| socket.try_bind().is_err());
         if unbound == saved.unbound {
-            return self.nginx.serve(&self.config).await;
+            return self.nginx.serve(&self.config, BTreeSet::new()).await;
         }
         for socket in unbound.difference(&saved.unbound) {
             warn!("cannot bind {socket}; serving the other listeners until that changes");
         }
-        self.commit(State { unbound, ..State::clone(&saved) }).await
+        self.commit(State { unbound, ..State::clone(&saved) }, BTreeSet::new()).await
     }
 
-    /// Commits a batch with one reload. If nginx refuses it, halving finds the change to blame.
+    /// Commits a batch with one reload at most. If nginx refuses it, halving finds the change to blame.
     async fn settle(&mut self, batch: Vec<Job>) {
         let mut batches = vec![batch];
         while let Some(mut batch) = batches.pop().filter(|batch| !batch.is_empty()) {
             let (draft, outcomes) = self.draft(&batch);
-            let changes = outcomes.iter().flatten().filter(|applied| applied.changed).count();
-            match if changes == 0 { Ok(()) } else { self.commit(draft).await } {
+            let has_changed = |outcome: &Result<Applied>| outcome.as_ref().is_ok_and(|applied| applied.changed);
+            let changed = batch.iter().zip(&outcomes).filter(|(_, outcome)| has_changed(outcome));
+            let changes: Vec<&Change> = changed.map(|(job, _)| &job.change).collect();
+            let causes = changes.iter().filter_map(|change| self.reloaded_port(change)).collect();
+            let committed = if changes.is_empty() { Ok(()) } else { self.commit(draft, causes).await };
+            match committed {
                 Ok(()) => {
-                    self.metrics.changes.inc_by(changes as u64);
+                    self.metrics.changes.inc_by(changes.len() as u64);
                     for (job, outcome) in batch.into_iter().zip(outcomes) {
-                        job.answer(outcome.map(|applied| applied.lb_info));
+                        self.answer_when_served(job, outcome);
                     }
                 }
                 Err(error) if error.is::<Refused>() && batch.len() > 1 => {
@@ -176,9 +187,18 @@ impl Engine {
         let mut draft = State::clone(&self.saved());
         let bound: BTreeSet<Socket> = &draft.sockets() - &draft.unbound;
         let mut apply = |job: &Job| {
-            if let Some(socket) = job.change.socket().filter(|socket| !bound.contains(socket)) {
-                socket.try_bind()?;
-                ensure!(!draft.unbound.contains(&socket), "{socket} is not bound yet");
+            // A removal is never held up, and there can be no more of them than there were additions.
+            if let Some(socket) = job.change.socket().filter(|_| !job.change.is_removal()) {
+                if !bound.contains(&socket) {
+                    socket.try_bind()?;
+                    ensure!(!draft.unbound.contains(&socket), "{socket} is not bound yet");
+                }
+                if let Err(too_often) = self.nginx.old_workers.check_may_reload(socket)
+                    && self.reloaded_port(&job.change).is_some()
+                    && draft.clone().apply(&job.change)?.changed
+                {
+                    return Err(too_often);
+                }
             }
             if job.dry_run {
                 return Ok(Applied { changed: false, ..draft.clone().apply(&job.change)? });
@@ -189,14 +209,57 @@ impl Engine {
         (draft, outcomes)
     }
 
-    async fn commit(&mut self, draft: State) -> Result<()> {
-        let config = Config::render(&draft, &self.nginx.installation);
-        self.nginx.serve(&config).await?;
+    /// The port of a change that only a reload can serve.
+    fn reloaded_port(&self, change: &Change) -> Option<Socket> {
+        let is_backend = matches!(change, Change::SetBackend(..) | Change::RemoveBackend(..));
+        let is_resolved = || self.upstream_of(change).is_some_and(|name| self.config.resolved.contains(&name));
+        if is_backend && is_resolved() { None } else { change.socket() }
+    }
+
+    fn upstream_of(&self, change: &Change) -> Option<String> {
+        self.saved().listener_at(change.place()?).map(upstream_name)
+    }
+
+    fn answer_when_served(&mut self, job: Job, outcome: Result<Applied>) {
+        match (outcome, self.upstream_of(&job.change)) {
+            (Ok(applied), Some(upstream)) if !job.dry_run => {
+                let revision = self.upstreams.borrow().get(&upstream).revision;
+                self.waiting.add(job, applied.lb_info, upstream, revision);
+            }
+            (outcome, _) => job.answer(outcome.map(|applied| applied.lb_info)),
+        }
+    }
+
+    /// `causes` are the ports to hold responsible, if this takes a reload.
+    async fn commit(&mut self, draft: State, causes: BTreeSet<Socket>) -> Result<()> {
+        let config = Config::render(&draft, &self.nginx.installation, self.max_connections, Some(&self.config));
+        self.nginx.serve(&config, causes).await?;
         self.dir.save(&draft).await?;
-        info!(listeners = draft.listeners.len(), "nginx serves the new state");
+        info!(listeners = draft.listeners.len(), "saved the new state");
+        if config.digest != self.config.digest {
+            self.stranded.note_reload();
+        }
+        self.stranded.note_change(&self.saved(), &draft);
         self.config = config;
+        self.upstreams.send_modify(|upstreams| *upstreams = upstreams.after(&draft));
         self.state.send_replace(Arc::new(draft));
         Ok(())
+    }
+
+    async fn reload_if_stuck(&mut self) {
+        let mut ports = self.stranded.ports();
+        ports.retain(|port| self.nginx.old_workers.check_may_reload(*port).is_ok());
+        if let Some(port) = ports.first() {
+            info!("reloading nginx, since a flow of {port} still leads to a removed backend");
+        } else if self.waiting.take_stall() {
+            warn!("reloading nginx, since it has stopped asking for backends");
+        } else {
+            return;
+        }
+        match self.nginx.reload(&self.config, ports).await {
+            Ok(()) => self.stranded.note_reload(),
+            Err(error) => warn!("{error:#}"),
+        }
     }
 
     fn saved(&self) -> Arc<State> {
@@ -204,15 +267,10 @@ impl Engine {
     }
 }
 
-impl Job {
-    fn answer(self, outcome: Result<Map>) {
-        // A caller that has hung up will ask again.
-        let _ = self.reply.send(outcome);
-    }
-}
-
 fn fail(batch: Vec<Job>, error: &anyhow::Error) {
-    batch.into_iter().for_each(|job| job.answer(Err(anyhow!("{error:#}"))));
+    for job in batch {
+        job.answer(Err(anyhow!("{error:#}")));
+    }
 }
 
 fn check_addresses(args: &Args, state: &State) -> Result<()> {

@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 use uuid::Uuid;
 
 use super::Args;
-use super::engine::EngineHandle;
+use super::job::EngineHandle;
 use super::place::{Place, Protocol, field};
 use super::settings::{Settings, backend_address, weight};
 use super::state::{Change, Creation, Listener, ListenerRef};

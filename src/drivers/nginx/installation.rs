@@ -6,10 +6,9 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{Group, Uid, User};
 use tokio::process::Command;
+use tracing::warn;
 
 const STREAM_MODULE: &str = "ngx_stream_module.so";
-/// Every worker allocates its connections up front, about 400 bytes each.
-const MAX_CONNECTIONS: u64 = 16_384;
 
 pub struct Installation {
     pub program: PathBuf,
@@ -17,10 +16,11 @@ pub struct Installation {
     pub stream_module: Option<String>,
     /// The user and group that root's workers become.
     pub worker_account: Option<(String, String)>,
-    pub worker_connections: u64,
+    pub max_files: u64,
     /// The built-in modules that each create a temporary directory at start.
     pub temp_path_modules: Vec<&'static str>,
-    pub has_keepalive_min_timeout: bool,
+    /// Whether it has `resolve`, `pass` and `keepalive_min_timeout`, without which ports disturb each other.
+    pub is_recent: bool,
 }
 
 impl Installation {
@@ -35,18 +35,24 @@ impl Installation {
         let build = String::from_utf8_lossy(&output.stderr);
         let version = version(&build).with_context(|| format!("{name} -V names no version"))?;
         ensure!(version >= vec![1, 21, 4], "{name} is older than nginx 1.21.4");
+        let is_recent = version >= vec![1, 27, 4];
+        if !is_recent {
+            warn!(
+                "{name} is older than nginx 1.27.4: each change of backends reloads it, and HTTP ports have no limit"
+            );
+        }
 
         let (_, max_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, max_files, max_files)?;
         Ok(Self {
             stream_module: stream_module(&build)?,
             worker_account: Uid::effective().is_root().then(nobody).transpose()?,
-            worker_connections: max_files.min(MAX_CONNECTIONS),
+            max_files,
             temp_path_modules: ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"]
                 .into_iter()
                 .filter(|module| !build.contains(&format!("--without-http_{module}_module")))
                 .collect(),
-            has_keepalive_min_timeout: version >= vec![1, 27, 4],
+            is_recent,
             program,
         })
     }

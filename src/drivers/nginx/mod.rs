@@ -1,8 +1,10 @@
 //! `berth driver nginx`: a webhook server that drives a real nginx.
 //!
 //! `hooks` parses a request into a typed change (`place`, `settings`, `tls`). The `engine` applies
-//! a burst of changes to the `state`, renders it (`config`), has nginx serve it (`supervisor`),
-//! saves it (`data_dir`) and only then answers.
+//! a burst of changes to the `state`, has nginx serve it, saves it (`data_dir`) and only then answers.
+//!
+//! Listeners reach nginx as configuration (`config`) and a reload (`supervisor`). A reload disturbs
+//! every port (`old_workers`), so backends take another way: nginx asks the `resolver` for them.
 
 mod config;
 mod data_dir;
@@ -10,16 +12,24 @@ mod engine;
 mod error_log;
 mod hooks;
 mod installation;
+mod job;
+mod limits;
 mod metrics;
+mod old_workers;
 mod place;
 mod probe;
 mod process;
+mod refusals;
+mod resolver;
 mod settings;
+mod sockets;
 mod state;
+mod stranded;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod upstreams;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -29,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::engine::Engine;
 use self::hooks::Hooks;
+pub(crate) use self::limits::Limits;
 use crate::drivers::webhook::server::{Server, ServerArgs};
 use crate::support::termination;
 
@@ -63,13 +74,22 @@ pub struct Args {
 
 /// Serves the driver until SIGTERM or SIGINT, then stops nginx.
 pub async fn run(args: Args) -> Result<()> {
+    run_within(args, Limits::default()).await
+}
+
+pub(crate) async fn run_within(args: Args, limits: Limits) -> Result<()> {
     let shutdown = termination()?;
-    serve(Server::bind(&args.server).await?, args, shutdown).await
+    serve(Server::bind(&args.server).await?, args, limits, shutdown).await
 }
 
 /// Dropping this future leaves nginx serving, as a crash does.
-async fn serve(server: Server, args: Args, shutdown: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-    let (engine, handle) = Engine::start(&args).await?;
+async fn serve(
+    server: Server,
+    args: Args,
+    limits: Limits,
+    shutdown: impl Future<Output = ()> + Send + 'static,
+) -> Result<()> {
+    let (engine, handle) = Engine::start(&args, &limits).await?;
     let hooks = Hooks::new(handle, args);
     let closed = CancellationToken::new();
     let serving = async {

@@ -98,6 +98,11 @@ impl Place {
         self.url.as_ref().map_or("/", |url| &url.0)
     }
 
+    /// Whether it is an HTTP or HTTPS listener with neither a host nor a path.
+    pub fn is_bare_port(&self) -> bool {
+        self.protocol.has_rules() && self.domain.is_none() && self.url.is_none()
+    }
+
     pub fn shares_host(&self, other: &Self) -> bool {
         (self.address, self.protocol, &self.domain) == (other.address, other.protocol, &other.domain)
     }

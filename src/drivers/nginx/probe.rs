@@ -16,6 +16,8 @@ const MAX_REPLY_BYTES: u64 = 4096;
 pub struct Probe {
     pub digest: String,
     pub worker_pid: i32,
+    /// Where it asks for backends. Absent if an earlier release configured it.
+    pub resolver_port: Option<u16>,
     connection: UnixStream,
 }
 
@@ -26,11 +28,16 @@ impl Probe {
             let mut connection = UnixStream::connect(socket).await.ok()?;
             connection.write_all(b"GET / HTTP/1.1\r\nHost: probe\r\n\r\n").await.ok()?;
             let mut lines = BufReader::new((&mut connection).take(MAX_REPLY_BYTES)).lines();
+            let mut resolver_port = None;
             loop {
                 let line = lines.next_line().await.ok()??;
-                if let ["serving", digest, pid] = line.split(' ').collect::<Vec<_>>()[..] {
-                    let (digest, worker_pid) = (digest.to_owned(), pid.parse().ok()?);
-                    return Some(Self { digest, worker_pid, connection });
+                match line.split(' ').collect::<Vec<_>>()[..] {
+                    ["resolver", port] => resolver_port = port.parse().ok(),
+                    ["serving", digest, pid] => {
+                        let (digest, worker_pid) = (digest.to_owned(), pid.parse().ok()?);
+                        return Some(Self { digest, worker_pid, resolver_port, connection });
+                    }
+                    _ => {}
                 }
             }
         };

@@ -41,12 +41,16 @@ impl Process {
             .filter_map(move |(process, parent)| (parent == self.pid).then_some(process))
     }
 
-    /// Whether the process has one of `sockets` open. When that is hidden, it may.
-    pub fn may_hold(self, sockets: &HashSet<String>) -> bool {
-        let Ok(files) = fs::read_dir(format!("/proc/{}/fd", self.pid)) else { return true };
-        files
-            .flatten()
-            .any(|file| fs::read_link(file.path()).map_or(true, |to| sockets.contains(&*to.to_string_lossy())))
+    /// Counts, up to `most`, the process's sockets whose inodes are not among `known`. What is
+    /// hidden counts too.
+    pub fn sockets_besides(self, known: &HashSet<String>, most: usize) -> usize {
+        let Ok(files) = fs::read_dir(format!("/proc/{}/fd", self.pid)) else { return most };
+        let is_counted = |file: &fs::DirEntry| {
+            let Ok(target) = fs::read_link(file.path()) else { return true };
+            let inode = target.to_str().and_then(|target| target.strip_prefix("socket:[")?.strip_suffix(']'));
+            inode.is_some_and(|inode| !known.contains(inode))
+        };
+        files.flatten().filter(is_counted).take(most).count()
     }
 
     fn with_parent(pid: i32) -> Option<(Self, i32)> {
@@ -57,12 +61,4 @@ impl Process {
         let process = Self { started: started.parse().ok()?, pid };
         (!matches!(state, "Z" | "X")).then_some((process, parent.parse().ok()?))
     }
-}
-
-/// Every TCP socket, named as in `/proc/PID/fd`.
-pub fn tcp_sockets() -> HashSet<String> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
-    (tables.iter().flatten().flat_map(|table| table.lines()))
-        .filter_map(|row| Some(format!("socket:[{}]", row.split_whitespace().nth(9)?)))
-        .collect()
 }

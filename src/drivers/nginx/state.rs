@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::place::{Place, Socket};
+use super::place::{Place, Protocol, Socket};
 use super::settings::Settings;
 use crate::drivers::webhook::server::{Map, Tenant};
 
@@ -62,14 +62,24 @@ pub struct Applied {
 }
 
 impl Change {
-    /// The socket that must be bound for the change to be served.
-    pub fn socket(&self) -> Option<Socket> {
+    /// Where the listener is that the change is about.
+    pub fn place(&self) -> Option<&Place> {
         match self {
-            Self::CreateListener(Listener { place, .. })
-            | Self::Configure(ListenerRef { place, .. }, _)
-            | Self::SetBackend(ListenerRef { place, .. }, ..) => Some(place.socket()),
-            _ => None,
+            Self::CreateBalancer(..) | Self::DeleteBalancer(..) => None,
+            Self::CreateListener(listener) => Some(&listener.place),
+            Self::Configure(listener, _)
+            | Self::DeleteListener(listener)
+            | Self::SetBackend(listener, ..)
+            | Self::RemoveBackend(listener, _) => Some(&listener.place),
         }
+    }
+
+    pub fn socket(&self) -> Option<Socket> {
+        self.place().map(Place::socket)
+    }
+
+    pub fn is_removal(&self) -> bool {
+        matches!(self, Self::DeleteBalancer(..) | Self::DeleteListener(_) | Self::RemoveBackend(..))
     }
 }
 
@@ -100,6 +110,10 @@ impl State {
 
     pub fn listeners_on(&self, balancer: IpAddr) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(move |listener| listener.place.address.ip() == balancer)
+    }
+
+    pub fn listener_at(&self, place: &Place) -> Option<&Listener> {
+        self.listeners.iter().find(|listener| listener.place.coincides(place))
     }
 
     pub fn sockets(&self) -> BTreeSet<Socket> {
@@ -186,6 +200,7 @@ impl Listener {
             ("listenerPort", Some(place.address.port().to_string())),
             ("listenerProtocol", Some(place.protocol.to_string())),
             ("domain", place.domain.as_ref().map(|domain| domain.as_str().to_owned())),
+            ("udpFlows", (place.protocol == Protocol::Udp).then(|| "endOnReload".to_owned())),
             ("url", place.url.as_ref().map(|_| place.path().to_owned())),
         ];
         let mut info = balancer_info(place.address.ip());

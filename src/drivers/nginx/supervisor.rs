@@ -1,7 +1,6 @@
-//! Starts, adopts, reloads and stops nginx.
+//! Starts, adopts, reloads and stops nginx, and gives each worker its resolver.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,16 +8,22 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 use tokio::process::Command;
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::config::Config;
-use super::data_dir::{CONFIG_FILE, DataDir, ERROR_LOG, PROBE_SOCKET};
+use super::data_dir::{CONFIG_FILE, DataDir, ERROR_LOG, REFUSAL_LOG};
 use super::error_log::{self, ErrorLog};
 use super::installation::Installation;
 use super::metrics::Metrics;
+use super::old_workers::OldWorkers;
+use super::place::Socket;
 use super::probe::Probe;
-use super::process::{Process, tcp_sockets};
+use super::process::Process;
+use super::refusals;
+use super::resolver::Resolver;
+use super::upstreams::Upstreams;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 const LOAD_DEADLINE: Duration = Duration::from_secs(30);
@@ -31,65 +36,115 @@ pub struct Refused(String);
 
 pub struct Supervisor {
     pub installation: Installation,
+    pub old_workers: OldWorkers,
     dir: Arc<DataDir>,
+    upstreams: watch::Receiver<Upstreams>,
     metrics: Metrics,
     master: Option<Process>,
-    /// The accepting worker and the old ones. They outlive a master that is killed.
-    workers: BTreeSet<Process>,
+    /// The worker that accepts connections. Like the old ones, it outlives a master that is killed.
+    worker: Option<Process>,
+    resolver: Option<Resolver>,
     /// The digest of the configuration on disk.
     installed: Option<String>,
 }
 
 impl Supervisor {
     /// Adopts the nginx that an earlier driver left serving from `dir`, if there is one.
-    pub async fn new(installation: Installation, dir: Arc<DataDir>, metrics: Metrics) -> Result<Self> {
+    pub async fn new(
+        installation: Installation,
+        dir: Arc<DataDir>,
+        upstreams: watch::Receiver<Upstreams>,
+        max_old_workers: usize,
+        metrics: Metrics,
+    ) -> Result<Self> {
         // A pid file can be stale. The process that listens in this directory cannot be.
-        let master = Probe::send(&dir.probe_socket()).await?.and_then(|probe| {
-            let parent = Process::find(probe.worker_pid)?.parent_pid()?;
-            Process::find(probe.master_pid().filter(|&pid| pid == parent)?)
-        });
+        let probe = Probe::send(&dir.probe_socket()).await?;
+        let worker = probe.as_ref().and_then(|probe| Process::find(probe.worker_pid));
+        let parent_pid = worker.and_then(Process::parent_pid);
+        let master_pid = probe.and_then(|probe| probe.master_pid()).filter(|&pid| Some(pid) == parent_pid);
+        let master = master_pid.and_then(Process::find);
+        let mut old_workers = OldWorkers::new(max_old_workers, metrics.clone());
         if let Some(master) = master {
             info!(pid = master.pid, "adopted a running nginx");
+            for old in master.children().filter(|child| Some(*child) != worker) {
+                old_workers.add(old, BTreeSet::new());
+            }
         }
-        let workers = master.into_iter().flat_map(Process::children).collect();
-        Ok(Self { installation, dir, metrics, master, workers, installed: None })
+        let (resolver, installed) = (None, None);
+        Ok(Self { installation, old_workers, dir, upstreams, metrics, master, worker, resolver, installed })
     }
 
     pub fn is_running(&self) -> bool {
         self.master.is_some_and(Process::is_alive)
     }
 
+    /// Whether the worker that runs `config` has this revision of an upstream's backends, or a later one.
+    pub fn serves(&self, config: &Config, upstream: &str, revision: u64) -> bool {
+        let has_revision = |resolver: &Resolver| resolver.served_revision(upstream) >= revision;
+        !config.resolved.contains(upstream) || self.resolver.as_ref().is_some_and(has_revision)
+    }
+
+    /// Completes when `serves` may have become true for another upstream.
+    pub async fn backend_progress(&mut self) {
+        match &mut self.resolver {
+            Some(resolver) => resolver.progress().await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Returns once every new connection is served by `config`, reloading only if it must.
-    pub async fn serve(&mut self, config: &Config) -> Result<()> {
-        if self.installed.as_ref() != Some(&config.digest) {
-            self.installed = None;
-            self.dir.install(config).await?;
-            self.installed = Some(config.digest.clone());
-        }
-        let follow_log = || ErrorLog::follow(&self.dir.path().join(ERROR_LOG));
-        let Some(master) = self.master else {
-            let log = follow_log()?;
-            let master = self.spawn()?;
-            return self.await_worker(master, config, None, log).await;
+    pub async fn serve(&mut self, config: &Config, causes: BTreeSet<Socket>) -> Result<()> {
+        let probe = self.probe().await;
+        let Some(port) = probe.and_then(|probe| self.resolver_port_if_sound(&probe, config)) else {
+            return self.reload(config, causes).await;
         };
-        let current = Probe::send(&self.dir.probe_socket()).await?;
-        let current = current.context("nginx is not running")?;
-        self.workers.extend(Process::find(current.worker_pid));
-        if current.digest == config.digest {
-            return Ok(());
+        if self.resolver.as_ref().is_none_or(|resolver| resolver.port != port || !resolver.is_running()) {
+            match self.start_resolver(port, config) {
+                Ok(resolver) => self.resolver = Some(resolver),
+                Err(_) => return self.reload(config, causes).await,
+            }
         }
-        let log = follow_log()?;
-        master.signal(Signal::SIGHUP);
-        self.metrics.reloads.inc();
-        self.await_worker(master, config, Some(current), log).await
+        if self.installed.as_ref() != Some(&config.digest) {
+            self.install(config, port).await?;
+        }
+        Ok(())
+    }
+
+    /// Has a new worker serve `config`, and starts nginx for that if need be.
+    pub async fn reload(&mut self, config: &Config, causes: BTreeSet<Socket>) -> Result<()> {
+        let resolver = self.start_resolver(0, config)?;
+        self.install(config, resolver.port).await?;
+        let log = ErrorLog::follow(&self.dir.path().join(ERROR_LOG))?;
+        let before = self.probe().await;
+        let master = match self.master {
+            Some(master) => {
+                master.signal(Signal::SIGHUP);
+                self.metrics.reloads.inc();
+                master
+            }
+            None => self.spawn()?,
+        };
+        let loaded = self.await_worker(master, resolver.port, before, log).await;
+        if loaded.is_err() {
+            self.dir.remove_dead_sockets()?;
+        }
+        self.worker = Process::find(loaded?.worker_pid);
+        for replaced in master.children().filter(|child| Some(*child) != self.worker) {
+            self.old_workers.add(replaced, causes.clone());
+        }
+        if let Some(replaced) = self.resolver.replace(resolver) {
+            replaced.retire();
+        }
+        Ok(())
     }
 
     /// Ends the master and every worker, also those that a dead master left holding ports.
     pub async fn stop(&mut self) -> Result<()> {
         let master = self.master.take().filter(|master| master.is_alive());
-        let mut processes = std::mem::take(&mut self.workers);
+        let mut processes: BTreeSet<_> = self.old_workers.take_all().chain(self.worker.take()).collect();
         processes.extend(master.into_iter().flat_map(Process::children).chain(master));
         end(&processes).await?;
+        self.resolver = None;
         while let Some(probe) = Probe::send(&self.dir.probe_socket()).await? {
             let orphan = Process::find(probe.worker_pid);
             end(&[orphan.context("an nginx out of reach uses the data directory")?].into()).await?;
@@ -97,37 +152,44 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Bounds the error log and the number of old workers.
-    pub fn tidy(&mut self, max_old_workers: usize) {
+    /// Bounds nginx's logs and the number of old workers.
+    pub fn tidy(&mut self) {
         if let Err(error) = error_log::rotate(&self.dir.path().join(ERROR_LOG)) {
             warn!("{error:#}");
         }
-        self.workers.retain(|worker| worker.is_alive());
-        let mut old: Vec<_> = self.workers.iter().copied().collect();
-        old.pop();
-        if old.len() > max_old_workers {
-            // A worker that only waits for UDP sessions to expire goes first: it serves no one.
-            let sockets = tcp_sockets();
-            let idle: Vec<_> = old.extract_if(.., |worker| !worker.may_hold(&sockets)).collect();
-            let evicted: Vec<_> = old.drain(..old.len().saturating_sub(max_old_workers)).collect();
-            for worker in &evicted {
-                warn!(pid = worker.pid, "too many old workers: closing the oldest's connections");
-                self.metrics.evictions.inc();
-            }
-            for worker in idle.iter().chain(&evicted) {
-                worker.signal(Signal::SIGTERM);
-                self.workers.remove(worker);
-            }
+        if let Err(error) = refusals::count(&self.dir.path().join(REFUSAL_LOG), &self.metrics) {
+            warn!("cannot read {REFUSAL_LOG}: {error}");
         }
-        self.metrics.old_workers.set(old.len() as i64);
+        self.old_workers.tidy();
+    }
+
+    /// `None` also from a worker that hangs or has no slot left, which a reload replaces.
+    async fn probe(&self) -> Option<Probe> {
+        self.master?;
+        Probe::send(&self.dir.probe_socket()).await.ok().flatten()
+    }
+
+    /// A worker that nginx put in a crashed one's place is not sound: it still counts that one's connections.
+    fn resolver_port_if_sound(&self, probe: &Probe, config: &Config) -> Option<u16> {
+        let is_expected = self.worker.is_some_and(|worker| worker.pid == probe.worker_pid);
+        probe.resolver_port.filter(|_| is_expected && probe.digest == config.digest)
+    }
+
+    fn start_resolver(&self, port: u16, config: &Config) -> Result<Resolver> {
+        Resolver::start(port, config.resolved.clone(), self.upstreams.clone(), &self.dir)
+    }
+
+    async fn install(&mut self, config: &Config, resolver_port: u16) -> Result<()> {
+        self.installed = None;
+        self.dir.install(config.text(resolver_port), &config.certificates).await?;
+        self.installed = Some(config.digest.clone());
+        Ok(())
     }
 
     /// nginx stays in this process group, but shares no pipe that would tie it to this process.
     fn spawn(&mut self) -> Result<Process> {
+        self.dir.remove_dead_sockets()?;
         let dir = self.dir.path();
-        if fs::exists(dir.join(PROBE_SOCKET))? {
-            fs::remove_file(dir.join(PROBE_SOCKET))?;
-        }
         // tokio reaps a child whose handle is dropped.
         let child = Command::new(&self.installation.program)
             .args(["-e", ERROR_LOG, "-c", CONFIG_FILE, "-p"])
@@ -146,14 +208,14 @@ impl Supervisor {
         Ok(master)
     }
 
-    /// Waits until the worker behind `old` has stopped accepting and one with `config` answers.
+    /// Waits until the worker behind `old` has stopped accepting, and the one with this resolver answers.
     async fn await_worker(
-        &mut self,
+        &self,
         master: Process,
-        config: &Config,
+        resolver_port: u16,
         old: Option<Probe>,
         mut log: ErrorLog,
-    ) -> Result<()> {
+    ) -> Result<Probe> {
         let started = Instant::now();
         while started.elapsed() < LOAD_DEADLINE {
             sleep(POLL_INTERVAL).await;
@@ -163,11 +225,10 @@ impl Supervisor {
             }
             ensure!(is_alive, self.exit_message());
             if !old.as_ref().is_some_and(Probe::worker_is_accepting)
-                && let Some(probe) = Probe::send(&self.dir.probe_socket()).await?
-                && probe.digest == config.digest
+                && let Some(probe) = self.probe().await
+                && probe.resolver_port == Some(resolver_port)
             {
-                self.workers.extend(Process::find(probe.worker_pid));
-                return Ok(());
+                return Ok(probe);
             }
         }
         bail!("nginx did not load the configuration within {LOAD_DEADLINE:?}")

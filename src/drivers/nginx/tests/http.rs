@@ -3,8 +3,10 @@
 use std::os::unix::fs::PermissionsExt;
 
 use reqwest::{Client, Identity};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
-use super::peers::{Authority, client, fetch, http_backend};
+use super::peers::{Authority, Connection, client, fetch, http_backend};
 use super::*;
 
 impl Rig {
@@ -150,4 +152,47 @@ async fn mutual_tls_admits_only_the_hosts_own_clients() {
 
     let rival = rig.rule("a.test", "/other", Some(&mutual(&theirs)));
     assert_fails(&rig.call("createLoadBalancer", rival).await, "another client CA");
+}
+
+#[tokio::test]
+async fn headers_with_underscores_pass_but_cannot_pose_as_the_forwarding_ones() {
+    let rig = Rig::start().await;
+    rig.listen("HTTP", 8000, http_backend("a").await).await;
+    let visitor = rig.subnet.node(9);
+    let client = client().local_address(IpAddr::from(visitor)).build().unwrap();
+    let mut request = client.get(format!("http://{}/headers", rig.at(8000))).header("api_key", "mine");
+    for name in ["x-forwarded-for", "x_forwarded_for", "x-forwarded_for", "X_Forwarded-Proto", "x_forwarded_proto"] {
+        request = request.header(name, "forged");
+    }
+    let seen = fetch(request).await;
+    assert!(seen.contains(r#""api_key": "mine""#) && !seen.contains("forged"), "{seen}");
+    assert!(seen.contains(&format!(r#""x-forwarded-for": "{visitor}""#)), "{seen}");
+}
+
+#[tokio::test]
+async fn connections_are_kept_alive_on_both_sides() {
+    let rig = Rig::start().await;
+    let backend = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    rig.listen("HTTP", 8000, backend.local_addr().unwrap()).await;
+    let mut client = Connection::open(rig.at(8000)).await.unwrap();
+    client.0.write_all(&b"GET / HTTP/1.1\r\nHost: a\r\n\r\n".repeat(3)).await.unwrap();
+    let mut upstream = Connection(BufReader::new(backend.accept().await.unwrap().0));
+    for _ in 0..3 {
+        while upstream.read().await.unwrap() != "" {}
+        upstream.0.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\ndone\n").await.unwrap();
+        while client.read().await.unwrap() != "done" {}
+    }
+}
+
+#[tokio::test]
+async fn a_rule_without_backends_is_told_from_one_whose_backend_fails() {
+    let rig = Rig::start().await;
+    let (bare, rule) = tokio::join!(rig.create(rig.rule("", "", None)), rig.create(rig.rule("a.test", "/", None)));
+    let statuses = async || [rig.get("b.test", "/").await, rig.get("a.test", "/").await];
+    assert_eq!(statuses().await, ["404", "503"]);
+    let closed = SocketAddr::from((rig.subnet.node(1), 1));
+    tokio::join!(rig.register(&bare, closed, 10), rig.register(&rule, closed, 10));
+    assert_eq!(statuses().await, ["502", "502"]);
+    tokio::join!(rig.deregister(&bare, closed), rig.deregister(&rule, closed));
+    assert_eq!(statuses().await, ["404", "503"]);
 }

@@ -1,5 +1,6 @@
 //! Restarts and crashes, of the driver and of nginx.
 
+use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
 use super::peers::{Connection, ask, tcp_backend};
@@ -23,8 +24,10 @@ async fn a_restarted_driver_adopts_its_nginx_without_a_reload() {
     assert_eq!(ask(rig.at(8000)).await.unwrap(), "a");
 
     rig.launch().await.unwrap();
-    assert_eq!((rig.master(), rig.listeners().await), (Some(master), listeners));
+    assert_eq!((rig.master(), rig.listeners().await), (Some(master), listeners.clone()));
     assert_eq!([rig.metric("reloads_total").await, rig.metric("starts_total").await], [0, 0]);
+    rig.register(&listeners[0]["lbInfo"], tcp_backend("a").await, 10).await;
+    assert_eq!(rig.metric("reloads_total").await, 0);
     rig.listen("TCP", 8001, tcp_backend("b").await).await;
     assert_eq!(ask(rig.at(8001)).await.unwrap(), "b");
 
@@ -66,6 +69,37 @@ async fn a_killed_master_is_replaced_along_with_its_worker() {
         eventually("a new nginx", async || rig.master().is_some_and(|new| new != master)).await;
         eventually("traffic", async || ask(rig.at(8000)).await.is_some()).await;
     }
+}
+
+#[tokio::test]
+async fn a_killed_worker_is_followed_by_one_that_counts_from_zero() {
+    let rig = Rig::start_within(Limits { max_connections: 16 }, |_| {}).await;
+    rig.listen("TCP", 8000, tcp_backend("a").await).await;
+    let mut held = Vec::new();
+    for _ in 0..8 {
+        let mut connection = Connection::open(rig.at(8000)).await.unwrap();
+        connection.ask().await.unwrap();
+        held.push(connection);
+    }
+    assert_eq!(ask(rig.at(8000)).await, None);
+    rig.master().unwrap().children().for_each(|worker| worker.signal(Signal::SIGKILL));
+    eventually("traffic", async || ask(rig.at(8000)).await.is_some()).await;
+}
+
+#[tokio::test]
+async fn the_first_releases_data_folder_opens() {
+    let mut rig = Rig::start().await;
+    rig.stop().await;
+    let backend = tcp_backend("a").await;
+    let state = include_str!("first_release_state.json").trim();
+    let state = state.replace("BALANCER", &rig.ip().to_string()).replace("BACKEND", &backend.to_string());
+    let checksum = hex::encode(Sha256::digest(&state));
+    fs::write(rig.file("state.json"), format!(r#"{{"version":1,"sha256":"{checksum}","state":{state}}}"#)).unwrap();
+
+    rig.launch().await.unwrap();
+    assert_eq!(ask(rig.at(8000)).await.unwrap(), "a");
+    rig.deregister(&rig.listeners().await[0]["lbInfo"], backend).await;
+    assert_eq!(ask(rig.at(8000)).await, None);
 }
 
 #[tokio::test]
@@ -113,7 +147,7 @@ async fn damaged_state_is_an_error_and_stays_as_it_is() {
 async fn a_start_that_would_do_harm_is_refused() {
     let mut rig = serving().await;
     let second = Server::bind(&rig.args.server).await.unwrap();
-    let error = serve(second, rig.args.clone(), async {}).await.unwrap_err();
+    let error = serve(second, rig.args.clone(), Limits::default(), async {}).await.unwrap_err();
     assert!(error.to_string().contains("another driver uses"));
 
     rig.stop().await;

@@ -1,5 +1,7 @@
 //! The driver against a real nginx, called over HTTP and checked with traffic on loopback.
 
+mod backends;
+mod floods;
 mod hostile;
 mod http;
 mod lifecycle;
@@ -22,7 +24,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Process;
-use super::{Args, serve};
+use super::{Args, Limits, serve};
 use crate::drivers::webhook::server::{Server, ServerArgs};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -31,6 +33,7 @@ const TOKEN: &str = "alice-token";
 /// A driver with two balancers, whose callers are alice and bob.
 struct Rig {
     args: Args,
+    limits: Limits,
     dir: TempDir,
     subnet: Subnet,
     client: reqwest::Client,
@@ -45,6 +48,10 @@ impl Rig {
     }
 
     async fn start_with(adjust: impl FnOnce(&mut Args)) -> Self {
+        Self::start_within(Limits::default(), adjust).await
+    }
+
+    async fn start_within(limits: Limits, adjust: impl FnOnce(&mut Args)) -> Self {
         let (dir, subnet) = (tempfile::tempdir().unwrap(), Subnet::reserve().unwrap());
         let tokens = dir.path().join("tokens");
         fs::write(&tokens, format!("# callers\nalice {TOKEN}\nbob-token\n")).unwrap();
@@ -64,7 +71,7 @@ impl Rig {
         adjust(&mut args);
         let client = peers::client().build().unwrap();
         let (url, shutdown) = Default::default();
-        let mut rig = Self { args, dir, subnet, client, url, shutdown, task: None };
+        let mut rig = Self { args, limits, dir, subnet, client, url, shutdown, task: None };
         rig.launch().await.unwrap();
         rig
     }
@@ -74,7 +81,7 @@ impl Rig {
         self.url = format!("http://{}", server.address()?);
         self.shutdown = CancellationToken::new();
         let shutdown = self.shutdown.clone().cancelled_owned();
-        self.task = Some(tokio::spawn(serve(server, self.args.clone(), shutdown)));
+        self.task = Some(tokio::spawn(serve(server, self.args.clone(), self.limits.clone(), shutdown)));
         match self.client.get(format!("{}/healthz", self.url)).send().await {
             Ok(health) => Ok(health.error_for_status().map(drop)?),
             Err(_) => self.task.take().unwrap().await?,
@@ -158,6 +165,10 @@ impl Rig {
         self.succeed("ensureBackend", request).await;
     }
 
+    async fn deregister(&self, info: &Value, backend: SocketAddr) {
+        self.succeed("deregisterBackend", json!({"lbInfo": info, "backendAddr": backend})).await;
+    }
+
     async fn listeners(&self) -> Value {
         self.succeed("listLoadBalancer", json!({"lbInfo": {"id": self.ip()}})).await["listeners"].take()
     }
@@ -165,7 +176,8 @@ impl Rig {
     async fn metric(&self, name: &str) -> u64 {
         let response = self.client.get(format!("{}/metrics", self.url)).send().await.unwrap();
         let (text, prefix) = (response.text().await.unwrap(), format!("berth_nginx_{name} "));
-        text.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+        assert!(name.contains('{') || text.contains(&prefix), "no metric is named {name}");
+        text.lines().find_map(|line| line.strip_prefix(&prefix)).map_or(0, |value| value.parse().unwrap())
     }
 }
 

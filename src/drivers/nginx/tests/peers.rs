@@ -46,7 +46,7 @@ pub async fn udp_backend(name: &'static str) -> SocketAddr {
     address
 }
 
-/// Answers with `NAME PATH BODY-LENGTH`, except at `/never`.
+/// Answers with `NAME PATH BODY-LENGTH`, except at `/never` and `/headers`.
 pub async fn http_backend(name: &'static str) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -54,6 +54,9 @@ pub async fn http_backend(name: &'static str) -> SocketAddr {
         let path = request.uri().to_string();
         if path == "/never" {
             std::future::pending::<()>().await;
+        }
+        if path == "/headers" {
+            return format!("{:?}", request.headers());
         }
         let body = axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap();
         format!("{name} {path} {}", body.len())

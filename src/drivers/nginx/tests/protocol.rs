@@ -98,7 +98,7 @@ async fn a_dry_run_changes_nothing() {
     rig.create(with(&dry, json!({"recordID": "b"}))).await;
     rig.create(with(&dry, rig.creation("TCP", 8001, Value::Null))).await;
     assert_eq!(fs::read(rig.file("state.json")).unwrap(), saved);
-    assert_eq!(rig.metric("reloads_total").await, 2);
+    assert_eq!(rig.metric("reloads_total").await, 1);
 }
 
 #[tokio::test]

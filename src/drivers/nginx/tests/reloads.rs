@@ -93,18 +93,22 @@ async fn a_port_changes_protocol_within_one_reload() {
     assert_eq!(fetch(rig.client.get(format!("http://{}/", rig.at(8000)))).await, "404");
 }
 
+async fn hold(to: SocketAddr) -> Connection {
+    let mut connection = Connection::open(to).await.unwrap();
+    connection.ask().await.unwrap();
+    connection
+}
+
 #[tokio::test]
-async fn old_workers_are_bounded_oldest_first() {
+async fn past_the_bound_on_old_workers_the_least_busy_one_goes() {
     let rig = Rig::start_with(|args| args.max_old_workers = 2).await;
     rig.listen("TCP", 8000, tcp_backend("t").await).await;
-    let mut held = Vec::new();
+    let mut held = vec![hold(rig.at(8000)).await];
     for port in 9000..9003 {
-        let mut connection = Connection::open(rig.at(8000)).await.unwrap();
-        connection.ask().await.unwrap();
-        held.push(connection);
+        held.push(hold(rig.at(8000)).await);
         rig.create(rig.creation("TCP", port, Value::Null)).await;
     }
-    assert_eq!(held.remove(0).read().await, None);
+    assert_eq!(held.remove(2).read().await, None);
     for connection in &mut held {
         assert_eq!(connection.ask().await.unwrap(), "t");
     }
@@ -112,17 +116,40 @@ async fn old_workers_are_bounded_oldest_first() {
 }
 
 #[tokio::test]
-async fn workers_left_with_udp_sessions_do_not_push_out_a_connection() {
-    let rig = Rig::start_with(|args| args.max_old_workers = 2).await;
+async fn a_port_that_keeps_changing_is_slowed_before_it_ends_anothers_connection() {
+    let rig = Rig::start_with(|args| args.max_old_workers = 8).await;
+    let backend = tcp_backend("t").await;
+    let (_, restless) = tokio::join!(rig.listen("TCP", 8000, backend), rig.listen("TCP", 8001, backend));
+    let (mut held, mut outcomes) = (Vec::new(), Vec::new());
+    let change = |seconds: u32| json!({"lbInfo": restless, "attributes": {"idleTimeout": seconds.to_string()}});
+    for seconds in 100..112 {
+        held.push(hold(rig.at(8000)).await);
+        outcomes.push(rig.call("ensureLoadBalancer", change(seconds)).await);
+    }
+    assert!(outcomes[..3].iter().all(|reply| reply["status"] == "Succ"), "{outcomes:?}");
+    assert_fails(&outcomes[11], "has changed so often");
+
+    // Its backends still follow its pods, and other ports still change.
+    rig.register(&restless, tcp_backend("new").await, 10).await;
+    rig.create(rig.creation("TCP", 8002, Value::Null)).await;
+    for mut connection in held {
+        assert_eq!(connection.ask().await.unwrap(), "t");
+    }
+    eventually("its turn", async || rig.call("ensureLoadBalancer", change(111)).await["status"] == "Succ").await;
+}
+
+#[tokio::test]
+async fn an_old_worker_left_with_only_udp_flows_is_ended_at_once() {
+    let rig = Rig::start().await;
     rig.listen("TCP", 8000, tcp_backend("t").await).await;
-    rig.listen("UDP", 8000, udp_backend("u").await).await;
-    let mut held = Connection::open(rig.at(8000)).await.unwrap();
+    let info = rig.listen("UDP", 8000, udp_backend("u").await).await;
+    rig.configure(&info, json!({"idleTimeout": "3600"})).await;
+    let mut held = hold(rig.at(8000)).await;
     let flow = Flow::open_from(rig.subnet.node(0), rig.at(8000)).await;
     for port in 9000..9006 {
-        assert_eq!(held.ask().await.unwrap(), "t");
         assert_eq!(flow.ask().await, "u");
         rig.create(rig.creation("TCP", port, Value::Null)).await;
     }
+    eventually("one old worker", async || rig.master().unwrap().children().count() == 2).await;
     assert_eq!(held.ask().await.unwrap(), "t");
-    eventually("few workers", async || rig.master().unwrap().children().count() <= 3).await;
 }

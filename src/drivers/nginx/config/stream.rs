@@ -1,0 +1,36 @@
+//! The servers of nginx's `stream` block.
+
+use std::net::SocketAddr;
+
+use super::http::inner_socket;
+use super::upstream::{UpstreamWriter, write_access_rules};
+use super::writer::Writer;
+use crate::drivers::nginx::data_dir::ERROR_LOG;
+use crate::drivers::nginx::place::Protocol;
+use crate::drivers::nginx::state::Listener;
+
+pub fn write_listener(out: &mut Writer, upstreams: &mut UpstreamWriter, listener: &Listener) {
+    let Listener { place, settings, .. } = listener;
+    let upstream = upstreams.write(out, listener);
+    out.block("server", |out| {
+        if place.protocol == Protocol::Udp {
+            out.line(format!("listen {} udp;", place.address));
+            // Each datagram of a flood can be an error of its own.
+            out.line(format!("error_log {ERROR_LOG} alert;"));
+        } else {
+            out.line(format!("listen {};\nproxy_half_close on;", place.address));
+        }
+        write_access_rules(out, listener);
+        let Some(upstream) = upstream else { return out.line(r#"return "";"#) };
+        out.line(format!("proxy_pass {upstream};\nproxy_timeout {}s;", settings.idle_seconds));
+        if settings.proxy_protocol {
+            out.line("proxy_protocol on;");
+        }
+    });
+}
+
+/// Counts an HTTP port's connections, and hands them to `http`. That block's own limit would miss
+/// connections that never finish a request.
+pub fn write_http_entrance(out: &mut Writer, address: SocketAddr) {
+    out.block("server", |out| out.line(format!("listen {address};\npass {};", inner_socket(address))));
+}

@@ -1,0 +1,18 @@
+//! The flags that bound what one port may use.
+
+pub const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
+
+/// These stand beside [`super::Args`], which is public and so can gain no field.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Limits {
+    /// How many connections and UDP flows nginx carries; a TCP port may have half, a UDP port a quarter
+    #[arg(long, env = "BERTH_MAX_CONNECTIONS", value_name = "N", default_value_t = DEFAULT_MAX_CONNECTIONS)]
+    #[arg(value_parser = clap::value_parser!(u32).range(16..=500_000))]
+    pub max_connections: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_connections: DEFAULT_MAX_CONNECTIONS }
+    }
+}

@@ -1,0 +1,121 @@
+//! A DNS server on loopback, from which one nginx worker learns its backends without a reload.
+//!
+//! Each reload brings a new resolver on a new port, so a resolver always knows which worker asks.
+
+mod exchange;
+mod tcp;
+pub mod wire;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use socket2::SockRef;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::warn;
+
+use self::exchange::Exchange;
+use super::data_dir::DataDir;
+use super::upstreams::Upstreams;
+
+/// Long enough for a replaced worker to ask about each upstream once more, even after a lost query.
+const RETIREMENT: Duration = Duration::from_secs(12);
+/// A new worker asks about every upstream at once. The kernel may allow less.
+const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+const PORT_ATTEMPTS: usize = 16;
+
+/// The revision of each upstream that the worker is known to serve.
+type Served = HashMap<String, u64>;
+
+/// Dropping it leaves the worker with the backends that it has, asking on.
+pub struct Resolver {
+    pub port: u16,
+    served: watch::Receiver<Served>,
+    retired: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+/// What a resolver answers from.
+#[derive(Clone)]
+struct Records {
+    /// The upstreams that the worker's configuration has it ask about.
+    names: Arc<BTreeSet<String>>,
+    upstreams: watch::Receiver<Upstreams>,
+    retired: CancellationToken,
+}
+
+impl Resolver {
+    /// Serves on `port`, or on a free one if that is 0.
+    pub fn start(
+        port: u16,
+        names: Arc<BTreeSet<String>>,
+        upstreams: watch::Receiver<Upstreams>,
+        dir: &DataDir,
+    ) -> Result<Self> {
+        let (udp, tcp) = bind(port).context("cannot open a loopback port for nginx's resolver")?;
+        let port = udp.local_addr()?.port();
+        let retired = CancellationToken::new();
+        let records = Records { names, upstreams, retired: retired.clone() };
+        let (report, served) = watch::channel(Served::new());
+        let exchange = Exchange::new(udp, records.clone(), report, dir.probe_socket())?;
+        let tcp = tokio::net::TcpListener::from_std(tcp)?;
+        let task = tokio::spawn(async move {
+            let retirement = async {
+                records.retired.cancelled().await;
+                tokio::time::sleep(RETIREMENT).await;
+            };
+            tokio::select! {
+                Err(error) = exchange.run() => warn!("nginx's resolver has stopped: {error:#}"),
+                () = tcp::serve(tcp, &records) => {}
+                () = retirement => {}
+            }
+        });
+        Ok(Self { port, served, retired, task: AbortOnDropHandle::new(task) })
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.task.is_finished()
+    }
+
+    pub fn served_revision(&self, upstream: &str) -> u64 {
+        self.served.borrow().get(upstream).copied().unwrap_or(0)
+    }
+
+    /// Completes when the worker has taken in another revision.
+    pub async fn progress(&mut self) {
+        if self.served.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Tells a replaced worker never to ask again, and then ends.
+    pub fn retire(self) {
+        self.retired.cancel();
+        self.task.detach();
+    }
+}
+
+impl Records {
+    /// With 0, nginx asks again after one second, which is the soonest that it can.
+    fn time_to_live(&self) -> u32 {
+        if self.retired.is_cancelled() { wire::FOREVER } else { 0 }
+    }
+}
+
+/// nginx expects TCP and UDP on one number.
+fn bind(port: u16) -> io::Result<(UdpSocket, TcpListener)> {
+    let bind_both = || {
+        let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
+        let tcp = TcpListener::bind(udp.local_addr()?)?;
+        udp.set_nonblocking(true)?;
+        tcp.set_nonblocking(true)?;
+        SockRef::from(&udp).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
+        Ok((udp, tcp))
+    };
+    (1..PORT_ATTEMPTS).find_map(|_| bind_both().ok()).map_or_else(bind_both, Ok)
+}
