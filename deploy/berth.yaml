@@ -103,6 +103,10 @@ metadata:
 rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","create","update"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["services"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
+  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","list","watch","create","update","delete"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["list","watch"]}
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

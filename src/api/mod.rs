@@ -42,6 +42,6 @@ pub const READINESS_GATE: &str = "berth.dev/registered";
 /// On pools and balancers, until they are empty.
 pub const FINALIZER: &str = "berth.dev/in-use";
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use berth_actors::model::Balancer;
-use berth_actors::model::balancer::{Op, Outcome, Spec};
+use berth_actors::model::balancer::{Op, Origin, Outcome, Spec};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use serde_json::Value;
@@ -82,7 +82,7 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
     Ok(format!("{} {state}, with {} MiB free", data_dir.display(), free >> 20))
 }
 
-async fn check_cluster(findings: &mut Findings, args: Args, kube: Kube, cluster: String) -> Result<()> {
+async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, cluster: String) -> Result<()> {
     let namespace = args.cluster.namespace(&kube);
     let chosen = apis::choose(&kube, &args.cluster.apis).await;
     let served = chosen.as_ref().cloned().unwrap_or_default();
@@ -101,6 +101,8 @@ async fn check_cluster(findings: &mut Findings, args: Args, kube: Kube, cluster:
         return Ok(());
     }
 
+    // As in a dry run, drivers then only look.
+    args.dry_run = true;
     let shared = Shared::new(args.settings(namespace.clone(), &doors));
     let loaded = async {
         load(&shared, &kube, &SECRETS, &namespace, |cluster| &mut cluster.secrets).await?;
@@ -156,7 +158,8 @@ async fn check_pool(
     let known = statuses.into_iter().filter(|status| status.pool == name).find_map(|status| status.handle);
 
     let outcome = if let Some(handle) = known.or(spec.existing.first().cloned()) {
-        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver, ..Spec::default() });
+        let origin = Origin::Existing { handle: handle.clone() };
+        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver, origin, ..Spec::default() });
         let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
         registry.execute(Call { op: Op::Survey, balancer, attempt: 1 }).await
     } else if let Some(probe) = driver.spec().probe(surroundings.clone()) {

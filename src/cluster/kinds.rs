@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, Labels};
+use super::{Body, FamilyChoice, IpFamily, Labels};
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
     match name.unwrap_or("TCP") {
@@ -33,6 +33,7 @@ pub struct Service {
     pub cluster_ip: String,
     #[serde(rename = "externalIPs")]
     pub external_ips: Vec<String>,
+    pub ip_families: Vec<IpFamily>,
     pub external_traffic_policy: Option<String>,
     pub load_balancer_class: Option<String>,
     pub load_balancer_source_ranges: Vec<String>,
@@ -67,6 +68,11 @@ impl ServicePort {
 impl Service {
     pub fn is_headless(&self) -> bool {
         self.cluster_ip == "None"
+    }
+
+    /// Its EndpointSlices hold the addresses of its first family.
+    pub fn family_choice(&self) -> FamilyChoice {
+        self.ip_families.first().map_or(FamilyChoice::First, |family| FamilyChoice::Prefer(*family))
     }
 
     pub fn is_local(&self) -> bool {
@@ -118,8 +124,12 @@ struct Taint {
 
 impl Node {
     pub fn ip(&self) -> Option<&str> {
-        let of = |kind| self.addresses.iter().find(|address| address.type_ == kind);
-        of("InternalIP").or(of("ExternalIP")).map(|address| address.address.as_str())
+        self.ip_by(FamilyChoice::First)
+    }
+
+    pub fn ip_by(&self, choice: FamilyChoice) -> Option<&str> {
+        let of = |kind: &'static str| self.addresses.iter().filter(move |address| address.type_ == kind);
+        choice.pick(of("InternalIP").chain(of("ExternalIP")).map(|address| address.address.as_str()))
     }
 }
 

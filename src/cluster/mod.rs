@@ -1,6 +1,7 @@
 //! The cluster as Berth sees it: watched objects, cut down to what it needs, and a way to write.
 
 mod client;
+mod family;
 mod kinds;
 pub mod lease;
 mod object;
@@ -16,6 +17,7 @@ pub mod watch;
 mod write;
 
 pub use client::{ApiError, Kube, connect};
+pub use family::{FamilyChoice, IpFamily};
 pub use kinds::{Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
 pub use object::{Body, Custom, Labels, Meta, Object, drop_nulls, lenient};
 pub use pod::{Gate, Pod};

@@ -54,7 +54,9 @@ pub trait Body: Sized + Send + Sync + 'static {
     fn project(spec: Option<Self::Spec>, status: Option<Self::Status>, raw: &RawValue) -> Result<Self, String>;
 
     /// Whether every decision made from `self` would be the same from `other`.
-    fn decides_alike(&self, other: &Self) -> bool;
+    fn decides_alike(&self, _other: &Self) -> bool {
+        false
+    }
 
     /// Annotations can be large and can hold a whole manifest, so only those in use are kept.
     fn keeps_annotation(key: &str) -> bool {

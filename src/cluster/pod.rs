@@ -12,7 +12,10 @@ use crate::api::READINESS_GATE;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub ip: Option<Arc<str>>,
+    /// In a dual-stack cluster, its address of the other family.
+    pub second_ip: Option<Arc<str>>,
     pub node: Option<Arc<str>>,
+    pub is_on_host_network: bool,
     pub ports: Box<[ContainerPort]>,
     pub is_running: bool,
     /// Succeeded or Failed. Its IP may already be another pod's.
@@ -50,6 +53,7 @@ impl ContainerPort {
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     node_name: Option<Arc<str>>,
+    host_network: bool,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
     readiness_gates: Vec<ReadinessGate>,
@@ -74,7 +78,15 @@ pub struct Status {
     phase: String,
     #[serde(rename = "podIP")]
     pod_ip: Option<Arc<str>>,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<PodIp>,
     conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodIp {
+    ip: Arc<str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,7 +123,9 @@ impl Body for Pod {
         Ok(Self {
             can_serve: holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost,
             ip: status.pod_ip.filter(|ip| !ip.is_empty()),
+            second_ip: status.pod_ips.into_iter().nth(1).map(|second| second.ip),
             node: spec.node_name,
+            is_on_host_network: spec.host_network,
             ports: spec.containers.into_iter().chain(sidecars).flat_map(|container| container.ports).collect(),
             is_running: status.phase == "Running",
             has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
@@ -126,6 +140,10 @@ impl Body for Pod {
 }
 
 impl Pod {
+    pub fn ips(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
+        self.ip.iter().chain(&self.second_ip)
+    }
+
     pub fn named_port(&self, name: &str, protocol: Protocol) -> Option<u16> {
         let is_it =
             |port: &&ContainerPort| port.name.as_deref() == Some(name) && port.protocol() == Ok(protocol.transport());

@@ -19,6 +19,8 @@ pub const NODES: Resource = Resource::new("node", "", "v1", "Node", "nodes");
 pub const NAMESPACES: Resource = Resource::new("namespace", "", "v1", "Namespace", "namespaces");
 pub const SECRETS: Resource = Resource::new("secret", "", "v1", "Secret", "secrets");
 pub const EVENTS: Resource = Resource::new("event", "", "v1", "Event", "events");
+pub const ENDPOINT_SLICES: Resource =
+    Resource::new("endpointslice", "discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
 pub const STATEFUL_SETS: Resource = Resource::new("statefulset", "apps", "v1", "StatefulSet", "statefulsets");
 pub const LEASES: Resource = Resource::new("lease", "coordination.k8s.io", "v1", "Lease", "leases");
 pub const CRDS: Resource =
@@ -42,6 +44,11 @@ impl Resource {
     /// The namespace is empty for a cluster-scoped object.
     pub fn object(&self, namespace: &str, name: &str) -> ObjectRef {
         ObjectRef::new(self.id, namespace, name)
+    }
+
+    /// Whether Kubernetes itself serves it, of the kinds that Berth watches. The others have a CRD.
+    pub fn is_built_in(&self) -> bool {
+        !self.group.contains('.') || *self == ENDPOINT_SLICES
     }
 
     pub fn api_version(&self) -> String {

@@ -186,7 +186,7 @@ impl Watch {
 
     /// Deleting a CRD deletes its objects, but nobody asked for their ports to go.
     async fn is_still_defined(&self) -> Result<bool, ApiError> {
-        if !self.resource.group.contains('.') {
+        if self.resource.is_built_in() {
             return Ok(true);
         }
         let crd = CRDS.object("", &self.resource.qualified());

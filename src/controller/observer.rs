@@ -32,6 +32,9 @@ impl runtime::Observer for Observer {
     fn committed(&self, commit: &Commit) {
         status::on_commit(&self.shared.settings, &self.queue, commit);
         self.inlet.recorded(commit);
+        if commit.entries.iter().any(|entry| matches!(entry.event, Event::Balancer(_, E::Configured { .. }))) {
+            self.shared.reconfigured.send_replace(());
+        }
         self.note(&commit.entries);
     }
 

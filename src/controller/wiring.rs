@@ -80,6 +80,8 @@ impl Parts {
             listed.0.extend(takeover.install(&env).await?);
         }
         reactor.open(listed, &env.engine);
+        // It is set only here, so this cannot fail.
+        let _ = env.shared.env.set(env.clone());
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
         // Taking over another tool's balancers goes the way of a recovery, but nothing was lost.

@@ -1,11 +1,11 @@
 //! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
 
-use berth_actors::model::PortRules;
 use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::{PortAsk, PortRules};
 
 use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
-use crate::cluster::{self, Labels, Object, selects};
+use crate::cluster::{self, FamilyChoice, Labels, Object, selects};
 use crate::drivers::{DriverKind, Reference};
 use crate::reconcile::sources::Reader;
 
@@ -84,15 +84,35 @@ pub fn admits(reader: &Reader, pool: &BalancerPoolSpec, namespace: &str) -> bool
 
 /// The pool's driver, if that can serve the pool and the balancers that it already has.
 fn check_driver(reader: &Reader, name: &str, spec: &FullPoolSpec) -> Result<Reference, String> {
-    let driver = DriverKind::of(&spec.driver)?;
+    let mut driver = DriverKind::of(&spec.driver)?;
     driver.check(spec.mode)?;
-    driver.spec().check_pool(spec)?;
-    let driver = Reference::Pool { driver: Box::new(driver), mode: spec.mode };
+    driver.spec_mut().join(spec)?;
     let in_use = reader.recorded_pool(name).filter(|recorded| !recorded.members.is_empty());
-    match in_use.and_then(|recorded| Reference::parse(&recorded.spec.driver).ok()) {
-        Some(old) if !old.is_same_kind(&driver) => {
-            Err("the mode and the kind of driver cannot change while the pool has balancers".into())
+    if let Some(Ok(Reference::Pool { driver: old, mode })) =
+        in_use.map(|recorded| Reference::parse(&recorded.spec.driver))
+    {
+        if (old.name(), mode) != (driver.name(), spec.mode) {
+            return Err("the mode and the kind of driver cannot change while the pool has balancers".into());
         }
-        _ => Ok(driver),
+        driver.spec().check_change(&old)?;
     }
+    Ok(Reference::Pool { driver: Box::new(driver), mode: spec.mode })
+}
+
+/// Refuses ports of a protocol that the pool's driver does not offer.
+pub fn check_protocols(pool: &FullPoolSpec, asks: &[PortAsk]) -> Result<(), Problem> {
+    let driver = DriverKind::of(&pool.driver).map_err(Problem::invalid)?;
+    match asks.iter().find(|ask| !driver.spec().offers(ask.wanted.protocol)) {
+        Some(ask) => {
+            let message =
+                format!("port {} cannot be served, since the pool offers no {}", ask.wanted, ask.wanted.protocol);
+            Err(Problem::new("UnsupportedProtocol", message))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Which of a pod's or a node's addresses the pool's balancers can reach, if not any.
+pub fn family_choice(pool: &FullPoolSpec) -> Option<FamilyChoice> {
+    DriverKind::of(&pool.driver).ok()?.spec().family_choice()
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_actors::Driver;
-use berth_actors::model::Attributes;
 use berth_actors::model::balancer::Outcome;
+use berth_actors::model::{Attributes, Protocol};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::Surroundings;
 use super::cloud_common::Instances;
 use crate::api::{self, BalancerPoolSpec, DriverFields, Mode};
 use crate::cluster::permissions::Permission;
-use crate::cluster::{Labels, lenient};
+use crate::cluster::{FamilyChoice, Labels, lenient};
 
 macro_rules! catalogue {
     ($($(#[doc = $doc:literal])+ $field:ident: $variant:ident($spec:ty),)+) => {
@@ -49,6 +49,10 @@ macro_rules! catalogue {
             pub fn spec(&self) -> &dyn BuiltIn {
                 match self { $(Self::$variant(spec) => spec,)+ }
             }
+
+            pub fn spec_mut(&mut self) -> &mut dyn BuiltIn {
+                match self { $(Self::$variant(spec) => spec,)+ }
+            }
         }
     };
 }
@@ -62,6 +66,8 @@ catalogue! {
     alibaba: Alibaba(api::AlibabaSpec),
     /// Huawei Cloud ELB, for Delegate and InPlace.
     huawei: Huawei(api::HuaweiSpec),
+    /// The cluster's own LoadBalancer Services, whatever serves them.
+    service: Service(super::service::ServiceSpec),
     /// Makes ids and nothing else, for trying Delegate and InPlace.
     fake: Fake(api::FakeSpec),
 }
@@ -78,7 +84,7 @@ pub struct Facts {
     /// The annotations in which a Service names one of its balancers to the cloud's own controller.
     /// Without any, it cannot serve the modes `Delegate` and `InPlace`.
     pub id_annotations: &'static [&'static str],
-    /// What it needs from the cluster.
+    /// What it needs from the cluster. Berth starts without these, and a pool then says what it lacks.
     pub permissions: &'static [Permission],
 }
 
@@ -99,9 +105,24 @@ pub trait BuiltIn: Catalogued + Send + Sync {
         Ok(())
     }
 
-    /// Refuses a pool that it cannot serve.
-    fn check_pool(&self, _pool: &BalancerPoolSpec) -> Result<(), String> {
+    /// Takes what it needs from the rest of its pool's spec, or refuses a pool that it cannot serve.
+    fn join(&mut self, _pool: &BalancerPoolSpec) -> Result<(), String> {
         Ok(())
+    }
+
+    /// Refuses an edit that the balancers made under `old` cannot follow.
+    fn check_change(&self, _old: &DriverKind) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether a claim may ask for this protocol.
+    fn offers(&self, _protocol: Protocol) -> bool {
+        true
+    }
+
+    /// Which of a pod's addresses its balancers can reach, if not any.
+    fn family_choice(&self) -> Option<FamilyChoice> {
+        None
     }
 
     /// The driver for mode `Direct`.

@@ -12,6 +12,7 @@ mod reference;
 mod registry;
 mod released;
 pub(crate) mod schema;
+mod service;
 mod surroundings;
 pub(crate) mod tencent;
 pub mod webhook;

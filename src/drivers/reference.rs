@@ -27,15 +27,6 @@ impl Reference {
     pub fn parse(text: &str) -> Result<Self, String> {
         serde_json::from_str(text).map_err(|_| format!("this Berth does not know the driver {text}"))
     }
-
-    /// Whether the balancers of one can be served by the other.
-    pub fn is_same_kind(&self, other: &Self) -> bool {
-        let kind = |reference: &Self| match reference {
-            Self::Pool { driver, mode } => Some((driver.name(), *mode)),
-            Self::Object { .. } => None,
-        };
-        kind(self) == kind(other)
-    }
 }
 
 impl Display for Reference {

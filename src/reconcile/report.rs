@@ -45,6 +45,7 @@ impl Report {
                 .unwrap_or_else(|| pending("it has yet to be placed")))
         });
         warnings.extend(unenforced(&balancers, claim).into_iter().chain(failing_backends(&balancers, claim)));
+        warnings.extend(failing_balancer(&balancers, claim));
         let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
         Self { endpoints, ready, warnings, balancers }
     }
@@ -144,6 +145,14 @@ fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Conditio
     let settings: Vec<_> = settings.collect::<BTreeSet<_>>().into_iter().collect();
     let message = format!("the driver does not enforce {}", settings.join(", "));
     (!settings.is_empty()).then(|| Condition::new("SettingsEnforced", false, "SettingNotEnforced", message))
+}
+
+/// A balancer that fails as a whole may no longer serve ports that it once confirmed.
+fn failing_balancer(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let serving = balancers.iter().filter(|balancer| balancer.is_serving(claim));
+    let problem =
+        serving.filter_map(|balancer| balancer_problem(balancer)).find(|problem| problem.reason != PENDING)?;
+    Some(problem.condition("DriverReachable"))
 }
 
 fn failing_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {

@@ -14,6 +14,7 @@ mod install;
 mod lbcf;
 mod operating;
 mod pools;
+mod service_driver;
 mod services;
 mod shared_lb;
 mod sharing;

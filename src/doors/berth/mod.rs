@@ -21,7 +21,7 @@ use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES, STATEFUL_SETS};
 use crate::doors::{FrontDoor, Needs};
 use crate::drivers::cloud_common::Instances;
-use crate::drivers::{DriverKind, Provider, Surroundings, schema};
+use crate::drivers::{Provider, Surroundings, schema};
 use crate::reconcile::door::Door;
 use crate::reconcile::mirror;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
@@ -31,7 +31,7 @@ pub struct Pools;
 
 pub fn needs() -> Needs {
     const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
-    let mut permissions = vec![
+    let permissions = vec![
         allow(&POOLS, &["get", "list", "watch", "patch"]),
         allow(&BALANCERS, OWN),
         allow(&PORT_CLAIMS, OWN),
@@ -43,7 +43,6 @@ pub fn needs() -> Needs {
         allow(&SERVICES, &["create", "patch", "delete"]),
         allow_status(&SERVICES, &["patch"]),
     ];
-    permissions.extend(DriverKind::ALL.iter().flat_map(|(_, facts)| facts.permissions));
     Needs { resources: vec![&POOLS, &BALANCERS, &PORT_CLAIMS], crds: Box::new(crds), permissions }
 }
 

@@ -76,3 +76,23 @@ fn only_ready_pods_of_the_selector_are_backends() {
     let [target] = &targets[..] else { panic!("{targets:?}") };
     assert!(matches!(&***target, berth_actors::model::Target::Pod { pod, port: 8080, .. } if pod.name() == "a"));
 }
+
+#[test]
+fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() {
+    let mut dual = pod("shop/a", "web");
+    dual["status"]["podIPs"] = json!([{"ip": "10.0.0.1"}, {"ip": "fd00::1"}]);
+    let address = |driver: Value, families: Value| {
+        let mut claiming = annotated(json!({"berth.dev/pool": "edge"}));
+        claiming["spec"]["ipFamilies"] = families;
+        let (fixture, subject) = (Fixture::with([pool("edge", driver), claiming, dual.clone()]), web());
+        let wish = super::claim::wish(&fixture.reader(&subject), &subject).unwrap();
+        let berth_actors::model::Target::Pod { ip, .. } = &**wish.backends[0].members.keys().next().unwrap() else {
+            panic!()
+        };
+        ip.to_string()
+    };
+    assert_eq!(address(json!({}), json!(["IPv4", "IPv6"])), "10.0.0.1");
+    assert_eq!(address(json!({}), json!(["IPv6"])), "fd00::1");
+    assert_eq!(address(json!({"driver": {"service": {"ipFamily": "IPv6"}}}), json!(["IPv4"])), "fd00::1");
+    assert_eq!(address(json!({"driver": {"service": {}}}), json!(["IPv6"])), "10.0.0.1");
+}

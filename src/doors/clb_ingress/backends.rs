@@ -9,8 +9,9 @@ use berth_actors::model::{Member, Members, PortAsk, Protocol, Target};
 
 use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
-use crate::api::{BalancerPoolSpec, Registry, TargetType};
-use crate::cluster::{Meta, Object, Pod, selects};
+use crate::api::{FullPoolSpec, Registry, TargetType};
+use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
+use crate::doors::pool::family_choice;
 use crate::reconcile::sources::{Reader, members};
 
 /// clb-controller never served its Services, so a rule that names one must not start to expose it.
@@ -68,16 +69,17 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     /// `None` if they cannot be known, so that the listener keeps the ones it has.
-    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
+    pub fn members(&mut self, pool: &FullPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
         let (to, protocol) = (Destination::parse(&ask.name)?, ask.wanted.protocol.transport());
         let is_overlay = pool.target_type == TargetType::NodePort;
+        let family = family_choice(pool);
         let found = match (pool.rules.registry, to.part) {
             (Registry::Kubernetes, Part::Port(_)) if to.namespace == HIDDEN_NAMESPACE => Vec::new(),
-            (Registry::Kubernetes, Part::Port(port)) => self.of_service(to, port, protocol, is_overlay)?,
+            (Registry::Kubernetes, Part::Port(port)) => self.of_service(to, port, protocol, is_overlay, family)?,
             (Registry::Kubernetes, Part::Ordinal(ordinal)) => {
                 let pod = self.stateful_pods(to)?.get(&ordinal).copied();
                 let target = |pod: &'a Arc<Object<Pod>>| {
-                    Some((members::pod_target(pod, ask.wanted.port, protocol)?, &*pod.meta))
+                    Some((members::pod_target(pod, ask.wanted.port, protocol, family.unwrap_or_default())?, &*pod.meta))
                 };
                 pod.and_then(target).into_iter().collect()
             }
@@ -87,7 +89,14 @@ impl<'a, 'r> Finder<'a, 'r> {
         Some(weigh(found, weights))
     }
 
-    fn of_service(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
+    fn of_service(
+        &self,
+        to: Destination,
+        number: u16,
+        protocol: Protocol,
+        is_overlay: bool,
+        family: Option<FamilyChoice>,
+    ) -> Option<Found<'a>> {
         let reader = self.reader;
         let Some(found) = reader.services().named(to.namespace, to.service) else {
             return Some(Vec::new());
@@ -95,10 +104,11 @@ impl<'a, 'r> Finder<'a, 'r> {
         let service = found.get()?;
         let port = service.port(number, protocol).or_else(|| service.ports.iter().find(|port| port.port == number));
         let Some(port) = port else { return Some(Vec::new()) };
+        let family = family.unwrap_or(service.family_choice());
         let target = |pod: &'a Arc<Object<Pod>>| {
-            let direct = members::at_target_port(&[pod], port).pop()?;
+            let direct = members::at_target_port(&[pod], port, family).pop()?;
             let target = match is_overlay {
-                true => members::node_target(members::nodes_of(reader, &[pod]).pop()?, &found.meta, port)?,
+                true => members::node_target(members::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?,
                 false => direct,
             };
             Some((target, &*pod.meta))

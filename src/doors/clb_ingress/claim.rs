@@ -11,7 +11,7 @@ use super::backends::Finder;
 use super::{Args, TABLES, adoption, rules};
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Object;
-use crate::doors::pool::{admits, usable};
+use crate::doors::pool::{admits, check_protocols, usable};
 use crate::reconcile::claims::claim_on;
 use crate::reconcile::sources::Reader;
 
@@ -138,5 +138,7 @@ fn ports_on(reader: &Reader, name: &str, namespace: &str, asks: &[(PortAsk, Plac
         settings: defaults.clone().into_iter().chain(ask.settings.clone()).collect(),
         ..ask.clone()
     };
-    Ok(asks.iter().map(complete).collect())
+    let ports: Vec<_> = asks.iter().map(complete).collect();
+    check_protocols(pool, &ports)?;
+    Ok(ports)
 }

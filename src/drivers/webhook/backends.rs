@@ -30,6 +30,9 @@ pub struct Request {
 struct PodBackend {
     pod: Arc<RawValue>,
     port: Value,
+    /// The address to use, where that is not the pod's first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip: Option<Arc<str>>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +42,9 @@ struct ServiceBackend {
     port: Value,
     node_name: Arc<str>,
     node_addresses: Value,
+    /// The address to use, where that is not the node's first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip: Option<Arc<str>>,
 }
 
 /// Go sends an unset map as `null`.
@@ -77,18 +83,20 @@ pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surrou
         return Ok(Request::retried(hook, &holder.id, fields));
     }
     let (pod_backend, service_backend) = match &*key.target {
-        Target::Pod { pod, uid, port: number, protocol, .. } => {
+        Target::Pod { pod, uid, ip, port: number, protocol } => {
+            let cached = surroundings.shared.cache.read().cluster.pods.get(pod).cloned();
+            let ip = cached.and_then(|cached| cached.get()?.second_ip.clone()).filter(|second| second == ip);
             let pod = surroundings.whole(pod, Some(uid)).await.map_err(Outcome::failed)?;
-            (Some(PodBackend { pod, port: port(*number, *protocol) }), None)
+            (Some(PodBackend { pod, port: port(*number, *protocol), ip }), None)
         }
         // Drivers only know pods and nodes, so a bare address goes as a pod that has nothing else.
         Target::Host { ip, port: number, protocol } => {
             let pod =
                 json!({"metadata": {"name": ip}, "spec": {"containers": []}, "status": {"podIP": ip, "hostIP": ip}});
             let pod = serde_json::value::to_raw_value(&pod).map_err(Outcome::failed)?.into();
-            (Some(PodBackend { pod, port: port(*number, *protocol) }), None)
+            (Some(PodBackend { pod, port: port(*number, *protocol), ip: None }), None)
         }
-        Target::Node { node, service, port: number, protocol, .. } => {
+        Target::Node { node, ip, service, port: number, protocol, .. } => {
             let found = surroundings.shared.cache.read().cluster.nodes.named("", node).cloned();
             let found = found.ok_or_else(|| Outcome::failed(format!("node {node} is gone")))?;
             let node_addresses = json!(found.get().map(|node| &node.addresses));
@@ -100,6 +108,8 @@ pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surrou
                     port: port(*number, *protocol),
                     node_name: node.clone(),
                     node_addresses,
+                    ip: Some(ip.clone())
+                        .filter(|ip| !ip.is_empty() && found.get().and_then(|node| node.ip()) != Some(ip)),
                 }),
             )
         }

@@ -7,7 +7,7 @@ use berth_actors::model::{Protocol, Target};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Reader;
-use crate::cluster::{Meta, Node, Object, Pod, Service, ServicePort};
+use crate::cluster::{FamilyChoice, Meta, Node, Object, Pod, Service, ServicePort};
 
 const EXCLUDED_NODE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
@@ -16,15 +16,20 @@ pub fn is_serving(pod: &Object<Pod>) -> bool {
     !pod.meta.terminating && pod.get().is_some_and(|pod| pod.can_serve && !pod.has_ended && pod.ip.is_some())
 }
 
-pub fn pod_target(pod: &Object<Pod>, port: u16, protocol: Protocol) -> Option<Arc<Target>> {
-    let (ip, Meta { object, uid, .. }) = (pod.get()?.ip.clone()?, &*pod.meta);
+pub fn pod_target(pod: &Object<Pod>, port: u16, protocol: Protocol, family: FamilyChoice) -> Option<Arc<Target>> {
+    let (ip, Meta { object, uid, .. }) = (family.pick(pod.get()?.ips())?.clone(), &*pod.meta);
     Some(Arc::new(Target::Pod { pod: object.clone(), uid: uid.clone(), ip, port, protocol: protocol.transport() }))
 }
 
-pub fn node_target(node: &Object<Node>, service: &Meta, port: &ServicePort) -> Option<Arc<Target>> {
+pub fn node_target(
+    node: &Object<Node>,
+    service: &Meta,
+    port: &ServicePort,
+    family: FamilyChoice,
+) -> Option<Arc<Target>> {
     Some(Arc::new(Target::Node {
         node: node.meta.name().into(),
-        ip: node.get()?.ip().unwrap_or_default().into(),
+        ip: node.get()?.ip_by(family).unwrap_or_default().into(),
         service: service.object.clone(),
         port: port.port,
         node_port: port.node_port?,
@@ -44,7 +49,7 @@ pub fn ready_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service) -
 }
 
 /// Each pod at the Service port's target port, with a named one resolved per pod.
-pub fn at_target_port(pods: &[&Arc<Object<Pod>>], port: &ServicePort) -> Vec<Arc<Target>> {
+pub fn at_target_port(pods: &[&Arc<Object<Pod>>], port: &ServicePort, family: FamilyChoice) -> Vec<Arc<Target>> {
     let Ok(protocol) = port.protocol() else { return Vec::new() };
     let target = |pod: &&Arc<Object<Pod>>| {
         let number = match &port.target_port {
@@ -52,7 +57,7 @@ pub fn at_target_port(pods: &[&Arc<Object<Pod>>], port: &ServicePort) -> Vec<Arc
             Some(IntOrString::Int(number)) if *number != 0 => u16::try_from(*number).ok()?,
             _ => port.port,
         };
-        pod_target(pod, number, protocol)
+        pod_target(pod, number, protocol, family)
     };
     pods.iter().filter_map(target).collect()
 }

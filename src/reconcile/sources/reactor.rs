@@ -7,15 +7,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
 use berth_actors::runtime::{Engine, View};
 use berth_actors::{ClaimWish, Commit, State, Wish};
-use parking_lot::RwLock;
-use tokio::sync::{Semaphore, mpsc, watch};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{Semaphore, SetOnce, mpsc, watch};
 
 use super::dependencies::{Dependencies, Key};
 use super::{Reader, Settings};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
 use crate::reconcile::claims::object_of;
-use crate::reconcile::status::{self, Queue};
+use crate::reconcile::status::{self, Env, Queue};
 
 /// Watches wait when this many updates are unread.
 const BACKLOG: usize = 1024;
@@ -47,12 +47,22 @@ pub struct Shared {
     pub recent: Recent,
     /// The version that the cache has reached, by kind.
     pub versions: watch::Sender<HashMap<&'static str, u64>>,
+    /// Changes when a balancer's settings do.
+    pub reconfigured: watch::Sender<()>,
+    /// Set once the first wishes are sent.
+    pub env: SetOnce<Arc<Env>>,
+    singletons: Mutex<http::Extensions>,
 }
 
 impl Shared {
     pub fn new(settings: Settings) -> Arc<Self> {
-        let (view, cache, recent, versions) = Default::default();
-        Arc::new(Self { settings, view, cache, recent, versions })
+        let (view, cache, recent, versions, reconfigured, env, singletons) = Default::default();
+        Arc::new(Self { settings, view, cache, recent, versions, reconfigured, env, singletons })
+    }
+
+    /// The one value of its type, for a driver whose pools share something.
+    pub fn singleton<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
+        self.singletons.lock().get_or_insert_with(make).clone()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {

@@ -100,7 +100,9 @@ mod tests {
     use crate::reconcile::sources::members::pod_target;
 
     fn wish_for(fixture: &Fixture, name: &str) -> ClaimWish {
-        let target = pod_target(fixture.cluster.pods.named("shop", name).unwrap(), 80, Protocol::Tcp).unwrap();
+        let target =
+            pod_target(fixture.cluster.pods.named("shop", name).unwrap(), 80, Protocol::Tcp, Default::default())
+                .unwrap();
         let members = Arc::new([(target, Member::default())].into_iter().collect());
         let backends = vec![Backends { pool: "edge".into(), port: PortAsk::new(80, Protocol::Tcp), members }];
         ClaimWish { backends, ..ClaimWish::default() }

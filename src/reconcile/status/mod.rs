@@ -17,11 +17,12 @@ use berth_actors::{Commit, State};
 use parking_lot::Mutex;
 use queue::Job;
 pub use queue::{Queue, Task};
+use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 pub use writer::{Notice, PENDING, Writer};
 
 use crate::cluster::lease::Fence;
-use crate::cluster::{ApiError, Change, Gate, Kube};
+use crate::cluster::{ApiError, Change, Gate, Kube, Write};
 use crate::reconcile::sources::{Cache, Inlet, Settings, Shared};
 use crate::reconcile::{DryRun, Metrics};
 use crate::support::Backoff;
@@ -46,6 +47,16 @@ pub struct Env {
     /// Set for a dry run, which gets the writes instead of the cluster.
     pub dry_run: Option<Arc<DryRun>>,
     pub memory: Memory,
+}
+
+impl Env {
+    /// Makes a write, but only while this Berth holds the Lease.
+    pub async fn send<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
+        self.fence.pass().await;
+        let reply = self.kube.write(write).await;
+        self.metrics.api_write(write.resource, reply.is_ok());
+        reply
+    }
 }
 
 /// What jobs remember between runs. Losing it only makes them wait again.

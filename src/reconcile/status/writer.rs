@@ -76,11 +76,9 @@ impl<'a> Writer<'a> {
             dry_run.write(&write);
             return Ok(Meta::of_reply(&write.object, &write.body));
         }
-        self.env.fence.pass().await;
         let started = Instant::now();
-        let reply = self.env.kube.write::<Value>(&write).await;
+        let reply = self.env.send::<Value>(&write).await;
         self.busy += started.elapsed();
-        self.env.metrics.api_write(write.resource, reply.is_ok());
         let meta = Meta::of_reply(&write.object, &reply?);
         self.written.push((write.resource.id, meta.version));
         Ok(meta)

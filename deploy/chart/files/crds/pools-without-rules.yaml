@@ -138,6 +138,82 @@ spec:
                     - region
                     - secretName
                     type: object
+                  service:
+                    description: The cluster's own LoadBalancer Services, whatever serves them.
+                    nullable: true
+                    properties:
+                      addresses:
+                        description: A new balancer asks for the first of these IP addresses that is unused.
+                        items:
+                          maxLength: 64
+                          type: string
+                        maxItems: 256
+                        type: array
+                      allowHostNetwork:
+                        description: >-
+                          Lets a hostNetwork pod be a backend. Its owner can then publish any port of its
+                          node.
+                        type: boolean
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Services.
+                        type: object
+                      declarePorts:
+                        description: >-
+                          Lists the pool's whole range on each Service from the start, so that a claim
+                          changes no Service.
+                        type: boolean
+                      ipFamily:
+                        description: >-
+                          The family of the balancers' addresses; that of addresses, or else the
+                          cluster's first, unless given.
+                        enum:
+                        - IPv4
+                        - IPv6
+                        - null
+                        nullable: true
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for the Services.
+                        type: object
+                      loadBalancerClass:
+                        description: The Services' class; the provider's unless given, and none if empty.
+                        maxLength: 317
+                        nullable: true
+                        type: string
+                      nodePorts:
+                        description: Whether each port gets a node port; as the provider needs unless given.
+                        nullable: true
+                        type: boolean
+                      protocols:
+                        description: The protocols that may be claimed; TCP and UDP unless given.
+                        items:
+                          enum:
+                          - TCP
+                          - UDP
+                          type: string
+                        maxItems: 2
+                        type: array
+                      provider:
+                        description: >-
+                          What serves the cluster's LoadBalancer Services; generic unless given. With
+                          static, Berth publishes one of addresses itself, and your network must bring it to
+                          the nodes.
+                        enum:
+                        - generic
+                        - static
+                        - metallb
+                        - cilium
+                        - kube-vip
+                        - k3s
+                        - aws
+                        - gke
+                        - azure
+                        type: string
+                    type: object
                   tencent:
                     description: Tencent Cloud CLB.
                     nullable: true

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use berth_actors::Backends;
 use berth_actors::model::{Member, Name, ObjectRef, PortAsk, Request, Target};
 
-use crate::api::{BalancerPoolSpec, Mode, Problem, TargetType};
-use crate::cluster::{Meta, PODS, Service, ServicePort};
+use crate::api::{BalancerPoolSpec, FullPoolSpec, Mode, Problem, TargetType};
+use crate::cluster::{FamilyChoice, Meta, PODS, Service, ServicePort};
+use crate::doors::pool::family_choice;
 use crate::reconcile::sources::{Reader, members};
 
 /// Refuses a target that the pool has no way to reach.
@@ -52,11 +53,12 @@ pub(super) fn of(
     for (pool, request) in requests {
         let spec = reader.pools().named("", &pool).and_then(|pool| pool.get()).map(|pool| &pool.spec);
         let Some(spec) = spec else { continue };
+        let family = family_choice(spec);
         for ask in &request.ports {
             if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
                 continue;
             }
-            if let Some(targets) = targets(reader, spec, target, ask) {
+            if let Some(targets) = targets(reader, spec, family, target, ask) {
                 let members = Arc::new(targets.into_iter().map(|target| (target, member.clone())).collect());
                 all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
             }
@@ -72,30 +74,47 @@ fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> 
 }
 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
-fn targets(reader: &Reader, pool: &BalancerPoolSpec, target: &ObjectRef, ask: &PortAsk) -> Option<Vec<Arc<Target>>> {
+fn targets(
+    reader: &Reader,
+    pool: &FullPoolSpec,
+    family: Option<FamilyChoice>,
+    target: &ObjectRef,
+    ask: &PortAsk,
+) -> Option<Vec<Arc<Target>>> {
     let namespace = target.namespace();
     if pool.mode != Mode::Direct {
         return Some(Vec::new());
     } else if target.kind() == PODS.id {
         let pod = reader.pods().named(namespace, target.name()).filter(|pod| members::is_serving(pod));
         return Some(
-            pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol)).into_iter().collect(),
+            pod.and_then(|pod| {
+                members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family.unwrap_or_default())
+            })
+            .into_iter()
+            .collect(),
         );
     }
     let Some(found) = reader.services().named(namespace, target.name()) else { return Some(Vec::new()) };
     let service = found.get()?;
     let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
+    let family = family.unwrap_or(service.family_choice());
     Some(match pool.target_type {
-        TargetType::Pod => members::at_target_port(&members::ready_pods(reader, namespace, service), port),
-        TargetType::NodePort => node_ports(reader, &found.meta, service, port),
+        TargetType::Pod => members::at_target_port(&members::ready_pods(reader, namespace, service), port, family),
+        TargetType::NodePort => node_ports(reader, &found.meta, service, port, family),
     })
 }
 
-fn node_ports(reader: &Reader, meta: &Meta, service: &Service, port: &ServicePort) -> Vec<Arc<Target>> {
+fn node_ports(
+    reader: &Reader,
+    meta: &Meta,
+    service: &Service,
+    port: &ServicePort,
+    family: FamilyChoice,
+) -> Vec<Arc<Target>> {
     let nodes = match service.is_local() {
         true => members::nodes_of(reader, &members::ready_pods(reader, meta.namespace(), service)),
         false => reader.nodes().all().collect(),
     };
     let chosen = nodes.into_iter().filter(|node| members::takes_traffic(node));
-    chosen.filter_map(|node| members::node_target(node, meta, port)).collect()
+    chosen.filter_map(|node| members::node_target(node, meta, port, family)).collect()
 }

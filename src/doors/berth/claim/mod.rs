@@ -10,9 +10,7 @@ use berth_actors::ClaimWish;
 use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
 
 use super::delegated;
-use crate::api::{
-    self, BalancerPoolSpec, ClaimPort, ClaimTarget, ListenerSettings, PortClaimSpec, Problem, TargetKind,
-};
+use crate::api::{self, ClaimPort, ClaimTarget, FullPoolSpec, ListenerSettings, PortClaimSpec, Problem, TargetKind};
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
 use crate::doors::pool;
 use crate::reconcile::sources::Reader;
@@ -129,11 +127,12 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &[(Name, Arc<Reques
 /// Checks that the pool can serve the target, and gives each ask its settings.
 fn complete(
     reader: &Reader,
-    pool: &BalancerPoolSpec,
+    pool: &FullPoolSpec,
     target: &ObjectRef,
     own: &ListenerSettings,
     asks: &mut [PortAsk],
 ) -> Result<(), Problem> {
+    pool::check_protocols(pool, asks)?;
     backends::check(reader, pool, target, asks)?;
     let settings = pool.listener.overridden_by(own)?.attributes()?;
     asks.iter_mut().for_each(|ask| ask.settings = settings.clone());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_actors::model::balancer::{Adoptee, HolderKey, Spec};
 use berth_actors::model::{Attributes, Member, Name, ObjectRef, Target};
 
-use crate::cluster::{Meta, PODS, SERVICES};
+use crate::cluster::{FamilyChoice, Meta, PODS, SERVICES};
 use crate::doors::lbcf::objects::{EnsurePolicy, RecordSpec, Stored, holds};
 use crate::doors::lbcf::{BINDS, Lbcf, names, rules};
 use crate::reconcile::sources::{Reader, members};
@@ -81,7 +81,11 @@ fn holder(
     if let Some(backend) = &spec.pod_backend {
         let (pod, port, protocol) =
             (PODS.object(namespace, &backend.name), backend.port.number(), backend.port.protocol());
-        let live = reader.pods().get(&pod).and_then(|pod| members::pod_target(pod, port, protocol)).map(key);
+        let live = reader
+            .pods()
+            .get(&pod)
+            .and_then(|pod| members::pod_target(pod, port, protocol, FamilyChoice::First))
+            .map(key);
         let uid = format!("{}{}", names::LOST_POD, record.name()).into();
         return live.filter(has_name).or(Some(key(Target::Pod { pod, uid, ip: "".into(), port, protocol }.into())));
     }

@@ -7,7 +7,7 @@ use berth_actors::model::balancer::HolderKey;
 use berth_actors::model::{ListenerKey, Member, Members, Name, ObjectRef, Target};
 
 use crate::api::Problem;
-use crate::cluster::{Object, Pod};
+use crate::cluster::{FamilyChoice, Object, Pod};
 use crate::doors::lbcf::objects::{BackendSpec, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
 use crate::doors::lbcf::{Lbcf, names, rules};
 use crate::reconcile::sources::{Reader, members};
@@ -76,7 +76,7 @@ fn node_ports(reader: &Reader, namespace: &str, choice: &ServiceChoice) -> Resul
         Problem::new("NoNodePort", format!("Service {name} needs type NodePort and a port {number}/{protocol}"))
     })?;
     let nodes = reader.nodes().all().filter(|node| node.meta.has_labels(&choice.node_selector));
-    Ok(nodes.filter_map(|node| members::node_target(node, &found.meta, port)).collect())
+    Ok(nodes.filter_map(|node| members::node_target(node, &found.meta, port, FamilyChoice::First)).collect())
 }
 
 fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&'a Arc<Object<Pod>>> {
@@ -103,7 +103,7 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
     let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_serving(pod));
     let targets = |pod: &Object<Pod>| -> Vec<_> {
         let ports = backends.pods.iter().flat_map(PodChoice::ports);
-        ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol())).collect()
+        ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol(), FamilyChoice::First)).collect()
     };
     let sure = fixed.into_iter().chain(ready.iter().flat_map(|pod| targets(pod)));
     let sure: Arc<Members> = Arc::new(sure.map(|target| (target, member.clone())).collect());

@@ -13,6 +13,8 @@ use super::wire::nullable;
 pub struct PodBackend {
     pod: Value,
     port: PortSelector,
+    /// Given if it is not the first.
+    ip: Option<IpAddr>,
 }
 
 #[derive(Deserialize)]
@@ -22,6 +24,8 @@ pub struct ServiceBackend {
     port: PortSelector,
     #[serde(default, deserialize_with = "nullable")]
     node_addresses: Vec<NodeAddress>,
+    /// Given if it is not the first.
+    ip: Option<IpAddr>,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +56,7 @@ impl Request {
 
 impl PodBackend {
     fn socket(&self) -> Result<SocketAddr> {
-        let ip = self.pod["status"]["podIP"].as_str().and_then(|ip| ip.parse().ok());
+        let ip = self.ip.or_else(|| self.pod["status"]["podIP"].as_str()?.parse().ok());
         Ok(SocketAddr::new(ip.context("the pod has no IP")?, self.port.number()?))
     }
 }
@@ -67,9 +71,10 @@ impl ServiceBackend {
             .and_then(|port| u16::try_from(port["nodePort"].as_u64()?).ok())
             .filter(|&node_port| node_port != 0)
             .with_context(|| format!("the Service has no node port for {protocol:.8} {number}"))?;
-        let ip: IpAddr = (self.node_addresses.iter())
-            .filter(|address| address.r#type == "InternalIP")
-            .find_map(|address| address.address.parse().ok())
+        let mut internal = self.node_addresses.iter().filter(|address| address.r#type == "InternalIP");
+        let ip = self
+            .ip
+            .or_else(|| internal.find_map(|address| address.address.parse().ok()))
             .context("the node has no InternalIP")?;
         Ok(SocketAddr::new(ip, node_port))
     }
@@ -106,6 +111,12 @@ mod tests {
         assert_eq!(pod(json!("10.0.0.1"), json!({"port": 80, "portNumber": 81})), "10.0.0.1:80");
         assert_eq!(pod(json!("fd00::1"), json!({"port": 0, "portNumber": 81})), "[fd00::1]:81");
         assert_eq!(pod(Value::Null, json!({"port": 80})), "the pod has no IP");
+    }
+
+    #[test]
+    fn a_dual_stack_pod_is_reached_at_the_address_that_berth_chose() {
+        let backend = json!({"pod": {"status": {"podIP": "10.0.0.5"}}, "port": {"port": 80}, "ip": "fd00::5"});
+        assert_eq!(socket(json!({"podBackend": backend})), "[fd00::5]:80");
     }
 
     #[test]

@@ -1,0 +1,154 @@
+//! What the driver reads of the Services, EndpointSlices and Events in Berth's namespace.
+
+use std::time::Instant;
+
+use berth_actors::model::Millis;
+use k8s_openapi::api::core::v1 as core;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::api::parse_time;
+use crate::cluster::{Body, IpFamily, ServicePort};
+
+/// On a slice: its Service.
+pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+pub const MANAGER: &str = "berth.dev";
+
+#[derive(Debug, Default)]
+pub struct Service {
+    /// Without its ports.
+    pub spec: core::ServiceSpec,
+    pub ports: Vec<ServicePort>,
+    pub status: core::ServiceStatus,
+}
+
+#[derive(Default, Deserialize)]
+pub struct ServiceWire {
+    #[serde(default)]
+    ports: Vec<ServicePort>,
+    #[serde(flatten)]
+    rest: core::ServiceSpec,
+}
+
+impl Service {
+    pub fn family(&self) -> Option<IpFamily> {
+        self.spec.ip_families.iter().flatten().next()?.parse().ok()
+    }
+
+    /// Its IP addresses and host names.
+    pub fn addresses(&self) -> Vec<&str> {
+        let entries = self.status.load_balancer.iter().flat_map(|balancer| balancer.ingress.iter().flatten());
+        entries.filter_map(|entry| entry.ip.as_deref().or(entry.hostname.as_deref())).collect()
+    }
+}
+
+impl Body for Service {
+    type Spec = ServiceWire;
+    type Status = core::ServiceStatus;
+
+    fn project(spec: Option<ServiceWire>, status: Option<Self::Status>, _: &RawValue) -> Result<Self, String> {
+        let ServiceWire { ports, rest } = spec.unwrap_or_default();
+        Ok(Self { spec: rest, ports, status: status.unwrap_or_default() })
+    }
+
+    fn keeps_annotation(_: &str) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Slice {
+    pub address_type: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub ports: Vec<SlicePort>,
+    #[serde(deserialize_with = "or_empty")]
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SlicePort {
+    pub name: String,
+    pub protocol: String,
+    /// The pods' port.
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Endpoint {
+    pub addresses: Vec<String>,
+    pub conditions: Conditions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_ref: Option<TargetRef>,
+}
+
+/// Readers disagree on what a missing one means, so all three are always written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub ready: Option<bool>,
+    pub serving: Option<bool>,
+    pub terminating: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetRef {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// The API server writes an empty list as `null`.
+fn or_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+impl Body for Slice {
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn project(_: Option<IgnoredAny>, _: Option<IgnoredAny>, raw: &RawValue) -> Result<Self, String> {
+        serde_json::from_str(raw.get()).map_err(|error| error.to_string())
+    }
+}
+
+/// An Event about a Service.
+#[derive(Debug)]
+pub struct Event {
+    pub service: String,
+    pub service_uid: Option<String>,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+    /// When it last happened, by its writer's clock.
+    pub time: Option<Millis>,
+    /// When Berth heard of it.
+    pub heard: Instant,
+}
+
+impl Body for Event {
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn project(_: Option<IgnoredAny>, _: Option<IgnoredAny>, raw: &RawValue) -> Result<Self, String> {
+        let event: serde_json::Value = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        let text = |pointer| event.pointer(pointer)?.as_str().map(str::to_owned);
+        let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
+        Ok(Self {
+            service: text("/involvedObject/name").unwrap_or_default(),
+            service_uid: text("/involvedObject/uid"),
+            is_warning: event["type"] == "Warning",
+            reason: text("/reason").unwrap_or_default(),
+            message: text("/message").unwrap_or_default(),
+            time: times.into_iter().find_map(|pointer| parse_time(&text(pointer)?).ok()),
+            heard: Instant::now(),
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! The EndpointSlices of one port: which endpoints belong there, and the writes that get them there.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use berth_actors::model::Target;
+use serde_json::json;
+
+use super::ServiceSpec;
+use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, SERVICE_LABEL, Slice, SlicePort, TargetRef};
+use super::port::Port;
+use crate::cluster::{Cluster, ENDPOINT_SLICES, IpFamily, Meta, Object, SERVICES, Verb, Write};
+
+/// As in Kubernetes' own slices. Each change sends its whole slice to every node.
+const ENDPOINTS_PER_SLICE: usize = 100;
+
+pub type Endpoints = BTreeMap<SocketAddr, Endpoint>;
+
+/// A backend's address in the log.
+pub fn address(target: &Target) -> Option<SocketAddr> {
+    match target {
+        Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
+            Some(SocketAddr::new(ip.parse().ok()?, *port))
+        }
+        Target::Address(address) => address.parse().ok(),
+    }
+}
+
+/// The endpoint for a target, or why it must not be published.
+///
+/// Whoever writes a slice can aim the balancer at any address, past every NetworkPolicy. So only
+/// the address that Berth itself sees on a living pod is ever written.
+pub fn endpoint(
+    target: &Target,
+    cluster: &Cluster,
+    spec: &ServiceSpec,
+    family: IpFamily,
+) -> Result<(SocketAddr, Endpoint), String> {
+    let (Target::Pod { pod: object, uid, ip, .. }, Some(address)) = (target, address(target)) else {
+        return Err("the service driver sends traffic only to pods".into());
+    };
+    let pod = cluster.pods.get(object).filter(|found| found.meta.uid == *uid).and_then(|found| found.get());
+    let pod = pod.filter(|pod| !pod.has_ended && pod.ips().any(|own| own == ip)).ok_or("the pod is gone")?;
+    if pod.is_on_host_network && !spec.allow_host_network {
+        return Err("it uses its node's network, which the pool refuses without driver.service.allowHostNetwork".into());
+    } else if IpFamily::of(address.ip()) != family {
+        return Err(format!(
+            "the balancer is {family}, and the pod was found at {ip}; check the pool's driver.service.ipFamily"
+        ));
+    } else if !is_routable(address.ip()) {
+        return Err(format!("an EndpointSlice cannot hold the address {ip}"));
+    }
+    let endpoint = Endpoint {
+        addresses: vec![address.ip().to_string()],
+        conditions: Conditions { ready: Some(true), serving: Some(true), terminating: Some(false) },
+        node_name: pod.node.as_deref().map(str::to_owned),
+        target_ref: Some(TargetRef {
+            kind: "Pod".into(),
+            namespace: object.namespace().into(),
+            name: object.name().into(),
+            uid: uid.to_string(),
+        }),
+    };
+    Ok((address, endpoint))
+}
+
+/// The API server refuses a whole slice for one address that is not.
+fn is_routable(ip: IpAddr) -> bool {
+    let is_link_local = match ip {
+        IpAddr::V4(ip) => ip.is_link_local(),
+        IpAddr::V6(ip) => ip.is_unicast_link_local(),
+    };
+    !(is_link_local || ip.is_loopback() || ip.is_unspecified() || ip.is_multicast())
+}
+
+/// What these slices hold.
+pub fn listed(slices: &[Arc<Object<Slice>>]) -> Endpoints {
+    slices
+        .iter()
+        .filter_map(|slice| slice.get())
+        .flat_map(sockets)
+        .map(|(socket, found)| (socket, found.clone()))
+        .collect()
+}
+
+fn sockets(slice: &Slice) -> impl Iterator<Item = (SocketAddr, &Endpoint)> {
+    let port = slice.ports.first().and_then(|port| port.port);
+    slice
+        .endpoints
+        .iter()
+        .filter_map(move |found| Some((SocketAddr::new(found.addresses.first()?.parse().ok()?, port?), found)))
+}
+
+/// The slices of one port of one Service.
+pub struct Slices<'a> {
+    pub service: &'a Meta,
+    pub family: IpFamily,
+    pub port: Port,
+    /// How many slices stay although they are empty.
+    pub kept_empty: usize,
+    /// Whether there must be a slice even without endpoints.
+    pub needs_one: bool,
+}
+
+struct Draft<'a> {
+    name: String,
+    existing: Option<&'a Object<Slice>>,
+    /// A slice has one port for all its endpoints.
+    pod_port: u16,
+    endpoints: Vec<Endpoint>,
+}
+
+impl Slices<'_> {
+    /// The writes after which `existing` holds `wanted`. No endpoint moves from one slice to another,
+    /// since kube-proxy could see it leave the first before it joins the second.
+    pub fn writes(&self, existing: &[Arc<Object<Slice>>], mut wanted: Endpoints) -> Vec<Write> {
+        let mut drafts = Vec::new();
+        for found in existing {
+            // A slice's family cannot change, so it is made again by the next pass.
+            let Some(slice) = found.get().filter(|slice| slice.address_type == self.family.to_string()) else {
+                return vec![Write::delete(&ENDPOINT_SLICES, &found.meta)];
+            };
+            let endpoints = sockets(slice).filter_map(|(socket, _)| wanted.remove(&socket)).collect();
+            let pod_port = slice.ports.first().and_then(|port| port.port).unwrap_or(self.port.number);
+            drafts.push(Draft { name: found.meta.name().to_owned(), existing: Some(found), pod_port, endpoints });
+        }
+        for (socket, endpoint) in wanted {
+            let has_room = |draft: &Draft| {
+                draft.pod_port == socket.port() && (1..ENDPOINTS_PER_SLICE).contains(&draft.endpoints.len())
+            };
+            let place =
+                drafts.iter().position(has_room).or_else(|| drafts.iter().position(|draft| draft.endpoints.is_empty()));
+            let place = place.unwrap_or_else(|| self.add_draft(&mut drafts));
+            drafts[place].pod_port = socket.port();
+            drafts[place].endpoints.push(endpoint);
+        }
+        if self.needs_one && drafts.is_empty() {
+            self.add_draft(&mut drafts);
+        }
+        drafts.into_iter().enumerate().filter_map(|(index, draft)| self.write(draft, index < self.kept_empty)).collect()
+    }
+
+    fn add_draft(&self, drafts: &mut Vec<Draft>) -> usize {
+        let mut names = (0..).map(|index| self.port.slice_name(self.service.name(), index));
+        let name = names.find(|name| drafts.iter().all(|draft| draft.name != *name)).unwrap_or_default();
+        drafts.push(Draft { name, existing: None, pod_port: self.port.number, endpoints: Vec::new() });
+        drafts.len() - 1
+    }
+
+    fn write(&self, draft: Draft, may_be_empty: bool) -> Option<Write> {
+        if let Some(existing) = draft.existing.filter(|_| draft.endpoints.is_empty() && !may_be_empty) {
+            return Some(Write::delete(&ENDPOINT_SLICES, &existing.meta));
+        }
+        let port =
+            SlicePort { name: self.port.name(), protocol: self.port.protocol.to_string(), port: Some(draft.pod_port) };
+        let slice = Slice { address_type: self.family.to_string(), ports: vec![port], endpoints: draft.endpoints };
+        if draft.existing.is_some_and(|existing| existing.get() == Some(&slice) && self.is_attached(&existing.meta)) {
+            return None;
+        }
+        let mut body = json!(slice);
+        body["metadata"] = json!({
+            "labels": {SERVICE_LABEL: self.service.name(), MANAGER_LABEL: MANAGER},
+            "ownerReferences": [self.service.reference(&SERVICES)],
+        });
+        Some(match draft.existing {
+            Some(existing) => Write::change(Verb::Replace, &ENDPOINT_SLICES, &existing.meta, body),
+            None => {
+                Write::create(&ENDPOINT_SLICES, &ENDPOINT_SLICES.object(self.service.namespace(), &draft.name), body)
+            }
+        })
+    }
+
+    fn is_attached(&self, slice: &Meta) -> bool {
+        slice.label(SERVICE_LABEL) == Some(self.service.name())
+            && slice.label(MANAGER_LABEL) == Some(MANAGER)
+            && slice.owner.as_ref().is_some_and(|owner| owner.uid == *self.service.uid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_actors::model::Protocol;
+
+    use super::*;
+    use crate::reconcile::sources::fixture::{Fixture, pod};
+    use crate::reconcile::sources::members::pod_target;
+
+    fn endpoints(hosts: impl IntoIterator<Item = u8>, port: u16) -> Endpoints {
+        let at = |host| {
+            (
+                SocketAddr::from(([10, 0, 0, host], port)),
+                Endpoint { addresses: vec![format!("10.0.0.{host}")], ..Endpoint::default() },
+            )
+        };
+        hosts.into_iter().map(at).collect()
+    }
+
+    /// Carries out the writes, and returns the names of the slices that they were for.
+    fn sync(stored: &mut Vec<Arc<Object<Slice>>>, wanted: Endpoints) -> Vec<String> {
+        let service = Meta::of_reply(&SERVICES.object("berth-system", "edge-1"), &json!({"metadata": {"uid": "u"}}));
+        let port = Port { number: 80, protocol: Protocol::Tcp };
+        let writes = Slices { service: &service, family: IpFamily::IPv4, port, kept_empty: 1, needs_one: false }
+            .writes(stored, wanted.clone());
+        for write in &writes {
+            stored.retain(|slice| slice.meta.name() != write.object.name());
+            if !write.body.is_null() {
+                let raw = serde_json::value::to_raw_value(&write.body).unwrap();
+                stored.push(Arc::new(Object::parse(&ENDPOINT_SLICES, &raw).unwrap()));
+            }
+        }
+        stored.sort_by_key(|slice| slice.meta.object.clone());
+        assert_eq!(listed(stored), wanted);
+        writes.iter().map(|write| write.object.name().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_change_writes_only_the_slice_that_it_is_in() {
+        let mut stored = Vec::new();
+        assert_eq!(sync(&mut stored, endpoints(1..=250, 8080)).len(), 3);
+        assert_eq!(sync(&mut stored, endpoints(1..=250, 8080)), [""; 0]);
+        assert_eq!(sync(&mut stored, endpoints(2..=250, 8080)), ["edge-1-tcp-80"]);
+        assert_eq!(sync(&mut stored, endpoints(3..=251, 8080)), ["edge-1-tcp-80"]);
+        sync(&mut stored, Endpoints::new());
+        assert_eq!(stored.len(), 1);
+    }
+
+    #[test]
+    fn pods_on_different_ports_get_different_slices() {
+        let mut stored = Vec::new();
+        assert_eq!(sync(&mut stored, endpoints([1], 8080).into_iter().chain(endpoints([2], 9090)).collect()).len(), 2);
+        assert_eq!(sync(&mut stored, endpoints([2], 9090)), ["edge-1-tcp-80"]);
+    }
+
+    #[test]
+    fn only_the_address_of_a_living_pod_is_published() {
+        let (mut on_host, mut reborn) = (pod("shop/a", "web"), pod("shop/a", "web"));
+        on_host["spec"]["hostNetwork"] = true.into();
+        reborn["metadata"]["uid"] = "another".into();
+        let fixture = Fixture::with([pod("shop/a", "web")]);
+        let target =
+            pod_target(fixture.cluster.pods.named("shop", "a").unwrap(), 80, Protocol::Tcp, Default::default())
+                .unwrap();
+        let refusal = |object, target: &Target, family| {
+            endpoint(target, &Fixture::with([object]).cluster, &ServiceSpec::default(), family).err()
+        };
+
+        assert_eq!(refusal(pod("shop/a", "web"), &target, IpFamily::IPv4), None);
+        assert!(refusal(pod("shop/a", "web"), &target, IpFamily::IPv6).unwrap().contains("the balancer is IPv6"));
+        assert!(refusal(on_host, &target, IpFamily::IPv4).unwrap().contains("allowHostNetwork"));
+        assert_eq!(refusal(reborn, &target, IpFamily::IPv4).unwrap(), "the pod is gone");
+        let bare = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: Protocol::Tcp };
+        assert!(refusal(pod("shop/a", "web"), &bare, IpFamily::IPv4).unwrap().contains("only to pods"));
+    }
+}

@@ -1,0 +1,79 @@
+//! The `service` driver on a real API server. The test plays the provider, and no packet is sent.
+
+mod backends;
+mod providers;
+mod repairs;
+
+use std::collections::BTreeSet;
+
+use crate::support::manifests::*;
+use crate::support::*;
+
+const SLICES: &str = "discovery.k8s.io/v1/endpointslices";
+const ADDRESS: &str = "203.0.113.7";
+
+async fn start() -> Result<Cluster> {
+    Cluster::start(Setup { without_kubelet: true, ..Setup::default() }).await
+}
+
+fn shared(name: &str, service: Value, more: Value) -> Value {
+    let spec = json!({
+        "driver": {"webhook": null, "service": service}, "create": {"max": 1}, "ports": {"from": 7000, "to": 7049},
+        "reclaimPolicy": "Delete", "portCooldown": "0s",
+    });
+    pool(name, "", spec.with(more))
+}
+
+fn static_pool(name: &str, more: Value) -> Value {
+    shared(name, json!({"provider": "static", "addresses": [ADDRESS]}), more)
+}
+
+fn own(name: &str) -> String {
+    format!("{NAMESPACE}/{name}")
+}
+
+/// Makes a ready pod, as a kubelet would report it.
+async fn run(cluster: &Cluster, pod: Value, ip: &str) -> Result<()> {
+    let name = format!("{}/status", pod["metadata"]["name"].as_str().unwrap());
+    cluster.apply([pod.with(json!({"spec": {"nodeName": "node-1"}}))]).await?;
+    let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
+    cluster.patch("pods", &format!("default/{name}"), json!({"status": status})).await
+}
+
+fn port_names(service: &Value) -> Vec<&str> {
+    service["spec"]["ports"].as_array().unwrap().iter().map(|port| port["name"].as_str().unwrap()).collect()
+}
+
+async fn has_ports(cluster: &Cluster, service: &str, names: &[&str]) -> Result<Value> {
+    cluster.when("services", &own(service), |found| port_names(found) == names).await
+}
+
+/// Waits until a port leads to exactly these addresses, as kube-proxy would work it out.
+async fn leads_to(cluster: &Cluster, service: &str, port: &str, wanted: &[&str]) -> Result<()> {
+    wait_for(&format!("the endpoints of {port}"), async || {
+        let mut found = BTreeSet::new();
+        for slice in cluster.list(SLICES).await? {
+            if slice["metadata"]["labels"]["kubernetes.io/service-name"] == service && slice["ports"][0]["name"] == port
+            {
+                let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+                found.extend(
+                    endpoints
+                        .map(|at| format!("{}:{}", at["addresses"][0].as_str().unwrap(), slice["ports"][0]["port"])),
+                );
+            }
+        }
+        ensure!(found == wanted.iter().map(ToString::to_string).collect(), "they are {found:?}");
+        Ok(())
+    })
+    .await
+}
+
+/// Waits until a claim's condition is False, with this in its message.
+async fn warns(cluster: &Cluster, claim: &str, kind: &str, text: &str) -> Result<()> {
+    let says = |claim: &Value| condition(claim, kind)["message"].as_str().is_some_and(|message| message.contains(text));
+    cluster.when("portclaims", claim, says).await.map(drop)
+}
+
+async fn writes(cluster: &Cluster, plural: &str) -> Result<f64> {
+    cluster.metric(&format!("berth_api_writes_total{{resource=\"{plural}\"")).await
+}

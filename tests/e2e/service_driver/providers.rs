@@ -1,0 +1,126 @@
+//! What providers need, and what they say.
+
+use super::*;
+
+async fn give_address(cluster: &Cluster, service: &str, ingress: Value) -> Result<()> {
+    cluster.when("services", &own(service), |_| true).await?;
+    let status = json!({"status": {"loadBalancer": {"ingress": [ingress]}}});
+    cluster.patch("services", &own(&format!("{service}/status")), status).await
+}
+
+async fn say(cluster: &Cluster, service: &str, kind: &str, reason: &str, message: &str) -> Result<()> {
+    let uid = cluster.get("services", &own(service)).await?["metadata"]["uid"].take();
+    let about = json!({"kind": "Service", "namespace": NAMESPACE, "name": service, "uid": uid});
+    let event = object("v1", "Event", &own(&format!("{service}.{}", fastrand::u32(..))), Value::Null);
+    cluster
+        .apply([event
+            .with(json!({"spec": null, "involvedObject": about, "type": kind, "reason": reason, "message": message}))])
+        .await
+}
+
+#[tokio::test]
+async fn a_providers_errors_reach_the_balancer_and_its_claims() -> Result<()> {
+    let cluster = start().await?;
+    cluster.apply([shared("edge", json!({}), json!({})), service("web", "edge", &["7000"])]).await?;
+    cluster.when("services", &own("edge-1"), |_| true).await?;
+    say(&cluster, "edge-1", "Warning", "SyncLoadBalancerFailed", "quota exceeded").await?;
+    cluster.shows("portclaims", "service-web", "DriverFailing", "SyncLoadBalancerFailed: quota exceeded").await?;
+    give_address(&cluster, "edge-1", json!({"hostname": "edge.lb.example"})).await?;
+    say(&cluster, "edge-1", "Normal", "EnsuredLoadBalancer", "").await?;
+    assert_eq!(cluster.ready("service-web").await?[0].address, "edge.lb.example");
+
+    // While the error stands, the open port stays open and says so, and a new one is not confirmed.
+    say(&cluster, "edge-1", "Warning", "SyncLoadBalancerFailed", "too many rules").await?;
+    cluster.shows("balancers", "edge-1", "DriverFailing", "too many rules").await?;
+    warns(&cluster, "service-web", "DriverReachable", "too many rules").await?;
+    cluster.apply([service("db", "edge", &["7001"])]).await?;
+    cluster.shows("portclaims", "service-db", "DriverFailing", "too many rules").await?;
+    say(&cluster, "edge-1", "Normal", "EnsuredLoadBalancer", "").await?;
+    cluster.ready("service-db").await?;
+    cluster.when("portclaims", "service-web", |claim| condition(claim, "DriverReachable").is_null()).await?;
+
+    say(&cluster, "edge-1", "Warning", "deprecatedAnnotation", "rename it").await?;
+    cluster.event("edge-1", "deprecatedAnnotation", "Service edge-1: rename it").await?;
+    give_address(&cluster, "edge-1", json!({"hostname": "new.lb.example"})).await?;
+    cluster
+        .when("portclaims", "service-web", |claim| claim["status"]["endpoints"][0]["address"] == "new.lb.example")
+        .await?;
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn presets_shape_the_service_and_a_pool_past_a_limit_is_refused() -> Result<()> {
+    let cluster = start().await?;
+    let aws =
+        |declares| shared("aws", json!({"provider": "aws", "declarePorts": declares}), json!({"ports": {"to": 7099}}));
+    cluster.apply([aws(true), service("dns", "aws", &["7005", "7005/UDP"])]).await?;
+    cluster.shows("balancerpools", "aws", "InvalidSpec", "allows 50 ports on a balancer").await?;
+    cluster.apply([aws(false)]).await?;
+    give_address(&cluster, "aws-1", json!({"hostname": "nlb.example"})).await?;
+    let stored = has_ports(&cluster, "aws-1", &["tcp-7005", "udp-7005"]).await?;
+    let ports = &stored["spec"]["ports"];
+    assert!(ports[0]["nodePort"].is_u64() && ports[0]["nodePort"] == ports[1]["nodePort"], "{ports}");
+    assert_eq!(stored["spec"]["loadBalancerClass"], "service.k8s.aws/nlb");
+    say(&cluster, "aws-1", "Normal", "SuccessfullyReconciled", "").await?;
+    cluster.ready("service-dns").await?;
+    cluster
+        .patch("balancerpools", "aws", json!({"spec": {"driver": {"service": {"loadBalancerClass": "a.example/b"}}}}))
+        .await?;
+    cluster.shows("balancerpools", "aws", "InvalidSpec", "loadBalancerClass cannot change").await?;
+
+    // With declared ports, a claim changes nothing that the provider watches.
+    let metallb =
+        json!({"provider": "metallb", "addresses": [ADDRESS], "declarePorts": true, "labels": {"team": "edge"}});
+    cluster
+        .apply([shared("lan", metallb, json!({"ports": {"blocked": [7003]}})), service("first", "lan", &["7000"])])
+        .await?;
+    give_address(&cluster, "lan-1", json!({"ip": ADDRESS})).await?;
+    cluster.ready("service-first").await?;
+    let before = cluster.get("services", &own("lan-1")).await?;
+    assert_eq!(
+        (port_names(&before).len(), &before["metadata"]["annotations"]["metallb.io/loadBalancerIPs"]),
+        (98, &json!(ADDRESS))
+    );
+    cluster.apply([service("second", "lan", &["7000", "7010/UDP"])]).await?;
+    cluster.ready_on("service-second", &[7001, 7010]).await?;
+    cluster.delete("services", "first").await?;
+    cluster.when("balancers", "lan-1", |balancer| balancer["status"]["used"] == 2).await?;
+    assert_eq!(cluster.get("services", &own("lan-1")).await?, before);
+
+    cluster
+        .patch(
+            "balancerpools",
+            "lan",
+            json!({"spec": {"driver": {"service": {"labels": null}}, "ports": {"to": 7005}}}),
+        )
+        .await?;
+    let after = cluster.when("services", &own("lan-1"), |found| found["metadata"]["labels"]["team"].is_null()).await?;
+    assert_eq!((port_names(&after).len(), port_names(&after).pop()), (11, Some("udp-7010")));
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn an_existing_service_is_shared_and_keeps_what_it_had() -> Result<()> {
+    let cluster = start().await?;
+    let theirs =
+        json!({"type": "LoadBalancer", "selector": {"app": "ingress"}, "ports": [{"name": "https", "port": 7000}]});
+    cluster.apply([object("v1", "Service", &own("front"), theirs)]).await?;
+    give_address(&cluster, "front", json!({"ip": ADDRESS})).await?;
+    let adopting = |name, handle| shared(name, json!({}), json!({"create": null, "existing": [handle]}));
+    cluster.apply([adopting("edge", json!({"name": "front"})), service("web", "edge", &["7000"])]).await?;
+    cluster.shows("portclaims", "service-web", "DriverFailing", "has a selector").await?;
+    cluster.patch("services", &own("front"), json!({"spec": {"selector": null}})).await?;
+
+    assert_eq!(cluster.ready_on("service-web", &[7001]).await?[0].address, ADDRESS);
+    has_ports(&cluster, "front", &["https", "tcp-7001"]).await?;
+    cluster.apply([adopting("rival", json!({"id": "front"})), service("db", "rival", &["7001"])]).await?;
+    cluster.when("balancerpools", "rival", |pool| condition(pool, "Ready")["status"] == "False").await?;
+    for service in ["db", "web"] {
+        cluster.delete("services", service).await?;
+    }
+    cluster.delete("balancerpools", "rival").await?;
+    cluster.delete("balancerpools", "edge").await?;
+    cluster.gone("balancerpools", "edge").await?;
+    has_ports(&cluster, "front", &["https"]).await?;
+    cluster.finish().await
+}

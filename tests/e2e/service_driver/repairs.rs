@@ -1,0 +1,78 @@
+//! Edits by others, a lost log, and an account without the driver's rights.
+
+use super::*;
+
+#[tokio::test]
+async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
+    let mut cluster = start().await?;
+    cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000", "7001/UDP"])]).await?;
+    run(&cluster, pod("web-1", "web", &[]), "198.18.0.1").await?;
+    let (service, slice, ports) = (own("edge-1"), own("edge-1-tcp-7000"), ["tcp-7000", "udp-7001"]);
+    let is_whole = async |cluster: &Cluster| {
+        leads_to(cluster, "edge-1", "tcp-7000", &["198.18.0.1:7000"]).await?;
+        let is_right = |found: &Value| {
+            let (spec, ingress) = (&found["spec"], &found["status"]["loadBalancer"]["ingress"]);
+            port_names(found) == ports
+                && spec["ports"][0]["port"] == 7000
+                && spec["selector"].is_null()
+                && ingress[0]["ip"] == ADDRESS
+        };
+        cluster.when("services", &service, is_right).await.map(drop)
+    };
+    is_whole(&cluster).await?;
+
+    cluster.delete(SLICES, &slice).await?;
+    is_whole(&cluster).await?;
+    cluster.patch(SLICES, &slice, json!({"endpoints": [{"addresses": ["198.18.9.9"]}]})).await?;
+    is_whole(&cluster).await?;
+    cluster.patch(SLICES, &slice, json!({"metadata": {"labels": null}})).await?;
+    is_whole(&cluster).await?;
+    let renumbered = json!({"selector": {"a": "b"}, "ports": [{"name": "tcp-7000", "port": 7040}]});
+    cluster.patch("services", &service, json!({"spec": renumbered})).await?;
+    is_whole(&cluster).await?;
+    cluster.kill_berth().await?;
+    cluster.delete("services", &service).await?;
+    cluster.start_berth().await?;
+    is_whole(&cluster).await?;
+
+    let intruder = object("discovery.k8s.io/v1", "EndpointSlice", &own("extra"), Value::Null).with(json!({
+        "spec": null, "metadata": {"labels": {"kubernetes.io/service-name": "edge-1"}}, "addressType": "IPv4",
+        "ports": [{"name": "tcp-7000", "port": 22}], "endpoints": [{"addresses": ["198.18.9.9"]}],
+    }));
+    cluster.apply([intruder]).await?;
+    warns(&cluster, "service-web", "DriverReachable", "the EndpointSlice extra is not Berth's").await?;
+    cluster.delete(SLICES, &own("extra")).await?;
+    cluster.when("balancers", "edge-1", |balancer| condition(balancer, "Ready")["status"] == "True").await?;
+
+    // A lost log empties no slice, and a pod that went meanwhile is taken out.
+    run(&cluster, pod("web-2", "web", &[]), "198.18.0.2").await?;
+    leads_to(&cluster, "edge-1", "udp-7001", &["198.18.0.1:7001", "198.18.0.2:7001"]).await?;
+    cluster.settled().await?;
+    cluster.kill_berth().await?;
+    std::fs::remove_dir_all(cluster.data_dir())?;
+    cluster.delete("pods", "web-2").await?;
+    cluster.start_berth().await?;
+    is_whole(&cluster).await?;
+    cluster.settled().await?;
+    assert_eq!(writes(&cluster, "endpointslices").await?, 2.0);
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn an_account_without_the_drivers_rights_still_starts_and_says_what_it_lacks() -> Result<()> {
+    let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
+    let (roles, role) = ("rbac.authorization.k8s.io/v1/roles", own("berth"));
+    let rules = cluster.get(roles, &role).await?["rules"].take();
+    let mut fewer = rules.as_array().unwrap().clone();
+    fewer.retain(|rule| rule["resources"][0] != "endpointslices");
+    cluster.patch(roles, &role, json!({"rules": fewer})).await?;
+    cluster.start_berth().await?;
+
+    cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000"])]).await?;
+    cluster
+        .shows("portclaims", "service-web", "DriverFailing", "endpointslices.discovery.k8s.io in berth-system")
+        .await?;
+    cluster.patch(roles, &role, json!({"rules": rules})).await?;
+    cluster.ready("service-web").await?;
+    cluster.finish().await
+}
