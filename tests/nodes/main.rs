@@ -8,5 +8,6 @@ mod options;
 mod recovery;
 mod sandbox;
 mod serving;
+mod shared_service;
 mod support;
 mod upgrade;

@@ -110,10 +110,18 @@ impl Node {
     }
 
     pub(super) async fn import(&self, archive: &Path) -> Result<()> {
+        self.ctr(&["images", "import", &archive.display().to_string()]).await
+    }
+
+    /// Sends SIGKILL to a container, by the `containerID` in its pod's status.
+    pub async fn kill_container(&self, id: &str) -> Result<()> {
+        self.ctr(&["tasks", "kill", "--signal", "SIGKILL", id.trim_start_matches("containerd://")]).await
+    }
+
+    async fn ctr(&self, args: &[&str]) -> Result<()> {
         let machine = self.machine()?;
-        let (address, archive) = (socket(&machine.dir), archive.display().to_string());
-        let args = ["--address", &address, "--namespace", "k8s.io", "images", "import", &archive];
-        machine.run("ctr", &args, "").await.map(drop)
+        let address = socket(&machine.dir);
+        machine.run("ctr", &[&["--address", &address, "--namespace", "k8s.io"], args].concat(), "").await.map(drop)
     }
 
     /// Starts the kubelet and kube-proxy.

@@ -1,0 +1,168 @@
+//! The `service` driver beside a plain `LoadBalancer` Service, on the same real kube-proxy.
+//!
+//! `cargo bench --bench service` runs it on three nodes, and so needs root.
+
+#[allow(dead_code, reason = "the controller's benchmark uses the rest")]
+#[path = "controller/table.rs"]
+mod table;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use berth_sandbox::nodes::addresses::routed;
+use berth_sandbox::nodes::{BERTH_TAG, NodeCluster, Protocol, SAMPLE_IMAGE};
+use berth_sandbox::wait_for;
+use serde_json::{Value, json};
+use table::Samples;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{sleep, timeout};
+
+const TRIALS: u8 = 15;
+/// kube-proxy syncs at most once a second. After this long, its next sync does not have to wait.
+const REST: Duration = Duration::from_secs(3);
+const PROBE_INTERVAL: Duration = Duration::from_millis(2);
+const DATA_ROUNDS: usize = 61;
+const DOWNLOAD_BYTES: usize = 256 << 20;
+const ROUND_TRIPS: usize = 500;
+const SERVICES: &str = "/api/v1/namespaces/default/services";
+
+const DECLARED: u8 = 1;
+const UNDECLARED: u8 = 2;
+/// The plain Services' addresses follow.
+const FIRST_PLAIN: u8 = 10;
+
+fn main() -> Result<()> {
+    let cluster = NodeCluster::start(3)?;
+    cluster.block_on(async {
+        prepare(&cluster).await?;
+        first_answers(&cluster).await?;
+        data_path(&cluster).await
+    })
+}
+
+fn at(address: u8, port: u16) -> SocketAddr {
+    SocketAddr::new(IpAddr::V4(routed(address)), port)
+}
+
+/// Leaves one pod, which answers on port 7000 of both pools' balancers and of a plain Service.
+async fn prepare(cluster: &NodeCluster) -> Result<()> {
+    cluster.load_berth(Path::new(env!("CARGO_BIN_EXE_berth")), BERTH_TAG).await?;
+    cluster.install_berth(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart"), &[]).await?;
+    let container = json!({"name": "sample", "image": SAMPLE_IMAGE, "args": ["7777"]});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "target", "labels": {"app": "target"}},
+        "spec": {"nodeName": "node-2", "containers": [container]},
+    });
+    cluster.apply(&pod.to_string()).await?;
+    for (name, address) in [("declared", DECLARED), ("undeclared", UNDECLARED)] {
+        let driver = json!({"provider": "static", "addresses": [routed(address)], "declarePorts": address == DECLARED});
+        let spec = json!({"driver": {"service": driver}, "create": {"max": 1}, "ports": {"from": 7000, "to": 7049}, "namespaces": ["*"]});
+        let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "BalancerPool", "metadata": {"name": name}, "spec": spec});
+        cluster.apply(&pool.to_string()).await?;
+        claim(cluster, name, 7000).await?;
+    }
+    plain(cluster, FIRST_PLAIN).await?;
+    for address in [DECLARED, UNDECLARED, FIRST_PLAIN] {
+        wait_for("the pod to answer", async || cluster.outside().ask(Protocol::Udp, at(address, 7000)).await).await?;
+    }
+    Ok(())
+}
+
+async fn send(cluster: &NodeCluster, method: &str, path: &str, body: Value) -> Result<()> {
+    let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+    cluster.client().request_text(request.body(body.to_string().into_bytes())?).await?;
+    Ok(())
+}
+
+/// Asks a pool for a port, by a claim on the pod.
+async fn claim(cluster: &NodeCluster, pool: &str, port: u16) -> Result<()> {
+    let ports = ["TCP", "UDP"].map(|protocol| json!({"port": 7777, "protocol": protocol, "externalPort": port}));
+    let spec = json!({"pool": pool, "target": {"kind": "Pod", "name": "target"}, "ports": ports});
+    let claim = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PortClaim", "metadata": {"name": format!("{pool}-{port}")}, "spec": spec});
+    send(cluster, "POST", "/apis/berth.dev/v1alpha1/namespaces/default/portclaims", claim).await
+}
+
+/// Makes a Service of its own for the pod, and gives it its address at once, as the fastest provider would.
+async fn plain(cluster: &NodeCluster, address: u8) -> Result<()> {
+    let ports = ["TCP", "UDP"].map(
+        |protocol| json!({"name": protocol.to_lowercase(), "port": 7000, "protocol": protocol, "targetPort": 7777}),
+    );
+    let spec = json!({"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false, "selector": {"app": "target"}, "ports": ports});
+    send(cluster, "POST", SERVICES, json!({"metadata": {"name": format!("plain-{address}")}, "spec": spec})).await?;
+    let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": routed(address)}]}}});
+    send(cluster, "PATCH", &format!("{SERVICES}/plain-{address}/status"), status).await
+}
+
+/// Milliseconds from the start of `ask` until a datagram is answered. Each datagram is a new flow.
+async fn until_answered(
+    cluster: &NodeCluster,
+    address: SocketAddr,
+    ask: impl Future<Output = Result<()>>,
+) -> Result<f64> {
+    sleep(REST).await;
+    let (outside, started) = (cluster.outside(), Instant::now());
+    ask.await?;
+    loop {
+        let (answer, ()) =
+            tokio::join!(timeout(PROBE_INTERVAL, outside.ask(Protocol::Udp, address)), sleep(PROBE_INTERVAL));
+        if matches!(answer, Ok(Ok(_))) {
+            return Ok(started.elapsed().as_secs_f64() * 1000.0);
+        }
+        ensure!(started.elapsed() < Duration::from_secs(60), "{address} never answered");
+    }
+}
+
+async fn first_answers(cluster: &NodeCluster) -> Result<()> {
+    let [mut declared, mut undeclared, mut baseline] = [(); 3].map(|()| Samples::default());
+    for trial in 1..=TRIALS {
+        let (port, address) = (7000 + u16::from(trial), FIRST_PLAIN + trial);
+        declared.0.push(until_answered(cluster, at(DECLARED, port), claim(cluster, "declared", port)).await?);
+        undeclared.0.push(until_answered(cluster, at(UNDECLARED, port), claim(cluster, "undeclared", port)).await?);
+        baseline.0.push(until_answered(cluster, at(address, 7000), plain(cluster, address)).await?);
+    }
+    table::row("A claim until its first answer, on declared ports", &declared, &baseline, "ms");
+    table::row("The same, on undeclared ports", &undeclared, &baseline, "ms");
+    Ok(())
+}
+
+async fn data_path(cluster: &NodeCluster) -> Result<()> {
+    let (mut rates, mut round_trips) = (<[Samples; 2]>::default(), <[Samples; 2]>::default());
+    for round in 0..DATA_ROUNDS {
+        // Each side goes first in turn.
+        for side in [round % 2, 1 - round % 2] {
+            let address = at([DECLARED, FIRST_PLAIN][side], 7000);
+            rates[side].0.push(megabytes_a_second(cluster, address).await?);
+            round_trips[side].0.push(round_trip_micros(cluster, address).await?);
+        }
+    }
+    table::row("Throughput of one TCP connection", &rates[0], &rates[1], "MB/s");
+    table::row("Round trip of a datagram", &round_trips[0], &round_trips[1], "µs");
+    Ok(())
+}
+
+async fn megabytes_a_second(cluster: &NodeCluster, address: SocketAddr) -> Result<f64> {
+    let mut stream = cluster.outside().tcp(address).await?;
+    let (started, mut buffer, mut received) = (Instant::now(), vec![0; 1 << 20], 0);
+    stream.write_all(format!("GET /bytes/{DOWNLOAD_BYTES} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    while received < DOWNLOAD_BYTES {
+        let read = stream.read(&mut buffer).await?;
+        ensure!(read > 0, "the download ended after {received} bytes");
+        received += read;
+    }
+    Ok(received as f64 / 1e6 / started.elapsed().as_secs_f64())
+}
+
+/// The median on one flow.
+async fn round_trip_micros(cluster: &NodeCluster, address: SocketAddr) -> Result<f64> {
+    let (socket, mut buffer, mut times) = (cluster.outside().udp(address)?, [0; 512], Samples::default());
+    for _ in 0..ROUND_TRIPS {
+        let sent = Instant::now();
+        socket.send(b"ping").await?;
+        timeout(Duration::from_secs(5), socket.recv(&mut buffer)).await??;
+        times.0.push(sent.elapsed().as_secs_f64() * 1e6);
+    }
+    Ok(times.median())
+}
