@@ -2,6 +2,7 @@
 
 pub mod apis;
 mod args;
+mod diagnosis;
 pub mod go_flags;
 mod health;
 mod observer;
@@ -105,6 +106,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
+    let history = history.with_diagnosis(Arc::new(diagnosis::Conditions(connection.shared.clone())));
     let history = tokio::spawn(async move { history.serve(&data_dir, log, view).await });
 
     let mut lease =

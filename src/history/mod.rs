@@ -12,12 +12,16 @@
 
 mod audit;
 mod cli;
+mod diagnosis;
 mod query;
 mod sentence;
 mod server;
 mod text;
 mod time;
+mod usage;
 
 pub use cli::{Command, copy_log, run};
+pub(crate) use diagnosis::{Diagnosis, Fault};
 pub use sentence::sentence;
 pub use server::{Server, ServerArgs};
+pub(crate) use usage::Usage;

@@ -83,6 +83,23 @@ impl Moment {
         };
         Ok(Self::At(Time(Timestamp::as_millisecond(time))))
     }
+
+    /// Also takes what a URL makes of a pasted time: a shell's quotes stay, and `+` becomes a space.
+    pub fn parse_from_url(text: &str, now: &Zoned) -> Result<Self> {
+        let text = unquoted(text);
+        Self::parse(text, now).or_else(|error| {
+            let with_plus = text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+            with_plus.and_then(|text| Self::parse(&text, now).ok()).ok_or(error)
+        })
+    }
+
+    pub fn lacks_zone(text: &str) -> bool {
+        unquoted(text).parse::<DateTime>().is_ok() && unquoted(text).parse::<Timestamp>().is_err()
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    text.trim_matches([' ', '"', '\''])
 }
 
 impl Display for Moment {
@@ -107,7 +124,7 @@ impl Serialize for Moment {
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let now = Timestamp::now().to_zoned(TimeZone::UTC);
-        Self::parse(&String::deserialize(deserializer)?, &now).map_err(de::Error::custom)
+        Self::parse_from_url(&String::deserialize(deserializer)?, &now).map_err(de::Error::custom)
     }
 }
 

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use crate::history::query::Point;
 use crate::history::query::diff::{Change, Changes};
 use crate::history::query::history::Line;
+use crate::history::query::problem::Problem;
 use crate::history::query::replay::{Intact, Step, Verdict};
-use crate::history::query::state::{Backend, Port, Problem, Report};
+use crate::history::query::state::{Backend, Port, Report};
 use crate::history::query::who::{Holder, Holders, Tenure};
 use crate::history::query::why::Explanation;
 use crate::history::text::{count, inert, join, pairs, plain};
@@ -116,6 +117,13 @@ impl Print for Holder {
         say!(out, "  Released:  {}", time(tenure.released))?;
         let doubt = if tenure.end_is_lost { " or earlier, in a part of the log that is lost" } else { "" };
         say!(out, "  Closed:    {}{doubt}", time(tenure.ended))?;
+        let allowed = match self.source_ranges.as_deref() {
+            None => "not known".to_owned(),
+            Some([]) => "everyone".to_owned(),
+            Some(ranges) => join(ranges, ", "),
+        };
+        let pending = if self.settings_pending { " (the driver had yet to confirm a change)" } else { "" };
+        say!(out, "  Allowed:   {allowed}{pending}")?;
         let backend =
             |backend: &Backend| format!("{} ({}) {}", backend.target, or_dash(backend.address.as_ref()), backend.state);
         let lines = match self.backends.as_deref() {
@@ -133,50 +141,69 @@ fn ports<'a>(out: &mut dyn Write, ports: impl Iterator<Item = &'a Port>) -> io::
         let registered = port.backends.iter().filter(|backend| backend.state == "registered").count();
         let (address, owner) = (or_dash(port.address.as_ref()), or_dash(port.owner.as_ref()));
         let backends = format!("{registered}/{}", port.backends.len());
-        [port.balancer.clone(), address, port.listener.clone(), port.state.clone(), backends, owner]
+        let state = if port.failure.is_some() { format!("{}, failing", port.state) } else { port.state.clone() };
+        [port.balancer.clone(), address, port.listener.clone(), state, backends, owner]
     };
     table(out, ["BALANCER", "ADDRESS", "LISTENER", "STATE", "BACKENDS", "OWNER"], ports.map(row))
 }
 
 impl Print for Problem {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
-        let subject = self.object.as_ref().or(self.balancer.as_ref());
+        let subject = self.object.clone().or(self.balancer.clone());
+        let subject = subject.or_else(|| self.pool.as_ref().map(|pool| format!("pool/{pool}")));
         let place = self.balancer.as_ref().filter(|_| self.object.is_some()).map(|name| format!(" on {name}"));
         writeln!(out)?;
         say!(out, "{}{} waits for {}", or_dash(subject), place.unwrap_or_default(), self.waits_for)?;
-        if let (Some(message), Some(since)) = (&self.message, self.since) {
-            say!(out, "  {} {message}", if self.failing { "Last error:" } else { "In progress:" })?;
-            say!(out, "  Attempts:   {} since {}", self.attempts, since.local())?;
+        self.reason.iter().try_for_each(|reason| say!(out, "  Reason:     {reason}"))?;
+        match (&self.message, self.since) {
+            (Some(message), Some(since)) if self.attempts > 0 => {
+                say!(out, "  {} {message}", if self.failing { "Last error:" } else { "In progress:" })?;
+                say!(out, "  Attempts:   {} since {}", self.attempts, since.local())
+            }
+            (Some(message), _) => say!(out, "  Cause:      {message}"),
+            (None, _) => Ok(()),
         }
-        Ok(())
     }
 }
 
 impl Print for Explanation {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         let state = match (&self.waits[..], &self.ports[..]) {
+            _ if self.gone => "is gone: it holds no ports and waits for nothing",
             ([], []) => "holds no ports and waits for nothing",
             ([], _) => "waits for nothing",
-            (waits, _) if waits.iter().any(|wait| wait.problem.failing) => "is stuck",
+            (waits, _) if waits.iter().any(|wait| wait.failing) => "is stuck",
             _ => "is waiting",
         };
         say!(out, "At {}, {} {state}.", point(&self.at), self.object)?;
         for wait in &self.waits {
-            wait.problem.print(out)?;
+            wait.print(out)?;
             match wait.next_retry {
                 Some(time) => say!(out, "  Next retry: {}", time.local())?,
-                None if !self.running && wait.problem.attempts > 0 => say!(out, "  Next retry: at the next start")?,
+                None if !self.running && wait.attempts > 0 => say!(out, "  Next retry: at the next start")?,
                 None => {}
             }
         }
         ports(out, self.ports.iter())?;
         let row = |line: &Line| [line.seq.to_string(), or_dash(line.cause), line.time.local(), line.message.clone()];
         table(out, ["RECORD", "CAUSE", "TIME", "WHAT HAPPENED"], self.chain.iter().map(row))?;
-        let omitted = format!("`berth history --object {}` has {} more", self.object, count(self.omitted, "record"));
-        notes(
-            out,
-            (self.omitted > 0).then_some(omitted).into_iter().chain(self.complete_from.iter().map(complete_from)),
-        )
+        let mut remarks = Vec::new();
+        for (shown, total, noun) in
+            [(self.waits.len(), self.wait_count, "wait"), (self.ports.len(), self.port_count, "port")]
+        {
+            if shown < total {
+                remarks.push(format!("only the first {shown} of {} are shown", count(total, noun)));
+            }
+        }
+        if self.omitted > 0 {
+            remarks.push(format!(
+                "`berth history --object {}` has {} more",
+                self.object,
+                count(self.omitted, "record")
+            ));
+        }
+        remarks.extend(self.complete_from.iter().map(complete_from));
+        notes(out, remarks)
     }
 }
 

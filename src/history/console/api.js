@@ -3,27 +3,31 @@
 /**
  * @typedef {{seq: number, time: string}} Point
  * @typedef {{seq: number, time: string, class: ?string, cause: ?number, objects: string[], message: string}} Line
- * @typedef {{target: string, address: ?string, claim: string, state: string}} Backend
+ * @typedef {{target: string, address: ?string, claim: string, state: string, failure: ?string}} Backend
  * @typedef {{balancer: string, address: ?string, port: ?number, listener: string, state: string, owner: ?string,
- *   backends: Backend[]}} Port
- * @typedef {{object: ?string, balancer: ?string, waits_for: string, failing: boolean, message: ?string,
- *   attempts: number, since: ?string, next_retry?: ?string}} Problem
+ *   target: ?string, failure: ?string, backends: Backend[]}} Port
+ * @typedef {{object: ?string, target: ?string, balancer: ?string, pool: ?string, waits_for: string, failing: boolean,
+ *   reason: ?string, message: ?string, attempts: number, since: ?string, next_retry: ?string}} Problem
  * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number}} Pool
  * @typedef {{name: string, pool: ?string, address: ?string, id: Record<string, string>, state: string,
  *   listeners: number, max_listeners: ?number, backends: number, failing: number, ports?: Port[]}} Balancer
  * @typedef {{owner: string, uid: string, balancer: string, balancer_id: Record<string, string>, address: ?string,
  *   port: number, listener: string, granted: string, serving: ?string, released: ?string, ended: ?string,
- *   end_is_lost: boolean}} Tenure
+ *   target: ?string, end_is_lost: boolean}} Tenure
+ * @typedef {Tenure & {backends: ?Backend[], source_ranges: ?string[], settings_pending: boolean}} Holder
  *
  * @typedef {object} Answers
  * @property {{head: number}} head
  * @property {{head: number, complete_from: Point}} extent
+ * @property {{at: string, time: string, is_future: boolean}} moment
  * @property {{records: Line[]}} history
  * @property {{pools: Pool[], balancers: Balancer[], problems: Problem[], problem_count: number, notes: string[]}} state
  * @property {{tenures: Tenure[], omitted: number}} timeline
- * @property {{ports: Port[], port_count: number, waiting: Problem[]}} search
- * @property {{object: string, ports: Port[], waits: Problem[], chain: Line[], omitted: number}} why
- * @property {{holders: (Tenure & {backends: ?Backend[]})[], before: ?Tenure, after: ?Tenure, notes: string[]}} who
+ * @property {{pools: Pool[], balancers: Balancer[], balancer_count: number, ports: Port[], port_count: number,
+ *   waiting: Problem[], waiting_count: number}} search
+ * @property {{object: string, gone: boolean, ports: Port[], port_count: number, waits: Problem[], wait_count: number,
+ *   chain: Line[], omitted: number}} why
+ * @property {{holders: Holder[], before: ?Tenure, after: ?Tenure, notes: string[]}} who
  *
  * @typedef {Record<string, string | number | boolean | null | undefined>} Fields
  */
@@ -39,6 +43,10 @@ export class Refusal extends Error {
 /** It lasts as long as the tab, and is never part of a link. @param {string} token */
 export function useToken(token) {
   sessionStorage.setItem("token", token);
+}
+
+export function hasToken() {
+  return sessionStorage.getItem("token") !== null;
 }
 
 /** @param {Fields} fields */
@@ -58,5 +66,5 @@ export async function ask(route, fields, signal) {
   const response = await fetch(`api/v1/${route}?${queryString(fields)}`, { headers, signal });
   if (response.ok) return response.json();
   const body = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, body.error ?? response.statusText);
+  throw new Refusal(response.status, body.error ?? `the answer was ${response.status} ${response.statusText}`);
 }

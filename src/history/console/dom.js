@@ -5,7 +5,7 @@ import { queryString } from "./api.js";
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /** @param {Child[]} children */
-export function present(children) {
+function present(children) {
   return children.flatMap((child) => (child ? [child] : []));
 }
 
@@ -16,6 +16,28 @@ export function el(selector, ...children) {
   element.classList.add(...classes);
   element.append(...present(children));
   return element;
+}
+
+/** @template {Element} T @param {string} selector @param {new () => T} type */
+export function find(selector, type) {
+  const element = document.querySelector(selector);
+  if (element instanceof type) return element;
+  throw new Error(`the page has no ${selector}`);
+}
+
+/** Replaces what is in `parent`, and keeps the keyboard's place and how far each section is scrolled.
+ * @param {HTMLElement} parent @param {Child[]} children */
+export function redraw(parent, children) {
+  const next = el("div", ...children);
+  if (next.innerHTML === parent.innerHTML) return;
+  const focused = document.activeElement;
+  const hash = focused instanceof HTMLAnchorElement && parent.contains(focused) ? focused.hash : null;
+  const twins = () => [...parent.querySelectorAll("a")].filter((anchor) => anchor.hash === hash);
+  const index = focused instanceof HTMLAnchorElement ? twins().indexOf(focused) : -1;
+  const scrolled = new Map([...parent.children].map((section) => [section.className, section.scrollLeft]));
+  parent.replaceChildren(...next.childNodes);
+  for (const section of parent.children) section.scrollLeft = scrolled.get(section.className) ?? 0;
+  if (hash !== null) (twins()[index] ?? parent).focus({ preventScroll: true });
 }
 
 /** All that the page shows follows from this, so every view has a link. */
@@ -35,9 +57,15 @@ export function link(view, ...children) {
   return anchor;
 }
 
-/** The last column takes the room that is left. @param {string[]} head @param {Child[][]} rows */
+/** The last column takes the room that is left. On a phone each row is a card, whose cells bear their labels.
+ * @param {string[]} head @param {Child[][]} rows */
 export function table(head, rows) {
-  const body = rows.map((row) => el("tr", ...row.map((cell) => el("td", cell))));
+  const cell = (/** @type {Child} */ content, /** @type {number} */ column) => {
+    const element = el("td", content);
+    element.dataset.label = head[column];
+    return element;
+  };
+  const body = rows.map((row) => el("tr", ...row.map(cell)));
   return el("table", el("thead", el("tr", ...head.map((name) => el("th", name)))), el("tbody", ...body));
 }
 

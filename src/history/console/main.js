@@ -1,141 +1,170 @@
 // Draws the page that the address names, and keeps it up to date.
 
-import { ask, Refusal, useToken } from "./api.js";
-import { clock, el, href, place, present, when, zone } from "./dom.js";
-import { overview, pages, viewFor } from "./pages.js";
+import { ask, Refusal } from "./api.js";
+import { followAddress, setHistoryStart, showMoment } from "./controls.js";
+import { el, find, place, redraw } from "./dom.js";
+import { arriveAtStep, leaveStep } from "./navigation.js";
+import { showNotice } from "./notice.js";
+import { overview, pages } from "./pages.js";
+import { askForToken } from "./token.js";
 
 /** However busy the log is, the page is drawn no more often than this. */
 const PAUSE = 1000;
-
-/** @template {Element} T @param {string} selector @param {new () => T} type */
-function find(selector, type) {
-  const element = document.querySelector(selector);
-  if (element instanceof type) return element;
-  throw new Error(`the page has no ${selector}`);
-}
+/** The controller answers at least this often, so silence means that it is stopped or out of reach. */
+const HEARTBEAT_SECONDS = 3;
+/** How late an answer may be before the notice says so. */
+const PATIENCE = 3000;
+/** A question on a dead connection is never answered, and a slow one needs its time. So this doubles. */
+const FIRST_DEADLINE = 8000;
+const SILENCE = "the controller does not answer";
 
 const main = find("main", HTMLElement);
-const banner = find("#banner", HTMLElement);
-const live = find("#live", HTMLButtonElement);
-const [search, slider, moment] = ["#search", "#slider", "#moment"].map((id) => find(id, HTMLInputElement));
 
-let drawing = new AbortController();
-let historyStart = Date.now();
-let isConnected = true;
+/** @type {import("./notice.js").Standing} */
+const standing = {
+  needsToken: false,
+  outage: null,
+  moment: null,
+  isBadMoment: false,
+  isPaused: false,
+  isBehind: false,
+  drawnAt: null,
+};
+/** The questions that are under way. @type {?AbortController} */
+let drawing = null;
+let deadline = FIRST_DEADLINE;
+/** The address that the page shows, and its title. */
+let shown = { hash: "nothing", title: "" };
+/** The past does not change, so a page that shows it need not be drawn again. */
+let isFinal = false;
 
-function showClock() {
-  const { at } = place();
-  const time = Date.parse(at) || Date.now();
-  if (document.activeElement !== moment) moment.value = clock(time).replace(" ", "T");
-  if (document.activeElement !== slider) {
-    slider.valueAsNumber = at ? (1000 * (time - historyStart)) / Math.max(1, Date.now() - historyStart) : 1000;
-  }
-  slider.setAttribute("aria-valuetext", at ? when(time) : "now");
-  live.setAttribute("aria-pressed", String(!at));
-  find("#zone", HTMLElement).textContent = zone(time);
-  find("#home", HTMLAnchorElement).href = href({});
-  const past = at ? `This is how things stood at ${when(time)}.` : "";
-  const text = isConnected ? past : "The controller does not answer, so this may be out of date. Trying again.";
-  if (banner.textContent !== text) banner.textContent = text;
+/** @param {Partial<import("./notice.js").Standing>} changes */
+function update(changes) {
+  Object.assign(standing, changes);
+  showNotice(standing);
+  showMoment(standing.moment && Date.parse(standing.moment.time));
 }
 
-function tokenForm() {
-  const input = Object.assign(document.createElement("input"), { id: "token", type: "password", pattern: "[!-~]+" });
-  const form = el("form.row", el("label.row", "Token", input), el("button", "Open"));
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    useToken(input.value);
-    location.reload();
+/** @param {import("./dom.js").Child[]} children */
+function show(children) {
+  redraw(main, children);
+  const isNewSubject = shown.title !== document.title;
+  if (isNewSubject && !(document.activeElement instanceof HTMLInputElement)) main.focus({ preventScroll: true });
+  arriveAtStep(isNewSubject);
+  shown = { hash: location.hash, title: document.title };
+}
+
+/** @param {string | undefined} text as in the address @param {AbortSignal} signal */
+async function readMoment(text, signal) {
+  if (!text) return null;
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const moment = await ask("moment", { text, zone }, signal).catch((error) => {
+    if (error instanceof Refusal && error.status === 404) update({ isBadMoment: true, moment: null });
+    throw error;
   });
-  return [el("h1", "A token is needed"), el("section", "Give one from the controller's --history-token-file.", form)];
+  return moment.at === "now" ? null : moment;
 }
 
-/** Replaces the page, and keeps the keyboard's place in it. @param {import("./dom.js").Child[]} children */
-function replace(children) {
-  const next = el("main", ...present(children));
-  if (next.innerHTML === main.innerHTML) return;
-  const focused = document.activeElement;
-  const twins = () => [...main.querySelectorAll("a")].filter((anchor) => anchor.hash === hash);
-  const hash = focused instanceof HTMLAnchorElement && main.contains(focused) ? focused.hash : null;
-  const index = focused instanceof HTMLAnchorElement ? twins().indexOf(focused) : -1;
-  main.replaceChildren(...next.childNodes);
-  if (hash !== null) (twins()[index] ?? main).focus({ preventScroll: true });
-}
-
-/** Says whether the page now shows an answer. */
-async function draw() {
-  drawing.abort();
-  drawing = new AbortController();
-  const { signal } = drawing;
+/** @param {AbortSignal} signal */
+async function answer(signal) {
   const view = place();
   const field = Object.keys(pages).find((name) => name in view);
   document.title = field ? `${view[field]} · Berth` : "Berth";
-  showClock();
+  const moment = await readMoment(view.at, signal);
+  update({ moment, isBadMoment: false });
+  if (moment?.is_future)
+    return [el("h1", "This time is in the future"), el("section", "Choose an earlier one, or Live.")];
+  return field ? pages[field](view[field], moment?.at, signal) : overview("", moment?.at, signal);
+}
+
+async function draw() {
+  drawing?.abort();
+  const own = new AbortController();
+  drawing = own;
+  const late = setTimeout(() => own === drawing && update({ isBehind: true }), PATIENCE);
   try {
-    replace(await (field ? pages[field](view[field], view.at, signal) : overview("", view.at, signal)));
-    return true;
+    const children = await answer(AbortSignal.any([own.signal, AbortSignal.timeout(deadline)]));
+    const wouldLoseSelection = standing.isPaused && shown.hash === location.hash && standing.drawnAt !== null;
+    if (own.signal.aborted || wouldLoseSelection) return;
+    show(children);
+    isFinal = standing.moment !== null && !standing.moment.is_future;
+    deadline = FIRST_DEADLINE;
+    update({ drawnAt: Date.now(), outage: null, isBehind: false });
   } catch (error) {
-    if (signal.aborted) return true;
-    const message = error instanceof Error ? error.message : String(error);
-    const needsToken = error instanceof Refusal && error.status === 401;
-    replace(needsToken ? tokenForm() : [el("h1", "No answer"), el("section.error", message)]);
-    return error instanceof Refusal && error.status < 500;
+    if (!own.signal.aborted) explain(error);
+  } finally {
+    clearTimeout(late);
+    if (own === drawing) drawing = null;
   }
+}
+
+/** A refusal is an answer, and takes the page's place. Any other failure leaves the page as it is. @param {unknown} error */
+function explain(error) {
+  if (error instanceof Refusal && error.status === 401) return;
+  if (error instanceof Refusal && error.status < 500) {
+    show([el("h1", "No answer"), el("section.error", error.message)]);
+    return update({ drawnAt: Date.now(), outage: null, isBehind: false });
+  }
+  if (error instanceof DOMException && error.name === "TimeoutError") deadline *= 2;
+  reportOutage(error);
+}
+
+/** @param {unknown} error */
+function reportOutage(error) {
+  if (shown.hash !== location.hash) {
+    redraw(main, [el("h1", "Not loaded yet"), el("section", "This page appears when the controller answers.")]);
+  }
+  update({ outage: error instanceof Refusal ? error.message : SILENCE, isBehind: false });
+}
+
+function refresh() {
+  const isHeld = document.hidden || (standing.isPaused && standing.drawnAt !== null);
+  if (isFinal || isHeld) update({ outage: null });
+  else if (!drawing && !standing.needsToken) draw();
 }
 
 async function follow() {
   /** @type {number | undefined} */
   let known;
-  let isDrawn = false;
   for (;;) {
+    const signal = AbortSignal.timeout(1000 * HEARTBEAT_SECONDS + PATIENCE);
     try {
-      if (known === undefined) historyStart = Date.parse((await ask("extent", {})).complete_from.time);
-      const { head } = await ask("head", { known });
-      isConnected = true;
-      // The past does not change, and someone who is selecting text would lose it.
-      const isBusy = document.hidden || getSelection()?.type === "Range";
-      if (!isDrawn || !(place().at || isBusy)) isDrawn = await draw();
-      if (isDrawn && !isBusy) known = head;
+      const { head } = await ask("head", { known, wait: HEARTBEAT_SECONDS }, signal);
+      // This question can queue behind others, so it must not pass for silence.
+      if (known === undefined) ask("extent", {}).then(setHistoryStart, () => {});
+      known = head;
+      // Also when the log is as it was, since what the controller finds wrong is not in it.
+      refresh();
     } catch (error) {
-      if (error instanceof Refusal && error.status === 401) return replace(tokenForm());
-      [isConnected, known] = [false, undefined];
+      known = undefined;
+      drawing?.abort();
+      if (error instanceof Refusal && error.status === 401) {
+        isFinal = false;
+        update({ needsToken: true, drawnAt: null });
+        await askForToken(main);
+        update({ needsToken: false, outage: null });
+        continue;
+      }
+      reportOutage(error);
     }
-    showClock();
     await new Promise((resume) => setTimeout(resume, PAUSE));
   }
 }
 
-/** @param {?number} time */
-function travel(time) {
-  const isPast = time !== null && time < Date.now();
-  location.hash = href({ ...place(), at: isPast ? new Date(time).toISOString() : null });
-}
-
-const sliderTime = () => historyStart + ((Date.now() - historyStart) * slider.valueAsNumber) / 1000;
-slider.addEventListener("input", () => {
-  moment.value = clock(sliderTime()).replace(" ", "T");
+addEventListener("hashchange", () => {
+  leaveStep();
+  followAddress();
+  isFinal = false;
+  update({ drawnAt: null });
+  if (!standing.needsToken) draw();
 });
-slider.addEventListener("change", () => travel(slider.value === slider.max ? null : sliderTime()));
-moment.addEventListener("change", () => moment.value && travel(Date.parse(moment.value)));
-live.addEventListener("click", () => travel(null));
-find("#clock", HTMLFormElement).addEventListener("submit", (event) => event.preventDefault());
-find("#find", HTMLFormElement).addEventListener("submit", (event) => {
-  event.preventDefault();
-  location.hash = href(viewFor(search.value.trim()));
-  main.focus({ preventScroll: true });
+document.addEventListener("selectionchange", () => {
+  const selection = getSelection();
+  const isPaused = selection?.type === "Range" && selection.containsNode(main, true);
+  if (isPaused === standing.isPaused) return;
+  update({ isPaused });
+  if (!standing.outage) refresh();
 });
-addEventListener("keydown", (event) => {
-  if (event.key === "/" && (event.target === slider || !(event.target instanceof HTMLInputElement))) {
-    event.preventDefault();
-    search.focus();
-    search.select();
-  }
-});
-addEventListener("hashchange", async () => {
-  const title = document.title;
-  await draw();
-  if (document.title === title) return;
-  scrollTo(0, 0);
-  if (!(document.activeElement instanceof HTMLInputElement)) main.focus({ preventScroll: true });
-});
+document.addEventListener("visibilitychange", () => standing.outage || refresh());
+followAddress();
 follow();

@@ -6,7 +6,7 @@ import * as parts from "./parts.js";
 import { stretch, timeline } from "./timeline.js";
 
 /**
- * @import { Balancer, Pool, Tenure } from "./api.js"
+ * @import { Holder, Tenure } from "./api.js"
  * @import { Child } from "./dom.js"
  * @typedef {(name: string, at: string | undefined, signal: AbortSignal) => Promise<Child[]>} Page
  */
@@ -17,25 +17,6 @@ const RECENT = 15;
 function absent(error) {
   if (error instanceof Refusal && error.status === 404) return error.message;
   throw error;
-}
-
-/** @param {Balancer[]} balancers */
-function tiles(balancers) {
-  const { compare } = new Intl.Collator("en", { numeric: true });
-  const sorted = balancers.toSorted((a, b) => b.failing - a.failing || compare(a.name, b.name));
-  return el("div.tiles", ...sorted.map(parts.tile));
-}
-
-/** @param {Pool} pool @param {Balancer[]} members */
-function poolSection({ name, balancers, max_balancers, listeners, max_listeners }, members) {
-  const heading = el(
-    "div.row",
-    el("h2", "Pool ", link({ why: `pool/${name}` }, name)),
-    el("span.quiet", `${balancers} of ${count(max_balancers, "balancer")}`),
-    el("span.end", `${listeners.toLocaleString("en")} of ${count(max_listeners, "port")}`),
-    el("span.usage", parts.meter(listeners, max_listeners)),
-  );
-  return el("section.pool", heading, tiles(members));
 }
 
 /** @type {Page} */
@@ -50,8 +31,8 @@ export async function overview(_, at, signal) {
     el("div.row", el("h1", "Overview"), state.problem_count === 0 && el("span.good", "Nothing is failing or waiting.")),
     ...parts.notes(state.notes),
     parts.problems(state.problems, state.problem_count),
-    ...state.pools.map((pool) => poolSection(pool, members.get(pool.name) ?? [])),
-    alone && el("section", el("h2", "Balancers without a pool"), tiles(alone)),
+    ...state.pools.map((pool) => parts.pool(pool, members.get(pool.name) ?? [])),
+    alone && el("section", el("h2", "Balancers without a pool"), parts.tiles(parts.failingFirst(alone))),
     state.pools.length === 0 && !alone && el("section", "No pools yet. Create a BalancerPool, and it appears here."),
     parts.records("Latest records", recent.records.toReversed()),
   ];
@@ -59,7 +40,7 @@ export async function overview(_, at, signal) {
 
 /** @type {Page} */
 async function balancer(name, at, signal) {
-  const moment = at ? Date.parse(at) : null;
+  const moment = at ? Date.parse((await ask("moment", { text: at }, signal)).time) : null;
   const range = stretch(moment ?? Date.now());
   // The controller's clock may be ahead of this one.
   const [since, until] = [range.since, range.until + 60_000].map((time) => new Date(time).toISOString());
@@ -94,23 +75,40 @@ async function balancer(name, at, signal) {
 }
 
 /** @type {Page} */
-async function why(object, at, signal) {
-  const { ports, waits, chain, omitted } = await ask("why", { object, at }, signal);
+async function why(name, at, signal) {
+  const pool = /^(?:balancer)?pool\/(.+)$/i.exec(name)?.[1];
+  const [{ object, gone, ports, port_count, waits, wait_count, chain, omitted }, state] = await Promise.all([
+    ask("why", { object: name, at }, signal),
+    pool ? ask("state", { at, pool, brief: true }, signal).catch(absent) : "",
+  ]);
   const rest = omitted > 0 ? `berth history --object ${object} has ${omitted} more` : undefined;
+  const idle = chain.length > 0 || ports.length > 0 ? "waits for nothing" : "has no records at this moment";
   return [
-    el("div.row", el("h1", object), waits.length === 0 && el("span.quiet", "waits for nothing")),
-    parts.problems(waits),
-    parts.ports("Ports", ports),
+    el("div.row", el("h1", object), gone ? parts.badge("gone") : wait_count === 0 && el("span.quiet", idle)),
+    gone && el("section.gone", "It is gone: it was deleted, or no longer uses Berth. Its last records say which."),
+    parts.problems(waits, wait_count),
+    ...(typeof state === "string" ? [] : state.pools.map((found) => parts.pool(found, state.balancers))),
+    parts.ports(ports.length < port_count ? parts.share(ports.length, port_count, "port") : "Ports", ports),
     parts.records("How it came to this", chain, rest),
   ];
 }
 
-/** @param {Tenure} tenure */
-function tenureFacts({ owner, uid, listener, balancer, balancer_id, granted, serving, released, ended, end_is_lost }) {
+/** @param {Holder} holder */
+function allowed({ source_ranges, settings_pending }) {
+  const who = source_ranges ? source_ranges.join(", ") || "everyone" : "not known";
+  return settings_pending ? `${who} (the driver had yet to confirm a change)` : who;
+}
+
+/** @param {Tenure} tenure @param {string} [admitted] */
+function tenureFacts(tenure, admitted) {
+  const { owner, target, uid, listener, balancer, balancer_id, granted, serving, released, ended, end_is_lost } =
+    tenure;
   return list({
     Owner: parts.objectLink(owner),
+    Target: parts.objectLink(target),
     UID: el("code", uid),
     Listener: listener,
+    Allowed: admitted,
     Balancer: el("span", parts.balancerLink(balancer), " ", parts.pairs(balancer_id)),
     Granted: when(granted),
     Serving: serving && when(serving),
@@ -126,7 +124,7 @@ async function who(endpoint, at, signal) {
     el(
       "section.holder",
       el("h2", `Held by ${holder.owner}`),
-      tenureFacts(holder),
+      tenureFacts(holder, allowed(holder)),
       holder.backends ? parts.backends(holder.backends) : el("p.quiet", "Its backends at that moment are not known."),
     ),
   );
@@ -141,13 +139,16 @@ async function who(endpoint, at, signal) {
 
 /** @type {Page} */
 async function search(text, at, signal) {
-  const { ports, port_count, waiting } = await ask("search", { text, at }, signal);
-  const shown = port_count > ports.length ? `The first ${ports.length} of ` : "";
+  const hits = await ask("search", { text, at }, signal);
+  const { pools, balancers, balancer_count, ports, port_count, waiting, waiting_count } = hits;
+  const balancersTitle = el("h2", parts.share(balancers.length, balancer_count, "balancer"));
   return [
     el("h1", `Search for ${text}`),
-    parts.problems(waiting),
-    parts.ports(shown + count(port_count, "port"), ports),
-    port_count + waiting.length === 0 &&
+    parts.problems(waiting, waiting_count),
+    ...pools.map((pool) => parts.pool(pool, [])),
+    balancer_count > 0 && el("section.balancers", balancersTitle, parts.tiles(balancers)),
+    parts.ports(parts.share(ports.length, port_count, "port"), ports),
+    pools.length + balancer_count + port_count + waiting_count === 0 &&
       el("section", "Nothing matches at this moment. For something that is gone, give service/NAMESPACE/NAME."),
   ];
 }
@@ -157,7 +158,9 @@ export const pages = { balancer, why, who, search };
 
 /** The view that answers what someone typed. @param {string} text */
 export function viewFor(text) {
-  if (/^\S+:\d+(\/[a-z]+)?$/i.test(text)) return { who: text };
+  if (/^(\[\S+\]|[^\s:]+):\d+(\/[a-z]+)?$/i.test(text)) return { who: text };
+  if (/^balancer\/\S+$/i.test(text)) return { balancer: text.slice("balancer/".length) };
+  if (/^(balancer)?pool\/\S+$/i.test(text)) return { why: text };
   if (/^[^/\s]+\/[^/\s]+\/\S+$/.test(text)) return { why: text };
   return text ? { search: text } : {};
 }

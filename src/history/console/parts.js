@@ -2,7 +2,7 @@
 
 import { count, el, link, place, table, when } from "./dom.js";
 
-/** @import { Backend, Balancer, Line, Port, Problem } from "./api.js" */
+/** @import { Backend, Balancer, Line, Pool, Port, Problem } from "./api.js" */
 
 const SHOWN_PROBLEMS = 8;
 const SHOWN_BACKENDS = 500;
@@ -40,17 +40,17 @@ export function notes(texts) {
 }
 
 /** The numbers always stand beside it, so it is only a picture. @param {number} used @param {number} max */
-export function meter(used, max) {
+function meter(used, max) {
   const fill = el("span.fill");
   fill.style.width = `${max ? Math.min(100, (100 * used) / max) : 0}%`;
   return el(used >= 0.9 * max ? "span.meter.full" : "span.meter", fill);
 }
 
 /** @param {Balancer} balancer */
-export function tile({ name, address, state, listeners, max_listeners: max, backends, failing }) {
+function tile({ name, address, state, listeners, max_listeners: max, backends, failing }) {
   const anchor = link(
     { balancer: name },
-    el("span.row", el("strong", name), failing ? badge("failing") : state !== "ready" && badge(state)),
+    el("span.row", el("strong", name), failing > 0 && badge("failing"), state !== "ready" && badge(state)),
     el(
       "span.row.quiet",
       el("span", address ?? "no address"),
@@ -62,17 +62,58 @@ export function tile({ name, address, state, listeners, max_listeners: max, back
   return anchor;
 }
 
+/** @param {Balancer[]} balancers */
+export function tiles(balancers) {
+  return el("div.tiles", ...balancers.map(tile));
+}
+
+/** @param {Pool} pool @param {Balancer[]} members */
+export function pool({ name, balancers, max_balancers, listeners, max_listeners }, members) {
+  const heading = el(
+    "div.row",
+    el("h2", "Pool ", link({ why: `pool/${name}` }, name)),
+    el("span.quiet", `${balancers} of ${count(max_balancers, "balancer")}`),
+    el("span.end", `${listeners.toLocaleString("en")} of ${count(max_listeners, "port")}`),
+    el("span.usage", meter(listeners, max_listeners)),
+  );
+  return el("section.pool", heading, members.length > 0 && tiles(failingFirst(members)));
+}
+
+/** @param {Balancer[]} balancers */
+export function failingFirst(balancers) {
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return balancers.toSorted((a, b) => b.failing - a.failing || compare(a.name, b.name));
+}
+
+/** A claim, with the Service or pod that it points at. @param {?string} claim @param {?string} target */
+function owner(claim, target) {
+  return claim && el("span", objectLink(claim), target && " for ", objectLink(target));
+}
+
 /** @param {Problem} problem */
-function problemRow({ object, balancer, waits_for, failing, message, attempts, since, next_retry }) {
-  const tries = since && `${count(attempts, "attempt")} since ${when(since)}`;
+function problemRow({
+  object,
+  target,
+  balancer,
+  pool,
+  waits_for,
+  failing,
+  reason,
+  message,
+  attempts,
+  since,
+  next_retry,
+}) {
+  const tries = attempts > 0 ? `${count(attempts, "attempt")} ` : "";
+  const cause = message && el(failing ? "code.bad" : "code", message);
   return [
     badge(failing ? "failing" : "waiting"),
-    objectLink(object),
+    owner(object, target) ?? objectLink(pool && `pool/${pool}`),
     balancerLink(balancer),
     el(
       "div",
-      el("p", waits_for, message && ": ", message && el(failing ? "code.bad" : "code", message)),
-      el("p.quiet", tries, next_retry && `; next retry at ${when(next_retry)}`),
+      el("p", waits_for, cause && ": ", cause, reason && el("span.quiet", ` (${reason})`)),
+      el("p.quiet", since && `${tries}since ${when(since)}`, next_retry && `; next retry at ${when(next_retry)}`),
     ),
   ];
 }
@@ -87,7 +128,7 @@ export function problems(all, total = all.length) {
       el(
         "div.row",
         el("h2", "Needs attention"),
-        total > shown.length && el("span.quiet", `${shown.length} of ${total}`),
+        el("span.quiet", total > shown.length ? `${shown.length} of ${total}` : String(total)),
         all.length > shown.length && link({ ...place(), problems: "all" }, "Show more"),
       ),
       table(["State", "Object", "Balancer", "Waits for"], shown.map(problemRow)),
@@ -95,24 +136,43 @@ export function problems(all, total = all.length) {
   );
 }
 
+/** Green only if traffic has somewhere to go. @param {Port} port */
+function portBadge({ state, failure, backends }) {
+  if (failure) return badge("failing");
+  return badge(state === "serving" && !backends.some(isRegistered) ? "no backends" : state);
+}
+
+/** @param {Backend} backend */
+function isRegistered(backend) {
+  return backend.state === "registered";
+}
+
+/** Such as "The first 100 of 230 ports". @param {number} shown @param {number} total @param {string} noun */
+export function share(shown, total, noun) {
+  return (shown < total ? `The first ${shown.toLocaleString("en")} of ` : "") + count(total, noun);
+}
+
 /** @param {string} title @param {Port[]} all */
 export function ports(title, all) {
-  const rows = all.map(({ balancer, address, port, listener, state, owner, backends }) => [
-    address && port ? link({ who: endpoint(address, port, listener) }, `${address}:${listener}`) : listener,
-    badge(state),
-    balancerLink(balancer),
-    `${backends.filter((backend) => backend.state === "registered").length} of ${backends.length}`,
-    objectLink(owner),
-  ]);
+  const rows = all.map((held) => {
+    const { balancer, address, port, listener, backends } = held;
+    return [
+      address && port ? link({ who: endpoint(address, port, listener) }, `${address}:${listener}`) : listener,
+      portBadge(held),
+      balancerLink(balancer),
+      `${backends.filter(isRegistered).length} of ${backends.length}`,
+      owner(held.owner, held.target),
+    ];
+  });
   const head = ["Endpoint", "State", "Balancer", "Backends", "Owner"];
   return all.length > 0 && el("section.ports", el("h2", title), table(head, rows));
 }
 
 /** @param {Backend[]} all */
 export function backends(all) {
-  const rows = all.slice(0, SHOWN_BACKENDS).map(({ target, address, claim, state }) => {
+  const rows = all.slice(0, SHOWN_BACKENDS).map(({ target, address, claim, state, failure }) => {
     const pod = /^(pod\/.+):\d+$/.exec(target)?.[1];
-    return [pod ? link({ why: pod }, target) : target, badge(state), address, objectLink(claim)];
+    return [pod ? link({ why: pod }, target) : target, badge(failure ? "failing" : state), address, objectLink(claim)];
   });
   if (all.length === 0) return el("p.quiet", "No backends.");
   const more = all.length > rows.length && el("p.quiet", `${all.length - rows.length} more are not shown.`);

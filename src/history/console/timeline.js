@@ -76,7 +76,7 @@ export function timeline({ tenures, omitted }, range, moment) {
     return anchor;
   });
   return el(
-    "section",
+    "section.tenures",
     el(
       "div.row",
       el("h2", "Who held each port"),

@@ -3,9 +3,12 @@
 
 pub mod diff;
 pub mod history;
+pub mod moment;
+pub mod problem;
 mod reader;
 pub mod replay;
 pub mod search;
+mod standalone;
 pub mod state;
 pub mod subject;
 pub mod timeline;

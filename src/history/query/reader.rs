@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::Unanswerable;
+use super::problem::Problem;
+use crate::history::Diagnosis;
 use crate::history::time::{Moment, Time};
 
 /// How far ahead an asker's clock may be.
@@ -30,7 +32,8 @@ pub struct Reader {
 
 /// What a running controller's readers share.
 pub struct Live {
-    pub view: Arc<View>,
+    view: Arc<View>,
+    diagnosis: Option<Arc<dyn Diagnosis>>,
     /// The state at the last head that was asked for. Unlike the view, it is of one exact record.
     latest: Mutex<World>,
 }
@@ -52,8 +55,8 @@ pub struct Extent {
 }
 
 impl Live {
-    pub fn new(view: Arc<View>) -> Self {
-        Self { view, latest: Mutex::default() }
+    pub fn new(view: Arc<View>, diagnosis: Option<Arc<dyn Diagnosis>>) -> Self {
+        Self { view, diagnosis, latest: Mutex::default() }
     }
 }
 
@@ -64,6 +67,21 @@ impl Reader {
 
     pub fn head(&self) -> Seq {
         self.archive.head().seq
+    }
+
+    /// The running controller's view, if `moment` is the present.
+    pub fn view(&self, moment: Moment) -> Option<&View> {
+        self.live_at(moment).map(|live| &*live.view)
+    }
+
+    /// What the running controller has found wrong, if `moment` is the present.
+    pub fn faults(&self, moment: Moment) -> Vec<Problem> {
+        let diagnosis = self.live_at(moment).and_then(|live| live.diagnosis.as_ref());
+        diagnosis.map(|diagnosis| diagnosis.faults()).into_iter().flatten().map(Problem::of_fault).collect()
+    }
+
+    fn live_at(&self, moment: Moment) -> Option<&Live> {
+        self.live.as_deref().filter(|_| moment == Moment::Now)
     }
 
     /// Visits the records in `range` that carry all of `tags`, for as long as `visit` says true.

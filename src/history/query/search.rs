@@ -1,11 +1,13 @@
-//! Finding ports by name, address or number.
+//! Finding pools, balancers and ports by name, address or number. What matches whole comes first.
 
 use anyhow::Result;
-use berth_actors::model::balancer::{HolderKey, Listener};
-use berth_actors::model::{Balancer, ListenerKey, ObjectRef, Target};
+use berth_actors::model::balancer::Listener;
+use berth_actors::model::{self, ListenerKey, Target};
 use serde::{Deserialize, Serialize};
 
-use super::state::{Port, Problem};
+use super::problem::{MAX_PROBLEMS, Problem, combine};
+use super::standalone::Standalone;
+use super::state::{Balancer, Pool, Port};
 use super::{Question, Reader};
 use crate::history::time::Moment;
 
@@ -21,10 +23,27 @@ pub struct Search {
 
 #[derive(Serialize, Deserialize)]
 pub struct Hits {
+    pub pools: Vec<Pool>,
+    pub balancers: Vec<Balancer>,
+    pub balancer_count: usize,
     pub ports: Vec<Port>,
     pub port_count: usize,
-    /// Matching claims that wait for their ports.
+    /// What waits or fails, of the objects that match.
     pub waiting: Vec<Problem>,
+    pub waiting_count: usize,
+}
+
+/// How well something matches. The better one sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Whole,
+    Part,
+}
+
+/// What was typed, in lower case.
+struct Needle {
+    text: String,
+    port: Option<u16>,
 }
 
 impl Question for Search {
@@ -32,26 +51,85 @@ impl Question for Search {
     type Answer = Hits;
 
     fn answer(&self, reader: &Reader) -> Result<Hits> {
-        let (world, text) = (reader.world(self.at)?, self.text.trim().to_lowercase());
-        let number = text.trim_start_matches(':').parse::<u16>().ok();
-        let names = |object: &ObjectRef| object.as_str().contains(&text);
-        let is_holder = |key: &HolderKey| {
-            names(&key.claim) || matches!(&*key.target, Target::Pod { pod, ip, .. } if names(pod) || **ip == *text)
-        };
-        let matches = |balancer: &Balancer, key: &ListenerKey, listener: &Listener| match number {
-            Some(number) => key.port == number,
-            None => {
-                let (owner, address) = (&listener.grant.owner, balancer.address.as_deref().unwrap_or_default());
-                owner.target.iter().chain([&owner.claim]).any(names)
-                    || format!("{} {address}:{key}", balancer.name).to_lowercase().contains(&text)
-                    || listener.holders.keys().any(is_holder)
+        let (world, needle) = (reader.world(self.at)?, Needle::new(&self.text));
+
+        let pools = ranked(world.pools.values(), |pool| needle.fit_name(&format!("pool/{}", pool.name)));
+        let balancers = ranked(world.balancers.values(), |balancer| needle.fit_balancer(balancer));
+        let listeners =
+            world.balancers.values().flat_map(|b| b.listeners.iter().map(move |(key, held)| (b, key, held)));
+        let ports = ranked(listeners, |(balancer, key, held)| needle.fit_port(balancer, key, held));
+        let problems = combine(Problem::all_recorded(&world), reader.faults(self.at));
+        let mut waiting = ranked(problems, |problem| problem.objects().filter_map(|name| needle.fit_name(name)).min());
+        let waiting_count = waiting.len();
+        waiting.truncate(MAX_PROBLEMS);
+
+        Ok(Hits {
+            pools: pools.iter().take(MAX_HITS).map(|pool| Pool::of(pool, &world)).collect(),
+            balancers: balancers.iter().take(MAX_HITS).map(|balancer| Balancer::of(balancer, true)).collect(),
+            balancer_count: balancers.len(),
+            ports: ports.iter().take(MAX_HITS).map(|(balancer, key, held)| Port::held(balancer, key, held)).collect(),
+            port_count: ports.len(),
+            waiting,
+            waiting_count,
+        })
+    }
+}
+
+fn ranked<T>(all: impl IntoIterator<Item = T>, fit: impl Fn(&T) -> Option<Fit>) -> Vec<T> {
+    let mut hits: Vec<_> = all.into_iter().filter_map(|item| Some((fit(&item)?, item))).collect();
+    hits.sort_by_key(|(fit, _)| *fit);
+    hits.into_iter().map(|(_, item)| item).collect()
+}
+
+impl Needle {
+    fn new(typed: &str) -> Self {
+        let mut text = typed.trim().to_lowercase();
+        for (alias, kind) in [("svc/", "service/"), ("balancerpool/", "pool/")] {
+            if let Some(rest) = text.strip_prefix(alias) {
+                text = format!("{kind}{rest}");
             }
-        };
-        let all = world.balancers.values().flat_map(|b| b.listeners.iter().map(move |(key, held)| (b, key, held)));
-        let mut hits = all.filter(|(balancer, key, held)| matches(balancer, key, held));
-        let ports: Vec<_> = hits.by_ref().take(MAX_HITS).map(|(b, key, held)| Port::held(b, key, held)).collect();
-        let claims = world.pools.values().flat_map(|pool| pool.claims.iter()).filter(|(claim, _)| names(claim));
-        let waiting = claims.filter_map(|(_, claim)| Problem::of_claim(claim, &world)).take(MAX_HITS).collect();
-        Ok(Hits { port_count: ports.len() + hits.count(), ports, waiting })
+        }
+        Self { port: text.strip_prefix(':').unwrap_or(&text).parse().ok(), text }
+    }
+
+    fn fit(&self, value: &str) -> Option<Fit> {
+        let value = value.to_lowercase();
+        if value == self.text { Some(Fit::Whole) } else { value.contains(&self.text).then_some(Fit::Part) }
+    }
+
+    /// `service/a/lobby` is matched whole by `a/lobby` and `lobby` too.
+    fn fit_name(&self, name: &str) -> Option<Fit> {
+        let is_whole = name.strip_suffix(&self.text).is_some_and(|head| head.is_empty() || head.ends_with('/'));
+        if is_whole { Some(Fit::Whole) } else { name.contains(&self.text).then_some(Fit::Part) }
+    }
+
+    fn fit_balancer(&self, balancer: &model::Balancer) -> Option<Fit> {
+        if self.port.is_some() {
+            return None;
+        }
+        let ids = balancer.handle.iter().flat_map(|handle| handle.values());
+        let fits = balancer.address.iter().chain(ids).filter_map(|value| self.fit(value));
+        fits.chain(self.fit_name(&format!("balancer/{}", balancer.name))).min()
+    }
+
+    fn fit_port(&self, balancer: &model::Balancer, key: &ListenerKey, listener: &Listener) -> Option<Fit> {
+        if let Some(wanted) = self.port {
+            let port = Standalone::of(balancer).and_then(|alone| alone.port()).unwrap_or(key.port);
+            return (port == wanted).then_some(Fit::Whole);
+        }
+        let (owner, address) = (&listener.grant.owner, balancer.address.as_deref().unwrap_or_default());
+        let mut fits = vec![
+            self.fit_balancer(balancer),
+            self.fit(&format!("{address}:{}", key.port)),
+            self.fit(&format!("{address}:{key}")),
+        ];
+        fits.extend(owner.target.iter().chain([&owner.claim]).map(|object| self.fit_name(object.as_str())));
+        for holder in listener.holders.keys() {
+            fits.push(self.fit_name(holder.claim.as_str()));
+            if let Target::Pod { pod, ip, .. } = &*holder.target {
+                fits.extend([self.fit_name(pod.as_str()), (**ip == *self.text).then_some(Fit::Whole)]);
+            }
+        }
+        fits.into_iter().flatten().min()
     }
 }

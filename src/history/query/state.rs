@@ -1,16 +1,14 @@
 //! Pools, balancers, ports and backends at one moment.
 
 use anyhow::{Result, bail};
-use berth_actors::model::balancer::{self, Holder, HolderKey, Listener, Op, Retire, Standing};
-use berth_actors::model::pool::PoolClaim;
+use berth_actors::model::balancer::{self, Holder, HolderKey, Listener, Op, Retire};
 use berth_actors::model::{self, Attributes, ListenerKey, World};
 use serde::{Deserialize, Serialize};
 
+use super::problem::{MAX_PROBLEMS, Problem, combine, troubled};
 use super::{Point, Question, Reader, Unanswerable};
-use crate::history::time::{Moment, Time};
-
-/// A brief answer lists no more waiting claims and failures than this.
-const MAX_BRIEF_PROBLEMS: usize = 200;
+use crate::history::Usage;
+use crate::history::time::Moment;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,8 +37,9 @@ pub struct Pool {
     pub balancers: usize,
     /// With those that it may still create.
     pub max_balancers: usize,
-    pub listeners: usize,
-    pub max_listeners: usize,
+    pub listeners: u32,
+    /// The capacity that the pool's status shows.
+    pub max_listeners: u64,
     pub claims: usize,
 }
 
@@ -70,6 +69,10 @@ pub struct Port {
     pub state: String,
     pub owner: Option<String>,
     pub uid: Option<String>,
+    /// The Service or pod that a hand-written claim points at.
+    pub target: Option<String>,
+    /// The driver's answer, while a call for the listener or one of its backends fails.
+    pub failure: Option<String>,
     pub backends: Vec<Backend>,
 }
 
@@ -79,19 +82,8 @@ pub struct Backend {
     pub address: Option<String>,
     pub claim: String,
     pub state: String,
-}
-
-/// A claim that waits, or an operation that is not done.
-#[derive(Serialize, Deserialize)]
-pub struct Problem {
-    pub object: Option<String>,
-    pub balancer: Option<String>,
-    pub waits_for: String,
-    pub failing: bool,
-    /// The driver's last answer.
-    pub message: Option<String>,
-    pub attempts: u32,
-    pub since: Option<Time>,
+    /// The driver's answer, while a call for it fails.
+    pub failure: Option<String>,
 }
 
 impl Question for State {
@@ -106,14 +98,12 @@ impl Question for State {
         let balancers =
             balancers.filter(|b| fits(&self.balancer, Some(&b.name)) && fits(&self.pool, b.spec.pool.as_deref()));
 
-        let claims = pools.clone().flat_map(|pool| pool.claims.values());
-        let mut problems: Vec<_> = claims.filter_map(|claim| Problem::of_claim(claim, &world)).collect();
-        for balancer in balancers.clone() {
-            problems.extend(troubled(balancer).map(|op| Problem::of_op(balancer, &op)));
-        }
-        problems.sort_by_key(|problem| (!problem.failing, problem.since));
+        let mut problems = combine(Problem::all_recorded(&world), reader.faults(self.at));
+        problems.retain(|p| fits(&self.balancer, p.balancer.as_deref()) && fits(&self.pool, p.pool.as_deref()));
         let problem_count = problems.len();
-        problems.truncate(if self.brief { MAX_BRIEF_PROBLEMS } else { problem_count });
+        if self.brief {
+            problems.truncate(MAX_PROBLEMS);
+        }
 
         let pools: Vec<_> = pools.map(|pool| Pool::of(pool, &world)).collect();
         let balancers: Vec<_> = balancers.map(|balancer| Balancer::of(balancer, self.brief)).collect();
@@ -128,23 +118,22 @@ impl Question for State {
 }
 
 impl Pool {
-    fn of(pool: &model::Pool, world: &World) -> Self {
+    pub fn of(pool: &model::Pool, world: &World) -> Self {
         let members = pool.members.keys().filter_map(|name| world.balancers.get(name));
-        let max_balancers =
-            pool.members.len().max(pool.spec.existing.len() + pool.spec.create_max.unwrap_or(0) as usize);
+        let usage = Usage::of(pool, members.map(|balancer| &**balancer));
         Self {
             name: pool.name.to_string(),
             balancers: pool.members.len(),
-            max_balancers,
-            listeners: members.map(|balancer| balancer.sockets().len()).sum(),
-            max_listeners: max_balancers.saturating_mul(pool.spec.rules.max_listeners as usize),
+            max_balancers: pool.members.len() + usage.creatable as usize,
+            listeners: usage.used,
+            max_listeners: usage.capacity,
             claims: pool.claims.len(),
         }
     }
 }
 
 impl Balancer {
-    fn of(balancer: &model::Balancer, brief: bool) -> Self {
+    pub fn of(balancer: &model::Balancer, brief: bool) -> Self {
         let is_failing = |op: &Op| balancer.trouble_of(op).is_some_and(|trouble| !trouble.running);
         Self {
             name: balancer.name.to_string(),
@@ -171,6 +160,8 @@ impl Port {
             state: state.into(),
             owner: None,
             uid: None,
+            target: None,
+            failure: None,
             backends: Vec::new(),
         }
     }
@@ -180,6 +171,8 @@ impl Port {
         Self {
             owner: Some(owner.claim.to_string()),
             uid: Some(owner.uid.clone()),
+            target: owner.target.as_ref().map(ToString::to_string),
+            failure: failure(listener),
             backends: backends(listener),
             ..port
         }
@@ -196,50 +189,10 @@ impl Port {
     }
 }
 
-impl Problem {
-    pub fn of_claim(claim: &PoolClaim, world: &World) -> Option<Self> {
-        let object = &claim.asked.owner.claim;
-        let balancer = claim.seat.as_ref().map(|seat| &seat.balancer);
-        let tenancy = balancer.and_then(|name| world.balancers.get(name)?.tenancies.get(object));
-        let reason = claim.waiting.as_ref().or(match tenancy.map(|tenancy| &tenancy.standing) {
-            Some(Standing::Waiting { reason, .. } | Standing::Refused(reason)) => Some(reason),
-            _ => None,
-        })?;
-        Some(Self {
-            object: Some(object.to_string()),
-            balancer: balancer.map(|name| name.to_string()),
-            waits_for: format!("its ports: {reason}"),
-            failing: false,
-            message: None,
-            attempts: 0,
-            since: None,
-        })
-    }
-
-    pub fn of_op(balancer: &model::Balancer, op: &Op) -> Self {
-        let owner = || Some(&balancer.listeners.get(op.listener()?)?.grant.owner.claim);
-        let trouble = balancer.trouble_of(op);
-        Self {
-            object: op.holder().map(|holder| &holder.claim).or_else(owner).map(|claim| claim.to_string()),
-            balancer: Some(balancer.name.to_string()),
-            waits_for: op.to_string(),
-            failing: trouble.is_some_and(|trouble| !trouble.running),
-            message: trouble.map(|trouble| trouble.message.clone()),
-            attempts: trouble.map_or(0, |trouble| trouble.attempts),
-            since: trouble.map(|trouble| Time(trouble.since)),
-        }
-    }
-}
-
-/// The operations that are not done, and rechecks that fail.
-pub fn unfinished(balancer: &model::Balancer) -> impl Iterator<Item = Op> {
-    // Asking for surveys shows one that fails, however often the driver really wants them.
-    let work = balancer.pending(Some(0)).into_iter();
-    work.filter(|work| work.every.is_none() || balancer.trouble_of(&work.op).is_some()).map(|work| work.op)
-}
-
-fn troubled(balancer: &model::Balancer) -> impl Iterator<Item = Op> {
-    unfinished(balancer).filter(|op| balancer.trouble_of(op).is_some())
+fn failure(listener: &Listener) -> Option<String> {
+    let of_backends = listener.holders.values().chain(listener.leaving.values());
+    let mut troubles = listener.trouble.iter().chain(of_backends.filter_map(|holder| holder.trouble.as_deref()));
+    troubles.find(|trouble| !trouble.running).map(|trouble| trouble.message.clone())
 }
 
 pub fn balancer_state(balancer: &model::Balancer) -> &'static str {
@@ -281,6 +234,7 @@ pub fn backends(listener: &Listener) -> Vec<Backend> {
         address: holder.address.as_deref().map(str::to_owned),
         claim: key.claim.to_string(),
         state: backend_state(listener, key, holder).into(),
+        failure: holder.trouble.as_ref().filter(|trouble| !trouble.running).map(|trouble| trouble.message.clone()),
     };
     listener.holders.iter().chain(&listener.leaving).map(backend).collect()
 }

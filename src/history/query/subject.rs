@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use berth_actors::model::balancer::HolderKey;
 use berth_actors::model::{ObjectRef, Owner, Seq, Target, World, tag};
 
+use super::problem::Problem;
 use super::{Reader, Unanswerable};
 use crate::history::time::Moment;
 
@@ -61,12 +62,21 @@ impl Subject {
         matches!(self, Self::Pool(own) if own == name)
     }
 
-    fn is_in(&self, world: &World) -> bool {
+    /// Whether the problem is its own or, for a pool or balancer, that of something in it.
+    pub fn has(&self, problem: &Problem) -> bool {
+        let is_object = |name: &str| matches!(self, Self::Object(object) if object.as_str() == name);
+        problem.objects().any(is_object)
+            || problem.balancer.as_deref().is_some_and(|name| self.is_balancer(name))
+            || problem.pool.as_deref().is_some_and(|name| self.is_pool(name))
+    }
+
+    pub fn is_in(&self, world: &World) -> bool {
         let claims = world.pools.values().flat_map(|pool| pool.claims.values());
         let listeners = world.balancers.values().flat_map(|balancer| balancer.listeners.values());
         world.pools.keys().any(|name| self.is_pool(name))
             || world.balancers.keys().any(|name| self.is_balancer(name))
             || claims.map(|claim| &claim.asked.owner).any(|owner| self.is_owner(owner))
+            || listeners.clone().any(|listener| self.is_owner(&listener.grant.owner))
             || listeners.flat_map(|listener| listener.holders.keys()).any(|holder| self.is_holder(holder))
     }
 

@@ -1,12 +1,16 @@
 //! Who held an address and port at one moment.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, balancer, tag};
+use berth_actors::model::{
+    Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, World, balancer, tag,
+};
 use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
+use super::standalone::Standalone;
 use super::state::{Backend, backends};
 use super::{Point, Question, Reader, Unanswerable};
 use crate::history::time::{Moment, Time};
@@ -35,7 +39,7 @@ pub struct Tenure {
 }
 
 impl Tenure {
-    fn new(name: &str, tenure: balancer::Tenure, end_is_lost: bool) -> Self {
+    pub fn new(name: &str, tenure: balancer::Tenure, end_is_lost: bool) -> Self {
         Self {
             owner: tenure.owner.claim.to_string(),
             uid: tenure.owner.uid,
@@ -133,6 +137,27 @@ pub struct Holder {
     pub tenure: Tenure,
     /// `None` where only the tenure has been kept.
     pub backends: Option<Vec<Backend>>,
+    /// Who was allowed in. Empty for everyone, and `None` where only the tenure has been kept.
+    pub source_ranges: Option<Vec<String>>,
+    /// The driver had yet to confirm a change of settings, so earlier ranges may still have held.
+    #[serde(default)]
+    pub settings_pending: bool,
+}
+
+impl Holder {
+    fn new(tenure: Tenure, listener: Option<&balancer::Listener>) -> Self {
+        Self {
+            tenure,
+            backends: listener.map(backends),
+            source_ranges: listener.map(|listener| source_ranges(&listener.grant.ask.settings)),
+            settings_pending: listener.is_some_and(|listener| listener.grant.outdated),
+        }
+    }
+}
+
+fn source_ranges(settings: &Attributes) -> Vec<String> {
+    let ranges = settings.get("sourceRanges").into_iter().flat_map(|list| list.split(',')).map(str::trim);
+    ranges.filter(|range| !range.is_empty()).map(str::to_owned).collect()
 }
 
 impl Question for Who {
@@ -186,16 +211,22 @@ impl Question for Who {
             if let Some(key) = balancer.foreign.keys().find(|key| key.port == endpoint.port) {
                 notes.push(format!("{} now has a listener on {key} that Berth does not manage", balancer.name));
             }
-            if balancer.spec.pool.is_none() {
-                notes.push(format!("{0} stands alone and grants no ports; see `berth why {0}`", balancer.name));
-            }
+        }
+        // Their tenures are in no record of their own, so only the whole state of the moment has them.
+        is_known |=
+            present.balancers.values().filter_map(|b| Standalone::of(b)).any(|b| b.is_known_as(&endpoint.address));
+        if at.seq == present.seq {
+            add_standalone(reader, &present, &endpoint, &mut answer.holders, &mut notes)?;
+        } else if candidates.is_empty() && cut.is_none() && at.seq > 0 {
+            let then = reader.world(Moment::Record(at.seq))?;
+            is_known |= add_standalone(reader, &then, &endpoint, &mut answer.holders, &mut notes)?;
         }
         if !is_known {
             let Endpoint { address, port, .. } = endpoint;
             bail!(Unanswerable(format!("no balancer has the address {address}, and none had port {port} there")));
         }
 
-        let mut state: Option<std::sync::Arc<Balancer>> = None;
+        let mut state: Option<Arc<Balancer>> = None;
         for tenure in candidates {
             if cut.is_none() && state.as_ref().is_none_or(|state| *state.name != tenure.balancer) {
                 state = match at.seq == present.seq {
@@ -208,7 +239,7 @@ impl Question for Who {
             if listener.is_none() && matches!(self.at, Moment::Record(_)) {
                 answer.after = Some(tenure);
             } else {
-                answer.holders.push(Holder { backends: listener.map(backends), tenure });
+                answer.holders.push(Holder::new(tenure, listener));
             }
         }
         if answer.holders.is_empty() && (cut.is_some() || at.seq == 0) && self.at != Moment::Now {
@@ -222,4 +253,34 @@ impl Question for Who {
             .extend(cut.map(|cut| format!("history is complete from {}; before that only tenures are kept", cut.time)));
         Ok(Holders { notes, ..answer })
     }
+}
+
+/// Adds the LBCF objects that hold the endpoint in `world`. Returns whether any has its address.
+fn add_standalone(
+    reader: &Reader,
+    world: &World,
+    endpoint: &Endpoint,
+    holders: &mut Vec<Holder>,
+    notes: &mut Vec<String>,
+) -> Result<bool> {
+    let mut is_known = false;
+    for balancer in world.balancers.values() {
+        let Some(alone) = Standalone::of(balancer).filter(|alone| alone.is_known_as(&endpoint.address)) else {
+            continue;
+        };
+        is_known = true;
+        if alone.port().is_none() {
+            notes.push(format!("{0} stands alone and names no port; see `berth why {0}`", balancer.name));
+        } else if alone.port() == Some(endpoint.port)
+            && let Some(tenure) = alone.tenure(reader, world.seq)?.filter(|tenure| endpoint.matches(tenure))
+        {
+            holders.push(Holder {
+                tenure,
+                backends: balancer.listeners.get(&ListenerKey::IMPLICIT).map(|listener| backends(listener)),
+                source_ranges: Some(source_ranges(&balancer.spec.attributes)),
+                settings_pending: balancer.outdated.is_some(),
+            });
+        }
+    }
+    Ok(is_known)
 }

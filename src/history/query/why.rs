@@ -1,24 +1,26 @@
 //! How an object came to be as it is, and what it waits for.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use anyhow::Result;
 use berth_actors::model::balancer::{Listener, Op};
-use berth_actors::model::{Balancer, BalancerEvent, Event, Name, PoolEvent, Seq, tag};
+use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, Name, PoolEvent, Seq, tag};
 use berth_actors::replay;
 use berth_store::Record;
 use serde::{Deserialize, Serialize};
 
 use super::history::Line;
-use super::state::{Port, Problem, unfinished};
+use super::problem::{MAX_PROBLEMS, Problem, combine, unfinished};
+use super::state::Port;
 use super::subject::Subject;
 use super::{Point, Question, Reader};
-use crate::history::time::{Moment, Time};
+use crate::history::time::Moment;
 
 /// Kept apart, so that backend churn cannot push out the decision about the port.
 const MAX_PORT_RECORDS: usize = 100;
 const MAX_BACKEND_RECORDS: usize = 30;
-const MAX_ROWS: usize = 200;
+const MAX_PORTS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,23 +34,22 @@ pub struct Why {
 pub struct Explanation {
     pub object: String,
     pub at: Point,
+    /// It has records, but Berth no longer holds anything for it.
+    #[serde(default)]
+    pub gone: bool,
     /// The listeners that it holds or stands behind.
     pub ports: Vec<Port>,
-    pub waits: Vec<Wait>,
+    #[serde(default)]
+    pub port_count: usize,
+    pub waits: Vec<Problem>,
+    #[serde(default)]
+    pub wait_count: usize,
     pub chain: Vec<Line>,
     /// How many of its records are not in `chain`.
     pub omitted: usize,
     pub complete_from: Option<Point>,
     /// Whether a controller is there to retry.
     pub running: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Wait {
-    #[serde(flatten)]
-    pub problem: Problem,
-    /// Only a running controller knows it, and only between two attempts.
-    pub next_retry: Option<Time>,
 }
 
 impl Question for Why {
@@ -61,50 +62,59 @@ impl Question for Why {
         for pool in world.pools.values() {
             let claims =
                 pool.claims.values().filter(|c| subject.is_pool(&pool.name) || subject.is_owner(&c.asked.owner));
-            let problems = claims.filter_map(|claim| Problem::of_claim(claim, &world));
-            waits.extend(problems.map(|problem| Wait { problem, next_retry: None }));
+            waits.extend(claims.filter_map(|claim| Problem::of_claim(pool, claim, &world)));
         }
         for balancer in world.balancers.values() {
-            let is_whole = subject.is_balancer(&balancer.name);
-            let is_in_pool = balancer.spec.pool.as_ref().is_some_and(|pool| subject.is_pool(pool));
-            let owns = |listener: &Listener| is_whole || subject.is_owner(&listener.grant.owner);
-            let is_behind =
-                |held: &Listener| held.holders.keys().chain(held.leaving.keys()).any(|key| subject.is_holder(key));
-            let own: BTreeMap<_, _> =
-                balancer.listeners.iter().filter(|(_, held)| owns(held) || is_behind(held)).collect();
-            let is_tenant = balancer.tenancies.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
-            if own.is_empty() && !(is_whole || is_in_pool || is_tenant) {
-                continue;
-            }
-            let concerns = |op: &Op| match op.listener().map(|key| own.get(key)) {
-                None => true,
-                Some(None) => is_in_pool,
-                Some(Some(held)) => owns(held) || op.holder().is_none_or(|holder| subject.is_holder(holder)),
-            };
-            let view = reader.live.as_ref().filter(|_| self.at == Moment::Now).map(|live| &*live.view);
-            waits.extend(unfinished(balancer).filter(concerns).map(|op| Wait::of(balancer, &op, view)));
-            ports.extend(own.iter().map(|(key, listener)| Port::held(balancer, key, listener)));
+            let (listeners, operations) = share_of(&subject, balancer);
+            ports.extend(listeners.iter().map(|(key, listener)| Port::held(balancer, key, listener)));
+            waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
-        waits.sort_by_key(|wait| !wait.problem.failing);
-        waits.truncate(MAX_ROWS);
-        ports.truncate(MAX_ROWS);
+        let mut waits = combine(waits, reader.faults(self.at).into_iter().filter(|fault| subject.has(fault)));
 
         let (chain, omitted) = chain(reader, &subject, world.seq)?;
-        if chain.is_empty() {
+        let is_present = !waits.is_empty() || subject.is_in(&world);
+        if chain.is_empty() && !is_present {
             subject.must_be_known(reader)?;
         }
-        let (object, at, running) = (subject.to_string(), Point::of(&world), reader.live.is_some());
-        Ok(Explanation { object, at, ports, waits, chain, omitted, complete_from: reader.cut()?, running })
+        let (wait_count, port_count) = (waits.len(), ports.len());
+        waits.truncate(MAX_PROBLEMS);
+        ports.truncate(MAX_PORTS);
+        Ok(Explanation {
+            object: subject.to_string(),
+            at: Point::of(&world),
+            gone: !is_present && !chain.is_empty(),
+            ports,
+            port_count,
+            waits,
+            wait_count,
+            chain,
+            omitted,
+            complete_from: reader.cut()?,
+            running: reader.live.is_some(),
+        })
     }
 }
 
-impl Wait {
-    fn of(balancer: &Balancer, op: &Op, view: Option<&berth_actors::runtime::View>) -> Self {
-        let (mut problem, retry) = (Problem::of_op(balancer, op), view.and_then(|view| view.retry(&balancer.name, op)));
-        // The log counts a repeating failure ever more rarely.
-        problem.attempts = problem.attempts.max(retry.as_ref().map_or(0, |retry| retry.attempts));
-        Self { problem, next_retry: retry.map(|retry| Time(retry.at)) }
+type Listeners<'a> = BTreeMap<&'a ListenerKey, &'a Arc<Listener>>;
+
+/// The listeners that the subject holds or stands behind, and the unfinished operations that concern it.
+fn share_of<'a>(subject: &Subject, balancer: &'a Balancer) -> (Listeners<'a>, Vec<Op>) {
+    let is_whole = subject.is_balancer(&balancer.name);
+    let is_in_pool = balancer.spec.pool.as_ref().is_some_and(|pool| subject.is_pool(pool));
+    let is_tenant = balancer.tenancies.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
+    let owns = |listener: &Listener| is_whole || subject.is_owner(&listener.grant.owner);
+    let is_behind = |held: &Listener| held.holders.keys().chain(held.leaving.keys()).any(|key| subject.is_holder(key));
+    let own: Listeners = balancer.listeners.iter().filter(|(_, held)| owns(held) || is_behind(held)).collect();
+    if own.is_empty() && !(is_whole || is_in_pool || is_tenant) {
+        return (own, Vec::new());
     }
+    let concerns = |op: &Op| match op.listener().map(|key| own.get(key)) {
+        None => true,
+        Some(None) => is_in_pool,
+        Some(Some(held)) => owns(held) || op.holder().is_none_or(|holder| subject.is_holder(holder)),
+    };
+    let operations = unfinished(balancer).filter(concerns).collect();
+    (own, operations)
 }
 
 /// The subject's newest records up to `last`, and how many were left out.

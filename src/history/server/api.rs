@@ -11,9 +11,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use berth_actors::model::Seq;
-use berth_actors::runtime::View;
 use berth_store::Log;
-use http::{StatusCode, header};
+use http::{StatusCode, Uri, header};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::runtime::Handle;
@@ -22,7 +21,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::history::query::{Live, Question, Reader, Unanswerable};
-use crate::history::query::{diff, history, replay, search, state, timeline, who, why};
+use crate::history::query::{diff, history, moment, replay, search, state, timeline, who, why};
 
 const MAX_SHORT_QUESTIONS: usize = 2;
 /// Verifications and backups, which have a queue of their own so that they starve nothing else.
@@ -41,7 +40,7 @@ struct Api {
     long: Arc<Semaphore>,
 }
 
-pub fn routes(log: Log, view: Arc<View>) -> Router {
+pub fn routes(log: Log, live: Live) -> Router {
     fn question<Q: Question>() -> Router<Arc<Api>> {
         Router::new().route(&format!("/api/v1/{}", Q::NAME), get(answer::<Q>))
     }
@@ -58,9 +57,12 @@ pub fn routes(log: Log, view: Arc<View>) -> Router {
         .merge(question::<replay::Integrity>())
         .merge(question::<timeline::Timeline>())
         .merge(question::<search::Search>())
+        .merge(question::<moment::Interpret>())
         .route("/api/v1/head", get(head))
         .route("/api/v1/log/backup", get(backup))
-        .with_state(Arc::new(Api { log, live: Arc::new(Live::new(view)), short, long }))
+        .method_not_allowed_fallback(async || failure(StatusCode::METHOD_NOT_ALLOWED, "every route is a GET"))
+        .fallback(async |uri: Uri| failure(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
+        .with_state(Arc::new(Api { log, live: Arc::new(live), short, long }))
 }
 
 pub fn failure(status: StatusCode, message: impl ToString) -> Response {
@@ -100,12 +102,19 @@ async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query
 #[derive(Deserialize)]
 struct Known {
     known: Option<Seq>,
+    /// In seconds. A caller that wants to notice a dead connection soon asks for a short one.
+    wait: Option<u64>,
 }
 
 /// Answers when the head is no longer the one that the caller knows, or after a while.
-async fn head(State(api): State<Arc<Api>>, Query(Known { known }): Query<Known>) -> Response {
+async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryRejection>) -> Response {
+    let Known { known, wait } = match query {
+        Ok(Query(known)) => known,
+        Err(rejection) => return failure(StatusCode::BAD_REQUEST, rejection.body_text()),
+    };
+    let wait = wait.map_or(WAIT_DEADLINE, Duration::from_secs).min(WAIT_DEADLINE);
     let mut status = api.log.status();
-    let _ = timeout(WAIT_DEADLINE, status.wait_for(|status| Some(status.head.seq) != known)).await;
+    let _ = timeout(wait, status.wait_for(|status| Some(status.head.seq) != known)).await;
     let head = status.borrow().head.seq;
     Json(json!({"head": head})).into_response()
 }

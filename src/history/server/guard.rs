@@ -75,7 +75,7 @@ pub async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, nex
     let Some(tokens) = &guard.tokens else { return next.run(request).await };
     let token = header_of(&request, "authorization").and_then(|value| value.split_once(' '));
     let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-    match tokens.caller(token).await {
+    match tokens.caller(token.trim()).await {
         Ok(Some(_)) => next.run(request).await,
         Ok(None) => {
             let refusal = failure(StatusCode::UNAUTHORIZED, "the token is missing or wrong; give --token-file");

@@ -17,7 +17,9 @@ use berth_store::Log;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
+use super::Diagnosis;
 use super::audit::Audit;
+use super::query::Live;
 use crate::support::TokenFile;
 use guard::Guard;
 
@@ -50,6 +52,7 @@ pub struct Server {
     listener: TcpListener,
     guard: Guard,
     audit: Option<Audit>,
+    diagnosis: Option<Arc<dyn Diagnosis>>,
 }
 
 impl Server {
@@ -68,7 +71,13 @@ impl Server {
         let guard = Guard::new(&args.history_host, is_loopback, tokens)?;
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address} (--history-listen)"))?;
-        Ok(Self { listener, guard, audit: args.audit_log.as_deref().map(Audit::new).transpose()? })
+        let audit = args.audit_log.as_deref().map(Audit::new).transpose()?;
+        Ok(Self { listener, guard, audit, diagnosis: None })
+    }
+
+    /// Adds the controller's own findings to answers about the present.
+    pub(crate) fn with_diagnosis(self, diagnosis: Arc<dyn Diagnosis>) -> Self {
+        Self { diagnosis: Some(diagnosis), ..self }
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -79,7 +88,7 @@ impl Server {
     pub async fn serve(self, data_dir: &Path, log: Log, view: Arc<View>) -> Result<()> {
         info!(url = %format_args!("http://{}", self.address()?), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
-        let (api, guard) = (api::routes(log.clone(), view), Arc::new(self.guard));
+        let (api, guard) = (api::routes(log.clone(), Live::new(view, self.diagnosis)), Arc::new(self.guard));
         // The console's files hold no data, and it has to load before it can ask for a token.
         let public = (api.clone().layer(middleware::from_fn_with_state(guard.clone(), guard::check_caller)))
             .merge(console::routes())

@@ -8,10 +8,19 @@ use berth_sandbox::{Browser, Process, free_port, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub const DOWN: &str = "\u{e015}";
 pub const ENTER: &str = "\u{e007}";
 pub const TAB: &str = "\u{e004}";
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Screen {
+    Desktop,
+    /// 390 pixels wide.
+    Phone,
+}
+
 pub struct Tab {
+    pub screen: Screen,
     client: reqwest::Client,
     url: String,
     _driver: Process,
@@ -56,17 +65,31 @@ fn launch(browser: Browser, is_dark: bool) -> (Command, Value) {
 
 impl Tab {
     pub async fn open(is_dark: bool) -> Result<Self> {
+        Self::start(is_dark, "UTC").await
+    }
+
+    pub async fn open_in(zone: &str, screen: Screen) -> Result<Self> {
+        let tab = Self { screen, ..Self::start(false, zone).await? };
+        if screen == Screen::Phone {
+            // A browser's own window cannot be made so narrow.
+            let first = Self::send(tab.client.get(format!("{}/window", tab.url))).await?;
+            tab.eval("void open('about:blank', 'phone', 'popup,width=390,height=760')").await?;
+            let handles = Self::send(tab.client.get(format!("{}/window/handles", tab.url))).await?;
+            let popup = handles.as_array().into_iter().flatten().find(|handle| **handle != first);
+            tab.post("window", json!({"handle": popup.context("no popup")?})).await?;
+            tab.waits_for("innerWidth === 390").await?;
+        }
+        Ok(tab)
+    }
+
+    async fn start(is_dark: bool, zone: &str) -> Result<Self> {
         let (profile, port) = (tempfile::tempdir()?, free_port()?);
         let (mut command, capabilities) = launch(tokio::task::spawn_blocking(Browser::find).await??, is_dark);
-        command
-            .arg(format!("--port={port}"))
-            .env("HOME", profile.path())
-            .env("TMPDIR", profile.path())
-            .env("TZ", "UTC");
+        command.arg(format!("--port={port}")).env("HOME", profile.path()).env("TMPDIR", profile.path()).env("TZ", zone);
         let driver = Process::spawn("the browser's driver", command, &profile.path().join("driver.log"))?;
         let (client, url) = (reqwest::Client::builder().no_proxy().build()?, format!("http://127.0.0.1:{port}"));
         driver.wait_for("WebDriver", async || Ok(client.get(format!("{url}/status")).send().await?)).await?;
-        let mut tab = Self { client, url, _driver: driver, _profile: profile };
+        let mut tab = Self { screen: Screen::Desktop, client, url, _driver: driver, _profile: profile };
         let started = tab.post("session", json!({"capabilities": {"alwaysMatch": capabilities}})).await?;
         tab.url += &format!("/session/{}", started["sessionId"].as_str().context("the browser did not start")?);
         tab.post("window/rect", json!({"width": 1280, "height": 1000})).await?;
@@ -88,6 +111,10 @@ impl Tab {
         self.post("url", json!({"url": url})).await.map(drop)
     }
 
+    pub async fn back(&self) -> Result<()> {
+        self.post("back", json!({})).await.map(drop)
+    }
+
     pub async fn eval(&self, expression: &str) -> Result<Value> {
         self.post("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
     }
@@ -100,6 +127,26 @@ impl Tab {
                 .await?;
             let is_shown = shown.as_str().is_some_and(|shown| shown.contains(text));
             ensure!(is_shown, "the page says {}", self.eval("document.body.innerText").await?);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until something that matches `selector` shows `text`, whole, with no need to scroll.
+    pub async fn sees_in_view(&self, selector: &str, text: &str) -> Result<()> {
+        self.waits_for(&format!(
+            "[...document.querySelectorAll({selector:?})].some(e => {{
+                const {{left, right, top, bottom}} = e.getBoundingClientRect();
+                return e.innerText.includes({text:?}) && left >= 0 && right <= innerWidth && top > -1 && bottom <= innerHeight
+            }})"
+        ))
+        .await
+    }
+
+    pub async fn waits_for(&self, condition: &str) -> Result<()> {
+        wait_for(condition, async || {
+            let holds = self.eval(condition).await? == true;
+            ensure!(holds, "the page says {}", self.eval("document.body.innerText").await?);
             Ok(())
         })
         .await

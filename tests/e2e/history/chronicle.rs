@@ -22,7 +22,7 @@ pub fn object(service: &str) -> ObjectRef {
 }
 
 pub fn listed() -> Wish {
-    Wish::Listed([POOL_KIND, "service", "loadbalancer", "backendgroup"].map(String::from).into())
+    Wish::Listed([POOL_KIND, "service", "portclaim", "loadbalancer", "backendgroup"].map(String::from).into())
 }
 
 /// A pool without a cooldown, so that a port can change hands at once.
@@ -58,6 +58,27 @@ pub fn service(name: &str, pool: &str, ports: &[u16], pod_numbers: &[u16]) -> Wi
     Wish::Claim(claim.clone(), Some(wish), seen(format!("{claim} was applied")))
 }
 
+/// A hand-written `PortClaim`, `NAME-port`, for the Service `NAMESPACE/NAME`.
+pub fn claim_for(name: &str, pool: &str, port: u16) -> Wish {
+    let target = object(name);
+    let claim = ObjectRef::new("portclaim", target.namespace(), &format!("{}-port", target.name()));
+    let (port, members) = (PortAsk::new(port, Protocol::Tcp), pods(&target, &[1]));
+    let backends = vec![Backends { pool: pool.into(), port: port.clone(), members }];
+    let owner = Owner { claim: claim.clone(), uid: format!("uid-{}", claim.name()), target: Some(target) };
+    let ask = Some((pool.into(), Arc::new(Request { owner, created: 0, ports: vec![port] })));
+    Wish::Claim(claim.clone(), Some(ClaimWish { ask, backends, groups: None }), seen(format!("{claim} was applied")))
+}
+
+/// The claim, open only to `ranges`.
+pub fn restricted(mut wish: Wish, ranges: &str) -> Wish {
+    if let Wish::Claim(_, Some(ClaimWish { ask: Some((_, request)), backends, .. }), _) = &mut wish {
+        for port in Arc::make_mut(request).ports.iter_mut().chain(backends.iter_mut().map(|each| &mut each.port)) {
+            port.settings.insert("sourceRanges".into(), ranges.into());
+        }
+    }
+    wish
+}
+
 pub fn deleted(name: &str) -> Wish {
     Wish::Claim(object(name), None, seen(format!("{} was deleted", object(name))))
 }
@@ -83,6 +104,8 @@ pub struct Chronicle {
     pub world: World,
     pub now: Millis,
     pub failure: Option<&'static str>,
+    /// With it, no backend can be registered.
+    pub backend_failure: Option<&'static str>,
     /// Changes entries on their way to the log.
     pub forge: fn(&mut Entry),
     router: Router,
@@ -92,7 +115,8 @@ pub struct Chronicle {
 impl Chronicle {
     pub fn begin(data_dir: &Path, now: Millis) -> Result<Self> {
         let (log, (world, router, cores)) = (Log::open(data_dir, "cluster")?.log, Default::default());
-        let mut chronicle = Self { log, world, now, failure: None, forge: |_| {}, router, cores };
+        let mut chronicle =
+            Self { log, world, now, failure: None, backend_failure: None, forge: |_| {}, router, cores };
         chronicle.start_with_rules(RULES_VERSION);
         chronicle.wish([listed()]);
         Ok(chronicle)
@@ -137,7 +161,10 @@ impl Chronicle {
             return Some(outbox);
         }
         for call in core.calls(|_| Pacing { survey_every: None, ..Pacing::default() }, self.now) {
-            let outcome = drive(&call, self.failure);
+            let outcome = match (&call.op, self.backend_failure) {
+                (Op::Register(..), Some(message)) => Outcome::failed(message),
+                _ => drive(&call, self.failure),
+            };
             core.answer(call, outcome);
         }
         core.has_mail().then_some(outbox)

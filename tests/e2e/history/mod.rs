@@ -6,6 +6,8 @@ mod chronicle;
 mod commands;
 mod console;
 mod log;
+mod on_call;
 mod rig;
+mod running;
 mod server;
 mod who;

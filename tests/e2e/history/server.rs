@@ -1,6 +1,7 @@
 use anyhow::Result;
 use berth::history::{Server, ServerArgs};
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
 
 use super::rig::{Berth, Rig, assert_in_order, defaults};
 
@@ -23,8 +24,27 @@ async fn refuses_foreign_hosts_and_sites() -> Result<()> {
     }
     assert_eq!(get(&rig, "/api/v1/state", &[("sec-fetch-site", "cross-site")]).await?.status(), StatusCode::FORBIDDEN);
     assert_in_order(get(&rig, "/", &[]).await?.headers()["content-security-policy"].to_str()?, &["default-src 'none'"]);
-    for query in ["state?at=soon", "state?typo=1", "who", "history?port=70000"] {
-        assert_eq!(get(&rig, &format!("/api/v1/{query}"), &[]).await?.status(), StatusCode::BAD_REQUEST, "{query}");
+    rig.stop().await
+}
+
+#[tokio::test]
+async fn every_failure_is_json() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let rig = Rig::start(dir.path(), defaults()).await?;
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    for (method, route, status, cause) in [
+        (Method::GET, "state?at=soon", 400, "is not a time"),
+        (Method::GET, "state?typo=1", 400, "typo"),
+        (Method::GET, "who", 400, "endpoint"),
+        (Method::GET, "history?port=70000", 400, "port"),
+        (Method::GET, "head?known=x", 400, "known"),
+        (Method::GET, "nothing", 404, "there is no route /api/v1/nothing"),
+        (Method::GET, "moment?text=2026-12-01&zone=Mars/Olympus", 404, "add an offset"),
+        (Method::POST, "state", 405, "GET"),
+    ] {
+        let response = client.request(method, format!("{}/api/v1/{route}", rig.url)).send().await?;
+        assert_eq!(response.status(), status, "{route}");
+        assert_in_order(response.json::<Value>().await?["error"].as_str().unwrap(), &[cause]);
     }
     rig.stop().await
 }

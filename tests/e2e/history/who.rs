@@ -1,11 +1,15 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_actors::model::balancer::{Retire, Spec};
+use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::runtime::now;
+use berth_actors::{BalancerWish, ClaimWish, Wish};
 use berth_store::Retention;
 use serde_json::{Value, json};
 
-use super::chronicle::{Chronicle, deleted, pool, service};
+use super::chronicle::{Chronicle, deleted, pods, pool, restricted, service};
 use super::rig::{Berth, HOUR, Rig, assert_in_order, defaults, rfc3339};
 
 async fn holders(berth: &Berth, endpoint: &str, at: &str) -> Result<Value> {
@@ -98,5 +102,52 @@ async fn takes_times_as_people_type_them_and_shows_their_zone() -> Result<()> {
         let output = berth.command(&["who", "203.0.113.1:80", "--at", typed]).env("TZ", "CET-1").output().await?;
         assert_in_order(&String::from_utf8(output.stdout)?, &[shown]);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn says_who_was_allowed_in_at_that_moment() -> Result<()> {
+    let (dir, start) = (tempfile::tempdir()?, now() - 4 * HOUR);
+    let mut chronicle = Chronicle::begin(dir.path(), start)?;
+    chronicle.wish([pool("games", 1, 5), service("a/db", "games", &[5432], &[1])]);
+    chronicle.now += 2 * HOUR;
+    chronicle.wish([restricted(service("a/db", "games", &[5432], &[1]), "10.0.0.0/8,192.0.2.0/24")]);
+    chronicle.close().await?;
+    let berth = Berth::on(dir.path());
+    assert_in_order(&berth.text(&["who", "203.0.113.1:5432", "--at", "3h"]).await?, &["Allowed:   everyone\n"]);
+    assert_in_order(&berth.text(&["who", "203.0.113.1:5432"]).await?, &["Allowed:   10.0.0.0/8, 192.0.2.0/24\n"]);
+    assert_eq!(holders(&berth, "203.0.113.1:5432", "now").await?[0]["source_ranges"][1], "192.0.2.0/24");
+    Ok(())
+}
+
+#[tokio::test]
+async fn finds_the_port_of_an_lbcf_object_also_after_it_is_gone() -> Result<()> {
+    let (dir, start) = (tempfile::tempdir()?, now() - 6 * HOUR);
+    let mut chronicle = Chronicle::begin(dir.path(), start)?;
+    let balancer = |name: &str, port: &str, retire| {
+        let parameters = json!({"loadBalancerID": "lb-1234", "listenerPort": port, "listenerProtocol": "UDP"});
+        let attributes = [("sourceRanges".into(), "10.0.0.0/8".into())].into();
+        let spec = Spec { parameters: parameters.to_string(), attributes, retire, ..Spec::default() };
+        Wish::Balancer(name.into(), Some(BalancerWish { spec: Some(Arc::new(spec)), ..BalancerWish::default() }))
+    };
+    let (dns, group) = ("loadbalancer/a/dns", ObjectRef::new("backendgroup", "a", "web"));
+    let members = ClaimWish { groups: Some([(dns.into(), pods(&group, &[1]))].into()), ..ClaimWish::default() };
+    chronicle.wish([balancer(dns, "53", None), Wish::Claim(group, Some(members), Seen::new("made"))]);
+    chronicle.now += 2 * HOUR;
+    chronicle.wish([balancer(dns, "53", Some(Retire::Delete))]);
+    chronicle.wish([Wish::Balancer(dns.into(), None)]);
+    chronicle.now += 2 * HOUR;
+    chronicle.wish([balancer("bind/b/resolver/public", "53", None), balancer("loadbalancer/c/ntp", "123", None)]);
+    chronicle.close().await?;
+
+    let berth = Berth::on(dir.path());
+    let then = holders(&berth, "lb-1234:53/udp", "5h").await?;
+    assert_eq!((&then[0]["owner"], &then[0]["source_ranges"]), (&json!(dns), &json!(["10.0.0.0/8"])));
+    assert_eq!(then[0]["backends"][0]["address"], "10.0.0.1:8080");
+    assert!(["granted", "serving", "released", "ended"].map(|time| then[0][time].as_str().unwrap()).is_sorted());
+    let address = then[0]["address"].as_str().unwrap();
+    assert_in_order(&berth.text(&["who", &format!("{address}:53")]).await?, &["held by bind/b/resolver.", "53/UDP"]);
+    assert_eq!(holders(&berth, "lb-1234:53/tcp", "now").await?, json!([]));
+    assert_eq!(holders(&berth, "lb-1234:53", "3h").await?, json!([]));
     Ok(())
 }

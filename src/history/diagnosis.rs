@@ -1,0 +1,27 @@
+//! What a running controller knows to be wrong, beyond what its log says.
+//!
+//! A Service with an unknown pool, for one, never becomes a claim, and so is in no record.
+
+use berth_actors::model::{Millis, Name, ObjectRef};
+
+pub trait Diagnosis: Send + Sync {
+    /// Everything that is wrong now. It is asked on a thread of its own, for each question about the present.
+    fn faults(&self) -> Vec<Fault>;
+}
+
+/// A fault whose message the log gives too, for the same object, is shown once.
+#[derive(Clone, Debug, Default)]
+pub struct Fault {
+    /// Whose claim it is about. Without one, it is about the balancer, or else about the pool.
+    pub object: Option<ObjectRef>,
+    /// The Service or pod that a hand-written claim points at.
+    pub target: Option<ObjectRef>,
+    pub balancer: Option<Name>,
+    pub pool: Option<Name>,
+    /// As in the condition, such as `UnknownPool`.
+    pub reason: String,
+    pub message: String,
+    /// Whether it stays until someone acts, as opposed to a wait for room.
+    pub failing: bool,
+    pub since: Option<Millis>,
+}

@@ -1,0 +1,156 @@
+//! What waits or fails, as `state`, `why` and `search` all list it.
+
+use std::collections::HashMap;
+
+use berth_actors::model::balancer::{Op, Standing};
+use berth_actors::model::pool::PoolClaim;
+use berth_actors::model::{Balancer, Pool, World};
+use berth_actors::runtime::View;
+use serde::{Deserialize, Serialize};
+
+use crate::history::diagnosis::Fault;
+use crate::history::time::Time;
+
+/// An answer that is cut here still gives the full count.
+pub const MAX_PROBLEMS: usize = 1000;
+
+/// A claim that waits, an operation that is not done, or a fault that the controller has found.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Problem {
+    pub object: Option<String>,
+    /// The Service or pod that a hand-written claim points at.
+    pub target: Option<String>,
+    pub balancer: Option<String>,
+    pub pool: Option<String>,
+    pub waits_for: String,
+    pub failing: bool,
+    /// The reason in the object's condition. Only a running controller knows it.
+    pub reason: Option<String>,
+    /// The driver's last answer, or the fault's message.
+    pub message: Option<String>,
+    pub attempts: u32,
+    pub since: Option<Time>,
+    /// Only a running controller knows it, and only between two attempts.
+    pub next_retry: Option<Time>,
+}
+
+impl Problem {
+    pub fn of_claim(pool: &Pool, claim: &PoolClaim, world: &World) -> Option<Self> {
+        let owner = &claim.asked.owner;
+        let balancer = claim.seat.as_ref().map(|seat| &seat.balancer);
+        let tenancy = balancer.and_then(|name| world.balancers.get(name)?.tenancies.get(&owner.claim));
+        let reason = claim.waiting.as_ref().or(match tenancy.map(|tenancy| &tenancy.standing) {
+            Some(Standing::Waiting { reason, .. } | Standing::Refused(reason)) => Some(reason),
+            _ => None,
+        })?;
+        Some(Self {
+            object: Some(owner.claim.to_string()),
+            target: text(&owner.target),
+            balancer: text(&balancer),
+            pool: Some(pool.name.to_string()),
+            waits_for: format!("its ports: {reason}"),
+            ..Self::default()
+        })
+    }
+
+    /// `view` is the running controller's, if the question is about the present.
+    pub fn of_op(balancer: &Balancer, op: &Op, view: Option<&View>) -> Self {
+        let owner = op.listener().and_then(|key| balancer.listeners.get(key)).map(|held| &held.grant.owner);
+        let object = op.holder().map(|holder| &holder.claim).or(owner.map(|owner| &owner.claim));
+        let trouble = balancer.trouble_of(op);
+        let retry = view.and_then(|view| view.retry(&balancer.name, op));
+        // The log counts a repeating failure ever more rarely.
+        let attempts = trouble.map(|trouble| trouble.attempts).max(retry.as_ref().map(|retry| retry.attempts));
+        Self {
+            object: text(&object),
+            target: owner.filter(|owner| Some(&owner.claim) == object).and_then(|owner| text(&owner.target)),
+            balancer: Some(balancer.name.to_string()),
+            pool: text(&balancer.spec.pool),
+            waits_for: op.to_string(),
+            failing: trouble.is_some_and(|trouble| !trouble.running),
+            reason: None,
+            message: trouble.map(|trouble| trouble.message.clone()),
+            attempts: attempts.unwrap_or(0),
+            since: trouble.map(|trouble| Time(trouble.since)),
+            next_retry: retry.map(|retry| Time(retry.at)),
+        }
+    }
+
+    pub fn of_fault(fault: Fault) -> Self {
+        Self {
+            object: text(&fault.object),
+            target: text(&fault.target),
+            balancer: text(&fault.balancer),
+            pool: text(&fault.pool),
+            waits_for: "a repair".into(),
+            failing: fault.failing,
+            reason: Some(fault.reason),
+            message: Some(fault.message),
+            since: fault.since.map(Time),
+            ..Self::default()
+        }
+    }
+
+    /// Every waiting claim, and every operation that has had a setback.
+    pub fn all_recorded(world: &World) -> Vec<Self> {
+        let mut problems = Vec::new();
+        for pool in world.pools.values() {
+            problems.extend(pool.claims.values().filter_map(|claim| Self::of_claim(pool, claim, world)));
+        }
+        for balancer in world.balancers.values() {
+            problems.extend(troubled(balancer).map(|op| Self::of_op(balancer, &op, None)));
+        }
+        problems
+    }
+
+    /// The object and the target, of those that it has.
+    pub fn objects(&self) -> impl Iterator<Item = &str> {
+        self.object.iter().chain(&self.target).map(String::as_str)
+    }
+
+    /// Whether this recorded problem is the cause that `fault` names.
+    fn explains(&self, fault: &Self) -> bool {
+        let told = fault.message.as_deref().unwrap_or_default();
+        match &self.message {
+            Some(answer) => told.contains(answer),
+            None => self.waits_for.contains(told),
+        }
+    }
+}
+
+/// Failures first, then the oldest. A fault that a recorded problem explains only lends it its reason.
+pub fn combine(mut recorded: Vec<Problem>, faults: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
+    let mut by_object = HashMap::<Option<String>, Vec<usize>>::new();
+    for (index, problem) in recorded.iter().enumerate() {
+        by_object.entry(problem.object.clone()).or_default().push(index);
+    }
+    for fault in faults {
+        let mut is_explained = false;
+        for &index in by_object.get(&fault.object).into_iter().flatten() {
+            if recorded[index].explains(&fault) {
+                recorded[index].reason = fault.reason.clone();
+                is_explained = true;
+            }
+        }
+        if !is_explained {
+            recorded.push(fault);
+        }
+    }
+    recorded.sort_by_key(|problem| (!problem.failing, problem.since));
+    recorded
+}
+
+/// The operations that are not done, and rechecks that fail.
+pub fn unfinished(balancer: &Balancer) -> impl Iterator<Item = Op> {
+    // Asking for surveys shows one that fails, however often the driver really wants them.
+    let work = balancer.pending(Some(0)).into_iter();
+    work.filter(|work| work.every.is_none() || balancer.trouble_of(&work.op).is_some()).map(|work| work.op)
+}
+
+pub fn troubled(balancer: &Balancer) -> impl Iterator<Item = Op> {
+    unfinished(balancer).filter(|op| balancer.trouble_of(op).is_some())
+}
+
+fn text(value: &Option<impl ToString>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
+}

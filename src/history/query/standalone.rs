@@ -1,0 +1,86 @@
+//! The port behind an LBCF object.
+//!
+//! Such a balancer stands alone, and Berth grants it no port. But its `lbSpec` and `lbInfo` mostly
+//! name the listener that the driver made of it.
+
+use anyhow::Result;
+use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, tag};
+use berth_actors::replay;
+
+use super::Reader;
+use super::who::Tenure;
+use crate::history::time::{Moment, Time};
+
+pub struct Standalone<'a> {
+    balancer: &'a Balancer,
+    /// Its `lbSpec`, overlaid with its `lbInfo`.
+    fields: Attributes,
+}
+
+impl<'a> Standalone<'a> {
+    pub fn of(balancer: &'a Balancer) -> Option<Self> {
+        if balancer.spec.pool.is_some() || balancer.gone {
+            return None;
+        }
+        let mut fields: Attributes = serde_json::from_str(&balancer.spec.parameters).unwrap_or_default();
+        fields.extend(balancer.handle.as_deref().cloned().unwrap_or_default());
+        Some(Self { balancer, fields })
+    }
+
+    /// By its address, or by what the driver calls it, such as `lb-1234`.
+    pub fn is_known_as(&self, host: &str) -> bool {
+        self.balancer.address.iter().chain(self.fields.values()).any(|name| name == host)
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.field(&["listenerPort", "lbPort", "port"])?.trim().parse().ok()
+    }
+
+    fn field(&self, names: &[&str]) -> Option<&str> {
+        let find = |name: &&str| self.fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        names.iter().find_map(find).map(|(_, value)| value.as_str())
+    }
+
+    /// Its tenure, with the times that the records before and after `seq` give.
+    pub fn tenure(&self, reader: &Reader, seq: Seq) -> Result<Option<Tenure>> {
+        let (Some(port), Some(listener)) = (self.port(), self.balancer.listeners.get(&ListenerKey::IMPLICIT)) else {
+            return Ok(None);
+        };
+        let protocol = self.field(&["listenerProtocol", "lbProtocol", "protocol"]).and_then(|name| name.parse().ok());
+        let key = ListenerKey::new(port, protocol.unwrap_or(Protocol::Tcp));
+        let mut tenure = Tenure::new(&self.balancer.name, self.balancer.tenure(&key, &listener.grant), false);
+        tenure
+            .listener
+            .extend(["domain", "url"].iter().filter_map(|name| self.field(&[name])).flat_map(|part| [" ", part]));
+        // A Bind's balancer has a fourth part to its name.
+        tenure.owner = tenure.owner.split('/').take(3).collect::<Vec<_>>().join("/");
+        self.add_times(&mut tenure, reader, seq)?;
+        Ok(Some(tenure))
+    }
+
+    fn add_times(&self, tenure: &mut Tenure, reader: &Reader, seq: Seq) -> Result<()> {
+        let first = reader.seq_at(Moment::At(Time(tenure.granted.0 - 1)))? + 1;
+        reader.scan(first..=Seq::MAX, &[tag::balancer(&self.balancer.name)], |record| {
+            let (Event::Balancer(_, event), time) = (replay::decode(record)?.event, Time(record.time)) else {
+                return Ok(true);
+            };
+            match event {
+                BalancerEvent::Created { .. } | BalancerEvent::Adopted { .. } => {
+                    tenure.serving.get_or_insert(time);
+                }
+                BalancerEvent::Configured { spec } if spec.retire.is_some() && record.seq > seq => {
+                    tenure.released.get_or_insert(time);
+                }
+                BalancerEvent::Deleted {} | BalancerEvent::LetGo { .. } | BalancerEvent::Closed {}
+                    if record.seq > seq =>
+                {
+                    tenure.released.get_or_insert(time);
+                    tenure.ended = Some(time);
+                }
+                _ => {}
+            }
+            let is_still_held = seq == reader.head() && tenure.serving.is_some();
+            Ok(tenure.ended.is_none() && !is_still_held)
+        })
+    }
+}

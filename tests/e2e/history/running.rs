@@ -1,0 +1,53 @@
+//! The console of a real controller, which knows more than its log, and which can stop.
+
+use super::browser::{Screen, Tab};
+use crate::support::manifests::{With, annotated, pool, service};
+use crate::support::*;
+
+#[tokio::test]
+async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Result<()> {
+    let mut cluster = Cluster::plain().await?;
+    let typo = service("typo", "edge", &["80"]).with(annotated(json!({"berth.dev/ports": "eighty"})));
+    let edge = pool("edge", &cluster.driver.url, json!({}));
+    cluster.apply([edge, service("web", "edge", &["80"]), service("lost", "nowhere", &["80"]), typo]).await?;
+    cluster.ready("service-web").await?;
+    cluster.shows("portclaims", "service-lost", "UnknownPool", "nowhere").await?;
+    let why = cluster.ask(&["why", "service/default/lost"]).await?;
+    assert!(why.contains("UnknownPool") && why.contains("no BalancerPool named \"nowhere\""), "{why}");
+
+    let url = cluster.berth().history_url();
+    let past = format!("{url}/#balancer=edge-1&at={}", jiff::Timestamp::now());
+    let (desk, phone) = tokio::try_join!(Tab::open_in("UTC", Screen::Desktop), Tab::open_in("UTC", Screen::Phone))?;
+    let both_see =
+        async |selector: &str, text: &str| tokio::try_join!(desk.sees(selector, text), phone.sees(selector, text));
+    let both_notice =
+        async |text: &str| tokio::try_join!(desk.sees_in_view("#banner", text), phone.sees_in_view("#banner", text));
+    tokio::try_join!(desk.visit(&url), phone.visit(&url))?;
+    for text in ["service/default/lost", "no BalancerPool named", "service/default/typo", "eighty"] {
+        both_see(".problems", text).await?;
+    }
+
+    phone.eval("scrollTo(0, document.body.scrollHeight)").await?;
+    cluster.berth().process().signal(Signal::SIGSTOP)?;
+    both_notice("Cut off").await?;
+    cluster.berth().process().signal(Signal::SIGCONT)?;
+    both_notice("Live").await?;
+
+    cluster.berth().process().signal(Signal::SIGKILL)?;
+    both_notice("Cut off").await?;
+    both_see(".problems", "service/default/lost").await?;
+    tokio::try_join!(desk.visit(&past), phone.visit(&past))?;
+    both_see("h1", "Not loaded yet").await?;
+    cluster.berth.as_mut().unwrap().restart().await?;
+    both_see(".bar", "default/web").await?;
+    both_notice("In the past").await?;
+
+    cluster.delete("services", "lost").await?;
+    cluster.delete("services", "typo").await?;
+    desk.click("#live").await?;
+    desk.click("#home").await?;
+    desk.sees(".pool", "edge-1").await?;
+    desk.waits_for("!/lost|typo/.test(document.querySelector('.problems')?.innerText)").await?;
+    tokio::try_join!(desk.close(), phone.close())?;
+    cluster.finish().await
+}
