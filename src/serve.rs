@@ -3,8 +3,8 @@
 //! Implement [`Driver`], and a [`Server`] gives it the routes, the token check and the wire format.
 
 pub use crate::drivers::webhook::server::{
-    Answer, Driver, ListedListener, Listing, Map, Outcome, Ownership, PodBackend, Request, Server, ServerArgs,
-    ServiceBackend, Tenant, Unfinished,
+    Answer, Driver, ListedListener, Listing, Map, Outcome, Ownership, PodBackend, Request, ReservedPorts, Server,
+    ServerArgs, ServiceBackend, Tenant, Unfinished,
 };
 pub use crate::support::termination;
 

@@ -77,9 +77,16 @@ driver:
   # nginx: the IP addresses of one node, each of which is a balancer. It needs the node's network,
   # which the restricted and baseline Pod Security levels forbid.
   addresses: []
+  # nginx: ports that pools must not grant. Change it if the cluster has another range of node ports.
+  reservedPorts: "30000-32767"
   nodeSelector: {}
+  tolerations: []
+  # nginx gets a class of high priority unless one is given.
+  priorityClassName: ""
+  # Makes a drain of the driver's node wait until you delete its pod.
+  disruptionBudget: false
   extraArgs: []
   # tencent: its region and credentials, as environment variables.
   extraEnvFrom: []
   resources:
-    requests: {cpu: 100m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 128Mi}

@@ -103,7 +103,12 @@ enum Command {
 #[derive(Subcommand)]
 enum Driver {
     #[command(after_help = NGINX_EXAMPLES)]
-    Nginx(nginx::Args),
+    Nginx {
+        #[command(flatten)]
+        args: nginx::Args,
+        #[command(flatten)]
+        limits: nginx::Limits,
+    },
     #[command(after_help = TENCENT_EXAMPLES)]
     Tencent(Box<tencent::server::Args>),
 }
@@ -126,7 +131,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => block_on(controller::run(*args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
-            Command::Driver(Driver::Nginx(args)) => block_on(nginx::run(args))?,
+            Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run_within(args, limits))?,
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,
             Command::Doctor(args) => return block_on(doctor::run(*args)),
             Command::Drain(args) => block_on(drain::run(args))?,

@@ -39,6 +39,7 @@ pub enum Gate {
 pub struct ContainerPort {
     pub name: Option<Box<str>>,
     pub container_port: u16,
+    pub host_port: Option<u16>,
     protocol: Option<Box<str>>,
 }
 

@@ -130,7 +130,9 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let working = async {
         let parts = Parts::assemble(&args, connection, begun, fence, health.metrics.clone(), None, &mut tasks);
         let _ = health.running.set((parts.env.clone(), log));
+        let env = parts.env.clone();
         parts.start(takeover, &mut tasks).await?;
+        tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
         health.has_started.store(true, Ordering::Relaxed);
         tracing::info!(epoch, "ready");

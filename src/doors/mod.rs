@@ -7,6 +7,7 @@ pub mod clb_ingress;
 pub mod enforce_shared_lb;
 pub mod lbcf;
 pub mod pool;
+pub mod reserved_ports;
 
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

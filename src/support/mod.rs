@@ -3,11 +3,13 @@
 mod backoff;
 mod flags;
 mod pace;
+mod port_set;
 mod process;
 mod tokens;
 
 pub use backoff::Backoff;
 pub use flags::{duration, size, whole_seconds};
 pub use pace::Pace;
+pub(crate) use port_set::PortSet;
 pub use process::{bind, print, termination};
 pub use tokens::TokenFile;

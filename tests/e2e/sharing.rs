@@ -111,3 +111,21 @@ async fn a_namespace_goes_although_its_clean_up_fails() -> Result<()> {
     cluster.ready_on("service-b", &[9000]).await?;
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn nginx_grants_no_port_that_another_program_holds_and_warns_of_udp() -> Result<()> {
+    let cluster = Cluster::with_nginx().await?;
+    let addresses = [1, 2, 3].map(|index| cluster.subnet.balancer(index));
+    let _held =
+        futures::future::try_join_all(addresses.iter().map(|ip| tokio::net::TcpListener::bind((*ip, 8000)))).await?;
+    let edge = pool("edge", &cluster.nginx.as_ref().unwrap().url(), json!({}));
+    cluster.apply([service("web", "edge", &["8000"]), service("game", "edge", &["7777/UDP"]), edge]).await?;
+
+    cluster.ready_on("service-web", &[8001]).await?;
+    cluster.ready("service-game").await?;
+    let [web, game] =
+        [cluster.get("portclaims", "service-web").await?, cluster.get("portclaims", "service-game").await?];
+    assert_eq!(condition(&web, "FlowsKept"), &Value::Null);
+    assert!(condition(&game, "FlowsKept")["message"].as_str().unwrap().contains("the service driver"));
+    cluster.finish().await
+}

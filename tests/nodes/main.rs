@@ -4,6 +4,8 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod console;
+mod nginx;
 mod options;
 mod recovery;
 mod sandbox;

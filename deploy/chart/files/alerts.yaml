@@ -54,3 +54,35 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.pool }} has listeners with Berth's mark that no claim holds."
+  # docs/nginx.md says what to do about each.
+  - name: berth-nginx
+    rules:
+      - alert: BerthNginxDown
+        expr: berth_nginx_up == 0 or (max by (job) (berth_nginx_up offset 1h) unless max by (job) (berth_nginx_up))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The nginx driver does not serve its listeners."
+      - alert: BerthNginxPortLost
+        expr: berth_nginx_unbound_ports > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Other programs hold {{ $value }} of nginx's ports."
+      - alert: BerthNginxRefusing
+        expr: rate(berth_nginx_refused_total[2m]) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.protocol }} {{ $labels.address }}:{{ $labels.port }} is at a connection limit."
+      - alert: BerthNginxOldWorkers
+        expr: berth_nginx_old_workers > 0.75 * berth_nginx_max_old_workers
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A few more reloads, and nginx must end open connections."
+      - alert: BerthNginxEndedConnections
+        expr: increase(berth_nginx_evictions_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "nginx had too many old workers, and ended open connections."

@@ -45,6 +45,7 @@ pub struct Engine {
     config: Config,
     /// The backends of `state`, which the resolver answers from.
     upstreams: watch::Sender<Upstreams>,
+    sockets: watch::Sender<BTreeSet<Socket>>,
     stranded: StrandedFlows,
     metrics: Metrics,
     max_connections: u32,
@@ -67,11 +68,12 @@ impl Engine {
         let nginx = Supervisor::new(installation, dir.clone(), records, args.max_old_workers, metrics.clone()).await?;
         let was_running = nginx.is_running();
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
+        let sockets = watch::Sender::new(state.sockets());
         let (state, view) = watch::channel(Arc::new(state));
-        let handle = EngineHandle { jobs: sender, state: view, metrics: metrics.clone() };
+        let handle = EngineHandle { jobs: sender, state: view, sockets: sockets.subscribe(), metrics: metrics.clone() };
         let (waiting, stranded) = Default::default();
         let mut engine =
-            Self { dir, nginx, jobs, waiting, state, config, upstreams, stranded, metrics, max_connections };
+            Self { dir, nginx, jobs, waiting, state, config, upstreams, sockets, stranded, metrics, max_connections };
         engine.restore().await?;
         if !was_running && timeout(START_PATIENCE, engine.all_backends_served()).await.is_err() {
             warn!("nginx has yet to ask for the backends of some listeners");
@@ -233,8 +235,10 @@ impl Engine {
     /// `causes` are the ports to hold responsible, if this takes a reload.
     async fn commit(&mut self, draft: State, causes: BTreeSet<Socket>) -> Result<()> {
         let config = Config::render(&draft, &self.nginx.installation, self.max_connections, Some(&self.config));
+        self.sockets.send_modify(|sockets| sockets.extend(draft.sockets()));
         self.nginx.serve(&config, causes).await?;
         self.dir.save(&draft).await?;
+        self.sockets.send_replace(draft.sockets());
         info!(listeners = draft.listeners.len(), "saved the new state");
         if config.digest != self.config.digest {
             self.stranded.note_reload();

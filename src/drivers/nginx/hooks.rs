@@ -9,11 +9,14 @@ use strum::IntoEnumIterator;
 use uuid::Uuid;
 
 use super::Args;
+use super::host_ports::HostPorts;
 use super::job::EngineHandle;
-use super::place::{Place, Protocol, field};
+use super::place::{Place, Protocol, Socket, field};
 use super::settings::{Settings, backend_address, weight};
 use super::state::{Change, Creation, Listener, ListenerRef};
-use crate::drivers::webhook::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request};
+use crate::drivers::webhook::server::{
+    Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts,
+};
 
 const MAX_ID_BYTES: usize = 512;
 
@@ -21,11 +24,12 @@ pub struct Hooks {
     engine: EngineHandle,
     addresses: Vec<IpAddr>,
     certificate_dir: Option<PathBuf>,
+    host_ports: HostPorts,
 }
 
 impl Hooks {
-    pub fn new(engine: EngineHandle, args: Args) -> Self {
-        Self { engine, addresses: args.addresses, certificate_dir: args.certificate_dir }
+    pub fn new(engine: EngineHandle, args: Args, host_ports: HostPorts) -> Self {
+        Self { engine, addresses: args.addresses, certificate_dir: args.certificate_dir, host_ports }
     }
 
     /// The balancer that `map` names, or else the driver's only one.
@@ -164,12 +168,17 @@ impl Driver for Hooks {
                 }),
             }
         };
-        let listeners = self.engine.state().listeners_on(address).map(list).collect();
+        let mut listeners: Vec<_> = self.engine.state().listeners_on(address).map(list).collect();
+        listeners.extend(self.host_ports.foreign_on(address).into_iter().map(foreign_listener));
         Ok(Listing { address: address.to_string(), listeners })
     }
 
     fn settings(&self) -> BTreeMap<&'static str, &'static [&'static str]> {
         Protocol::iter().map(|protocol| (protocol.into(), Settings::enforced(protocol))).collect()
+    }
+
+    fn reserved_ports(&self) -> Option<ReservedPorts> {
+        Some(self.host_ports.reserved())
     }
 
     fn is_healthy(&self) -> bool {
@@ -179,6 +188,11 @@ impl Driver for Hooks {
     fn metrics(&self) -> String {
         self.engine.metrics.encode()
     }
+}
+
+fn foreign_listener(socket: Socket) -> ListedListener {
+    let (protocol, port) = (socket.protocol().to_string(), socket.address().port());
+    ListedListener { protocol, port, domain: None, url: None, ownership: None }
 }
 
 fn named_address(map: &Map) -> Result<Option<IpAddr>> {

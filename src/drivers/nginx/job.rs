@@ -1,5 +1,6 @@
 //! A change on its way from a hook to the engine, and the answer on its way back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::metrics::Metrics;
+use super::place::Socket;
 use super::state::{Change, State};
 use crate::drivers::webhook::server::Map;
 
@@ -21,6 +23,8 @@ const MAX_WAITING_PER_UPSTREAM: usize = 4;
 pub struct EngineHandle {
     pub jobs: mpsc::Sender<Job>,
     pub state: watch::Receiver<Arc<State>>,
+    /// The sockets that nginx holds, or is being told to.
+    pub sockets: watch::Receiver<BTreeSet<Socket>>,
     pub metrics: Metrics,
 }
 

@@ -1,18 +1,24 @@
-//! The flags that bound what one port may use.
+//! The flags that bound what one port may use, and which ports may be used at all.
+
+use crate::support::PortSet;
 
 pub const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
 
-/// These stand beside [`super::Args`], which is public and so can gain no field.
+// These stand beside `Args`, which is public and so can gain no field.
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Limits {
     /// How many connections and UDP flows nginx carries; a TCP port may have half, a UDP port a quarter
     #[arg(long, env = "BERTH_MAX_CONNECTIONS", value_name = "N", default_value_t = DEFAULT_MAX_CONNECTIONS)]
     #[arg(value_parser = clap::value_parser!(u32).range(16..=500_000))]
     pub max_connections: u32,
+
+    /// Ports that Berth must not grant, such as a node's 30000-32767; ports in use here are added
+    #[arg(long, env = "BERTH_RESERVED_PORTS", value_name = "PORTS", default_value = "", hide_default_value = true)]
+    pub reserved_ports: PortSet,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_connections: DEFAULT_MAX_CONNECTIONS }
+        Self { max_connections: DEFAULT_MAX_CONNECTIONS, reserved_ports: PortSet::default() }
     }
 }

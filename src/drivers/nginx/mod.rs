@@ -11,6 +11,7 @@ mod data_dir;
 mod engine;
 mod error_log;
 mod hooks;
+mod host_ports;
 mod installation;
 mod job;
 mod limits;
@@ -36,9 +37,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use self::engine::Engine;
 use self::hooks::Hooks;
+use self::host_ports::HostPorts;
 pub(crate) use self::limits::Limits;
 use crate::drivers::webhook::server::{Server, ServerArgs};
 use crate::support::termination;
@@ -90,7 +93,13 @@ async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<()> {
     let (engine, handle) = Engine::start(&args, &limits).await?;
-    let hooks = Hooks::new(handle, args);
+    let address = server.address()?;
+    if address.ip().is_unspecified() || args.addresses.contains(&address.ip()) {
+        warn!("whoever can reach a balancer can reach the hooks at {address}; give --listen a private address");
+    }
+    let (balancers, own) = (args.addresses.clone(), handle.sockets.clone());
+    let host_ports = HostPorts { balancers, hooks: address, listed: limits.reserved_ports, own };
+    let hooks = Hooks::new(handle, args, host_ports);
     let closed = CancellationToken::new();
     let serving = async {
         let served = server.serve(hooks, shutdown).await;

@@ -33,6 +33,19 @@ pub enum Socket {
 }
 
 impl Socket {
+    pub fn address(self) -> SocketAddr {
+        match self {
+            Self::Tcp(address) | Self::Udp(address) => address,
+        }
+    }
+
+    pub fn protocol(self) -> Protocol {
+        match self {
+            Self::Tcp(_) => Protocol::Tcp,
+            Self::Udp(_) => Protocol::Udp,
+        }
+    }
+
     /// Binds and releases the socket. nginx would need seconds to find out, and then drop the
     /// whole reload.
     pub fn try_bind(self) -> Result<()> {
@@ -49,10 +62,7 @@ impl Socket {
 
 impl fmt::Display for Socket {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => write!(f, "TCP {address}"),
-            Self::Udp(address) => write!(f, "UDP {address}"),
-        }
+        write!(f, "{} {}", self.protocol(), self.address())
     }
 }
 

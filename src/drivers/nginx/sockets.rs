@@ -1,17 +1,39 @@
 //! The machine's sockets, as Linux's `/proc/net` shows them.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
+use super::place::Socket;
+
+const LISTENING: &str = "0A";
+/// Linux's default for the first port that it picks by itself.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
+
 struct Row {
+    local: SocketAddr,
     remote: SocketAddr,
+    is_listening: bool,
     inode: String,
+}
+
+/// The sockets on which programs wait for clients.
+pub fn listening() -> Vec<Socket> {
+    // The listening sockets come first, and a busy machine has many others.
+    let tcp = ["tcp", "tcp6"].into_iter().flat_map(|table| rows(table).take_while(|row| row.is_listening));
+    let tcp = tcp.map(|row| Socket::Tcp(row.local));
+    // A UDP client that is not connected looks like a server, but for its port.
+    let is_server = |row: &Row| {
+        let may_be_client = row.local.ip().is_unspecified() && row.local.port() >= FIRST_EPHEMERAL_PORT;
+        row.remote.port() == 0 && !may_be_client
+    };
+    tcp.chain(udp_rows().filter(is_server).map(|row| Socket::Udp(row.local))).collect()
 }
 
 /// Everywhere that a UDP socket is connected to.
 pub fn udp_peers() -> HashSet<SocketAddr> {
-    rows("udp").into_iter().map(|row| row.remote).collect()
+    udp_rows().map(|row| row.remote).collect()
 }
 
 /// The inodes of all UDP and Unix sockets. A table that changes while it is read can miss a row,
@@ -19,18 +41,23 @@ pub fn udp_peers() -> HashSet<SocketAddr> {
 pub fn inodes_without_tcp() -> HashSet<String> {
     let unix = fs::read_to_string("/proc/net/unix").unwrap_or_default();
     let unix = unix.lines().filter_map(|row| row.split_whitespace().nth(6)).map(str::to_owned);
-    rows("udp").into_iter().map(|row| row.inode).chain(unix).collect()
+    udp_rows().map(|row| row.inode).chain(unix).collect()
 }
 
-fn rows(protocol: &str) -> Vec<Row> {
-    let tables = [format!("/proc/net/{protocol}"), format!("/proc/net/{protocol}6")].map(fs::read_to_string);
-    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(parse_row).collect()
+fn udp_rows() -> impl Iterator<Item = Row> {
+    rows("udp").chain(rows("udp6"))
+}
+
+fn rows(table: &str) -> impl Iterator<Item = Row> + use<> {
+    let lines = File::open(format!("/proc/net/{table}")).into_iter().flat_map(|file| BufReader::new(file).lines());
+    lines.map_while(Result::ok).filter_map(|row| parse_row(&row))
 }
 
 fn parse_row(row: &str) -> Option<Row> {
     let fields: Vec<&str> = row.split_whitespace().collect();
-    let [_, _, remote, _, _, _, _, _, _, inode, ..] = fields[..] else { return None };
-    Some(Row { remote: parse_address(remote)?, inode: inode.to_owned() })
+    let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
+    let (local, remote) = (parse_address(local)?, parse_address(remote)?);
+    Some(Row { local, remote, is_listening: state == LISTENING, inode: inode.to_owned() })
 }
 
 /// The kernel prints an address as 32-bit words in the machine's own byte order.

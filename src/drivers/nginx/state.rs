@@ -200,6 +200,7 @@ impl Listener {
             ("listenerPort", Some(place.address.port().to_string())),
             ("listenerProtocol", Some(place.protocol.to_string())),
             ("domain", place.domain.as_ref().map(|domain| domain.as_str().to_owned())),
+            // Berth tells the claim's owner what this means.
             ("udpFlows", (place.protocol == Protocol::Udp).then(|| "endOnReload".to_owned())),
             ("url", place.url.as_ref().map(|_| place.path().to_owned())),
         ];

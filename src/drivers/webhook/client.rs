@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use berth_actors::model::balancer::Outcome;
 use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use url::Url;
 
@@ -111,20 +112,42 @@ impl Client {
             let pause = pace.lock().take_turn();
             tokio::time::sleep(pause).await;
         }
+        self.send(Method::POST, hook, |post| post.json(request), credentials, timeout).await
+    }
+
+    /// Reads a route that few drivers have. Unlike a hook it is a GET, which no driver takes for an order.
+    pub(crate) async fn get(
+        &self,
+        route: &'static str,
+        credentials: &Credentials,
+        timeout: Duration,
+    ) -> Result<Reply, HookError> {
+        self.send(Method::GET, route, |get| get, credentials, timeout).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        hook: &'static str,
+        add_body: impl FnOnce(RequestBuilder) -> RequestBuilder,
+        credentials: &Credentials,
+        timeout: Duration,
+    ) -> Result<Reply, HookError> {
         let mut url = self.url.clone();
         url.set_path(&format!("{}/{hook}", self.url.path().trim_end_matches('/')));
-        let mut post = self.http(&credentials.ca).map_err(HookError::Other)?.post(url).json(request);
+        let mut request = add_body(self.http(&credentials.ca).map_err(HookError::Other)?.request(method.clone(), url));
         if let Some(token) = &credentials.token {
-            post = post.bearer_auth(token);
+            request = request.bearer_auth(token);
         }
         let failed = |why: String| HookError::Other(failure::no_answer(hook, &self.url, &why));
         let limit =
             if matches!(hook, "listLoadBalancer" | "judgePodDeregister") { MAX_LIST_BYTES } else { MAX_REPLY_BYTES };
         let exchange = async {
-            let mut response = post.send().await.map_err(|error| failed(cause(&error)))?;
+            let mut response = request.send().await.map_err(|error| failed(cause(&error)))?;
             match response.status().as_u16() {
                 200 => {}
                 404 => return Err(HookError::Missing(hook)),
+                400 | 405 | 501 if method == Method::GET => return Err(HookError::Missing(hook)),
                 _ => return Err(failed(format!("HTTP {}", response.status()))),
             }
             let mut body = Vec::new();

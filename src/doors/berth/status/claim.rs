@@ -59,7 +59,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     };
     if let Some(meta) = meta {
         let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
-        let status = status(&report, &old, &meta);
+        let status = status(&report, subject, &old, &meta);
         if status != old && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
             for (resource, meta) in
                 [(&PORT_CLAIMS, &meta)].into_iter().chain(found.target.as_ref().map(|(r, m)| (*r, &**m)))
@@ -121,7 +121,7 @@ async fn keep_generated(
     Ok(version.map(|version| Meta { version, generation, ..(**meta).clone() }))
 }
 
-fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
+fn status(report: &Report, subject: &ObjectRef, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
     let ready = match &report.ready {
         Ok(()) if report.balancers.len() > 1 => {
             Condition::new("Ready", true, "Moving", "it is moving to another balancer")
@@ -136,9 +136,20 @@ fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatu
         let more = ports.len() - 4;
         ports.splice(4.., [format!("+{more}")]);
     }
-    let conditions = [ready].into_iter().chain(report.warnings.clone()).collect();
+    let conditions =
+        [ready].into_iter().chain(report.warnings.clone()).chain(interrupted_flows(report, subject)).collect();
     let conditions = Condition::follow(conditions, &old.conditions, meta.generation);
     PortClaimStatus { endpoints: report.endpoints.clone(), ports: ports.join(","), conditions }
+}
+
+/// The nginx driver marks its UDP listeners, since it cannot carry their flows across a reload.
+fn interrupted_flows(report: &Report, claim: &ObjectRef) -> Option<Condition> {
+    let listeners = report.balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+    let mut handles = listeners.filter_map(|(_, held)| held.grant.handle.as_ref());
+    let is_marked = handles.any(|handle| handle.get("udpFlows").is_some_and(|mark| mark == "endOnReload"));
+    let message = "nginx ends UDP flows when any tenant's listener is added, changed or removed, and they resume from \
+                   a new source port; a pool with the service driver keeps them";
+    is_marked.then(|| Condition::new("FlowsKept", false, "ReloadsEndFlows", message))
 }
 
 impl Intent {

@@ -14,7 +14,7 @@ const FLOOD: usize = 400;
 
 /// A driver with a neighbour on TCP and UDP 8001.
 async fn crowded() -> Rig {
-    let rig = Rig::start_within(Limits { max_connections: MAX_CONNECTIONS }, |_| {}).await;
+    let rig = Rig::start_within(Limits { max_connections: MAX_CONNECTIONS, ..Limits::default() }, |_| {}).await;
     tokio::join!(rig.listen("TCP", 8001, tcp_backend("t").await), rig.listen("UDP", 8001, udp_backend("u").await));
     rig
 }

@@ -73,7 +73,7 @@ async fn a_killed_master_is_replaced_along_with_its_worker() {
 
 #[tokio::test]
 async fn a_killed_worker_is_followed_by_one_that_counts_from_zero() {
-    let rig = Rig::start_within(Limits { max_connections: 16 }, |_| {}).await;
+    let rig = Rig::start_within(Limits { max_connections: 16, ..Limits::default() }, |_| {}).await;
     rig.listen("TCP", 8000, tcp_backend("a").await).await;
     let mut held = Vec::new();
     for _ in 0..8 {

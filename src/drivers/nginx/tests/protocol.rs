@@ -1,7 +1,11 @@
 //! The hooks' contract: idempotency, conflicts, ownership and tokens.
 
+use futures::future::join_all;
+use tokio::net::{TcpListener, UdpSocket};
+
 use super::peers::{ask, fetch, tcp_backend};
 use super::*;
+use crate::support::PortSet;
 
 #[tokio::test]
 async fn balancers_take_free_addresses() {
@@ -145,4 +149,24 @@ async fn without_tokens_only_loopback_is_served_and_no_browser() {
     let exposed = ServerArgs { listen: ([0; 4], 0).into(), ..rig.args.server.clone() };
     assert!(exposed.check().unwrap_err().to_string().contains("--token-file"));
     ServerArgs { allow_unauthenticated: true, ..exposed }.check().unwrap();
+}
+
+#[tokio::test]
+async fn ports_that_others_hold_are_listed_or_reserved() {
+    let limits = Limits { reserved_ports: "30000-32767".parse().unwrap(), ..Limits::default() };
+    let rig = Rig::start_within(limits, |args| args.server.listen = SocketAddr::new(args.addresses[1], 9400)).await;
+    rig.create(rig.creation("TCP", 8000, Value::Null)).await;
+    let _here_only = UdpSocket::bind(rig.at(8001)).await.unwrap();
+    let _on_both = join_all(rig.args.addresses.iter().map(|ip| TcpListener::bind((*ip, 8002)))).await;
+
+    let listed = rig.listeners().await;
+    let foreign = [json!({"protocol": "TCP", "port": 8002}), json!({"protocol": "UDP", "port": 8001})];
+    assert_eq!(listed.as_array().unwrap()[1..], foreign);
+
+    let ask = || rig.client.get(format!("{}/reservedPorts", rig.url));
+    assert_eq!(fetch(ask()).await, "401");
+    let reply: Value = serde_json::from_str(&fetch(ask().bearer_auth(TOKEN)).await).unwrap();
+    let reserved: PortSet = reply["ports"].as_str().unwrap().parse().unwrap();
+    let is_reserved = [8000, 8001, 8002, 9400, 30000, 32767].map(|port| reserved.0.contains(&port));
+    assert_eq!(is_reserved, [false, false, true, true, true, true]);
 }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 pub use backend::{PodBackend, ServiceBackend};
 pub use routes::{Server, ServerArgs};
-pub use wire::{ListedListener, Listing, Map, Outcome, Ownership, Request, Tenant, Unfinished};
+pub use wire::{ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts, Tenant, Unfinished};
 
 /// The hooks of a served driver.
 ///
@@ -47,6 +47,11 @@ pub trait Driver: Send + Sync + 'static {
 
     /// The attributes that the driver enforces, by listener protocol.
     fn settings(&self) -> BTreeMap<&'static str, &'static [&'static str]>;
+
+    /// The ports that pools must not grant, for a driver that shares its addresses with other programs.
+    fn reserved_ports(&self) -> Option<ReservedPorts> {
+        None
+    }
 
     /// Whether the driver can do its work now.
     fn is_healthy(&self) -> bool;

@@ -1,6 +1,6 @@
 //! The HTTP side of a served driver.
 
-use std::net::SocketAddr;
+use std::net::{AddrParseError, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +33,7 @@ const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=
 pub struct ServerArgs {
     /// Where to serve the hooks, /healthz and /metrics
     #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9400")]
+    #[arg(value_parser = socket_address)]
     pub listen: SocketAddr,
 
     /// Bearer tokens, one `TOKEN` or `NAME TOKEN` a line; edits take effect at once
@@ -42,6 +43,11 @@ pub struct ServerArgs {
     /// Serve without tokens on an address other than loopback
     #[arg(long, env = "BERTH_ALLOW_UNAUTHENTICATED")]
     pub allow_unauthenticated: bool,
+}
+
+/// Also takes an IPv4 address in brackets, so that a manifest can say `[$(POD_IP)]:9400` for either family.
+fn socket_address(text: &str) -> Result<SocketAddr, AddrParseError> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }
 
 impl ServerArgs {
@@ -90,6 +96,7 @@ impl Server {
         let routes = Router::new()
             .route("/healthz", get(health::<D>).post(health_hook::<D>))
             .route("/metrics", get(metrics::<D>))
+            .route("/reservedPorts", get(reserved_ports::<D>))
             .route("/{hook}", post(hook::<D>))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .with_state(Arc::new(Served { driver, tokens: self.tokens }));
@@ -130,15 +137,27 @@ async fn metrics<D: Driver>(State(served): State<Arc<Served<D>>>) -> impl IntoRe
     ([(header::CONTENT_TYPE, OPENMETRICS)], served.driver.metrics())
 }
 
+async fn reserved_ports<D: Driver>(State(served): State<Arc<Served<D>>>, headers: HeaderMap) -> Response {
+    if served.caller(&headers).await.is_none() {
+        return unauthorized();
+    }
+    match served.driver.reserved_ports() {
+        Some(reserved) => Json(reserved).into_response(),
+        None => (StatusCode::NOT_FOUND, "this driver reserves no ports\n").into_response(),
+    }
+}
+
+fn unauthorized() -> Response {
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    (StatusCode::UNAUTHORIZED, challenge, "a valid token is required\n").into_response()
+}
+
 async fn hook<D: Driver>(
     State(served): State<Arc<Served<D>>>,
     Path(hook): Path<String>,
     http: extract::Request,
 ) -> Response {
-    let Some(caller) = served.caller(http.headers()).await else {
-        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        return (StatusCode::UNAUTHORIZED, challenge, "a valid token is required\n").into_response();
-    };
+    let Some(caller) = served.caller(http.headers()).await else { return unauthorized() };
     let request = match read_request(http).await {
         Ok(request) => Request { caller, ..request },
         Err(refusal) => return refusal.into_response(),

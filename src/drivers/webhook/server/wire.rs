@@ -1,6 +1,7 @@
 //! What the hooks receive and return.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -100,6 +101,17 @@ pub struct Ownership {
     pub owner: String,
     pub lb_info: Map,
     pub backends: Vec<String>,
+}
+
+/// The ports that no balancer of a driver can have.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReservedPorts {
+    /// Such as `22,30000-32767`.
+    pub ports: String,
+    /// The machine's own address. If it is a node's, Berth reserves its pods' host ports too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<IpAddr>,
 }
 
 /// Go writes an unset map or list as `null`.
