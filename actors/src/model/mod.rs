@@ -5,6 +5,7 @@
 
 mod allocate;
 pub mod balancer;
+pub mod budget;
 mod codec;
 mod entry;
 mod machine;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use berth_actors::Wish;
-use berth_actors::model::{Entry, Member};
+use berth_actors::model::balancer::{Answer, Grant, Outcome};
+use berth_actors::model::{Entry, Member, PortAsk, budget};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -22,4 +23,82 @@ fn a_change_of_many_large_members_is_split_over_small_records() {
     assert_eq!(rig.world.balancers["games-1"].listeners[&tcp(80).wanted].holders.len(), 5000);
     let largest = rig.appends.iter().flatten().map(Entry::to_record).map(|record| record.payload.len()).max();
     assert!(largest.unwrap() < 2 << 20, "{largest:?}");
+}
+
+/// etcd's limit.
+const MAX_OBJECT_BYTES: usize = 1536 << 10;
+
+fn ports(count: u16, setting_bytes: usize) -> Vec<PortAsk> {
+    let settings = [("sourceRanges".to_owned(), "1".repeat(setting_bytes))];
+    (1..=count).map(|port| PortAsk { settings: settings.clone().into(), ..tcp(port) }).collect()
+}
+
+#[test]
+fn a_claim_that_a_balancer_has_no_bytes_for_goes_to_another() {
+    let mut rig = Rig::new(pool_of(5, 1000));
+    rig.wish([claim("a", &ports(150, 4000)), claim("b", &ports(150, 4000)), claim("small", &[tcp(80)])]);
+    assert!(rig.endpoints("a")[0].starts_with("games-1 ") && rig.endpoints("b")[0].starts_with("games-2 "));
+    assert_eq!((rig.endpoints("small").len(), rig.world.balancers.len()), (1, 2));
+}
+
+#[test]
+fn an_edit_waits_for_bytes_while_small_claims_can_still_change() {
+    let mut rig = Rig::new(pool_of(1, 1000));
+    rig.wish([claim("a", &ports(200, 0)), claim("b", &ports(200, 0)), claim("small", &ports(1, 0))]);
+    rig.wish([claim("a", &ports(200, 3900)), claim("b", &ports(200, 3900))]);
+    rig.wish([claim("small", &ports(1, 40_000))]);
+    let setting_bytes = |rig: &Rig, name| {
+        let (_, listener) = rig.world.balancers["games-1"].listeners_of(&service(name)).next().unwrap();
+        listener.grant.ask.settings["sourceRanges"].len()
+    };
+    assert_eq!(["a", "b", "small"].map(|name| setting_bytes(&rig, name)), [3900, 0, 40_000]);
+    assert!(!budget::allows_edit(&rig.world.balancers["games-1"], &request("b", &ports(200, 3900))));
+    rig.wish([deleted("a")]);
+    assert_eq!(setting_bytes(&rig, "b"), 3900);
+}
+
+#[test]
+fn no_order_of_claims_and_edits_makes_a_copy_that_must_be_cut() {
+    for seed in 0..10 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut rig = Rig::new(pool_of(2, 1000));
+        for _ in 0..10 {
+            let mut change = |_| claim(&format!("app-{}", rng.u8(..6)), &ports(rng.u16(1..25), rng.usize(..40_000)));
+            rig.wish([(); 3].map(&mut change));
+            for balancer in rig.world.balancers.values() {
+                assert!(budget::fitted(balancer.outline()) == balancer.outline(), "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_copy_fits_whatever_handles_the_driver_gives_and_keeps_every_owner() {
+    let mut rig = Rig::new(pool_of(1, 1000));
+    rig.driver =
+        |_| Some(Outcome::Done(Answer { handle: [("id".into(), "x".repeat(8000))].into(), ..Answer::default() }));
+    rig.wish([claim("a", &ports(300, 10))]);
+    let whole = rig.world.balancers["games-1"].outline();
+    let copy = budget::fitted(whole.clone());
+    assert!(budget::size_of_copy(&whole) > MAX_OBJECT_BYTES && budget::size_of_copy(&copy) < MAX_OBJECT_BYTES);
+    assert!(
+        whole.grants.iter().all(|(key, grant)| copy.grants[key].ask == grant.ask && copy.grants[key].id == grant.id)
+    );
+}
+
+#[test]
+fn a_claim_from_before_the_budget_is_cut_from_the_copy_without_opening_its_ports() {
+    let mut rig = Rig::new(pool_of(1, 1000));
+    rig.wish([claim("small", &ports(1, 10))]);
+    let mut whole = rig.world.balancers["games-1"].outline();
+    let small = whole.grants[&tcp(1).wanted].clone();
+    for ask in ports(11, 200_000).into_iter().skip(1) {
+        whole.grants.insert(ask.wanted.clone(), Arc::new(Grant { ask, ..(*small).clone() }));
+    }
+    let copy = budget::fitted(whole);
+    assert!(budget::size_of_copy(&copy) < MAX_OBJECT_BYTES);
+    assert_eq!(copy.grants[&tcp(1).wanted], small);
+    assert!(
+        copy.grants.len() == 11 && copy.grants.values().all(|grant| grant.ask.settings.contains_key("sourceRanges"))
+    );
 }

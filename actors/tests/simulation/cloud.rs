@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_actors::Call;
-use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Origin, Outcome};
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Origin, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Millis, ObjectRef, Protocol, Route, Target};
+use berth_actors::{Call, Driver, Pacing};
+use futures::future::BoxFuture;
 
 /// How much the driver can list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +77,23 @@ pub fn address_of(target: &Target) -> String {
             format!("{ip}:{port}")
         }
         Target::Address(address) => address.to_string(),
+    }
+}
+
+/// What a turn may ask of a driver. The run itself makes the calls.
+pub struct KnownAddresses;
+
+impl Driver for KnownAddresses {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        unreachable!()
+    }
+
+    fn execute(&self, _: Call) -> BoxFuture<'static, Outcome> {
+        unreachable!()
+    }
+
+    fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
+        Some(address_of(target))
     }
 }
 

@@ -40,6 +40,7 @@ impl Run {
     pub fn start(&mut self, store_lost_records: bool) -> bool {
         let (mut world, noted) = (self.volume.replay(), self.cluster.noted_head);
         self.cluster.epoch += 1;
+        self.clock.last_start = self.now;
         let next = world.seq.max(noted.seq) + 1;
         self.process = Process { durable: world.clone(), next, ..Process::default() };
         let copies = self.cluster.balancers.iter().map(|(name, object)| (name.clone(), object.outline.clone()));

@@ -1,13 +1,30 @@
-//! What goes wrong: crashes, lost logs, and people who change balancers by hand.
+//! What goes wrong: crashes, lost logs and Leases, clocks, pauses, drivers that forget, and people
+//! who change balancers by hand.
 
 use std::mem::{swap, take};
 
-use berth_actors::model::{ListenerKey, Protocol};
+use berth_actors::model::{ListenerKey, Millis, Protocol, Stream};
 use fastrand::Rng;
 
 use crate::checks;
 use crate::cloud::{FOREIGN_BACKEND, Port, Sight, collide};
+use crate::cluster::Object;
 use crate::run::Run;
+
+#[derive(Default)]
+pub struct Clock {
+    /// How far the wall clock is ahead.
+    pub error: Millis,
+    pub last_start: Millis,
+    last_step_forward: Millis,
+}
+
+impl Clock {
+    /// Across a restart only the wall clock tells how long ago `moment` was, and it may say too long.
+    pub fn has_hidden(&self, moment: Millis) -> bool {
+        moment <= self.last_start && moment <= self.last_step_forward
+    }
+}
 
 /// Chances in 1,000. Each seed turns some faults off, so that the others can go deep.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +38,10 @@ pub struct Odds {
     pub panic: u32,
     /// Of each call.
     pub driver_trouble: u32,
+    pub clock_step: u32,
+    pub pause: u32,
+    pub amnesia: u32,
+    pub lost_lease: u32,
     pub meddling: u32,
     pub change: u32,
 }
@@ -34,6 +55,10 @@ impl Odds {
             unlisted_kind: one_of([0, 0, 400]),
             panic: one_of([0, 0, 30]),
             driver_trouble: one_of([0, 100, 400]),
+            clock_step: one_of([0, 0, 5]),
+            pause: one_of([0, 0, 2]),
+            amnesia: one_of([0, 0, 2]),
+            lost_lease: one_of([0, 0, 2]),
             meddling: one_of([0, 3, 10]),
             change: one_of([30, 60, 120]),
         }
@@ -60,6 +85,61 @@ impl Run {
         if has_lost {
             self.excuse_what_no_copy_holds(has_recovered);
         }
+    }
+
+    pub fn step_clock(&mut self) {
+        let step = [-7_200_000, -3000, 3000, 7_200_000][self.rng.usize(..4)];
+        trace!("{:>7} the wall clock is set by {step} ms", self.now);
+        self.clock.error += step;
+        if step > 0 {
+            self.clock.last_step_forward = self.now;
+        }
+    }
+
+    /// Berth stands still while claims change, and then hears of every state that they went through.
+    pub fn pause_and_catch_up(&mut self) {
+        trace!("{:>7} pause", self.now);
+        for _ in 0..self.rng.u8(5..20) {
+            self.change_claim();
+            self.wait(1000);
+            let is_watched = |object: &&Object| matches!(object, Object::Claim(_)) && self.edge.can_see(object);
+            let changed: Vec<_> = self.edge.unseen.iter().filter(is_watched).cloned().collect();
+            changed.iter().for_each(|object| self.watch(object));
+        }
+    }
+
+    /// The driver loses every listener of the pools. Only one that can list gives Berth a way to know.
+    pub fn driver_forgets(&mut self) {
+        if self.cloud.sight == Sight::Nothing {
+            return;
+        }
+        trace!("{:>7} the driver forgets its listeners", self.now);
+        for device in self.cloud.devices.values_mut() {
+            for (_, port) in device.ports.extract_if(.., |key, _| !key.is_implicit()) {
+                port.owner.inspect(|owner| self.pins.forget(owner));
+            }
+        }
+        if self.rng.bool() {
+            for (_, worker) in
+                self.process.workers.iter_mut().filter(|(stream, _)| matches!(stream, Stream::Balancer(_)))
+            {
+                worker.core.survey_now();
+                worker.wants_turn = true;
+            }
+        }
+    }
+
+    /// Cut off from the cluster, Berth goes on deciding. Its queued calls never leave, and another takes over.
+    pub fn lose_lease(&mut self) {
+        trace!("{:>7} the Lease is lost", self.now);
+        self.process.is_fenced = true;
+        for _ in 0..self.rng.u8(..40) {
+            if !self.step() {
+                self.wait(1000);
+            }
+        }
+        self.process.calls.clear();
+        self.crash();
     }
 
     /// Returns whether the store itself notices.

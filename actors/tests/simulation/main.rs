@@ -1,8 +1,8 @@
 //! The production router, cores, recovery and replay, against a simulated cluster, driver and disk.
 //!
 //! One seed decides everything. A run injects faults and checks Berth's rules after each step, then
-//! heals and demands convergence. `BERTH_SEEDS=n` runs that many seeds, and `BERTH_SEED=n` runs one
-//! and prints every step.
+//! heals and demands convergence. `BERTH_SEEDS=n` runs that many seeds, from `BERTH_FIRST_SEED` or 0.
+//! `BERTH_SEED=n` runs one and prints every step.
 #![cfg(test)]
 
 /// Prints a step when a single seed is run.
@@ -65,7 +65,9 @@ fn play(seeds: impl Iterator<Item = u64>) -> (Vec<String>, BTreeSet<&'static str
 
 #[test]
 fn the_rules_hold_under_faults_and_everything_converges() {
-    let seeds = ONE_SEED.map_or(0..number_in("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
+    let first = number_in("BERTH_FIRST_SEED").unwrap_or(0);
+    let seeds =
+        ONE_SEED.map_or(first..first + number_in("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), |seed| seed..seed + 1);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let shares = (0..cores).map(|core| seeds.clone().skip(core).step_by(cores));
     let threads: Vec<_> = shares.map(|share| std::thread::spawn(|| play(share))).collect();

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use berth_actors::model::balancer::Outcome;
 use berth_actors::model::{Batch, Entry, Meta, Seq, Stream, World};
-use berth_actors::{Call, Commit, Core, Mail, Outbox, Router, State, Wish};
+use berth_actors::{Call, Commit, Core, Mail, Outbox, Outside, Router, State, Wish};
 use berth_store::Record;
 
 use crate::checks;
+use crate::cloud::KnownAddresses;
 use crate::run::Run;
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct Process {
     pub view: World,
     /// Driver calls, with their outcomes once they have been carried out.
     pub calls: Vec<(Call, Option<Outcome>)>,
+    /// It has lost its Lease, and reaches neither the cluster nor the driver.
+    pub is_fenced: bool,
 }
 
 pub enum Post {
@@ -57,7 +60,8 @@ impl Process {
 
 impl Run {
     pub fn batch(&mut self) -> Batch {
-        Batch::new(Meta { epoch: self.cluster.epoch, seq: self.process.next, time: self.now, nonce: self.rng.u64(..) })
+        let time = self.now + self.clock.error;
+        Batch::new(Meta { epoch: self.cluster.epoch, seq: self.process.next, time, nonce: self.rng.u64(..) })
     }
 
     pub fn route(&mut self) {
@@ -84,7 +88,11 @@ impl Run {
         let worker = workers.get_mut(stream).unwrap();
         worker.wants_turn = false;
         let was_committing = worker.committing.is_some();
-        worker.core.decide(&mut batch, |name| view.balancers.get(name).cloned());
+        let mut outside = Outside::at(self.now);
+        if self.knows_addresses {
+            outside.driver = Some(&KnownAddresses);
+        }
+        worker.core.decide_with(&mut batch, |name| view.balancers.get(name).cloned(), &outside);
         if panics && !was_committing {
             return self.panic(stream);
         }

@@ -11,7 +11,7 @@ use crate::cloud::{Cloud, Sight};
 use crate::cluster::{Cluster, Object};
 use crate::disk::Volume;
 use crate::edge::Edge;
-use crate::faults::Odds;
+use crate::faults::{Clock, Odds};
 use crate::process::Process;
 
 const FAULTY_STEPS: u32 = 1500;
@@ -22,7 +22,10 @@ const MAX_LONG_WAITS: u32 = 30;
 
 pub struct Run {
     pub rng: Rng,
+    /// The time that has really passed.
     pub now: Millis,
+    pub clock: Clock,
+    pub knows_addresses: bool,
     pub odds: Odds,
     pub pacing: Pacing,
     /// No pool has a shorter one.
@@ -77,6 +80,8 @@ impl Run {
         let (concurrency, survey_every) = ([1, 4, 32][rng.usize(..3)], Some([5_000, 60_000][rng.usize(..2)]));
         Self {
             now: 1,
+            clock: Clock::default(),
+            knows_addresses: rng.u8(..3) == 0,
             odds: Odds::new(&mut rng),
             pacing: Pacing { concurrency, first_delay: 100, max_delay: 2000, survey_every },
             cooldown: [0, 2000, 20_000][rng.usize(..3)],
@@ -126,6 +131,14 @@ impl Run {
     fn faulty_step(&mut self) {
         if self.happens(self.odds.crash) {
             self.crash();
+        } else if self.happens(self.odds.clock_step) {
+            self.step_clock();
+        } else if self.happens(self.odds.pause) {
+            self.pause_and_catch_up();
+        } else if self.happens(self.odds.amnesia) {
+            self.driver_forgets();
+        } else if self.happens(self.odds.lost_lease) {
+            self.lose_lease();
         } else if self.happens(self.odds.meddling) {
             self.meddle();
         } else if self.happens(self.odds.change) {
@@ -153,7 +166,7 @@ impl Run {
         }
     }
 
-    fn wait(&mut self, time: Millis) {
+    pub fn wait(&mut self, time: Millis) {
         let before = self.now;
         self.now += time;
         for worker in self.process.workers.values_mut() {
@@ -175,6 +188,9 @@ impl Run {
                 steps.push(Step::Turn(stream.clone()));
             }
         }
+        if process.is_fenced {
+            return steps;
+        }
         steps.extend((0..process.calls.len()).map(Step::Call));
         let unseen: Vec<_> = edge.unseen.iter().filter(|object| edge.can_see(object)).collect();
         steps.extend((unseen.is_empty() && !edge.has_listed).then_some(Step::FinishListing));
@@ -185,7 +201,7 @@ impl Run {
     }
 
     /// Takes one of the possible steps. Returns false if there is none.
-    fn step(&mut self) -> bool {
+    pub fn step(&mut self) -> bool {
         let mut steps = self.possible_steps();
         if self.rng.u8(..10) != 0 && steps.iter().any(|step| step.kind() != self.slow) {
             steps.retain(|step| step.kind() != self.slow);

@@ -96,7 +96,7 @@ impl Run {
         self.cluster.pools.insert(name, Arc::new(spec));
     }
 
-    fn change_claim(&mut self) {
+    pub fn change_claim(&mut self) {
         let kind = CLAIM_KINDS[[0, 0, 0, 1, 2][self.rng.usize(..5)]];
         let name = ObjectRef::new(kind, ["a", "b"][self.rng.usize(..2)], &self.rng.u8(..2).to_string());
         let old = self.cluster.claims.remove(&name);

@@ -4,6 +4,7 @@
 mod apply;
 mod decide;
 mod events;
+mod forecast;
 mod review;
 
 use std::collections::BTreeMap;

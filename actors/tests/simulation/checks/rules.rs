@@ -78,7 +78,10 @@ pub fn call_arrived(run: &Run, call: &Call) {
             for (other, old, time) in device.deleted.iter().filter(|(_, old, _)| is_managed(&old.id)) {
                 let owner = &old.owner.claim;
                 let is_early = owner != ours.1 && run.now < time + run.cooldown && exclude(ours, (other, owner));
-                assert!(!is_early, "rule 2: {key} is created on {name} while it cools down after {owner}");
+                assert!(
+                    !is_early || run.clock.has_hidden(*time),
+                    "rule 2: {key} is created on {name} while it cools down after {owner}"
+                );
             }
         }
         Op::Deregister(key, _) if call.holder().unwrap().address.as_deref() == Some(FOREIGN_BACKEND) => {
