@@ -366,8 +366,9 @@ impl Router {
                 continue;
             }
             for (key, listener) in balancer.listeners_of(claim) {
-                if let Some(members) = wish.and_then(|wish| wish.members_for(pool, &listener.grant.ask)) {
-                    out.balancer(name, set_members(key, members.clone()), cause);
+                let wanted = wish.and_then(|wish| wish.backends_for(pool, &listener.grant.ask));
+                if let Some(wanted) = wanted.filter(|wanted| listener.may_fill(&wanted.port)) {
+                    out.balancer(name, set_members(key, wanted.members.clone()), cause);
                 }
             }
         }

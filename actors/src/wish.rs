@@ -86,8 +86,12 @@ impl BalancerWish {
 impl ClaimWish {
     /// The members for a granted port, which may still go by an older number.
     pub(crate) fn members_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Arc<Members>> {
+        self.backends_for(pool, ask).map(|found| &found.members)
+    }
+
+    pub(crate) fn backends_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Backends> {
         let in_pool = || self.backends.iter().filter(|backends| backends.pool == *pool);
         let by_number = in_pool().find(|backends| backends.port.wanted == ask.wanted);
-        by_number.or_else(|| in_pool().find(|backends| backends.port.is_namesake(ask))).map(|found| &found.members)
+        by_number.or_else(|| in_pool().find(|backends| backends.port.is_namesake(ask)))
     }
 }

@@ -66,6 +66,15 @@ fn enabled() -> bool {
     true
 }
 
+fn covers_all(networks: &Vec<IpNet>) -> bool {
+    IpNet::aggregate(networks).iter().any(|network| matches!(network, IpNet::V4(_)) && network.prefix_len() == 0)
+}
+
+/// Whether a listener's `sourceRanges` keep nobody out. As for Kubernetes, all of IPv4 means everyone.
+pub(crate) fn admits_everyone(ranges: &str) -> bool {
+    covers_all(&ranges.split(',').filter_map(|range| range.trim().parse().ok()).collect())
+}
+
 impl ListenerSettings {
     /// These settings overridden by a claim's, which can only narrow the source ranges.
     pub fn overridden_by(&self, own: &Self) -> Result<Self, Problem> {
@@ -82,6 +91,25 @@ impl ListenerSettings {
             proxy_protocol: own.proxy_protocol.or(self.proxy_protocol),
             source_ranges: if asked.is_empty() { &self.source_ranges } else { &own.source_ranges }.clone(),
         })
+    }
+
+    /// These settings, for only those clients that `ranges` admits too.
+    pub(crate) fn restricted_to(self, ranges: &Self) -> Result<Self, Problem> {
+        let (ours, theirs) = (self.networks()?, ranges.networks()?);
+        if theirs.is_empty() || covers_all(&theirs) {
+            return Ok(self);
+        } else if ours.is_empty() {
+            return Ok(Self { source_ranges: ranges.source_ranges.clone(), ..self });
+        }
+        // Two networks either nest or have nothing in common.
+        let inside = |wide: &[IpNet], network: &IpNet| wide.iter().any(|wide| wide.contains(network));
+        let mut shared: Vec<_> = ours.iter().filter(|network| inside(&theirs, network)).collect();
+        shared.extend(theirs.iter().filter(|network| inside(&ours, network) && !ours.contains(network)));
+        if shared.is_empty() {
+            let message = "the Service's source ranges and those of the claim or pool have no address in common";
+            return Err(Problem::new("SourceRangeNotAllowed", message));
+        }
+        Ok(Self { source_ranges: shared.into_iter().map(IpNet::to_string).collect(), ..self })
     }
 
     fn networks(&self) -> Result<Vec<IpNet>, Problem> {

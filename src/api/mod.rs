@@ -21,6 +21,7 @@ pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentS
 pub use condition::{Condition, Problem};
 pub use duration::{Duration, format_time, parse_time};
 pub(crate) use full_pool::{DriverFields, FullPoolSpec};
+pub(crate) use listener::admits_everyone;
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, DriverSpec, FakeSpec, Mode, Placement, PortRange,
@@ -33,6 +34,8 @@ pub const POOL_ANNOTATION: &str = "berth.dev/pool";
 pub const PORTS_ANNOTATION: &str = "berth.dev/ports";
 /// On a Service or Pod: `"true"` forbids shifting a port.
 pub const EXACT_PORTS_ANNOTATION: &str = "berth.dev/exact-ports";
+/// On a Service: Kubernetes' older spelling of `loadBalancerSourceRanges`, with commas between.
+pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 /// Written by Berth: the target's endpoints, as JSON.
 pub const ENDPOINTS_ANNOTATION: &str = "berth.dev/endpoints";
 /// On an object that Berth keeps for another: that one's kind.

@@ -34,7 +34,7 @@ macro_rules! apis {
 // A front door is one line: its name in `--apis`, what it needs, and how it is built from the flags.
 apis! {
     /// BalancerPool, Balancer and PortClaim
-    Pools: berth::needs(), |_| berth::Pools;
+    Pools: berth::needs(), |_| berth::Pools::default();
     /// ClbIngress, AppSvc, AppNode and CloudListener; it needs pools
     ClbIngress: clb_ingress::needs(), |args| clb_ingress::ClbIngresses::new(&args.clb);
     /// LBCF's objects, in lbcf.tkestack.io

@@ -7,6 +7,7 @@ use berth_actors::model::{PortAsk, PortRules};
 use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::cluster::{self, FamilyChoice, Labels, Object, selects};
 use crate::drivers::{DriverKind, Reference};
+use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 63;
@@ -35,10 +36,13 @@ pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, 
     }
     let millis = |duration: &Duration| duration.millis().map_err(Problem::invalid);
     let parameters = spec.create.as_ref().map(|create| create.parameters.clone()).unwrap_or_default();
+    let parameters = serde_json::Value::Object(parameters).to_string();
+    limits::check_size("create.parameters", parameters.len(), limits::MAX_BALANCER_PARAMETER_KIB)
+        .map_err(Problem::invalid)?;
     Ok(PoolSpec {
         driver: driver.to_string(),
         create_max: spec.create.as_ref().map(|create| create.max),
-        parameters: serde_json::Value::Object(parameters).to_string(),
+        parameters,
         existing: spec.existing.clone(),
         rules: PortRules {
             from: spec.ports.from,

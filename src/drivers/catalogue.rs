@@ -140,6 +140,12 @@ pub trait BuiltIn: Catalogued + Send + Sync {
         Labels::new()
     }
 
+    /// A name for the real balancer behind `handle`, which is the same in every pool that has this
+    /// kind of driver. `None` if the handle does not tell.
+    fn identify(&self, handle: &Attributes) -> Option<String> {
+        handle.get("id").cloned()
+    }
+
     /// Finds out whether the driver can work, if it can without a balancer. It changes nothing.
     fn probe(&self, _surroundings: Arc<Surroundings>) -> Option<BoxFuture<'_, Outcome>> {
         None

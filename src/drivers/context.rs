@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use berth_actors::model::Attributes;
 use berth_actors::model::balancer::Grant;
+use futures::future::BoxFuture;
 
 use crate::cluster::SecretData;
 
@@ -15,4 +16,9 @@ pub trait Context: Send + Sync + 'static {
 
     /// A listener's settings, with any TLS key that they refer to filled in.
     fn settings(&self, grant: &Grant) -> Result<Attributes, String>;
+
+    /// Waits while another Berth may have the Lease. Await it just before each request, after any queue.
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::ready(()))
+    }
 }

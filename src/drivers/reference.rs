@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{Attributes, Balancer, ObjectRef};
 use serde::{Deserialize, Serialize};
 
 use super::DriverKind;
@@ -26,6 +26,19 @@ pub enum Reference {
 impl Reference {
     pub fn parse(text: &str) -> Result<Self, String> {
         serde_json::from_str(text).map_err(|_| format!("this Berth does not know the driver {text}"))
+    }
+
+    /// A name for the real balancer behind `handle`. Two pools that give the same one share it.
+    pub fn identify(driver: &str, handle: &Attributes) -> Option<String> {
+        match Self::parse(driver).ok()? {
+            Self::Pool { driver, .. } => Some(format!("{} {}", driver.name(), driver.spec().identify(handle)?)),
+            Self::Object { .. } => None,
+        }
+    }
+
+    /// [`Self::identify`], for a balancer that Berth still manages.
+    pub fn identify_recorded(balancer: &Balancer) -> Option<String> {
+        Self::identify(&balancer.spec.driver, balancer.handle.as_deref().filter(|_| !balancer.gone)?)
     }
 }
 

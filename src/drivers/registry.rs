@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::model::balancer::{Outcome, Spec};
-use berth_actors::model::{Millis, ObjectRef, Target};
+use berth_actors::model::{Attributes, Millis, ObjectRef, Target};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
@@ -92,6 +92,10 @@ impl Driver for Registry {
 
     fn known_address(&self, spec: &Spec, target: &Target) -> Option<String> {
         self.driver(&spec.driver).ok()?.1.known_address(spec, target)
+    }
+
+    fn identify(&self, spec: &Spec, handle: &Attributes) -> Option<String> {
+        Reference::identify(&spec.driver, handle)
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {

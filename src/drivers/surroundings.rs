@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
 use berth_actors::model::{Attributes, ObjectRef};
+use futures::future::BoxFuture;
 use serde_json::value::RawValue;
 
 use super::Context;
@@ -39,6 +40,14 @@ impl Context for Surroundings {
             .door_of(claim.kind())
             .ok_or_else(|| format!("the API of {claim} is not being served"))?;
         door.listener_settings(&self.shared.cache.read().cluster, grant)
+    }
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(env) = self.shared.env.get() {
+                env.fence.pass().await;
+            }
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use berth_actors::Mail;
 use berth_actors::model::balancer::{Command, Outline};
-use berth_actors::model::{Balancer, Name, ObjectRef, World};
+use berth_actors::model::{Balancer, Name, ObjectRef, World, budget};
 use berth_actors::runtime::View;
 use serde_json::{Value, json};
 
@@ -20,6 +20,7 @@ use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS, lenient};
 pub type Copies = BTreeMap<Name, Outline>;
 
 const POOL_LABEL: &str = "berth.dev/pool";
+const MAX_FOREIGN_BYTES: usize = 24 << 10;
 
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let env = writer.env;
@@ -56,9 +57,9 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     let old_conditions = old.map(|old| &old.conditions[..]).unwrap_or_default();
     let status = BalancerStatus {
         used: balancer.sockets().len() as u32,
-        foreign: balancer.foreign.keys().map(ToString::to_string).collect(),
+        foreign: foreign(&balancer),
         conditions: Condition::follow(conditions(&balancer), old_conditions, None),
-        ..BalancerStatus::new(&balancer.outline())
+        ..BalancerStatus::new(&budget::fitted(balancer.outline()))
     };
     let gone = || ApiError::other("it was deleted while it was being written");
     let meta = meta.ok_or_else(gone)?;
@@ -68,6 +69,19 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     env.engine.tell(balancer.name.clone(), Mail::Published(balancer.stamp));
     writer.warn_of(&BALANCERS, &meta, &status.conditions, old_conditions).await;
     Ok(())
+}
+
+/// The list is only for people, so a long one is cut.
+fn foreign(balancer: &Balancer) -> Vec<String> {
+    let (mut names, mut bytes) = (Vec::new(), 0);
+    for name in balancer.foreign.keys().map(ToString::to_string) {
+        bytes += name.len() + 3;
+        if bytes > MAX_FOREIGN_BYTES {
+            break;
+        }
+        names.push(name);
+    }
+    names
 }
 
 async fn remove(writer: &mut Writer<'_>, meta: &Meta) -> Result<(), ApiError> {

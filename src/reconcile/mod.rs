@@ -7,6 +7,7 @@
 pub mod claims;
 pub mod door;
 mod dry_run;
+pub mod limits;
 pub mod metrics;
 pub mod mirror;
 pub mod report;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::{Op, Standing, Trouble};
 use berth_actors::model::pool::Seat;
-use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request};
+use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
 
 use crate::api::{Condition, Endpoint, Problem};
+use crate::reconcile::limits;
 use crate::reconcile::status::PENDING;
 
 pub struct Report {
@@ -30,6 +31,7 @@ impl Report {
         let balancers: Vec<_> = seats.filter_map(|seat| view.balancer(&seat.balancer)).collect();
         let mut warnings = Vec::new();
         let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
+            limits::check_request(request)?;
             let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
             let known =
                 known.filter(|known| *known.asked == *request).ok_or_else(|| pending("it has yet to be recorded"))?;
@@ -41,10 +43,12 @@ impl Report {
                 return Ok(());
             }
             Err(waiting
+                .or_else(|| lacks_bytes(&balancers, known.seat.as_ref()?, request))
                 .or_else(|| state(current().next()?).err())
                 .unwrap_or_else(|| pending("it has yet to be placed")))
         });
-        warnings.extend(unenforced(&balancers, claim).into_iter().chain(failing_backends(&balancers, claim)));
+        let backend_problem = too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim));
+        warnings.extend(unenforced(&balancers, claim).into_iter().chain(backend_problem));
         warnings.extend(failing_balancer(&balancers, claim));
         let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
         Self { endpoints, ready, warnings, balancers }
@@ -62,6 +66,22 @@ impl Report {
 
 fn pending(message: impl Into<String>) -> Problem {
     Problem::new(PENDING, message)
+}
+
+/// An edit that the pool holds back, since its balancer's object would grow too large.
+fn lacks_bytes(balancers: &[Arc<Balancer>], seat: &Seat, request: &Request) -> Option<Problem> {
+    let balancer = balancers.iter().find(|balancer| balancer.name == seat.balancer)?;
+    if *seat.request == *request || budget::allows_edit(balancer, request) {
+        return None;
+    }
+    let message = format!("the edit would take {} past its limit of 1 MiB for ports and their settings", balancer.name);
+    Some(Problem::new("BalancerFull", message))
+}
+
+fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+    let count: usize = listeners.map(|(_, held)| held.holders.len()).sum();
+    (count >= limits::MAX_BACKENDS).then(|| limits::too_many_backends().condition("BackendsRegistered"))
 }
 
 /// Why an operation is not done.

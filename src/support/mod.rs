@@ -6,6 +6,7 @@ mod pace;
 mod port_set;
 mod process;
 mod tokens;
+mod turns;
 
 pub use backoff::Backoff;
 pub use flags::{duration, size, whole_seconds};
@@ -13,3 +14,4 @@ pub use pace::Pace;
 pub(crate) use port_set::PortSet;
 pub use process::{bind, print, termination};
 pub use tokens::TokenFile;
+pub use turns::Turns;

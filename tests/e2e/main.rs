@@ -5,6 +5,7 @@
 
 mod backends;
 mod bad_input;
+mod beliefs;
 mod clb;
 mod clouds;
 mod crashes;
@@ -19,5 +20,6 @@ mod services;
 mod shared_lb;
 mod sharing;
 mod support;
+mod tenants;
 mod volumes;
 mod watches;

@@ -1,9 +1,10 @@
-//! What waits for time to pass: retries, listings, cooldowns, and claims for which room is being freed.
+//! What waits: retries, listings, cooldowns, claims for which room is being freed,
+//! and the first backends of a port that is about to be restricted.
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Millis, PortRules};
+use berth_actors::model::{Millis, PortAsk, PortRules};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -99,4 +100,32 @@ fn a_claim_waits_only_for_room_that_is_coming_and_only_for_a_while() {
     assert_eq!(rig.world.balancers.len(), 2, "the room that is coming is enough for only one");
     rig.wait(10_000);
     assert_eq!((rig.endpoints("first").len(), rig.endpoints("second").len(), rig.world.balancers.len()), (1, 1, 3));
+}
+
+#[test]
+fn an_empty_port_gets_its_first_backends_only_once_its_source_ranges_are_enforced() {
+    let mut rig = Rig::new(pool_of(1, 50));
+    rig.wish([claim("app", &[tcp(80)])]);
+    rig.take_call_names();
+    rig.driver = |call| (!matches!(call.op, Op::UpdateListener(_))).then(|| success(call));
+    let restricted = PortAsk { settings: [("sourceRanges".into(), "10.0.0.0/8".into())].into(), ..tcp(80) };
+    rig.wish([wish_for(request("app", &[restricted]), &["10.0.0.1"])]);
+    assert_eq!(rig.take_call_names(), ["update_listener"]);
+    rig.unhang();
+    assert_eq!(rig.take_call_names(), ["register"]);
+}
+
+#[test]
+fn a_new_cause_of_a_failure_is_recorded_at_once_and_a_new_request_id_is_not() {
+    let mut rig = Rig::new(pool_of(1, 50));
+    rig.driver = |call| {
+        let cause = if call.attempt < 41 { "quota exceeded" } else { "credentials expired" };
+        Some(Outcome::failed(format!("{cause} (request r-{})", call.attempt)))
+    };
+    rig.wish([claim("app", &[tcp(80)])]);
+    let message = |rig: &Rig| rig.world.balancers["games-1"].trouble.clone().unwrap().message;
+    (2..=40).for_each(|_| rig.wait(60_000));
+    assert_eq!(message(&rig), "quota exceeded (request r-32)");
+    rig.wait(60_000);
+    assert_eq!(message(&rig), "credentials expired (request r-41)");
 }

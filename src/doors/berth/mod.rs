@@ -2,6 +2,7 @@
 
 mod claim;
 pub mod delegated;
+mod existing;
 mod pool;
 mod status;
 #[cfg(test)]
@@ -27,7 +28,10 @@ use crate::reconcile::mirror;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
-pub struct Pools;
+#[derive(Default)]
+pub struct Pools {
+    last_good: claim::LastGood,
+}
 
 pub fn needs() -> Needs {
     const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
@@ -83,7 +87,9 @@ impl Door for Pools {
         let wish = match subject.kind() {
             kind if kind == POOLS.id => Some(pool::wish(reader, subject, seen)),
             kind if kind == BALANCERS.id => pool::orders(reader, subject, seen),
-            _ => claim::wish(reader, subject).map(|wish| Wish::Claim(subject.clone(), Some(wish), seen)),
+            _ => {
+                claim::wish(reader, subject, &self.last_good).map(|wish| Wish::Claim(subject.clone(), Some(wish), seen))
+            }
         };
         wish.into_iter().collect()
     }

@@ -4,13 +4,17 @@ use berth_actors::model::balancer::Orders;
 use berth_actors::model::{Name, ObjectRef, Seen};
 use berth_actors::{PoolWish, Wish};
 
+use super::existing;
 use crate::doors::pool::check;
 use crate::doors::reserved_ports;
 use crate::reconcile::sources::Reader;
 
 pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Wish {
     let wish = reader.pools().get(object).map(|pool| match check(reader, pool) {
-        Ok(spec) => reserved_ports::wish(reader, pool, spec),
+        Ok(mut spec) => {
+            existing::refuse_taken(reader, &pool.meta, &mut spec);
+            reserved_ports::wish(reader, pool, spec)
+        }
         Err(_) => PoolWish::Frozen,
     });
     Wish::Pool(Name::from(object.name()), wish, seen)

@@ -70,7 +70,7 @@ fn only_ready_pods_of_the_selector_are_backends() {
     let fixture = Fixture::with([pool("edge", json!({})), claiming, pod("shop/a", "web")].into_iter().chain(others));
 
     let subject = web();
-    let wishes = Pools.wishes(&fixture.reader(&subject), &subject, Seen::new("a test"));
+    let wishes = Pools::default().wishes(&fixture.reader(&subject), &subject, Seen::new("a test"));
     let [Wish::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
     let targets: Vec<_> = wish.backends.iter().flat_map(|backends| backends.members.keys()).collect();
     let [target] = &targets[..] else { panic!("{targets:?}") };
@@ -85,7 +85,7 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
         let mut claiming = annotated(json!({"berth.dev/pool": "edge"}));
         claiming["spec"]["ipFamilies"] = families;
         let (fixture, subject) = (Fixture::with([pool("edge", driver), claiming, dual.clone()]), web());
-        let wish = super::claim::wish(&fixture.reader(&subject), &subject).unwrap();
+        let wish = super::claim::wish(&fixture.reader(&subject), &subject, &Default::default()).unwrap();
         let berth_actors::model::Target::Pod { ip, .. } = &**wish.backends[0].members.keys().next().unwrap() else {
             panic!()
         };
@@ -95,4 +95,62 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
     assert_eq!(address(json!({}), json!(["IPv6"])), "fd00::1");
     assert_eq!(address(json!({"driver": {"service": {"ipFamily": "IPv6"}}}), json!(["IPv4"])), "fd00::1");
     assert_eq!(address(json!({"driver": {"service": {}}}), json!(["IPv6"])), "10.0.0.1");
+}
+
+/// The source ranges of a hand-written claim's port, or the reason why it has none.
+fn ranges(pool_ranges: &[&str], claim_ranges: &[&str], service: Value) -> String {
+    let spec = json!({"pool": "edge", "target": {"kind": "Service", "name": "web"}, "listener": {"sourceRanges": claim_ranges}});
+    let claim = json!({"kind": "PortClaim", "metadata": {"namespace": "shop", "name": "web"}, "spec": spec});
+    let fixture = Fixture::with([pool("edge", json!({"listener": {"sourceRanges": pool_ranges}})), claim, service]);
+    let subject = PORT_CLAIMS.object("shop", "web");
+    match intent(&fixture.reader(&subject), &subject).unwrap().request {
+        Ok(request) => request.ports[0].settings.get("sourceRanges").cloned().unwrap_or_default(),
+        Err(problem) => problem.reason.to_owned(),
+    }
+}
+
+#[test]
+fn a_port_admits_only_clients_that_its_pool_claim_and_service_all_admit() {
+    let by_annotation = |ranges: &str| annotated(json!({api::SOURCE_RANGES_ANNOTATION: ranges}));
+    let mut by_both = by_annotation("192.0.2.0/24");
+    by_both["spec"]["loadBalancerSourceRanges"] = json!([" 10.1.0.0/16"]);
+    assert_eq!(ranges(&[], &[], by_annotation(" 10.1.0.0/16, 10.2.0.0/16")), "10.1.0.0/16,10.2.0.0/16");
+    assert_eq!(ranges(&[], &[], by_both.clone()), "10.1.0.0/16");
+    assert_eq!(ranges(&["10.0.0.0/8"], &[], by_both.clone()), "10.1.0.0/16");
+    assert_eq!(ranges(&[], &["10.1.2.0/24", "192.0.2.0/24"], by_both.clone()), "10.1.2.0/24");
+    assert_eq!(ranges(&[], &["192.0.2.0/24"], by_both), "SourceRangeNotAllowed");
+    assert_eq!(ranges(&["10.0.0.0/8"], &[], by_annotation("0.0.0.0/1,128.0.0.0/1")), "10.0.0.0/8");
+    assert_eq!(ranges(&[], &[], by_annotation("::/0")), "::/0");
+    assert_eq!(ranges(&[], &[], by_annotation("everyone")), "InvalidSpec");
+    assert_eq!(ranges(&[], &[], by_annotation(" ")), "");
+}
+
+/// `BERTH_FUZZ=n` tries that many Services.
+#[test]
+fn fuzzed_annotations_give_a_problem_or_a_request_within_the_limits() {
+    let rounds = std::env::var("BERTH_FUZZ").map_or(3000, |rounds| rounds.parse().unwrap());
+    let pieces =
+        "80|0|1|999|65535|65536|-|/|UDP|tcp|SCTP|,|;| |\n|web|é|+|true|10.0.0.0/8|::/0|/33|99999999999999999999";
+    let pieces: Vec<_> = pieces.split('|').collect();
+    let (mut fixture, mut served) = (Fixture::with([pool("edge", json!({}))]), 0);
+    for seed in 0..rounds {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut object, subject) = if rng.bool() {
+            (service("shop/web", "web"), web())
+        } else {
+            (pod("shop/web", "web"), PODS.object("shop", "web"))
+        };
+        let key =
+            rng.choice([api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::SOURCE_RANGES_ANNOTATION]).unwrap();
+        let text: String = (0..rng.usize(..7)).map(|_| *rng.choice(&pieces).unwrap()).collect();
+        object["metadata"]["annotations"] = json!({api::POOL_ANNOTATION: "edge", key: text});
+        fixture.put(object);
+        if let Ok(request) = intent(&fixture.reader(&subject), &subject).unwrap().request {
+            let distinct: std::collections::BTreeSet<_> = request.ports.iter().map(|ask| &ask.wanted).collect();
+            assert!((1..=1000).contains(&request.ports.len()) && distinct.len() == request.ports.len(), "{text:?}");
+            assert!(distinct.iter().all(|key| key.port != 0), "{text:?}");
+            served += 1;
+        }
+    }
+    assert!(0 < served && served < rounds);
 }

@@ -13,6 +13,7 @@ use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Object;
 use crate::doors::pool::{admits, check_protocols, usable};
 use crate::reconcile::claims::claim_on;
+use crate::reconcile::limits::{self, Allowance};
 use crate::reconcile::sources::Reader;
 
 /// One of an object's claims.
@@ -37,6 +38,7 @@ pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) ->
                 ports.entry((pool, &port.wanted)).or_insert(port);
             }
         }
+        let mut allowance = Allowance::default();
         let backends = ports.into_iter().filter_map(|((pool, key), port)| {
             let spec = &reader.pools().named("", pool)?.get()?.spec;
             let mut members =
@@ -44,7 +46,9 @@ pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) ->
             if asks.is_empty() {
                 keep_weights(reader, &claim, port, &mut members);
             }
-            Some(Backends { pool: pool.clone(), port: port.clone(), members: Arc::new(members) })
+            let mut members = Arc::new(members);
+            allowance.spend(&mut members);
+            Some(Backends { pool: pool.clone(), port: port.clone(), members })
         });
         let backends: Vec<_> = backends.collect();
         if ask.is_some() {
@@ -103,6 +107,7 @@ pub fn intents(args: &Args, reader: &Reader, ingress: &Object<Ingress>) -> Optio
         let target = (claim != *object).then(|| object.clone());
         let owner = Owner { claim: claim.clone(), uid: ingress.meta.uid.to_string(), target };
         let request = ports.map(|ports| Arc::new(Request { owner, created: ingress.meta.created, ports }));
+        let request = request.and_then(|request| limits::check_request(&request).map(|()| request));
         Intent { claim, pool, request }
     };
     let mut intents: Vec<_> = claims.into_iter().map(intent).collect();

@@ -69,6 +69,10 @@ pub async fn call(
         spec.webhooks.iter().find(|listed| listed.name == hook).and_then(|h| h.timeout.as_ref()?.millis().ok());
     let timeout = timeout.map_or(DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis.unsigned_abs()));
 
+    // The validating hooks change nothing, and an admission review cannot wait.
+    if !hook.starts_with("validate") {
+        env.fence.pass().await;
+    }
     let started = Instant::now();
     let reply = client.call(hook, request, &credentials.unwrap_or_default(), timeout).await;
     let name = format!("{}/{}", meta.namespace(), meta.name());

@@ -6,6 +6,7 @@ use super::args::Args;
 use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, Port};
 use crate::cluster::Meta;
 use crate::drivers::webhook::Client;
+use crate::reconcile::limits::{self, MAX_BACKEND_PARAMETER_KIB, MAX_BALANCER_PARAMETER_KIB};
 
 pub const SYSTEM: &str = "kube-system";
 pub const SHARED_PREFIX: &str = "lbcf-";
@@ -63,12 +64,17 @@ pub fn driver(meta: &Meta, spec: &DriverSpec, args: &Args) -> Verdict {
 pub fn balancer(meta: &Meta, spec: &BalancerSpec) -> Verdict {
     let is_shared = meta.name().starts_with(SHARED_PREFIX) && meta.namespace() == SYSTEM;
     require(!spec.lb_driver.is_empty(), "lbDriver is required")?;
+    limits::check_map("lbSpec", &spec.lb_spec, MAX_BALANCER_PARAMETER_KIB)?;
+    limits::check_map("attributes", &spec.attributes, MAX_BALANCER_PARAMETER_KIB)?;
     require(spec.scope.is_empty() || is_shared, "scope needs a name that starts with lbcf-, in kube-system")?;
     ensure_policy(&spec.ensure_policy)
 }
 
 pub fn group(spec: &GroupSpec) -> Verdict {
     require(!spec.balancers().is_empty(), "loadBalancers or lbName must name a LoadBalancer")?;
+    limits::check_count("load balancers", spec.balancers().len(), limits::MAX_BALANCERS)?;
+    let longest = spec.addresses.iter().map(String::len).max().unwrap_or(0);
+    limits::check_size("a static address", longest, limits::MAX_ADDRESS_BYTES >> 10)?;
     let given = [spec.service.is_some(), spec.backends.pods.is_some(), !spec.addresses.is_empty()];
     require(given.iter().filter(|is_given| **is_given).count() <= 1, "give only one of service, pods and static")?;
     spec.service.iter().try_for_each(|service| port(&service.port))?;
@@ -77,8 +83,11 @@ pub fn group(spec: &GroupSpec) -> Verdict {
 
 pub fn bind(spec: &BindSpec) -> Verdict {
     require(!spec.load_balancers.is_empty(), "loadBalancers must not be empty")?;
+    limits::check_count("load balancers", spec.load_balancers.len(), limits::MAX_BALANCERS)?;
     let mut names = BTreeSet::new();
     for balancer in &spec.load_balancers {
+        limits::check_map("a balancer's spec", &balancer.spec, MAX_BALANCER_PARAMETER_KIB)?;
+        limits::check_map("a balancer's attributes", &balancer.attributes, MAX_BALANCER_PARAMETER_KIB)?;
         let name = &balancer.name;
         let is_label = (1..=63).contains(&name.len())
             && name.trim_matches('-') == name
@@ -92,7 +101,9 @@ pub fn bind(spec: &BindSpec) -> Verdict {
 }
 
 fn backends(spec: &BackendSpec) -> Verdict {
+    limits::check_map("parameters", &spec.parameters, MAX_BACKEND_PARAMETER_KIB)?;
     if let Some(pods) = &spec.pods {
+        limits::check_count("ports", pods.ports().count(), limits::MAX_PORTS)?;
         require(pods.by_label.is_some() == pods.by_name.is_empty(), "pods needs exactly one of byLabel and byName")?;
         require(pods.by_label.iter().all(|by| !by.selector.is_empty()), "pods.byLabel.selector must not be empty")?;
         require(pods.ports().next().is_some(), "pods needs a port")?;

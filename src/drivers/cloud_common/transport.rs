@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -38,8 +39,40 @@ pub struct Credentials {
     pub token: Option<String>,
 }
 
-/// Gives the credentials as they are now.
-pub type Keys = Arc<dyn Fn() -> Result<Credentials, String> + Send + Sync>;
+/// On whose behalf requests are sent.
+pub trait Caller: Send + Sync {
+    /// As they are now.
+    fn credentials(&self) -> Result<Credentials, String>;
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::ready(()))
+    }
+}
+
+pub type Keys = Arc<dyn Caller>;
+
+/// A served driver, which has no Lease.
+impl<F: Fn() -> Result<Credentials, String> + Send + Sync> Caller for F {
+    fn credentials(&self) -> Result<Credentials, String> {
+        self()
+    }
+}
+
+struct Controller {
+    context: Arc<dyn Context>,
+    secret: String,
+}
+
+impl Caller for Controller {
+    fn credentials(&self) -> Result<Credentials, String> {
+        Credentials::parse(&*self.context.secret(&self.secret)?)
+            .map_err(|cause| format!("Secret {}: {cause}", self.secret))
+    }
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        self.context.wait_for_lease()
+    }
+}
 
 impl Credentials {
     pub const KEYS: [&str; 3] = ["accessKeyId", "accessKeySecret", "securityToken"];
@@ -54,7 +87,7 @@ impl Credentials {
     }
 
     pub fn in_secret(context: Arc<dyn Context>, name: String) -> Keys {
-        Arc::new(move || Self::parse(&*context.secret(&name)?).map_err(|cause| format!("Secret {name}: {cause}")))
+        Arc::new(Controller { context, secret: name })
     }
 
     /// Some refusals quote the request.
@@ -122,8 +155,9 @@ impl<D: Dialect> Transport<D> {
     }
 
     async fn call_once(&self, action: &'static str, mut request: Request) -> Result<Value> {
-        let credentials = (self.keys)()?;
+        let credentials = self.keys.credentials()?;
         sleep(take_turn([self.url.authority(), &credentials.id, action].map(str::to_owned))).await;
+        self.keys.wait_for_lease().await;
         request.headers.insert("host", self.url.authority().into());
         self.dialect.sign(&mut request, action, &credentials);
         let (status, body) = self.exchange(action, request).await?;

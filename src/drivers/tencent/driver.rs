@@ -68,6 +68,10 @@ impl BuiltIn for TencentSpec {
         Ok(Arc::new(Tencent::new(self.clone(), surroundings)?))
     }
 
+    fn identify(&self, handle: &Attributes) -> Option<String> {
+        handle.get("id").cloned().or_else(|| Some(format!("{} in {}", handle.get("name")?, self.region)))
+    }
+
     fn annotations_for(&self, handle: &Attributes) -> Labels {
         self.annotations(handle)
     }

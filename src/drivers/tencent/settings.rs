@@ -6,6 +6,7 @@ use berth_actors::model::{Attributes, ListenerKey, Protocol};
 use serde_json::{Value, json};
 
 use super::listing::Certificate;
+use crate::api::admits_everyone;
 use crate::drivers::cloud_common::Result;
 use crate::drivers::cloud_common::parameters::Object;
 
@@ -32,8 +33,7 @@ impl Settings {
 
     pub fn parse(key: &ListenerKey, attributes: &Attributes) -> Result<Self> {
         let get = |name: &str| attributes.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
-        let admits_all = |ranges: &str| ranges.split(',').any(|range| range.trim() == "0.0.0.0/0");
-        if get("sourceRanges").is_some_and(|ranges| !admits_all(ranges)) {
+        if get("sourceRanges").is_some_and(|ranges| !admits_everyone(ranges)) {
             return Err("CLB cannot enforce sourceRanges on a listener: use a security group instead".into());
         }
         let (is_rule, is_http) = (key.route.is_some(), matches!(key.protocol, Protocol::Http | Protocol::Https));

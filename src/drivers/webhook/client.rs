@@ -10,7 +10,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::{Reply, failure};
-use crate::support::Pace;
+use crate::support::{Pace, Turns};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For the hooks whose replies hold every backend, or whole Pods.
@@ -51,7 +51,7 @@ pub struct Client {
     resolver: Option<Arc<dyn reqwest::dns::Resolve>>,
     /// With the CA that it was built for.
     http: Mutex<Option<(Option<String>, reqwest::Client)>>,
-    pace: Option<Mutex<Pace>>,
+    turns: Option<Turns>,
 }
 
 impl Client {
@@ -62,12 +62,12 @@ impl Client {
         } else if !parsed.username().is_empty() || parsed.password().is_some() {
             return Err("the driver's URL must not hold credentials, since it is logged; name a Secret".into());
         }
-        Ok(Self { url: parsed, resolver: None, http: Mutex::new(None), pace: None })
+        Ok(Self { url: parsed, resolver: None, http: Mutex::new(None), turns: None })
     }
 
     pub fn paced(self, calls_per_second: Option<u32>) -> Self {
         let gap = calls_per_second.map(|calls| Duration::from_secs(1) / calls.max(1));
-        Self { pace: gap.map(|gap| Mutex::new(Pace::new(gap, 1))), ..self }
+        Self { turns: gap.map(|gap| Turns::new(Pace::new(gap, 1))), ..self }
     }
 
     pub fn resolving_with(self, resolver: Option<Arc<dyn reqwest::dns::Resolve>>) -> Self {
@@ -108,11 +108,28 @@ impl Client {
         credentials: &Credentials,
         timeout: Duration,
     ) -> Result<Reply, HookError> {
-        if let Some(pace) = &self.pace {
-            let pause = pace.lock().take_turn();
-            tokio::time::sleep(pause).await;
+        self.take_turn(hook, std::future::ready(())).await;
+        self.send(hook, request, credentials, timeout).await
+    }
+
+    /// Waits for the driver's rate, and then for `may_leave`. Removing a backend goes first, since
+    /// its IP may soon be a stranger's.
+    pub(crate) async fn take_turn(&self, hook: &str, may_leave: impl Future<Output = ()>) {
+        match &self.turns {
+            Some(turns) => turns.take(hook == "deregisterBackend", may_leave).await,
+            None => may_leave.await,
         }
-        self.send(Method::POST, hook, |post| post.json(request), credentials, timeout).await
+    }
+
+    /// [`Self::call`], for a caller that has taken its turn.
+    pub(crate) async fn send(
+        &self,
+        hook: &'static str,
+        request: &impl Serialize,
+        credentials: &Credentials,
+        timeout: Duration,
+    ) -> Result<Reply, HookError> {
+        self.exchange(Method::POST, hook, |post| post.json(request), credentials, timeout).await
     }
 
     /// Reads a route that few drivers have. Unlike a hook it is a GET, which no driver takes for an order.
@@ -122,10 +139,10 @@ impl Client {
         credentials: &Credentials,
         timeout: Duration,
     ) -> Result<Reply, HookError> {
-        self.send(Method::GET, route, |get| get, credentials, timeout).await
+        self.exchange(Method::GET, route, |get| get, credentials, timeout).await
     }
 
-    async fn send(
+    async fn exchange(
         &self,
         method: Method,
         hook: &'static str,

@@ -1,19 +1,19 @@
 //! How a pool speaks to a webhook: balancers and listeners are both "load balancers" to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, ListenerKey, Route};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Route};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
 use super::backends::{self, Request, map};
 use super::{Client, Credentials, HookError, Reply};
-use crate::api::WebhookSpec;
-use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
+use crate::api::{WebhookSpec, admits_everyone};
+use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Reference, Surroundings};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
@@ -42,6 +42,12 @@ impl BuiltIn for WebhookSpec {
 
     fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
         Ok(Arc::new(PoolDriver::new(self, surroundings)?))
+    }
+
+    /// Only the whole `lbInfo` names a balancer. An address alone may repeat.
+    fn identify(&self, handle: &Attributes) -> Option<String> {
+        let url = url::Url::parse(&self.url).ok()?;
+        Some(format!("{} {}", url.as_str().trim_end_matches('/'), json!(handle)))
     }
 
     fn probe(&self, surroundings: Arc<Surroundings>) -> Option<BoxFuture<'_, Outcome>> {
@@ -85,11 +91,16 @@ impl PoolDriver {
         Ok(Self { client, secret: spec.secret_name.clone(), timeout: timeout(spec)?, surroundings })
     }
 
-    async fn try_call(&self, mut request: Request) -> Result<Reply, HookError> {
+    async fn try_call(&self, request: Request) -> Result<Reply, HookError> {
+        self.client.take_turn(request.hook, self.surroundings.wait_for_lease()).await;
+        self.send(request).await
+    }
+
+    async fn send(&self, mut request: Request) -> Result<Reply, HookError> {
         let credentials = self.secret.as_ref().map(|name| Credentials::of(name, &*self.surroundings.secret(name)?));
         let credentials = credentials.transpose().map_err(HookError::Other)?.unwrap_or_default();
         request.fields.insert("owner".into(), self.surroundings.cluster().into());
-        self.client.call(request.hook, &request, &credentials, self.timeout).await
+        self.client.send(request.hook, &request, &credentials, self.timeout).await
     }
 
     async fn call(&self, request: Request) -> Result<Reply, Outcome> {
@@ -114,11 +125,15 @@ impl PoolDriver {
         let id = balancer.record_id().unwrap_or_default();
         match (&call.op, call.grant(), balancer.handle.as_deref()) {
             (Op::CreateBalancer, ..) => {
-                let handle = self.create(id, parameters(&balancer.spec), &Attributes::new()).await?;
+                let handle = self.create_balancer(balancer).await?.map_err(Outcome::failed)?;
                 Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
             }
             (Op::DeleteBalancer, _, Some(handle)) => self.delete(id, handle).await,
-            (Op::DeleteBalancer, _, None) => self.delete_unanswered(id, parameters(&balancer.spec)).await,
+            (Op::DeleteBalancer, _, None) => match self.create_balancer(balancer).await? {
+                Ok(handle) => self.delete(id, &handle).await,
+                // It never had a balancer of its own, and must not delete another's.
+                Err(_) => Ok(Answer::default()),
+            },
             (Op::Survey, _, Some(handle)) => {
                 let inventory = self.list(handle).await?.map(|(inventory, _)| inventory);
                 Ok(Answer { inventory, ..Answer::default() })
@@ -137,9 +152,50 @@ impl PoolDriver {
             (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
             (op, Some(grant), _) if op.holder().is_some() => {
                 let request = backends::request(call, &grant.ask.settings, &self.surroundings).await?;
-                backends::answer(op, &self.call(request).await?)
+                self.client.take_turn(request.hook, self.surroundings.wait_for_lease()).await;
+                if self.has_left_meanwhile(call) {
+                    return Err(Outcome::Running {
+                        message: "it left while the call was queued".into(),
+                        retry_after: None,
+                    });
+                }
+                backends::answer(op, &self.send(request).await?.succeeded(None)?)
             }
             (op, ..) => Err(Outcome::failed(format!("a pool's webhook has no part in {op}"))),
+        }
+    }
+
+    /// A registration can wait long for its turn, and its pod's IP may be a stranger's by then.
+    fn has_left_meanwhile(&self, call: &Call) -> bool {
+        let Op::Register(key, holder) = &call.op else { return false };
+        let now = self.surroundings.shared.view.balancer(&call.balancer.name);
+        now.is_some_and(|now| now.listeners.get(key).is_some_and(|held| held.leaving.contains_key(holder)))
+    }
+
+    /// A driver that has lost its state gives out balancers again that Berth already has. Each of
+    /// those is refilled for its owner, and the creation is repeated under the next id. The inner
+    /// error says that the driver has no other to give.
+    async fn create_balancer(&self, balancer: &Balancer) -> Result<Result<Attributes, String>, Outcome> {
+        let (shared, first_id) = (&self.surroundings.shared, balancer.record_id().unwrap_or_default());
+        let (mut id, mut owners) = (first_id.to_owned(), BTreeSet::new());
+        loop {
+            let handle = self.create(&id, parameters(&balancer.spec), &Attributes::new()).await?;
+            let identity = Reference::identify(&balancer.spec.driver, &handle);
+            let is_owner = |other: &Arc<Balancer>| {
+                other.name != balancer.name && identity.is_some() && Reference::identify_recorded(other) == identity
+            };
+            let Some(owner) = shared.view.balancers().into_iter().find(is_owner) else { return Ok(Ok(handle)) };
+            if owner.spec.retire.is_some() {
+                let message = format!("the driver answered with {}, which is still being removed", owner.name);
+                return Err(Outcome::Running { message, retry_after: None });
+            } else if !owners.insert(owner.name.clone()) {
+                return Ok(Err(format!("the driver answered with a balancer that is already {}", owner.name)));
+            }
+            tracing::warn!(balancer = %owner.name, "the driver gave out a balancer again; checking what it still holds");
+            if let Some(env) = shared.env.get() {
+                env.engine.survey_now(owner.name.clone());
+            }
+            id = format!("{first_id}-{}", owners.len() + 1);
         }
     }
 
@@ -204,7 +260,9 @@ impl PoolDriver {
         }
         let described = self.call_optional("describeDriver", json!({})).await?.unwrap_or_default();
         let enforced = Reply::of(described.get("settings")?).get::<Vec<String>>(&key.protocol.to_string())?;
-        Ok(settings.keys().filter(|name| !enforced.contains(name)).cloned().collect())
+        let is_idle = |name: &str, value: &str| name == SOURCE_RANGES && admits_everyone(value);
+        let unenforced = settings.iter().filter(|(name, value)| !enforced.contains(name) && !is_idle(name, value));
+        Ok(unenforced.map(|(name, _)| name.clone()).collect())
     }
 
     /// What a balancer holds, and the handles of those listeners that the driver gives them for.

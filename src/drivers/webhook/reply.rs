@@ -63,7 +63,7 @@ impl Reply {
 
     /// The reply if its status is `Succ`. `default_delay` stands in for a missing retry hint.
     pub fn succeeded(self, default_delay: Option<i64>) -> Result<Self, Outcome> {
-        let seconds = self.get::<i64>("minRetryDelayInSeconds")?.min(MAX_RETRY_HINT_SECONDS);
+        let seconds = self.get::<i64>("minRetryDelayInSeconds")?.clamp(0, MAX_RETRY_HINT_SECONDS);
         let (message, retry_after) = (self.message(), (seconds > 0).then_some(seconds * 1000).or(default_delay));
         match self.get::<String>("status")?.as_str() {
             "Succ" => Ok(self),
@@ -73,6 +73,56 @@ impl Reply {
             }
             "Fail" => Err(Outcome::Failed { message, retry_after }),
             other => Err(Outcome::failed(super::failure::unknown_status(other))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `BERTH_FUZZ=n` tries that many replies.
+    #[test]
+    fn fuzzed_replies_are_refused_or_within_the_limits() {
+        let rounds = std::env::var("BERTH_FUZZ").map_or(3000, |rounds| rounds.parse().unwrap());
+        let (long, deep) = (format!("\"{}\"", "é".repeat(5000)), "[".repeat(200));
+        let long_map = format!("{{\"a\":{long}}}");
+        let keys = ["status", "STATUS", "msg", "lbInfo", "backendAddr", "minRetryDelayInSeconds", ""];
+        let values = [
+            "\"Succ\"",
+            "\"Running\"",
+            "\"Fail\"",
+            "null",
+            "-9223372036854775808",
+            "9223372036854775807",
+            "1e999",
+            "7",
+            "{\"a\":null}",
+            "{\"a\":1}",
+            "\"a secret\"",
+            "\"\\ud800\"",
+            &long,
+            &deep,
+            &long_map,
+        ];
+        for seed in 0..rounds {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let count = rng.usize(..5);
+            let field = |_| format!("\"{}\":{}", rng.choice(keys).unwrap(), rng.choice(values).unwrap());
+            let mut body = format!("{{{}}}", (0..count).map(field).collect::<Vec<_>>().join(",")).into_bytes();
+            if rng.u8(..4) == 0 {
+                let at = rng.usize(..body.len());
+                body[at] = rng.u8(..);
+            }
+            let Ok(reply) = Reply::parse(&body, Some("secret")) else { continue };
+            assert!(!reply.message().contains("secret"), "seed {seed}");
+            assert!(reply.map("lbInfo").unwrap_or_default().values().all(|value| value.len() <= MAX_MAP_BYTES));
+            assert!(reply.address("backendAddr").ok().flatten().unwrap_or_default().len() <= MAX_ADDRESS_BYTES);
+            if let Err(Outcome::Running { retry_after, .. } | Outcome::Failed { retry_after, .. }) =
+                reply.succeeded(None)
+            {
+                assert!(retry_after.is_none_or(|wait| (1..=3_600_000).contains(&wait)), "seed {seed}");
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
 use berth_actors::runtime::{Engine, View};
@@ -15,10 +16,17 @@ use super::{Reader, Settings};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
 use crate::reconcile::claims::object_of;
+use crate::reconcile::limits;
 use crate::reconcile::status::{self, Env, Queue};
 
 /// Watches wait when this many updates are unread.
 const BACKLOG: usize = 1024;
+/// The reactor wakes this often, and takes a much longer gap for a pause of the whole process.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+const PAUSE: Duration = Duration::from_millis(750);
+/// After a pause it reads until the watches have been quiet for this long, or for `MAX_CATCH_UP`.
+const QUIET: Duration = Duration::from_millis(200);
+const MAX_CATCH_UP: Duration = Duration::from_secs(2);
 
 type Claims = Vec<(ObjectRef, ClaimWish)>;
 
@@ -225,9 +233,20 @@ impl Reactor {
         Listed(changes)
     }
 
+    /// After a pause, the watches retell all that happened meanwhile. Only where it led is acted on.
     async fn receive(&mut self) -> Vec<Message> {
-        let mut messages = Vec::new();
-        self.messages.recv_many(&mut messages, BACKLOG).await;
+        let (mut messages, mut was_paused) = (Vec::new(), false);
+        while messages.is_empty() && !was_paused {
+            let asleep = Instant::now();
+            drop(tokio::time::timeout(HEARTBEAT, self.messages.recv_many(&mut messages, BACKLOG)).await);
+            was_paused = asleep.elapsed() > PAUSE;
+        }
+        let awake = Instant::now();
+        while was_paused && awake.elapsed() < MAX_CATCH_UP {
+            if tokio::time::timeout(QUIET, self.messages.recv_many(&mut messages, BACKLOG)).await.is_err() {
+                break;
+            }
+        }
         messages
     }
 
@@ -318,7 +337,8 @@ impl Reactor {
         for (subject, seen) in dirty {
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
             let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings, Some(&subject));
-            let wishes = door.wishes(&reader, &subject, seen.clone());
+            let mut wishes = door.wishes(&reader, &subject, seen.clone());
+            wishes.iter_mut().for_each(limits::enforce);
             let mut reads = reader.finish();
             if wishes.is_empty() {
                 reads.forget_balancers();

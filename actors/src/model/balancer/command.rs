@@ -177,7 +177,13 @@ impl Balancer {
         let is_news = self.trouble_of(&op).is_none_or(|known| {
             // Some drivers put a request id in each message, so new wording alone soon stops counting.
             let is_reworded = known.message != message && attempts <= 4;
-            known.running != running || is_reworded || (attempts > known.attempts && attempts.is_power_of_two())
+            // A driver that never says the same twice is still recorded only now and then.
+            let is_due = attempts <= 16 || attempts.abs_diff(known.attempts) >= 4;
+            let has_new_cause = is_due && !words(&known.message).eq(words(&message));
+            known.running != running
+                || is_reworded
+                || has_new_cause
+                || (attempts > known.attempts && attempts.is_power_of_two())
         });
         let listener = || Some(self.listeners.get(op.listener()?)?.grant.owner.claim.clone());
         let claim = op.holder().map(|holder| holder.claim.clone()).or_else(listener);
@@ -197,6 +203,11 @@ impl Balancer {
         let listener = self.listeners.get(key)?;
         op.holder().map_or(Some(listener.revised.seq), |holder| Some(listener.holder(holder)?.revised))
     }
+}
+
+/// A message's words, less those with a digit in them, such as ids, times and counts.
+fn words(message: &str) -> impl Iterator<Item = &str> {
+    message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
 }
 
 fn members_change(

@@ -128,6 +128,15 @@ impl Listener {
         self.grant.released.is_none()
     }
 
+    /// An open port that leads nowhere gets no backends until the driver has the source ranges that
+    /// `ask` wants. Otherwise a Service that came later than its claim would start out open to all.
+    pub(crate) fn may_fill(&self, ask: &PortAsk) -> bool {
+        let Some(wanted) = ask.settings.get("sourceRanges").filter(|_| self.holders.is_empty()) else { return true };
+        let is_enforced = self.grant.ask.settings.get("sourceRanges") == Some(wanted) && !self.grant.outdated;
+        // After a recovery, an empty listener may well have backends at the driver.
+        is_enforced || self.sweep != Sweep::NotNeeded
+    }
+
     pub fn holder(&self, key: &HolderKey) -> Option<&Arc<Holder>> {
         self.holders.get(key).or_else(|| self.leaving.get(key))
     }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use berth_actors::Backends;
 use berth_actors::model::{Member, Name, ObjectRef, PortAsk, Request, Target};
 
-use crate::api::{BalancerPoolSpec, FullPoolSpec, Mode, Problem, TargetType};
+use super::last_good::Way;
+use crate::api::{BalancerPoolSpec, Mode, Problem, TargetType};
 use crate::cluster::{FamilyChoice, Meta, PODS, Service, ServicePort};
 use crate::doors::pool::family_choice;
+use crate::reconcile::limits::Allowance;
 use crate::reconcile::sources::{Reader, members};
 
 /// Refuses a target that the pool has no way to reach.
@@ -47,19 +49,20 @@ pub(super) fn of(
     reader: &Reader,
     target: &ObjectRef,
     requests: impl Iterator<Item = (Name, Arc<Request>)>,
+    way_in: impl Fn(&Name) -> Option<Way>,
 ) -> Vec<Backends> {
     let mut all = Vec::<Backends>::new();
-    let member = Member::default();
+    let (member, mut allowance) = (Member::default(), Allowance::default());
     for (pool, request) in requests {
-        let spec = reader.pools().named("", &pool).and_then(|pool| pool.get()).map(|pool| &pool.spec);
-        let Some(spec) = spec else { continue };
-        let family = family_choice(spec);
+        let Some(way) = way_in(&pool) else { continue };
+        let family = reader.pools().named("", &pool).and_then(|pool| family_choice(&pool.get()?.spec));
         for ask in &request.ports {
             if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
                 continue;
             }
-            if let Some(targets) = targets(reader, spec, family, target, ask) {
-                let members = Arc::new(targets.into_iter().map(|target| (target, member.clone())).collect());
+            if let Some(targets) = targets(reader, way, family, target, ask, allowance.left()) {
+                let mut members = Arc::new(targets.into_iter().map(|target| (target, member.clone())).collect());
+                allowance.spend(&mut members);
                 all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
             }
         }
@@ -76,13 +79,14 @@ fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
 fn targets(
     reader: &Reader,
-    pool: &FullPoolSpec,
+    way: Way,
     family: Option<FamilyChoice>,
     target: &ObjectRef,
     ask: &PortAsk,
+    most: usize,
 ) -> Option<Vec<Arc<Target>>> {
     let namespace = target.namespace();
-    if pool.mode != Mode::Direct {
+    if way == Way::Delegated {
         return Some(Vec::new());
     } else if target.kind() == PODS.id {
         let pod = reader.pods().named(namespace, target.name()).filter(|pod| members::is_serving(pod));
@@ -98,10 +102,15 @@ fn targets(
     let service = found.get()?;
     let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
     let family = family.unwrap_or(service.family_choice());
-    Some(match pool.target_type {
-        TargetType::Pod => members::at_target_port(&members::ready_pods(reader, namespace, service), port, family),
-        TargetType::NodePort => node_ports(reader, &found.meta, service, port, family),
-    })
+    if way == Way::ToNodePorts {
+        return Some(node_ports(reader, &found.meta, service, port, family));
+    }
+    let mut pods = members::ready_pods(reader, namespace, service);
+    if pods.len() > most {
+        pods.select_nth_unstable_by_key(most, |pod| pod.meta.object.clone());
+        pods.truncate(most);
+    }
+    Some(members::at_target_port(&pods, port, family))
 }
 
 fn node_ports(

@@ -2,6 +2,7 @@
 
 mod backends;
 mod choose;
+mod last_good;
 mod ports;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use super::delegated;
 use crate::api::{self, ClaimPort, ClaimTarget, FullPoolSpec, ListenerSettings, PortClaimSpec, Problem, TargetKind};
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
 use crate::doors::pool;
+use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 253;
@@ -28,11 +30,18 @@ pub struct Intent {
     pub request: Result<Arc<Request>, Problem>,
 }
 
-pub(super) fn wish(reader: &Reader, subject: &ObjectRef) -> Option<ClaimWish> {
-    let intent = intent(reader, subject)?;
+pub(super) fn wish(reader: &Reader, subject: &ObjectRef, last_good: &LastGood) -> Option<ClaimWish> {
+    let Some(intent) = intent(reader, subject) else {
+        last_good.forget(subject);
+        return None;
+    };
     let ask = intent.request.clone().ok().map(|request| (Name::from(intent.spec.pool.as_str()), request));
     let asks = ask.iter().cloned().chain(reader.held(subject));
-    Some(ClaimWish { backends: backends::of(reader, &intent.target, asks), ask, groups: None })
+    let good_pool = ask.as_ref().map(|(pool, _)| pool);
+    let backends = backends::of(reader, &intent.target, asks, |pool| {
+        last_good.way(reader, subject, pool, good_pool == Some(pool))
+    });
+    Some(ClaimWish { backends, ask, groups: None })
 }
 
 /// `None` if the Service, Pod or `PortClaim` asks for nothing.
@@ -62,12 +71,10 @@ pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
         if is_narrowed {
             spec.ports = asks.iter().map(claim_port).collect();
         }
-        if let Some(service) = reader.services().get(subject).and_then(|service| service.get()) {
-            spec.listener.source_ranges = service.load_balancer_source_ranges.clone();
-        }
-        complete(reader, pool, subject, &spec.listener, &mut asks)?;
+        spec.listener = source_ranges_of(reader, subject)?;
+        complete(reader, pool, subject, &pool.listener.overridden_by(&spec.listener)?, &mut asks)?;
         delegated::admit(reader, pool, subject, subject, &mut asks)?;
-        Ok(request(meta, None, asks))
+        request(meta, None, asks)
     });
     Some(Intent { target: subject.clone(), spec, request })
 }
@@ -117,11 +124,30 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &[(Name, Arc<Reques
             None if spec.ports.is_empty() => last.iter().map(|ask| PortAsk { exact: None, ..ask.clone() }).collect(),
             offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
         };
-        complete(reader, pool, &target, &spec.listener, &mut asks)?;
+        let settings =
+            pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)?;
+        complete(reader, pool, &target, &settings, &mut asks)?;
         delegated::admit(reader, pool, &meta.object, &target, &mut asks)?;
-        Ok(request(meta, Some(target.clone()), asks))
+        request(meta, Some(target.clone()), asks)
     });
     Some(Intent { target, spec, request })
+}
+
+/// The clients that a Service admits. As in Kubernetes, its field wins over its annotation.
+fn source_ranges_of(reader: &Reader, target: &ObjectRef) -> Result<ListenerSettings, Problem> {
+    let Some(found) = reader.services().get(target) else { return Ok(ListenerSettings::default()) };
+    let listed = &found.body.as_ref().map_err(Problem::clone)?.load_balancer_source_ranges;
+    let mut ranges: Vec<_> = listed.iter().map(|range| range.trim()).collect();
+    if ranges.is_empty() {
+        let annotated = found.meta.annotation(api::SOURCE_RANGES_ANNOTATION).unwrap_or_default();
+        ranges.extend(annotated.split(',').map(str::trim).filter(|range| !range.is_empty()));
+    }
+    limits::check_source_ranges(ranges.len())?;
+    let source_ranges = ranges.into_iter().map(str::to_owned).collect();
+    let settings = ListenerSettings { source_ranges, ..ListenerSettings::default() };
+    // Checked here, since a generated claim with a bad range could not be written to say so.
+    settings.attributes()?;
+    Ok(settings)
 }
 
 /// Checks that the pool can serve the target, and gives each ask its settings.
@@ -129,19 +155,21 @@ fn complete(
     reader: &Reader,
     pool: &FullPoolSpec,
     target: &ObjectRef,
-    own: &ListenerSettings,
+    settings: &ListenerSettings,
     asks: &mut [PortAsk],
 ) -> Result<(), Problem> {
     pool::check_protocols(pool, asks)?;
     backends::check(reader, pool, target, asks)?;
-    let settings = pool.listener.overridden_by(own)?.attributes()?;
+    let settings = settings.attributes()?;
     asks.iter_mut().for_each(|ask| ask.settings = settings.clone());
     Ok(())
 }
 
-fn request(meta: &Meta, target: Option<ObjectRef>, ports: Vec<PortAsk>) -> Arc<Request> {
+fn request(meta: &Meta, target: Option<ObjectRef>, ports: Vec<PortAsk>) -> Result<Arc<Request>, Problem> {
     let owner = Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target };
-    Arc::new(Request { owner, created: meta.created, ports })
+    let request = Request { owner, created: meta.created, ports };
+    limits::check_request(&request)?;
+    Ok(Arc::new(request))
 }
 
 fn claim_port(ask: &PortAsk) -> ClaimPort {
@@ -176,3 +204,4 @@ pub fn generated_for_name(claim: &ObjectRef) -> Option<ObjectRef> {
 }
 
 pub use choose::{has_class, stateful_set_of};
+pub(super) use last_good::LastGood;

@@ -7,10 +7,8 @@ use berth_actors::model::{ObjectRef, PortAsk, Protocol};
 use crate::api::{self, ClaimPort, Problem};
 use crate::cluster::PODS;
 use crate::doors::berth::delegated::original_ports;
+use crate::reconcile::limits::{self, MAX_PORTS};
 use crate::reconcile::sources::Reader;
-
-/// No balancer holds more, so a longer list is refused before it is built.
-const MAX_PORTS: usize = 1000;
 
 /// The ports that a Service or Pod declares.
 pub(super) struct Offered {
@@ -62,7 +60,9 @@ impl Offered {
         if self.ports.is_empty() {
             return Err(Problem::new("NoPorts", format!("{} has no ports", self.target)));
         }
-        self.ports.iter().map(Port::ask).collect::<Result<_, _>>().map(without_repeats)
+        let asks = without_repeats(self.ports.iter().map(Port::ask).collect::<Result<_, _>>()?);
+        limits::check_ports(asks.len())?;
+        Ok(asks)
     }
 
     /// A pod may listen on ports that it does not declare; a Service has only its own.
@@ -93,9 +93,12 @@ fn without_repeats(mut asks: Vec<PortAsk>) -> Vec<PortAsk> {
 /// Reads `berth.dev/ports`: names, `80`, `7777/UDP` or runs such as `7000-7009/UDP`.
 pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Problem> {
     let invalid = |cause: String| Problem::new("InvalidAnnotation", format!("{}: {cause}", api::PORTS_ANNOTATION));
+    let too_many = || Problem::new("TooManyPorts", format!("a claim has at most {MAX_PORTS} ports"));
     let mut asks = Vec::new();
     for item in picks.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|item| !item.is_empty()) {
-        if let Some(named) = offered.ports.iter().find(|port| port.name.as_deref() == Some(item)) {
+        if asks.len() >= MAX_PORTS {
+            return Err(too_many());
+        } else if let Some(named) = offered.ports.iter().find(|port| port.name.as_deref() == Some(item)) {
             asks.push(named.ask()?);
             continue;
         }
@@ -119,14 +122,17 @@ pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Probl
         if first > last {
             return Err(invalid(format!("{item:?} runs backwards")));
         } else if asks.len() + usize::from(last - first) >= MAX_PORTS {
-            return Err(Problem::new("TooManyPorts", format!("a claim has at most {MAX_PORTS} ports")));
+            return Err(too_many());
         }
         for number in first..=last {
             let run = (first < last).then_some(first);
             asks.extend(offered.find(number, protocol)?.into_iter().map(|ask| PortAsk { run, ..ask }));
         }
     }
-    if asks.is_empty() { Err(invalid("it names no port".into())) } else { Ok(without_repeats(asks)) }
+    // A number without a protocol can stand for two ports.
+    let asks = without_repeats(asks);
+    limits::check_ports(asks.len())?;
+    if asks.is_empty() { Err(invalid("it names no port".into())) } else { Ok(asks) }
 }
 
 /// The asks of a hand-written list. Without its target, a port keeps the name that it had in `last`.
@@ -135,6 +141,7 @@ pub(super) fn listed(
     offered: Option<&Offered>,
     last: &[PortAsk],
 ) -> Result<Vec<PortAsk>, Problem> {
+    limits::check_ports(ports.len())?;
     let (mut asks, mut own, mut external) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for port in ports {
         let plain = PortAsk::new(port.port, port.protocol.into());

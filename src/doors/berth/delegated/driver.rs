@@ -72,7 +72,7 @@ fn accept(call: &Call) -> Outcome {
     let settings = &grant.ask.settings;
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
         return Outcome::failed(format!("{} needs a pool with mode Direct", grant.owner.claim));
-    } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| ranges.split(',').all(|range| range != "0.0.0.0/0")) {
+    } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| !crate::api::admits_everyone(ranges)) {
         return Outcome::failed("only mode Direct can enforce sourceRanges; use the cloud's own access control");
     }
     let unenforced = settings.keys().filter(|name| ![PINNED_TARGET, SOURCE_RANGES].contains(&name.as_str()));

@@ -157,6 +157,7 @@ fn restoration(found: &Object<Service>, service: &Service, original: Original) -
     let mut spec = json!({"type": kind, "externalTrafficPolicy": external_traffic_policy, "ports": ports});
     if kind != LOAD_BALANCER {
         spec["loadBalancerSourceRanges"] = json!(null);
+        annotations.insert(crate::api::SOURCE_RANGES_ANNOTATION.into(), None);
     }
     Due::Patch(found.meta.clone(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
 }

@@ -16,7 +16,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let shared = &writer.env.shared;
     let read = |reader: &sources::Reader| {
         let found = reader.pools().get(object)?;
-        Some((found.clone(), crate::doors::pool::check(reader, found).err()))
+        let problem = match crate::doors::pool::check(reader, found) {
+            Ok(mut spec) => crate::doors::berth::existing::refuse_taken(reader, &found.meta, &mut spec),
+            Err(problem) => Some(problem),
+        };
+        Some((found.clone(), problem))
     };
     let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());

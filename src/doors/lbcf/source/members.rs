@@ -10,6 +10,7 @@ use crate::api::Problem;
 use crate::cluster::{FamilyChoice, Object, Pod};
 use crate::doors::lbcf::objects::{BackendSpec, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
 use crate::doors::lbcf::{Lbcf, names, rules};
+use crate::reconcile::limits::{self, MAX_BACKENDS};
 use crate::reconcile::sources::{Reader, members};
 
 const NO_BALANCER: &str = "GetLoadBalancerFailed";
@@ -21,6 +22,15 @@ pub struct Plan<'a> {
     fixed: Vec<Arc<Target>>,
     /// What is wrong with a part of it. The rest works.
     pub problem: Option<Problem>,
+}
+
+impl Plan<'_> {
+    /// What its owner is told: its problem, or else that it has more backends than are registered.
+    pub fn remark(self, reader: &Reader, namespace: &str) -> Option<Problem> {
+        let of_pods = |choice: &PodChoice| chosen(reader, namespace, choice).len() * choice.ports().count();
+        let each = self.fixed.len() + self.backends.pods.as_ref().map_or(0, of_pods);
+        self.problem.or_else(|| (each * self.balancers.len() > MAX_BACKENDS).then(limits::too_many_backends))
+    }
 }
 
 /// An error means that it keeps the members that it has.
@@ -106,7 +116,8 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
         ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol(), FamilyChoice::First)).collect()
     };
     let sure = fixed.into_iter().chain(ready.iter().flat_map(|pod| targets(pod)));
-    let sure: Arc<Members> = Arc::new(sure.map(|target| (target, member.clone())).collect());
+    let most = MAX_BACKENDS / balancers.len().max(1);
+    let sure: Arc<Members> = Arc::new(sure.take(most).map(|target| (target, member.clone())).collect());
 
     let mut trials = door.memory.trials.lock();
     let mut trial = trials.remove(owner).unwrap_or_default();

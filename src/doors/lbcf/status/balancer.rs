@@ -126,7 +126,9 @@ pub async fn write_bind(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef
     let is_created = |status: &BoundStatus| holds(&status.conditions, "Created");
     let is_made = found.get().is_none_or(|body| body.status.load_balancer_statuses.iter().any(is_created));
     let Some(meta) = hold(door, writer, &BINDS, &found.meta, is_made).await? else { return Ok(()) };
-    let problem = env.shared.read(|reader| plan(door, reader, object)?.err());
+    let planned =
+        env.shared.read(|reader| Some(plan(door, reader, object)?.map(|plan| plan.remark(reader, object.namespace()))));
+    let problem = planned.clone().and_then(Result::err);
     let Some(body) = found.get().filter(|_| problem.is_none()) else {
         report(door, writer, object, problem.as_ref());
         return Ok(());
@@ -135,7 +137,7 @@ pub async fn write_bind(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef
     let listed = body.spec.load_balancers.iter().map(|balancer| (balancer.name.as_str(), balancer.driver.clone()));
     let leaving =
         wished.iter().filter_map(|(name, spec)| Some((names::short(name), names::driver_of(spec)?.name().into())));
-    let (mut statuses, mut problem) = (Vec::<BoundStatus>::new(), None);
+    let (mut statuses, mut problem) = (Vec::<BoundStatus>::new(), planned.and_then(Result::ok).flatten());
     for (name, driver) in listed.chain(leaving) {
         if statuses.iter().any(|status| status.name == name) {
             continue;

@@ -16,7 +16,8 @@ pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     let (env, shared) = (writer.env, &writer.env.shared);
     let found = shared.cache.read().cluster.part(door.tables()).groups.get(object).cloned();
     let Some(found) = found.filter(|found| !found.meta.terminating) else { return Ok(()) };
-    let problem = shared.read(|reader| plan(door, reader, object)?.map_or_else(Some, |plan| plan.problem));
+    let problem = shared
+        .read(|reader| plan(door, reader, object)?.map_or_else(Some, |plan| plan.remark(reader, object.namespace())));
     report(door, writer, object, problem.as_ref());
     let Some(body) = found.get() else { return Ok(()) };
 

@@ -1,0 +1,160 @@
+//! The limits on what a tenant may ask for. Every wish of every door passes [`enforce`].
+//!
+//! A door also calls the checks here as early as it can, so that it never builds what would be
+//! refused, and can tell the object's owner.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_actors::Wish;
+use berth_actors::model::{Attributes, Members, Request, budget};
+
+use crate::api::Problem;
+
+/// No balancer holds more.
+pub const MAX_PORTS: usize = 1000;
+pub const MAX_SOURCE_RANGES: usize = 100;
+/// Of one claim or group, over all its ports and balancers.
+pub const MAX_BACKENDS: usize = 50_000;
+/// Past that limit, each further listener still gets this many, so that none goes dark.
+const FEWEST_BACKENDS: usize = 4;
+/// Of one object that names its balancers itself.
+pub const MAX_BALANCERS: usize = 100;
+pub const MAX_ADDRESS_BYTES: usize = 1 << 10;
+/// The log holds a copy for each backend.
+pub const MAX_BACKEND_PARAMETER_KIB: usize = 4;
+/// Enough for a chain of certificates.
+pub const MAX_BALANCER_PARAMETER_KIB: usize = 64;
+
+pub fn check_count(what: &str, count: usize, limit: usize) -> Result<(), String> {
+    if count <= limit { Ok(()) } else { Err(format!("there are {count} {what}, and the limit is {limit}")) }
+}
+
+pub fn check_size(field: &str, bytes: usize, limit_kib: usize) -> Result<(), String> {
+    if bytes <= limit_kib << 10 {
+        Ok(())
+    } else {
+        Err(format!("the size of {field} is {} KiB, and the limit is {limit_kib} KiB", bytes.div_ceil(1024)))
+    }
+}
+
+pub fn check_map(field: &str, map: &Attributes, limit_kib: usize) -> Result<(), String> {
+    check_size(field, map.iter().map(|(key, value)| key.len() + value.len() + 6).sum(), limit_kib)
+}
+
+pub fn check_ports(count: usize) -> Result<(), Problem> {
+    check_count("ports", count, MAX_PORTS).map_err(|message| Problem::new("TooManyPorts", message))
+}
+
+pub fn check_source_ranges(count: usize) -> Result<(), Problem> {
+    check_count("source ranges", count, MAX_SOURCE_RANGES).map_err(Problem::invalid)
+}
+
+pub fn check_request(request: &Request) -> Result<(), Problem> {
+    if request.ports.len() > MAX_PORTS {
+        check_ports(request.ports.iter().map(|ask| ask.wanted.socket()).collect::<BTreeSet<_>>().len())?;
+    }
+    for ranges in request.ports.iter().filter_map(|ask| ask.settings.get("sourceRanges")) {
+        check_source_ranges(ranges.split(',').count())?;
+    }
+    check_size("its ports and their settings", budget::size_of(request), budget::MAX_BYTES >> 10)
+        .map_err(|message| Problem::new("ClaimTooLarge", format!("{message}; split it into several claims")))
+}
+
+pub fn too_many_backends() -> Problem {
+    let message = format!("it has reached the limit of {MAX_BACKENDS} backends, so any more are not registered");
+    Problem::new("TooManyBackends", message)
+}
+
+/// Shares one object's backends out among its listeners, in turn.
+#[derive(Default)]
+pub struct Allowance {
+    spent: usize,
+}
+
+impl Allowance {
+    /// The most that the next listener may have.
+    pub fn left(&self) -> usize {
+        MAX_BACKENDS.saturating_sub(self.spent).max(FEWEST_BACKENDS)
+    }
+
+    pub fn spend(&mut self, members: &mut Arc<Members>) {
+        if members.len() > self.left() {
+            let kept = members.iter().take(self.left());
+            *members = Arc::new(kept.map(|(target, member)| (target.clone(), member.clone())).collect());
+        }
+        self.spent += members.len();
+    }
+}
+
+/// Cuts a wish down to the limits. A claim that asks for too much keeps the ports that it has.
+pub fn enforce(wish: &mut Wish) {
+    let Wish::Claim(_, Some(claim), _) = wish else { return };
+    claim.ask.take_if(|(_, request)| check_request(request).is_err());
+    let mut allowance = Allowance::default();
+    for backends in &mut claim.backends {
+        allowance.spend(&mut backends.members);
+    }
+    for members in claim.groups.iter_mut().flat_map(|groups| groups.values_mut()) {
+        allowance.spend(members);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_actors::model::balancer::{Grant, Outline};
+    use berth_actors::model::{Member, ObjectRef, Owner, PortAsk, Protocol, Route, Seen, Stamp, Target};
+    use berth_actors::{Backends, ClaimWish};
+
+    use super::*;
+    use crate::api::BalancerStatus;
+
+    fn owner() -> Owner {
+        let claim = ObjectRef::new("portclaim", "shop", "web");
+        Owner { claim: claim.clone(), uid: "uid".into(), target: Some(claim) }
+    }
+
+    #[test]
+    fn a_wish_past_the_limits_is_cut_whatever_door_it_came_from() {
+        let ports: Vec<_> = (1..=1001).map(|port| PortAsk::new(port, Protocol::Tcp)).collect();
+        let member = |host| (Arc::new(Target::Address(format!("host-{host}").into())), Member::default());
+        let members: Arc<Members> = Arc::new((0..30_000).map(member).collect());
+        let behind = |port: &PortAsk| Backends { pool: "edge".into(), port: port.clone(), members: members.clone() };
+        let backends = ports[..3].iter().map(behind).collect();
+        let ask = Some(("edge".into(), Arc::new(Request { owner: owner(), created: 0, ports })));
+        let mut wish = Wish::Claim(owner().claim, Some(ClaimWish { ask, backends, groups: None }), Seen::default());
+        enforce(&mut wish);
+        let Wish::Claim(_, Some(cut), _) = wish else { panic!() };
+        assert_eq!(cut.ask, None);
+        assert!(cut.backends.iter().map(|backends| backends.members.len()).eq([30_000, 20_000, FEWEST_BACKENDS]));
+    }
+
+    #[test]
+    fn the_budget_never_counts_less_than_the_json_of_a_balancer() {
+        let odd = || "\"\\\u{1}é".repeat(20);
+        let grant = |port| {
+            let mut ask =
+                PortAsk { name: odd(), exact: Some(port), run: Some(port), ..PortAsk::new(port, Protocol::Https) };
+            ask.wanted.route = Some(Arc::new(Route { host: odd(), path: odd() }));
+            ask.settings = [(odd(), odd())].into();
+            let time = 1_800_000_000_123;
+            let grant = Grant {
+                owner: owner(),
+                id: "0".repeat(36),
+                stamp: Stamp { epoch: 99_999, seq: 999_999_999_999 },
+                handle: Some(Arc::new(ask.settings.clone())),
+                outdated: true,
+                unenforced: vec![odd()],
+                adopted: true,
+                granted: time,
+                serving: Some(time),
+                released: Some(time),
+                ask,
+            };
+            (grant.ask.wanted.clone(), Arc::new(grant))
+        };
+        let outline = Outline { grants: (60_000..60_100).map(grant).collect(), ..Outline::default() };
+        let json = serde_json::to_string(&BalancerStatus::new(&outline)).unwrap();
+        assert!(json.len() <= budget::size_of_copy(&outline), "{} bytes", json.len());
+    }
+}
