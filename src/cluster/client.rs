@@ -146,6 +146,11 @@ impl Kube {
         Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
     }
 
+    /// The 30 of Kubernetes 1.30. Clouds write it as `30+`.
+    pub async fn minor_version(&self) -> Result<u32, ApiError> {
+        self.client.apiserver_version().await?.minor.trim_end_matches('+').parse().map_err(ApiError::other)
+    }
+
     /// The cluster's id, which is the UID of `kube-system`.
     pub async fn cluster_id(&self) -> anyhow::Result<String> {
         let system = NAMESPACES.object("", "kube-system");

@@ -21,6 +21,8 @@ pub struct Pod {
     /// Succeeded or Failed. Its IP may already be another pod's.
     pub has_ended: bool,
     pub containers_ready: bool,
+    /// Whether every readiness gate but Berth's is True.
+    pub are_other_gates_open: bool,
     /// Ready, or waiting for nothing but Berth's readiness gate to say so.
     pub can_serve: bool,
     pub gate: Gate,
@@ -106,8 +108,8 @@ impl Body for Pod {
 
     fn project(spec: Option<Spec>, status: Option<Status>, _: &RawValue) -> Result<Self, String> {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-        let find = |kind| status.conditions.iter().find(|condition| condition.kind == kind);
-        let holds = |kind| find(kind).is_some_and(|condition| condition.status == "True");
+        let find = |kind: &str| status.conditions.iter().find(|condition| condition.kind == kind);
+        let holds = |kind: &str| find(kind).is_some_and(|condition| condition.status == "True");
         let gate = match spec.readiness_gates.iter().any(|gate| gate.condition_type == READINESS_GATE) {
             false => Gate::NotListed,
             true if holds(READINESS_GATE) => Gate::Open,
@@ -120,9 +122,13 @@ impl Body for Pod {
                 && ready.last_transition_time > opened.last_transition_time
         });
         let containers_ready = holds("ContainersReady") || holds("Ready");
+        let mut gates = spec.readiness_gates.iter().map(|gate| gate.condition_type.as_str());
+        let are_other_gates_open = gates.all(|kind| kind == READINESS_GATE || holds(kind));
+        let is_ready = holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost;
         let sidecars = spec.init_containers.into_iter().filter(|init| init.restart_policy.as_deref() == Some("Always"));
         Ok(Self {
-            can_serve: holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost,
+            can_serve: is_ready && are_other_gates_open,
+            are_other_gates_open,
             ip: status.pod_ip.filter(|ip| !ip.is_empty()),
             second_ip: status.pod_ips.into_iter().nth(1).map(|second| second.ip),
             node: spec.node_name,

@@ -126,6 +126,13 @@ impl<T: Body> Table<T> {
         let present: BTreeSet<_> = listed.iter().map(|object| &object.meta.object).collect();
         let missing: Vec<_> = self.objects.keys().filter(|object| !present.contains(object)).cloned().collect();
         let mut changes: Vec<_> = missing.iter().filter_map(|object| self.remove(object, true)).collect();
+        changes.extend(self.put_all(listed));
+        changes
+    }
+
+    /// Puts those that are new or have changed.
+    pub fn put_all(&mut self, listed: Vec<Object<T>>) -> Vec<Change> {
+        let mut changes = Vec::new();
         for object in listed {
             if self.get(&object.meta.object).is_none_or(|known| known.meta.version != object.meta.version) {
                 changes.push(self.put(object));

@@ -4,7 +4,7 @@
 //! each object is read alone and straight into its projection, and its raw text stays at hand.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use kube::api::{ListParams, WatchParams};
@@ -16,16 +16,21 @@ use super::{ApiError, Body, CRDS, Kube, Object, Resource};
 use crate::support::Backoff;
 
 const PAGE_SIZE: u32 = 500;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// A retry may list everything again, so the first ten seconds have only five.
+const FIRST_RETRY: Duration = Duration::from_millis(500);
 const MAX_RETRY: Duration = Duration::from_secs(5);
 /// The longest watch request that kube will make.
 const MAX_DURATION: Duration = Duration::from_secs(290);
 /// How long after the server should have ended a watch it counts as stalled.
 const STALL_MARGIN: Duration = Duration::from_secs(5);
+/// How long objects have to come back after their CRD was deleted and installed again.
+const RETURN_GRACE: Duration = Duration::from_secs(600);
 
 pub enum Update<T> {
     /// Every object, at one version.
     Listed(Vec<Object<T>>, u64),
+    /// The objects that have come back so far, after their kind was gone. The others may follow.
+    Returned(Vec<Object<T>>, u64),
     Put(Object<T>, Arc<RawValue>),
     Deleted(Object<T>),
 }
@@ -39,6 +44,16 @@ pub struct Watch {
     pub field_selector: &'static str,
     /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
     pub duration: Duration,
+}
+
+/// How far a watch has come.
+#[derive(Default)]
+struct Progress {
+    /// `None` while a list is due.
+    version: Option<u64>,
+    has_listed: bool,
+    /// When the kind's CRD was last found missing.
+    missed: Option<Instant>,
 }
 
 #[derive(Deserialize)]
@@ -112,26 +127,21 @@ impl Watch {
 
     /// Runs for ever, through every error.
     pub async fn run<T: Body, Sent: Future<Output = ()>>(self, send: impl Fn(Update<T>) -> Sent) {
-        let (mut version, mut backoff) = (None, Backoff::new(FIRST_RETRY, MAX_RETRY));
+        let (mut progress, mut backoff) = (Progress::default(), Backoff::new(FIRST_RETRY, MAX_RETRY));
         loop {
-            let outcome = match &mut version {
-                Some(version) => self.follow(version, &send).await,
-                None => match self.list().await {
-                    Ok((objects, listed)) => {
-                        version = Some(listed);
-                        send(Update::Listed(objects, listed)).await;
-                        Ok(())
-                    }
-                    Err(error) => Err(error),
-                },
-            };
-            let Err(error) = outcome else {
+            if progress.missed.take_if(|missed| missed.elapsed() > RETURN_GRACE).is_some() {
+                progress.version = None;
+            }
+            let Err(error) = self.advance(&mut progress, &send).await else {
                 backoff.reset();
                 continue;
             };
+            if error.is_not_found() && progress.has_listed && !self.resource.is_built_in() {
+                progress.missed = Some(Instant::now());
+            }
             // Any answer but "try again" may mean that the version is of no more use.
             if !matches!(error.code, 0 | 429 | 503) {
-                version = None;
+                progress.version = None;
             }
             if error.code != 410 {
                 tracing::warn!(resource = self.resource.qualified(), %error, "a watch failed; retrying");
@@ -140,9 +150,29 @@ impl Watch {
         }
     }
 
+    /// Lists if that is due, and then follows one watch request to its end.
+    async fn advance<T: Body, Sent: Future<Output = ()>>(
+        &self,
+        progress: &mut Progress,
+        send: &impl Fn(Update<T>) -> Sent,
+    ) -> Result<(), ApiError> {
+        let version = match &mut progress.version {
+            Some(version) => version,
+            unknown => {
+                let (objects, version) = self.list().await?;
+                let update = if progress.missed.is_some() { Update::Returned } else { Update::Listed };
+                send(update(objects, version)).await;
+                progress.has_listed = true;
+                unknown.insert(version)
+            }
+        };
+        self.follow(version, &mut progress.missed, send).await
+    }
+
     async fn follow<T: Body, Sent: Future<Output = ()>>(
         &self,
         version: &mut u64,
+        missed: &mut Option<Instant>,
         send: &impl Fn(Update<T>) -> Sent,
     ) -> Result<(), ApiError> {
         let duration = self.duration.min(MAX_DURATION);
@@ -155,7 +185,7 @@ impl Watch {
         let stream = timeout(patience, self.kube.client.request_stream(request)).await.map_err(stalled)??;
         let mut lines = std::pin::pin!(stream.lines());
         let mut has_news = false;
-        let started = std::time::Instant::now();
+        let started = Instant::now();
         while let Some(line) = timeout(patience, lines.next()).await.map_err(stalled)? {
             let Line { kind, object: raw } =
                 serde_json::from_str(&line.map_err(ApiError::other)?).map_err(ApiError::other)?;
@@ -174,10 +204,12 @@ impl Watch {
                 send(Update::Put(object, raw.into())).await;
             } else if object.meta.terminating || object.meta.owner.is_some() || self.is_still_defined().await? {
                 send(Update::Deleted(object)).await;
+            } else {
+                *missed = Some(Instant::now());
             }
             *version = reached;
         }
-        if has_news || started.elapsed() > MAX_RETRY {
+        if has_news || started.elapsed() > MAX_RETRY.min(duration / 2) {
             Ok(())
         } else {
             Err(ApiError::other("the API server ended it at once"))

@@ -1,6 +1,8 @@
 //! The APIs that Berth can serve, and what each needs from the cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
@@ -10,6 +12,9 @@ use crate::cluster::permissions::{self, BASIC_PERMISSIONS};
 use crate::cluster::{Kube, Resource};
 use crate::doors::{FrontDoor, Needs, berth, clb_ingress, lbcf};
 use crate::drivers::Registry;
+
+/// How often Berth looks whether an API has become free to serve.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 macro_rules! apis {
     ($($(#[doc = $help:literal])+ $api:ident: $needs:expr, |$args:pat_param| $door:expr;)+) => {
@@ -57,12 +62,22 @@ impl Api {
             .map(|(resource, _)| resource)
             .collect())
     }
+
+    /// Whether the tool that Berth replaces still serves it. Both would call the same drivers.
+    async fn is_taken(self, kube: &Kube) -> Result<bool> {
+        Ok(matches!(self, Self::Lbcf | Self::LbcfOld)
+            && lbcf::is_running(kube).await.with_context(|| kube.unreachable())?)
+    }
+}
+
+fn candidates(asked: &[Api]) -> &[Api] {
+    if asked.is_empty() { <Api as strum::VariantArray>::VARIANTS } else { asked }
 }
 
 /// The APIs that were asked for, or else those whose CRDs are installed.
 pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
     let mut chosen = Vec::new();
-    for &api in if asked.is_empty() { <Api as strum::VariantArray>::VARIANTS } else { asked } {
+    for &api in candidates(asked) {
         match api.missing(kube).await?.as_slice() {
             [] => chosen.push(api),
             missing if asked.is_empty() && missing.len() == api.needs().resources.len() => {}
@@ -82,6 +97,49 @@ pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
         bail!("Berth's CRDs are not installed; run `berth crds | kubectl apply --server-side -f -`");
     }
     Ok(chosen)
+}
+
+/// Those of `apis` that no other tool serves. Waits until there is one.
+pub async fn free_ones(kube: &Kube, apis: &[Api]) -> Result<Vec<Api>> {
+    let mut is_first_look = true;
+    loop {
+        let mut free = Vec::new();
+        for &api in apis {
+            if !api.is_taken(kube).await? {
+                free.push(api);
+            } else if is_first_look {
+                tracing::warn!(
+                    "kube-system/lbcf-controller has a ready pod, so the {api} API is left to it until it stops"
+                );
+            }
+        }
+        if !free.is_empty() {
+            return Ok(free);
+        }
+        is_first_look = false;
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+/// Waits until another API than those `served` can be served too, and returns it.
+pub async fn next_to_serve(kube: &Kube, args: &Args, served: &[Api]) -> Api {
+    let (namespace, mut warned) = (args.cluster.namespace(kube), BTreeSet::new());
+    loop {
+        tokio::time::sleep(LOOK_EVERY).await;
+        for &api in candidates(&args.cluster.apis).iter().filter(|api| !served.contains(api)) {
+            let is_installed = api.missing(kube).await.is_ok_and(|missing| missing.is_empty());
+            if !is_installed || api.is_taken(kube).await.unwrap_or(true) {
+                continue;
+            }
+            // A start that would fail must not take the place of this one.
+            let permitted = check_permissions(kube, &[api], &namespace).await;
+            match permitted.and_then(|()| check_flags(args, &[served, &[api]].concat())) {
+                Ok(()) => return api,
+                Err(error) if warned.insert(api) => tracing::warn!("the {api} API is not served: {error:#}"),
+                Err(_) => {}
+            }
+        }
+    }
 }
 
 /// Refuses flags and APIs that cannot work together.

@@ -10,6 +10,8 @@ mod start;
 mod upkeep;
 mod wiring;
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -43,6 +45,7 @@ type Tasks = JoinSet<Result<()>>;
 struct Connection {
     kube: Kube,
     cluster: String,
+    apis: Vec<Api>,
     doors: Vec<Arc<dyn FrontDoor>>,
     shared: Arc<Shared>,
 }
@@ -51,14 +54,15 @@ impl Connection {
     async fn establish(args: &Args) -> Result<Self> {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         let namespace = args.cluster.namespace(&kube);
-        let apis = apis::choose(&kube, &args.cluster.apis).await?;
+        let mut apis = apis::choose(&kube, &args.cluster.apis).await?;
         apis::check_flags(args, &apis)?;
         if !args.dry_run {
             apis::check_permissions(&kube, &apis, &namespace).await?;
+            apis = apis::free_ones(&kube, &apis).await?;
         }
         let doors: Vec<_> = apis.iter().map(|api| api.door(args)).collect();
         let shared = Shared::new(args.settings(namespace, &doors));
-        Ok(Self { cluster: kube.cluster_id().await?, kube, doors, shared })
+        Ok(Self { cluster: kube.cluster_id().await?, kube, apis, doors, shared })
     }
 
     /// `None` if the `Balancer` objects are not served.
@@ -81,18 +85,26 @@ pub async fn run(args: Args) -> Result<()> {
         return dry_run(args).await;
     }
     let (stop, termination) = (CancellationToken::new(), crate::support::termination()?);
-    let mut running = std::pin::pin!(serve(args, stop.clone()));
-    tokio::select! {
+    let start_again = CancellationToken::new();
+    let mut running = std::pin::pin!(serve(args, stop.clone(), start_again.clone()));
+    let is_ending = tokio::select! {
         ended = &mut running => return ended,
-        () = termination => stop.cancel(),
-    }
+        () = termination => true,
+        () = start_again.cancelled() => false,
+    };
+    stop.cancel();
     if let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_DEADLINE, running).await {
         tracing::warn!("the Lease was not handed over: {error:#}");
     }
-    Ok(())
+    if is_ending {
+        return Ok(());
+    }
+    // A start moves no port, so it is the one way in which doors are opened. The process stays the same.
+    let failure = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(failure).context("cannot start again")
 }
 
-async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
+async fn serve(args: Args, stop: CancellationToken, start_again: CancellationToken) -> Result<()> {
     let (mut tasks, health) = (Tasks::new(), Health::new());
     let mut takeover = Takeover::load(&args.shared_lb)?;
     if let Some(takeover) = &takeover {
@@ -128,6 +140,7 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
     let keeping = tokio::spawn(keeping);
 
     let working = async {
+        let (kube, served) = (connection.kube.clone(), connection.apis.clone());
         let parts = Parts::assemble(&args, connection, begun, fence, health.metrics.clone(), None, &mut tasks);
         let _ = health.running.set((parts.env.clone(), log));
         let env = parts.env.clone();
@@ -136,7 +149,16 @@ async fn serve(args: Args, stop: CancellationToken) -> Result<()> {
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
         health.has_started.store(true, Ordering::Relaxed);
         tracing::info!(epoch, "ready");
-        tasks.join_next().await.context("nothing is running")??
+        let widening = async {
+            let api = apis::next_to_serve(&kube, &args, &served).await;
+            tracing::info!("the {api} API can now be served; starting again");
+            start_again.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            ended = tasks.join_next() => ended.context("nothing is running")??,
+            never = widening => never,
+        }
     };
     tokio::select! {
         biased;

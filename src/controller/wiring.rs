@@ -27,7 +27,7 @@ impl Parts {
     /// Starts the watches. Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
-        Connection { kube, cluster, doors, shared }: Connection,
+        Connection { kube, cluster, doors, shared, .. }: Connection,
         Begun { journal, entries, recovery }: Begun,
         fence: Fence,
         metrics: Arc<Metrics>,

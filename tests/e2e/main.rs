@@ -13,6 +13,7 @@ mod game_servers;
 mod history;
 mod install;
 mod lbcf;
+mod neighbours;
 mod operating;
 mod pools;
 mod service_driver;

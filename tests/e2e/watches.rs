@@ -103,3 +103,37 @@ async fn settling_waits_for_a_change_that_berth_has_yet_to_see_and_for_its_slow_
     assert!(!cluster.driver.listeners().contains_key(&8000));
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn claims_keep_their_ports_while_their_crd_is_installed_again() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    let claims = ["first", "second"].map(|name| claim(name, "edge", "web", json!({})));
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), plain_service("web", &["8000"])]).await?;
+    for (claim, port) in claims.iter().zip(8000..) {
+        cluster.apply([claim.clone()]).await?;
+        cluster.ready_on(claim["metadata"]["name"].as_str().unwrap(), &[port]).await?;
+    }
+    cluster.plane.kubectl(&["delete", "crd", "portclaims.berth.dev"], "").await?;
+    cluster.install_crds("pools").await?;
+    // Once the second is Ready, Berth has listed the kind without the first.
+    for (claim, port) in claims.iter().zip([8000, 8001]).rev() {
+        wait_for("the kind to be served", async || cluster.apply([claim.clone()]).await).await?;
+        cluster.ready_on(claim["metadata"]["name"].as_str().unwrap(), &[port]).await?;
+    }
+    assert_eq!(cluster.driver.requests("deleteLoadBalancer").len(), 0);
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn refused_watches_cause_at_most_five_lists_in_ten_seconds() -> Result<()> {
+    let cluster = Cluster::start(Setup { args: &["--watch-timeout=1s"], ..Setup::default() }).await?;
+    let role = cluster.plane.kubectl(&["get", "clusterrole", "berth", "--output=json"], "").await?;
+    let started = std::time::Instant::now();
+    cluster.plane.kubectl(&["replace", "-f", "-"], &role.replace(r#""watch""#, r#""list""#)).await?;
+    // Each failure is followed by one list.
+    let is_about_pods = |line: &&str| line.contains("a watch failed") && line.contains("pods");
+    let failures = || cluster.berth().process().log().lines().filter(is_about_pods).count();
+    wait_for("six refusals", async || Ok(ensure!(failures() >= 6))).await?;
+    assert!(started.elapsed().as_secs() >= 12, "{:?}", started.elapsed());
+    Ok(())
+}

@@ -15,7 +15,7 @@ fn matching(pattern: &str, description: &str) -> Value {
 }
 
 fn duration(description: &str) -> Value {
-    matching(r"0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+", description)
+    matching(r"0|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+", description)
 }
 
 fn number(minimum: u32, maximum: u32, description: &str) -> Value {
@@ -50,24 +50,27 @@ fn port(protocols: &str) -> Value {
     )
 }
 
+const POLICY: &str = "IfNotSucc calls the driver until it succeeds; Always keeps calling.";
+
 fn ensure_policy() -> Value {
-    let policy = matching("|IfNotSucc|Always", "IfNotSucc calls the driver until it succeeds; Always keeps calling.");
-    let (period, seconds) =
-        (duration("How often, from 30s; 1m by default."), number(10, 1 << 30, "How often, in a Bind."));
-    object(&[], json!({"policy": policy, "minPeriod": period, "resyncPeriodInSeconds": seconds}))
+    object(&[], json!({"policy": text(POLICY), "minPeriod": duration("How often, from 30s; 1m by default.")}))
+}
+
+fn ensure_policy_of_bind() -> Value {
+    let seconds = number(10, 1 << 30, "How often; 60 by default.");
+    object(&[], json!({"policy": matching("|IfNotSucc|Always", POLICY), "resyncPeriodInSeconds": seconds}))
 }
 
 /// The fields that a group and a Bind share.
 fn backends(protocols: &str) -> Value {
     let by_label = json!({"selector": map("The labels that a pod must have."), "except": names("Pods to leave out.")});
-    let failure = matching("|DoNothing|IfNotReady|IfNotRunning", "The policy while the driver cannot judge.");
+    let failure = text("The policy while the driver cannot judge: DoNothing, IfNotReady or IfNotRunning.");
     json!({
         "pods": object(&[], json!({
             "port": port(protocols), "ports": list(port(protocols), "Each is one backend for each pod."),
             "byLabel": object(&["selector"], by_label), "byName": names("Pods by name, instead of byLabel."),
         })),
         "parameters": map("Given to the driver with each backend."),
-        "ensurePolicy": ensure_policy(),
         "deregisterPolicy": matching("|IfNotReady|IfNotRunning|Webhook", "When a registered pod is removed."),
         "deregisterWebhook": object(&[], json!({"driverName": text("The driver that judges."), "failurePolicy": failure})),
     })
@@ -98,6 +101,7 @@ fn spec(kind: &str) -> Value {
         "BackendGroup" => {
             let mut fields = backends("|TCP|UDP");
             let service = json!({"name": text("A NodePort Service."), "port": port("|TCP|UDP"), "nodeSelector": map("Which nodes.")});
+            fields["ensurePolicy"] = ensure_policy();
             fields["lbName"] = text("The older spelling of loadBalancers.");
             fields["loadBalancers"] = names("The LoadBalancers to register on.");
             fields["service"] = object(&["name", "port"], service);
@@ -106,6 +110,7 @@ fn spec(kind: &str) -> Value {
         }
         "Bind" => {
             let mut fields = backends("|[tT][cC][pP]|[uU][dD][pP]");
+            fields["ensurePolicy"] = ensure_policy_of_bind();
             let balancer = json!({
                 "name": text("Unique in this Bind."), "driver": text("Its driver."),
                 "spec": map("Tells the driver what to create."), "attributes": map("Settings that can change."),

@@ -8,6 +8,7 @@ use dashmap::DashMap;
 use serde::Serialize;
 
 use super::objects::Driver;
+use super::resolver::Resolver;
 use super::{Lbcf, rules};
 use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::Metrics;
@@ -58,8 +59,8 @@ pub async fn call(
     let client = match known {
         Some(client) => client,
         None => {
-            let resolver = (meta.namespace() != rules::SYSTEM).then(|| Arc::new(args.reach()) as _);
-            let client = Arc::new(Client::new(&spec.url)?.resolving_with(resolver));
+            let resolver = Resolver { reach: (meta.namespace() != rules::SYSTEM).then(|| args.reach()) };
+            let client = Arc::new(Client::new(&spec.url)?.resolving_with(Some(Arc::new(resolver))));
             door.clients.insert(meta.object.clone(), (spec.url.clone(), client.clone()));
             client
         }

@@ -13,6 +13,8 @@ mod memory;
 mod metrics;
 mod names;
 mod objects;
+mod predecessor;
+mod resolver;
 mod rules;
 mod source;
 mod status;
@@ -27,6 +29,7 @@ use driver::Webhook;
 use futures::future::BoxFuture;
 use memory::Memory;
 use metrics::Metrics;
+pub use predecessor::is_running;
 
 use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;

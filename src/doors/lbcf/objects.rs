@@ -28,7 +28,7 @@ pub type Bind = Stored<BindSpec, BindStatus>;
 
 impl<Spec, Status> Body for Stored<Spec, Status>
 where
-    Spec: DeserializeOwned + Default + PartialEq + Send + Sync + 'static,
+    Spec: DeserializeOwned + Default + KindSpec + PartialEq + Send + Sync + 'static,
     Status: DeserializeOwned + Default + Send + Sync + 'static,
 {
     type Spec = Value;
@@ -38,7 +38,9 @@ where
         let spec = spec.map(lenient).transpose().map_err(|cause| format!("spec.{cause}"))?;
         // Taking an unreadable status for none would create its balancer a second time.
         let status = status.map(lenient).transpose().map_err(|cause| format!("status.{cause}"))?;
-        Ok(Self { spec: spec.unwrap_or_default(), status: status.unwrap_or_default() })
+        let mut spec: Spec = spec.unwrap_or_default();
+        spec.forget_foreign_fields();
+        Ok(Self { spec, status: status.unwrap_or_default() })
     }
 
     fn decides_alike(&self, other: &Self) -> bool {
@@ -47,6 +49,33 @@ where
 
     fn keeps_annotation(key: &str) -> bool {
         key.ends_with("/validation-policy")
+    }
+}
+
+/// A Bind spells its period in one way and the other kinds in another. LBCF ignores the other kind's.
+pub trait KindSpec {
+    fn forget_foreign_fields(&mut self) {}
+}
+
+impl KindSpec for DriverSpec {}
+
+impl KindSpec for RecordSpec {}
+
+impl KindSpec for BalancerSpec {
+    fn forget_foreign_fields(&mut self) {
+        self.ensure_policy.iter_mut().for_each(|policy| policy.resync_period_in_seconds = None);
+    }
+}
+
+impl KindSpec for GroupSpec {
+    fn forget_foreign_fields(&mut self) {
+        self.backends.ensure_policy.iter_mut().for_each(|policy| policy.resync_period_in_seconds = None);
+    }
+}
+
+impl KindSpec for BindSpec {
+    fn forget_foreign_fields(&mut self) {
+        self.backends.ensure_policy.iter_mut().for_each(|policy| policy.min_period = None);
     }
 }
 
@@ -193,7 +222,8 @@ pub struct PodChoice {
     pub port: Option<Port>,
     pub ports: Vec<Port>,
     pub by_label: Option<ByLabel>,
-    pub by_name: Vec<String>,
+    /// An empty list is valid, and chooses no pod.
+    pub by_name: Option<Vec<String>>,
 }
 
 impl PodChoice {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::args::Args;
-use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, Port};
-use crate::cluster::Meta;
+use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, PodChoice, Port};
+use crate::cluster::{Labels, Meta};
 use crate::drivers::webhook::Client;
 use crate::reconcile::limits::{self, MAX_BACKEND_PARAMETER_KIB, MAX_BALANCER_PARAMETER_KIB};
 
@@ -23,6 +23,8 @@ pub const HOOKS: [&str; 9] = [
     "healthz",
 ];
 pub const JUDGE_HOOK: &str = "judgePodDeregister";
+
+const ONE_CHOICE: &str = "pods needs exactly one of byLabel and byName";
 
 pub type Verdict = Result<(), String>;
 
@@ -78,6 +80,8 @@ pub fn group(spec: &GroupSpec) -> Verdict {
     let given = [spec.service.is_some(), spec.backends.pods.is_some(), !spec.addresses.is_empty()];
     require(given.iter().filter(|is_given| **is_given).count() <= 1, "give only one of service, pods and static")?;
     spec.service.iter().try_for_each(|service| port(&service.port))?;
+    let has_both = |pods: &PodChoice| pods.by_label.is_some() && pods.by_name.iter().any(|names| !names.is_empty());
+    require(!spec.backends.pods.iter().any(has_both), ONE_CHOICE)?;
     backends(&spec.backends)
 }
 
@@ -90,7 +94,7 @@ pub fn bind(spec: &BindSpec) -> Verdict {
         limits::check_map("a balancer's attributes", &balancer.attributes, MAX_BALANCER_PARAMETER_KIB)?;
         let name = &balancer.name;
         let is_label = (1..=63).contains(&name.len())
-            && name.trim_matches('-') == name
+            && !name.starts_with('-')
             && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         require(is_label, format!("the balancer name {name:?} is not a DNS label"))?;
         require(names.insert(name), format!("two balancers are named {name}"))?;
@@ -104,7 +108,7 @@ fn backends(spec: &BackendSpec) -> Verdict {
     limits::check_map("parameters", &spec.parameters, MAX_BACKEND_PARAMETER_KIB)?;
     if let Some(pods) = &spec.pods {
         limits::check_count("ports", pods.ports().count(), limits::MAX_PORTS)?;
-        require(pods.by_label.is_some() == pods.by_name.is_empty(), "pods needs exactly one of byLabel and byName")?;
+        require(pods.by_label.is_some() || pods.by_name.is_some(), ONE_CHOICE)?;
         require(pods.by_label.iter().all(|by| !by.selector.is_empty()), "pods.byLabel.selector must not be empty")?;
         require(pods.ports().next().is_some(), "pods needs a port")?;
         pods.ports().try_for_each(port)?;
@@ -112,13 +116,15 @@ fn backends(spec: &BackendSpec) -> Verdict {
     let webhook = spec.deregister_webhook.clone().unwrap_or_default();
     match spec.deregister_policy.as_str() {
         "" | "IfNotReady" | "IfNotRunning" => {}
-        "Webhook" => require(!webhook.driver_name.is_empty(), "the policy Webhook needs deregisterWebhook.driverName")?,
+        "Webhook" => {
+            require(!webhook.driver_name.is_empty(), "the policy Webhook needs deregisterWebhook.driverName")?;
+            require(
+                ["", "DoNothing", "IfNotReady", "IfNotRunning"].contains(&webhook.failure_policy.as_str()),
+                "failurePolicy must be DoNothing, IfNotReady or IfNotRunning",
+            )?;
+        }
         _ => return Err("deregisterPolicy must be IfNotReady, IfNotRunning or Webhook".into()),
     }
-    require(
-        ["", "DoNothing", "IfNotReady", "IfNotRunning"].contains(&webhook.failure_policy.as_str()),
-        "failurePolicy must be DoNothing, IfNotReady or IfNotRunning",
-    )?;
     ensure_policy(&spec.ensure_policy)
 }
 
@@ -127,15 +133,37 @@ fn port(port: &Port) -> Verdict {
     require(["", "TCP", "UDP"].contains(&port.protocol.to_uppercase().as_str()), "a protocol must be TCP or UDP")
 }
 
+/// As in LBCF, any other word than `Always` acts as `IfNotSucc`.
 fn ensure_policy(policy: &Option<EnsurePolicy>) -> Verdict {
     let Some(policy) = policy else { return Ok(()) };
-    require(["", "IfNotSucc", "Always"].contains(&policy.policy.as_str()), "policy must be IfNotSucc or Always")?;
-    if let Some(period) = &policy.min_period {
-        require(policy.policy != "IfNotSucc", "minPeriod cannot be used with the policy IfNotSucc")?;
-        require(period.millis()? >= 30_000, "minPeriod must be at least 30s")?;
+    match policy.policy.as_str() {
+        "IfNotSucc" => require(policy.min_period.is_none(), "minPeriod cannot be used with the policy IfNotSucc"),
+        "Always" => {
+            if let Some(period) = &policy.min_period {
+                require(period.millis()? >= 30_000, "minPeriod must be at least 30s")?;
+            }
+            let seconds = policy.resync_period_in_seconds;
+            require(seconds.is_none_or(|seconds| seconds >= 10), "resyncPeriodInSeconds must be at least 10")
+        }
+        _ => Ok(()),
     }
-    require(
-        policy.resync_period_in_seconds.is_none_or(|seconds| seconds >= 10),
-        "resyncPeriodInSeconds must be at least 10",
-    )
+}
+
+/// Only admission asks this: a stored selector with such a label matches nothing, and does no harm.
+pub fn selector(labels: &Labels) -> Verdict {
+    let is_word = |text: &str, longest: usize, inner: &[char]| {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric();
+        text.len() <= longest
+            && text.starts_with(is_plain)
+            && text.ends_with(is_plain)
+            && text.chars().all(|letter| is_plain(letter) || inner.contains(&letter))
+    };
+    let is_name = |text: &str| is_word(text, 63, &['-', '_', '.']);
+    labels.iter().try_for_each(|(key, value)| {
+        let is_key = match key.split_once('/') {
+            Some((prefix, name)) => is_word(prefix, 253, &['-', '.']) && is_name(name),
+            None => is_name(key),
+        };
+        require(is_key && (value.is_empty() || is_name(value)), format!("{key:?}: {value:?} is not a valid label"))
+    })
 }

@@ -85,6 +85,7 @@ pub fn absorb<T: Body>(table: &mut Table<T>, update: Update<T>) -> Vec<Change> {
     let known_version = |object: &Object<T>| table.get(&object.meta.object).map(|known| known.meta.version);
     match update {
         Update::Listed(objects, _) => table.replace(objects),
+        Update::Returned(objects, _) => table.put_all(objects),
         Update::Put(object, _) if known_version(&object) < Some(object.meta.version) => vec![table.put(object)],
         Update::Deleted(last) if known_version(&last) <= Some(last.meta.version) => Vec::from_iter(table.delete(&last)),
         Update::Put(..) | Update::Deleted(_) => Vec::new(),

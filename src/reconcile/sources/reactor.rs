@@ -201,6 +201,9 @@ impl Reactor {
             let is_list = matches!(update, Update::Listed(..));
             let (version, apply): (u64, Apply) = match update {
                 Update::Listed(objects, version) => (version, Box::new(move |cluster| table(cluster).replace(objects))),
+                Update::Returned(objects, version) => {
+                    (version, Box::new(move |cluster| table(cluster).put_all(objects)))
+                }
                 Update::Put(object, raw) => {
                     if [PODS.id, SERVICES.id].contains(&kind) {
                         shared.recent.put(object.meta.object.clone(), object.meta.version, raw);

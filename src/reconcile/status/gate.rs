@@ -18,9 +18,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let shared = &writer.env.shared;
     let Some(found) = shared.cache.read().cluster.pods.get(object).cloned() else { return Ok(()) };
     let Some(pod) = found.get().filter(|_| !found.meta.terminating) else { return Ok(()) };
+    // Berth's gate opens last, since the pod is not registered before the others have.
+    let is_prepared = pod.containers_ready && pod.are_other_gates_open;
     let is_open = match pod.gate {
-        Gate::Open if !pod.containers_ready => false,
-        Gate::Closed if pod.containers_ready && pod.ip.is_some() => {
+        Gate::Open if !is_prepared => false,
+        Gate::Closed if is_prepared && pod.ip.is_some() => {
             let claims = claims_near(&shared.cache.read(), &found.meta);
             // Before looking, so that a confirmation in between is not missed.
             for (claim, _) in &claims {
@@ -39,7 +41,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         }
         _ => return Ok(()),
     };
-    let (status, reason) = if is_open { ("True", "Registered") } else { ("False", "ContainersNotReady") };
+    let (status, reason) = match (is_open, pod.containers_ready) {
+        (true, _) => ("True", "Registered"),
+        (false, true) => ("False", "OtherGatesNotReady"),
+        (false, false) => ("False", "ContainersNotReady"),
+    };
     let time = format_time(now() / 1000 * 1000);
     let condition = json!({"type": READINESS_GATE, "status": status, "reason": reason, "lastTransitionTime": time});
     writer.patch_status(Verb::StrategicPatch, &PODS, &found.meta, json!({"conditions": [condition]})).await
@@ -70,11 +76,13 @@ fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod
         view.balancer(name).is_some_and(|balancer| has_pod(&balancer, &ListenerKey::IMPLICIT, members))
     });
     let in_pools = wish.backends.iter().filter(|backends| wants_pod(&backends.members)).all(|backends| {
+        // A pool that the claim has left will never confirm anything.
+        let is_left = wish.ask.as_ref().is_some_and(|(asked, _)| *asked != backends.pool);
         let Some(known) = view.pool(&backends.pool).and_then(|pool| pool.claims.get(claim).cloned()) else {
-            return false;
+            return is_left;
         };
         // A claim that waits for room has no balancer to want the pod, and must not hold up rollouts.
-        let Some(seat) = &known.seat else { return known.waiting.is_some() };
+        let Some(seat) = &known.seat else { return is_left || known.waiting.is_some() };
         let seats = [seat].into_iter().chain(&known.previous).map(|seat| view.balancer(&seat.balancer));
         // A balancer that is being drained may be dead.
         seats.enumerate().filter(|(index, found)| *index == 0 || found.as_ref().is_some_and(|b| !b.orders.drain)).all(

@@ -3,12 +3,14 @@
 //! A job compares one object with the recorded state and writes only what differs, so repeating
 //! one is harmless and a quiet restart writes nothing.
 
+mod contest;
 mod gate;
 mod queue;
 mod writer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use berth_actors::model::{Event, ObjectRef};
@@ -64,6 +66,9 @@ impl Env {
 pub struct Memory {
     /// Why the API server last refused a claim's LoadBalancer Service.
     pub refusals: Mutex<HashMap<ObjectRef, crate::api::Problem>>,
+    pub contests: contest::Contests,
+    /// Whether the API server is known to store a Service's `ipMode`.
+    pub keeps_ip_mode: AtomicBool,
     failures: Mutex<HashMap<Job, Failures>>,
     noticed: Mutex<HashMap<Job, String>>,
     situations: Mutex<HashMap<Job, (String, Instant)>>,

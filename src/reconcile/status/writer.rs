@@ -66,6 +66,10 @@ impl<'a> Writer<'a> {
         self.env.memory.noticed.lock().insert(self.job.clone(), situation.clone()) != Some(situation)
     }
 
+    pub fn run_again_after(&mut self, wait: Duration) {
+        self.again = Some(wait);
+    }
+
     /// Runs this job again when something is recorded or wished for `claim`.
     pub fn follow(&self, claim: &ObjectRef) {
         self.env.queue.add_on_news_of(self.job.clone(), claim);

@@ -1,6 +1,7 @@
 //! LBCF's objects, on a driver that only knows LBCF's protocol.
 
 mod adoption;
+mod as_lbcf;
 mod churn;
 mod deletion;
 mod node_ports;

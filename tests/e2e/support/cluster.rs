@@ -148,6 +148,13 @@ impl Cluster {
         self.berth.insert(self.spawn_berth("a")?).wait_ready().await
     }
 
+    pub async fn install_crds(&self, api: &str) -> Result<()> {
+        let crds = berth(&["crds", api]).await?;
+        // An old API server does not know the fields of the validation rules.
+        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"], &crds).await?;
+        self.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await.map(drop)
+    }
+
     pub async fn kill_berth(&mut self) -> Result<()> {
         let Some(berth) = self.berth.take() else { return Ok(()) };
         ensure!(berth.process().exited().is_none(), "Berth ended by itself:\n{}", berth.process().log_tail());

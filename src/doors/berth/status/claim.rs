@@ -72,7 +72,8 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     let is_on_target = found.target.is_none_or(|(_, meta)| {
         target::annotation(&meta, &report).as_deref() == meta.annotation(api::ENDPOINTS_ANNOTATION)
     });
-    if is_on_target {
+    // A move must not wait for an annotation that never stays.
+    if is_on_target || writer.env.memory.contests.is_contested(subject) {
         announce(writer, subject, &report);
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use berth_actors::model::ObjectRef;
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
@@ -12,7 +13,13 @@ use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::Writer;
+use crate::reconcile::status::{Env, Notice, Writer};
+
+const FIRST_WITH_IP_MODE: u32 = 30;
+const NO_IP_MODE: &str = "before Kubernetes 1.30, kube-proxy would take over a shared IP in status.loadBalancer, \
+    so the address is only in the annotation berth.dev/endpoints and in the PortClaim";
+const CONTESTED: &str = "something keeps undoing the annotation berth.dev/endpoints, so Berth now writes it back \
+    less and less often; the ports are served, and the PortClaim shows them";
 
 pub(super) fn meta_of(reader: &Reader, target: &ObjectRef) -> Option<(&'static Resource, Arc<Meta>)> {
     let service = reader.services().get(target).map(|service| (&SERVICES, service.meta.clone()));
@@ -32,33 +39,73 @@ pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result
         let service = reader.services().get(target).cloned().filter(|_| claim::has_class(reader, target));
         Some((meta_of(reader, target)?, claim::intent(reader, target), service))
     };
-    let Some(((resource, meta), intent, classed)) = shared.read(read) else { return Ok(()) };
-    let report = intent.map(|intent| intent.report(writer.env, target));
-    let mut meta = (*meta).clone();
-
-    let wanted = report.as_ref().and_then(|report| annotation(&meta, report));
-    if wanted.as_deref() != meta.annotation(api::ENDPOINTS_ANNOTATION) {
-        let patch = json!({"metadata": {"annotations": {api::ENDPOINTS_ANNOTATION: wanted}}});
-        let Some(version) = writer.patch(resource, &meta, patch).await? else { return Ok(()) };
-        meta.version = version;
-    }
-
-    let Some(old) = classed.as_ref().and_then(|service| service.get()).map(|service| &service.ingress) else {
+    let Some(((resource, meta), intent, classed)) = shared.read(read) else {
+        writer.env.memory.contests.forget(target);
         return Ok(());
     };
-    let mut addresses: Vec<_> =
-        report.iter().filter(|_| wanted.is_some()).flat_map(|r| &r.endpoints).map(|e| &e.address).collect();
-    addresses.dedup();
-    let ingress: Vec<_> =
-        addresses.into_iter().filter(|address| !address.is_empty()).map(|address| ingress(address)).collect();
-    // An older API server drops ipMode, so it is not compared.
-    let places = |list: &[LoadBalancerIngress]| {
-        list.iter().map(|found| (found.ip.clone(), found.hostname.clone())).collect::<Vec<_>>()
-    };
-    if places(&ingress) != places(old) {
-        writer.patch_status(Verb::MergePatch, &SERVICES, &meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
+    let report = intent.map(|intent| intent.report(writer.env, target));
+    let wanted = report.as_ref().and_then(|report| annotation(&meta, report));
+    let Some(version) = annotate(writer, resource, &meta, wanted.as_deref()).await? else { return Ok(()) };
+
+    let Some(service) = classed.as_ref().and_then(|service| service.get()) else { return Ok(()) };
+    let endpoints = report.iter().filter(|_| wanted.is_some()).flat_map(|report| &report.endpoints);
+    let mut ingress: Vec<_> =
+        endpoints.filter(|endpoint| !endpoint.address.is_empty()).map(|endpoint| ingress(&endpoint.address)).collect();
+    ingress.dedup();
+    publish(writer, &Meta { version, ..(*meta).clone() }, ingress, &service.ingress).await
+}
+
+/// Returns the object's version, or `None` if it is gone.
+async fn annotate(
+    writer: &mut Writer<'_>,
+    resource: &'static Resource,
+    meta: &Meta,
+    wanted: Option<&str>,
+) -> Result<Option<u64>, ApiError> {
+    let contests = &writer.env.memory.contests;
+    if wanted == meta.annotation(api::ENDPOINTS_ANNOTATION) {
+        return Ok(Some(meta.version));
+    }
+    let written = format!("{} {wanted:?}", meta.uid);
+    if let Some(wait) = contests.wait_before(&meta.object, &written) {
+        writer.run_again_after(wait);
+        return Ok(Some(meta.version));
+    }
+    let patch = json!({"metadata": {"annotations": {api::ENDPOINTS_ANNOTATION: wanted}}});
+    let version = writer.patch(resource, meta, patch).await?;
+    let was_contested = contests.is_contested(&meta.object);
+    contests.note_write(&meta.object, &written);
+    if contests.is_contested(&meta.object) && !was_contested {
+        writer.event(resource, meta, Notice::warning("AnnotationContested", CONTESTED)).await;
+    }
+    Ok(version)
+}
+
+async fn publish(
+    writer: &mut Writer<'_>,
+    meta: &Meta,
+    mut ingress: Vec<LoadBalancerIngress>,
+    old: &[LoadBalancerIngress],
+) -> Result<(), ApiError> {
+    if ingress.iter().any(|place| place.ip.is_some()) && !keeps_ip_mode(writer.env).await? {
+        ingress.retain(|place| place.ip.is_none());
+        if writer.is_first(format!("no ipMode for {}", meta.uid)) {
+            writer.event(&SERVICES, meta, Notice::warning("AddressNotPublished", NO_IP_MODE)).await;
+        }
+    }
+    if ingress != old {
+        writer.patch_status(Verb::MergePatch, &SERVICES, meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
     }
     Ok(())
+}
+
+/// Only a yes is remembered, since the cluster may be upgraded.
+async fn keeps_ip_mode(env: &Env) -> Result<bool, ApiError> {
+    let known = &env.memory.keeps_ip_mode;
+    if !known.load(Ordering::Relaxed) {
+        known.store(env.kube.minor_version().await? >= FIRST_WITH_IP_MODE, Ordering::Relaxed);
+    }
+    Ok(known.load(Ordering::Relaxed))
 }
 
 /// Without `Proxy`, kube-proxy would take traffic for the shared address on this Service's ports.

@@ -8,12 +8,13 @@ use axum::extract::State;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use berth_actors::model::{Attributes, ObjectRef};
+use futures::future::try_join_all;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{defaults, doors};
 use crate::cluster::{Body, Meta, Object, Resource};
-use crate::doors::lbcf::objects::{Bind, Driver, Group, LoadBalancer};
+use crate::doors::lbcf::objects::{BackendSpec, Bind, BindSpec, BoundBalancer, Driver, Group, LoadBalancer};
 use crate::doors::lbcf::rules::{self, Verdict, require};
 use crate::doors::lbcf::{Lbcf, hooks, names};
 use crate::drivers::webhook::backends::map;
@@ -148,6 +149,8 @@ impl<'a> Review<'a> {
         let (Group { spec, .. }, old) = self.versions::<Group>()?;
         let (door, namespace, old) = (self.door, self.meta.namespace(), old.map(|old| old.spec));
         rules::group(&spec)?;
+        check_selector(&spec.backends)?;
+        spec.service.iter().try_for_each(|service| rules::selector(&service.node_selector))?;
         require(old.iter().all(|old| old.backend_type() == spec.backend_type()), "the type of backend cannot change")?;
         require(door.is_new || old.iter().all(|old| old.lb_name == spec.lb_name), "lbName cannot change")?;
         let is_optional =
@@ -176,19 +179,30 @@ impl<'a> Review<'a> {
     async fn bind(&self) -> Verdict {
         let (Bind { spec, .. }, old) = self.versions::<Bind>()?;
         rules::bind(&spec)?;
-        for new in &spec.load_balancers {
-            let before = old.iter().flat_map(|old| &old.spec.load_balancers).find(|old| old.name == new.name);
-            let is_same = before.is_none_or(|old| (&old.driver, &old.spec) == (&new.driver, &new.spec));
-            require(is_same, format!("the driver and spec of {} cannot change; give it a new name", new.name))?;
-            let driver = self.find_driver(self.meta.namespace(), &new.driver, before.is_none()).await?;
-            let change = (&new.attributes, before.map(|old| &old.attributes));
-            self.ask(&driver, "validateLoadBalancer", json!({"lbSpec": new.spec}), change).await?;
-            let change =
-                (&*spec.backends.parameters, before.and(old.as_ref()).map(|old| &*old.spec.backends.parameters));
-            self.ask(&driver, "validateBackend", json!({"backendType": "Pod", "lbInfo": new.spec}), change).await?;
-        }
-        Ok(())
+        check_selector(&spec.backends)?;
+        // All at once, as LBCF does: in turn, a few slow answers would outlast the review.
+        let old = old.as_ref().map(|old| &old.spec);
+        let reviews: Vec<_> = spec.load_balancers.iter().map(|new| self.bound_balancer(new, &spec, old)).collect();
+        try_join_all(reviews).await.map(drop)
     }
+
+    async fn bound_balancer(&self, new: &BoundBalancer, bind: &BindSpec, old_bind: Option<&BindSpec>) -> Verdict {
+        let before = old_bind.and_then(|old| old.load_balancers.iter().find(|old| old.name == new.name));
+        let is_same = before.is_none_or(|old| (&old.driver, &old.spec) == (&new.driver, &new.spec));
+        require(is_same, format!("the driver and spec of {} cannot change; give it a new name", new.name))?;
+        let driver = self.find_driver(self.meta.namespace(), &new.driver, before.is_none()).await?;
+        let attributes = (&new.attributes, before.map(|old| &old.attributes));
+        let parameters = (&*bind.backends.parameters, before.and(old_bind).map(|old| &*old.backends.parameters));
+        let (balancer, backend) = tokio::join!(
+            self.ask(&driver, "validateLoadBalancer", json!({"lbSpec": new.spec}), attributes),
+            self.ask(&driver, "validateBackend", json!({"backendType": "Pod", "lbInfo": new.spec}), parameters),
+        );
+        balancer.and(backend)
+    }
+}
+
+fn check_selector(spec: &BackendSpec) -> Verdict {
+    spec.pods.iter().flat_map(|pods| &pods.by_label).try_for_each(|by| rules::selector(&by.selector))
 }
 
 /// Attributes or parameters, and what they were if this is an update.

@@ -133,13 +133,14 @@ fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Describ
     let retired = |spec: &Spec| Arc::new(Spec { retire: Some(Retire::Delete), ..spec.clone() });
 
     let is_usable = described.is_some();
+    // The finalizer goes first, or a deletion could leave the new balancer behind. One that a user took off stays off.
+    let is_guarded = has_finalizer || !known.is_empty() || reader.settings.is_dry_run();
     let (mut specs, mut offers) = (Specs::new(), Vec::new());
     for Described { name, mut spec, made, is_dropped } in described.into_iter().flatten() {
         let made = made.filter(|_| is_first);
         let may_create = || {
             let problem = names::driver_of(&spec).and_then(|driver| driver_problem(door, reader, &driver));
-            // The finalizer goes first, or a deletion could leave the new balancer behind.
-            problem.is_none() && !is_dropped && !meta.terminating && (has_finalizer || reader.settings.is_dry_run())
+            problem.is_none() && !is_dropped && !meta.terminating && is_guarded
         };
         match known.get(&name) {
             // Neither can change under a balancer that may exist.

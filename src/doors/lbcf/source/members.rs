@@ -93,7 +93,7 @@ fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&
     let table = reader.pods();
     let mut pods = match &choice.by_label {
         Some(by) => table.select(namespace, &by.selector),
-        None => choice.by_name.iter().filter_map(|name| table.named(namespace, name)).collect(),
+        None => choice.by_name.iter().flatten().filter_map(|name| table.named(namespace, name)).collect(),
     };
     pods.retain(|pod| !pod.meta.terminating && choice.by_label.iter().all(|by| !by.except.contains(pod.meta.name())));
     pods

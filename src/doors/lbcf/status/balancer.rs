@@ -64,6 +64,10 @@ async fn hold(
             if all.is_empty() { !is_made } else { all.iter().all(|state| state.gone) }
         }
     };
+    // As under LBCF, a user takes it off to keep the balancers when the object is deleted.
+    if !is_clear && !meta.terminating && !meta.has_finalizer(&door.balancer_finalizer()) {
+        return Ok(Some(meta.clone()));
+    }
     let is_wanted = !(meta.terminating && is_clear);
     Ok(writer.set_finalizer(resource, meta, &door.balancer_finalizer(), is_wanted).await?.filter(|_| is_wanted))
 }
