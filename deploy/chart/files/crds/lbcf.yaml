@@ -63,7 +63,7 @@ spec:
                     timeout:
                       description: At most 1m; 10s by default.
                       nullable: true
-                      pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                      pattern: ^(0|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                       type: string
                   required:
                   - name
@@ -134,19 +134,12 @@ spec:
                   minPeriod:
                     description: How often, from 30s; 1m by default.
                     nullable: true
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                     type: string
                   policy:
                     description: IfNotSucc calls the driver until it succeeds; Always keeps calling.
                     nullable: true
-                    pattern: ^(|IfNotSucc|Always)$
                     type: string
-                  resyncPeriodInSeconds:
-                    description: How often, in a Bind.
-                    maximum: 1073741824.0
-                    minimum: 10.0
-                    nullable: true
-                    type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               lbDriver:
@@ -228,9 +221,8 @@ spec:
                     nullable: true
                     type: string
                   failurePolicy:
-                    description: The policy while the driver cannot judge.
+                    description: "The policy while the driver cannot judge: DoNothing, IfNotReady or IfNotRunning."
                     nullable: true
-                    pattern: ^(|DoNothing|IfNotReady|IfNotRunning)$
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -240,19 +232,12 @@ spec:
                   minPeriod:
                     description: How often, from 30s; 1m by default.
                     nullable: true
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                     type: string
                   policy:
                     description: IfNotSucc calls the driver until it succeeds; Always keeps calling.
                     nullable: true
-                    pattern: ^(|IfNotSucc|Always)$
                     type: string
-                  resyncPeriodInSeconds:
-                    description: How often, in a Bind.
-                    maximum: 1073741824.0
-                    minimum: 10.0
-                    nullable: true
-                    type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               lbName:
@@ -448,27 +433,21 @@ spec:
                     nullable: true
                     type: string
                   failurePolicy:
-                    description: The policy while the driver cannot judge.
+                    description: "The policy while the driver cannot judge: DoNothing, IfNotReady or IfNotRunning."
                     nullable: true
-                    pattern: ^(|DoNothing|IfNotReady|IfNotRunning)$
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               ensurePolicy:
                 nullable: true
                 properties:
-                  minPeriod:
-                    description: How often, from 30s; 1m by default.
-                    nullable: true
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
-                    type: string
                   policy:
                     description: IfNotSucc calls the driver until it succeeds; Always keeps calling.
                     nullable: true
                     pattern: ^(|IfNotSucc|Always)$
                     type: string
                   resyncPeriodInSeconds:
-                    description: How often, in a Bind.
+                    description: How often; 60 by default.
                     maximum: 1073741824.0
                     minimum: 10.0
                     nullable: true
