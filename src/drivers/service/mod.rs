@@ -78,6 +78,10 @@ impl BuiltIn for ServiceSpec {
         Some(self.family().map_or(FamilyChoice::First, FamilyChoice::Prefer))
     }
 
+    fn identify(&self, handle: &Attributes) -> Option<String> {
+        service_name(handle).map(|name| name.to_string())
+    }
+
     fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
         Ok(Arc::new(Services(Site::of(&surroundings))))
     }

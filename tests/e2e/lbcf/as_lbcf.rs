@@ -68,7 +68,8 @@ async fn taking_off_the_finalizer_before_a_deletion_keeps_the_balancer() -> Resu
 #[tokio::test]
 async fn a_running_lbcf_keeps_its_objects_and_a_later_crd_is_served() -> Result<()> {
     let mut cluster =
-        Cluster::start(Setup { apis: &["pools", "clb-ingress", "lbcf", "lbcf-old"], without_berth: true, ..setup() }).await?;
+        Cluster::start(Setup { apis: &["pools", "clb-ingress", "lbcf", "lbcf-old"], without_berth: true, ..setup() })
+            .await?;
     cluster.args.retain(|arg| !arg.starts_with("--apis"));
     cluster.plane.kubectl(&["delete", "crd", &format!("backendgroups.{OLD}")], "").await?;
     let predecessor = "kube-system/lbcf-controller-5d9c7-x2x7k";
