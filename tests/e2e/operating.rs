@@ -194,9 +194,25 @@ async fn a_dead_balancer_is_drained_and_abandoned_and_the_metrics_hold() -> Resu
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
     };
     let served = words(&metrics.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" "));
-    let named: Vec<_> = words(&text).into_iter().filter(|word| word.starts_with("berth_")).collect();
+    let is_controllers = |word: &String| word.starts_with("berth_") && !word.starts_with("berth_nginx_");
+    let named: Vec<_> = words(&text).into_iter().filter(is_controllers).collect();
     assert!(named.len() > 15 && named.iter().all(|name| served.contains(name)), "{named:?} against {metrics}");
     let manual = std::fs::read_to_string(format!("{}/docs/operations.md", chart::ROOT))?;
     assert!(text.lines().filter_map(|line| line.split_once("alert: ")).all(|(_, alert)| manual.contains(alert)));
     cluster.finish().await
+}
+
+#[tokio::test]
+async fn the_nginx_driver_has_every_metric_that_its_alerts_name() -> Result<()> {
+    let cluster = Cluster::start(Setup { nginx: true, without_berth: true, ..Setup::default() }).await?;
+    let url = format!("{}/metrics", cluster.nginx.as_ref().context("no nginx")?.url().trim_end_matches('/'));
+    let metrics = reqwest::Client::builder().no_proxy().build()?.get(url).send().await?.text().await?;
+    let alerts = std::fs::read_to_string(format!("{}/deploy/chart/files/alerts.yaml", chart::ROOT))?;
+    let words = alerts.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let named: Vec<_> = words.filter(|word| word.starts_with("berth_nginx_")).collect();
+    assert!(named.len() >= 5);
+    for name in named {
+        assert!(metrics.contains(name.trim_end_matches("_total")), "{name} is not in {metrics}");
+    }
+    Ok(())
 }

@@ -18,6 +18,8 @@ use crate::reconcile::status::{Env, Notice, Writer};
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+const FLOWS_KEPT: &str = "FlowsKept";
+
 struct Found {
     intent: Option<Intent>,
     claim: Option<Arc<Object<PortClaim>>>,
@@ -61,10 +63,12 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
         let status = status(&report, subject, &old, &meta);
         if status != old && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
+            // That one holds for every UDP claim of its pool, all the time, so it is no news.
+            let news: Vec<_> = status.conditions.into_iter().filter(|condition| condition.kind != FLOWS_KEPT).collect();
             for (resource, meta) in
                 [(&PORT_CLAIMS, &meta)].into_iter().chain(found.target.as_ref().map(|(r, m)| (*r, &**m)))
             {
-                writer.warn_of(resource, meta, &status.conditions, &old.conditions).await;
+                writer.warn_of(resource, meta, &news, &old.conditions).await;
             }
         }
     }
@@ -150,7 +154,7 @@ fn interrupted_flows(report: &Report, claim: &ObjectRef) -> Option<Condition> {
     let is_marked = handles.any(|handle| handle.get("udpFlows").is_some_and(|mark| mark == "endOnReload"));
     let message = "nginx ends UDP flows when any tenant's listener is added, changed or removed, and they resume from \
                    a new source port; a pool with the service driver keeps them";
-    is_marked.then(|| Condition::new("FlowsKept", false, "ReloadsEndFlows", message))
+    is_marked.then(|| Condition::new(FLOWS_KEPT, false, "ReloadsEndFlows", message))
 }
 
 impl Intent {
