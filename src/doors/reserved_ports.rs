@@ -14,7 +14,7 @@ use futures::stream::FuturesUnordered;
 use tokio::time::interval;
 
 use crate::api::WebhookSpec;
-use crate::cluster::{Cluster, Object, POOLS, Part, Pool};
+use crate::cluster::{Cluster, Meta, Object, POOLS, Part, Pool};
 use crate::drivers::DriverKind;
 use crate::drivers::webhook::{Client, Credentials, HookError};
 use crate::reconcile::sources::Reader;
@@ -29,8 +29,16 @@ static ANSWERS: Part<HashMap<ObjectRef, Asked>> = Part::new(&POOLS, HashMap::new
 
 #[derive(Clone, PartialEq)]
 struct Asked {
+    /// A new pool of the same name must not start from an old answer.
+    pool_uid: Arc<str>,
     driver: WebhookSpec,
     answer: Answer,
+}
+
+impl Asked {
+    fn is_for(&self, pool: &Meta, driver: &WebhookSpec) -> bool {
+        self.pool_uid == pool.uid && self.driver == *driver
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -44,7 +52,7 @@ enum Answer {
 /// The wish for a pool whose own settings amount to `spec`.
 pub fn wish(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> PoolWish {
     let Some(driver) = webhook_of(pool) else { return PoolWish::Spec(Arc::new(spec)) };
-    let asked = reader.part(&ANSWERS).get(&pool.meta.object).filter(|asked| asked.driver == driver);
+    let asked = reader.part(&ANSWERS).get(&pool.meta.object).filter(|asked| asked.is_for(&pool.meta, &driver));
     let recorded = reader.recorded_pool(pool.meta.name());
     let has_balancers = pool.get().and_then(|pool| pool.status.as_ref()).is_some_and(|status| status.balancers > 0);
     let is_dry_run = reader.settings.data_dir.is_none();
@@ -78,7 +86,7 @@ pub async fn follow(env: Arc<Env>) {
         }
         let due = due(&env.shared.cache.read().cluster, is_tick);
         for (pool, driver) in due {
-            if waiting.insert(pool.clone()) {
+            if waiting.insert(pool.object.clone()) {
                 questions.push(ask(&env, pool, driver));
             }
         }
@@ -97,12 +105,12 @@ fn forget_deleted(cluster: &mut Cluster) {
     cluster.part_mut(&ANSWERS).retain(|pool, _| pools.contains(pool));
 }
 
-fn due(cluster: &Cluster, is_tick: bool) -> Vec<(ObjectRef, WebhookSpec)> {
-    let is_due = |(pool, driver): &(ObjectRef, WebhookSpec)| match cluster.part(&ANSWERS).get(pool) {
-        Some(asked) if asked.driver == *driver => is_tick && asked.answer != Answer::NeverReserves,
+fn due(cluster: &Cluster, is_tick: bool) -> Vec<(Arc<Meta>, WebhookSpec)> {
+    let is_due = |(pool, driver): &(Arc<Meta>, WebhookSpec)| match cluster.part(&ANSWERS).get(&pool.object) {
+        Some(asked) if asked.is_for(pool, driver) => is_tick && asked.answer != Answer::NeverReserves,
         _ => true,
     };
-    let webhooks = cluster.pools.iter().filter_map(|pool| Some((pool.meta.object.clone(), webhook_of(pool)?)));
+    let webhooks = cluster.pools.iter().filter_map(|pool| Some((pool.meta.clone(), webhook_of(pool)?)));
     webhooks.filter(is_due).collect()
 }
 
@@ -113,16 +121,16 @@ fn note(env: &Env, pool: ObjectRef, asked: Asked) {
     }
 }
 
-async fn ask(env: &Env, pool: ObjectRef, driver: WebhookSpec) -> (ObjectRef, Asked) {
+async fn ask(env: &Env, pool: Arc<Meta>, driver: WebhookSpec) -> (ObjectRef, Asked) {
     let answer = match reserved_by(env, &driver).await {
         Ok(ports) => Answer::Reserves(ports),
         Err(HookError::Missing(_)) => Answer::NeverReserves,
         Err(error) => {
-            tracing::debug!(%pool, "cannot learn the driver's reserved ports: {error}");
+            tracing::debug!(pool = %pool.object, "cannot learn the driver's reserved ports: {error}");
             Answer::Unreachable
         }
     };
-    (pool, Asked { driver, answer })
+    (pool.object.clone(), Asked { pool_uid: pool.uid.clone(), driver, answer })
 }
 
 async fn reserved_by(env: &Env, driver: &WebhookSpec) -> Result<BTreeSet<u16>, HookError> {

@@ -150,7 +150,10 @@ impl Cluster {
 
     pub async fn install_crds(&self, args: &[&str]) -> Result<()> {
         let crds = berth(&[&["crds"], args].concat()).await?;
-        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &crds).await?;
+        // The kubectl of 1.21 cannot validate the null in an enum.
+        self.plane
+            .kubectl(&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"], &crds)
+            .await?;
         self.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await.map(drop)
     }
 
