@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench history -- [RECORDS...]` times the whole command on a stopped folder.
 
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../tests/e2e/history/chronicle.rs"]
 mod chronicle;
 

@@ -4,7 +4,7 @@
 //! one of its ports, and the backends are that port's EndpointSlices.
 //!
 //! ```text
-//! calls ───┐                      ┌─► service: its ports and settings
+//! calls ───┐                      ┌─► shape: its ports and settings
 //!          ├─► keeper ─► pass ────┴─► slices: each port's endpoints
 //! watches ─┘  (site)      └─► answers, by what the provider's signals say
 //! ```
@@ -17,8 +17,8 @@ mod observed;
 mod pass;
 mod port;
 mod providers;
-mod service;
 mod settings;
+mod shape;
 mod signals;
 mod site;
 mod situation;

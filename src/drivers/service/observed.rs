@@ -7,7 +7,7 @@ use berth_actors::model::Balancer;
 
 use super::objects::{Event, SERVICE_LABEL, Service, Slice};
 use super::port::Port;
-use super::service::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
+use super::shape::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
 use crate::cluster::watch::Update;
 use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Object, SERVICES, Table};
 

@@ -11,7 +11,7 @@ use futures::StreamExt;
 
 use super::port::Port;
 use super::providers::AddressRequest;
-use super::service::Wanted;
+use super::shape::Wanted;
 use super::site::{Site, is_stale};
 use super::situation::Situation;
 use super::slices::{Endpoints, Slices};

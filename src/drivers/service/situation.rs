@@ -12,7 +12,7 @@ use super::objects::{Endpoint, Service};
 use super::observed::Found;
 use super::port::Port;
 use super::providers::AddressRequest;
-use super::service::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
+use super::shape::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
 use super::site::Site;
 use super::slices::{self, Endpoints};
 use super::{ServiceSpec, name_of, spec_of};
@@ -37,7 +37,7 @@ impl Situation {
             Some(name) => name.to_owned(),
             None => observed
                 .made_for(&balancer)
-                .unwrap_or_else(|| service::name_for(&balancer, |name| observed.has_service(name))),
+                .unwrap_or_else(|| shape::name_for(&balancer, |name| observed.has_service(name))),
         };
         let found = observed.find(&name);
         drop(observed);
@@ -63,7 +63,7 @@ impl Situation {
     pub fn service(&self) -> Option<(&Meta, &Service)> {
         let found = self.found.service.as_ref()?;
         let (meta, service) = (&*found.meta, found.get()?);
-        (self.balancer.record_id().is_none() || service::is_made_for(&self.balancer, meta, service))
+        (self.balancer.record_id().is_none() || shape::is_made_for(&self.balancer, meta, service))
             .then_some((meta, service))
     }
 
@@ -94,10 +94,7 @@ impl Situation {
 
     pub fn has_port(&self, port: Port) -> bool {
         self.service().is_some_and(|(_, service)| {
-            service
-                .ports
-                .iter()
-                .any(|entry| service::own_port(entry) == Some(port) && service::socket(entry) == Some(port))
+            service.ports.iter().any(|entry| shape::own_port(entry) == Some(port) && shape::socket(entry) == Some(port))
         })
     }
 
@@ -119,7 +116,7 @@ impl Situation {
     /// The ports that someone else has listed, and the orphans, which are `true`.
     pub fn foreign(&self) -> BTreeMap<Port, bool> {
         let entries = self.service().into_iter().flat_map(|(_, service)| &service.ports);
-        let ports = entries.filter(|entry| service::own_port(entry).is_none()).filter_map(service::socket);
+        let ports = entries.filter(|entry| shape::own_port(entry).is_none()).filter_map(shape::socket);
         let others = ports.filter(|port| !self.balancer.listeners.contains_key(&port.key())).map(|port| (port, false));
         others.chain(self.orphans().into_iter().map(|port| (port, true))).collect()
     }
