@@ -100,7 +100,13 @@ async fn a_server_that_drops_ip_mode_is_given_no_ip() -> Result<()> {
     let api_server_flags = &["--feature-gates=ServiceLoadBalancerClass=true"];
     let setup = Setup { kubernetes: Some("1.21.2"), api_server_flags, without_berth: true, ..Setup::default() };
     let mut cluster = Cluster::start(Setup { without_kubelet: true, ..setup }).await?;
-    cluster.install_crds(&["pools", "--without-rules"]).await?;
+    // That server refuses the CRDs' schemas, which play no part here.
+    for mut crd in serde_saphyr::from_multiple::<Value>(&berth(&["crds", "pools"]).await?)? {
+        let version = &mut crd["spec"]["versions"][0];
+        version["schema"]["openAPIV3Schema"] = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        cluster.plane.kubectl(&["create", "-f", "-"], &crd.to_string()).await?;
+    }
+    cluster.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
     cluster.start_berth().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), classed("web")]).await?;
     cluster.ready_on("service-web", &[8000]).await?;

@@ -114,7 +114,7 @@ async fn claims_keep_their_ports_while_their_crd_is_installed_again() -> Result<
         cluster.ready_on(claim["metadata"]["name"].as_str().unwrap(), &[port]).await?;
     }
     cluster.plane.kubectl(&["delete", "crd", "portclaims.berth.dev"], "").await?;
-    cluster.install_crds(&["pools"]).await?;
+    cluster.install_crds("pools").await?;
     // Once the second is Ready, Berth has listed the kind without the first.
     for (claim, port) in claims.iter().zip([8000, 8001]).rev() {
         wait_for("the kind to be served", async || cluster.apply([claim.clone()]).await).await?;

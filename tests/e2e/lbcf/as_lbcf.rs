@@ -83,7 +83,7 @@ async fn a_running_lbcf_keeps_its_objects_and_a_later_crd_is_served() -> Result<
     cluster.delete("pods", predecessor).await?;
     has_pods(&cluster, "web", &[]).await?;
 
-    cluster.install_crds(&["lbcf-old"]).await?;
+    cluster.install_crds("lbcf-old").await?;
     let in_old_group = |object: Value| object.with(json!({"apiVersion": format!("{OLD}/v1beta1")}));
     cluster.apply([driver(&cluster.driver.url), balancer("later", json!({}))].map(in_old_group)).await?;
     has_pods(&cluster, "later", &[]).await?;

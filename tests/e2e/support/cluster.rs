@@ -148,12 +148,9 @@ impl Cluster {
         self.berth.insert(self.spawn_berth("a")?).wait_ready().await
     }
 
-    pub async fn install_crds(&self, args: &[&str]) -> Result<()> {
-        let crds = berth(&[&["crds"], args].concat()).await?;
-        // The kubectl of 1.21 cannot validate the null in an enum.
-        self.plane
-            .kubectl(&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"], &crds)
-            .await?;
+    pub async fn install_crds(&self, api: &str) -> Result<()> {
+        let crds = berth(&["crds", api]).await?;
+        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &crds).await?;
         self.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await.map(drop)
     }
 
