@@ -27,6 +27,12 @@ pub trait Driver: Send + Sync + 'static {
     fn identify(&self, _spec: &Spec, _handle: &Attributes) -> Option<String> {
         None
     }
+
+    /// Asks whether the driver still answers and, where that is cheap, what `balancer` holds. It is
+    /// called every few seconds, and changes nothing. `None` if this driver is not to be polled.
+    fn poll(&self, _balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

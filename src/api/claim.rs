@@ -13,14 +13,20 @@ use super::{Condition, ListenerSettings, is_default};
 #[kube(printcolumn(name = "Address", type_ = "string", json_path = ".status.endpoints[0].address"))]
 #[kube(printcolumn(name = "Ports", type_ = "string", json_path = ".status.ports"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
-#[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
+// A column shows its first match, so a port that is dead does not read "Serving". Without the space
+// after the bracket, Kubernetes would take the list for one filter.
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].reason"#
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[kube(printcolumn(name = "Balancer", type_ = "string", priority = 1, json_path = ".status.endpoints[0].balancer"))]
 #[kube(printcolumn(
     name = "Message",
     type_ = "string",
     priority = 1,
-    json_path = r#".status.conditions[?(@.type=="Ready")].message"#
+    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message"#
 ))]
 pub struct PortClaimSpec {
     /// The BalancerPool to claim from.
@@ -95,8 +101,8 @@ pub struct PortClaimStatus {
     /// The endpoints in short, as EXTERNAL:OWN/PROTOCOL.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ports: String,
-    /// Ready: every port is granted and its listener confirmed. SettingsEnforced and
-    /// BackendsRegistered appear only while they are False.
+    /// Ready: every port is granted and its listener confirmed. The others, such as
+    /// BackendsAvailable and DriverReachable, appear only while they are False.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

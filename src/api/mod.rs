@@ -45,6 +45,11 @@ pub const READINESS_GATE: &str = "berth.dev/registered";
 /// On pools and balancers, until they are empty.
 pub const FINALIZER: &str = "berth.dev/in-use";
 
+/// Whether an annotation, a label or a class is meant for Berth. Annotations may have capitals.
+pub(crate) fn is_for_berth(key: &str) -> bool {
+    key.split_once('/').is_some_and(|(domain, _)| domain.eq_ignore_ascii_case("berth.dev"))
+}
+
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

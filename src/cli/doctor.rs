@@ -10,17 +10,22 @@ use berth_actors::model::balancer::{Op, Origin, Outcome, Spec};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, SECRETS, Table, connect};
+use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, Table, connect};
+use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, apis};
 use crate::drivers::{Context as _, DriverKind, Registry, Surroundings};
+use crate::history::{Fault, Severity, own_troubles};
 use crate::reconcile::Metrics;
+use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
 use crate::reconcile::sources::Shared;
 use crate::support::print;
 
 const LOW_SPACE_BYTES: u64 = 64 << 20;
+const FAULTS_SHOWN: usize = 50;
 
 #[derive(Default)]
 struct Findings {
@@ -31,8 +36,38 @@ impl Findings {
     fn report(&mut self, what: &str, outcome: Result<String>) -> Result<()> {
         self.failures += usize::from(outcome.is_err());
         let (mark, text) = outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |text| ("ok", text));
-        print(&format!("{mark:<4}  {what}: {}\n", text.replace(char::is_control, " ")))
+        say(mark, what, &text)
     }
+
+    /// What a tenant has to mend is no failure of the installation.
+    fn report_faults(&mut self, faults: &[Fault]) -> Result<()> {
+        if faults.is_empty() {
+            return say("ok", "conditions", "no pool, balancer or claim has a problem");
+        }
+        let is_failure = |fault: &&Fault| match fault.object {
+            Some(_) => [DRIVER_FAILING, LISTENER_LOST].contains(&fault.reason.as_str()),
+            None => fault.severity == Severity::Failing,
+        };
+        let (failures, warnings): (Vec<_>, Vec<_>) = faults.iter().partition(is_failure);
+        self.failures += failures.len();
+        let marked = failures.into_iter().map(|it| ("FAIL", it)).chain(warnings.into_iter().map(|it| ("warn", it)));
+        for (mark, fault) in marked.take(FAULTS_SHOWN) {
+            let subject = match (&fault.object, &fault.balancer) {
+                (Some(object), _) => object.to_string(),
+                (None, Some(balancer)) => format!("balancer/{balancer}"),
+                (None, None) => format!("pool/{}", fault.pool.as_deref().unwrap_or_default()),
+            };
+            say(mark, &subject, &format!("{} ({})", fault.message, fault.reason))?;
+        }
+        match faults.len().saturating_sub(FAULTS_SHOWN) {
+            0 => Ok(()),
+            more => say("warn", "conditions", &format!("`berth state` lists {more} more")),
+        }
+    }
+}
+
+fn say(mark: &str, what: &str, text: &str) -> Result<()> {
+    print(&format!("{mark:<4}  {what}: {}\n", text.replace(char::is_control, " ")))
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -48,7 +83,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
         Err(error) => findings.report("cluster", Err(error)).map(|()| (None, None))?,
     };
-    findings.report("volume", check_volume(&args.data_dir, cluster.as_deref()))?;
+    let (data_dir, owner) = (args.data_dir.clone(), cluster.clone());
+    findings.report("volume", spawn_blocking(move || check_volume(&data_dir, owner.as_deref())).await?)?;
     if let Some((cluster, kube)) = cluster.zip(kube) {
         check_cluster(&mut findings, args, kube, cluster).await?;
     }
@@ -65,7 +101,13 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
     ensure!(free >= LOW_SPACE_BYTES, "only {} MiB are free; grow the volume, or lower --retain-size", free >> 20);
     let state = match Archive::open(data_dir) {
         Err(Error::NotAStore(_)) => "holds no log yet".into(),
-        Err(Error::Locked(_)) => "is in use by a running Berth".into(),
+        Err(Error::Locked(_)) => {
+            // Some volumes cannot hold the socket that this asks through.
+            if let Some(trouble) = own_troubles(data_dir).unwrap_or_default().first() {
+                bail!("the Berth that runs on {} is not ready: {trouble}", data_dir.display());
+            }
+            "is in use by a running Berth".into()
+        }
         opened => {
             let repair = "`berth run` sets damaged files aside and recovers from the cluster";
             let (verified, archive) = opened
@@ -107,6 +149,8 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     let loaded = async {
         load(&shared, &kube, &SECRETS, &namespace, |cluster| &mut cluster.secrets).await?;
         load(&shared, &kube, &POOLS, "", |cluster| &mut cluster.pools).await?;
+        load(&shared, &kube, &PORT_CLAIMS, "", |cluster| &mut cluster.claims).await?;
+        load(&shared, &kube, &SERVICES, "", |cluster| &mut cluster.services).await?;
         load(&shared, &kube, &BALANCERS, "", |cluster| &mut cluster.balancers).await
     };
     if let Err(error) = loaded.await {
@@ -116,10 +160,10 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     let surroundings = Arc::new(Surroundings { cluster, kube, shared, metrics: Metrics::new() });
     let registry = apis::registry(Registry::new(surroundings.clone(), Fence::open(), None, None), &doors);
     let outcomes = futures::future::join_all(pools.iter().map(|pool| check_pool(&surroundings, &registry, pool))).await;
-    pools
-        .iter()
-        .zip(outcomes)
-        .try_for_each(|(pool, outcome)| findings.report(&format!("pool {}", pool.meta.name()), outcome))
+    for (pool, outcome) in pools.iter().zip(outcomes) {
+        findings.report(&format!("pool {}", pool.meta.name()), outcome)?;
+    }
+    findings.report_faults(&surroundings.shared.faults())
 }
 
 async fn load<T: Body>(

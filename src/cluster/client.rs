@@ -1,10 +1,12 @@
 //! Requests to the API server, each with a deadline.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use berth_actors::model::ObjectRef;
+use http::Uri;
 use kube::api::GetParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -84,8 +86,22 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Kube> {
     };
     // Callers retry, with fresh state.
     config.default_retry = false;
+    config.proxy_url = proxy_for(&config.cluster_url, config.proxy_url.take())?;
     let server = config.cluster_url.to_string();
     Ok(Kube { client: Client::try_from(config).context("cannot use the kubeconfig")?, server })
+}
+
+/// Reads `HTTPS_PROXY` as kubectl does: loopback is exempt, and a proxy without a scheme speaks HTTP.
+fn proxy_for(server: &Uri, proxy: Option<Uri>) -> anyhow::Result<Option<Uri>> {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let Some(proxy) = proxy.filter(|_| !is_loopback) else { return Ok(None) };
+    match proxy.scheme_str() {
+        None => Ok(Some(format!("http://{proxy}").parse()?)),
+        Some("http" | "https" | "socks5" | "socks5h") => Ok(Some(proxy)),
+        // kube's own message would show the proxy's password.
+        Some(other) => bail!("a proxy must be http, https or socks5, not {other}; check HTTPS_PROXY and proxy-url"),
+    }
 }
 
 fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use berth_actors::model::Protocol;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{LoadBalancerIngress, NodeAddress, ServiceStatus};
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, NodeAddress, ServiceStatus, SessionAffinityConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::de::IgnoredAny;
@@ -38,6 +38,11 @@ pub struct Service {
     pub load_balancer_class: Option<String>,
     pub load_balancer_source_ranges: Vec<String>,
     pub publish_not_ready_addresses: bool,
+    pub session_affinity: Option<Box<str>>,
+    pub session_affinity_config: Option<SessionAffinityConfig>,
+    pub ip_family_policy: Option<Box<str>>,
+    #[serde(rename = "loadBalancerIP")]
+    pub load_balancer_ip: Option<String>,
     #[serde(skip)]
     pub ingress: Vec<LoadBalancerIngress>,
 }
@@ -75,6 +80,10 @@ impl Service {
         self.ip_families.first().map_or(FamilyChoice::First, |family| FamilyChoice::Prefer(*family))
     }
 
+    pub fn is_sticky(&self) -> bool {
+        self.session_affinity.as_deref() == Some("ClientIP")
+    }
+
     pub fn is_local(&self) -> bool {
         self.external_traffic_policy.as_deref() == Some("Local")
     }
@@ -99,7 +108,7 @@ impl Body for Service {
 
     /// The clouds' controllers take their orders from annotations.
     fn keeps_annotation(key: &str) -> bool {
-        ["berth.dev/", "service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
+        crate::api::is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
     }
 }
 

@@ -83,6 +83,8 @@ pub struct Lease {
     /// As last read or written.
     stored: Option<Value>,
     pub note: Note,
+    /// Whether its last holder ended without giving it up.
+    pub was_abandoned: bool,
     until: watch::Sender<Instant>,
 }
 
@@ -104,7 +106,16 @@ impl Lease {
     pub fn new(kube: &Kube, namespace: &str, data_dir: &Path, duration: Duration) -> Self {
         let (object, holder, until) =
             (LEASES.object(namespace, NAME), holder_identity(data_dir), watch::Sender::new(Instant::now()));
-        Self { kube: kube.clone(), object, holder, duration, stored: None, note: Note::default(), until }
+        Self {
+            kube: kube.clone(),
+            object,
+            holder,
+            duration,
+            stored: None,
+            note: Note::default(),
+            was_abandoned: false,
+            until,
+        }
     }
 
     /// The note in the Lease, whoever holds it.
@@ -125,6 +136,7 @@ impl Lease {
                             lease["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
                         free_at = Instant::now() + if is_free { Duration::ZERO } else { lasts };
                         self.note = Note::of(lease);
+                        self.was_abandoned = !holder_of(lease).is_empty();
                         if !is_free && !std::mem::replace(&mut has_told, true) {
                             tracing::info!(holder = holder_of(lease), "waiting for the Lease");
                         }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Resource;
 use super::write::FIELD_MANAGER;
-use crate::api::{Problem, parse_time};
+use crate::api::{Problem, is_for_berth, parse_time};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -60,7 +60,7 @@ pub trait Body: Sized + Send + Sync + 'static {
 
     /// Annotations can be large and can hold a whole manifest, so only those in use are kept.
     fn keeps_annotation(key: &str) -> bool {
-        key.starts_with("berth.dev/")
+        is_for_berth(key)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Body;
-use crate::api::READINESS_GATE;
+use crate::api::{READINESS_GATE, is_for_berth};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
@@ -26,6 +26,8 @@ pub struct Pod {
     /// Ready, or waiting for nothing but Berth's readiness gate to say so.
     pub can_serve: bool,
     pub gate: Gate,
+    /// A readiness gate in Berth's name that is not Berth's, and so never opens.
+    pub unknown_gate: Option<Box<str>>,
 }
 
 /// The state of Berth's readiness gate.
@@ -123,6 +125,7 @@ impl Body for Pod {
         });
         let containers_ready = holds("ContainersReady") || holds("Ready");
         let mut gates = spec.readiness_gates.iter().map(|gate| gate.condition_type.as_str());
+        let unknown_gate = gates.clone().find(|kind| *kind != READINESS_GATE && is_for_berth(kind)).map(Box::from);
         let are_other_gates_open = gates.all(|kind| kind == READINESS_GATE || holds(kind));
         let is_ready = holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost;
         let sidecars = spec.init_containers.into_iter().filter(|init| init.restart_policy.as_deref() == Some("Always"));
@@ -138,6 +141,7 @@ impl Body for Pod {
             has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             containers_ready,
             gate,
+            unknown_gate,
         })
     }
 

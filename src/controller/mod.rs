@@ -6,8 +6,10 @@ mod diagnosis;
 pub mod go_flags;
 mod health;
 mod observer;
+mod polling;
 mod start;
 mod upkeep;
+mod watchdog;
 mod wiring;
 
 use std::os::unix::process::CommandExt;
@@ -33,7 +35,7 @@ use crate::doors::enforce_shared_lb::Takeover;
 use crate::reconcile::mirror::{Copies, read_copies};
 use crate::reconcile::sources::Shared;
 use crate::reconcile::{DryRun, Metrics};
-use crate::support::bind;
+use crate::support::{bind, spawn_vital};
 
 /// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
@@ -118,13 +120,17 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
-    let history = history.with_diagnosis(Arc::new(diagnosis::Conditions(connection.shared.clone())));
-    let history = tokio::spawn(async move { history.serve(&data_dir, log, view).await });
+    let findings = diagnosis::Findings { health: health.clone(), shared: connection.shared.clone() };
+    let history = history.with_diagnosis(Arc::new(findings));
+    let history = spawn_vital(async move { history.serve(&data_dir, log, view).await });
 
     let mut lease =
         Lease::new(&connection.kube, &connection.shared.settings.namespace, &args.data_dir, args.lease_duration);
     let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
     acquired?;
+    health.metrics.crashes.inc_by(lease.was_abandoned.into());
+    // Only now, since sled may panic on a damaged log, and opening the log deals with that.
+    health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
     let mut copies = connection.copies(&store).await?;
     // The objects still know the last epoch when someone has deleted the Lease.
     let epoch = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch + 1).fold(lease.note.epoch, u64::max);
@@ -142,9 +148,11 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     let working = async {
         let (kube, served) = (connection.kube.clone(), connection.apis.clone());
         let parts = Parts::assemble(&args, connection, begun, fence, health.metrics.clone(), None, &mut tasks);
-        let _ = health.running.set((parts.env.clone(), log));
-        let env = parts.env.clone();
+        let (env, driver) = (parts.env.clone(), parts.driver.clone());
+        let _ = health.running.set((env.clone(), log.clone()));
+        tasks.spawn(health.watchdog.clone().run(env.engine.clone(), log));
         parts.start(takeover, &mut tasks).await?;
+        tasks.spawn(endless(polling::run(env.clone(), driver)));
         tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));
         tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
         health.has_started.store(true, Ordering::Relaxed);

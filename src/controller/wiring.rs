@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_actors::Driver;
 use berth_actors::model::Name;
 use berth_actors::runtime::Engine;
 
@@ -19,6 +20,7 @@ use crate::reconcile::{DryRun, Metrics};
 
 pub(super) struct Parts {
     pub env: Arc<Env>,
+    pub driver: Arc<dyn Driver>,
     reactor: Reactor,
     recovery: Option<Recovery>,
 }
@@ -44,7 +46,8 @@ impl Parts {
         let surroundings =
             Arc::new(Surroundings { cluster, kube: kube.clone(), shared: shared.clone(), metrics: metrics.clone() });
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
-        let driver = apis::registry(Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every), &doors);
+        let registry = Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every);
+        let driver = Arc::new(apis::registry(registry, &doors));
         let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),
@@ -55,7 +58,7 @@ impl Parts {
             times,
         };
         observer.note(&entries);
-        let engine = Engine::start(journal, shared.view.clone(), Arc::new(driver), Arc::new(observer));
+        let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
         let (move_grace, memory) = (args.move_grace, Default::default());
         let env = Arc::new(Env {
             inlet: reactor.inlet(),
@@ -69,12 +72,12 @@ impl Parts {
             dry_run,
             memory,
         });
-        Self { env, reactor, recovery }
+        Self { env, driver, reactor, recovery }
     }
 
     /// Waits until every watch has listed, then lets the sources, actors and writers work.
     pub async fn start(self, takeover: Option<Takeover>, tasks: &mut Tasks) -> anyhow::Result<()> {
-        let Self { env, mut reactor, recovery } = self;
+        let Self { env, mut reactor, recovery, .. } = self;
         let mut listed = reactor.list().await;
         if let Some(takeover) = &takeover {
             listed.0.extend(takeover.install(&env).await?);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::model::balancer::{Outcome, Spec};
-use berth_actors::model::{Attributes, Millis, ObjectRef, Target};
+use berth_actors::model::{Attributes, Balancer, Millis, ObjectRef, Target};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
@@ -96,6 +96,15 @@ impl Driver for Registry {
 
     fn identify(&self, spec: &Spec, handle: &Attributes) -> Option<String> {
         Reference::identify(&spec.driver, handle)
+    }
+
+    fn poll(&self, balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
+        let (_, driver) = self.driver(&balancer.spec.driver).ok()?;
+        let (poll, fence) = (driver.poll(balancer)?, self.fence.clone());
+        Some(Box::pin(async move {
+            fence.pass().await;
+            poll.await
+        }))
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {

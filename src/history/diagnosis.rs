@@ -12,7 +12,7 @@ pub trait Diagnosis: Send + Sync {
 /// A fault whose message the log gives too, for the same object, is shown once.
 #[derive(Clone, Debug, Default)]
 pub struct Fault {
-    /// Whose claim it is about. Without one, it is about the balancer, or else about the pool.
+    /// Whose claim it is about. Without one, it is about the balancer, else the pool, else Berth itself.
     pub object: Option<ObjectRef>,
     /// The Service or pod that a hand-written claim points at.
     pub target: Option<ObjectRef>,
@@ -21,7 +21,19 @@ pub struct Fault {
     /// As in the condition, such as `UnknownPool`.
     pub reason: String,
     pub message: String,
-    /// Whether it stays until someone acts, as opposed to a wait for room.
-    pub failing: bool,
+    pub severity: Severity,
     pub since: Option<Millis>,
+}
+
+/// The worst sorts first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    /// It stays until someone acts.
+    #[default]
+    Failing,
+    /// It ends when there is room.
+    Waiting,
+    /// Traffic flows, but not all is as it was asked for.
+    Warning,
 }

@@ -20,8 +20,9 @@ mod text;
 mod time;
 mod usage;
 
+pub(crate) use cli::own_troubles;
 pub use cli::{Command, copy_log, run};
-pub(crate) use diagnosis::{Diagnosis, Fault};
+pub(crate) use diagnosis::{Diagnosis, Fault, Severity};
 pub use sentence::sentence;
 pub use server::{Server, ServerArgs};
 pub(crate) use usage::Usage;

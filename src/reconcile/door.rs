@@ -12,6 +12,7 @@ use super::sources::{Cache, Reactor, Reader};
 use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, SecretData};
+use crate::history::Fault;
 
 /// No door has an allocator, a retry loop or driver calls of its own.
 pub trait Door: Any + Send + Sync {
@@ -45,6 +46,11 @@ pub trait Door: Any + Send + Sync {
 
     /// Runs once the first wishes are sent, and before Berth is ready.
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>>;
+
+    /// What its objects' statuses say is wrong. The console, `why`, `doctor` and the metrics all show this.
+    fn faults(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<Fault> {
+        Vec::new()
+    }
 
     /// Credentials from its flags, if `name` stands for them and not for a Secret.
     fn secret(&self, _name: &str) -> Option<Result<Arc<SecretData>, String>> {

@@ -14,6 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::sources::Shared;
 use super::status::Env;
 use super::usage;
 use crate::cluster::Resource;
@@ -56,6 +57,8 @@ pub struct Metrics {
     sections: RwLock<Vec<Arc<dyn Section>>>,
     pub recoveries: Counter,
     pub panics: Counter,
+    pub all_panics: Counter,
+    pub crashes: Counter,
     pub records: Counter,
     pub commit_seconds: Histogram,
     pub confirm_seconds: Histograms,
@@ -63,6 +66,7 @@ pub struct Metrics {
     driver_seconds: Histograms,
     api_writes: Family<Labels, Counter>,
     pools: PoolGauges,
+    problems: Gauges,
     ready: Gauge,
     log_size: Gauge,
     log_sequence: Gauge,
@@ -87,6 +91,7 @@ struct PoolGauges {
 pub struct Sample<'a> {
     pub env: &'a Env,
     pub log: &'a Log,
+    pub is_log_failing: bool,
 }
 
 impl PoolGauges {
@@ -140,6 +145,19 @@ impl Metrics {
         let r = &mut registry;
         Arc::new(Self {
             pools: PoolGauges::register(r),
+            problems: add(
+                r,
+                "berth_problems",
+                "What is wrong with pools, balancers and claims, by the reason in their conditions",
+                Gauges::default(),
+            ),
+            all_panics: add(r, "berth_panics", "Panics of any task, actors included", Counter::default()),
+            crashes: add(
+                r,
+                "berth_crashes",
+                "1 if the Berth before this one did not stop in order",
+                Counter::default(),
+            ),
             ready: add(r, "berth_ready", "1 while this Berth holds the Lease and is acting", Gauge::default()),
             log_size: add(r, "berth_log_size_bytes", "Size of the log's sealed files", Gauge::default()),
             log_sequence: add(r, "berth_log_sequence", "The last record on disk", Gauge::default()),
@@ -235,7 +253,7 @@ impl Metrics {
         classic(&text)
     }
 
-    fn sample(&self, Sample { env, log }: Sample) {
+    fn sample(&self, Sample { env, log, is_log_failing }: Sample) {
         // In the order in which a change passes through, so that none slips between two readings.
         let cache = env.shared.cache.read();
         for watched in cache.watched.values() {
@@ -248,11 +266,22 @@ impl Metrics {
         let status = log.status().borrow().clone();
         self.log_size.set(log.size() as i64);
         self.log_sequence.set(status.head.seq as i64);
-        self.log_failing.set(status.failure.is_some().into());
+        self.log_failing.set(is_log_failing.into());
         self.status_backlog.set(env.queue.backlog() as i64);
         self.pools.sample(&env.shared.view);
+        self.sample_problems(&env.shared);
         for section in self.sections.read().iter() {
             section.sample(&env.shared.view);
+        }
+    }
+
+    fn sample_problems(&self, shared: &Shared) {
+        self.problems.clear();
+        for fault in shared.faults() {
+            // A tenant can name any pool, so only a real one becomes a label.
+            let pool = fault.pool.as_deref().filter(|name| shared.view.pool(name).is_some()).unwrap_or_default();
+            let labels = labels([("pool", pool), ("reason", &fault.reason), ("severity", fault.severity.into())]);
+            self.problems.get_or_create(&labels).inc();
         }
     }
 }

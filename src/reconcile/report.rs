@@ -12,6 +12,10 @@ use crate::api::{Condition, Endpoint, Problem};
 use crate::reconcile::limits;
 use crate::reconcile::status::PENDING;
 
+pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
+pub const DRIVER_FAILING: &str = "DriverFailing";
+pub const LISTENER_LOST: &str = "ListenerLost";
+
 pub struct Report {
     /// The confirmed listeners, those of the newest seat first.
     pub endpoints: Vec<Endpoint>,
@@ -88,7 +92,7 @@ fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<C
 pub fn unfinished(balancer: &Balancer, op: &Op, trouble: Option<&Trouble>) -> Problem {
     match trouble {
         Some(trouble) if !trouble.running => {
-            Problem::new("DriverFailing", format!("{}: {op} failed: {}", balancer.name, trouble.message))
+            Problem::new(DRIVER_FAILING, format!("{}: {op} failed: {}", balancer.name, trouble.message))
         }
         _ => pending(format!("{}: {op}", balancer.name)),
     }
@@ -139,8 +143,18 @@ fn seat_state(balancer: Option<&Arc<Balancer>>, seat: &Seat) -> Result<(), Probl
             .unwrap_or_else(|| pending(Reason::Releasing.to_string()))),
         _ => Err(own_problem()
             .or_else(|| balancer_problem(balancer))
+            .or_else(|| lost_listener(balancer, claim))
             .unwrap_or_else(|| pending(format!("{}: creating its listeners", balancer.name)))),
     }
+}
+
+/// A port that was served and is now closed is an outage, however soon it will be open again.
+fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
+    let mut listeners = balancer.listeners_of(claim);
+    listeners.any(|(_, held)| held.grant.serving.is_some() && held.grant.handle.is_none()).then(|| {
+        let message = format!("{}: the driver has lost a listener, and Berth is making it again", balancer.name);
+        Problem::new(LISTENER_LOST, message)
+    })
 }
 
 fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
@@ -164,7 +178,7 @@ fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Conditio
         .flat_map(|(key, held)| held.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
     let settings: Vec<_> = settings.collect::<BTreeSet<_>>().into_iter().collect();
     let message = format!("the driver does not enforce {}", settings.join(", "));
-    (!settings.is_empty()).then(|| Condition::new("SettingsEnforced", false, "SettingNotEnforced", message))
+    (!settings.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, "SettingNotEnforced", message))
 }
 
 /// A balancer that fails as a whole may no longer serve ports that it once confirmed.

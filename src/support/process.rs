@@ -2,10 +2,13 @@
 
 use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 
 use anyhow::{Result, anyhow};
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 
 /// Catches SIGTERM and SIGINT from now on, and completes at the first.
 pub fn termination() -> Result<impl Future<Output = ()> + Send + 'static> {
@@ -17,6 +20,16 @@ pub fn termination() -> Result<impl Future<Output = ()> + Send + 'static> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Starts a task that nothing would start again. If it panics the process ends, so that it is restarted.
+pub fn spawn_vital<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(AssertUnwindSafe(task).catch_unwind().map(|outcome| {
+        outcome.unwrap_or_else(|_| {
+            tracing::error!("a task that Berth cannot do without has panicked, so Berth stops");
+            std::process::exit(1)
+        })
+    }))
 }
 
 /// Listens on the address that `flag` gave.

@@ -80,6 +80,11 @@ impl Engine {
         self.post.do_send(post::SurveyNow(balancer, self.unfinished.begin()));
     }
 
+    /// False once the router has panicked. It cannot be rebuilt, since only it knows the wishes.
+    pub fn is_running(&self) -> bool {
+        self.post.connected()
+    }
+
     /// How many messages, commits and driver calls are under way. At 0, only a new message or a
     /// timer makes anything happen.
     pub fn unfinished(&self) -> usize {

@@ -114,3 +114,64 @@ impl Handler<Reported> for Post {
         self.deliver(outbox, ctx);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::future::BoxFuture;
+
+    use super::*;
+    use crate::model::balancer::{Outcome, Spec};
+    use crate::runtime::{Engine, Journal, Observer};
+    use crate::{Call, Driver, Pacing};
+
+    struct Idle;
+
+    impl Driver for Idle {
+        fn pacing(&self, _: &Spec) -> Pacing {
+            Pacing::default()
+        }
+
+        fn execute(&self, _: Call) -> BoxFuture<'static, Outcome> {
+            Box::pin(std::future::pending())
+        }
+    }
+
+    impl Observer for Idle {
+        fn committed(&self, _: &Commit) {}
+    }
+
+    /// No real message is known to make the router panic.
+    #[derive(Message)]
+    #[rtype(result = "()")]
+    struct Bug;
+
+    impl Handler<Bug> for Post {
+        type Result = ();
+
+        fn handle(&mut self, _: Bug, _: &mut Context<Self>) {
+            panic!("a bug in the router");
+        }
+    }
+
+    #[test]
+    fn an_engine_whose_router_has_panicked_says_so() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = berth_store::Log::open(folder.path(), "cluster").unwrap().log;
+        actix::System::new().block_on(async {
+            let journal = Journal::new(log, World::default(), 1, 0);
+            let engine = Engine::start(journal, Arc::default(), Arc::new(Idle), Arc::new(Idle));
+            engine.post.send(Wishes(Vec::new(), engine.unfinished.begin())).await.unwrap();
+            assert!(engine.is_running());
+
+            engine.post.do_send(Bug);
+            let noticed = async {
+                while engine.is_running() {
+                    tokio::task::yield_now().await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(60), noticed).await.unwrap();
+        });
+    }
+}

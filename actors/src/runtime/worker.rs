@@ -57,7 +57,7 @@ impl Handler<Delivery> for Worker {
 
     fn handle(&mut self, Delivery(mail, _busy): Delivery, ctx: &mut Context<Self>) {
         self.deliveries += 1;
-        mail.into_iter().for_each(|mail| self.core.receive(mail));
+        self.catching(ctx, |worker, _| mail.into_iter().for_each(|mail| worker.core.receive(mail)));
         self.queue_turn(ctx);
     }
 }
@@ -66,7 +66,7 @@ impl Handler<Survey> for Worker {
     type Result = ();
 
     fn handle(&mut self, Survey(_busy): Survey, ctx: &mut Context<Self>) {
-        self.core.survey_now();
+        self.catching(ctx, |worker, _| worker.core.survey_now());
         self.queue_turn(ctx);
     }
 }
@@ -77,7 +77,7 @@ impl Handler<Own> for Worker {
     fn handle(&mut self, message: Own, ctx: &mut Context<Self>) {
         match message {
             Own::Answer(answer, _busy) => {
-                self.core.answer(answer.0, answer.1);
+                self.catching(ctx, |worker, _| worker.core.answer(answer.0, answer.1));
                 self.queue_turn(ctx);
             }
             Own::Turn(_busy) => {
@@ -115,11 +115,20 @@ impl Worker {
         self.post.do_send(Reported(report, self.shared.unfinished.begin()));
     }
 
-    /// actix does not restart an actor that panics, and its calls in flight would be forgotten.
+    /// For work on the state, which must wait while that is being rebuilt.
     fn guarded(&mut self, ctx: &mut Context<Self>, work: impl FnOnce(&mut Self, &mut Context<Self>)) {
-        if !self.is_rebuilding && catch_unwind(AssertUnwindSafe(|| work(self, ctx))).is_err() {
+        if !self.is_rebuilding {
+            self.catching(ctx, work);
+        }
+    }
+
+    /// actix does not restart an actor that panics, and its calls in flight would be forgotten.
+    fn catching(&mut self, ctx: &mut Context<Self>, work: impl FnOnce(&mut Self, &mut Context<Self>)) {
+        if catch_unwind(AssertUnwindSafe(|| work(self, ctx))).is_err() {
             self.shared.observer.panicked(&self.stream);
-            self.rebuild(ctx);
+            if !self.is_rebuilding {
+                self.rebuild(ctx);
+            }
         }
     }
 

@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Berth cannot write its log, and has stopped deciding."
+          summary: "Berth's disk is full, failing or hung, so it has stopped deciding."
       - alert: BerthDriverFailing
         expr: berth_pool_operations_failing > 0
         for: 5m
@@ -48,6 +48,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An actor panicked and was rebuilt from the log."
+      - alert: BerthTaskPanicked
+        expr: increase(berth_panics_total[1h]) > increase(berth_actor_panics_total[1h])
+        labels: {severity: warning}
+        annotations:
+          summary: "A task panicked, and its work was tried again."
+      - alert: BerthCrashed
+        expr: berth_crashes_total > 0 unless berth_crashes_total == berth_crashes_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Berth was started again after a panic, a kill or a lost node."
       - alert: BerthOrphans
         expr: berth_pool_orphans > 0
         for: 1h

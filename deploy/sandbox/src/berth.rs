@@ -145,8 +145,7 @@ impl Controller {
             command.args(["--namespace", NAMESPACE]);
         }
         command.envs(variables.iter().cloned());
-        // kube would send even loopback requests through these.
-        command.args(extra_args).env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        command.args(extra_args);
         let process = Process::spawn("berth run", command, &data_dir.with_extension("log"))?;
         Ok(Self { process, listen, history_listen, data_dir })
     }

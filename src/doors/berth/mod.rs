@@ -1,5 +1,6 @@
 //! Berth's own front door: pools, their balancers, and claims for Services and Pods.
 
+mod affinity;
 mod claim;
 pub mod delegated;
 mod existing;
@@ -19,10 +20,11 @@ use kube::CustomResourceExt;
 use crate::api;
 use crate::cluster::permissions::{allow, allow_status};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES, STATEFUL_SETS};
+use crate::cluster::{ApiError, BALANCERS, Change, Cluster, PODS, POOLS, PORT_CLAIMS, SERVICES, STATEFUL_SETS};
 use crate::doors::{FrontDoor, Needs};
 use crate::drivers::cloud_common::Instances;
 use crate::drivers::{Provider, Surroundings, schema};
+use crate::history::Fault;
 use crate::reconcile::door::Door;
 use crate::reconcile::mirror;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
@@ -115,6 +117,10 @@ impl Door for Pools {
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>> {
         Box::pin(status::write(writer, task, object))
+    }
+
+    fn faults(&self, cluster: &Cluster, reader: &Reader) -> Vec<Fault> {
+        status::faults::all(cluster, reader)
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {

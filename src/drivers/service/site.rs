@@ -20,6 +20,7 @@ use crate::cluster::{
 use crate::drivers::Surroundings;
 use crate::reconcile::status::Env;
 use crate::support::Backoff;
+use crate::support::spawn_vital;
 
 const LIST_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -51,7 +52,7 @@ impl Site {
                 keepers: Mutex::default(),
             });
             if site.may_write() {
-                tokio::spawn(site.clone().follow_settings());
+                spawn_vital(site.clone().follow_settings());
             }
             site
         })
@@ -104,7 +105,7 @@ impl Site {
     fn watch<T: Body>(self: &Arc<Self>, resource: &'static Resource, field_selector: &'static str, table: TableOf<T>) {
         let (site, namespace) = (self.clone(), self.namespace().to_owned());
         let watch = Watch { namespace, field_selector, ..Watch::new(&self.surroundings.kube, resource) };
-        tokio::spawn(watch.run(move |update: Update<T>| {
+        spawn_vital(watch.run(move |update: Update<T>| {
             let is_list = matches!(update, Update::Listed(..));
             let changes = absorb(table(&mut site.observed.write()), update);
             if is_list {
@@ -133,7 +134,7 @@ impl Site {
         if keepers.get(balancer).is_none_or(mpsc::UnboundedSender::is_closed) {
             keepers.retain(|_, keeper| !keeper.is_closed());
             let (sender, messages) = mpsc::unbounded_channel();
-            tokio::spawn(Keeper::new(self.clone(), balancer.clone()).run(messages));
+            spawn_vital(Keeper::new(self.clone(), balancer.clone()).run(messages));
             keepers.insert(balancer.clone(), sender);
         }
         if let Some(keeper) = keepers.get(balancer) {

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Route};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::backends::{self, Request, map};
@@ -17,6 +18,7 @@ use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Reference, Surroundings}
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);
+const DESCRIPTION_LIFETIME: Duration = Duration::from_secs(60);
 const SOURCE_RANGES: &str = "sourceRanges";
 
 #[derive(Clone)]
@@ -25,6 +27,8 @@ pub struct PoolDriver {
     secret: Option<String>,
     timeout: Duration,
     surroundings: Arc<Surroundings>,
+    /// Until then, polls list a balancer without asking again whether the driver wants that.
+    lists_until: Arc<Mutex<Option<Instant>>>,
 }
 
 impl HasFacts for WebhookSpec {
@@ -83,12 +87,23 @@ impl Driver for PoolDriver {
         let driver = self.clone();
         Box::pin(async move { driver.perform(&call).await.map_or_else(|outcome| outcome, Outcome::Done) })
     }
+
+    fn poll(&self, balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
+        let driver = self.clone();
+        Some(Box::pin(async move { driver.look_at(balancer).await.map_or_else(|outcome| outcome, Outcome::Done) }))
+    }
 }
 
 impl PoolDriver {
     pub fn new(spec: &WebhookSpec, surroundings: Arc<Surroundings>) -> Result<Self, String> {
         let client = Arc::new(Client::new(&spec.url)?.paced(spec.calls_per_second));
-        Ok(Self { client, secret: spec.secret_name.clone(), timeout: timeout(spec)?, surroundings })
+        Ok(Self {
+            client,
+            secret: spec.secret_name.clone(),
+            timeout: timeout(spec)?,
+            surroundings,
+            lists_until: Arc::default(),
+        })
     }
 
     async fn try_call(&self, request: Request) -> Result<Reply, HookError> {
@@ -118,6 +133,19 @@ impl PoolDriver {
     /// Whether the driver answers at all. It changes nothing.
     pub async fn probe(&self) -> Outcome {
         self.call_optional("describeDriver", json!({})).await.err().unwrap_or(Outcome::Done(Answer::default()))
+    }
+
+    /// A `durable` driver cannot forget, and each listing would cost it a request to its cloud.
+    async fn look_at(&self, balancer: Arc<Balancer>) -> Result<Answer, Outcome> {
+        if self.lists_until.lock().is_none_or(|until| until < Instant::now()) {
+            let described = self.call_optional("describeDriver", json!({})).await;
+            if matches!(&described, Ok(Some(reply)) if reply.get("durable").unwrap_or(false)) {
+                return Ok(Answer::default());
+            }
+            *self.lists_until.lock() = Some(Instant::now() + DESCRIPTION_LIFETIME);
+            described?;
+        }
+        self.perform(&Call { op: Op::Survey, balancer, attempt: 1 }).await
     }
 
     async fn perform(&self, call: &Call) -> Result<Answer, Outcome> {

@@ -15,6 +15,7 @@ use berth_store::{Archive, Verified};
 use jiff::Zoned;
 use print::Print;
 pub use source::copy_log;
+pub(crate) use source::own_troubles;
 use source::{Source, SourceArgs};
 
 use super::query::replay::{Integrity, Redecide, Replay};

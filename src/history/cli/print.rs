@@ -153,7 +153,8 @@ impl Print for Problem {
         let subject = subject.or_else(|| self.pool.as_ref().map(|pool| format!("pool/{pool}")));
         let place = self.balancer.as_ref().filter(|_| self.object.is_some()).map(|name| format!(" on {name}"));
         writeln!(out)?;
-        say!(out, "{}{} waits for {}", or_dash(subject), place.unwrap_or_default(), self.waits_for)?;
+        let state = if self.warning { "has a warning".into() } else { format!("waits for {}", self.waits_for) };
+        say!(out, "{}{} {state}", subject.as_deref().unwrap_or("Berth"), place.unwrap_or_default())?;
         self.reason.iter().try_for_each(|reason| say!(out, "  Reason:     {reason}"))?;
         match (&self.message, self.since) {
             (Some(message), Some(since)) if self.attempts > 0 => {
@@ -173,6 +174,7 @@ impl Print for Explanation {
             ([], []) => "holds no ports and waits for nothing",
             ([], _) => "waits for nothing",
             (waits, _) if waits.iter().any(|wait| wait.failing) => "is stuck",
+            (waits, _) if waits.iter().all(|wait| wait.warning) => "has a warning",
             _ => "is waiting",
         };
         say!(out, "At {}, {} {state}.", point(&self.at), self.object)?;

@@ -14,6 +14,8 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::note;
+use crate::history::query::problem::Problem;
+use crate::history::query::state::State;
 use crate::history::query::{Question, Reader};
 use crate::history::server::socket;
 
@@ -65,6 +67,12 @@ impl SourceArgs {
 /// Writes a backup of the log in a folder, whether or not a controller runs on it. It blocks.
 pub fn copy_log(data_dir: &Path, out: &mut impl Write) -> Result<()> {
     Source::at_path(data_dir)?.backup(out)
+}
+
+/// What the controller that runs on a folder finds wrong with itself. It blocks.
+pub fn own_troubles(data_dir: &Path) -> Result<Vec<String>> {
+    let state = Source::Running(Remote::in_folder(data_dir)?).ask(&State { brief: true, ..State::default() })?;
+    Ok(state.problems.into_iter().filter(Problem::is_berths_own).filter_map(|problem| problem.message).collect())
 }
 
 impl Source {

@@ -7,7 +7,8 @@
  * @typedef {{balancer: string, address: ?string, port: ?number, listener: string, state: string, owner: ?string,
  *   target: ?string, failure: ?string, backends: Backend[]}} Port
  * @typedef {{object: ?string, target: ?string, balancer: ?string, pool: ?string, waits_for: string, failing: boolean,
- *   reason: ?string, message: ?string, attempts: number, since: ?string, next_retry: ?string}} Problem
+ *   warning: boolean, reason: ?string, message: ?string, attempts: number, since: ?string,
+ *   next_retry: ?string}} Problem
  * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number}} Pool
  * @typedef {{name: string, pool: ?string, address: ?string, id: Record<string, string>, state: string,
  *   listeners: number, max_listeners: ?number, backends: number, failing: number, ports?: Port[]}} Balancer

@@ -98,6 +98,7 @@ function problemRow({
   pool,
   waits_for,
   failing,
+  warning,
   reason,
   message,
   attempts,
@@ -107,12 +108,12 @@ function problemRow({
   const tries = attempts > 0 ? `${count(attempts, "attempt")} ` : "";
   const cause = message && el(failing ? "code.bad" : "code", message);
   return [
-    badge(failing ? "failing" : "waiting"),
-    owner(object, target) ?? objectLink(pool && `pool/${pool}`),
+    badge(failing ? "failing" : warning ? "warning" : "waiting"),
+    owner(object, target) ?? objectLink(pool && `pool/${pool}`) ?? (balancer ? null : "Berth"),
     balancerLink(balancer),
     el(
       "div",
-      el("p", waits_for, cause && ": ", cause, reason && el("span.quiet", ` (${reason})`)),
+      el("p", !warning && waits_for, !warning && cause && ": ", cause, reason && el("span.quiet", ` (${reason})`)),
       el("p.quiet", since && `${tries}since ${when(since)}`, next_retry && `; next retry at ${when(next_retry)}`),
     ),
   ];

@@ -8,7 +8,7 @@ use berth_actors::model::{Balancer, Pool, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
-use crate::history::diagnosis::Fault;
+use crate::history::diagnosis::{Fault, Severity};
 use crate::history::time::Time;
 
 /// An answer that is cut here still gives the full count.
@@ -24,6 +24,9 @@ pub struct Problem {
     pub pool: Option<String>,
     pub waits_for: String,
     pub failing: bool,
+    /// Nothing waits, but not all is as it was asked for.
+    #[serde(default)]
+    pub warning: bool,
     /// The reason in the object's condition. Only a running controller knows it.
     pub reason: Option<String>,
     /// The driver's last answer, or the fault's message.
@@ -68,6 +71,7 @@ impl Problem {
             pool: text(&balancer.spec.pool),
             waits_for: op.to_string(),
             failing: trouble.is_some_and(|trouble| !trouble.running),
+            warning: false,
             reason: None,
             message: trouble.map(|trouble| trouble.message.clone()),
             attempts: attempts.unwrap_or(0),
@@ -83,7 +87,8 @@ impl Problem {
             balancer: text(&fault.balancer),
             pool: text(&fault.pool),
             waits_for: "a repair".into(),
-            failing: fault.failing,
+            failing: fault.severity == Severity::Failing,
+            warning: fault.severity == Severity::Warning,
             reason: Some(fault.reason),
             message: Some(fault.message),
             since: fault.since.map(Time),
@@ -108,35 +113,44 @@ impl Problem {
         self.object.iter().chain(&self.target).map(String::as_str)
     }
 
+    pub fn is_berths_own(&self) -> bool {
+        self.object.is_none() && self.balancer.is_none() && self.pool.is_none()
+    }
+
     /// Whether this recorded problem is the cause that `fault` names.
     fn explains(&self, fault: &Self) -> bool {
         let told = fault.message.as_deref().unwrap_or_default();
-        match &self.message {
-            Some(answer) => told.contains(answer),
-            None => self.waits_for.contains(told),
+        if !self.failing {
+            return self.object == fault.object && self.waits_for.ends_with(told);
         }
+        let after_balancer = self.balancer.as_ref().and_then(|name| told.strip_prefix(name)?.strip_prefix(": "));
+        after_balancer.and_then(|rest| rest.strip_prefix(&self.waits_for)).is_some_and(|end| end.starts_with(" failed"))
     }
 }
 
-/// Failures first, then the oldest. A fault that a recorded problem explains only lends it its reason.
+/// Berth's own troubles first, then failing calls, other failures, waits and warnings, each by age.
+/// A fault that a recorded problem explains only lends it its reason.
 pub fn combine(mut recorded: Vec<Problem>, faults: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
     let mut by_object = HashMap::<Option<String>, Vec<usize>>::new();
     for (index, problem) in recorded.iter().enumerate() {
         by_object.entry(problem.object.clone()).or_default().push(index);
     }
+    let (recorded_count, of_balancers) = (recorded.len(), by_object.remove(&None).unwrap_or_default());
     for fault in faults {
-        let mut is_explained = false;
-        for &index in by_object.get(&fault.object).into_iter().flatten() {
-            if recorded[index].explains(&fault) {
-                recorded[index].reason = fault.reason.clone();
-                is_explained = true;
-            }
+        // A claim's trouble may be its balancer's, and a pool's may be that of anything in it.
+        let mut causes: Vec<_> = match fault.object {
+            Some(_) => by_object.get(&fault.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
+            None => (0..recorded_count).collect(),
+        };
+        causes.retain(|&index| recorded[index].explains(&fault));
+        for &index in &causes {
+            recorded[index].reason = fault.reason.clone();
         }
-        if !is_explained {
+        if causes.is_empty() {
             recorded.push(fault);
         }
     }
-    recorded.sort_by_key(|problem| (!problem.failing, problem.since));
+    recorded.sort_by_key(|it| (!it.is_berths_own(), !it.failing, it.warning, it.attempts == 0, it.since));
     recorded
 }
 

@@ -58,8 +58,11 @@ impl Question for Search {
         let listeners =
             world.balancers.values().flat_map(|b| b.listeners.iter().map(move |(key, held)| (b, key, held)));
         let ports = ranked(listeners, |(balancer, key, held)| needle.fit_port(balancer, key, held));
-        let problems = combine(Problem::all_recorded(&world), reader.faults(self.at));
-        let mut waiting = ranked(problems, |problem| problem.objects().filter_map(|name| needle.fit_name(name)).min());
+        let fit = |problem: &Problem| problem.objects().filter_map(|name| needle.fit_name(name)).min();
+        // Filtered first, or a claim's fault would be folded into its balancer's, which does not match.
+        let mut recorded = Problem::all_recorded(&world);
+        recorded.retain(|problem| fit(problem).is_some());
+        let mut waiting = ranked(combine(recorded, reader.faults(self.at)), fit);
         let waiting_count = waiting.len();
         waiting.truncate(MAX_PROBLEMS);
 

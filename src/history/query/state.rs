@@ -71,7 +71,7 @@ pub struct Port {
     pub uid: Option<String>,
     /// The Service or pod that a hand-written claim points at.
     pub target: Option<String>,
-    /// The driver's answer, while a call for the listener or one of its backends fails.
+    /// The driver's answer, while a call for the listener, its balancer or one of its backends fails.
     pub failure: Option<String>,
     pub backends: Vec<Backend>,
 }
@@ -172,7 +172,7 @@ impl Port {
             owner: Some(owner.claim.to_string()),
             uid: Some(owner.uid.clone()),
             target: owner.target.as_ref().map(ToString::to_string),
-            failure: failure(listener),
+            failure: failure(balancer, listener),
             backends: backends(listener),
             ..port
         }
@@ -189,10 +189,10 @@ impl Port {
     }
 }
 
-fn failure(listener: &Listener) -> Option<String> {
+fn failure(balancer: &model::Balancer, listener: &Listener) -> Option<String> {
     let of_backends = listener.holders.values().chain(listener.leaving.values());
-    let mut troubles = listener.trouble.iter().chain(of_backends.filter_map(|holder| holder.trouble.as_deref()));
-    troubles.find(|trouble| !trouble.running).map(|trouble| trouble.message.clone())
+    let own = listener.trouble.iter().chain(of_backends.filter_map(|holder| holder.trouble.as_deref()));
+    own.chain(&balancer.trouble).find(|trouble| !trouble.running).map(|trouble| trouble.message.clone())
 }
 
 pub fn balancer_state(balancer: &model::Balancer) -> &'static str {

@@ -69,10 +69,11 @@ impl Question for Why {
             ports.extend(listeners.iter().map(|(key, listener)| Port::held(balancer, key, listener)));
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
-        let mut waits = combine(waits, reader.faults(self.at).into_iter().filter(|fault| subject.has(fault)));
+        let concerns = |fault: &Problem| subject.has(fault) || fault.is_berths_own();
+        let mut waits = combine(waits, reader.faults(self.at).into_iter().filter(concerns));
 
         let (chain, omitted) = chain(reader, &subject, world.seq)?;
-        let is_present = !waits.is_empty() || subject.is_in(&world);
+        let is_present = waits.iter().any(|wait| !wait.is_berths_own()) || subject.is_in(&world);
         if chain.is_empty() && !is_present {
             subject.must_be_known(reader)?;
         }

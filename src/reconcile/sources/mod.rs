@@ -13,6 +13,7 @@ mod reader;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use dependencies::Dependencies;
 pub use reactor::{Cache, Inlet, Reactor, Shared};
 pub use reader::Reader;
 

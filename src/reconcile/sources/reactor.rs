@@ -15,6 +15,7 @@ use super::dependencies::{Dependencies, Key};
 use super::{Reader, Settings};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
+use crate::history::Fault;
 use crate::reconcile::claims::object_of;
 use crate::reconcile::limits;
 use crate::reconcile::status::{self, Env, Queue};
@@ -75,6 +76,15 @@ impl Shared {
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
         read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings, None))
+    }
+
+    /// What is wrong with the objects of every door, the worst first.
+    pub fn faults(&self) -> Vec<Fault> {
+        let cluster = &self.cache.read().cluster;
+        let reader = Reader::new(cluster, &self.view, &self.settings, None);
+        let mut faults: Vec<_> = self.settings.doors().flat_map(|door| door.faults(cluster, &reader)).collect();
+        faults.sort_by_key(|fault| fault.severity);
+        faults
     }
 }
 

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use berth_actors::model::ObjectRef;
 use parking_lot::Mutex;
 
+use crate::support::Backoff;
+
 /// How often a value is put back at once, as after an edit by hand.
 const PROMPT_REPEATS: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -19,12 +21,21 @@ struct Written {
     value: Box<str>,
     at: Instant,
     repeats: u32,
+    backoff: Backoff,
+    /// How long after `at` it may be written again, once it is contested.
+    pause: Option<Duration>,
 }
 
 impl Written {
-    fn pause(&self) -> Option<Duration> {
-        let doublings = self.repeats.checked_sub(PROMPT_REPEATS)?;
-        Some(FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE))
+    fn new(value: &str) -> Self {
+        let backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+        Self { value: value.into(), at: Instant::now(), repeats: 0, backoff, pause: None }
+    }
+
+    fn repeat(&mut self) {
+        self.at = Instant::now();
+        self.repeats += 1;
+        self.pause = (self.repeats >= PROMPT_REPEATS).then(|| self.backoff.next_pause());
     }
 }
 
@@ -33,18 +44,19 @@ impl Contests {
     pub fn wait_before(&self, object: &ObjectRef, value: &str) -> Option<Duration> {
         let all = self.0.lock();
         let last = all.get(object).filter(|last| *last.value == *value)?;
-        last.pause()?.checked_sub(last.at.elapsed())
+        last.pause?.checked_sub(last.at.elapsed())
     }
 
     pub fn is_contested(&self, object: &ObjectRef) -> bool {
-        self.0.lock().get(object).is_some_and(|last| last.pause().is_some())
+        self.0.lock().get(object).is_some_and(|last| last.pause.is_some())
     }
 
     pub fn note_write(&self, object: &ObjectRef, value: &str) {
         let mut all = self.0.lock();
-        let last = all.get(object).filter(|last| *last.value == *value && last.at.elapsed() < LONGEST_PAUSE * 2);
-        let repeats = last.map_or(0, |last| last.repeats + 1);
-        all.insert(object.clone(), Written { value: value.into(), at: Instant::now(), repeats });
+        match all.get_mut(object).filter(|last| *last.value == *value && last.at.elapsed() < LONGEST_PAUSE * 2) {
+            Some(last) => last.repeat(),
+            None => drop(all.insert(object.clone(), Written::new(value))),
+        }
     }
 
     pub fn forget(&self, object: &ObjectRef) {

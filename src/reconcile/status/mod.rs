@@ -9,6 +9,7 @@ mod queue;
 mod writer;
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::runtime::Engine;
 use berth_actors::{Commit, State};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use queue::Job;
 pub use queue::{Queue, Task};
@@ -86,13 +88,18 @@ pub async fn run(env: Arc<Env>) {
         let (job, env) = (env.queue.next().await, env.clone());
         tokio::spawn(async move {
             let mut writer = Writer::new(&env, job.clone());
-            let outcome = perform(&mut writer, &job).await;
+            let outcome = unless_it_panics(perform(&mut writer, &job)).await;
             drop(slot);
             let again = writer.settle().await;
             let retry = env.memory.retry_after(&job, outcome);
             env.queue.finish(job, retry.or(again));
         });
     }
+}
+
+/// A job that never finished would never run again, and would keep its place from others.
+async fn unless_it_panics(job: impl Future<Output = Result<(), ApiError>>) -> Result<(), ApiError> {
+    AssertUnwindSafe(job).catch_unwind().await.unwrap_or_else(|_| Err(ApiError::other("the job panicked")))
 }
 
 impl Memory {
@@ -126,6 +133,10 @@ async fn perform(writer: &mut Writer<'_>, (task, object): &Job) -> Result<(), Ap
 pub fn on_change(settings: &Settings, queue: &Queue, cache: &Cache, change: &Change) {
     for door in settings.doors() {
         door.on_change(queue, cache, change);
+    }
+    if change.matters {
+        let following = queue.followed.lock().affected_by(change);
+        following.iter().for_each(|claim| queue.add(Task::Claim, claim));
     }
     let pod = cache.cluster.pods.get(&change.object).and_then(|pod| pod.get());
     if pod.is_some_and(|pod| pod.gate != Gate::NotListed) {
@@ -166,5 +177,18 @@ pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
     }
     for door in settings.doors() {
         door.on_commit(queue, commit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::SERVICES;
+
+    #[tokio::test]
+    async fn a_job_that_panics_is_tried_again() {
+        let outcome = unless_it_panics(async { panic!("a bug in a job") }).await;
+        let job = (Task::Claim, SERVICES.object("shop", "web"));
+        assert_eq!(Memory::default().retry_after(&job, outcome), Some(FIRST_RETRY));
     }
 }

@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use crate::reconcile::sources::Dependencies;
+
 /// What to bring up to date. API writes are scarce, so the order here is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Task {
@@ -48,6 +50,8 @@ pub type Job = (Task, ObjectRef);
 pub struct Queue {
     state: Mutex<State>,
     changed: Notify,
+    /// What each claim's status has read beyond what its wish did.
+    pub(super) followed: Mutex<Dependencies>,
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Env, Job};
 use crate::api::{Condition, format_time};
 use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
+use crate::reconcile::sources::{Cache, Reader};
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
@@ -64,6 +65,21 @@ impl<'a> Writer<'a> {
     /// Whether this job's last run did not find the same `situation`.
     pub fn is_first(&mut self, situation: String) -> bool {
         self.env.memory.noticed.lock().insert(self.job.clone(), situation.clone()) != Some(situation)
+    }
+
+    /// Has the next [`Self::is_first`] say yes.
+    pub fn forget_situation(&self) {
+        self.env.memory.noticed.lock().remove(&self.job);
+    }
+
+    /// Reads the cache. The object's `Claim` job runs again when anything read through the reader changes.
+    pub fn read_and_follow<T>(&self, read: impl FnOnce(&Cache, &Reader) -> T) -> T {
+        let (shared, object) = (&self.env.shared, &self.job.1);
+        let cache = shared.cache.read();
+        let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(object));
+        let found = read(&cache, &reader);
+        self.env.queue.followed.lock().set(object, reader.finish());
+        found
     }
 
     pub fn run_again_after(&mut self, wait: Duration) {

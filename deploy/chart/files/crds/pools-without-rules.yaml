@@ -1033,7 +1033,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - jsonPath: >-
+        .status.conditions[
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -1043,7 +1045,9 @@ spec:
       name: Balancer
       priority: 1
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: >-
+        .status.conditions[
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message
       name: Message
       priority: 1
       type: string
@@ -1182,7 +1186,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "Ready: every port is granted and its listener confirmed. SettingsEnforced and BackendsRegistered appear only while they are False."
+                description: "Ready: every port is granted and its listener confirmed. The others, such as BackendsAvailable and DriverReachable, appear only while they are False."
                 items:
                   description: One aspect of an object's state.
                   properties:

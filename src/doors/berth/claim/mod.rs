@@ -162,6 +162,7 @@ fn complete(
     backends::check(reader, pool, target, asks)?;
     let settings = settings.attributes()?;
     asks.iter_mut().for_each(|ask| ask.settings = settings.clone());
+    super::affinity::apply(reader, pool, target, asks);
     Ok(())
 }
 

@@ -67,6 +67,7 @@ pub(super) fn due(
         json!({
             "type": kind, "externalTrafficPolicy": policy, "ports": ports,
             "selector": pods.selector, "publishNotReadyAddresses": pods.publish_not_ready_addresses,
+            "sessionAffinity": pods.session_affinity,
         })
     };
     let spec = spec_of(LOAD_BALANCER, traffic_policy(&source.meta).ok().flatten().or(Some("Local")), &ports, service);

@@ -7,7 +7,8 @@ use berth_actors::Wish;
 use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
-use super::target;
+use super::backends::{self, BACKENDS_AVAILABLE};
+use super::{advice, ignored, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::claim::{self, Intent};
@@ -18,7 +19,10 @@ use crate::reconcile::status::{Env, Notice, Writer};
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-const FLOWS_KEPT: &str = "FlowsKept";
+/// A pod that is ready within this turns `NoPodsMatch` into nothing, without a write for `NoReadyPods`.
+const POD_START: Duration = Duration::from_secs(3);
+
+pub(super) const FLOWS_KEPT: &str = "FlowsKept";
 
 struct Found {
     intent: Option<Intent>,
@@ -41,12 +45,14 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     let found = writer.env.shared.read(|reader| find(reader, subject));
     let is_ours = |claim: &Object<PortClaim>| claim::generated_for(claim).as_ref() == Some(subject);
     let Some(intent) = &found.intent else {
+        writer.read_and_follow(|_, _| ());
         return match found.claim.filter(|claim| is_ours(claim) && !claim.meta.terminating) {
             Some(leftover) => writer.delete(&PORT_CLAIMS, &leftover.meta).await,
             None => Ok(()),
         };
     };
-    let report = intent.report(writer.env, subject);
+    let mut report = intent.report(writer.env, subject);
+    add_findings(writer, subject, intent, &mut report);
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
@@ -62,9 +68,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     if let Some(meta) = meta {
         let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
         let status = status(&report, subject, &old, &meta);
-        if status != old && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
-            // That one holds for every UDP claim of its pool, all the time, so it is no news.
-            let news: Vec<_> = status.conditions.into_iter().filter(|condition| condition.kind != FLOWS_KEPT).collect();
+        let is_due = status != old && !is_pod_starting(writer, &report, &status, &old);
+        if is_due && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
+            // One holds for every UDP claim of its pool, and the other for every Service before its pods.
+            let is_news = |condition: &Condition| ![FLOWS_KEPT, BACKENDS_AVAILABLE].contains(&condition.kind.as_str());
+            let news: Vec<_> = status.conditions.into_iter().filter(is_news).collect();
             for (resource, meta) in
                 [(&PORT_CLAIMS, &meta)].into_iter().chain(found.target.as_ref().map(|(r, m)| (*r, &**m)))
             {
@@ -81,6 +89,33 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         announce(writer, subject, &report);
     }
     Ok(())
+}
+
+/// Adds to what the log says of a claim what only the cluster shows.
+fn add_findings(writer: &Writer<'_>, subject: &ObjectRef, intent: &Intent, report: &mut Report) {
+    writer.read_and_follow(|cache, reader| {
+        if let Err(problem) = &mut report.ready {
+            advice::name_usable_pools(problem, reader, subject.namespace(), &intent.spec.pool);
+        }
+        let dead_end = backends::condition(cache, reader, subject, &intent.target, report);
+        report.warnings.extend(dead_end);
+        ignored::add_to(report, &cache.cluster, subject, intent);
+    });
+}
+
+/// Whether nothing is new but the cause of a port's having no backends, and that only just.
+fn is_pod_starting(writer: &mut Writer<'_>, report: &Report, new: &PortClaimStatus, old: &PortClaimStatus) -> bool {
+    let without_cause = |status: &PortClaimStatus| {
+        let mut status = status.clone();
+        let dead_end = status.conditions.iter_mut().find(|condition| condition.kind == BACKENDS_AVAILABLE)?;
+        (dead_end.reason, dead_end.message) = Default::default();
+        Some(status)
+    };
+    // A job can time one thing only, and a move or pending work comes first.
+    let can_wait = report.ready.is_ok() && report.balancers.len() == 1;
+    can_wait
+        && without_cause(new).is_some_and(|new| Some(new) == without_cause(old))
+        && !writer.has_lasted(BACKENDS_AVAILABLE.into(), POD_START)
 }
 
 /// Lets a move finish, once clients have had time to read the new endpoints.

@@ -1,6 +1,10 @@
 //! What is written back for pools, balancers and claims, and when.
 
+mod advice;
+mod backends;
 mod claim;
+pub(super) mod faults;
+mod ignored;
 mod pool;
 mod target;
 
@@ -8,7 +12,7 @@ use berth_actors::model::{Event, ObjectRef};
 use berth_actors::{Commit, State};
 
 use crate::api;
-use crate::cluster::{ApiError, BALANCERS, Change, POOLS, PORT_CLAIMS};
+use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES};
 use crate::reconcile::mirror;
 use crate::reconcile::sources::Cache;
 use crate::reconcile::status::{Queue, Task, Writer};
@@ -19,6 +23,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRe
         Task::Pool => pool::write(writer, object).await,
         Task::Target if super::delegated::write(writer, object).await? => Ok(()),
         Task::Target => target::write(writer, object).await,
+        Task::Record => ignored::write(writer, object).await,
         _ => claim::write(writer, object).await,
     }
 }
@@ -48,6 +53,10 @@ pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
                 || metas().any(|meta| meta.annotation(api::ENDPOINTS_ANNOTATION).is_some())
             {
                 add_claim(queue, object);
+            }
+            let is_target = [SERVICES.id, PODS.id].contains(&object.kind());
+            if is_target && change.matters && metas().any(|meta| ignored::may_concern(cluster, meta)) {
+                queue.add(Task::Record, object);
             }
         }
     }

@@ -36,8 +36,9 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let ready =
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
     let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
+    let ignored = super::ignored::of_pool(&shared.cache.read().cluster, &meta);
     let status = BalancerPoolStatus {
-        conditions: Condition::follow(vec![ready], &old.conditions, meta.generation),
+        conditions: Condition::follow([ready].into_iter().chain(ignored).collect(), &old.conditions, meta.generation),
         ..usage(&pool, &balancers)
     };
     if status != old && writer.put_status(&POOLS, &meta, &status).await?.is_some() {

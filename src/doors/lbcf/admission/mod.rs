@@ -22,6 +22,7 @@ use crate::cluster::permissions::{Permission, allow};
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::reconcile::status::{Env, Task, Writer};
 use crate::support::bind;
+use crate::support::spawn_vital;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const VALIDATING: Resource = Resource::new(
@@ -96,11 +97,11 @@ pub async fn start(door: Arc<Lbcf>, env: Arc<Env>) -> Result<()> {
         .route("/mutate", post(review::mutate))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
         .with_state(env.clone());
-    tokio::spawn(axum::serve(tls::Listener::new(listener, identities), routes).into_future());
+    spawn_vital(axum::serve(tls::Listener::new(listener, identities), routes).into_future());
     register(&env, &place, &identity.pem).await.context("cannot register admission")?;
     let period = args.admission_rotate_every;
     let pause = ROTATION_PAUSE.min(period / 2);
-    tokio::spawn(async move {
+    spawn_vital(async move {
         loop {
             tokio::time::sleep(period).await;
             while let Err(error) = rotate(&env, &host, &place, &current, pause).await {

@@ -236,6 +236,10 @@ impl Driver for Hooks {
         Ok(Listing { address: address.unwrap_or_default(), listeners })
     }
 
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     fn settings(&self) -> BTreeMap<&'static str, &'static [&'static str]> {
         let protocols =
             [("TCP", Protocol::Tcp), ("UDP", Protocol::Udp), ("HTTP", Protocol::Http), ("HTTPS", Protocol::Https)];

@@ -53,6 +53,11 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
+    /// Whether its balancers outlive it, as a cloud's do. Berth then does not poll their listings.
+    fn is_durable(&self) -> bool {
+        false
+    }
+
     /// Whether the driver can do its work now.
     fn is_healthy(&self) -> bool;
 

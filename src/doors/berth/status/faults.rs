@@ -1,0 +1,82 @@
+//! What the conditions say is wrong, gathered for the console, `why`, `doctor` and the metrics.
+//!
+//! Nothing is judged here a second time, so none of those can disagree with `kubectl`.
+
+use berth_actors::model::ObjectRef;
+
+use super::backends::BACKENDS_AVAILABLE;
+use super::claim::FLOWS_KEPT;
+use super::ignored;
+use crate::api::{Condition, parse_time};
+use crate::cluster::{Cluster, Object, PortClaim};
+use crate::doors::berth::claim::generated_for;
+use crate::history::{Fault, Severity};
+use crate::reconcile::sources::Reader;
+use crate::reconcile::status::PENDING;
+
+/// The reasons that end when somebody else gives up a port.
+const WAITS: [&str; 7] =
+    ["PoolFull", "BalancerFull", "NamespaceLimit", "NoFreePort", "PortTaken", "PortCooling", "InUse"];
+/// While one of these is False, a port may not answer.
+const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
+
+pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for pool in cluster.pools.iter() {
+        let Some(status) = pool.get().and_then(|pool| pool.status.as_ref()) else { continue };
+        faults.extend(found_in(&status.conditions, Fault { pool: Some(pool.meta.name().into()), ..Fault::default() }));
+    }
+    for balancer in cluster.balancers.iter() {
+        let Some(status) = balancer.get().and_then(|balancer| balancer.status.as_ref()) else { continue };
+        let (balancer, pool) = (Some(balancer.meta.name().into()), Some(status.pool.as_str().into()));
+        faults.extend(found_in(&status.conditions, Fault { balancer, pool, ..Fault::default() }));
+    }
+    faults.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
+
+    let targets = cluster.services.iter().map(|it| &it.meta).chain(cluster.pods.iter().map(|it| &it.meta));
+    for meta in targets.filter(|meta| ignored::may_concern(cluster, meta)) {
+        let subject = Fault { object: Some(meta.object.clone()), ..Fault::default() };
+        faults.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
+    }
+    faults
+}
+
+fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<Fault>> {
+    let body = claim.get()?;
+    let status = body.status.as_ref().filter(|status| status.conditions.iter().any(is_fault))?;
+    let (object, target) = match generated_for(claim) {
+        Some(target) => (target, None),
+        None => {
+            let kind = body.spec.target.kind.to_string().to_lowercase();
+            (claim.meta.object.clone(), Some(ObjectRef::new(&kind, claim.meta.namespace(), &body.spec.target.name)))
+        }
+    };
+    let balancer = status.endpoints.first().map(|endpoint| endpoint.balancer.as_str().into());
+    let pool = Some(body.spec.pool.as_str().into());
+    Some(found_in(&status.conditions, Fault { object: Some(object), target, balancer, pool, ..Fault::default() }))
+}
+
+fn is_fault(condition: &Condition) -> bool {
+    !condition.holds() && condition.reason != PENDING && condition.kind != FLOWS_KEPT
+}
+
+fn found_in(conditions: &[Condition], subject: Fault) -> Vec<Fault> {
+    let fault = |condition: &Condition| Fault {
+        reason: condition.reason.clone(),
+        message: condition.message.clone(),
+        severity: severity(condition),
+        since: condition.last_transition_time.as_deref().and_then(|time| parse_time(time).ok()),
+        ..subject.clone()
+    };
+    conditions.iter().filter(|condition| is_fault(condition)).map(fault).collect()
+}
+
+fn severity(condition: &Condition) -> Severity {
+    if WAITS.contains(&condition.reason.as_str()) {
+        Severity::Waiting
+    } else if VITAL.contains(&condition.kind.as_str()) {
+        Severity::Failing
+    } else {
+        Severity::Warning
+    }
+}

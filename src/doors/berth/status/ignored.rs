@@ -1,0 +1,195 @@
+//! What a user wrote that has no effect: a key that Berth does not know, or a field that it cannot honour.
+
+use std::net::IpAddr;
+
+use berth_actors::model::ObjectRef;
+
+use crate::api::{self, BalancerPoolSpec, Condition, Mode, TargetType, is_for_berth};
+use crate::cluster::{ApiError, Cluster, Meta, PODS, POOLS, SERVICES, Service};
+use crate::doors::berth::affinity;
+use crate::doors::berth::claim::{self, Intent};
+use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
+use crate::reconcile::sources::Reader;
+use crate::reconcile::status::{Notice, Writer};
+
+const REASON: &str = "SettingIgnored";
+const ADDRESS_ANNOTATION: &str = "berth.dev/address";
+const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
+/// On a Service or Pod. They say how to claim, and so need a pool.
+const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, ADDRESS_ANNOTATION];
+const WRITTEN_BY_BERTH: [&str; 4] =
+    [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer"];
+const POOL_ANNOTATIONS: [&str; 3] = ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted"];
+const LABELS: [&str; 2] = [api::GENERATED_LABEL, "berth.dev/ready"];
+/// On the Services that the `service` driver makes, whose keys are all Berth's own.
+const DRIVERS_MARK: &str = "berth.dev/record-id";
+/// The API server fills this in.
+const DEFAULT_AFFINITY_SECONDS: i32 = 10800;
+
+/// Says in a claim's `SettingsEnforced` what Berth ignores of it.
+pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef, intent: &Intent) {
+    let mut remarks = match cluster.claims.get(subject) {
+        Some(written) => unknown_keys(cluster, &written.meta),
+        None => of_target(cluster, subject),
+    };
+    let pool = cluster.pools.named("", &intent.spec.pool).and_then(|pool| pool.get());
+    if let Some((service, pool)) = cluster.services.get(&intent.target).zip(pool) {
+        remarks.extend(of_fields(&service.meta, service.get(), &pool.spec, intent, report));
+    }
+    let Some(ignored) = condition(&remarks) else { return };
+    match report.warnings.iter_mut().find(|known| known.kind == SETTINGS_ENFORCED) {
+        Some(known) => {
+            let both = format!("{}; {}", known.message, ignored.message);
+            *known = Condition::new(SETTINGS_ENFORCED, false, &known.reason, both);
+        }
+        None => report.warnings.push(ignored),
+    }
+}
+
+pub(super) fn of_pool(cluster: &Cluster, pool: &Meta) -> Option<Condition> {
+    condition(&unknown_keys(cluster, pool))
+}
+
+/// For a Service or Pod that claims nothing, and so has no `PortClaim` to say it in.
+pub(super) fn of_bystander(cluster: &Cluster, reader: &Reader, meta: &Meta) -> Option<Condition> {
+    let mut remarks = of_target(cluster, &meta.object);
+    let options = OPTIONS.iter().filter(|key| meta.annotation(key).is_some());
+    remarks.extend(options.map(|key| format!("{key} has no effect without the annotation {}", api::POOL_ANNOTATION)));
+    let is_bystander = || {
+        meta.annotation(api::POOL_ANNOTATION).is_none()
+            && cluster.claims.get(&claim::generated_claim(&meta.object)).is_none()
+            && claim::intent(reader, &meta.object).is_none()
+    };
+    condition(&remarks).filter(|_| is_bystander())
+}
+
+/// Makes one Event of what [`of_bystander`] finds.
+pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
+    let shared = &writer.env.shared;
+    let found = {
+        let cluster = &shared.cache.read().cluster;
+        let reader = Reader::new(cluster, &shared.view, &shared.settings, None);
+        super::target::meta_of(&reader, object)
+            .and_then(|(resource, meta)| Some((resource, of_bystander(cluster, &reader, &meta)?, meta)))
+    };
+    match found {
+        Some((resource, ignored, meta)) if writer.is_first(format!("{} {}", meta.uid, ignored.message)) => {
+            writer.event(resource, &meta, Notice::warning(&ignored.reason, &ignored.message)).await;
+        }
+        Some(_) => {}
+        None => writer.forget_situation(),
+    }
+    Ok(())
+}
+
+/// A quick look, made at every change of any Service or Pod.
+pub(super) fn may_concern(cluster: &Cluster, meta: &Meta) -> bool {
+    let is_usual = |key: &&String| [api::POOL_ANNOTATION, api::ENDPOINTS_ANNOTATION].contains(&key.as_str());
+    let mut keys = meta.annotations.keys().filter(|key| !is_usual(key)).chain(meta.labels.keys());
+    keys.any(|key| is_for_berth(key)) || unknown_name(cluster, &meta.object).is_some()
+}
+
+fn condition(remarks: &[String]) -> Option<Condition> {
+    (!remarks.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, REASON, remarks.join("; ")))
+}
+
+fn of_target(cluster: &Cluster, target: &ObjectRef) -> Vec<String> {
+    let service = cluster.services.get(target).map(|service| &service.meta);
+    let meta = service.or_else(|| cluster.pods.get(target).map(|pod| &pod.meta));
+    let is_berths = |meta: &Meta| meta.annotation(DRIVERS_MARK).is_some() || meta.label(api::GENERATED_LABEL).is_some();
+    let Some(meta) = meta.filter(|meta| !is_berths(meta)) else { return Vec::new() };
+    unknown_keys(cluster, meta).into_iter().chain(unknown_name(cluster, target)).collect()
+}
+
+fn unknown_keys(cluster: &Cluster, meta: &Meta) -> Vec<String> {
+    let claiming = || [api::POOL_ANNOTATION].into_iter().chain(OPTIONS);
+    let known: Vec<_> = match meta.object.kind() {
+        kind if kind == SERVICES.id => claiming().chain([POLICY_ANNOTATION]).collect(),
+        kind if kind == PODS.id => claiming().collect(),
+        kind if kind == POOLS.id => POOL_ANNOTATIONS.into(),
+        _ => Vec::new(),
+    };
+    let mut remarks = Vec::new();
+    let annotations = meta.annotations.keys().map(String::as_str).filter(|key| is_for_berth(key));
+    for key in annotations.filter(|key| !known.contains(key) && !WRITTEN_BY_BERTH.contains(key)) {
+        remarks.push(format!("Berth does not know the annotation {key} on a {}", meta.object.kind()));
+    }
+    if !remarks.is_empty() && !known.is_empty() {
+        remarks.push(format!("it knows {}", known.join(", ")));
+    }
+    let labels = meta.labels.keys().map(String::as_str).filter(|key| is_for_berth(key));
+    for key in labels.filter(|key| !LABELS.contains(key) && !is_selected_by(cluster, key)) {
+        remarks.push(match known.contains(&key) {
+            true => format!("{key} is a label, and must be an annotation"),
+            false => format!("Berth does not know the label {key}"),
+        });
+    }
+    remarks
+}
+
+/// A pool's `serviceSelector` gives a meaning to any label that it names.
+fn is_selected_by(cluster: &Cluster, label: &str) -> bool {
+    let mut selectors = cluster.pools.iter().filter_map(|pool| pool.get()?.spec.service_selector.as_ref());
+    selectors.any(|selector| {
+        selector.match_labels.as_ref().is_some_and(|labels| labels.contains_key(label))
+            || selector.match_expressions.iter().flatten().any(|expression| expression.key == label)
+    })
+}
+
+/// A class or a readiness gate in Berth's name.
+fn unknown_name(cluster: &Cluster, target: &ObjectRef) -> Option<String> {
+    if target.kind() == PODS.id {
+        let gate = cluster.pods.get(target)?.get()?.unknown_gate.as_ref()?;
+        return Some(format!("the readiness gate {gate} will never open; Berth's is {}", api::READINESS_GATE));
+    }
+    let class = cluster.services.get(target)?.get()?.load_balancer_class.as_deref()?;
+    let is_unknown = is_for_berth(class) && class != api::LOAD_BALANCER_CLASS;
+    is_unknown
+        .then(|| format!("Berth does not serve the loadBalancerClass {class}; its own is {}", api::LOAD_BALANCER_CLASS))
+}
+
+/// In `InPlace` the cloud's own controller reads the Service, so every field is its to honour.
+fn of_fields(
+    meta: &Meta,
+    service: Option<&Service>,
+    pool: &BalancerPoolSpec,
+    intent: &Intent,
+    report: &Report,
+) -> Vec<String> {
+    let Some(service) = service.filter(|_| pool.mode != Mode::InPlace) else { return Vec::new() };
+    let is_direct = pool.mode == Mode::Direct;
+    let has_class = service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS);
+    let seconds = service.session_affinity_config.as_ref().and_then(|it| it.client_ip.as_ref()?.timeout_seconds);
+    let remarks = [
+        (
+            is_direct && service.is_sticky() && affinity::is_lost(intent, report),
+            "sessionAffinity: ClientIP has no effect, since it needs the scheduler ip_hash",
+        ),
+        (
+            seconds.is_some_and(|seconds| seconds != DEFAULT_AFFINITY_SECONDS),
+            "sessionAffinityConfig has no effect on the balancer",
+        ),
+        (
+            service.kind != "LoadBalancer" && service.load_balancer_ip.as_ref().is_some_and(|ip| !ip.is_empty()),
+            "loadBalancerIP has no effect without Berth's loadBalancerClass; use the annotation berth.dev/address",
+        ),
+        (
+            has_class && is_direct && pool.target_type == TargetType::Pod && service.is_local(),
+            "externalTrafficPolicy: Local has no effect, since the pool sends traffic straight to pods",
+        ),
+        (
+            has_class && service.ip_family_policy.as_deref() == Some("RequireDualStack") && has_one_family(report),
+            "ipFamilyPolicy: RequireDualStack is not met, since its ports have addresses of one family",
+        ),
+        (
+            is_direct && meta.annotation(POLICY_ANNOTATION).is_some(),
+            "berth.dev/external-traffic-policy has an effect only in the modes Delegate and InPlace",
+        ),
+    ];
+    remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
+}
+
+fn has_one_family(report: &Report) -> bool {
+    let addresses: Vec<IpAddr> = report.endpoints.iter().filter_map(|endpoint| endpoint.address.parse().ok()).collect();
+    addresses.iter().any(IpAddr::is_ipv4) != addresses.iter().any(IpAddr::is_ipv6)
+}
