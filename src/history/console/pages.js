@@ -53,12 +53,13 @@ async function balancer(name, at, signal) {
   if (typeof state === "string") {
     return [el("h1", name), ...parts.notes([state]), timeline(tenures, range, moment), history];
   }
-  const [{ pool, address, id, state: standing, listeners, max_listeners: max, ports = [] }] = state.balancers;
+  const [{ pool, address, id, state: standing, listeners, max_listeners: max, failing, ports = [] }] = state.balancers;
   return [
     el(
       "div.row",
       el("h1", name),
-      parts.badge(standing),
+      failing > 0 && parts.badge("failing"),
+      (failing === 0 || standing !== "ready") && parts.badge(standing),
       address && el("strong", address),
       pool && el("span", "in pool ", link({ why: `pool/${pool}` }, pool)),
       max !== null && el("span", `${listeners} of ${count(max, "port")}`),
@@ -69,7 +70,7 @@ async function balancer(name, at, signal) {
     pool
       ? timeline(tenures, range, moment)
       : el("section", el("h2", "Backends"), parts.backends(ports.flatMap((port) => port.backends))),
-    pool && parts.ports("Ports", ports),
+    pool && parts.ports("Ports", ports, state.problems),
     history,
   ];
 }
@@ -88,7 +89,7 @@ async function why(name, at, signal) {
     gone && el("section.gone", "It is gone: it was deleted, or no longer uses Berth. Its last records say which."),
     parts.problems(waits, wait_count),
     ...(typeof state === "string" ? [] : state.pools.map((found) => parts.pool(found, state.balancers))),
-    parts.ports(ports.length < port_count ? parts.share(ports.length, port_count, "port") : "Ports", ports),
+    parts.ports(ports.length < port_count ? parts.share(ports.length, port_count, "port") : "Ports", ports, waits),
     parts.records("How it came to this", chain, rest),
   ];
 }
@@ -147,7 +148,7 @@ async function search(text, at, signal) {
     parts.problems(waiting, waiting_count),
     ...pools.map((pool) => parts.pool(pool, [])),
     balancer_count > 0 && el("section.balancers", balancersTitle, parts.tiles(balancers)),
-    parts.ports(parts.share(ports.length, port_count, "port"), ports),
+    parts.ports(parts.share(ports.length, port_count, "port"), ports, waiting),
     pools.length + balancer_count + port_count + waiting_count === 0 &&
       el("section", "Nothing matches at this moment. For something that is gone, give service/NAMESPACE/NAME."),
   ];

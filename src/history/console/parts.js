@@ -137,10 +137,10 @@ export function problems(all, total = all.length) {
   );
 }
 
-/** Green only if traffic has somewhere to go. @param {Port} port */
-function portBadge({ state, failure, backends }) {
+/** Green only if traffic has somewhere to go. @param {Port} port @param {Set<?string>} podless */
+function portBadge({ state, failure, backends, owner }, podless) {
   if (failure) return badge("failing");
-  return badge(state === "serving" && !backends.some(isRegistered) ? "no backends" : state);
+  return badge(state === "serving" && (podless.has(owner) || !backends.some(isRegistered)) ? "no backends" : state);
 }
 
 /** @param {Backend} backend */
@@ -153,13 +153,16 @@ export function share(shown, total, noun) {
   return (shown < total ? `The first ${shown.toLocaleString("en")} of ` : "") + count(total, noun);
 }
 
-/** @param {string} title @param {Port[]} all */
-export function ports(title, all) {
+/** @param {string} title @param {Port[]} all @param {Problem[]} problems */
+export function ports(title, all, problems) {
+  // A node port stays registered when no pod is behind it.
+  const lacksPods = problems.filter(({ reason }) => reason === "NoPodsMatch" || reason === "NoReadyPods");
+  const podless = new Set(lacksPods.map(({ object }) => object));
   const rows = all.map((held) => {
     const { balancer, address, port, listener, backends } = held;
     return [
       address && port ? link({ who: endpoint(address, port, listener) }, `${address}:${listener}`) : listener,
-      portBadge(held),
+      portBadge(held, podless),
       balancerLink(balancer),
       `${backends.filter(isRegistered).length} of ${backends.length}`,
       owner(held.owner, held.target),

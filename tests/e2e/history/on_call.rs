@@ -84,6 +84,7 @@ impl Console<'_> {
             ("failing", "why=service/payments-production/checkout-gateway", ".ports", "failing"),
             ("night", "", ".problems", NO_TARGET),
             ("backends", "balancer=edge-2", ".ports .badge.bad", "failing"),
+            ("balancer", "balancer=edge-2", "h1 + .badge.bad", "failing"),
             ("search", "search=cart", ".ports .badge.bad", "failing"),
             ("pool", "why=pool/edge", ".pool .tile", "edge-2"),
             ("gone", "why=service/a/old", ".gone", "It is gone"),

@@ -10,6 +10,8 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     let typo = service("typo", "edge", &["80"]).with(annotated(json!({"berth.dev/ports": "eighty"})));
     let edge = pool("edge", &cluster.driver.url, json!({}));
     cluster.apply([edge, service("web", "edge", &["80"]), service("lost", "nowhere", &["80"]), typo]).await?;
+    let hollow = service("hollow", "nodes", &["80"]).with(json!({"spec": {"type": "NodePort"}}));
+    cluster.apply([pool("nodes", &cluster.driver.url, json!({"targetType": "NodePort"})), hollow]).await?;
     cluster.ready("service-web").await?;
     cluster.shows("portclaims", "service-lost", "UnknownPool", "nowhere").await?;
     let why = cluster.ask(&["why", "service/default/lost"]).await?;
@@ -22,8 +24,11 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
         async |selector: &str, text: &str| tokio::try_join!(desk.sees(selector, text), phone.sees(selector, text));
     let both_notice =
         async |text: &str| tokio::try_join!(desk.sees_in_view("#banner", text), phone.sees_in_view("#banner", text));
+    desk.visit(&format!("{url}/#why=service/default/hollow")).await?;
+    desk.sees(".ports", "3 of 3").await?;
+    desk.sees(".ports .badge", "no backends").await?;
     tokio::try_join!(desk.visit(&url), phone.visit(&url))?;
-    for text in ["service/default/lost", "no BalancerPool named", "service/default/typo", "eighty"] {
+    for text in ["service/default/lost", "no BalancerPool named", "service/default/typo", "eighty", "app=hollow"] {
         both_see(".problems", text).await?;
     }
 
