@@ -274,7 +274,8 @@ impl Core {
             record_known_addresses(balancer, batch, driver, holders);
         }
 
-        loop {
+        // One that is gone only waits to be closed, which may happen before the watches have listed.
+        while !balancer.gone {
             self.cooldowns.follow(balancer, batch.meta.time, outside.steady);
             let Some(input) = self.cooldowns.ended(balancer, outside.steady) else { break };
             batch.run(Arc::make_mut(balancer), input, None);
@@ -299,7 +300,9 @@ impl Core {
 
     /// When there will next be work without any mail.
     pub fn next_due(&self, now: Millis) -> Option<Millis> {
-        [self.waits_for_room_until, self.cooldowns.next_end(), self.schedule.next_due(now)].into_iter().flatten().min()
+        let is_gone = matches!(&self.state, State::Balancer(balancer) if balancer.gone);
+        let cooldown_end = self.cooldowns.next_end().filter(|_| !is_gone);
+        [self.waits_for_room_until, cooldown_end, self.schedule.next_due(now)].into_iter().flatten().min()
     }
 
     pub fn retries(&self) -> impl Iterator<Item = (&Op, &Retry)> {

@@ -42,6 +42,8 @@ pub struct Router {
     /// The balancers where a claim has a tenancy or backends.
     homes: BTreeMap<ObjectRef, BTreeSet<Name>>,
     pool_wishes: BTreeMap<Name, (PoolWish, Seen)>,
+    /// The spec that each pool's object last had. The log may not have it yet when the object goes.
+    last_specs: BTreeMap<Name, Arc<PoolSpec>>,
     claim_wishes: BTreeMap<ObjectRef, (ClaimWish, Seen)>,
     balancer_wishes: BTreeMap<Name, BalancerWish>,
     orders: BTreeMap<Name, (Orders, Seen)>,
@@ -72,6 +74,9 @@ impl Router {
     pub fn wish(&mut self, wish: Wish, out: &mut Outbox) {
         match wish {
             Wish::Pool(name, wish, seen) => {
+                if let Some(PoolWish::Spec(spec)) = &wish {
+                    self.last_specs.insert(name.clone(), spec.clone());
+                }
                 set(&mut self.pool_wishes, &name, wish.map(|wish| (wish, seen.clone())));
                 self.route_pool(&name, Some(seen), out);
             }
@@ -190,6 +195,9 @@ impl Router {
         if old.as_ref().is_none_or(|old| old.spec != pool.spec || old.members != pool.members) {
             pool.members.keys().for_each(|name| self.route_balancer(name, out));
         }
+        if !pool.exists() && !self.pool_wishes.contains_key(&pool.name) {
+            self.last_specs.remove(&pool.name);
+        }
         if old.is_some() != pool.exists() {
             self.route_pool(&pool.name, None, out);
             let asks_here = |wish: &ClaimWish| wish.ask.as_ref().is_some_and(|(name, _)| *name == pool.name);
@@ -265,7 +273,8 @@ impl Router {
             _ if !self.listed.contains(POOL_KIND) => return,
             (Some((PoolWish::Spec(spec), seen)), _) => (spec.clone(), seen.clone()),
             (None, Some(pool)) => {
-                let spec = PoolSpec { deleting: true, ..(*pool.spec).clone() };
+                let last = self.last_specs.get(name).unwrap_or(&pool.spec);
+                let spec = PoolSpec { deleting: true, ..(**last).clone() };
                 (Arc::new(spec), seen.unwrap_or_else(|| Seen::new(MISSING)))
             }
             _ => return,
