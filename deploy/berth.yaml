@@ -33,6 +33,8 @@ rules:
   - {"apiGroups":["berth.dev"],"resources":["balancers/status"],"verbs":["update"]}
   - {"apiGroups":["berth.dev"],"resources":["portclaims/status"],"verbs":["update"]}
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
+  - {"apiGroups":["agones.dev"],"resources":["gameservers"],"verbs":["list","watch","patch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}

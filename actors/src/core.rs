@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::cooldowns::Cooldowns;
 use crate::model::balancer::{Command, HolderKey, Op, Outcome};
+use crate::model::pool::Outlook;
 use crate::model::{Attributes, BalancerEvent, Event, World, pool};
 use crate::model::{Balancer, Batch, Entry, ListenerKey, Machine, Millis, Name, ObjectRef, Pool, Seq, Stamp, Stream};
 use crate::schedule::Schedule;
@@ -210,13 +211,25 @@ impl Core {
         if let Some(&spec) = std::mem::take(&mut self.subjects).get(&Subject::Spec) {
             self.inbox[..=spec].rotate_right(1);
         }
-        self.decide_for_pool(batch, recorded, outside.steady);
+        let no_pools = BTreeMap::new();
+        let outlook = Outlook {
+            recorded: &recorded,
+            pools: outside.world.map_or(&no_pools, |world| &world.pools),
+            can_get_address: &|spec, address| {
+                outside.driver.is_some_and(|driver| driver.can_get_address(spec, address))
+            },
+            is_patient: self.waits_for_room_until.is_none_or(|until| until > outside.steady),
+        };
+        self.decide_for_pool(batch, &outlook, outside.steady);
         self.take_answers(batch, outside);
         self.decide_for_balancer(batch, outside);
+        if let State::Balancer(balancer) = &self.state {
+            self.schedule.held_back = pool::held_back(balancer, &outlook);
+        }
         self.is_committing = !batch.entries.is_empty();
     }
 
-    fn decide_for_pool(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>, now: Millis) {
+    fn decide_for_pool(&mut self, batch: &mut Batch, outlook: &Outlook, now: Millis) {
         let State::Pool(pool) = &mut self.state else { return };
         for mail in std::mem::take(&mut self.inbox) {
             if let Mail::Pool(command) = mail
@@ -225,10 +238,9 @@ impl Core {
                 batch.run(Arc::make_mut(pool), input, None);
             }
         }
-        let has_waited_enough = self.waits_for_room_until.is_some_and(|until| until <= now);
-        if pool.exists() && (self.must_review || has_waited_enough || !batch.entries.is_empty()) {
+        if pool.exists() && (self.must_review || !outlook.is_patient || !batch.entries.is_empty()) {
             self.must_review = false;
-            let is_waiting = Arc::make_mut(pool).review_patiently(batch, recorded, !has_waited_enough);
+            let is_waiting = Arc::make_mut(pool).review_with(batch, outlook);
             self.waits_for_room_until = is_waiting.then(|| self.waits_for_room_until.unwrap_or(now + WAIT_FOR_ROOM));
         } else if !pool.exists() {
             self.waits_for_room_until = None;
@@ -314,8 +326,11 @@ impl Core {
     }
 
     pub fn has_mail(&self) -> bool {
-        let must_review = self.must_review && matches!(&self.state, State::Pool(pool) if pool.exists());
-        !self.inbox.is_empty() || !self.answers.is_empty() || must_review
+        let looks_outside = match &self.state {
+            State::Pool(pool) => pool.exists(),
+            State::Balancer(_) => !self.schedule.held_back.is_empty(),
+        };
+        !self.inbox.is_empty() || !self.answers.is_empty() || self.must_review && looks_outside
     }
 
     /// Whether its pool or balancer is gone and nothing is under way, so the actor can end.

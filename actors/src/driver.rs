@@ -33,6 +33,12 @@ pub trait Driver: Send + Sync + 'static {
     fn poll(&self, _balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
         None
     }
+
+    /// Whether a new balancer could get this address now. Its creation must then ask for
+    /// [`Balancer::expected_address`]. It must not block.
+    fn can_get_address(&self, _spec: &Spec, _address: &str) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +71,11 @@ impl Call {
     /// The listener that the operation is about.
     pub fn grant(&self) -> Option<&Grant> {
         Some(&self.balancer.listeners.get(self.op.listener()?)?.grant)
+    }
+
+    /// Whether it removes a backend, or a removal waits for it. Such calls go ahead of others.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self.op, Op::Deregister(..)) || self.holder().is_some_and(|holder| holder.member.is_urgent())
     }
 
     /// The backend holder that the operation is about.

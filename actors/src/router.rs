@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::balancer::{Command, HolderKey, Legacies, Orders, Retire, Spec};
-use crate::model::pool::{self, PoolSpec, Seat};
+use crate::model::pool::{self, PoolClaim, PoolSpec, Seat};
 use crate::model::{
-    Balancer, BalancerEvent, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Seen, Seq, Stream, World,
+    Balancer, BalancerEvent, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Request, Seen, Seq, Stream, World,
 };
 use crate::{BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish};
 
@@ -200,8 +200,7 @@ impl Router {
         }
         if old.is_some() != pool.exists() {
             self.route_pool(&pool.name, None, out);
-            let asks_here = |wish: &ClaimWish| wish.ask.as_ref().is_some_and(|(name, _)| *name == pool.name);
-            for (claim, _) in self.claim_wishes.iter().filter(|(_, (wish, _))| asks_here(wish)) {
+            for (claim, _) in self.claim_wishes.iter().filter(|(_, (wish, _))| wish.asks(&pool.name)) {
                 self.route_claim(claim, None, None, out);
             }
         }
@@ -343,6 +342,7 @@ impl Router {
         let frozen = ClaimWish::default();
         let wish = stored.map(|(wish, _)| wish).or((!self.is_listed(claim)).then_some(&frozen));
         self.route_to_pools(claim, wish, &seen, out);
+        self.wake_parties(claim, cause.is_some(), out);
 
         let seats = self.pools.values().filter_map(|pool| pool.claims.get(claim));
         let seats: Vec<_> = seats.flat_map(|known| known.seats().map(move |seat| (seat, known.revised))).collect();
@@ -388,20 +388,50 @@ impl Router {
             let seat = pool.claims.get(claim).and_then(|known| known.seat.as_ref());
             seat.filter(|seat| wish.is_some_and(|wish| self.is_taking_traffic(claim, wish, pool, seat))).cloned()
         };
-        let ask = wish.and_then(|wish| wish.ask.as_ref());
-        if let Some((name, request)) = ask {
+        let requests = wish.map(ClaimWish::requests).unwrap_or_default();
+        for (name, request) in &requests {
             out.pool(name, pool::Command::Ask(request.clone(), seen.clone()));
         }
+        let is_served =
+            || requests.iter().all(|(name, _)| self.pools.get(name).and_then(|pool| serves(pool)).is_some());
         for (name, pool) in &self.pools {
             let Some(known) = pool.claims.get(claim) else { continue };
             // A claim that changes pool keeps its old ports until the new ones work.
-            let has_left = ask.is_some_and(|(new, _)| {
-                new != name && (known.seat.is_none() || self.pools.get(new).is_some_and(|new| serves(new).is_some()))
-            });
-            if wish.is_none() || has_left {
+            let is_elsewhere = wish.is_some_and(|wish| wish.ask.is_some() && !wish.asks(name));
+            if wish.is_none() || is_elsewhere && (known.seat.is_none() || is_served()) {
                 out.pool(name, pool::Command::Withdraw(claim.clone(), seen.clone()));
-            } else if let Some(seat) = known.previous.as_ref().and_then(|_| serves(pool)) {
+                continue;
+            } else if is_elsewhere && known.asked.is_joint() {
+                // Its other pools have moved on, and would never agree with this one again.
+                out.pool(name, pool::Command::Ask(known.asked.alone(), seen.clone()));
+            }
+            if let Some(previous) = &known.previous
+                && let Some(seat) = serves(pool).filter(|_| !self.is_pinned_to(previous, &known.asked))
+            {
                 out.pool(name, pool::Command::FinishMove(claim.clone(), seat.ticket));
+            }
+        }
+    }
+
+    /// Whether a claim that a drain has begun to move has since asked to stay.
+    fn is_pinned_to(&self, previous: &Seat, asked: &Request) -> bool {
+        asked.must_stay() && self.balancers.get(&previous.balancer).is_some_and(|balancer| balancer.orders.drain)
+    }
+
+    /// The pools and balancers of a claim on several pools decide by each other's state.
+    fn wake_parties(&self, claim: &ObjectRef, has_news: bool, out: &mut Outbox) {
+        for (name, pool) in &self.pools {
+            let is_joint =
+                |known: &&Arc<PoolClaim>| known.asked.is_joint() || known.seats().any(|seat| seat.request.is_joint());
+            let Some(known) = pool.claims.get(claim).filter(is_joint) else { continue };
+            let is_unopened =
+                |seat: &&Seat| self.balancers.get(&seat.balancer).is_none_or(|found| !found.is_serving(claim));
+            let unopened: Vec<_> = known.seats().filter(is_unopened).collect();
+            if has_news || known.seat.is_none() || !unopened.is_empty() {
+                out.send(Stream::Pool(name.clone()), Mail::Wake);
+            }
+            for seat in unopened {
+                out.send(Stream::Balancer(seat.balancer.clone()), Mail::Wake);
             }
         }
     }

@@ -31,6 +31,8 @@ enum Lock {
 pub(crate) struct Schedule {
     in_flight: BTreeMap<Op, (Lock, Retry)>,
     waiting: BTreeMap<Op, Retry>,
+    /// Listeners that are not created yet, since another of their claim's pools lacks the number.
+    pub(crate) held_back: BTreeSet<ListenerKey>,
     pacing: Pacing,
     jitter: fastrand::Rng,
     /// Someone wants a listing that has not started yet.
@@ -41,9 +43,9 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(crate) fn new(seed: u64) -> Self {
-        let (in_flight, waiting, pacing) = Default::default();
+        let (in_flight, waiting, held_back, pacing) = Default::default();
         let jitter = fastrand::Rng::with_seed(seed);
-        Self { in_flight, waiting, pacing, jitter, is_survey_wanted: false, is_wanted_survey_running: false }
+        Self { in_flight, waiting, held_back, pacing, jitter, is_survey_wanted: false, is_wanted_survey_running: false }
     }
 
     pub(crate) fn survey_now(&mut self) {
@@ -59,14 +61,15 @@ impl Schedule {
         self.is_survey_wanted |= was_wanted && !is_usable;
     }
 
-    fn pending(&self, state: &Balancer) -> Vec<Work> {
+    fn pending(&self, state: &Balancer) -> Vec<(u8, Work)> {
         if !self.is_survey_wanted {
-            return state.pending(self.pacing.survey_every);
+            return state.ranked_work(self.pacing.survey_every);
         }
         // Any period makes the model name the listing, if the balancer can be listed at all.
-        let mut pending = state.pending(Some(0));
-        for survey in pending.iter_mut().filter(|work| work.op == Op::Survey) {
+        let mut pending = state.ranked_work(Some(0));
+        for (rank, survey) in pending.iter_mut().filter(|(_, work)| work.op == Op::Survey) {
             survey.every = None;
+            *rank = survey.rank();
         }
         pending
     }
@@ -89,13 +92,14 @@ impl Schedule {
             return Vec::new();
         }
         let mut pending = self.pending(state);
-        pending.sort_by_key(Work::rank);
+        pending.retain(|(_, work)| !matches!(&work.op, Op::CreateListener(key) if self.held_back.contains(key)));
+        pending.sort_by_key(|(rank, _)| *rank);
         let mut locks: BTreeSet<_> = self.in_flight.values().map(|(lock, _)| lock.clone()).collect();
         let mut was_waiting = std::mem::take(&mut self.waiting);
         let mut calls = Vec::new();
-        for work in pending {
+        for (rank, work) in pending {
             // A quarter is kept for removals, so that hanging calls cannot hold them up.
-            let limit = pacing.concurrency - if work.rank() == 0 { 0 } else { pacing.concurrency / 4 };
+            let limit = pacing.concurrency - if rank == 0 { 0 } else { pacing.concurrency / 4 };
             let has_room = self.in_flight.len() < limit;
             if self.in_flight.contains_key(&work.op) || !has_room && was_waiting.is_empty() {
                 continue;
@@ -103,7 +107,7 @@ impl Schedule {
             let cause = (state.cause_of(&work.op).max(Some(state.revised.seq)), work.every);
             let known = was_waiting.remove(&work.op).filter(|retry| retry.cause == cause);
             let retry = known.unwrap_or_else(|| Retry {
-                at: self.first_due(state, &work, now),
+                at: self.first_due(state, &work, rank, now),
                 attempts: 0,
                 failures: 0,
                 cause,
@@ -124,13 +128,13 @@ impl Schedule {
         calls
     }
 
-    fn first_due(&mut self, state: &Balancer, work: &Work, now: Millis) -> Millis {
+    fn first_due(&mut self, state: &Balancer, work: &Work, rank: u8, now: Millis) -> Millis {
         let window = state.spec.batch_window;
         match (work.every, &work.op) {
             // Spread out, so that a restart does not list every balancer at once.
             (Some(every), Op::Survey) => now.saturating_add(self.jitter.i64(every / 2..=every.max(0))),
             (Some(every), _) => now.saturating_add(every),
-            (None, Op::Register(..)) if window > 0 => (now / window + 1) * window,
+            (None, Op::Register(..)) if window > 0 && rank > 0 => (now / window + 1) * window,
             _ => Millis::MIN,
         }
     }

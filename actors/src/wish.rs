@@ -39,7 +39,8 @@ pub enum PoolWish {
 /// The default changes nothing, which is right for an object that cannot be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClaimWish {
-    /// The pool and the request; `None` keeps the ports that it has.
+    /// The pool and the request; `None` keeps the ports that it has. If the request names
+    /// [further pools](crate::model::terms::POOLS), `backends` has its ports as each of those is asked.
     pub ask: Option<(Name, Arc<Request>)>,
     /// A listener that none of these is for keeps the backends that it has.
     pub backends: Vec<Backends>,
@@ -84,6 +85,22 @@ impl BalancerWish {
 }
 
 impl ClaimWish {
+    /// Whether it asks this pool for ports.
+    pub fn asks(&self, pool: &str) -> bool {
+        self.ask.as_ref().is_some_and(|(first, request)| **first == *pool || request.pools().any(|also| also == pool))
+    }
+
+    /// Each pool that it asks, with its request there.
+    pub(crate) fn requests(&self) -> Vec<(Name, Arc<Request>)> {
+        let Some((first, request)) = &self.ask else { return Vec::new() };
+        let further = request.pools().filter(|pool| **pool != **first).map(Name::from).filter_map(|pool| {
+            let ports = request.ports.iter().map(|ask| Some(self.backends_for(&pool, ask)?.port.clone()));
+            let ports = ports.collect::<Option<_>>()?;
+            Some((pool, Arc::new(Request { owner: request.owner.clone(), created: request.created, ports })))
+        });
+        self.ask.iter().cloned().chain(further).collect()
+    }
+
     /// The members for a granted port, which may still go by an older number.
     pub(crate) fn members_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Arc<Members>> {
         self.backends_for(pool, ask).map(|found| &found.members)

@@ -80,6 +80,13 @@ async fn round(plan: Plan) -> Result<Vec<(String, [Samples; 2])>> {
             rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await
         })
         .await?;
+        // A Service's last pod would stay registered while it terminates.
+        rig.many(count.div_ceil(PODS_PER_APP), async |app| {
+            let name = format!("{prefix}-stays-{app}");
+            rig.pod(&name, &format!("{prefix}{app}"), 0).await?;
+            rig.set_ready(&name, count + app, true).await
+        })
+        .await?;
         if prefix == "beside" {
             rig.pool("hung", "hung", 50).await?;
             rig.service("hung", Some("hung"), 50).await?;

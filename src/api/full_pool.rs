@@ -2,7 +2,12 @@
 
 use std::ops::Deref;
 
-use super::BalancerPoolSpec;
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::listener::parse_network;
+use super::{BalancerPoolSpec, Problem};
 
 /// A pool's `driver`, as written. The catalogue of drivers reads it.
 pub type DriverFields = serde_json::Map<String, serde_json::Value>;
@@ -13,6 +18,25 @@ pub struct FullPoolSpec {
     /// Hides the public type's field, which knows only some of the drivers.
     pub driver: DriverFields,
     pub public: BalancerPoolSpec,
+    pub added: PoolAdditions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolAdditions {
+    /// The networks outside the cluster that a Service without a selector may send traffic to, as CIDRs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(max = 64)))]
+    pub external_backends: Vec<String>,
+}
+
+impl FullPoolSpec {
+    pub fn external_backends(&self) -> Result<Vec<IpNet>, Problem> {
+        let parse = |text: &String| {
+            parse_network(text).ok_or_else(|| Problem::invalid(format!("externalBackends: {text:?} is not a CIDR")))
+        };
+        self.added.external_backends.iter().map(parse).collect()
+    }
 }
 
 impl Deref for FullPoolSpec {

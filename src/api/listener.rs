@@ -66,6 +66,12 @@ fn enabled() -> bool {
     true
 }
 
+/// Reads a CIDR, or a single IP address.
+pub(super) fn parse_network(text: &str) -> Option<IpNet> {
+    let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    network.ok().map(|network| network.trunc())
+}
+
 fn covers_all(networks: &Vec<IpNet>) -> bool {
     IpNet::aggregate(networks).iter().any(|network| matches!(network, IpNet::V4(_)) && network.prefix_len() == 0)
 }
@@ -114,10 +120,7 @@ impl ListenerSettings {
 
     fn networks(&self) -> Result<Vec<IpNet>, Problem> {
         let parse = |text: &String| {
-            let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-            network
-                .map(|network| network.trunc())
-                .map_err(|_| Problem::invalid(format!("source range {text:?} is not a CIDR")))
+            parse_network(text).ok_or_else(|| Problem::invalid(format!("source range {text:?} is not a CIDR")))
         };
         self.source_ranges.iter().map(parse).collect()
     }

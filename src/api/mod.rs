@@ -11,16 +11,19 @@ mod claim;
 mod cloud;
 mod condition;
 mod duration;
+mod full_claim;
 mod full_pool;
 mod listener;
 mod pool;
+pub(crate) mod schema;
 
 pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus, CoolingStatus, GrantStatus, PortStatus};
 pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, Problem};
 pub use duration::{Duration, format_time, parse_time};
-pub(crate) use full_pool::{DriverFields, FullPoolSpec};
+pub(crate) use full_claim::{ClaimAdditions, FullClaimSpec};
+pub(crate) use full_pool::{DriverFields, FullPoolSpec, PoolAdditions};
 pub(crate) use listener::admits_everyone;
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub use pool::{
@@ -28,12 +31,18 @@ pub use pool::{
     ReclaimPolicy, Registry, Rules, Sharing, TargetType, WebhookSpec,
 };
 
-/// On a Service or Pod: the pool to claim ports from.
+/// On a Service or Pod: the pool to claim ports from, or several with commas between.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";
 /// On a Service or Pod: which of its ports to claim.
 pub const PORTS_ANNOTATION: &str = "berth.dev/ports";
 /// On a Service or Pod: `"true"` forbids shifting a port.
 pub const EXACT_PORTS_ANNOTATION: &str = "berth.dev/exact-ports";
+/// On a Service or Pod: the address that its balancer must have.
+pub(crate) const ADDRESS_ANNOTATION: &str = "berth.dev/address";
+/// On a Balancer that is being drained: it overrides `--move-grace`.
+pub(crate) const MOVE_GRACE_ANNOTATION: &str = "berth.dev/move-grace";
+/// Written by Berth on an Agones GameServer whose endpoints a matchmaker may hand out.
+pub(crate) const READY_LABEL: &str = "berth.dev/ready";
 /// On a Service: Kubernetes' older spelling of `loadBalancerSourceRanges`, with commas between.
 pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 /// Written by Berth: the target's endpoints, as JSON.

@@ -46,7 +46,7 @@ pub async fn run(Args { target, port }: Args) -> Result<()> {
     };
     let ids: std::collections::BTreeSet<_> =
         balancer.spec.abandon.iter().filter(is_held).chain(stuck.iter().map(|(_, id, _)| id)).collect();
-    target.order(&kube, MANAGER, json!({"abandon": ids})).await?;
+    target.order(&kube, MANAGER, json!({"spec": {"abandon": ids}})).await?;
     for (what, id, handle) in &stuck {
         let known_as = handle.as_ref().map_or_else(|| format!("record id {id}"), |handle| json!(handle).to_string());
         print(&format!("Abandoned {what}. If it still exists, remove it by hand: {known_as}\n"))?;

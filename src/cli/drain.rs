@@ -2,10 +2,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use berth_actors::model::terms;
 use serde_json::json;
 
 use super::target::Target;
-use crate::api::{BalancerPool, BalancerStatus, Condition};
+use crate::api::{BalancerPool, BalancerStatus, Condition, MOVE_GRACE_ANNOTATION};
 use crate::cluster::{Kube, POOLS};
 use crate::support::print;
 
@@ -15,6 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const EXAMPLES: &str = "\
 Examples:
   berth drain games-3
+  berth drain games-3 --grace 10m
   berth drain games-3 --cancel";
 
 /// Cordon a balancer and move its claims; each gets its new listener before it loses the old
@@ -28,14 +30,24 @@ pub struct Args {
     #[arg(long, env = "BERTH_CANCEL")]
     cancel: bool,
 
+    /// Keep each old port open for this long after its new one is published [default: the controller's --move-grace]
+    #[arg(long, env = "BERTH_GRACE", value_name = "TIME", value_parser = crate::support::duration, conflicts_with = "cancel")]
+    grace: Option<Duration>,
+
     /// Stop waiting after this long; the drain itself goes on
     #[arg(long, env = "BERTH_TIMEOUT", value_name = "TIME", default_value = "1h", value_parser = crate::support::duration)]
     timeout: Duration,
 }
 
-pub async fn run(Args { target, cancel, timeout }: Args) -> Result<()> {
+pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
     let ((kube, balancer), name) = (target.open().await?, &target.name);
-    target.order(&kube, MANAGER, json!({"unschedulable": !cancel, "drain": !cancel})).await?;
+    let mut order = json!({"spec": {"unschedulable": !cancel, "drain": !cancel}});
+    // Running the command again, only to watch, keeps the drain's grace.
+    if grace.is_some() || cancel || !balancer.spec.drain {
+        let grace = grace.map(|grace| format!("{}ms", grace.as_millis()));
+        order["metadata"] = json!({"annotations": {MOVE_GRACE_ANNOTATION: grace}});
+    }
+    target.order(&kube, MANAGER, order).await?;
     if cancel {
         return print(&format!("{name} takes claims again. Those that have moved stay where they are.\n"));
     }
@@ -49,8 +61,9 @@ pub async fn run(Args { target, cancel, timeout }: Args) -> Result<()> {
                 return print(&summary(name, total, &status));
             }
             Ok(status) => format!(
-                "{name}: {} of {total} claims moved{}\n",
+                "{name}: {} of {total} claims moved{}{}\n",
                 total.saturating_sub(claims(&status)),
+                staying(&status),
                 obstacle(&kube, &status).await
             ),
             Err(error) => format!("{error:#}\n"),
@@ -70,6 +83,15 @@ pub async fn run(Args { target, cancel, timeout }: Args) -> Result<()> {
 fn claims(status: &BalancerStatus) -> usize {
     let live = status.grants.iter().filter(|grant| grant.released.is_none());
     live.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len()
+}
+
+fn staying(status: &BalancerStatus) -> String {
+    let staying =
+        status.grants.iter().filter(|grant| grant.released.is_none() && grant.port.settings.contains_key(terms::STAY));
+    match staying.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len() {
+        0 => String::new(),
+        count => format!("; {count} stay until their game servers end"),
+    }
 }
 
 fn failure(status: &BalancerStatus) -> Option<String> {

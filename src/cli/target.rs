@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::Balancer;
 use crate::cluster::{BALANCERS, Kube, Verb, Write, connect};
@@ -34,8 +34,8 @@ impl Target {
     }
 
     /// `manager` is what the history names as having made the change.
-    pub async fn order(&self, kube: &Kube, manager: &'static str, spec: Value) -> Result<()> {
-        let patch = Write::new(Verb::MergePatch, &BALANCERS, &BALANCERS.object("", &self.name), json!({"spec": spec}));
+    pub async fn order(&self, kube: &Kube, manager: &'static str, patch: Value) -> Result<()> {
+        let patch = Write::new(Verb::MergePatch, &BALANCERS, &BALANCERS.object("", &self.name), patch);
         let changed = kube.write::<Value>(&Write { manager, ..patch }).await;
         changed.map(drop).with_context(|| format!("cannot change the Balancer {}", self.name))
     }

@@ -1,6 +1,7 @@
-//! What Berth keeps of the other built-in kinds.
+//! What Berth keeps of the other kinds.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::Protocol;
@@ -31,6 +32,10 @@ pub struct Service {
     pub selector: Arc<Labels>,
     #[serde(rename = "clusterIP")]
     pub cluster_ip: String,
+    #[serde(rename = "clusterIPs")]
+    pub cluster_ips: Vec<String>,
+    #[serde(rename = "loadBalancerIP")]
+    pub load_balancer_ip: Option<String>,
     #[serde(rename = "externalIPs")]
     pub external_ips: Vec<String>,
     pub ip_families: Vec<IpFamily>,
@@ -41,8 +46,6 @@ pub struct Service {
     pub session_affinity: Option<Box<str>>,
     pub session_affinity_config: Option<SessionAffinityConfig>,
     pub ip_family_policy: Option<Box<str>>,
-    #[serde(rename = "loadBalancerIP")]
-    pub load_balancer_ip: Option<String>,
     #[serde(skip)]
     pub ingress: Vec<LoadBalancerIngress>,
 }
@@ -106,6 +109,11 @@ impl Body for Service {
         self == other
     }
 
+    fn owned_ips(&self) -> Vec<IpAddr> {
+        let published = self.ingress.iter().filter_map(|entry| entry.ip.as_ref());
+        self.cluster_ips.iter().chain(&self.external_ips).chain(published).filter_map(|ip| ip.parse().ok()).collect()
+    }
+
     /// The clouds' controllers take their orders from annotations.
     fn keeps_annotation(key: &str) -> bool {
         crate::api::is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
@@ -150,6 +158,10 @@ impl Body for Node {
         let is_condemned =
             spec.unwrap_or_default().taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler");
         Ok(Self { addresses: status.unwrap_or_default().addresses, is_condemned })
+    }
+
+    fn owned_ips(&self) -> Vec<IpAddr> {
+        self.addresses.iter().filter_map(|entry| entry.address.parse().ok()).collect()
     }
 
     fn decides_alike(&self, other: &Self) -> bool {
@@ -221,6 +233,33 @@ impl Body for StatefulSet {
         let mut set = spec.unwrap_or_default();
         set.template.metadata.annotations.retain(|key, _| Self::keeps_annotation(key));
         Ok(set)
+    }
+
+    fn decides_alike(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
+/// An Agones game server.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct GameServer {
+    state: String,
+}
+
+impl GameServer {
+    /// Whether players are on it, or have been promised it.
+    pub fn is_in_use(&self) -> bool {
+        matches!(self.state.as_str(), "Allocated" | "Reserved")
+    }
+}
+
+impl Body for GameServer {
+    type Spec = IgnoredAny;
+    type Status = Self;
+
+    fn project(_: Option<IgnoredAny>, status: Option<Self>, _: &RawValue) -> Result<Self, String> {
+        Ok(status.unwrap_or_default())
     }
 
     fn decides_alike(&self, other: &Self) -> bool {

@@ -11,6 +11,7 @@ mod pool;
 mod recent;
 mod resource;
 mod selector;
+mod slice;
 mod table;
 mod tables;
 pub mod watch;
@@ -18,18 +19,19 @@ mod write;
 
 pub use client::{ApiError, Kube, connect};
 pub use family::{FamilyChoice, IpFamily};
-pub use kinds::{Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
+pub use kinds::{GameServer, Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
 pub use object::{Body, Custom, Labels, Meta, Object, drop_nulls, lenient};
 pub use pod::{Gate, Pod};
 pub use pool::Pool;
 pub use recent::Recent;
 pub use resource::*;
 pub use selector::selects;
+pub use slice::{EndpointSlice, SERVICE_NAME_LABEL};
 pub use table::{Change, LabelKey, Table};
 pub use tables::{Cluster, Part};
 pub use write::{Verb, Write, replacing};
 
-use crate::api::{BalancerSpec, BalancerStatus, PortClaimSpec, PortClaimStatus};
+use crate::api::{BalancerSpec, BalancerStatus, FullClaimSpec, PortClaimStatus};
 
 pub type Balancer = Custom<BalancerSpec, BalancerStatus>;
-pub type PortClaim = Custom<PortClaimSpec, PortClaimStatus>;
+pub type PortClaim = Custom<FullClaimSpec, PortClaimStatus>;

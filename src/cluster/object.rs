@@ -1,6 +1,7 @@
 //! Reading an object, so that one that cannot be read hurts only itself.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{Millis, ObjectRef};
@@ -56,6 +57,11 @@ pub trait Body: Sized + Send + Sync + 'static {
     /// Whether every decision made from `self` would be the same from `other`.
     fn decides_alike(&self, _other: &Self) -> bool {
         false
+    }
+
+    /// The addresses at which traffic reaches it.
+    fn owned_ips(&self) -> Vec<IpAddr> {
+        Vec::new()
     }
 
     /// Annotations can be large and can hold a whole manifest, so only those in use are kept.
@@ -138,6 +144,10 @@ impl<T: Body> Object<T> {
 
     pub fn get(&self) -> Option<&T> {
         self.body.as_ref().ok()
+    }
+
+    pub fn owned_ips(&self) -> Vec<IpAddr> {
+        self.get().map(T::owned_ips).unwrap_or_default()
     }
 }
 

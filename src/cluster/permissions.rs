@@ -22,6 +22,8 @@ pub struct Permission {
     pub verbs: &'static [&'static str],
     /// Whether it is needed only in Berth's own namespace.
     pub is_local: bool,
+    /// Whether Berth starts without it.
+    pub is_optional: bool,
     /// The only objects that it is needed for; empty for all.
     pub resource_names: &'static [&'static str],
 }
@@ -29,12 +31,16 @@ pub struct Permission {
 pub const READ: &[&str] = &["get", "list", "watch"];
 
 pub const fn allow(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
-    Permission { resource, subresource: "", verbs, is_local: false, resource_names: &[] }
+    Permission { resource, subresource: "", verbs, is_local: false, is_optional: false, resource_names: &[] }
 }
 
 /// In Berth's own namespace only.
 pub const fn allow_locally(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
     Permission { is_local: true, ..allow(resource, verbs) }
+}
+
+pub const fn allow_optionally(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
+    Permission { is_optional: true, ..allow(resource, verbs) }
 }
 
 pub const fn allow_status(resource: &'static Resource, verbs: &'static [&'static str]) -> Permission {
@@ -67,7 +73,13 @@ impl Permission {
         subject
     }
 
-    async fn is_granted(&self, kube: &Kube, verb: &str, namespace: &str) -> Result<bool, ApiError> {
+    /// Whether this account may use all its verbs.
+    pub async fn is_granted(&self, kube: &Kube, namespace: &str) -> Result<bool, ApiError> {
+        let reviews: Vec<_> = self.verbs.iter().map(|verb| self.allows(kube, verb, namespace)).collect();
+        Ok(try_join_all(reviews).await?.into_iter().all(|is_allowed| is_allowed))
+    }
+
+    async fn allows(&self, kube: &Kube, verb: &str, namespace: &str) -> Result<bool, ApiError> {
         let attributes = json!({
             "group": self.resource.group, "resource": self.resource.plural, "subresource": self.subresource,
             "name": self.resource_names.first(), "verb": verb, "namespace": if self.is_local { namespace } else { "" },
@@ -80,10 +92,11 @@ impl Permission {
 
 /// Fails with what this account lacks of `needed`. `namespace` is Berth's own.
 pub async fn check(kube: &Kube, needed: &[Permission], namespace: &str) -> Result<()> {
-    let asks: Vec<_> = needed.iter().flat_map(|needed| needed.verbs.iter().map(move |verb| (needed, *verb))).collect();
+    let needed = needed.iter().filter(|permission| !permission.is_optional);
+    let asks: Vec<_> = needed.flat_map(|needed| needed.verbs.iter().map(move |verb| (needed, *verb))).collect();
     let mut missing = BTreeMap::<String, Vec<&str>>::new();
     for group in asks.chunks(REVIEWS_AT_ONCE) {
-        let reviews: Vec<_> = group.iter().map(|(needed, verb)| needed.is_granted(kube, verb, namespace)).collect();
+        let reviews: Vec<_> = group.iter().map(|(needed, verb)| needed.allows(kube, verb, namespace)).collect();
         let answers = try_join_all(reviews).await.with_context(|| kube.unreachable())?;
         for ((needed, verb), is_granted) in group.iter().zip(answers) {
             if !is_granted {

@@ -1,5 +1,6 @@
 //! What Berth keeps of a Pod. There can be very many, and their environment must not be kept.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::Protocol;
@@ -147,6 +148,10 @@ impl Body for Pod {
 
     fn decides_alike(&self, other: &Self) -> bool {
         self == other
+    }
+
+    fn owned_ips(&self) -> Vec<IpAddr> {
+        self.ips().filter(|_| !self.has_ended).filter_map(|ip| ip.parse().ok()).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Body, Custom};
-use crate::api::{BalancerPoolSpec, BalancerPoolStatus, DriverFields, FullPoolSpec};
+use crate::api::{BalancerPoolSpec, BalancerPoolStatus, DriverFields, FullPoolSpec, PoolAdditions};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
@@ -22,6 +22,8 @@ struct Wire {
 #[derive(Deserialize)]
 struct Additions {
     driver: DriverFields,
+    #[serde(flatten)]
+    added: PoolAdditions,
 }
 
 impl Body for Pool {
@@ -30,8 +32,9 @@ impl Body for Pool {
 
     fn project(spec: Option<BalancerPoolSpec>, status: Option<Box<RawValue>>, raw: &RawValue) -> Result<Self, String> {
         let Custom { spec: public, status } = Custom::project(spec, status, raw)?;
-        let Wire { spec: Additions { driver } } = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
-        Ok(Self { spec: FullPoolSpec { driver, public }, status })
+        let Wire { spec: Additions { driver, added } } =
+            serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        Ok(Self { spec: FullPoolSpec { driver, public, added }, status })
     }
 
     fn decides_alike(&self, other: &Self) -> bool {

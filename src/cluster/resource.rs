@@ -25,6 +25,7 @@ pub const STATEFUL_SETS: Resource = Resource::new("statefulset", "apps", "v1", "
 pub const LEASES: Resource = Resource::new("lease", "coordination.k8s.io", "v1", "Lease", "leases");
 pub const CRDS: Resource =
     Resource::new("crd", "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const GAME_SERVERS: Resource = Resource::new("gameserver", "agones.dev", "v1", "GameServer", "gameservers");
 pub const POOLS: Resource =
     Resource::new(berth_actors::POOL_KIND, "berth.dev", "v1alpha1", "BalancerPool", "balancerpools");
 pub const BALANCERS: Resource = Resource::new("balancer", "berth.dev", "v1alpha1", "Balancer", "balancers");

@@ -1,16 +1,21 @@
 //! The cached objects of one kind.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{ObjectRef, Seen};
 
+use super::watch::Unavailable;
 use super::{Body, Labels, Meta, Object, Resource};
 
 pub struct Table<T> {
     pub resource: &'static Resource,
     objects: BTreeMap<ObjectRef, Arc<Object<T>>>,
     by_label: Option<HashMap<LabelKey, BTreeSet<ObjectRef>>>,
+    by_ip: BTreeSet<(IpAddr, ObjectRef)>,
+    /// Why a kind that Berth can do without has never been listed.
+    pub unavailable: Option<Unavailable>,
 }
 
 /// One label in one namespace.
@@ -29,11 +34,14 @@ pub struct Change {
     pub matters: bool,
     /// A deletion that no watch event told of.
     pub is_inferred: bool,
+    /// The addresses that it had or has.
+    pub ips: Vec<IpAddr>,
 }
 
 impl Change {
     pub fn seen(&self) -> Seen {
         let verb = match (&self.old, &self.new) {
+            (None, None) => "can now be read",
             (_, None) if self.is_inferred => "was missing from a fresh list",
             (_, None) => "was deleted",
             (None, Some(_)) => "was added",
@@ -53,7 +61,7 @@ impl Change {
 
 impl<T: Body> Table<T> {
     pub fn new(resource: &'static Resource) -> Self {
-        Self { resource, objects: BTreeMap::new(), by_label: None }
+        Self { resource, objects: BTreeMap::new(), by_label: None, by_ip: BTreeSet::new(), unavailable: None }
     }
 
     pub fn indexed_by_label(self) -> Self {
@@ -75,6 +83,26 @@ impl<T: Body> Table<T> {
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Arc<Object<T>>> {
         let after = self.objects.range(self.resource.object(namespace, "")..);
         after.take_while(move |(object, _)| object.namespace() == namespace).map(|(_, found)| found)
+    }
+
+    /// The objects that traffic to `ip` reaches.
+    pub fn at(&self, ip: IpAddr) -> impl Iterator<Item = &Arc<Object<T>>> {
+        let after = self.by_ip.range((ip, self.resource.object("", ""))..);
+        after.take_while(move |(found, _)| *found == ip).filter_map(|(_, object)| self.get(object))
+    }
+
+    /// Notes whether the kind can be read. A change of that counts as one of the nameless object.
+    pub fn set_unavailable(&mut self, unavailable: Option<Unavailable>) -> Option<Change> {
+        let has_changed = std::mem::replace(&mut self.unavailable, unavailable) != unavailable;
+        let object = self.resource.object("", "");
+        has_changed.then_some(Change {
+            object,
+            old: None,
+            new: None,
+            matters: true,
+            is_inferred: false,
+            ips: Vec::new(),
+        })
     }
 
     /// The label of `selector` that the fewest objects of the namespace have.
@@ -107,8 +135,9 @@ impl<T: Body> Table<T> {
             let bodies_alike = old.get().zip(new.get()).is_some_and(|(old, new)| old.decides_alike(new));
             !(bodies_alike && old.meta.decides_alike(&new.meta))
         });
+        let ips = self.reindex_ips(&key, old.as_deref(), Some(&new));
         let (old, new) = (old.map(|old| old.meta.clone()), Some(new.meta.clone()));
-        self.reindex(Change { object: key, old, new, matters, is_inferred: false })
+        self.reindex(Change { object: key, old, new, matters, is_inferred: false, ips })
     }
 
     /// `last` is the object as it was when it went.
@@ -117,8 +146,9 @@ impl<T: Body> Table<T> {
     }
 
     fn remove(&mut self, object: &ObjectRef, is_inferred: bool) -> Option<Change> {
-        let old = Some(self.objects.remove(object)?.meta.clone());
-        Some(self.reindex(Change { object: object.clone(), old, new: None, matters: true, is_inferred }))
+        let old = self.objects.remove(object)?;
+        let (ips, old) = (self.reindex_ips(object, Some(&old), None), Some(old.meta.clone()));
+        Some(self.reindex(Change { object: object.clone(), old, new: None, matters: true, is_inferred, ips }))
     }
 
     /// A relist is a diff, so deletions during a gap are found.
@@ -139,6 +169,17 @@ impl<T: Body> Table<T> {
             }
         }
         changes
+    }
+
+    /// Returns the addresses of both.
+    fn reindex_ips(&mut self, object: &ObjectRef, old: Option<&Object<T>>, new: Option<&Object<T>>) -> Vec<IpAddr> {
+        let [mut old, new] = [old, new].map(|found| found.map(Object::owned_ips).unwrap_or_default());
+        if old != new {
+            old.iter().for_each(|ip| _ = self.by_ip.remove(&(*ip, object.clone())));
+            self.by_ip.extend(new.iter().map(|ip| (*ip, object.clone())));
+            old.extend(new);
+        }
+        old
     }
 
     fn reindex(&mut self, change: Change) -> Change {

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::resource::*;
-use super::{Balancer, Namespace, Node, Pod, Pool, PortClaim, Secret, Service, StatefulSet, Table};
+use super::{
+    Balancer, EndpointSlice, GameServer, Namespace, Node, Pod, Pool, PortClaim, Secret, Service, StatefulSet, Table,
+};
 
 pub struct Cluster {
     pub pods: Table<Pod>,
@@ -15,6 +17,9 @@ pub struct Cluster {
     pub stateful_sets: Table<StatefulSet>,
     /// Those of Berth's own namespace.
     pub secrets: Table<Secret>,
+    /// Those that neither Kubernetes' own controller nor Berth keeps.
+    pub slices: Table<EndpointSlice>,
+    pub game_servers: Table<GameServer>,
     pub pools: Table<Pool>,
     pub balancers: Table<Balancer>,
     pub claims: Table<PortClaim>,
@@ -58,6 +63,8 @@ impl Default for Cluster {
             namespaces: Table::new(&NAMESPACES),
             stateful_sets: Table::new(&STATEFUL_SETS),
             secrets: Table::new(&SECRETS),
+            slices: Table::new(&ENDPOINT_SLICES).indexed_by_label(),
+            game_servers: Table::new(&GAME_SERVERS),
             pools: Table::new(&POOLS),
             balancers: Table::new(&BALANCERS),
             claims: Table::new(&PORT_CLAIMS),

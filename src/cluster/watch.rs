@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
+use super::permissions::allow;
 use super::{ApiError, Body, CRDS, Kube, Object, Resource};
 use crate::support::Backoff;
 
@@ -26,7 +27,18 @@ const STALL_MARGIN: Duration = Duration::from_secs(5);
 /// How long objects have to come back after their CRD was deleted and installed again.
 const RETURN_GRACE: Duration = Duration::from_secs(600);
 
+/// How often Berth looks whether a kind that it does without has become readable.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unavailable {
+    NotInstalled,
+    NotPermitted,
+}
+
 pub enum Update<T> {
+    /// An optional kind cannot be listed, and never was.
+    Unavailable(Unavailable),
     /// Every object, at one version.
     Listed(Vec<Object<T>>, u64),
     /// The objects that have come back so far, after their kind was gone. The others may follow.
@@ -42,6 +54,9 @@ pub struct Watch {
     /// Empty for all.
     pub namespace: String,
     pub field_selector: &'static str,
+    pub label_selector: &'static str,
+    /// For a kind that Berth can do without: what it then cannot do.
+    pub optional_for: Option<&'static str>,
     /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
     pub duration: Duration,
 }
@@ -94,6 +109,8 @@ impl Watch {
             resource,
             namespace: String::new(),
             field_selector: "",
+            label_selector: "",
+            optional_for: None,
             duration: Duration::from_secs(60),
         }
     }
@@ -103,14 +120,54 @@ impl Watch {
         Self { resource, ..self.clone() }
     }
 
-    fn fields(&self) -> Option<String> {
-        (!self.field_selector.is_empty()).then(|| self.field_selector.to_owned())
+    /// The field selector and the label selector.
+    fn selectors(&self) -> [Option<String>; 2] {
+        [self.field_selector, self.label_selector].map(|selector| (!selector.is_empty()).then(|| selector.to_owned()))
+    }
+
+    /// Why the kind cannot be listed, if that is not a passing failure.
+    pub async fn unavailable(&self) -> Result<Option<Unavailable>, ApiError> {
+        if !self.resource.is_built_in() && !self.kube.serves(self.resource).await? {
+            return Ok(Some(Unavailable::NotInstalled));
+        }
+        let is_permitted = allow(self.resource, &["list", "watch"]).is_granted(&self.kube, "").await?;
+        Ok((!is_permitted).then_some(Unavailable::NotPermitted))
+    }
+
+    async fn wait_until_available<T, Sent: Future<Output = ()>>(&self, send: &impl Fn(Update<T>) -> Sent) {
+        let (mut told, mut backoff) = (None, Backoff::new(FIRST_RETRY, MAX_RETRY));
+        loop {
+            match self.unavailable().await {
+                Ok(None) => return,
+                Ok(Some(why)) => {
+                    if told.replace(why) != Some(why) {
+                        if why == Unavailable::NotPermitted {
+                            tracing::warn!("{}", self.lacks_permission());
+                        }
+                        send(Update::Unavailable(why)).await;
+                    }
+                    sleep(LOOK_AGAIN).await;
+                }
+                Err(error) => {
+                    tracing::warn!(resource = self.resource.qualified(), %error, "a watch cannot start; retrying");
+                    sleep(backoff.next_pause()).await;
+                }
+            }
+        }
+    }
+
+    pub fn lacks_permission(&self) -> String {
+        let (kind, purpose) = (self.resource.qualified(), self.optional_for.unwrap_or("start"));
+        format!(
+            "this account may not list and watch {kind}, so Berth cannot {purpose}; grant it the rules that `berth roles` prints"
+        )
     }
 
     /// Every object, and the version of the list.
     pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
         let requests = self.resource.requests(&self.namespace);
-        let mut params = ListParams { field_selector: self.fields(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let [field_selector, label_selector] = self.selectors();
+        let mut params = ListParams { field_selector, label_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
         let (mut objects, mut buffer) = (Vec::new(), Vec::new());
         loop {
             self.kube.read_into(requests.list(&params).map_err(ApiError::other)?, &mut buffer).await?;
@@ -127,6 +184,9 @@ impl Watch {
 
     /// Runs for ever, through every error.
     pub async fn run<T: Body, Sent: Future<Output = ()>>(self, send: impl Fn(Update<T>) -> Sent) {
+        if self.optional_for.is_some() {
+            self.wait_until_available(&send).await;
+        }
         let (mut progress, mut backoff) = (Progress::default(), Backoff::new(FIRST_RETRY, MAX_RETRY));
         loop {
             if progress.missed.take_if(|missed| missed.elapsed() > RETURN_GRACE).is_some() {
@@ -176,8 +236,9 @@ impl Watch {
         send: &impl Fn(Update<T>) -> Sent,
     ) -> Result<(), ApiError> {
         let duration = self.duration.min(MAX_DURATION);
+        let [field_selector, label_selector] = self.selectors();
         let params =
-            WatchParams { field_selector: self.fields(), ..WatchParams::default() }.timeout(duration.as_secs() as u32);
+            WatchParams { field_selector, label_selector, ..WatchParams::default() }.timeout(duration.as_secs() as u32);
         let request = self.resource.requests(&self.namespace).watch(&params, &version.to_string());
         let request = request.map_err(ApiError::other)?;
         let patience = duration + STALL_MARGIN;

@@ -31,6 +31,7 @@ pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, 
         selects(selector, &Labels::new()).map_err(Problem::invalid)?;
     }
     spec.listener.attributes()?;
+    spec.external_backends()?;
     if spec.mode != Mode::Direct && spec.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty)) {
         return Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", spec.mode)));
     }
@@ -119,4 +120,10 @@ pub fn check_protocols(pool: &FullPoolSpec, asks: &[PortAsk]) -> Result<(), Prob
 /// Which of a pod's or a node's addresses the pool's balancers can reach, if not any.
 pub fn family_choice(pool: &FullPoolSpec) -> Option<FamilyChoice> {
     DriverKind::of(&pool.driver).ok()?.spec().family_choice()
+}
+
+/// Whether the pool's driver can leave a terminating backend its open flows, and give it no new ones.
+pub fn keeps_flows(reader: &Reader, name: &str) -> bool {
+    let pool = reader.pools().named("", name).and_then(|pool| pool.get());
+    pool.is_some_and(|pool| DriverKind::of(&pool.spec.driver).is_ok_and(|driver| driver.spec().keeps_flows()))
 }

@@ -125,6 +125,11 @@ pub trait BuiltIn: Catalogued + Send + Sync {
         None
     }
 
+    /// Whether it can leave a terminating backend its open flows, and give it no new ones.
+    fn keeps_flows(&self) -> bool {
+        false
+    }
+
     /// The driver for mode `Direct`.
     fn direct(&self, _surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
         Err("this driver makes no listeners".into())

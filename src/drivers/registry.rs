@@ -94,6 +94,10 @@ impl Driver for Registry {
         self.driver(&spec.driver).ok()?.1.known_address(spec, target)
     }
 
+    fn can_get_address(&self, spec: &Spec, address: &str) -> bool {
+        self.driver(&spec.driver).is_ok_and(|(_, driver)| driver.can_get_address(spec, address))
+    }
+
     fn identify(&self, spec: &Spec, handle: &Attributes) -> Option<String> {
         Reference::identify(&spec.driver, handle)
     }

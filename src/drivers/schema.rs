@@ -1,24 +1,14 @@
 //! A pool's `driver` in its CRD, made from the catalogue.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, ValidationRule};
-use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
-use schemars::generate::SchemaSettings;
-use schemars::transform::AddNullable;
 
 use super::DriverKind;
 use super::catalogue::Shape;
+use crate::api::schema::fields_of;
 
 /// Gives the schema of a pool's `driver` a field for each built-in driver, and the rules about them.
 pub fn describe(driver: &mut JSONSchemaProps) -> serde_json::Result<()> {
-    // The settings with which kube derives a CRD.
-    let generator = SchemaSettings::openapi3()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
-        .with_transform(AddNullable::default())
-        .with_transform(StructuralSchemaRewriter)
-        .with_transform(OptionalEnum)
-        .into_generator();
-    let shape: JSONSchemaProps = serde_json::from_value(generator.into_root_schema_for::<Shape>().into())?;
-    driver.properties = shape.properties;
+    driver.properties = fields_of::<Shape>()?.into();
     driver.x_kubernetes_validations = Some(rules());
     Ok(())
 }

@@ -27,6 +27,11 @@ pub trait Door: Any + Send + Sync {
     /// through `reader`, changes. A claim that it no longer wishes for is withdrawn.
     fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish>;
 
+    /// Whether a pool's driver can leave a terminating backend its open flows, and give it no new ones.
+    fn keeps_flows(&self, _reader: &Reader, _pool: &str) -> bool {
+        false
+    }
+
     /// Queues the jobs that a changed object calls for. At a start, every object has changed.
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change);
 
@@ -59,6 +64,6 @@ pub trait Door: Any + Send + Sync {
 
     /// A listener's settings as its driver needs them, with any keys that the log must not hold.
     fn listener_settings(&self, _cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-        Ok(grant.ask.settings.clone())
+        Ok(grant.ask.listener_settings())
     }
 }

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_actors::model::balancer::{Op, Standing, Trouble};
 use berth_actors::model::pool::Seat;
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
 
-use crate::api::{Condition, Endpoint, Problem};
+use crate::api::{Condition, Endpoint, MOVE_GRACE_ANNOTATION, Problem};
 use crate::reconcile::limits;
-use crate::reconcile::status::PENDING;
+use crate::reconcile::status::{Env, PENDING};
+use crate::support;
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
 pub const DRIVER_FAILING: &str = "DriverFailing";
 pub const LISTENER_LOST: &str = "ListenerLost";
 
 pub struct Report {
+    claim: ObjectRef,
     /// The confirmed listeners, those of the newest seat first.
     pub endpoints: Vec<Endpoint>,
     pub ready: Result<(), Problem>,
@@ -30,18 +33,23 @@ impl Report {
     /// `asked` is the pool and request that the claim's object now amounts to.
     pub fn of(view: &View, claim: &ObjectRef, asked: Result<(&str, &Request), &Problem>) -> Self {
         let mut pools = view.pools();
-        pools.sort_by_key(|pool| !asked.is_ok_and(|(name, _)| *pool.name == *name));
+        let named = asked.iter().flat_map(|(first, request)| [*first].into_iter().chain(request.pools()));
+        pools.sort_by_key(|pool| named.clone().position(|name| *pool.name == *name).unwrap_or(usize::MAX));
         let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
         let balancers: Vec<_> = seats.filter_map(|seat| view.balancer(&seat.balancer)).collect();
         let mut warnings = Vec::new();
         let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
             limits::check_request(request)?;
             let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
-            let known =
-                known.filter(|known| *known.asked == *request).ok_or_else(|| pending("it has yet to be recorded"))?;
+            let known = known
+                .filter(|known| known.asked.asks_the_same(request))
+                .ok_or_else(|| pending("it has yet to be recorded"))?;
             let state = |seat: &Seat| seat_state(balancers.iter().find(|found| found.name == seat.balancer), seat);
-            let current = || known.seats().filter(|seat| *seat.request == *request);
-            let waiting = known.waiting.as_ref().map(Problem::from);
+            let current = || known.seats().filter(|seat| seat.request.asks_the_same(request));
+            let waiting = known.waiting.as_ref().map(|reason| match reason.is_passing() {
+                true => pending("a balancer of the pool has yet to get its address"),
+                false => reason.into(),
+            });
             if current().any(|seat| state(seat).is_ok()) {
                 warnings.extend(waiting.map(|problem| problem.condition("Moved")));
                 return Ok(());
@@ -55,7 +63,44 @@ impl Report {
         warnings.extend(unenforced(&balancers, claim).into_iter().chain(backend_problem));
         warnings.extend(failing_balancer(&balancers, claim));
         let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
-        Self { endpoints, ready, warnings, balancers }
+        Self { claim: claim.clone(), endpoints, ready, warnings, balancers }
+    }
+
+    /// Takes in the report on another of the claim's pools. It is ready once it is so in all of them.
+    pub fn also(&mut self, pool: &str, other: Self) {
+        let named =
+            other.ready.map_err(|problem| Problem::new(problem.reason, format!("in pool {pool}: {}", problem.message)));
+        // One pool's own trouble makes the others wait, so that is the one to show.
+        let weight = |ready: &Result<(), Problem>| match ready {
+            Ok(()) => 0,
+            Err(problem) if problem.reason == PENDING => 1,
+            Err(problem) if problem.reason == Reason::NO_COMMON_NUMBER.code() => 2,
+            Err(_) => 3,
+        };
+        if weight(&named) > weight(&self.ready) {
+            self.ready = named;
+        }
+        for warning in other.warnings {
+            if Condition::find(&self.warnings, &warning.kind).is_none() {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
+    /// Whether it has a place that it is about to leave.
+    pub fn is_moving(&self) -> bool {
+        let request =
+            self.balancers.first().and_then(|first| first.tenancies.get(&self.claim)).map(|tenancy| &tenancy.request);
+        self.balancers.len() > request.map_or(1, |request| request.pools().count().max(1))
+    }
+
+    /// How long both ends of its move are published. A drain can ask for another time than the usual.
+    pub fn move_grace(&self, env: &Env) -> Duration {
+        let cache = env.shared.cache.read();
+        let drained = self.balancers.iter().filter(|balancer| balancer.orders.drain);
+        let objects = drained.filter_map(|balancer| cache.cluster.balancers.named("", &balancer.name));
+        let asked = objects.filter_map(|object| support::duration(object.meta.annotation(MOVE_GRACE_ANNOTATION)?).ok());
+        asked.max().unwrap_or(env.move_grace)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -75,7 +120,7 @@ fn pending(message: impl Into<String>) -> Problem {
 /// An edit that the pool holds back, since its balancer's object would grow too large.
 fn lacks_bytes(balancers: &[Arc<Balancer>], seat: &Seat, request: &Request) -> Option<Problem> {
     let balancer = balancers.iter().find(|balancer| balancer.name == seat.balancer)?;
-    if *seat.request == *request || budget::allows_edit(balancer, request) {
+    if seat.request.asks_the_same(request) || budget::allows_edit(balancer, request) {
         return None;
     }
     let message = format!("the edit would take {} past its limit of 1 MiB for ports and their settings", balancer.name);

@@ -85,6 +85,14 @@ fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// No Berth runs, since the pools in the docs name real clouds.
+/// Agones does not run here, so only the pod that it would make can be checked.
+fn pod_of_fleet(fleet: &Value) -> Value {
+    let mut pod = fleet["spec"]["template"]["spec"]["template"].clone();
+    (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) =
+        ("v1".into(), "Pod".into(), fleet["metadata"]["name"].clone());
+    pod
+}
+
 #[tokio::test]
 async fn every_manifest_in_the_docs_applies() -> Result<()> {
     let cluster = Cluster::start(Setup { without_berth: true, without_kubelet: true, ..Setup::default() }).await?;
@@ -92,16 +100,18 @@ async fn every_manifest_in_the_docs_applies() -> Result<()> {
     for page in [files_in("docs", "md")?, files_in("", "md")?].concat() {
         let text = fs::read_to_string(&page)?;
         let blocks: Vec<_> = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+        let mut objects = Vec::new();
         for object in serde_saphyr::from_multiple::<Value>(&blocks.join("---\n"))? {
             let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
             if cluster.get("namespaces", namespace).await.is_err() {
                 cluster.plane.create_namespace(namespace).await?;
             }
+            objects.push(if object["kind"] == "Fleet" { pod_of_fleet(&object) } else { object }.to_string());
             applied += 1;
         }
-        if !blocks.is_empty() {
+        if !objects.is_empty() {
             let apply = ["apply", "--dry-run=server", "--validate=strict", "-f", "-"];
-            cluster.plane.kubectl(&apply, &blocks.join("---\n")).await.with_context(|| page.display().to_string())?;
+            cluster.plane.kubectl(&apply, &objects.join("\n")).await.with_context(|| page.display().to_string())?;
         }
     }
     Ok(assert!(applied >= 10))

@@ -25,3 +25,4 @@ mod support;
 mod tenants;
 mod volumes;
 mod watches;
+mod workloads;

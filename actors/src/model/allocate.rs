@@ -66,7 +66,7 @@ pub(super) fn allocate(
         }
     }
     for (index, port) in wanted.iter().enumerate() {
-        if let (None, Some(exact)) = (port.kept, port.ask.exact) {
+        if let (None, Some(exact)) = (port.kept, port.ask.required()) {
             board.check(index, exact)?;
             board.set(index, exact);
         }

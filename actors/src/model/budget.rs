@@ -89,7 +89,7 @@ fn growth(balancer: Option<&Balancer>, request: &Request) -> usize {
     let held: BTreeMap<_, _> =
         held.map(|(key, listener)| (&listener.grant.ask.wanted, (key, &listener.grant))).collect();
     let growth = |ask: &PortAsk| match held.get(&ask.wanted) {
-        Some((key, grant)) if ask.exact.is_none_or(|exact| exact == key.port) => {
+        Some((key, grant)) if ask.required().is_none_or(|only| only == key.port) => {
             ask_size(&request.owner, ask).saturating_sub(ask_size(&grant.owner, &grant.ask))
         }
         _ => size_of_ports(&request.owner, ask, 1),

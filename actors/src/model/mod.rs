@@ -13,6 +13,7 @@ mod names;
 pub mod pool;
 mod reason;
 mod request;
+pub mod terms;
 mod world;
 
 pub use allocate::PortRules;

@@ -43,9 +43,20 @@ pub enum Reason {
 }
 
 impl Reason {
+    // This enum can gain no variant. No claim can ask for port 0, so that stands for the later reasons.
+
+    /// No balancer of the pool has the address that the claim names, and none can get it.
+    pub const NO_SUCH_ADDRESS: Self = Self::PortNotAllowed { port: 0 };
+    /// The claim's pools cannot all give it the same numbers.
+    pub const NO_COMMON_NUMBER: Self = Self::NoFreePort { wanted: 0 };
+
     /// The word for a condition or an Event.
     pub fn code(&self) -> &'static str {
-        self.into()
+        match *self {
+            Self::NO_SUCH_ADDRESS => "AddressUnavailable",
+            Self::NO_COMMON_NUMBER => "NoCommonPort",
+            _ => self.into(),
+        }
     }
 
     /// Whether it passes without anyone's help.
@@ -57,6 +68,10 @@ impl Reason {
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            &Self::NO_SUCH_ADDRESS => {
+                f.write_str("no balancer of the pool has the address that it names, or can get it")
+            }
+            &Self::NO_COMMON_NUMBER => f.write_str("its pools have no free port number in common"),
             Self::PortTaken { socket, holder: Some(holder) } => write!(f, "{socket} is held by {holder}"),
             Self::PortTaken { socket, holder: None } => {
                 write!(f, "{socket} is held by a listener that Berth did not make")

@@ -28,6 +28,7 @@ pub struct Cloud {
 #[derive(Debug, Default)]
 pub struct Device {
     pub is_preexisting: bool,
+    pub address: String,
     /// `None` if neither the log nor a status knows any longer what it was sent.
     pub attributes: Option<Attributes>,
     pub ports: BTreeMap<ListenerKey, Port>,
@@ -81,9 +82,17 @@ pub fn address_of(target: &Target) -> String {
 }
 
 /// What a turn may ask of a driver. The run itself makes the calls.
-pub struct KnownAddresses;
+pub struct Facts {
+    pub knows_addresses: bool,
+    pub addresses_in_use: BTreeSet<String>,
+}
 
-impl Driver for KnownAddresses {
+/// Each pool may create a balancer at each of its first two. Nothing ever has the last.
+pub fn addresses_of(pool: &str) -> [String; 4] {
+    ["a", "b", "existing", "nowhere"].map(|name| format!("{pool}-{name}.example"))
+}
+
+impl Driver for Facts {
     fn pacing(&self, _: &Spec) -> Pacing {
         unreachable!()
     }
@@ -93,8 +102,16 @@ impl Driver for KnownAddresses {
     }
 
     fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
-        Some(address_of(target))
+        self.knows_addresses.then(|| address_of(target))
     }
+
+    fn can_get_address(&self, spec: &Spec, address: &str) -> bool {
+        is_for_sale(spec, address) && !self.addresses_in_use.contains(address)
+    }
+}
+
+fn is_for_sale(spec: &Spec, address: &str) -> bool {
+    spec.pool.as_ref().is_some_and(|pool| addresses_of(pool)[..2].iter().any(|listed| listed == address))
 }
 
 /// Whether a real balancer would refuse to have both.
@@ -108,6 +125,10 @@ impl Cloud {
         self.devices.values_mut().flat_map(|device| &mut device.ports)
     }
 
+    pub fn addresses_in_use(&self) -> BTreeSet<String> {
+        self.devices.values().map(|device| device.address.clone()).collect()
+    }
+
     pub fn execute(&mut self, call: &Call, now: Millis) -> Outcome {
         self.mutations += u64::from(!matches!(call.op, Op::Survey | Op::Resolve(..)));
         self.carry_out(call, now).map_or_else(Outcome::failed, Outcome::Done)
@@ -118,9 +139,12 @@ impl Cloud {
         match &call.op {
             Op::CreateBalancer => {
                 let ports = spec.pool.is_none().then(|| (ListenerKey::IMPLICIT, Port::default())).into_iter().collect();
-                let device = Device { attributes: Some(spec.attributes.clone()), ports, ..Device::default() };
-                self.devices.entry(id.to_owned()).or_insert(device);
-                Ok(Answer { handle: handle_of(id), address: Some(format!("{id}.example")), ..done })
+                let is_free = |asked: &&str| is_for_sale(spec, asked) && !self.addresses_in_use().contains(*asked);
+                let asked = call.balancer.expected_address().filter(is_free);
+                let address = asked.map_or_else(|| format!("{id}.example"), str::to_owned);
+                let device = Device { address, attributes: Some(spec.attributes.clone()), ports, ..Device::default() };
+                let device = self.devices.entry(id.to_owned()).or_insert(device);
+                Ok(Answer { handle: handle_of(id), address: Some(device.address.clone()), ..done })
             }
             Op::DeleteBalancer => {
                 self.devices.remove(id);
@@ -153,7 +177,7 @@ impl Device {
                 if self.ports.keys().any(|other| collide(key, other)) {
                     return Err("the port is taken");
                 }
-                let (owner, settings) = (Some(grant.owner.claim.clone()), grant.ask.settings.clone());
+                let (owner, settings) = (Some(grant.owner.claim.clone()), grant.ask.listener_settings());
                 self.ports.insert(key.clone(), Port { id: id.clone(), owner, settings, ..Port::default() });
                 return Ok(Answer { handle: handle_of(id), ..done });
             }
@@ -164,7 +188,7 @@ impl Device {
             (Op::UpdateListener(_), Some(port)) => {
                 // From its first update on, an adopted listener is checked like one that Berth made.
                 (port.id, port.owner) = (grant.id.clone(), Some(grant.owner.claim.clone()));
-                port.settings = grant.ask.settings.clone();
+                port.settings = grant.ask.listener_settings();
             }
             (Op::Register(..), Some(port)) => drop(port.backends.insert(address.to_owned())),
             (Op::Deregister(..), Some(port)) => drop((port.backends.remove(address), port.stranded.remove(address))),
@@ -181,7 +205,7 @@ impl Device {
             backends: (sight == Sight::Backends).then(|| port.backends.clone()),
         };
         Inventory {
-            address: None,
+            address: Some(self.address.clone()),
             listeners: self.ports.iter().map(|(key, port)| (key.clone(), listed(port))).collect(),
         }
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::{Adoptee, HolderKey, Legacy, Orders, Origin, Outline, Retire, Spec};
 use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::terms;
 use berth_actors::model::{Attributes, Member, Members, Name, ObjectRef, PortAsk, Request, Seen, Stamp, Target};
 use berth_actors::{Backends, BalancerWish, ClaimWish, PoolWish, Wish};
 
-use crate::cloud::{LEGACY_BACKEND, handle_of, legacy_keys};
+use crate::cloud::{LEGACY_BACKEND, addresses_of, handle_of, legacy_keys};
 
+pub const POOLS: [&str; 2] = ["red", "blue"];
 pub const CLAIM_KINDS: [&str; 3] = ["service", "clbingress", "pod"];
 pub const GROUP_KIND: &str = "backendgroup";
 pub const STANDALONE_KIND: &str = "loadbalancer";
@@ -38,6 +40,11 @@ pub struct Cluster {
 pub struct Claim {
     /// `None` for a group.
     pub ask: Option<(Name, Arc<Request>)>,
+    /// It wants the same numbers in both pools.
+    pub is_in_both: bool,
+    /// Which of its first pool's addresses it names.
+    pub address: Option<usize>,
+    pub stays: bool,
     /// The stand-alone balancers of a group.
     pub groups: BTreeSet<Name>,
     pub pods: Vec<Pod>,
@@ -97,13 +104,36 @@ impl Claim {
     }
 
     fn wish(&self) -> ClaimWish {
-        let Some((pool, request)) = &self.ask else {
+        if self.ask.is_none() {
             let groups = self.groups.iter().map(|name| (name.clone(), self.group_members()));
             return ClaimWish { groups: Some(groups.collect()), ..ClaimWish::default() };
+        }
+        let (requests, mut backends) = (self.requests(), Vec::new());
+        for (pool, request) in &requests {
+            let of = |port: &PortAsk| Backends { pool: pool.clone(), port: port.clone(), members: self.members(port) };
+            backends.extend(request.ports.iter().map(of));
+        }
+        ClaimWish { ask: requests.into_iter().next(), backends, groups: None }
+    }
+
+    /// Its request to each pool, with its terms.
+    pub fn requests(&self) -> Vec<(Name, Arc<Request>)> {
+        let Some((first, request)) = &self.ask else { return Vec::new() };
+        let second = POOLS.into_iter().filter(|pool| self.is_in_both && **pool != **first).map(Name::from);
+        let pools: Vec<_> = [first.clone()].into_iter().chain(second).collect();
+        let request_to = |pool: &Name| {
+            let address = self.address.filter(|_| pool == first).map(|index| addresses_of(pool)[index].clone());
+            let terms = [
+                (terms::POOLS, self.is_in_both.then(|| pools.join(","))),
+                (terms::ADDRESS, address),
+                (terms::STAY, self.stays.then(|| "true".to_owned())),
+            ];
+            let terms: Vec<_> = terms.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+            let mut request = Request::clone(request);
+            request.ports.iter_mut().for_each(|ask| ask.settings.extend(terms.clone()));
+            (pool.clone(), Arc::new(request))
         };
-        let backends =
-            |port: &PortAsk| Backends { pool: pool.clone(), port: port.clone(), members: self.members(port) };
-        ClaimWish { ask: self.ask.clone(), backends: request.ports.iter().map(backends).collect(), groups: None }
+        pools.iter().map(request_to).collect()
     }
 }
 
@@ -125,6 +155,12 @@ impl Standalone {
 }
 
 impl Cluster {
+    pub fn requests(&self) -> impl Iterator<Item = (&ObjectRef, Name, Arc<Request>)> {
+        self.claims
+            .iter()
+            .flat_map(|(name, claim)| claim.requests().into_iter().map(move |(pool, asked)| (name, pool, asked)))
+    }
+
     pub fn objects(&self) -> BTreeSet<Object> {
         let pools = self.pools.keys().cloned().map(Object::Pool);
         let claims = self.claims.keys().cloned().map(Object::Claim);

@@ -8,7 +8,7 @@ use berth_actors::{Call, Commit, Core, Mail, Outbox, Outside, Router, State, Wis
 use berth_store::Record;
 
 use crate::checks;
-use crate::cloud::KnownAddresses;
+use crate::cloud::Facts;
 use crate::run::Run;
 
 #[derive(Default)]
@@ -88,10 +88,10 @@ impl Run {
         let worker = workers.get_mut(stream).unwrap();
         worker.wants_turn = false;
         let was_committing = worker.committing.is_some();
+        let facts = Facts { knows_addresses: self.knows_addresses, addresses_in_use: self.cloud.addresses_in_use() };
         let mut outside = Outside::at(self.now);
-        if self.knows_addresses {
-            outside.driver = Some(&KnownAddresses);
-        }
+        outside.driver = Some(&facts);
+        outside.world = Some(tip);
         worker.core.decide_with(&mut batch, |name| view.balancers.get(name).cloned(), &outside);
         if panics && !was_committing {
             return self.panic(stream);

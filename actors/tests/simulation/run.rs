@@ -26,6 +26,8 @@ pub struct Run {
     pub now: Millis,
     pub clock: Clock,
     pub knows_addresses: bool,
+    /// Whether claims name addresses and second pools, and ask to stay.
+    pub has_terms: bool,
     pub odds: Odds,
     pub pacing: Pacing,
     /// No pool has a shorter one.
@@ -82,6 +84,7 @@ impl Run {
             now: 1,
             clock: Clock::default(),
             knows_addresses: rng.u8(..3) == 0,
+            has_terms: rng.u8(..3) != 0,
             odds: Odds::new(&mut rng),
             pacing: Pacing { concurrency, first_delay: 100, max_delay: 2000, survey_every },
             cooldown: [0, 2000, 20_000][rng.usize(..3)],

@@ -6,14 +6,12 @@ use berth_actors::Mail;
 use berth_actors::model::balancer::{Command, Orders, Retire};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Attributes, ListenerKey, Name, ObjectRef, Owner, PortAsk, PortRules, Protocol, Request};
-use berth_actors::model::{Route, Seen, Stream};
+use berth_actors::model::{Route, Seen, Stream, terms};
 
 use crate::cloud::{Device, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Port, handle_of, legacy_keys};
-use crate::cluster::{CLAIM_KINDS, Claim, GROUP_KIND, Object, Pod, STANDALONE_KIND, Standalone};
+use crate::cluster::{CLAIM_KINDS, Claim, GROUP_KIND, Object, POOLS, Pod, STANDALONE_KIND, Standalone};
 use crate::process::Post;
 use crate::run::Run;
-
-const POOLS: [&str; 2] = ["red", "blue"];
 
 impl Run {
     pub fn populate(&mut self) {
@@ -22,7 +20,12 @@ impl Run {
             let legacy =
                 |key| (key, Port { id: "legacy".into(), backends: [LEGACY_BACKEND.into()].into(), ..Port::default() });
             let ports = legacy_keys().map(legacy).chain([(ListenerKey::new(80, Protocol::Tcp), foreign)]).collect();
-            let device = Device { is_preexisting: true, ports, ..Device::default() };
+            let device = Device {
+                is_preexisting: true,
+                address: format!("{pool}-existing.example"),
+                ports,
+                ..Device::default()
+            };
             self.cloud.devices.insert(format!("{pool}-existing"), device);
             self.write_pool(pool.into());
         }
@@ -106,7 +109,7 @@ impl Run {
             None => Some(self.new_claim(&name)),
         };
         trace!("{:>7} user: {name} is {new:?}", self.now);
-        self.pins.edited(&name, old.and_then(|old| old.ask), new.as_ref().and_then(|new| new.ask.clone()));
+        self.pins.edited(&name, old.as_ref(), new.as_ref());
         self.cluster.claims.extend(new.map(|new| (name.clone(), new)));
         self.edge.unseen.insert(Object::Claim(name));
     }
@@ -116,10 +119,29 @@ impl Run {
         let mut request = Request { owner, created: self.now, ports: Vec::new() };
         (0..self.rng.u8(1..3)).for_each(|_| self.add_ports(&mut request));
         let (pods, by_node) = (vec![self.new_pod()], name.kind() == "service" && self.one_in(3));
-        Claim { ask: Some((self.some_pool(), Arc::new(request))), pods, by_node, ..Claim::default() }
+        let mut claim = Claim { ask: Some((self.some_pool(), Arc::new(request))), pods, by_node, ..Claim::default() };
+        self.maybe_change_terms(&mut claim, 2);
+        claim
+    }
+
+    /// Returns whether it changed any. Only Berth's own API has terms.
+    fn maybe_change_terms(&mut self, claim: &mut Claim, chances: u8) -> bool {
+        if !self.has_terms || claim.ask.as_ref().unwrap().1.owner.claim.kind() == "clbingress" || !self.one_in(chances)
+        {
+            return false;
+        }
+        match self.rng.u8(..6) {
+            0..3 => claim.is_in_both ^= true,
+            3 | 4 => claim.address = (!self.one_in(4)).then(|| self.rng.usize(..4)),
+            _ => claim.stays ^= true,
+        }
+        true
     }
 
     fn edit_claim(&mut self, mut claim: Claim) -> Claim {
+        if self.maybe_change_terms(&mut claim, 4) {
+            return claim;
+        }
         let (pool, request) = claim.ask.as_mut().unwrap();
         let request = Arc::make_mut(request);
         let (index, number) = (self.rng.usize(..request.ports.len()), self.rng.u16(80..86));
@@ -173,6 +195,7 @@ impl Run {
         let Some((name, claim)) = self.rng.choice(&mut self.cluster.claims) else { return };
         let (room, index) = (if name.kind() == "pod" { 1 } else { 3 }, self.rng.usize(..claim.pods.len().max(1)));
         match (self.rng.u8(..6), claim.pods.get_mut(index)) {
+            (0, _) if self.rng.bool() => claim.member.set(terms::SUCCESSOR, !claim.member.has(terms::SUCCESSOR)),
             (0, _) => claim.member.parameters = Arc::new(parameters),
             (1, Some(_)) => drop(claim.pods.remove(index)),
             // Another pod gets its IP.

@@ -452,6 +452,21 @@ pools:
   - list
   - watch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - agones.dev
+  resources:
+  - gameservers
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
   - ""
   resources:
   - pods

@@ -1,6 +1,7 @@
 //! Berth's own front door: pools, their balancers, and claims for Services and Pods.
 
 mod affinity;
+mod agones;
 mod claim;
 pub mod delegated;
 mod existing;
@@ -18,10 +19,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 use crate::api;
-use crate::cluster::permissions::{allow, allow_status};
-use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, BALANCERS, Change, Cluster, PODS, POOLS, PORT_CLAIMS, SERVICES, STATEFUL_SETS};
-use crate::doors::{FrontDoor, Needs};
+use crate::api::schema::{fields_of, specs};
+use crate::cluster::permissions::{allow, allow_optionally, allow_status};
+use crate::cluster::watch::{Unavailable, Watch};
+use crate::cluster::{
+    ApiError, BALANCERS, Change, Cluster, ENDPOINT_SLICES, GAME_SERVERS, Kube, PODS, POOLS, PORT_CLAIMS, SERVICES,
+    STATEFUL_SETS,
+};
+use crate::doors::{Finding, FrontDoor, Needs};
 use crate::drivers::cloud_common::Instances;
 use crate::drivers::{Provider, Surroundings, schema};
 use crate::history::Fault;
@@ -45,6 +50,8 @@ pub fn needs() -> Needs {
         allow_status(&BALANCERS, &["update"]),
         allow_status(&PORT_CLAIMS, &["update"]),
         allow(&STATEFUL_SETS, &["list", "watch"]),
+        allow_optionally(&ENDPOINT_SLICES, &["list", "watch"]),
+        allow_optionally(&GAME_SERVERS, &["list", "watch", "patch"]),
         allow(&PODS, &["patch"]),
         allow(&SERVICES, &["create", "patch", "delete"]),
         allow_status(&SERVICES, &["patch"]),
@@ -54,16 +61,40 @@ pub fn needs() -> Needs {
 
 fn crds() -> serde_json::Result<Vec<CustomResourceDefinition>> {
     let mut pools = api::BalancerPool::crd();
-    for version in &mut pools.spec.versions {
-        let root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
-        let driver =
-            root.and_then(|root| root.properties.as_mut()?.get_mut("spec")?.properties.as_mut()?.get_mut("driver"));
-        driver.map(schema::describe).transpose()?;
+    for spec in specs(&mut pools) {
+        spec.extend(fields_of::<api::PoolAdditions>()?);
+        spec.get_mut("driver").map(schema::describe).transpose()?;
     }
-    Ok(vec![pools, api::Balancer::crd(), api::PortClaim::crd()])
+    let mut claims = api::PortClaim::crd();
+    for spec in specs(&mut claims) {
+        spec.extend(fields_of::<api::ClaimAdditions>()?);
+    }
+    Ok(vec![pools, api::Balancer::crd(), claims])
 }
 
-impl FrontDoor for Pools {}
+fn slices(template: &Watch) -> Watch {
+    // Those of Services with a selector are many, and Berth finds their pods itself.
+    let label_selector = "endpointslice.kubernetes.io/managed-by notin (endpointslice-controller.k8s.io, berth.dev)";
+    Watch { label_selector, optional_for: Some("serve Services without a selector"), ..template.of(&ENDPOINT_SLICES) }
+}
+
+fn game_servers(template: &Watch) -> Watch {
+    Watch { optional_for: Some("label Agones' GameServers, or spare them in a drain"), ..template.of(&GAME_SERVERS) }
+}
+
+impl FrontDoor for Pools {
+    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
+        Box::pin(async move {
+            let (template, mut findings) = (Watch::new(kube, &PODS), Vec::new());
+            for watch in [slices(&template), game_servers(&template)] {
+                if watch.unavailable().await.is_ok_and(|why| why == Some(Unavailable::NotPermitted)) {
+                    findings.push((watch.resource.qualified(), Err(anyhow::anyhow!(watch.lacks_permission()))));
+                }
+            }
+            findings
+        })
+    }
+}
 
 impl Provider for Pools {
     fn delegating(&self, cloud: &Arc<dyn Instances>, surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
@@ -78,6 +109,8 @@ impl Door for Pools {
             reactor.watch(template.of(&BALANCERS), |cluster| &mut cluster.balancers),
             reactor.watch(template.of(&PORT_CLAIMS), |cluster| &mut cluster.claims),
             reactor.watch(template.of(&STATEFUL_SETS), |cluster| &mut cluster.stateful_sets),
+            reactor.watch(slices(template), |cluster| &mut cluster.slices),
+            reactor.watch(game_servers(template), |cluster| &mut cluster.game_servers),
         ]
     }
 
@@ -96,9 +129,14 @@ impl Door for Pools {
         wish.into_iter().collect()
     }
 
+    fn keeps_flows(&self, reader: &Reader, pool: &str) -> bool {
+        crate::doors::pool::keeps_flows(reader, pool)
+    }
+
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
         status::on_change(queue, cache, change);
         delegated::on_change(queue, change);
+        agones::on_change(queue, change);
     }
 
     fn on_claim(&self, queue: &Queue, subject: &ObjectRef) {

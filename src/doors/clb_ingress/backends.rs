@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_actors::model::{Member, Members, PortAsk, Protocol, Target};
+use berth_actors::model::{Member, Members, PortAsk, Protocol, Target, terms};
 
 use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
@@ -106,14 +106,14 @@ impl<'a, 'r> Finder<'a, 'r> {
         let Some(port) = port else { return Some(Vec::new()) };
         let family = family.unwrap_or(service.family_choice());
         let target = |pod: &'a Arc<Object<Pod>>| {
-            let direct = members::at_target_port(&[pod], port, family).pop()?;
+            let direct = members::at_target_port(pod, port, family)?;
             let target = match is_overlay {
                 true => members::node_target(members::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?,
                 false => direct,
             };
             Some((target, &*pod.meta))
         };
-        Some(members::ready_pods(reader, to.namespace, service).into_iter().filter_map(target).collect())
+        Some(members::serving_pods(reader, to.namespace, service).into_iter().filter_map(target).collect())
     }
 
     fn stateful_pods(&mut self, to: Destination) -> Option<&Ordinals<'a>> {
@@ -173,12 +173,15 @@ fn weigh(found: Found, weights: &[Weight]) -> Members {
             .find(|weight| meta.has_labels(&weight.label_selector))
             .map_or(DEFAULT_WEIGHT, |found| found.weight)
     };
-    let mut weighed: Vec<_> = found.into_iter().map(|(target, meta)| (weight_of(meta), target)).collect();
-    weighed.sort_by_key(|(weight, _)| *weight);
+    let mut weighed: Vec<_> =
+        found.into_iter().map(|(target, meta)| (!meta.terminating, weight_of(meta), target)).collect();
+    weighed.sort_by_key(|(is_ready, weight, _)| (*is_ready, *weight));
     let mut members = Members::new();
-    for (weight, target) in weighed {
+    for (is_ready, weight, target) in weighed {
         let parameters = (weight != DEFAULT_WEIGHT).then(|| ("weight".to_owned(), weight.to_string()));
-        members.insert(target, Member { parameters: Arc::new(parameters.into_iter().collect()), resync: None });
+        let mut member = Member { parameters: Arc::new(parameters.into_iter().collect()), resync: None };
+        member.set(terms::TERMINATING, !is_ready);
+        members.insert(target, member);
     }
     members
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::{Members, Name, ObjectRef, Owner, PortAsk, Request, Seen};
+use berth_actors::model::{Members, Name, ObjectRef, Owner, PortAsk, Request, Seen, terms};
 use berth_actors::{Backends, ClaimWish, Wish};
 
 use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
@@ -64,7 +64,11 @@ pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) ->
 fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &PortAsk, members: &mut Members) {
     for balancer in reader.recorded_balancers(|balancer| balancer.tenancies.contains_key(claim)) {
         for (key, holder) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.holders_of(claim)) {
-            members.entry(key.target.clone()).and_modify(|member| *member = holder.member.clone());
+            members.entry(key.target.clone()).and_modify(|member| {
+                let is_terminating = member.has(terms::TERMINATING);
+                member.parameters = Arc::new(holder.member.driver_parameters());
+                member.set(terms::TERMINATING, is_terminating);
+            });
         }
     }
 }

@@ -102,6 +102,10 @@ impl Door for ClbIngresses {
         claim::wishes(&self.args, reader, subject, &seen)
     }
 
+    fn keeps_flows(&self, reader: &Reader, pool: &str) -> bool {
+        crate::doors::pool::keeps_flows(reader, pool)
+    }
+
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
         if change.object.kind() == INGRESSES.id {
             queue.add(Task::Claim, &change.object);

@@ -87,7 +87,7 @@ impl Tls {
 
 /// A listener's settings, with the certificates that its digest stands for.
 pub fn with_keys(cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-    let mut settings = grant.ask.settings.clone();
+    let mut settings = grant.ask.listener_settings();
     if let Some(setting) = settings.get_mut(SETTING).filter(|setting| setting.contains(r#""sha256":"#)) {
         let object = object_of(&grant.owner.claim);
         let spec = cluster.part(&TABLES).ingresses.get(&object).and_then(|ingress| spec_of(ingress).ok());

@@ -150,7 +150,7 @@ impl Answers<'_> {
         }
         self.check_service()?;
         done(Answer {
-            unenforced: self.now.spec.every_port.unenforced(&listener.grant.ask.settings),
+            unenforced: self.now.spec.every_port.unenforced(&listener.grant.ask.listener_settings()),
             ..Answer::default()
         })
     }
@@ -162,7 +162,7 @@ impl Answers<'_> {
             return Err(self.now.obstacle(self.site.namespace()).unwrap_or_default());
         }
         self.check_slices(Some(port))?;
-        self.now.endpoint(target, &self.site.surroundings.shared.cache.read().cluster)?;
+        self.site.surroundings.shared.read(|reader| self.now.endpoint(target, reader))?;
         done(Answer::default())
     }
 

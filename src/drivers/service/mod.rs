@@ -78,6 +78,10 @@ impl BuiltIn for ServiceSpec {
         Some(self.family().map_or(FamilyChoice::First, FamilyChoice::Prefer))
     }
 
+    fn keeps_flows(&self) -> bool {
+        true
+    }
+
     fn identify(&self, handle: &Attributes) -> Option<String> {
         service_name(handle).map(|name| name.to_string())
     }
@@ -103,6 +107,11 @@ impl Driver for Services {
 
     fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
         slices::address(target).map(|address| address.to_string())
+    }
+
+    fn can_get_address(&self, spec: &Spec, address: &str) -> bool {
+        settings_in(spec)
+            .is_some_and(|settings| self.0.unused_addresses(&settings, "").iter().any(|own| own == address))
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
@@ -136,7 +145,11 @@ fn name_of(balancer: &Balancer) -> Option<&str> {
 
 /// `None` for a balancer of another driver.
 fn spec_of(balancer: &Balancer) -> Option<ServiceSpec> {
-    let Ok(Reference::Pool { driver, .. }) = Reference::parse(&balancer.spec.driver) else { return None };
+    settings_in(&balancer.spec)
+}
+
+fn settings_in(spec: &Spec) -> Option<ServiceSpec> {
+    let Ok(Reference::Pool { driver, .. }) = Reference::parse(&spec.driver) else { return None };
     match *driver {
         DriverKind::Service(spec) => Some(spec),
         _ => None,

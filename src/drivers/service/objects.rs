@@ -11,8 +11,6 @@ use serde_json::value::RawValue;
 use crate::api::parse_time;
 use crate::cluster::{Body, IpFamily, ServicePort};
 
-/// On a slice: its Service.
-pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 pub const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGER: &str = "berth.dev";
 
@@ -94,6 +92,13 @@ pub struct Conditions {
     pub ready: Option<bool>,
     pub serving: Option<bool>,
     pub terminating: Option<bool>,
+}
+
+impl Conditions {
+    /// kube-proxy leaves a terminating endpoint its flows for as long as it is serving.
+    pub fn of(is_terminating: bool) -> Self {
+        Self { ready: Some(!is_terminating), serving: Some(true), terminating: Some(is_terminating) }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

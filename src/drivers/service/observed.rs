@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use berth_actors::model::Balancer;
 
-use super::objects::{Event, SERVICE_LABEL, Service, Slice};
+use super::objects::{Event, Service, Slice};
 use super::port::Port;
 use super::shape::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
 use crate::cluster::watch::Update;
-use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Object, SERVICES, Table};
+use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Object, SERVICE_NAME_LABEL, SERVICES, Table};
 
 pub struct Observed {
     namespace: String,
@@ -47,7 +47,7 @@ impl Observed {
             // By its name, since its labels may be what someone has edited.
             match Port::of_slice(name, slice.meta.name()) {
                 Some(port) => found.slices.entry(port).or_default().push(slice.clone()),
-                None if slice.meta.label(SERVICE_LABEL) == Some(name) => found.foreign_slices.push(slice.clone()),
+                None if slice.meta.label(SERVICE_NAME_LABEL) == Some(name) => found.foreign_slices.push(slice.clone()),
                 None => {}
             }
         }
@@ -88,6 +88,6 @@ pub fn absorb<T: Body>(table: &mut Table<T>, update: Update<T>) -> Vec<Change> {
         Update::Returned(objects, _) => table.put_all(objects),
         Update::Put(object, _) if known_version(&object) < Some(object.meta.version) => vec![table.put(object)],
         Update::Deleted(last) if known_version(&last) <= Some(last.meta.version) => Vec::from_iter(table.delete(&last)),
-        Update::Put(..) | Update::Deleted(_) => Vec::new(),
+        Update::Put(..) | Update::Deleted(_) | Update::Unavailable(_) => Vec::new(),
     }
 }

@@ -118,14 +118,14 @@ impl Pass<'_> {
                 now.found.slices.iter().flat_map(|(port, slices)| slices.iter().map(move |slice| (*port, slice)));
             return slices.map(|(port, slice)| (port, Write::delete(&ENDPOINT_SLICES, &slice.meta))).collect();
         };
-        let cache = self.env.shared.cache.read();
         let mut wanted: BTreeMap<_, _> = now.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
         let orphans = now.orphans();
         wanted.retain(|port, _| !orphans.contains(port));
-        for (port, listener) in now.listeners().filter(|(_, listener)| self.may_lead_anywhere(listener)) {
-            wanted.insert(port, now.endpoints(port, listener, &cache.cluster));
-        }
-        drop(cache);
+        self.env.shared.read(|reader| {
+            for (port, listener) in now.listeners().filter(|(_, listener)| self.may_lead_anywhere(listener)) {
+                wanted.insert(port, now.endpoints(port, listener, reader));
+            }
+        });
         let needs_one = preset.keeps_slices && now.found.slices.is_empty();
         if needs_one {
             wanted.entry(now.placeholder()).or_default();
@@ -197,11 +197,10 @@ impl Pass<'_> {
     }
 
     fn unused_address(&self) -> Option<String> {
-        let neighbours = self.site.neighbours(&self.now.balancer);
-        let is_recorded =
-            |address: &String| neighbours.iter().any(|(other, _)| other.address.as_ref() == Some(address));
-        let mut addresses = self.now.spec.ips().map(|ip| ip.to_string());
-        addresses.find(|address| !is_recorded(address) && !self.site.observed.read().has_address(address))
+        let balancer = &self.now.balancer;
+        let unused = self.site.unused_addresses(&self.now.spec, &balancer.name);
+        let asked_for = unused.iter().find(|address| balancer.expected_address() == Some(address));
+        asked_for.or(unused.first()).cloned()
     }
 
     fn obstacle_to_creation(&self, wanted: &Wanted) -> Option<String> {

@@ -10,12 +10,12 @@ use serde_json::value::RawValue;
 use tokio::sync::{OnceCell, mpsc, watch};
 
 use super::keeper::{Keeper, Message};
-use super::objects::SERVICE_LABEL;
 use super::observed::{Observed, absorb};
 use super::{PERMISSIONS, name_of, spec_of};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{
-    ApiError, Body, Change, ENDPOINT_SLICES, EVENTS, Object, Resource, SERVICES, Table, Verb, Write, permissions,
+    ApiError, Body, Change, ENDPOINT_SLICES, EVENTS, Object, Resource, SERVICE_NAME_LABEL, SERVICES, Table, Verb,
+    Write, permissions,
 };
 use crate::drivers::Surroundings;
 use crate::reconcile::status::Env;
@@ -155,6 +155,15 @@ impl Site {
         others.filter_map(|other| Some((other.clone(), spec_of(&other)?))).collect()
     }
 
+    /// Those of a pool's addresses that no balancer but `asker` has, or is being created for.
+    pub fn unused_addresses(&self, spec: &super::ServiceSpec, asker: &str) -> Vec<String> {
+        let mut others = self.surroundings.shared.view.balancers();
+        others.retain(|other| *other.name != *asker && !other.gone && spec_of(other).is_some());
+        let is_recorded = |address: &str| others.iter().any(|other| other.expected_address() == Some(address));
+        let addresses = spec.ips().map(|ip| ip.to_string());
+        addresses.filter(|address| !is_recorded(address) && !self.observed.read().has_address(address)).collect()
+    }
+
     /// Makes a write, and keeps its result, so that the next pass need not wait for the watch.
     pub async fn write(&self, env: &Env, write: &Write) -> Result<(), ApiError> {
         match write.resource.id == SERVICES.id {
@@ -205,5 +214,5 @@ fn concerns(change: &Change, service: &str) -> bool {
     let rest = change.object.name().strip_prefix(service);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         || change.object.kind() == EVENTS.id
-        || change.old.iter().chain(&change.new).any(|meta| meta.label(SERVICE_LABEL) == Some(service))
+        || change.old.iter().chain(&change.new).any(|meta| meta.label(SERVICE_NAME_LABEL) == Some(service))
 }

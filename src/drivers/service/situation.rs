@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Inventory, Listed, Listener, Sweep};
-use berth_actors::model::{Balancer, Protocol, Target};
+use berth_actors::model::{Balancer, Protocol, Target, terms};
 use berth_actors::runtime::now;
 
-use super::objects::{Endpoint, Service};
+use super::objects::{Conditions, Endpoint, Service};
 use super::observed::Found;
 use super::port::Port;
 use super::providers::AddressRequest;
@@ -16,7 +16,8 @@ use super::shape::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
 use super::site::Site;
 use super::slices::{self, Endpoints};
 use super::{ServiceSpec, name_of, spec_of};
-use crate::cluster::{Cluster, IpFamily, Meta};
+use crate::cluster::{IpFamily, Meta};
+use crate::reconcile::sources::Reader;
 
 pub const RANGES_ARE_SHARED: &str = "a shared Service has one list of sourceRanges for all its ports, so this port stays closed; set them in the pool's listener, or use a pool of its own";
 
@@ -132,12 +133,13 @@ impl Situation {
         self.spec.every_port.honours(&listener.grant.ask.settings, self.family())
     }
 
-    pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
-        slices::endpoint(target, cluster, &self.spec, self.family())
+    pub fn endpoint(&self, target: &Target, reader: &Reader) -> Result<(SocketAddr, Endpoint), String> {
+        let pool = self.balancer.spec.pool.as_deref().unwrap_or_default();
+        slices::endpoint(target, reader, (pool, &self.spec), self.family())
     }
 
     /// Where a listener should lead.
-    pub fn endpoints(&self, port: Port, listener: &Listener, cluster: &Cluster) -> Endpoints {
+    pub fn endpoints(&self, port: Port, listener: &Listener, reader: &Reader) -> Endpoints {
         if !listener.is_live() {
             return Endpoints::new();
         }
@@ -146,7 +148,11 @@ impl Situation {
         for address in listener.leaving.keys().filter_map(|holder| slices::address(&holder.target)) {
             endpoints.remove(&address);
         }
-        endpoints.extend(listener.holders.keys().filter_map(|holder| self.endpoint(&holder.target, cluster).ok()));
+        for (key, holder) in &listener.holders {
+            let Ok((address, endpoint)) = self.endpoint(&key.target, reader) else { continue };
+            let conditions = Conditions::of(holder.member.has(terms::TERMINATING));
+            endpoints.insert(address, Endpoint { conditions, ..endpoint });
+        }
         endpoints
     }
 

@@ -8,9 +8,10 @@ use berth_actors::model::Target;
 use serde_json::json;
 
 use super::ServiceSpec;
-use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, SERVICE_LABEL, Slice, SlicePort, TargetRef};
+use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, Slice, SlicePort, TargetRef};
 use super::port::Port;
-use crate::cluster::{Cluster, ENDPOINT_SLICES, IpFamily, Meta, Object, SERVICES, Verb, Write};
+use crate::cluster::{ENDPOINT_SLICES, IpFamily, Meta, Object, SERVICE_NAME_LABEL, SERVICES, Verb, Write};
+use crate::reconcile::sources::{Reader, selectorless};
 
 /// As in Kubernetes' own slices. Each change sends its whole slice to every node.
 const ENDPOINTS_PER_SLICE: usize = 100;
@@ -29,39 +30,43 @@ pub fn address(target: &Target) -> Option<SocketAddr> {
 
 /// The endpoint for a target, or why it must not be published.
 ///
-/// Whoever writes a slice can aim the balancer at any address, past every NetworkPolicy. So only
-/// the address that Berth itself sees on a living pod is ever written.
+/// Whoever writes a slice can aim the balancer at any address, past every NetworkPolicy. So only the
+/// address that Berth itself sees on a living pod is ever written, or one that the pool permits.
 pub fn endpoint(
     target: &Target,
-    cluster: &Cluster,
-    spec: &ServiceSpec,
+    reader: &Reader,
+    (pool, spec): (&str, &ServiceSpec),
     family: IpFamily,
 ) -> Result<(SocketAddr, Endpoint), String> {
-    let (Target::Pod { pod: object, uid, ip, .. }, Some(address)) = (target, address(target)) else {
-        return Err("the service driver sends traffic only to pods".into());
-    };
-    let pod = cluster.pods.get(object).filter(|found| found.meta.uid == *uid).and_then(|found| found.get());
-    let pod = pod.filter(|pod| !pod.has_ended && pod.ips().any(|own| own == ip)).ok_or("the pod is gone")?;
-    if pod.is_on_host_network && !spec.allow_host_network {
-        return Err("it uses its node's network, which the pool refuses without driver.service.allowHostNetwork".into());
-    } else if IpFamily::of(address.ip()) != family {
+    const REFUSED: &str = "the service driver sends traffic only to pods, and to the pool's externalBackends";
+    let address = address(target).ok_or(REFUSED)?;
+    let ip = address.ip();
+    let mut endpoint =
+        Endpoint { addresses: vec![ip.to_string()], conditions: Conditions::of(false), ..Endpoint::default() };
+    match target {
+        Target::Host { ip, .. } if selectorless::is_external_backend(reader, pool, ip) => {}
+        Target::Pod { pod: object, uid, .. } => {
+            let pod =
+                reader.pods().get(object).filter(|found| found.meta.uid == *uid && found.owned_ips().contains(&ip));
+            let pod = pod.and_then(|found| found.get()).ok_or("the pod is gone")?;
+            if pod.is_on_host_network && !spec.allow_host_network {
+                return Err(
+                    "it uses its node's network, which the pool refuses without driver.service.allowHostNetwork".into(),
+                );
+            }
+            endpoint.node_name = pod.node.as_deref().map(str::to_owned);
+            let (namespace, name) = (object.namespace().into(), object.name().into());
+            endpoint.target_ref = Some(TargetRef { kind: "Pod".into(), namespace, name, uid: uid.to_string() });
+        }
+        _ => return Err(REFUSED.into()),
+    }
+    if IpFamily::of(ip) != family {
         return Err(format!(
             "the balancer is {family}, and the pod was found at {ip}; check the pool's driver.service.ipFamily"
         ));
-    } else if !is_routable(address.ip()) {
+    } else if !is_routable(ip) {
         return Err(format!("an EndpointSlice cannot hold the address {ip}"));
     }
-    let endpoint = Endpoint {
-        addresses: vec![address.ip().to_string()],
-        conditions: Conditions { ready: Some(true), serving: Some(true), terminating: Some(false) },
-        node_name: pod.node.as_deref().map(str::to_owned),
-        target_ref: Some(TargetRef {
-            kind: "Pod".into(),
-            namespace: object.namespace().into(),
-            name: object.name().into(),
-            uid: uid.to_string(),
-        }),
-    };
     Ok((address, endpoint))
 }
 
@@ -160,7 +165,7 @@ impl Slices<'_> {
         }
         let mut body = json!(slice);
         body["metadata"] = json!({
-            "labels": {SERVICE_LABEL: self.service.name(), MANAGER_LABEL: MANAGER},
+            "labels": {SERVICE_NAME_LABEL: self.service.name(), MANAGER_LABEL: MANAGER},
             "ownerReferences": [self.service.reference(&SERVICES)],
         });
         Some(match draft.existing {
@@ -172,7 +177,7 @@ impl Slices<'_> {
     }
 
     fn is_attached(&self, slice: &Meta) -> bool {
-        slice.label(SERVICE_LABEL) == Some(self.service.name())
+        slice.label(SERVICE_NAME_LABEL) == Some(self.service.name())
             && slice.label(MANAGER_LABEL) == Some(MANAGER)
             && slice.owner.as_ref().is_some_and(|owner| owner.uid == *self.service.uid)
     }
@@ -242,7 +247,8 @@ mod tests {
             pod_target(fixture.cluster.pods.named("shop", "a").unwrap(), 80, Protocol::Tcp, Default::default())
                 .unwrap();
         let refusal = |object, target: &Target, family| {
-            endpoint(target, &Fixture::with([object]).cluster, &ServiceSpec::default(), family).err()
+            let (fixture, subject) = (Fixture::with([object]), SERVICES.object("shop", "web"));
+            endpoint(target, &fixture.reader(&subject), ("edge", &ServiceSpec::default()), family).err()
         };
 
         assert_eq!(refusal(pod("shop/a", "web"), &target, IpFamily::IPv4), None);

@@ -76,7 +76,8 @@ fn port(number: u16, protocol: Protocol) -> Value {
 pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surroundings) -> Result<Request, Outcome> {
     let unknown = || Outcome::failed("the backend is not recorded");
     let (key, holder) = call.op.holder().zip(call.holder()).ok_or_else(unknown)?;
-    let (info, parameters) = (call.grant().and_then(|grant| grant.handle.as_deref()), map(&holder.member.parameters));
+    let (info, parameters) =
+        (call.grant().and_then(|grant| grant.handle.as_deref()), map(&holder.member.driver_parameters()));
     if !matches!(call.op, Op::Resolve(..)) {
         let hook = if matches!(call.op, Op::Register(..)) { "ensureBackend" } else { "deregisterBackend" };
         let fields = json!({"lbInfo": info, "backendAddr": holder.address, "parameters": parameters, "injectedInfo": map(&holder.injected)});

@@ -108,15 +108,15 @@ impl Client {
         credentials: &Credentials,
         timeout: Duration,
     ) -> Result<Reply, HookError> {
-        self.take_turn(hook, std::future::ready(())).await;
+        self.take_turn(hook == "deregisterBackend", std::future::ready(())).await;
         self.send(hook, request, credentials, timeout).await
     }
 
-    /// Waits for the driver's rate, and then for `may_leave`. Removing a backend goes first, since
+    /// Waits for the driver's rate, and then for `may_leave`. Removing a backend is urgent, since
     /// its IP may soon be a stranger's.
-    pub(crate) async fn take_turn(&self, hook: &str, may_leave: impl Future<Output = ()>) {
+    pub(crate) async fn take_turn(&self, is_urgent: bool, may_leave: impl Future<Output = ()>) {
         match &self.turns {
-            Some(turns) => turns.take(hook == "deregisterBackend", may_leave).await,
+            Some(turns) => turns.take(is_urgent, may_leave).await,
             None => may_leave.await,
         }
     }

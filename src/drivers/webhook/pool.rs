@@ -107,7 +107,7 @@ impl PoolDriver {
     }
 
     async fn try_call(&self, request: Request) -> Result<Reply, HookError> {
-        self.client.take_turn(request.hook, self.surroundings.wait_for_lease()).await;
+        self.client.take_turn(false, self.surroundings.wait_for_lease()).await;
         self.send(request).await
     }
 
@@ -179,8 +179,8 @@ impl PoolDriver {
             }
             (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
             (op, Some(grant), _) if op.holder().is_some() => {
-                let request = backends::request(call, &grant.ask.settings, &self.surroundings).await?;
-                self.client.take_turn(request.hook, self.surroundings.wait_for_lease()).await;
+                let request = backends::request(call, &grant.ask.listener_settings(), &self.surroundings).await?;
+                self.client.take_turn(call.is_urgent(), self.surroundings.wait_for_lease()).await;
                 if self.has_left_meanwhile(call) {
                     return Err(Outcome::Running {
                         message: "it left while the call was queued".into(),
@@ -262,7 +262,7 @@ impl PoolDriver {
             }
         }
         let was_never_sent = !grant.outdated
-            && self.unenforced(key, &grant.ask.settings).await?.iter().any(|name| name == SOURCE_RANGES);
+            && self.unenforced(key, &grant.ask.listener_settings()).await?.iter().any(|name| name == SOURCE_RANGES);
         if was_never_sent {
             Ok(Answer::default())
         } else {

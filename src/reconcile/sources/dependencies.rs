@@ -1,6 +1,7 @@
 //! Which subjects read what, and so which to run again after a change.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{Name, ObjectRef};
@@ -17,6 +18,10 @@ pub(super) enum Key {
     Kind(&'static str),
     /// A balancer in the log.
     Balancer(Name),
+    /// Which of a claim's backends the log has as registered.
+    Registered(ObjectRef),
+    /// Whatever pod, node or Service has this address.
+    Ip(IpAddr),
 }
 
 /// What one run of a source read, each with the selector that it read by.
@@ -81,6 +86,7 @@ impl Dependencies {
     /// The subjects that might come out differently after `change`, besides the changed object itself.
     pub fn affected_by(&self, change: &Change) -> BTreeSet<ObjectRef> {
         let mut keys = vec![Key::Object(change.object.clone())];
+        keys.extend(change.ips.iter().copied().map(Key::Ip));
         if let Some(&kind) = self.kinds.get(change.object.kind()) {
             keys.extend([Key::Kind(kind), Key::Namespace(kind, change.object.namespace().to_owned())]);
             keys.extend(change.label_keys().into_iter().map(|label| Key::Label(kind, label)));

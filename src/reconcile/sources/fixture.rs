@@ -31,6 +31,7 @@ impl Fixture {
             "Pod" => put(&mut self.cluster.pods, &object),
             "Service" => put(&mut self.cluster.services, &object),
             "Node" => put(&mut self.cluster.nodes, &object),
+            "EndpointSlice" => put(&mut self.cluster.slices, &object),
             "Namespace" => put(&mut self.cluster.namespaces, &object),
             "BalancerPool" => put(&mut self.cluster.pools, &object),
             "PortClaim" => put(&mut self.cluster.claims, &object),

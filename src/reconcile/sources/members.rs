@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::model::{Protocol, Target};
+use berth_actors::model::{Member, Members, Protocol, Target, terms};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Reader;
@@ -11,9 +11,26 @@ use crate::cluster::{FamilyChoice, Meta, Node, Object, Pod, Service, ServicePort
 
 const EXCLUDED_NODE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// Whether a pod should get traffic.
+/// Whether a pod should get new traffic.
+pub fn is_ready(pod: &Object<Pod>) -> bool {
+    !pod.meta.terminating && is_serving(pod)
+}
+
+/// Whether a pod answers, even if it is terminating.
 pub fn is_serving(pod: &Object<Pod>) -> bool {
-    !pod.meta.terminating && pod.get().is_some_and(|pod| pod.can_serve && !pod.has_ended && pod.ip.is_some())
+    pod.get().is_some_and(|pod| pod.can_serve && !pod.has_ended && pod.ip.is_some())
+}
+
+/// A target, and whether all that stands behind it is terminating.
+pub type Found = (Arc<Target>, bool);
+
+/// The members for these targets. One that is found twice is terminating only if it is so both times.
+pub fn gather(mut found: Vec<Found>) -> Members {
+    let (ready, mut terminating) = (Member::default(), Member::default());
+    terminating.set(terms::TERMINATING, true);
+    found.sort_by_key(|(_, is_terminating)| !is_terminating);
+    let member = |(target, is_terminating)| (target, if is_terminating { &terminating } else { &ready }.clone());
+    found.into_iter().map(member).collect()
 }
 
 pub fn pod_target(pod: &Object<Pod>, port: u16, protocol: Protocol, family: FamilyChoice) -> Option<Arc<Target>> {
@@ -37,8 +54,8 @@ pub fn node_target(
     }))
 }
 
-/// The Service's pods that an EndpointSlice would count as ready.
-pub fn ready_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service) -> Vec<&'a Arc<Object<Pod>>> {
+/// The Service's pods that an EndpointSlice would count as serving. Some may be terminating.
+pub fn serving_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service) -> Vec<&'a Arc<Object<Pod>>> {
     if service.selector.is_empty() {
         return Vec::new();
     }
@@ -48,18 +65,20 @@ pub fn ready_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service) -
     pods
 }
 
-/// Each pod at the Service port's target port, with a named one resolved per pod.
-pub fn at_target_port(pods: &[&Arc<Object<Pod>>], port: &ServicePort, family: FamilyChoice) -> Vec<Arc<Target>> {
-    let Ok(protocol) = port.protocol() else { return Vec::new() };
-    let target = |pod: &&Arc<Object<Pod>>| {
-        let number = match &port.target_port {
-            Some(IntOrString::String(name)) => pod.get()?.named_port(name, protocol)?,
-            Some(IntOrString::Int(number)) if *number != 0 => u16::try_from(*number).ok()?,
-            _ => port.port,
-        };
-        pod_target(pod, number, protocol, family)
+/// A Service that publishes unready pods counts terminating ones as ready too.
+pub fn is_terminating(pod: &Object<Pod>, service: &Service) -> bool {
+    pod.meta.terminating && !service.publish_not_ready_addresses
+}
+
+/// A pod at the Service port's target port, with a named one resolved for this pod.
+pub fn at_target_port(pod: &Object<Pod>, port: &ServicePort, family: FamilyChoice) -> Option<Arc<Target>> {
+    let protocol = port.protocol().ok()?;
+    let number = match &port.target_port {
+        Some(IntOrString::String(name)) => pod.get()?.named_port(name, protocol)?,
+        Some(IntOrString::Int(number)) if *number != 0 => u16::try_from(*number).ok()?,
+        _ => port.port,
     };
-    pods.iter().filter_map(target).collect()
+    pod_target(pod, number, protocol, family)
 }
 
 /// The nodes that run these pods.

@@ -9,6 +9,8 @@ pub mod fixture;
 pub mod members;
 mod reactor;
 mod reader;
+pub mod selectorless;
+mod succession;
 
 use std::path::PathBuf;
 use std::sync::Arc;

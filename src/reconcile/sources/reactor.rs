@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, SetOnce, mpsc, watch};
 
 use super::dependencies::{Dependencies, Key};
-use super::{Reader, Settings};
+use super::{Reader, Settings, succession};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
 use crate::history::Fault;
@@ -45,6 +45,14 @@ pub struct Watched {
     pub resource: &'static Resource,
     pub version: u64,
     pub objects: usize,
+}
+
+impl Watched {
+    fn follow(&mut self, version: u64, changes: &[Change]) {
+        let added = changes.iter().filter(|change| change.old.is_none()).count();
+        let removed = changes.iter().filter(|change| change.new.is_none()).count();
+        (self.version, self.objects) = (version, (self.objects + added).saturating_sub(removed));
+    }
 }
 
 /// What the reactor shares with status writers and drivers.
@@ -130,10 +138,18 @@ impl Inlet {
                     self.send(Message::Recorded(Key::Object(POOLS.object("", &pool.name))));
                 }
             }
-            State::Balancer(balancer) if events().any(changes_balancer) => {
-                self.send(Message::Recorded(Key::Balancer(balancer.name.clone())));
+            State::Balancer(balancer) => {
+                if events().any(changes_balancer) {
+                    self.send(Message::Recorded(Key::Balancer(balancer.name.clone())));
+                }
+                let registered = events().filter_map(|event| match event {
+                    Event::Balancer(_, BalancerEvent::BackendRegistered { holder, .. }) => Some(&holder.claim),
+                    _ => None,
+                });
+                for claim in registered.filter(|_| balancer.spec.pool.is_some()).collect::<BTreeSet<_>>() {
+                    self.send(Message::Recorded(Key::Registered(claim.clone())));
+                }
             }
-            State::Balancer(_) => {}
         }
     }
 
@@ -208,9 +224,19 @@ impl Reactor {
         self.unlisted.insert(kind);
         let (shared, inlet, backlog) = (self.shared.clone(), self.inlet.clone(), self.backlog.clone());
         Box::pin(watch.run(move |update: Update<T>| {
-            let is_list = matches!(update, Update::Listed(..));
+            let is_list = matches!(update, Update::Listed(..) | Update::Unavailable(_));
             let (version, apply): (u64, Apply) = match update {
-                Update::Listed(objects, version) => (version, Box::new(move |cluster| table(cluster).replace(objects))),
+                Update::Unavailable(why) => {
+                    (0, Box::new(move |cluster| table(cluster).set_unavailable(Some(why)).into_iter().collect()))
+                }
+                Update::Listed(objects, version) => {
+                    let replace = move |cluster: &mut Cluster| {
+                        let mut changes = table(cluster).replace(objects);
+                        changes.extend(table(cluster).set_unavailable(None));
+                        changes
+                    };
+                    (version, Box::new(replace))
+                }
                 Update::Returned(objects, version) => {
                     (version, Box::new(move |cluster| table(cluster).put_all(objects)))
                 }
@@ -326,11 +352,14 @@ impl Reactor {
                 }
                 Message::Update { resource, version, is_list, apply } => {
                     let (kind, applied) = (resource.id, apply(&mut cache.cluster));
-                    let watched = cache.watched.entry(kind).or_insert(Watched { resource, version, objects: 0 });
-                    watched.version = version;
-                    watched.objects += applied.iter().filter(|change| change.old.is_none()).count();
-                    watched.objects =
-                        watched.objects.saturating_sub(applied.iter().filter(|change| change.new.is_none()).count());
+                    // A kind that cannot be read has no version.
+                    if version != 0 {
+                        cache
+                            .watched
+                            .entry(kind)
+                            .or_insert(Watched { resource, version, objects: 0 })
+                            .follow(version, &applied);
+                    }
                     changes.extend(applied);
                     if is_list {
                         self.unlisted.remove(kind);
@@ -351,7 +380,10 @@ impl Reactor {
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
             let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings, Some(&subject));
             let mut wishes = door.wishes(&reader, &subject, seen.clone());
-            wishes.iter_mut().for_each(limits::enforce);
+            for wish in &mut wishes {
+                limits::enforce(wish);
+                succession::apply(&reader, wish, |pool| door.keeps_flows(&reader, pool));
+            }
             let mut reads = reader.finish();
             if wishes.is_empty() {
                 reads.forget_balancers();

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{self, Name, ObjectRef, Request};
@@ -10,6 +11,7 @@ use berth_actors::runtime::View;
 
 use super::Settings;
 use super::dependencies::{Key, Reads};
+use crate::cluster::watch::Unavailable;
 use crate::cluster::*;
 use crate::reconcile::claims::claim_on;
 
@@ -47,6 +49,8 @@ impl<'a> Reader<'a> {
         nodes: Node,
         namespaces: Namespace,
         stateful_sets: StatefulSet,
+        slices: EndpointSlice,
+        game_servers: GameServer,
         pools: Pool,
         balancers: Balancer,
         claims: PortClaim,
@@ -71,6 +75,18 @@ impl<'a> Reader<'a> {
         }
         held.dedup();
         held
+    }
+
+    /// The balancers on which one of the subject's claims has a place, with its request there.
+    pub fn seats(&self, claim: &ObjectRef) -> Vec<(Arc<model::Balancer>, Arc<Request>)> {
+        let pools = self.view.pools();
+        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
+        seats.filter_map(|seat| Some((self.view.balancer(&seat.balancer)?, seat.request.clone()))).collect()
+    }
+
+    /// Has the subject run again when a backend of `claim` is registered.
+    pub fn follow_registrations(&self, claim: &ObjectRef) {
+        self.note(Key::Registered(claim.clone()), None);
     }
 
     /// The claims that the log holds for the subject `object`, by pool.
@@ -143,6 +159,17 @@ impl<'a, T: Body> Noted<'_, 'a, T> {
             None => self.reader.note(Key::Namespace(kind, namespace.to_owned()), None),
         }
         self.table.select(namespace, selector)
+    }
+
+    /// The objects that traffic to `ip` reaches.
+    pub fn at(&self, ip: IpAddr) -> impl Iterator<Item = &'a Arc<Object<T>>> + use<'a, T> {
+        self.reader.note(Key::Ip(ip), None);
+        self.table.at(ip)
+    }
+
+    /// Why the kind cannot be read, if Berth does without it.
+    pub fn unavailable(&self) -> Option<Unavailable> {
+        self.table.unavailable.inspect(|_| self.reader.note_object(self.table.resource.object("", "")))
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<&'a Arc<Object<T>>> {

@@ -53,8 +53,15 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
 
 /// The claims that may want a pod: its own, and those of the subjects that read it.
 fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, ClaimWish)> {
-    let change =
-        Change { object: pod.object.clone(), old: None, new: Some(pod.clone()), matters: true, is_inferred: false };
+    let ips = cache.cluster.pods.get(&pod.object).map(|pod| pod.owned_ips()).unwrap_or_default();
+    let change = Change {
+        object: pod.object.clone(),
+        old: None,
+        new: Some(pod.clone()),
+        matters: true,
+        is_inferred: false,
+        ips,
+    };
     let mut subjects = cache.dependencies.affected_by(&change);
     subjects.insert(pod.object.clone());
     subjects.iter().filter_map(|subject| cache.claims.get(subject)).flatten().cloned().collect()
@@ -77,7 +84,7 @@ fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod
     });
     let in_pools = wish.backends.iter().filter(|backends| wants_pod(&backends.members)).all(|backends| {
         // A pool that the claim has left will never confirm anything.
-        let is_left = wish.ask.as_ref().is_some_and(|(asked, _)| *asked != backends.pool);
+        let is_left = wish.ask.is_some() && !wish.asks(&backends.pool);
         let Some(known) = view.pool(&backends.pool).and_then(|pool| pool.claims.get(claim).cloned()) else {
             return is_left;
         };

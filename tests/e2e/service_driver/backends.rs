@@ -9,13 +9,10 @@ async fn claims_become_ports_and_slices_and_leave_nothing_behind() -> Result<()>
     let mut cluster = start().await?;
     let selecting = json!({"serviceSelector": {}, "namespaces": [NAMESPACE]});
     cluster.apply([static_pool("edge", json!({})), service("dns", "edge", &["7000", "7000/UDP"])]).await?;
-    run(&cluster, pod("dns-1", "dns", &[]), "198.18.0.1").await?;
-    run(
-        &cluster,
-        pod("arena", "arena", &["7000/UDP"]).with(annotated(json!({"berth.dev/pool": "edge"}))),
-        "198.18.0.2",
-    )
-    .await?;
+    cluster.run(pod("dns-1", "dns", &[]), "198.18.0.1").await?;
+    cluster
+        .run(pod("arena", "arena", &["7000/UDP"]).with(annotated(json!({"berth.dev/pool": "edge"}))), "198.18.0.2")
+        .await?;
 
     assert_eq!(cluster.ready_on("service-dns", &[7000, 7000]).await?[0].address, ADDRESS);
     cluster.ready_on("pod-arena", &[7001]).await?;
@@ -53,21 +50,14 @@ async fn claims_become_ports_and_slices_and_leave_nothing_behind() -> Result<()>
     assert!(report.contains("ok    pool edge: its driver answers"), "{report}");
 
     cluster.start_berth().await?;
-    run(&cluster, pod("dns-2", "dns", &[]), "198.18.0.3").await?;
+    cluster.run(pod("dns-2", "dns", &[]), "198.18.0.3").await?;
     leads_to(&cluster, "edge-1", "udp-7000", &["198.18.0.1:7000", "198.18.0.3:7000"]).await?;
     cluster.settled().await?;
     assert_eq!((writes(&cluster, "services").await?, writes(&cluster, "endpointslices").await?), (0.0, 2.0));
 
     cluster.delete("services", "dns").await?;
     has_ports(&cluster, "edge-1", &["udp-7001"]).await?;
-    cluster
-        .request(
-            "DELETE",
-            "/api/v1/namespaces/default/pods/arena?gracePeriodSeconds=0",
-            "application/json",
-            &Value::Null,
-        )
-        .await?;
+    cluster.end_pod("arena").await?;
     cluster.gone("balancers", "edge-1").await?;
     cluster.gone("services", &own("edge-1")).await?;
     assert!(cluster.list(SLICES).await?.iter().all(|slice| slice["metadata"]["namespace"] != NAMESPACE));
@@ -78,7 +68,7 @@ async fn claims_become_ports_and_slices_and_leave_nothing_behind() -> Result<()>
 async fn a_port_takes_more_than_a_thousand_backends_in_few_writes() -> Result<()> {
     let cluster = start().await?;
     let ips: Vec<_> = (0..1010).map(|index| format!("198.18.{}.{}", index / 250, index % 250 + 1)).collect();
-    let pods = ips.iter().enumerate().map(|(index, ip)| run(&cluster, pod(&format!("web-{index}"), "web", &[]), ip));
+    let pods = ips.iter().enumerate().map(|(index, ip)| cluster.run(pod(&format!("web-{index}"), "web", &[]), ip));
     futures::stream::iter(pods).buffer_unordered(8).try_collect::<()>().await?;
     cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000"])]).await?;
 
@@ -96,7 +86,7 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
     let tcp_only = json!({"driver": {"service": {"protocols": ["TCP"]}}});
     let pool = |allowed| static_pool("edge", tcp_only.clone().with(ranges(&[allowed])));
     cluster.apply([pool("192.0.2.0/25"), plain_service("web", &["7000", "7001", "7002", "7003"])]).await?;
-    run(&cluster, pod("web-1", "web", &[]), "198.18.0.1").await?;
+    cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
     let on = |name, port: u16, more: Value| claim(name, "edge", "web", more.with(json!({"ports": [{"port": port}]})));
     cluster
         .apply([
@@ -107,7 +97,7 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
             service("game", "edge", &["7010/UDP"]),
         ])
         .await?;
-    warns(&cluster, "sticky", "SettingsEnforced", "idleTimeout for TCP, scheduler for TCP").await?;
+    cluster.warns("sticky", "SettingsEnforced", "idleTimeout for TCP, scheduler for TCP").await?;
     cluster.shows("portclaims", "narrower", "DriverFailing", "one list of sourceRanges").await?;
     cluster.shows("portclaims", "service-game", "UnsupportedProtocol", "offers no UDP").await?;
     let stored = has_ports(&cluster, "edge-1", &["tcp-7000", "tcp-7001", "tcp-7003"]).await?;
@@ -124,11 +114,11 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         .when("services", &own("edge-1"), |found| found["spec"]["loadBalancerSourceRanges"] == json!(["192.0.2.0/24"]))
         .await?;
     assert!(cluster.get(SLICES, &own("edge-1-tcp-7003")).await?["endpoints"].as_array().is_none_or(Vec::is_empty));
-    warns(&cluster, "same", "BackendsRegistered", "one list of sourceRanges").await?;
+    cluster.warns("same", "BackendsRegistered", "one list of sourceRanges").await?;
     assert_eq!(cluster.get(SLICES, &own("edge-1-tcp-7000")).await?, untouched);
 
-    run(&cluster, pod("web-2", "web", &[]).with(json!({"spec": {"hostNetwork": true}})), "192.0.2.10").await?;
-    warns(&cluster, "plain", "BackendsRegistered", "allowHostNetwork").await?;
+    cluster.run(pod("web-2", "web", &[]).with(json!({"spec": {"hostNetwork": true}})), "192.0.2.10").await?;
+    cluster.warns("plain", "BackendsRegistered", "allowHostNetwork").await?;
     leads_to(&cluster, "edge-1", "tcp-7000", &["198.18.0.1:7000"]).await?;
     cluster
         .patch("balancerpools", "edge", json!({"spec": {"driver": {"service": {"allowHostNetwork": true}}}}))

@@ -32,14 +32,6 @@ fn own(name: &str) -> String {
     format!("{NAMESPACE}/{name}")
 }
 
-/// Makes a ready pod, as a kubelet would report it.
-async fn run(cluster: &Cluster, pod: Value, ip: &str) -> Result<()> {
-    let name = format!("{}/status", pod["metadata"]["name"].as_str().unwrap());
-    cluster.apply([pod.with(json!({"spec": {"nodeName": "node-1"}}))]).await?;
-    let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
-    cluster.patch("pods", &format!("default/{name}"), json!({"status": status})).await
-}
-
 fn port_names(service: &Value) -> Vec<&str> {
     service["spec"]["ports"].as_array().unwrap().iter().map(|port| port["name"].as_str().unwrap()).collect()
 }
@@ -66,12 +58,6 @@ async fn leads_to(cluster: &Cluster, service: &str, port: &str, wanted: &[&str])
         Ok(())
     })
     .await
-}
-
-/// Waits until a claim's condition is False, with this in its message.
-async fn warns(cluster: &Cluster, claim: &str, kind: &str, text: &str) -> Result<()> {
-    let says = |claim: &Value| condition(claim, kind)["message"].as_str().is_some_and(|message| message.contains(text));
-    cluster.when("portclaims", claim, says).await.map(drop)
 }
 
 async fn writes(cluster: &Cluster, plural: &str) -> Result<f64> {

@@ -32,7 +32,7 @@ async fn a_providers_errors_reach_the_balancer_and_its_claims() -> Result<()> {
     // While the error stands, the open port stays open and says so, and a new one is not confirmed.
     say(&cluster, "edge-1", "Warning", "SyncLoadBalancerFailed", "too many rules").await?;
     cluster.shows("balancers", "edge-1", "DriverFailing", "too many rules").await?;
-    warns(&cluster, "service-web", "DriverReachable", "too many rules").await?;
+    cluster.warns("service-web", "DriverReachable", "too many rules").await?;
     cluster.apply([service("db", "edge", &["7001"])]).await?;
     cluster.shows("portclaims", "service-db", "DriverFailing", "too many rules").await?;
     say(&cluster, "edge-1", "Normal", "EnsuredLoadBalancer", "").await?;

@@ -6,7 +6,7 @@ use super::*;
 async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
     let mut cluster = start().await?;
     cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000", "7001/UDP"])]).await?;
-    run(&cluster, pod("web-1", "web", &[]), "198.18.0.1").await?;
+    cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
     let (service, slice, ports) = (own("edge-1"), own("edge-1-tcp-7000"), ["tcp-7000", "udp-7001"]);
     let is_whole = async |cluster: &Cluster| {
         leads_to(cluster, "edge-1", "tcp-7000", &["198.18.0.1:7000"]).await?;
@@ -40,12 +40,12 @@ async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
         "ports": [{"name": "tcp-7000", "port": 22}], "endpoints": [{"addresses": ["198.18.9.9"]}],
     }));
     cluster.apply([intruder]).await?;
-    warns(&cluster, "service-web", "DriverReachable", "the EndpointSlice extra is not Berth's").await?;
+    cluster.warns("service-web", "DriverReachable", "the EndpointSlice extra is not Berth's").await?;
     cluster.delete(SLICES, &own("extra")).await?;
     cluster.when("balancers", "edge-1", |balancer| condition(balancer, "Ready")["status"] == "True").await?;
 
     // A lost log empties no slice, and a pod that went meanwhile is taken out.
-    run(&cluster, pod("web-2", "web", &[]), "198.18.0.2").await?;
+    cluster.run(pod("web-2", "web", &[]), "198.18.0.2").await?;
     leads_to(&cluster, "edge-1", "udp-7001", &["198.18.0.1:7001", "198.18.0.2:7001"]).await?;
     cluster.settled().await?;
     cluster.kill_berth().await?;

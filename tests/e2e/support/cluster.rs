@@ -13,7 +13,8 @@ use tempfile::TempDir;
 
 use super::TestDriver;
 use super::driver::http_client;
-use super::objects::{Endpoint, Objects};
+use super::manifests::With;
+use super::objects::{Endpoint, Objects, condition};
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 /// Short waits, so that a test does not sit through the defaults.
@@ -200,6 +201,21 @@ impl Cluster {
             .filter(|line| line.starts_with(start))
             .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
             .sum())
+    }
+
+    /// Makes a ready pod, as a kubelet would report it.
+    pub async fn run(&self, pod: Value, ip: &str) -> Result<()> {
+        let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap().to_owned());
+        self.apply([pod.with(json!({"spec": {"nodeName": "node-1"}}))]).await?;
+        let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
+        self.patch("pods", &format!("{namespace}/{name}/status"), json!({"status": status})).await
+    }
+
+    /// Waits until a claim's condition is False, with this in its message.
+    pub async fn warns(&self, claim: &str, kind: &str, text: &str) -> Result<()> {
+        let says =
+            |claim: &Value| condition(claim, kind)["message"].as_str().is_some_and(|message| message.contains(text));
+        self.when("portclaims", claim, says).await.map(drop)
     }
 
     /// Waits until the in-memory driver's listener on `port` has exactly these backends.

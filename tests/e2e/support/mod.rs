@@ -12,6 +12,6 @@ pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::{NAMESPACE, Signal, probe, wait_for};
 pub use cluster::{BERTH, Cluster, Setup, berth, copy_volume};
 pub use driver::{Reaction, TestDriver, http_client};
-pub use objects::{Endpoint, condition};
+pub use objects::{Endpoint, GAME_SERVERS, condition};
 pub use relay::Relay;
 pub use serde_json::{Value, json};

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 use berth_sandbox::wait_for;
 use futures::{StreamExt, TryStreamExt};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::manifests::{With, object};
+
+pub const GAME_SERVERS: &str = "agones.dev/v1/gameservers";
 
 pub type Endpoint = berth::api::Endpoint;
 
@@ -179,6 +183,35 @@ impl Objects {
             Ok(())
         })
         .await
+    }
+
+    /// Deletes a pod as its kubelet would, once its containers have ended.
+    pub async fn end_pod(&self, name: &str) -> Result<()> {
+        let path = format!("{}?gracePeriodSeconds=0", named("pods", name));
+        self.request("DELETE", &path, "application/json", &Value::Null).await.map(drop)
+    }
+
+    /// Makes a pod's GameServer, as Agones would have, and returns the pod with that as its owner.
+    pub async fn game_server(&self, pod: Value) -> Result<Value> {
+        let name =
+            format!("{}/{}", pod["metadata"]["namespace"].as_str().unwrap(), pod["metadata"]["name"].as_str().unwrap());
+        let server = object("agones.dev/v1", "GameServer", &name, json!({"template": {}}));
+        self.apply([server.with(json!({"status": {"state": "Ready"}}))]).await?;
+        let metadata = self.get(GAME_SERVERS, &name).await?["metadata"].take();
+        let owner = json!({"apiVersion": "agones.dev/v1", "kind": "GameServer", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+        Ok(pod.with(json!({"metadata": {"ownerReferences": [owner]}})))
+    }
+
+    /// Installs the part of Agones' CRD that Berth relies on. Like the real one, it has no status subresource.
+    pub async fn install_agones(&self) -> Result<()> {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": "agones.dev", "scope": "Namespaced", "names": {"kind": "GameServer", "plural": "gameservers"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        });
+        let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "gameservers.agones.dev", spec);
+        self.apply([crd.with(json!({"metadata": {"namespace": null}}))]).await?;
+        wait_for("GameServers to be served", async || self.list(GAME_SERVERS).await).await.map(drop)
     }
 
     pub async fn pod_ip(&self, name: &str) -> Result<String> {

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::Cluster;
 
+const USERS_SLICES: &str = "endpointslice.kubernetes.io/managed-by+notin+(endpointslice-controller.k8s.io,berth.dev)";
+
 fn value(metrics: &str, series: &str) -> Result<u64> {
     let line = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
     Ok(line.with_context(|| format!("there is no metric {series}"))?.parse()?)
@@ -40,6 +42,7 @@ impl Cluster {
         let [_, api, _, plural, _] = labels.split('"').collect::<Vec<_>>()[..] else { panic!("{labels}") };
         let path = match plural {
             "secrets" => format!("/api/v1/namespaces/{NAMESPACE}/secrets?fieldSelector=type!=helm.sh/release.v1"),
+            "endpointslices" => format!("/apis/{api}/{plural}?labelSelector={USERS_SLICES}"),
             _ if api == "v1" => format!("/api/v1/{plural}"),
             _ => format!("/apis/{api}/{plural}"),
         };

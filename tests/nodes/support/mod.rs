@@ -15,7 +15,7 @@ pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::nodes::Protocol;
 pub use berth_sandbox::{NAMESPACE, wait_for};
 pub use manifests::With;
-pub use objects::{Endpoint, condition};
+pub use objects::{Endpoint, GAME_SERVERS, condition};
 pub use release::Release;
 pub use rig::{BERTH, CHART, Rig, on_nodes, protocol, socket_address};
 pub use serde_json::{Value, json};

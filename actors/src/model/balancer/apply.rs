@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Balancer, BalancerEvent as E, Cooling, Grant, HolderKey, Listener, Op, Origin, Spec};
 use super::{Standing, Sweep, Tenancy, Trouble};
+use crate::model::allocate::clash;
 use crate::model::{Attributes, ListenerKey, Machine, Meta, ObjectRef, Owner, PortAsk, Protocol};
 
 impl Balancer {
@@ -46,7 +47,11 @@ impl Balancer {
 
             E::PortGranted { owner, listener, ask, .. } => {
                 self.forget_legacy(listener);
-                self.cooling.retain(|key, cooling| key != listener || cooling.claim != owner.claim);
+                self.cooling.retain(|key, cooling| match cooling.claim == owner.claim {
+                    true => key != listener,
+                    // It was handed over.
+                    false => !clash(key, listener),
+                });
                 let grant = Arc::new(Grant::new(owner.clone(), ask.clone(), meta));
                 self.listeners.insert(listener.clone(), Arc::new(Listener::new(grant, meta.stamp())));
                 self.stamp = meta.stamp();
@@ -83,7 +88,7 @@ impl Balancer {
                 if grant.owner.uid != owner.uid {
                     (grant.granted, grant.serving) = (meta.time, grant.serving.map(|_| meta.time));
                 }
-                if grant.ask.settings != ask.settings {
+                if grant.ask.listener_settings() != ask.listener_settings() {
                     (grant.outdated, listener.revised, listener.trouble) = (true, meta.stamp(), None);
                 }
                 (grant.owner, grant.ask) = (owner.clone(), ask.clone());

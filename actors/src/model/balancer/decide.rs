@@ -47,7 +47,16 @@ fn settle(step: &mut Step<Balancer>, request: &Request) {
     if is_new && !step.state().is_schedulable() {
         return step.emit(E::ClaimRefused { claim: claim.clone(), reason: Reason::Unschedulable });
     }
-    let plan = step.state().plan(request);
+    let mut plan = step.state().plan(request);
+    if request.lacks_numbers() {
+        plan.outcome = Err(Reason::NO_COMMON_NUMBER);
+    }
+    if plan.outcome.is_err() && request.is_joint() {
+        // A number that its pools no longer agree on is given back, unless clients may know it.
+        for (ask, key) in request.ports.iter().zip(&mut plan.current) {
+            key.take_if(|key| ask.number() != Some(key.port) && !step.state().has_served(key));
+        }
+    }
     let keeps_all =
         plan.outcome.as_ref().is_ok_and(|keys| keys.iter().map(Some).eq(plan.current.iter().map(Option::as_ref)));
     if !step.state().surveyed && !keeps_all {
@@ -66,22 +75,18 @@ fn settle(step: &mut Step<Balancer>, request: &Request) {
     }
     release_except(step, claim, &staying);
 
+    let is_movable = plan.is_movable(request);
     let keys = match plan.outcome {
         Ok(keys) => keys,
         Err(reason) if current.is_empty() => return step.emit(E::ClaimRefused { claim: claim.clone(), reason }),
-        Err(reason) => {
-            let renumbers = |(ask, key): (&PortAsk, &Option<ListenerKey>)| {
-                key.as_ref().is_none_or(|key| ask.exact.is_some_and(|exact| exact != key.port))
-            };
-            return delay(step, claim, reason, request.ports.iter().zip(&plan.current).all(renumbers));
-        }
+        Err(reason) => return delay(step, claim, reason, is_movable),
     };
     let new: Vec<_> = request.ports.iter().zip(&keys).filter(|(_, key)| !staying.contains(key)).collect();
     if step.state().must_wait_for(&new.iter().map(|(_, key)| *key).collect::<Vec<_>>()) {
         return delay(step, claim, Reason::Releasing, false);
     }
     for (ask, key) in new {
-        let displaced_by = displacement(step.state(), claim, ask, key);
+        let displaced_by = displacement(step.state(), request, ask, key);
         let legacy = step.state().legacy(claim, key).cloned();
         step.emit(E::PortGranted { owner: owner.clone(), listener: key.clone(), ask: ask.clone(), displaced_by });
         if let Some(legacy) = legacy {
@@ -91,12 +96,12 @@ fn settle(step: &mut Step<Balancer>, request: &Request) {
     step.emit(E::ClaimGranted { claim: claim.clone() });
 }
 
-fn displacement(state: &Balancer, claim: &ObjectRef, ask: &PortAsk, granted: &ListenerKey) -> Option<Reason> {
+fn displacement(state: &Balancer, request: &Request, ask: &PortAsk, granted: &ListenerKey) -> Option<Reason> {
     let port = ask.wanted.port;
     if granted.port == port || ask.exact.is_some() {
         return None;
     }
-    state.obstacle(claim, &ask.wanted).or((!state.spec.rules.allows(port)).then_some(Reason::PortNotAllowed { port }))
+    state.obstacle(request, &ask.wanted).or((!state.spec.rules.allows(port)).then_some(Reason::PortNotAllowed { port }))
 }
 
 fn delay(step: &mut Step<Balancer>, claim: &ObjectRef, reason: Reason, movable: bool) {

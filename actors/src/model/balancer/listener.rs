@@ -157,10 +157,13 @@ impl Listener {
     }
 
     pub(super) fn join(&mut self, key: HolderKey, member: &Member, id: String, seq: Seq) {
+        let is_unchanged = self.holders.get(&key).is_some_and(|known| known.member.registers_like(member));
         let known = self.holders.remove(&key).or_else(|| self.leaving.remove(&key));
         let mut holder = known.map_or_else(|| Holder::new(&key.target, id), Arc::unwrap_or_clone);
         holder.member = member.clone();
-        holder.revise(seq);
+        if !is_unchanged {
+            holder.revise(seq);
+        }
         self.holders.insert(key, Arc::new(holder));
     }
 

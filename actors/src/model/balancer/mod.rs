@@ -29,7 +29,7 @@ pub use pending::{Op, Work};
 use serde::{Deserialize, Serialize};
 
 use super::{Attributes, ListenerKey, Millis, Name, ObjectRef, Owner, PortAsk, PortRules, Reason, Request, Seq};
-use super::{Event, Machine, Meta, Socket, Stamp, Step, tag};
+use super::{Event, Machine, Meta, Socket, Stamp, Step, tag, terms};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Balancer {
@@ -201,6 +201,19 @@ impl Balancer {
     pub fn is_serving(&self, claim: &ObjectRef) -> bool {
         self.tenancies.get(claim).is_some_and(|tenancy| tenancy.standing == Standing::Granted)
             && self.listeners_of(claim).all(|(_, listener)| listener.grant.handle.is_some())
+    }
+
+    /// Its address, or until it is created, the one that a claim on it asks for.
+    pub fn expected_address(&self) -> Option<&str> {
+        if self.handle.is_some() {
+            return self.address.as_deref();
+        }
+        let mut live = self.listeners.values().filter(|listener| listener.is_live());
+        live.find_map(|listener| listener.grant.ask.settings.get(terms::ADDRESS)).map(String::as_str)
+    }
+
+    pub(crate) fn has_address(&self, address: &str) -> bool {
+        self.expected_address().is_some_and(|own| terms::is_same_address(own, address))
     }
 
     /// The claims that have a place, a listener or a cooling port here.

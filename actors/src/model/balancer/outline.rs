@@ -83,7 +83,7 @@ impl Balancer {
         let tenancy = Arc::make_mut(tenancy);
         Arc::make_mut(&mut tenancy.request).ports.push(grant.ask.clone());
         // It was waiting for another number.
-        if grant.ask.exact.is_some_and(|exact| exact != key.port) {
+        if grant.ask.required().is_some_and(|number| number != key.port) {
             tenancy.standing = Standing::Undecided;
         }
     }

@@ -91,14 +91,21 @@ impl Work {
 impl Balancer {
     /// What the driver has yet to do. `survey_every` is how often to look for drift.
     pub fn pending(&self, survey_every: Option<Millis>) -> Vec<Work> {
+        self.ranked_work(survey_every).into_iter().map(|(_, work)| work).collect()
+    }
+
+    /// [`Self::pending`], each with its rank. What a removal waits for ranks as a removal.
+    pub(crate) fn ranked_work(&self, survey_every: Option<Millis>) -> Vec<(u8, Work)> {
         let mut pending = Vec::new();
+        let mut backend_work = Vec::new();
         // A balancer that stands alone has no object of Berth's to wait for.
         let is_pooled = self.spec.pool.is_some();
         let mut add = |op, needs, every| {
-            pending.push(Work { op, needs: if is_pooled { needs } else { Stamp::default() }, every });
+            let work = Work { op, needs: if is_pooled { needs } else { Stamp::default() }, every };
+            pending.push((work.rank(), work));
         };
         if !self.exists() || self.gone {
-            return pending;
+            return Vec::new();
         }
         let has_no_backends = |held: &Listener| held.leaving.is_empty() || self.handle.is_none();
         let is_cleared = self.listeners.iter().all(|(key, held)| key.is_implicit() && has_no_backends(held));
@@ -120,10 +127,11 @@ impl Balancer {
                     if let Some(op) = listener_op(key, listener) {
                         add(op, listener.revised.max(self.revised), None);
                     }
-                    backend_ops(key, listener, |op, every| add(op, Stamp::default(), every));
+                    backend_ops(key, listener, &mut backend_work);
                 }
             }
         }
+        pending.append(&mut backend_work);
         pending
     }
 }
@@ -140,18 +148,23 @@ fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
     Some(op(key.clone()))
 }
 
-fn backend_ops(key: &ListenerKey, listener: &Listener, mut add: impl FnMut(Op, Option<Millis>)) {
+fn backend_ops(key: &ListenerKey, listener: &Listener, pending: &mut Vec<(u8, Work)>) {
+    let mut add = |op, every: Option<Millis>, is_urgent: bool| {
+        let work = Work { op, needs: Stamp::default(), every };
+        pending.push((if is_urgent && every.is_none() { 0 } else { work.rank() }, work));
+    };
     if listener.grant.handle.is_none() {
         return;
     }
     for holder in listener.leaving.keys() {
-        add(Op::Deregister(key.clone(), holder.clone()), None);
+        add(Op::Deregister(key.clone(), holder.clone()), None, true);
     }
     for (holder, state) in &listener.holders {
         if state.address.is_none() {
-            add(Op::Resolve(key.clone(), holder.clone()), None);
+            add(Op::Resolve(key.clone(), holder.clone()), None, state.member.is_urgent());
         } else if !state.registered || state.member.resync.is_some() {
-            add(Op::Register(key.clone(), holder.clone()), state.member.resync.filter(|_| state.registered));
+            let every = state.member.resync.filter(|_| state.registered);
+            add(Op::Register(key.clone(), holder.clone()), every, state.member.is_urgent());
         }
     }
 }

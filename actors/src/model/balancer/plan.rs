@@ -4,13 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Balancer;
 use crate::model::allocate::{Wanted, allocate, clash};
+use crate::model::terms::Numbers;
 use crate::model::{ListenerKey, ObjectRef, PortAsk, Protocol, Reason, Request};
 
-pub(super) struct Plan {
+pub(in crate::model) struct Plan {
     /// For each ask, the listener that serves it now.
     pub current: Vec<Option<ListenerKey>>,
     /// For each ask, the listener that is to serve it.
     pub outcome: Result<Vec<ListenerKey>, Reason>,
+}
+
+impl Plan {
+    /// Whether the claim would keep none of its numbers anyway, so that another balancer would do.
+    pub(in crate::model) fn is_movable(&self, request: &Request) -> bool {
+        let is_renumbered = |(ask, key): (&PortAsk, &Option<ListenerKey>)| {
+            key.as_ref().is_none_or(|key| ask.required().is_some_and(|only| only != key.port))
+        };
+        request.ports.iter().zip(&self.current).all(is_renumbered)
+    }
 }
 
 impl Balancer {
@@ -19,27 +30,47 @@ impl Balancer {
         self.plan(request).outcome.map(drop)
     }
 
-    pub(super) fn plan(&self, request: &Request) -> Plan {
+    pub(in crate::model) fn plan(&self, request: &Request) -> Plan {
         let claim = &request.owner.claim;
-        let live = self.listeners_of(claim).map(|(key, listener)| (key, &listener.grant.ask));
-        let current = pair_up(&request.ports, live.collect());
-        let own = self.listeners.iter().filter(|(_, held)| !held.is_live() && held.grant.owner.claim == *claim);
-        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == *claim);
-        let former = own.map(|(key, held)| (key, &held.grant.ask)).chain(cooling.map(|(key, port)| (key, &port.ask)));
-        let former = pair_up(&request.ports, former.collect());
-
-        let wanted: Vec<_> = (request.ports.iter().zip(&current).zip(&former))
+        let current = self.current(request);
+        let wanted: Vec<_> = (request.ports.iter().zip(&current).zip(self.former(request)))
             .map(|((ask, current), former)| Wanted {
                 ask,
-                kept: current.as_ref().map(|key| key.port).filter(|port| ask.exact.is_none_or(|exact| exact == *port)),
-                former: former.as_ref().map(|key| key.port),
+                kept: current
+                    .as_ref()
+                    .map(|key| key.port)
+                    .filter(|port| ask.required().is_none_or(|only| only == *port)),
+                former: ask.number().or(former),
             })
             .collect();
-        let outcome = allocate(&wanted, &self.spec.rules, |key| self.obstacle(claim, key)).and_then(|numbers| {
+        let outcome = allocate(&wanted, &self.spec.rules, |key| self.obstacle(request, key)).and_then(|numbers| {
             let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(ask, port)| ask.at(port)).collect();
             self.check_slots(claim, &keys).map(|()| keys)
         });
         Plan { current, outcome }
+    }
+
+    fn current(&self, request: &Request) -> Vec<Option<ListenerKey>> {
+        let live = self.listeners_of(&request.owner.claim).map(|(key, listener)| (key, &listener.grant.ask));
+        pair_up(&request.ports, live.collect())
+    }
+
+    /// The numbers that the claim held until lately.
+    pub(in crate::model) fn former(&self, request: &Request) -> Numbers {
+        let claim = &request.owner.claim;
+        let own = self.listeners.iter().filter(|(_, held)| !held.is_live() && held.grant.owner.claim == *claim);
+        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == *claim);
+        let former = own.map(|(key, held)| (key, &held.grant.ask)).chain(cooling.map(|(key, port)| (key, &port.ask)));
+        pair_up(&request.ports, former.collect()).into_iter().map(|key| Some(key?.port)).collect()
+    }
+
+    /// The numbers at which clients may already know the claim's ports.
+    pub(in crate::model) fn served(&self, request: &Request) -> Numbers {
+        self.current(request).into_iter().map(|key| Some(key.filter(|key| self.has_served(key))?.port)).collect()
+    }
+
+    pub(super) fn has_served(&self, key: &ListenerKey) -> bool {
+        self.listeners.get(key).is_some_and(|held| held.grant.serving.is_some())
     }
 
     fn check_slots(&self, claim: &ObjectRef, keys: &[ListenerKey]) -> Result<(), Reason> {
@@ -54,9 +85,9 @@ impl Balancer {
         Err(if needed > max { Reason::TooManyPorts { needed, max } } else { Reason::BalancerFull { max } })
     }
 
-    /// Who keeps `claim` from having this listener.
-    pub(super) fn obstacle(&self, claim: &ObjectRef, key: &ListenerKey) -> Option<Reason> {
-        let socket = key.socket();
+    /// Who keeps the claim from having this listener.
+    pub(in crate::model) fn obstacle(&self, request: &Request, key: &ListenerKey) -> Option<Reason> {
+        let (claim, socket) = (&request.owner.claim, key.socket());
         let blocks = |other: &ListenerKey, holder: &ObjectRef| {
             let same_host = key.route.as_ref().zip(other.route.as_ref()).is_some_and(|(a, b)| a.host == b.host);
             holder != claim && (clash(key, other) || same_host && holder.namespace() != claim.namespace())
@@ -65,11 +96,20 @@ impl Balancer {
         if let Some((_, holder)) = held.find(|(other, holder)| blocks(other, holder)) {
             return Some(Reason::PortTaken { socket, holder: Some(holder.clone()) });
         }
-        if let Some((_, port)) = on_port(&self.cooling, key.port).find(|(other, port)| blocks(other, &port.claim)) {
+        let mut cooling = on_port(&self.cooling, key.port).filter(|(other, port)| blocks(other, &port.claim));
+        if let Some((_, port)) = cooling.find(|(_, port)| !self.is_heir(request, key, &port.claim)) {
             return Some(Reason::PortCooling { socket, holder: port.claim.clone() });
         }
         let is_foreign = on_port(&self.foreign, key.port).any(|(other, _)| other.socket() == socket);
         (is_foreign && !self.may_inherit(claim, key)).then_some(Reason::PortTaken { socket, holder: None })
+    }
+
+    /// A cooldown keeps old clients from a stranger. A neighbour that names the very address and
+    /// number, as a renamed Service does, wants those clients.
+    fn is_heir(&self, request: &Request, key: &ListenerKey, last_owner: &ObjectRef) -> bool {
+        request.address().is_some_and(|address| self.has_address(address))
+            && last_owner.namespace() == request.owner.claim.namespace()
+            && request.ports.iter().any(|ask| ask.at(ask.exact.unwrap_or(ask.wanted.port)) == *key)
     }
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.

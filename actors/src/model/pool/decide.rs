@@ -97,26 +97,41 @@ impl Pool {
     }
 
     fn place(&self, claim: &PoolClaim, offers: &[Offer], obstacle: &Option<Reason>) -> Choice {
-        let preference = |offer: &&Offer| {
-            let fullness = if self.spec.spread { -i64::from(offer.free) } else { i64::from(offer.free) };
-            (!offer.returning, offer.failing, fullness, Self::number_of(&offer.balancer))
-        };
-        if let Some(offer) = offers.iter().min_by_key(preference) {
+        if let Some(offer) = offers.iter().min_by_key(|offer| self.preference(offer)) {
             return Choice::Reserve(offer.balancer.clone());
         }
-        let spec = Arc::new(self.balancer_spec(&PoolMember { origin: Origin::default(), retire: None }));
-        if let Err(reason) = (Balancer { spec, ..Balancer::default() }).fits(&claim.asked) {
+        if let Err(reason) = self.new_balancer().fits(&claim.asked) {
             return Choice::Wait(reason);
         }
-        let created = self.members.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count();
-        match self.spec.create_max {
-            Some(max) if created < max as usize => Choice::Create,
-            max => Choice::Wait(obstacle.clone().unwrap_or(Reason::PoolFull { max })),
+        match obstacle {
+            // A new balancer would not help with these.
+            Some(reason) if claim.asked.address().is_some() || *reason == Reason::NO_COMMON_NUMBER => {
+                Choice::Wait(reason.clone())
+            }
+            _ if self.may_create() => Choice::Create,
+            _ => Choice::Wait(obstacle.clone().unwrap_or(Reason::PoolFull { max: self.spec.create_max })),
         }
     }
 
+    /// The least is the best.
+    pub(super) fn preference(&self, offer: &Offer) -> impl Ord + use<> {
+        let fullness = if self.spec.spread { -i64::from(offer.free) } else { i64::from(offer.free) };
+        (!offer.returning, offer.failing, fullness, Self::number_of(&offer.balancer))
+    }
+
+    /// A balancer as the pool would create it.
+    pub(super) fn new_balancer(&self) -> Balancer {
+        let spec = self.balancer_spec(&PoolMember { origin: Origin::default(), retire: None });
+        Balancer { spec: Arc::new(spec), ..Balancer::default() }
+    }
+
+    pub(super) fn may_create(&self) -> bool {
+        let created = self.members.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count();
+        self.spec.create_max.is_some_and(|max| created < max as usize)
+    }
+
     /// A lowered limit takes nothing away: only a claim that grows is held to it.
-    fn check_limits(&self, claim: &PoolClaim) -> Result<(), Reason> {
+    pub(super) fn check_limits(&self, claim: &PoolClaim) -> Result<(), Reason> {
         let held = |claim: &PoolClaim| claim.seat.as_ref().map_or(0, |seat| seat.request.ports.len());
         let asked = &claim.asked;
         if asked.ports.len() <= held(claim) {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Offer, Pool, PoolClaim, Seat};
+use super::{Offer, Outlook, Pool, PoolClaim, Seat};
 use crate::model::balancer::{Answer, Command, Op, Outcome, Standing};
-use crate::model::{Balancer, Batch, Machine, Meta, Name, ObjectRef, Reason, budget};
+use crate::model::{Balancer, Batch, Machine, Meta, Name, ObjectRef, Reason, Request, budget};
 
 /// The balancers as they will be once every reservation has reached them.
 pub(super) struct Forecast {
@@ -83,12 +83,46 @@ impl Forecast {
         room.free = room.balancer.free_slots();
     }
 
+    pub(super) fn balancer(&self, name: &Name) -> Option<&Arc<Balancer>> {
+        self.rooms.get(name).map(|room| &room.balancer)
+    }
+
+    /// Whether the request would get every number that is noted on it.
+    pub(super) fn keeps_numbers(&self, name: &Name, request: &Request) -> bool {
+        let keys = self.balancer(name).and_then(|balancer| balancer.plan(request).outcome.ok()).unwrap_or_default();
+        request.numbers().into_iter().zip(keys).all(|(noted, key)| noted.is_none_or(|noted| noted == key.port))
+    }
+
+    /// Why no balancer may be created for a request that names an address and has no offer.
+    pub(super) fn address_obstacle(&self, pool: &Pool, request: &Request, outlook: &Outlook) -> Option<Reason> {
+        let address = request.address()?;
+        let mut is_any_unknown = false;
+        for name in pool.members.keys() {
+            let recorded = (outlook.recorded)(name);
+            let Some(balancer) = self.balancer(name).or(recorded.as_ref()) else { continue };
+            if balancer.has_address(address) {
+                let refusal = balancer.fits(request).err().filter(|_| balancer.is_schedulable());
+                return Some(refusal.unwrap_or(Reason::Unschedulable));
+            }
+            let is_on_its_way = recorded.as_ref().is_none_or(|recorded| {
+                (recorded.handle.is_none() || !recorded.surveyed) && !is_failing(recorded) && !recorded.gone
+            });
+            is_any_unknown |= is_on_its_way && balancer.expected_address().is_none();
+        }
+        if is_any_unknown {
+            return Some(Reason::Surveying);
+        }
+        let can_get = pool.may_create() && (outlook.can_get_address)(&pool.new_balancer().spec, address);
+        (!can_get).then_some(Reason::NO_SUCH_ADDRESS)
+    }
+
     pub(super) fn offers(&self, pool: &Pool, claim: &PoolClaim) -> (Vec<Offer>, Option<Reason>) {
         let (request, key) = (&claim.asked, &claim.asked.owner.claim);
         let has_routes = request.ports.iter().any(|ask| ask.route().is_some());
         let (mut offers, mut obstacle) = (Vec::new(), None);
         for (name, Room { balancer, free }) in &self.rooms {
-            if !balancer.is_schedulable() || claim.seats().any(|seat| seat.balancer == *name) {
+            let is_elsewhere = request.address().is_some_and(|address| !balancer.has_address(address));
+            if is_elsewhere || !balancer.is_schedulable() || claim.seats().any(|seat| seat.balancer == *name) {
                 continue;
             }
             let own_listeners = balancer.listeners.values().any(|listener| listener.grant.owner.claim == *key);
@@ -101,7 +135,7 @@ impl Forecast {
             }
             match balancer.fits(request) {
                 Ok(()) => {
-                    let failing = balancer.trouble.as_ref().is_some_and(|trouble| !trouble.running);
+                    let failing = is_failing(balancer);
                     offers.push(Offer { balancer: name.clone(), free: *free, returning, failing });
                 }
                 Err(Reason::BalancerFull { .. } | Reason::NoFreePort { .. }) => {}
@@ -110,6 +144,10 @@ impl Forecast {
         }
         (offers, obstacle)
     }
+}
+
+fn is_failing(balancer: &Balancer) -> bool {
+    balancer.trouble.as_ref().is_some_and(|trouble| !trouble.running)
 }
 
 fn suppose(balancer: &mut Arc<Balancer>, command: Command, meta: Meta) {

@@ -1,17 +1,21 @@
 //! One pool: it only chooses. A claim gets a reservation on a balancer, which ends with that
 //! balancer's recorded grant or refusal, so a crash in between leaves one grant.
 
+mod accord;
 mod apply;
 mod decide;
 mod events;
 mod forecast;
+mod placing;
 mod review;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use accord::held_back;
 pub use events::{Offer, PoolEvent};
 use imbl::{OrdMap, OrdSet};
+pub(crate) use review::Outlook;
 use serde::{Deserialize, Serialize};
 
 use super::balancer::{self, Origin, Retire};
@@ -117,8 +121,12 @@ impl Pool {
             }
             _ if !self.exists() => None,
             Command::Ask(request, seen) => {
-                let is_news = self.claims.get(&request.owner.claim).is_none_or(|known| known.asked != request);
-                is_news.then_some(PoolEvent::Asked { request, seen })
+                let request = match self.claims.get(&request.owner.claim) {
+                    Some(known) if known.asked.asks_the_same(&request) => return None,
+                    Some(known) => request.keeping_numbers_of(&known.asked),
+                    None => request,
+                };
+                Some(PoolEvent::Asked { request, seen })
             }
             Command::Withdraw(claim, seen) => {
                 self.claims.contains_key(&claim).then_some(PoolEvent::Withdrawn { claim, seen })

@@ -4,34 +4,44 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::decide::Choice;
-use super::forecast::Forecast;
-use super::{Pool, PoolEvent as E, Seat};
-use crate::model::balancer::Standing;
-use crate::model::budget::{self, Budget};
-use crate::model::{Balancer, Batch, Name, ObjectRef};
+use super::placing::Placer;
+use super::{Pool, PoolEvent as E};
+use crate::model::balancer::{Spec, Standing};
+use crate::model::{Balancer, Batch, Name, ObjectRef, Request};
+
+/// What a review can see besides its own pool.
+pub(crate) struct Outlook<'a> {
+    /// A balancer of any pool, as it is on disk.
+    pub recorded: &'a dyn Fn(&Name) -> Option<Arc<Balancer>>,
+    /// Every pool, as of its last turn.
+    pub pools: &'a BTreeMap<Name, Arc<Pool>>,
+    pub can_get_address: &'a dyn Fn(&Spec, &str) -> bool,
+    /// Whether a claim waits for listeners that are on their way out, before a balancer is bought for it.
+    pub is_patient: bool,
+}
+
+impl Outlook<'_> {
+    pub(super) fn balancers_of(&self, pool: &Pool) -> BTreeMap<Name, Arc<Balancer>> {
+        pool.members.keys().filter_map(|name| Some((name.clone(), (self.recorded)(name)?))).collect()
+    }
+}
 
 impl Pool {
     /// Ends reservations, places claims oldest first, and retires balancers.
     pub fn review(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
-        self.review_patiently(batch, recorded, false);
+        let pools = &BTreeMap::new();
+        self.review_with(
+            batch,
+            &Outlook { recorded: &recorded, pools, can_get_address: &|_, _| false, is_patient: false },
+        );
     }
 
-    /// If `is_patient`, no balancer is bought for a claim that will fit once the listeners that are
-    /// on their way out have gone. Returns whether any claim waits for that.
-    pub(crate) fn review_patiently(
-        &mut self,
-        batch: &mut Batch,
-        recorded: impl Fn(&Name) -> Option<Arc<Balancer>>,
-        is_patient: bool,
-    ) -> bool {
-        let balancers: BTreeMap<_, _> =
-            self.members.keys().filter_map(|name| Some((name.clone(), recorded(name)?))).collect();
+    /// Returns whether any claim waits for listeners that are on their way out.
+    pub(crate) fn review_with(&mut self, batch: &mut Batch, outlook: &Outlook) -> bool {
+        let balancers = outlook.balancers_of(self);
         let mut queue: BTreeSet<_> = self.unsettled.iter().cloned().collect();
-        for balancer in balancers.values() {
-            let open =
-                balancer.tenancies.iter().filter(|(_, t)| balancer.orders.drain || t.standing != Standing::Granted);
-            queue.extend(open.filter_map(|(claim, _)| Some(self.claims.get(claim)?.queue_key())));
+        for claim in balancers.values().flat_map(|balancer| open_claims(balancer)) {
+            queue.extend(self.claims.get(claim).map(|known| known.queue_key()));
         }
         for (_, _, claim) in &queue {
             self.hear_answer(batch, claim, &balancers);
@@ -42,8 +52,8 @@ impl Pool {
             batch.run(self, E::Removed { balancer }, None);
         }
 
-        let claims = queue.iter().map(|(_, _, claim)| claim);
-        let is_waiting = self.place_claims(batch, claims, &balancers, is_patient);
+        let claims = queue.into_iter().map(|(_, _, claim)| claim).collect();
+        let is_waiting = Placer::new(outlook, &balancers).place_all(self, batch, claims);
 
         for (name, balancer) in
             balancers.iter().filter(|(_, balancer)| self.has_no_use_for(balancer)).collect::<Vec<_>>()
@@ -51,61 +61,6 @@ impl Pool {
             let unwanted = balancer.orders.remove;
             if self.retirement(name, unwanted).is_some() {
                 batch.run(self, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
-            }
-        }
-        is_waiting
-    }
-
-    fn place_claims<'a>(
-        &mut self,
-        batch: &mut Batch,
-        claims: impl Iterator<Item = &'a ObjectRef>,
-        balancers: &BTreeMap<Name, Arc<Balancer>>,
-        is_patient: bool,
-    ) -> bool {
-        // These are costly, so each is made only when a claim needs it.
-        let (mut forecast, mut after_departures, mut budget) = (None, None, None);
-        let mut is_waiting = false;
-        for claim in claims {
-            let Some(known) = self.claims.get(claim).cloned() else { continue };
-            let moving = known.seat.as_ref().is_some_and(|seat| must_move(claim, seat, balancers));
-            let (mut offers, obstacle) = match known.seat.is_none() || moving {
-                true => forecast.get_or_insert_with(|| Forecast::new(self, balancers, batch.meta)).offers(self, &known),
-                false => Default::default(),
-            };
-            if !offers.is_empty() {
-                let (budget, size) =
-                    (budget.get_or_insert_with(|| Budget::new(self, balancers)), budget::size_of(&known.asked));
-                offers.retain(|offer| budget.allows_claim(&offer.balancer, size));
-            }
-            let choice = self.choose(&known, &offers, &obstacle, moving);
-            if choice == Choice::Nothing {
-                continue;
-            }
-            // An edit that its balancer has no bytes for is not admitted yet, unless it is leaving anyway.
-            if let Some(seat) =
-                known.seat.as_ref().filter(|seat| choice == Choice::Admit && seat.request != known.asked)
-                && !balancers.get(&seat.balancer).is_some_and(|balancer| balancer.orders.drain)
-                && !budget.get_or_insert_with(|| Budget::new(self, balancers)).allows_edit(&seat.balancer, &known.asked)
-            {
-                continue;
-            }
-            if choice == Choice::Create && is_patient {
-                let later =
-                    after_departures.get_or_insert_with(|| Forecast::after_departures(self, balancers, batch.meta));
-                if later.keep_room_for(self, &known) {
-                    is_waiting = true;
-                    continue;
-                }
-            }
-            batch.run(self, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving }, Some(known.revised));
-            if let Some(seat) = self.claims.get(claim).and_then(|known| known.seat.as_ref()) {
-                for forecast in forecast.iter_mut().chain(&mut after_departures) {
-                    forecast.assume(self, seat);
-                }
-                if let Some(budget) = budget.as_mut().filter(|_| !matches!(choice, Choice::Wait(_))) {
-                    budget.promise(seat);
-                }
             }
         }
         is_waiting
@@ -141,8 +96,18 @@ impl Pool {
     }
 }
 
-fn must_move(claim: &ObjectRef, seat: &Seat, balancers: &BTreeMap<Name, Arc<Balancer>>) -> bool {
-    let Some(balancer) = balancers.get(&seat.balancer) else { return false };
-    let tenancy = balancer.tenancies.get(claim).filter(|t| t.ticket == seat.ticket && t.request == seat.request);
-    tenancy.is_some_and(|t| balancer.orders.drain || matches!(t.standing, Standing::Waiting { movable: true, .. }))
+/// The claims on a balancer that may yet have to move, or give up their place.
+fn open_claims(balancer: &Balancer) -> impl Iterator<Item = &ObjectRef> {
+    let tenancies = balancer.tenancies.iter().filter(|(_, tenancy)| {
+        balancer.orders.drain
+            || tenancy.standing != Standing::Granted
+            || is_at_other_address(balancer, &tenancy.request)
+    });
+    let grants = balancer.listeners.values().map(|held| &held.grant);
+    let unopened = grants.filter(|grant| grant.serving.is_none() && grant.ask.is_joint());
+    tenancies.map(|(claim, _)| claim).chain(unopened.map(|grant| &grant.owner.claim))
+}
+
+pub(super) fn is_at_other_address(balancer: &Balancer, request: &Request) -> bool {
+    request.address().is_some_and(|address| balancer.handle.is_some() && !balancer.has_address(address))
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::balancer::{Listener, Origin, Standing};
-use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Pool, Reason, World};
+use berth_actors::model::balancer::{Listener, Op, Origin, Standing};
+use berth_actors::model::pool::{PoolClaim, Seat};
+use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Pool, Reason, World, terms};
 
 use crate::cloud::{FOREIGN_BACKEND, Port, address_of, device_id};
 use crate::run::Run;
@@ -15,11 +15,12 @@ pub fn check(run: &Run) {
     for (name, spec) in run.cluster.pools.iter().filter(|(_, spec)| !spec.deleting) {
         assert!(world.pools.get(name).is_some_and(|pool| pool.spec == *spec), "pool {name} lacks its spec");
     }
-    for (claim, (pool, request)) in run.cluster.claims.iter().filter_map(|(name, c)| Some((name, c.ask.as_ref()?))) {
-        let known = world.pools.get(pool).map(|pool| pool.claims.get(claim));
-        let is_heard = known.is_none_or(|known| known.is_some_and(|known| known.asked == *request));
+    for (claim, pool, request) in run.cluster.requests() {
+        let known = world.pools.get(&pool).map(|pool| pool.claims.get(claim));
+        let is_heard = known.is_none_or(|known| known.is_some_and(|known| known.asked.asks_the_same(&request)));
         assert!(is_heard, "{pool} has not heard what {claim} asks");
     }
+    super::terms::check(run);
     world.pools.values().for_each(|pool| check_pool(run, pool));
     world.balancers.values().for_each(|balancer| check_balancer(run, balancer));
     for (name, object) in &run.cluster.standalones {
@@ -61,21 +62,29 @@ fn check_pool(run: &Run, pool: &Pool) {
         assert!(!(must_go && balancer.is_empty()), "the empty {member} is never retired");
     }
     for (claim, known) in &pool.claims {
-        let ask = run.cluster.claims.get(claim).and_then(|claim| claim.ask.as_ref());
-        let (wanted_pool, _) = ask.unwrap_or_else(|| panic!("{claim} is never withdrawn from {name}"));
+        let wanted: Vec<_> = run.cluster.requests().filter(|(of, ..)| *of == claim).map(|(_, pool, _)| pool).collect();
+        assert!(!wanted.is_empty(), "{claim} is never withdrawn from {name}");
         let is_served = |pool: &Pool| {
             let seat =
                 pool.claims.get(claim).and_then(|known| known.seat.as_ref().filter(|s| s.request == known.asked));
             seat.is_some_and(|seat| world.balancers[&seat.balancer].is_serving(claim))
         };
-        if wanted_pool == name {
+        if wanted.contains(name) {
             check_claim(world, pool, claim, known);
-            assert!(known.previous.is_none() || !is_served(pool), "the move of {claim} never ends");
+            let is_pinned = |seat: &Seat| stays(known) && world.balancers[&seat.balancer].orders.drain;
+            assert!(
+                known.previous.as_ref().is_none_or(is_pinned) || !is_served(pool),
+                "the move of {claim} never ends"
+            );
         } else {
-            let has_left = world.pools.get(wanted_pool).is_some_and(|pool| is_served(pool));
+            let has_left = wanted.iter().all(|name| world.pools.get(name).is_some_and(|pool| is_served(pool)));
             assert!(known.seat.is_some() && !has_left, "{claim} never leaves {name}");
         }
     }
+}
+
+fn stays(known: &PoolClaim) -> bool {
+    known.asked.ports[0].settings.contains_key(terms::STAY)
 }
 
 /// It has its ports, or a true reason why not.
@@ -85,7 +94,10 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
         let tenancy = balancer.tenancies.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
         assert!(seat.granted && tenancy.request == seat.request, "the reservation of {claim} never ends");
         assert!(seat.request == known.asked || known.waiting.is_some(), "the edit of {claim} is ignored");
-        assert!(!balancer.orders.drain || known.waiting.is_some(), "{claim} is never drained");
+        assert!(!balancer.orders.drain || known.waiting.is_some() || stays(known), "{claim} is never drained");
+        let is_at_its_address =
+            known.asked.address().is_none_or(|address| balancer.address.as_deref() == Some(address));
+        assert!(is_at_its_address || known.waiting.is_some(), "{claim} is at another address, and does not say so");
         match &tenancy.standing {
             Standing::Granted => {
                 let held: Vec<_> = balancer.listeners_of(claim).collect();
@@ -95,6 +107,7 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
                 });
                 assert!(is_met && held.len() == seat.request.ports.len(), "{claim} has other ports than it asks for");
             }
+            Standing::Waiting { reason: Reason::NO_COMMON_NUMBER, .. } => {}
             Standing::Waiting { reason, .. } if !reason.is_passing() => {
                 assert!(balancer.fits(&seat.request).is_err(), "{claim} waits for ports that are free");
             }
@@ -103,19 +116,34 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
         return;
     }
     let reason = known.waiting.as_ref().unwrap_or_else(|| panic!("{claim} waits without a reason"));
-    if matches!(reason, Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }) {
+    assert!(!reason.is_passing(), "{claim} never stops waiting: {reason}");
+    if matches!(
+        *reason,
+        Reason::NO_COMMON_NUMBER | Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }
+    ) {
         return;
     }
     for balancer in pool.members.keys().map(|name| &world.balancers[name]).filter(|found| found.is_schedulable()) {
         let is_barred =
             pool.spec.per_namespace && balancer.claims().any(|other| other.namespace() != claim.namespace());
-        assert!(is_barred || balancer.fits(&known.asked).is_err(), "{claim} waits although {} has room", balancer.name);
+        let is_elsewhere = known.asked.address().is_some_and(|address| balancer.address.as_deref() != Some(address));
+        assert!(
+            is_barred || is_elsewhere || balancer.fits(&known.asked).is_err(),
+            "{claim} waits although {} has room",
+            balancer.name
+        );
     }
 }
 
 fn check_balancer(run: &Run, balancer: &Balancer) {
     let name = &balancer.name;
-    let pending = balancer.pending(None);
+    let is_closed = |key: &ListenerKey| {
+        balancer.listeners[key].grant.serving.is_none()
+            && !key.is_implicit()
+            && super::terms::is_beside_a_served_port(&run.process.durable, balancer, key)
+    };
+    let mut pending = balancer.pending(None);
+    pending.retain(|work| !matches!(&work.op, Op::CreateListener(key) if is_closed(key)));
     assert!(pending.is_empty(), "{name} never finishes {}", pending[0].op);
     // A recovery can find a claim on a balancer that was about to go, and its ports stay.
     let may_stay = balancer.spec.retire.is_none() || !balancer.tenancies.is_empty();
@@ -136,10 +164,10 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
         assert!(object.is_some_and(|object| object.uid == device_id(balancer)), "{name} outlives its object");
     }
     let device = run.cloud.devices.get(device_id(balancer)).unwrap_or_else(|| panic!("{name} does not really exist"));
-    for (key, held) in &balancer.listeners {
+    for (key, held) in balancer.listeners.iter().filter(|(key, _)| !is_closed(key)) {
         let port = device.ports.get(key).filter(|port| key.is_implicit() || port.id == held.grant.id);
         let port = port.unwrap_or_else(|| panic!("listener {key} is missing on {name}"));
-        assert!(port.settings == held.grant.ask.settings, "listener {key} on {name} has old settings");
+        assert!(port.settings == held.grant.ask.listener_settings(), "listener {key} on {name} has old settings");
         check_backends(&format!("{key} on {name}"), port, &wanted_backends(run, balancer, key, held));
     }
 }
@@ -151,10 +179,11 @@ fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Lis
         return groups.flat_map(|group| addresses(&group.group_members())).collect();
     }
     let claim = &run.cluster.claims[&held.grant.owner.claim];
-    let (pool, request) = claim.ask.as_ref().unwrap();
+    let (_, request) = claim.ask.as_ref().unwrap();
+    let is_asked = claim.requests().iter().any(|(pool, _)| balancer.spec.pool.as_ref() == Some(pool));
     let by_number = request.ports.iter().find(|ask| ask.wanted == held.grant.ask.wanted);
     match by_number.or_else(|| request.ports.iter().find(|ask| ask.is_namesake(&held.grant.ask))) {
-        Some(ask) if balancer.spec.pool.as_ref() == Some(pool) => addresses(&claim.members(ask)),
+        Some(ask) if is_asked => addresses(&claim.members(ask)),
         // No source speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
         _ => {
             let port = &run.cloud.devices[device_id(balancer)].ports[key];

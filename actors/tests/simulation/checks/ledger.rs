@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_actors::model::balancer::Origin;
-use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, World};
+use berth_actors::model::{BalancerEvent as E, Entry, Event, ListenerKey, Name, ObjectRef, PoolEvent, World, terms};
 
 use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Sight, collide, device_id};
 
@@ -12,6 +12,11 @@ pub struct Ledger {
     pub kinds: BTreeSet<&'static str>,
     /// The listeners that went through a recovery, which cannot tell a forgotten backend from a foreign one.
     pub recovered: BTreeSet<String>,
+    /// Each port that a pool ever granted to a claim, and each that then served.
+    pub granted: BTreeSet<(Name, ObjectRef, ListenerKey)>,
+    pub served: BTreeSet<(Name, ObjectRef, ListenerKey)>,
+    /// The ports whose claim named both their address and their number.
+    pub named: BTreeSet<(ObjectRef, ListenerKey)>,
 }
 
 impl Ledger {
@@ -37,7 +42,16 @@ impl Ledger {
         if let E::LetGo { .. } = event {
             cloud.given_up.insert(device_id(balancer).to_owned());
         }
-        if let E::PortGranted { listener, .. } = event {
+        if let (E::ListenerCreated { claim, listener, .. }, Some(pool)) = (event, &balancer.spec.pool) {
+            self.served.insert((pool.clone(), claim.clone(), listener.clone()));
+        }
+        if let E::PortGranted { owner, listener, ask, .. } = event {
+            self.granted.insert((balancer.spec.pool.clone().unwrap(), owner.claim.clone(), listener.clone()));
+            let names_address =
+                balancer.address.is_some() && ask.settings.get(terms::ADDRESS) == balancer.address.as_ref();
+            if names_address && ask.exact.unwrap_or(ask.wanted.port) == listener.port {
+                self.named.insert((owner.claim.clone(), listener.clone()));
+            }
             let (rules, sockets) = (&balancer.spec.rules, balancer.sockets());
             assert!(rules.allows(listener.port), "{listener} is granted although the pool forbids it");
             let has_slot = sockets.contains(&listener.socket()) || sockets.len() < rules.max_listeners as usize;

@@ -5,3 +5,4 @@ pub mod ledger;
 pub mod log;
 pub mod pins;
 pub mod rules;
+pub mod terms;

@@ -1,20 +1,17 @@
 //! Rules 3, 4 and 6: a port that serves stays, until its owner or an operator says otherwise.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use berth_actors::model::{ListenerKey, Name, ObjectRef, Request, World};
+use berth_actors::model::{ListenerKey, Name, ObjectRef, World};
 
 use crate::cloud::{Cloud, device_id};
-use crate::cluster::{Cluster, Object};
+use crate::cluster::{Claim, Cluster, Object};
 use crate::edge::Edge;
 use crate::process::Process;
 
-type Ask = Option<(Name, Arc<Request>)>;
-
-/// For each claim and wanted port, where it must stay. `None` after a drain: it must be somewhere.
+/// For each claim, pool and wanted port, where it must stay. `None` after a drain: it must be somewhere.
 #[derive(Default)]
-pub struct Pins(BTreeMap<(ObjectRef, ListenerKey), Option<(Name, ListenerKey)>>);
+pub struct Pins(BTreeMap<(ObjectRef, Name, ListenerKey), Option<(Name, ListenerKey)>>);
 
 impl Pins {
     /// Pins the ports of each claim that serves, if no earlier wish can still be on its way.
@@ -23,12 +20,15 @@ impl Pins {
         if is_busy || !process.post.is_empty() || !edge.has_listed {
             return;
         }
-        for (claim, (pool, request)) in cluster.claims.iter().filter_map(|(name, c)| Some((name, c.ask.as_ref()?))) {
-            let mut homes =
-                process.durable.balancers.values().filter(|balancer| balancer.tenancies.contains_key(claim));
+        for (claim, pool, request) in cluster.requests() {
+            let is_party = |name: &str| request.pools().any(|other| other == name && *other != *pool);
+            let homes = process.durable.balancers.values().filter(|balancer| balancer.tenancies.contains_key(claim));
+            let mut homes = homes.filter(|home| !is_party(home.spec.pool.as_deref().unwrap()));
             let (Some(home), None) = (homes.next(), homes.next()) else { continue };
             let Some(object) = cluster.balancers.get(&home.name) else { continue };
-            let is_current = home.spec.pool.as_ref() == Some(pool) && home.tenancies[claim].request == *request;
+            let is_current = home.spec.pool.as_ref() == Some(&pool)
+                && home.tenancies[claim].request.asks_the_same(&request)
+                && request.address().is_none_or(|address| home.address.as_deref() == Some(address));
             let is_copied = object.outline.stamp == home.stamp && !object.was_drained;
             if !is_current
                 || !is_copied
@@ -39,22 +39,27 @@ impl Pins {
             }
             let is_real = |key| cloud.devices[device_id(home)].ports.get(key).is_some_and(|port| port.owner.is_some());
             for (key, held) in home.listeners_of(claim).filter(|(key, _)| is_real(*key)) {
-                self.0.insert((claim.clone(), held.grant.ask.wanted.clone()), Some((home.name.clone(), key.clone())));
+                let port = (claim.clone(), pool.clone(), held.grant.ask.wanted.clone());
+                self.0.insert(port, Some((home.name.clone(), key.clone())));
             }
         }
     }
 
     pub fn forget(&mut self, claim: &ObjectRef) {
-        self.0.retain(|(owner, _), _| owner != claim);
+        self.0.retain(|(owner, ..), _| owner != claim);
     }
 
-    pub fn edited(&mut self, claim: &ObjectRef, old: Ask, new: Ask) {
-        let find = |ask: &Ask, wanted: &ListenerKey| {
-            let (pool, request) = ask.as_ref()?;
-            Some((pool.clone(), request.ports.iter().find(|port| port.wanted == *wanted)?.exact))
+    pub fn edited(&mut self, claim: &ObjectRef, old: Option<&Claim>, new: Option<&Claim>) {
+        let find = |claim: Option<&Claim>, pool: &Name, wanted: &ListenerKey| {
+            let (claim, requests) = claim.zip(claim.map(Claim::requests))?;
+            let (_, request) = requests.iter().find(|(asked, _)| asked == pool)?;
+            // A port in the second pool follows the number in the first.
+            let follows = claim.is_in_both && requests[0].0 != *pool;
+            let exact = request.ports.iter().find(|port| port.wanted == *wanted)?.exact;
+            Some((exact, follows, request.address().map(str::to_owned)))
         };
-        self.0.retain(|(owner, wanted), place| {
-            owner != claim || place.is_some() && find(&old, wanted) == find(&new, wanted)
+        self.0.retain(|(owner, pool, wanted), place| {
+            owner != claim || place.is_some() && find(old, pool, wanted) == find(new, pool, wanted)
         });
     }
 
@@ -63,7 +68,7 @@ impl Pins {
     }
 
     pub fn check(&self, world: &World, cloud: &Cloud) {
-        for ((claim, wanted), place) in &self.0 {
+        for ((claim, _, wanted), place) in &self.0 {
             let Some((name, key)) = place else {
                 let mut ports = cloud.devices.values().flat_map(|device| device.ports.values());
                 assert!(

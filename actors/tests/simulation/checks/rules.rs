@@ -51,6 +51,19 @@ pub fn call_started(run: &Run, call: &Call) {
     };
     assert!(is_copied, "rule 8: {op} starts before the cluster has a copy of it");
 
+    if let (Op::CreateListener(key), Some(grant)) = (op, call.grant().filter(|grant| grant.serving.is_none())) {
+        let (claim, granted) = (&grant.owner.claim, &run.ledger.granted);
+        let is_in = |pool: &str| granted.contains(&(pool.into(), claim.clone(), key.clone()));
+        let is_move = run.ledger.served.contains(&(balancer.spec.pool.clone().unwrap(), claim.clone(), key.clone()));
+        let known =
+            run.process.tip.pools.get(balancer.spec.pool.as_ref().unwrap()).and_then(|pool| pool.claims.get(claim));
+        let was_edited = known.is_some_and(|known| !known.asked.pools().eq(grant.ask.pools()));
+        assert!(
+            is_move || was_edited || grant.ask.pools().all(is_in),
+            "{op} starts before all of its pools have granted it"
+        );
+    }
+
     if let Op::Deregister(key, _) = op {
         let address = &call.holder().unwrap().address;
         let is_held = balancer.listeners[key].holders.values().any(|holder| holder.address == *address);
@@ -74,12 +87,15 @@ pub fn call_arrived(run: &Run, call: &Call) {
                 let is_clash = port.owner.as_ref().is_some_and(|owner| exclude(ours, (other, owner)));
                 assert!(!is_clash, "rule 2: {key} is created on {name} while {other} of {:?} is there", port.owner);
             }
+            let is_heir = |owner: &ObjectRef| {
+                owner.namespace() == ours.1.namespace() && run.ledger.named.contains(&(ours.1.clone(), key.clone()))
+            };
             // An abandoned listener cools from then on, even if a deletion that was under way lands later.
             for (other, old, time) in device.deleted.iter().filter(|(_, old, _)| is_managed(&old.id)) {
                 let owner = &old.owner.claim;
                 let is_early = owner != ours.1 && run.now < time + run.cooldown && exclude(ours, (other, owner));
                 assert!(
-                    !is_early || run.clock.has_hidden(*time),
+                    !is_early || is_heir(owner) || run.clock.has_hidden(*time),
                     "rule 2: {key} is created on {name} while it cools down after {owner}"
                 );
             }

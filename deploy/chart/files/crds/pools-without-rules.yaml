@@ -286,6 +286,15 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              externalBackends:
+                description: >-
+                  The networks outside the cluster that a Service without a selector may send
+                  traffic to, as CIDRs.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 100
+                type: array
               listener:
                 description: The default settings of each listener.
                 properties:
@@ -1059,6 +1068,23 @@ spec:
           spec:
             description: Which ports are wanted, for what, and from which pool.
             properties:
+              address:
+                description: >-
+                  The IP address or host name that its balancer must have. With alsoPools, it is
+                  that in pool, or else one for each pool, in order and with commas between.
+                maxLength: 1024
+                nullable: true
+                type: string
+              alsoPools:
+                description: >-
+                  Further pools in which it gets the same numbers. It is granted in all of them
+                  or in none.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 3
+                type: array
               listener:
                 description: Overrides the pool's listener settings. It can only narrow sourceRanges.
                 properties:

@@ -1,16 +1,18 @@
 //! The members behind each port of a claim.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::Backends;
-use berth_actors::model::{Member, Name, ObjectRef, PortAsk, Request, Target};
+use berth_actors::model::{Name, ObjectRef, PortAsk, Request};
 
 use super::last_good::Way;
-use crate::api::{BalancerPoolSpec, Mode, Problem, TargetType};
+use crate::api::{BalancerPoolSpec, Condition, FullPoolSpec, Mode, Problem, TargetType};
 use crate::cluster::{FamilyChoice, Meta, PODS, Service, ServicePort};
 use crate::doors::pool::family_choice;
 use crate::reconcile::limits::Allowance;
-use crate::reconcile::sources::{Reader, members};
+use crate::reconcile::sources::members::Found;
+use crate::reconcile::sources::{Reader, members, selectorless};
 
 /// Refuses a target that the pool has no way to reach.
 pub(super) fn check(
@@ -26,7 +28,7 @@ pub(super) fn check(
     }
     let Some(service) = reader.services().get(target).and_then(|service| service.get()) else { return Ok(()) };
     if service.selector.is_empty() {
-        return Err(Problem::new("NoSelector", format!("{target} has no selector, so Berth cannot find its pods")));
+        check_selectorless(reader, pool, target, service)?;
     }
     let lacks_node_port = |ask: &&PortAsk| port_for(service, ask).is_some_and(|port| port.node_port.is_none());
     match asks
@@ -43,6 +45,50 @@ pub(super) fn check(
     }
 }
 
+fn check_selectorless(
+    reader: &Reader,
+    pool: &BalancerPoolSpec,
+    target: &ObjectRef,
+    service: &Service,
+) -> Result<(), Problem> {
+    let obstacle = if service.kind == "ExternalName" {
+        "is only another name for a host"
+    } else if pool.mode != Mode::Direct {
+        "needs a pool with mode Direct"
+    } else if reader.slices().unavailable().is_some() {
+        "Berth's account may not list and watch EndpointSlices; grant it the rules that `berth roles` prints"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new("NoSelector", format!("{target} has no selector, and {obstacle}")))
+}
+
+/// Says which endpoints of a Service without a selector do not count.
+pub(super) fn refused_endpoints(
+    reader: &Reader,
+    target: &ObjectRef,
+    requests: &[(Name, Arc<Request>)],
+) -> Option<Condition> {
+    let found = reader.services().get(target)?;
+    let service = found.get().filter(|service| service.selector.is_empty())?;
+    requests.iter().find_map(|(name, request)| {
+        let pool = &reader.pools().named("", name)?.get()?.spec;
+        let external = pool.external_backends().ok()?;
+        let mut ports = request.ports.iter().filter_map(|ask| port_for(service, ask));
+        let why = ports.find_map(|port| selectorless::endpoints(reader, &found.meta, port, &external).refused.pop())?;
+        let effect = match pool.target_type {
+            TargetType::Pod => "that endpoint gets no traffic",
+            TargetType::NodePort => "the port gets no traffic, since a node would pass some on to that endpoint",
+        };
+        Some(Condition::new(
+            "EndpointsAccepted",
+            false,
+            "EndpointNotAllowed",
+            format!("{why}, so from pool {name} {effect}"),
+        ))
+    })
+}
+
 /// The members for every port that is asked for or still held, so that a claim with a problem, or
 /// between two pools, keeps following its pods.
 pub(super) fn of(
@@ -52,16 +98,17 @@ pub(super) fn of(
     way_in: impl Fn(&Name) -> Option<Way>,
 ) -> Vec<Backends> {
     let mut all = Vec::<Backends>::new();
-    let (member, mut allowance) = (Member::default(), Allowance::default());
+    let mut allowance = Allowance::default();
     for (pool, request) in requests {
         let Some(way) = way_in(&pool) else { continue };
-        let family = reader.pools().named("", &pool).and_then(|pool| family_choice(&pool.get()?.spec));
+        let spec = reader.pools().named("", &pool).and_then(|pool| Some(&pool.get()?.spec));
+        let finder = Finder { reader, way, family: spec.and_then(family_choice), pool: spec };
         for ask in &request.ports {
             if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
                 continue;
             }
-            if let Some(targets) = targets(reader, way, family, target, ask, allowance.left()) {
-                let mut members = Arc::new(targets.into_iter().map(|target| (target, member.clone())).collect());
+            if let Some(targets) = finder.targets(target, ask, allowance.left()) {
+                let mut members = Arc::new(members::gather(targets));
                 allowance.spend(&mut members);
                 all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
             }
@@ -76,54 +123,91 @@ fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> 
     service.port(ask.wanted.port, ask.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
 }
 
-/// `None` if they cannot be known, so that the listener keeps the ones it has.
-fn targets(
-    reader: &Reader,
+/// Finds a claim's backends in one pool.
+struct Finder<'a, 'r> {
+    reader: &'r Reader<'a>,
     way: Way,
     family: Option<FamilyChoice>,
-    target: &ObjectRef,
-    ask: &PortAsk,
-    most: usize,
-) -> Option<Vec<Arc<Target>>> {
-    let namespace = target.namespace();
-    if way == Way::Delegated {
-        return Some(Vec::new());
-    } else if target.kind() == PODS.id {
-        let pod = reader.pods().named(namespace, target.name()).filter(|pod| members::is_serving(pod));
-        return Some(
-            pod.and_then(|pod| {
-                members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family.unwrap_or_default())
-            })
-            .into_iter()
-            .collect(),
-        );
-    }
-    let Some(found) = reader.services().named(namespace, target.name()) else { return Some(Vec::new()) };
-    let service = found.get()?;
-    let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
-    let family = family.unwrap_or(service.family_choice());
-    if way == Way::ToNodePorts {
-        return Some(node_ports(reader, &found.meta, service, port, family));
-    }
-    let mut pods = members::ready_pods(reader, namespace, service);
-    if pods.len() > most {
-        pods.select_nth_unstable_by_key(most, |pod| pod.meta.object.clone());
-        pods.truncate(most);
-    }
-    Some(members::at_target_port(&pods, port, family))
+    /// `None` if it is gone or cannot be read.
+    pool: Option<&'a FullPoolSpec>,
 }
 
-fn node_ports(
-    reader: &Reader,
-    meta: &Meta,
-    service: &Service,
-    port: &ServicePort,
-    family: FamilyChoice,
-) -> Vec<Arc<Target>> {
-    let nodes = match service.is_local() {
-        true => members::nodes_of(reader, &members::ready_pods(reader, meta.namespace(), service)),
-        false => reader.nodes().all().collect(),
-    };
-    let chosen = nodes.into_iter().filter(|node| members::takes_traffic(node));
-    chosen.filter_map(|node| members::node_target(node, meta, port, family)).collect()
+impl Finder<'_, '_> {
+    /// `None` if they cannot be known, so that the listener keeps the ones it has.
+    fn targets(&self, target: &ObjectRef, ask: &PortAsk, most: usize) -> Option<Vec<Found>> {
+        let reader = self.reader;
+        if self.way == Way::Delegated {
+            return Some(Vec::new());
+        } else if target.kind() == PODS.id {
+            let pod = reader.pods().get(target).filter(|pod| members::is_serving(pod));
+            let family = self.family.unwrap_or_default();
+            let target = pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
+            // Nothing replaces it, so it gets traffic to the end.
+            return Some(target.map(|target| (target, false)).into_iter().collect());
+        }
+        let Some(found) = reader.services().get(target) else { return Some(Vec::new()) };
+        let service = found.get()?;
+        let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
+        let family = self.family.unwrap_or(service.family_choice());
+        if service.selector.is_empty() {
+            return self.listed(&found.meta, service, port, family);
+        }
+        let pods = || members::serving_pods(reader, target.namespace(), service);
+        if self.way == Way::ToNodePorts {
+            let hosts = || {
+                pods()
+                    .into_iter()
+                    .filter_map(|pod| Some((pod.get()?.node.as_deref()?, members::is_terminating(pod, service))))
+            };
+            return Some(self.node_ports(&found.meta, port, family, service.is_local().then(|| hosts().collect())));
+        }
+        let mut pods = pods();
+        if pods.len() > most {
+            pods.select_nth_unstable_by_key(most, |pod| (pod.meta.terminating, pod.meta.object.clone()));
+            pods.truncate(most);
+        }
+        let found =
+            |pod: &&Arc<_>| Some((members::at_target_port(pod, port, family)?, members::is_terminating(pod, service)));
+        Some(pods.iter().filter_map(found).collect())
+    }
+
+    /// The backends of a Service without a selector.
+    fn listed(&self, meta: &Meta, service: &Service, port: &ServicePort, family: FamilyChoice) -> Option<Vec<Found>> {
+        if self.reader.slices().unavailable().is_some() {
+            return None;
+        }
+        let mut endpoints = selectorless::endpoints(self.reader, meta, port, &self.pool?.external_backends().ok()?);
+        if self.way == Way::ToPods {
+            endpoints.narrow_to(family);
+            return Some(endpoints.allowed.into_iter().map(|endpoint| endpoint.found).collect());
+        } else if !endpoints.refused.is_empty() {
+            // kube-proxy would pass traffic on to every endpoint, allowed or not.
+            return Some(Vec::new());
+        }
+        let hosts = endpoints.allowed.iter().filter_map(|endpoint| Some((endpoint.node.as_deref()?, endpoint.found.1)));
+        Some(self.node_ports(meta, port, family, service.is_local().then(|| hosts.collect())))
+    }
+
+    /// The node port on every node, or only on `hosts`, each of which may have only terminating pods.
+    fn node_ports(
+        &self,
+        meta: &Meta,
+        port: &ServicePort,
+        family: FamilyChoice,
+        hosts: Option<BTreeSet<(&str, bool)>>,
+    ) -> Vec<Found> {
+        let nodes = self.reader.nodes();
+        let chosen: Vec<_> = match hosts {
+            Some(hosts) => hosts
+                .into_iter()
+                .filter_map(|(name, is_terminating)| Some((nodes.named("", name)?, is_terminating)))
+                .collect(),
+            None => nodes.all().map(|node| (node, false)).collect(),
+        };
+        let open = chosen.into_iter().filter(|(node, _)| members::takes_traffic(node));
+        open.filter_map(|(node, is_terminating)| {
+            Some((members::node_target(node, meta, port, family)?, is_terminating))
+        })
+        .collect()
+    }
 }

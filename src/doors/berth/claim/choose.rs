@@ -10,7 +10,7 @@ use crate::doors::berth::delegated;
 use crate::doors::pool;
 use crate::reconcile::sources::Reader;
 
-/// The object if it exists, the annotations that speak for it, and its pool's name.
+/// The object if it exists, the annotations that speak for it, and the names of its pools.
 type Choice<'a> = (Option<&'a Meta>, &'a Labels, Result<String, Problem>);
 
 fn annotated(annotations: &Labels) -> Option<String> {
@@ -78,11 +78,15 @@ pub(super) fn for_pod<'a>(
     held: &[(Name, Arc<Request>)],
 ) -> Option<Choice<'a>> {
     if let Some(pod) = reader.pods().get(subject) {
+        if pod.get().is_some_and(|pod| pod.has_ended) && stateful_set_of(reader, subject).is_none() {
+            return None;
+        }
         return Some((Some(&pod.meta), &pod.meta.annotations, Ok(annotated(&pod.meta.annotations)?)));
     }
-    let (pool, _) = held.first()?;
+    let (pool, request) = held.first()?;
+    let pools = request.pools().collect::<Vec<_>>().join(",");
     let annotations = stateful_set_of(reader, subject)?.get()?.pod_annotations();
-    Some((None, annotations, Ok(pool.to_string())))
+    Some((None, annotations, Ok(if pools.is_empty() { pool.to_string() } else { pools })))
 }
 
 /// The StatefulSet that keeps a pod of this name running.

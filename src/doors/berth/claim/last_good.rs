@@ -56,8 +56,8 @@ fn recorded(reader: &Reader, claim: &ObjectRef, pool: &Name) -> Option<Way> {
     });
     let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
     listeners.flat_map(|(_, held)| held.holders.keys()).find_map(|holder| match *holder.target {
-        Target::Pod { .. } => Some(Way::ToPods),
+        Target::Pod { .. } | Target::Host { .. } => Some(Way::ToPods),
         Target::Node { .. } => Some(Way::ToNodePorts),
-        Target::Address(_) | Target::Host { .. } => None,
+        Target::Address(_) => None,
     })
 }

@@ -4,14 +4,19 @@ mod backends;
 mod choose;
 mod last_good;
 mod ports;
+mod terms;
 
 use std::sync::Arc;
 
 use berth_actors::ClaimWish;
 use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
 
+use self::terms::Terms;
 use super::delegated;
-use crate::api::{self, ClaimPort, ClaimTarget, FullPoolSpec, ListenerSettings, PortClaimSpec, Problem, TargetKind};
+use crate::api::{
+    self, ClaimPort, ClaimTarget, Condition, FullClaimSpec, FullPoolSpec, ListenerSettings, PortClaimSpec, Problem,
+    TargetKind,
+};
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
 use crate::doors::pool;
 use crate::reconcile::limits;
@@ -25,9 +30,29 @@ pub struct Intent {
     /// The Service or Pod.
     pub target: ObjectRef,
     /// What its `PortClaim` says.
-    pub spec: PortClaimSpec,
-    /// With a problem, the claim keeps the ports that it has.
+    pub spec: FullClaimSpec,
+    /// What it asks of its first pool. With a problem, the claim keeps the ports that it has.
     pub request: Result<Arc<Request>, Problem>,
+    /// What it asks of its other pools.
+    pub further: Requests,
+    /// Wishes that cannot be met, but that close no port.
+    pub warnings: Vec<Condition>,
+}
+
+type Requests = Vec<(Name, Arc<Request>)>;
+
+impl Intent {
+    fn new(target: ObjectRef, spec: FullClaimSpec, requests: Result<Requests, Problem>) -> Self {
+        let further = requests.iter().flatten().skip(1).cloned().collect();
+        let request = requests.and_then(|all| Ok(all.into_iter().next().ok_or_else(|| missing(&target))?.1));
+        Self { target, spec, request, further, warnings: Vec::new() }
+    }
+
+    /// Each of its pools, with what it asks there. None if it has a problem.
+    pub fn requests(&self) -> Requests {
+        let first = self.request.iter().map(|request| (Name::from(self.spec.pool.as_str()), request.clone()));
+        first.chain(self.further.iter().cloned()).collect()
+    }
 }
 
 pub(super) fn wish(reader: &Reader, subject: &ObjectRef, last_good: &LastGood) -> Option<ClaimWish> {
@@ -35,48 +60,65 @@ pub(super) fn wish(reader: &Reader, subject: &ObjectRef, last_good: &LastGood) -
         last_good.forget(subject);
         return None;
     };
-    let ask = intent.request.clone().ok().map(|request| (Name::from(intent.spec.pool.as_str()), request));
-    let asks = ask.iter().cloned().chain(reader.held(subject));
-    let good_pool = ask.as_ref().map(|(pool, _)| pool);
+    let requests = intent.requests();
+    let asks = requests.iter().cloned().chain(reader.held(subject));
     let backends = backends::of(reader, &intent.target, asks, |pool| {
-        last_good.way(reader, subject, pool, good_pool == Some(pool))
+        last_good.way(reader, subject, pool, requests.iter().any(|(asked, _)| asked == pool))
     });
-    Some(ClaimWish { backends, ask, groups: None })
+    Some(ClaimWish { backends, ask: requests.into_iter().next(), groups: None })
 }
 
 /// `None` if the Service, Pod or `PortClaim` asks for nothing.
 pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
     let held = reader.held(subject);
-    if subject.kind() == PORT_CLAIMS.id {
-        let claim = reader.claims().get(subject)?;
-        return generated_for(claim).is_none().then(|| written(reader, claim, &held))?;
-    }
-    let (kind, (meta, annotations, pool)) = match subject.kind() == PODS.id {
-        true => (TargetKind::Pod, choose::for_pod(reader, subject, &held)?),
-        false => (TargetKind::Service, choose::for_service(reader, subject, &held)?),
+    let mut intent = match subject.kind() == PORT_CLAIMS.id {
+        true => written(reader, reader.claims().get(subject).filter(|claim| generated_for(claim).is_none())?, &held),
+        false => implied(reader, subject, &held)?,
     };
-    let target = ClaimTarget { kind, name: subject.name().to_owned() };
-    let pool_name = pool.as_ref().map_or_else(|_| held.first().map_or("", |(name, _)| name), String::as_str);
-    let pool_name = Some(&pool_name[..pool_name.floor_char_boundary(MAX_NAME_BYTES)]).filter(|name| !name.is_empty());
-    let (ports, listener) = Default::default();
-    let mut spec = PortClaimSpec { pool: pool_name.unwrap_or("-").to_owned(), target, ports, listener };
+    intent.warnings.extend(backends::refused_endpoints(reader, &intent.target, &intent.requests()));
+    Some(intent)
+}
 
-    let request = pool.and_then(|name| {
-        let pool = pool::usable(reader, &name, subject.namespace())?;
+/// What a Service or Pod asks for by its annotations, its class or its labels.
+fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Intent> {
+    let (kind, (meta, annotations, pools)) = match subject.kind() == PODS.id {
+        true => (TargetKind::Pod, choose::for_pod(reader, subject, held)?),
+        false => (TargetKind::Service, choose::for_service(reader, subject, held)?),
+    };
+    let pools = pools.map(|text| terms::pool_names(&text));
+    let target = ClaimTarget { kind, name: subject.name().to_owned() };
+    let pool_name = pools.iter().flatten().map(String::as_str).next().or(held.first().map(|(name, _)| &**name));
+    let pool_name =
+        pool_name.map(|name| &name[..name.floor_char_boundary(MAX_NAME_BYTES)]).filter(|name| !name.is_empty());
+    let (ports, listener) = Default::default();
+    let mut spec =
+        FullClaimSpec::from(PortClaimSpec { pool: pool_name.unwrap_or("-").to_owned(), target, ports, listener });
+
+    let address = match annotations.get(api::ADDRESS_ANNOTATION).filter(|address| !address.trim().is_empty()) {
+        Some(address) => Ok(Some(address.as_str())),
+        None => terms::load_balancer_ip(reader, subject),
+    };
+    let requests = pools.and_then(|pools| {
+        let terms = Terms::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
+            .map_err(|message| Problem::new("InvalidAnnotation", message))?;
+        let pools = usable(reader, &terms, subject.namespace())?;
+        (spec.added.address, spec.added.also_pools) = (terms.address_field(), terms.pools[1..].to_vec());
         let Some(meta) = meta else {
             // A StatefulSet's pod between two lives.
-            return held.first().map(|(_, request)| request.clone()).ok_or_else(|| missing(subject));
+            let kept = |name: &String| held.iter().find(|(pool, _)| **pool == **name).cloned();
+            return terms.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
-        let (mut asks, is_narrowed) = annotated_ports(reader, subject, annotations)?;
+        let (asks, is_narrowed) = annotated_ports(reader, subject, annotations)?;
         if is_narrowed {
-            spec.ports = asks.iter().map(claim_port).collect();
+            spec.public.ports = asks.iter().map(claim_port).collect();
         }
-        spec.listener = source_ranges_of(reader, subject)?;
-        complete(reader, pool, subject, &pool.listener.overridden_by(&spec.listener)?, &mut asks)?;
-        delegated::admit(reader, pool, subject, subject, &mut asks)?;
-        request(meta, None, asks)
+        spec.public.listener = source_ranges_of(reader, subject)?;
+        let settings_in = |pool: &FullPoolSpec| pool.listener.overridden_by(&spec.listener);
+        requests(reader, (meta, None), &terms, &pools, &asks, settings_in)
     });
-    Some(Intent { target: subject.clone(), spec, request })
+    let mut intent = Intent::new(subject.clone(), spec, requests);
+    intent.warnings.extend(address.err());
+    Some(intent)
 }
 
 /// The asks of an annotated target, and whether they are other than all its ports, free to shift.
@@ -101,7 +143,7 @@ fn annotated_ports(reader: &Reader, target: &ObjectRef, annotations: &Labels) ->
     Ok((asks, is_exact || picks.is_some()))
 }
 
-fn written(reader: &Reader, claim: &Object<PortClaim>, held: &[(Name, Arc<Request>)]) -> Option<Intent> {
+fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Intent {
     let (meta, namespace) = (&claim.meta, claim.meta.namespace());
     let spec = match &claim.body {
         Ok(claim) => claim.spec.clone(),
@@ -112,25 +154,49 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &[(Name, Arc<Reques
             let named = ClaimTarget { kind: TargetKind::Service, name: target.name().to_owned() };
             let (ports, listener) = Default::default();
             let spec = PortClaimSpec { pool: pool.unwrap_or_default(), target: named, ports, listener };
-            return Some(Intent { target, spec, request: Err(problem.clone()) });
+            return Intent::new(target, spec.into(), Err(problem.clone()));
         }
     };
     let target = target_of(namespace, &spec.target);
-    let request = pool::usable(reader, &spec.pool, namespace).and_then(|pool| {
+    let requests = Terms::of_claim(reader, &meta.object, &target, &spec).and_then(|terms| {
+        let pools = usable(reader, &terms, namespace)?;
         let last = held.first().map(|(_, request)| &request.ports[..]).unwrap_or_default();
-        let mut asks = match ports::offered(reader, &target)? {
+        let asks = match ports::offered(reader, &target)? {
             Some(offered) if spec.ports.is_empty() => offered.all()?,
             None if spec.ports.is_empty() && last.is_empty() => return Err(missing(&target)),
             None if spec.ports.is_empty() => last.iter().map(|ask| PortAsk { exact: None, ..ask.clone() }).collect(),
             offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
         };
-        let settings =
-            pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)?;
-        complete(reader, pool, &target, &settings, &mut asks)?;
-        delegated::admit(reader, pool, &meta.object, &target, &mut asks)?;
-        request(meta, Some(target.clone()), asks)
+        let settings_in = |pool: &FullPoolSpec| {
+            pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)
+        };
+        requests(reader, (meta, Some(&target)), &terms, &pools, &asks, settings_in)
     });
-    Some(Intent { target, spec, request })
+    Intent::new(target, spec, requests)
+}
+
+fn usable<'a>(reader: &Reader<'a>, terms: &Terms, namespace: &str) -> Result<Vec<&'a FullPoolSpec>, Problem> {
+    terms.pools.iter().map(|name| pool::usable(reader, name, namespace)).collect()
+}
+
+/// The request to each of a claim's pools. `target` is given only for a `PortClaim`.
+fn requests(
+    reader: &Reader,
+    (meta, target): (&Meta, Option<&ObjectRef>),
+    terms: &Terms,
+    pools: &[&FullPoolSpec],
+    asks: &[PortAsk],
+    settings_in: impl Fn(&FullPoolSpec) -> Result<ListenerSettings, Problem>,
+) -> Result<Requests, Problem> {
+    let mut requests = Vec::new();
+    for (index, (name, pool)) in terms.pools.iter().zip(pools).enumerate() {
+        let (mut asks, served) = (asks.to_vec(), target.unwrap_or(&meta.object));
+        complete(reader, pool, served, &settings_in(pool)?, &mut asks)?;
+        delegated::admit(reader, pool, &meta.object, served, &mut asks)?;
+        terms.put_on(index, pool, &mut asks)?;
+        requests.push((Name::from(name.as_str()), request(meta, target.cloned(), asks)?));
+    }
+    Ok(requests)
 }
 
 /// The clients that a Service admits. As in Kubernetes, its field wins over its annotation.

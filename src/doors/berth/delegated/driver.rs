@@ -69,7 +69,7 @@ impl Delegating {
 /// The grant is in the `Balancer` object by now, so its Service may be written.
 fn accept(call: &Call) -> Outcome {
     let Some(grant) = call.grant() else { return Outcome::failed("the listener is no longer known") };
-    let settings = &grant.ask.settings;
+    let settings = grant.ask.listener_settings();
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
         return Outcome::failed(format!("{} needs a pool with mode Direct", grant.owner.claim));
     } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| !crate::api::admits_everyone(ranges)) {

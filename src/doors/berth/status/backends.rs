@@ -68,7 +68,7 @@ fn is_alive(pod: &Object<Pod>) -> bool {
 }
 
 fn lack_of_pods(reader: &Reader, target: &ObjectRef, service: &Service) -> Option<Problem> {
-    if !members::ready_pods(reader, target.namespace(), service).is_empty() {
+    if !members::serving_pods(reader, target.namespace(), service).is_empty() {
         return None;
     }
     let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -121,7 +121,7 @@ fn is_pod_starting(writer: &mut Writer<'_>, report: &Report, new: &PortClaimStat
 /// Lets a move finish, once clients have had time to read the new endpoints.
 pub(super) fn announce(writer: &mut Writer<'_>, claim: &ObjectRef, report: &Report) {
     let balancers = report.serving_balancers();
-    if report.balancers.len() < 2 || writer.has_lasted(format!("{balancers:?}"), writer.env.move_grace) {
+    if !report.is_moving() || writer.has_lasted(format!("{balancers:?}"), report.move_grace(writer.env)) {
         writer.env.engine.wish(vec![Wish::Announced(claim.clone(), balancers)]);
     }
 }
@@ -163,9 +163,7 @@ async fn keep_generated(
 
 fn status(report: &Report, subject: &ObjectRef, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
     let ready = match &report.ready {
-        Ok(()) if report.balancers.len() > 1 => {
-            Condition::new("Ready", true, "Moving", "it is moving to another balancer")
-        }
+        Ok(()) if report.is_moving() => Condition::new("Ready", true, "Moving", "it is moving to another balancer"),
         Ok(()) => Condition::new("Ready", true, "Serving", ""),
         Err(problem) => problem.condition("Ready"),
     };
@@ -195,6 +193,11 @@ fn interrupted_flows(report: &Report, claim: &ObjectRef) -> Option<Condition> {
 impl Intent {
     pub(super) fn report(&self, env: &Env, claim: &ObjectRef) -> Report {
         let asked = self.request.as_deref().map(|request| (self.spec.pool.as_str(), request));
-        crate::doors::berth::delegated::qualify(env, claim, self, Report::of(&env.shared.view, claim, asked))
+        let mut report = Report::of(&env.shared.view, claim, asked);
+        for (pool, request) in &self.further {
+            report.also(pool, Report::of(&env.shared.view, claim, Ok((pool, request))));
+        }
+        report.warnings.extend(self.warnings.clone());
+        crate::doors::berth::delegated::qualify(env, claim, self, report)
     }
 }

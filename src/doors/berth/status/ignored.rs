@@ -13,14 +13,13 @@ use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{Notice, Writer};
 
 const REASON: &str = "SettingIgnored";
-const ADDRESS_ANNOTATION: &str = "berth.dev/address";
 const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
 /// On a Service or Pod. They say how to claim, and so need a pool.
-const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, ADDRESS_ANNOTATION];
+const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::ADDRESS_ANNOTATION];
 const WRITTEN_BY_BERTH: [&str; 4] =
     [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer"];
 const POOL_ANNOTATIONS: [&str; 3] = ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted"];
-const LABELS: [&str; 2] = [api::GENERATED_LABEL, "berth.dev/ready"];
+const LABELS: [&str; 2] = [api::GENERATED_LABEL, api::READY_LABEL];
 /// On the Services that the `service` driver makes, whose keys are all Berth's own.
 const DRIVERS_MARK: &str = "berth.dev/record-id";
 /// The API server fills this in.

@@ -4,6 +4,7 @@ mod advice;
 mod backends;
 mod claim;
 pub(super) mod faults;
+mod game_server;
 mod ignored;
 mod pool;
 mod target;
@@ -22,7 +23,10 @@ pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRe
         Task::Balancer => mirror::write(writer, object).await,
         Task::Pool => pool::write(writer, object).await,
         Task::Target if super::delegated::write(writer, object).await? => Ok(()),
-        Task::Target => target::write(writer, object).await,
+        Task::Target => {
+            target::write(writer, object).await?;
+            game_server::write(writer, object).await
+        }
         Task::Record => ignored::write(writer, object).await,
         _ => claim::write(writer, object).await,
     }

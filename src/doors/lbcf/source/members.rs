@@ -110,7 +110,7 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
     let member =
         Member { parameters: backends.parameters.clone(), resync: EnsurePolicy::resync(&backends.ensure_policy) };
     let pods = backends.pods.as_ref().map(|choice| chosen(reader, owner.namespace(), choice)).unwrap_or_default();
-    let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_serving(pod));
+    let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_ready(pod));
     let targets = |pod: &Object<Pod>| -> Vec<_> {
         let ports = backends.pods.iter().flat_map(PodChoice::ports);
         ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol(), FamilyChoice::First)).collect()

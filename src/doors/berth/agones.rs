@@ -1,0 +1,32 @@
+//! Agones' GameServers. Each has one pod of its own name, and that pod is what claims ports.
+
+use std::sync::Arc;
+
+use berth_actors::model::ObjectRef;
+
+use crate::api::READY_LABEL;
+use crate::cluster::{Change, GAME_SERVERS, GameServer, Meta, Object, PODS};
+use crate::reconcile::sources::Reader;
+use crate::reconcile::status::{Queue, Task};
+
+pub(super) fn is_owned_by_game_server(pod: &Meta) -> bool {
+    pod.owner.as_ref().is_some_and(|owner| owner.kind == GAME_SERVERS.kind && owner.name == pod.name())
+}
+
+pub(super) fn game_server_of<'a>(reader: &Reader<'a>, pod: &ObjectRef) -> Option<&'a Arc<Object<GameServer>>> {
+    (pod.kind() == PODS.id).then(|| reader.game_servers().named(pod.namespace(), pod.name()))?
+}
+
+/// Whether no match is running on it, and none can begin.
+///
+/// A matchmaker selects by Berth's label. Both facts are read from one version of the object, so
+/// no allocation can slip in between them.
+pub(super) fn may_move(server: &Object<GameServer>) -> bool {
+    server.meta.label(READY_LABEL).is_none() && server.get().is_some_and(|server| !server.is_in_use())
+}
+
+pub(super) fn on_change(queue: &Queue, change: &Change) {
+    if change.object.kind() == GAME_SERVERS.id && change.new.is_some() {
+        queue.add(Task::Target, &PODS.object(change.object.namespace(), change.object.name()));
+    }
+}

@@ -1,0 +1,174 @@
+//! What a claim asks besides its ports: several pools, an address, and to be spared by a drain.
+
+use std::net::IpAddr;
+
+use berth_actors::model::{ObjectRef, PortAsk, terms};
+
+use super::choose::has_class;
+use crate::api::{self, Condition, FullClaimSpec, FullPoolSpec, Mode, Problem};
+use crate::doors::berth::agones;
+use crate::reconcile::limits;
+use crate::reconcile::sources::Reader;
+
+const MAX_POOLS: usize = 4;
+const MAX_HOST_NAME_BYTES: usize = 253;
+
+pub(super) struct Terms {
+    pub pools: Vec<String>,
+    /// By pool. The list may be shorter.
+    addresses: Vec<Option<String>>,
+    stays: bool,
+}
+
+/// Reads a list of pools as people type it. It has at least one name, which may be empty.
+pub(super) fn pool_names(text: &str) -> Vec<String> {
+    let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|name| !name.is_empty());
+    let names = without_repeats(names.take(100));
+    if names.is_empty() { vec![String::new()] } else { names }
+}
+
+fn without_repeats<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut distinct = Vec::new();
+    for name in names.map(str::to_owned) {
+        if !distinct.contains(&name) {
+            distinct.push(name);
+        }
+    }
+    distinct
+}
+
+impl Terms {
+    pub fn of_claim(
+        reader: &Reader,
+        claim: &ObjectRef,
+        target: &ObjectRef,
+        spec: &FullClaimSpec,
+    ) -> Result<Self, Problem> {
+        let pools = without_repeats([&spec.pool].into_iter().chain(&spec.added.also_pools).map(String::as_str));
+        Self::new(reader, claim, target, pools, spec.added.address.as_deref()).map_err(Problem::invalid)
+    }
+
+    pub fn new(
+        reader: &Reader,
+        claim: &ObjectRef,
+        target: &ObjectRef,
+        pools: Vec<String>,
+        addresses: Option<&str>,
+    ) -> Result<Self, String> {
+        limits::check_count("pools", pools.len(), MAX_POOLS)?;
+        let listed: Vec<_> =
+            addresses.unwrap_or_default().trim_end_matches([',', ' ']).splitn(MAX_POOLS + 1, ',').collect();
+        if listed.len() > pools.len() {
+            return Err("it names more addresses than pools; a claim has one address in each of its pools".into());
+        }
+        let addresses = listed.into_iter().map(parse_address).collect::<Result<_, _>>()?;
+        Ok(Self { pools, addresses, stays: must_stay(reader, claim, target) })
+    }
+
+    /// Its addresses, as a `PortClaim` would name them.
+    pub fn address_field(&self) -> Option<String> {
+        let listed: Vec<_> = self.addresses.iter().map(|address| address.as_deref().unwrap_or_default()).collect();
+        self.addresses.iter().any(Option::is_some).then(|| listed.join(","))
+    }
+
+    /// Gives the terms to the asks that go to one of its pools.
+    pub fn put_on(&self, index: usize, pool: &FullPoolSpec, asks: &mut [PortAsk]) -> Result<(), Problem> {
+        let is_joint = self.pools.len() > 1;
+        if is_joint && pool.mode != Mode::Direct {
+            let message = format!(
+                "pool {} has mode {}; a claim on several pools needs mode Direct",
+                self.pools[index], pool.mode
+            );
+            return Err(Problem::new("UnsupportedTarget", message));
+        }
+        let terms = [
+            (terms::POOLS, is_joint.then(|| self.pools.join(","))),
+            (terms::ADDRESS, self.addresses.get(index).cloned().flatten()),
+            (terms::STAY, self.stays.then(|| "true".to_owned())),
+        ];
+        for (key, value) in terms.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            asks.iter_mut().for_each(|ask| drop(ask.settings.insert(key.to_owned(), value.clone())));
+        }
+        Ok(())
+    }
+}
+
+/// `None` for no text.
+fn parse_address(text: &str) -> Result<Option<String>, String> {
+    let text = text.trim();
+    let host = text.trim_end_matches('.').to_ascii_lowercase();
+    let is_label =
+        |label: &str| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let ends_in_a_word =
+        host.rsplit('.').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()));
+    if text.is_empty() {
+        Ok(None)
+    } else if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(Some(ip.to_canonical().to_string()))
+    } else if host.len() <= MAX_HOST_NAME_BYTES && ends_in_a_word && host.split('.').all(is_label) {
+        Ok(Some(host))
+    } else {
+        let shown = &text[..text.floor_char_boundary(MAX_HOST_NAME_BYTES)];
+        Err(format!("the address {shown:?} is not one IP address or host name, without a port or a prefix length"))
+    }
+}
+
+/// The `loadBalancerIP` of a Service of Berth's class, or a warning that it is not followed.
+///
+/// Earlier releases ignored that field, and an upgrade moves no port. So it counts only for a claim
+/// that is new, is there already, or has named an address before.
+pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> Result<Option<&'a str>, Condition> {
+    let service = reader.services().get(target).and_then(|service| service.get()).filter(|_| has_class(reader, target));
+    let Some(wanted) = service.and_then(|service| service.load_balancer_ip.as_deref()).map(str::trim) else {
+        return Ok(None);
+    };
+    let seats = reader.seats(target);
+    let follows = seats.iter().any(|(balancer, request)| {
+        request.address().is_some()
+            || balancer.address.as_deref().is_some_and(|own| terms::is_same_address(own, wanted))
+    });
+    let Some((balancer, _)) = seats.first().filter(|_| !follows && !wanted.is_empty()) else { return Ok(Some(wanted)) };
+    let message = format!(
+        "its loadBalancerIP is {wanted}, but its ports were granted on {} and stay there; to move them, set the annotation {}",
+        balancer.address.as_deref().unwrap_or(&balancer.name),
+        api::ADDRESS_ANNOTATION
+    );
+    Err(Condition::new("AddressHonoured", false, "AddressDiffers", message))
+}
+
+/// Whether a drain must leave a pod's own ports alone, since a match may be running on it.
+fn must_stay(reader: &Reader, claim: &ObjectRef, target: &ObjectRef) -> bool {
+    let Some(pod) = reader.pods().get(target) else { return false };
+    let is_drained = || {
+        let drained = reader.balancers().all().filter(|found| found.get().is_some_and(|found| found.spec.drain));
+        drained.into_iter().any(|found| reader.seats(claim).iter().any(|(seat, _)| *seat.name == *found.meta.name()))
+    };
+    if agones::is_owned_by_game_server(&pod.meta) && reader.game_servers().unavailable().is_none() {
+        // It stays from the start, so that no drain can be quicker than the news of a match.
+        let may_move = agones::game_server_of(reader, target).is_none_or(|server| agones::may_move(server));
+        return pod.meta.terminating || !(is_drained() && may_move);
+    }
+    pod.meta.terminating && is_drained()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pools_and_addresses_are_read_as_people_type_them() {
+        for typed in ["east,west", " east, west\n", "east;west,", "east west east"] {
+            assert_eq!(pool_names(typed), ["east", "west"], "{typed:?}");
+        }
+        for (typed, clean) in [
+            (" 203.0.113.7 ", "203.0.113.7"),
+            ("[2001:DB8:0::1]", "2001:db8::1"),
+            ("LB.Example.com.", "lb.example.com"),
+        ] {
+            assert_eq!(parse_address(typed), Ok(Some(clean.to_owned())));
+        }
+        for wrong in ["203.0.113.7/32", "203.0.113.7:53", "203.0.113", "203.0.113.256", "203.0.113.07", "a b"] {
+            assert!(parse_address(wrong).is_err_and(|why| why.contains(wrong)), "{wrong}");
+        }
+    }
+}

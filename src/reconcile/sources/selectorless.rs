@@ -1,0 +1,97 @@
+//! The endpoints of a Service without a selector, which its owner lists in EndpointSlices.
+//!
+//! Whoever writes a slice can name any address. Unchecked, that would let a tenant publish another's
+//! pod, a node, or any host that the balancer can reach.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use berth_actors::model::Target;
+use ipnet::IpNet;
+
+use super::Reader;
+use super::members::Found;
+use crate::cluster::{FamilyChoice, IpFamily, Meta, Object, Pod, SERVICE_NAME_LABEL, ServicePort};
+
+#[derive(Default)]
+pub struct Endpoints {
+    pub allowed: Vec<Endpoint>,
+    /// Each says why an endpoint does not count.
+    pub refused: Vec<String>,
+}
+
+pub struct Endpoint {
+    pub found: Found,
+    pub family: IpFamily,
+    pub node: Option<String>,
+}
+
+impl Endpoints {
+    /// Keeps those of one family: the preferred one, if there are any of that.
+    pub fn narrow_to(&mut self, choice: FamilyChoice) {
+        let mut families = self.allowed.iter().map(|endpoint| endpoint.family);
+        let preferred = families.clone().find(|family| choice == FamilyChoice::Prefer(*family));
+        let family = preferred.or(families.next());
+        self.allowed.retain(|endpoint| Some(endpoint.family) == family);
+    }
+}
+
+/// What stands behind one of the Service's ports. `external` are the networks that its pool permits.
+pub fn endpoints(reader: &Reader, service: &Meta, port: &ServicePort, external: &[IpNet]) -> Endpoints {
+    let mut endpoints = Endpoints::default();
+    let Ok(protocol) = port.protocol() else { return endpoints };
+    let selector = Arc::new([(SERVICE_NAME_LABEL.to_owned(), service.name().to_owned())].into());
+    for slice in reader.slices().select(service.namespace(), &selector).into_iter().filter_map(|slice| slice.get()) {
+        let Some(port) = slice.number_of(port) else { continue };
+        for listed in &slice.endpoints {
+            let checked = listed.ip.clone().map_err(|name| format!("{name} is not an IP address")).and_then(|ip| {
+                let (text, pod) = (ip.to_string().into(), own_pod(reader, service.namespace(), ip));
+                let target = match pod.map(|pod| &pod.meta) {
+                    Some(pod) => {
+                        Target::Pod { pod: pod.object.clone(), uid: pod.uid.clone(), ip: text, port, protocol }
+                    }
+                    None => check_external(reader, ip, external).map(|()| Target::Host { ip: text, port, protocol })?,
+                };
+                let is_terminating = listed.is_terminating || pod.is_some_and(|pod| pod.meta.terminating);
+                Ok(Endpoint {
+                    found: (Arc::new(target), is_terminating),
+                    family: IpFamily::of(ip),
+                    node: listed.node.clone(),
+                })
+            });
+            match checked {
+                Ok(endpoint) => endpoints.allowed.push(endpoint),
+                Err(why) => endpoints.refused.push(why),
+            }
+        }
+    }
+    endpoints
+}
+
+fn own_pod<'a>(reader: &Reader<'a>, namespace: &str, ip: IpAddr) -> Option<&'a Arc<Object<Pod>>> {
+    let own = reader.pods().at(ip).filter(|pod| pod.meta.namespace() == namespace);
+    // A new pod can have the address before the old one's object has gone.
+    own.min_by_key(|pod| pod.meta.terminating)
+}
+
+/// Refuses an address that is not outside the cluster, in one of the `external` networks.
+pub fn check_external(reader: &Reader, ip: IpAddr, external: &[IpNet]) -> Result<(), String> {
+    // Looked up first, so that a pod which gets the address later is noticed.
+    let is_in_cluster = reader.pods().at(ip).next().is_some()
+        || reader.nodes().at(ip).next().is_some()
+        || reader.services().at(ip).next().is_some();
+    if !external.iter().any(|network| network.contains(&ip)) {
+        Err(format!("{ip} is not a pod of this namespace, and is outside the pool's externalBackends"))
+    } else if is_in_cluster {
+        Err(format!("{ip} is the address of a node, a Service or another namespace's pod"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether a pool may send traffic to `ip`, as to a host outside the cluster.
+pub fn is_external_backend(reader: &Reader, pool: &str, ip: &str) -> bool {
+    let pool = reader.pools().named("", pool).and_then(|pool| pool.get());
+    let external = pool.and_then(|pool| pool.spec.external_backends().ok()).unwrap_or_default();
+    ip.parse().is_ok_and(|ip| check_external(reader, ip, &external).is_ok())
+}
