@@ -28,6 +28,10 @@ impl Ledger {
                 let outline = outline.as_deref().cloned().unwrap_or_else(|| world.balancers[name].outline());
                 return self.recovered.extend(outline.grants.values().map(|grant| grant.id.clone()));
             }
+            // No user writes the default range. It is that of a pool that was recovered without balancers.
+            Event::Balancer(name, E::Configured { spec }) if spec.pool.is_some() && spec.rules.to == u16::MAX => {
+                panic!("{name} gets rules that no user wrote");
+            }
             Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. }, .. }) => {
                 let pool = &world.pools[name];
                 let created = pool.members.values().filter(|member| matches!(member.origin, Origin::Created { .. }));
