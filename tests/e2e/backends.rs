@@ -131,6 +131,10 @@ async fn a_pod_learns_its_ports_once_a_balancer_is_added(cluster: &Cluster) -> R
 async fn a_drain_jumps_the_queue(cluster: &Cluster) -> Result<()> {
     let ports: Vec<_> = (10_000..10_050).map(|port| port.to_string()).collect();
     let bulk = plain_service("bulk", &ports.iter().map(String::as_str).collect::<Vec<_>>());
+    // Without another pod, a terminating one would stay.
+    cluster.apply([pod("web-spare", "web", &[])]).await?;
+    let spare = cluster.pod_ip("web-spare").await? + ":8000";
+    cluster.backends(8000, &[cluster.pod_ip("web-a").await? + ":8000", spare.clone()]).await?;
     cluster.apply_many((0..20).map(|index| pod(&format!("bulk-{index}"), "bulk", &[]))).await?;
     cluster.driver.take_mutations();
     cluster.driver.react_to("ensureBackend", Reaction::Slow(500));
@@ -138,11 +142,14 @@ async fn a_drain_jumps_the_queue(cluster: &Cluster) -> Result<()> {
     called(cluster, "ensureBackend", 40).await?;
 
     cluster.delete("pods", "web-a").await?;
-    cluster.backends(8000, &[]).await?;
+    cluster.backends(8000, &[spare]).await?;
     let sent = cluster.driver.requests("ensureBackend").len();
     assert!(sent < 500, "the drain came after {sent} of 1000 registrations");
     assert!(cluster.get("pods", "web-a").await?["metadata"]["deletionTimestamp"].is_string());
     cluster.driver.heal();
+    cluster.end_pod("web-a").await?;
+    cluster.end_pod("web-spare").await?;
+    cluster.backends(8000, &[]).await?;
     wait_for("1,000 backends", async || {
         ensure!(cluster.driver.listeners().range(10_000..).map(|(_, backends)| backends.len()).sum::<usize>() == 1000);
         Ok(())

@@ -50,7 +50,7 @@ async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
     cluster.settled().await?;
     cluster.kill_berth().await?;
     std::fs::remove_dir_all(cluster.data_dir())?;
-    cluster.delete("pods", "web-2").await?;
+    cluster.end_pod("web-2").await?;
     cluster.start_berth().await?;
     is_whole(&cluster).await?;
     cluster.settled().await?;
