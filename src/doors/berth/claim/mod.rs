@@ -117,7 +117,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Inte
         requests(reader, (meta, None), &terms, &pools, &asks, settings_in)
     });
     let mut intent = Intent::new(subject.clone(), spec, requests);
-    intent.warnings.extend(address.err());
+    intent.warnings.extend(address.err().map(|problem| problem.condition("AddressHonoured")));
     Some(intent)
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use berth_actors::model::{ObjectRef, PortAsk, terms};
 
 use super::choose::has_class;
-use crate::api::{self, Condition, FullClaimSpec, FullPoolSpec, Mode, Problem};
+use crate::api::{self, FullClaimSpec, FullPoolSpec, Mode, Problem};
 use crate::doors::berth::agones;
 use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
@@ -113,11 +113,11 @@ fn parse_address(text: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// The `loadBalancerIP` of a Service of Berth's class, or a warning that it is not followed.
+/// The `loadBalancerIP` of a Service of Berth's class, or why it is not followed.
 ///
 /// Earlier releases ignored that field, and an upgrade moves no port. So it counts only for a claim
 /// that is new, is there already, or has named an address before.
-pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> Result<Option<&'a str>, Condition> {
+pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> Result<Option<&'a str>, Problem> {
     let service = reader.services().get(target).and_then(|service| service.get()).filter(|_| has_class(reader, target));
     let Some(wanted) = service.and_then(|service| service.load_balancer_ip.as_deref()).map(str::trim) else {
         return Ok(None);
@@ -133,7 +133,7 @@ pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> R
         balancer.address.as_deref().unwrap_or(&balancer.name),
         api::ADDRESS_ANNOTATION
     );
-    Err(Condition::new("AddressHonoured", false, "AddressDiffers", message))
+    Err(Problem::new("AddressDiffers", message))
 }
 
 /// Whether a drain must leave a pod's own ports alone, since a match may be running on it.
