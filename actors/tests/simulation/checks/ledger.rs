@@ -15,6 +15,8 @@ pub struct Ledger {
     /// Each port that a pool ever granted to a claim, and each that then served.
     pub granted: BTreeSet<(Name, ObjectRef, ListenerKey)>,
     pub served: BTreeSet<(Name, ObjectRef, ListenerKey)>,
+    /// The claims that ever asked a pool without naming another.
+    pub asked_alone: BTreeSet<(Name, ObjectRef)>,
     /// The ports whose claim named both their address and their number.
     pub named: BTreeSet<(ObjectRef, ListenerKey)>,
 }
@@ -27,6 +29,10 @@ impl Ledger {
             Event::Balancer(name, E::Recovered { outline }) => {
                 let outline = outline.as_deref().cloned().unwrap_or_else(|| world.balancers[name].outline());
                 return self.recovered.extend(outline.grants.values().map(|grant| grant.id.clone()));
+            }
+            Event::Pool(name, PoolEvent::Asked { request, .. }) if request.pools().next().is_none() => {
+                self.asked_alone.insert((name.clone(), request.owner.claim.clone()));
+                return;
             }
             // No user writes the default range. It is that of a pool that was recovered without balancers.
             Event::Balancer(name, E::Configured { spec }) if spec.pool.is_some() && spec.rules.to == u16::MAX => {

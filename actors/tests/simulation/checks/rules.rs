@@ -55,9 +55,10 @@ pub fn call_started(run: &Run, call: &Call) {
         let (claim, granted) = (&grant.owner.claim, &run.ledger.granted);
         let is_in = |pool: &str| granted.contains(&(pool.into(), claim.clone(), key.clone()));
         let is_move = run.ledger.served.contains(&(balancer.spec.pool.clone().unwrap(), claim.clone(), key.clone()));
-        let known =
-            run.process.tip.pools.get(balancer.spec.pool.as_ref().unwrap()).and_then(|pool| pool.claims.get(claim));
-        let was_edited = known.is_some_and(|known| !known.asked.pools().eq(grant.ask.pools()));
+        let pool = balancer.spec.pool.clone().unwrap();
+        let latest = run.process.tip.pools.get(&pool).and_then(|pool| pool.claims.get(claim));
+        let was_edited = latest.is_some_and(|latest| latest.asked.pools().next().is_none())
+            || run.ledger.asked_alone.contains(&(pool, claim.clone()));
         assert!(
             is_move || was_edited || grant.ask.pools().all(is_in),
             "{op} starts before all of its pools have granted it"
