@@ -222,3 +222,62 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests: {storage: 2Gi}
+---
+# Source: berth/templates/service-guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-service-guard
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+  matchConditions:
+    - name: carries-granted-ports
+      expression: has(oldObject.metadata.annotations) && 'berth.dev/claim' in oldObject.metadata.annotations
+    - name: not-by-berth
+      expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth'
+  variables:
+    - name: before
+      expression: oldObject.metadata.annotations
+    - name: after
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: ids
+      expression: >-
+        ['service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id', 'service.kubernetes.io/tke-existed-lbid',
+        'kubernetes.io/elb.id', 'service.kubernetes.io/fake-cloud-loadbalancer-id']
+    - name: changed
+      expression: variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key])
+  validations:
+    # Replacing the Service with its original drops Berth's annotations with the id, and is allowed.
+    - expression: >-
+        object.spec.type != 'LoadBalancer' || variables.ids.all(key, !(key in variables.changed) &&
+        (key in variables.after || !(key in variables.before) || !('berth.dev/claim' in variables.after)))
+      message: Berth chooses the load balancer of this Service; to move it, change its pool or drain its balancer
+    - expression: >-
+        object.spec.type != 'LoadBalancer' || !variables.ids.exists(key, key in variables.after) ||
+        oldObject.spec.type == 'LoadBalancer' && (object.spec.ports == oldObject.spec.ports ||
+        object.spec.ports.all(port, oldObject.spec.ports.exists(old, old.port == port.port && old.protocol == port.protocol)))
+      message: >-
+        this would open a port on a shared load balancer, where it may be another tenant's; set the type to
+        ClusterIP in the same edit and Berth will put the Service back, or for a companion, edit its source
+    - expression: >-
+        !variables.changed.exists(key,
+        key.matches('^service[.]beta[.]kubernetes[.]io/(alibaba-cloud|alicloud)-loadbalancer-(name|spec|instance-charge-type|charge-type|bandwidth|additional-resource-tags|delete-protection|modification-protection)$') ||
+        key in ['kubernetes.io/elb.eip-id', 'kubernetes.io/elb.eip-auto-create-option', 'kubernetes.io/elb.autocreate'])
+      message: this annotation would change the whole load balancer, which the Service shares with others
+---
+# Source: berth/templates/service-guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-service-guard
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  policyName: berth-service-guard
+  validationActions: [Deny]

@@ -61,6 +61,10 @@ podAnnotations: {}
 # Adds PortClaims and the other tenant kinds to Kubernetes' view, edit and admin roles.
 tenantRoles: true
 
+# In the modes Delegate and InPlace, refuses edits of Berth's LoadBalancer Services that would hurt other tenants.
+# It needs Kubernetes 1.30, and is left out before that.
+serviceGuard: true
+
 monitoring:
   # A ServiceMonitor and a PrometheusRule, for the Prometheus operator.
   operator: false

@@ -39,7 +39,7 @@ macro_rules! apis {
 // A front door is one line: its name in `--apis`, what it needs, and how it is built from the flags.
 apis! {
     /// BalancerPool, Balancer and PortClaim
-    Pools: berth::needs(), |_| berth::Pools::default();
+    Pools: berth::needs(), |args| berth::Pools::new(&args.delegated);
     /// ClbIngress, AppSvc, AppNode and CloudListener; it needs pools
     ClbIngress: clb_ingress::needs(), |args| clb_ingress::ClbIngresses::new(&args.clb);
     /// LBCF's objects, in lbcf.tkestack.io

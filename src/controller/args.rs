@@ -71,6 +71,9 @@ pub struct Args {
     #[arg(long, env = "BERTH_MOVE_GRACE", value_name = "TIME", default_value = "10s", value_parser = duration)]
     pub move_grace: Duration,
 
+    #[command(flatten)]
+    pub delegated: crate::doors::berth::delegated::Args,
+
     /// How long another Berth waits for this one's Lease
     #[arg(long, env = "BERTH_LEASE_DURATION", value_name = "TIME", default_value = "15s", value_parser = whole_seconds)]
     pub lease_duration: Duration,

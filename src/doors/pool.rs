@@ -2,10 +2,11 @@
 
 use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{PortAsk, PortRules};
+use berth_actors::model::{Balancer, PortAsk, PortRules};
 
 use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::cluster::{self, FamilyChoice, Labels, Object, selects};
+use crate::drivers::cloud_common::error::is_missing;
 use crate::drivers::{DriverKind, Reference};
 use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
@@ -100,8 +101,36 @@ fn check_driver(reader: &Reader, name: &str, spec: &FullPoolSpec) -> Result<Refe
             return Err("the mode and the kind of driver cannot change while the pool has balancers".into());
         }
         driver.spec().check_change(&old)?;
+        if *old != driver {
+            check_instances_stay_in_reach(reader, name, &old, &driver)?;
+        }
     }
     Ok(Reference::Pool { driver: Box::new(driver), mode: spec.mode })
+}
+
+/// Refuses an edit of a cloud's driver after which Berth could lose a paid instance, or order it again.
+fn check_instances_stay_in_reach(
+    reader: &Reader,
+    pool: &str,
+    old: &DriverKind,
+    new: &DriverKind,
+) -> Result<(), String> {
+    let fixed = old.spec().fixed_settings();
+    if fixed.is_empty() {
+        return Ok(());
+    }
+    let balancers = reader.recorded_balancers(|balancer| balancer.spec.pool.as_deref() == Some(pool) && !balancer.gone);
+    // Settings under which no instance is found can be mended.
+    let has_instance = balancers.iter().any(|it| it.handle.is_some() && it.surveyed && !is_missing(it));
+    let changed = fixed.into_iter().zip(new.spec().fixed_settings()).find(|(old, new)| old != new);
+    if let Some(((field, value), _)) = changed.filter(|_| has_instance) {
+        return Err(format!("{field} cannot change from {value} while the pool has balancers; use a new pool"));
+    }
+    let may_be_ordered = |it: &Balancer| it.handle.is_none() && it.trouble.as_ref().is_none_or(|it| it.running);
+    match balancers.iter().find(|balancer| may_be_ordered(balancer)) {
+        Some(balancer) => Err(format!("the edit of its driver has to wait while {} is being created", balancer.name)),
+        None => Ok(()),
+    }
 }
 
 /// Refuses ports of a protocol that the pool's driver does not offer.

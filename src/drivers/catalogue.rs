@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Surroundings;
-use super::cloud_common::Instances;
+use super::cloud_common::{Habits, Instances};
 use crate::api::{self, BalancerPoolSpec, DriverFields, Mode};
 use crate::cluster::permissions::Permission;
 use crate::cluster::{FamilyChoice, Labels, lenient};
@@ -115,6 +115,11 @@ pub trait BuiltIn: Catalogued + Send + Sync {
         Ok(())
     }
 
+    /// For a cloud: the settings, by name, under which alone its instances can be found and used.
+    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
+        Vec::new()
+    }
+
     /// Whether a claim may ask for this protocol.
     fn offers(&self, _protocol: Protocol) -> bool {
         true
@@ -143,6 +148,11 @@ pub trait BuiltIn: Catalogued + Send + Sync {
     /// What the cloud's own controller needs on a Service, to serve it from this balancer.
     fn annotations_for(&self, _handle: &Attributes) -> Labels {
         Labels::new()
+    }
+
+    /// How the cloud's own controller behaves.
+    fn habits(&self) -> Habits {
+        Habits::default()
     }
 
     /// A name for the real balancer behind `handle`, which is the same in every pool that has this

@@ -1,7 +1,8 @@
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_actors::model::Attributes;
 use berth_actors::model::balancer::Grant;
+use berth_actors::model::{Attributes, Target};
 use futures::future::BoxFuture;
 
 use crate::cluster::SecretData;
@@ -19,6 +20,18 @@ pub trait Context: Send + Sync + 'static {
 
     /// Waits while another Berth may have the Lease. Await it just before each request, after any queue.
     fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::ready(()))
+    }
+
+    /// The IP of the other family, of a pod or node that has one of each.
+    #[doc(hidden)]
+    fn other_ip(&self, _target: &Target) -> Option<IpAddr> {
+        None
+    }
+
+    /// Writes a warning Event on a pool.
+    #[doc(hidden)]
+    fn warn_pool<'a>(&'a self, _pool: &'a str, _reason: &'a str, _message: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(std::future::ready(()))
     }
 }

@@ -1,14 +1,16 @@
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, ObjectRef};
+use berth_actors::model::{Attributes, ObjectRef, Target};
 use futures::future::BoxFuture;
 use serde_json::value::RawValue;
 
 use super::Context;
-use crate::cluster::{Kube, Meta, PODS, SERVICES, SecretData};
+use crate::cluster::{FamilyChoice, IpFamily, Kube, Meta, PODS, POOLS, SERVICES, SecretData};
 use crate::reconcile::Metrics;
 use crate::reconcile::sources::Shared;
+use crate::reconcile::status::{Notice, Task, Writer};
 
 /// The cluster, as drivers see it.
 pub struct Surroundings {
@@ -46,6 +48,30 @@ impl Context for Surroundings {
         Box::pin(async {
             if let Some(env) = self.shared.env.get() {
                 env.fence.pass().await;
+            }
+        })
+    }
+
+    fn other_ip(&self, target: &Target) -> Option<IpAddr> {
+        let (Target::Pod { ip, .. } | Target::Node { ip, .. }) = target else { return None };
+        let family = if ip.parse::<IpAddr>().ok()?.is_ipv4() { IpFamily::IPv6 } else { IpFamily::IPv4 };
+        let (cluster, choice) = (&self.shared.cache.read().cluster, FamilyChoice::Prefer(family));
+        let found = match target {
+            Target::Pod { pod, uid, .. } => {
+                &**choice.pick(cluster.pods.get(pod).filter(|pod| pod.meta.uid == *uid)?.get()?.ips())?
+            }
+            Target::Node { node, .. } => cluster.nodes.named("", node)?.get()?.ip_by(choice)?,
+            _ => return None,
+        };
+        found.parse().ok().filter(|found| IpFamily::of(*found) == family)
+    }
+
+    fn warn_pool<'a>(&'a self, pool: &'a str, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let pool = self.shared.cache.read().cluster.pools.named("", pool).map(|pool| pool.meta.clone());
+            if let Some((env, pool)) = self.shared.env.get().zip(pool) {
+                let mut writer = Writer::new(env, (Task::Pool, pool.object.clone()));
+                writer.event(&POOLS, &pool, Notice::warning(reason, message)).await;
             }
         })
     }

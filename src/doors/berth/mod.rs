@@ -38,6 +38,13 @@ use crate::reconcile::status::{Env, Queue, Task, Writer};
 #[derive(Default)]
 pub struct Pools {
     last_good: claim::LastGood,
+    lookout: Arc<delegated::Lookout>,
+}
+
+impl Pools {
+    pub fn new(args: &delegated::Args) -> Self {
+        Self { lookout: Arc::new(delegated::Lookout::new(args)), ..Self::default() }
+    }
 }
 
 pub fn needs() -> Needs {
@@ -98,7 +105,8 @@ impl FrontDoor for Pools {
 
 impl Provider for Pools {
     fn delegating(&self, cloud: &Arc<dyn Instances>, surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
-        Some(Arc::new(delegated::Delegating { cloud: cloud.clone(), shared: surroundings.shared.clone() }))
+        let (cloud, shared, lookout) = (cloud.clone(), surroundings.shared.clone(), self.lookout.clone());
+        Some(Arc::new(delegated::Delegating { cloud, shared, lookout }))
     }
 }
 

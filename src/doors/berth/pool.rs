@@ -7,6 +7,7 @@ use berth_actors::{PoolWish, Wish};
 use super::existing;
 use crate::doors::pool::check;
 use crate::doors::reserved_ports;
+use crate::drivers::cloud_common::error::outage;
 use crate::reconcile::sources::Reader;
 
 pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Wish {
@@ -24,6 +25,7 @@ pub(super) fn orders(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<
     let balancer = reader.balancers().get(object)?;
     let spec = &balancer.get()?.spec;
     let (remove, abandon) = (balancer.meta.terminating, spec.abandon.iter().cloned().collect());
-    let orders = Orders { unschedulable: spec.unschedulable, drain: spec.drain, remove, abandon };
+    let is_out_of_service = reader.recorded_balancer(object.name()).is_some_and(|recorded| outage(&recorded).is_some());
+    let orders = Orders { unschedulable: spec.unschedulable || is_out_of_service, drain: spec.drain, remove, abandon };
     Some(Wish::Orders(Name::from(object.name()), orders, seen))
 }

@@ -1,9 +1,11 @@
 //! Alibaba Cloud's Classic Load Balancer (SLB), on the 2014-05-15 API.
 
+mod controller;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Outcome, Spec};
+use berth_actors::model::balancer::{Answer, Listed, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey};
 use berth_actors::{Call, Driver, Pacing};
 use futures::FutureExt;
@@ -22,7 +24,7 @@ use crate::drivers::cloud_common::instance::{
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Cloud, Credentials, Instances, Marks, Result};
+use crate::drivers::cloud_common::{Account, Cloud, Credentials, Habits, Instances, Marks, Result};
 use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id";
@@ -42,7 +44,7 @@ const FIELDS: Fields = Fields {
 #[derive(Clone)]
 pub struct Alibaba {
     slb: Arc<Slb>,
-    context: Arc<dyn Context>,
+    account: Account,
 }
 
 impl HasFacts for AlibabaSpec {
@@ -61,6 +63,14 @@ impl BuiltIn for AlibabaSpec {
     fn annotations_for(&self, handle: &Attributes) -> Labels {
         self.annotations(handle)
     }
+
+    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
+        vec![("region", &self.region)]
+    }
+
+    fn habits(&self) -> Habits {
+        controller::habits()
+    }
 }
 
 impl AlibabaSpec {
@@ -77,9 +87,9 @@ impl Alibaba {
         check_label("region", &region)?;
         let is_central = CENTRAL_REGIONS.split_whitespace().any(|central| central == region);
         let usual = if is_central { "slb.aliyuncs.com".into() } else { format!("slb.{region}.aliyuncs.com") };
-        let api =
-            Transport::new(Acs, &endpoint.unwrap_or(usual), Credentials::in_secret(context.clone(), secret_name))?;
-        Ok(Self { slb: Arc::new(Slb { api, region, orders: Orders::default() }), context })
+        let account = Account::new(context, secret_name);
+        let api = Transport::new(Acs, &endpoint.unwrap_or(usual), account.keys.clone())?;
+        Ok(Self { slb: Arc::new(Slb { api, region, orders: Orders::default() }), account })
     }
 
     /// The annotations that name an instance.
@@ -100,8 +110,8 @@ impl Driver for Alibaba {
 
 impl Instances for Alibaba {
     fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
-        let Self { slb, context } = self.clone();
-        Box::pin(async move { slb.run(call, context.cluster()).await })
+        let Self { slb, account } = self.clone();
+        Box::pin(async move { slb.run(call, &account).await })
     }
 }
 
@@ -131,6 +141,8 @@ struct Slb {
 struct LoadBalancer {
     load_balancer_id: String,
     address: String,
+    #[serde(rename = "AddressIPVersion")]
+    address_ip_version: String,
     load_balancer_status: String,
     delete_protection: String,
     tags: BTreeMap<String, Vec<Tag>>,
@@ -151,6 +163,10 @@ impl Instance for LoadBalancer {
 
     fn carries(&self, marks: &Marks) -> bool {
         self.tags.get("Tag").is_some_and(|tags| marks.are_among(tags))
+    }
+
+    fn stoppage(&self) -> Option<String> {
+        Some(self.load_balancer_status.clone()).filter(|status| status == "inactive" || status == "locked")
     }
 }
 
@@ -200,9 +216,10 @@ impl Cloud for Slb {
     }
 
     async fn order(&self, mut request: Object, marks: &Marks) -> Result<String> {
+        check_ipv4(request.get("AddressIPVersion").and_then(Value::as_str).unwrap_or_default())?;
         request.insert("LoadBalancerName".into(), marks.name(request.get("LoadBalancerName")).into());
         request.insert("ClientToken".into(), marks.token().into());
-        append(&mut request, "Tag", marks.tags().map(|(key, value)| json!({"Key": key, "Value": value})))?;
+        append(&mut request, "Tag", marks.tags().map(|(key, value)| json!({"Key": key, "Value": tag_value(value)})))?;
         // The API's own default, PayBySpec, is no longer sold.
         if !request.contains_key("LoadBalancerSpec") {
             request.entry("InstanceChargeType").or_insert("PayByCLCU".into());
@@ -222,7 +239,7 @@ impl InstancesOnly for Slb {
         Ok(self.create(FIELDS.read(parameters)?, marks).await?.handle())
     }
 
-    async fn listeners(&self, id: &str) -> Result<Vec<ListenerKey>> {
+    async fn listeners(&self, id: &str) -> Result<BTreeMap<ListenerKey, Listed>> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "PascalCase")]
         struct Page {
@@ -234,15 +251,19 @@ impl InstancesOnly for Slb {
         struct Listener {
             listener_port: u16,
             listener_protocol: String,
+            #[serde(default)]
+            description: String,
         }
-        let (mut keys, mut filter) = (Vec::new(), json!({"LoadBalancerId": [id], "MaxResults": 100}));
+        let (mut found, mut filter) = (BTreeMap::new(), json!({"LoadBalancerId": [id], "MaxResults": 100}));
         for _ in 0..MAX_PAGES {
             let page: Page = self.call("DescribeLoadBalancerListeners", filter.clone()).await?;
-            let key =
-                |listener: &Listener| ListenerKey::new(listener.listener_port, protocol(&listener.listener_protocol));
-            keys.extend(page.listeners.iter().map(key));
+            for listener in page.listeners {
+                let key = ListenerKey::new(listener.listener_port, protocol(&listener.listener_protocol));
+                let id = controller::owner(&listener.description).map(|service| service.to_string());
+                found.insert(key, Listed { id, ..Listed::default() });
+            }
             if page.next_token.is_empty() {
-                return Ok(keys);
+                return Ok(found);
             }
             filter["NextToken"] = page.next_token.into();
         }
@@ -259,6 +280,24 @@ impl InstancesOnly for Slb {
             _ => Ok(()),
         }
     }
+
+    /// One that is in use already has to be listed, or its ports could never be released.
+    fn check(&self, instance: &LoadBalancer, balancer: &Balancer) -> Result<()> {
+        if balancer.surveyed { Ok(()) } else { check_ipv4(&instance.address_ip_version) }
+    }
+}
+
+fn check_ipv4(version: &str) -> Result<()> {
+    if version.trim().eq_ignore_ascii_case("ipv6") {
+        return Err("Alibaba's controller cannot remove listeners from an IPv6 instance; use an IPv4 one".into());
+    }
+    Ok(())
+}
+
+/// The API refuses a value that starts like one of its own, as a pool's name may.
+fn tag_value(value: &str) -> String {
+    let is_reserved = value.starts_with("aliyun") || value.starts_with("acs:");
+    if is_reserved { format!("pool-{value}") } else { value.into() }
 }
 
 /// Writes nested values as the query wants them, such as `Tag.1.Key`.

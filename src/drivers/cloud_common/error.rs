@@ -1,6 +1,13 @@
 //! Why an operation on a cloud is not done.
 
-use berth_actors::model::balancer::{Answer, Outcome};
+use std::sync::Arc;
+
+use berth_actors::model::Balancer;
+use berth_actors::model::balancer::{Answer, Inventory, Outcome};
+
+// The log keeps only an error's message, so these words are how two of them are known there.
+const NO_INSTANCE: &str = "has no instance";
+const OUT_OF_SERVICE: &str = "is out of service at the cloud";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,8 +21,11 @@ pub enum Error {
     #[error("{action} got no usable answer: {cause}")]
     Unanswered { action: &'static str, cause: String },
     /// The cloud answered, and the instance is gone.
-    #[error("{cloud} has no instance {id} in this region")]
+    #[error("{cloud} {NO_INSTANCE} {id} in this region")]
     NoInstance { cloud: &'static str, id: String },
+    /// The instance is there, and passes no traffic.
+    #[error("{id} {OUT_OF_SERVICE}: it is {state}")]
+    OutOfService { id: String, state: String, inventory: Arc<Inventory> },
     #[error("{0}")]
     Running(String),
     #[error("{0}")]
@@ -51,4 +61,14 @@ pub fn outcome(result: Result<Answer>) -> Outcome {
         Err(Error::Running(message)) => Outcome::Running { message, retry_after: None },
         Err(error) => Outcome::failed(error),
     }
+}
+
+/// Why the last listing found a balancer out of service, if it did.
+pub fn outage(balancer: &Balancer) -> Option<&str> {
+    balancer.trouble.as_ref().map(|trouble| trouble.message.as_str()).filter(|message| message.contains(OUT_OF_SERVICE))
+}
+
+/// Whether the last listing did not find a balancer where its pool's settings point.
+pub fn is_missing(balancer: &Balancer) -> bool {
+    balancer.trouble.as_ref().is_some_and(|trouble| trouble.message.contains(NO_INSTANCE))
 }

@@ -1,7 +1,8 @@
 //! The life of a paid instance, which is the same on every cloud: look before ordering, and delete
 //! only what carries Berth's marks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op};
@@ -14,7 +15,7 @@ use tokio::time::Instant;
 
 use super::parameters::Object;
 use super::signing::digest;
-use super::{Error, Result};
+use super::{Account, Error, Fate, Result};
 
 /// How long an instance that may have been ordered can take to show in a listing.
 const LISTING_LAG: Duration = Duration::from_secs(60);
@@ -73,6 +74,16 @@ pub trait Instance: Send + Sync {
     fn address(&self) -> Option<String>;
     fn is_ready(&self) -> bool;
     fn carries(&self, marks: &Marks) -> bool;
+    /// The state in which the cloud has stopped it, such as `locked`.
+    fn stoppage(&self) -> Option<String>;
+
+    /// The answer to a listing.
+    fn surveyed(&self, inventory: Inventory) -> Result<Answer> {
+        match self.stoppage() {
+            Some(state) => Err(Error::OutOfService { id: self.id().into(), state, inventory: Arc::new(inventory) }),
+            None => Ok(Answer { inventory: Some(inventory), ..Answer::default() }),
+        }
+    }
 
     fn handle(&self) -> Attributes {
         let address = self.address().map(|address| ("address".into(), address));
@@ -150,18 +161,20 @@ pub trait Cloud {
         ready.ok_or_else(|| Error::Running(format!("{} is still creating the instance", Self::NAME)))
     }
 
-    /// The instance that a deletion may take, if there is one.
-    async fn doomed(&self, id: Option<&str>, marks: &Marks) -> Result<Option<Self::Instance>> {
+    /// The instance that a deletion may take, or why there is none.
+    async fn doomed(&self, id: Option<&str>, marks: &Marks) -> Result<Result<Self::Instance, Fate>> {
         let Some(id) = id else {
             let found = self.find(marks).await?;
-            return self.orders().check_none_is_open(marks).map(|()| found);
+            return self.orders().check_none_is_open(marks).map(|()| found.ok_or(Fate::NotFound));
         };
-        let found = self.get(id).await?;
-        if found.as_ref().is_some_and(|instance| !instance.carries(marks)) {
-            tracing::warn!(cloud = Self::NAME, id, "leaving an instance that does not carry Berth's marks");
-            return Ok(None);
-        }
-        Ok(found)
+        Ok(match self.get(id).await? {
+            Some(instance) if instance.carries(marks) => Ok(instance),
+            Some(_) => {
+                tracing::warn!(cloud = Self::NAME, id, "leaving an instance that does not carry Berth's marks");
+                Err(Fate::Unmarked)
+            }
+            None => Err(Fate::NotFound),
+        })
     }
 }
 
@@ -190,37 +203,52 @@ pub trait InstancesOnly: Cloud {
     /// Returns the handle.
     async fn provide(&self, parameters: &str, marks: &Marks) -> Result<Attributes>;
 
-    async fn listeners(&self, id: &str) -> Result<Vec<ListenerKey>>;
+    /// A listener's `id` is the Service that it is for, where the cloud's controller marks that.
+    async fn listeners(&self, id: &str) -> Result<BTreeMap<ListenerKey, Listed>>;
+
+    /// Deletes a listener that the cloud's controller made and will never remove.
+    async fn delete_listener(&self, _id: &str, _key: &ListenerKey) -> Result<()> {
+        Err(only_instances(Self::NAME))
+    }
 
     async fn destroy(&self, instance: &Self::Instance, balancer: &Balancer) -> Result<()>;
 
-    /// Checks that a handle says what its Services' annotations need.
+    /// Checks that the cloud's controller can serve Services from this instance.
     fn check(&self, _instance: &Self::Instance, _balancer: &Balancer) -> Result<()> {
         Ok(())
     }
 
-    async fn run(&self, Call { op, balancer, .. }: Call, cluster: &str) -> Result<Answer> {
-        let marks = Marks::of(&balancer, cluster);
+    async fn run(&self, Call { op, balancer, attempt }: Call, account: &Account) -> Result<Answer> {
+        let marks = account.marks(&balancer);
+        let id = || id_of(&balancer).ok_or("an existing balancer needs an id");
         match op {
             Op::CreateBalancer => {
-                let handle = self.provide(&balancer.spec.parameters, &marks).await?;
-                Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
+                // Only the log remembers an order that was under way before a restart.
+                if attempt == 1 && balancer.trouble.as_ref().is_some_and(|trouble| trouble.running) {
+                    self.orders().note(&marks);
+                }
+                account.created(self.provide(&balancer.spec.parameters, &marks).await?)
             }
             Op::DeleteBalancer => {
-                if let Some(instance) = self.doomed(id_of(&balancer), &marks).await? {
-                    check_vacant(instance.id(), self.listeners(instance.id()).await?.iter().map(|key| key.port))?;
-                    self.destroy(&instance, &balancer).await?;
-                }
-                Ok(Answer::default())
+                let instance = match self.doomed(id_of(&balancer), &marks).await? {
+                    Ok(instance) => instance,
+                    Err(fate) => return account.deleted(&balancer, fate).await,
+                };
+                check_vacant(instance.id(), self.listeners(instance.id()).await?.keys().map(|key| key.port))?;
+                self.destroy(&instance, &balancer).await.map(|()| Answer::default())
             }
             Op::Survey => {
-                let instance = self.require(id_of(&balancer).ok_or("an existing balancer needs an id")?).await?;
+                let instance = self.require(id()?).await?;
                 self.check(&instance, &balancer)?;
-                let listeners = self.listeners(instance.id()).await?.into_iter().map(|key| (key, Listed::default()));
-                let inventory = Inventory { address: instance.address(), listeners: listeners.collect() };
-                Ok(Answer { inventory: Some(inventory), ..Answer::default() })
+                let listeners = self.listeners(instance.id()).await?;
+                instance.surveyed(Inventory { address: instance.address(), listeners })
             }
-            _ => Err(format!("on {} Berth manages only instances: use mode Delegate or InPlace", Self::NAME).into()),
+            Op::DeleteListener(key) => self.delete_listener(id()?, &key).await.map(|()| Answer::default()),
+            _ => Err(only_instances(Self::NAME)),
         }
     }
+}
+
+fn only_instances(cloud: &str) -> Error {
+    format!("on {cloud} Berth manages only instances: use mode Delegate or InPlace").into()
 }

@@ -1,9 +1,11 @@
 //! Huawei Cloud's Elastic Load Balance. API v2 creates shared instances; v3 does all the rest.
 
+mod listeners;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Outcome, Spec};
+use berth_actors::model::balancer::{Answer, Listed, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey};
 use berth_actors::{Call, Driver, Pacing};
 use futures::FutureExt;
@@ -16,17 +18,21 @@ use serde_json::{Value, json};
 use crate::api::{HuaweiController, HuaweiSpec};
 use crate::cluster::Labels;
 use crate::drivers::cloud_common::error::outcome;
-use crate::drivers::cloud_common::instance::{Instance, InstancesOnly, MAX_PAGES, Orders, PACING, protocol};
+use crate::drivers::cloud_common::instance::{Instance, InstancesOnly, MAX_PAGES, Orders, PACING};
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::{Request, escape};
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Cloud, Credentials, Error, Instances, Marks, Result};
+use crate::drivers::cloud_common::{Account, Cloud, Credentials, Error, Habits, Instances, Marks, Result};
 use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "kubernetes.io/elb.id";
+/// These replace the instance's public IP, or let one Service's deletion take the instance. The
+/// chart's `service-guard.yaml` lists them too.
+const OF_THE_INSTANCE: [&str; 3] =
+    ["kubernetes.io/elb.eip-id", "kubernetes.io/elb.eip-auto-create-option", "kubernetes.io/elb.autocreate"];
 const FIELDS: Fields = Fields {
     texts: "availability_zone_list bandwidth charge_mode enterprise_project_id key l4_flavor_id l7_flavor_id \
-        loadbalancer name network_type publicip publicip_ids share_type tags value vip_address vip_subnet_cidr_id \
+        loadbalancer name network_type prepaid_options publicip publicip_ids share_type tags value vip_address vip_subnet_cidr_id \
         vip_subnet_id vpc_id",
     numbers: "ip_version size",
     flags: "admin_state_up deletion_protection_enable guaranteed ip_target_enable",
@@ -36,7 +42,7 @@ const FIELDS: Fields = Fields {
 #[derive(Clone)]
 pub struct Huawei {
     elb: Arc<Elb>,
-    context: Arc<dyn Context>,
+    account: Account,
 }
 
 impl HasFacts for HuaweiSpec {
@@ -59,6 +65,23 @@ impl BuiltIn for HuaweiSpec {
     fn annotations_for(&self, handle: &Attributes) -> Labels {
         self.annotations(handle)
     }
+
+    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
+        let controller = match self.controller.unwrap_or_default() {
+            HuaweiController::Cce => "cce",
+            HuaweiController::OpenSource => "openSource",
+        };
+        vec![("region", &self.region), ("projectId", &self.project_id), ("controller", controller)]
+    }
+
+    fn habits(&self) -> Habits {
+        let both = Habits { changes_instance: |key| OF_THE_INSTANCE.contains(&key), ..Habits::default() };
+        match self.controller.unwrap_or_default() {
+            // CCE Turbo does not support Local.
+            HuaweiController::Cce => Habits { traffic_policy: "Cluster", can_change_instance: false, ..both },
+            HuaweiController::OpenSource => Habits { buys_instances: true, cleans_up: false, ..both },
+        }
+    }
 }
 
 impl HuaweiSpec {
@@ -80,10 +103,11 @@ impl Huawei {
         check_label("region", &region)?;
         check_label("projectId", &project_id)?;
         let endpoint = endpoint.unwrap_or_else(|| format!("elb.{region}.myhuaweicloud.com"));
-        let api = Transport::new(Gateway, &endpoint, Credentials::in_secret(context.clone(), secret_name))?;
+        let account = Account::new(context, secret_name);
+        let api = Transport::new(Gateway, &endpoint, account.keys.clone())?;
         let vpc = api.sibling(Gateway, vpc_endpoint.as_deref(), "elb", "vpc")?;
         let elb = Arc::new(Elb { api, vpc, project: project_id, orders: Orders::default() });
-        Ok(Self { elb, context })
+        Ok(Self { elb, account })
     }
 
     /// The annotations that name an instance. enforce-shared-lb wrote the second by mistake.
@@ -104,8 +128,8 @@ impl Driver for Huawei {
 
 impl Instances for Huawei {
     fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
-        let Self { elb, context } = self.clone();
-        Box::pin(async move { elb.run(call, context.cluster()).await })
+        let Self { elb, account } = self.clone();
+        Box::pin(async move { elb.run(call, &account).await })
     }
 }
 
@@ -167,6 +191,8 @@ struct LoadBalancer {
     id: String,
     description: String,
     provisioning_status: String,
+    operating_status: String,
+    frozen_scene: Option<String>,
     guaranteed: bool,
     deletion_protection_enable: bool,
     vip_address: Option<String>,
@@ -196,6 +222,11 @@ impl Instance for LoadBalancer {
 
     fn carries(&self, marks: &Marks) -> bool {
         self.description == description(marks)
+    }
+
+    fn stoppage(&self) -> Option<String> {
+        let cause = self.frozen_scene.as_ref().map(|scene| format!(" ({scene})")).unwrap_or_default();
+        (self.operating_status == "FROZEN").then(|| format!("frozen{cause}"))
     }
 }
 
@@ -259,6 +290,10 @@ impl Cloud for Elb {
     }
 
     async fn order(&self, mut request: Object, marks: &Marks) -> Result<String> {
+        // No listing shows an order that waits for payment, so it would be placed again and again.
+        if request.contains_key("prepaid_options") {
+            return Err("Berth orders nothing with prepaid_options; buy the instance, and list it in existing".into());
+        }
         request.insert("name".into(), marks.name(request.get("name")).into());
         request.insert("description".into(), description(marks).into());
         let is_shared = request.contains_key("vip_subnet_id");
@@ -295,26 +330,13 @@ impl InstancesOnly for Elb {
         Ok(handle)
     }
 
-    async fn listeners(&self, id: &str) -> Result<Vec<ListenerKey>> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Listener {
-            protocol: String,
-            protocol_port: u16,
-            port_ranges: Vec<Range>,
-        }
-        #[derive(Deserialize)]
-        struct Range {
-            start_port: u16,
-            end_port: u16,
-        }
-        let mut keys = std::collections::BTreeSet::new();
-        for listener in self.list::<Listener>("ListListeners", "listeners", ["loadbalancer_id", id]).await? {
-            let ranges = listener.port_ranges.iter().flat_map(|range| range.start_port..=range.end_port);
-            let ports = ranges.chain([listener.protocol_port]).filter(|port| *port != 0);
-            keys.extend(ports.map(|port| ListenerKey::new(port, protocol(&listener.protocol))));
-        }
-        Ok(keys.into_iter().collect())
+    async fn listeners(&self, id: &str) -> Result<BTreeMap<ListenerKey, Listed>> {
+        let listeners = self.list_listeners(id).await?;
+        Ok(listeners.iter().flat_map(listeners::Listener::keys).map(|key| (key, Listed::default())).collect())
+    }
+
+    async fn delete_listener(&self, id: &str, key: &ListenerKey) -> Result<()> {
+        self.delete_controllers_listener(id, key).await
     }
 
     async fn destroy(&self, instance: &LoadBalancer, balancer: &Balancer) -> Result<()> {

@@ -29,6 +29,7 @@ pub(super) const TASK_FAILED: &str = "TaskFailed";
 pub struct Clb {
     clb: Transport<Tc3>,
     cvm: Transport<Tc3>,
+    vpc: Transport<Tc3>,
     pub(super) orders: Orders,
     pub(super) queues: Mutex<HashMap<String, Queue>>,
     pub(super) machines: Machines,
@@ -77,7 +78,8 @@ impl Clb {
         let dialect = |service, version| Tc3 { service, version, region: region.into() };
         let clb = Transport::new(dialect("clb", "2018-03-17"), endpoint.unwrap_or("clb.tencentcloudapi.com"), keys)?;
         let cvm = clb.sibling(dialect("cvm", "2017-03-12"), cvm_endpoint, "clb", "cvm")?;
-        Ok(Self { clb, cvm, orders: Orders::default(), queues: Mutex::default(), machines: Machines::default() })
+        let vpc = clb.sibling(dialect("vpc", "2017-03-12"), None, "clb", "vpc")?;
+        Ok(Self { clb, cvm, vpc, orders: Orders::default(), queues: Mutex::default(), machines: Machines::default() })
     }
 
     pub(super) async fn call<T: DeserializeOwned>(&self, action: &'static str, body: &Value) -> Result<T> {
@@ -86,6 +88,10 @@ impl Clb {
 
     pub(super) async fn call_cvm<T: DeserializeOwned>(&self, action: &'static str, body: &Value) -> Result<T> {
         self.cvm.call(action, post(body)).await
+    }
+
+    pub(super) async fn call_vpc<T: DeserializeOwned>(&self, action: &'static str, body: &Value) -> Result<T> {
+        self.vpc.call(action, post(body)).await
     }
 
     pub(super) async fn describe_instances<T: DeserializeOwned>(&self, mut filter: Value) -> Result<Vec<T>> {

@@ -12,25 +12,31 @@ use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use super::listing::{Listener, Slot};
-use super::{Change, Clb, Handle, NewTarget, Owner, Place, RecordId, Settings, weight};
+use super::{Change, Clb, Handle, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
 use crate::api::{BackendMode, TencentSpec};
 use crate::cluster::Labels;
 use crate::drivers::cloud_common::error::outcome;
 use crate::drivers::cloud_common::instance::{Instance, PACING, id_of};
-use crate::drivers::cloud_common::{Credentials, Instances, Marks, Result};
+use crate::drivers::cloud_common::{Account, Cloud, Habits, Instances, Result};
 use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
 
 const ID_ANNOTATION: &str = "service.kubernetes.io/tke-existed-lbid";
 const SHARE_ANNOTATION: &str = "service.kubernetes.io/qcloud-share-existed-lb";
+/// Without it TKE registers every node, also those that drop the traffic for want of a pod.
+const ONLY_WITH_PODS_ANNOTATION: &str = "service.kubernetes.io/local-svc-only-bind-node-with-pod";
+/// It names a `TkeServiceConfig`, whose settings go by port number.
+const CONFIG_ANNOTATION: &str = "service.cloud.tencent.com/tke-service-config";
 
 #[derive(Clone)]
 pub struct Tencent {
     clb: Arc<Clb>,
     backend_mode: Option<BackendMode>,
-    context: Arc<dyn Context>,
+    account: Account,
     owner: Owner,
     /// The ids of existing instances that a pool lists by name.
     ids: Arc<Mutex<HashMap<String, String>>>,
+    /// Whether each instance takes IPv6 targets, which never changes.
+    has_ipv6_targets: Arc<Mutex<HashMap<String, bool>>>,
 }
 
 impl Driver for Tencent {
@@ -75,6 +81,19 @@ impl BuiltIn for TencentSpec {
     fn annotations_for(&self, handle: &Attributes) -> Labels {
         self.annotations(handle)
     }
+
+    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
+        vec![("region", &self.region)]
+    }
+
+    fn habits(&self) -> Habits {
+        Habits {
+            for_local: &[(ONLY_WITH_PODS_ANNOTATION, "true")],
+            buys_instances: true,
+            names_port: |key, _, _| key == CONFIG_ANNOTATION,
+            ..Habits::default()
+        }
+    }
 }
 
 impl TencentSpec {
@@ -87,10 +106,12 @@ impl TencentSpec {
 
 impl Tencent {
     pub fn new(spec: TencentSpec, context: Arc<dyn Context>) -> Result<Self, String> {
-        let keys = Credentials::in_secret(context.clone(), spec.secret_name);
+        let account = Account::new(context, spec.secret_name);
+        let keys = account.keys.clone();
         let clb = Arc::new(Clb::new(&spec.region, spec.endpoint.as_deref(), spec.cvm_endpoint.as_deref(), keys)?);
-        let owner = Owner::new(context.cluster());
-        Ok(Self { clb, backend_mode: spec.backend_mode, context, owner, ids: Arc::default() })
+        let owner = Owner::new(account.context.cluster());
+        let (ids, has_ipv6_targets) = Default::default();
+        Ok(Self { clb, backend_mode: spec.backend_mode, account, owner, ids, has_ipv6_targets })
     }
 
     /// The annotations that name an instance.
@@ -99,31 +120,36 @@ impl Tencent {
     }
 
     async fn run(&self, call: &Call) -> Result<Answer> {
-        let (balancer, marks) = (&call.balancer, || Marks::of(&call.balancer, self.context.cluster()));
+        let (balancer, marks) = (&call.balancer, || self.account.marks(&call.balancer));
         let grant = || call.grant().ok_or("the listener is no longer known");
         let holder = || call.holder().ok_or("the backend is no longer known");
         let backend = || holder()?.address.as_deref().unwrap_or_default().parse();
-        let settings = |key| Settings::parse(key, &self.context.settings(grant()?)?);
+        let settings = |key| Settings::parse(key, &self.account.context.settings(grant()?)?);
         let (key, change) = match &call.op {
             Op::CreateBalancer => {
                 let handle = self.clb.provide(&balancer.spec.parameters, &marks()).await?;
-                return Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() });
+                return self.account.created(handle);
             }
             // An instance has no attributes.
             Op::UpdateBalancer => return Ok(Answer::default()),
-            Op::DeleteBalancer => return self.clb.remove(id_of(balancer), &marks()).await.map(|()| Answer::default()),
-            Op::Survey => return Ok(Answer { inventory: Some(self.survey(balancer).await?), ..Answer::default() }),
+            Op::DeleteBalancer => {
+                let fate = self.clb.remove(id_of(balancer), &marks()).await?;
+                return self.account.deleted(balancer, fate).await;
+            }
+            Op::Survey => return self.survey(balancer).await,
             Op::Resolve(_, holder) => {
-                return Ok(Answer { address: Some(address(&holder.target)?), ..Answer::default() });
+                return Ok(Answer {
+                    address: Some(self.resolve(balancer, &holder.target).await?),
+                    ..Answer::default()
+                });
             }
             Op::CreateListener(key) => (key, Change::AddListener(settings(key)?)),
             Op::UpdateListener(key) => (key, Change::Configure(settings(key)?)),
             Op::DeleteListener(key) => (key, Change::RemoveListener),
             Op::Register(key, held) => {
-                let is_node = matches!(*held.target, Target::Node { .. });
-                let as_machine = self.backend_mode.map_or(is_node, |mode| mode == BackendMode::Cvm);
+                let lookup = Lookup::of(self.backend_mode, matches!(*held.target, Target::Node { .. }));
                 let weight = weight(&holder()?.member.parameters)?;
-                (key, Change::AddTarget(NewTarget { backend: backend()?, weight, as_machine }))
+                (key, Change::AddTarget(NewTarget { backend: backend()?, weight, lookup }))
             }
             Op::Deregister(key, _) => match backend() {
                 Ok(backend) => (key, Change::RemoveTarget(backend)),
@@ -154,6 +180,32 @@ impl Tencent {
         Ok(found.id().into())
     }
 
+    /// Always `IP:PORT`, since CLB lists a machine with its IP too. Of two IPs, it is the one that the instance can reach.
+    async fn resolve(&self, balancer: &Balancer, target: &Target) -> Result<String> {
+        let (ip, port) = match target {
+            Target::Address(address) => return Ok(address.to_string()),
+            Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
+                (ip, *port)
+            }
+        };
+        let ip = match self.account.context.other_ip(target) {
+            Some(other) if other.is_ipv6() == self.has_ipv6_targets(balancer).await? => other,
+            _ => ip.parse().map_err(|_| format!("{target} has no usable IP"))?,
+        };
+        Ok(SocketAddr::new(ip, port).to_string())
+    }
+
+    async fn has_ipv6_targets(&self, balancer: &Balancer) -> Result<bool> {
+        let instance = self.instance(balancer, false).await?;
+        let mut known = self.has_ipv6_targets.lock().await;
+        if let Some(answer) = known.get(&instance) {
+            return Ok(*answer);
+        }
+        let answer = self.clb.require(&instance).await?.has_ipv6_targets();
+        known.insert(instance, answer);
+        Ok(answer)
+    }
+
     fn place(&self, balancer: &Balancer, key: &ListenerKey, grant: &Grant) -> Place {
         let handle = handle_of(grant);
         // A new rule joins the listener that the other rules of its port are on.
@@ -165,17 +217,17 @@ impl Tencent {
         Place { key: key.clone(), owner: self.owner.clone(), record: Some(RecordId::new(&grant.id)), handle, adopted }
     }
 
-    async fn survey(&self, balancer: &Balancer) -> Result<Inventory> {
-        let instance = self.instance(balancer, true).await?;
-        let mut inventory = Inventory { address: self.clb.address(&instance).await?, ..Inventory::default() };
-        for listener in &self.clb.listeners_with_targets(&instance).await? {
+    async fn survey(&self, balancer: &Balancer) -> Result<Answer> {
+        let instance = self.clb.require(&self.instance(balancer, true).await?).await?;
+        let mut inventory = Inventory { address: self.clb.address_of(&instance).await?, ..Inventory::default() };
+        for listener in &self.clb.listeners_with_targets(instance.id()).await? {
             let whole = listener.keys().map(|key| (key, listener.whole()));
             let whole = whole.filter(|_| !self.only_holds_rules(balancer, listener));
             for (key, slot) in whole.chain(listener.routes()) {
                 inventory.listeners.extend(self.listed(balancer, &key, slot).map(|listed| (key, listed)));
             }
         }
-        Ok(inventory)
+        instance.surveyed(inventory)
     }
 
     /// Any other listener takes its whole port, whatever rules it has.
@@ -209,15 +261,4 @@ impl Tencent {
 fn handle_of(grant: &Grant) -> Option<Handle> {
     let get = |key: &str| grant.handle.as_ref()?.get(key).filter(|id| !id.is_empty()).cloned();
     Some(Handle { listener: get("listenerId")?, location: get("locationId") })
-}
-
-/// Always `IP:PORT`, since CLB lists a machine with its IP too.
-fn address(target: &Target) -> Result<String> {
-    let (ip, port) = match target {
-        Target::Address(address) => return Ok(address.to_string()),
-        Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
-            (ip, *port)
-        }
-    };
-    Ok(SocketAddr::new(ip.parse().map_err(|_| format!("{target} has no usable IP"))?, port).to_string())
 }

@@ -8,7 +8,7 @@ use super::api::Task;
 use super::{Clb, Owner};
 use crate::drivers::cloud_common::instance::{ID_TAG, Instance, Orders, Tag, check_vacant};
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
-use crate::drivers::cloud_common::{Cloud, Error, Marks, Result};
+use crate::drivers::cloud_common::{Cloud, Error, Fate, Marks, Result};
 
 const ADOPT_BY_NAME: &str = "AdoptByName";
 const NAME: &str = "LoadBalancerName";
@@ -34,9 +34,20 @@ pub struct LoadBalancer {
     load_balancer_domain: String,
     #[serde(rename = "AddressIPv6")]
     address_ipv6: String,
+    #[serde(rename = "IPv6Mode")]
+    ipv6_mode: String,
     status: u8,
+    isolation: u8,
+    is_block: bool,
     tags: Vec<Tag>,
     pub vpc_id: String,
+}
+
+impl LoadBalancer {
+    /// Any other instance, also one that translates from IPv6, reaches its targets over IPv4.
+    pub fn has_ipv6_targets(&self) -> bool {
+        self.ipv6_mode.eq_ignore_ascii_case("IPv6FullChain")
+    }
 }
 
 impl Instance for LoadBalancer {
@@ -44,9 +55,11 @@ impl Instance for LoadBalancer {
         &self.load_balancer_id
     }
 
+    /// The domain comes first, since the VIPs behind it change.
     fn address(&self) -> Option<String> {
-        let others = [&self.address_ipv6, &self.load_balancer_domain];
-        self.load_balancer_vips.iter().chain(others).find(|address| !address.is_empty()).cloned()
+        let mut all =
+            [&self.load_balancer_domain].into_iter().chain(&self.load_balancer_vips).chain([&self.address_ipv6]);
+        all.find(|address| !address.is_empty()).cloned()
     }
 
     fn is_ready(&self) -> bool {
@@ -55,6 +68,10 @@ impl Instance for LoadBalancer {
 
     fn carries(&self, marks: &Marks) -> bool {
         marks.are_among(&self.tags)
+    }
+
+    fn stoppage(&self) -> Option<String> {
+        (self.isolation == 1).then(|| "isolated".into()).or_else(|| self.is_block.then(|| "blocked".into()))
     }
 }
 
@@ -107,12 +124,12 @@ impl Clb {
         request.entry("Forward").or_insert(1.into());
         if request.remove(ADOPT_BY_NAME) != Some(true.into()) {
             request.insert(NAME.into(), marks.name(request.get(NAME)).into());
-            return Ok(self.create(request, marks).await?.handle());
+            return self.handle_of(&self.create(request, marks).await?).await;
         }
         let name = request.get(NAME).and_then(Value::as_str).ok_or("AdoptByName needs a LoadBalancerName")?;
         match self.named_on(name, &network).await? {
-            None => Ok(self.create(request, marks).await?.handle()),
-            Some(found) if found.is_ready() => Ok(found.handle()),
+            None => self.handle_of(&self.create(request, marks).await?).await,
+            Some(found) if found.is_ready() => self.handle_of(&found).await,
             Some(_) => Err(Error::Running(format!("Tencent Cloud is still creating {name}"))),
         }
     }
@@ -140,13 +157,39 @@ impl Clb {
         Ok(found.pop())
     }
 
+    async fn handle_of(&self, instance: &LoadBalancer) -> Result<Attributes> {
+        let mut handle = instance.handle();
+        handle.extend(self.address_of(instance).await?.map(|address| ("address".into(), address)));
+        Ok(handle)
+    }
+
     pub async fn address(&self, id: &str) -> Result<Option<String>> {
-        Ok(self.require(id).await?.address())
+        self.address_of(&self.require(id).await?).await
+    }
+
+    /// A private instance may have a public IP bound to it, which only the VPC API knows of.
+    pub(super) async fn address_of(&self, instance: &LoadBalancer) -> Result<Option<String>> {
+        if instance.load_balancer_type != "INTERNAL" || !instance.load_balancer_domain.is_empty() {
+            return Ok(instance.address());
+        }
+        let filter = json!({"Filters": [{"Name": "instance-id", "Values": [instance.id()]}]});
+        match self.call_vpc::<Value>("DescribeAddresses", &filter).await {
+            Ok(found) => Ok(found["AddressSet"][0]["AddressIp"].as_str().map(str::to_owned).or(instance.address())),
+            // A pool whose instances have no public IP needs neither that right nor a way to that API.
+            Err(error @ (Error::Refused { .. } | Error::Failed(_))) if !error.is("RequestLimitExceeded") => {
+                tracing::warn!(id = instance.id(), %error, "cannot look for a public IP; using the private one");
+                Ok(instance.address())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Deletes the instance that was made with `marks`, unless others have listeners on it.
-    pub async fn remove(&self, id: Option<&str>, marks: &Marks) -> Result<()> {
-        let Some(instance) = self.doomed(id, marks).await? else { return Ok(()) };
+    pub async fn remove(&self, id: Option<&str>, marks: &Marks) -> Result<Fate> {
+        let instance = match self.doomed(id, marks).await? {
+            Ok(instance) => instance,
+            Err(fate) => return Ok(fate),
+        };
         if instance.status != 1 {
             return Err(Error::Running(format!("{} is still being created", instance.id())));
         }
@@ -155,7 +198,7 @@ impl Clb {
         check_vacant(instance.id(), foreign.map(|listener| listener.port))?;
         match self.write("DeleteLoadBalancer", json!({"LoadBalancerIds": [instance.id()]})).await {
             Err(error) if !error.is("InvalidParameter.LBIdNotFound") => Err(error),
-            _ => Ok(()),
+            _ => Ok(Fate::Deleted),
         }
     }
 }

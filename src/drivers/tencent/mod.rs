@@ -22,4 +22,4 @@ pub(crate) use listing::Backend;
 pub(crate) use place::{Handle, Owner, Place, RecordId};
 pub(crate) use queue::Change;
 pub(crate) use settings::{Settings, weight};
-pub(crate) use targets::NewTarget;
+pub(crate) use targets::{Lookup, NewTarget};

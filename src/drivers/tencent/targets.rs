@@ -13,6 +13,7 @@ use super::batch::{Batched, Failures, Item, values};
 use super::listing::{Listener, Slot, Target};
 use super::queue::{Applied, Job};
 use super::{Backend, Clb};
+use crate::api::BackendMode;
 use crate::drivers::cloud_common::{Cloud, Result};
 
 const MAX_TARGETS: usize = 500;
@@ -24,8 +25,42 @@ const MACHINE_MEMORY: Duration = Duration::from_secs(60);
 pub struct NewTarget {
     pub backend: Backend,
     pub weight: u8,
-    /// Register an IP as the CVM that has it.
-    pub as_machine: bool,
+    pub lookup: Lookup,
+}
+
+/// Whether an IP is registered as the CVM that has it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    Never,
+    /// Not every node is a CVM.
+    IfThereIsOne,
+    Always,
+}
+
+impl Lookup {
+    pub fn of(mode: Option<BackendMode>, is_node: bool) -> Self {
+        match mode {
+            Some(BackendMode::Cvm) => Self::Always,
+            None if is_node => Self::IfThereIsOne,
+            Some(BackendMode::Eni) | None => Self::Never,
+        }
+    }
+
+    /// A CVM's id stands for its primary IPv4 address only.
+    fn applies_to(self, socket: SocketAddr) -> bool {
+        self != Self::Never && socket.is_ipv4()
+    }
+
+    fn backend(self, machines: &Result<HashMap<IpAddr, String>>, socket: SocketAddr) -> Result<Backend> {
+        if !self.applies_to(socket) {
+            return Ok(Backend::Ip(socket));
+        }
+        match machines.as_ref().map_err(Clone::clone)?.get(&socket.ip()) {
+            Some(id) => Ok(Backend::Machine(id.clone(), socket.port())),
+            None if self == Self::IfThereIsOne => Ok(Backend::Ip(socket)),
+            None => Err(format!("no CVM in the balancer's VPC has the primary IP {}", socket.ip()).into()),
+        }
+    }
 }
 
 pub(super) struct OldTarget(pub Backend);
@@ -55,7 +90,8 @@ fn item(job: usize, slot: Slot, mut value: Value) -> Item {
 
 impl NewTarget {
     fn machine_ip(&self) -> Option<IpAddr> {
-        if let (Backend::Ip(socket), true) = (&self.backend, self.as_machine) { Some(socket.ip()) } else { None }
+        let Backend::Ip(socket) = self.backend else { return None };
+        self.lookup.applies_to(socket).then(|| socket.ip())
     }
 }
 
@@ -77,7 +113,7 @@ impl Batched for NewTarget {
                 continue;
             }
             let backend = match &wish.backend {
-                Backend::Ip(socket) if wish.as_machine => machine(&machines, *socket),
+                Backend::Ip(socket) => wish.lookup.backend(&machines, *socket),
                 backend => Ok(backend.clone()),
             };
             match backend.as_ref().map(target) {
@@ -113,16 +149,11 @@ impl Batched for OldTarget {
     }
 }
 
-fn machine(machines: &Result<HashMap<IpAddr, String>>, socket: SocketAddr) -> Result<Backend> {
-    let id = machines.as_ref().map_err(Clone::clone)?.get(&socket.ip());
-    let id = id.ok_or_else(|| format!("no CVM in the balancer's VPC has the primary IP {}", socket.ip()))?;
-    Ok(Backend::Machine(id.clone(), socket.port()))
-}
-
 impl Clb {
-    /// The CVM in the instance's VPC that is reached at `socket`.
-    pub async fn machine_at(&self, instance: &str, socket: SocketAddr) -> Result<Backend> {
-        machine(&self.machines(instance, [socket.ip()].into()).await, socket)
+    /// What is reached at `socket` in the instance's VPC.
+    pub async fn backend_at(&self, instance: &str, socket: SocketAddr, lookup: Lookup) -> Result<Backend> {
+        let ips = lookup.applies_to(socket).then(|| socket.ip());
+        lookup.backend(&self.machines(instance, ips.into_iter().collect()).await, socket)
     }
 
     async fn machines(&self, instance: &str, ips: BTreeSet<IpAddr>) -> Result<HashMap<IpAddr, String>> {

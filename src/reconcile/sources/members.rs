@@ -90,5 +90,10 @@ pub fn nodes_of<'a>(reader: &Reader<'a>, pods: &[&Arc<Object<Pod>>]) -> Vec<&'a 
 /// As Kubernetes' service controller chooses: a node that is not ready or is cordoned stays.
 pub fn takes_traffic(node: &Object<Node>) -> bool {
     let is_excluded = node.meta.label(EXCLUDED_NODE_LABEL).is_some_and(|value| value != "false");
-    !is_excluded && !node.meta.terminating && node.get().is_some_and(|node| !node.is_condemned && node.ip().is_some())
+    // TKE's super nodes are virtual, and have no node ports.
+    let is_virtual = node.meta.label("node.kubernetes.io/instance-type") == Some("eklet");
+    !is_excluded
+        && !is_virtual
+        && !node.meta.terminating
+        && node.get().is_some_and(|node| !node.is_condemned && node.ip().is_some())
 }

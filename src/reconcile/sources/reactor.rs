@@ -182,7 +182,11 @@ fn changes_pool(events: &[&PoolEvent], balancers: usize) -> bool {
 }
 
 fn changes_balancer(event: &Event) -> bool {
-    matches!(event, Event::Balancer(_, event) if !event.is_about_backends() && !matches!(event, BalancerEvent::Setback { .. }))
+    match event {
+        Event::Balancer(_, BalancerEvent::Setback { op, .. }) => op.listener().is_none(),
+        Event::Balancer(_, event) => !event.is_about_backends(),
+        _ => false,
+    }
 }
 
 pub struct Reactor {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth::drivers::cloud::{AlibabaSpec, HuaweiSpec, Tencent, TencentSpec};
-use berth_actors::model::balancer::{Op, Outcome};
+use berth_actors::model::balancer::{Op, Outcome, Trouble};
 use berth_actors::model::{ListenerKey, Protocol};
 use futures::future::join_all;
 use serde_json::json;
@@ -228,4 +228,53 @@ async fn huawei_refuses_an_entry_with_the_wrong_class() {
     bench.fails(Op::Survey, "class: dedicated").await;
     bench.balancer.handle = Some(Arc::new(map([("id", &id), ("class", "dedicated")])));
     bench.survey().await;
+}
+
+#[tokio::test]
+async fn an_order_that_cannot_end_well_is_not_sent() {
+    let prepaid = json!({"availability_zone_list": ["a"], "prepaid_options": {"period_type": "month"}});
+    for (cloud, request, cause) in
+        [(Cloud::Huawei, prepaid, "prepaid_options"), (Cloud::Alibaba, json!({"addressipversion": "IPv6"}), "IPv6")]
+    {
+        let bench = Bench::new(cloud, request);
+        bench.fails(Op::CreateBalancer, cause).await;
+        assert_eq!(bench.cloud.account().writes(), 0);
+    }
+    let (bench, id) = Bench::existing(Cloud::Alibaba);
+    bench.cloud.account().instance(&id).request = json!({"AddressIPVersion": "ipv6"});
+    bench.fails(Op::Survey, "IPv6").await;
+}
+
+#[tokio::test]
+async fn huawei_waits_after_a_restart_for_an_order_that_was_under_way() {
+    let mut bench = Bench::new(Cloud::Huawei, plain_request(Cloud::Huawei));
+    bench.balancer.trouble = Some(Trouble { running: true, message: "still creating".into(), attempts: 1, since: 0 });
+    assert!(matches!(bench.attempt(Op::CreateBalancer).await, Outcome::Running { .. }));
+    assert_eq!(bench.cloud.account().writes(), 0);
+}
+
+#[tokio::test]
+async fn alibaba_takes_a_pool_whose_name_it_reserves() {
+    let mut bench = Bench::new(Cloud::Alibaba, plain_request(Cloud::Alibaba));
+    Arc::make_mut(&mut bench.balancer.spec).pool = Some("aliyun-prod".into());
+    bench.create().await;
+    assert_eq!(bench.instance().tags["berth-pool"], "pool-aliyun-prod");
+    bench.done(Op::DeleteBalancer).await;
+    assert!(bench.cloud.account().instances.is_empty());
+}
+
+#[tokio::test]
+async fn tencent_publishes_the_public_ip_of_a_private_instance() {
+    let (bench, id) = Bench::existing(Cloud::Tencent);
+    bench.cloud.account().instance(&id).is_public = false;
+    assert_eq!(bench.survey().await.address, Some(bench.instance().address));
+    bench.cloud.account().public_ips.insert("eip-1".into(), "203.0.113.9".into());
+    bench.cloud.account().instance(&id).public_ip = Some("eip-1".into());
+    assert_eq!(bench.survey().await.address.unwrap(), "203.0.113.9");
+
+    // An outage of that API changes no address, and a key without the right still works.
+    bench.cloud.account().inject("DescribeAddresses", Fault::Garble);
+    bench.fails(Op::Survey, "DescribeAddresses").await;
+    bench.cloud.account().inject("DescribeAddresses", Fault::Refuse("UnauthorizedOperation"));
+    assert_eq!(bench.survey().await.address, Some(bench.instance().address));
 }

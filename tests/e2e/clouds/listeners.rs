@@ -141,9 +141,8 @@ async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
         bench.cloud.account().machines.insert(format!("10.1.0.{host}"), format!("ins-{host}"));
         holders.push(bench.hold(&key, node(&format!("10.1.0.{host}")), map([])).await);
     }
-    let stranger = bench.hold(&key, node("10.1.0.99"), map([])).await;
-    let registrations = join_all(holders.iter().map(|holder| bench.done(Op::Register(key.clone(), holder.clone()))));
-    tokio::join!(registrations, bench.fails(Op::Register(key.clone(), stranger), "no CVM"));
+    holders.push(bench.hold(&key, node("10.1.0.99"), map([])).await);
+    join_all(holders.iter().map(|holder| bench.done(Op::Register(key.clone(), holder.clone())))).await;
     let target =
         |ip: &str| bench.instance().listeners[0].targets.iter().find(|target| target.ip == ip).cloned().unwrap();
     assert_eq!(target("10.0.0.1"), Target { ip: "10.0.0.1".into(), port: 8080, weight: 0, machine: None });
@@ -151,6 +150,7 @@ async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
         target("10.1.0.7"),
         Target { ip: "10.1.0.7".into(), port: 30080, weight: 10, machine: Some("ins-7".into()) }
     );
+    assert_eq!(target("10.1.0.99").machine, None);
     let listed = bench.survey().await.listeners[&key].backends.clone().unwrap();
     let held = &bench.balancer.listeners[&key].holders;
     assert!(holders.iter().all(|holder| listed.contains(held[holder].address.as_deref().unwrap())));

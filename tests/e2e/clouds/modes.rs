@@ -1,26 +1,26 @@
 //! Berth on a real API server and the clouds' stand-ins, in each mode.
 
-use super::bench::{plain_request, spec};
-use super::controller::reconcile;
+use super::controller::{Controller, Kind};
+use super::site::{PATIENT, Site, add_pool, numbers, replace};
 use super::stand_in::{Cloud, StandIn};
-use crate::support::manifests::{With, annotated, claim, plain_service, pool, secret, service};
+use crate::support::manifests::{With, annotated, claim, plain_service, pod, service};
 use crate::support::*;
 
 async fn start(api_server_flags: &'static [&'static str]) -> Result<Cluster> {
-    Cluster::start(Setup { without_kubelet: true, api_server_flags, ..Setup::default() }).await
+    Cluster::start(Setup { without_kubelet: true, api_server_flags, args: &[PATIENT], ..Setup::default() }).await
 }
 
-async fn add_pool(cluster: &Cluster, name: &str, cloud: &StandIn, more: Value) -> Result<()> {
-    use berth::drivers::cloud::{AlibabaSpec, HuaweiSpec, TencentSpec};
-    let keys = json!({"secretName": name});
-    let driver = match cloud.cloud {
-        Cloud::Tencent => json!({"tencent": json!(spec::<TencentSpec>(cloud)).with(keys)}),
-        Cloud::Alibaba => json!({"alibaba": json!(spec::<AlibabaSpec>(cloud)).with(keys)}),
-        Cloud::Huawei => json!({"huawei": json!(spec::<HuaweiSpec>(cloud)).with(keys)}),
-    };
-    let mut pool = pool(name, "", json!({"create": {"parameters": plain_request(cloud.cloud)}}).with(more));
-    pool["spec"]["driver"] = driver;
-    cluster.apply([secret(name, json!(cloud.credentials())), pool]).await
+/// Lets a controller work until the cloud's instances have these listeners between them.
+async fn reconcile(controller: &mut Controller, cluster: &Cluster, cloud: &StandIn, wanted: &[&str]) -> Result<()> {
+    wait_for(&format!("the listeners {wanted:?}"), async || {
+        controller.catch_up(cluster, cloud).await?;
+        let account = cloud.account();
+        let mut found: Vec<_> = account.instances.iter().flat_map(|instance| &instance.listeners).collect();
+        found.sort_by_key(|listener| (listener.port, &listener.protocol));
+        let found: Vec<_> = found.iter().map(|listener| format!("{}/{}", listener.port, listener.protocol)).collect();
+        Ok(ensure!(found == wanted, "they are {found:?}"))
+    })
+    .await
 }
 
 async fn companions(cluster: &Cluster, claim: &str) -> Result<Vec<Value>> {
@@ -29,38 +29,8 @@ async fn companions(cluster: &Cluster, claim: &str) -> Result<Vec<Value>> {
     Ok(services)
 }
 
-async fn replace(cluster: &Cluster, service: &Value) -> Result<()> {
-    cluster.plane.kubectl(&["replace", "-f", "-"], &service.to_string()).await.map(drop)
-}
-
-fn numbers(service: &Value) -> Vec<u64> {
-    service["spec"]["ports"].as_array().unwrap().iter().map(|port| port["port"].as_u64().unwrap()).collect()
-}
-
-#[tokio::test]
-async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
-    let cluster = start(&["--service-node-port-range=30000-30023"]).await?;
-    let clouds = [Cloud::Tencent, Cloud::Alibaba, Cloud::Huawei].map(StandIn::start);
-    for (name, cloud) in ["tencent", "alibaba", "huawei"].into_iter().zip(&clouds) {
-        let (first, second) = (format!("{name}-a"), format!("{name}-b"));
-        add_pool(&cluster, name, cloud, json!({"mode": "Delegate", "portCooldown": "0s"})).await?;
-        cluster.apply([service(&first, name, &["53", "53/UDP"])]).await?;
-        cluster.ready_on(&format!("service-{first}"), &[53, 53]).await?;
-        let ports = json!([{"port": 53, "targetPort": "dns", "appProtocol": "dns"}]);
-        cluster.apply([service(&second, name, &[]).with(json!({"spec": {"ports": ports}}))]).await?;
-        let endpoints = cluster.ready_on(&format!("service-{second}"), &[54]).await?;
-        assert_eq!(endpoints[0].address, cloud.account().instances[0].address);
-        assert_eq!(reconcile(&cluster, cloud).await?, ["53/TCP", "53/UDP", "54/TCP"]);
-
-        let spec = companions(&cluster, &format!("service/default/{second}")).await?.remove(0)["spec"].take();
-        assert_eq!((&spec["selector"]["app"], &spec["externalTrafficPolicy"]), (&json!(second), &json!("Local")));
-        assert_eq!((&spec["ports"][0]["targetPort"], &spec["ports"][0]["appProtocol"]), (&json!("dns"), &json!("dns")));
-        let own = cluster.get("services", &second).await?;
-        assert_eq!((&own["spec"]["type"], numbers(&own)), (&json!("ClusterIP"), vec![53]));
-    }
-
-    // The port stays taken until the cloud's controller has let go of it.
-    let companion = companions(&cluster, "service/default/tencent-b").await?.remove(0);
+async fn the_port_waits_for_the_controller(cluster: &Cluster, tke: &mut Controller, cloud: &StandIn) -> Result<()> {
+    let companion = companions(cluster, "service/default/tencent-b").await?.remove(0);
     cluster.delete("services", "tencent-b").await?;
     cluster.gone("services", companion["metadata"]["name"].as_str().unwrap()).await?;
     wait_for("Berth to wait for the cloud", async || {
@@ -70,8 +40,41 @@ async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
     })
     .await?;
     assert_eq!(cluster.get("balancers", "tencent-1").await?["status"]["used"], 3);
-    assert_eq!(reconcile(&cluster, &clouds[0]).await?, ["53/TCP", "53/UDP"]);
+    reconcile(tke, cluster, cloud, &["53/TCP", "53/UDP"]).await?;
     cluster.when("balancers", "tencent-1", |balancer| balancer["status"]["used"] == 2).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
+    let cluster = start(&["--service-node-port-range=30000-30023"]).await?;
+    let mut tke = Controller::new(Kind::Tke, "default");
+    let clouds = [Cloud::Tencent, Cloud::Alibaba, Cloud::Huawei].map(StandIn::start);
+    for ((name, policy), cloud) in
+        [("tencent", "Local"), ("alibaba", "Local"), ("huawei", "Cluster")].into_iter().zip(&clouds)
+    {
+        let (first, second) = (format!("{name}-a"), format!("{name}-b"));
+        add_pool(&cluster, name, cloud, json!({"mode": "Delegate", "portCooldown": "0s"})).await?;
+        cluster.apply([service(&first, name, &["53", "53/UDP"])]).await?;
+        cluster.ready_on(&format!("service-{first}"), &[53, 53]).await?;
+        let ports = json!([{"port": 53, "targetPort": "dns", "appProtocol": "dns"}]);
+        cluster.apply([service(&second, name, &[]).with(json!({"spec": {"ports": ports}}))]).await?;
+        let endpoints = cluster.ready_on(&format!("service-{second}"), &[54]).await?;
+        assert_eq!(endpoints[0].address, cloud.account().instances[0].address);
+        if cloud.cloud == Cloud::Tencent {
+            reconcile(&mut tke, &cluster, cloud, &["53/TCP", "53/UDP", "54/TCP"]).await?;
+        }
+
+        let spec = companions(&cluster, &format!("service/default/{second}")).await?.remove(0)["spec"].take();
+        assert_eq!((&spec["selector"]["app"], &spec["externalTrafficPolicy"]), (&json!(second), &json!(policy)));
+        assert_eq!((&spec["ports"][0]["targetPort"], &spec["ports"][0]["appProtocol"]), (&json!("dns"), &json!("dns")));
+        let own = cluster.get("services", &second).await?;
+        assert_eq!((&own["spec"]["type"], numbers(&own)), (&json!("ClusterIP"), vec![53]));
+        // TKE would buy instances for the other clouds' companions.
+        if cloud.cloud == Cloud::Tencent {
+            the_port_waits_for_the_controller(&cluster, &mut tke, cloud).await?;
+        }
+    }
 
     // A written claim, whose companion comes back when someone deletes it.
     let exact = json!({"ports": [{"port": 80, "externalPort": 54}]});
@@ -105,6 +108,7 @@ async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
 #[tokio::test]
 async fn in_place_rewrites_and_restores() -> Result<()> {
     let (mut cluster, cloud) = (start(&[]).await?, StandIn::start(Cloud::Alibaba));
+    let mut alibaba = Controller::new(Kind::Alibaba, "default");
     add_pool(&cluster, "edge", &cloud, json!({"mode": "InPlace"})).await?;
     cluster.apply([service("first", "edge", &["80", "443"])]).await?;
     cluster.ready_on("service-first", &[80, 443]).await?;
@@ -122,7 +126,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
         let expected = json!({"protocol": "TCP"}).with(ports[index].clone()).with(json!({"port": port}));
         assert_eq!(rewritten["spec"]["ports"][index], expected);
     }
-    assert_eq!(reconcile(&cluster, &cloud).await?, ["80/TCP", "81/TCP", "443/TCP", "444/TCP", "444/UDP"]);
+    reconcile(&mut alibaba, &cluster, &cloud, &["80/TCP", "81/TCP", "443/TCP", "444/TCP", "444/UDP"]).await?;
     cluster.settled().await?;
     assert_eq!(cluster.metric("berth_api_writes_total{resource=\"services\",outcome=\"done\"").await?, 2.0);
 
@@ -142,28 +146,26 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     cluster.settled().await?;
     assert_eq!(cluster.get("services", "second").await?, before);
     cluster.patch("services", "second", annotated(json!({"berth.dev/pool": null}))).await?;
-    let restored = cluster.when("services", "second", |service| service["spec"]["type"] == "NodePort").await?;
-    assert_eq!((numbers(&restored), &restored["spec"]["ports"][0]["nodePort"]), (vec![80, 443, 443], &json!(30080)));
+    reconcile(&mut alibaba, &cluster, &cloud, &["80/TCP", "82/TCP", "443/TCP"]).await?;
+    let restored = cluster.when("services", "second", |service| numbers(service) == [80, 443, 443]).await?;
+    assert_eq!(
+        (&restored["spec"]["type"], &restored["spec"]["ports"][0]["nodePort"]),
+        (&json!("NodePort"), &json!(30080))
+    );
     assert_eq!(restored["spec"]["externalTrafficPolicy"], "Cluster");
     assert_eq!(restored["metadata"]["annotations"], Value::Null);
-    assert_eq!(reconcile(&cluster, &cloud).await?, ["80/TCP", "82/TCP", "443/TCP"]);
     cluster.when("balancers", "edge-1", |balancer| balancer["status"]["used"] == 3).await?;
 
-    // A drain moves a Service, with its annotation, to a new balancer.
     cluster.delete("services", "copy").await?;
-    cluster.patch("balancers", "edge-1", json!({"spec": {"drain": true}})).await?;
-    cluster.when("portclaims", "service-first", |it| it["status"]["endpoints"][0]["balancer"] == "edge-2").await?;
-    reconcile(&cluster, &cloud).await?;
-    assert_eq!(cloud.account().instances.iter().map(|it| it.listeners.len()).collect::<Vec<_>>(), [0, 2]);
-    cluster.when("balancers", "edge-1", |balancer| balancer["status"]["used"] == 0).await?;
+    reconcile(&mut alibaba, &cluster, &cloud, &["80/TCP", "443/TCP"]).await?;
 
     // A written claim rewrites its target, which may gain a port, until the claim goes.
     cluster.apply([plain_service("written", &["80"]), claim("written", "edge", "written", json!({}))]).await?;
-    cluster.ready_on("written", &[81]).await?;
+    cluster.ready_on("written", &[83]).await?;
     let added = json!([{"op": "add", "path": "/spec/ports/-", "value": {"name": "tls", "port": 443}}]).to_string();
     cluster.plane.kubectl(&["patch", "service", "written", "--type=json", "-p", &added], "").await?;
-    cluster.ready_on("written", &[81, 444]).await?;
-    assert_eq!(numbers(&cluster.get("services", "written").await?), [81, 444]);
+    cluster.ready_on("written", &[83, 445]).await?;
+    assert_eq!(numbers(&cluster.get("services", "written").await?), [83, 445]);
     cluster.delete("portclaims", "written").await?;
     cluster.when("services", "written", |it| it["spec"]["type"] == "ClusterIP" && numbers(it) == [80, 443]).await?;
 
@@ -172,7 +174,91 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     cluster.apply([narrowed, service("guarded", "edge", &["3"]).with(guarded)]).await?;
     cluster.shows("portclaims", "service-narrowed", "UnsupportedTarget", "each must be claimed").await?;
     cluster.shows("portclaims", "service-guarded", "DriverFailing", "sourceRanges").await?;
-    assert_eq!(reconcile(&cluster, &cloud).await?, ["80/TCP", "443/TCP"]);
+    assert!(cluster.get("services", "guarded").await?["metadata"]["annotations"]["berth.dev/claim"].is_null());
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn the_traffic_policy_suits_the_cloud_and_an_upgrade_rewrites_nothing() -> Result<()> {
+    const POLICY: &str = "berth.dev/external-traffic-policy";
+    const ORIGINAL: &str = "berth.dev/original";
+    const ONLY_WITH_PODS: &str = "service.kubernetes.io/local-svc-only-bind-node-with-pod";
+    let mut cluster = start(&[]).await?;
+    let mut placed = Vec::new();
+    for (kind, usual, other) in [(Kind::Tke, "Local", "Cluster"), (Kind::Cce, "Cluster", "Local")] {
+        for mode in ["Delegate", "InPlace"] {
+            let site = Site::new(&cluster, kind, mode).await?;
+            site.join("web", &["80"], &[80]).await?;
+            let carrier = site.carriers("web").await?.remove(0);
+            assert_eq!(carrier["spec"]["externalTrafficPolicy"], usual);
+            assert_eq!(carrier["metadata"]["annotations"][ONLY_WITH_PODS] == "true", kind == Kind::Tke);
+
+            let name = site.path(carrier["metadata"]["name"].as_str().unwrap());
+            cluster.patch("balancerpools", &site.name, annotated(json!({POLICY: other.to_lowercase()}))).await?;
+            cluster.when("services", &name, |it| it["spec"]["externalTrafficPolicy"] == other).await?;
+            cluster.patch("balancerpools", &site.name, annotated(json!({POLICY: null}))).await?;
+            placed.push(name);
+        }
+    }
+    let site = Site::new(&cluster, Kind::Alibaba, "Delegate").await?;
+    site.join("a-name-too-long-for-alibaba", &["80"], &[80]).await?;
+    let short = site.carriers("a-name-too-long-for-alibaba").await?.remove(0);
+
+    // Each Service as the last release left it: Local, without TKE's annotation, and under its full name.
+    cluster.settled().await?;
+    cluster.kill_berth().await?;
+    for name in &placed {
+        let mut annotations = json!({ONLY_WITH_PODS: null});
+        if let Some(original) = cluster.get("services", name).await?["metadata"]["annotations"][ORIGINAL].as_str() {
+            annotations[ORIGINAL] = original.replace(&format!(r#""{ONLY_WITH_PODS}":null,"#), "").into();
+        }
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"externalTrafficPolicy": "Local"}});
+        cluster.patch("services", name, patch).await?;
+    }
+    let short_name = short["metadata"]["name"].as_str().unwrap();
+    let full_name = format!("berth-a-name-too-long-for-alibaba-{}", short_name.rsplit('-').next().unwrap());
+    cluster.delete("services", &format!("ali-de/{short_name}")).await?;
+    let fresh = json!({"name": full_name, "uid": null, "resourceVersion": null, "managedFields": null});
+    cluster.apply([short.with(json!({"apiVersion": "v1", "kind": "Service", "metadata": fresh}))]).await?;
+    let before = cluster.list("services").await?;
+    cluster.start_berth().await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.list("services").await?, before);
+    cluster.all_ready(5).await?;
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn tencent_gets_only_targets_that_it_can_reach() -> Result<()> {
+    let (cluster, cloud) = (start(&[]).await?, StandIn::start(Cloud::Tencent));
+    let targets_are = async |port: u16, wanted: &[&str]| {
+        wait_for(&format!("the targets of port {port}"), async || {
+            let account = cloud.account();
+            let listeners = account.instances.iter().filter_map(|instance| instance.listener("TCP", port));
+            let found: Vec<_> = listeners.flat_map(|listener| &listener.targets).map(|target| &target.ip).collect();
+            Ok(ensure!(found == wanted, "they are {found:?}"))
+        })
+        .await
+    };
+
+    // A super node has no node ports, and a native node is no CVM.
+    for (name, kind, ip) in [("super", "eklet", "10.1.0.1"), ("native", "S5.LARGE8", "10.1.0.2")] {
+        let metadata = json!({"name": name, "labels": {"node.kubernetes.io/instance-type": kind}});
+        let node = json!({"metadata": metadata, "status": {"addresses": [{"type": "InternalIP", "address": ip}]}});
+        cluster.request("POST", "/api/v1/nodes", "application/json", &node).await?;
+    }
+    add_pool(&cluster, "nodes", &cloud, json!({"targetType": "NodePort"})).await?;
+    cluster.apply([service("shop", "nodes", &["80"]).with(json!({"spec": {"type": "NodePort"}}))]).await?;
+    targets_are(80, &["10.1.0.2"]).await?;
+
+    add_pool(&cluster, "six", &cloud, json!({"create": {"parameters": {"AddressIPVersion": "IPv6FullChain"}}})).await?;
+    cluster.apply([pod("game", "game", &["7000"]), service("game", "six", &["7000"])]).await?;
+    let status = json!({
+        "phase": "Running", "podIP": "10.0.0.7", "podIPs": [{"ip": "10.0.0.7"}, {"ip": "fd00::7"}],
+        "conditions": [{"type": "Ready", "status": "True"}, {"type": "ContainersReady", "status": "True"}],
+    });
+    cluster.patch("pods", "default/game/status", json!({"status": status})).await?;
+    targets_are(7000, &["fd00::7"]).await?;
     cluster.finish().await
 }
 

@@ -6,8 +6,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::attachment::names_a_balancer;
 use super::{COMPATIBILITY_ANNOTATION, LOAD_BALANCER, PINNED_TARGET};
 use super::{carried_claim, original_ports, traffic_policy};
-use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
+use crate::api::{FullPoolSpec, GENERATED_LABEL, Mode, Problem};
 use crate::cluster::{Meta, Object, Service};
+use crate::drivers::DriverKind;
+use crate::drivers::cloud_common::Habits;
 use crate::reconcile::sources::Reader;
 
 /// enforce-shared-lb's way to keep each `targetPort` at the number that it first had.
@@ -29,10 +31,10 @@ fn has_own_balancer(meta: &Meta, service: &Service) -> bool {
         && (names_a_balancer(meta) || !service.ingress.is_empty())
 }
 
-/// Refuses a Service that the pool's mode cannot serve, and notes pinned target ports in the asks.
+/// Refuses a Service that the pool's mode cannot serve, and notes in the asks which numbers must stay.
 pub fn admit(
     reader: &Reader,
-    pool: &BalancerPoolSpec,
+    pool: &FullPoolSpec,
     claim: &ObjectRef,
     target: &ObjectRef,
     asks: &mut [PortAsk],
@@ -58,6 +60,17 @@ pub fn admit(
         return Err(Problem::new("UnsupportedTarget", message));
     }
 
+    let habits = DriverKind::of(&pool.driver).map_err(Problem::invalid)?.spec().habits();
+    // One that has its ports keeps them, and is warned.
+    if held.is_empty() {
+        check_annotations(habits, meta)?;
+    }
+    for ask in asks.iter_mut().filter(|ask| habits.annotation_naming(meta, ask.wanted.port).is_some()) {
+        if ask.exact.is_none() && !is_shifted(reader, claim, ask) {
+            ask.exact = Some(ask.wanted.port);
+        }
+    }
+
     if meta.annotation(PIN_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {
         let ports = original_ports(meta, service);
         let known = || held.iter().flat_map(|(_, request)| &request.ports);
@@ -75,4 +88,22 @@ pub fn admit(
         }
     }
     Ok(())
+}
+
+/// Refuses a Service that would change its instance for every tenant.
+pub(super) fn check_annotations(habits: Habits, meta: &Meta) -> Result<(), Problem> {
+    let Some(key) = habits.harmful_annotations(meta).next() else { return Ok(()) };
+    let message =
+        format!("{} has the annotation {key}, which changes the whole shared instance; remove it", meta.object);
+    Err(Problem::new("UnsupportedTarget", message))
+}
+
+/// Whether the port is granted under another number already, which must not move.
+fn is_shifted(reader: &Reader, claim: &ObjectRef, ask: &PortAsk) -> bool {
+    let balancers = reader.recorded_balancers(|balancer| balancer.listeners_of(claim).next().is_some());
+    let mut grants = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+    grants.any(|(key, held)| {
+        let is_same_port = held.grant.ask.wanted == ask.wanted || held.grant.ask.is_namesake(ask);
+        is_same_port && key.port != ask.wanted.port
+    })
 }

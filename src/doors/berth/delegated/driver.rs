@@ -1,16 +1,20 @@
 //! A cloud's driver, for a pool whose listeners it does not make.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use berth_actors::model::balancer::{Answer, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Balancer, ListenerKey};
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
+use berth_actors::model::{ListenerKey, ObjectRef};
+use berth_actors::runtime::now;
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 
-use super::{Attachment, PINNED_TARGET};
-use crate::cluster::{PORT_CLAIMS, SERVICES};
-use crate::drivers::cloud_common::{Error, Instances, error};
+use super::repair::{asked_ago, is_lost};
+use super::{Attachment, Lookout, PINNED_TARGET};
+use crate::cluster::{Object, PORT_CLAIMS, SERVICES, Service};
+use crate::drivers::cloud_common::{Error, Instances, Result, error};
 use crate::reconcile::sources::Shared;
+use crate::reconcile::status::Task;
 
 const SOURCE_RANGES: &str = "sourceRanges";
 
@@ -18,6 +22,7 @@ const SOURCE_RANGES: &str = "sourceRanges";
 pub struct Delegating {
     pub cloud: Arc<dyn Instances>,
     pub shared: Arc<Shared>,
+    pub lookout: Arc<Lookout>,
 }
 
 impl Driver for Delegating {
@@ -28,61 +33,128 @@ impl Driver for Delegating {
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let this = self.clone();
-        Box::pin(async move {
-            match call.op.clone() {
-                Op::CreateListener(_) | Op::UpdateListener(_) => accept(&call),
-                Op::DeleteListener(key) => this.await_removal(call, &key).await,
-                Op::Survey => match this.cloud.execute(call.clone()).await {
-                    Outcome::Done(answer) => {
-                        let inventory = with_grants(answer.inventory.unwrap_or_default(), &call.balancer);
-                        Outcome::Done(Answer { inventory: Some(inventory), ..Answer::default() })
-                    }
-                    unfinished => unfinished,
-                },
-                _ => this.cloud.execute(call).await,
-            }
-        })
+        Box::pin(async move { error::outcome(this.attempt(call).await) })
     }
 }
 
 impl Delegating {
-    async fn await_removal(&self, call: Call, key: &ListenerKey) -> Outcome {
-        let running = |message| Outcome::Running { message, retry_after: None };
-        if let Some(service) = Attachment::of(&call.balancer).and_then(|attachment| {
+    async fn attempt(&self, call: Call) -> Result<Answer> {
+        let attachment = Attachment::of(&call.balancer).ok_or("the balancer's mode is not known")?;
+        let grant = || call.grant().ok_or("the listener is no longer known");
+        match &call.op {
+            Op::CreateListener(key) if is_lost(grant()?) => {
+                let answer = accept(grant()?)?;
+                self.await_repair(&attachment, key, grant()?).await.map(|()| answer)
+            }
+            Op::CreateListener(_) | Op::UpdateListener(_) => accept(grant()?),
+            Op::DeleteListener(key) => self.await_removal(&attachment, key, grant()?).await.map(|()| Answer::default()),
+            Op::Survey => {
+                let listing = self.cloud.attempt(call).await?.inventory;
+                Ok(Answer { inventory: Some(self.with_grants(&attachment, listing)), ..Answer::default() })
+            }
+            _ => self.cloud.attempt(call).await,
+        }
+    }
+
+    /// What the instance holds, in whatever state it is. `None` if the driver has no cloud to list.
+    async fn list(&self, attachment: &Attachment) -> Result<Option<Inventory>> {
+        match self.cloud.attempt(Call { op: Op::Survey, balancer: attachment.balancer.clone(), attempt: 1 }).await {
+            Err(Error::OutOfService { inventory, .. }) => Ok(Some(Arc::unwrap_or_clone(inventory))),
+            answer => Ok(answer?.inventory),
+        }
+    }
+
+    /// The Service that asks the cloud's controller for a grant's listener now, if its own does.
+    fn carrier(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Option<Arc<Object<Service>>> {
+        let (claim, target) = (&grant.owner.claim, grant.owner.target.as_ref());
+        let found = self.shared.read(|reader| attachment.carrier(reader, claim, target.unwrap_or(claim)).cloned())?;
+        (!found.meta.terminating && attachment.is_carried_by(&found, key)).then_some(found)
+    }
+
+    /// Whatever is on a granted port is the grant's, and one that the controller still has time to make is not lost.
+    fn with_grants(&self, attachment: &Attachment, listing: Option<Inventory>) -> Inventory {
+        let balancer = &attachment.balancer;
+        let lost = listing.as_ref().zip(self.shared.env.get()).map(|(listing, env)| {
+            let confirmed = balancer.listeners.iter().filter(|(_, held)| held.is_live() && held.grant.handle.is_some());
+            let expected = confirmed.filter_map(|(key, held)| {
+                let carrier = self.carrier(attachment, key, &held.grant)?;
+                Some((held.grant.id.as_str(), has_listener_for(listing, key, &carrier.meta.object)))
+            });
+            self.lookout.judge(env, &balancer.name, expected.collect())
+        });
+        let (mut inventory, lost) = (listing.unwrap_or_default(), lost.unwrap_or_default());
+        inventory.listeners.retain(|listed, _| balancer.listeners.keys().all(|key| key.socket() != listed.socket()));
+        let ours = Listed { backends: Some(Default::default()), ..Listed::default() };
+        let present = balancer.listeners.iter().filter(|(_, held)| !lost.contains(&held.grant.id));
+        inventory.listeners.extend(present.map(|(key, _)| (key.clone(), ours.clone())));
+        inventory
+    }
+
+    /// Fails until the controller has been asked for a lost listener again, and has made it.
+    async fn await_repair(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
+        let Some(carrier) = self.carrier(attachment, key, grant) else { return Ok(()) };
+        let service = &carrier.meta.object;
+        if asked_ago(&carrier.meta, grant).is_some()
+            && self.list(attachment).await?.is_none_or(|listing| has_listener_for(&listing, key, service))
+        {
+            return Ok(());
+        }
+        // That job asks the controller again when it is time.
+        if let Some(env) = self.shared.env.get() {
+            env.queue.add(Task::Target, &grant.owner.claim);
+        }
+        let id = attachment.id();
+        Err(format!(
+            "{id} has no listener for {service}; that Service's Events may show why the cloud's controller makes none"
+        )
+        .into())
+    }
+
+    async fn await_removal(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
+        let waited = grant.released.and_then(|released| u64::try_from(now() - released).ok()).unwrap_or(0);
+        let is_overdue = Duration::from_millis(waited) > self.lookout.patience();
+        let waiting = |cause: String, remedy: String| match is_overdue {
+            true => Error::Failed(format!("{cause}; {remedy}")),
+            false => Error::Running(cause),
+        };
+        let carrier = {
             let cache = self.shared.cache.read();
             let carrier = cache.cluster.services.iter().find(|service| attachment.is_carried_by(service, key));
             carrier.map(|service| service.meta.object.clone())
-        }) {
-            return running(format!("{service} still has the port"));
+        };
+        if let Some(service) = carrier {
+            return Err(waiting(format!("{service} still has the port"), "look at its Events and finalizers".into()));
         }
-        let lists_it = |found: &Inventory| found.listeners.keys().any(|listed| listed.socket() == key.socket());
-        match self.cloud.attempt(Call { op: Op::Survey, ..call }).await {
-            Ok(answer) if answer.inventory.as_ref().is_some_and(lists_it) => {
-                running("the cloud's controller has yet to remove the listener".into())
-            }
-            Ok(_) | Err(Error::NoInstance { .. }) => Outcome::Done(Answer::default()),
-            unfinished => error::outcome(unfinished),
+        let is_listed = match self.list(attachment).await {
+            Err(Error::NoInstance { .. }) => false,
+            listing => listing?.is_some_and(|listing| listing.listeners.keys().any(|it| it.socket() == key.socket())),
+        };
+        if !is_listed {
+            return Ok(());
         }
+        if !attachment.habits.cleans_up {
+            let (op, balancer) = (Op::DeleteListener(key.clone()), attachment.balancer.clone());
+            self.cloud.attempt(Call { op, balancer, attempt: 1 }).await?;
+        }
+        let remedy = format!("remove it and its backend group from {} by hand", attachment.id());
+        Err(waiting("the cloud's controller has yet to remove the listener".into(), remedy))
     }
 }
 
 /// The grant is in the `Balancer` object by now, so its Service may be written.
-fn accept(call: &Call) -> Outcome {
-    let Some(grant) = call.grant() else { return Outcome::failed("the listener is no longer known") };
+fn accept(grant: &Grant) -> Result<Answer> {
     let settings = grant.ask.listener_settings();
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
-        return Outcome::failed(format!("{} needs a pool with mode Direct", grant.owner.claim));
+        return Err(format!("{} needs a pool with mode Direct", grant.owner.claim).into());
     } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| !crate::api::admits_everyone(ranges)) {
-        return Outcome::failed("only mode Direct can enforce sourceRanges; use the cloud's own access control");
+        return Err("only mode Direct can enforce sourceRanges; use the cloud's own access control".into());
     }
     let unenforced = settings.keys().filter(|name| ![PINNED_TARGET, SOURCE_RANGES].contains(&name.as_str()));
-    Outcome::Done(Answer { unenforced: unenforced.cloned().collect(), ..Answer::default() })
+    Ok(Answer { unenforced: unenforced.cloned().collect(), ..Answer::default() })
 }
 
-/// Whatever is on a granted port is the grant's, and one that the cloud's controller has yet to make is not lost.
-fn with_grants(mut inventory: Inventory, balancer: &Balancer) -> Inventory {
-    inventory.listeners.retain(|listed, _| balancer.listeners.keys().all(|key| key.socket() != listed.socket()));
-    let ours = Listed { backends: Some(Default::default()), ..Listed::default() };
-    inventory.listeners.extend(balancer.listeners.keys().map(|key| (key.clone(), ours.clone())));
-    inventory
+/// Whether the port has a listener that is not marked as another Service's.
+fn has_listener_for(listing: &Inventory, key: &ListenerKey, service: &ObjectRef) -> bool {
+    let mut on_port = listing.listeners.iter().filter(|(listed, _)| listed.socket() == key.socket());
+    on_port.any(|(_, listed)| listed.id.as_deref().and_then(ObjectRef::parse).is_none_or(|owner| owner == *service))
 }

@@ -1,64 +1,220 @@
-//! Rewriting a user's Service to its granted ports, and restoring it.
+//! Rewriting a user's Service to its granted ports.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use berth_actors::model::{ObjectRef, Owner};
+use berth_actors::model::ObjectRef;
+use berth_actors::runtime::now;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::admit::check_annotations;
+use super::carried_claim;
+use super::detach::{attachments_of, await_finalizer, detachment, has_listener_on};
 use super::original::{ORIGINAL_ANNOTATION, Original, Shift, original_ports};
+use super::repair::repair_annotation;
 use super::{Attachment, CLAIM_ANNOTATION, Due, LOAD_BALANCER, PINNED_TARGET};
-use super::{carried_claim, is_changing, traffic_policy};
-use crate::api::{ENDPOINTS_ANNOTATION, GENERATED_LABEL, Mode};
+use crate::api::{Condition, ENDPOINTS_ANNOTATION, Problem};
 use crate::cluster::{Body, Meta, Object, Service, ServicePort};
+use crate::drivers::cloud_common::habits::cloud_finalizer;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 
-const CLUSTER_IP: &str = "ClusterIP";
+/// A claim's own Service.
+pub(super) struct Rewrite<'a> {
+    reader: &'a Reader<'a>,
+    claim: &'a ObjectRef,
+    found: &'a Object<Service>,
+    meta: &'a Meta,
+    service: &'a Service,
+}
 
-/// `None` if this balancer does not have every port of the Service, and `Some(None)` if nothing is due.
-pub(super) fn rewrite(
-    reader: &Reader,
-    claim: &ObjectRef,
-    target: &ObjectRef,
-    attachment: &Attachment,
-    report: &Report,
-) -> Option<Option<Due>> {
-    let found = reader.services().get(target)?;
-    let (meta, service) = (&found.meta, found.get()?);
-    if meta.terminating || carried_claim(meta).is_some_and(|carried| carried != *claim) {
-        return None;
+impl<'a> Rewrite<'a> {
+    /// `None` if the Service is not the claim's to write.
+    pub fn of(reader: &'a Reader<'a>, claim: &'a ObjectRef, target: &ObjectRef) -> Option<Self> {
+        let found = reader.services().get(target)?;
+        let (meta, service) = (&*found.meta, found.get()?);
+        let is_anothers = carried_claim(meta).is_some_and(|carried| carried != *claim);
+        (!meta.terminating && !is_anothers).then_some(Self { reader, claim, found, meta, service })
     }
-    let is_attached = service.kind == LOAD_BALANCER && attachment.mentions(meta).next().is_some();
-    let (ports, shifts) = granted_ports(claim, meta, service, attachment, is_attached)?;
-    let mut original = Original { ports: shifts, ..original_of(meta, service, attachment) };
-    let own_policy = service.external_traffic_policy.as_deref().filter(|_| is_attached);
-    let policy = traffic_policy(meta).ok().flatten().or(own_policy).unwrap_or("Local");
 
-    // What another balancer needed goes, as does an id that enforce-shared-lb put under the wrong key.
-    let (mut annotations, needed) = (original.annotations.clone(), attachment.annotations());
-    original.annotations.retain(|key, _| needed.contains_key(key));
-    annotations.extend(needed.into_iter().map(|(key, value)| (key, Some(value))));
-    annotations.insert(CLAIM_ANNOTATION.into(), Some(claim.to_string()));
-    annotations.insert(ORIGINAL_ANNOTATION.into(), Some(json!(original).to_string()));
-    annotations.retain(|key, value| Service::keeps_annotation(key) && meta.annotation(key) != value.as_deref());
+    /// The next step towards the first of `seats` that has every port of the Service.
+    pub fn due(&self, seats: &[Attachment], report: &Report, pause: Duration) -> Result<Option<Due>, Problem> {
+        for seat in seats {
+            let Some((ports, shifts)) = granted_ports(self.claim, self.meta, self.service, seat, self.is_on(seat))
+            else {
+                continue;
+            };
+            if !self.is_on(seat) {
+                if self.obstacle_to_move(seats, seat).is_some() {
+                    continue;
+                }
+                check_annotations(seat.habits, self.meta)?;
+                if let Some(step) = self.leave_other_instance(seat).or_else(|| self.leave_own_instance(seat, pause)) {
+                    return Ok(Some(step));
+                }
+            }
+            let Some(patch) = self.patch(seat, ports, shifts, report)? else { return Ok(None) };
+            return Ok(Some(self.with_warning(seat, patch)));
+        }
+        // A port that its owner added is another tenant's, and it is not about to get one of its own.
+        let is_stuck = report.ready.is_err() && !report.is_pending();
+        let trespassed =
+            seats.iter().find(|seat| is_stuck && seat.trespassed_by(self.found, self.claim).next().is_some());
+        Ok(trespassed.map(|seat| self.detach(Original::before(seat, self.meta, self.service))))
+    }
 
-    let has_spec = is_attached && ports == service.ports && own_policy == Some(policy);
-    if has_spec && annotations.is_empty() {
-        return Some(None);
-    } else if claim == target {
-        let endpoints: Vec<_> = report.endpoints.iter().filter(|it| it.balancer == *attachment.balancer.name).collect();
-        annotations.insert(ENDPOINTS_ANNOTATION.into(), Some(json!(endpoints).to_string()));
+    fn is_on(&self, attachment: &Attachment) -> bool {
+        self.service.kind == LOAD_BALANCER && attachment.is_named_by(self.meta)
     }
-    let mut patch = json!({"metadata": {"annotations": annotations}});
-    if !has_spec {
-        patch["spec"] = json!({"type": LOAD_BALANCER, "externalTrafficPolicy": policy, "ports": ports});
+
+    fn detach(&self, original: Original) -> Due {
+        Due::Patch(self.found.meta.clone(), detachment(self.meta, self.service, self.claim, original, None))
     }
-    Some(Some(Due::Patch(meta.clone(), patch)))
+
+    /// Why the Service must not leave the seat that serves it, since it could not get onto `new`.
+    fn obstacle_to_move(&self, seats: &[Attachment], new: &Attachment) -> Option<String> {
+        let old = seats.iter().find(|seat| self.is_on(seat)).filter(|_| !self.is_on(new))?;
+        if !old.habits.can_change_instance {
+            let (service, name) = (&self.meta.object, &new.balancer.name);
+            return Some(format!(
+                "the cloud does not let {service} change its instance; to move it to {name}, delete it and create it again"
+            ));
+        }
+        check_annotations(new.habits, self.meta).err().map(|problem| problem.message)
+    }
+
+    /// No controller follows a change of the id, so the Service must be off one instance before it names the next.
+    fn leave_other_instance(&self, new: &Attachment) -> Option<Due> {
+        if new.is_named_by(self.meta) {
+            return None;
+        }
+        let known = attachments_of(self.reader, self.claim, &self.meta.object);
+        let old = known.iter().find(|old| old.is_named_by(self.meta));
+        let is_load_balancer = self.service.kind == LOAD_BALANCER;
+        match old {
+            Some(old) if old.balancer.listeners_of(self.claim).next().is_some() => {
+                Some(Due::FinishMove(new.balancer.name.clone()))
+            }
+            Some(old) if is_load_balancer => Some(self.detach(Original::before(old, self.meta, self.service))),
+            Some(old) if has_listener_on(self.reader, old, self.claim, &self.meta.object) => {
+                let cause = format!("it waits for its listeners on {} to go", old.balancer.name);
+                Some(Due::Wait { cause, at_most: None })
+            }
+            _ if !is_load_balancer => await_finalizer(self.found),
+            _ => new.is_other_named_by(self.meta).then(|| self.detach(Original::of(self.meta, self.service))),
+        }
+    }
+
+    /// Whether the cloud's controller may have bought an instance for the Service, before Berth got to it.
+    fn may_have_own_instance(&self, new: &Attachment) -> bool {
+        let is_shown = self.shown_address().is_some() && self.shown_address() == new.balancer.address.as_ref();
+        new.habits.buys_instances && self.service.kind == LOAD_BALANCER && !self.is_on(new) && !is_shown
+    }
+
+    fn shown_address(&self) -> Option<&String> {
+        self.service.ingress.first().and_then(|ingress| ingress.hostname.as_ref().or(ingress.ip.as_ref()))
+    }
+
+    /// A controller deletes the instance that it bought when the type changes, and not when an id appears.
+    fn leave_own_instance(&self, new: &Attachment, pause: Duration) -> Option<Due> {
+        let original = Original::of(self.meta, self.service);
+        if let Some(until) = original.detached.as_ref().and_then(|detached| detached.until) {
+            let left = Duration::from_millis(until.saturating_sub(now()).try_into().ok()?);
+            return Some(Due::Wait { cause: "it waits for its own instance to go".into(), at_most: Some(left) });
+        }
+        let has_started = self.shown_address().is_some() || cloud_finalizer(self.meta).is_some();
+        (self.may_have_own_instance(new) && has_started && new.habits.cleans_up).then(|| {
+            let until = now().saturating_add(pause.as_millis().try_into().unwrap_or(0));
+            self.with_warning(new, detachment(self.meta, self.service, self.claim, original, Some(until)))
+        })
+    }
+
+    fn with_warning(&self, new: &Attachment, patch: Value) -> Due {
+        let meta = self.found.meta.clone();
+        if !self.may_have_own_instance(new) {
+            return Due::Patch(meta, patch);
+        }
+        let place = self.shown_address().map(|address| format!(", at {address}")).unwrap_or_default();
+        let warning = format!(
+            "it had the type LoadBalancer before Berth rewrote it, so the cloud may have bought an instance for \
+             it{place}; check that none is left, and give such Services the type ClusterIP"
+        );
+        Due::PatchAndWarn { meta, patch, reason: "CloudMayHaveBought", warning }
+    }
+
+    /// `None` if the Service is on this balancer just as it should be.
+    fn patch(
+        &self,
+        attachment: &Attachment,
+        ports: Vec<ServicePort>,
+        shifts: Vec<Shift>,
+        report: &Report,
+    ) -> Result<Option<Value>, Problem> {
+        let (meta, service) = (self.meta, self.service);
+        let mut original = Original { ports: shifts, ..Original::before(attachment, meta, service) };
+        let detached = original.detached.take();
+        let own_policy = service.external_traffic_policy.as_deref().filter(|_| self.is_on(attachment));
+        let kept_policy = detached.as_ref().and_then(|detached| detached.policy.as_deref()).or(own_policy);
+        let chosen_policy = attachment.chosen_policy(self.reader, meta)?;
+        let policy = chosen_policy.or(kept_policy).unwrap_or(attachment.habits.traffic_policy);
+        let has_spec = ports == service.ports && own_policy == Some(policy);
+
+        // What the policy needs goes along with a change of the spec, but is no reason to rewrite a Service that serves.
+        let mut needed = attachment.annotations();
+        for (key, value) in attachment.annotations_for_policy(policy) {
+            if !has_spec || original.annotations.contains_key(&key) {
+                original.remember(meta, key.clone());
+                needed.insert(key, value);
+            }
+        }
+        // What another balancer needed goes, as does an id that enforce-shared-lb put under the wrong key.
+        let mut annotations = original.annotations.clone();
+        original.annotations.retain(|key, _| needed.contains_key(key));
+        needed.extend(repair_annotation(self.reader, meta, self.claim, attachment));
+        annotations.extend(needed.into_iter().map(|(key, value)| (key, Some(value))));
+        annotations.insert(CLAIM_ANNOTATION.into(), Some(self.claim.to_string()));
+        annotations.insert(ORIGINAL_ANNOTATION.into(), Some(json!(original).to_string()));
+        annotations.retain(|key, value| Service::keeps_annotation(key) && meta.annotation(key) != value.as_deref());
+
+        if has_spec && annotations.is_empty() {
+            return Ok(None);
+        } else if *self.claim == meta.object {
+            let endpoints: Vec<_> =
+                report.endpoints.iter().filter(|it| it.balancer == *attachment.balancer.name).collect();
+            annotations.insert(ENDPOINTS_ANNOTATION.into(), Some(json!(endpoints).to_string()));
+        }
+        let mut patch = json!({"metadata": {"annotations": annotations}});
+        if !has_spec {
+            patch["spec"] = json!({"type": LOAD_BALANCER, "externalTrafficPolicy": policy, "ports": ports});
+        }
+        if let Some(detached) = detached.filter(|detached| !detached.source_ranges.is_empty()) {
+            patch["spec"]["loadBalancerSourceRanges"] = detached.source_ranges.into();
+        }
+        Ok(Some(patch))
+    }
+
+    /// What is wrong with a Service that keeps serving all the same.
+    pub fn warnings(&self, seats: &[Attachment]) -> Vec<Condition> {
+        let obstacle = seats.first().and_then(|newest| self.obstacle_to_move(seats, newest));
+        let unmoved = obstacle.map(|cause| Problem::new("CannotMove", cause).condition("Moved"));
+        let problem = seats.iter().find(|seat| self.is_on(seat)).and_then(|seat| {
+            check_annotations(seat.habits, self.meta).err().or_else(|| self.annotation_of_shifted_port(seat))
+        });
+        unmoved.into_iter().chain(problem.map(|problem| problem.condition("AnnotationsApply"))).collect()
+    }
+
+    fn annotation_of_shifted_port(&self, seat: &Attachment) -> Option<Problem> {
+        seat.balancer.listeners_of(self.claim).find_map(|(key, held)| {
+            let (own, granted) = (held.grant.ask.wanted.port, key.port);
+            let annotation = seat.habits.annotation_naming(self.meta, own).filter(|_| own != granted)?;
+            let message = format!("{annotation} goes by port number, and the cloud knows port {own} as {granted}");
+            Some(Problem::new("PortShifted", message))
+        })
+    }
 }
 
 /// `None` unless every port has a confirmed grant of its own.
-fn granted_ports(
+pub(super) fn granted_ports(
     claim: &ObjectRef,
     meta: &Meta,
     service: &Service,
@@ -66,7 +222,7 @@ fn granted_ports(
     is_attached: bool,
 ) -> Option<(Vec<ServicePort>, Vec<Shift>)> {
     let mut grants: Vec<_> =
-        attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.handle.is_some()).collect();
+        attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
     let granted = |(own, now): (ServicePort, &ServicePort)| {
         let wanted = own.protocol().ok()?.socket(own.port);
         let (key, held) = grants.remove(grants.iter().position(|(_, held)| held.grant.ask.wanted.socket() == wanted)?);
@@ -86,78 +242,4 @@ fn granted_ports(
     };
     let ports = original_ports(meta, service).into_iter().zip(&service.ports);
     ports.map(granted).collect::<Option<(Vec<_>, Vec<_>)>>().filter(|(ports, _)| !ports.is_empty())
-}
-
-/// What the Service would go back to, were it attached now.
-fn original_of(meta: &Meta, service: &Service, attachment: &Attachment) -> Original {
-    let mentions: Vec<_> = attachment.mentions(meta).collect();
-    let mut original = match Original::on(meta) {
-        Some(known) if service.kind == LOAD_BALANCER => known,
-        Some(known) => Original { annotations: known.annotations, ..as_it_is(service) },
-        // Another tool rewrote it. Left a LoadBalancer, it would get a paid balancer of its own.
-        None if service.kind == LOAD_BALANCER && !mentions.is_empty() => {
-            Original { kind: CLUSTER_IP.into(), external_traffic_policy: None, ..as_it_is(service) }
-        }
-        None => as_it_is(service),
-    };
-    for key in attachment.annotations().into_keys() {
-        let before = meta.annotations.get(&key).cloned();
-        original.annotations.entry(key).or_insert(before);
-    }
-    original.annotations.extend(mentions.into_iter().map(|key| (key.to_owned(), None)));
-    original
-}
-
-/// Takes a Service off its balancer once its ports there are no longer its own.
-pub(super) fn restore(reader: &Reader, found: &Object<Service>) -> Option<Due> {
-    let (meta, service, carried) = (&found.meta, found.get()?, carried_claim(&found.meta));
-    if meta.terminating || meta.label(GENERATED_LABEL).is_some() || carried.is_none() && service.kind != LOAD_BALANCER {
-        return None;
-    }
-    let claim = carried.as_ref().unwrap_or(&meta.object);
-    let is_its_grant = |owner: &Owner| owner.claim == *claim && *owner.target.as_ref().unwrap_or(claim) == meta.object;
-    let balancers =
-        reader.recorded_balancers(|balancer| balancer.listeners.values().any(|held| is_its_grant(&held.grant.owner)));
-    let attachments: Vec<_> =
-        balancers.iter().filter_map(Attachment::of).filter(|attachment| attachment.mode == Mode::InPlace).collect();
-
-    let blocked = attachments.iter().find(|attachment| {
-        let mut released = attachment.balancer.listeners.iter().filter(|(_, held)| !held.is_live());
-        released.any(|(key, held)| is_its_grant(&held.grant.owner) && attachment.is_carried_by(found, key))
-    });
-    let holds_ports = attachments.iter().any(|attachment| attachment.balancer.listeners_of(claim).next().is_some());
-    let has_a_place = attachments.iter().any(|attachment| {
-        is_changing(&attachment.balancer, claim) || granted_ports(claim, meta, service, attachment, true).is_some()
-    });
-    let original = match blocked {
-        Some(attachment) if !has_a_place => original_of(meta, service, attachment),
-        None if !holds_ports && carried.is_some() => Original::on(meta).unwrap_or_else(|| as_it_is(service)),
-        _ => return None,
-    };
-    Some(restoration(found, service, original))
-}
-
-fn as_it_is(service: &Service) -> Original {
-    let (kind, external_traffic_policy) = (service.kind.clone(), service.external_traffic_policy.clone());
-    Original { kind, external_traffic_policy, annotations: BTreeMap::new(), ports: Vec::new() }
-}
-
-fn restoration(found: &Object<Service>, service: &Service, original: Original) -> Due {
-    let Original { kind, external_traffic_policy, mut annotations, .. } = match service.kind == LOAD_BALANCER {
-        true => original,
-        false => Original { annotations: original.annotations, ..as_it_is(service) },
-    };
-    let mut ports = original_ports(&found.meta, service);
-    if ports.iter().map(|port| (port.port, &port.protocol)).collect::<BTreeSet<_>>().len() < ports.len() {
-        ports = service.ports.clone();
-    }
-    ports.iter_mut().filter(|_| kind == CLUSTER_IP).for_each(|port| port.node_port = None);
-    annotations.retain(|key, _| Service::keeps_annotation(key));
-    annotations.extend([CLAIM_ANNOTATION, ORIGINAL_ANNOTATION, ENDPOINTS_ANNOTATION].map(|key| (key.into(), None)));
-    let mut spec = json!({"type": kind, "externalTrafficPolicy": external_traffic_policy, "ports": ports});
-    if kind != LOAD_BALANCER {
-        spec["loadBalancerSourceRanges"] = json!(null);
-        annotations.insert(crate::api::SOURCE_RANGES_ANNOTATION.into(), None);
-    }
-    Due::Patch(found.meta.clone(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
 }

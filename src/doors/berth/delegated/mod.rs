@@ -2,47 +2,72 @@
 //!
 //! The model knows no mode. Its calls about listeners are answered by [`Delegating`], and a status
 //! job then writes the `LoadBalancer` Service that carries the granted ports: a `companion`, or the
-//! user's own, rewritten `in_place`.
+//! user's own, which is rewritten `in_place` and later has to `detach`. A `lookout` checks that the
+//! cloud's controller does its part.
 
 mod admit;
 mod attachment;
 mod companion;
+mod detach;
 mod driver;
 mod in_place;
+mod lookout;
 mod original;
+mod repair;
+mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use admit::{admit, is_selectable};
 use attachment::Attachment;
-use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, ObjectRef};
+use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, Name, ObjectRef};
 use berth_actors::{Commit, State};
 pub use driver::Delegating;
+use in_place::Rewrite;
+pub use lookout::{Args, Lookout};
 pub use original::original_ports;
 use serde_json::Value;
+pub(super) use write::write;
 
-use super::claim::{self, Intent};
-use crate::api::{Mode, Problem};
-use crate::cluster::{ApiError, Change, Meta, SERVICES};
+use super::claim::Intent;
+use crate::api::{Condition, Mode, Problem};
+use crate::cluster::{Change, Meta};
+use crate::drivers::cloud_common::error::outage;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{Env, PENDING, Queue, Task, Writer};
+use crate::reconcile::status::{Env, PENDING, Queue, Task};
 
 /// Written by Berth on a Service that carries granted ports: the claim that they belong to.
 pub const CLAIM_ANNOTATION: &str = "berth.dev/claim";
 /// On a pool: its selector takes only the Services that enforce-shared-lb would.
 pub const COMPATIBILITY_ANNOTATION: &str = "berth.dev/enforce-shared-lb";
-/// On a Service: `Cluster` or `Local`.
+/// On a Service or a pool: `Cluster` or `Local`.
 const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
 /// The setting that remembers a pinned `targetPort`; 0 stands for the granted number.
 const PINNED_TARGET: &str = "pinnedTargetPort";
 pub const LOAD_BALANCER: &str = "LoadBalancer";
+const NODE_PORT: &str = "NodePort";
+const CLUSTER_IP: &str = "ClusterIP";
 
-/// A write that a Service is due.
+/// The next step for a Service.
 enum Due {
     Create(ObjectRef, Value),
     Patch(Arc<Meta>, Value),
+    PatchAndWarn {
+        meta: Arc<Meta>,
+        patch: Value,
+        reason: &'static str,
+        warning: String,
+    },
     Delete(Arc<Meta>),
+    /// Give up the claim's old seat, since its Service cannot serve from this balancer as well.
+    FinishMove(Name),
+    AwaitFinalizer(Arc<Meta>, String),
+    Wait {
+        cause: String,
+        at_most: Option<Duration>,
+    },
 }
 
 /// Annotations are a tenant's to edit, so this can name nothing outside its own namespace.
@@ -59,55 +84,56 @@ fn traffic_policy(meta: &Meta) -> Result<Option<&'static str>, Problem> {
 
 /// Whether a grant is about to be confirmed, so that a write now would soon be followed by another.
 fn is_changing(balancer: &Balancer, claim: &ObjectRef) -> bool {
-    balancer.listeners_of(claim).any(|(_, held)| held.grant.handle.is_none() && held.trouble.is_none())
+    balancer.listeners_of(claim).any(|(_, held)| held.grant.serving.is_none() && held.trouble.is_none())
 }
 
-/// The next write that would bring the claim's Services up to its grants.
-fn due(reader: &Reader, claim: &ObjectRef, intent: &Intent, report: &Report) -> Result<Option<Due>, Problem> {
-    let attachments: Vec<_> = report.balancers.iter().filter_map(Attachment::of).collect();
-    for attachment in attachments.iter().filter(|attachment| attachment.mode == Mode::Delegate) {
-        if let Some(due) = companion::due(reader, claim, &intent.target, attachment)? {
+/// The claim's balancers of this mode, the newest first.
+fn seats(report: &Report, mode: Mode) -> Vec<Attachment> {
+    report.balancers.iter().filter_map(Attachment::of).filter(|attachment| attachment.mode == mode).collect()
+}
+
+/// The next step that would bring the claim's Services up to its grants.
+fn due(
+    env: &Env,
+    reader: &Reader,
+    claim: &ObjectRef,
+    intent: &Intent,
+    report: &Report,
+) -> Result<Option<Due>, Problem> {
+    for attachment in seats(report, Mode::Delegate) {
+        if let Some(due) = companion::due(reader, claim, &intent.target, &attachment)? {
             return Ok(Some(due));
         }
     }
-    let mut in_place = attachments.iter().filter(|attachment| attachment.mode == Mode::InPlace);
-    let rewrite = in_place.find_map(|attachment| in_place::rewrite(reader, claim, &intent.target, attachment, report));
-    Ok(rewrite.flatten())
+    let Some(rewrite) = Rewrite::of(reader, claim, &intent.target) else { return Ok(None) };
+    rewrite.due(&seats(report, Mode::InPlace), report, env.move_grace)
 }
 
-/// Writes what is due for a claim, or for a Service that no longer has one. Returns whether it wrote;
-/// the watch event then brings the job back.
-pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, ApiError> {
-    let env = writer.env;
-    let due = env.shared.read(|reader| {
-        let service = reader.services().get(object);
-        let leftover = service.and_then(|it| companion::leftover(reader, it).or_else(|| in_place::restore(reader, it)));
-        leftover.or_else(|| {
-            let intent = claim::intent(reader, object)?;
-            let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
-            due(reader, object, &intent, &Report::of(&env.shared.view, object, asked)).ok()?
-        })
-    });
-    let written = match due {
-        None => Ok(false),
-        Some(Due::Create(service, body)) => writer.create(&SERVICES, &service, body).await.map(|_| true),
-        Some(Due::Patch(meta, patch)) => writer.patch(&SERVICES, &meta, patch).await.map(|_| true),
-        Some(Due::Delete(meta)) => writer.delete(&SERVICES, &meta).await.map(|()| true),
-    };
-    match &written {
-        Ok(_) => drop(env.memory.refusals.lock().remove(object)),
-        Err(error) if error.code == 0 || error.is_conflict() => {}
-        Err(error) => {
-            let message = format!("the API server refuses its LoadBalancer Service: {error}");
-            env.memory.refusals.lock().insert(object.clone(), Problem::new("ServiceRefused", message));
-            env.queue.add(Task::Claim, object);
-        }
-    }
-    written
+fn warnings(reader: &Reader, claim: &ObjectRef, intent: &Intent, report: &Report) -> Vec<Condition> {
+    let rewrite = Rewrite::of(reader, claim, &intent.target);
+    let mut warnings = rewrite.map(|rewrite| rewrite.warnings(&seats(report, Mode::InPlace))).unwrap_or_default();
+    warnings.extend(seats(report, Mode::Delegate).first().and_then(|seat| companion::warning(claim, seat)));
+    warnings.retain(|warning| Condition::find(&report.warnings, &warning.kind).is_none());
+    warnings
+}
+
+/// In any mode, a claim is not served if the cloud has stopped every balancer that it has endpoints on.
+fn outage_problem(report: &Report) -> Option<Problem> {
+    let mut serving = report.balancers.iter().filter(|it| report.endpoints.iter().any(|on| on.balancer == *it.name));
+    let first = serving.next()?;
+    let cause = outage(first).filter(|_| serving.all(|other| outage(other).is_some()))?;
+    Some(Problem::new("BalancerOutOfService", format!("{}: {cause}", first.name)))
+}
+
+/// Corrects a report by what only the cloud and the claim's Services can tell.
+pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, report: Report) -> Report {
+    let mut report = keep_carried(env, claim, intent, report);
+    report.ready = report.ready.clone().and(outage_problem(&report).map_or(Ok(()), Err));
+    report
 }
 
 /// Takes out of a report whatever no Service carries yet.
-pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, mut report: Report) -> Report {
+fn keep_carried(env: &Env, claim: &ObjectRef, intent: &Intent, mut report: Report) -> Report {
     let attachments: Vec<_> = report.balancers.iter().filter_map(Attachment::of).collect();
     if attachments.is_empty() {
         return report;
@@ -117,9 +143,13 @@ pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, mut report:
             let refusal = env.memory.refusals.lock().get(claim).cloned();
             refusal.unwrap_or_else(|| Problem::new(PENDING, "its LoadBalancer Service has yet to be written"))
         };
-        let problem = match due(reader, claim, intent, &report) {
+        let problem = match due(env, reader, claim, intent, &report) {
             _ if reader.services().get(&intent.target).is_none() => {
                 Some(Problem::new("TargetNotFound", format!("{} does not exist", intent.target)))
+            }
+            Ok(Some(Due::Wait { cause, .. })) => Some(Problem::new(PENDING, cause)),
+            Ok(Some(Due::AwaitFinalizer(_, finalizer))) => {
+                Some(Problem::new(PENDING, format!("it waits for the cloud's controller to remove {finalizer}")))
             }
             Ok(due) => due.map(|_| unwritten()),
             Err(problem) => Some(problem),
@@ -128,12 +158,13 @@ pub(super) fn qualify(env: &Env, claim: &ObjectRef, intent: &Intent, mut report:
             let Some(attachment) = attachments.iter().find(|it| *it.balancer.name == endpoint.balancer) else {
                 return true;
             };
-            let carrier = reader.services().get(&attachment.carrier(claim, &intent.target));
+            let carrier = attachment.carrier(reader, claim, &intent.target);
             let key = endpoint.protocol.parse().map(|protocol| ListenerKey::new(endpoint.external_port, protocol));
             carrier.zip(key.ok()).is_some_and(|(carrier, key)| attachment.is_carried_by(carrier, &key))
         });
         let problem = problem.or_else(|| report.endpoints.is_empty().then(unwritten));
         report.ready = report.ready.clone().and(problem.map_or(Ok(()), Err));
+        report.warnings.extend(warnings(reader, claim, intent, &report));
     });
     report
 }
@@ -145,13 +176,27 @@ pub(super) fn on_change(queue: &Queue, change: &Change) {
     }
 }
 
-/// A released port's claim may be gone, so its Service gets a job of its own.
+/// A released port's claim may be gone, so its Service gets a job of its own: at the release, and once the port is free.
 pub(super) fn on_commit(queue: &Queue, commit: &Commit) {
     let State::Balancer(balancer) = &commit.state else { return };
-    let is_release = |event: &Event| matches!(event, Event::Balancer(_, BalancerEvent::PortReleasing { .. }));
-    let has_released = commit.entries.is_empty() || commit.entries.iter().any(|entry| is_release(&entry.event));
-    let Some(attachment) = has_released.then(|| Attachment::of(balancer)).flatten() else { return };
-    for owner in balancer.listeners.values().filter(|held| !held.is_live()).map(|held| &held.grant.owner) {
-        queue.add(Task::Target, &attachment.carrier(&owner.claim, owner.target.as_ref().unwrap_or(&owner.claim)));
+    let (mut owners, mut has_released) = (Vec::new(), commit.entries.is_empty());
+    for entry in &commit.entries {
+        match &entry.event {
+            Event::Balancer(_, BalancerEvent::PortReleasing { .. }) => has_released = true,
+            Event::Balancer(_, BalancerEvent::TenureEnded { tenure }) => owners.push(&tenure.owner),
+            _ => {}
+        }
+    }
+    if has_released {
+        owners.extend(balancer.listeners.values().filter(|held| !held.is_live()).map(|held| &held.grant.owner));
+    }
+    let Some(attachment) = owners.first().and_then(|_| Attachment::of(balancer)) else { return };
+    for owner in owners {
+        match attachment.mode {
+            Mode::Delegate => {
+                companion::names(&owner.claim, &attachment).iter().for_each(|it| queue.add(Task::Target, it))
+            }
+            _ => queue.add(Task::Target, owner.target.as_ref().unwrap_or(&owner.claim)),
+        }
     }
 }

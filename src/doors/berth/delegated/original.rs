@@ -5,9 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use berth_actors::model::Millis;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
+use super::{Attachment, CLUSTER_IP, LOAD_BALANCER, NODE_PORT};
 use crate::cluster::{Meta, Service, ServicePort};
 
 pub(super) const ORIGINAL_ANNOTATION: &str = "berth.dev/original";
@@ -22,6 +24,23 @@ pub(super) struct Original {
     /// What was under each key that Berth has set.
     pub annotations: BTreeMap<String, Option<String>>,
     pub ports: Vec<Shift>,
+    /// Set while Berth has made it a `NodePort` Service, to get it off an instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detached: Option<Detached>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Detached {
+    /// Only a `LoadBalancer` Service may have them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_ranges: Vec<String>,
+    /// The `externalTrafficPolicy` that it had on a shared instance, and keeps on the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// When it may be attached, if nothing else would show that the cloud's controller has seen it so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +65,39 @@ impl Shift {
 impl Original {
     pub fn on(meta: &Meta) -> Option<Self> {
         serde_json::from_str(meta.annotation(ORIGINAL_ANNOTATION)?).ok()
+    }
+
+    /// A type that its owner has set since counts as the original one.
+    pub fn of(meta: &Meta, service: &Service) -> Self {
+        match Self::on(meta) {
+            Some(known) if service.kind == LOAD_BALANCER => Self { detached: None, ..known },
+            Some(known) if service.kind == NODE_PORT && known.detached.is_some() => known,
+            Some(known) => Self { annotations: known.annotations, ports: known.ports, ..Self::as_it_is(service) },
+            None => Self::as_it_is(service),
+        }
+    }
+
+    /// What the Service would go back to, were it on this balancer now.
+    pub fn before(attachment: &Attachment, meta: &Meta, service: &Service) -> Self {
+        let mut original = Self::of(meta, service);
+        // Another tool rewrote it. Left a LoadBalancer, it would get a paid balancer of its own.
+        if Self::on(meta).is_none() && service.kind == LOAD_BALANCER && attachment.is_named_by(meta) {
+            (original.kind, original.external_traffic_policy) = (CLUSTER_IP.into(), None);
+        }
+        attachment.annotations().into_keys().for_each(|key| original.remember(meta, key));
+        original.annotations.extend(attachment.mentions(meta).map(|key| (key.to_owned(), None)));
+        original
+    }
+
+    /// Notes what is under an annotation that Berth is about to set.
+    pub fn remember(&mut self, meta: &Meta, key: String) {
+        let before = meta.annotations.get(&key).cloned();
+        self.annotations.entry(key).or_insert(before);
+    }
+
+    fn as_it_is(service: &Service) -> Self {
+        let (kind, external_traffic_policy) = (service.kind.clone(), service.external_traffic_policy.clone());
+        Self { kind, external_traffic_policy, annotations: BTreeMap::new(), ports: Vec::new(), detached: None }
     }
 
     /// The shift that gave `port` its number; `None` if its owner did.

@@ -16,9 +16,10 @@ const REASON: &str = "SettingIgnored";
 const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
 /// On a Service or Pod. They say how to claim, and so need a pool.
 const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::ADDRESS_ANNOTATION];
-const WRITTEN_BY_BERTH: [&str; 4] =
-    [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer"];
-const POOL_ANNOTATIONS: [&str; 3] = ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted"];
+const WRITTEN_BY_BERTH: [&str; 5] =
+    [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
+const POOL_ANNOTATIONS: [&str; 4] =
+    ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted", POLICY_ANNOTATION];
 const LABELS: [&str; 2] = [api::GENERATED_LABEL, api::READY_LABEL];
 /// On the Services that the `service` driver makes, whose keys are all Berth's own.
 const DRIVERS_MARK: &str = "berth.dev/record-id";

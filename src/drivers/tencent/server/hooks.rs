@@ -15,7 +15,7 @@ use super::Args;
 use super::spec::{self, CREATION, field};
 use crate::api::BackendMode;
 use crate::drivers::cloud_common::{Error, Marks, Result};
-use crate::drivers::tencent::{Backend, Change, Clb, NewTarget, Owner, Place, RecordId, Settings, weight};
+use crate::drivers::tencent::{Backend, Change, Clb, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
 use crate::drivers::webhook::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, Unfinished};
 
 /// Within LBCF's default timeout of 10 seconds. Slower work goes on, and is answered with `Running`.
@@ -174,7 +174,7 @@ impl Driver for Hooks {
             || RecordId::new(&request.record_id.replacen("deleteLoadBalancer(", "createLoadBalancer(", 1));
         let marks = marks(request, created.map_or_else(of_creation, |id| RecordId(id.into())));
         let (clb, instance) = (self.clb.clone(), spec::instance(&request.lb_info).map(str::to_owned));
-        self.finish(async move { clb.remove(instance.as_deref(), &marks).await }).await
+        self.finish(async move { clb.remove(instance.as_deref(), &marks).await.map(drop) }).await
     }
 
     async fn validate_backend(&self, request: &Request) -> Outcome<()> {
@@ -187,15 +187,16 @@ impl Driver for Hooks {
             return Ok(Backend::Ip(socket).to_string());
         }
         let instance = spec::instance(&request.lb_info).ok_or(Error::from("lbInfo has no loadBalancerID"))?;
-        let (clb, instance) = (self.clb.clone(), instance.to_owned());
-        self.finish(async move { Ok(clb.machine_at(&instance, socket).await?.to_string()) }).await
+        let (clb, instance, mode) = (self.clb.clone(), instance.to_owned(), self.backend_mode);
+        let lookup = Lookup::of(mode, true);
+        self.finish(async move { Ok(clb.backend_at(&instance, socket, lookup).await?.to_string()) }).await
     }
 
     async fn ensure_backend(&self, request: &Request) -> Outcome<()> {
         let listener = self.listener(request)?.ok_or(Error::from("lbInfo names no listener"))?;
         let (backend, weight) = (request.backend_addr.parse().map_err(Error::from)?, weight(&request.parameters)?);
-        let as_machine = self.backend_mode == Some(BackendMode::Cvm);
-        self.submit(request, listener, Change::AddTarget(NewTarget { backend, weight, as_machine })).await
+        let lookup = Lookup::of(self.backend_mode, false);
+        self.submit(request, listener, Change::AddTarget(NewTarget { backend, weight, lookup })).await
     }
 
     async fn deregister_backend(&self, request: &Request) -> Outcome<()> {

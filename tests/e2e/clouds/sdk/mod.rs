@@ -14,8 +14,8 @@ use super::stand_in::{Cloud, Exchange};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/clouds/sdk");
 const TOKEN: &str = "dummy-token";
-/// Tencent's 18, Alibaba's 5 and Huawei's 7.
-const ACTIONS: usize = 30;
+/// Tencent's 19, Alibaba's 5 and Huawei's 9.
+const ACTIONS: usize = 33;
 
 fn output(command: &mut Command) -> Output {
     command.output().unwrap_or_else(|error| panic!("the SDK check needs python3, with venv, on PATH: {error}"))
@@ -55,6 +55,9 @@ async fn tencent() -> Vec<Exchange> {
     });
     let mut bench = with_token(Cloud::Tencent, request);
     bench.create().await;
+    bench.cloud.account().public_ips.insert("eip-1".into(), "203.0.113.9".into());
+    bench.cloud.account().instances[0].public_ip = Some("eip-1".into());
+    bench.survey().await;
     bench.cloud.account().machines.insert("10.1.0.1".into(), "ins-1".into());
     let keys = [tcp(80), rule(Protocol::Https, 443, "*.example", "/"), rule(Protocol::Https, 443, "b.example", "/")];
     let settings = [
@@ -92,6 +95,19 @@ async fn instance_only(cloud: Cloud, request: serde_json::Value) -> Vec<Exchange
         bench.cloud.account().add_listener(&handle["id"], "TCP", port);
     }
     bench.survey().await;
+    if cloud == Cloud::Huawei {
+        let group = {
+            let listener = &mut bench.cloud.account().instances[0].listeners[0];
+            listener.name = "web_TCP_80".into();
+            format!("pool-{}", listener.id)
+        };
+        bench.cloud.account().backend_groups.insert(group);
+        for port in [80, 81] {
+            bench.done(Op::DeleteListener(tcp(port))).await;
+        }
+        // The other is not named as the controller names its own.
+        assert!(bench.instance().listeners.iter().map(|listener| listener.port).eq([81]));
+    }
     bench.cloud.account().instances[0].listeners.clear();
     bench.done(Op::DeleteBalancer).await;
     bench.cloud.account().exchanges.clone()

@@ -71,9 +71,9 @@ fn serve(account: &mut Account, exchange: &Exchange, _: Option<Fault>) -> Reply 
             let all = &account.instances[named?].listeners;
             let start = number("NextToken", 0);
             let end = (start + number("MaxResults", 20).min(account.limits.page)).min(all.len());
-            let page = all[start..end].iter().map(
-                |listener| json!({"ListenerPort": listener.port, "ListenerProtocol": listener.protocol.to_lowercase()}),
-            );
+            let page = all[start..end].iter().map(|it| {
+                json!({"ListenerPort": it.port, "ListenerProtocol": it.protocol.to_lowercase(), "Description": it.name})
+            });
             let next = (end < all.len()).then(|| end.to_string());
             Ok(json!({"TotalCount": all.len(), "Listeners": page.collect::<Value>(), "NextToken": next}))
         }
@@ -106,6 +106,8 @@ fn create(account: &mut Account, exchange: &Exchange) -> Reply {
     }
     let is_name = name.len() <= 80 && name.starts_with(char::is_alphabetic) && !name.contains('*');
     require(is_name && token.is_none_or(|token| token.len() <= 64), "InvalidParameter", "bad name or token")?;
+    let is_reserved = |value: &String| value.starts_with("aliyun") || value.starts_with("acs:");
+    require(!tags(exchange).values().any(is_reserved), "InvalidParameter", "a tag's value is reserved")?;
     let is_sold = exchange.parameter("InstanceChargeType") == Some("PayByCLCU");
     require(is_sold, "OperationFailed.PayBySpecNotSupported", "PayBySpec is no longer sold")?;
     require(account.instances.len() < account.limits.instances, "OverQuota", "too many instances")?;
@@ -118,11 +120,13 @@ fn create(account: &mut Account, exchange: &Exchange) -> Reply {
 
 fn describe(instance: &Instance) -> Value {
     let tags: Value = instance.tags.iter().map(|(key, value)| json!({"TagKey": key, "TagValue": value})).collect();
+    let status = if instance.is_ready() { "active" } else { "inactive" };
     json!({
+        "AddressIPVersion": instance.request["AddressIPVersion"].as_str().unwrap_or("ipv4"),
         "LoadBalancerId": instance.id,
         "LoadBalancerName": instance.name,
         "Address": instance.address,
-        "LoadBalancerStatus": if instance.is_ready() { "active" } else { "inactive" },
+        "LoadBalancerStatus": if instance.is_locked { "locked" } else { status },
         "DeleteProtection": if instance.is_protected { "on" } else { "off" },
         "Tags": {"Tag": tags},
     })

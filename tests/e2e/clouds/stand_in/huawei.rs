@@ -28,6 +28,8 @@ fn action(exchange: &Exchange) -> String {
         ("GET", ["v3", _, "elb", "listeners"]) => "ListListeners",
         ("PUT", ["v3", _, "elb", "loadbalancers", _]) => "UpdateLoadBalancer",
         ("POST", ["v3", _, "elb", "loadbalancers", _, "delete-cascade"]) => "DeleteLoadBalancerCascade",
+        ("DELETE", ["v3", _, "elb", "pools", _, "delete-cascade"]) => "DeletePoolCascade",
+        ("DELETE", ["v3", _, "elb", "listeners", _]) => "DeleteListener",
         _ => "Unknown",
     };
     action.into()
@@ -78,9 +80,22 @@ fn serve(account: &mut Account, exchange: &Exchange, _: Option<Fault>) -> Reply 
         }
         "ListListeners" => {
             let listeners = account.instances[position(exchange.parameter("loadbalancer_id"))?].listeners.iter();
-            let all = listeners
-                .map(|it| json!({"id": it.id, "protocol": it.protocol, "protocol_port": it.port, "port_ranges": null}));
+            let all = listeners.map(|it| {
+                json!({
+                    "id": it.id, "name": it.name, "protocol": it.protocol, "protocol_port": it.port, "port_ranges": null,
+                    "default_pool_id": account.backend_groups.get(&format!("pool-{}", it.id)),
+                })
+            });
             Ok(page(account, exchange, "listeners", all.collect()))
+        }
+        "DeletePoolCascade" => {
+            require(account.backend_groups.remove(segments[4]), NOT_FOUND, "no such backend group")?;
+            Ok(json!({}))
+        }
+        "DeleteListener" => {
+            require(!account.backend_groups.contains(&format!("pool-{}", segments[4])), INVALID, "it has a group")?;
+            account.instances.iter_mut().for_each(|instance| instance.listeners.retain(|it| it.id != segments[4]));
+            Ok(json!({}))
         }
         "UpdateLoadBalancer" => {
             let index = position(Some(segments[4]))?;
@@ -137,6 +152,10 @@ fn create(account: &mut Account, is_dedicated: bool, request: &Value) -> Reply {
         "the request does not fit its version",
     )?;
     require(account.instances.len() < account.limits.instances, "ELB.8905", "quota exceeded")?;
+    if request["prepaid_options"].is_object() {
+        // The instance is made only once the order has been paid.
+        return Ok(json!({"order_id": account.new_id("order"), "loadbalancer_id": account.new_id("lb")}));
+    }
     let public_ip = match &request["publicip"] {
         Value::Null => request["publicip_ids"][0].as_str().map(str::to_owned),
         wanted => Some(buy_public_ip(account, &wanted["bandwidth"])?),
@@ -155,6 +174,8 @@ fn describe(account: &Account, instance: &Instance) -> Value {
         "name": instance.name,
         "description": instance.request["description"],
         "provisioning_status": if instance.is_ready() { "ACTIVE" } else { "PENDING_CREATE" },
+        "operating_status": if instance.is_locked { "FROZEN" } else { "ONLINE" },
+        "frozen_scene": instance.is_locked.then_some("ARREAR"),
         "guaranteed": instance.is_dedicated,
         "deletion_protection_enable": instance.is_protected,
         "vip_address": instance.address,

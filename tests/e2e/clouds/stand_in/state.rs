@@ -1,6 +1,7 @@
 //! What a stand-in knows. Tests read it, and change it as a person or the cloud's controller would.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -16,8 +17,10 @@ pub struct Account {
     pub instances: Vec<Instance>,
     /// CVM ids by primary IP. They are in every VPC.
     pub machines: BTreeMap<String, String>,
-    /// Huawei's public IPs: their addresses by id.
+    /// Huawei's and Tencent's public IPs: their addresses by id.
     pub public_ips: BTreeMap<String, String>,
+    /// The ids of Huawei's backend groups, which outlive their listeners.
+    pub backend_groups: BTreeSet<String>,
     pub exchanges: Vec<Exchange>,
     pub(super) tasks: BTreeMap<String, Task>,
     faults: Vec<(String, Fault)>,
@@ -62,8 +65,11 @@ pub struct Instance {
     /// The request that created it. Alibaba's has only strings.
     pub request: Value,
     pub is_protected: bool,
-    /// Huawei's: its class, and the id of its public IP.
+    /// The cloud has stopped it, as for an unpaid bill.
+    pub is_locked: bool,
+    /// Huawei's class.
     pub is_dedicated: bool,
+    /// The id of the public IP that is bound to it.
     pub public_ip: Option<String>,
     pub(super) ready_at: Instant,
 }
@@ -71,6 +77,7 @@ pub struct Instance {
 #[derive(Clone, Debug, Default)]
 pub struct Listener {
     pub id: String,
+    /// Alibaba calls it the description.
     pub name: String,
     /// In upper case.
     pub protocol: String,
@@ -146,12 +153,19 @@ impl Account {
             instances,
             machines,
             public_ips,
+            backend_groups: BTreeSet::new(),
             exchanges,
             tasks,
             faults,
             recent,
             last_id,
         }
+    }
+
+    /// Keeps its ids apart from every other account's, as a real cloud's are.
+    pub fn use_own_ids(&mut self) {
+        static ACCOUNTS: AtomicU32 = AtomicU32::new(1);
+        self.last_id = ACCOUNTS.fetch_add(1, Ordering::Relaxed) * 1000;
     }
 
     /// Adds a public instance that is ready and has no marks.
@@ -166,6 +180,7 @@ impl Account {
             listeners: Vec::new(),
             request: Value::Null,
             is_protected: false,
+            is_locked: false,
             is_dedicated: false,
             public_ip: None,
             ready_at: Instant::now(),

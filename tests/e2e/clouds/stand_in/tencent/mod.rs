@@ -1,4 +1,4 @@
-//! Tencent Cloud's CLB, and the one call of CVM that finds a machine.
+//! Tencent Cloud's CLB, and the calls of CVM and VPC that find a machine and a public IP.
 
 mod reads;
 mod writes;
@@ -24,8 +24,11 @@ pub const API: Api = Api {
 };
 
 fn authenticate(account: &mut Account, exchange: &Exchange) -> Reply<()> {
-    let (service, version) =
-        if exchange.action == "DescribeInstances" { ("cvm", "2017-03-12") } else { ("clb", "2018-03-17") };
+    let (service, version) = match exchange.action.as_str() {
+        "DescribeInstances" => ("cvm", "2017-03-12"),
+        "DescribeAddresses" => ("vpc", "2017-03-12"),
+        _ => ("clb", "2018-03-17"),
+    };
     let seconds = exchange.header("x-tc-timestamp");
     let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
     require(is_recent(time), "AuthFailure.SignatureExpire", "wrong time")?;
@@ -53,6 +56,7 @@ fn serve(account: &mut Account, exchange: &Exchange, fault: Option<Fault>) -> Re
     match exchange.action.as_str() {
         "DescribeLoadBalancers" => reads::instances(account, &request),
         "DescribeInstances" => reads::machines(account, &request),
+        "DescribeAddresses" => Ok(reads::public_ips(account, &request)),
         "DescribeTaskStatus" => reads::task(account, &request),
         "DescribeListeners" => Ok(reads::listeners(&account.instances[position(account, &request["LoadBalancerId"])?])),
         "DescribeTargets" => Ok(reads::targets(&account.instances[position(account, &request["LoadBalancerId"])?])),

@@ -27,14 +27,17 @@ pub fn instances(account: &Account, request: &Value) -> Reply {
     let found: Vec<_> = account.instances.iter().filter(matches).collect();
     let page = found.iter().skip(request["Offset"].as_u64().unwrap_or(0) as usize).take(limit.min(account.limits.page));
     let page = page.map(|instance| {
-        let is_domain_only = instance.request["DynamicVip"] == true;
+        let has_domain = instance.request["DynamicVip"] == true;
+        let ipv6_mode = instance.request["AddressIPVersion"].as_str().filter(|version| version.starts_with("IPv6"));
         json!({
             "LoadBalancerId": instance.id,
             "LoadBalancerName": instance.name,
             "LoadBalancerType": if instance.is_public { "OPEN" } else { "INTERNAL" },
-            "LoadBalancerVips": (instance.is_ready() && !is_domain_only).then_some([&instance.address]),
-            "LoadBalancerDomain": is_domain_only.then(|| format!("{}.clb.example", instance.id)),
+            "LoadBalancerVips": instance.is_ready().then_some([&instance.address]),
+            "LoadBalancerDomain": has_domain.then(|| format!("{}.clb.example", instance.id)),
             "AddressIPv6": null,
+            "IPv6Mode": ipv6_mode,
+            "Isolation": u8::from(instance.is_locked),
             "Status": u8::from(instance.is_ready()),
             "VpcId": instance.request["VpcId"].as_str().unwrap_or("vpc-default"),
             "Tags": or_null(instance.tags.iter().map(|(key, value)| json!({"TagKey": key, "TagValue": value}))),
@@ -49,6 +52,15 @@ pub fn machines(account: &Account, request: &Value) -> Reply {
     require((1..=5).contains(&ips.len()), "InvalidFilterValue.LimitExceeded", "a filter takes 5 values")?;
     let describe = |ip| Some(json!({"InstanceId": account.machines.get(text(ip))?, "PrivateIpAddresses": [ip]}));
     Ok(json!({"InstanceSet": or_null(ips.iter().filter_map(describe))}))
+}
+
+pub fn public_ips(account: &Account, request: &Value) -> Value {
+    let filter = items(&request["Filters"]).iter().find(|filter| filter["Name"] == "instance-id");
+    let is_named = |it: &&Instance| filter.is_none_or(|filter| items(&filter["Values"]).contains(&json!(it.id)));
+    let describe = |instance: &Instance| {
+        Some(json!({"InstanceId": instance.id, "AddressIp": account.public_ips[instance.public_ip.as_ref()?]}))
+    };
+    json!({"AddressSet": or_null(account.instances.iter().filter(is_named).filter_map(describe))})
 }
 
 pub fn task(account: &Account, request: &Value) -> Reply {

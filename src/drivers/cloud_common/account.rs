@@ -1,0 +1,83 @@
+//! Makes sure that no instance leaves Berth's records in silence while it may still cost money.
+
+use std::sync::Arc;
+
+use berth_actors::model::balancer::Answer;
+use berth_actors::model::{Attributes, Balancer};
+
+use super::instance::id_of;
+use super::signing::digest;
+use super::transport::Keys;
+use super::{Credentials, Marks, Result};
+use crate::drivers::Context;
+
+/// In the handle of an instance that Berth created: a digest of the id of the access key that did.
+const KEY_DIGEST: &str = "keyDigest";
+
+/// What became of an instance that was to be deleted.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Deleted,
+    NotFound,
+    /// It does not carry Berth's marks, so it stays.
+    Unmarked,
+}
+
+/// Whoever the keys in a pool's Secret belong to.
+#[derive(Clone)]
+pub struct Account {
+    pub context: Arc<dyn Context>,
+    pub keys: Keys,
+}
+
+impl Account {
+    pub fn new(context: Arc<dyn Context>, secret_name: String) -> Self {
+        Self { keys: Credentials::in_secret(context.clone(), secret_name), context }
+    }
+
+    pub fn marks(&self, balancer: &Balancer) -> Marks {
+        Marks::of(balancer, self.context.cluster())
+    }
+
+    fn key_digest(&self) -> Result<String> {
+        Ok(digest(&self.keys.credentials()?.id).chars().take(8).collect())
+    }
+
+    /// The answer to a creation.
+    pub fn created(&self, mut handle: Attributes) -> Result<Answer> {
+        handle.insert(KEY_DIGEST.into(), self.key_digest()?);
+        Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
+    }
+
+    /// The answer to a deletion.
+    pub async fn deleted(&self, balancer: &Balancer, fate: Fate) -> Result<Answer> {
+        let (reason, message) = match (fate, id_of(balancer)) {
+            (Fate::Deleted, _) | (_, None) => return Ok(Answer::default()),
+            (Fate::Unmarked, Some(id)) => {
+                ("BalancerRetained", format!("{id} does not carry Berth's marks, so it is left running"))
+            }
+            (Fate::NotFound, Some(id)) => {
+                self.check_same_key(balancer, id)?;
+                ("BalancerNotFound", format!("the cloud does not list {id}, so it counts as deleted"))
+            }
+        };
+        let message = format!("{}: {message}", balancer.name);
+        tracing::warn!("{message}");
+        self.context.warn_pool(balancer.spec.pool.as_deref().unwrap_or_default(), reason, &message).await;
+        Ok(Answer::default())
+    }
+
+    /// The keys of another account would not find the instance either.
+    fn check_same_key(&self, balancer: &Balancer, id: &str) -> Result<()> {
+        let known = balancer.handle.as_ref().and_then(|handle| handle.get(KEY_DIGEST));
+        if known.is_none() || known == Some(&self.key_digest()?) {
+            return Ok(());
+        }
+        Err(format!(
+            "the cloud does not list {id}, but another access key created it; give the pool keys of that \
+             account, or if the instance is gone, run `berth abandon {}`",
+            balancer.name
+        )
+        .into())
+    }
+}

@@ -1,0 +1,94 @@
+//! Listeners that a cloud's controller never makes, loses, gives to another or never removes.
+
+use super::controller::Kind;
+use super::site::{Site, on_each, replace, start};
+use crate::support::manifests::{annotated, plain_service};
+use crate::support::*;
+
+const REPAIR: &str = "berth.dev/repair";
+
+#[tokio::test]
+async fn a_missing_listener_is_reported_and_asked_for_again() -> Result<()> {
+    let cluster = start(&["--listener-grace=1s", "--drift-interval=2s"]).await?;
+    let test = async |site: &Site<'_>| {
+        site.join("web", &["80"], &[80]).await?;
+        for _ in ["it never appears", "it is lost"] {
+            site.cloud.account().instances[0].listeners.clear();
+            site.warns("web", "Ready", "has no listener").await?;
+            site.has(&[&["80 web"]]).await?;
+            cluster.ready_on(&site.claim("web"), &[80]).await?;
+        }
+        // Berth keeps asking, since the answer to one request may be lost too.
+        let asked = async || anyhow::Ok(site.carriers("web").await?[0]["metadata"]["annotations"][REPAIR].clone());
+        let last = asked().await?;
+        site.cloud.account().instances[0].listeners.clear();
+        wait_for("Berth to ask for it", async || Ok(ensure!(asked().await? != last))).await?;
+        let first = asked().await?;
+        wait_for("Berth to ask again", async || Ok(ensure!(asked().await? != first))).await?;
+        site.has(&[&["80 web"]]).await
+    };
+    tokio::try_join!(
+        on_each(&cluster, &[Kind::Alibaba, Kind::Tke], "InPlace", test),
+        on_each(&cluster, &[Kind::Alibaba, Kind::HuaweiOpenSource], "Delegate", test)
+    )?;
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
+    let cluster = start(&["--listener-grace=1s"]).await?;
+    for kind in [Kind::Alibaba, Kind::HuaweiOpenSource] {
+        let site = Site::new(&cluster, kind, "InPlace").await?;
+        site.join("victim", &["443"], &[443]).await?;
+        site.join("web", &["80"], &[80]).await?;
+        site.has(&[&["80 web", "443 victim"]]).await?;
+        let steal = async |name: &str| {
+            let mut ports = site.get("web").await?["spec"]["ports"].take();
+            ports.as_array_mut().unwrap().push(json!({"name": name, "port": 443}));
+            cluster.berth().process().signal(Signal::SIGSTOP)?;
+            site.patch("web", json!({"spec": {"ports": ports}})).await?;
+            site.let_controller_act().await?;
+            cluster.berth().process().signal(Signal::SIGCONT)?;
+            Ok(ensure!(site.listeners() == [["80 web", "443 web"]]))
+        };
+        steal("tls").await?;
+        site.has(&[&["80 web", "443 victim", "444 web"]]).await?;
+
+        // With no room for its new port, the Service has to get off the instance.
+        let kept = site.get("web").await?["spec"]["ports"][0].take();
+        site.patch("web", json!({"spec": {"ports": [kept]}})).await?;
+        site.has(&[&["80 web", "443 victim"]]).await?;
+        site.edit_pool(json!({"maxListeners": 2})).await?;
+        steal("more").await?;
+        site.until("the victim's listener", async || Ok(ensure!(site.listeners()[0].contains(&"443 victim".into()))))
+            .await?;
+        assert_eq!(site.get("web").await?["spec"]["type"], "NodePort");
+    }
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn what_only_a_person_can_mend_is_said() -> Result<()> {
+    let cluster = start(&["--listener-grace=1s"]).await?;
+    let site = Site::new(&cluster, Kind::Alibaba, "InPlace").await?;
+    site.join("web", &["80"], &[80]).await?;
+    site.has(&[&["80 web"]]).await?;
+    // The controller cannot clean up after a Service that loses its annotations with its type.
+    replace(&cluster, &plain_service(&site.path("web"), &["80"])).await?;
+    site.let_controller_act().await?;
+    let id = site.cloud.account().instances[0].id.clone();
+    cluster.shows("balancerpools", &site.name, "DriverFailing", &format!("from {id} by hand")).await?;
+    site.cloud.account().instances[0].listeners.clear();
+    site.has(&[]).await?;
+
+    let site = Site::new(&cluster, Kind::Alibaba, "Delegate").await?;
+    let long = "a-name-that-leaves-alibaba-no-room";
+    site.join(long, &["80"], &[80]).await?;
+    site.until("its listener", async || Ok(ensure!(site.listeners()[0].len() == 1))).await?;
+    let namespace = "a-namespace-that-leaves-no-room";
+    cluster.plane.create_namespace(namespace).await?;
+    cluster.apply([plain_service(&format!("{namespace}/web"), &["80"])]).await?;
+    cluster.patch("services", &format!("{namespace}/web"), annotated(json!({"berth.dev/pool": site.name}))).await?;
+    cluster.event("service-web", "NameTooLong", "25 characters").await?;
+    cluster.finish().await
+}
