@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::PortClaimSpec;
 
 /// [`PortClaimSpec`] is public and can gain no field, so what was added since lives here.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FullClaimSpec {
     #[serde(flatten)]
     pub public: PortClaimSpec,

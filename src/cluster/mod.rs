@@ -1,5 +1,6 @@
 //! The cluster as Berth sees it: watched objects, cut down to what it needs, and a way to write.
 
+mod claim;
 mod client;
 mod family;
 mod kinds;
@@ -17,6 +18,7 @@ mod tables;
 pub mod watch;
 mod write;
 
+pub use claim::PortClaim;
 pub use client::{ApiError, Kube, connect};
 pub use family::{FamilyChoice, IpFamily};
 pub use kinds::{GameServer, Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
@@ -31,7 +33,6 @@ pub use table::{Change, LabelKey, Table};
 pub use tables::{Cluster, Part};
 pub use write::{Verb, Write, replacing};
 
-use crate::api::{BalancerSpec, BalancerStatus, FullClaimSpec, PortClaimStatus};
+use crate::api::{BalancerSpec, BalancerStatus};
 
 pub type Balancer = Custom<BalancerSpec, BalancerStatus>;
-pub type PortClaim = Custom<FullClaimSpec, PortClaimStatus>;

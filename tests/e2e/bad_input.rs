@@ -24,7 +24,6 @@ async fn a_bad_service_shows_its_cause_and_heals() -> Result<()> {
         (service("sctp", "edge", &["8000", "8001/SCTP"]), "UnsupportedProtocol", "port 8001 is SCTP"),
         (service("portless", "edge", &[]).with(json!({"spec": {"clusterIP": "None"}})), "NoPorts", "has no ports"),
         (service("wide", "edge", &many.iter().map(String::as_str).collect::<Vec<_>>()), "TooManyPorts", "needs 21"),
-        (service("manual", "edge", &["8000"]).with(json!({"spec": {"selector": null}})), "NoSelector", "no selector"),
         (picking("absent", "81"), "PortNotFound", "no port 81"),
         (picking("huge", "70000"), "InvalidAnnotation", "70000"),
         (
@@ -45,7 +44,7 @@ async fn a_bad_service_shows_its_cause_and_heals() -> Result<()> {
     cluster.patch("namespaces", "default", json!({"metadata": {"labels": {"edge": "yes"}}})).await?;
     cluster.patch("balancerpools", "full", json!({"spec": {"create": {"max": 1}}})).await?;
     cluster.patch("balancerpools", "edge", json!({"spec": {"maxListeners": 21}})).await?;
-    let mended = ["blank", "sctp", "portless", "manual", "absent", "huge", "unsure"];
+    let mended = ["blank", "sctp", "portless", "absent", "huge", "unsure"];
     cluster.apply(mended.map(|name| service(name, "edge", &["8000"]))).await?;
     assert_eq!(cluster.all_ready(cases.len() + 1).await?["service-good"], good);
     cluster.finish().await

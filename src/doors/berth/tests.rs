@@ -1,6 +1,6 @@
 //! Objects in, wishes out.
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{ObjectRef, Target, terms};
 use serde_json::{Value, json};
 
 use super::claim::intent;
@@ -61,7 +61,7 @@ fn a_pool_that_cannot_be_used_gives_its_reason() {
 }
 
 #[test]
-fn only_ready_pods_of_the_selector_are_backends() {
+fn ready_pods_of_the_selector_are_backends_and_a_terminating_one_is_marked() {
     let (mut unready, mut leaving) = (pod("shop/unready", "web"), pod("shop/leaving", "web"));
     unready["status"]["conditions"] = json!([]);
     leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
@@ -72,9 +72,12 @@ fn only_ready_pods_of_the_selector_are_backends() {
     let subject = web();
     let wishes = Pools::default().wishes(&fixture.reader(&subject), &subject, Seen::new("a test"));
     let [Wish::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
-    let targets: Vec<_> = wish.backends.iter().flat_map(|backends| backends.members.keys()).collect();
-    let [target] = &targets[..] else { panic!("{targets:?}") };
-    assert!(matches!(&***target, berth_actors::model::Target::Pod { pod, port: 8080, .. } if pod.name() == "a"));
+    let members = wish.backends.iter().flat_map(|backends| backends.members.iter());
+    let pods = members.map(|(target, member)| match &**target {
+        Target::Pod { pod, port: 8080, .. } => (pod.name(), member.has(terms::TERMINATING)),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(pods.collect::<Vec<_>>(), [("a", false), ("leaving", true)]);
 }
 
 #[test]
