@@ -108,9 +108,13 @@ impl Run<'_> {
             let claim = site.cluster.get("portclaims", &site.claim(name)).await?;
             ensure!(condition(&claim, "Ready")["reason"] == "Serving", "{name} is {}", claim["status"]);
             let endpoints: Vec<Endpoint> = serde_json::from_value(claim["status"]["endpoints"].clone())?;
-            let served: Vec<_> =
-                endpoints.iter().map(|it| format!("{}/{}", it.port, it.protocol).replace("/TCP", "")).collect();
-            ensure!(served == *ports, "{name} has {served:?}, not {ports:?}");
+            // A port that is given the very number to which another had shifted counts as that one, renamed.
+            let serves = |(it, port): (&Endpoint, &&str)| {
+                let numbers = [it.port, it.external_port].map(|number| format!("{number}/{}", it.protocol));
+                numbers.iter().any(|served| served.replace("/TCP", "") == *port)
+            };
+            let has_all = endpoints.len() == ports.len() && endpoints.iter().zip(ports).all(serves);
+            ensure!(has_all, "{name} has {endpoints:?}, not {ports:?}");
 
             let claim = format!("service/{}", site.path(name));
             let carrier = carriers.iter().find(|it| it["metadata"]["annotations"]["berth.dev/claim"] == claim);
