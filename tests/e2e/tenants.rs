@@ -51,7 +51,7 @@ fn past_a_limit(rng: &mut fastrand::Rng, which: usize, name: &str) -> (Value, &'
                 json!({"http": (0..past(1700, 3000)).map(rule).collect::<Vec<_>>()}),
             );
             let label = json!({"metadata": {"labels": {"bmsf.tencent.com/clbname": "edge"}}});
-            (ingress.with(label), "clb.bmsf.tencent.com/v1/clbingresses", "the limit is 1024 KiB")
+            (ingress.with(label), "events", "the limit is 1024 KiB")
         }
     }
 }
@@ -69,7 +69,7 @@ async fn input_past_a_limit_is_refused_on_its_own_object_at_every_door() -> Resu
         cluster.apply([object]).await?;
         let accepted = Instant::now();
         match kind {
-            "events" => cluster.event(&name, "InvalidSpec", limit).await?,
+            "events" => cluster.event(&name, if which == 7 { "InvalidSpec" } else { "ClaimTooLarge" }, limit).await?,
             _ => {
                 let name = if kind == "portclaims" { format!("service-{name}") } else { name };
                 cluster.when(kind, &name, |found| found["status"].to_string().contains(limit)).await?;

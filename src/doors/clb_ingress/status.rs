@@ -63,12 +63,19 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     if ingress.get().is_none_or(|ingress| ingress.status == status) {
         return Ok(());
     }
+    // The Event goes first, since the API server takes seconds to patch an object with thousands of rules.
+    match told.filter(|told| told.reason != PENDING) {
+        Some(told) if writer.is_first(told.message.clone()) => {
+            writer.event(&INGRESSES, &ingress.meta, Notice::warning(&told.reason, &told.message)).await;
+        }
+        Some(_) => {}
+        None => writer.forget_situation(),
+    }
     let mut patch = json!({"status": status});
     patch["status"]["lastUpdateTime"] = format_time(now() / 1000 * 1000).into();
     // A dry run would list this as a change to the object.
-    let is_written = env.dry_run.is_some() || writer.patch(&INGRESSES, &ingress.meta, patch).await?.is_some();
-    if let Some(told) = told.filter(|told| is_written && told.reason != PENDING) {
-        writer.event(&INGRESSES, &ingress.meta, Notice::warning(&told.reason, &told.message)).await;
+    if env.dry_run.is_none() {
+        writer.patch(&INGRESSES, &ingress.meta, patch).await?;
     }
     Ok(())
 }
