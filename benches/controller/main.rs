@@ -1,6 +1,6 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
-//! `cargo bench --bench controller -- [latency|pods|services|scale]... [--rounds N]` runs it in
+//! `cargo bench --bench controller -- [latency|pods|services|scale|standby]... [--rounds N]` runs it in
 //! full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
 
 mod driver;
@@ -9,6 +9,7 @@ mod pods;
 mod rig;
 mod scale;
 mod services;
+mod standby;
 mod table;
 
 use anyhow::{Result, bail};
@@ -46,7 +47,7 @@ async fn main() -> Result<()> {
             _ => parts.push(arg),
         }
     }
-    const PARTS: [&str; 4] = ["latency", "pods", "services", "scale"];
+    const PARTS: [&str; 5] = ["latency", "pods", "services", "scale", "standby"];
     if !is_bench {
         plan = Plan { shrink: 50, rounds: 1 };
     } else if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
@@ -58,7 +59,8 @@ async fn main() -> Result<()> {
             "latency" => latency::run(plan).await?,
             "pods" => pods::run(plan).await?,
             "services" => services::run(plan).await?,
-            _ => scale::run(plan).await?,
+            "scale" => scale::run(plan).await?,
+            _ => standby::run(plan).await?,
         }
         let after = cpu_ticks()?;
         let stolen = 100.0 * (after.0 - before.0) / (after.1 - before.1);

@@ -77,6 +77,15 @@ impl Rig {
         Controller::spawn(BERTH, self.dir.path(), self.plane.kubeconfig(), &["--apis", apis, "--log-level=warn"])
     }
 
+    /// One of several Berths, each with a folder of its own.
+    pub fn spawn_peer(&self, name: &str) -> Result<Controller> {
+        let token = self.dir.path().join(format!("{name}.token"));
+        std::fs::write(&token, "benchmark")?;
+        let token = format!("--peer-token-file={}", token.display());
+        let args = ["--apis=pools", "--log-level=warn", "--peer-listen=127.0.0.1:0", &token];
+        Controller::spawn(BERTH, self.dir.path().join(name), self.plane.kubeconfig(), &args)
+    }
+
     pub async fn berth(&self, apis: &str) -> Result<Controller> {
         let berth = self.spawn_berth(apis)?;
         berth.wait_ready().await?;

@@ -18,6 +18,11 @@ apis:
 # Set to false if the CRDs are installed some other way.
 installCRDs: true
 
+# With 2, a standby on another node copies the log, and takes over when the leader is lost.
+replicas: 1
+# A Secret with the key `token`, with which the replicas know each other. The chart makes one unless given.
+peerTokenSecret: ""
+
 # The claim is kept when the chart is uninstalled.
 volume:
   size: 2Gi

@@ -43,6 +43,8 @@ pub(crate) const ADDRESS_ANNOTATION: &str = "berth.dev/address";
 pub(crate) const MOVE_GRACE_ANNOTATION: &str = "berth.dev/move-grace";
 /// Written by Berth on an Agones GameServer whose endpoints a matchmaker may hand out.
 pub(crate) const READY_LABEL: &str = "berth.dev/ready";
+/// Written by Berth on its own pod, while that holds the Lease and has peers.
+pub(crate) const LEADER_LABEL: &str = "berth.dev/leader";
 /// On a Service: Kubernetes' older spelling of `loadBalancerSourceRanges`, with commas between.
 pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 /// Written by Berth: the target's endpoints, as JSON.

@@ -18,7 +18,7 @@ use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, apis};
 use crate::drivers::{Context as _, DriverKind, Registry, Surroundings};
-use crate::history::{Fault, Severity, own_troubles};
+use crate::history::{Fault, Severity, own_peers, own_troubles};
 use crate::reconcile::Metrics;
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
 use crate::reconcile::sources::Shared;
@@ -85,6 +85,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     let (data_dir, owner) = (args.data_dir.clone(), cluster.clone());
     findings.report("volume", spawn_blocking(move || check_volume(&data_dir, owner.as_deref())).await?)?;
+    let data_dir = args.data_dir.clone();
+    if let Some(peers) = spawn_blocking(move || own_peers(&data_dir)).await? {
+        let advice = "a lost node would now cost history; read the standby's log lines";
+        let outcome = if peers.is_in_step { Ok(peers.summary) } else { Err(anyhow!("{}; {advice}", peers.summary)) };
+        findings.report("standby", outcome)?;
+    }
     if let Some((cluster, kube)) = cluster.zip(kube) {
         check_cluster(&mut findings, args, kube, cluster).await?;
     }

@@ -17,6 +17,8 @@ use super::{ApiError, Kube, LEASES, Verb, Write};
 const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
 const HEAD_ANNOTATION: &str = "berth.dev/log-head";
+const PEER_ANNOTATION: &str = "berth.dev/peer";
+const CERTIFICATE_ANNOTATION: &str = "berth.dev/peer-certificate";
 /// While the log grows, its head is noted this often. A rollback within that can go unnoticed.
 const NOTE_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -75,6 +77,32 @@ impl Note {
     }
 }
 
+/// Where the Lease's last holder streams its log to standbys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    pub address: String,
+    pub certificate: String,
+}
+
+impl Peer {
+    fn of(lease: &Value) -> Option<Self> {
+        let text = |key| lease["metadata"]["annotations"][key].as_str().map(str::to_owned);
+        Some(Self { address: text(PEER_ANNOTATION)?, certificate: text(CERTIFICATE_ANNOTATION)? })
+    }
+}
+
+/// One look at the Lease, by a Berth that waits for it.
+pub struct Sighting {
+    pub note: Note,
+    /// False if its last holder gave it up.
+    pub is_held: bool,
+    pub peer: Option<Peer>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("another Berth has taken the Lease, so this one stops")]
+pub struct Taken;
+
 pub struct Lease {
     kube: Kube,
     object: ObjectRef,
@@ -85,6 +113,8 @@ pub struct Lease {
     pub note: Note,
     /// Whether its last holder ended without giving it up.
     pub was_abandoned: bool,
+    /// What it says of this Berth while this Berth holds it.
+    pub offer: Option<Peer>,
     until: watch::Sender<Instant>,
 }
 
@@ -114,6 +144,7 @@ impl Lease {
             stored: None,
             note: Note::default(),
             was_abandoned: false,
+            offer: None,
             until,
         }
     }
@@ -123,50 +154,59 @@ impl Lease {
         Ok(kube.get(&LEASES, &LEASES.object(namespace, NAME)).await?.as_ref().map(Note::of).unwrap_or_default())
     }
 
-    /// Waits for the Lease, and takes an epoch above its last and above `known_epoch`.
-    pub async fn acquire(&mut self, known_epoch: u64) -> Result<()> {
+    /// Waits for the Lease, and takes an epoch above its last and above `known_epoch`. After each
+    /// look, `defer` says how long to leave a free Lease to others.
+    pub async fn acquire(&mut self, known_epoch: u64, mut defer: impl FnMut(&Sighting) -> Duration) -> Result<()> {
         // Clocks differ, so it has expired only when it has been seen not to change for long enough.
-        let (mut free_at, mut has_told) = (Instant::now(), false);
+        let (mut changed_at, mut last, mut has_told) = (Instant::now(), Value::Null, false);
         loop {
-            match self.kube.get::<Value>(&LEASES, &self.object).await {
-                Ok(found) => {
-                    if let Some(lease) = found.as_ref().filter(|lease| self.stored.as_ref() != Some(lease)) {
-                        let is_free = [self.holder.as_str(), ""].contains(&holder_of(lease));
-                        let lasts =
-                            lease["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
-                        free_at = Instant::now() + if is_free { Duration::ZERO } else { lasts };
-                        self.note = Note::of(lease);
-                        self.was_abandoned = !holder_of(lease).is_empty();
-                        if !is_free && !std::mem::replace(&mut has_told, true) {
-                            tracing::info!(holder = holder_of(lease), "waiting for the Lease");
-                        }
-                    }
-                    self.stored = found;
-                    let note = Note { epoch: self.note.epoch.max(known_epoch) + 1, ..self.note };
-                    if Instant::now() >= free_at {
-                        match self.write(note, true).await {
-                            Ok(()) => return Ok(()),
-                            Err(error) if error.is_not_found() && self.stored.is_none() => {
-                                let namespace = self.object.namespace();
-                                bail!("the namespace {namespace} does not exist; create it, or give --namespace");
-                            }
-                            Err(error) if matches!(error.code, 401 | 403 | 422) => {
-                                return Err(error).context("cannot take the Lease");
-                            }
-                            Err(error) => tracing::debug!(%error, "did not get the Lease"),
-                        }
-                    }
+            self.stored = match self.kube.get::<Value>(&LEASES, &self.object).await {
+                Ok(found) => found,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot read the Lease; retrying");
+                    sleep(POLL_INTERVAL).await;
+                    continue;
                 }
-                Err(error) => tracing::warn!(%error, "cannot read the Lease; retrying"),
+            };
+            // A deleted Lease counts as it was last seen, since its holder may still be acting.
+            if let Some(lease) = self.stored.as_ref().filter(|lease| **lease != last) {
+                (changed_at, last) = (Instant::now(), lease.clone());
             }
-            sleep(POLL_INTERVAL).await;
+            let holder = holder_of(&last);
+            (self.note, self.was_abandoned) = (Note::of(&last), !holder.is_empty());
+            let deference = defer(&Sighting { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
+            // A volume that was emptied can have its old name, but no right to go first.
+            let is_free = holder.is_empty() || holder == self.holder && deference.is_zero();
+            let lasts = last["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
+            let wait = (deference + if is_free { Duration::ZERO } else { lasts }).saturating_sub(changed_at.elapsed());
+            if wait.is_zero() && self.take(known_epoch).await? {
+                return Ok(());
+            } else if !wait.is_zero() && !std::mem::replace(&mut has_told, true) {
+                tracing::info!(holder, "waiting for the Lease");
+            }
+            sleep(if wait.is_zero() { POLL_INTERVAL } else { POLL_INTERVAL.min(wait) }).await;
+        }
+    }
+
+    /// False if another try may succeed.
+    async fn take(&mut self, known_epoch: u64) -> Result<bool> {
+        match self.write(Note { epoch: self.note.epoch.max(known_epoch) + 1, ..self.note }, true).await {
+            Ok(()) => Ok(true),
+            Err(error) if error.is_not_found() && self.stored.is_none() => {
+                bail!("the namespace {} does not exist; create it, or give --namespace", self.object.namespace())
+            }
+            Err(error) if matches!(error.code, 401 | 403 | 422) => Err(error).context("cannot take the Lease"),
+            Err(error) => {
+                tracing::debug!(%error, "did not get the Lease");
+                Ok(false)
+            }
         }
     }
 
     /// Compare-and-swap on the version last seen.
     async fn write(&mut self, note: Note, is_held: bool) -> Result<(), ApiError> {
         let started = Instant::now();
-        let lease = json!({
+        let mut lease = json!({
             "metadata": {
                 "resourceVersion": self.stored.as_ref().map(|stored| &stored["metadata"]["resourceVersion"]),
                 "annotations": {EPOCH_ANNOTATION: note.epoch.to_string(), HEAD_ANNOTATION: note.head.map(|head| head.to_string()).unwrap_or_default()},
@@ -177,6 +217,11 @@ impl Lease {
                 "renewTime": format!("{:.6}", jiff::Timestamp::now()),
             },
         });
+        if let Some(Peer { address, certificate }) = self.offer.clone() {
+            let annotations = &mut lease["metadata"]["annotations"];
+            annotations[PEER_ANNOTATION] = address.into();
+            annotations[CERTIFICATE_ANNOTATION] = certificate.into();
+        }
         let verb = if self.stored.is_some() { Verb::Replace } else { Verb::Create };
         let write = Write::new(verb, &LEASES, &self.object, lease);
         let answer = tokio::time::timeout(self.duration / 2, self.kube.write(&write)).await;
@@ -194,7 +239,7 @@ impl Lease {
             match self.kube.get::<Value>(&LEASES, &self.object).await {
                 Ok(Some(lease)) if holder_of(&lease) != self.holder || Note::of(&lease).epoch > note.epoch => {
                     self.until.send_replace(Instant::now());
-                    bail!("another Berth has taken the Lease, so this one stops");
+                    bail!(Taken);
                 }
                 Ok(found) if found != self.stored => self.stored = found,
                 _ => sleep(POLL_INTERVAL).await,

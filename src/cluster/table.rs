@@ -85,6 +85,15 @@ impl<T: Body> Table<T> {
         after.take_while(move |(object, _)| object.namespace() == namespace).map(|(_, found)| found)
     }
 
+    /// Every object, as if it had just been added.
+    pub fn as_added(&self) -> Vec<Change> {
+        let added = |found: &Arc<Object<T>>| {
+            let (object, new, ips) = (found.meta.object.clone(), Some(found.meta.clone()), found.owned_ips());
+            Change { object, old: None, new, matters: true, is_inferred: false, ips }
+        };
+        self.iter().map(added).collect()
+    }
+
     /// The objects that traffic to `ip` reaches.
     pub fn at(&self, ip: IpAddr) -> impl Iterator<Item = &Arc<Object<T>>> {
         let after = self.by_ip.range((ip, self.resource.object("", ""))..);

@@ -83,6 +83,9 @@ pub struct Args {
     pub watch_timeout: Duration,
 
     #[command(flatten)]
+    pub standby: super::standby::Args,
+
+    #[command(flatten)]
     pub clb: crate::doors::clb_ingress::Args,
 
     #[command(flatten)]

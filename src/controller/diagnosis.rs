@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::health::Health;
-use crate::history::{Diagnosis, Fault};
+use crate::history::{Diagnosis, Fault, Peers};
 use crate::reconcile::sources::Shared;
 
 pub struct Findings {
@@ -16,5 +16,9 @@ impl Diagnosis for Findings {
         let own =
             self.health.trouble().map(|it| Fault { reason: it.reason.into(), message: it.message, ..Fault::default() });
         own.into_iter().chain(self.shared.faults()).collect()
+    }
+
+    fn peers(&self) -> Option<Peers> {
+        self.health.standing.get().map(|standing| standing.peers())
     }
 }

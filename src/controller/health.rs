@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz`, `/availablez` and `/metrics`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +9,7 @@ use axum::routing::get;
 use berth_store::Log;
 use http::{StatusCode, header};
 
+use super::standby::Standing;
 use super::watchdog::Watchdog;
 use crate::api::Problem;
 use crate::reconcile::metrics::{Metrics, Sample};
@@ -22,12 +23,16 @@ pub struct Health {
     pub running: OnceLock<(Arc<Env>, Log)>,
     pub has_started: AtomicBool,
     pub watchdog: Arc<Watchdog>,
+    /// Set if this Berth has peers.
+    pub standing: OnceLock<Arc<Standing>>,
+    /// Whether a standby's watches have listed.
+    pub is_warm: AtomicBool,
 }
 
 impl Health {
     pub fn new() -> Arc<Self> {
-        let (running, has_started, watchdog) = Default::default();
-        Arc::new(Self { metrics: Metrics::new(), running, has_started, watchdog })
+        let (running, has_started, watchdog, standing, is_warm) = Default::default();
+        Arc::new(Self { metrics: Metrics::new(), running, has_started, watchdog, standing, is_warm })
     }
 
     /// What is wrong with this Berth itself. Being at its start is nothing wrong.
@@ -57,18 +62,34 @@ impl Health {
         }
     }
 
+    /// Whether this Berth acts, or is a standby that is fit to take over.
+    fn availability(&self) -> Result<(), String> {
+        match self.standing.get().and_then(|standing| standing.availability()) {
+            None => self.readiness(),
+            Some(Ok(())) if !self.is_warm.load(Ordering::Relaxed) => Err("waiting for the watches to list".into()),
+            Some(of_standby) => of_standby,
+        }
+    }
+
     pub fn routes(self: Arc<Self>) -> Router {
-        let ready = async |State(health): State<Arc<Self>>| match health.readiness() {
-            Ok(()) => (StatusCode::OK, "ok".to_owned()),
-            Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
+        let probe = |check: fn(&Self) -> Result<(), String>| {
+            get(async move |State(health): State<Arc<Self>>| match check(&health) {
+                Ok(()) => (StatusCode::OK, "ok".to_owned()),
+                Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
+            })
         };
         let metrics = async |State(health): State<Arc<Self>>| {
+            health.standing.get().inspect(|standing| standing.sample(&health.metrics));
             let is_log_failing = health.log_failure().is_some();
             let sample = health.running.get().map(|(env, log)| Sample { env, log, is_log_failing });
             ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], health.metrics.render(health.readiness().is_ok(), sample))
         };
-        let routes = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready));
-        routes.route("/metrics", get(metrics)).with_state(self)
+        Router::new()
+            .route("/healthz", get(async || "ok"))
+            .route("/readyz", probe(Self::readiness))
+            .route("/availablez", probe(Self::availability))
+            .route("/metrics", get(metrics))
+            .with_state(self)
     }
 }
 

@@ -7,7 +7,9 @@ pub mod go_flags;
 mod health;
 mod observer;
 mod polling;
+mod standby;
 mod start;
+mod term;
 mod upkeep;
 mod watchdog;
 mod wiring;
@@ -21,14 +23,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 pub use apis::Api;
 pub use args::Args;
+use futures::future::{FusedFuture, FutureExt};
 use health::Health;
+use standby::Peering;
 use start::Store;
+use term::{Term, Warm};
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
-use wiring::Parts;
+use wiring::{Parts, Watches};
 
-use crate::cluster::lease::{Fence, Lease, Note};
+use crate::cluster::lease::{Fence, Lease, Note, Taken};
 use crate::cluster::{BALANCERS, Kube, connect};
 use crate::doors::FrontDoor;
 use crate::doors::enforce_shared_lb::Takeover;
@@ -87,21 +92,29 @@ pub async fn run(args: Args) -> Result<()> {
         return dry_run(args).await;
     }
     let (stop, termination) = (CancellationToken::new(), crate::support::termination()?);
-    let start_again = CancellationToken::new();
-    let mut running = std::pin::pin!(serve(args, stop.clone(), start_again.clone()));
+    let (start_again, has_peers) = (CancellationToken::new(), args.standby.peer_listen.is_some());
+    let mut running = Box::pin(serve(args, stop.clone(), start_again.clone()).fuse());
     let is_ending = tokio::select! {
-        ended = &mut running => return ended,
+        ended = &mut running => match ended {
+            Err(error) if has_peers && error.is::<Taken>() => {
+                tracing::warn!("another Berth has taken the Lease; starting again as a standby");
+                false
+            }
+            ended => return ended,
+        },
         () = termination => true,
         () = start_again.cancelled() => false,
     };
     stop.cancel();
-    if let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_DEADLINE, running).await {
+    if !running.is_terminated()
+        && let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_DEADLINE, running).await
+    {
         tracing::warn!("the Lease was not handed over: {error:#}");
     }
     if is_ending {
         return Ok(());
     }
-    // A start moves no port, so it is the one way in which doors are opened. The process stays the same.
+    // A start moves no port, so it is the one way to open a door or to step down. The process stays the same.
     let failure = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
     Err(failure).context("cannot start again")
 }
@@ -117,62 +130,55 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = crate::history::Server::bind(&args.history).await?;
     let connection = Connection::establish(&args).await?;
+    let peering = Peering::bind(&args.standby, &connection).await?;
+    peering.iter().for_each(|peering| _ = health.standing.set(peering.standing()));
     let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
     let findings = diagnosis::Findings { health: health.clone(), shared: connection.shared.clone() };
     let history = history.with_diagnosis(Arc::new(findings));
     let history = spawn_vital(async move { history.serve(&data_dir, log, view).await });
+    let (kube, served, flags) = (connection.kube.clone(), connection.apis.clone(), args.clone());
+    tasks.spawn(async move {
+        let api = apis::next_to_serve(&kube, &flags, &served).await;
+        tracing::info!("the {api} API can now be served; starting again");
+        start_again.cancel();
+        std::future::pending().await
+    });
 
     let mut lease =
         Lease::new(&connection.kube, &connection.shared.settings.namespace, &args.data_dir, args.lease_duration);
-    let Some(acquired) = stop.run_until_cancelled(lease.acquire(store.world.epoch)).await else { return Ok(()) };
-    acquired?;
+    let waiting = async {
+        let Some(peering) = &peering else {
+            return lease.acquire(store.world.epoch, |_| Duration::ZERO).await.map(|()| (store, None));
+        };
+        lease.offer = Some(peering.offer.clone());
+        let mut watches = Watches::start(&args, &connection, &mut tasks);
+        tokio::select! {
+            acquired = peering.stand_by(store, &mut lease, &args) => {
+                acquired.map(|(store, versions)| (store, Some(Warm { watches, versions })))
+            }
+            never = watches.reactor.stay_warm(|| health.is_warm.store(true, Ordering::Relaxed)) => match never {},
+        }
+    };
+    let Some(acquired) = stop.run_until_cancelled(waiting).await else { return Ok(()) };
+    let (store, warm) = acquired?;
     health.metrics.crashes.inc_by(lease.was_abandoned.into());
     // Only now, since sled may panic on a damaged log, and opening the log deals with that.
     health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
-    let mut copies = connection.copies(&store).await?;
-    // The objects still know the last epoch when someone has deleted the Lease.
-    let epoch = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch + 1).fold(lease.note.epoch, u64::max);
-    if let Some(takeover) = &mut takeover {
-        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
-    }
-    let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
-    let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
-    // Before anything acts, so that every other copy of the log is known to be behind.
-    let head = Some(log.status().borrow().head);
-    lease.renew(Note { epoch, head }).await?;
-    let (fence, keeping) = lease.keep(log.clone(), stop.cancelled_owned());
-    let keeping = tokio::spawn(keeping);
+    let begun = term::begin(&connection, store, &mut lease, takeover.as_mut()).await?;
 
-    let working = async {
-        let (kube, served) = (connection.kube.clone(), connection.apis.clone());
-        let parts = Parts::assemble(&args, connection, begun, fence, health.metrics.clone(), None, &mut tasks);
-        let (env, driver) = (parts.env.clone(), parts.driver.clone());
-        let _ = health.running.set((env.clone(), log.clone()));
-        tasks.spawn(health.watchdog.clone().run(env.engine.clone(), log));
-        parts.start(takeover, &mut tasks).await?;
-        tasks.spawn(endless(polling::run(env.clone(), driver)));
-        tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));
-        tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
-        health.has_started.store(true, Ordering::Relaxed);
-        tracing::info!(epoch, "ready");
-        let widening = async {
-            let api = apis::next_to_serve(&kube, &args, &served).await;
-            tracing::info!("the {api} API can now be served; starting again");
-            start_again.cancel();
-            std::future::pending().await
-        };
-        tokio::select! {
-            ended = tasks.join_next() => ended.context("nothing is running")??,
-            never = widening => never,
-        }
-    };
+    let (epoch, was_abandoned) = (lease.note.epoch, lease.was_abandoned);
+    let (fence, keeping) = lease.keep(begun.journal.log().clone(), stop.cancelled_owned());
+    let keeping = tokio::spawn(keeping);
+    let streaming = peering.map(|it| spawn_vital(it.lead(begun.journal.clone(), epoch, connection.shared.clone())));
+    let term = Term { epoch, begun, fence, warm, was_abandoned, takeover };
     tokio::select! {
         biased;
         kept = keeping => kept??,
-        failed = working => return failed,
+        failed = term::lead(&args, connection, term, &health, &mut tasks) => return failed,
     }
+    futures::future::try_join_all(streaming).await?;
     history.await?
 }
 
@@ -193,8 +199,9 @@ async fn dry_run(args: Args) -> Result<()> {
     let begun = store.begin(&connection.cluster, epoch, noted, copies).await?;
 
     let mut tasks = Tasks::new();
+    let watches = Watches::start(&args, &connection, &mut tasks);
     let parts =
-        Parts::assemble(&args, connection, begun, Fence::open(), Metrics::new(), Some(dry_run.clone()), &mut tasks);
+        Parts::assemble(&args, connection, begun, watches, Fence::open(), Metrics::new(), Some(dry_run.clone()));
     let queue = parts.env.queue.clone();
     parts.start(takeover, &mut tasks).await?;
     crate::support::print(&dry_run.finish(&queue).await)?;

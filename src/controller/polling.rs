@@ -39,6 +39,11 @@ pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
     }
 }
 
+/// Has every pool's balancer listed now, so that what its driver lacks is restored.
+pub fn survey_all(env: &Env) {
+    in_use(env).iter().for_each(|balancer| env.engine.survey_now(balancer.name.clone()));
+}
+
 fn in_use(env: &Env) -> Vec<Arc<Balancer>> {
     let mut balancers = env.shared.view.balancers();
     balancers.retain(|it| it.spec.pool.is_some() && it.handle.is_some() && it.spec.retire.is_none() && !it.gone);

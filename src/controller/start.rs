@@ -13,10 +13,11 @@ use berth_store::{Damage, Error, Log};
 use crate::cluster::lease::Note;
 use crate::reconcile::mirror::Copies;
 
+#[derive(Clone)]
 pub struct Store {
     pub log: Log,
     pub world: World,
-    damage: Option<Damage>,
+    pub damage: Option<Damage>,
 }
 
 impl Store {

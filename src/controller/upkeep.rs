@@ -13,16 +13,38 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 const SCRUB_INTERVAL: Duration = Duration::from_hours(24);
 
-pub async fn run(journal: Journal, retention: Retention, metrics: Arc<Metrics>) {
-    let (mut pruned, mut scrubbed) = (None::<Instant>, None::<Instant>);
-    let take_turn = |last: &mut Option<Instant>, interval| {
-        let is_due = last.is_none_or(|last| last.elapsed() > interval);
-        *last = if is_due { Some(Instant::now()) } else { *last };
-        is_due
-    };
-    loop {
+/// When each chore was last due.
+#[derive(Default)]
+pub struct Rota {
+    pruned: Option<Instant>,
+    scrubbed: Option<Instant>,
+}
+
+pub struct Due {
+    pub scrubs: bool,
+    pub prunes: bool,
+}
+
+impl Rota {
+    /// Waits until it is time to see whether a snapshot is due.
+    pub async fn next(&mut self) -> Due {
         tokio::time::sleep(CHECK_INTERVAL).await;
-        let (scrubs, prunes) = (take_turn(&mut scrubbed, SCRUB_INTERVAL), take_turn(&mut pruned, PRUNE_INTERVAL));
+        let take_turn = |last: &mut Option<Instant>, interval| {
+            let is_due = last.is_none_or(|last| last.elapsed() > interval);
+            *last = if is_due { Some(Instant::now()) } else { *last };
+            is_due
+        };
+        Due {
+            scrubs: take_turn(&mut self.scrubbed, SCRUB_INTERVAL),
+            prunes: take_turn(&mut self.pruned, PRUNE_INTERVAL),
+        }
+    }
+}
+
+pub async fn run(journal: Journal, retention: Retention, metrics: Arc<Metrics>) {
+    let mut rota = Rota::default();
+    loop {
+        let Due { scrubs, prunes } = rota.next().await;
         let (journal, metrics) = (journal.clone(), metrics.clone());
         let upkeep = move || {
             for damage in if scrubs { journal.log().scrub()? } else { Vec::new() } {

@@ -25,24 +25,35 @@ pub(super) struct Parts {
     recovery: Option<Recovery>,
 }
 
+/// Watches that fill the cache, before anything is decided from it.
+pub(super) struct Watches {
+    pub reactor: Reactor,
+    queue: Arc<Queue>,
+}
+
+impl Watches {
+    pub fn start(args: &Args, Connection { kube, shared, .. }: &Connection, tasks: &mut Tasks) -> Self {
+        let queue = Arc::new(Queue::default());
+        let mut reactor = Reactor::new(shared.clone(), queue.clone());
+        let template = Watch { duration: args.watch_timeout, ..Watch::new(kube, &PODS) };
+        for watch in watches(&mut reactor, shared, &template) {
+            tasks.spawn(endless(watch));
+        }
+        Self { reactor, queue }
+    }
+}
+
 impl Parts {
-    /// Starts the watches. Nothing is decided until [`Self::start`].
+    /// Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
         Connection { kube, cluster, doors, shared, .. }: Connection,
         Begun { journal, entries, recovery }: Begun,
+        Watches { reactor, queue }: Watches,
         fence: Fence,
         metrics: Arc<Metrics>,
         dry_run: Option<Arc<DryRun>>,
-        tasks: &mut Tasks,
     ) -> Self {
-        let queue = Arc::new(Queue::default());
-        let mut reactor = Reactor::new(shared.clone(), queue.clone());
-        let template = Watch { duration: args.watch_timeout, ..Watch::new(&kube, &PODS) };
-        for watch in watches(&mut reactor, &shared, &template) {
-            tasks.spawn(endless(watch));
-        }
-
         let surroundings =
             Arc::new(Surroundings { cluster, kube: kube.clone(), shared: shared.clone(), metrics: metrics.clone() });
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);

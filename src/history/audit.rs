@@ -51,7 +51,7 @@ impl Audit {
         // A cursor beyond the head is of a log that has been replaced.
         let written = saved.filter(|seq| *seq <= log.archive().head().seq).unwrap_or(0);
         let (done, drained) = oneshot::channel();
-        let stream = Stream { path: self.path, cursor, log, written, file: None };
+        let stream = Stream { path: self.path, cursor, log, written, rewinds: 0, file: None };
         let thread = std::thread::Builder::new().name("audit-log".into());
         thread.spawn(move || (stream.run(), done.send(()))).context("cannot start the audit log")?;
         Ok(drained)
@@ -63,6 +63,8 @@ struct Stream {
     cursor: PathBuf,
     log: Log,
     written: Seq,
+    /// How many of the log's rewinds `written` has followed.
+    rewinds: usize,
     file: Option<File>,
 }
 
@@ -91,6 +93,9 @@ impl Stream {
 
     fn catch_up(&mut self) -> Result<()> {
         let reader = Reader::stopped(self.log.archive());
+        let rewinds = reader.archive.rewinds();
+        self.written = rewinds.iter().skip(self.rewinds).copied().fold(self.written, Seq::min);
+        self.rewinds = rewinds.len();
         let mut file = match self.file.take().filter(|file| !self.is_rotated(file)) {
             Some(file) => file,
             None => self.open(&reader)?,

@@ -3,10 +3,22 @@
 //! A Service with an unknown pool, for one, never becomes a claim, and so is in no record.
 
 use berth_actors::model::{Millis, Name, ObjectRef};
+use serde::{Deserialize, Serialize};
 
 pub trait Diagnosis: Send + Sync {
     /// Everything that is wrong now. It is asked on a thread of its own, for each question about the present.
     fn faults(&self) -> Vec<Fault>;
+
+    /// `None` if this Berth runs without peers.
+    fn peers(&self) -> Option<Peers>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Peers {
+    pub is_standby: bool,
+    /// Whether this standby, or one of this leader's, had every record a moment ago.
+    pub is_in_step: bool,
+    pub summary: String,
 }
 
 /// A fault whose message the log gives too, for the same object, is shown once.

@@ -20,9 +20,10 @@ mod text;
 mod time;
 mod usage;
 
-pub(crate) use cli::own_troubles;
 pub use cli::{Command, copy_log, run};
-pub(crate) use diagnosis::{Diagnosis, Fault, Severity};
+pub(crate) use cli::{own_peers, own_troubles};
+pub(crate) use diagnosis::{Diagnosis, Fault, Peers, Severity};
 pub use sentence::sentence;
+pub(crate) use sentence::set_aside_note;
 pub use server::{Server, ServerArgs};
 pub(crate) use usage::Usage;

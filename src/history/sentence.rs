@@ -7,6 +7,8 @@ use berth_actors::model::{BalancerEvent, Entry, Event, ListenerKey, Millis, Pool
 use super::text::{count, few, join, pairs, plain};
 use super::time::duration;
 
+const SET_ASIDE: &str = "the standby";
+
 /// What the entry says, on one line and without control characters.
 pub fn sentence(entry: &Entry) -> String {
     plain(&match &entry.event {
@@ -16,12 +18,20 @@ pub fn sentence(entry: &Entry) -> String {
     })
 }
 
+/// A tail that a standby set aside is recorded as damage, a kind of record that every release can read.
+pub(crate) fn set_aside_note(standby: &str, first: u64, last: u64, path: &str) -> String {
+    format!(
+        "{SET_ASIDE} {standby} has set aside its own records {first} to {last}, which are not in this log, in {path}"
+    )
+}
+
 fn of_system(event: &SystemEvent, epoch: u64) -> String {
     match event {
         SystemEvent::Started { version, rules, .. } => {
             format!("Berth {version} started epoch {epoch} with rules {rules}")
         }
         SystemEvent::Recovery { why } => format!("Berth recovered from the cluster: {why}"),
+        SystemEvent::HistoryDamaged { problem } if problem.starts_with(SET_ASIDE) => problem.clone(),
         SystemEvent::HistoryDamaged { problem } => format!("old history was found damaged: {problem}"),
     }
 }

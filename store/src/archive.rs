@@ -25,6 +25,7 @@ pub struct Archive {
     pub(crate) tail: Vec<Arc<[Framed]>>,
     /// What was wrong with a stopped folder's end.
     pub(crate) fault: Option<Arc<Error>>,
+    pub(crate) rewinds: Vec<Seq>,
 }
 
 #[derive(Clone, Debug)]
@@ -87,6 +88,7 @@ impl Archive {
             sealed: Link::default(),
             tail: Vec::new(),
             fault: None,
+            rewinds: Vec::new(),
         }
     }
 
@@ -95,6 +97,13 @@ impl Archive {
         let blobs = rounds.into_iter().flat_map(|round| Folder(round.path).list().unwrap_or_default());
         let ranges = blobs.filter_map(|blob| segment::parse_name(&blob.name, "log"));
         self.set_aside = ranges.map(|(first, last)| first..=last).collect();
+        self
+    }
+
+    /// A backup or a copy names what was set aside with empty files.
+    pub(crate) fn with_lost(mut self, blobs: &[Blob]) -> Self {
+        let lost = blobs.iter().filter_map(|blob| segment::parse_name(&blob.name, "lost"));
+        self.set_aside = lost.map(|(first, last)| first..=last).collect();
         self
     }
 
@@ -137,6 +146,19 @@ impl Archive {
     pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
         let segments = self.kept.iter().chain(&self.segments).map(|segment| &segment.blob);
         segments.chain(self.snapshots.iter().map(|snapshot| &snapshot.blob))
+    }
+
+    /// By the last record that each covers, a segment before its snapshot.
+    pub(crate) fn oldest_first(&self) -> Vec<&Blob> {
+        let segments = self.kept.iter().chain(&self.segments).map(|segment| (segment.last, &segment.blob));
+        let mut blobs: Vec<_> = segments.chain(self.snapshots.iter().map(|it| (it.seq, &it.blob))).collect();
+        blobs.sort_by_key(|(last, _)| *last);
+        blobs.into_iter().map(|(_, blob)| blob).collect()
+    }
+
+    /// For each time that the running log was rewound or replaced, the last record that stayed.
+    pub fn rewinds(&self) -> &[Seq] {
+        &self.rewinds
     }
 
     pub fn identity(&self) -> &Identity {

@@ -62,9 +62,7 @@ pub(crate) fn open(path: &Path) -> Result<Archive> {
 
     let identity = read(IDENTITY)?.ok_or_else(|| Error::NotAStore(path.to_owned()))?;
     let identity = Identity::decode(&identity, path)?.ok_or_else(|| damaged(1, IDENTITY, "it is damaged"))?;
-    let mut archive = Archive::of(identity, &blobs);
-    let lost = blobs.iter().filter_map(|blob| segment::parse_name(&blob.name, "lost"));
-    archive.set_aside = lost.map(|(first, last)| first..=last).collect();
+    let mut archive = Archive::of(identity, &blobs).with_lost(&blobs);
     archive.find_sealed_end()?;
     if archive.fault.is_none() && read(END)? != Some(archive.head().to_string().into_bytes()) {
         archive.fault = Some(damaged(archive.head().seq + 1, "the backup", "the file is cut short").into());
@@ -89,12 +87,7 @@ pub fn restore(backup: &Path, into: &Path) -> Result<Verified> {
     for blob in archive.blobs() {
         folder.write(&blob.name, &blob.read()?)?;
     }
-    for range in &archive.set_aside {
-        let name = segment::file_name(*range.start(), *range.end(), "log");
-        // An empty stand-in, so that the hole stays a known loss.
-        let aside = Folder(folder.set_aside(&[])?);
-        aside.write(&name, &[])?;
-    }
+    folder.note_as_lost(&archive.set_aside)?;
     folder.write(IDENTITY, &archive.identity.encode())?;
     Ok(verified)
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::blob::Blob;
 use crate::error::Doing;
-use crate::{Error, Link, Result};
+use crate::{Error, Link, Result, Seq, incoming, segment};
 
 /// The newest format that this version reads, and the one that it writes.
 pub const FORMAT: u32 = 1;
@@ -131,7 +132,9 @@ impl Folder {
     }
 
     pub fn remove_leftovers(&self) -> Result<()> {
-        let is_ours = |name: &str| name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("live-");
+        let is_ours = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("live-") || incoming::is_incoming(name)
+        };
         for blob in self.list()?.iter().filter(|blob| blob.name.ends_with(SCRATCH) && is_ours(&blob.name)) {
             remove_scratch(&blob.path);
         }
@@ -148,6 +151,14 @@ impl Folder {
         }
         Folder(aside.clone()).sync()?;
         self.sync().map(|()| aside)
+    }
+
+    /// Sets empty stand-ins aside, so that the holes of a copied log stay known losses.
+    pub fn note_as_lost(&self, ranges: &[RangeInclusive<Seq>]) -> Result<()> {
+        for range in ranges {
+            Folder(self.set_aside(&[])?).write(&segment::file_name(*range.start(), *range.end(), "log"), &[])?;
+        }
+        Ok(())
     }
 
     /// The high-water mark, unless it is missing or damaged.

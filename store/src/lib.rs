@@ -12,16 +12,20 @@
 //! | `FIRST-LAST.kept` | the lasting records of a pruned segment |
 //! | `SEQ.snap` | the caller's state after record `SEQ` |
 //! | `damaged/` | files that failed a check, exactly as they were found |
+//! | `set-aside/` | records that the log which this one copies does not have, each run as a data folder |
 
 mod archive;
 mod backup;
 mod blob;
+mod commits;
 mod error;
 mod folder;
+mod incoming;
 mod live;
 mod open;
 mod record;
 mod retention;
+mod rewrite;
 mod segment;
 mod snapshot;
 mod verify;
@@ -29,11 +33,14 @@ mod writer;
 
 pub use archive::{Archive, Query};
 pub use backup::restore;
+pub use commits::Commits;
 pub use error::{Error, Result};
 pub use folder::{FORMAT, Identity};
+pub use incoming::{Arrived, Incoming, SealedFile};
 pub use open::{Damage, Opened};
 pub use record::{Link, MAX_RECORD_BYTES, Record, Seq};
 pub use retention::Retention;
+pub use rewrite::Tail;
 pub use snapshot::Snapshot;
 pub use verify::Verified;
 pub use writer::{Durable, Log, Status};

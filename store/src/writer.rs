@@ -8,12 +8,12 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
 use crate::error::Doing;
-use crate::folder::{Folder, Mark};
+use crate::folder::{Folder, IDENTITY, Mark};
 use crate::live::Live;
 use crate::open::seal;
 use crate::record::{Framed, write_frame};
 use crate::snapshot::SnapshotFile;
-use crate::{Archive, Error, Link, Record, Result, Snapshot};
+use crate::{Archive, Error, Identity, Link, Record, Result, Seq, Snapshot};
 
 /// The live records are also held in memory, and are read again at each start.
 const SEAL_BYTES: usize = 1 << 20;
@@ -63,15 +63,22 @@ impl<T> Durable<T> {
 enum Request {
     Append(Vec<Record>, oneshot::Sender<()>),
     Seal(oneshot::Sender<Link>),
+    Rewrite(Seq, Rewrite, oneshot::Sender<Result<()>>),
     Close(oneshot::Sender<()>),
+}
+
+/// Changes the sealed files, while there are no others.
+type Rewrite = Box<dyn FnOnce(&Folder, &Archive) -> Result<()> + Send>;
+
+fn unsnapshotted_bytes(archive: &Archive) -> u64 {
+    let covered = archive.snapshots.last().map_or(0, |snapshot| snapshot.seq);
+    archive.segments.iter().filter(|segment| segment.last > covered).map(|segment| segment.blob.len).sum()
 }
 
 impl Log {
     pub(crate) fn start(archive: Archive, mark: Mark, folder: Folder, lock: File) -> Result<Self> {
         let live = Live::create(&folder, archive.sealed)?;
-        let covered = archive.snapshots.last().map_or(0, |snapshot| snapshot.seq);
-        let uncovered = archive.segments.iter().filter(|segment| segment.last > covered);
-        let unsnapshotted_bytes = uncovered.map(|segment| segment.blob.len).sum();
+        let unsnapshotted_bytes = unsnapshotted_bytes(&archive);
         let (report, status) =
             watch::channel(Status { head: archive.head(), unsnapshotted_bytes, ..Status::default() });
         let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
@@ -104,6 +111,16 @@ impl Log {
     /// Resolves once the log is closed. Unlike following [`Self::status`], it is not woken by each commit.
     pub async fn closed(&self) {
         let _ = self.open.clone().changed().await;
+    }
+
+    /// The records up to `stays` are the same afterwards. It blocks.
+    pub(crate) fn rewrite(
+        &self,
+        stays: Seq,
+        change: impl FnOnce(&Folder, &Archive) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let _exclusive = self.shared.housekeeping.lock();
+        self.request(|done| Request::Rewrite(stays, Box::new(change), done)).wait_blocking()?
     }
 
     fn request<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Durable<T> {
@@ -178,6 +195,7 @@ impl Writer {
                     self.report.send_modify(|status| status.unsnapshotted_bytes = 0);
                     let _ = done.send(self.report.borrow().head);
                 }
+                Request::Rewrite(stays, change, done) => _ = done.send(self.rewrite(stays, change)),
                 Request::Close(done) => {
                     drop(self);
                     let _ = done.send(());
@@ -223,6 +241,30 @@ impl Writer {
         }
     }
 
+    fn rewrite(&mut self, stays: Seq, change: Rewrite) -> Result<()> {
+        self.persist(|writer| {
+            writer.seal_live()?;
+            // Or else a crash halfway would look like a loss.
+            writer.shared.folder.write_mark(Link::default()).map(drop)
+        });
+        let before = self.shared.archive.read().clone();
+        let outcome = change(&self.shared.folder, &before);
+        let rewinds = [before.rewinds(), &[stays]].concat();
+        // Also after a failure, since some files may have changed.
+        self.persist(|writer| {
+            let folder = &writer.shared.folder;
+            let identity = Identity::decode(&folder.read(IDENTITY)?.unwrap_or_default(), &folder.0)?;
+            let mut archive = Archive::of(identity.unwrap_or(before.identity.clone()), &folder.list()?);
+            archive.find_sealed_end()?;
+            writer.mark = folder.write_mark(archive.sealed)?;
+            let (head, unsnapshotted_bytes) = (archive.sealed, unsnapshotted_bytes(&archive));
+            *writer.shared.archive.write() = Archive { rewinds: rewinds.clone(), ..archive.with_set_aside(folder) };
+            writer.report.send_modify(|status| *status = Status { head, unsnapshotted_bytes, ..status.clone() });
+            Ok(())
+        });
+        outcome
+    }
+
     /// Retries until the disk takes it. Nothing is acknowledged meanwhile, so decisions stop.
     fn persist(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<()>) {
         while let Err(error) = attempt(self) {
@@ -240,6 +282,14 @@ impl Writer {
 
     /// Seals the live records and starts an empty sled. Any step can be repeated after a failure.
     fn rotate(&mut self) -> Result<()> {
+        self.seal_live()?;
+        let head = self.shared.archive.read().head();
+        let live = Live::create(&self.shared.folder, head)?;
+        (self.live_name, self.live) = (Some(live.name.clone()), Some(live));
+        Ok(())
+    }
+
+    fn seal_live(&mut self) -> Result<()> {
         let folder = &self.shared.folder;
         let archive = self.shared.archive.read().clone();
         if let Some(segment) = seal(folder, archive.sealed, archive.unsealed())? {
@@ -253,8 +303,6 @@ impl Writer {
             folder.remove(name)?;
             self.live_name = None;
         }
-        let live = Live::create(folder, archive.head())?;
-        (self.live_name, self.live) = (Some(live.name.clone()), Some(live));
         Ok(())
     }
 }

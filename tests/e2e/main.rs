@@ -20,6 +20,7 @@ mod service_driver;
 mod services;
 mod shared_lb;
 mod sharing;
+mod standby;
 mod status;
 mod support;
 mod tenants;

@@ -11,5 +11,6 @@ mod recovery;
 mod sandbox;
 mod serving;
 mod shared_service;
+mod standby;
 mod support;
 mod upgrade;

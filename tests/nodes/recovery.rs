@@ -8,13 +8,13 @@ use crate::support::manifests::service;
 use crate::support::*;
 
 /// A Service under load, whose pods and balancer are on `node-1`, where Berth never is.
-struct Shop {
-    endpoints: Vec<Endpoint>,
+pub struct Shop {
+    pub endpoints: Vec<Endpoint>,
     load: Traffic,
 }
 
 impl Shop {
-    async fn open(rig: &Rig) -> Result<Self> {
+    pub async fn open(rig: &Rig) -> Result<Self> {
         rig.nginx_pool("edge", json!({})).await?;
         rig.tenant("shop").await?;
         // It takes the number first, so a Berth that forgot the shop's would not choose the same again.
@@ -28,7 +28,7 @@ impl Shop {
     }
 
     /// Berth acts again, no port has moved, and no request has failed.
-    async fn carries_on(self, rig: &Rig) -> Result<()> {
+    pub async fn carries_on(self, rig: &Rig) -> Result<()> {
         rig.apply([web_pod("web-2")]).await?;
         rig.answers(&self.endpoints[0], "shop/web-2").await?;
         assert_eq!(rig.ready("shop/service-web").await?, self.endpoints);

@@ -14,6 +14,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Berth's disk is full, failing or hung, so it has stopped deciding."
+      - alert: BerthStandbyBehind
+        expr: berth_standby_lag_seconds > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A standby is behind the leader's log, so a lost node would cost history."
+      - alert: BerthNoStandby
+        expr: berth_standbys == 0 and berth_standby == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No standby is in step with the leader."
       - alert: BerthDriverFailing
         expr: berth_pool_operations_failing > 0
         for: 5m

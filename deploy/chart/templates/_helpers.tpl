@@ -57,3 +57,20 @@ volumeClaimTemplates:
       resources:
         requests: {storage: {{ .Values.volume.size }}}
 {{- end -}}
+
+{{/* `replicas` is missing after `helm upgrade --reuse-values` from a chart that did not have it. */}}
+{{- define "berth.hasStandby" -}}
+{{- if gt (int (.Values.replicas | default 1)) 1 }}true{{ end -}}
+{{- end -}}
+
+{{- define "berth.controllers" -}}
+{{ include "berth.labels" . }}
+app.kubernetes.io/component: controller
+{{- end -}}
+
+{{- define "berth.leader" -}}
+{{ include "berth.controllers" . }}
+{{- if include "berth.hasStandby" . }}
+berth.dev/leader: "true"
+{{- end }}
+{{- end -}}

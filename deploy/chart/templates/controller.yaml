@@ -1,5 +1,13 @@
 {{- $name := include "berth.name" . }}
 {{- $history := .Values.history }}
+{{- $hasStandby := include "berth.hasStandby" . }}
+{{- $placement := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" | deepCopy }}
+{{- if $hasStandby }}
+{{- $selector := dict "matchLabels" (include "berth.controllers" . | fromYaml) }}
+{{- $apart := list (dict "labelSelector" $selector "topologyKey" "kubernetes.io/hostname") }}
+{{- $affinity := dict "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $apart) }}
+{{- $_ := set $placement "affinity" (mergeOverwrite $affinity ($placement.affinity | default dict)) }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -11,9 +19,7 @@ metadata:
 spec:
   # Berth's own writes pass through its admission before it is ready, and metrics matter most when it is not.
   publishNotReadyAddresses: true
-  selector:
-    {{- include "berth.labels" . | nindent 4 }}
-    app.kubernetes.io/component: controller
+  selector: {{- include "berth.leader" . | nindent 4 }}
   ports:
     - {name: metrics, port: 9401}
     {{- if $history.tokenSecret }}
@@ -30,7 +36,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "berth.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas | default 1 }}
   serviceName: {{ $name }}
   # Otherwise a pod that never turns ready could not be replaced by a corrected one.
   podManagementPolicy: Parallel
@@ -51,7 +57,7 @@ spec:
       terminationGracePeriodSeconds: 15
       {{- include "berth.pod" . | nindent 6 }}
       {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with index $.Values $key }}
+      {{- with index $placement $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
@@ -85,6 +91,11 @@ spec:
             {{- if .Values.sharedLbConfigSecret }}
             - --config=/etc/berth/shared-lb/config.json
             {{- end }}
+            {{- if $hasStandby }}
+            - --peer-listen=0.0.0.0:9403
+            - --peer-token-file=/etc/berth/peer/token
+            - --pod-name=$(POD_NAME)
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -92,6 +103,9 @@ spec:
           env:
             - {name: BERTH_DATA_DIR, value: /var/lib/berth}
             - {name: BERTH_APIS, value: {{ include "berth.apis" . | quote }}}
+            {{- if $hasStandby }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -101,12 +115,15 @@ spec:
           ports:
             - {name: metrics, containerPort: 9401}
             - {name: history, containerPort: 9402}
+            {{- if $hasStandby }}
+            - {name: peer, containerPort: 9403}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: {{ if $hasStandby }}/availablez{{ else }}/readyz{{ end }}, port: metrics}
             periodSeconds: 5
           resources: {{ toJson .Values.resources }}
           volumeMounts:
@@ -118,8 +135,14 @@ spec:
             {{- if .Values.sharedLbConfigSecret }}
             - {name: shared-lb, mountPath: /etc/berth/shared-lb, readOnly: true}
             {{- end }}
+            {{- if $hasStandby }}
+            - {name: peer, mountPath: /etc/berth/peer, readOnly: true}
+            {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
+        {{- if $hasStandby }}
+        - {name: peer, secret: {secretName: {{ .Values.peerTokenSecret | default (printf "%s-peer" $name) | quote }}}}
+        {{- end }}
         {{- with $history.tokenSecret }}
         - {name: history, secret: {secretName: {{ quote . }}}}
         {{- end }}

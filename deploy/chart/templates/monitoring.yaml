@@ -8,7 +8,7 @@ spec:
   selector:
     matchLabels:
       {{- include "berth.labels" . | nindent 6 }}
-      app.kubernetes.io/component: controller
+      app.kubernetes.io/component: {{ if include "berth.hasStandby" . }}metrics{{ else }}controller{{ end }}
   endpoints:
     - port: metrics
 ---

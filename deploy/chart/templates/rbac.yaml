@@ -7,6 +7,11 @@
 {{- $cluster = append $cluster (dict "apiGroups" (list "berth.dev") "resources" (list "balancerpools") "verbs" (list "create")) }}
 {{- $local = append $local (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create" "patch")) }}
 {{- end }}
+{{- if include "berth.hasStandby" . }}
+{{- $pods := list }}
+{{- range until (int .Values.replicas) }}{{ $pods = append $pods (printf "%s-%d" $name .) }}{{ end }}
+{{- $local = append $local (dict "apiGroups" (list "") "resources" (list "pods") "resourceNames" $pods "verbs" (list "patch")) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -7,9 +7,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "berth.labels" . | nindent 4 }}
 spec:
-  selector:
-    {{- include "berth.labels" . | nindent 4 }}
-    app.kubernetes.io/component: controller
+  selector: {{- include "berth.leader" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.sharedLbPort | default 8080 }}}
 {{- end }}

@@ -1,7 +1,7 @@
 //! What the door knows besides the log and the cache.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -10,6 +10,7 @@ use berth_actors::model::{Name, ObjectRef, Protocol};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+const FOLDER: &str = "lbcf-records";
 /// Ends the name of the file for a record that is on its way out.
 const LEAVING: &str = ".leaving";
 
@@ -76,9 +77,17 @@ impl Memory {
 #[derive(Default)]
 pub struct Written(OnceLock<PathBuf>);
 
+/// For a standby, whose files another leader is outdating. Its next term makes them again from the records.
+pub fn forget_written_records(data_dir: &Path) -> anyhow::Result<()> {
+    match std::fs::remove_dir_all(data_dir.join(FOLDER)) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => anyhow::bail!("cannot remove {FOLDER}: {error}"),
+        _ => Ok(()),
+    }
+}
+
 impl Written {
-    pub fn keep_in(&self, folder: impl FnOnce() -> PathBuf) {
-        self.0.get_or_init(folder);
+    pub fn keep_in(&self, data_dir: &Path) {
+        self.0.get_or_init(|| data_dir.join(FOLDER));
     }
 
     fn path(&self, record: &ObjectRef, ending: &str) -> Option<PathBuf> {

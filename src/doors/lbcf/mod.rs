@@ -28,6 +28,7 @@ use berth_actors::{Commit, Wish};
 use driver::Webhook;
 use futures::future::BoxFuture;
 use memory::Memory;
+pub use memory::forget_written_records;
 use metrics::Metrics;
 pub use predecessor::is_running;
 

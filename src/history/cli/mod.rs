@@ -15,8 +15,8 @@ use berth_store::{Archive, Verified};
 use jiff::Zoned;
 use print::Print;
 pub use source::copy_log;
-pub(crate) use source::own_troubles;
 use source::{Source, SourceArgs};
+pub(crate) use source::{own_peers, own_troubles};
 
 use super::query::replay::{Integrity, Redecide, Replay};
 use super::query::{Point, Question, diff::Diff, history::History, state::State, who::Who, why::Why};
@@ -49,7 +49,7 @@ fn dispatch(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Replay { verify: false, range, common } => replay(range.parse()?, &common, out)?,
         Command::Replay { verify: true, range, common } => {
             let question = Redecide(range.parse()?);
-            let verdict = common.source.open()?.warn_of_damage().ask(&question)?;
+            let verdict = common.source.open()?.warn_if_incomplete().ask(&question)?;
             let printed = write(&verdict, common.output, out).and_then(|()| Ok(out.flush()?));
             // A closed pipe must not turn a difference into success.
             return if verdict.difference.is_some() {
@@ -102,12 +102,12 @@ fn write(answer: &(impl Print + serde::Serialize), format: Format, out: &mut imp
 }
 
 fn show<Q: Question<Answer: Print>>(question: &Q, common: &CommonArgs, out: &mut impl Write) -> Result<()> {
-    write(&common.source.open()?.warn_of_damage().ask(question)?, common.output, out)
+    write(&common.source.open()?.warn_if_incomplete().ask(question)?, common.output, out)
 }
 
 fn history(args: HistoryArgs, out: &mut impl Write) -> Result<()> {
     let HistoryArgs { object, port, scope, range, last, follow, output, source } = args;
-    let (Replay { since, until }, source) = (range.parse()?, source.open()?.warn_of_damage());
+    let (Replay { since, until }, source) = (range.parse()?, source.open()?.warn_if_incomplete());
     // Someone who follows an object may well be waiting for it to appear.
     let (after, last) = (follow.then_some(0), last.map(usize::from));
     let mut question = History { object, port, balancer: scope.balancer, pool: scope.pool, since, until, after, last };
@@ -141,7 +141,7 @@ fn history(args: HistoryArgs, out: &mut impl Write) -> Result<()> {
 }
 
 fn replay(mut question: Replay, common: &CommonArgs, out: &mut impl Write) -> Result<()> {
-    let source = common.source.open()?.warn_of_damage();
+    let source = common.source.open()?.warn_if_incomplete();
     loop {
         let page = source.ask(&question)?;
         note_cut(page.complete_from);
@@ -155,7 +155,7 @@ fn replay(mut question: Replay, common: &CommonArgs, out: &mut impl Write) -> Re
 
 /// The file appears only once it is whole and has been verified, so a failure spares an older one.
 fn backup(file: &Path, source: &SourceArgs, out: &mut impl Write) -> Result<()> {
-    let source = source.open()?.warn_of_damage();
+    let source = source.open()?.warn_if_incomplete();
     if file == "-" {
         ensure!(!io::stdout().is_terminal(), "a backup is not text; redirect it to a file");
         // A backup that is cut short is a failure, even if its reader chose to stop.

@@ -14,6 +14,7 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::note;
+use crate::history::Peers;
 use crate::history::query::problem::Problem;
 use crate::history::query::state::State;
 use crate::history::query::{Question, Reader};
@@ -75,6 +76,11 @@ pub fn own_troubles(data_dir: &Path) -> Result<Vec<String>> {
     Ok(state.problems.into_iter().filter(Problem::is_berths_own).filter_map(|problem| problem.message).collect())
 }
 
+/// How the controller that runs on a folder stands with its peers, if it has any. It blocks.
+pub fn own_peers(data_dir: &Path) -> Option<Peers> {
+    Remote::in_folder(data_dir).ok()?.peers()
+}
+
 impl Source {
     fn at_path(path: &Path) -> Result<Self> {
         match Archive::open(path) {
@@ -83,11 +89,13 @@ impl Source {
         }
     }
 
-    /// Says so if the log's end is damaged, since answers then stop short of it.
-    pub fn warn_of_damage(self) -> Self {
-        if let Self::Files(reader) = &self {
-            reader.archive.fault().inspect(|fault| note(&format!("the log's end is missing: {fault}")));
-        }
+    /// Says so if answers may stop short, because the log's end is damaged or it is a standby's.
+    pub fn warn_if_incomplete(self) -> Self {
+        let warning = match &self {
+            Self::Files(reader) => reader.archive.fault().map(|fault| format!("the log's end is missing: {fault}")),
+            Self::Running(remote) => remote.peers().filter(|peers| peers.is_standby).map(|peers| peers.summary),
+        };
+        warning.inspect(|warning| note(warning));
         self
     }
 
@@ -156,6 +164,13 @@ impl Remote {
     /// Returns when the log has grown beyond `known`, or after a while.
     pub fn wait(&self, known: Seq) -> Result<()> {
         self.runtime.block_on(self.get("head", &[("known", known)])).map(drop)
+    }
+
+    /// A failure shows at the question that follows.
+    fn peers(&self) -> Option<Peers> {
+        let head =
+            self.runtime.block_on(async { self.get("head", &()).await.ok()?.json::<serde_json::Value>().await.ok() });
+        serde_json::from_value(head?.get("peers")?.clone()).ok()
     }
 
     async fn get(&self, route: &str, query: &impl Serialize) -> Result<Response> {

@@ -18,7 +18,7 @@
  * @typedef {Tenure & {backends: ?Backend[], source_ranges: ?string[], settings_pending: boolean}} Holder
  *
  * @typedef {object} Answers
- * @property {{head: number}} head
+ * @property {{head: number, peers?: {is_standby: boolean, is_in_step: boolean, summary: string}}} head
  * @property {{head: number, complete_from: Point}} extent
  * @property {{at: string, time: string, is_future: boolean}} moment
  * @property {{records: Line[]}} history

@@ -24,6 +24,7 @@ const main = find("main", HTMLElement);
 const standing = {
   needsToken: false,
   outage: null,
+  standby: null,
   moment: null,
   isBadMoment: false,
   isPaused: false,
@@ -129,7 +130,8 @@ async function follow() {
   for (;;) {
     const signal = AbortSignal.timeout(1000 * HEARTBEAT_SECONDS + PATIENCE);
     try {
-      const { head } = await ask("head", { known, wait: HEARTBEAT_SECONDS }, signal);
+      const { head, peers } = await ask("head", { known, wait: HEARTBEAT_SECONDS }, signal);
+      update({ standby: peers?.is_standby ? peers : null });
       // This question can queue behind others, so it must not pass for silence.
       if (known === undefined) ask("extent", {}).then(setHistoryStart, () => {});
       known = head;

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Unanswerable;
 use super::problem::Problem;
-use crate::history::Diagnosis;
 use crate::history::time::{Moment, Time};
+use crate::history::{Diagnosis, Peers};
 
 /// How far ahead an asker's clock may be.
 const CLOCK_SKEW: Millis = 60_000;
@@ -35,7 +35,8 @@ pub struct Live {
     view: Arc<View>,
     diagnosis: Option<Arc<dyn Diagnosis>>,
     /// The state at the last head that was asked for. Unlike the view, it is of one exact record.
-    latest: Mutex<World>,
+    /// With it goes how often the log had been rewound, since a number then names another record.
+    latest: Mutex<(usize, World)>,
 }
 
 /// A moment, found in the log.
@@ -57,6 +58,10 @@ pub struct Extent {
 impl Live {
     pub fn new(view: Arc<View>, diagnosis: Option<Arc<dyn Diagnosis>>) -> Self {
         Self { view, diagnosis, latest: Mutex::default() }
+    }
+
+    pub fn peers(&self) -> Option<Peers> {
+        self.diagnosis.as_ref()?.peers()
     }
 }
 
@@ -164,15 +169,15 @@ impl Reader {
         let Some(live) = self.live.as_ref().filter(|_| seq == self.head()) else {
             return Ok(replay::world_at(&self.archive, seq)?);
         };
-        let mut world = live.latest.lock().clone();
+        let (rewinds, mut world) = live.latest.lock().clone();
         let is_near = world.seq > 0 && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
         let catch_up = |world: &mut World| {
             self.scan(world.seq + 1..=seq, &[], |record| Ok(replay::fold(world, record).map(|()| true)?))
         };
-        if !is_near || catch_up(&mut world).is_err() || world.seq != seq {
+        if !is_near || rewinds != self.archive.rewinds().len() || catch_up(&mut world).is_err() || world.seq != seq {
             world = replay::world_at(&self.archive, seq)?;
         }
-        *live.latest.lock() = world.clone();
+        *live.latest.lock() = (self.archive.rewinds().len(), world.clone());
         Ok(world)
     }
 

@@ -116,7 +116,7 @@ async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryReje
     let mut status = api.log.status();
     let _ = timeout(wait, status.wait_for(|status| Some(status.head.seq) != known)).await;
     let head = status.borrow().head.seq;
-    Json(json!({"head": head})).into_response()
+    Json(api.live.peers().map_or(json!({"head": head}), |peers| json!({"head": head, "peers": peers}))).into_response()
 }
 
 async fn backup(State(api): State<Arc<Api>>) -> Response {

@@ -10,14 +10,16 @@ pub mod members;
 mod reactor;
 mod reader;
 pub mod selectorless;
+mod shared;
 mod succession;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use dependencies::Dependencies;
-pub use reactor::{Cache, Inlet, Reactor, Shared};
+pub use reactor::{Inlet, Reactor};
 pub use reader::Reader;
+pub use shared::{Cache, Shared};
 
 use super::door::Door;
 

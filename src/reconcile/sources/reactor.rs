@@ -1,24 +1,24 @@
 //! The task that keeps the cache, and runs the sources that a change concerns.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
-use berth_actors::runtime::{Engine, View};
-use berth_actors::{ClaimWish, Commit, State, Wish};
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Semaphore, SetOnce, mpsc, watch};
+use berth_actors::runtime::Engine;
+use berth_actors::{Commit, State, Wish};
+use tokio::sync::{Notify, Semaphore, mpsc};
 
-use super::dependencies::{Dependencies, Key};
-use super::{Reader, Settings, succession};
+use super::dependencies::Key;
+use super::shared::{Cache, Claims, Shared, Watched};
+use super::{Reader, succession};
 use crate::cluster::watch::{Update, Watch};
-use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Recent, Resource, SERVICES, Table};
-use crate::history::Fault;
+use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Resource, SERVICES, Table};
 use crate::reconcile::claims::object_of;
 use crate::reconcile::limits;
-use crate::reconcile::status::{self, Env, Queue};
+use crate::reconcile::status::{self, Queue};
 
 /// Watches wait when this many updates are unread.
 const BACKLOG: usize = 1024;
@@ -29,74 +29,9 @@ const PAUSE: Duration = Duration::from_millis(750);
 const QUIET: Duration = Duration::from_millis(200);
 const MAX_CATCH_UP: Duration = Duration::from_secs(2);
 
-type Claims = Vec<(ObjectRef, ClaimWish)>;
-
-#[derive(Default)]
-pub struct Cache {
-    pub cluster: Cluster,
-    pub dependencies: Dependencies,
-    /// The claims that each subject last wished for.
-    pub claims: HashMap<ObjectRef, Claims>,
-    pub watched: HashMap<&'static str, Watched>,
-}
-
-/// How far the cache has come with one kind.
-pub struct Watched {
-    pub resource: &'static Resource,
-    pub version: u64,
-    pub objects: usize,
-}
-
-impl Watched {
-    fn follow(&mut self, version: u64, changes: &[Change]) {
-        let added = changes.iter().filter(|change| change.old.is_none()).count();
-        let removed = changes.iter().filter(|change| change.new.is_none()).count();
-        (self.version, self.objects) = (version, (self.objects + added).saturating_sub(removed));
-    }
-}
-
-/// What the reactor shares with status writers and drivers.
-pub struct Shared {
-    pub settings: Settings,
-    pub view: Arc<View>,
-    /// Every wish that follows from the objects in here has been sent.
-    pub cache: RwLock<Cache>,
-    pub recent: Recent,
-    /// The version that the cache has reached, by kind.
-    pub versions: watch::Sender<HashMap<&'static str, u64>>,
-    /// Changes when a balancer's settings do.
-    pub reconfigured: watch::Sender<()>,
-    /// Set once the first wishes are sent.
-    pub env: SetOnce<Arc<Env>>,
-    singletons: Mutex<http::Extensions>,
-}
-
-impl Shared {
-    pub fn new(settings: Settings) -> Arc<Self> {
-        let (view, cache, recent, versions, reconfigured, env, singletons) = Default::default();
-        Arc::new(Self { settings, view, cache, recent, versions, reconfigured, env, singletons })
-    }
-
-    /// The one value of its type, for a driver whose pools share something.
-    pub fn singleton<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
-        self.singletons.lock().get_or_insert_with(make).clone()
-    }
-
-    pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
-        read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings, None))
-    }
-
-    /// What is wrong with the objects of every door, the worst first.
-    pub fn faults(&self) -> Vec<Fault> {
-        let cluster = &self.cache.read().cluster;
-        let reader = Reader::new(cluster, &self.view, &self.settings, None);
-        let mut faults: Vec<_> = self.settings.doors().flat_map(|door| door.faults(cluster, &reader)).collect();
-        faults.sort_by_key(|fault| fault.severity);
-        faults
-    }
-}
-
 type Apply = Box<dyn FnOnce(&mut Cluster) -> Vec<Change> + Send>;
+/// Gives every object of one table.
+type Everything = Box<dyn Fn(&mut Cluster) -> Vec<Change> + Send + Sync>;
 
 enum Message {
     Update {
@@ -105,6 +40,8 @@ enum Message {
         is_list: bool,
         apply: Apply,
     },
+    /// The watch of this kind has started again, and will list.
+    Restarted(&'static str),
     /// Something that a subject reads outside the cache has changed.
     Reconsider(ObjectRef),
     /// Something in the log has changed, which subjects may have read.
@@ -189,13 +126,23 @@ fn changes_balancer(event: &Event) -> bool {
     }
 }
 
+/// One of the reactor's watches.
+struct Source {
+    kind: &'static str,
+    restart: Arc<Notify>,
+    everything: Everything,
+}
+
 pub struct Reactor {
     shared: Arc<Shared>,
     queue: Arc<Queue>,
     inlet: Inlet,
     messages: mpsc::UnboundedReceiver<Message>,
     backlog: Arc<Semaphore>,
+    sources: Vec<Source>,
     unlisted: BTreeSet<&'static str>,
+    /// Watches that were told to start again, and whose lists do not count until they have.
+    restarting: BTreeSet<&'static str>,
     kinds: Vec<&'static str>,
 }
 
@@ -209,7 +156,9 @@ impl Reactor {
             inlet: Inlet { messages: sender, unread: Arc::default() },
             messages,
             backlog,
+            sources: Vec::new(),
             unlisted: BTreeSet::new(),
+            restarting: BTreeSet::new(),
             kinds,
         }
     }
@@ -226,8 +175,11 @@ impl Reactor {
     ) -> futures::future::BoxFuture<'static, ()> {
         let (resource, kind) = (watch.resource, watch.resource.id);
         self.unlisted.insert(kind);
+        let (restart, own_inlet) = (Arc::new(Notify::new()), self.inlet.clone());
+        let everything = Box::new(move |cluster: &mut Cluster| table(cluster).as_added());
+        self.sources.push(Source { kind, restart: restart.clone(), everything });
         let (shared, inlet, backlog) = (self.shared.clone(), self.inlet.clone(), self.backlog.clone());
-        Box::pin(watch.run(move |update: Update<T>| {
+        let send = move |update: Update<T>| {
             let is_list = matches!(update, Update::Listed(..) | Update::Unavailable(_));
             let (version, apply): (u64, Apply) = match update {
                 Update::Unavailable(why) => {
@@ -262,18 +214,60 @@ impl Reactor {
                 }
                 inlet.send(Message::Update { resource, version, is_list, apply });
             }
-        }))
+        };
+        Box::pin(async move {
+            loop {
+                tokio::select! {
+                    () = watch.clone().run(send.clone()) => return,
+                    () = restart.notified() => own_inlet.send(Message::Restarted(kind)),
+                }
+            }
+        })
+    }
+
+    /// Keeps the cache up to date, and decides nothing. It may be cancelled.
+    pub async fn stay_warm(&mut self, on_listed: impl Fn()) -> Infallible {
+        loop {
+            self.absorb().await;
+            if self.unlisted.is_empty() {
+                on_listed();
+            }
+        }
+    }
+
+    /// Has each kind listed again whose cache is older than the last leader's was, or every kind if that is
+    /// not known. Otherwise a claim that only the leader saw would look deleted, and lose its port.
+    pub async fn catch_up(&mut self, reached: Option<&BTreeMap<String, u64>>) {
+        let versions = self.shared.versions.subscribe();
+        let is_behind = |source: &&Source| {
+            let own = versions.borrow().get(source.kind).copied();
+            reached.is_none_or(|reached| own < reached.get(source.kind).copied().filter(|version| *version > 0))
+        };
+        let deadline = tokio::time::Instant::now() + QUIET;
+        while reached.is_some() && self.sources.iter().any(|source| is_behind(&source)) {
+            if tokio::time::timeout_at(deadline, self.absorb()).await.is_err() || deadline.elapsed() > Duration::ZERO {
+                break;
+            }
+        }
+        for source in self.sources.iter().filter(is_behind) {
+            self.restarting.insert(source.kind);
+            source.restart.notify_one();
+        }
+    }
+
+    async fn absorb(&mut self) {
+        let (mut messages, shared) = (Vec::new(), self.shared.clone());
+        self.messages.recv_many(&mut messages, BACKLOG).await;
+        self.apply(&mut shared.cache.write(), messages);
     }
 
     /// Fills the cache until every watch has listed.
     pub async fn list(&mut self) -> Listed {
-        let mut changes = Vec::new();
-        while !self.unlisted.is_empty() {
-            let messages = self.receive().await;
-            let shared = self.shared.clone();
-            changes.extend(self.apply(&mut shared.cache.write(), messages).0);
+        while !self.unlisted.is_empty() || !self.restarting.is_empty() {
+            self.absorb().await;
         }
-        Listed(changes)
+        let cluster = &mut self.shared.cache.write().cluster;
+        Listed(self.sources.iter().flat_map(|source| (source.everything)(cluster)).collect())
     }
 
     /// After a pause, the watches retell all that happened meanwhile. Only where it led is acted on.
@@ -347,6 +341,10 @@ impl Reactor {
         self.inlet.unread.fetch_sub(messages.len(), Ordering::Relaxed);
         for message in messages {
             match message {
+                Message::Restarted(kind) => {
+                    self.restarting.remove(kind);
+                    self.unlisted.insert(kind);
+                }
                 Message::Reconsider(subject) => reconsidered.push(subject),
                 Message::Recorded(key) => {
                     reconsidered.extend(cache.dependencies.readers_of(&key).cloned());
@@ -428,5 +426,5 @@ fn compare(before: Claims, wishes: Vec<Wish>, seen: &Seen, news: &mut Vec<Wish>)
     claims
 }
 
-/// Everything that the first lists held.
+/// Everything in the cache, once every watch has listed.
 pub struct Listed(pub Vec<Change>);

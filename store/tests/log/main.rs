@@ -3,6 +3,7 @@
 
 mod appending;
 mod backup;
+mod copying;
 mod damage;
 mod fixture;
 mod opening;

@@ -1,7 +1,7 @@
 //! The history commands, API and console, on logs that the real actors wrote. None needs a cluster.
 
 mod audit;
-mod browser;
+pub mod browser;
 mod chronicle;
 mod commands;
 mod console;

@@ -1,6 +1,7 @@
 //! What the tests share: a cluster with Berth in it, a driver that they can watch, and manifests.
 
 pub mod chart;
+pub mod churn;
 mod cluster;
 mod driver;
 pub mod manifests;

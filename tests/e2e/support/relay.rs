@@ -1,4 +1,4 @@
-//! A TCP relay to the API server that can go silent, as a broken network does.
+//! A TCP relay that can go silent, as a broken network does.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -25,6 +25,9 @@ impl Relay {
             while let Ok((mut client, _)) = listener.accept().await {
                 let silence = current.lock().clone();
                 connections.spawn(async move {
+                    if silence.is_cancelled() {
+                        return;
+                    }
                     let Ok(mut server) = TcpStream::connect(target).await else { return };
                     if silence
                         .run_until_cancelled(tokio::io::copy_bidirectional(&mut client, &mut server))
@@ -42,5 +45,17 @@ impl Relay {
     /// The open connections stay open, and never carry another byte. New ones work.
     pub fn silence_open_connections(&self) {
         std::mem::take(&mut *self.silence.lock()).cancel();
+    }
+
+    /// Silences the open connections, and closes each new one until [`Self::mend`].
+    pub fn cut(&self) {
+        self.silence.lock().cancel();
+    }
+
+    pub fn mend(&self) {
+        let mut silence = self.silence.lock();
+        if silence.is_cancelled() {
+            *silence = CancellationToken::new();
+        }
     }
 }

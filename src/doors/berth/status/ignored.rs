@@ -20,7 +20,7 @@ const WRITTEN_BY_BERTH: [&str; 5] =
     [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
 const POOL_ANNOTATIONS: [&str; 4] =
     ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted", POLICY_ANNOTATION];
-const LABELS: [&str; 2] = [api::GENERATED_LABEL, api::READY_LABEL];
+const LABELS: [&str; 3] = [api::GENERATED_LABEL, api::READY_LABEL, api::LEADER_LABEL];
 /// On the Services that the `service` driver makes, whose keys are all Berth's own.
 const DRIVERS_MARK: &str = "berth.dev/record-id";
 /// The API server fills this in.

@@ -18,7 +18,7 @@ use crate::reconcile::sources::Reader;
 
 pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
     if let Some(data_dir) = &reader.settings.data_dir {
-        door.memory.written.keep_in(|| data_dir.join("lbcf-records"));
+        door.memory.written.keep_in(data_dir);
     }
     let mut wishes = match subject.kind() {
         kind if kind == door.balancers.id => return balancers::of_load_balancer(door, reader, subject),

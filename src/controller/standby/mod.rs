@@ -1,0 +1,145 @@
+//! Several Berths with one history: the Lease's holder streams its log, and the others copy it.
+
+mod follower;
+mod label;
+mod leader;
+mod link;
+mod replica;
+mod standing;
+mod wire;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_actors::runtime::Journal;
+use berth_store::Log;
+use follower::Follower;
+pub use label::keep as keep_label;
+use leader::Leader;
+use link::{Certificate, Token};
+use replica::Replica;
+pub use standing::Standing;
+use tokio::net::{TcpListener, UdpSocket};
+use tokio::sync::watch;
+pub use wire::Versions;
+
+use super::Connection;
+use super::start::Store;
+use crate::cluster::Kube;
+use crate::cluster::lease::{Lease, Peer, Sighting};
+use crate::reconcile::sources::Shared;
+use crate::support::bind;
+
+/// A standby that lacks the last few records leaves a free Lease to the others for this long.
+const WAIT_IF_BEHIND: Duration = Duration::from_secs(1);
+const WAIT_IF_STALE: Duration = Duration::from_secs(3);
+/// A holder that stopped in order is probably restarting, and has the only whole history.
+const LEASES_TO_WAIT_FOR_RESTART: u32 = 8;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "standby")]
+#[command(next_help_heading = "Standby")]
+pub struct Args {
+    /// Where to stream the log to standbys; with it, this Berth is a standby while another holds the Lease
+    #[arg(long, env = "BERTH_PEER_LISTEN", value_name = "ADDR", requires = "peer_token_file")]
+    pub peer_listen: Option<SocketAddr>,
+
+    /// A file with any text, the same for every Berth of the cluster
+    #[arg(long, env = "BERTH_PEER_TOKEN_FILE", value_name = "FILE", requires = "peer_listen")]
+    peer_token_file: Option<PathBuf>,
+
+    /// Where standbys reach this Berth [default: --peer-listen, or for 0.0.0.0 the address that faces the API server]
+    #[arg(long, env = "BERTH_PEER_ADVERTISE", value_name = "ADDR", requires = "peer_listen")]
+    peer_advertise: Option<SocketAddr>,
+
+    /// This Berth's pod, which gets the label berth.dev/leader while it holds the Lease
+    #[arg(long, env = "BERTH_POD_NAME", value_name = "NAME", requires = "peer_listen")]
+    pub pod_name: Option<String>,
+}
+
+/// This Berth as one of several.
+pub struct Peering {
+    me: Arc<Member>,
+    listener: TcpListener,
+    certificate: Certificate,
+    pub offer: Peer,
+}
+
+/// What both roles need.
+struct Member {
+    name: String,
+    cluster: String,
+    token: Token,
+    standing: Arc<Standing>,
+}
+
+impl Peering {
+    /// `None` without `--peer-listen`.
+    pub async fn bind(args: &Args, connection: &Connection) -> Result<Option<Self>> {
+        let Some((address, token_file)) = args.peer_listen.zip(args.peer_token_file.clone()) else { return Ok(None) };
+        let (token, listener) = (Token::open(token_file).await?, bind(address, "--peer-listen").await?);
+        let mut address = args.peer_advertise.unwrap_or(listener.local_addr()?);
+        if address.ip().is_unspecified() {
+            let found = facing_api_server(&connection.kube).await;
+            address.set_ip(found.context("cannot tell this machine's address; give --peer-advertise")?.ip());
+        }
+        let certificate = Certificate::new()?;
+        let offer = Peer { address: address.to_string(), certificate: certificate.public() };
+        let name = args.pod_name.clone().unwrap_or(address.to_string());
+        let me = Arc::new(Member { name, cluster: connection.cluster.clone(), token, standing: Standing::new() });
+        Ok(Some(Self { me, listener, certificate, offer }))
+    }
+
+    pub fn standing(&self) -> Arc<Standing> {
+        self.me.standing.clone()
+    }
+
+    /// Copies the holder's log until this Berth has the Lease. Also returns how far that holder's watches had come.
+    pub async fn stand_by(&self, store: Store, lease: &mut Lease, args: &super::Args) -> Result<(Store, Versions)> {
+        let (log, epoch) = (store.log.clone(), store.world.epoch);
+        let (replica, holder) = (Replica::new(store, args.data_dir.clone()), watch::Sender::new(None));
+        let follower = Follower { me: &self.me, replica: &replica };
+        let on_sighting = |seen: &Sighting| {
+            let peer = seen.peer.clone().filter(|peer| peer.address != self.offer.address);
+            self.me.standing.note_unoffered(seen.is_held && seen.peer.is_none());
+            holder.send_if_modified(|known| std::mem::replace(known, peer.clone()) != peer);
+            self.deference(&log, seen, args.lease_duration)
+        };
+        tokio::select! {
+            acquired = lease.acquire(epoch, on_sighting) => acquired?,
+            never = follower.run(holder.subscribe()) => match never {},
+            never = replica.look_after_files(args.retention()) => match never {},
+        }
+        self.me.standing.lead();
+        replica.finish().await
+    }
+
+    /// How long to leave a free Lease to a Berth with more of the history, which would set it aside to follow this one.
+    fn deference(&self, log: &Log, seen: &Sighting, lease_duration: Duration) -> Duration {
+        if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
+            Duration::ZERO
+        } else if self.me.standing.was_in_step_in(seen.note.epoch) {
+            WAIT_IF_BEHIND
+        } else if seen.is_held {
+            WAIT_IF_STALE
+        } else {
+            lease_duration * LEASES_TO_WAIT_FOR_RESTART
+        }
+    }
+
+    /// Serves standbys until the log has closed and they have its end.
+    pub async fn lead(self, journal: Journal, epoch: u64, shared: Arc<Shared>) {
+        Leader { me: self.me, certificate: self.certificate, journal, epoch, shared }.serve(self.listener).await;
+    }
+}
+
+/// Connecting a UDP socket picks a route, and sends nothing.
+async fn facing_api_server(kube: &Kube) -> Result<SocketAddr> {
+    let server = *url::Url::parse(&kube.server)?.socket_addrs(|| None)?.first().context("the server has no address")?;
+    let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
+    socket.connect(server).await?;
+    Ok(socket.local_addr()?)
+}

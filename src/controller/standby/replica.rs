@@ -1,0 +1,166 @@
+//! A standby's log, and the state at its head.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use berth_actors::replay;
+use berth_actors::runtime::{Journal, now};
+use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::wire::Versions;
+use crate::controller::start::Store;
+use crate::controller::upkeep::{Due, Rota};
+
+const UNREADABLE: &str = "this Berth cannot read the leader's records, and may need an upgrade";
+
+pub struct Replica {
+    pub log: Log,
+    data_dir: PathBuf,
+    /// A change keeps the lock until it has ended, even if its caller was cancelled.
+    state: Arc<Mutex<State>>,
+    is_damaged: AtomicBool,
+}
+
+struct State {
+    store: Store,
+    /// Commits that have arrived, and are not yet in the log.
+    waiting: Vec<u8>,
+    versions: Versions,
+}
+
+impl Replica {
+    pub fn new(store: Store, data_dir: PathBuf) -> Self {
+        let (log, state) = (store.log.clone(), State { store, waiting: Vec::new(), versions: Versions::new() });
+        Self { log, data_dir, state: Arc::new(state.into()), is_damaged: false.into() }
+    }
+
+    async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut state = self.state.clone().lock_owned().await;
+        spawn_blocking(move || change(&mut state)).await?
+    }
+
+    /// Returns the log as it is, with everything from an earlier link in it.
+    pub async fn begin_following(&self) -> Result<Archive> {
+        let data_dir = self.data_dir.clone();
+        self.change(move |state| {
+            crate::doors::lbcf::forget_written_records(&data_dir)?;
+            state.write().map(|_| state.store.log.archive())
+        })
+        .await
+    }
+
+    /// Returns how many bytes now wait for [`Self::write`].
+    pub async fn hold(&self, commits: &[u8], versions: Versions) -> usize {
+        let mut state = self.state.lock().await;
+        state.waiting.extend_from_slice(commits);
+        state.versions = versions;
+        // What this log had lost comes back from the leader.
+        state.store.damage.take_if(|damage| damage.lost_up_to.is_some());
+        state.waiting.len()
+    }
+
+    /// Returns the last record on disk.
+    pub async fn write(&self) -> Result<Seq> {
+        self.change(State::write).await
+    }
+
+    /// Sets aside what follows `point`.
+    pub async fn rewind(&self, point: Link) -> Result<()> {
+        self.change(move |state| {
+            state.set_aside_after(point.seq)?;
+            let rewound = state.store.log.rewind(point);
+            state.store.world = replay::world_at(&state.store.log.archive(), Seq::MAX)?;
+            Ok(rewound?)
+        })
+        .await
+    }
+
+    pub async fn replace(&self, arrived: Arrived, keeps_old_log: bool) -> Result<()> {
+        self.change(move |state| {
+            let world = replay::world_at(arrived.archive(), Seq::MAX).context(UNREADABLE)?;
+            if keeps_old_log && state.store.world.seq > 0 {
+                state.set_aside_after(0)?;
+            }
+            let replaced = state.store.log.replace(arrived);
+            state.store.world =
+                if replaced.is_ok() { world } else { replay::world_at(&state.store.log.archive(), Seq::MAX)? };
+            Ok(replaced?)
+        })
+        .await?;
+        self.is_damaged.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Whether an old file has failed its check since the leader's files were last copied.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
+    }
+
+    /// A standby takes its own snapshots, and prunes by its own flags.
+    pub async fn look_after_files(&self, retention: Retention) -> Infallible {
+        let mut rota = Rota::default();
+        loop {
+            if let Err(error) = self.look_once(rota.next().await, retention).await {
+                tracing::warn!("cannot look after the log's files: {error:#}");
+            }
+        }
+    }
+
+    async fn look_once(&self, Due { scrubs, prunes }: Due, retention: Retention) -> Result<()> {
+        let log = self.log.clone();
+        let damage = if scrubs { spawn_blocking(move || log.scrub()).await??.pop() } else { None };
+        if let Some(damage) = &damage {
+            tracing::warn!("old history is damaged, so the leader's is copied again: {}", damage.problem);
+            self.is_damaged.store(true, Ordering::Relaxed);
+        }
+        let snapshot = move |State { store, .. }: &mut State| {
+            let journal = Journal::new(store.log.clone(), store.world.clone(), store.world.epoch, 0);
+            let is_due = damage.is_some() || journal.wants_snapshot();
+            Ok(is_due && journal.snapshot().map(|()| true)?)
+        };
+        if self.change(snapshot).await? || prunes {
+            let log = self.log.clone();
+            spawn_blocking(move || log.prune(retention, now())).await??;
+        }
+        Ok(())
+    }
+
+    /// The log with all that has arrived, and how far the leader's watches had come by then.
+    pub async fn finish(self) -> Result<(Store, Versions)> {
+        if let Err(error) = self.write().await {
+            tracing::warn!("the leader's last records were refused: {error:#}");
+        }
+        let state = self.state.lock().await;
+        Ok((state.store.clone(), state.versions.clone()))
+    }
+}
+
+impl State {
+    /// Nothing is written unless all of it continues the chain, and can be read.
+    fn write(&mut self) -> Result<Seq> {
+        let (bytes, Store { log, world, .. }) = (std::mem::take(&mut self.waiting), &mut self.store);
+        if !bytes.is_empty() {
+            let head = log.status().borrow().head;
+            let (commits, mut next) = (Commits::decode(&bytes, head)?, world.clone());
+            commits.records().try_for_each(|record| replay::fold(&mut next, record)).context(UNREADABLE)?;
+            log.append_copy(commits)?.wait_blocking()?;
+            *world = next;
+        }
+        Ok(world.seq)
+    }
+
+    fn set_aside_after(&self, seq: Seq) -> Result<()> {
+        let tail = self.store.log.set_aside_after(seq)?;
+        let (first, last) = (tail.first, tail.last);
+        tracing::warn!(set_aside = %tail.path.display(), "the leader's log does not have records {first} to {last}");
+        Ok(())
+    }
+}

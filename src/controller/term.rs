@@ -1,0 +1,82 @@
+//! What a Berth does once it has the Lease.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+
+use super::health::Health;
+use super::standby::{self, Versions};
+use super::start::{Begun, Store};
+use super::wiring::{Parts, Watches};
+use super::{Args, Connection, Tasks, endless, polling, upkeep};
+use crate::cluster::lease::{Fence, Lease, Note};
+use crate::doors::enforce_shared_lb::Takeover;
+
+/// What a standby brings to its term.
+pub struct Warm {
+    pub watches: Watches,
+    /// How far the last leader's watches had come.
+    pub versions: Versions,
+}
+
+/// One Berth's time with the Lease.
+pub struct Term {
+    pub epoch: u64,
+    pub begun: Begun,
+    pub fence: Fence,
+    pub warm: Option<Warm>,
+    pub was_abandoned: bool,
+    pub takeover: Option<Takeover>,
+}
+
+/// Compares the log with the cluster, and records the start in both.
+pub async fn begin(
+    connection: &Connection,
+    store: Store,
+    lease: &mut Lease,
+    takeover: Option<&mut Takeover>,
+) -> Result<Begun> {
+    let mut copies = connection.copies(&store).await?;
+    // The objects still know the last epoch when someone has deleted the Lease.
+    let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch).chain([store.world.epoch]);
+    let epoch = epochs.map(|epoch| epoch + 1).fold(lease.note.epoch, u64::max);
+    if let Some(takeover) = takeover {
+        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+    }
+    let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
+    // Before anything acts, so that every other copy of the log is known to be behind.
+    let head = Some(begun.journal.log().status().borrow().head);
+    lease.renew(Note { epoch, head }).await.map(|()| begun)
+}
+
+/// Ends only with a failure.
+pub async fn lead(args: &Args, connection: Connection, term: Term, health: &Health, tasks: &mut Tasks) -> Result<()> {
+    let Term { epoch, begun, fence, warm, was_abandoned, takeover } = term;
+    let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
+    let may_lack_last_records = warm.is_some() && was_abandoned;
+    let watches = match warm {
+        Some(Warm { mut watches, versions }) => {
+            // A recovery takes decisions from the cluster, and nothing says what those rested on.
+            watches.reactor.catch_up(begun.recovery.is_none().then_some(&versions)).await;
+            watches
+        }
+        None => Watches::start(args, &connection, tasks),
+    };
+    let parts = Parts::assemble(args, connection, begun, watches, fence, health.metrics.clone(), None);
+    let (env, driver) = (parts.env.clone(), parts.driver.clone());
+    let _ = health.running.set((env.clone(), log.clone()));
+    tasks.spawn(health.watchdog.clone().run(env.engine.clone(), log));
+    if let Some(pod) = args.standby.pod_name.clone() {
+        tasks.spawn(endless(standby::keep_label(env.clone(), pod)));
+    }
+    parts.start(takeover, tasks).await?;
+    if may_lack_last_records {
+        polling::survey_all(&env);
+    }
+    tasks.spawn(endless(polling::run(env.clone(), driver)));
+    tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));
+    tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
+    health.has_started.store(true, Ordering::Relaxed);
+    tracing::info!(epoch, "ready");
+    tasks.join_next().await.context("nothing is running")??
+}

@@ -1,0 +1,136 @@
+use std::time::{Duration, Instant};
+
+use super::*;
+use crate::support::churn::{Churn, pool_for_churn};
+use crate::support::manifests::*;
+
+#[tokio::test]
+async fn a_standby_takes_over_in_time_and_in_silence() -> Result<()> {
+    let mut pair = Pair::start(Setup { args: &["--lease-duration=15s"], ..Setup::default() }).await?;
+    let cluster = &pair.cluster;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("a", "edge", &["8000"])]).await?;
+    cluster.apply([pod("a-1", "a", &[])]).await?;
+    cluster.backends(8000, &[format!("{}:8000", cluster.pod_ip("a-1").await?)]).await?;
+    let granted = cluster.ready("service-a").await?;
+    let (_, metrics) = probe_of(&pair.standby, "/metrics").await?;
+    assert!(metrics.contains("\nberth_standby 1") && metrics.contains("\nberth_ready 0"), "{metrics}");
+    assert!(!metrics.contains("berth_driver_calls_total{") && !metrics.contains("berth_api_writes_total{"));
+    assert_eq!(probe_of(&pair.standby, "/readyz").await?.0, 503);
+
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        pair.cluster.settled().await?;
+        pair.in_step().await?;
+        pair.cluster.driver.take_mutations();
+        let started = Instant::now();
+        pair.cluster.berth().process().signal(signal)?;
+        pair.taken_over().await?;
+        eprintln!("after {signal}, the standby acted in {:?}", started.elapsed());
+        // Waiting out the Lease takes 10 s or more. The benchmark has the exact times, on a quiet machine.
+        assert_eq!(started.elapsed() < Duration::from_secs(9), signal == Signal::SIGTERM);
+        pair.cluster.settled().await?;
+        assert!(pair.cluster.driver.take_mutations().is_empty());
+        assert_eq!(pair.cluster.metric("berth_api_writes_total").await?, 0.0);
+        assert_eq!(pair.cluster.metric("berth_recoveries_total").await?, 0.0);
+        pair.restart_standby().await?;
+    }
+    assert_eq!(pair.cluster.ready("service-a").await?, granted);
+    pair.finish().await
+}
+
+#[tokio::test]
+async fn a_standby_whose_watches_stalled_lists_again_before_it_decides() -> Result<()> {
+    let mut pair = Pair::start(Setup { args: &["--watch-timeout=280s"], ..Setup::default() }).await?;
+    pair.cluster.apply([pool("edge", &pair.cluster.driver.url, json!({}))]).await?;
+    pair.sites[1].api.silence_open_connections();
+    pair.cluster.apply([service("unseen", "edge", &["8000"])]).await?;
+    let granted = pair.cluster.ready("service-unseen").await?;
+    pair.cluster.settled().await?;
+    pair.in_step().await?;
+
+    pair.cluster.driver.take_mutations();
+    pair.cluster.berth().process().kill().await?;
+    pair.taken_over().await?;
+    pair.cluster.settled().await?;
+    assert!(pair.cluster.driver.take_mutations().is_empty());
+    assert_eq!(pair.cluster.ready("service-unseen").await?, granted);
+    pair.cluster.finish().await
+}
+
+#[tokio::test]
+async fn an_empty_standby_leaves_the_lease_to_a_leader_that_restarts() -> Result<()> {
+    let mut cluster = Cluster::start(Setup { args: &["--lease-duration=15s"], ..Setup::default() }).await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("a", "edge", &["8000"])]).await?;
+    cluster.ready("service-a").await?;
+    let sites = [Site::new(&cluster, "a").await?, Site::new(&cluster, "b").await?];
+    let standby = sites[1].spawn(&cluster)?;
+    // As in an upgrade from one replica to two, which waits for this.
+    says(&standby, "/availablez", "ok").await?;
+    cluster.berth().process().terminate().await?;
+    says(&standby, "/availablez", "has not yet caught up").await?;
+
+    cluster.berth = Some(sites[0].spawn(&cluster)?);
+    cluster.berth().wait_ready().await?;
+    let pair = Pair { standby, sites, cluster };
+    pair.in_step().await?;
+    assert!(ask(&pair.sites[1].data_dir(), &["history"]).await?.contains("started epoch 1"));
+    pair.finish().await
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Blow {
+    Kill,
+    Stop,
+    Pause,
+    CutBothLinks,
+    CutPeerLinkThenKill,
+}
+
+/// `BERTH_KILL_ROUNDS=n` makes it longer.
+#[tokio::test]
+async fn kills_pauses_and_cut_links_under_churn_move_no_port() -> Result<()> {
+    let (mut pair, churn) = (Pair::start(Setup { nginx: true, ..Setup::default() }).await?, Churn::new());
+    pair.cluster.apply([pool_for_churn(&pair.cluster)]).await?;
+    let blows = [Blow::Kill, Blow::Stop, Blow::Pause, Blow::CutBothLinks, Blow::CutPeerLinkThenKill];
+    let rounds = std::env::var("BERTH_KILL_ROUNDS").map_or(blows.len(), |rounds| rounds.parse().unwrap());
+    for blow in blows.into_iter().cycle().take(rounds) {
+        eprintln!("{} leads, and gets {blow:?}", pair.sites[0].name);
+        churn.run(&pair.cluster).await?;
+        strike(&pair, blow, &churn).await?;
+        churn.run(&pair.cluster).await?;
+        pair.taken_over().await?;
+        if matches!(blow, Blow::CutBothLinks) {
+            assert_eq!(probe_of(&pair.standby, "/readyz").await?.0, 503, "both act");
+        }
+        churn.converge(&pair.cluster).await?;
+        pair.cluster.settled().await?;
+
+        // The old leader comes back with whatever it still had to do.
+        pair.cluster.driver.take_mutations();
+        pair.sites[1].api.mend();
+        pair.sites[1].peers.mend();
+        match blow {
+            Blow::Pause => pair.standby.process().signal(Signal::SIGCONT)?,
+            Blow::CutBothLinks => {}
+            _ => pair.restart_standby().await?,
+        }
+        pair.in_step().await?;
+        let mutations = pair.cluster.driver.take_mutations();
+        assert!(mutations.is_empty(), "after {blow:?}, both acted: {mutations:?}");
+    }
+    pair.finish().await
+}
+
+async fn strike(pair: &Pair, blow: Blow, churn: &Churn) -> Result<()> {
+    let (leader, site) = (pair.cluster.berth().process(), &pair.sites[0]);
+    match blow {
+        Blow::Kill => leader.kill().await,
+        Blow::Stop => leader.signal(Signal::SIGTERM),
+        Blow::Pause => leader.signal(Signal::SIGSTOP),
+        Blow::CutBothLinks => Ok([&site.peers, &site.api].into_iter().for_each(Relay::cut)),
+        Blow::CutPeerLinkThenKill => {
+            site.peers.cut();
+            churn.run(&pair.cluster).await?;
+            leader.kill().await
+        }
+    }
+}
