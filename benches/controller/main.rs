@@ -1,12 +1,19 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
-//! `cargo bench --bench controller -- [latency|pods|services|scale|standby]... [--rounds N]` runs it in
+//! `cargo bench --bench controller -- [latency|pods|services|scale|standby|routes]... [--rounds N]` runs it in
 //! full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
 
 mod driver;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../tests/e2e/support/gateway.rs"]
+mod gateway;
 mod latency;
+#[allow(dead_code, clippy::unwrap_used, reason = "it is written for tests, which use the rest")]
+#[path = "../../tests/e2e/support/manifests.rs"]
+mod manifests;
 mod pods;
 mod rig;
+mod routes;
 mod scale;
 mod services;
 mod standby;
@@ -47,7 +54,7 @@ async fn main() -> Result<()> {
             _ => parts.push(arg),
         }
     }
-    const PARTS: [&str; 5] = ["latency", "pods", "services", "scale", "standby"];
+    const PARTS: [&str; 6] = ["latency", "pods", "services", "scale", "standby", "routes"];
     if !is_bench {
         plan = Plan { shrink: 50, rounds: 1 };
     } else if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
@@ -60,7 +67,8 @@ async fn main() -> Result<()> {
             "pods" => pods::run(plan).await?,
             "services" => services::run(plan).await?,
             "scale" => scale::run(plan).await?,
-            _ => standby::run(plan).await?,
+            "standby" => standby::run(plan).await?,
+            _ => routes::run(plan).await?,
         }
         let after = cpu_ticks()?;
         let stolen = 100.0 * (after.0 - before.0) / (after.1 - before.1);

@@ -22,7 +22,7 @@ fn peak_megabytes(pid: u32) -> Result<Samples> {
     Ok(Samples(vec![kilobytes.context("no peak memory")? / 1000.0]))
 }
 
-fn cpu_milliseconds(pid: u32) -> Result<f64> {
+pub fn cpu_milliseconds(pid: u32) -> Result<f64> {
     let nanoseconds = |task: fs::DirEntry| {
         fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
     };

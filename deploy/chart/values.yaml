@@ -14,6 +14,13 @@ apis:
   # LBCF's first API group, lbcf.tke.cloud.tencent.com.
   lbcf-old: false
   clb-ingress: false
+  # Gateway API's Gateway, TCPRoute and UDPRoute. Install its CRDs yourself.
+  gateway: false
+
+# With apis.gateway and a pool's name, the chart makes a GatewayClass for that pool.
+gatewayClass:
+  name: berth
+  pool: ""
 
 # Set to false if the CRDs are installed some other way.
 installCRDs: true

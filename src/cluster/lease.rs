@@ -160,7 +160,7 @@ impl Lease {
         // Clocks differ, so it has expired only when it has been seen not to change for long enough.
         let (mut changed_at, mut last, mut has_told) = (Instant::now(), Value::Null, false);
         loop {
-            self.stored = match self.kube.get::<Value>(&LEASES, &self.object).await {
+            self.stored = match self.read().await {
                 Ok(found) => found,
                 Err(error) => {
                     tracing::warn!(%error, "cannot read the Lease; retrying");
@@ -203,6 +203,12 @@ impl Lease {
         }
     }
 
+    /// A connection that has died in silence must not cost a whole Lease.
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        let answer = tokio::time::timeout(self.duration / 3, self.kube.get(&LEASES, &self.object)).await;
+        answer.map_err(|_| ApiError::other("no answer from the API server"))?
+    }
+
     /// Compare-and-swap on the version last seen.
     async fn write(&mut self, note: Note, is_held: bool) -> Result<(), ApiError> {
         let started = Instant::now();
@@ -236,7 +242,7 @@ impl Lease {
     pub async fn renew(&mut self, note: Note) -> Result<()> {
         while let Err(error) = self.write(note, true).await {
             tracing::warn!(%error, "cannot renew the Lease; retrying");
-            match self.kube.get::<Value>(&LEASES, &self.object).await {
+            match self.read().await {
                 Ok(Some(lease)) if holder_of(&lease) != self.holder || Note::of(&lease).epoch > note.epoch => {
                     self.until.send_replace(Instant::now());
                     bail!(Taken);

@@ -64,6 +64,11 @@ pub trait Body: Sized + Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The objects that it names, and that it can be looked up by. `namespace` is its own.
+    fn referents(&self, _namespace: &str) -> Vec<ObjectRef> {
+        Vec::new()
+    }
+
     /// Annotations can be large and can hold a whole manifest, so only those in use are kept.
     fn keeps_annotation(key: &str) -> bool {
         is_for_berth(key)
@@ -148,6 +153,10 @@ impl<T: Body> Object<T> {
 
     pub fn owned_ips(&self) -> Vec<IpAddr> {
         self.get().map(T::owned_ips).unwrap_or_default()
+    }
+
+    pub fn referents(&self) -> Vec<ObjectRef> {
+        self.get().map(|body| body.referents(self.meta.namespace())).unwrap_or_default()
     }
 }
 

@@ -14,6 +14,7 @@ pub struct Table<T> {
     objects: BTreeMap<ObjectRef, Arc<Object<T>>>,
     by_label: Option<HashMap<LabelKey, BTreeSet<ObjectRef>>>,
     by_ip: BTreeSet<(IpAddr, ObjectRef)>,
+    by_referent: BTreeSet<(ObjectRef, ObjectRef)>,
     /// Why a kind that Berth can do without has never been listed.
     pub unavailable: Option<Unavailable>,
 }
@@ -36,9 +37,21 @@ pub struct Change {
     pub is_inferred: bool,
     /// The addresses that it had or has.
     pub ips: Vec<IpAddr>,
+    /// The objects that it named or names.
+    pub referents: Vec<ObjectRef>,
 }
 
 impl Change {
+    /// With nothing known of the object, before or after.
+    pub fn of(object: ObjectRef) -> Self {
+        Self { object, old: None, new: None, matters: true, is_inferred: false, ips: Vec::new(), referents: Vec::new() }
+    }
+
+    pub fn adding<T: Body>(found: &Object<T>) -> Self {
+        let (new, ips, referents) = (Some(found.meta.clone()), found.owned_ips(), found.referents());
+        Self { new, ips, referents, ..Self::of(found.meta.object.clone()) }
+    }
+
     pub fn seen(&self) -> Seen {
         let verb = match (&self.old, &self.new) {
             (None, None) => "can now be read",
@@ -61,7 +74,8 @@ impl Change {
 
 impl<T: Body> Table<T> {
     pub fn new(resource: &'static Resource) -> Self {
-        Self { resource, objects: BTreeMap::new(), by_label: None, by_ip: BTreeSet::new(), unavailable: None }
+        let (objects, by_ip, by_referent) = Default::default();
+        Self { resource, objects, by_label: None, by_ip, by_referent, unavailable: None }
     }
 
     pub fn indexed_by_label(self) -> Self {
@@ -87,11 +101,7 @@ impl<T: Body> Table<T> {
 
     /// Every object, as if it had just been added.
     pub fn as_added(&self) -> Vec<Change> {
-        let added = |found: &Arc<Object<T>>| {
-            let (object, new, ips) = (found.meta.object.clone(), Some(found.meta.clone()), found.owned_ips());
-            Change { object, old: None, new, matters: true, is_inferred: false, ips }
-        };
-        self.iter().map(added).collect()
+        self.iter().map(|found| Change::adding(found)).collect()
     }
 
     /// The objects that traffic to `ip` reaches.
@@ -100,18 +110,16 @@ impl<T: Body> Table<T> {
         after.take_while(move |(found, _)| *found == ip).filter_map(|(_, object)| self.get(object))
     }
 
+    /// The objects that name `referent`, in the order of their names.
+    pub fn referring_to(&self, referent: ObjectRef) -> impl Iterator<Item = &Arc<Object<T>>> {
+        let after = self.by_referent.range((referent.clone(), self.resource.object("", ""))..);
+        after.take_while(move |(found, _)| *found == referent).filter_map(|(_, object)| self.get(object))
+    }
+
     /// Notes whether the kind can be read. A change of that counts as one of the nameless object.
     pub fn set_unavailable(&mut self, unavailable: Option<Unavailable>) -> Option<Change> {
         let has_changed = std::mem::replace(&mut self.unavailable, unavailable) != unavailable;
-        let object = self.resource.object("", "");
-        has_changed.then_some(Change {
-            object,
-            old: None,
-            new: None,
-            matters: true,
-            is_inferred: false,
-            ips: Vec::new(),
-        })
+        has_changed.then(|| Change::of(self.resource.object("", "")))
     }
 
     /// The label of `selector` that the fewest objects of the namespace have.
@@ -144,9 +152,7 @@ impl<T: Body> Table<T> {
             let bodies_alike = old.get().zip(new.get()).is_some_and(|(old, new)| old.decides_alike(new));
             !(bodies_alike && old.meta.decides_alike(&new.meta))
         });
-        let ips = self.reindex_ips(&key, old.as_deref(), Some(&new));
-        let (old, new) = (old.map(|old| old.meta.clone()), Some(new.meta.clone()));
-        self.reindex(Change { object: key, old, new, matters, is_inferred: false, ips })
+        Change { matters, ..self.reindex(key, old.as_deref(), Some(&new)) }
     }
 
     /// `last` is the object as it was when it went.
@@ -156,8 +162,7 @@ impl<T: Body> Table<T> {
 
     fn remove(&mut self, object: &ObjectRef, is_inferred: bool) -> Option<Change> {
         let old = self.objects.remove(object)?;
-        let (ips, old) = (self.reindex_ips(object, Some(&old), None), Some(old.meta.clone()));
-        Some(self.reindex(Change { object: object.clone(), old, new: None, matters: true, is_inferred, ips }))
+        Some(Change { is_inferred, ..self.reindex(object.clone(), Some(&old), None) })
     }
 
     /// A relist is a diff, so deletions during a gap are found.
@@ -180,18 +185,14 @@ impl<T: Body> Table<T> {
         changes
     }
 
-    /// Returns the addresses of both.
-    fn reindex_ips(&mut self, object: &ObjectRef, old: Option<&Object<T>>, new: Option<&Object<T>>) -> Vec<IpAddr> {
-        let [mut old, new] = [old, new].map(|found| found.map(Object::owned_ips).unwrap_or_default());
-        if old != new {
-            old.iter().for_each(|ip| _ = self.by_ip.remove(&(*ip, object.clone())));
-            self.by_ip.extend(new.iter().map(|ip| (*ip, object.clone())));
-            old.extend(new);
-        }
-        old
+    fn reindex(&mut self, object: ObjectRef, old: Option<&Object<T>>, new: Option<&Object<T>>) -> Change {
+        let ips = move_in(&mut self.by_ip, &object, [old, new].map(|it| it.map(Object::owned_ips)));
+        let referents = move_in(&mut self.by_referent, &object, [old, new].map(|it| it.map(Object::referents)));
+        let [old, new] = [old, new].map(|found| found.map(|found| found.meta.clone()));
+        self.reindex_labels(Change { old, new, ips, referents, ..Change::of(object) })
     }
 
-    fn reindex(&mut self, change: Change) -> Change {
+    fn reindex_labels(&mut self, change: Change) -> Change {
         let [old, new] = [&change.old, &change.new].map(|meta| meta.as_ref().map(|meta| &meta.labels));
         let Some(index) = self.by_label.as_mut().filter(|_| old != new) else { return change };
         let key = |label| label_key(change.object.namespace(), label);
@@ -207,4 +208,19 @@ impl<T: Body> Table<T> {
         }
         change
     }
+}
+
+/// Moves an object from its old keys to its new ones, and returns both.
+fn move_in<K: Ord + Clone>(
+    index: &mut BTreeSet<(K, ObjectRef)>,
+    object: &ObjectRef,
+    keys: [Option<Vec<K>>; 2],
+) -> Vec<K> {
+    let [mut old, new] = keys.map(Option::unwrap_or_default);
+    if old != new {
+        old.iter().for_each(|key| _ = index.remove(&(key.clone(), object.clone())));
+        index.extend(new.iter().map(|key| (key.clone(), object.clone())));
+        old.extend(new);
+    }
+    old
 }

@@ -51,6 +51,8 @@ pub enum Update<T> {
 pub struct Watch {
     pub kube: Kube,
     pub resource: &'static Resource,
+    /// The same kind in a version that a cluster may serve instead.
+    pub other_version: Option<&'static Resource>,
     /// Empty for all.
     pub namespace: String,
     pub field_selector: &'static str,
@@ -107,6 +109,7 @@ impl Watch {
         Self {
             kube: kube.clone(),
             resource,
+            other_version: None,
             namespace: String::new(),
             field_selector: "",
             label_selector: "",
@@ -134,9 +137,21 @@ impl Watch {
         Ok((!is_permitted).then_some(Unavailable::NotPermitted))
     }
 
-    async fn wait_until_available<T, Sent: Future<Output = ()>>(&self, send: &impl Fn(Update<T>) -> Sent) {
+    /// Changes to the other version if only that one is served, and returns whether it did.
+    async fn follow_served_version(&mut self) -> bool {
+        let Some(other) = self.other_version else { return false };
+        let is_gone = self.kube.serves(self.resource).await.is_ok_and(|is_served| !is_served);
+        let changes = is_gone && self.kube.serves(other).await.unwrap_or(false);
+        if changes {
+            self.other_version = Some(std::mem::replace(&mut self.resource, other));
+        }
+        changes
+    }
+
+    async fn wait_until_available<T, Sent: Future<Output = ()>>(&mut self, send: &impl Fn(Update<T>) -> Sent) {
         let (mut told, mut backoff) = (None, Backoff::new(FIRST_RETRY, MAX_RETRY));
         loop {
+            self.follow_served_version().await;
             match self.unavailable().await {
                 Ok(None) => return,
                 Ok(Some(why)) => {
@@ -183,7 +198,7 @@ impl Watch {
     }
 
     /// Runs for ever, through every error.
-    pub async fn run<T: Body, Sent: Future<Output = ()>>(self, send: impl Fn(Update<T>) -> Sent) {
+    pub async fn run<T: Body, Sent: Future<Output = ()>>(mut self, send: impl Fn(Update<T>) -> Sent) {
         if self.optional_for.is_some() {
             self.wait_until_available(&send).await;
         }
@@ -196,7 +211,10 @@ impl Watch {
                 backoff.reset();
                 continue;
             };
-            if error.is_not_found() && progress.has_listed && !self.resource.is_built_in() {
+            if error.is_not_found() && self.follow_served_version().await {
+                progress.version = None;
+                continue;
+            } else if error.is_not_found() && progress.has_listed && !self.resource.is_built_in() {
                 progress.missed = Some(Instant::now());
             }
             // Any answer but "try again" may mean that the version is of no more use.

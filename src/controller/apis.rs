@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use super::Args;
 use crate::cluster::permissions::{self, BASIC_PERMISSIONS};
 use crate::cluster::{Kube, Resource};
-use crate::doors::{FrontDoor, Needs, berth, clb_ingress, lbcf};
+use crate::doors::{FrontDoor, Needs, berth, clb_ingress, gateway, lbcf};
 use crate::drivers::Registry;
 
 /// How often Berth looks whether an API has become free to serve.
@@ -46,6 +46,8 @@ apis! {
     Lbcf: lbcf::NEW.needs(), |args| lbcf::NEW.door(&args.lbcf);
     /// LBCF's objects, in lbcf.tke.cloud.tencent.com
     LbcfOld: lbcf::OLD.needs(), |args| lbcf::OLD.door(&args.lbcf);
+    /// Gateway API's Gateway, TCPRoute and UDPRoute; it needs pools, and is served only when it is named
+    Gateway: gateway::needs(), |_| gateway::Gateways;
 }
 
 impl Api {
@@ -70,14 +72,16 @@ impl Api {
     }
 }
 
-fn candidates(asked: &[Api]) -> &[Api] {
-    if asked.is_empty() { <Api as strum::VariantArray>::VARIANTS } else { asked }
+/// Gateway API's CRDs are not Berth's, so they are no sign that Berth should serve them.
+fn candidates(asked: &[Api]) -> Vec<Api> {
+    let unasked = <Api as strum::VariantArray>::VARIANTS.iter().copied().filter(|api| *api != Api::Gateway);
+    if asked.is_empty() { unasked.collect() } else { asked.to_vec() }
 }
 
 /// The APIs that were asked for, or else those whose CRDs are installed.
 pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
     let mut chosen = Vec::new();
-    for &api in candidates(asked) {
+    for api in candidates(asked) {
         match api.missing(kube).await?.as_slice() {
             [] => chosen.push(api),
             missing if asked.is_empty() && missing.len() == api.needs().resources.len() => {}
@@ -86,6 +90,9 @@ pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
                     "the CRD {} is missing, so the {api} API is not served, and its ports stay as they are",
                     first.qualified()
                 );
+            }
+            [first, ..] if api == Api::Gateway => {
+                bail!("the CRD {} is missing, or older than v1.0; install Gateway API's CRDs", first.qualified())
             }
             [first, ..] => bail!(
                 "the CRD {} is missing; run `berth crds {api} | kubectl apply --server-side -f -`",
@@ -126,7 +133,7 @@ pub async fn next_to_serve(kube: &Kube, args: &Args, served: &[Api]) -> Api {
     let (namespace, mut warned) = (args.cluster.namespace(kube), BTreeSet::new());
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        for &api in candidates(&args.cluster.apis).iter().filter(|api| !served.contains(api)) {
+        for api in candidates(&args.cluster.apis).into_iter().filter(|api| !served.contains(api)) {
             let is_installed = api.missing(kube).await.is_ok_and(|missing| missing.is_empty());
             if !is_installed || api.is_taken(kube).await.unwrap_or(true) {
                 continue;
@@ -151,6 +158,7 @@ pub fn check_flags(args: &Args, apis: &[Api]) -> Result<()> {
         !is_served || apis.contains(&Api::Pools),
         "the clb-ingress API needs the pools API; {INSTALL}, and name both or neither in any --apis"
     );
+    ensure!(apis.contains(&Api::Pools) || !apis.contains(&Api::Gateway), "the gateway API needs pools in --apis too");
     Ok(())
 }
 

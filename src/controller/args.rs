@@ -20,7 +20,7 @@ pub struct ClusterArgs {
     #[arg(long, env = "BERTH_NAMESPACE", value_name = "NAME")]
     pub namespace: Option<String>,
 
-    /// The APIs to serve; what the log holds of others is left as it is [default: those whose CRDs are installed]
+    /// The APIs to serve; what the log holds of others is left as it is [default: those whose CRDs are installed, but for gateway]
     #[arg(long, env = "BERTH_APIS", value_name = "API", value_delimiter = ',')]
     pub apis: Vec<super::Api>,
 }

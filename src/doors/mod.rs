@@ -2,9 +2,11 @@
 //!
 //! No door imports another, except that `enforce_shared_lb` builds on `berth`.
 
+mod backends;
 pub mod berth;
 pub mod clb_ingress;
 pub mod enforce_shared_lb;
+pub mod gateway;
 pub mod lbcf;
 pub mod pool;
 pub mod reserved_ports;

@@ -1,5 +1,7 @@
 //! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
 
+use std::net::IpAddr;
+
 use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Balancer, PortAsk, PortRules};
@@ -12,6 +14,7 @@ use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
 
 const MAX_NAME_BYTES: usize = 63;
+const MAX_HOST_NAME_BYTES: usize = 253;
 const MAX_LISTENERS: u32 = 1000;
 
 /// The model's spec for a pool. It repeats the schema's rules, which an old API server skips.
@@ -155,4 +158,29 @@ pub fn family_choice(pool: &FullPoolSpec) -> Option<FamilyChoice> {
 pub fn keeps_flows(reader: &Reader, name: &str) -> bool {
     let pool = reader.pools().named("", name).and_then(|pool| pool.get());
     pool.is_some_and(|pool| DriverKind::of(&pool.spec.driver).is_ok_and(|driver| driver.spec().keeps_flows()))
+}
+
+/// Whether the pool's driver takes a weight for each backend.
+pub fn has_weights(pool: &FullPoolSpec) -> bool {
+    DriverKind::of(&pool.driver).is_ok_and(|driver| driver.spec().has_weights())
+}
+
+/// Reads a balancer's address as people type it. `None` for no text.
+pub fn parse_address(text: &str) -> Result<Option<String>, String> {
+    let text = text.trim();
+    let host = text.trim_end_matches('.').to_ascii_lowercase();
+    let is_label =
+        |label: &str| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let ends_in_a_word =
+        host.rsplit('.').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()));
+    if text.is_empty() {
+        Ok(None)
+    } else if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(Some(ip.to_canonical().to_string()))
+    } else if host.len() <= MAX_HOST_NAME_BYTES && ends_in_a_word && host.split('.').all(is_label) {
+        Ok(Some(host))
+    } else {
+        let shown = &text[..text.floor_char_boundary(MAX_HOST_NAME_BYTES)];
+        Err(format!("the address {shown:?} is not one IP address or host name, without a port or a prefix length"))
+    }
 }

@@ -135,6 +135,11 @@ pub trait BuiltIn: Catalogued + Send + Sync {
         false
     }
 
+    /// Whether it takes the parameter `weight` of a backend.
+    fn has_weights(&self) -> bool {
+        true
+    }
+
     /// The driver for mode `Direct`.
     fn direct(&self, _surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
         Err("this driver makes no listeners".into())

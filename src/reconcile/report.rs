@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_actors::Wish;
 use berth_actors::model::balancer::{Op, Standing, Trouble};
 use berth_actors::model::pool::Seat;
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
@@ -11,7 +12,7 @@ use berth_actors::runtime::View;
 
 use crate::api::{Condition, Endpoint, MOVE_GRACE_ANNOTATION, Problem};
 use crate::reconcile::limits;
-use crate::reconcile::status::{Env, PENDING};
+use crate::reconcile::status::{Env, PENDING, Writer};
 use crate::support;
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
@@ -101,6 +102,14 @@ impl Report {
         let objects = drained.filter_map(|balancer| cache.cluster.balancers.named("", &balancer.name));
         let asked = objects.filter_map(|object| support::duration(object.meta.annotation(MOVE_GRACE_ANNOTATION)?).ok());
         asked.max().unwrap_or(env.move_grace)
+    }
+
+    /// Lets a move finish, once clients have had time to read the new endpoints.
+    pub fn announce(&self, writer: &mut Writer<'_>) {
+        let balancers = self.serving_balancers();
+        if !self.is_moving() || writer.has_lasted(format!("{balancers:?}"), self.move_grace(writer.env)) {
+            writer.env.engine.wish(vec![Wish::Announced(self.claim.clone(), balancers)]);
+        }
     }
 
     pub fn is_pending(&self) -> bool {

@@ -84,7 +84,6 @@ fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect())
 }
 
-/// No Berth runs, since the pools in the docs name real clouds.
 /// Agones does not run here, so only the pod that it would make can be checked.
 fn pod_of_fleet(fleet: &Value) -> Value {
     let mut pod = fleet["spec"]["template"]["spec"]["template"].clone();
@@ -93,9 +92,11 @@ fn pod_of_fleet(fleet: &Value) -> Value {
     pod
 }
 
+/// No Berth runs, since the pools in the docs name real clouds.
 #[tokio::test]
 async fn every_manifest_in_the_docs_applies() -> Result<()> {
     let cluster = Cluster::start(Setup { without_berth: true, without_kubelet: true, ..Setup::default() }).await?;
+    cluster.apply_crds(&gateway::usual_crds()?).await?;
     let mut applied = 0;
     for page in [files_in("docs", "md")?, files_in("", "md")?].concat() {
         let text = fs::read_to_string(&page)?;

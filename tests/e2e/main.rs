@@ -10,6 +10,7 @@ mod clb;
 mod clouds;
 mod crashes;
 mod game_servers;
+mod gateway;
 mod history;
 mod install;
 mod lbcf;

@@ -24,6 +24,8 @@ const NUMBER: &str = "berth.dev/number";
 pub const TERMINATING: &str = "berth.dev/terminating";
 /// On a member: another backend stays only until this one is registered.
 pub const SUCCESSOR: &str = "berth.dev/successor";
+/// On a member: the object that put it behind the listener, if that is not the claim. Only the history reads it.
+pub const ROUTE: &str = "berth.dev/route";
 
 /// For each port of a request, its public number, if that is known.
 pub(super) type Numbers = Vec<Option<u16>>;
@@ -144,7 +146,11 @@ impl Request {
 impl Member {
     /// Its parameters without its terms: what a driver gets.
     pub fn driver_parameters(&self) -> Attributes {
-        without(&self.parameters, &[TERMINATING, SUCCESSOR])
+        without(&self.parameters, &[TERMINATING, SUCCESSOR, ROUTE])
+    }
+
+    pub fn route(&self) -> Option<&str> {
+        self.parameters.get(ROUTE).map(String::as_str)
     }
 
     pub fn has(&self, term: &str) -> bool {
@@ -170,6 +176,6 @@ impl Member {
     /// Whether a driver that has `self` need not hear of `other`.
     pub(super) fn registers_like(&self, other: &Self) -> bool {
         self.resync == other.resync
-            && without(&self.parameters, &[SUCCESSOR]) == without(&other.parameters, &[SUCCESSOR])
+            && without(&self.parameters, &[SUCCESSOR, ROUTE]) == without(&other.parameters, &[SUCCESSOR, ROUTE])
     }
 }

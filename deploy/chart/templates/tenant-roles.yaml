@@ -20,6 +20,11 @@ rules:
     resources: [clbingresses]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if .Values.apis.gateway }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, tcproutes, udproutes, referencegrants]
+    verbs: [get, list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

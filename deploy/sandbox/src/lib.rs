@@ -25,5 +25,5 @@ pub use kubelet::{Kubelet, READY_ANNOTATION};
 pub use network::{Subnet, free_port};
 pub use nix::sys::signal::Signal;
 pub use process::Process;
-pub use tools::{Browser, Tools};
+pub use tools::{Browser, GoModule, Tools};
 pub use wait::{wait_for, wait_within};

@@ -82,6 +82,10 @@ impl BuiltIn for ServiceSpec {
         true
     }
 
+    fn has_weights(&self) -> bool {
+        false
+    }
+
     fn identify(&self, handle: &Attributes) -> Option<String> {
         service_name(handle).map(|name| name.to_string())
     }

@@ -124,8 +124,10 @@ impl Print for Holder {
         };
         let pending = if self.settings_pending { " (the driver had yet to confirm a change)" } else { "" };
         say!(out, "  Allowed:   {allowed}{pending}")?;
-        let backend =
-            |backend: &Backend| format!("{} ({}) {}", backend.target, or_dash(backend.address.as_ref()), backend.state);
+        let backend = |backend: &Backend| {
+            let route = backend.route.as_ref().map(|route| format!(", by {route}")).unwrap_or_default();
+            format!("{} ({}) {}{route}", backend.target, or_dash(backend.address.as_ref()), backend.state)
+        };
         let lines = match self.backends.as_deref() {
             None => vec!["not known".to_owned()],
             Some([]) => vec!["none".to_owned()],

@@ -3,7 +3,8 @@
 /**
  * @typedef {{seq: number, time: string}} Point
  * @typedef {{seq: number, time: string, class: ?string, cause: ?number, objects: string[], message: string}} Line
- * @typedef {{target: string, address: ?string, claim: string, state: string, failure: ?string}} Backend
+ * @typedef {{target: string, address: ?string, claim: string, route?: string, state: string,
+ *   failure: ?string}} Backend
  * @typedef {{balancer: string, address: ?string, port: ?number, listener: string, state: string, owner: ?string,
  *   target: ?string, failure: ?string, backends: Backend[]}} Port
  * @typedef {{object: ?string, target: ?string, balancer: ?string, pool: ?string, waits_for: string, failing: boolean,

@@ -174,9 +174,10 @@ export function ports(title, all, problems) {
 
 /** @param {Backend[]} all */
 export function backends(all) {
-  const rows = all.slice(0, SHOWN_BACKENDS).map(({ target, address, claim, state, failure }) => {
+  const rows = all.slice(0, SHOWN_BACKENDS).map(({ target, address, claim, route, state, failure }) => {
     const pod = /^(pod\/.+):\d+$/.exec(target)?.[1];
-    return [pod ? link({ why: pod }, target) : target, badge(failure ? "failing" : state), address, objectLink(claim)];
+    const owner = objectLink(route ?? claim);
+    return [pod ? link({ why: pod }, target) : target, badge(failure ? "failing" : state), address, owner];
   });
   if (all.length === 0) return el("p.quiet", "No backends.");
   const more = all.length > rows.length && el("p.quiet", `${all.length - rows.length} more are not shown.`);

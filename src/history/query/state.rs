@@ -81,6 +81,9 @@ pub struct Backend {
     pub target: String,
     pub address: Option<String>,
     pub claim: String,
+    /// The route that leads to it, behind a Gateway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     pub state: String,
     /// The driver's answer, while a call for it fails.
     pub failure: Option<String>,
@@ -233,6 +236,7 @@ pub fn backends(listener: &Listener) -> Vec<Backend> {
         target: key.target.to_string(),
         address: holder.address.as_deref().map(str::to_owned),
         claim: key.claim.to_string(),
+        route: holder.member.route().map(str::to_owned),
         state: backend_state(listener, key, holder).into(),
         failure: holder.trouble.as_ref().filter(|trouble| !trouble.running).map(|trouble| trouble.message.clone()),
     };

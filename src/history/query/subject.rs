@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use anyhow::{Result, bail};
-use berth_actors::model::balancer::HolderKey;
+use berth_actors::model::balancer::{HolderKey, Listener};
 use berth_actors::model::{ObjectRef, Owner, Seq, Target, World, tag};
 
 use super::problem::Problem;
@@ -50,6 +50,12 @@ impl Subject {
         holder.claim == *object || matches!(&*holder.target, Target::Pod { pod, .. } if pod == object)
     }
 
+    /// Whether it is the route that leads to one of the listener's backends.
+    pub fn is_route_on(&self, listener: &Listener) -> bool {
+        let Self::Object(object) = self else { return false };
+        listener.holders.values().any(|holder| holder.member.route() == Some(object.as_str()))
+    }
+
     pub fn is_balancer(&self, name: &str) -> bool {
         match self {
             Self::Balancer(own) => own == name,
@@ -76,7 +82,7 @@ impl Subject {
         world.pools.keys().any(|name| self.is_pool(name))
             || world.balancers.keys().any(|name| self.is_balancer(name))
             || claims.map(|claim| &claim.asked.owner).any(|owner| self.is_owner(owner))
-            || listeners.clone().any(|listener| self.is_owner(&listener.grant.owner))
+            || listeners.clone().any(|listener| self.is_owner(&listener.grant.owner) || self.is_route_on(listener))
             || listeners.flat_map(|listener| listener.holders.keys()).any(|holder| self.is_holder(holder))
     }
 

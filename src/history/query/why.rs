@@ -103,7 +103,8 @@ fn share_of<'a>(subject: &Subject, balancer: &'a Balancer) -> (Listeners<'a>, Ve
     let is_whole = subject.is_balancer(&balancer.name);
     let is_in_pool = balancer.spec.pool.as_ref().is_some_and(|pool| subject.is_pool(pool));
     let is_tenant = balancer.tenancies.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
-    let owns = |listener: &Listener| is_whole || subject.is_owner(&listener.grant.owner);
+    let owns =
+        |listener: &Listener| is_whole || subject.is_owner(&listener.grant.owner) || subject.is_route_on(listener);
     let is_behind = |held: &Listener| held.holders.keys().chain(held.leaving.keys()).any(|key| subject.is_holder(key));
     let own: Listeners = balancer.listeners.iter().filter(|(_, held)| owns(held) || is_behind(held)).collect();
     if own.is_empty() && !(is_whole || is_in_pool || is_tenant) {

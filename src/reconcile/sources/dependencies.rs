@@ -22,6 +22,8 @@ pub(super) enum Key {
     Registered(ObjectRef),
     /// Whatever pod, node or Service has this address.
     Ip(IpAddr),
+    /// Whatever names this object, as a route names its Gateway.
+    Referring(ObjectRef),
 }
 
 /// What one run of a source read, each with the selector that it read by.
@@ -87,6 +89,7 @@ impl Dependencies {
     pub fn affected_by(&self, change: &Change) -> BTreeSet<ObjectRef> {
         let mut keys = vec![Key::Object(change.object.clone())];
         keys.extend(change.ips.iter().copied().map(Key::Ip));
+        keys.extend(change.referents.iter().cloned().map(Key::Referring));
         if let Some(&kind) = self.kinds.get(change.object.kind()) {
             keys.extend([Key::Kind(kind), Key::Namespace(kind, change.object.namespace().to_owned())]);
             keys.extend(change.label_keys().into_iter().map(|label| Key::Label(kind, label)));

@@ -167,6 +167,12 @@ impl<'a, T: Body> Noted<'_, 'a, T> {
         self.table.at(ip)
     }
 
+    /// The objects that name `referent`, in the order of their names.
+    pub fn referring_to(&self, referent: &ObjectRef) -> impl Iterator<Item = &'a Arc<Object<T>>> + use<'a, T> {
+        self.reader.note(Key::Referring(referent.clone()), None);
+        self.table.referring_to(referent.clone())
+    }
+
     /// Why the kind cannot be read, if Berth does without it.
     pub fn unavailable(&self) -> Option<Unavailable> {
         self.table.unavailable.inspect(|_| self.reader.note_object(self.table.resource.object("", "")))

@@ -66,8 +66,13 @@ fn keep_until_replaced(reader: &Reader, claim: &ObjectRef, pool: &str, listener:
     if listener.holders.iter().any(|(key, holder)| holder.registered && is_ready(&key.target)) {
         return;
     }
+    // A backend in a third namespace may be going because that namespace has withdrawn its consent.
+    let is_near = |namespace| namespace == claim.namespace() || Some(namespace) == namespace_of(&successor);
     let outgoing = listener.holders.iter().filter(|(key, holder)| {
-        holder.confirmed != 0 && !is_ready(&key.target) && still_serves(reader, pool, &key.target)
+        holder.confirmed != 0
+            && !is_ready(&key.target)
+            && namespace_of(&key.target).is_none_or(is_near)
+            && still_serves(reader, pool, &key.target)
     });
     let outgoing: Vec<_> = outgoing.map(|(key, holder)| (key.target.clone(), holder.member.clone())).collect();
     if outgoing.is_empty() {
@@ -77,6 +82,13 @@ fn keep_until_replaced(reader: &Reader, claim: &ObjectRef, pool: &str, listener:
     let wanted = Arc::make_mut(wanted);
     wanted.extend(outgoing);
     wanted.entry(successor).and_modify(|member| member.set(SUCCESSOR, true));
+}
+
+fn namespace_of(target: &Target) -> Option<&str> {
+    match target {
+        Target::Pod { pod: object, .. } | Target::Node { service: object, .. } => Some(object.namespace()),
+        Target::Host { .. } | Target::Address(_) => None,
+    }
 }
 
 fn still_serves(reader: &Reader, pool: &str, target: &Target) -> bool {

@@ -54,14 +54,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
 /// The claims that may want a pod: its own, and those of the subjects that read it.
 fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, ClaimWish)> {
     let ips = cache.cluster.pods.get(&pod.object).map(|pod| pod.owned_ips()).unwrap_or_default();
-    let change = Change {
-        object: pod.object.clone(),
-        old: None,
-        new: Some(pod.clone()),
-        matters: true,
-        is_inferred: false,
-        ips,
-    };
+    let change = Change { new: Some(pod.clone()), ips, ..Change::of(pod.object.clone()) };
     let mut subjects = cache.dependencies.affected_by(&change);
     subjects.insert(pod.object.clone());
     subjects.iter().filter_map(|subject| cache.claims.get(subject)).flatten().cloned().collect()

@@ -39,17 +39,37 @@ async fn a_standby_takes_over_in_time_and_in_silence() -> Result<()> {
 
 #[tokio::test]
 async fn a_standby_whose_watches_stalled_lists_again_before_it_decides() -> Result<()> {
-    let mut pair = Pair::start(Setup { args: &["--watch-timeout=280s"], ..Setup::default() }).await?;
+    let (mut cluster, sites) = leader_alone(Setup { args: &["--watch-timeout=280s"], ..Setup::default() }).await?;
+    cluster.args.retain(|arg| !arg.starts_with("--watch-timeout"));
+    cluster.args.push("--watch-timeout=1s".into());
+    let mut pair = Pair { standby: sites[1].spawn(&cluster)?, sites, cluster };
     pair.cluster.apply([pool("edge", &pair.cluster.driver.url, json!({}))]).await?;
-    pair.sites[1].api.silence_open_connections();
+    pair.in_step().await?;
+
+    // A watch that is open outlives its permission, so only the standby's stalls.
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/berth";
+    let set_rules = async |cluster: &Cluster, rules: &Value| {
+        cluster.request("PATCH", path, "application/merge-patch+json", &json!({"rules": rules})).await
+    };
+    let rules = pair.cluster.request("GET", path, "application/json", &Value::Null).await?["rules"].take();
+    let is_to_watch_services = |rule: &&Value| rule["resources"][0] == "services" && rule.to_string().contains("watch");
+    set_rules(
+        &pair.cluster,
+        &rules.as_array().unwrap().iter().filter(|it| !is_to_watch_services(it)).cloned().collect(),
+    )
+    .await?;
+    wait_for("the stall", async || Ok(ensure!(pair.standby.process().log().contains("services is forbidden")))).await?;
     pair.cluster.apply([service("unseen", "edge", &["8000"])]).await?;
     let granted = pair.cluster.ready("service-unseen").await?;
     pair.cluster.settled().await?;
     pair.in_step().await?;
 
     pair.cluster.driver.take_mutations();
-    pair.cluster.berth().process().kill().await?;
+    pair.cluster.berth().process().terminate().await?;
+    says(&pair.standby, "/readyz", "waiting for the watches to list").await?;
+    set_rules(&pair.cluster, &rules).await?;
     pair.taken_over().await?;
+    std::fs::write(pair.sites[0].data_dir().with_extension("log"), "")?;
     pair.cluster.settled().await?;
     assert!(pair.cluster.driver.take_mutations().is_empty());
     assert_eq!(pair.cluster.ready("service-unseen").await?, granted);

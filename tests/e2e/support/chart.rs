@@ -7,6 +7,7 @@ use berth_sandbox::{ControlPlane, NAMESPACE, Tools};
 use serde_json::{Value, json};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Those whose CRDs the chart installs.
 pub const APIS: [&str; 4] = ["pools", "lbcf", "lbcf-old", "clb-ingress"];
 
 /// Runs `helm VERB berth CHART`, or `helm uninstall berth`, in Berth's namespace.
@@ -22,7 +23,8 @@ pub async fn helm(tools: &Tools, verb: &str, args: &[&str]) -> Result<String> {
 /// Gives the chart's account its roles. Returns a kubeconfig for it, and the chart's arguments less
 /// those that name an address or a path in the pod.
 pub async fn account(tools: &Tools, plane: &ControlPlane, apis: &[&str]) -> Result<(PathBuf, Vec<String>)> {
-    let switches = APIS.map(|api| format!("apis.{api}={}", apis.contains(&api))).join(",");
+    let switches = APIS.iter().chain(&["gateway"]).map(|api| format!("apis.{api}={}", apis.contains(api)));
+    let switches = switches.collect::<Vec<_>>().join(",");
     let rendered =
         helm(tools, "template", &["--set", &switches, "--set", "installCRDs=false,tenantRoles=false"]).await?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;

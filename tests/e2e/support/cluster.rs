@@ -150,8 +150,11 @@ impl Cluster {
     }
 
     pub async fn install_crds(&self, api: &str) -> Result<()> {
-        let crds = berth(&["crds", api]).await?;
-        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &crds).await?;
+        self.apply_crds(&berth(&["crds", api]).await?).await
+    }
+
+    pub async fn apply_crds(&self, crds: &str) -> Result<()> {
+        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], crds).await?;
         self.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await.map(drop)
     }
 

@@ -4,6 +4,7 @@ pub mod chart;
 pub mod churn;
 mod cluster;
 mod driver;
+pub mod gateway;
 pub mod manifests;
 mod objects;
 mod relay;

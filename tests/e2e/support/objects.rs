@@ -35,6 +35,7 @@ fn path(kind: &str, namespace: &str, name: &str) -> String {
         None => ("/api/v1".into(), kind),
     };
     let is_global = namespace.is_empty() || ["balancerpools", "balancers", "nodes", "namespaces"].contains(&kind);
+    let is_global = is_global || plural == "gatewayclasses";
     let scope = if is_global { String::new() } else { format!("/namespaces/{namespace}") };
     format!("{group}{scope}/{plural}/{name}").trim_end_matches('/').to_owned()
 }

@@ -80,6 +80,7 @@ fn a_drain_and_a_lost_volume_fail_no_request() -> Result<()> {
         kubectl("scale statefulset/berth --replicas=1").await?;
         rig.apply([samples::pod("shop/late", "web", &["7080"])]).await?;
         rig.answers(&new, "shop/late").await?;
+        rig.rolled_out(NAMESPACE, "statefulset/berth").await?;
         assert_eq!(rig.metric("berth_recoveries_total").await?, 1.0);
         assert_eq!(rig.ready("shop/service-web").await?, [new]);
 

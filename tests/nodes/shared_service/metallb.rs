@@ -1,8 +1,8 @@
 //! The real MetalLB, in layer 2 mode. Go builds it from the version that `metallb/go.mod` pins.
 
 use std::path::Path;
-use std::process::Command;
 
+use berth_sandbox::GoModule;
 use berth_sandbox::nodes::Image;
 use berth_sandbox::nodes::addresses::ANNOUNCED_RANGES;
 
@@ -11,22 +11,16 @@ use crate::support::*;
 
 const NAMESPACE: &str = "metallb-system";
 
-fn go(args: &[&str]) -> Result<String> {
-    let module = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/nodes/metallb");
-    let output = Command::new("go").args(args).current_dir(module).env("CGO_ENABLED", "0").output()?;
-    ensure!(output.status.success(), "go {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
-}
-
 /// Installs it from its own manifest, unless an earlier test has.
 pub async fn install(rig: &Rig) -> Result<()> {
     if rig.get("namespaces", NAMESPACE).await.is_ok() {
         return Ok(());
     }
     let programs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("metallb/");
-    go(&["build", "-o", programs.to_str().unwrap(), "tool"])?;
-    let source = go(&["list", "-m", "-f", "{{.Dir}}", "go.universe.tf/metallb"])?;
-    let mut manifest = std::fs::read_to_string(format!("{source}/config/manifests/metallb-native.yaml"))?;
+    let module = GoModule(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nodes/metallb").into());
+    module.go(&["build", "-o", programs.to_str().unwrap(), "tool"])?;
+    let source = module.source("go.universe.tf/metallb")?;
+    let mut manifest = std::fs::read_to_string(source.join("config/manifests/metallb-native.yaml"))?;
     for name in ["controller", "speaker"] {
         let image = format!("localhost/metallb-{name}:1");
         rig.cluster.load(&Image::new(&image, &[name]).user("0:0").program(name, &programs.join(name))?).await?;

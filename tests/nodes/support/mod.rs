@@ -1,6 +1,9 @@
 //! What the tests on real nodes share.
 
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../e2e/support/gateway.rs"]
+pub mod gateway;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/support/manifests.rs"]
 pub mod manifests;
 pub mod manual;

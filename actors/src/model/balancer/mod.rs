@@ -277,6 +277,9 @@ impl Machine for Balancer {
             tags.extend([Some(claim), target].into_iter().flatten().map(ObjectRef::to_string));
         }
         tags.extend(event.pods().map(ObjectRef::to_string));
+        if let BalancerEvent::MembersChanged { joined, .. } = event {
+            tags.extend(joined.iter().find_map(|(_, member)| member.route()).map(str::to_owned));
+        }
         if let BalancerEvent::TenureEnded { tenure } | BalancerEvent::TenureLost { tenure } = event {
             tags.push(tag::TENURE.into());
             tags.extend(tenure.address.iter().map(|address| tag::endpoint(address, tenure.listener.port)));

@@ -3,6 +3,7 @@
 mod cache;
 mod conda;
 mod debian;
+mod go;
 mod micromamba;
 mod nodes;
 
@@ -14,6 +15,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::go::GoModule;
 pub(crate) use self::nodes::NodeTools;
 
 /// Each program, and the conda-forge package that has it.
@@ -78,6 +80,11 @@ impl Tools {
         let mut tools = Self::find()?;
         tools.install(&[("kube-apiserver", &server), ("kube-controller-manager", &server), ("kubectl", &client)])?;
         Ok(tools)
+    }
+
+    /// Installs one more program, from a conda-forge package such as `coredns=1.8.4`, and returns where it is.
+    pub fn extra(program: &str, package: &str) -> Result<PathBuf> {
+        Ok(conda::install(&[package])?.join("bin").join(program))
     }
 
     /// Where `program` is. Any other name comes back as it is, for PATH to resolve.

@@ -1,15 +1,14 @@
 //! The members behind each port of a claim.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::Backends;
 use berth_actors::model::{Name, ObjectRef, PortAsk, Request};
 
 use super::last_good::Way;
-use crate::api::{BalancerPoolSpec, Condition, FullPoolSpec, Mode, Problem, TargetType};
-use crate::cluster::{FamilyChoice, Meta, PODS, Service, ServicePort};
-use crate::doors::pool::family_choice;
+use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
+use crate::cluster::{PODS, Service, ServicePort};
+use crate::doors::backends::Finder;
 use crate::reconcile::limits::Allowance;
 use crate::reconcile::sources::members::Found;
 use crate::reconcile::sources::{Reader, members, selectorless};
@@ -102,12 +101,16 @@ pub(super) fn of(
     for (pool, request) in requests {
         let Some(way) = way_in(&pool) else { continue };
         let spec = reader.pools().named("", &pool).and_then(|pool| Some(&pool.get()?.spec));
-        let finder = Finder { reader, way, family: spec.and_then(family_choice), pool: spec };
+        let finder = Finder::new(reader, spec, way == Way::ToNodePorts);
         for ask in &request.ports {
             if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
                 continue;
             }
-            if let Some(targets) = finder.targets(target, ask, allowance.left()) {
+            let found = match way {
+                Way::Delegated => Some(Vec::new()),
+                _ => targets(reader, &finder, target, ask, allowance.left()),
+            };
+            if let Some(targets) = found {
                 let mut members = Arc::new(members::gather(targets));
                 allowance.spend(&mut members);
                 all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
@@ -123,91 +126,17 @@ fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> 
     service.port(ask.wanted.port, ask.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
 }
 
-/// Finds a claim's backends in one pool.
-struct Finder<'a, 'r> {
-    reader: &'r Reader<'a>,
-    way: Way,
-    family: Option<FamilyChoice>,
-    /// `None` if it is gone or cannot be read.
-    pool: Option<&'a FullPoolSpec>,
-}
-
-impl Finder<'_, '_> {
-    /// `None` if they cannot be known, so that the listener keeps the ones it has.
-    fn targets(&self, target: &ObjectRef, ask: &PortAsk, most: usize) -> Option<Vec<Found>> {
-        let reader = self.reader;
-        if self.way == Way::Delegated {
-            return Some(Vec::new());
-        } else if target.kind() == PODS.id {
-            let pod = reader.pods().get(target).filter(|pod| members::is_serving(pod));
-            let family = self.family.unwrap_or_default();
-            let target = pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
-            // Nothing replaces it, so it gets traffic to the end.
-            return Some(target.map(|target| (target, false)).into_iter().collect());
-        }
-        let Some(found) = reader.services().get(target) else { return Some(Vec::new()) };
-        let service = found.get()?;
-        let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
-        let family = self.family.unwrap_or(service.family_choice());
-        if service.selector.is_empty() {
-            return self.listed(&found.meta, service, port, family);
-        }
-        let pods = || members::serving_pods(reader, target.namespace(), service);
-        if self.way == Way::ToNodePorts {
-            let hosts = || {
-                pods()
-                    .into_iter()
-                    .filter_map(|pod| Some((pod.get()?.node.as_deref()?, members::is_terminating(pod, service))))
-            };
-            return Some(self.node_ports(&found.meta, port, family, service.is_local().then(|| hosts().collect())));
-        }
-        let mut pods = pods();
-        if pods.len() > most {
-            pods.select_nth_unstable_by_key(most, |pod| (pod.meta.terminating, pod.meta.object.clone()));
-            pods.truncate(most);
-        }
-        let found =
-            |pod: &&Arc<_>| Some((members::at_target_port(pod, port, family)?, members::is_terminating(pod, service)));
-        Some(pods.iter().filter_map(found).collect())
+/// `None` if they cannot be known, so that the listener keeps the ones it has.
+fn targets(reader: &Reader, finder: &Finder, target: &ObjectRef, ask: &PortAsk, most: usize) -> Option<Vec<Found>> {
+    if target.kind() == PODS.id {
+        let pod = reader.pods().get(target).filter(|pod| members::is_serving(pod));
+        let family = finder.family.unwrap_or_default();
+        let target = pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
+        // Nothing replaces it, so it gets traffic to the end.
+        return Some(target.map(|target| (target, false)).into_iter().collect());
     }
-
-    /// The backends of a Service without a selector.
-    fn listed(&self, meta: &Meta, service: &Service, port: &ServicePort, family: FamilyChoice) -> Option<Vec<Found>> {
-        if self.reader.slices().unavailable().is_some() {
-            return None;
-        }
-        let mut endpoints = selectorless::endpoints(self.reader, meta, port, &self.pool?.external_backends().ok()?);
-        if self.way == Way::ToPods {
-            endpoints.narrow_to(family);
-            return Some(endpoints.allowed.into_iter().map(|endpoint| endpoint.found).collect());
-        } else if !endpoints.refused.is_empty() {
-            // kube-proxy would pass traffic on to every endpoint, allowed or not.
-            return Some(Vec::new());
-        }
-        let hosts = endpoints.allowed.iter().filter_map(|endpoint| Some((endpoint.node.as_deref()?, endpoint.found.1)));
-        Some(self.node_ports(meta, port, family, service.is_local().then(|| hosts.collect())))
-    }
-
-    /// The node port on every node, or only on `hosts`, each of which may have only terminating pods.
-    fn node_ports(
-        &self,
-        meta: &Meta,
-        port: &ServicePort,
-        family: FamilyChoice,
-        hosts: Option<BTreeSet<(&str, bool)>>,
-    ) -> Vec<Found> {
-        let nodes = self.reader.nodes();
-        let chosen: Vec<_> = match hosts {
-            Some(hosts) => hosts
-                .into_iter()
-                .filter_map(|(name, is_terminating)| Some((nodes.named("", name)?, is_terminating)))
-                .collect(),
-            None => nodes.all().map(|node| (node, false)).collect(),
-        };
-        let open = chosen.into_iter().filter(|(node, _)| members::takes_traffic(node));
-        open.filter_map(|(node, is_terminating)| {
-            Some((members::node_target(node, meta, port, family)?, is_terminating))
-        })
-        .collect()
-    }
+    let Some(found) = reader.services().get(target) else { return Some(Vec::new()) };
+    let service = found.get()?;
+    let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
+    finder.behind(&found.meta, service, port, most)
 }

@@ -1,17 +1,15 @@
 //! What a claim asks besides its ports: several pools, an address, and to be spared by a drain.
 
-use std::net::IpAddr;
-
 use berth_actors::model::{ObjectRef, PortAsk, terms};
 
 use super::choose::has_class;
 use crate::api::{self, FullClaimSpec, FullPoolSpec, Mode, Problem};
 use crate::doors::berth::agones;
+use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
 
 const MAX_POOLS: usize = 4;
-const MAX_HOST_NAME_BYTES: usize = 253;
 
 pub(super) struct Terms {
     pub pools: Vec<String>,
@@ -90,26 +88,6 @@ impl Terms {
             asks.iter_mut().for_each(|ask| drop(ask.settings.insert(key.to_owned(), value.clone())));
         }
         Ok(())
-    }
-}
-
-/// `None` for no text.
-fn parse_address(text: &str) -> Result<Option<String>, String> {
-    let text = text.trim();
-    let host = text.trim_end_matches('.').to_ascii_lowercase();
-    let is_label =
-        |label: &str| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    let ends_in_a_word =
-        host.rsplit('.').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()));
-    if text.is_empty() {
-        Ok(None)
-    } else if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(Some(ip.to_canonical().to_string()))
-    } else if host.len() <= MAX_HOST_NAME_BYTES && ends_in_a_word && host.split('.').all(is_label) {
-        Ok(Some(host))
-    } else {
-        let shown = &text[..text.floor_char_boundary(MAX_HOST_NAME_BYTES)];
-        Err(format!("the address {shown:?} is not one IP address or host name, without a port or a prefix length"))
     }
 }
 

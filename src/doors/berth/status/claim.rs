@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_actors::Wish;
 use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
@@ -86,7 +85,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     });
     // A move must not wait for an annotation that never stays.
     if is_on_target || writer.env.memory.contests.is_contested(subject) {
-        announce(writer, subject, &report);
+        report.announce(writer);
     }
     Ok(())
 }
@@ -116,14 +115,6 @@ fn is_pod_starting(writer: &mut Writer<'_>, report: &Report, new: &PortClaimStat
     can_wait
         && without_cause(new).is_some_and(|new| Some(new) == without_cause(old))
         && !writer.has_lasted(BACKENDS_AVAILABLE.into(), POD_START)
-}
-
-/// Lets a move finish, once clients have had time to read the new endpoints.
-pub(super) fn announce(writer: &mut Writer<'_>, claim: &ObjectRef, report: &Report) {
-    let balancers = report.serving_balancers();
-    if !report.is_moving() || writer.has_lasted(format!("{balancers:?}"), report.move_grace(writer.env)) {
-        writer.env.engine.wish(vec![Wish::Announced(claim.clone(), balancers)]);
-    }
 }
 
 async fn warn_of_taken_name(writer: &mut Writer<'_>, found: &Found, taken: &Meta) {

@@ -1,0 +1,138 @@
+//! The members behind a route, and their weights.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_actors::model::{Attributes, Member, Members, ObjectRef, Target, terms};
+
+use super::TABLES;
+use super::api::{GrantSpec, Reference, RouteSpec, protocol_of, routes_for};
+use crate::api::{FullPoolSpec, Problem, TargetType};
+use crate::cluster::{Meta, SERVICES, Service, ServicePort};
+use crate::doors::backends::Finder;
+use crate::doors::pool::has_weights;
+use crate::reconcile::sources::Reader;
+use crate::reconcile::sources::members::Found;
+
+/// The most that drivers take.
+const HEAVIEST: f64 = 100.0;
+const BACKEND_NOT_FOUND: &str = "BackendNotFound";
+
+/// A `backendRef` that leads to a Service's port.
+pub struct Backend<'a> {
+    pub meta: &'a Meta,
+    pub service: &'a Service,
+    port: &'a ServicePort,
+    pub weight: u32,
+}
+
+/// Each of a route's `backendRefs`. `pool` is that of the Gateway, if it is known.
+pub fn resolve<'a>(
+    reader: &Reader<'a>,
+    route: &Meta,
+    spec: &RouteSpec,
+    pool: Option<&FullPoolSpec>,
+) -> Vec<Result<Backend<'a>, Problem>> {
+    let references = spec.rules.iter().flat_map(|rule| &rule.backend_refs);
+    references.map(|reference| resolve_one(reader, route, reference, pool)).collect()
+}
+
+fn resolve_one<'a>(
+    reader: &Reader<'a>,
+    route: &Meta,
+    reference: &Reference,
+    pool: Option<&FullPoolSpec>,
+) -> Result<Backend<'a>, Problem> {
+    let other_kind = || Problem::new("InvalidKind", format!("the backend {} is not a Service", reference.name));
+    let object = reference.object(&SERVICES, route.namespace()).ok_or_else(other_kind)?;
+    // Before looking for it, so that a status does not tell what another namespace holds.
+    if object.namespace() != route.namespace() && !is_granted(reader, route, &object) {
+        let message = format!("no ReferenceGrant in {} lets this route use {object}", object.namespace());
+        return Err(Problem::new("RefNotPermitted", message));
+    }
+    let missing = |what: &str| Problem::new(BACKEND_NOT_FOUND, format!("{object} {what}"));
+    let found = reader.services().get(&object).ok_or_else(|| missing("does not exist"))?;
+    let service = found.get().ok_or_else(|| missing("cannot be read"))?;
+    if service.kind == "ExternalName" {
+        return Err(Problem::new("InvalidKind", format!("{object} is only another name for a host")));
+    }
+    let (number, protocol) = (reference.port.unwrap_or_default(), protocol_of(&route.object));
+    let port = service.port(number, protocol).ok_or_else(|| missing(&format!("has no port {number}/{protocol}")))?;
+    if port.node_port.is_none() && pool.is_some_and(|pool| pool.target_type == TargetType::NodePort) {
+        let message = format!("the pool sends traffic to node ports, and {object} has none; use type NodePort");
+        return Err(Problem::new("NoNodePort", message));
+    }
+    Ok(Backend { meta: &found.meta, service, port, weight: reference.weight.unwrap_or(1) })
+}
+
+fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
+    let routes = routes_for(protocol_of(&route.object));
+    let covers = |GrantSpec { from, to }: &GrantSpec| {
+        from.iter().any(|from| from.is_to(routes) && from.namespace.as_deref() == Some(route.namespace()))
+            && to.iter().any(|to| to.is_to(&SERVICES) && (to.name.is_empty() || to.name == service.name()))
+    };
+    let grants = reader.noting(&reader.part(&TABLES).grants).in_namespace(service.namespace());
+    grants.iter().filter_map(|grant| grant.get()).any(|grant| covers(&grant.spec))
+}
+
+/// At most about `most` for each Service. A backend that cannot be worked out gets no traffic, so
+/// that it never keeps another one whose grant was withdrawn.
+pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &FullPoolSpec, most: usize) -> Members {
+    let finder = Finder::new(reader, Some(pool), pool.target_type == TargetType::NodePort);
+    let backends = resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0);
+    let found: Vec<_> =
+        backends.map(|it| (it.weight, finder.behind(it.meta, it.service, it.port, most).unwrap_or_default())).collect();
+    let is_weighted = found.len() > 1 && has_weights(pool);
+    let mut members = Members::new();
+    // Members with one weight share their parameters.
+    let mut alike = BTreeMap::<(u8, bool), Member>::new();
+    for (target, (weight, is_terminating)) in weigh(found) {
+        let member = alike.entry((weight, is_terminating)).or_insert_with(|| {
+            let mut parameters = Attributes::from([(terms::ROUTE.to_owned(), route.object.to_string())]);
+            parameters.extend(is_weighted.then(|| ("weight".to_owned(), weight.to_string())));
+            let mut member = Member { parameters: Arc::new(parameters), resync: None };
+            member.set(terms::TERMINATING, is_terminating);
+            member
+        });
+        members.insert(target, member.clone());
+    }
+    members
+}
+
+/// Divides each Service's weight among its ready targets. Returns weights from 1 to 100, and who is terminating.
+fn weigh(services: Vec<(u32, Vec<Found>)>) -> BTreeMap<Arc<Target>, (u8, bool)> {
+    let mut shares = BTreeMap::<Arc<Target>, (f64, bool)>::new();
+    for (weight, targets) in services {
+        let ready = targets.iter().filter(|(_, is_terminating)| !is_terminating).count();
+        for (target, is_terminating) in targets {
+            let (share, is_leaving) = shares.entry(target).or_insert((0.0, true));
+            *share += f64::from(weight) / ready.max(1) as f64;
+            *is_leaving &= is_terminating;
+        }
+    }
+    let has_ready = shares.values().any(|(_, is_terminating)| !is_terminating);
+    let counted = shares.values().filter(|(_, is_terminating)| !(has_ready && *is_terminating));
+    let largest = counted.map(|(share, _)| *share).fold(0.0, f64::max);
+    let scaled = |share: f64| (HEAVIEST * share / largest).round().clamp(1.0, HEAVIEST) as u8;
+    shares.into_iter().map(|(target, (share, is_terminating))| (target, (scaled(share), is_terminating))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weights(services: &[(u32, &[&str])]) -> Vec<u8> {
+        let found = |name: &&str| (Arc::new(Target::Address((*name).into())), name.ends_with("leaving"));
+        let services = services.iter().map(|(weight, names)| (*weight, names.iter().map(found).collect()));
+        weigh(services.collect()).into_values().map(|(weight, _)| weight).collect()
+    }
+
+    #[test]
+    fn a_weight_belongs_to_the_service_and_is_divided_among_its_pods() {
+        assert_eq!(weights(&[(70, &["a"]), (30, &["b"])]), [100, 43]);
+        assert_eq!(weights(&[(1, &["a1", "a2", "a3", "a4"]), (1, &["b"])]), [25, 25, 25, 25, 100]);
+        assert_eq!(weights(&[(1_000_000, &["a"]), (1, &["b"])]), [100, 1]);
+        assert_eq!(weights(&[(1, &["a", "both"]), (1, &["both", "c"])]), [50, 100, 50]);
+        assert_eq!(weights(&[(1, &["a"]), (2, &["b"]), (1000, &["c-leaving"])]), [50, 100, 100]);
+    }
+}

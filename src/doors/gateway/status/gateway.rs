@@ -1,0 +1,179 @@
+//! A Gateway's status, with that of its listeners.
+
+use std::net::IpAddr;
+
+use berth_actors::model::{ObjectRef, Reason};
+use serde_json::{Value, json};
+
+use super::conditions::{self, ACCEPTED, PROGRAMMED, RESOLVED_REFS};
+use super::items;
+use crate::api::{Condition, Endpoint, Problem};
+use crate::cluster::{ApiError, Meta};
+use crate::doors::gateway::api::{GATEWAYS, GROUP, GatewaySpec, Listener, routes_for};
+use crate::doors::gateway::attachment::{self, Attached};
+use crate::doors::gateway::claim::{self, ADDRESS_NOT_USABLE, Intent, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
+use crate::doors::gateway::class::INVALID_PARAMETERS;
+use crate::doors::gateway::{TABLES, backends};
+use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST, Report};
+use crate::reconcile::sources::{Cache, Reader, members};
+use crate::reconcile::status::{PENDING, Writer};
+
+const BACKENDS_AVAILABLE: &str = "BackendsAvailable";
+pub const NO_RESOURCES: &str = "NoResources";
+const INVALID: &str = "Invalid";
+const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
+
+pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
+    let view = &writer.env.shared.view;
+    let found = writer.read_and_follow(|cache, reader| {
+        let found = reader.part(&TABLES).gateways.get(object)?;
+        let (meta, gateway) = (&found.meta, found.get()?);
+        let intent = claim::intent(reader, meta, &gateway.spec)?;
+        let unserved = Problem::new(LISTENERS_NOT_VALID, "it has no listener that Berth can serve");
+        let asked = intent.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
+        let report = Report::of(view, object, asked.map(|(pool, request)| (&**pool, &**request)));
+        let old = gateway.status.clone().unwrap_or_default();
+        let new = Judge { cache, reader, meta, spec: &gateway.spec, intent: &intent, report: &report }.status(&old);
+        Some((meta.clone(), old, new, report))
+    });
+    let Some((meta, old, new, report)) = found else { return Ok(()) };
+    super::put(writer, &GATEWAYS, &meta, &old, new).await?;
+    report.announce(writer);
+    Ok(())
+}
+
+struct Judge<'a, 'r> {
+    cache: &'r Cache,
+    reader: &'r Reader<'a>,
+    meta: &'r Meta,
+    spec: &'r GatewaySpec,
+    intent: &'r Intent,
+    report: &'r Report,
+}
+
+impl Judge<'_, '_> {
+    fn status(&self, old: &Value) -> Value {
+        let (listeners, attached) = (&self.spec.listeners, attachment::routes_on(self.reader, self.meta, self.spec));
+        let refusals = listeners.iter().zip(&self.intent.refusals);
+        let refusals: Vec<_> = refusals.map(|(listener, own)| own.clone().or_else(|| self.clash(listener))).collect();
+        let of_listeners = listeners.iter().zip(&refusals).zip(attached).map(|((listener, refusal), attached)| {
+            let old = items(&old["listeners"]).find(|old| old["name"] == listener.name).unwrap_or(&Value::Null);
+            let new = self.of_listener(listener, refusal.clone(), attached);
+            let kinds = listener.route_kind().map(|routes| json!({"group": GROUP, "kind": routes.kind}));
+            json!({
+                "name": listener.name, "attachedRoutes": attached.count, "supportedKinds": Vec::from_iter(kinds),
+                "conditions": conditions::merged(new, &old["conditions"], self.meta),
+            })
+        });
+        let warnings = self.report.warnings.iter().cloned().map(conditions::own);
+        let new = [self.accepted(&refusals), self.programmed()].into_iter().chain(warnings).collect();
+        json!({
+            "conditions": conditions::merged(new, &old["conditions"], self.meta),
+            "listeners": of_listeners.collect::<Value>(),
+            "addresses": Some(addresses(&self.report.endpoints)).filter(|all| !all.is_empty()),
+        })
+    }
+
+    fn accepted(&self, refusals: &[Option<Problem>]) -> Condition {
+        let refused = self.spec.listeners.iter().zip(refusals).filter(|(_, refusal)| refusal.is_some());
+        let refused: Vec<_> = refused.map(|(listener, _)| listener.name.as_str()).collect();
+        match &self.intent.request {
+            Err(problem) if [UNSUPPORTED_ADDRESS, INVALID_PARAMETERS].contains(&problem.reason) => {
+                problem.condition(ACCEPTED)
+            }
+            Err(problem) if problem.reason != ADDRESS_NOT_USABLE => renamed(problem, INVALID).condition(ACCEPTED),
+            _ if refused.is_empty() => conditions::of(ACCEPTED, Ok("Berth serves it")),
+            _ => {
+                let message = format!("these listeners are not accepted: {}", refused.join(", "));
+                Condition::new(ACCEPTED, refused.len() < refusals.len(), LISTENERS_NOT_VALID, message)
+            }
+        }
+    }
+
+    fn programmed(&self) -> Condition {
+        let Err(problem) = &self.report.ready else { return conditions::of(PROGRAMMED, Ok("its ports are open")) };
+        let reason = match problem.reason {
+            PENDING | DRIVER_FAILING | LISTENER_LOST | ADDRESS_NOT_USABLE => problem.reason,
+            reason if reason == Reason::NO_SUCH_ADDRESS.code() => ADDRESS_NOT_USABLE,
+            _ if matches!(self.intent.request, Ok(Some(_))) => NO_RESOURCES,
+            _ => INVALID,
+        };
+        renamed(problem, reason).condition(PROGRAMMED)
+    }
+
+    /// The claim's wait, if it is for this very listener's port.
+    fn clash(&self, listener: &Listener) -> Option<Problem> {
+        let problem =
+            self.report.ready.as_ref().err().filter(|it| ["PortTaken", "PortCooling"].contains(&it.reason))?;
+        let socket = listener.protocol()?.socket(listener.port);
+        problem.message.starts_with(&format!("{socket} ")).then(|| renamed(problem, PORT_UNAVAILABLE))
+    }
+
+    fn of_listener(&self, listener: &Listener, refusal: Option<Problem>, attached: Attached) -> Vec<Condition> {
+        let is_own = |it: &Endpoint| it.external_port == listener.port && it.protocol == listener.protocol;
+        let is_open = self.report.endpoints.iter().any(is_own);
+        let programmed = match (&refusal, &self.report.ready) {
+            (Some(refusal), _) => Err(renamed(refusal, INVALID)),
+            (_, Err(problem)) if problem.reason == LISTENER_LOST => Err(problem.clone()),
+            (_, Err(problem)) if !is_open => {
+                Err(renamed(problem, if self.intent.request.is_ok() { PENDING } else { INVALID }))
+            }
+            _ => Ok("its port is open"),
+        };
+        let accepted = match attached.oldest.filter(|_| attached.count > 1) {
+            Some(oldest) => format!("of its routes, only the oldest gets traffic: {}", oldest.meta.object),
+            None => "Berth serves it".to_owned(),
+        };
+        let dead_end = self.dead_end(listener, attached).filter(|_| is_open);
+        let standard = [
+            conditions::of(ACCEPTED, refusal.map_or(Ok(accepted), Err)),
+            conditions::of(PROGRAMMED, programmed),
+            conditions::of(RESOLVED_REFS, check_kinds(listener)),
+        ];
+        standard.into_iter().chain(dead_end.map(|it| conditions::own(it.condition(BACKENDS_AVAILABLE)))).collect()
+    }
+
+    /// Why an open port leads nowhere. It names no pods and no counts, so that it does not change with each pod.
+    fn dead_end(&self, listener: &Listener, attached: Attached) -> Option<Problem> {
+        let routes = self.reader.noting(self.reader.part(&TABLES).routes(listener.protocol()?));
+        if routes.unavailable().is_some() {
+            let kind = routes_for(listener.protocol()?).kind;
+            return Some(Problem::new("NoRoutes", format!("the cluster has no CRD for {kind}")));
+        }
+        let Some(route) = attached.oldest else { return Some(Problem::new("NoRoutes", "no route is attached to it")) };
+        let mut wished = self.cache.claims.get(&self.meta.object)?.iter().flat_map(|(_, wish)| &wish.backends);
+        let has_members = wished.any(|it| it.port.name == listener.name && !it.members.is_empty());
+        // A node port, unlike a pod, is a member whether or not anything is behind it.
+        let has_pods = |backend: backends::Backend| {
+            let pods = || members::serving_pods(self.reader, backend.meta.namespace(), backend.service);
+            backend.weight > 0 && (backend.service.selector.is_empty() || !pods().is_empty())
+        };
+        let backends = backends::resolve(self.reader, &route.meta, &route.get()?.spec, None);
+        let message = format!("no backend of {} has a ready pod that it may use", route.meta.object);
+        (!has_members || !backends.into_iter().flatten().any(has_pods)).then(|| Problem::new("NoReadyPods", message))
+    }
+}
+
+fn renamed(problem: &Problem, reason: &'static str) -> Problem {
+    Problem::new(reason, problem.message.clone())
+}
+
+fn check_kinds(listener: &Listener) -> Result<&'static str, Problem> {
+    let own = listener.protocol().map(routes_for);
+    match listener.allowed_routes.kinds.iter().find(|kind| own.is_none_or(|own| !kind.is_to(own))) {
+        None => Ok("its kinds of route fit its protocol"),
+        Some(wrong) => {
+            let (kind, protocol) = (wrong.kind.as_deref().unwrap_or_default(), &listener.protocol);
+            Err(Problem::new("InvalidRouteKinds", format!("Berth serves no {kind} on a {protocol} listener")))
+        }
+    }
+}
+
+/// While it moves there are two, the new one first.
+fn addresses(endpoints: &[Endpoint]) -> Vec<Value> {
+    let mut addresses: Vec<_> = endpoints.iter().map(|it| it.address.to_ascii_lowercase()).collect();
+    addresses.dedup();
+    addresses.retain(|address| !address.is_empty());
+    let kind = |address: &str| if address.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" };
+    addresses.iter().map(|address| json!({"type": kind(address), "value": address})).collect()
+}
