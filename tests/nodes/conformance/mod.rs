@@ -53,8 +53,12 @@ fn the_upstream_route_tests_pass() -> Result<()> {
         // The tests use the same ports again and again.
         let service = json!({"provider": "static", "addresses": [routed(1), routed(2)]});
         let driver = json!({"webhook": null, "service": service});
-        rig.apply([pool("shared", "", json!({"driver": driver, "reclaimPolicy": "Delete", "portCooldown": "0s"}))])
-            .await?;
+        rig.apply([pool(
+            "shared",
+            "",
+            json!({"driver": driver, "create": {"max": 2}, "reclaimPolicy": "Delete", "portCooldown": "0s"}),
+        )])
+        .await?;
         rig.nginx_pool("edge", json!({"portCooldown": "0s"})).await?;
         rig.apply([gateway::class("nginx", "edge")]).await?;
 
