@@ -37,7 +37,10 @@ fn the_upstream_route_tests_pass() -> Result<()> {
     module.go(&["build", "-o", folder.to_str().unwrap(), "tool"])?;
     module.go(&["test", "-c", "-o", folder.to_str().unwrap(), "."])?;
     manifests::copy_and_edit(&module.source("sigs.k8s.io/gateway-api/conformance")?, &folder)?;
-    let (crds, coredns) = (gateway::crds("standard", &CRDS)?, Tools::extra("coredns", "coredns=1.8.4")?);
+    let (crds, elsewhere) = (gateway::crds("standard", &CRDS)?, tempfile::tempdir()?);
+    // A program keeps its path in an image, and CoreDNS's pod mounts a volume over /root.
+    let coredns = elsewhere.path().join("coredns");
+    std::fs::copy(Tools::extra("coredns", "coredns=1.8.4")?, &coredns)?;
 
     on_nodes(async |rig| {
         for tag in ["v1.5.1", "v1.6.0-dev.2"] {
