@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cooldowns::Cooldowns;
 use crate::model::balancer::{Command, HolderKey, Op, Outcome};
-use crate::model::pool::Outlook;
+use crate::model::pool::{Outlook, Standstill};
 use crate::model::{Attributes, BalancerEvent, Event, World, pool};
 use crate::model::{Balancer, Batch, Entry, ListenerKey, Machine, Millis, Name, ObjectRef, Pool, Seq, Stamp, Stream};
 use crate::schedule::Schedule;
@@ -134,6 +134,7 @@ pub struct Core {
     cooldowns: Cooldowns,
     /// Set while a pool's claims wait for room that is being freed.
     waits_for_room_until: Option<Millis>,
+    standstill: Option<Standstill>,
     published: Stamp,
     is_started: bool,
     must_review: bool,
@@ -151,6 +152,7 @@ impl Core {
             schedule: Schedule::new(seed),
             cooldowns: Cooldowns::default(),
             waits_for_room_until: None,
+            standstill: None,
             published: Stamp::default(),
             is_started: false,
             must_review: false,
@@ -164,7 +166,7 @@ impl Core {
 
     /// Replaces the state. Calls in flight stay known, so that none is started twice.
     pub fn reset(&mut self, state: State) {
-        (self.state, self.is_committing, self.must_review) = (state, false, true);
+        (self.state, self.is_committing, self.must_review, self.standstill) = (state, false, true, None);
     }
 
     pub fn receive(&mut self, mail: Mail) {
@@ -235,12 +237,13 @@ impl Core {
             if let Mail::Pool(command) = mail
                 && let Some(input) = pool.observe(command)
             {
+                self.standstill.take_if(|_| !Standstill::outlasts(&input, pool));
                 batch.run(Arc::make_mut(pool), input, None);
             }
         }
         if pool.exists() && (self.must_review || !outlook.is_patient || !batch.entries.is_empty()) {
             self.must_review = false;
-            let is_waiting = Arc::make_mut(pool).review_with(batch, outlook);
+            let is_waiting = Arc::make_mut(pool).review_with(batch, outlook, &mut self.standstill);
             self.waits_for_room_until = is_waiting.then(|| self.waits_for_room_until.unwrap_or(now + WAIT_FOR_ROOM));
         } else if !pool.exists() {
             self.waits_for_room_until = None;

@@ -11,7 +11,7 @@ use crate::model::pool::{self, PoolClaim, PoolSpec, Seat};
 use crate::model::{
     Balancer, BalancerEvent, Event, ListenerKey, Machine, Name, ObjectRef, Pool, Request, Seen, Seq, Stream, World,
 };
-use crate::{BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish};
+use crate::{Backends, BalancerWish, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish};
 
 const MISSING: &str = "it was missing from a full list";
 
@@ -374,8 +374,9 @@ impl Router {
                 out.balancer(name, Command::Release(claim.clone()), cause);
                 continue;
             }
+            let backends = wish.map(|wish| wish.backends_in(pool));
             for (key, listener) in balancer.listeners_of(claim) {
-                let wanted = wish.and_then(|wish| wish.backends_for(pool, &listener.grant.ask));
+                let wanted = backends.as_ref().and_then(|backends| backends.of(&listener.grant.ask));
                 if let Some(wanted) = wanted.filter(|wanted| listener.may_fill(&wanted.port)) {
                     out.balancer(name, set_members(key, wanted.members.clone()), cause);
                 }
@@ -439,8 +440,9 @@ impl Router {
     /// Whether the seat has its listeners and backends, and its owner knows of it.
     fn is_taking_traffic(&self, claim: &ObjectRef, wish: &ClaimWish, pool: &Pool, seat: &Seat) -> bool {
         let Some(balancer) = self.balancers.get(&seat.balancer).filter(|_| seat.granted) else { return false };
+        let backends = wish.backends_in(&pool.name);
         let has_backends = balancer.listeners_of(claim).all(|(_, listener)| {
-            wish.members_for(&pool.name, &listener.grant.ask).is_some_and(|members| {
+            backends.of(&listener.grant.ask).is_some_and(|Backends { members, .. }| {
                 let key = |target: &Arc<_>| HolderKey { claim: claim.clone(), target: Arc::clone(target) };
                 members.keys().all(|target| listener.holders.get(&key(target)).is_some_and(|holder| holder.registered))
             })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::balancer::{Adoptee, Legacies, Orders, Spec};
 use crate::model::pool::PoolSpec;
-use crate::model::{Attributes, Balancer, Members, Name, ObjectRef, PortAsk, Request, Seen};
+use crate::model::{Attributes, Balancer, ListenerKey, Members, Name, ObjectRef, PortAsk, Request, Seen};
 
 /// The kind that stands for pools in [`Wish::Listed`].
 pub const POOL_KIND: &str = "balancerpool";
@@ -94,21 +94,35 @@ impl ClaimWish {
     pub(crate) fn requests(&self) -> Vec<(Name, Arc<Request>)> {
         let Some((first, request)) = &self.ask else { return Vec::new() };
         let further = request.pools().filter(|pool| **pool != **first).map(Name::from).filter_map(|pool| {
-            let ports = request.ports.iter().map(|ask| Some(self.backends_for(&pool, ask)?.port.clone()));
+            let backends = self.backends_in(&pool);
+            let ports = request.ports.iter().map(|ask| Some(backends.of(ask)?.port.clone()));
             let ports = ports.collect::<Option<_>>()?;
             Some((pool, Arc::new(Request { owner: request.owner.clone(), created: request.created, ports })))
         });
         self.ask.iter().cloned().chain(further).collect()
     }
 
-    /// The members for a granted port, which may still go by an older number.
-    pub(crate) fn members_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Arc<Members>> {
-        self.backends_for(pool, ask).map(|found| &found.members)
+    pub(crate) fn backends_in(&self, pool: &Name) -> BackendsInPool<'_> {
+        // In reverse, so that the first of two for one port stays.
+        let in_pool = self.backends.iter().rev().filter(|backends| backends.pool == *pool);
+        BackendsInPool {
+            all: &self.backends,
+            by_port: in_pool.map(|it| (&it.port.wanted, it)).collect(),
+            pool: pool.clone(),
+        }
     }
+}
 
-    pub(crate) fn backends_for(&self, pool: &Name, ask: &PortAsk) -> Option<&Backends> {
-        let in_pool = || self.backends.iter().filter(|backends| backends.pool == *pool);
-        let by_number = in_pool().find(|backends| backends.port.wanted == ask.wanted);
-        by_number.or_else(|| in_pool().find(|backends| backends.port.is_namesake(ask)))
+pub(crate) struct BackendsInPool<'a> {
+    all: &'a [Backends],
+    by_port: BTreeMap<&'a ListenerKey, &'a Backends>,
+    pool: Name,
+}
+
+impl<'a> BackendsInPool<'a> {
+    /// Those for a granted port, which may still go by an older number.
+    pub(crate) fn of(&self, ask: &PortAsk) -> Option<&'a Backends> {
+        let by_name = || self.all.iter().find(|it| it.pool == self.pool && it.port.is_namesake(ask));
+        self.by_port.get(&ask.wanted).copied().or_else(by_name)
     }
 }

@@ -20,10 +20,12 @@ pub struct Calls {
     pub deregistered: Sightings,
     /// By `retryID`.
     pub mutations: Sightings,
+    pub described: Sightings,
 }
 
 pub struct Driver {
-    /// Under `/quick` it answers; under `/hung` it never answers about a backend.
+    /// Under `/quick` it answers; under `/hung` it never answers about a backend. Under `/plain` it
+    /// answers too, and its addresses are `IP:PORT`.
     pub url: String,
     pub calls: Arc<Calls>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
@@ -76,7 +78,12 @@ async fn answer(
 ) -> Result<Json<Value>, StatusCode> {
     let now = Instant::now();
     match hook.as_str() {
+        "describeDriver" if manner == "plain" => {
+            calls.described.note(manner, now);
+            return Ok(Json(json!({"status": "Succ", "plainAddresses": true})));
+        }
         "listLoadBalancer" | "describeDriver" => return Err(StatusCode::NOT_FOUND),
+        "generateBackendAddr" if manner == "plain" => return Err(StatusCode::GONE),
         "generateBackendAddr" if manner == "hung" => std::future::pending().await,
         "generateBackendAddr" => {
             return Ok(Json(

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::rig::{PODS, Rig, Sightings, seconds, settled};
+use crate::rig::{PODS, Rig, Sightings, pod_ip, seconds, settled};
 use crate::table::{self, Samples};
 use crate::{Door, Plan};
 
@@ -34,11 +34,33 @@ fn of_slice(slice: &Value) -> Vec<String> {
     slice["endpoints"].as_array().into_iter().flatten().filter_map(endpoint).collect()
 }
 
+fn of_own_slice(slice: &Value) -> Vec<String> {
+    let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+    let state = |found: &Value| {
+        state(&found["addresses"][0], found["conditions"]["terminating"] == true, found["conditions"]["ready"] == true)
+    };
+    endpoints.filter_map(state).collect()
+}
+
+/// What the benchmark's watches have seen.
+struct Watched<'a> {
+    slices: &'a Sightings,
+    pods: &'a Sightings,
+    /// The `service` driver's.
+    own_slices: &'a Sightings,
+}
+
 /// The driver's, the EndpointSlice's and the bare watcher's times, for turning ready and for terminating.
-async fn measure(rig: &Rig, prefix: &str, count: usize, watched: [&Sightings; 2]) -> Result<[[Samples; 3]; 2]> {
+async fn measure(
+    rig: &Rig,
+    door: Door,
+    prefix: &str,
+    count: usize,
+    watched: &Watched<'_>,
+) -> Result<[[Samples; 3]; 2]> {
     let mut times: [[Samples; 3]; 2] = Default::default();
     let calls = &rig.driver.calls;
-    for (times, (change, arrived)) in
+    for (times, (change, called)) in
         times.iter_mut().zip([("ready", &calls.ensured), ("terminating", &calls.deregistered)])
     {
         for index in 0..count {
@@ -47,8 +69,13 @@ async fn measure(rig: &Rig, prefix: &str, count: usize, watched: [&Sightings; 2]
                 "ready" => rig.set_ready(&name, index, true).await?,
                 _ => rig.send("DELETE", &format!("{PODS}/{name}"), Value::Null).await?,
             };
+            let arrived = match door {
+                Door::Pool | Door::BackendGroup => called.of(&name).await?,
+                Door::PlainPool => called.of(&format!("{}:8000", pod_ip(index))).await?,
+                Door::ServicePool => watched.own_slices.of(&format!("{} {change}", pod_ip(index))).await?,
+            };
             let key = format!("{name} {change}");
-            let moments = [arrived.of(&name).await?, watched[0].of(&key).await?, watched[1].of(&key).await?];
+            let moments = [arrived, watched.slices.of(&key).await?, watched.pods.of(&key).await?];
             times.iter_mut().zip(moments).for_each(|(samples, at)| samples.0.push(seconds(started, at) * 1000.0));
             tokio::time::sleep(PAUSE).await;
         }
@@ -70,12 +97,24 @@ pub async fn run(plan: Plan) -> Result<()> {
 /// Each row's name, with its times and its baseline's.
 async fn round(plan: Plan) -> Result<Vec<(String, [Samples; 2])>> {
     let (rig, count) = (Rig::start(true).await?, plan.size(300));
-    let (slices, _slices) = rig.watch("/apis/discovery.k8s.io/v1/endpointslices", of_slice).await?;
+    let slices_in = |namespace| format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
+    let (slices, _slices) = rig.watch(&slices_in("default"), of_slice).await?;
+    let (own_slices, _own_slices) = rig.watch(&slices_in(berth_sandbox::NAMESPACE), of_own_slice).await?;
     let (pods, _pods) = rig.watch(PODS, of_pod).await?;
     let berth = rig.berth("pools,lbcf").await?;
     let (mut rows, mut idle) = (Vec::new(), Samples::default());
-    for (prefix, door) in [("group", Door::BackendGroup), ("pool", Door::Pool), ("beside", Door::Pool)] {
+    let watched = Watched { slices: &slices, pods: &pods, own_slices: &own_slices };
+    for (prefix, door) in [
+        ("group", Door::BackendGroup),
+        ("plain", Door::PlainPool),
+        ("own", Door::ServicePool),
+        ("pool", Door::Pool),
+        ("beside", Door::Pool),
+    ] {
         rig.apps(door, prefix, count.div_ceil(PODS_PER_APP)).await?;
+        if door == Door::PlainPool {
+            rig.driver.calls.described.of("plain").await?;
+        }
         rig.many(count, async |index| {
             rig.pod(&format!("{prefix}-{index}"), &format!("{prefix}{}", index / PODS_PER_APP), 0).await
         })
@@ -94,7 +133,7 @@ async fn round(plan: Plan) -> Result<Vec<(String, [Samples; 2])>> {
             rig.many(plan.size(100), async |index| rig.set_ready(&format!("hung-{index}"), index, true).await).await?;
         }
         settled(&berth).await?;
-        let times = measure(&rig, prefix, count, [&slices, &pods]).await?;
+        let times = measure(&rig, door, prefix, count, &watched).await?;
         let ready = times[0][0].clone();
         if prefix == "beside" {
             let waiting = plan.size(100) * 50;
@@ -104,7 +143,7 @@ async fn round(plan: Plan) -> Result<Vec<(String, [Samples; 2])>> {
         }
         for (change, [driver, slice, watcher]) in ["turns ready", "terminates"].into_iter().zip(times) {
             rows.push((format!("Pod {change}, by {door:?}; against the EndpointSlice"), [driver, slice.clone()]));
-            rows.push(("The same change at a bare watcher".into(), [watcher, slice]));
+            rows.extend((door == Door::Pool).then(|| ("The same change at a bare watcher".into(), [watcher, slice])));
         }
         idle = ready;
     }

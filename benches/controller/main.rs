@@ -1,12 +1,14 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
-//! `cargo bench --bench controller -- [latency|pods|services|scale|standby|routes]... [--rounds N]` runs it in
-//! full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
+//! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes]...
+//! [--rounds N]` runs it in full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
 
 mod driver;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../tests/e2e/support/gateway.rs"]
 mod gateway;
+mod growth;
+mod largest;
 mod latency;
 #[allow(dead_code, clippy::unwrap_used, reason = "it is written for tests, which use the rest")]
 #[path = "../../tests/e2e/support/manifests.rs"]
@@ -38,6 +40,10 @@ impl Plan {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Door {
     Pool,
+    /// Whose driver needs no call to learn an address.
+    PlainPool,
+    /// On the `service` driver.
+    ServicePool,
     BackendGroup,
 }
 
@@ -54,7 +60,7 @@ async fn main() -> Result<()> {
             _ => parts.push(arg),
         }
     }
-    const PARTS: [&str; 6] = ["latency", "pods", "services", "scale", "standby", "routes"];
+    const PARTS: [&str; 8] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes"];
     if !is_bench {
         plan = Plan { shrink: 50, rounds: 1 };
     } else if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
@@ -67,6 +73,8 @@ async fn main() -> Result<()> {
             "pods" => pods::run(plan).await?,
             "services" => services::run(plan).await?,
             "scale" => scale::run(plan).await?,
+            "growth" => growth::run(plan).await?,
+            "largest" => largest::run(plan).await?,
             "standby" => standby::run(plan).await?,
             _ => routes::run(plan).await?,
         }

@@ -115,7 +115,10 @@ impl Rig {
     }
 
     pub async fn pool_with(&self, name: &str, mut spec: Value) -> Result<String> {
-        (spec["create"], spec["namespaces"]) = (json!({"max": 1000}), json!(["*"]));
+        spec["namespaces"] = json!(["*"]);
+        if spec["create"].is_null() {
+            spec["create"] = json!({"max": 1000});
+        }
         let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "BalancerPool", "metadata": {"name": name}, "spec": spec});
         self.send("POST", "/apis/berth.dev/v1alpha1/balancerpools", pool).await
     }
@@ -142,6 +145,11 @@ impl Rig {
         let (driver, url) = (format!("lbcf-{prefix}"), format!("{}/quick", self.driver.url));
         match door {
             Door::Pool => self.pool(prefix, "quick", 1).await?,
+            Door::PlainPool => self.pool(prefix, "plain", 1).await?,
+            Door::ServicePool => {
+                let driver = json!({"service": {"provider": "static", "addresses": ["192.0.2.1"]}});
+                self.pool_with(prefix, json!({"driver": driver, "create": {"max": 1}})).await?
+            }
             Door::BackendGroup => {
                 lbcf("kube-system", "LoadBalancerDriver", &driver, json!({"driverType": "Webhook", "url": url})).await?
             }
@@ -154,24 +162,32 @@ impl Rig {
                 lbcf("default", "LoadBalancer", &name, json!({"lbDriver": driver, "lbSpec": {"name": name}})).await?;
                 lbcf("default", "BackendGroup", &name, json!({"loadBalancers": [name], "pods": pods})).await?;
             }
-            self.service(&name, (door == Door::Pool).then_some(prefix), 1).await
+            self.service(&name, (door != Door::BackendGroup).then_some(prefix), 1).await
         };
         self.many(count, app).await
     }
 
     /// `padding` bytes of environment make it the size of a real one.
     pub async fn pod(&self, name: &str, app: &str, padding: usize) -> Result<String> {
+        self.create_pod(json!({"name": name, "labels": {"app": app}}), padding).await
+    }
+
+    async fn create_pod(&self, metadata: Value, padding: usize) -> Result<String> {
         let env: Vec<_> = (0..padding / 200)
             .map(|index| json!({"name": format!("SETTING_{index}"), "value": "x".repeat(110)}))
             .collect();
         let spec = json!({"nodeName": "node", "containers": [{"name": "app", "image": "app", "env": env}]});
-        self.send("POST", PODS, json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": spec})).await
+        self.send("POST", PODS, json!({"metadata": metadata, "spec": spec})).await
     }
 
-    /// The address is from the range for benchmarks, since EndpointSlices refuse loopback. Nothing dials it.
+    /// A pod that claims these ports itself.
+    pub async fn claiming_pod(&self, name: &str, pool: &str, ports: &str, padding: usize) -> Result<String> {
+        let annotations = json!({"berth.dev/pool": pool, "berth.dev/ports": ports});
+        self.create_pod(json!({"name": name, "annotations": annotations}), padding).await
+    }
+
     pub async fn set_ready(&self, name: &str, index: usize, is_ready: bool) -> Result<String> {
-        let (ip, status) =
-            (format!("198.18.{}.{}", index / 250, index % 250 + 1), if is_ready { "True" } else { "False" });
+        let (ip, status) = (pod_ip(index), if is_ready { "True" } else { "False" });
         let conditions = ["Ready", "ContainersReady"].map(|kind| json!({"type": kind, "status": status}));
         let status = json!({"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions});
         self.send("PATCH", &format!("{PODS}/{name}/status"), json!({"status": status})).await
@@ -208,6 +224,11 @@ impl Rig {
         };
         Ok(self.send("GET", "/metrics", Value::Null).await?.lines().filter(is_write).filter_map(value).sum())
     }
+}
+
+/// From the range for benchmarks, since EndpointSlices refuse loopback. Nothing dials it.
+pub fn pod_ip(index: usize) -> String {
+    format!("198.{}.{}.{}", 18 + index / 62_500, index / 250 % 250, index % 250 + 1)
 }
 
 fn value(line: &str) -> Option<f64> {

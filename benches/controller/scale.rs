@@ -15,7 +15,7 @@ use crate::table::{self, Samples};
 const PODS_PER_SERVICE: usize = 5;
 const POD_PADDING: usize = 5200;
 
-fn peak_megabytes(pid: u32) -> Result<Samples> {
+pub fn peak_megabytes(pid: u32) -> Result<Samples> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let kilobytes =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
@@ -82,7 +82,7 @@ pub async fn run(plan: Plan) -> Result<()> {
     let (rig, services) = (Rig::start(true).await?, plan.size(2000));
     let size = format!("{} pods and {services} Services", services * PODS_PER_SERVICE);
     rig.pool("edge", "quick", 50).await?;
-    let mut berth = rig.berth("pools").await?;
+    let berth = rig.berth("pools").await?;
     grow(&rig, &berth, 0, services / 10).await?;
     let small = cpu_per_change(&rig, &berth, plan).await?;
     grow(&rig, &berth, services / 10, services).await?;
@@ -93,14 +93,19 @@ pub async fn run(plan: Plan) -> Result<()> {
         "ms",
     );
 
+    restarts(&rig, berth, plan, &size, services * PODS_PER_SERVICE).await
+}
+
+/// Restarts Berth beside a bare list, and gives its peak memory. The pods are named `pod-N`.
+pub async fn restarts(rig: &Rig, mut berth: Controller, plan: Plan, size: &str, pods: usize) -> Result<()> {
     let ([mut listed, mut served], mut peak): ([Samples; 2], _) =
         (Default::default(), peak_megabytes(berth.process().pid())?);
     let mut pod_bytes = 0;
     for round in 0..plan.rounds {
         berth.process().kill().await?;
         let started = Instant::now();
-        pod_bytes = list(&rig, "pods").await? / (services * PODS_PER_SERVICE);
-        list(&rig, "services").await?;
+        pod_bytes = list(rig, "pods").await? / pods;
+        list(rig, "services").await?;
         listed.0.push(started.elapsed().as_secs_f64());
 
         let (name, calls) = (format!("pod-{round}"), &rig.driver.calls);

@@ -1,6 +1,6 @@
 //! What the recorded state says of one claim.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -214,7 +214,8 @@ fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
 fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
     let asks = balancer.tenancies.get(claim).map(|tenancy| &tenancy.request.ports[..]).unwrap_or_default();
     let mut listeners: Vec<_> = balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
-    listeners.sort_by_key(|(_, held)| asks.iter().position(|ask| ask.wanted == held.grant.ask.wanted));
+    let positions: BTreeMap<_, _> = asks.iter().enumerate().map(|(position, ask)| (&ask.wanted, position)).collect();
+    listeners.sort_by_cached_key(|(_, held)| positions.get(&held.grant.ask.wanted));
     let endpoints = listeners.into_iter().map(|(key, held)| Endpoint {
         name: held.grant.ask.name.clone(),
         protocol: key.protocol.to_string(),

@@ -195,3 +195,20 @@ async fn throttling_one_operation_stalls_no_other(cluster: &Cluster) -> Result<(
     assert!(healed.elapsed() < Duration::from_secs(30), "it backed off for {:?}", healed.elapsed());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_driver_with_plain_addresses_is_not_asked_for_them() -> Result<()> {
+    let cluster = Cluster::with_nginx().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["8000"])]).await?;
+    let endpoint = cluster.ready("service-web").await?.remove(0);
+    // A poll lists the balancer once the driver has described itself.
+    wait_for("the first poll", async || {
+        let hooks: Vec<_> = cluster.driver.calls().into_iter().map(|call| call.hook).collect();
+        Ok(ensure!(hooks.windows(2).any(|pair| pair == ["describeDriver", "listLoadBalancer"])))
+    })
+    .await?;
+    cluster.apply([pod("web-1", "web", &["8000"])]).await?;
+    cluster.answers(&endpoint, "web-1").await?;
+    assert!(cluster.driver.requests("generateBackendAddr").is_empty());
+    cluster.finish().await
+}

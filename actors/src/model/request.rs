@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -85,6 +86,18 @@ pub enum Target {
         port: u16,
         protocol: Protocol,
     },
+}
+
+impl Target {
+    /// Its IP and port, unless it is a driver's own kind of address or has no IP.
+    pub fn socket(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Pod { ip, port, .. } | Self::Node { ip, node_port: port, .. } | Self::Host { ip, port, .. } => {
+                Some(SocketAddr::new(ip.parse().ok()?, *port))
+            }
+            Self::Address(_) => None,
+        }
+    }
 }
 
 impl Display for Target {

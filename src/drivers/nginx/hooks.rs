@@ -132,6 +132,10 @@ impl Driver for Hooks {
         Ok(())
     }
 
+    fn has_plain_addresses(&self) -> bool {
+        true
+    }
+
     async fn generate_backend_addr(&self, request: &Request) -> Outcome<String> {
         Ok(request.backend_socket()?.to_string())
     }

@@ -21,10 +21,8 @@ pub type Endpoints = BTreeMap<SocketAddr, Endpoint>;
 /// A backend's address in the log.
 pub fn address(target: &Target) -> Option<SocketAddr> {
     match target {
-        Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
-            Some(SocketAddr::new(ip.parse().ok()?, *port))
-        }
         Target::Address(address) => address.parse().ok(),
+        _ => target.socket(),
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Route};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -29,6 +30,8 @@ pub struct PoolDriver {
     surroundings: Arc<Surroundings>,
     /// Until then, polls list a balancer without asking again whether the driver wants that.
     lists_until: Arc<Mutex<Option<Instant>>>,
+    /// What the driver last said of itself. Until it has, it is asked for each address.
+    has_plain_addresses: Arc<AtomicBool>,
 }
 
 impl HasFacts for WebhookSpec {
@@ -88,6 +91,11 @@ impl Driver for PoolDriver {
         Box::pin(async move { driver.perform(&call).await.map_or_else(|outcome| outcome, Outcome::Done) })
     }
 
+    fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
+        let is_plain = self.has_plain_addresses.load(Ordering::Relaxed);
+        target.socket().filter(|_| is_plain).map(|socket| socket.to_string())
+    }
+
     fn poll(&self, balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
         let driver = self.clone();
         Some(Box::pin(async move { driver.look_at(balancer).await.map_or_else(|outcome| outcome, Outcome::Done) }))
@@ -103,6 +111,7 @@ impl PoolDriver {
             timeout: timeout(spec)?,
             surroundings,
             lists_until: Arc::default(),
+            has_plain_addresses: Arc::default(),
         })
     }
 
@@ -130,15 +139,22 @@ impl PoolDriver {
         }
     }
 
+    async fn describe(&self) -> Result<Option<Reply>, Outcome> {
+        let described = self.call_optional("describeDriver", json!({})).await?;
+        let is_plain = described.as_ref().is_some_and(|reply| reply.get("plainAddresses").unwrap_or(false));
+        self.has_plain_addresses.store(is_plain, Ordering::Relaxed);
+        Ok(described)
+    }
+
     /// Whether the driver answers at all. It changes nothing.
     pub async fn probe(&self) -> Outcome {
-        self.call_optional("describeDriver", json!({})).await.err().unwrap_or(Outcome::Done(Answer::default()))
+        self.describe().await.err().unwrap_or(Outcome::Done(Answer::default()))
     }
 
     /// A `durable` driver cannot forget, and each listing would cost it a request to its cloud.
     async fn look_at(&self, balancer: Arc<Balancer>) -> Result<Answer, Outcome> {
         if self.lists_until.lock().is_none_or(|until| until < Instant::now()) {
-            let described = self.call_optional("describeDriver", json!({})).await;
+            let described = self.describe().await;
             if matches!(&described, Ok(Some(reply)) if reply.get("durable").unwrap_or(false)) {
                 return Ok(Answer::default());
             }
@@ -286,7 +302,7 @@ impl PoolDriver {
         if settings.is_empty() {
             return Ok(Vec::new());
         }
-        let described = self.call_optional("describeDriver", json!({})).await?.unwrap_or_default();
+        let described = self.describe().await?.unwrap_or_default();
         let enforced = Reply::of(described.get("settings")?).get::<Vec<String>>(&key.protocol.to_string())?;
         let is_idle = |name: &str, value: &str| name == SOURCE_RANGES && admits_everyone(value);
         let unenforced = settings.iter().filter(|(name, value)| !enforced.contains(name) && !is_idle(name, value));

@@ -1,5 +1,6 @@
 //! A balancer's rules.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Balancer, BalancerEvent as E, Listener, Origin, Retire, Standing, Tenure};
@@ -15,7 +16,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         E::Closed {} | E::TenureLost { .. } => return,
         E::Setback { .. } | E::ListenerCreated { .. } | E::ListenerUpdated { .. } => return,
         _ if input.is_about_backends() => return,
-        E::Released { claim } => release_except(step, claim, &[]),
+        E::Released { claim } => release_except(step, claim, &BTreeSet::new()),
         E::ListenerDeleted { listener, .. } => free(step, listener, false),
         _ => {}
     }
@@ -66,11 +67,11 @@ fn settle(step: &mut Step<Balancer>, request: &Request) {
     let current: Vec<_> = plan.current.iter().flatten().cloned().collect();
     // A port that is to be renumbered stays until its new number is certain.
     let stays = |index: usize, key: &ListenerKey| plan.outcome.as_ref().ok().is_none_or(|keys| keys[index] == *key);
-    let mut staying = Vec::new();
+    let mut staying = BTreeSet::new();
     for (index, (ask, key)) in request.ports.iter().zip(&plan.current).enumerate() {
         if let Some(key) = key.as_ref().filter(|key| stays(index, key)) {
             amend(step, owner, key, ask);
-            staying.push(key.clone());
+            staying.insert(key.clone());
         }
     }
     release_except(step, claim, &staying);
@@ -121,7 +122,7 @@ fn amend(step: &mut Step<Balancer>, owner: &Owner, key: &ListenerKey, ask: &Port
     }
 }
 
-fn release_except(step: &mut Step<Balancer>, claim: &ObjectRef, staying: &[ListenerKey]) {
+fn release_except(step: &mut Step<Balancer>, claim: &ObjectRef, staying: &BTreeSet<ListenerKey>) {
     let unwanted = step.state().listeners_of(claim).map(|(key, _)| key).filter(|key| !staying.contains(key));
     for listener in unwanted.cloned().collect::<Vec<_>>() {
         step.emit(E::PortReleasing { claim: claim.clone(), listener });

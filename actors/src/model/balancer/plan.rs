@@ -75,6 +75,9 @@ impl Balancer {
 
     fn check_slots(&self, claim: &ObjectRef, keys: &[ListenerKey]) -> Result<(), Reason> {
         let max = self.spec.rules.max_listeners;
+        if self.has_slots_for(keys.len()) {
+            return Ok(());
+        }
         let others = self.listeners.iter().filter(|(_, held)| held.grant.owner.claim != *claim).map(|(key, _)| key);
         let after: BTreeSet<_> = others.chain(self.foreign.keys()).chain(keys).map(ListenerKey::socket).collect();
         // A balancer over a lowered limit keeps what it has, and only cannot grow.
@@ -83,6 +86,11 @@ impl Balancer {
         }
         let needed = keys.iter().map(ListenerKey::socket).collect::<BTreeSet<_>>().len() as u32;
         Err(if needed > max { Reason::TooManyPorts { needed, max } } else { Reason::BalancerFull { max } })
+    }
+
+    /// A quick answer that errs towards no, since listeners can share a slot.
+    fn has_slots_for(&self, count: usize) -> bool {
+        self.listeners.len() + self.foreign.len() + count <= self.spec.rules.max_listeners as usize
     }
 
     /// Who keeps the claim from having this listener.
@@ -114,10 +122,13 @@ impl Balancer {
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.
     pub(super) fn must_wait_for(&self, new: &[&ListenerKey]) -> bool {
-        let before = self.sockets();
-        let added: BTreeSet<_> = new.iter().map(|key| key.socket()).filter(|socket| !before.contains(socket)).collect();
-        let is_full = !added.is_empty() && before.len() + added.len() > self.spec.rules.max_listeners as usize;
-        is_full || new.iter().any(|key| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other)))
+        let is_full = || {
+            let before = self.sockets();
+            let added: BTreeSet<_> = new.iter().map(|key| key.socket()).filter(|it| !before.contains(it)).collect();
+            !added.is_empty() && before.len() + added.len() > self.spec.rules.max_listeners as usize
+        };
+        !self.has_slots_for(new.len()) && is_full()
+            || new.iter().any(|key| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other)))
     }
 }
 
@@ -126,11 +137,15 @@ fn on_port<V>(map: &BTreeMap<ListenerKey, V>, port: u16) -> impl Iterator<Item =
 }
 
 /// Finds each ask among known ports: by protocol and wanted number, then by name.
-fn pair_up(asks: &[PortAsk], mut known: Vec<(&ListenerKey, &PortAsk)>) -> Vec<Option<ListenerKey>> {
-    let mut pairs = vec![None; asks.len()];
-    for is_same in [|a: &PortAsk, b: &PortAsk| a.wanted == b.wanted, PortAsk::is_namesake] {
+fn pair_up(asks: &[PortAsk], known: Vec<(&ListenerKey, &PortAsk)>) -> Vec<Option<ListenerKey>> {
+    let (mut pairs, mut unpaired) = (vec![None; asks.len()], Vec::from_iter(known.into_iter().map(Some)));
+    let by_number: fn(&PortAsk) -> (ListenerKey, &str) = |ask| (ask.wanted.clone(), "");
+    for identity in [by_number, |ask| (ask.at(0), &ask.name)] {
+        let mut places: BTreeSet<_> =
+            unpaired.iter().enumerate().filter_map(|(place, old)| Some((identity(old.as_ref()?.1), place))).collect();
         for (ask, pair) in asks.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
-            *pair = known.iter().position(|(_, old)| is_same(ask, old)).map(|found| known.remove(found).0.clone());
+            let first = places.range((identity(ask), 0)..=(identity(ask), usize::MAX)).next().cloned();
+            *pair = first.and_then(|first| Some(unpaired[places.take(&first)?.1].take()?.0.clone()));
         }
     }
     pairs

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use accord::held_back;
 pub use events::{Offer, PoolEvent};
 use imbl::{OrdMap, OrdSet};
-pub(crate) use review::Outlook;
+pub(crate) use review::{Outlook, Standstill};
 use serde::{Deserialize, Serialize};
 
 use super::balancer::{self, Origin, Retire};

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::placing::Placer;
-use super::{Pool, PoolEvent as E};
+use super::{Pool, PoolClaim, PoolEvent as E};
 use crate::model::balancer::{Spec, Standing};
-use crate::model::{Balancer, Batch, Name, ObjectRef, Request};
+use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Request, Seq};
 
 /// What a review can see besides its own pool.
 pub(crate) struct Outlook<'a> {
@@ -26,6 +26,32 @@ impl Outlook<'_> {
     }
 }
 
+/// A review that left every claim where it was. While the same pool has the same balancers, another
+/// would tell the claims that waited then just what it told them before.
+pub(crate) struct Standstill {
+    /// The pool's last record by then.
+    seq: Seq,
+    balancers: Vec<(Name, Seq)>,
+}
+
+impl Standstill {
+    /// Whether it holds after `event`, which is about to be applied to `pool`.
+    pub(crate) fn outlasts(event: &E, pool: &Pool) -> bool {
+        let is_seatless = |claim| pool.claims.get(claim).is_none_or(|known| known.seats().next().is_none());
+        matches!(event, E::Asked { .. } | E::Withdrawn { .. } | E::CapacitySeen { .. } | E::Waiting { .. })
+            && event.claim().is_some_and(is_seatless)
+    }
+
+    /// An address or a further pool makes a claim depend on more than this pool's balancers.
+    fn covers(&self, known: &PoolClaim) -> bool {
+        known.revised <= self.seq
+            && known.waiting.is_some()
+            && known.seats().next().is_none()
+            && !known.asked.is_joint()
+            && known.asked.address().is_none()
+    }
+}
+
 impl Pool {
     /// Ends reservations, places claims oldest first, and retires balancers.
     pub fn review(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
@@ -33,13 +59,24 @@ impl Pool {
         self.review_with(
             batch,
             &Outlook { recorded: &recorded, pools, can_get_address: &|_, _| false, is_patient: false },
+            &mut None,
         );
     }
 
     /// Returns whether any claim waits for listeners that are on their way out.
-    pub(crate) fn review_with(&mut self, batch: &mut Batch, outlook: &Outlook) -> bool {
-        let balancers = outlook.balancers_of(self);
-        let mut queue: BTreeSet<_> = self.unsettled.iter().cloned().collect();
+    pub(crate) fn review_with(
+        &mut self,
+        batch: &mut Batch,
+        outlook: &Outlook,
+        standstill: &mut Option<Standstill>,
+    ) -> bool {
+        let (balancers, first_entry) = (outlook.balancers_of(self), batch.entries.len());
+        let versions: Vec<_> = balancers.iter().map(|(name, balancer)| (name.clone(), balancer.seq)).collect();
+        let last = standstill.take().filter(|last| last.balancers == versions);
+        let is_covered =
+            |claim| last.as_ref().zip(self.claims.get(claim)).is_some_and(|(last, known)| last.covers(known));
+        let mut queue: BTreeSet<_> =
+            self.unsettled.iter().filter(|(_, _, claim)| !is_covered(claim)).cloned().collect();
         for claim in balancers.values().flat_map(|balancer| open_claims(balancer)) {
             queue.extend(self.claims.get(claim).map(|known| known.queue_key()));
         }
@@ -62,6 +99,11 @@ impl Pool {
             if self.retirement(name, unwanted).is_some() {
                 batch.run(self, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
             }
+        }
+        let only_waits =
+            |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
+        if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
+            *standstill = Some(Standstill { seq: self.seq, balancers: versions });
         }
         is_waiting
     }

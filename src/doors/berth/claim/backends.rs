@@ -1,5 +1,6 @@
 //! The members behind each port of a claim.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::Backends;
@@ -97,13 +98,13 @@ pub(super) fn of(
     way_in: impl Fn(&Name) -> Option<Way>,
 ) -> Vec<Backends> {
     let mut all = Vec::<Backends>::new();
-    let mut allowance = Allowance::default();
+    let (mut allowance, mut known) = (Allowance::default(), BTreeSet::new());
     for (pool, request) in requests {
         let Some(way) = way_in(&pool) else { continue };
         let spec = reader.pools().named("", &pool).and_then(|pool| Some(&pool.get()?.spec));
         let finder = Finder::new(reader, spec, way == Way::ToNodePorts);
         for ask in &request.ports {
-            if all.iter().any(|known| known.pool == pool && known.port.wanted == ask.wanted) {
+            if !known.insert((pool.clone(), ask.wanted.clone())) {
                 continue;
             }
             let found = match way {

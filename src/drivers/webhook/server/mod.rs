@@ -58,6 +58,11 @@ pub trait Driver: Send + Sync + 'static {
         false
     }
 
+    /// Whether every backend's address is its `IP:PORT`. Berth then need not ask for one.
+    fn has_plain_addresses(&self) -> bool {
+        false
+    }
+
     /// Whether the driver can do its work now.
     fn is_healthy(&self) -> bool;
 

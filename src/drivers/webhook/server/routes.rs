@@ -193,7 +193,11 @@ async fn dispatch(driver: &impl Driver, hook: &str, request: &Request) -> Option
         "ensureBackend" => driver.ensure_backend(request).await.map(bare),
         "deregisterBackend" => driver.deregister_backend(request).await.map(bare),
         "listLoadBalancer" => driver.list_load_balancer(request).await.map(|held| json!(held)),
-        "describeDriver" => Ok(json!({"settings": driver.settings(), "durable": driver.is_durable()})),
+        "describeDriver" => Ok(json!({
+            "settings": driver.settings(),
+            "durable": driver.is_durable(),
+            "plainAddresses": driver.has_plain_addresses(),
+        })),
         _ => return None,
     };
     Some(match outcome {
