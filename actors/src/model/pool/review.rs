@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::accord::out_of_accord;
 use super::placing::Placer;
 use super::{Pool, PoolClaim, PoolEvent as E};
 use crate::model::balancer::{Spec, Standing};
-use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Request, Seq};
+use crate::model::{Balancer, Batch, Entry, Event, Millis, Name, ObjectRef, Reason, Request, Seq};
 
 /// What a review can see besides its own pool.
 pub(crate) struct Outlook<'a> {
@@ -80,12 +81,14 @@ impl Pool {
         for claim in balancers.values().flat_map(|balancer| open_claims(balancer)) {
             queue.extend(self.claims.get(claim).map(|known| known.queue_key()));
         }
+        queue.extend(out_of_accord(self, &balancers, outlook).map(PoolClaim::queue_key));
         for (_, _, claim) in &queue {
             self.hear_answer(batch, claim, &balancers);
         }
         let gone =
             self.members.iter().filter(|(name, member)| member.retire.is_some() && !balancers.contains_key(*name));
         for balancer in gone.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            queue.extend(self.unseat_all(batch, &balancer));
             batch.run(self, E::Removed { balancer }, None);
         }
 
@@ -106,6 +109,18 @@ impl Pool {
             *standstill = Some(Standstill { seq: self.seq, balancers: versions });
         }
         is_waiting
+    }
+
+    /// After a recovery from a stale outline, a retiring balancer can still have claims, and may close
+    /// before its refusal is heard. Returns those claims, which need a new place.
+    fn unseat_all(&mut self, batch: &mut Batch, balancer: &Name) -> Vec<(Millis, Seq, ObjectRef)> {
+        let is_there = |known: &&Arc<PoolClaim>| known.seat.as_ref().is_some_and(|seat| seat.balancer == *balancer);
+        let seated: Vec<_> = self.claims.values().filter(is_there).map(|known| known.queue_key()).collect();
+        for (_, _, claim) in &seated {
+            let (claim, balancer) = (claim.clone(), balancer.clone());
+            batch.run(self, E::Answered { claim, balancer, refusal: Some(Reason::Unschedulable) }, None);
+        }
+        seated
     }
 
     /// A cooling port keeps a balancer, so that its owner can come back, unless nobody can.

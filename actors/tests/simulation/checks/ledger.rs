@@ -59,7 +59,8 @@ impl Ledger {
             self.granted.insert((balancer.spec.pool.clone().unwrap(), owner.claim.clone(), listener.clone()));
             let names_address =
                 balancer.address.is_some() && ask.settings.get(terms::ADDRESS) == balancer.address.as_ref();
-            if names_address && ask.exact.unwrap_or(ask.wanted.port) == listener.port {
+            let mut asks = balancer.tenancies[&owner.claim].request.ports.iter();
+            if names_address && asks.any(|ask| ask.at(ask.exact.unwrap_or(ask.wanted.port)) == *listener) {
                 self.named.insert((owner.claim.clone(), listener.clone()));
             }
             let (rules, sockets) = (&balancer.spec.rules, balancer.sockets());
