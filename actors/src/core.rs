@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::cooldowns::Cooldowns;
-use crate::model::balancer::{Command, HolderKey, Op, Outcome};
+use crate::model::balancer::{Command, HolderKey, Inventory, Op, Outcome, Suspects};
 use crate::model::pool::{Outlook, Standstill};
 use crate::model::{Attributes, BalancerEvent, Event, World, pool};
 use crate::model::{Balancer, Batch, Entry, ListenerKey, Machine, Millis, Name, ObjectRef, Pool, Seq, Stamp, Stream};
@@ -135,6 +135,7 @@ pub struct Core {
     /// Set while a pool's claims wait for room that is being freed.
     waits_for_room_until: Option<Millis>,
     standstill: Option<Standstill>,
+    suspects: Suspects,
     published: Stamp,
     is_started: bool,
     must_review: bool,
@@ -153,6 +154,7 @@ impl Core {
             cooldowns: Cooldowns::default(),
             waits_for_room_until: None,
             standstill: None,
+            suspects: Suspects::default(),
             published: Stamp::default(),
             is_started: false,
             must_review: false,
@@ -193,6 +195,14 @@ impl Core {
         self.schedule.survey_now();
     }
 
+    /// Like [`Self::survey_now`], and also has the backends removed that the log does not know.
+    pub fn sweep_now(&mut self) {
+        if let State::Balancer(balancer) = &self.state {
+            self.suspects = Suspects::all_of(balancer);
+        }
+        self.survey_now();
+    }
+
     /// Turns all unread mail into entries. If there are any, call [`Self::committed`] once they
     /// are on disk; until then the core does nothing more. `recorded` gives a balancer as it is there.
     pub fn decide(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
@@ -223,8 +233,13 @@ impl Core {
             is_patient: self.waits_for_room_until.is_none_or(|until| until > outside.steady),
         };
         self.decide_for_pool(batch, &outlook, outside.steady);
+        let list = self.answers.iter().find_map(|(call, outcome)| match outcome {
+            Outcome::Done(answer) if call.op == Op::Survey => Some((call.balancer.clone(), answer.inventory.clone())),
+            _ => None,
+        });
         self.take_answers(batch, outside);
         self.decide_for_balancer(batch, outside);
+        self.sweep(batch, list);
         if let State::Balancer(balancer) = &self.state {
             self.schedule.held_back = pool::held_back(balancer, &outlook);
         }
@@ -294,6 +309,17 @@ impl Core {
             self.cooldowns.follow(balancer, batch.meta.time, outside.steady);
             let Some(input) = self.cooldowns.ended(balancer, outside.steady) else { break };
             batch.run(Arc::make_mut(balancer), input, None);
+        }
+    }
+
+    /// It comes after the mail, which may name a backend that the list has. `list` is with the state at its call.
+    fn sweep(&mut self, batch: &mut Batch, list: Option<(Arc<Balancer>, Option<Inventory>)>) {
+        let State::Balancer(balancer) = &mut self.state else { return };
+        if let Some(input) = list.and_then(|(before, list)| self.suspects.check(list.as_ref(), &before, balancer)) {
+            batch.run(Arc::make_mut(balancer), input, None);
+        }
+        if self.suspects.wants_list(balancer) {
+            self.schedule.survey_now();
         }
     }
 

@@ -39,9 +39,9 @@ pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
     }
 }
 
-/// Has every pool's balancer listed now, so that what its driver lacks is restored.
-pub fn survey_all(env: &Env) {
-    in_use(env).iter().for_each(|balancer| env.engine.survey_now(balancer.name.clone()));
+/// Has every pool's balancer listed now, to restore what its driver lacks and remove what the log lacks.
+pub fn sweep_all(env: &Env) {
+    in_use(env).iter().for_each(|balancer| env.engine.sweep_now(balancer.name.clone()));
 }
 
 fn in_use(env: &Env) -> Vec<Arc<Balancer>> {

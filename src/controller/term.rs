@@ -71,7 +71,7 @@ pub async fn lead(args: &Args, connection: Connection, term: Term, health: &Heal
     }
     parts.start(takeover, tasks).await?;
     if may_lack_last_records {
-        polling::survey_all(&env);
+        polling::sweep_all(&env);
     }
     tasks.spawn(endless(polling::run(env.clone(), driver)));
     tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));

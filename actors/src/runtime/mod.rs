@@ -19,7 +19,7 @@ use post::Post;
 pub use view::View;
 
 use crate::model::{Millis, Name, Stream};
-use crate::{Commit, Driver, Mail, Wish};
+use crate::{Commit, Core, Driver, Mail, Wish};
 
 pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
@@ -77,7 +77,13 @@ impl Engine {
     /// Has the driver list a pool's balancer at once, to look for drift. If that listing fails, or
     /// is out of date when it arrives, it is repeated.
     pub fn survey_now(&self, balancer: Name) {
-        self.post.do_send(post::SurveyNow(balancer, self.unfinished.begin()));
+        self.post.do_send(post::SurveyNow(balancer, worker::Survey(Core::survey_now, self.unfinished.begin())));
+    }
+
+    /// Like [`Self::survey_now`], for a log that may lack its last records: backends that it does not
+    /// know are removed from the listeners that Berth made.
+    pub fn sweep_now(&self, balancer: Name) {
+        self.post.do_send(post::SurveyNow(balancer, worker::Survey(Core::sweep_now, self.unfinished.begin())));
     }
 
     /// False once the router has panicked. It cannot be rebuilt, since only it knows the wishes.

@@ -28,7 +28,7 @@ pub(super) struct Forward(pub Stream, pub Mail, pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct SurveyNow(pub Name, pub Busy);
+pub(super) struct SurveyNow(pub Name, pub Survey);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -86,12 +86,12 @@ impl Handler<Forward> for Post {
 impl Handler<SurveyNow> for Post {
     type Result = ();
 
-    fn handle(&mut self, SurveyNow(name, busy): SurveyNow, ctx: &mut Context<Self>) {
+    fn handle(&mut self, SurveyNow(name, survey): SurveyNow, ctx: &mut Context<Self>) {
         // An empty delivery starts the worker, if there is none yet.
         let stream = Stream::Balancer(name);
         self.deliver(Outbox([(stream.clone(), Vec::new())].into()), ctx);
         if let Some((worker, _)) = self.workers.get(&stream) {
-            worker.do_send(Survey(busy));
+            worker.do_send(survey);
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) struct Delivery(pub Vec<Mail>, pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Survey(pub Busy);
+pub(super) struct Survey(pub fn(&mut Core), pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -65,8 +65,8 @@ impl Handler<Delivery> for Worker {
 impl Handler<Survey> for Worker {
     type Result = ();
 
-    fn handle(&mut self, Survey(_busy): Survey, ctx: &mut Context<Self>) {
-        self.catching(ctx, |worker, _| worker.core.survey_now());
+    fn handle(&mut self, Survey(request, _busy): Survey, ctx: &mut Context<Self>) {
+        self.catching(ctx, |worker, _| request(&mut worker.core));
         self.queue_turn(ctx);
     }
 }

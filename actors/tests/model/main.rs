@@ -14,4 +14,5 @@ mod runtime;
 mod samples;
 mod sizes;
 mod stored_log;
+mod sweeps;
 mod waits;

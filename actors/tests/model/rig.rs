@@ -114,6 +114,11 @@ impl Rig {
         self.wish([]);
     }
 
+    pub fn sweep_now(&mut self, balancer: &str) {
+        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().sweep_now();
+        self.wish([]);
+    }
+
     /// The claim's confirmed listeners, such as "games-1 80/TCP".
     pub fn endpoints(&self, name: &str) -> Vec<String> {
         let (claim, mut endpoints) = (service(name), Vec::new());

@@ -15,6 +15,7 @@ mod outline;
 mod pending;
 mod plan;
 mod split;
+mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use listener::{Adoptee, Grant, Holder, HolderKey, Listener, Sweep};
 pub use outline::Outline;
 pub use pending::{Op, Work};
 use serde::{Deserialize, Serialize};
+pub(crate) use suspects::Suspects;
 
 use super::{Attributes, ListenerKey, Millis, Name, ObjectRef, Owner, PortAsk, PortRules, Reason, Request, Seq};
 use super::{Event, Machine, Meta, Socket, Stamp, Step, tag, terms};
