@@ -252,7 +252,7 @@ impl Core {
             if let Mail::Pool(command) = mail
                 && let Some(input) = pool.observe(command)
             {
-                self.standstill.take_if(|_| !Standstill::outlasts(&input, pool));
+                self.standstill.take_if(|standstill| !standstill.outlasts(&input, pool));
                 batch.run(Arc::make_mut(pool), input, None);
             }
         }

@@ -112,7 +112,7 @@ async fn announce_departure(writer: &mut Writer<'_>, balancer: &Balancer) {
 fn conditions(balancer: &Balancer) -> Vec<Condition> {
     let problem = report::balancer_problem(balancer);
     let failure = problem.clone().filter(|problem| problem.reason != PENDING);
-    let ready = match failure.or_else(|| report::listener_problem(balancer, |_| true)).or(problem) {
+    let ready = match failure.or_else(|| report::listener_problem(balancer)).or(problem) {
         Some(problem) => problem.condition("Ready"),
         None if balancer.orders.drain => {
             Condition::new("Ready", true, "Draining", "its claims are moving to other balancers")

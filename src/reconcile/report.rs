@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::Wish;
-use berth_actors::model::balancer::{Op, Standing, Trouble};
+use berth_actors::model::balancer::{Listener, Op, Standing, Tenancy, Trouble};
 use berth_actors::model::pool::Seat;
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
@@ -38,6 +38,7 @@ impl Report {
         pools.sort_by_key(|pool| named.clone().position(|name| *pool.name == *name).unwrap_or(usize::MAX));
         let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
         let balancers: Vec<_> = seats.filter_map(|seat| view.balancer(&seat.balancer)).collect();
+        let shares: Vec<_> = balancers.iter().map(|balancer| Share::of(balancer, claim)).collect();
         let mut warnings = Vec::new();
         let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
             limits::check_request(request)?;
@@ -45,7 +46,8 @@ impl Report {
             let known = known
                 .filter(|known| known.asked.asks_the_same(request))
                 .ok_or_else(|| pending("it has yet to be recorded"))?;
-            let state = |seat: &Seat| seat_state(balancers.iter().find(|found| found.name == seat.balancer), seat);
+            let state =
+                |seat: &Seat| seat_state(shares.iter().find(|share| share.balancer.name == seat.balancer), seat);
             let current = || known.seats().filter(|seat| seat.request.asks_the_same(request));
             let waiting = known.waiting.as_ref().map(|reason| match reason.is_passing() {
                 true => pending("a balancer of the pool has yet to get its address"),
@@ -60,10 +62,10 @@ impl Report {
                 .or_else(|| state(current().next()?).err())
                 .unwrap_or_else(|| pending("it has yet to be placed")))
         });
-        let backend_problem = too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim));
-        warnings.extend(unenforced(&balancers, claim).into_iter().chain(backend_problem));
-        warnings.extend(failing_balancer(&balancers, claim));
-        let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
+        let backend_problem = too_many_backends(&shares).or_else(|| failing_backends(&shares));
+        warnings.extend(unenforced(&shares).into_iter().chain(backend_problem));
+        warnings.extend(failing_balancer(&shares));
+        let endpoints = shares.iter().flat_map(endpoints).collect();
         Self { claim: claim.clone(), endpoints, ready, warnings, balancers }
     }
 
@@ -122,6 +124,30 @@ impl Report {
     }
 }
 
+/// One claim's part of a balancer. It is found once, since a balancer can have thousands of listeners.
+struct Share<'a> {
+    balancer: &'a Balancer,
+    tenancy: Option<&'a Tenancy>,
+    /// Those that it has released too.
+    listeners: Vec<(&'a ListenerKey, &'a Arc<Listener>)>,
+}
+
+impl<'a> Share<'a> {
+    fn of(balancer: &'a Balancer, claim: &ObjectRef) -> Self {
+        let listeners = balancer.listeners.iter().filter(|(_, held)| held.grant.owner.claim == *claim).collect();
+        Self { balancer, tenancy: balancer.tenancies.get(claim).map(Arc::as_ref), listeners }
+    }
+
+    fn live(&self) -> impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)> {
+        self.listeners.iter().copied().filter(|(_, held)| held.is_live())
+    }
+
+    fn is_serving(&self) -> bool {
+        self.tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted)
+            && self.live().all(|(_, held)| held.grant.handle.is_some())
+    }
+}
+
 fn pending(message: impl Into<String>) -> Problem {
     Problem::new(PENDING, message)
 }
@@ -136,9 +162,8 @@ fn lacks_bytes(balancers: &[Arc<Balancer>], seat: &Seat, request: &Request) -> O
     Some(Problem::new("BalancerFull", message))
 }
 
-fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
-    let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
-    let count: usize = listeners.map(|(_, held)| held.holders.len()).sum();
+fn too_many_backends(shares: &[Share]) -> Option<Condition> {
+    let count: usize = shares.iter().flat_map(Share::live).map(|(_, held)| held.holders.len()).sum();
     (count >= limits::MAX_BACKENDS).then(|| limits::too_many_backends().condition("BackendsRegistered"))
 }
 
@@ -163,10 +188,17 @@ pub fn balancer_problem(balancer: &Balancer) -> Option<Problem> {
     Some(unfinished(balancer, &op, balancer.trouble.as_ref()))
 }
 
-/// The first listener that the driver fails on, of those that `is_wanted` picks.
-pub fn listener_problem(balancer: &Balancer, is_wanted: impl Fn(&ObjectRef) -> bool) -> Option<Problem> {
-    let wanted = balancer.listeners.iter().filter(|(_, held)| is_wanted(&held.grant.owner.claim));
-    let problems = wanted.filter_map(|(key, held)| {
+/// The first listener that the driver fails on.
+pub fn listener_problem(balancer: &Balancer) -> Option<Problem> {
+    problem_among(balancer, balancer.listeners.iter())
+}
+
+fn problem_among<'a>(
+    balancer: &Balancer,
+    listeners: impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)>,
+) -> Option<Problem> {
+    let suspects = listeners.filter(|(_, held)| held.trouble.is_some() || !held.leaving.is_empty());
+    let problems = suspects.filter_map(|(key, held)| {
         let failing_removal = held.leaving.iter().find(|(_, holder)| !held.is_live() && holder.trouble.is_some());
         let op = match (&held.grant.handle, failing_removal) {
             (_, Some((holder, _))) => Op::Deregister(key.clone(), holder.clone()),
@@ -179,41 +211,41 @@ pub fn listener_problem(balancer: &Balancer, is_wanted: impl Fn(&ObjectRef) -> b
     problems.into_iter().find(|problem| problem.reason != PENDING)
 }
 
-fn seat_state(balancer: Option<&Arc<Balancer>>, seat: &Seat) -> Result<(), Problem> {
-    let claim = &seat.request.owner.claim;
-    let tenancy =
-        balancer.and_then(|balancer| balancer.tenancies.get(claim)).filter(|found| found.request == seat.request);
-    let (balancer, tenancy) =
-        balancer.zip(tenancy).ok_or_else(|| pending(format!("{} has yet to grant it", seat.balancer)))?;
-    let own_problem = || listener_problem(balancer, |owner| owner == claim);
+fn seat_state(share: Option<&Share>, seat: &Seat) -> Result<(), Problem> {
+    let tenancy = share.and_then(|share| share.tenancy).filter(|found| found.request == seat.request);
+    let (share, tenancy) =
+        share.zip(tenancy).ok_or_else(|| pending(format!("{} has yet to grant it", seat.balancer)))?;
+    let balancer = share.balancer;
+    let own_problem = || problem_among(balancer, share.listeners.iter().copied());
     match &tenancy.standing {
-        Standing::Granted if balancer.is_serving(claim) => {
-            let outdated = balancer.listeners_of(claim).any(|(_, held)| held.trouble.is_some());
+        Standing::Granted if share.is_serving() => {
+            let outdated = share.live().any(|(_, held)| held.trouble.is_some());
             own_problem().filter(|_| outdated).map_or(Ok(()), Err)
         }
         Standing::Waiting { reason, .. } if !reason.is_passing() => Err(reason.into()),
         Standing::Waiting { reason: Reason::Releasing, .. } => Err(own_problem()
-            .or_else(|| listener_problem(balancer, |_| true))
+            .or_else(|| listener_problem(balancer))
             .unwrap_or_else(|| pending(Reason::Releasing.to_string()))),
         _ => Err(own_problem()
             .or_else(|| balancer_problem(balancer))
-            .or_else(|| lost_listener(balancer, claim))
+            .or_else(|| lost_listener(share))
             .unwrap_or_else(|| pending(format!("{}: creating its listeners", balancer.name)))),
     }
 }
 
 /// A port that was served and is now closed is an outage, however soon it will be open again.
-fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
-    let mut listeners = balancer.listeners_of(claim);
-    listeners.any(|(_, held)| held.grant.serving.is_some() && held.grant.handle.is_none()).then(|| {
+fn lost_listener(share: &Share) -> Option<Problem> {
+    let balancer = share.balancer;
+    share.live().any(|(_, held)| held.grant.serving.is_some() && held.grant.handle.is_none()).then(|| {
         let message = format!("{}: the driver has lost a listener, and Berth is making it again", balancer.name);
         Problem::new(LISTENER_LOST, message)
     })
 }
 
-fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
-    let asks = balancer.tenancies.get(claim).map(|tenancy| &tenancy.request.ports[..]).unwrap_or_default();
-    let mut listeners: Vec<_> = balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
+fn endpoints(share: &Share) -> Vec<Endpoint> {
+    let balancer = share.balancer;
+    let asks = share.tenancy.map(|tenancy| &tenancy.request.ports[..]).unwrap_or_default();
+    let mut listeners: Vec<_> = share.live().filter(|(_, held)| held.grant.serving.is_some()).collect();
     let positions: BTreeMap<_, _> = asks.iter().enumerate().map(|(position, ask)| (&ask.wanted, position)).collect();
     listeners.sort_by_cached_key(|(_, held)| positions.get(&held.grant.ask.wanted));
     let endpoints = listeners.into_iter().map(|(key, held)| Endpoint {
@@ -227,8 +259,8 @@ fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
     endpoints.collect()
 }
 
-fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
-    let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+fn unenforced(shares: &[Share]) -> Option<Condition> {
+    let listeners = shares.iter().flat_map(Share::live);
     let settings = listeners
         .flat_map(|(key, held)| held.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
     let settings: Vec<_> = settings.collect::<BTreeSet<_>>().into_iter().collect();
@@ -237,17 +269,16 @@ fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Conditio
 }
 
 /// A balancer that fails as a whole may no longer serve ports that it once confirmed.
-fn failing_balancer(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
-    let serving = balancers.iter().filter(|balancer| balancer.is_serving(claim));
+fn failing_balancer(shares: &[Share]) -> Option<Condition> {
+    let serving = shares.iter().filter(|share| share.is_serving());
     let problem =
-        serving.filter_map(|balancer| balancer_problem(balancer)).find(|problem| problem.reason != PENDING)?;
+        serving.filter_map(|share| balancer_problem(share.balancer)).find(|problem| problem.reason != PENDING)?;
     Some(problem.condition("DriverReachable"))
 }
 
-fn failing_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+fn failing_backends(shares: &[Share]) -> Option<Condition> {
     let is_failing = |trouble: &Option<Box<Trouble>>| trouble.as_ref().is_some_and(|trouble| !trouble.running);
-    let mut listeners =
-        balancers.iter().flat_map(|balancer| balancer.listeners_of(claim).map(move |found| (balancer, found)));
+    let mut listeners = shares.iter().flat_map(|share| share.live().map(move |found| (share.balancer, found)));
     listeners.find_map(|(balancer, (key, held))| {
         let (holder, state) = held.leaving.iter().chain(&held.holders).find(|(_, state)| is_failing(&state.trouble))?;
         let op: fn(_, _) -> Op = match &state.address {

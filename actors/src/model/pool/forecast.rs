@@ -20,11 +20,21 @@ struct Room {
 
 impl Forecast {
     pub(super) fn new(pool: &Pool, recorded: &BTreeMap<Name, Arc<Balancer>>, meta: Meta) -> Self {
+        Self::for_claims(pool, pool.unsettled.iter().map(|(_, _, claim)| claim), recorded, meta)
+    }
+
+    /// Looks for reservations only among `claims`.
+    pub(super) fn for_claims<'a>(
+        pool: &Pool,
+        claims: impl IntoIterator<Item = &'a ObjectRef>,
+        recorded: &BTreeMap<Name, Arc<Balancer>>,
+        meta: Meta,
+    ) -> Self {
         let mut forecast = Self { rooms: BTreeMap::new(), meta };
         for name in pool.members.keys() {
             forecast.open(pool, name, recorded.get(name));
         }
-        let claims = pool.unsettled.iter().filter_map(|(_, _, claim)| pool.claims.get(claim));
+        let claims = claims.into_iter().filter_map(|claim| pool.claims.get(claim));
         let mut seats: Vec<_> = claims.filter_map(|claim| claim.seat.as_ref()).filter(|seat| !seat.granted).collect();
         seats.sort_by_key(|seat| seat.ticket);
         seats.into_iter().for_each(|seat| forecast.assume(pool, seat));

@@ -16,6 +16,8 @@ use crate::model::{Balancer, Batch, Meta, Name, ObjectRef, Reason, Seen};
 pub(super) struct Placer<'a> {
     outlook: &'a Outlook<'a>,
     balancers: &'a BTreeMap<Name, Arc<Balancer>>,
+    /// It has every claim whose reservation is unanswered.
+    queue: &'a [ObjectRef],
     // These are costly, so each is made only when a claim needs it.
     forecast: Option<Forecast>,
     after_departures: Option<Forecast>,
@@ -27,13 +29,18 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub(super) fn new(outlook: &'a Outlook<'a>, balancers: &'a BTreeMap<Name, Arc<Balancer>>) -> Self {
+    pub(super) fn new(
+        outlook: &'a Outlook<'a>,
+        balancers: &'a BTreeMap<Name, Arc<Balancer>>,
+        queue: &'a [ObjectRef],
+    ) -> Self {
         let (forecast, after_departures, budget, peers, displaced, is_waiting_for_room) = Default::default();
-        Self { outlook, balancers, forecast, after_departures, budget, peers, displaced, is_waiting_for_room }
+        Self { outlook, balancers, queue, forecast, after_departures, budget, peers, displaced, is_waiting_for_room }
     }
 
     /// Returns whether any claim waits for listeners that are on their way out.
-    pub(super) fn place_all(mut self, pool: &mut Pool, batch: &mut Batch, mut claims: Vec<ObjectRef>) -> bool {
+    pub(super) fn place_all(mut self, pool: &mut Pool, batch: &mut Batch) -> bool {
+        let mut claims = self.queue.to_vec();
         // Numbers that another pool has set aside must not go to someone else here.
         claims.sort_by_cached_key(|claim| !has_seat_elsewhere(pool, claim, self.outlook));
         for claim in &claims {
@@ -95,7 +102,8 @@ impl<'a> Placer<'a> {
             }
             return Some(false);
         }
-        let forecast = self.forecast.get_or_insert_with(|| Forecast::new(pool, self.balancers, batch.meta));
+        let forecast =
+            self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, batch.meta));
         match self.peers.accord(pool, forecast, &known, self.outlook, batch.meta)? {
             Accord::Reached(numbers) => {
                 note(pool, batch, &known, &numbers, "its pools have these numbers in common");
@@ -143,7 +151,8 @@ impl<'a> Placer<'a> {
     }
 
     fn offers(&mut self, pool: &Pool, known: &PoolClaim, meta: Meta) -> (Vec<Offer>, Option<Reason>) {
-        let forecast = self.forecast.get_or_insert_with(|| Forecast::new(pool, self.balancers, meta));
+        let forecast =
+            self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
         let (mut offers, obstacle) = forecast.offers(pool, known);
         if !offers.is_empty() {
             let budget = self.budget.get_or_insert_with(|| Budget::new(pool, self.balancers));

@@ -30,23 +30,23 @@ impl Outlook<'_> {
 /// A review that left every claim where it was. While the same pool has the same balancers, another
 /// would tell the claims that waited then just what it told them before.
 pub(crate) struct Standstill {
-    /// The pool's last record by then.
-    seq: Seq,
     balancers: Vec<(Name, Seq)>,
+    /// The claims that it does not speak for.
+    open: BTreeSet<ObjectRef>,
 }
 
 impl Standstill {
-    /// Whether it holds after `event`, which is about to be applied to `pool`.
-    pub(crate) fn outlasts(event: &E, pool: &Pool) -> bool {
+    /// Whether it holds after `event`, which is about to be applied to `pool`. That event's claim is open again.
+    pub(crate) fn outlasts(&mut self, event: &E, pool: &Pool) -> bool {
         let is_seatless = |claim| pool.claims.get(claim).is_none_or(|known| known.seats().next().is_none());
+        self.open.extend(event.claim().cloned());
         matches!(event, E::Asked { .. } | E::Withdrawn { .. } | E::CapacitySeen { .. } | E::Waiting { .. })
             && event.claim().is_some_and(is_seatless)
     }
 
     /// An address or a further pool makes a claim depend on more than this pool's balancers.
-    fn covers(&self, known: &PoolClaim) -> bool {
-        known.revised <= self.seq
-            && known.waiting.is_some()
+    fn covers(known: &PoolClaim) -> bool {
+        known.waiting.is_some()
             && known.seats().next().is_none()
             && !known.asked.is_joint()
             && known.asked.address().is_none()
@@ -73,11 +73,13 @@ impl Pool {
     ) -> bool {
         let (balancers, first_entry) = (outlook.balancers_of(self), batch.entries.len());
         let versions: Vec<_> = balancers.iter().map(|(name, balancer)| (name.clone(), balancer.seq)).collect();
-        let last = standstill.take().filter(|last| last.balancers == versions);
-        let is_covered =
-            |claim| last.as_ref().zip(self.claims.get(claim)).is_some_and(|(last, known)| last.covers(known));
-        let mut queue: BTreeSet<_> =
-            self.unsettled.iter().filter(|(_, _, claim)| !is_covered(claim)).cloned().collect();
+        let mut queue: BTreeSet<_> = match standstill.take().filter(|last| last.balancers == versions) {
+            Some(last) => {
+                let open = last.open.iter().filter_map(|claim| self.claims.get(claim));
+                open.filter(|known| !known.is_settled()).map(|known| known.queue_key()).collect()
+            }
+            None => self.unsettled.iter().cloned().collect(),
+        };
         for claim in balancers.values().flat_map(|balancer| open_claims(balancer)) {
             queue.extend(self.claims.get(claim).map(|known| known.queue_key()));
         }
@@ -92,8 +94,8 @@ impl Pool {
             batch.run(self, E::Removed { balancer }, None);
         }
 
-        let claims = queue.into_iter().map(|(_, _, claim)| claim).collect();
-        let is_waiting = Placer::new(outlook, &balancers).place_all(self, batch, claims);
+        let mut claims: Vec<_> = queue.into_iter().map(|(_, _, claim)| claim).collect();
+        let is_waiting = Placer::new(outlook, &balancers, &claims).place_all(self, batch);
 
         for (name, balancer) in
             balancers.iter().filter(|(_, balancer)| self.has_no_use_for(balancer)).collect::<Vec<_>>()
@@ -106,7 +108,8 @@ impl Pool {
         let only_waits =
             |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
         if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
-            *standstill = Some(Standstill { seq: self.seq, balancers: versions });
+            claims.retain(|claim| self.claims.get(claim).is_some_and(|known| !Standstill::covers(known)));
+            *standstill = Some(Standstill { balancers: versions, open: claims.into_iter().collect() });
         }
         is_waiting
     }

@@ -31,6 +31,11 @@ fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
             Some(due) => (due, Vec::new()),
             None => {
                 let intent = claim::intent(reader, object)?;
+                // Most claims have nothing to do with these modes, and a report is costly.
+                let is_attached = reader.seats(object).iter().any(|(balancer, _)| Attachment::of(balancer).is_some());
+                if !is_attached && super::Rewrite::of(reader, object, &intent.target).is_none() {
+                    return None;
+                }
                 let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
                 let report = Report::of(&env.shared.view, object, asked);
                 let due = super::due(env, reader, object, &intent, &report).ok()??;

@@ -51,7 +51,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
 fn failure(balancers: &[Arc<Balancer>]) -> Option<Problem> {
     balancers.iter().find_map(|balancer| {
         let own = report::balancer_problem(balancer).filter(|problem| problem.reason != PENDING);
-        own.or_else(|| report::listener_problem(balancer, |_| true))
+        own.or_else(|| report::listener_problem(balancer))
     })
 }
 
