@@ -194,7 +194,10 @@ async fn a_dead_balancer_is_drained_and_abandoned_and_the_metrics_hold() -> Resu
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
     };
     let served = words(&metrics.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" "));
-    let is_controllers = |word: &String| word.starts_with("berth_") && !word.starts_with("berth_nginx_");
+    // The tests of the nginx driver and of the standby check their own.
+    let is_controllers = |word: &String| {
+        word.starts_with("berth_") && !word.starts_with("berth_nginx_") && !word.starts_with("berth_standby")
+    };
     let named: Vec<_> = words(&text).into_iter().filter(is_controllers).collect();
     assert!(named.len() > 15 && named.iter().all(|name| served.contains(name)), "{named:?} against {metrics}");
     let manual = std::fs::read_to_string(format!("{}/docs/operations.md", chart::ROOT))?;

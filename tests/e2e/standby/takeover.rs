@@ -16,6 +16,9 @@ async fn a_standby_takes_over_in_time_and_in_silence() -> Result<()> {
     assert!(metrics.contains("\nberth_standby 1") && metrics.contains("\nberth_ready 0"), "{metrics}");
     assert!(!metrics.contains("berth_driver_calls_total{") && !metrics.contains("berth_api_writes_total{"));
     assert_eq!(probe_of(&pair.standby, "/readyz").await?.0, 503);
+    let alerts = include_str!("../../../deploy/chart/files/alerts.yaml");
+    let named: Vec<_> = alerts.split_whitespace().filter(|word| word.starts_with("berth_standby")).collect();
+    assert!(named.len() >= 3 && named.iter().all(|name| metrics.contains(&format!("\n{name} "))), "{named:?}");
 
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         pair.cluster.settled().await?;
