@@ -2,7 +2,6 @@
 //!
 //! No door imports another, except that `enforce_shared_lb` builds on `berth`.
 
-mod backends;
 pub mod berth;
 pub mod clb_ingress;
 pub mod enforce_shared_lb;

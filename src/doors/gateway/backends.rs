@@ -9,7 +9,7 @@ use super::TABLES;
 use super::api::{GrantSpec, Reference, RouteSpec, protocol_of, routes_for};
 use crate::api::{FullPoolSpec, Problem, TargetType};
 use crate::cluster::{Meta, SERVICES, Service, ServicePort};
-use crate::doors::backends::Finder;
+use crate::doors::pool::Finder;
 use crate::doors::pool::has_weights;
 use crate::reconcile::sources::Reader;
 use crate::reconcile::sources::members::Found;

@@ -9,7 +9,7 @@ use berth_actors::model::{Name, ObjectRef, PortAsk, Request};
 use super::last_good::Way;
 use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
 use crate::cluster::{PODS, Service, ServicePort};
-use crate::doors::backends::Finder;
+use crate::doors::pool::Finder;
 use crate::reconcile::limits::Allowance;
 use crate::reconcile::sources::members::Found;
 use crate::reconcile::sources::{Reader, members, selectorless};

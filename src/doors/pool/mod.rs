@@ -1,10 +1,14 @@
 //! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
 
+mod backends;
+
 use std::net::IpAddr;
 
 use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Balancer, PortAsk, PortRules};
+
+pub use backends::Finder;
 
 use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::cluster::{self, FamilyChoice, Labels, Object, selects};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pool::family_choice;
+use super::family_choice;
 use crate::api::FullPoolSpec;
 use crate::cluster::{FamilyChoice, Meta, Service, ServicePort};
 use crate::reconcile::sources::members::Found;
