@@ -99,6 +99,30 @@ async fn an_empty_standby_leaves_the_lease_to_a_leader_that_restarts() -> Result
     pair.finish().await
 }
 
+#[tokio::test]
+async fn a_backend_that_the_log_lacks_is_removed_after_the_leader_is_lost() -> Result<()> {
+    let mut pair = Pair::start(Setup { nginx: true, ..Setup::default() }).await?;
+    let (cluster, churn) = (&pair.cluster, Churn::new());
+    cluster.apply([pool_for_churn(cluster), service("a", "edge", &["8000"]), pod("a-1", "a", &[])]).await?;
+    churn.converge(cluster).await?;
+    cluster.settled().await?;
+    let listener = cluster.nginx_listeners().await?.pop_first().context("no listener")?.1;
+    let stray = format!("{}:9", cluster.pod_ip("a-1").await?);
+    let request = json!({"owner": cluster.id().await?, "lbInfo": listener["lbInfo"], "backendAddr": stray});
+    cluster.driver.by_hand("ensureBackend", request).await;
+
+    pair.in_step().await?;
+    pair.cluster.driver.take_mutations();
+    pair.cluster.berth().process().kill().await?;
+    pair.taken_over().await?;
+    churn.converge(&pair.cluster).await?;
+    let mutations = pair.cluster.driver.take_mutations();
+    assert!(mutations.len() == 1 && mutations[0].request["backendAddr"] == stray, "{mutations:?}");
+    pair.restart_standby().await?;
+    pair.in_step().await?;
+    pair.finish().await
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Blow {
     Kill,
