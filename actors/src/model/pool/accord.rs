@@ -199,6 +199,8 @@ impl Party<'_> {
             return Vec::new();
         }
         let (mut offers, _) = forecast.offers(pool, known);
+        // A balancer that only this forecast has may never be bought, and each pool would wait for the other to move.
+        offers.retain(|offer| seat.is_none() || may_buy || (outlook.recorded)(&offer.balancer).is_some());
         offers.sort_by_key(|offer| pool.preference(offer));
         let mut balancers: Vec<_> =
             offers.iter().filter_map(|offer| forecast.balancer(&offer.balancer).cloned()).collect();
