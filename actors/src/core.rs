@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cooldowns::Cooldowns;
 use crate::model::balancer::{Command, HolderKey, Inventory, Op, Outcome, Suspects};
-use crate::model::pool::{Outlook, Standstill};
+use crate::model::pool::{Outlook, Recall};
 use crate::model::{Attributes, BalancerEvent, Event, World, pool};
 use crate::model::{Balancer, Batch, Entry, ListenerKey, Machine, Millis, Name, ObjectRef, Pool, Seq, Stamp, Stream};
 use crate::schedule::Schedule;
@@ -134,7 +134,7 @@ pub struct Core {
     cooldowns: Cooldowns,
     /// Set while a pool's claims wait for room that is being freed.
     waits_for_room_until: Option<Millis>,
-    standstill: Option<Standstill>,
+    recall: Recall,
     suspects: Suspects,
     published: Stamp,
     is_started: bool,
@@ -153,7 +153,7 @@ impl Core {
             schedule: Schedule::new(seed),
             cooldowns: Cooldowns::default(),
             waits_for_room_until: None,
-            standstill: None,
+            recall: Recall::default(),
             suspects: Suspects::default(),
             published: Stamp::default(),
             is_started: false,
@@ -168,7 +168,7 @@ impl Core {
 
     /// Replaces the state. Calls in flight stay known, so that none is started twice.
     pub fn reset(&mut self, state: State) {
-        (self.state, self.is_committing, self.must_review, self.standstill) = (state, false, true, None);
+        (self.state, self.is_committing, self.must_review, self.recall) = (state, false, true, Recall::default());
     }
 
     pub fn receive(&mut self, mail: Mail) {
@@ -252,13 +252,13 @@ impl Core {
             if let Mail::Pool(command) = mail
                 && let Some(input) = pool.observe(command)
             {
-                self.standstill.take_if(|standstill| !standstill.outlasts(&input, pool));
+                self.recall.note(&input, pool);
                 batch.run(Arc::make_mut(pool), input, None);
             }
         }
         if pool.exists() && (self.must_review || !outlook.is_patient || !batch.entries.is_empty()) {
             self.must_review = false;
-            let is_waiting = Arc::make_mut(pool).review_with(batch, outlook, &mut self.standstill);
+            let is_waiting = Arc::make_mut(pool).review_with(batch, outlook, &mut self.recall);
             self.waits_for_room_until = is_waiting.then(|| self.waits_for_room_until.unwrap_or(now + WAIT_FOR_ROOM));
         } else if !pool.exists() {
             self.waits_for_room_until = None;

@@ -20,6 +20,7 @@ pub mod replay;
 mod router;
 pub mod runtime;
 mod schedule;
+mod unfinished;
 mod wish;
 
 pub use core::{Commit, Core, Mail, Outside, State};

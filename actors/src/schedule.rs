@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::backoff::backoff;
 use crate::model::balancer::{Op, Outcome, Work};
 use crate::model::{Balancer, ListenerKey, Millis, Seq, Stamp};
+use crate::unfinished::Unfinished;
 use crate::{Call, Pacing};
 
 /// An operation that is waiting for its time.
@@ -29,6 +30,7 @@ enum Lock {
 }
 
 pub(crate) struct Schedule {
+    unfinished: Unfinished,
     in_flight: BTreeMap<Op, (Lock, Retry)>,
     waiting: BTreeMap<Op, Retry>,
     /// Listeners that are not created yet, since another of their claim's pools lacks the number.
@@ -43,9 +45,18 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(crate) fn new(seed: u64) -> Self {
-        let (in_flight, waiting, held_back, pacing) = Default::default();
+        let (unfinished, in_flight, waiting, held_back, pacing) = Default::default();
         let jitter = fastrand::Rng::with_seed(seed);
-        Self { in_flight, waiting, held_back, pacing, jitter, is_survey_wanted: false, is_wanted_survey_running: false }
+        Self {
+            unfinished,
+            in_flight,
+            waiting,
+            held_back,
+            pacing,
+            jitter,
+            is_survey_wanted: false,
+            is_wanted_survey_running: false,
+        }
     }
 
     pub(crate) fn survey_now(&mut self) {
@@ -61,12 +72,12 @@ impl Schedule {
         self.is_survey_wanted |= was_wanted && !is_usable;
     }
 
-    fn pending(&self, state: &Balancer) -> Vec<(u8, Work)> {
+    fn pending(&mut self, state: &Arc<Balancer>) -> Vec<(u8, Work)> {
         if !self.is_survey_wanted {
-            return state.ranked_work(self.pacing.survey_every);
+            return self.unfinished.work(state, self.pacing.survey_every);
         }
         // Any period makes the model name the listing, if the balancer can be listed at all.
-        let mut pending = state.ranked_work(Some(0));
+        let mut pending = self.unfinished.work(state, Some(0));
         for (rank, survey) in pending.iter_mut().filter(|(_, work)| work.op == Op::Survey) {
             survey.every = None;
             *rank = survey.rank();

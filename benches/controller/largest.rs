@@ -8,14 +8,12 @@ use berth_sandbox::Controller;
 
 use crate::Plan;
 use crate::rig::{Rig, seconds, settled};
-use crate::scale::{peak_megabytes, restarts};
+use crate::scale::{POD_PADDING, peak_megabytes, restarts};
 use crate::table::{self, Samples};
 
 /// Each group is one Service's pods, and those beside them that claim for themselves.
 const GROUP: usize = 100;
 const BEHIND_SERVICE: usize = 90;
-/// Small pods, so that one machine's API server can hold them.
-const POD_PADDING: usize = 400;
 const PAUSE: Duration = Duration::from_millis(15);
 
 pub async fn run(plan: Plan) -> Result<()> {
@@ -25,11 +23,11 @@ pub async fn run(plan: Plan) -> Result<()> {
     let berth = rig.berth("pools").await?;
     grow(&rig, &berth, 0..few).await?;
     let among_few = latencies(&rig, plan).await?;
-    table::alone(
-        &format!("Peak memory with {} pods", few * GROUP),
-        &peak_megabytes(berth.process().pid())?.spread("MB"),
-    );
-    grow(&rig, &berth, few..many).await?;
+    let mut groups = few;
+    for next in [many / 10, many / 2, many].map(|next| next.max(few)) {
+        grow(&rig, &berth, groups..next).await?;
+        groups = next;
+    }
     let rounds: Vec<_> = latencies(&rig, plan).await?.into_iter().zip(among_few).map(<[Samples; 2]>::from).collect();
     let size = format!("{} pods", many * GROUP);
     let work = format!("One pod's change among {size}; against {}", few * GROUP);
@@ -37,7 +35,11 @@ pub async fn run(plan: Plan) -> Result<()> {
     restarts(&rig, berth, plan, &size, many * GROUP).await
 }
 
+/// Adds these groups, and gives Berth's peak memory so far.
 async fn grow(rig: &Rig, berth: &Controller, groups: Range<usize>) -> Result<()> {
+    if groups.is_empty() {
+        return Ok(());
+    }
     let (first, count) = (groups.start * GROUP, groups.len() * GROUP);
     rig.driver.calls.ensured.forget();
     rig.many(groups.len(), async |index| rig.service(&format!("s{}", groups.start + index), Some("edge"), 1).await)
@@ -52,7 +54,10 @@ async fn grow(rig: &Rig, berth: &Controller, groups: Range<usize>) -> Result<()>
     };
     rig.many(count, pod).await?;
     rig.driver.calls.ensured.of_all(count).await?;
-    settled(berth).await.map(drop)
+    settled(berth).await?;
+    let peak = peak_megabytes(berth.process().pid())?;
+    table::alone(&format!("Peak memory while growing to {} pods", first + count), &peak.spread("MB"));
+    Ok(())
 }
 
 /// For each round, the times until the driver hears of a pod that turns unready, and ready again.

@@ -1,7 +1,8 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
 //! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes]...
-//! [--rounds N]` runs it in full. Under `cargo test` it runs at a fiftieth of the size, only to keep it working.
+//! [--rounds N] [--shrink N]` runs it in full, or with every count divided by N. Under `cargo test` it runs
+//! at a fiftieth of the size, only to keep it working.
 
 mod driver;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
@@ -20,6 +21,8 @@ mod scale;
 mod services;
 mod standby;
 mod table;
+
+use std::num::NonZero;
 
 use anyhow::{Result, bail};
 
@@ -55,6 +58,7 @@ async fn main() -> Result<()> {
         match arg.as_str() {
             "--bench" => is_bench = true,
             "--rounds" => plan.rounds = args.next().unwrap_or_default().parse()?,
+            "--shrink" => plan.shrink = args.next().unwrap_or_default().parse::<NonZero<_>>()?.get(),
             "--list" => return Ok(()),
             flag if flag.starts_with('-') => {}
             _ => parts.push(arg),

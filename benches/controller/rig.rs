@@ -16,7 +16,7 @@ use crate::driver::Driver;
 
 const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 const WRITERS: usize = 16;
-const DEADLINE: Duration = Duration::from_secs(180);
+const DEADLINE: Duration = Duration::from_secs(600);
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 const LBCF: &str = "lbcf.tkestack.io/v1beta1";

@@ -13,7 +13,7 @@ use crate::rig::{Rig, seconds, settled};
 use crate::table::{self, Samples};
 
 const PODS_PER_SERVICE: usize = 5;
-const POD_PADDING: usize = 5200;
+pub const POD_PADDING: usize = 5200;
 
 pub fn peak_megabytes(pid: u32) -> Result<Samples> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;

@@ -209,7 +209,7 @@ async fn check_pool(
 
     let outcome = if let Some(handle) = known.or(spec.existing.first().cloned()) {
         let origin = Origin::Existing { handle: handle.clone() };
-        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver, origin, ..Spec::default() });
+        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver.clone(), origin, ..Spec::default() });
         let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
         registry.execute(Call { op: Op::Survey, balancer, attempt: 1 }).await
     } else if let Some(probe) = driver.spec().probe(surroundings.clone()) {

@@ -1,10 +1,10 @@
 //! What Berth keeps of a `PortClaim`.
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::object::spec_again;
 use super::{Body, Custom};
-use crate::api::{ClaimAdditions, FullClaimSpec, PortClaimSpec, PortClaimStatus};
+use crate::api::{FullClaimSpec, PortClaimSpec, PortClaimStatus};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PortClaim {
@@ -13,20 +13,17 @@ pub struct PortClaim {
     pub status: Option<PortClaimStatus>,
 }
 
-/// The two parts of the spec are read apart, since an error in a flattened struct would not name its field.
-#[derive(Deserialize)]
-struct Wire {
-    spec: ClaimAdditions,
-}
-
 impl Body for PortClaim {
     type Spec = PortClaimSpec;
     type Status = Box<RawValue>;
 
     fn project(spec: Option<PortClaimSpec>, status: Option<Box<RawValue>>, raw: &RawValue) -> Result<Self, String> {
-        let Custom { spec: public, status } = Custom::project(spec, status, raw)?;
-        let wire = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw.get()));
-        let Wire { spec: added } = wire.map_err(|error| error.to_string())?;
+        let Custom { spec: public, mut status } = Custom::<_, PortClaimStatus>::project(spec, status, raw)?;
+        if let Some(status) = &mut status {
+            status.endpoints.shrink_to_fit();
+            status.conditions.shrink_to_fit();
+        }
+        let added = spec_again(raw)?;
         Ok(Self { spec: FullClaimSpec { public, added }, status })
     }
 

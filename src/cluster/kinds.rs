@@ -102,7 +102,9 @@ impl Body for Service {
 
     fn project(spec: Option<Self>, status: Option<ServiceStatus>, _: &RawValue) -> Result<Self, String> {
         let ingress = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
-        Ok(Self { ingress, ..spec.unwrap_or_default() })
+        let mut service = Self { ingress, ..spec.unwrap_or_default() };
+        service.ports.shrink_to_fit();
+        Ok(service)
     }
 
     fn decides_alike(&self, other: &Self) -> bool {

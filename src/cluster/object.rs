@@ -151,6 +151,15 @@ impl<T: Body> Object<T> {
         self.body.as_ref().ok()
     }
 
+    /// Keeps one copy of its labels if `other` has the same, and says whether it does.
+    pub(super) fn share_labels(&mut self, other: &Self) -> bool {
+        let are_alike = self.meta.labels == other.meta.labels;
+        if are_alike {
+            Arc::make_mut(&mut self.meta).labels = other.meta.labels.clone();
+        }
+        are_alike
+    }
+
     pub fn owned_ips(&self) -> Vec<IpAddr> {
         self.get().map(T::owned_ips).unwrap_or_default()
     }
@@ -158,6 +167,16 @@ impl<T: Body> Object<T> {
     pub fn referents(&self) -> Vec<ObjectRef> {
         self.get().map(|body| body.referents(self.meta.namespace())).unwrap_or_default()
     }
+}
+
+/// Reads further fields of a spec. They are read apart, since an error in a flattened struct would not name its field.
+pub(super) fn spec_again<Spec: DeserializeOwned>(raw: &RawValue) -> Result<Spec, String> {
+    #[derive(Deserialize)]
+    struct Whole<Spec> {
+        spec: Spec,
+    }
+    let whole = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw.get()));
+    whole.map(|Whole { spec }| spec).map_err(|error| error.to_string())
 }
 
 /// Names the field, since a line and column mean nothing in the API server's JSON.

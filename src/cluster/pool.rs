@@ -1,21 +1,22 @@
 //! What Berth keeps of a `BalancerPool`.
 
+use std::sync::OnceLock;
+
+use berth_actors::model::pool::PoolSpec;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::object::spec_again;
 use super::{Body, Custom};
-use crate::api::{BalancerPoolSpec, BalancerPoolStatus, DriverFields, FullPoolSpec, PoolAdditions};
+use crate::api::{BalancerPoolSpec, BalancerPoolStatus, DriverFields, FullPoolSpec, PoolAdditions, Problem};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Pool {
     pub spec: FullPoolSpec,
     /// `None` also if it cannot be read, since Berth is about to write it.
     pub status: Option<BalancerPoolStatus>,
-}
-
-#[derive(Deserialize)]
-struct Wire {
-    spec: Additions,
+    /// What the spec amounts to. Every claim asks, so it is worked out once.
+    pub checked: OnceLock<Result<PoolSpec, Problem>>,
 }
 
 /// The fields that the public type cannot hold.
@@ -32,9 +33,8 @@ impl Body for Pool {
 
     fn project(spec: Option<BalancerPoolSpec>, status: Option<Box<RawValue>>, raw: &RawValue) -> Result<Self, String> {
         let Custom { spec: public, status } = Custom::project(spec, status, raw)?;
-        let Wire { spec: Additions { driver, added } } =
-            serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
-        Ok(Self { spec: FullPoolSpec { driver, public, added }, status })
+        let Additions { driver, added } = spec_again(raw)?;
+        Ok(Self { spec: FullPoolSpec { driver, public, added }, status, checked: OnceLock::new() })
     }
 
     fn decides_alike(&self, other: &Self) -> bool {

@@ -142,9 +142,10 @@ impl<T: Body> Table<T> {
     pub fn put(&mut self, mut object: Object<T>) -> Change {
         let key = object.meta.object.clone();
         let neighbours = [self.objects.range(..=&key).next_back(), self.objects.range(&key..).next()];
-        if let Some((_, alike)) = neighbours.iter().flatten().find(|(_, other)| other.meta.labels == object.meta.labels)
-        {
-            Arc::make_mut(&mut object.meta).labels = alike.meta.labels.clone();
+        for (_, neighbour) in neighbours.into_iter().flatten() {
+            if object.share_labels(neighbour) {
+                break;
+            }
         }
         let new = Arc::new(object);
         let old = self.objects.insert(key.clone(), new.clone());

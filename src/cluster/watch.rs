@@ -188,7 +188,11 @@ impl Watch {
             self.kube.read_into(requests.list(&params).map_err(ApiError::other)?, &mut buffer).await?;
             let page: Page = serde_json::from_slice(&buffer).map_err(ApiError::other)?;
             for raw in page.items.into_iter().flatten() {
-                objects.push(Object::parse(self.resource, raw).map_err(ApiError::other)?);
+                let mut object = Object::parse(self.resource, raw).map_err(ApiError::other)?;
+                if let Some(previous) = objects.last() {
+                    object.share_labels(previous);
+                }
+                objects.push(object);
             }
             if page.metadata.next.is_empty() {
                 return Ok((objects, page.metadata.resource_version.parse().unwrap_or(0)));

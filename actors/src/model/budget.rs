@@ -115,41 +115,60 @@ pub(super) fn has_room(balancer: &Balancer, request: &Request) -> bool {
 /// The size of each of a pool's balancers, once all that the pool has sent there has arrived.
 pub(super) struct Budget<'a> {
     recorded: &'a BTreeMap<Name, Arc<Balancer>>,
-    promised: BTreeMap<Name, usize>,
+    /// It has every claim whose reservation is unanswered.
+    queue: &'a [ObjectRef],
     /// Each is worked out when it is first needed.
-    used: BTreeMap<Name, usize>,
+    loads: BTreeMap<Name, Load>,
+}
+
+struct Load {
+    used: usize,
+    /// Nothing is on the balancer, or on its way there.
+    is_empty: bool,
+}
+
+impl Load {
+    fn add(&mut self, balancer: Option<&Balancer>, request: &Arc<Request>) {
+        let tenancy = balancer.and_then(|balancer| balancer.tenancies.get(&request.owner.claim));
+        if !tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted && tenancy.request == *request) {
+            (self.used, self.is_empty) = (self.used + growth(balancer, request), false);
+        }
+    }
 }
 
 impl<'a> Budget<'a> {
-    pub(super) fn new(pool: &Pool, recorded: &'a BTreeMap<Name, Arc<Balancer>>) -> Self {
-        let mut budget = Self { recorded, promised: BTreeMap::new(), used: BTreeMap::new() };
-        for seat in pool.claims.values().flat_map(|claim| claim.seats()) {
-            budget.promise(seat);
-        }
-        budget
+    pub(super) fn new(recorded: &'a BTreeMap<Name, Arc<Balancer>>, queue: &'a [ObjectRef]) -> Self {
+        Self { recorded, queue, loads: BTreeMap::new() }
     }
 
+    /// Counts a seat that the pool has just given or changed.
     pub(super) fn promise(&mut self, Seat { balancer: name, request, .. }: &Seat) {
-        let balancer = self.recorded.get(name).map(Arc::as_ref);
-        let tenancy = balancer.and_then(|balancer| balancer.tenancies.get(&request.owner.claim));
-        if !tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted && tenancy.request == *request) {
-            *self.promised.entry(name.clone()).or_default() += growth(balancer, request);
+        if let Some(load) = self.loads.get_mut(name) {
+            load.add(self.recorded.get(name).map(Arc::as_ref), request);
         }
     }
 
-    fn used(&mut self, name: &Name) -> usize {
-        let recorded = || self.recorded.get(name).map_or(0, |balancer| used(balancer));
-        *self.used.entry(name.clone()).or_insert_with(recorded) + self.promised.get(name).unwrap_or(&0)
+    fn load(&mut self, pool: &Pool, name: &Name) -> &Load {
+        self.loads.entry(name.clone()).or_insert_with(|| {
+            let balancer = self.recorded.get(name).map(Arc::as_ref);
+            let mut load = Load { used: balancer.map_or(0, used), is_empty: balancer.is_none_or(Balancer::is_empty) };
+            let is_tenant = |claim: &ObjectRef| balancer.is_some_and(|found| found.tenancies.contains_key(claim));
+            let tenants = balancer.into_iter().flat_map(|balancer| balancer.tenancies.keys());
+            let claims = tenants.chain(self.queue.iter().filter(|claim| !is_tenant(claim)));
+            let seats = claims.filter_map(|claim| pool.claims.get(claim)).flat_map(|known| known.seats());
+            seats.filter(|seat| seat.balancer == *name).for_each(|seat| load.add(balancer, &seat.request));
+            load
+        })
     }
 
     /// An empty balancer takes any claim, since a new one would have no more room.
-    pub(super) fn allows_claim(&mut self, name: &Name, size: usize) -> bool {
-        let is_empty = self.recorded.get(name).is_none_or(|balancer| balancer.is_empty());
-        is_empty && !self.promised.contains_key(name) || self.used(name) + size <= MAX_BYTES
+    pub(super) fn allows_claim(&mut self, pool: &Pool, name: &Name, size: usize) -> bool {
+        let load = self.load(pool, name);
+        load.is_empty || load.used + size <= MAX_BYTES
     }
 
-    pub(super) fn allows_edit(&mut self, name: &Name, request: &Request) -> bool {
-        allows_edit_at(self.used(name), self.recorded.get(name).map(Arc::as_ref), request)
+    pub(super) fn allows_edit(&mut self, pool: &Pool, name: &Name, request: &Request) -> bool {
+        allows_edit_at(self.load(pool, name).used, self.recorded.get(name).map(Arc::as_ref), request)
     }
 }
 

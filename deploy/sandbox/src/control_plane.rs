@@ -182,6 +182,8 @@ async fn start_etcd(tools: &Tools, dir: &Path, is_durable: bool) -> Result<(Proc
         // A lone member still waits out one election timeout before it serves.
         "--heartbeat-interval=20",
         "--election-timeout=100",
+        // The default of 2 GiB is too little for the benchmark's 100,000 pods.
+        "--quota-backend-bytes=8589934592",
     ]);
     command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await.filter(|_| !is_durable));
     if cfg!(target_arch = "aarch64") {

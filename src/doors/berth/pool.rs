@@ -11,7 +11,7 @@ use crate::drivers::cloud_common::error::outage;
 use crate::reconcile::sources::Reader;
 
 pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Wish {
-    let wish = reader.pools().get(object).map(|pool| match check(reader, pool) {
+    let wish = reader.pools().get(object).map(|pool| match check(reader, pool).cloned() {
         Ok(mut spec) => {
             existing::refuse_taken(reader, &pool.meta, &mut spec);
             reserved_ports::wish(reader, pool, spec)

@@ -11,7 +11,7 @@ use berth_actors::model::{Balancer, PortAsk, PortRules};
 pub use backends::Finder;
 
 use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
-use crate::cluster::{self, FamilyChoice, Labels, Object, selects};
+use crate::cluster::{self, FamilyChoice, Labels, Meta, Object, selects};
 use crate::drivers::cloud_common::error::is_missing;
 use crate::drivers::{DriverKind, Reference};
 use crate::reconcile::limits;
@@ -21,12 +21,19 @@ const MAX_NAME_BYTES: usize = 63;
 const MAX_HOST_NAME_BYTES: usize = 253;
 const MAX_LISTENERS: u32 = 1000;
 
-/// The model's spec for a pool. It repeats the schema's rules, which an old API server skips.
-pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, Problem> {
-    let spec = &pool.body.as_ref().map_err(Problem::clone)?.spec;
-    let driver = check_driver(reader, pool.meta.name(), spec).map_err(Problem::invalid)?;
+/// The model's spec for a pool.
+pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a PoolSpec, Problem> {
+    let body = pool.body.as_ref().map_err(Problem::clone)?;
+    let checked = body.checked.get_or_init(|| check_alone(&pool.meta, &body.spec)).as_ref().map_err(Problem::clone)?;
+    check_driver_change(reader, pool.meta.name(), &checked.driver).map_err(Problem::invalid)?;
+    Ok(checked)
+}
+
+/// It repeats the schema's rules, which an old API server skips.
+fn check_alone(meta: &Meta, spec: &FullPoolSpec) -> Result<PoolSpec, Problem> {
+    let driver = driver_of(spec).map_err(Problem::invalid)?;
     let rules = [
-        (pool.meta.name().len() <= MAX_NAME_BYTES, "a pool's name has at most 63 characters"),
+        (meta.name().len() <= MAX_NAME_BYTES, "a pool's name has at most 63 characters"),
         (spec.namespaces.is_some() || spec.namespace_selector.is_some(), "give namespaces or namespaceSelector"),
         ((1..=MAX_LISTENERS).contains(&spec.max_listeners), "maxListeners must be from 1 to 1000"),
         (spec.ports.from <= spec.ports.to, "ports.from must not be above ports.to"),
@@ -67,7 +74,7 @@ pub fn check(reader: &Reader, pool: &Object<cluster::Pool>) -> Result<PoolSpec, 
             .or(spec.retire_empty.then_some(Retire::Retain)),
         max_ports_per_namespace: spec.max_ports_per_namespace,
         batch_window: spec.batch_window.as_ref().map_or(Ok(0), millis)?,
-        deleting: pool.meta.terminating,
+        deleting: meta.terminating,
     })
 }
 
@@ -95,24 +102,27 @@ pub fn admits(reader: &Reader, pool: &BalancerPoolSpec, namespace: &str) -> bool
         || pool.namespace_selector.as_ref().is_some_and(is_selected)
 }
 
-/// The pool's driver, if that can serve the pool and the balancers that it already has.
-fn check_driver(reader: &Reader, name: &str, spec: &FullPoolSpec) -> Result<Reference, String> {
+/// The pool's driver, if that can serve the pool.
+fn driver_of(spec: &FullPoolSpec) -> Result<Reference, String> {
     let mut driver = DriverKind::of(&spec.driver)?;
     driver.check(spec.mode)?;
     driver.spec_mut().join(spec)?;
-    let in_use = reader.recorded_pool(name).filter(|recorded| !recorded.members.is_empty());
-    if let Some(Ok(Reference::Pool { driver: old, mode })) =
-        in_use.map(|recorded| Reference::parse(&recorded.spec.driver))
-    {
-        if (old.name(), mode) != (driver.name(), spec.mode) {
-            return Err("the mode and the kind of driver cannot change while the pool has balancers".into());
-        }
-        driver.spec().check_change(&old)?;
-        if *old != driver {
-            check_instances_stay_in_reach(reader, name, &old, &driver)?;
-        }
-    }
     Ok(Reference::Pool { driver: Box::new(driver), mode: spec.mode })
+}
+
+/// Refuses a driver that cannot serve the balancers that the pool already has.
+fn check_driver_change(reader: &Reader, name: &str, driver: &str) -> Result<(), String> {
+    let changed = reader.recorded_pool(name).filter(|it| !it.members.is_empty() && it.spec.driver != driver);
+    let Some(Ok(Reference::Pool { driver: old, mode: old_mode })) = changed.map(|it| Reference::parse(&it.spec.driver))
+    else {
+        return Ok(());
+    };
+    let Reference::Pool { driver: new, mode } = Reference::parse(driver)? else { return Ok(()) };
+    if (old.name(), old_mode) != (new.name(), mode) {
+        return Err("the mode and the kind of driver cannot change while the pool has balancers".into());
+    }
+    new.spec().check_change(&old)?;
+    if old == new { Ok(()) } else { check_instances_stay_in_reach(reader, name, &old, &new) }
 }
 
 /// Refuses an edit of a cloud's driver after which Berth could lose a paid instance, or order it again.

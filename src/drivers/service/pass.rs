@@ -28,6 +28,8 @@ pub struct Asked {
     deletes: bool,
     opens: BTreeSet<Port>,
     closes: BTreeSet<Port>,
+    /// The ports whose backends they change.
+    fills: BTreeSet<Port>,
 }
 
 impl Asked {
@@ -39,6 +41,7 @@ impl Asked {
                 Op::DeleteBalancer => asked.deletes = true,
                 Op::CreateListener(key) => asked.opens.extend(Port::of(key)),
                 Op::DeleteListener(key) => asked.closes.extend(Port::of(key)),
+                Op::Register(key, _) | Op::Deregister(key, _) => asked.fills.extend(Port::of(key)),
                 _ => {}
             }
         }
@@ -82,16 +85,9 @@ impl Pass<'_> {
     pub async fn run(&self) -> Results {
         let mut results = Results::default();
         // Slices go first: a removal waits for nothing, and a port closes only once it leads nowhere.
-        let writes = self
-            .slice_writes()
-            .into_iter()
-            .map(|(port, write)| async move { (port, self.site.write(self.env, &write).await) });
-        let outcomes: Vec<_> =
-            futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
-        for (port, outcome) in outcomes {
-            let error = results.note(outcome);
-            results.slice_errors.extend(error.map(|error| (port, error)));
-        }
+        // Those that a call waits for do not wait for the others to be compared.
+        self.write_slices(|port| self.asked.fills.contains(&port), &mut results).await;
+        self.write_slices(|port| !self.asked.fills.contains(&port), &mut results).await;
 
         match self.now.service() {
             Some((meta, _)) if meta.terminating => {}
@@ -110,24 +106,35 @@ impl Pass<'_> {
         self.now.found.service.is_none() && (self.asked.creates || is_lost)
     }
 
-    fn slice_writes(&self) -> Vec<(Port, Write)> {
+    async fn write_slices(&self, is_picked: impl Fn(Port) -> bool, results: &mut Results) {
+        let writes = self.slice_writes(is_picked).into_iter();
+        let writes = writes.map(|(port, write)| async move { (port, self.site.write(self.env, &write).await) });
+        let outcomes: Vec<_> =
+            futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
+        for (port, outcome) in outcomes {
+            let error = results.note(outcome);
+            results.slice_errors.extend(error.map(|error| (port, error)));
+        }
+    }
+
+    fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
         let (now, preset) = (self.now, self.now.spec.preset());
         let Some((service, _)) = now.service().filter(|_| !self.asked.deletes) else {
             // They lead from nowhere, or from a stranger's Service.
-            let slices =
-                now.found.slices.iter().flat_map(|(port, slices)| slices.iter().map(move |slice| (*port, slice)));
+            let picked = now.found.slices.iter().filter(|(port, _)| is_picked(**port));
+            let slices = picked.flat_map(|(port, slices)| slices.iter().map(move |slice| (*port, slice)));
             return slices.map(|(port, slice)| (port, Write::delete(&ENDPOINT_SLICES, &slice.meta))).collect();
         };
         let mut wanted: BTreeMap<_, _> = now.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
-        let orphans = now.orphans();
-        wanted.retain(|port, _| !orphans.contains(port));
+        wanted.retain(|port, _| is_picked(*port) && !now.is_orphan(*port));
         self.env.shared.read(|reader| {
-            for (port, listener) in now.listeners().filter(|(_, listener)| self.may_lead_anywhere(listener)) {
+            for (port, listener) in now.listeners().filter(|(port, it)| is_picked(*port) && self.may_lead_anywhere(it))
+            {
                 wanted.insert(port, now.endpoints(port, listener, reader));
             }
         });
         let needs_one = preset.keeps_slices && now.found.slices.is_empty();
-        if needs_one {
+        if needs_one && is_picked(now.placeholder()) {
             wanted.entry(now.placeholder()).or_default();
         }
 

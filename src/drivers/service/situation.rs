@@ -1,6 +1,6 @@
 //! One balancer as the log has it, beside its Service as the cluster has it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -107,11 +107,9 @@ impl Situation {
         self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default()
     }
 
-    /// Ports that Berth once made and that still lead somewhere, but that no claim holds.
-    pub fn orphans(&self) -> BTreeSet<Port> {
-        let is_orphan =
-            |port: &Port| !self.balancer.listeners.contains_key(&port.key()) && !self.listed(*port).is_empty();
-        self.found.slices.keys().copied().filter(is_orphan).collect()
+    /// Whether Berth once made the port and it still leads somewhere, but no claim holds it.
+    pub fn is_orphan(&self, port: Port) -> bool {
+        !self.balancer.listeners.contains_key(&port.key()) && !self.listed(port).is_empty()
     }
 
     /// The ports that someone else has listed, and the orphans, which are `true`.
@@ -119,7 +117,8 @@ impl Situation {
         let entries = self.service().into_iter().flat_map(|(_, service)| &service.ports);
         let ports = entries.filter(|entry| shape::own_port(entry).is_none()).filter_map(shape::socket);
         let others = ports.filter(|port| !self.balancer.listeners.contains_key(&port.key())).map(|port| (port, false));
-        others.chain(self.orphans().into_iter().map(|port| (port, true))).collect()
+        let orphans = self.found.slices.keys().copied().filter(|port| self.is_orphan(*port));
+        others.chain(orphans.map(|port| (port, true))).collect()
     }
 
     /// The port to list on a Service that would otherwise have none.

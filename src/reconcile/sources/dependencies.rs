@@ -54,7 +54,7 @@ pub struct Dependencies {
 }
 
 impl Dependencies {
-    pub fn set(&mut self, subject: &ObjectRef, reads: Reads) {
+    pub fn set(&mut self, subject: &ObjectRef, mut reads: Reads) {
         if *self.reads.get(subject).unwrap_or(&Reads::default()) == reads {
             return;
         }
@@ -67,6 +67,7 @@ impl Dependencies {
             readers.entry(subject.clone()).or_default().extend(selector.clone());
         }
         if !reads.0.is_empty() {
+            reads.0.shrink_to_fit();
             self.reads.insert(subject.clone(), reads);
         }
     }

@@ -291,19 +291,16 @@ impl Reactor {
     pub fn open(&mut self, Listed(changes): Listed, engine: &Engine) {
         let shared = self.shared.clone();
         let mut cache = shared.cache.write();
-        let listed = changes.iter().map(|change| (change.object.clone(), change.new.as_ref()));
-        let seen =
-            |object: &ObjectRef, manager| Seen { what: format!("{object} was found changed at start").into(), manager };
-        let mut dirty: BTreeMap<_, _> = listed
-            .filter(|(object, _)| self.kinds.contains(&object.kind()))
-            .map(|(object, meta)| (object.clone(), seen(&object, meta.and_then(|meta| meta.manager.clone()))))
-            .collect();
+        let subjects = changes.iter().filter(|change| self.kinds.contains(&change.object.kind()));
+        let mut subjects: BTreeMap<_, _> = subjects.map(|change| (&change.object, Some(change))).collect();
         // A claim can outlive its object, as that of a StatefulSet's pod does.
-        for claim in shared.view.pools().iter().flat_map(|pool| pool.claims.keys()) {
+        let pools = shared.view.pools();
+        for claim in pools.iter().flat_map(|pool| pool.claims.keys()) {
             if self.kinds.contains(&claim.kind()) {
-                dirty.entry(claim.clone()).or_insert_with(|| Seen::new(format!("{claim} was missing at start")));
+                subjects.entry(claim).or_default();
             }
         }
+        let dirty = subjects.into_iter().map(|(subject, change)| (subject.clone(), seen_at_start(subject, change)));
         let mut wishes = self.evaluate(&mut cache, dirty);
         wishes.push(Wish::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
         engine.wish(wishes);
@@ -376,7 +373,7 @@ impl Reactor {
     }
 
     /// Runs the sources of these subjects, and returns the wishes that are news.
-    fn evaluate(&self, cache: &mut Cache, dirty: BTreeMap<ObjectRef, Seen>) -> Vec<Wish> {
+    fn evaluate(&self, cache: &mut Cache, dirty: impl IntoIterator<Item = (ObjectRef, Seen)>) -> Vec<Wish> {
         let mut news = Vec::new();
         for (subject, seen) in dirty {
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
@@ -405,6 +402,12 @@ impl Reactor {
         }
         news
     }
+}
+
+fn seen_at_start(subject: &ObjectRef, listed: Option<&Change>) -> Seen {
+    let Some(listed) = listed else { return Seen::new(format!("{subject} was missing at start")) };
+    let manager = listed.new.as_ref().and_then(|meta| meta.manager.clone());
+    Seen { what: format!("{subject} was found changed at start").into(), manager }
 }
 
 /// Adds to `news` the wishes that differ from `before`, and a withdrawal of each claim that is no

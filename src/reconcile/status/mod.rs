@@ -3,6 +3,7 @@
 //! A job compares one object with the recorded state and writes only what differs, so repeating
 //! one is harmless and a quiet restart writes nothing.
 
+mod burst;
 mod contest;
 mod gate;
 mod queue;

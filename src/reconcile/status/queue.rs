@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use super::burst::Burst;
 use crate::reconcile::sources::Dependencies;
 
 /// What to bring up to date. API writes are scarce, so the order here is the order of service.
@@ -30,7 +31,7 @@ pub enum Task {
 const JOBS_BEHIND: usize = 2;
 
 impl Task {
-    fn is_behind(self) -> bool {
+    pub(super) fn is_behind(self) -> bool {
         self >= Self::Claim
     }
 
@@ -65,6 +66,45 @@ struct State {
     arrivals: u64,
     /// Jobs to run when something happens to a claim.
     sleepers: HashMap<ObjectRef, BTreeSet<Job>>,
+    burst: Burst,
+    /// Jobs to run when the burst has ended.
+    put_off: BTreeSet<Job>,
+}
+
+impl State {
+    fn add(&mut self, job: Job, due: Instant) {
+        if let Some(again) = self.running.get_mut(&job) {
+            *again = true;
+            return;
+        }
+        if let Some(place) = self.queued.get(&job).copied() {
+            let is_soon_enough = place.0 <= due || !self.later.contains_key(&place);
+            if is_soon_enough {
+                return;
+            }
+            self.later.remove(&place);
+        }
+        self.arrivals += 1;
+        let place = (due, self.arrivals);
+        self.queued.insert(job.clone(), place);
+        self.later.insert(place, job);
+    }
+
+    /// Makes ready the jobs whose time has come.
+    fn advance(&mut self, now: Instant) {
+        if self.burst.end(now).is_none() {
+            std::mem::take(&mut self.put_off).into_iter().for_each(|job| self.add(job, now));
+        }
+        while let Some(first) = self.later.first_entry().filter(|first| first.key().0 <= now) {
+            let ((_, arrival), (task, object)) = first.remove_entry();
+            self.ready.insert((task, arrival, object));
+        }
+    }
+
+    fn next_due(&self, now: Instant) -> Option<Instant> {
+        let end_of_burst = self.burst.end(now).filter(|_| !self.put_off.is_empty());
+        self.later.first_key_value().map(|((due, _), _)| *due).into_iter().chain(end_of_burst).min()
+    }
 }
 
 impl Queue {
@@ -73,23 +113,25 @@ impl Queue {
     }
 
     pub(super) fn add_after(&self, job: Job, delay: Duration) {
-        let (mut state, due) = (self.state.lock(), Instant::now() + delay);
-        if let Some(again) = state.running.get_mut(&job) {
-            *again = true;
-            return;
+        let mut state = self.state.lock();
+        let arrivals = state.arrivals;
+        state.add(job, Instant::now() + delay);
+        if state.arrivals > arrivals {
+            self.changed.notify_one();
         }
-        if let Some(place) = state.queued.get(&job).copied() {
-            let is_soon_enough = place.0 <= due || !state.later.contains_key(&place);
-            if is_soon_enough {
-                return;
-            }
-            state.later.remove(&place);
-        }
-        state.arrivals += 1;
-        let place = (due, state.arrivals);
-        state.queued.insert(job.clone(), place);
-        state.later.insert(place, job);
-        self.changed.notify_one();
+    }
+
+    pub(super) fn note_urgent_write(&self) {
+        self.state.lock().burst.note(Instant::now());
+    }
+
+    pub(super) fn is_in_burst(&self) -> bool {
+        self.state.lock().burst.end(Instant::now()).is_some()
+    }
+
+    /// Has a running job come again when the burst has ended.
+    pub(super) fn put_off(&self, job: Job) {
+        self.state.lock().put_off.insert(job);
     }
 
     pub(super) fn add_on_news_of(&self, job: Job, claim: &ObjectRef) {
@@ -108,19 +150,17 @@ impl Queue {
         loop {
             let due = {
                 let (mut state, now) = (self.state.lock(), Instant::now());
-                while let Some(first) = state.later.first_entry().filter(|first| first.key().0 <= now) {
-                    let ((_, arrival), (task, object)) = first.remove_entry();
-                    state.ready.insert((task, arrival, object));
-                }
+                state.advance(now);
                 let behind = state.running.keys().filter(|(task, _)| task.is_behind()).count();
                 let may_start = state.ready.first().is_some_and(|(task, ..)| !task.is_behind() || behind < JOBS_BEHIND);
                 if let Some((task, _, object)) = may_start.then(|| state.ready.pop_first()).flatten() {
                     let job = (task, object);
                     state.queued.remove(&job);
+                    state.put_off.remove(&job);
                     state.running.insert(job.clone(), false);
                     return job;
                 }
-                state.later.first_key_value().map(|((due, _), _)| *due)
+                state.next_due(now)
             };
             tokio::select! {
                 () = self.changed.notified() => {}
@@ -137,11 +177,11 @@ impl Queue {
         }
     }
 
-    /// The jobs that are running or due within a second.
+    /// The jobs that are running, put off, or due within a second.
     pub fn backlog(&self) -> usize {
         let state = self.state.lock();
         let soon = (Instant::now() + Duration::from_secs(1), 0);
-        state.running.len() + state.ready.len() + state.later.range(..soon).count()
+        state.running.len() + state.ready.len() + state.put_off.len() + state.later.range(..soon).count()
     }
 }
 
@@ -192,6 +232,20 @@ mod tests {
         assert_eq!(take_all(&queue).len(), JOBS_BEHIND);
         queue.add(Task::Gate, &SERVICES.object("shop", "d"));
         assert_eq!(take_all(&queue), [job(Task::Gate, "d")]);
+    }
+
+    #[tokio::test]
+    async fn a_job_that_was_put_off_counts_as_backlog_and_comes_when_the_burst_has_ended() {
+        let claim = job(Task::Claim, "a");
+        let queue = with(std::slice::from_ref(&claim));
+        assert_eq!(take_all(&queue).len(), 1);
+        while !queue.is_in_burst() {
+            queue.note_urgent_write();
+        }
+        queue.put_off(claim.clone());
+        queue.finish(claim.clone(), None);
+        assert_eq!(queue.backlog(), 1);
+        assert_eq!((queue.next().await, queue.is_in_burst()), (claim, false));
     }
 
     #[tokio::test]

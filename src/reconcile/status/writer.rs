@@ -20,6 +20,9 @@ const CACHE_PATIENCE: Duration = Duration::from_secs(5);
 const REST_FACTOR: u32 = 10;
 const MAX_REST: Duration = Duration::from_millis(500);
 
+/// The longest that a job stands back for a burst.
+const BURST_PATIENCE: Duration = Duration::from_secs(15);
+
 pub struct Writer<'a> {
     pub env: &'a Env,
     job: Job,
@@ -62,6 +65,15 @@ impl<'a> Writer<'a> {
         self.again.is_none()
     }
 
+    /// Whether writes that nothing waits for should stand back now. If so, the job runs again after the burst.
+    pub fn yields_to_burst(&mut self) -> bool {
+        let yields = self.env.queue.is_in_burst() && !self.has_lasted("burst".into(), BURST_PATIENCE);
+        if yields {
+            self.env.queue.put_off(self.job.clone());
+        }
+        yields
+    }
+
     /// Whether this job's last run did not find the same `situation`.
     pub fn is_first(&mut self, situation: String) -> bool {
         self.env.memory.noticed.lock().insert(self.job.clone(), situation.clone()) != Some(situation)
@@ -95,6 +107,9 @@ impl<'a> Writer<'a> {
         if let Some(dry_run) = &self.env.dry_run {
             dry_run.write(&write);
             return Ok(Meta::of_reply(&write.object, &write.body));
+        }
+        if !self.job.0.is_behind() {
+            self.env.queue.note_urgent_write();
         }
         let started = Instant::now();
         let reply = self.env.send::<Value>(&write).await;

@@ -2,10 +2,11 @@
 //! unfinished work.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Balancer, HolderKey, Listener, Retire};
+use super::{Balancer, Holder, HolderKey, Listener, Retire};
 use crate::model::{ListenerKey, Machine, Millis, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -91,11 +92,16 @@ impl Work {
 impl Balancer {
     /// What the driver has yet to do. `survey_every` is how often to look for drift.
     pub fn pending(&self, survey_every: Option<Millis>) -> Vec<Work> {
-        self.ranked_work(survey_every).into_iter().map(|(_, work)| work).collect()
+        self.ranked_work(self.listeners.iter(), survey_every).into_iter().map(|(_, work)| work).collect()
     }
 
     /// [`Self::pending`], each with its rank. What a removal waits for ranks as a removal.
-    pub(crate) fn ranked_work(&self, survey_every: Option<Millis>) -> Vec<(u8, Work)> {
+    /// `listeners` must include all that [have work](Listener::has_work).
+    pub(crate) fn ranked_work<'a>(
+        &self,
+        listeners: impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)> + Clone,
+        survey_every: Option<Millis>,
+    ) -> Vec<(u8, Work)> {
         let mut pending = Vec::new();
         let mut backend_work = Vec::new();
         // A balancer that stands alone has no object of Berth's to wait for.
@@ -108,22 +114,22 @@ impl Balancer {
             return Vec::new();
         }
         let has_no_backends = |held: &Listener| held.leaving.is_empty() || self.handle.is_none();
-        let is_cleared = self.listeners.iter().all(|(key, held)| key.is_implicit() && has_no_backends(held));
+        let is_cleared = || self.listeners.iter().all(|(key, held)| key.is_implicit() && has_no_backends(held));
         match (self.spec.retire, &self.handle) {
-            (Some(Retire::Delete), _) if is_cleared => add(Op::DeleteBalancer, self.revised, None),
+            (Some(Retire::Delete), _) if is_cleared() => add(Op::DeleteBalancer, self.revised, None),
             (Some(_), None) => {}
             (None, None) => add(Op::CreateBalancer, self.revised, None),
             (retire, Some(_)) => {
                 if retire.is_none() && (self.outdated.is_some() || self.spec.resync.is_some()) {
                     add(Op::UpdateBalancer, self.revised, self.spec.resync.filter(|_| self.outdated.is_none()));
                 }
-                let is_due = !self.surveyed || self.listeners.values().any(|held| held.is_ready_for_sweep());
+                let is_due = !self.surveyed || listeners.clone().any(|(_, held)| held.is_ready_for_sweep());
                 // A recovery can find claims on a balancer that was about to be retired.
                 let is_in_use = retire.is_none() || !self.listeners.is_empty();
                 if is_pooled && is_in_use && (is_due || survey_every.is_some()) {
                     add(Op::Survey, Stamp::default(), survey_every.filter(|_| !is_due));
                 }
-                for (key, listener) in &self.listeners {
+                for (key, listener) in listeners {
                     if let Some(op) = listener_op(key, listener) {
                         add(op, listener.revised.max(self.revised), None);
                     }
@@ -133,6 +139,21 @@ impl Balancer {
         }
         pending.append(&mut backend_work);
         pending
+    }
+}
+
+impl Listener {
+    pub(crate) fn has_work(&self, key: &ListenerKey) -> bool {
+        listener_op(key, self).is_some()
+            || self.is_ready_for_sweep()
+            || !self.leaving.is_empty()
+            || self.holders.values().any(|holder| holder.has_work())
+    }
+}
+
+impl Holder {
+    fn has_work(&self) -> bool {
+        self.address.is_none() || !self.registered || self.member.resync.is_some()
     }
 }
 
@@ -159,10 +180,10 @@ fn backend_ops(key: &ListenerKey, listener: &Listener, pending: &mut Vec<(u8, Wo
     for holder in listener.leaving.keys() {
         add(Op::Deregister(key.clone(), holder.clone()), None, true);
     }
-    for (holder, state) in &listener.holders {
+    for (holder, state) in listener.holders.iter().filter(|(_, state)| state.has_work()) {
         if state.address.is_none() {
             add(Op::Resolve(key.clone(), holder.clone()), None, state.member.is_urgent());
-        } else if !state.registered || state.member.resync.is_some() {
+        } else {
             let every = state.member.resync.filter(|_| state.registered);
             add(Op::Register(key.clone(), holder.clone()), every, state.member.is_urgent());
         }

@@ -211,21 +211,12 @@ impl Party<'_> {
     }
 }
 
-/// The placed claims for which another pool has noted other numbers. That happens when a listener
-/// opens between two pools' decisions, so that each took another number for the one that clients know.
-pub(super) fn out_of_accord<'a>(
-    own: &'a Pool,
-    balancers: &'a BTreeMap<Name, Arc<Balancer>>,
-    outlook: &'a Outlook,
-) -> impl Iterator<Item = &'a PoolClaim> {
-    let tenancies = balancers.values().flat_map(|balancer| &balancer.tenancies);
-    let joint =
-        tenancies.filter(|(_, tenancy)| tenancy.request.is_joint()).filter_map(|(claim, _)| own.claims.get(claim));
-    joint.map(Arc::as_ref).filter(|known| {
-        let others = known.asked.pools().filter(|name| **name != *own.name);
-        let mut theirs = others.filter_map(|name| outlook.pools.get(name)?.claims.get(&known.asked.owner.claim));
-        theirs.any(|its| its.asked.numbers() != known.asked.numbers())
-    })
+/// Whether another pool has noted other numbers for a placed claim. That happens when a listener opens
+/// between two pools' decisions, so that each took another number for the one that clients know.
+pub(super) fn is_out_of_accord(own: &Pool, known: &PoolClaim, outlook: &Outlook) -> bool {
+    let others = known.asked.pools().filter(|name| **name != *own.name);
+    let mut theirs = others.filter_map(|name| outlook.pools.get(name)?.claims.get(&known.asked.owner.claim));
+    theirs.any(|its| its.asked.numbers() != known.asked.numbers())
 }
 
 pub(super) fn has_seat_elsewhere(own: &Pool, claim: &ObjectRef, outlook: &Outlook) -> bool {

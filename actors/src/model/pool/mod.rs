@@ -7,6 +7,7 @@ mod decide;
 mod events;
 mod forecast;
 mod placing;
+mod recall;
 mod review;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 pub(crate) use accord::held_back;
 pub use events::{Offer, PoolEvent};
 use imbl::{OrdMap, OrdSet};
-pub(crate) use review::{Outlook, Standstill};
+pub(crate) use recall::Recall;
+pub(crate) use review::Outlook;
 use serde::{Deserialize, Serialize};
 
 use super::balancer::{self, Origin, Retire};

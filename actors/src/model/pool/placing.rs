@@ -18,10 +18,10 @@ pub(super) struct Placer<'a> {
     balancers: &'a BTreeMap<Name, Arc<Balancer>>,
     /// It has every claim whose reservation is unanswered.
     queue: &'a [ObjectRef],
+    budget: Budget<'a>,
     // These are costly, so each is made only when a claim needs it.
     forecast: Option<Forecast>,
     after_departures: Option<Forecast>,
-    budget: Option<Budget<'a>>,
     peers: Peers,
     /// Claims that cannot keep their numbers. They go last, so as not to take those of others.
     displaced: Vec<ObjectRef>,
@@ -34,7 +34,8 @@ impl<'a> Placer<'a> {
         balancers: &'a BTreeMap<Name, Arc<Balancer>>,
         queue: &'a [ObjectRef],
     ) -> Self {
-        let (forecast, after_departures, budget, peers, displaced, is_waiting_for_room) = Default::default();
+        let budget = Budget::new(balancers, queue);
+        let (forecast, after_departures, peers, displaced, is_waiting_for_room) = Default::default();
         Self { outlook, balancers, queue, forecast, after_departures, budget, peers, displaced, is_waiting_for_room }
     }
 
@@ -79,7 +80,7 @@ impl<'a> Placer<'a> {
             forecast.assume(pool, seat);
         }
         if !matches!(choice, Choice::Wait(_)) {
-            self.budget.iter_mut().for_each(|budget| budget.promise(seat));
+            self.budget.promise(seat);
             if !is_blocked {
                 self.peers.follow(&seat.request, self.outlook, batch.meta);
             }
@@ -154,11 +155,8 @@ impl<'a> Placer<'a> {
         let forecast =
             self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
         let (mut offers, obstacle) = forecast.offers(pool, known);
-        if !offers.is_empty() {
-            let budget = self.budget.get_or_insert_with(|| Budget::new(pool, self.balancers));
-            let size = budget::size_of(&known.asked);
-            offers.retain(|offer| budget.allows_claim(&offer.balancer, size));
-        }
+        let size = budget::size_of(&known.asked);
+        offers.retain(|offer| self.budget.allows_claim(pool, &offer.balancer, size));
         if offers.is_empty() && known.asked.address().is_some() {
             return (offers, forecast.address_obstacle(pool, &known.asked, self.outlook));
         }
@@ -183,9 +181,8 @@ impl<'a> Placer<'a> {
         match (choice, &known.seat) {
             // An edit that its balancer has no bytes for, unless it is leaving anyway.
             (Choice::Admit, Some(seat)) if seat.request != known.asked => {
-                let budget = self.budget.get_or_insert_with(|| Budget::new(pool, self.balancers));
                 !self.balancers.get(&seat.balancer).is_some_and(|balancer| balancer.orders.drain)
-                    && !budget.allows_edit(&seat.balancer, &known.asked)
+                    && !self.budget.allows_edit(pool, &seat.balancer, &known.asked)
             }
             (Choice::Create, _) if self.outlook.is_patient => {
                 let later =

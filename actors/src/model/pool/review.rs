@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::accord::out_of_accord;
+use super::accord::is_out_of_accord;
 use super::placing::Placer;
-use super::{Pool, PoolClaim, PoolEvent as E};
+use super::{Pool, PoolClaim, PoolEvent as E, Recall};
 use crate::model::balancer::{Spec, Standing};
 use crate::model::{Balancer, Batch, Entry, Event, Millis, Name, ObjectRef, Reason, Request, Seq};
 
@@ -27,32 +27,6 @@ impl Outlook<'_> {
     }
 }
 
-/// A review that left every claim where it was. While the same pool has the same balancers, another
-/// would tell the claims that waited then just what it told them before.
-pub(crate) struct Standstill {
-    balancers: Vec<(Name, Seq)>,
-    /// The claims that it does not speak for.
-    open: BTreeSet<ObjectRef>,
-}
-
-impl Standstill {
-    /// Whether it holds after `event`, which is about to be applied to `pool`. That event's claim is open again.
-    pub(crate) fn outlasts(&mut self, event: &E, pool: &Pool) -> bool {
-        let is_seatless = |claim| pool.claims.get(claim).is_none_or(|known| known.seats().next().is_none());
-        self.open.extend(event.claim().cloned());
-        matches!(event, E::Asked { .. } | E::Withdrawn { .. } | E::CapacitySeen { .. } | E::Waiting { .. })
-            && event.claim().is_some_and(is_seatless)
-    }
-
-    /// An address or a further pool makes a claim depend on more than this pool's balancers.
-    fn covers(known: &PoolClaim) -> bool {
-        known.waiting.is_some()
-            && known.seats().next().is_none()
-            && !known.asked.is_joint()
-            && known.asked.address().is_none()
-    }
-}
-
 impl Pool {
     /// Ends reservations, places claims oldest first, and retires balancers.
     pub fn review(&mut self, batch: &mut Batch, recorded: impl Fn(&Name) -> Option<Arc<Balancer>>) {
@@ -60,30 +34,15 @@ impl Pool {
         self.review_with(
             batch,
             &Outlook { recorded: &recorded, pools, can_get_address: &|_, _| false, is_patient: false },
-            &mut None,
+            &mut Recall::default(),
         );
     }
 
     /// Returns whether any claim waits for listeners that are on their way out.
-    pub(crate) fn review_with(
-        &mut self,
-        batch: &mut Batch,
-        outlook: &Outlook,
-        standstill: &mut Option<Standstill>,
-    ) -> bool {
+    pub(crate) fn review_with(&mut self, batch: &mut Batch, outlook: &Outlook, recall: &mut Recall) -> bool {
         let (balancers, first_entry) = (outlook.balancers_of(self), batch.entries.len());
-        let versions: Vec<_> = balancers.iter().map(|(name, balancer)| (name.clone(), balancer.seq)).collect();
-        let mut queue: BTreeSet<_> = match standstill.take().filter(|last| last.balancers == versions) {
-            Some(last) => {
-                let open = last.open.iter().filter_map(|claim| self.claims.get(claim));
-                open.filter(|known| !known.is_settled()).map(|known| known.queue_key()).collect()
-            }
-            None => self.unsettled.iter().cloned().collect(),
-        };
-        for claim in balancers.values().flat_map(|balancer| open_claims(balancer)) {
-            queue.extend(self.claims.get(claim).map(|known| known.queue_key()));
-        }
-        queue.extend(out_of_accord(self, &balancers, outlook).map(PoolClaim::queue_key));
+        recall.follow(&balancers);
+        let mut queue = self.claims_to_review(outlook, recall);
         for (_, _, claim) in &queue {
             self.hear_answer(batch, claim, &balancers);
         }
@@ -94,7 +53,7 @@ impl Pool {
             batch.run(self, E::Removed { balancer }, None);
         }
 
-        let mut claims: Vec<_> = queue.into_iter().map(|(_, _, claim)| claim).collect();
+        let claims: Vec<_> = queue.into_iter().map(|(_, _, claim)| claim).collect();
         let is_waiting = Placer::new(outlook, &balancers, &claims).place_all(self, batch);
 
         for (name, balancer) in
@@ -108,10 +67,23 @@ impl Pool {
         let only_waits =
             |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
         if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
-            claims.retain(|claim| self.claims.get(claim).is_some_and(|known| !Standstill::covers(known)));
-            *standstill = Some(Standstill { balancers: versions, open: claims.into_iter().collect() });
+            recall.begin_standstill(self, claims);
         }
         is_waiting
+    }
+
+    /// Oldest first.
+    fn claims_to_review(&self, outlook: &Outlook, recall: &mut Recall) -> BTreeSet<(Millis, Seq, ObjectRef)> {
+        let known = |claim: &ObjectRef| self.claims.get(claim).map(Arc::as_ref);
+        let mut queue: BTreeSet<_> = match recall.end_standstill() {
+            Some(open) => {
+                open.iter().filter_map(known).filter(|it| !it.is_settled()).map(PoolClaim::queue_key).collect()
+            }
+            None => self.unsettled.iter().cloned().collect(),
+        };
+        let at_odds = recall.joint_claims().filter_map(known).filter(|it| is_out_of_accord(self, it, outlook));
+        queue.extend(recall.open_claims().filter_map(known).chain(at_odds).map(PoolClaim::queue_key));
+        queue
     }
 
     /// After a recovery from a stale outline, a retiring balancer can still have claims, and may close
@@ -154,18 +126,6 @@ impl Pool {
             );
         }
     }
-}
-
-/// The claims on a balancer that may yet have to move, or give up their place.
-fn open_claims(balancer: &Balancer) -> impl Iterator<Item = &ObjectRef> {
-    let tenancies = balancer.tenancies.iter().filter(|(_, tenancy)| {
-        balancer.orders.drain
-            || tenancy.standing != Standing::Granted
-            || is_at_other_address(balancer, &tenancy.request)
-    });
-    let grants = balancer.listeners.values().map(|held| &held.grant);
-    let unopened = grants.filter(|grant| grant.serving.is_none() && grant.ask.is_joint());
-    tenancies.map(|(claim, _)| claim).chain(unopened.map(|grant| &grant.owner.claim))
 }
 
 pub(super) fn is_at_other_address(balancer: &Balancer, request: &Request) -> bool {

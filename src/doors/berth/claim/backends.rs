@@ -118,6 +118,7 @@ pub(super) fn of(
             }
         }
     }
+    all.shrink_to_fit();
     all
 }
 

@@ -30,12 +30,9 @@ fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
         match service.and_then(|it| companion::leftover(reader, it).or_else(|| detach::due(reader, it))) {
             Some(due) => (due, Vec::new()),
             None => {
+                // Most claims have nothing to do with these modes, and an intent and a report are costly.
+                reader.seats(object).iter().find_map(|(balancer, _)| Attachment::of(balancer))?;
                 let intent = claim::intent(reader, object)?;
-                // Most claims have nothing to do with these modes, and a report is costly.
-                let is_attached = reader.seats(object).iter().any(|(balancer, _)| Attachment::of(balancer).is_some());
-                if !is_attached && super::Rewrite::of(reader, object, &intent.target).is_none() {
-                    return None;
-                }
                 let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
                 let report = Report::of(&env.shared.view, object, asked);
                 let due = super::due(env, reader, object, &intent, &report).ok()??;

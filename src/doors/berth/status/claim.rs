@@ -55,6 +55,10 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
+    // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
+    if found.claim.is_none() && report.ready.is_ok() && writer.yields_to_burst() {
+        return Ok(());
+    }
 
     let meta = match &found.claim {
         Some(claim) if subject.kind() == PORT_CLAIMS.id => Some((*claim.meta).clone()),

@@ -17,7 +17,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let read = |reader: &sources::Reader| {
         let found = reader.pools().get(object)?;
         let problem = match crate::doors::pool::check(reader, found) {
-            Ok(mut spec) => crate::doors::berth::existing::refuse_taken(reader, &found.meta, &mut spec),
+            Ok(spec) => crate::doors::berth::existing::refuse_taken(reader, &found.meta, &mut spec.clone()),
             Err(problem) => Some(problem),
         };
         Some((found.clone(), problem))
