@@ -32,5 +32,7 @@ ENTRYPOINT ["berth"]
 
 FROM ${RUNTIME_IMAGE} AS controller
 COPY --from=build /out/bin/berth /usr/local/bin/berth
+# Otherwise glibc keeps the large buffers that the log and the lists have freed.
+ENV MALLOC_MMAP_THRESHOLD_=1048576
 USER 65532:65532
 ENTRYPOINT ["berth"]

@@ -1,6 +1,7 @@
 //! A real control plane, and the means to change it quickly and to watch it.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use crate::Door;
 use crate::driver::Driver;
 
 const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+const DOCKERFILE: &str = include_str!("../../deploy/Dockerfile");
 const WRITERS: usize = 16;
 const DEADLINE: Duration = Duration::from_secs(600);
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -74,7 +76,7 @@ impl Rig {
     }
 
     pub fn spawn_berth(&self, apis: &str) -> Result<Controller> {
-        Controller::spawn(BERTH, self.dir.path(), self.plane.kubeconfig(), &["--apis", apis, "--log-level=warn"])
+        self.spawn(self.dir.path(), &["--apis", apis, "--log-level=warn"])
     }
 
     /// One of several Berths, each with a folder of its own.
@@ -83,7 +85,14 @@ impl Rig {
         std::fs::write(&token, "benchmark")?;
         let token = format!("--peer-token-file={}", token.display());
         let args = ["--apis=pools", "--log-level=warn", "--peer-listen=127.0.0.1:0", &token];
-        Controller::spawn(BERTH, self.dir.path().join(name), self.plane.kubeconfig(), &args)
+        self.spawn(&self.dir.path().join(name), &args)
+    }
+
+    /// With the environment of Berth's image.
+    fn spawn(&self, dir: &Path, args: &[&str]) -> Result<Controller> {
+        let variables = DOCKERFILE.lines().filter_map(|line| line.strip_prefix("ENV ")?.split_once('='));
+        let variables: Vec<_> = variables.map(|(name, value)| (name, value.to_owned())).collect();
+        Controller::spawn_with_variables(BERTH, dir, self.plane.kubeconfig(), args, &variables)
     }
 
     pub async fn berth(&self, apis: &str) -> Result<Controller> {

@@ -35,8 +35,13 @@ pub trait Door: Any + Send + Sync {
     /// Queues the jobs that a changed object calls for. At a start, every object has changed.
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change);
 
-    /// Queues the jobs for a claim that was wished for again, or whose ports changed in the log.
+    /// Queues the jobs for a claim whose ports changed in the log.
     fn on_claim(&self, queue: &Queue, claim: &ObjectRef);
+
+    /// Likewise for one that was only wished for again, or placed. Nothing waits for these jobs.
+    fn on_intent(&self, queue: &Queue, claim: &ObjectRef) {
+        self.on_claim(queue, claim);
+    }
 
     /// Queues any further jobs for newly recorded state. It runs inside an actor, so it must not block.
     fn on_commit(&self, _queue: &Queue, _commit: &Commit) {}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ListenerKey, Millis, PortAsk, Reason};
+use super::{ListenerKey, Millis, PortAsk, Reason, Socket};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortRules {
@@ -54,10 +54,12 @@ impl Wanted<'_> {
 }
 
 /// Gives each ask a number, or none of them one. `obstacle` says who else holds a listener's port.
+/// `is_crowded` only speeds up a search: it may be true of a socket where every listener has an obstacle.
 pub(super) fn allocate(
     wanted: &[Wanted],
     rules: &PortRules,
     obstacle: impl Fn(&ListenerKey) -> Option<Reason>,
+    is_crowded: impl Fn(Socket) -> bool,
 ) -> Result<Vec<u16>, Reason> {
     let mut board = Board { wanted, rules, obstacle, numbers: vec![None; wanted.len()], chosen: BTreeSet::new() };
     for (index, port) in wanted.iter().enumerate() {
@@ -87,7 +89,10 @@ pub(super) fn allocate(
     groups.retain(|group| board.place(group, wanted[group[0]].anchor()).is_err());
     for group in &groups {
         let anchor = wanted[group[0]].anchor();
-        let base = rules.after(anchor).find(|&base| board.place(group, base).is_ok());
+        let first = group.iter().find(|&&index| board.numbers[index].is_none()).map(|&index| &wanted[index]);
+        let socket_at = |base: u16| first.map(|it| it.ask.wanted.protocol.socket(base.saturating_add(it.offset())));
+        let mut bases = rules.after(anchor).filter(|&base| !socket_at(base).is_some_and(&is_crowded));
+        let base = bases.find(|&base| board.place(group, base).is_ok());
         base.ok_or(Reason::NoFreePort { wanted: anchor })?;
     }
     Ok(board.numbers.into_iter().flatten().collect())

@@ -1,7 +1,7 @@
 //! Keeps a balancer's copy in the cluster small enough to be stored. All its claims wait for that
 //! copy, so none of them may fill it. Sizes are upper estimates of its JSON, in bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::balancer::{Cooling, Grant, Outline, Spec, Standing};
@@ -115,8 +115,8 @@ pub(super) fn has_room(balancer: &Balancer, request: &Request) -> bool {
 /// The size of each of a pool's balancers, once all that the pool has sent there has arrived.
 pub(super) struct Budget<'a> {
     recorded: &'a BTreeMap<Name, Arc<Balancer>>,
-    /// It has every claim whose reservation is unanswered.
-    queue: &'a [ObjectRef],
+    /// It has every claim with a seat that has not [arrived](has_arrived).
+    under_way: &'a BTreeSet<ObjectRef>,
     /// Each is worked out when it is first needed.
     loads: BTreeMap<Name, Load>,
 }
@@ -127,18 +127,23 @@ struct Load {
     is_empty: bool,
 }
 
+/// Whether `balancer` has granted the request as it stands.
+pub(super) fn has_arrived(balancer: Option<&Balancer>, request: &Arc<Request>) -> bool {
+    let tenancy = balancer.and_then(|balancer| balancer.tenancies.get(&request.owner.claim));
+    tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted && tenancy.request == *request)
+}
+
 impl Load {
     fn add(&mut self, balancer: Option<&Balancer>, request: &Arc<Request>) {
-        let tenancy = balancer.and_then(|balancer| balancer.tenancies.get(&request.owner.claim));
-        if !tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted && tenancy.request == *request) {
+        if !has_arrived(balancer, request) {
             (self.used, self.is_empty) = (self.used + growth(balancer, request), false);
         }
     }
 }
 
 impl<'a> Budget<'a> {
-    pub(super) fn new(recorded: &'a BTreeMap<Name, Arc<Balancer>>, queue: &'a [ObjectRef]) -> Self {
-        Self { recorded, queue, loads: BTreeMap::new() }
+    pub(super) fn new(recorded: &'a BTreeMap<Name, Arc<Balancer>>, under_way: &'a BTreeSet<ObjectRef>) -> Self {
+        Self { recorded, under_way, loads: BTreeMap::new() }
     }
 
     /// Counts a seat that the pool has just given or changed.
@@ -152,10 +157,8 @@ impl<'a> Budget<'a> {
         self.loads.entry(name.clone()).or_insert_with(|| {
             let balancer = self.recorded.get(name).map(Arc::as_ref);
             let mut load = Load { used: balancer.map_or(0, used), is_empty: balancer.is_none_or(Balancer::is_empty) };
-            let is_tenant = |claim: &ObjectRef| balancer.is_some_and(|found| found.tenancies.contains_key(claim));
-            let tenants = balancer.into_iter().flat_map(|balancer| balancer.tenancies.keys());
-            let claims = tenants.chain(self.queue.iter().filter(|claim| !is_tenant(claim)));
-            let seats = claims.filter_map(|claim| pool.claims.get(claim)).flat_map(|known| known.seats());
+            let seats =
+                self.under_way.iter().filter_map(|claim| pool.claims.get(claim)).flat_map(|known| known.seats());
             seats.filter(|seat| seat.balancer == *name).for_each(|seat| load.add(balancer, &seat.request));
             load
         })

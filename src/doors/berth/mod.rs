@@ -151,6 +151,11 @@ impl Door for Pools {
         status::add_claim(queue, subject);
     }
 
+    fn on_intent(&self, queue: &Queue, subject: &ObjectRef) {
+        queue.add_at_leisure(Task::Target, subject);
+        queue.add(Task::Claim, subject);
+    }
+
     fn on_commit(&self, queue: &Queue, commit: &Commit) {
         status::on_commit(queue, commit);
         delegated::on_commit(queue, commit);

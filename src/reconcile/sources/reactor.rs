@@ -393,7 +393,7 @@ impl Reactor {
             let had_claims = !before.is_empty();
             let claims = compare(before, wishes, &seen, &mut news);
             if had_claims || !claims.is_empty() {
-                door.on_claim(&self.queue, &subject);
+                door.on_intent(&self.queue, &subject);
                 self.queue.wake(&subject);
             }
             if !claims.is_empty() {

@@ -147,10 +147,10 @@ pub fn on_change(settings: &Settings, queue: &Queue, cache: &Cache, change: &Cha
 
 /// Queues the jobs for newly recorded state.
 pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
-    let tell_door = |claim: &ObjectRef| {
-        if let Some(door) = settings.door_of(claim.kind()) {
-            door.on_claim(queue, claim);
-        }
+    let tell_door = |claim: &ObjectRef| match (settings.door_of(claim.kind()), &commit.state) {
+        (Some(door), State::Pool(_)) => door.on_intent(queue, claim),
+        (Some(door), State::Balancer(_)) => door.on_claim(queue, claim),
+        (None, _) => {}
     };
     // A commit without entries follows a rebuild, and anything may have been missed.
     let mut concerns_all = commit.entries.is_empty();

@@ -61,8 +61,8 @@ struct State {
     queued: HashMap<Job, (Instant, u64)>,
     later: BTreeMap<(Instant, u64), Job>,
     ready: BTreeSet<(Task, u64, ObjectRef)>,
-    /// True for a job that was asked for again while it ran.
-    running: HashMap<Job, bool>,
+    /// With its next time, for a job that was asked for again while it ran.
+    running: HashMap<Job, Option<Instant>>,
     arrivals: u64,
     /// Jobs to run when something happens to a claim.
     sleepers: HashMap<ObjectRef, BTreeSet<Job>>,
@@ -74,7 +74,7 @@ struct State {
 impl State {
     fn add(&mut self, job: Job, due: Instant) {
         if let Some(again) = self.running.get_mut(&job) {
-            *again = true;
+            *again = Some(again.map_or(due, |other| other.min(due)));
             return;
         }
         if let Some(place) = self.queued.get(&job).copied() {
@@ -110,6 +110,11 @@ impl State {
 impl Queue {
     pub fn add(&self, task: Task, object: &ObjectRef) {
         self.add_after((task, object.clone()), task.delay());
+    }
+
+    /// For a job that will hardly find anything to write, and should not get in the way of a driver call.
+    pub fn add_at_leisure(&self, task: Task, object: &ObjectRef) {
+        self.add_after((task, object.clone()), task.delay().max(Task::Claim.delay()));
     }
 
     pub(super) fn add_after(&self, job: Job, delay: Duration) {
@@ -157,7 +162,7 @@ impl Queue {
                     let job = (task, object);
                     state.queued.remove(&job);
                     state.put_off.remove(&job);
-                    state.running.insert(job.clone(), false);
+                    state.running.insert(job.clone(), None);
                     return job;
                 }
                 state.next_due(now)
@@ -170,9 +175,10 @@ impl Queue {
     }
 
     pub(super) fn finish(&self, job: Job, again_after: Option<Duration>) {
-        let was_asked = self.state.lock().running.remove(&job) == Some(true);
+        let asked = self.state.lock().running.remove(&job).flatten();
+        let asked = asked.map(|due| due.saturating_duration_since(Instant::now()).max(job.0.delay()));
         self.changed.notify_one();
-        if let Some(delay) = again_after.into_iter().chain(was_asked.then_some(job.0.delay())).min() {
+        if let Some(delay) = again_after.into_iter().chain(asked).min() {
             self.add_after(job, delay);
         }
     }
@@ -224,6 +230,16 @@ mod tests {
         assert_eq!(take_all(&queue), []);
         queue.finish(gate.clone(), None);
         assert_eq!(take_all(&queue), [gate]);
+    }
+
+    #[tokio::test]
+    async fn a_job_that_waits_at_leisure_comes_at_once_when_it_is_asked_for() {
+        let (queue, target) = (Queue::default(), job(Task::Target, "a"));
+        queue.add_at_leisure(target.0, &target.1);
+        queue.add(target.0, &target.1);
+        assert_eq!(take_all(&queue), std::slice::from_ref(&target));
+        queue.finish(target, None);
+        assert_eq!(queue.backlog(), 0);
     }
 
     #[tokio::test]

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Env, Job};
+use super::{Env, Job, Task};
 use crate::api::{Condition, format_time};
 use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
 use crate::reconcile::sources::{Cache, Reader};
@@ -19,15 +19,25 @@ const CACHE_PATIENCE: Duration = Duration::from_secs(5);
 /// for a multiple of the time that took, so a busy API server gets fewer and fuller writes.
 const REST_FACTOR: u32 = 10;
 const MAX_REST: Duration = Duration::from_millis(500);
+/// A `Target` job that computes for longer rests likewise, since each listener of a large claim brings it back.
+const LONG_THOUGHT: Duration = Duration::from_millis(1);
 
 /// The longest that a job stands back for a burst.
 const BURST_PATIENCE: Duration = Duration::from_secs(15);
+
+/// The rest of a reply can be large, and is of no use.
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    #[serde(default)]
+    metadata: Value,
+}
 
 pub struct Writer<'a> {
     pub env: &'a Env,
     job: Job,
     written: Vec<(&'static str, u64)>,
     again: Option<Duration>,
+    started: Instant,
     /// How long its writes took.
     busy: Duration,
     situation: Option<(String, Instant)>,
@@ -35,19 +45,28 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(env: &'a Env, job: Job) -> Self {
-        Self { env, job, written: Vec::new(), again: None, busy: Duration::ZERO, situation: None }
+        Self {
+            env,
+            job,
+            written: Vec::new(),
+            again: None,
+            started: Instant::now(),
+            busy: Duration::ZERO,
+            situation: None,
+        }
     }
 
     /// Waits until the cache has this job's writes, or its next run would repeat them. Returns
     /// when it wants to run again.
     pub(super) async fn settle(self) -> Option<Duration> {
+        let rest = self.rest();
         let mut versions = self.env.shared.versions.subscribe();
         let caught_up = versions.wait_for(|reached| {
             self.written.iter().all(|(kind, version)| reached.get(kind).is_none_or(|reached| reached >= version))
         });
         drop(tokio::time::timeout(CACHE_PATIENCE, caught_up).await);
-        if self.job.1.kind() == BALANCERS.id {
-            tokio::time::sleep((self.busy * REST_FACTOR).min(MAX_REST)).await;
+        if let Some(rest) = rest {
+            tokio::time::sleep(rest).await;
         }
         let mut situations = self.env.memory.situations.lock();
         match self.situation {
@@ -55,6 +74,15 @@ impl<'a> Writer<'a> {
             None => situations.remove(&self.job),
         };
         self.again
+    }
+
+    fn rest(&self) -> Option<Duration> {
+        let effort = match &self.job {
+            (_, object) if object.kind() == BALANCERS.id => self.busy,
+            (Task::Target, _) => self.started.elapsed().checked_sub(self.busy).filter(|took| *took > LONG_THOUGHT)?,
+            _ => return None,
+        };
+        Some((effort * REST_FACTOR).min(MAX_REST))
     }
 
     /// Whether this job has found the same `situation` for `long`. If not, it runs again by then.
@@ -112,9 +140,9 @@ impl<'a> Writer<'a> {
             self.env.queue.note_urgent_write();
         }
         let started = Instant::now();
-        let reply = self.env.send::<Value>(&write).await;
+        let reply = self.env.send::<Reply>(&write).await;
         self.busy += started.elapsed();
-        let meta = Meta::of_reply(&write.object, &reply?);
+        let meta = Meta::of_reply(&write.object, &json!(reply?));
         self.written.push((write.resource.id, meta.version));
         Ok(meta)
     }

@@ -1,11 +1,15 @@
 //! Whether a request fits on a balancer, and on which ports.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Balancer;
+use super::{Balancer, Listener};
 use crate::model::allocate::{Wanted, allocate, clash};
 use crate::model::terms::Numbers;
-use crate::model::{ListenerKey, ObjectRef, PortAsk, Protocol, Reason, Request};
+use crate::model::{ListenerKey, ObjectRef, PortAsk, Protocol, Reason, Request, Socket};
+
+/// One claim's listeners, in order, with those that it has released.
+type Own<'a> = [(&'a ListenerKey, &'a Listener)];
 
 pub(in crate::model) struct Plan {
     /// For each ask, the listener that serves it now.
@@ -32,8 +36,9 @@ impl Balancer {
 
     pub(in crate::model) fn plan(&self, request: &Request) -> Plan {
         let claim = &request.owner.claim;
-        let current = self.current(request);
-        let wanted: Vec<_> = (request.ports.iter().zip(&current).zip(self.former(request)))
+        let own = self.own(claim);
+        let current = current(request, &own);
+        let wanted: Vec<_> = (request.ports.iter().zip(&current).zip(self.former_among(request, &own)))
             .map(|((ask, current), former)| Wanted {
                 ask,
                 kept: current
@@ -43,30 +48,46 @@ impl Balancer {
                 former: ask.number().or(former),
             })
             .collect();
-        let outcome = allocate(&wanted, &self.spec.rules, |key| self.obstacle(request, key)).and_then(|numbers| {
-            let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(ask, port)| ask.at(port)).collect();
-            self.check_slots(claim, &keys).map(|()| keys)
-        });
+        let taken = LazyCell::new(|| self.sockets_of_others(&own));
+        let is_crowded = |socket| taken.binary_search(&socket).is_ok();
+        let outcome =
+            allocate(&wanted, &self.spec.rules, |key| self.obstacle(request, key), is_crowded).and_then(|numbers| {
+                let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(ask, port)| ask.at(port)).collect();
+                self.check_slots(claim, &keys).map(|()| keys)
+            });
         Plan { current, outcome }
     }
 
-    fn current(&self, request: &Request) -> Vec<Option<ListenerKey>> {
-        let live = self.listeners_of(&request.owner.claim).map(|(key, listener)| (key, &listener.grant.ask));
-        pair_up(&request.ports, live.collect())
+    fn own(&self, claim: &ObjectRef) -> Vec<(&ListenerKey, &Listener)> {
+        let own = self.listeners.iter().filter(|(_, held)| held.grant.owner.claim == *claim);
+        own.map(|(key, held)| (key, &**held)).collect()
+    }
+
+    /// Those that other claims hold whole, in order.
+    fn sockets_of_others(&self, own: &Own) -> Vec<Socket> {
+        let is_anothers = |key: &ListenerKey| own.binary_search_by_key(&key, |(own, _)| own).is_err();
+        let whole = self.listeners.keys().filter(|key| key.route.is_none() && is_anothers(key));
+        let mut sockets: Vec<_> = whole.map(ListenerKey::socket).collect();
+        sockets.sort();
+        sockets
     }
 
     /// The numbers that the claim held until lately.
     pub(in crate::model) fn former(&self, request: &Request) -> Numbers {
-        let claim = &request.owner.claim;
-        let own = self.listeners.iter().filter(|(_, held)| !held.is_live() && held.grant.owner.claim == *claim);
-        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == *claim);
-        let former = own.map(|(key, held)| (key, &held.grant.ask)).chain(cooling.map(|(key, port)| (key, &port.ask)));
+        self.former_among(request, &self.own(&request.owner.claim))
+    }
+
+    fn former_among(&self, request: &Request, own: &Own) -> Numbers {
+        let released = own.iter().filter(|(_, held)| !held.is_live()).map(|(key, held)| (*key, &held.grant.ask));
+        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == request.owner.claim);
+        let former = released.chain(cooling.map(|(key, port)| (key, &port.ask)));
         pair_up(&request.ports, former.collect()).into_iter().map(|key| Some(key?.port)).collect()
     }
 
     /// The numbers at which clients may already know the claim's ports.
     pub(in crate::model) fn served(&self, request: &Request) -> Numbers {
-        self.current(request).into_iter().map(|key| Some(key.filter(|key| self.has_served(key))?.port)).collect()
+        let current = current(request, &self.own(&request.owner.claim));
+        current.into_iter().map(|key| Some(key.filter(|key| self.has_served(key))?.port)).collect()
     }
 
     pub(super) fn has_served(&self, key: &ListenerKey) -> bool {
@@ -130,6 +151,12 @@ impl Balancer {
         !self.has_slots_for(new.len()) && is_full()
             || new.iter().any(|key| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other)))
     }
+}
+
+/// For each ask, the listener that serves it now.
+fn current(request: &Request, own: &Own) -> Vec<Option<ListenerKey>> {
+    let live = own.iter().filter(|(_, held)| held.is_live()).map(|(key, held)| (*key, &held.grant.ask));
+    pair_up(&request.ports, live.collect())
 }
 
 fn on_port<V>(map: &BTreeMap<ListenerKey, V>, port: u16) -> impl Iterator<Item = (&ListenerKey, &V)> {

@@ -165,7 +165,7 @@ fn common_numbers(picked: &[(&Request, &Balancer)]) -> Option<Numbers> {
     let asks = picked.first()?.0.ports.iter().zip(former);
     let wanted: Vec<_> = asks.map(|(ask, former)| Wanted { ask, kept: ask.required(), former }).collect();
     let obstacle = |key: &ListenerKey| picked.iter().find_map(|(request, balancer)| balancer.obstacle(request, key));
-    Some(allocate(&wanted, &rules, obstacle).ok()?.into_iter().map(Some).collect())
+    Some(allocate(&wanted, &rules, obstacle, |_| false).ok()?.into_iter().map(Some).collect())
 }
 
 impl Party<'_> {

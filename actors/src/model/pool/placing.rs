@@ -1,6 +1,6 @@
 //! Finding a place for each claim in a review's queue.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::accord::{Accord, Peers, has_seat_elsewhere};
@@ -22,6 +22,8 @@ pub(super) struct Placer<'a> {
     // These are costly, so each is made only when a claim needs it.
     forecast: Option<Forecast>,
     after_departures: Option<Forecast>,
+    /// The seat last given. The forecasts take it in only when another claim is placed.
+    last_seat: Option<Seat>,
     peers: Peers,
     /// Claims that cannot keep their numbers. They go last, so as not to take those of others.
     displaced: Vec<ObjectRef>,
@@ -33,10 +35,22 @@ impl<'a> Placer<'a> {
         outlook: &'a Outlook<'a>,
         balancers: &'a BTreeMap<Name, Arc<Balancer>>,
         queue: &'a [ObjectRef],
+        under_way: &'a BTreeSet<ObjectRef>,
     ) -> Self {
-        let budget = Budget::new(balancers, queue);
-        let (forecast, after_departures, peers, displaced, is_waiting_for_room) = Default::default();
-        Self { outlook, balancers, queue, forecast, after_departures, budget, peers, displaced, is_waiting_for_room }
+        let budget = Budget::new(balancers, under_way);
+        let (forecast, after_departures, last_seat, peers, displaced, is_waiting_for_room) = Default::default();
+        Self {
+            outlook,
+            balancers,
+            queue,
+            forecast,
+            after_departures,
+            budget,
+            last_seat,
+            peers,
+            displaced,
+            is_waiting_for_room,
+        }
     }
 
     /// Returns whether any claim waits for listeners that are on their way out.
@@ -54,6 +68,9 @@ impl<'a> Placer<'a> {
     }
 
     fn place(&mut self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, may_defer: bool) {
+        if let Some(seat) = self.last_seat.take() {
+            self.forecast.iter_mut().chain(&mut self.after_departures).for_each(|it| it.assume(pool, &seat));
+        }
         let Some(is_blocked) = self.note_numbers(pool, batch, claim) else { return };
         let Some(known) = pool.claims.get(claim).cloned() else { return };
         let moving = self.must_move(&known);
@@ -76,9 +93,7 @@ impl<'a> Placer<'a> {
         batch.run(pool, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving }, Some(known.revised));
 
         let Some(seat) = pool.claims.get(claim).and_then(|known| known.seat.as_ref()) else { return };
-        for forecast in self.forecast.iter_mut().chain(&mut self.after_departures) {
-            forecast.assume(pool, seat);
-        }
+        self.last_seat = Some(seat.clone());
         if !matches!(choice, Choice::Wait(_)) {
             self.budget.promise(seat);
             if !is_blocked {

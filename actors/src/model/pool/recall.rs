@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::review::is_at_other_address;
-use super::{Pool, PoolClaim, PoolEvent as E};
+use super::{Pool, PoolClaim, PoolEvent as E, Seat};
 use crate::model::balancer::Standing;
+use crate::model::budget::has_arrived;
 use crate::model::{Balancer, Name, ObjectRef, Seq};
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub(crate) struct Recall {
     /// Set by a review that left every claim where it was. Until the pool or a balancer changes, another
     /// would tell the waiting claims just what it told them before. It holds the claims that this is not true of.
     standstill: Option<BTreeSet<ObjectRef>>,
+    /// The claims that may have a seat which its balancer has yet to grant. `None` before the first review.
+    under_way: Option<BTreeSet<ObjectRef>>,
 }
 
 /// The claims on one balancer that every review has to look at.
@@ -56,6 +59,20 @@ impl Recall {
 
     pub(super) fn joint_claims(&self) -> impl Iterator<Item = &ObjectRef> {
         self.balancers.values().flat_map(|notable| &notable.joint)
+    }
+
+    /// The claims whose seats may be ahead of their balancers, now or once `queue` has been placed.
+    pub(super) fn under_way(
+        &mut self,
+        pool: &Pool,
+        balancers: &BTreeMap<Name, Arc<Balancer>>,
+        queue: &[ObjectRef],
+    ) -> &BTreeSet<ObjectRef> {
+        let is_ahead = |seat: &Seat| !has_arrived(balancers.get(&seat.balancer).map(Arc::as_ref), &seat.request);
+        let claims = self.under_way.get_or_insert_with(|| pool.claims.keys().cloned().collect());
+        claims.retain(|claim| pool.claims.get(claim).is_some_and(|known| known.seats().any(is_ahead)));
+        claims.extend(queue.iter().cloned());
+        claims
     }
 
     /// The only unsettled claims that can have news, if the pool is at a standstill. That ends it.

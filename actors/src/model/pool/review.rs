@@ -54,7 +54,8 @@ impl Pool {
         }
 
         let claims: Vec<_> = queue.into_iter().map(|(_, _, claim)| claim).collect();
-        let is_waiting = Placer::new(outlook, &balancers, &claims).place_all(self, batch);
+        let under_way = recall.under_way(self, &balancers, &claims);
+        let is_waiting = Placer::new(outlook, &balancers, &claims, under_way).place_all(self, batch);
 
         for (name, balancer) in
             balancers.iter().filter(|(_, balancer)| self.has_no_use_for(balancer)).collect::<Vec<_>>()
