@@ -209,7 +209,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
-          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
           volumeMounts:
             - {name: data, mountPath: /var/lib/berth}
             - {name: tmp, mountPath: /tmp}

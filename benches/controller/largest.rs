@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use berth_sandbox::Controller;
+use anyhow::{Context, Result};
+use berth_sandbox::{Controller, Signal};
+use serde_json::Value;
 
 use crate::Plan;
 use crate::rig::{Rig, seconds, settled};
-use crate::scale::{POD_PADDING, peak_megabytes, restarts};
+use crate::scale::{POD_PADDING, cpu_milliseconds, peak_megabytes, restarts};
 use crate::table::{self, Samples};
 
 /// Each group is one Service's pods, and those beside them that claim for themselves.
@@ -22,17 +23,22 @@ pub async fn run(plan: Plan) -> Result<()> {
     rig.pool("edge", "quick", 50).await?;
     let berth = rig.berth("pools").await?;
     grow(&rig, &berth, 0..few).await?;
-    let among_few = latencies(&rig, plan).await?;
+    let among_few = changes(&rig, &berth, plan).await?;
     let mut groups = few;
     for next in [many / 10, many / 2, many].map(|next| next.max(few)) {
         grow(&rig, &berth, groups..next).await?;
         groups = next;
     }
-    let rounds: Vec<_> = latencies(&rig, plan).await?.into_iter().zip(among_few).map(<[Samples; 2]>::from).collect();
     let size = format!("{} pods", many * GROUP);
-    let work = format!("One pod's change among {size}; against {}", few * GROUP);
-    table::percentiles(&work, &rounds.iter().collect::<Vec<_>>());
-    restarts(&rig, berth, plan, &size, many * GROUP).await
+    changes(&rig, &berth, plan).await?.compare(among_few, &format!("among {size}; against {}", few * GROUP));
+
+    let berth = restarts(&rig, berth, plan, &size, many * GROUP).await?;
+    ask_history(&berth).await?;
+    table::alone(
+        "Peak memory with the heaviest questions to the history",
+        &peak_megabytes(berth.process().pid())?.spread("MB"),
+    );
+    Ok(())
 }
 
 /// Adds these groups, and gives Berth's peak memory so far.
@@ -60,21 +66,70 @@ async fn grow(rig: &Rig, berth: &Controller, groups: Range<usize>) -> Result<()>
     Ok(())
 }
 
-/// For each round, the times until the driver hears of a pod that turns unready, and ready again.
-async fn latencies(rig: &Rig, plan: Plan) -> Result<Vec<Samples>> {
-    let (mut rounds, calls) = (Vec::new(), &rig.driver.calls);
-    for _ in 0..plan.rounds {
-        let mut times = Samples::default();
-        for (is_ready, arrived) in [(false, &calls.deregistered), (true, &calls.ensured)] {
-            arrived.forget();
-            for index in 0..plan.size(80) {
-                let (name, started) = (format!("pod-{index}"), Instant::now());
-                rig.set_ready(&name, index, is_ready).await?;
-                times.0.push(seconds(started, arrived.of(&name).await?) * 1000.0);
-                tokio::time::sleep(PAUSE).await;
-            }
+/// What one pod's change takes, for each round.
+#[derive(Default)]
+struct Changes {
+    latencies: Vec<Samples>,
+    /// While the EndpointSlice controller is paused, and so leaves Berth the cores.
+    undisturbed: Vec<Samples>,
+    berth_cpu: Samples,
+    manager_cpu: Samples,
+}
+
+impl Changes {
+    fn compare(self, small: Self, sizes: &str) {
+        for (work, large, small) in [
+            ("One pod's change", self.latencies, small.latencies),
+            ("The same with the EndpointSlice controller paused,", self.undisturbed, small.undisturbed),
+        ] {
+            let rounds: Vec<_> = large.into_iter().zip(small).map(<[Samples; 2]>::from).collect();
+            table::percentiles(&format!("{work} {sizes}"), &rounds.iter().collect::<Vec<_>>());
         }
-        rounds.push(times);
+        table::row("Berth's CPU time for it", &self.berth_cpu, &small.berth_cpu, "ms");
+        table::row("The EndpointSlice controller's", &self.manager_cpu, &small.manager_cpu, "ms");
     }
-    Ok(rounds)
+}
+
+async fn changes(rig: &Rig, berth: &Controller, plan: Plan) -> Result<Changes> {
+    let (mut changes, manager) = (Changes::default(), rig.plane.controller_manager().context("no controller manager")?);
+    let cpu = || anyhow::Ok((cpu_milliseconds(berth.process().pid())?, cpu_milliseconds(manager.pid())?));
+    for _ in 0..plan.rounds {
+        let (before, times, after) = (cpu()?, latencies(rig, plan).await?, cpu()?);
+        changes.berth_cpu.0.push((after.0 - before.0) / times.0.len() as f64);
+        changes.manager_cpu.0.push((after.1 - before.1) / times.0.len() as f64);
+        changes.latencies.push(times);
+    }
+    manager.signal(Signal::SIGSTOP)?;
+    for _ in 0..plan.rounds {
+        changes.undisturbed.push(latencies(rig, plan).await?);
+    }
+    manager.signal(Signal::SIGCONT).map(|()| changes)
+}
+
+/// The times until the driver hears of a pod that turns unready, and ready again.
+async fn latencies(rig: &Rig, plan: Plan) -> Result<Samples> {
+    let (mut times, calls) = (Samples::default(), &rig.driver.calls);
+    for (is_ready, arrived) in [(false, &calls.deregistered), (true, &calls.ensured)] {
+        arrived.forget();
+        for index in 0..plan.size(80) {
+            let (name, started) = (format!("pod-{index}"), Instant::now());
+            rig.set_ready(&name, index, is_ready).await?;
+            times.0.push(seconds(started, arrived.of(&name).await?) * 1000.0);
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+    Ok(times)
+}
+
+/// The console's first question, and then as many as Berth answers at once, each about two past states.
+async fn ask_history(berth: &Controller) -> Result<()> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let ask = async |question: &str| {
+        let answer = client.get(format!("{}/api/v1/{question}", berth.history_url())).send().await?;
+        anyhow::Ok(answer.error_for_status()?.json::<Value>().await?)
+    };
+    ask("state?brief=true").await?;
+    let head = ask("head?wait=0").await?["head"].as_u64().context("no head")?;
+    let diff = format!("diff?from={}&to={}", head - 2, head - 1);
+    tokio::try_join!(ask(&diff), ask(&diff)).map(drop)
 }

@@ -93,11 +93,11 @@ pub async fn run(plan: Plan) -> Result<()> {
         "ms",
     );
 
-    restarts(&rig, berth, plan, &size, services * PODS_PER_SERVICE).await
+    restarts(&rig, berth, plan, &size, services * PODS_PER_SERVICE).await.map(drop)
 }
 
 /// Restarts Berth beside a bare list, and gives its peak memory. The pods are named `pod-N`.
-pub async fn restarts(rig: &Rig, mut berth: Controller, plan: Plan, size: &str, pods: usize) -> Result<()> {
+pub async fn restarts(rig: &Rig, mut berth: Controller, plan: Plan, size: &str, pods: usize) -> Result<Controller> {
     let ([mut listed, mut served], mut peak): ([Samples; 2], _) =
         (Default::default(), peak_megabytes(berth.process().pid())?);
     let mut pod_bytes = 0;
@@ -128,5 +128,5 @@ pub async fn restarts(rig: &Rig, mut berth: Controller, plan: Plan, size: &str, 
         &manager,
         "MB",
     );
-    Ok(())
+    Ok(berth)
 }

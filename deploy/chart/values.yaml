@@ -59,10 +59,11 @@ extraArgs: []
 extraEnv: []
 extraEnvFrom: []
 
-# There is no CPU limit, since throttling would delay backend changes. docs/performance.md has the measurements.
+# There is no CPU limit, since throttling would delay backend changes. The memory request suits
+# 10,000 pods, and the limit 100,000; see "Sizing" in docs/install.md.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {memory: 512Mi}
+  limits: {memory: 1Gi}
 
 nodeSelector: {}
 tolerations: []
