@@ -56,13 +56,13 @@ impl Image {
         let mut layer = with_libraries(&path)?;
         let on_path = Path::new("/usr/local/bin").join(name);
         if on_path != path {
-            add(&mut layer, &on_path, Entry::LinkTo(path));
+            add(&mut layer, &on_path, Entry::LinkTo(in_image(&path)));
         }
         self.layers.push(layer);
         Ok(self)
     }
 
-    /// Adds a file at the path that it has here, with any libraries that it needs.
+    /// Adds a file, with any libraries that it needs. It keeps its path, unless that is in `/tmp`.
     pub fn file(mut self, path: &Path) -> Result<Self> {
         self.layers.push(with_libraries(path)?);
         Ok(self)
@@ -113,10 +113,15 @@ fn with_libraries(path: &Path) -> Result<Layer> {
     Ok(layer)
 }
 
+/// Pods mount a volume on `/tmp`, which would hide whatever comes from a checkout or a cache there.
+fn in_image(path: &Path) -> PathBuf {
+    path.strip_prefix("/tmp").map_or_else(|_| path.to_owned(), |rest| Path::new("/opt/tmp").join(rest))
+}
+
 /// Adds an entry and the folders that lead to it, those that a `..` leaves again included.
 fn add(layer: &mut Layer, path: &Path, entry: Entry) {
     let mut place = PathBuf::new();
-    for component in path.components() {
+    for component in in_image(path).components() {
         if let Component::Normal(name) = component {
             place.push(name);
             layer.entry(place.clone()).or_insert(Entry::Folder);
@@ -154,4 +159,19 @@ fn header(kind: EntryType, size: usize) -> Header {
     header.set_uid(0);
     header.set_gid(0);
     header
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_from_tmp_is_packed_where_no_volume_hides_it() {
+        let program = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+        let image = Image::new("localhost/a:1", &["a"]).program("a", program.path()).unwrap();
+        let layer = &image.layers[0];
+        let Entry::LinkTo(target) = &layer[Path::new("usr/local/bin/a")] else { panic!("it is not on PATH") };
+        assert!(matches!(layer[target.strip_prefix("/").unwrap()], Entry::CopyOf(_)));
+        assert!(layer.keys().all(|path| !path.starts_with("tmp")), "{layer:?}");
+    }
 }
