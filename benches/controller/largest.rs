@@ -70,6 +70,8 @@ async fn grow(rig: &Rig, berth: &Controller, groups: Range<usize>) -> Result<()>
 #[derive(Default)]
 struct Changes {
     latencies: Vec<Samples>,
+    /// Until the API server has answered the write, which Berth has no part in.
+    writes: Vec<Samples>,
     /// While the EndpointSlice controller is paused, and so leaves Berth the cores.
     undisturbed: Vec<Samples>,
     berth_cpu: Samples,
@@ -80,7 +82,8 @@ impl Changes {
     fn compare(self, small: Self, sizes: &str) {
         for (work, large, small) in [
             ("One pod's change", self.latencies, small.latencies),
-            ("The same with the EndpointSlice controller paused,", self.undisturbed, small.undisturbed),
+            ("The API server's answer to it,", self.writes, small.writes),
+            ("One pod's change with the EndpointSlice controller paused,", self.undisturbed, small.undisturbed),
         ] {
             let rounds: Vec<_> = large.into_iter().zip(small).map(<[Samples; 2]>::from).collect();
             table::percentiles(&format!("{work} {sizes}"), &rounds.iter().collect::<Vec<_>>());
@@ -94,31 +97,34 @@ async fn changes(rig: &Rig, berth: &Controller, plan: Plan) -> Result<Changes> {
     let (mut changes, manager) = (Changes::default(), rig.plane.controller_manager().context("no controller manager")?);
     let cpu = || anyhow::Ok((cpu_milliseconds(berth.process().pid())?, cpu_milliseconds(manager.pid())?));
     for _ in 0..plan.rounds {
-        let (before, times, after) = (cpu()?, latencies(rig, plan).await?, cpu()?);
+        let (before, [times, writes], after) = (cpu()?, latencies(rig, plan).await?, cpu()?);
         changes.berth_cpu.0.push((after.0 - before.0) / times.0.len() as f64);
         changes.manager_cpu.0.push((after.1 - before.1) / times.0.len() as f64);
         changes.latencies.push(times);
+        changes.writes.push(writes);
     }
     manager.signal(Signal::SIGSTOP)?;
     for _ in 0..plan.rounds {
-        changes.undisturbed.push(latencies(rig, plan).await?);
+        let [times, _] = latencies(rig, plan).await?;
+        changes.undisturbed.push(times);
     }
     manager.signal(Signal::SIGCONT).map(|()| changes)
 }
 
-/// The times until the driver hears of a pod that turns unready, and ready again.
-async fn latencies(rig: &Rig, plan: Plan) -> Result<Samples> {
-    let (mut times, calls) = (Samples::default(), &rig.driver.calls);
+/// The times until the driver hears of a pod that turns unready, and ready again, and until the API server answers.
+async fn latencies(rig: &Rig, plan: Plan) -> Result<[Samples; 2]> {
+    let (mut times, mut writes, calls) = (Samples::default(), Samples::default(), &rig.driver.calls);
     for (is_ready, arrived) in [(false, &calls.deregistered), (true, &calls.ensured)] {
         arrived.forget();
         for index in 0..plan.size(80) {
             let (name, started) = (format!("pod-{index}"), Instant::now());
             rig.set_ready(&name, index, is_ready).await?;
+            writes.0.push(started.elapsed().as_secs_f64() * 1000.0);
             times.0.push(seconds(started, arrived.of(&name).await?) * 1000.0);
             tokio::time::sleep(PAUSE).await;
         }
     }
-    Ok(times)
+    Ok([times, writes])
 }
 
 /// The console's first question, and then as many as Berth answers at once, each about two past states.
