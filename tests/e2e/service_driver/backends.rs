@@ -10,11 +10,11 @@ async fn claims_become_ports_and_slices_and_leave_nothing_behind() -> Result<()>
     let selecting = json!({"serviceSelector": {}, "namespaces": [NAMESPACE]});
     cluster.apply([static_pool("edge", json!({})), service("dns", "edge", &["7000", "7000/UDP"])]).await?;
     cluster.run(pod("dns-1", "dns", &[]), "198.18.0.1").await?;
+    assert_eq!(cluster.ready_on("service-dns", &[7000, 7000]).await?[0].address, ADDRESS);
+
     cluster
         .run(pod("arena", "arena", &["7000/UDP"]).with(annotated(json!({"berth.dev/pool": "edge"}))), "198.18.0.2")
         .await?;
-
-    assert_eq!(cluster.ready_on("service-dns", &[7000, 7000]).await?[0].address, ADDRESS);
     cluster.ready_on("pod-arena", &[7001]).await?;
     let stored = has_ports(&cluster, "edge-1", &["tcp-7000", "udp-7000", "udp-7001"]).await?;
     assert_eq!(
