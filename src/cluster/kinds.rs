@@ -13,7 +13,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, FamilyChoice, IpFamily, Labels};
+use super::{Body, FamilyChoice, IpFamily, Labels, Object};
+use crate::api::{LOAD_BALANCER_CLASS, is_for_berth};
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
     match name.unwrap_or("TCP") {
@@ -74,6 +75,11 @@ impl ServicePort {
 }
 
 impl Service {
+    /// A `loadBalancerClass` in Berth's name that is not Berth's.
+    pub fn unknown_class(&self) -> Option<&str> {
+        self.load_balancer_class.as_deref().filter(|class| is_for_berth(class) && *class != LOAD_BALANCER_CLASS)
+    }
+
     pub fn is_headless(&self) -> bool {
         self.cluster_ip == "None"
     }
@@ -116,9 +122,13 @@ impl Body for Service {
         self.cluster_ips.iter().chain(&self.external_ips).chain(published).filter_map(|ip| ip.parse().ok()).collect()
     }
 
+    fn is_stray(service: &Object<Self>) -> bool {
+        service.meta.has_stray_keys() || service.get().and_then(Self::unknown_class).is_some()
+    }
+
     /// The clouds' controllers take their orders from annotations.
     fn keeps_annotation(key: &str) -> bool {
-        crate::api::is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
+        is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::Resource;
 use super::write::FIELD_MANAGER;
-use crate::api::{Problem, is_for_berth, parse_time};
+use crate::api::{self, Problem, is_for_berth, parse_time};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -67,6 +67,11 @@ pub trait Body: Sized + Send + Sync + 'static {
     /// The objects that it names, and that it can be looked up by. `namespace` is its own.
     fn referents(&self, _namespace: &str) -> Vec<ObjectRef> {
         Vec::new()
+    }
+
+    /// Whether it says something to Berth without naming a pool. Few objects do, so their table lists them.
+    fn is_stray(_object: &Object<Self>) -> bool {
+        false
     }
 
     /// Annotations can be large and can hold a whole manifest, so only those in use are kept.
@@ -208,6 +213,13 @@ impl WireMeta {
 }
 
 impl Meta {
+    /// Whether it has a key in Berth's name, but no pool.
+    pub fn has_stray_keys(&self) -> bool {
+        let annotations = self.annotations.keys().filter(|key| *key != api::ENDPOINTS_ANNOTATION);
+        let mut keys = annotations.chain(self.labels.keys());
+        self.annotation(api::POOL_ANNOTATION).is_none() && keys.any(|key| is_for_berth(key))
+    }
+
     /// The metadata in the API server's reply to a request.
     pub fn of_reply(object: &ObjectRef, reply: &serde_json::Value) -> Self {
         let wire = WireMeta::deserialize(&reply["metadata"]).unwrap_or_default();

@@ -7,7 +7,7 @@ use berth_actors::model::Protocol;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Body;
+use super::{Body, Object};
 use crate::api::{READINESS_GATE, is_for_berth};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -152,6 +152,10 @@ impl Body for Pod {
 
     fn owned_ips(&self) -> Vec<IpAddr> {
         self.ips().filter(|_| !self.has_ended).filter_map(|ip| ip.parse().ok()).collect()
+    }
+
+    fn is_stray(pod: &Object<Self>) -> bool {
+        pod.meta.has_stray_keys() || pod.get().is_some_and(|pod| pod.unknown_gate.is_some())
     }
 }
 

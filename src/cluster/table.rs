@@ -15,6 +15,7 @@ pub struct Table<T> {
     by_label: Option<HashMap<LabelKey, BTreeSet<ObjectRef>>>,
     by_ip: BTreeSet<(IpAddr, ObjectRef)>,
     by_referent: BTreeSet<(ObjectRef, ObjectRef)>,
+    strays: BTreeSet<ObjectRef>,
     /// Why a kind that Berth can do without has never been listed.
     pub unavailable: Option<Unavailable>,
 }
@@ -74,8 +75,8 @@ impl Change {
 
 impl<T: Body> Table<T> {
     pub fn new(resource: &'static Resource) -> Self {
-        let (objects, by_ip, by_referent) = Default::default();
-        Self { resource, objects, by_label: None, by_ip, by_referent, unavailable: None }
+        let (objects, by_ip, by_referent, strays) = Default::default();
+        Self { resource, objects, by_label: None, by_ip, by_referent, strays, unavailable: None }
     }
 
     pub fn indexed_by_label(self) -> Self {
@@ -114,6 +115,11 @@ impl<T: Body> Table<T> {
     pub fn referring_to(&self, referent: ObjectRef) -> impl Iterator<Item = &Arc<Object<T>>> {
         let after = self.by_referent.range((referent.clone(), self.resource.object("", ""))..);
         after.take_while(move |(found, _)| *found == referent).filter_map(|(_, object)| self.get(object))
+    }
+
+    /// The objects for which [`Body::is_stray`] holds.
+    pub fn strays(&self) -> impl Iterator<Item = &Arc<Meta>> {
+        self.strays.iter().filter_map(|object| Some(&self.get(object)?.meta))
     }
 
     /// Notes whether the kind can be read. A change of that counts as one of the nameless object.
@@ -187,6 +193,11 @@ impl<T: Body> Table<T> {
     }
 
     fn reindex(&mut self, object: ObjectRef, old: Option<&Object<T>>, new: Option<&Object<T>>) -> Change {
+        if new.is_some_and(T::is_stray) {
+            self.strays.insert(object.clone());
+        } else {
+            self.strays.remove(&object);
+        }
         let ips = move_in(&mut self.by_ip, &object, [old, new].map(|it| it.map(Object::owned_ips)));
         let referents = move_in(&mut self.by_referent, &object, [old, new].map(|it| it.map(Object::referents)));
         let [old, new] = [old, new].map(|found| found.map(|found| found.meta.clone()));

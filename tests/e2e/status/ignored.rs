@@ -60,6 +60,14 @@ async fn warns_of_keys_that_do_nothing(cluster: &Cluster) -> Result<()> {
         let why = cluster.ask(&["why", &format!("{kind}/default/{name}")]).await?;
         assert!(why.contains("has a warning") && why.contains(text), "{why}");
     }
+    let warnings = async || {
+        cluster.settled().await?;
+        cluster.metric(r#"berth_problems{pool="",reason="SettingIgnored""#).await
+    };
+    assert_eq!(warnings().await?, 6.0);
+    cluster.apply([plain_service("misspelt", &["8000"])]).await?;
+    cluster.delete("services", "classy").await?;
+    assert_eq!(warnings().await?, 4.0);
 
     let fields = json!({"spec": {"loadBalancerIP": "192.0.2.1"}});
     let odd = service("odd", "edge", &["8001"]).with(annotated(json!({"berth.dev/exact-port": "true"}))).with(fields);

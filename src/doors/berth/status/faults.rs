@@ -33,8 +33,7 @@ pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<Fault> {
     }
     faults.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
 
-    let targets = cluster.services.iter().map(|it| &it.meta).chain(cluster.pods.iter().map(|it| &it.meta));
-    for meta in targets.filter(|meta| ignored::may_concern(cluster, meta)) {
+    for meta in cluster.services.strays().chain(cluster.pods.strays()) {
         let subject = Fault { object: Some(meta.object.clone()), ..Fault::default() };
         faults.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
     }

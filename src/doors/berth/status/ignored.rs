@@ -84,9 +84,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
 
 /// A quick look, made at every change of any Service or Pod.
 pub(super) fn may_concern(cluster: &Cluster, meta: &Meta) -> bool {
-    let is_usual = |key: &&String| [api::POOL_ANNOTATION, api::ENDPOINTS_ANNOTATION].contains(&key.as_str());
-    let mut keys = meta.annotations.keys().filter(|key| !is_usual(key)).chain(meta.labels.keys());
-    keys.any(|key| is_for_berth(key)) || unknown_name(cluster, &meta.object).is_some()
+    meta.has_stray_keys() || unknown_name(cluster, &meta.object).is_some()
 }
 
 fn condition(remarks: &[String]) -> Option<Condition> {
@@ -142,10 +140,8 @@ fn unknown_name(cluster: &Cluster, target: &ObjectRef) -> Option<String> {
         let gate = cluster.pods.get(target)?.get()?.unknown_gate.as_ref()?;
         return Some(format!("the readiness gate {gate} will never open; Berth's is {}", api::READINESS_GATE));
     }
-    let class = cluster.services.get(target)?.get()?.load_balancer_class.as_deref()?;
-    let is_unknown = is_for_berth(class) && class != api::LOAD_BALANCER_CLASS;
-    is_unknown
-        .then(|| format!("Berth does not serve the loadBalancerClass {class}; its own is {}", api::LOAD_BALANCER_CLASS))
+    let class = cluster.services.get(target)?.get()?.unknown_class()?;
+    Some(format!("Berth does not serve the loadBalancerClass {class}; its own is {}", api::LOAD_BALANCER_CLASS))
 }
 
 /// In `InPlace` the cloud's own controller reads the Service, so every field is its to honour.
