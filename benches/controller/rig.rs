@@ -248,7 +248,7 @@ fn value(line: &str) -> Option<f64> {
 pub async fn settled(berth: &Controller) -> Result<Instant> {
     let (client, mut last) = (reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, None);
     wait_within(DEADLINE, "Berth to settle", async || {
-        // A scrape costs Berth time for every object, which must not count as the job's.
+        // A scrape costs Berth time for every claim, and little of that should count as the job's.
         tokio::time::sleep(Duration::from_millis(200)).await;
         let text = client.get(format!("{}/metrics", berth.url())).send().await?.text().await?;
         let gauge = |name| text.lines().find(|line| line.starts_with(name)).and_then(value);
