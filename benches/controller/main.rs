@@ -25,6 +25,9 @@ mod table;
 use std::num::NonZero;
 
 use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt};
+
+const PARTS: [&str; 8] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes"];
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -64,29 +67,36 @@ async fn main() -> Result<()> {
             _ => parts.push(arg),
         }
     }
-    const PARTS: [&str; 8] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes"];
+    let asked = PARTS.into_iter().filter(|part| parts.is_empty() || parts.iter().any(|asked| asked == part));
     if !is_bench {
-        plan = Plan { shrink: 50, rounds: 1 };
-    } else if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
+        // These figures mean nothing, so the parts may disturb each other.
+        let plan = Plan { shrink: 50, rounds: 1 };
+        return futures::stream::iter(asked).map(Ok).try_for_each_concurrent(3, |part| run(part, plan)).await;
+    }
+    if let Some(unknown) = parts.iter().find(|part| !PARTS.contains(&part.as_str())) {
         bail!("there is no part {unknown:?}; the parts are {PARTS:?}");
     }
-    for part in PARTS.into_iter().filter(|part| parts.is_empty() || parts.iter().any(|asked| asked == part)) {
+    for part in asked {
         let before = cpu_ticks()?;
-        match part {
-            "latency" => latency::run(plan).await?,
-            "pods" => pods::run(plan).await?,
-            "services" => services::run(plan).await?,
-            "scale" => scale::run(plan).await?,
-            "growth" => growth::run(plan).await?,
-            "largest" => largest::run(plan).await?,
-            "standby" => standby::run(plan).await?,
-            _ => routes::run(plan).await?,
-        }
+        run(part, plan).await?;
         let after = cpu_ticks()?;
         let stolen = 100.0 * (after.0 - before.0) / (after.1 - before.1);
         table::alone("CPU time that other virtual machines took meanwhile", &format!("{stolen:.0}%"));
     }
     Ok(())
+}
+
+async fn run(part: &str, plan: Plan) -> Result<()> {
+    match part {
+        "latency" => latency::run(plan).await,
+        "pods" => pods::run(plan).await,
+        "services" => services::run(plan).await,
+        "scale" => scale::run(plan).await,
+        "growth" => growth::run(plan).await,
+        "largest" => largest::run(plan).await,
+        "standby" => standby::run(plan).await,
+        _ => routes::run(plan).await,
+    }
 }
 
 /// This machine's stolen and total time.
