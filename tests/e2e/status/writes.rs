@@ -15,6 +15,7 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
     };
     cloud.react_to("describeDriver", Reaction::Reply(json!({"status": "Succ", "durable": true})));
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), pool("cloud", &cloud.url, json!({}))]).await?;
+    cluster.settled().await?;
     cluster.apply([service("far", "cloud", &["8000"])]).await?;
     cluster.apply_many((1..SERVICES).map(|index| service(&format!("s{index}"), "edge", &["8000"]))).await?;
     cluster.all_ready(SERVICES).await?;
@@ -26,7 +27,7 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
     assert_eq!(statuses, SERVICES);
     // Each claim is made, and gets one status. A slow machine shows some as pending first.
     assert!(writes("portclaims\",outcome=\"done").await? < 3.0 * SERVICES as f64);
-    assert_eq!(writes("events").await?, 0.0);
+    assert_eq!(writes("events").await?, 0.0, "{:?}", cluster.list("events").await?);
 
     cluster.apply([pod("first", "s1", &[])]).await?;
     sound(&cluster, "service-s1").await?;
@@ -50,5 +51,19 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
     .await?;
     assert_eq!((writes("").await?, cluster.metric("berth_log_sequence").await?), (before, head));
     assert_eq!((cloud.requests("listLoadBalancer").len(), cluster.driver.take_mutations().len()), (0, 0));
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn a_claim_that_arrives_just_before_its_pool_or_target_gets_no_warning() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
+    cluster.settled().await?;
+    cluster.apply([service("shop", "late", &["8000"]), claim("early", "edge", "web", json!({}))]).await?;
+    cluster.settled().await?;
+    cluster.apply([pool("late", &cluster.driver.url, json!({})), plain_service("web", &["8000"])]).await?;
+    cluster.all_ready(2).await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.list("events").await?, [] as [Value; 0]);
     cluster.finish().await
 }

@@ -18,6 +18,10 @@ use crate::reconcile::status::{Env, Notice, Writer};
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Each kind has its own watch, so a claim can arrive before a pool, namespace or target that was made first.
+const ARRIVAL: Duration = Duration::from_secs(3);
+const AWAITS_ARRIVAL: [&str; 3] = ["UnknownPool", "NamespaceNotAllowed", "TargetNotFound"];
+
 /// A pod that is ready within this turns `NoPodsMatch` into nothing, without a write for `NoReadyPods`.
 const POD_START: Duration = Duration::from_secs(3);
 
@@ -53,6 +57,9 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     let mut report = intent.report(writer.env, subject);
     add_findings(writer, subject, intent, &mut report);
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
+        return Ok(());
+    }
+    if may_be_early(&found, &report) && !writer.has_lasted("early".into(), ARRIVAL) {
         return Ok(());
     }
     // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
@@ -104,6 +111,12 @@ fn add_findings(writer: &Writer<'_>, subject: &ObjectRef, intent: &Intent, repor
         report.warnings.extend(dead_end);
         ignored::add_to(report, &cache.cluster, subject, intent);
     });
+}
+
+/// Whether a claim that has no status yet lacks an object that may be on its way.
+fn may_be_early(found: &Found, report: &Report) -> bool {
+    let has_status = found.claim.as_ref().and_then(|claim| claim.get()).is_some_and(|claim| claim.status.is_some());
+    !has_status && report.ready.as_ref().is_err_and(|problem| AWAITS_ARRIVAL.contains(&problem.reason))
 }
 
 /// Whether nothing is new but the cause of a port's having no backends, and that only just.
