@@ -122,6 +122,10 @@ impl<T: Body> Table<T> {
         self.strays.iter().filter_map(|object| Some(&self.get(object)?.meta))
     }
 
+    pub fn is_stray(&self, object: &ObjectRef) -> bool {
+        self.strays.contains(object)
+    }
+
     /// Notes whether the kind can be read. A change of that counts as one of the nameless object.
     pub fn set_unavailable(&mut self, unavailable: Option<Unavailable>) -> Option<Change> {
         let has_changed = std::mem::replace(&mut self.unavailable, unavailable) != unavailable;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use berth_actors::model::ObjectRef;
 
 use crate::api::{self, BalancerPoolSpec, Condition, Mode, TargetType, is_for_berth};
-use crate::cluster::{ApiError, Cluster, Meta, PODS, POOLS, SERVICES, Service};
+use crate::cluster::{ApiError, Change, Cluster, Meta, PODS, POOLS, SERVICES, Service};
 use crate::doors::berth::affinity;
 use crate::doors::berth::claim::{self, Intent};
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
@@ -82,9 +82,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     Ok(())
 }
 
-/// A quick look, made at every change of any Service or Pod.
-pub(super) fn may_concern(cluster: &Cluster, meta: &Meta) -> bool {
-    meta.has_stray_keys() || unknown_name(cluster, &meta.object).is_some()
+/// A quick look, made at every change of any Service or Pod. A mistake that has gone counts too, since it may return.
+pub(super) fn may_concern(cluster: &Cluster, change: &Change) -> bool {
+    cluster.services.is_stray(&change.object)
+        || cluster.pods.is_stray(&change.object)
+        || change.old.as_ref().is_some_and(|old| old.has_stray_keys())
 }
 
 fn condition(remarks: &[String]) -> Option<Condition> {

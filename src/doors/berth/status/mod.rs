@@ -59,7 +59,7 @@ pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
                 add_claim(queue, object);
             }
             let is_target = [SERVICES.id, PODS.id].contains(&object.kind());
-            if is_target && change.matters && metas().any(|meta| ignored::may_concern(cluster, meta)) {
+            if is_target && change.matters && ignored::may_concern(cluster, change) {
                 queue.add(Task::Record, object);
             }
         }
