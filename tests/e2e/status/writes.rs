@@ -1,5 +1,7 @@
 //! What a truthful status costs.
 
+use std::time::{Duration, Instant};
+
 use super::{lacks, sound};
 use crate::support::manifests::*;
 use crate::support::*;
@@ -55,15 +57,21 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
 }
 
 #[tokio::test]
-async fn a_claim_that_arrives_just_before_its_pool_or_target_gets_no_warning() -> Result<()> {
+async fn a_new_claim_gives_its_pool_namespace_or_target_time_to_arrive_before_it_warns() -> Result<()> {
     let cluster = Cluster::plain().await?;
-    cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
+    let url = &cluster.driver.url;
+    cluster.apply([pool("edge", url, json!({})), pool("private", url, json!({"namespaces": ["other"]}))]).await?;
     cluster.settled().await?;
-    cluster.apply([service("shop", "late", &["8000"]), claim("early", "edge", "web", json!({}))]).await?;
-    cluster.settled().await?;
-    cluster.apply([pool("late", &cluster.driver.url, json!({})), plain_service("web", &["8000"])]).await?;
-    cluster.all_ready(2).await?;
-    cluster.settled().await?;
-    assert_eq!(cluster.list("events").await?, [] as [Value; 0]);
+    let warns_late = async |object: Value, claim: &str, reason: &str| {
+        let started = Instant::now();
+        cluster.apply([object]).await?;
+        cluster.shows("portclaims", claim, reason, "").await?;
+        Ok(ensure!(started.elapsed() >= Duration::from_secs(3), "{reason} came after {:?}", started.elapsed()))
+    };
+    tokio::try_join!(
+        warns_late(service("lost", "late", &["8000"]), "service-lost", "UnknownPool"),
+        warns_late(service("barred", "private", &["8000"]), "service-barred", "NamespaceNotAllowed"),
+        warns_late(claim("early", "edge", "web", json!({})), "early", "TargetNotFound"),
+    )?;
     cluster.finish().await
 }
