@@ -59,7 +59,8 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
-    if may_be_early(&found, &report) && !writer.has_lasted("early".into(), ARRIVAL) {
+    // A dry run would end before the wait does.
+    if may_be_early(&found, &report) && writer.env.dry_run.is_none() && !writer.has_lasted("early".into(), ARRIVAL) {
         return Ok(());
     }
     // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
