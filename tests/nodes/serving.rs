@@ -21,9 +21,12 @@ fn the_chart_serves_a_deployment_and_its_doctor_finds_nothing() -> Result<()> {
             }
         }
 
-        // It fails if it finds a problem.
-        let report = rig.berth(&["doctor"]).await?;
-        assert!(report.contains("edge") && report.lines().all(|line| line.starts_with("ok")), "{report}");
+        // A port answers a moment before its status says so.
+        wait_for("the doctor to find no problem", async || {
+            let report = rig.berth(&["doctor"]).await?;
+            Ok(ensure!(report.contains("edge") && report.lines().all(|line| line.starts_with("ok")), "{report}"))
+        })
+        .await?;
         let root = samples::pod("berth-system/unrestricted", "none", &[]);
         assert!(rig.apply([root]).await.unwrap_err().to_string().contains("restricted"));
         Ok(())

@@ -38,7 +38,10 @@ fn a_standby_carries_on_through_upgrades_and_a_lost_node() -> Result<()> {
         }
 
         let lost = leader(rig, "").await?;
-        assert!(run_in(rig, &lost, &["doctor"]).await?.contains("in step with it: berth-"));
+        wait_for("the standby to be in step", async || {
+            Ok(ensure!(run_in(rig, &lost, &["doctor"]).await?.contains("in step with it: berth-")))
+        })
+        .await?;
         let node = rig.get("pods", &format!("{NAMESPACE}/{lost}")).await?["spec"]["nodeName"].take();
         let node = rig.cluster.node(node.as_str().unwrap())?;
         let claim = rig.get("persistentvolumeclaims", &format!("{NAMESPACE}/data-{lost}")).await?;

@@ -31,6 +31,7 @@ async fn two_namespaces_share_an_address_and_a_taken_port_goes_elsewhere() -> Re
     says(&cluster, GATEWAYS, "team-b/door", "/listeners/0", &["Accepted=True", "Programmed=True"]).await?;
     cluster.answers(&at(&shared, 5432, "UDP"), "dns").await?;
 
+    cluster.settled().await?;
     let holder = cluster.ask(&["who", &format!("{shared}:5432/TCP")]).await?;
     assert!(holder.contains("gateway/team-a/door") && holder.contains("by tcproute/team-a/db"), "{holder}");
     assert!(cluster.ask(&["why", "TCPRoute/team-a/db"]).await?.contains("gateway/team-a/door"));

@@ -79,6 +79,7 @@ async fn a_backend_in_another_namespace_lasts_as_long_as_its_grant() -> Result<(
     cluster.delete(GRANTS, "team-a/db").await?;
     route_says(&cluster, "db", &["ResolvedRefs=False/RefNotPermitted"]).await?;
     cluster.backends(7000, &[]).await?;
+    cluster.settled().await?;
     assert!(cluster.ask(&["why", "tcproute/default/db"]).await?.contains("no ReferenceGrant in team-a"));
     cluster.finish().await
 }

@@ -14,6 +14,7 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     cluster.apply([pool("nodes", &cluster.driver.url, json!({"targetType": "NodePort"})), hollow]).await?;
     cluster.ready("service-web").await?;
     cluster.shows("portclaims", "service-lost", "UnknownPool", "nowhere").await?;
+    cluster.settled().await?;
     let why = cluster.ask(&["why", "service/default/lost"]).await?;
     assert!(why.contains("UnknownPool") && why.contains("no BalancerPool named \"nowhere\""), "{why}");
 

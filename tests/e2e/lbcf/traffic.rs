@@ -15,7 +15,10 @@ async fn a_group_carries_traffic_through_nginx_and_works_with_the_example_driver
     let listener = json!({"name": null, "id": front.ip(), "listenerPort": "18000", "listenerProtocol": "TCP"});
     let gate = json!({"spec": {"readinessGates": [{"conditionType": "berth.dev/registered"}]}});
     cluster.apply([driver(&cluster.driver.url), balancer("web", json!({"lbSpec": listener}))]).await?;
-    cluster.apply([group("web", "web", "web", json!({})), pod("web-1", "web", &["8000"]).with(gate)]).await?;
+    cluster.apply([group("web", "web", "web", json!({}))]).await?;
+    // No gate is held for a group that Berth has yet to see.
+    cluster.settled().await?;
+    cluster.apply([pod("web-1", "web", &["8000"]).with(gate)]).await?;
     cluster.when("pods", "web-1", |pod| condition(pod, "Ready")["status"] == "True").await?;
     assert_eq!(probe::tcp(front).await?, "web-1");
     cluster.delete(BALANCERS, "web").await?;

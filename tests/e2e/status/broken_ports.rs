@@ -183,7 +183,11 @@ async fn a_driver_that_is_down_or_emptied_shows_everywhere_until_it_is_refilled(
     down.is_in_condition(&cluster).await?;
     println!("the driver's silence showed after {:?}", stopped.elapsed());
     down.shows_everywhere(&cluster).await?;
-    assert!(doctor(&cluster).await.contains("FAIL  service/default/first"));
+    wait_for("the other claim to fail too", async || {
+        let report = doctor(&cluster).await;
+        Ok(ensure!(report.contains("FAIL  service/default/first"), "{report}"))
+    })
+    .await?;
     let port = console(&cluster, "why?object=service/default/first").await?["ports"][0].take();
     assert!(port["failure"].is_string(), "{port}");
     cluster.nginx.as_mut().context("no nginx")?.restart().await?;

@@ -113,7 +113,7 @@ fn an_ipv6_pool_reaches_a_dual_stack_pod_at_its_ipv6_address() -> Result<()> {
             assert!(socket_address(&endpoint).is_ipv6());
             assert!(rig.answers(&endpoint, "dual/arena").await?.peer.ip().to_canonical().is_ipv6());
         }
-        let report = rig.berth(&["doctor"]).await?;
+        let report = wait_for("the doctor to find no problem", async || rig.berth(&["doctor"]).await).await?;
         assert!(report.contains("pool six: its driver answers"), "{report}");
         Ok(())
     })
