@@ -11,6 +11,7 @@ use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::permissions::allow;
 use super::{ApiError, Body, CRDS, Kube, Object, Resource};
@@ -72,6 +73,9 @@ struct Progress {
     /// When the kind's CRD was last found missing.
     missed: Option<Instant>,
 }
+
+/// A page on its way.
+type Fetching = AbortOnDropHandle<Result<Vec<u8>, ApiError>>;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -180,25 +184,42 @@ impl Watch {
 
     /// Every object, and the version of the list.
     pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
-        let requests = self.resource.requests(&self.namespace);
-        let [field_selector, label_selector] = self.selectors();
-        let mut params = ListParams { field_selector, label_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
-        let (mut objects, mut buffer) = (Vec::new(), Vec::new());
+        let (mut objects, mut spare_buffer) = (Vec::new(), Vec::new());
+        let mut fetching = self.fetch_page(None, Vec::new())?;
         loop {
-            self.kube.read_into(requests.list(&params).map_err(ApiError::other)?, &mut buffer).await?;
-            let page: Page = serde_json::from_slice(&buffer).map_err(ApiError::other)?;
-            for raw in page.items.into_iter().flatten() {
-                let mut object = Object::parse(self.resource, raw).map_err(ApiError::other)?;
-                if let Some(previous) = objects.last() {
-                    object.share_labels(previous);
-                }
-                objects.push(object);
+            let buffer = fetching.await.map_err(ApiError::other)??;
+            let Page { metadata, items } = serde_json::from_slice(&buffer).map_err(ApiError::other)?;
+            if metadata.next.is_empty() {
+                self.parse_into(&mut objects, items)?;
+                return Ok((objects, metadata.resource_version.parse().unwrap_or(0)));
             }
-            if page.metadata.next.is_empty() {
-                return Ok((objects, page.metadata.resource_version.parse().unwrap_or(0)));
-            }
-            params.continue_token = Some(page.metadata.next);
+            // The API server works on the next page while this one is parsed.
+            fetching = self.fetch_page(Some(metadata.next), spare_buffer)?;
+            tokio::task::yield_now().await;
+            self.parse_into(&mut objects, items)?;
+            spare_buffer = buffer;
         }
+    }
+
+    fn fetch_page(&self, continue_token: Option<String>, mut buffer: Vec<u8>) -> Result<Fetching, ApiError> {
+        let [field_selector, label_selector] = self.selectors();
+        let limit = Some(PAGE_SIZE);
+        let params = ListParams { field_selector, label_selector, limit, continue_token, ..ListParams::default() };
+        let request = self.resource.requests(&self.namespace).list(&params).map_err(ApiError::other)?;
+        let kube = self.kube.clone();
+        let fetch = async move { kube.read_into(request, &mut buffer).await.map(|()| buffer) };
+        Ok(AbortOnDropHandle::new(tokio::spawn(fetch)))
+    }
+
+    fn parse_into<T: Body>(&self, objects: &mut Vec<Object<T>>, items: Option<Vec<&RawValue>>) -> Result<(), ApiError> {
+        for raw in items.into_iter().flatten() {
+            let mut object = Object::parse(self.resource, raw).map_err(ApiError::other)?;
+            if let Some(previous) = objects.last() {
+                object.share_labels(previous);
+            }
+            objects.push(object);
+        }
+        Ok(())
     }
 
     /// Runs for ever, through every error.
