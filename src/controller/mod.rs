@@ -25,7 +25,7 @@ pub use apis::Api;
 pub use args::Args;
 use futures::future::{FusedFuture, FutureExt};
 use health::Health;
-use standby::Peering;
+use standby::{Peering, Versions};
 use start::Store;
 use term::{Term, Warm};
 use tokio::net::TcpListener;
@@ -150,13 +150,16 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
         Lease::new(&connection.kube, &connection.shared.settings.namespace, &args.data_dir, args.lease_duration);
     let waiting = async {
         let Some(peering) = &peering else {
-            return lease.acquire(store.world.epoch, |_| Duration::ZERO).await.map(|()| (store, None));
+            lease.acquire(store.world.epoch, |_| Duration::ZERO).await?;
+            // A list that starts under the Lease is newer than anything that the last leader saw.
+            let watches = Watches::start(&args, &connection, &mut tasks);
+            return Ok((store, Warm { watches, versions: Versions::new() }));
         };
         lease.offer = Some(peering.offer.clone());
         let mut watches = Watches::start(&args, &connection, &mut tasks);
         tokio::select! {
             acquired = peering.stand_by(store, &mut lease, &args) => {
-                acquired.map(|(store, versions)| (store, Some(Warm { watches, versions })))
+                acquired.map(|(store, versions)| (store, Warm { watches, versions }))
             }
             never = watches.reactor.stay_warm(|| health.is_warm.store(true, Ordering::Relaxed)) => match never {},
         }
@@ -168,11 +171,11 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
     let begun = term::begin(&connection, store, &mut lease, takeover.as_mut()).await?;
 
-    let (epoch, was_abandoned) = (lease.note.epoch, lease.was_abandoned);
+    let (epoch, may_lack_last_records) = (lease.note.epoch, peering.is_some() && lease.was_abandoned);
     let (fence, keeping) = lease.keep(begun.journal.log().clone(), stop.cancelled_owned());
     let keeping = tokio::spawn(keeping);
     let streaming = peering.map(|it| spawn_vital(it.lead(begun.journal.clone(), epoch, connection.shared.clone())));
-    let term = Term { epoch, begun, fence, warm, was_abandoned, takeover };
+    let term = Term { epoch, begun, fence, warm, may_lack_last_records, takeover };
     tokio::select! {
         biased;
         kept = keeping => kept??,

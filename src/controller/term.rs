@@ -12,10 +12,10 @@ use super::{Args, Connection, Tasks, endless, polling, upkeep};
 use crate::cluster::lease::{Fence, Lease, Note};
 use crate::doors::enforce_shared_lb::Takeover;
 
-/// What a standby brings to its term.
+/// The watches that a term starts with.
 pub struct Warm {
     pub watches: Watches,
-    /// How far the last leader's watches had come.
+    /// How far the last leader's watches had come. It is empty if these started after that leader stopped.
     pub versions: Versions,
 }
 
@@ -24,8 +24,9 @@ pub struct Term {
     pub epoch: u64,
     pub begun: Begun,
     pub fence: Fence,
-    pub warm: Option<Warm>,
-    pub was_abandoned: bool,
+    pub warm: Warm,
+    /// Whether its log may be the copy of one whose leader ended without warning.
+    pub may_lack_last_records: bool,
     pub takeover: Option<Takeover>,
 }
 
@@ -51,17 +52,10 @@ pub async fn begin(
 
 /// Ends only with a failure.
 pub async fn lead(args: &Args, connection: Connection, term: Term, health: &Health, tasks: &mut Tasks) -> Result<()> {
-    let Term { epoch, begun, fence, warm, was_abandoned, takeover } = term;
+    let Term { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, takeover } = term;
     let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
-    let may_lack_last_records = warm.is_some() && was_abandoned;
-    let watches = match warm {
-        Some(Warm { mut watches, versions }) => {
-            // A recovery takes decisions from the cluster, and nothing says what those rested on.
-            watches.reactor.catch_up(begun.recovery.is_none().then_some(&versions)).await;
-            watches
-        }
-        None => Watches::start(args, &connection, tasks),
-    };
+    // A recovery takes decisions from the cluster, and nothing says what those rested on.
+    watches.reactor.catch_up(begun.recovery.is_none().then_some(&versions)).await;
     let parts = Parts::assemble(args, connection, begun, watches, fence, health.metrics.clone(), None);
     let (env, driver) = (parts.env.clone(), parts.driver.clone());
     let _ = health.running.set((env.clone(), log.clone()));
