@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, HolderKey, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Millis, ObjectRef};
+use berth_actors::model::{Attributes, ListenerKey, Millis, Name, ObjectRef};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use serde_json::json;
@@ -100,6 +100,10 @@ impl Webhook {
                 abandon(env, &balancer.name, key);
                 return Err(Outcome::Running { message: "its record was deleted by force".into(), retry_after: None });
             }
+            // Once a backend is abandoned, its record is forgotten and no longer looks forced.
+            (Op::Deregister(listener, key), _) if !is_still_held(env, &balancer.name, listener, key) => {
+                return Err(Outcome::Running { message: "it was abandoned meanwhile".into(), retry_after: None });
+            }
             _ => backends::request(call, &spec.attributes, &self.surroundings).await?,
         };
         backends::answer(&call.op, &self.settle(call, self.ask(env, request).await?)?)
@@ -122,4 +126,10 @@ impl Webhook {
         }
         Ok(is_forced(door, &record, found.as_ref()))
     }
+}
+
+/// Asks the present state, since a call carries the one in which it was planned.
+fn is_still_held(env: &Env, balancer: &Name, listener: &ListenerKey, holder: &HolderKey) -> bool {
+    let balancer = env.shared.view.balancer(balancer);
+    balancer.is_some_and(|balancer| balancer.listeners.get(listener).is_some_and(|held| held.holder(holder).is_some()))
 }
