@@ -58,11 +58,12 @@ async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
         let kept = site.get("web").await?["spec"]["ports"][0].take();
         site.patch("web", json!({"spec": {"ports": [kept]}})).await?;
         site.has(&[&["80 web", "443 victim"]]).await?;
+        cluster.ready_on(&site.claim("web"), &[80]).await?;
         site.edit_pool(json!({"maxListeners": 2})).await?;
         steal("more").await?;
         site.until("the victim's listener", async || Ok(ensure!(site.listeners()[0].contains(&"443 victim".into()))))
             .await?;
-        assert_eq!(site.get("web").await?["spec"]["type"], "NodePort");
+        cluster.when("services", &site.path("web"), |web| web["spec"]["type"] == "NodePort").await?;
     }
     cluster.finish().await
 }
