@@ -58,7 +58,8 @@ async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
         let kept = site.get("web").await?["spec"]["ports"][0].take();
         site.patch("web", json!({"spec": {"ports": [kept]}})).await?;
         site.has(&[&["80 web", "443 victim"]]).await?;
-        cluster.ready_on(&site.claim("web"), &[80]).await?;
+        // Berth must see the port go, or the next one would inherit its number.
+        cluster.settled().await?;
         site.edit_pool(json!({"maxListeners": 2})).await?;
         steal("more").await?;
         site.until("the victim's listener", async || Ok(ensure!(site.listeners()[0].contains(&"443 victim".into()))))
