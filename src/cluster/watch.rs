@@ -195,6 +195,7 @@ impl Watch {
             }
             // The API server works on the next page while this one is parsed.
             fetching = self.fetch_page(Some(metadata.next), spare_buffer)?;
+            // Parsing holds this thread, so the request has to start first.
             tokio::task::yield_now().await;
             self.parse_into(&mut objects, items)?;
             spare_buffer = buffer;
