@@ -181,7 +181,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: berth
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

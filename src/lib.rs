@@ -17,5 +17,4 @@ mod doors;
 pub mod drivers;
 pub mod history;
 mod reconcile;
-pub mod serve;
 mod support;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// A module may import only those after it, so no two can import each other, directly or in a ring.
-const ORDER: [&str; 10] =
-    ["serve", "cli", "controller", "doors", "drivers", "reconcile", "history", "cluster", "api", "support"];
+const ORDER: [&str; 9] =
+    ["cli", "controller", "doors", "drivers", "reconcile", "history", "cluster", "api", "support"];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {
@@ -61,7 +61,6 @@ fn offence(module: &[&str], import: &str) -> Option<&'static str> {
         ([from, ..], [to, ..]) if rank(*to) < rank(*from) => Some("that stands above it"),
         (["doors", "enforce_shared_lb", ..], ["doors", "berth", ..]) => None,
         (["doors", from, ..], ["doors", to, _, ..]) if from != to && *to != "pool" => Some("that is another door"),
-        (_, ["drivers", "cloud", ..]) => Some("that only re-exports"),
         _ => None,
     }
 }

@@ -1,12 +1,11 @@
 //! The drivers, which carry out a balancer's changes on a real load balancer.
 
-mod alibaba;
+pub mod alibaba;
 mod catalogue;
-pub mod cloud;
 pub(crate) mod cloud_common;
 mod context;
 mod fake;
-mod huawei;
+pub mod huawei;
 pub(crate) mod nginx;
 mod reference;
 mod registry;
@@ -14,7 +13,7 @@ mod released;
 pub(crate) mod schema;
 mod service;
 mod surroundings;
-pub(crate) mod tencent;
+pub mod tencent;
 pub mod webhook;
 
 pub(crate) use catalogue::{BuiltIn, DriverKind, Facts, HasFacts};

@@ -105,7 +105,7 @@ fn a_restored_backup_has_its_history_and_catches_up() -> Result<()> {
 
         // The two changes that the manual asks for.
         let manifest = manual::blocks("operations.md", "Back up and restore", "yaml")?.remove(0);
-        let manifest = manifest.replace("registry.example/berth:0.1.0", &format!("{BERTH_REPOSITORY}:{BERTH_TAG}"));
+        let manifest = manifest.replace("registry.example/berth:0.2.0", &format!("{BERTH_REPOSITORY}:{BERTH_TAG}"));
         let manifest = manifest.replace("  restartPolicy:", "  nodeSelector: {role: berth}\n  restartPolicy:");
         fs::write(rig.cluster.home().join("restore.yaml"), manifest)?;
         rig.cluster.run(BERTH, &["log", "verify", "--backup", "berth.backup"], "").await?;

@@ -12,7 +12,7 @@ mod listing;
 mod place;
 mod queue;
 mod rules;
-pub(crate) mod server;
+pub mod server;
 mod settings;
 mod targets;
 

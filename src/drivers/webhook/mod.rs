@@ -6,7 +6,7 @@ mod failure;
 mod pool;
 mod reach;
 mod reply;
-pub(crate) mod server;
+pub mod server;
 
 pub use client::{Client, Credentials, HookError};
 pub(crate) use failure::Failure;

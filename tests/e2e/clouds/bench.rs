@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use berth::drivers::cloud::{Alibaba, Huawei, Tencent};
+use berth::drivers::alibaba::Alibaba;
+use berth::drivers::huawei::Huawei;
+use berth::drivers::tencent::Tencent;
 use berth::drivers::{Context, SecretData};
 use berth_actors::model::balancer::{Answer, Grant, Holder, HolderKey, Inventory, Listener, Op, Origin, Outcome, Spec};
 use berth_actors::model::{

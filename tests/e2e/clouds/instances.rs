@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth::drivers::cloud::{AlibabaSpec, HuaweiSpec, Tencent, TencentSpec};
+use berth::api::{AlibabaSpec, HuaweiSpec, TencentSpec};
+use berth::drivers::tencent::Tencent;
 use berth_actors::model::balancer::{Op, Outcome, Trouble};
 use berth_actors::model::{ListenerKey, Protocol};
 use futures::future::join_all;

@@ -1,6 +1,6 @@
 //! A cloud with its controller, a pool on it, and a namespace of tenants. Several share one API server.
 
-use berth::drivers::cloud::{AlibabaSpec, HuaweiSpec, TencentSpec};
+use berth::api::{AlibabaSpec, HuaweiSpec, TencentSpec};
 use tokio::sync::Mutex;
 
 use super::bench::{plain_request, spec};
