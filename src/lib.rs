@@ -15,6 +15,8 @@ mod cluster;
 mod controller;
 mod doors;
 pub mod drivers;
+mod edge;
 pub mod history;
+pub mod hooks;
 mod reconcile;
 mod support;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// A module may import only those after it, so no two can import each other, directly or in a ring.
-const ORDER: [&str; 9] =
-    ["cli", "controller", "doors", "drivers", "reconcile", "history", "cluster", "api", "support"];
+const ORDER: [&str; 11] =
+    ["cli", "controller", "doors", "drivers", "reconcile", "history", "cluster", "api", "edge", "hooks", "support"];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {

@@ -15,7 +15,8 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
 use crate::controller::go_flags;
-use crate::drivers::{nginx, tencent};
+use crate::drivers::tencent;
+use crate::edge::nginx;
 pub use crate::support::print;
 use crate::{controller, history};
 

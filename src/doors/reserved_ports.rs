@@ -16,7 +16,7 @@ use tokio::time::interval;
 use crate::api::WebhookSpec;
 use crate::cluster::{Cluster, Meta, Object, POOLS, Part, Pool};
 use crate::drivers::DriverKind;
-use crate::drivers::webhook::{Client, Credentials, HookError};
+use crate::hooks::{Client, Credentials, HookError};
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::Env;
 use crate::support::PortSet;

@@ -6,7 +6,6 @@ pub(crate) mod cloud_common;
 mod context;
 mod fake;
 pub mod huawei;
-pub(crate) mod nginx;
 mod reference;
 mod registry;
 mod released;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::drivers::webhook::{Allowed, Reach};
+use crate::hooks::{Allowed, Reach};
 use crate::support::duration;
 
 #[derive(Clone, Debug, clap::Args)]

@@ -13,8 +13,8 @@ use super::status::{abandon, is_forced};
 use super::{BINDS, Lbcf, hooks, names};
 use crate::cluster::Meta;
 use crate::drivers::Surroundings;
-use crate::drivers::webhook::Reply;
 use crate::drivers::webhook::backends::{self, Request, map};
+use crate::hooks::Reply;
 use crate::reconcile::status::Env;
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use super::resolver::Resolver;
 use super::{Lbcf, rules};
 use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::Metrics;
-use crate::drivers::webhook::{Client, Credentials, Reply};
+use crate::hooks::{Client, Credentials, Reply};
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::Env;
 

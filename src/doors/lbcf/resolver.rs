@@ -3,7 +3,7 @@
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::rules::SYSTEM;
-use crate::drivers::webhook::Reach;
+use crate::hooks::Reach;
 
 pub struct Resolver {
     /// For a tenant's driver.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::args::Args;
 use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, PodChoice, Port};
 use crate::cluster::{Labels, Meta};
-use crate::drivers::webhook::Client;
+use crate::hooks::Client;
 use crate::reconcile::limits::{self, MAX_BACKEND_PARAMETER_KIB, MAX_BALANCER_PARAMETER_KIB};
 
 pub const SYSTEM: &str = "kube-system";

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::Reply;
 use crate::drivers::Surroundings;
+use crate::hooks::Reply;
 
 /// A request. Whole objects are passed on as the text that they came in.
 #[derive(Serialize)]

@@ -1,16 +1,6 @@
-//! The webhook protocol, as its caller. It is LBCF's, with two optional hooks of Berth's own.
+//! The driver that calls a webhook server.
 
 pub(crate) mod backends;
-mod client;
-mod failure;
 mod pool;
-mod reach;
-mod reply;
-pub mod server;
 
-pub use client::{Client, Credentials, HookError};
-pub(crate) use failure::Failure;
-pub use failure::UNKNOWN_STATUS;
 pub use pool::{PoolDriver, check};
-pub use reach::{Allowed, Reach};
-pub use reply::Reply;

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::backends::{self, Request, map};
-use super::{Client, Credentials, HookError, Reply};
 use crate::api::{WebhookSpec, admits_everyone};
 use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Reference, Surroundings};
+use crate::hooks::{Client, Credentials, HookError, Reply};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(300);

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::ensure;
 use berth::drivers::tencent::server as tencent;
-use berth::drivers::webhook::server::{Server, ServerArgs};
+use berth::hooks::server::{Server, ServerArgs};
 use berth_sandbox::wait_for;
 use serde_json::{Value, json};
 use tempfile::TempDir;

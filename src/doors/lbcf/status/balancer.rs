@@ -14,7 +14,7 @@ use crate::doors::lbcf::Metrics;
 use crate::doors::lbcf::objects::{BindStatus, BoundStatus, Status, holds};
 use crate::doors::lbcf::source::{balancer_problem, driver_problem, plan};
 use crate::doors::lbcf::{BINDS, Lbcf, hooks, names, rules};
-use crate::drivers::webhook::Failure;
+use crate::hooks::Failure;
 use crate::reconcile::status::{Env, Writer};
 
 const IMMUTABLE: &str = "the driver and lbSpec cannot change, so the earlier ones stay in use";

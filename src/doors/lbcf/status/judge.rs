@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::tell;
 use crate::cluster::PODS;
 use crate::doors::lbcf::{Lbcf, hooks, rules};
-use crate::drivers::webhook::Reply;
+use crate::hooks::Reply;
 use crate::reconcile::status::{Env, Task, Writer};
 
 type Pods = Vec<(Arc<str>, ObjectRef)>;

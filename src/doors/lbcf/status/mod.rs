@@ -17,7 +17,7 @@ use super::{BINDS, Lbcf};
 use crate::api::Condition;
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::doors::lbcf::Metrics;
-use crate::drivers::webhook::Failure;
+use crate::hooks::Failure;
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::{Env, Notice, Queue, Task, Writer};
 

@@ -16,7 +16,7 @@ use super::spec::{self, CREATION, field};
 use crate::api::BackendMode;
 use crate::drivers::cloud_common::{Error, Marks, Result};
 use crate::drivers::tencent::{Backend, Change, Clb, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
-use crate::drivers::webhook::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, Unfinished};
+use crate::hooks::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, Unfinished};
 
 /// Within LBCF's default timeout of 10 seconds. Slower work goes on, and is answered with `Running`.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(8);

@@ -14,7 +14,7 @@ use crate::api::BackendMode;
 use crate::cluster::SecretData;
 use crate::drivers::cloud_common::Credentials;
 use crate::drivers::tencent::Clb;
-use crate::drivers::webhook::server::{Server, ServerArgs};
+use crate::hooks::server::{Server, ServerArgs};
 use crate::support::termination;
 
 /// In the order of [`Credentials::KEYS`]. They have no flags, since any user can read a command line.

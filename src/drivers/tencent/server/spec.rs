@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::drivers::cloud_common::Result;
 use crate::drivers::tencent::Handle;
-use crate::drivers::webhook::server::Map;
+use crate::hooks::server::Map;
 
 /// In the `lbInfo` of the record that paid for an instance, and of no other.
 pub const CREATION: &str = "creationID";

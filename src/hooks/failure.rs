@@ -8,7 +8,7 @@ use url::Url;
 pub const UNKNOWN_STATUS: &str = "the reply's status is";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Failure {
+pub enum Failure {
     /// The call got no usable answer.
     NoAnswer,
     /// The reply's `status` is none of the protocol's three.

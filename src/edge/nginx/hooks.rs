@@ -14,9 +14,7 @@ use super::job::EngineHandle;
 use super::place::{Place, Protocol, Socket, field};
 use super::settings::{Settings, backend_address, weight};
 use super::state::{Change, Creation, Listener, ListenerRef};
-use crate::drivers::webhook::server::{
-    Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts,
-};
+use crate::hooks::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts};
 
 const MAX_ID_BYTES: usize = 512;
 

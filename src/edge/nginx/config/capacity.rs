@@ -3,8 +3,8 @@
 
 use super::http::IDLE_BACKEND_CONNECTIONS;
 use super::writer::Writer;
-use crate::drivers::nginx::data_dir::REFUSAL_LOG;
-use crate::drivers::nginx::state::State;
+use crate::edge::nginx::data_dir::REFUSAL_LOG;
+use crate::edge::nginx::state::State;
 
 /// For probes, the resolver, the master's channel and open files.
 const SPARE_SLOTS: u64 = 128;

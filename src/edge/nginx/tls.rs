@@ -15,7 +15,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
 use super::place::is_made_of;
-use crate::drivers::webhook::server::wire;
+use crate::hooks::server::wire;
 
 const MAX_PEM_BYTES: usize = 256 << 10;
 

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use super::http::inner_socket;
 use super::upstream::{UpstreamWriter, write_access_rules};
 use super::writer::Writer;
-use crate::drivers::nginx::data_dir::ERROR_LOG;
-use crate::drivers::nginx::place::Protocol;
-use crate::drivers::nginx::state::Listener;
+use crate::edge::nginx::data_dir::ERROR_LOG;
+use crate::edge::nginx::place::Protocol;
+use crate::edge::nginx::state::Listener;
 
 pub fn write_listener(out: &mut Writer, upstreams: &mut UpstreamWriter, listener: &Listener) {
     let Listener { place, settings, .. } = listener;

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::http::IDLE_BACKEND_CONNECTIONS;
 use super::writer::Writer;
-use crate::drivers::nginx::installation::Installation;
-use crate::drivers::nginx::place::Protocol;
-use crate::drivers::nginx::resolver::wire::{MAX_BACKENDS, SERVICE};
-use crate::drivers::nginx::settings::Scheduler;
-use crate::drivers::nginx::state::Listener;
-use crate::drivers::nginx::upstreams::{upstream_name, weights};
+use crate::edge::nginx::installation::Installation;
+use crate::edge::nginx::place::Protocol;
+use crate::edge::nginx::resolver::wire::{MAX_BACKENDS, SERVICE};
+use crate::edge::nginx::settings::Scheduler;
+use crate::edge::nginx::state::Listener;
+use crate::edge::nginx::upstreams::{upstream_name, weights};
 
 /// A listener that outgrew the resolver returns to it only when so few backends are left that
 /// nginx looks them up in an instant. Until then it has none.

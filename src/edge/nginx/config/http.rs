@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 
 use super::upstream::{UpstreamWriter, write_access_rules};
 use super::writer::Writer;
-use crate::drivers::nginx::data_dir::TLS_DIR;
-use crate::drivers::nginx::installation::Installation;
-use crate::drivers::nginx::place::Domain;
-use crate::drivers::nginx::resolver::wire::NOWHERE;
-use crate::drivers::nginx::state::Listener;
-use crate::drivers::nginx::tls::Pem;
+use crate::edge::nginx::data_dir::TLS_DIR;
+use crate::edge::nginx::installation::Installation;
+use crate::edge::nginx::place::Domain;
+use crate::edge::nginx::resolver::wire::NOWHERE;
+use crate::edge::nginx::state::Listener;
+use crate::edge::nginx::tls::Pem;
 
 /// How many connections to its backends a rule keeps open between requests.
 pub const IDLE_BACKEND_CONNECTIONS: u64 = 8;

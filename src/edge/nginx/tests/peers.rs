@@ -146,7 +146,7 @@ impl Authority {
         let mut der = self.0.der().to_vec();
         let name = der.windows(5).position(|bytes| bytes == COMMON_NAME).unwrap();
         der[name - 4] = 4;
-        crate::drivers::nginx::tls::encode("CERTIFICATE", &der)
+        crate::edge::nginx::tls::encode("CERTIFICATE", &der)
     }
 
     /// A certificate and its key.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::place::{Place, Protocol, Socket};
 use super::settings::Settings;
-use crate::drivers::webhook::server::{Map, Tenant};
+use crate::hooks::server::{Map, Tenant};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {

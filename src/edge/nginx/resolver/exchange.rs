@@ -19,7 +19,7 @@ use tokio::time::sleep;
 
 use super::wire::{MAX_DATAGRAM_BYTES, Query, Subject};
 use super::{Records, Served};
-use crate::drivers::nginx::probe::Probe;
+use crate::edge::nginx::probe::Probe;
 
 /// The datagrams that one round may cause. A socket's default buffer holds about 250.
 const ROUND: usize = 128;

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::place::Socket;
 use super::sockets;
-use crate::drivers::webhook::server::ReservedPorts;
+use crate::hooks::server::ReservedPorts;
 use crate::support::PortSet;
 
 pub struct HostPorts {

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::Process;
 use super::{Args, Limits, serve};
-use crate::drivers::webhook::server::{Server, ServerArgs};
+use crate::hooks::server::{Server, ServerArgs};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const TOKEN: &str = "alice-token";

@@ -43,7 +43,7 @@ use self::engine::Engine;
 use self::hooks::Hooks;
 use self::host_ports::HostPorts;
 pub(crate) use self::limits::Limits;
-use crate::drivers::webhook::server::{Server, ServerArgs};
+use crate::hooks::server::{Server, ServerArgs};
 use crate::support::termination;
 
 /// Serve a local nginx as a webhook driver

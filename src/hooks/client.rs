@@ -1,5 +1,6 @@
 //! One webhook server, over HTTP.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn of(name: &str, secret: &crate::cluster::SecretData) -> Result<Self, String> {
+    pub fn of(name: &str, secret: &BTreeMap<String, String>) -> Result<Self, String> {
         let token = secret.get("token").map(|token| token.trim().to_owned());
         let credentials = Self { token, ca: secret.get("ca.crt").cloned() };
         let is_empty = credentials.token.is_none() && credentials.ca.is_none();

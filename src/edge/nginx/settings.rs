@@ -11,7 +11,7 @@ use strum::EnumString;
 
 use super::place::{Protocol, field, is_unicast};
 use super::tls::Tls;
-use crate::drivers::webhook::server::{Map, wire};
+use crate::hooks::server::{Map, wire};
 
 const DEFAULT_WEIGHT: u32 = 10;
 const MAX_SOURCE_RANGES: usize = 1000;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use simple_dns::rdata::{RData, SRV};
 use simple_dns::{CLASS, Name, Packet, PacketFlag, QTYPE, Question, ResourceRecord, TYPE};
 
-use crate::drivers::nginx::upstreams::Weights;
+use crate::edge::nginx::upstreams::Weights;
 
 pub const SERVICE: &str = "backends";
 /// The only backend of an upstream that has none. The kernel refuses to connect to it, even for UDP,

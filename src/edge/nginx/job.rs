@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::metrics::Metrics;
 use super::place::Socket;
 use super::state::{Change, State};
-use crate::drivers::webhook::server::Map;
+use crate::hooks::server::Map;
 
 /// Under a webhook call's default deadline, and over the five seconds that a lost query costs.
 const PATIENCE: Duration = Duration::from_secs(8);

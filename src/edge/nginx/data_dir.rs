@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::state::State;
 use super::tls::Pem;
-use crate::drivers::webhook::server::wire;
+use crate::hooks::server::wire;
 
 pub const CONFIG_FILE: &str = "nginx.conf";
 pub const ERROR_LOG: &str = "error.log";

@@ -1,0 +1,3 @@
+//! Programs that run where the packets are. They import nothing of the controller.
+
+pub mod nginx;
