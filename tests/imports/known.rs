@@ -1,0 +1,75 @@
+//! The offences that have yet to be mended. Add none.
+
+use crate::offence::{Offence, Rule};
+
+/// A rule, a folder, and the members of the folder that break the rule.
+const KNOWN: &[(Rule, &str, &str)] = &[
+    (
+        Rule::DoorsAndDriversApart,
+        "src/doors",
+        "berth/delegated/admit.rs berth/delegated/attachment.rs berth/delegated/detach.rs \
+         berth/delegated/driver.rs berth/delegated/in_place.rs berth/delegated/mod.rs berth/existing.rs \
+         berth/mod.rs berth/pool.rs clb_ingress/adoption.rs clb_ingress/mod.rs clb_ingress/pool.rs \
+         enforce_shared_lb/adopt.rs gateway/mod.rs lbcf/admission/review.rs lbcf/driver.rs lbcf/mod.rs \
+         lbcf/names.rs lbcf/source/balancers.rs lbcf/status/record.rs mod.rs pool/mod.rs reserved_ports.rs",
+    ),
+    (
+        Rule::DriversOnlyAct,
+        "src/drivers",
+        "registry.rs service/answers.rs service/keeper.rs service/pass.rs service/site.rs service/situation.rs \
+         service/slices.rs surroundings.rs",
+    ),
+    (Rule::NoRing, "actors/src/model", "balancer/ budget.rs entry.rs machine.rs pool/"),
+    (
+        Rule::NoRing,
+        "actors/src/model/balancer",
+        "decide.rs drift.rs events.rs legacy.rs listener.rs mod.rs outline.rs pending.rs",
+    ),
+    (Rule::NoRing, "actors/src/model/pool", "accord.rs forecast.rs placing.rs recall.rs review.rs"),
+    (Rule::NoRing, "actors/src/model/pool", "decide.rs events.rs mod.rs"),
+    (Rule::NoRing, "actors/src/runtime", "journal.rs mod.rs post.rs worker.rs"),
+    (Rule::NoRing, "src/cluster", "client.rs object.rs write.rs"),
+    (Rule::NoRing, "src/controller", "apis.rs args.rs diagnosis.rs health.rs mod.rs standby/ term.rs wiring.rs"),
+    (Rule::NoRing, "src/controller/standby", "follower.rs leader.rs mod.rs"),
+    (Rule::NoRing, "src/doors/berth", "affinity.rs claim/ delegated/ mod.rs status/"),
+    (
+        Rule::NoRing,
+        "src/doors/berth/delegated",
+        "admit.rs attachment.rs companion.rs detach.rs in_place.rs mod.rs original.rs repair.rs",
+    ),
+    (
+        Rule::NoRing,
+        "src/doors/clb_ingress",
+        "adoption.rs api.rs backends.rs claim.rs crds.rs flags.rs mod.rs pool.rs rules/ status.rs tls.rs",
+    ),
+    (Rule::NoRing, "src/doors/enforce_shared_lb", "adopt.rs api.rs config.rs mod.rs pool.rs"),
+    (Rule::NoRing, "src/doors/gateway", "attachment.rs backends.rs claim.rs class.rs mod.rs status/"),
+    (Rule::NoRing, "src/doors/gateway/status", "class.rs conditions.rs gateway.rs mod.rs route.rs"),
+    (Rule::NoRing, "src/doors/lbcf", "admission/ driver.rs hooks.rs mod.rs names.rs source/ status/"),
+    (Rule::NoRing, "src/doors/lbcf/status", "balancer.rs group.rs judge.rs mod.rs record.rs"),
+    (Rule::NoRing, "src/drivers", "catalogue.rs reference.rs service/"),
+    (Rule::NoRing, "src/drivers/service", "answers.rs keeper.rs mod.rs pass.rs site.rs situation.rs"),
+    (
+        Rule::NoRing,
+        "src/drivers/tencent",
+        "api.rs batch.rs listeners.rs listing.rs place.rs queue.rs settings.rs targets.rs",
+    ),
+    (Rule::NoRing, "src/edge/nginx", "engine.rs hooks.rs mod.rs"),
+    (Rule::NoRing, "src/edge/nginx/resolver", "exchange.rs mod.rs tcp.rs"),
+    (Rule::NoRing, "src/history/cli", "args.rs mod.rs source.rs"),
+    (Rule::NoRing, "src/reconcile", "door.rs dry_run.rs metrics.rs sources/ status/"),
+    (Rule::NoRing, "src/reconcile/status", "gate.rs mod.rs writer.rs"),
+    (
+        Rule::NoRing,
+        "store/src",
+        "archive.rs backup.rs blob.rs error.rs folder.rs incoming.rs live.rs open.rs record.rs segment.rs \
+         snapshot.rs verify.rs writer.rs",
+    ),
+];
+
+pub fn is_known(offence: &Offence) -> bool {
+    KNOWN.iter().any(|(rule, folder, members)| {
+        let is_listed = |file: &String| members.split(' ').any(|member| *file == format!("{folder}/{member}"));
+        *rule == offence.rule && offence.files.iter().all(is_listed)
+    })
+}
