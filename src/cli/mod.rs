@@ -132,7 +132,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => block_on(controller::run(*args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
-            Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run_within(args, limits))?,
+            Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run(args, limits))?,
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,
             Command::Doctor(args) => return block_on(doctor::run(*args)),
             Command::Drain(args) => block_on(drain::run(args))?,

@@ -76,11 +76,7 @@ pub struct Args {
 }
 
 /// Serves the driver until SIGTERM or SIGINT, then stops nginx.
-pub async fn run(args: Args) -> Result<()> {
-    run_within(args, Limits::default()).await
-}
-
-pub(crate) async fn run_within(args: Args, limits: Limits) -> Result<()> {
+pub async fn run(args: Args, limits: Limits) -> Result<()> {
     let shutdown = termination()?;
     serve(Server::bind(&args.server).await?, args, limits, shutdown).await
 }
