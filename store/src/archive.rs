@@ -1,15 +1,15 @@
 //! The reading side: one fixed view of a running log, a stopped folder or a backup.
 
 use std::ops::{ControlFlow, RangeInclusive};
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::blob::Blob;
-use crate::folder::{DAMAGED, Folder, IDENTITY};
-use crate::record::{Framed, damaged};
+use crate::error::damaged;
+use crate::folder::{DAMAGED, Folder};
+use crate::record::Framed;
 use crate::segment::{self, Segment};
-use crate::snapshot::{self, SnapshotFile};
-use crate::{Error, Identity, Link, Record, Result, Seq, Snapshot, backup, live};
+use crate::snapshot::SnapshotFile;
+use crate::{Error, Identity, Link, Record, Result, Seq, Snapshot, live};
 
 #[derive(Clone, Debug)]
 pub struct Archive {
@@ -24,7 +24,7 @@ pub struct Archive {
     /// The unsealed records, by commit.
     pub(crate) tail: Vec<Arc<[Framed]>>,
     /// What was wrong with a stopped folder's end.
-    pub(crate) fault: Option<Arc<Error>>,
+    pub(crate) end_error: Option<Arc<Error>>,
     pub(crate) rewinds: Vec<Seq>,
 }
 
@@ -42,52 +42,17 @@ impl Query {
 }
 
 impl Archive {
-    /// Opens a stopped data folder or a backup file, and changes nothing in it.
-    pub fn open(path: &Path) -> Result<Self> {
-        if path.is_file() {
-            return backup::open(path);
-        }
-        let folder = Folder(path.to_owned());
-        let identity = folder.read(IDENTITY)?.ok_or_else(|| Error::NotAStore(path.to_owned()))?;
-        let identity = Identity::decode(&identity, path)?.ok_or_else(|| damaged(1, IDENTITY, "it is damaged"))?;
-        let _lock = folder.lock_for_reading()?;
-        let blobs = folder.list()?;
-        let mut archive = Self::of(identity, &blobs).with_set_aside(&folder);
-        archive.find_sealed_end()?;
-        let mut fault = None;
-        for blob in blobs.iter().filter(|blob| live::is_live(&blob.name)) {
-            let run = live::read(&folder, &blob.name, archive.head())?;
-            fault = fault.or(run.fault);
-            archive.push(run.frames);
-        }
-        if archive.fault.is_none() {
-            archive.fault = archive.missing_end(folder.mark()?, fault).map(Arc::new);
-        }
-        Ok(archive)
-    }
-
     pub(crate) fn of(identity: Identity, blobs: &[Blob]) -> Self {
-        let segments = |extension| {
-            let parse = |blob: &Blob| {
-                segment::parse_name(&blob.name, extension).map(|(first, last)| Segment {
-                    first,
-                    last,
-                    blob: blob.clone(),
-                })
-            };
-            blobs.iter().filter_map(parse).collect()
-        };
-        let snapshot =
-            |blob: &Blob| snapshot::parse_name(&blob.name).map(|seq| SnapshotFile { seq, blob: blob.clone() });
+        let segments = |extension| blobs.iter().filter_map(|blob| Segment::of(blob, extension)).collect();
         Self {
             identity,
             kept: segments("kept"),
             segments: segments("log"),
-            snapshots: blobs.iter().filter_map(snapshot).collect(),
+            snapshots: blobs.iter().filter_map(SnapshotFile::of).collect(),
             set_aside: Vec::new(),
             sealed: Link::default(),
             tail: Vec::new(),
-            fault: None,
+            end_error: None,
             rewinds: Vec::new(),
         }
     }
@@ -112,7 +77,7 @@ impl Archive {
         if let Some(segment) = self.segments.last().filter(|segment| segment.last > covered) {
             let run = segment.read(None)?;
             self.sealed = run.frames.last().map(Framed::link).unwrap_or_default();
-            self.fault = run.fault.map(Arc::new);
+            self.end_error = run.error.map(Arc::new);
         } else if let Some(snapshot) = self.snapshots.last() {
             self.sealed = snapshot.read()?.link;
         }
@@ -121,15 +86,15 @@ impl Archive {
 
     /// Whether acknowledged records are missing from the end, by the high-water mark. Without a
     /// loss, an unreadable sled is one that a crash caught being created.
-    pub(crate) fn missing_end(&self, mark: Option<Link>, fault: Option<Error>) -> Option<Error> {
+    pub(crate) fn missing_end(&self, mark: Option<Link>, read_error: Option<Error>) -> Option<Error> {
         let head = self.head();
         match mark {
-            Some(mark) if mark.seq > head.seq => fault.or_else(|| {
+            Some(mark) if mark.seq > head.seq => read_error.or_else(|| {
                 let problem = format!("the log ends before it, but had reached record {}", mark.seq);
                 Some(damaged(head.seq + 1, "the live records", problem))
             }),
             Some(_) => None,
-            None => fault,
+            None => read_error,
         }
     }
 
@@ -143,6 +108,28 @@ impl Archive {
         self.tail.iter().flat_map(|commit| commit.iter())
     }
 
+    pub(crate) fn segment_with(&self, seq: Seq) -> Option<&Segment> {
+        self.segments.iter().find(|segment| (segment.first..=segment.last).contains(&seq))
+    }
+
+    /// Notes that the unsealed records are now in `segment`.
+    pub(crate) fn note_sealed(&mut self, segment: Segment) {
+        self.sealed = self.head();
+        self.segments.push(segment);
+        self.tail.clear();
+    }
+
+    /// Adds the records of each sled among `blobs`. Returns the first error that cut one short.
+    pub(crate) fn read_live(&mut self, folder: &Folder, blobs: &[Blob]) -> Result<Option<Error>> {
+        let mut first_error = None;
+        for blob in blobs.iter().filter(|blob| live::is_live(&blob.name)) {
+            let run = live::read(folder, &blob.name, self.head())?;
+            first_error = first_error.or(run.error);
+            self.push(run.frames);
+        }
+        Ok(first_error)
+    }
+
     pub(crate) fn blobs(&self) -> impl Iterator<Item = &Blob> {
         let segments = self.kept.iter().chain(&self.segments).map(|segment| &segment.blob);
         segments.chain(self.snapshots.iter().map(|snapshot| &snapshot.blob))
@@ -151,7 +138,7 @@ impl Archive {
     /// By the last record that each covers, a segment before its snapshot.
     pub(crate) fn oldest_first(&self) -> Vec<&Blob> {
         let segments = self.kept.iter().chain(&self.segments).map(|segment| (segment.last, &segment.blob));
-        let mut blobs: Vec<_> = segments.chain(self.snapshots.iter().map(|it| (it.seq, &it.blob))).collect();
+        let mut blobs: Vec<_> = segments.chain(self.snapshots.iter().map(|file| (file.seq, &file.blob))).collect();
         blobs.sort_by_key(|(last, _)| *last);
         blobs.into_iter().map(|(_, blob)| blob).collect()
     }
@@ -171,12 +158,13 @@ impl Archive {
 
     /// Why the end of a stopped folder's log is missing, if it is.
     pub fn fault(&self) -> Option<&Error> {
-        self.fault.as_deref()
+        self.end_error.as_deref()
     }
 
     /// Visits the matching records in order, until `visit` breaks.
     pub fn scan<B>(&self, query: &Query, mut visit: impl FnMut(&Record) -> ControlFlow<B>) -> Result<Option<B>> {
-        let (&from, &to) = (query.range.start(), query.range.end());
+        let from = *query.range.start();
+        let to = *query.range.end();
         let mut visit = |record: &Record| {
             let matches = query.range.contains(&record.seq) && query.tags.iter().all(|tag| record.tags.contains(tag));
             if matches { visit(record) } else { ControlFlow::Continue(()) }
@@ -249,9 +237,9 @@ impl Archive {
         if link.seq >= self.sealed.seq {
             return link == self.sealed || self.unsealed().any(|frame| frame.link() == link);
         }
-        let segment = self.segments.iter().find(|segment| (segment.first..=segment.last).contains(&link.seq));
+        let Some(segment) = self.segment_with(link.seq) else { return true };
         let find =
             |frame: &Framed| if frame.link() == link { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        segment.is_none_or(|segment| segment.visit(None, find).is_ok_and(|flow| flow.is_break()))
+        segment.visit(None, find).is_ok_and(|flow| flow.is_break())
     }
 }

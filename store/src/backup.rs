@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::blob::Blob;
-use crate::error::Doing;
-use crate::folder::{Folder, IDENTITY};
-use crate::record::damaged;
+use crate::error::{Doing, damaged};
+use crate::folder::Folder;
+use crate::identity::IDENTITY;
 use crate::{Archive, Error, Identity, Log, Result, Verified, live, segment};
 
 /// The last entry: the head's link, so that a backup which is cut short does not pass.
@@ -60,12 +60,11 @@ pub(crate) fn open(path: &Path) -> Result<Archive> {
     blobs.sort_by(|a, b| a.name.cmp(&b.name));
     let read = |name: &str| blobs.iter().find(|blob| blob.name == name).map(Blob::read).transpose();
 
-    let identity = read(IDENTITY)?.ok_or_else(|| Error::NotAStore(path.to_owned()))?;
-    let identity = Identity::decode(&identity, path)?.ok_or_else(|| damaged(1, IDENTITY, "it is damaged"))?;
+    let identity = Identity::require(read(IDENTITY)?, path)?;
     let mut archive = Archive::of(identity, &blobs).with_lost(&blobs);
     archive.find_sealed_end()?;
-    if archive.fault.is_none() && read(END)? != Some(archive.head().to_string().into_bytes()) {
-        archive.fault = Some(damaged(archive.head().seq + 1, "the backup", "the file is cut short").into());
+    if archive.end_error.is_none() && read(END)? != Some(archive.head().to_string().into_bytes()) {
+        archive.end_error = Some(damaged(archive.head().seq + 1, "the backup", "the file is cut short").into());
     }
     Ok(archive)
 }

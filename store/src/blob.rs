@@ -1,3 +1,5 @@
+//! Reading a file that never changes, wherever it is kept.
+
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;

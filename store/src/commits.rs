@@ -1,6 +1,7 @@
 //! Copying a log as it grows. Whole commits are copied, since a record's hash covers whether it ends one.
 
-use crate::record::{Framed, Run, damaged, write_frame};
+use crate::error::damaged;
+use crate::record::{Framed, Run, write_frame};
 use crate::{Archive, Durable, Link, Log, Record, Result, Seq};
 
 const SOURCE: &str = "the copied records";
@@ -23,7 +24,8 @@ impl Commits {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let (mut bytes, mut hash) = (Vec::new(), self.after.hash);
+        let mut bytes = Vec::new();
+        let mut hash = self.after.hash;
         for frame in &self.frames {
             hash = write_frame(&mut bytes, &hash, &frame.record, frame.closes);
         }
@@ -43,25 +45,28 @@ impl Log {
     /// The next commits after `link`, up to one file's worth. `None` if this log does not continue
     /// that link, or no longer has what follows it. It blocks, but holds up no writer.
     pub fn commits_after(&self, link: Link) -> Result<Option<Commits>> {
-        let archive = self.shared.archive.read();
-        let (mut previous, mut frames): (_, Vec<_>);
-        if link.seq >= archive.sealed.seq {
-            let is_known = |commit: &[Framed]| commit.last().is_some_and(|last| last.record.seq <= link.seq);
-            let (known, unknown) = archive.tail.split_at(archive.tail.partition_point(|commit| is_known(commit)));
-            previous = known.last().and_then(|commit| commit.last()).map_or(archive.sealed, Framed::link);
-            let unknown = unknown.to_vec();
-            drop(archive);
-            frames = unknown.iter().flat_map(|commit| commit.iter().cloned()).collect();
-        } else {
-            let segment =
-                archive.segments.iter().find(|segment| (segment.first..=segment.last).contains(&(link.seq + 1)));
-            let Some(segment) = segment.cloned() else { return Ok(None) };
-            drop(archive);
-            (previous, frames) = (segment.header()?.previous, segment.read(None)?.whole()?);
-        }
+        let Some(Commits { after, mut frames }) = self.commits_around(link.seq)? else { return Ok(None) };
         let known = frames.partition_point(|frame| frame.record.seq <= link.seq);
-        previous = frames.drain(..known).next_back().map_or(previous, |frame| frame.link());
-        Ok((previous == link).then_some(Commits { after: link, frames }))
+        let last_known = frames.drain(..known).next_back().map_or(after, |frame| frame.link());
+        Ok((last_known == link).then_some(Commits { after: link, frames }))
+    }
+
+    /// Commits that begin no later than the record after `seq`: its whole file, or the unsealed ones from there.
+    fn commits_around(&self, seq: Seq) -> Result<Option<Commits>> {
+        // It is released before anything is copied or read, since the writer waits for it.
+        let archive = self.shared.archive.read();
+        if seq < archive.sealed.seq {
+            let Some(segment) = archive.segment_with(seq + 1).cloned() else { return Ok(None) };
+            drop(archive);
+            return Ok(Some(Commits { after: segment.header()?.previous, frames: segment.read(None)?.whole()? }));
+        }
+        let known = archive.tail.partition_point(|commit| commit.last().is_some_and(|last| last.record.seq <= seq));
+        let (known, unknown) = archive.tail.split_at(known);
+        let after = known.last().and_then(|commit| commit.last()).map_or(archive.sealed, Framed::link);
+        let unknown = unknown.to_vec();
+        drop(archive);
+        let frames = unknown.iter().flat_map(|commit| commit.iter().cloned()).collect();
+        Ok(Some(Commits { after, frames }))
     }
 
     /// Appends another log's commits, so that they get the same hashes. Every earlier append must be on disk.
@@ -88,9 +93,9 @@ impl Archive {
         if seq >= self.sealed.seq {
             return Ok(Some(self.unsealed().rfind(fits).map_or(self.sealed, Framed::link)));
         }
-        let segment = self.segments.iter().find(|segment| (segment.first..=segment.last).contains(&(seq + 1)));
-        let Some(segment) = segment else { return Ok(None) };
-        let (previous, frames) = (segment.header()?.previous, segment.read(None)?.whole()?);
+        let Some(segment) = self.segment_with(seq + 1) else { return Ok(None) };
+        let previous = segment.header()?.previous;
+        let frames = segment.read(None)?.whole()?;
         Ok(Some(frames.iter().rfind(fits).map_or(previous, Framed::link)))
     }
 

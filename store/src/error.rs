@@ -1,3 +1,5 @@
+//! What can go wrong with a log.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +25,10 @@ pub enum Error {
     Damaged { seq: Seq, file: String, problem: String },
     #[error("the log is closed")]
     Closed,
+}
+
+pub(crate) fn damaged(seq: Seq, file: &str, problem: impl ToString) -> Error {
+    Error::Damaged { seq, file: file.to_owned(), problem: problem.to_string() }
 }
 
 /// Names the step and the file in an I/O error.

@@ -1,4 +1,4 @@
-//! The data folder: its lock, identity and high-water mark, and safe ways to change its files.
+//! The data folder: its lock and high-water mark, and safe ways to change its files.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -6,51 +6,20 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::blob::Blob;
 use crate::error::Doing;
-use crate::{Error, Link, Result, Seq, incoming, segment};
+use crate::record::Framed;
+use crate::segment::{self, Segment};
+use crate::{Error, Link, Result, Seq};
 
-/// The newest format that this version reads, and the one that it writes.
-pub const FORMAT: u32 = 1;
-pub(crate) const IDENTITY: &str = "store.json";
 pub(crate) const DAMAGED: &str = "damaged";
+/// How the name of a folder begins in which another log's files arrive.
+pub(crate) const INCOMING: &str = "incoming";
 const LOCK: &str = "lock";
 pub(crate) const MARK: &str = "head";
 const SCRATCH: &str = ".tmp";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub format: u32,
-    pub id: String,
-    /// Who the store belongs to. It opens for nobody else.
-    pub owner: String,
-}
-
-impl Identity {
-    /// The checksum tells a damaged file from one of a newer format or another owner, so every
-    /// format must keep these fields and this rule. It may add others.
-    fn checksum(&self) -> String {
-        hex::encode(Sha256::digest(format!("{} {} {}", self.format, self.id, self.owner)))
-    }
-
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let Self { format, id, owner } = self;
-        let fields = serde_json::json!({"format": format, "id": id, "owner": owner, "checksum": self.checksum()});
-        format!("{fields:#}\n").into_bytes()
-    }
-
-    /// `None` means damaged.
-    pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<Option<Self>> {
-        let fields: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
-        match Self::deserialize(&fields).ok().filter(|found| fields["checksum"] == found.checksum()) {
-            Some(Self { format, .. }) if format > FORMAT => Err(Error::NewerFormat { path: path.to_owned(), format }),
-            identity => Ok(identity),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(pub PathBuf);
@@ -93,7 +62,8 @@ impl Folder {
         let mut blobs = Vec::new();
         for entry in fs::read_dir(&self.0).doing("list", &self.0)? {
             let entry = entry.doing("list", &self.0)?;
-            let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let path = entry.path();
             blobs.push(Blob { name, path, start: 0, len: entry.metadata().map_or(0, |meta| meta.len()) });
         }
         blobs.sort_by(|a, b| a.name.cmp(&b.name));
@@ -106,10 +76,9 @@ impl Folder {
     }
 
     pub fn write_parts(&self, name: &str, parts: &[&[u8]]) -> Result<Blob> {
-        let (path, scratch) = (self.0.join(name), self.0.join(format!("{name}{SCRATCH}")));
-        let written = File::create(&scratch)
-            .and_then(|mut file| parts.iter().try_for_each(|part| file.write_all(part)).and_then(|()| file.sync_all()))
-            .and_then(|()| fs::rename(&scratch, &path));
+        let path = self.0.join(name);
+        let scratch = self.0.join(format!("{name}{SCRATCH}"));
+        let written = write_synced(&scratch, parts).and_then(|()| fs::rename(&scratch, &path));
         if written.is_err() {
             // On a full disk the partial file would keep it full.
             let _ = fs::remove_file(&scratch);
@@ -119,13 +88,23 @@ impl Folder {
         Ok(Blob { name: name.to_owned(), path, start: 0, len: parts.iter().map(|part| part.len() as u64).sum() })
     }
 
+    /// Writes the frames that follow `previous` as a segment, if there are any.
+    pub fn seal<'a>(&self, previous: Link, frames: impl IntoIterator<Item = &'a Framed>) -> Result<Option<Segment>> {
+        let frames: Vec<_> = frames.into_iter().collect();
+        let Some(last) = frames.last().map(|frame| frame.record.seq) else { return Ok(None) };
+        let first = previous.seq + 1;
+        let blob = self.write(&segment::file_name(first, last, "log"), &segment::encode(previous, frames))?;
+        Ok(Some(Segment { first, last, blob }))
+    }
+
     pub fn sync(&self) -> Result<()> {
         File::open(&self.0).and_then(|folder| folder.sync_all()).doing("sync", &self.0)
     }
 
     /// Renames first, so that a half-removed folder is never mistaken for a damaged one.
     pub fn remove(&self, name: &str) -> Result<()> {
-        let (path, scratch) = (self.0.join(name), self.0.join(format!("{name}{SCRATCH}")));
+        let path = self.0.join(name);
+        let scratch = self.0.join(format!("{name}{SCRATCH}"));
         fs::rename(&path, &scratch).doing("remove", &path)?;
         remove_scratch(&scratch);
         Ok(())
@@ -133,7 +112,7 @@ impl Folder {
 
     pub fn remove_leftovers(&self) -> Result<()> {
         let is_ours = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("live-") || incoming::is_incoming(name)
+            name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("live-") || name.starts_with(INCOMING)
         };
         for blob in self.list()?.iter().filter(|blob| blob.name.ends_with(SCRATCH) && is_ours(&blob.name)) {
             remove_scratch(&blob.path);
@@ -150,7 +129,8 @@ impl Folder {
             fs::rename(self.0.join(name), aside.join(name)).doing("set aside", &self.0.join(name))?;
         }
         Folder(aside.clone()).sync()?;
-        self.sync().map(|()| aside)
+        self.sync()?;
+        Ok(aside)
     }
 
     /// Sets empty stand-ins aside, so that the holes of a copied log stay known losses.
@@ -171,6 +151,14 @@ impl Folder {
         let path = self.write(MARK, &mark_bytes(link))?.path;
         Ok(Mark { file: File::options().write(true).open(&path).doing("open", &path)?, path })
     }
+}
+
+fn write_synced(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    for part in parts {
+        file.write_all(part)?;
+    }
+    file.sync_all()
 }
 
 fn remove_scratch(path: &Path) {

@@ -4,12 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::error::Doing;
-use crate::folder::{Folder, IDENTITY};
-use crate::record::damaged;
+use crate::error::{Doing, damaged};
+use crate::folder::{Folder, INCOMING};
+use crate::identity::IDENTITY;
 use crate::{Archive, Identity, Link, Log, Result, segment, snapshot};
-
-const INCOMING: &str = "incoming";
 
 /// A file to send. Pruning does not wait for it, so it may be gone by the time it is opened.
 pub struct SealedFile {
@@ -49,10 +47,6 @@ impl Log {
     }
 }
 
-pub(crate) fn is_incoming(name: &str) -> bool {
-    name.starts_with(INCOMING)
-}
-
 impl Incoming {
     /// Adds to the end of a file.
     pub fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -61,8 +55,9 @@ impl Incoming {
             return Err(damaged(0, "the copied files", format!("{name:?} is no file of a log")));
         }
         let path = self.folder.0.join(name);
-        let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all())).doing("write", &path)
+        let mut file = File::options().create(true).append(true).open(&path).doing("write", &path)?;
+        file.write_all(bytes).doing("write", &path)?;
+        file.sync_all().doing("write", &path)
     }
 
     /// Checks every byte, and that the files end at `end`.

@@ -1,7 +1,7 @@
 //! A durable, hash-chained log. It knows nothing of balancers.
 //!
-//! Appends go to a small sled database, which is sealed into an immutable, indexed file every few
-//! megabytes. A folder holds:
+//! Appends go to a small sled database, which is sealed into an immutable, indexed file every
+//! megabyte. A folder holds:
 //!
 //! | Name | Holds |
 //! |---|---|
@@ -20,14 +20,18 @@ mod blob;
 mod commits;
 mod error;
 mod folder;
+mod identity;
 mod incoming;
+mod link;
 mod live;
+mod log;
 mod open;
 mod record;
 mod retention;
 mod rewrite;
 mod segment;
 mod snapshot;
+mod stopped;
 mod verify;
 mod writer;
 
@@ -35,12 +39,17 @@ pub use archive::{Archive, Query};
 pub use backup::restore;
 pub use commits::Commits;
 pub use error::{Error, Result};
-pub use folder::{FORMAT, Identity};
+pub use identity::Identity;
 pub use incoming::{Arrived, Incoming, SealedFile};
+pub use link::{Link, Seq};
+pub use log::{Durable, Log};
 pub use open::{Damage, Opened};
-pub use record::{Link, MAX_RECORD_BYTES, Record, Seq};
+pub use record::{MAX_RECORD_BYTES, Record};
 pub use retention::Retention;
 pub use rewrite::Tail;
 pub use snapshot::Snapshot;
 pub use verify::Verified;
-pub use writer::{Durable, Log, Status};
+pub use writer::Status;
+
+/// The newest format that this version reads, and the one that it writes.
+pub const FORMAT: u32 = 1;

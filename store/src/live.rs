@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::error::Doing;
+use crate::error::{Doing, damaged};
 use crate::folder::Folder;
-use crate::record::{Run, damaged};
+use crate::record::Run;
 use crate::{Link, Result};
 
 /// Larger values make sled spill pages into blob files, which the sync of `db` does not cover.
@@ -36,35 +36,51 @@ impl Live {
     pub fn create(folder: &Folder, previous: Link) -> Result<Self> {
         // A fresh name, since a closed sled's threads can touch its folder a little longer.
         let name = format!("live-{:016}-{}", previous.seq + 1, uuid::Uuid::new_v4().simple());
-        let path = folder.0.join(&name);
-        let create = || {
-            let db = open_sled(&path).doing("create", &path)?;
-            let file = File::open(path.join("db")).doing("open", &path)?;
-            let mut live = Self { name: name.clone(), path: path.clone(), db, file, next_chunk: 0 };
-            live.append(&previous.to_bytes())?;
-            File::open(path.join("conf")).and_then(|conf| conf.sync_all()).doing("sync", &path)?;
-            Folder(path.clone()).sync()?;
-            folder.sync().map(|()| live)
-        };
-        create().inspect_err(|_| drop(folder.remove(&name)))
+        let created = Self::create_named(folder, &name, previous);
+        if created.is_err() {
+            // Whatever stays is removed at the next start.
+            let _ = folder.remove(&name);
+        }
+        created
+    }
+
+    fn create_named(folder: &Folder, name: &str, previous: Link) -> Result<Self> {
+        let path = folder.0.join(name);
+        let db = open_sled(&path).doing("create", &path)?;
+        let file = File::open(path.join("db")).doing("open", &path)?;
+        let mut live = Self { name: name.to_owned(), path: path.clone(), db, file, next_chunk: 0 };
+        live.append(&previous.to_bytes())?;
+        File::open(path.join("conf")).and_then(|conf| conf.sync_all()).doing("sync", &path)?;
+        Folder(path).sync()?;
+        folder.sync()?;
+        Ok(live)
     }
 
     /// Returns once all the bytes are on disk. After a crash, all are there or none.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let mut next_key = || {
-            self.next_chunk += 1;
-            (self.next_chunk - 1).to_be_bytes()
-        };
+        self.write_synced(bytes).doing("append to", &self.path)
+    }
+
+    fn write_synced(&mut self, bytes: &[u8]) -> io::Result<()> {
         // A batch costs sled a second write, which most commits can do without.
-        let written = if bytes.len() <= CHUNK_BYTES {
-            self.db.insert(next_key(), bytes).map(drop)
+        if bytes.len() <= CHUNK_BYTES {
+            let key = self.next_key();
+            self.db.insert(key, bytes)?;
         } else {
             let mut batch = sled::Batch::default();
-            bytes.chunks(CHUNK_BYTES).for_each(|chunk| batch.insert(&next_key(), chunk));
-            self.db.apply_batch(batch)
-        };
-        let flushed = written.and_then(|()| self.db.flush());
-        flushed.map_err(io::Error::from).and_then(|_| self.file.sync_data()).doing("append to", &self.path)
+            for chunk in bytes.chunks(CHUNK_BYTES) {
+                batch.insert(&self.next_key(), chunk);
+            }
+            self.db.apply_batch(batch)?;
+        }
+        self.db.flush()?;
+        self.file.sync_data()
+    }
+
+    fn next_key(&mut self) -> [u8; 8] {
+        let key = self.next_chunk.to_be_bytes();
+        self.next_chunk += 1;
+        key
     }
 }
 
@@ -109,7 +125,8 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
         let entry = entry?;
         let target = to.join(entry.file_name());
         if entry.file_type()?.is_dir() {
-            fs::create_dir(&target).and_then(|()| copy_files(&entry.path(), &target))?;
+            fs::create_dir(&target)?;
+            copy_files(&entry.path(), &target)?;
         } else {
             // Not `fs::copy`: a read-only original would give a copy that sled cannot open.
             io::copy(&mut File::open(entry.path())?, &mut File::create(target)?)?;

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::blob::Blob;
 use crate::error::Doing;
-use crate::folder::{FORMAT, Folder, IDENTITY, MARK};
+use crate::folder::{Folder, MARK};
+use crate::identity::IDENTITY;
 use crate::record::Framed;
-use crate::segment::{self, Segment};
-use crate::{Archive, Error, Identity, Link, Log, Record, Result, Seq, Snapshot, live};
+use crate::{Archive, Error, FORMAT, Identity, Link, Log, Record, Result, Seq, Snapshot, live};
 
 /// An open log, with what it takes to rebuild the state at its head.
 pub struct Opened {
@@ -26,18 +27,29 @@ pub struct Damage {
     pub lost_up_to: Option<Seq>,
 }
 
-/// What reading a folder found, before anything is changed.
+/// What is wrong with a folder, as reading it shows before anything is changed.
 #[derive(Default)]
-struct Findings {
-    problems: Vec<String>,
+struct Problems {
+    messages: Vec<String>,
     bad_files: Vec<String>,
     lost_up_to: Option<Seq>,
 }
 
-impl Findings {
+impl Problems {
     fn reject(&mut self, file: &str, problem: impl ToString) {
-        self.problems.push(problem.to_string());
+        self.messages.push(problem.to_string());
         self.bad_files.push(file.to_owned());
+    }
+
+    fn note_lost_up_to(&mut self, last: Seq) {
+        self.lost_up_to = self.lost_up_to.max(Some(last));
+    }
+
+    /// Moves the bad files out of the way, if anything is wrong.
+    fn set_aside(&self, folder: &Folder) -> Result<Option<Damage>> {
+        let Some(problem) = self.messages.first().cloned() else { return Ok(None) };
+        let set_aside = folder.set_aside(&self.bad_files)?;
+        Ok(Some(Damage { problem, set_aside, lost_up_to: self.lost_up_to }))
     }
 }
 
@@ -47,78 +59,63 @@ impl Log {
     pub fn open(path: &Path, owner: &str) -> Result<Opened> {
         let folder = Folder(path.to_owned());
         std::fs::create_dir_all(path).doing("create", path)?;
-        let stored = folder.read(IDENTITY)?.map(|bytes| Identity::decode(&bytes, path)).transpose()?;
-        let mut findings = Findings::default();
-        let identity = match stored.clone() {
-            Some(Some(identity)) if identity.owner != owner => {
-                return Err(Error::OtherOwner { path: path.to_owned(), owner: identity.owner, asked: owner.into() });
-            }
-            Some(Some(identity)) => identity,
-            missing_or_damaged => {
-                if missing_or_damaged.is_some() {
-                    findings.reject(IDENTITY, format!("{IDENTITY} is damaged"));
-                }
-                Identity { format: FORMAT, id: uuid::Uuid::new_v4().to_string(), owner: owner.to_owned() }
-            }
-        };
+        let mut problems = Problems::default();
+        let stored_identity = read_identity(&folder, owner, &mut problems)?;
+        let is_new_identity = stored_identity.is_none();
+        let identity = stored_identity.unwrap_or_else(|| new_identity(owner));
         let lock = folder.lock()?;
         folder.remove_leftovers()?;
         let blobs = folder.list()?;
         let mut archive = Archive::of(identity, &blobs);
 
-        let snapshot = newest_sound_snapshot(&mut archive, &mut findings)?;
+        let snapshot = newest_sound_snapshot(&mut archive, &mut problems)?;
         archive.sealed = snapshot.as_ref().map(|snapshot| snapshot.link).unwrap_or_default();
-        let mut records = read_sealed(&mut archive, &mut findings)?;
-
-        let lives: Vec<_> = blobs.iter().map(|blob| blob.name.clone()).filter(|name| live::is_live(name)).collect();
-        let mut fault = None;
-        for name in &lives {
-            let run = live::read(&folder, name, archive.head())?;
-            fault = fault.or(run.fault);
-            archive.push(run.frames);
-        }
-        let mark = folder.mark()?;
-        if mark.is_none() && blobs.iter().any(|blob| blob.name == MARK) {
-            findings.reject(MARK, "the high-water mark is damaged, so the end of the log may be missing");
-            findings.lost_up_to = findings.lost_up_to.max(Some(archive.head().seq));
-        }
-        if let Some(fault) = archive.missing_end(mark, fault) {
-            findings.problems.push(fault.to_string());
-            findings.bad_files.extend(lives.iter().cloned());
-            findings.lost_up_to = findings.lost_up_to.max(Some(mark.unwrap_or(archive.head()).seq));
-        }
+        let mut records = read_sealed(&mut archive, &mut problems)?;
+        read_end(&folder, &blobs, &mut archive, &mut problems)?;
         records.extend(archive.unsealed().map(|frame| frame.record.clone()));
 
-        let lost_up_to = findings.lost_up_to.filter(|last| mark.is_none() || *last > archive.head().seq);
-        let damage = match findings.problems.first() {
-            Some(problem) => {
-                let set_aside = folder.set_aside(&findings.bad_files)?;
-                Some(Damage { problem: problem.clone(), set_aside, lost_up_to })
-            }
-            None => None,
-        };
-        if stored.flatten().is_none() {
+        let damage = problems.set_aside(&folder)?;
+        if is_new_identity {
             folder.write(IDENTITY, &archive.identity.encode())?;
         }
-        if let Some(segment) = seal(&folder, archive.sealed, archive.unsealed())? {
-            archive.sealed = archive.head();
-            archive.segments.push(segment);
-            archive.tail.clear();
+        if let Some(segment) = folder.seal(archive.sealed, archive.unsealed())? {
+            archive.note_sealed(segment);
         }
-        for name in lives.iter().filter(|name| !findings.bad_files.contains(name)) {
+        for name in live_names(&blobs).filter(|name| !problems.bad_files.contains(name)) {
             folder.remove(name)?;
         }
         // After a loss the mark stays up until a record covers it, so a crash now cannot hide it.
-        let mark = Link { seq: lost_up_to.unwrap_or(archive.sealed.seq), ..archive.sealed };
+        let mark = Link { seq: problems.lost_up_to.unwrap_or(archive.sealed.seq), ..archive.sealed };
         let log = Log::start(archive.with_set_aside(&folder), folder.write_mark(mark)?, folder, lock)?;
         Ok(Opened { log, snapshot, records, damage })
     }
 }
 
-fn newest_sound_snapshot(archive: &mut Archive, findings: &mut Findings) -> Result<Option<Snapshot>> {
+/// `None` if it is missing or damaged.
+fn read_identity(folder: &Folder, owner: &str, problems: &mut Problems) -> Result<Option<Identity>> {
+    let Some(bytes) = folder.read(IDENTITY)? else { return Ok(None) };
+    let Some(identity) = Identity::decode(&bytes, &folder.0)? else {
+        problems.reject(IDENTITY, format!("{IDENTITY} is damaged"));
+        return Ok(None);
+    };
+    if identity.owner != owner {
+        return Err(Error::OtherOwner { path: folder.0.clone(), owner: identity.owner, asked: owner.to_owned() });
+    }
+    Ok(Some(identity))
+}
+
+fn new_identity(owner: &str) -> Identity {
+    Identity { format: FORMAT, id: uuid::Uuid::new_v4().to_string(), owner: owner.to_owned() }
+}
+
+fn live_names(blobs: &[Blob]) -> impl Iterator<Item = &String> {
+    blobs.iter().map(|blob| &blob.name).filter(|name| live::is_live(name))
+}
+
+fn newest_sound_snapshot(archive: &mut Archive, problems: &mut Problems) -> Result<Option<Snapshot>> {
     while let Some(file) = archive.snapshots.last() {
         match file.read() {
-            Err(fault @ Error::Damaged { .. }) => findings.reject(&file.blob.name, fault),
+            Err(error @ Error::Damaged { .. }) => problems.reject(&file.blob.name, error),
             snapshot => return snapshot.map(Some),
         }
         archive.snapshots.pop();
@@ -127,37 +124,46 @@ fn newest_sound_snapshot(archive: &mut Archive, findings: &mut Findings) -> Resu
 }
 
 /// Reads the segments after `archive.sealed`. What verifies of the first bad one becomes the tail.
-fn read_sealed(archive: &mut Archive, findings: &mut Findings) -> Result<Vec<Record>> {
+fn read_sealed(archive: &mut Archive, problems: &mut Problems) -> Result<Vec<Record>> {
     let covered = archive.segments.partition_point(|segment| segment.last <= archive.sealed.seq);
-    let (mut records, mut is_broken) = (Vec::new(), false);
-    for segment in archive.segments.split_off(covered) {
-        if !is_broken {
-            let run = segment.read(Some(archive.sealed))?;
-            let Some(fault) = run.fault else {
-                archive.sealed = run.frames.last().map_or(archive.sealed, Framed::link);
-                records.extend(run.frames.into_iter().map(|frame| frame.record));
-                archive.segments.push(segment);
-                continue;
-            };
-            findings.problems.push(fault.to_string());
+    let mut segments = archive.segments.split_off(covered).into_iter();
+    let mut records = Vec::new();
+    while let Some(segment) = segments.next() {
+        let run = segment.read(Some(archive.sealed))?;
+        if let Some(error) = run.error {
+            problems.messages.push(error.to_string());
             archive.push(run.frames);
-            is_broken = true;
+            // Nothing after a break continues the chain.
+            for lost in std::iter::once(segment).chain(segments) {
+                problems.bad_files.push(lost.blob.name);
+                problems.lost_up_to = Some(lost.last);
+            }
+            break;
         }
-        findings.bad_files.push(segment.blob.name);
-        findings.lost_up_to = Some(segment.last);
+        archive.sealed = run.frames.last().map_or(archive.sealed, Framed::link);
+        records.extend(run.frames.into_iter().map(|frame| frame.record));
+        archive.segments.push(segment);
     }
     Ok(records)
 }
 
-/// Writes the frames that follow `previous` as a segment, if there are any.
-pub(crate) fn seal<'a>(
-    folder: &Folder,
-    previous: Link,
-    frames: impl IntoIterator<Item = &'a Framed>,
-) -> Result<Option<Segment>> {
-    let frames: Vec<_> = frames.into_iter().collect();
-    let Some(last) = frames.last().map(|frame| frame.record.seq) else { return Ok(None) };
-    let first = previous.seq + 1;
-    let blob = folder.write(&segment::file_name(first, last, "log"), &segment::encode(previous, frames))?;
-    Ok(Some(Segment { first, last, blob }))
+/// Reads the live records, and compares the log's end with the high-water mark.
+fn read_end(folder: &Folder, blobs: &[Blob], archive: &mut Archive, problems: &mut Problems) -> Result<()> {
+    let read_error = archive.read_live(folder, blobs)?;
+    let head = archive.head();
+    let mark = folder.mark()?;
+    if mark.is_none() && blobs.iter().any(|blob| blob.name == MARK) {
+        problems.reject(MARK, "the high-water mark is damaged, so the end of the log may be missing");
+        problems.note_lost_up_to(head.seq);
+    }
+    if let Some(error) = archive.missing_end(mark, read_error) {
+        problems.messages.push(error.to_string());
+        problems.bad_files.extend(live_names(blobs).cloned());
+        problems.note_lost_up_to(mark.unwrap_or(head).seq);
+    }
+    // With a sound mark, only records beyond the head are lost.
+    if mark.is_some() {
+        problems.lost_up_to.take_if(|last| *last <= head.seq);
+    }
+    Ok(())
 }

@@ -5,14 +5,12 @@ use std::ops::ControlFlow;
 use bincode::config;
 use sha2::{Digest, Sha256};
 
-use crate::Error;
-
-/// A position in the log. The first record is 1.
-pub type Seq = u64;
+use crate::error::damaged;
+use crate::link::HASH_BYTES;
+use crate::{Error, Link, Seq};
 
 /// The size that writers keep a record within. A larger one is still read back.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
-pub(crate) const HASH_BYTES: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
@@ -31,44 +29,6 @@ pub struct Record {
     /// Whether it is kept for the full age, even when size forces its neighbours out.
     pub lasting: bool,
     pub payload: Vec<u8>,
-}
-
-/// A point in the hash chain: it vouches for every record up to `seq`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Link {
-    pub seq: Seq,
-    pub hash: [u8; HASH_BYTES],
-}
-
-impl Link {
-    pub(crate) const BYTES: usize = 8 + HASH_BYTES;
-
-    pub(crate) fn to_bytes(self) -> Vec<u8> {
-        [&self.seq.to_be_bytes()[..], &self.hash].concat()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (seq, rest) = bytes.split_first_chunk()?;
-        Some(Self { seq: Seq::from_be_bytes(*seq), hash: *rest.first_chunk()? })
-    }
-}
-
-impl std::fmt::Display for Link {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.seq, hex::encode(self.hash))
-    }
-}
-
-impl std::str::FromStr for Link {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (seq, hash) = text.split_once(':')?;
-            Some(Self { seq: seq.parse().ok()?, hash: hex::decode(hash).ok()?.try_into().ok()? })
-        };
-        parse().ok_or("expected SEQ:HASH")
-    }
 }
 
 /// A record in its place in the chain.
@@ -91,7 +51,7 @@ impl Framed {
     }
 
     /// Becomes the frame at the start of `bytes`, which must continue its hash, and moves past it.
-    /// It keeps its buffers, since allocating them was half the cost of a replay.
+    /// It keeps its buffers, since allocating them would be half the cost of a replay.
     pub fn read_next(&mut self, bytes: &mut &[u8]) -> Result<(), &'static str> {
         const SHORT: &str = "it is cut short";
         let (length, rest) = bytes.split_first_chunk().ok_or(SHORT)?;
@@ -100,28 +60,41 @@ impl Framed {
         if hash != chained(&self.hash, body) {
             return Err("its hash does not continue the chain");
         }
-        let r = &mut self.record;
-        let (kind, tag_count, payload): (&str, usize, &[u8]);
-        let body = &mut &*body;
-        (r.seq, r.skipped, r.time, r.epoch, r.cause, kind, r.version, tag_count) = take(body)?;
-        kind.clone_into(&mut r.kind);
+        self.decode(body)?;
+        self.hash = hash;
+        *bytes = rest;
+        Ok(())
+    }
+
+    /// The fields are in the order of [`write_frame`].
+    fn decode(&mut self, mut body: &[u8]) -> Result<(), &'static str> {
+        let body = &mut body;
+        let record = &mut self.record;
+        record.seq = take(body)?;
+        record.skipped = take(body)?;
+        record.time = take(body)?;
+        record.epoch = take(body)?;
+        record.cause = take(body)?;
+        take::<&str>(body)?.clone_into(&mut record.kind);
+        record.version = take(body)?;
+        let tag_count: usize = take(body)?;
         // One by one, so that a wrong count allocates nothing.
-        r.tags.truncate(tag_count);
+        record.tags.truncate(tag_count);
         for index in 0..tag_count {
             let tag: &str = take(body)?;
-            match r.tags.get_mut(index) {
+            match record.tags.get_mut(index) {
                 Some(held) => tag.clone_into(held),
-                None => r.tags.push(tag.to_owned()),
+                None => record.tags.push(tag.to_owned()),
             }
         }
-        (r.lasting, self.closes, payload) = take(body)?;
-        payload.clone_into(&mut r.payload);
-        (self.hash, *bytes) = (hash, rest);
+        record.lasting = take(body)?;
+        self.closes = take(body)?;
+        take::<&[u8]>(body)?.clone_into(&mut record.payload);
         Ok(())
     }
 }
 
-/// Decodes values that borrow from the start of `bytes`, and moves past them.
+/// Decodes a value that borrows from the start of `bytes`, and moves past it.
 fn take<'a, T: bincode::BorrowDecode<'a, ()>>(bytes: &mut &'a [u8]) -> Result<T, &'static str> {
     let (value, used) =
         bincode::borrow_decode_from_slice(bytes, config::standard()).map_err(|_| "it cannot be decoded")?;
@@ -134,9 +107,9 @@ fn chained(previous: &[u8], body: &[u8]) -> [u8; HASH_BYTES] {
 }
 
 /// Appends the record's frame to `out`, and returns its hash.
-pub(crate) fn write_frame(out: &mut Vec<u8>, previous: &[u8], r: &Record, closes: bool) -> [u8; HASH_BYTES] {
-    let fields =
-        (r.seq, r.skipped, r.time, r.epoch, r.cause, &r.kind, r.version, &r.tags, r.lasting, closes, &r.payload);
+pub(crate) fn write_frame(out: &mut Vec<u8>, previous: &[u8], record: &Record, closes: bool) -> [u8; HASH_BYTES] {
+    let Record { seq, skipped, time, epoch, cause, kind, version, tags, lasting, payload } = record;
+    let fields = (seq, skipped, time, epoch, cause, kind, version, tags, lasting, closes, payload);
     // Encoding plain values into memory has no failure.
     let body = bincode::encode_to_vec(fields, config::standard()).unwrap_or_default();
     let hash = chained(previous, &body);
@@ -171,7 +144,7 @@ pub(crate) fn read_frames<B>(
 #[derive(Default)]
 pub(crate) struct Run {
     pub frames: Vec<Framed>,
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 type Keep<'a> = dyn FnMut(&Framed) -> ControlFlow<()> + 'a;
@@ -183,25 +156,25 @@ impl Run {
 
     pub fn collect(read: impl FnOnce(&mut Keep<'_>) -> Result<ControlFlow<()>, Error>) -> Self {
         let mut frames = Vec::new();
-        let fault = read(&mut |frame| {
+        let outcome = read(&mut |frame| {
             frames.push(frame.clone());
             ControlFlow::Continue(())
         });
-        frames.truncate(frames.iter().rposition(|frame| frame.closes).map_or(0, |last| last + 1));
-        Self { frames, fault: fault.err() }
+        let in_whole_appends = frames.iter().rposition(|frame| frame.closes).map_or(0, |last| last + 1);
+        frames.truncate(in_whole_appends);
+        Self { frames, error: outcome.err() }
     }
 
-    pub fn failed(fault: Error) -> Self {
-        Self { frames: Vec::new(), fault: Some(fault) }
+    pub fn failed(error: Error) -> Self {
+        Self { frames: Vec::new(), error: Some(error) }
     }
 
     pub fn whole(self) -> Result<Vec<Framed>, Error> {
-        self.fault.map_or(Ok(self.frames), Err)
+        match self.error {
+            Some(error) => Err(error),
+            None => Ok(self.frames),
+        }
     }
-}
-
-pub(crate) fn damaged(seq: Seq, file: &str, problem: impl ToString) -> Error {
-    Error::Damaged { seq, file: file.to_owned(), problem: problem.to_string() }
 }
 
 #[cfg(test)]

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
+use crate::blob::Blob;
 use crate::error::Doing;
-use crate::folder::{Folder, IDENTITY};
-use crate::open::seal;
+use crate::folder::Folder;
+use crate::identity::IDENTITY;
 use crate::{Archive, Arrived, Link, Log, Result, Seq, segment};
 
 const SET_ASIDE: &str = "set-aside";
@@ -18,12 +19,25 @@ pub struct Tail {
     pub path: PathBuf,
 }
 
+impl Tail {
+    /// `None` for a folder that is unfinished, or that is no tail.
+    fn of(folder: Blob) -> Option<Self> {
+        if folder.name.ends_with(".tmp") {
+            return None;
+        }
+        let (_, hash) = folder.name.split_once('.')?;
+        let (first, last) = segment::parse_name(&folder.name, hash)?;
+        Some(Self { first, last, path: folder.path })
+    }
+}
+
 impl Log {
     /// Keeps the records after `seq` in a folder of their own, with the snapshot that they build on. It blocks.
     pub fn set_aside_after(&self, seq: Seq) -> Result<Tail> {
         let head = self.seal().wait_blocking()?;
         let _exclusive = self.shared.housekeeping.lock();
-        let (archive, root) = (self.archive(), Folder(self.shared.folder.0.join(SET_ASIDE)));
+        let archive = self.archive();
+        let root = Folder(self.shared.folder.0.join(SET_ASIDE));
         let name = segment::file_name(seq + 1, head.seq, &hex::encode(&head.hash[..4]));
         let tail = Tail { first: seq + 1, last: head.seq, path: root.0.join(&name) };
         if tail.path.exists() {
@@ -45,36 +59,35 @@ impl Log {
         scratch.write_mark(head)?;
         scratch.write(IDENTITY, &archive.identity.encode())?;
         fs::rename(&scratch.0, &tail.path).doing("create", &tail.path)?;
-        root.sync().and(self.shared.folder.sync()).map(|()| tail)
+        root.sync()?;
+        self.shared.folder.sync()?;
+        Ok(tail)
     }
 
     /// Everything that was set aside, and has not been deleted by hand.
     pub fn tails(&self) -> Vec<Tail> {
         let folders = Folder(self.shared.folder.0.join(SET_ASIDE)).list().unwrap_or_default();
-        let tail = |name: &str, path| {
-            let (first, last) =
-                segment::parse_name(name, name.split_once('.')?.1).filter(|_| !name.ends_with(".tmp"))?;
-            Some(Tail { first, last, path })
-        };
-        folders.into_iter().filter_map(|folder| tail(&folder.name, folder.path)).collect()
+        folders.into_iter().filter_map(Tail::of).collect()
     }
 
     /// Makes the log end at `link`, which [`Archive::link_at`] gave. It blocks.
     pub fn rewind(&self, link: Link) -> Result<()> {
         self.rewrite(link.seq, move |folder, archive| {
             let cut = archive.segments.iter().find(|segment| (segment.first..segment.last).contains(&link.seq));
-            let start = cut.map(|cut| Ok::<_, crate::Error>((cut.header()?.previous, cut.read(None)?.frames)));
-            let start = start.transpose()?;
+            let Some(cut) = cut else { return remove_after(folder, archive, link.seq) };
+            let previous = cut.header()?.previous;
+            let frames = cut.read(None)?.frames;
             remove_after(folder, archive, link.seq)?;
-            let Some((previous, frames)) = start else { return Ok(()) };
-            seal(folder, previous, frames.iter().filter(|frame| frame.record.seq <= link.seq)).map(drop)
+            folder.seal(previous, frames.iter().filter(|frame| frame.record.seq <= link.seq))?;
+            Ok(())
         })
     }
 
     /// Puts another log's files in the place of this log's. It blocks.
     pub fn replace(&self, arrived: Arrived) -> Result<()> {
         self.rewrite(0, move |folder, archive| {
-            remove_after(folder, archive, 0).and_then(|()| arrived.move_into(folder))
+            remove_after(folder, archive, 0)?;
+            arrived.move_into(folder)
         })
     }
 }

@@ -8,8 +8,10 @@ use std::ops::ControlFlow;
 use sha2::{Digest, Sha256};
 
 use crate::blob::{Blob, OpenBlob};
-use crate::record::{Framed, HASH_BYTES, Run, damaged, read_frames, write_frame};
-use crate::{Link, Record, Result, Seq};
+use crate::error::damaged;
+use crate::link::HASH_BYTES;
+use crate::record::{Framed, Run, read_frames, write_frame};
+use crate::{Error, Link, Record, Result, Seq};
 
 const MAGIC: &[u8; 8] = b"BERTHLOG";
 const HEADER_BYTES: u64 = 32 + Link::BYTES as u64;
@@ -51,25 +53,34 @@ fn word(bytes: &[u8], index: usize) -> u64 {
 struct Encoder {
     previous: Link,
     hash: [u8; HASH_BYTES],
-    times: Option<(i64, i64)>,
+    first_time: Option<i64>,
+    last_time: i64,
     index: Vec<(u64, u64)>,
     out: Vec<u8>,
 }
 
 impl Encoder {
     fn new(previous: Link) -> Self {
-        Self { previous, hash: previous.hash, times: None, index: Vec::new(), out: vec![0; HEADER_BYTES as usize] }
+        Self {
+            previous,
+            hash: previous.hash,
+            first_time: None,
+            last_time: 0,
+            index: Vec::new(),
+            out: vec![0; HEADER_BYTES as usize],
+        }
     }
 
     fn push(&mut self, Framed { record, closes, .. }: &Framed) {
         self.index.extend(record.tags.iter().map(|tag| (tag_hash(tag), self.out.len() as u64)));
         self.hash = write_frame(&mut self.out, &self.hash, record, *closes);
-        self.times = Some((self.times.map_or(record.time, |(first, _)| first), record.time));
+        self.first_time.get_or_insert(record.time);
+        self.last_time = record.time;
     }
 
     fn finish(self) -> Vec<u8> {
-        let Self { previous, times, mut index, mut out, .. } = self;
-        let (first_time, last_time) = times.unwrap_or_default();
+        let Self { previous, first_time, last_time, mut index, mut out, .. } = self;
+        let first_time = first_time.unwrap_or(0);
         let words = [*MAGIC, first_time.to_be_bytes(), last_time.to_be_bytes(), (out.len() as u64).to_be_bytes()];
         out[..HEADER_BYTES as usize].copy_from_slice(&[words.concat(), previous.to_bytes()].concat());
         index.sort_unstable();
@@ -87,21 +98,31 @@ pub(crate) fn encode<'a>(previous: Link, frames: impl IntoIterator<Item = &'a Fr
 }
 
 impl Segment {
+    /// `None` unless the blob is named like a segment with this extension.
+    pub fn of(blob: &Blob, extension: &str) -> Option<Self> {
+        let (first, last) = parse_name(&blob.name, extension)?;
+        Some(Self { first, last, blob: blob.clone() })
+    }
+
     pub fn header(&self) -> Result<Header> {
         self.read_header(&self.blob.open()?)
     }
 
     fn read_header(&self, file: &OpenBlob) -> Result<Header> {
         let bytes = file.read(0, HEADER_BYTES)?;
-        let previous = bytes.get(32..).and_then(Link::from_bytes).filter(|_| bytes.starts_with(MAGIC));
         let follows = if self.is_thinned() { 0 } else { self.first.saturating_sub(1) };
-        let previous = previous.filter(|previous| previous.seq == follows);
-        let previous = previous.ok_or_else(|| self.damaged(self.first, "the file's header is damaged"))?;
-        let (first_time, last_time) = (word(&bytes, 1) as i64, word(&bytes, 2) as i64);
-        Ok(Header { first_time, last_time, index: word(&bytes, 3), previous })
+        match bytes.get(32..).and_then(Link::from_bytes) {
+            Some(previous) if bytes.starts_with(MAGIC) && previous.seq == follows => Ok(Header {
+                first_time: word(&bytes, 1) as i64,
+                last_time: word(&bytes, 2) as i64,
+                index: word(&bytes, 3),
+                previous,
+            }),
+            _ => Err(self.damaged(self.first, "the file's header is damaged")),
+        }
     }
 
-    pub fn damaged(&self, seq: Seq, problem: &str) -> crate::Error {
+    fn damaged(&self, seq: Seq, problem: &str) -> Error {
         damaged(seq, &self.blob.name, problem)
     }
 
@@ -116,9 +137,12 @@ impl Segment {
         if let Some(link) = after.filter(|link| *link != header.previous) {
             return Err(self.damaged(link.seq + 1, "the file does not continue the one before it"));
         }
-        let (bytes, mut next) = (file.read(HEADER_BYTES, header.index.saturating_sub(HEADER_BYTES))?, self.first);
+        let bytes = file.read(HEADER_BYTES, header.index.saturating_sub(HEADER_BYTES))?;
+        let mut next = self.first;
         let flow = read_frames(&bytes, header.previous, &self.blob.name, |frame| {
-            next = if frame.closes { frame.record.seq + 1 } else { next };
+            if frame.closes {
+                next = frame.record.seq + 1;
+            }
             visit(frame)
         })?;
         if flow.is_continue() && next <= self.last && !self.is_thinned() {
@@ -130,7 +154,10 @@ impl Segment {
     /// Reads as much as verifies.
     pub fn read(&self, after: Option<Link>) -> Result<Run> {
         let mut run = Run::collect(|keep| self.visit(after, keep));
-        run.fault.take_if(|fault| !matches!(fault, crate::Error::Damaged { .. })).map_or(Ok(run), Err)
+        match run.error.take_if(|error| !matches!(error, Error::Damaged { .. })) {
+            Some(unreadable) => Err(unreadable),
+            None => Ok(run),
+        }
     }
 
     /// Like [`Self::visit`], but also checks the header and the index.
@@ -164,8 +191,10 @@ impl Segment {
             let bytes = file.read(start + position * INDEX_ENTRY_BYTES, INDEX_ENTRY_BYTES)?;
             Ok((word(&bytes, 0), word(&bytes, 1)))
         };
-        let (wanted, entries) = (tag_hash(tag), self.blob.len.saturating_sub(start) / INDEX_ENTRY_BYTES);
-        let (mut low, mut high) = (0, entries);
+        let wanted = tag_hash(tag);
+        let entries = self.blob.len.saturating_sub(start) / INDEX_ENTRY_BYTES;
+        let mut low = 0;
+        let mut high = entries;
         while low < high {
             let middle = low.midpoint(high);
             if entry(middle)?.0 < wanted { low = middle + 1 } else { high = middle }
@@ -188,8 +217,10 @@ impl Segment {
         let bytes = file.read(offset.saturating_sub(hash), 2 * hash + 4 + u64::from(length))?;
         let (&hash, mut rest) = bytes.split_first_chunk().unwrap_or((&[0; HASH_BYTES], &[]));
         let mut frame = Framed::at(Link { seq: 0, hash });
-        frame.read_next(&mut rest).map(|()| frame.record).map_err(|_| {
-            self.damaged(self.first, "it or a later record of the file fails its hash; run `berth log verify`")
-        })
+        if frame.read_next(&mut rest).is_err() {
+            let problem = "it or a later record of the file fails its hash; run `berth log verify`";
+            return Err(self.damaged(self.first, problem));
+        }
+        Ok(frame.record)
     }
 }

@@ -3,8 +3,9 @@
 use sha2::{Digest, Sha256};
 
 use crate::blob::Blob;
+use crate::error::damaged;
 use crate::folder::Folder;
-use crate::record::{HASH_BYTES, damaged};
+use crate::link::HASH_BYTES;
 use crate::{Link, Result, Seq};
 
 #[derive(Clone, Debug)]
@@ -35,16 +36,25 @@ impl Snapshot {
 
     fn decode(mut bytes: Vec<u8>) -> Option<Self> {
         let (body, checksum) = bytes.split_last_chunk::<HASH_BYTES>()?;
+        if Sha256::digest(body)[..] != checksum[..] {
+            return None;
+        }
+        let link = Link::from_bytes(body)?;
         let (time, state) = body.get(Link::BYTES..)?.split_first_chunk()?;
-        let (link, time) = (Link::from_bytes(body)?, i64::from_be_bytes(*time));
-        let (is_sound, start, end) = (Sha256::digest(body)[..] == checksum[..], body.len() - state.len(), body.len());
-        bytes.truncate(end);
-        bytes.drain(..start);
-        is_sound.then_some(Self { link, time, state: bytes })
+        let time = i64::from_be_bytes(*time);
+        let state_start = body.len() - state.len();
+        bytes.truncate(bytes.len() - HASH_BYTES);
+        bytes.drain(..state_start);
+        Some(Self { link, time, state: bytes })
     }
 }
 
 impl SnapshotFile {
+    /// `None` unless the blob is named like a snapshot.
+    pub fn of(blob: &Blob) -> Option<Self> {
+        Some(Self { seq: parse_name(&blob.name)?, blob: blob.clone() })
+    }
+
     pub fn read(&self) -> Result<Snapshot> {
         let snapshot = Snapshot::decode(self.blob.read()?).filter(|snapshot| snapshot.link.seq == self.seq);
         snapshot.ok_or_else(|| damaged(self.seq, &self.blob.name, "the snapshot fails its checksum"))

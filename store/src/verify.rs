@@ -1,4 +1,7 @@
-use crate::record::{Framed, damaged};
+//! Checking a whole log.
+
+use crate::error::damaged;
+use crate::record::Framed;
 use crate::{Archive, Error, Link, Result, Seq};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -46,7 +46,8 @@ fn thinned_history_and_known_losses_are_restored_as_they_were() {
 fn a_backup_that_is_cut_short_is_refused_and_creates_nothing() {
     let (_folder, log) = long_log();
     let (scratch, backup) = back_up(&log);
-    let (whole, into) = (fs::read(&backup).unwrap(), scratch.path().join("restored"));
+    let whole = fs::read(&backup).unwrap();
+    let into = scratch.path().join("restored");
     let padding = whole.iter().rev().take_while(|byte| **byte == 0).count();
     for length in (0..whole.len() - padding).step_by(128) {
         fs::write(&backup, &whole[..length]).unwrap();

@@ -19,7 +19,8 @@ fn catch_up(copy: &Log, source: &Log) {
 
 fn copy_files(copy: &Log, source: &Log) -> berth_store::Result<()> {
     let archive = source.archive();
-    let (incoming, (files, end)) = (copy.receive(archive.identity().clone())?, archive.sealed_files());
+    let incoming = copy.receive(archive.identity().clone())?;
+    let (files, end) = archive.sealed_files();
     for file in files {
         incoming.append(&file.name, &file.path.map(|path| std::fs::read(path).unwrap()).unwrap_or_default())?;
     }
@@ -109,7 +110,8 @@ fn a_tail_that_is_set_aside_stays_readable() {
         assert_eq!(copy.tails(), std::slice::from_ref(&tail));
         close(&copy);
 
-        let (reopened, aside) = (open(folder.path()), Archive::open(&tail.path).unwrap());
+        let reopened = open(folder.path());
+        let aside = Archive::open(&tail.path).unwrap();
         assert_eq!((reopened.damage, reopened.log.archive().verify().unwrap().head), (None, head(&source)));
         assert_eq!(aside.verify().unwrap().head, old_head);
         assert!(everything(&aside).ends_with(&records(fork + 1..=150)));

@@ -38,7 +38,8 @@ fn random_damage_loses_nothing_or_is_reported() {
     let (sound, history) = sound_store();
     let mut reported = 0;
     for trial in 0..trials {
-        let (mut files, mut rng) = (sound.clone(), Rng::with_seed(trial));
+        let mut files = sound.clone();
+        let mut rng = Rng::with_seed(trial);
         let what: Vec<_> = (0..=u8::from(trial % 5 == 4)).map(|_| spoil(&mut files, &mut rng)).collect();
         reported += u64::from(survives(&files, &history, &format!("trial {trial}, {what:?}")));
     }
@@ -52,7 +53,8 @@ fn survives(spoilt: &Files, history: &[Record], what: &str) -> bool {
     assert!(files(folder.path()) == *spoilt, "{what}: verifying changed the files");
 
     let opened = open(folder.path());
-    let (log, head) = (&opened.log, opened.log.archive().head().seq);
+    let log = &opened.log;
+    let head = opened.log.archive().head().seq;
     let covered = opened.snapshot.map_or(0, |snapshot| snapshot.link.seq);
     assert!(opened.records == records(covered + 1..=head), "{what}: the state would be wrong");
     assert!(head.is_multiple_of(5), "{what}: half an append is left");

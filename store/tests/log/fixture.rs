@@ -112,7 +112,8 @@ pub fn segment_name(first: Seq, last: Seq) -> String {
 
 /// Changes a byte inside the payload of record `seq`.
 pub fn spoil_record(file: &Path, seq: Seq) {
-    let (mut bytes, payload) = (fs::read(file).unwrap(), record(seq).payload);
+    let mut bytes = fs::read(file).unwrap();
+    let payload = record(seq).payload;
     let offset = bytes.windows(payload.len()).position(|window| window == payload).unwrap();
     bytes[offset] ^= 1;
     fs::write(file, bytes).unwrap();

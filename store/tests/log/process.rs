@@ -57,7 +57,8 @@ fn kill_9_loses_nothing_acknowledged() {
     if let Some(folder) = folder_as_child() {
         write_until_killed(&folder);
     }
-    let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(9));
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = fastrand::Rng::with_seed(9);
     for round in 0..20 {
         let mut writer = Writer::start("kill_9_loses_nothing_acknowledged", folder.path());
         let seen = writer.acknowledged().nth(rng.usize(..30)).expect("the writer ended by itself");
@@ -99,7 +100,8 @@ fn a_full_disk_stops_appends_until_there_is_space() {
 }
 
 fn write_through_a_full_disk(log: &Log) {
-    let (status, (plenty, ceiling)) = (log.status(), getrlimit(Resource::RLIMIT_FSIZE).unwrap());
+    let status = log.status();
+    let (plenty, ceiling) = getrlimit(Resource::RLIMIT_FSIZE).unwrap();
     // No room at all, too little to seal, and enough for all but the append itself.
     for (room, head) in [(0, 0), (1000, 200), (25_000, 400)] {
         append(log, head + 1..=head + 10);
