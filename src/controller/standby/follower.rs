@@ -1,19 +1,19 @@
-//! Following the Lease's holder: find where the two logs part, mend that, and copy from there.
+//! Following the leader: find where the two logs part, mend that, and copy from there.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use berth_store::{Archive, Identity};
+use berth_store::{Archive, Identity, Link};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::Member;
-use super::link::{self, Link, is_proved};
-use super::replica::Replica;
-use super::wire::{Ask, Reply};
+use super::replica::{OldLog, Replica};
+use super::this_berth::ThisBerth;
+use super::tls::{self, PeerChannel, is_proved};
+use super::wire::{Reply, Request};
 use crate::cluster::lease::Peer;
 use crate::support::Backoff;
 
@@ -27,31 +27,23 @@ const WRITE_BYTES: usize = 1 << 20;
 const TOLD: &str = "told";
 
 pub struct Follower<'a> {
-    pub me: &'a Member,
+    pub me: &'a ThisBerth,
     pub replica: &'a Replica,
 }
 
-/// What becomes of this Berth's log when the leader's files take its place.
-#[derive(Clone, Copy, PartialEq)]
-enum OldLog {
-    SetAside,
-    /// The leader has all of it that is still to be kept.
-    Drop,
-}
-
 impl Follower<'_> {
-    pub async fn run(&self, mut holders: watch::Receiver<Option<Peer>>) -> Infallible {
+    pub async fn run(&self, mut leaders: watch::Receiver<Option<Peer>>) -> Infallible {
         loop {
-            let holder = holders.borrow_and_update().clone();
+            let leader = leaders.borrow_and_update().clone();
             let following = async {
-                match &holder {
+                match &leader {
                     Some(leader) => self.keep_following(leader).await,
                     None => std::future::pending().await,
                 }
             };
             tokio::select! {
                 never = following => return never,
-                Ok(()) = holders.changed() => {}
+                Ok(()) = leaders.changed() => {}
             }
         }
     }
@@ -60,7 +52,9 @@ impl Follower<'_> {
         let mut backoff = Backoff::new(FIRST_PAUSE_AFTER_REFUSAL, LONGEST_PAUSE_AFTER_REFUSAL);
         loop {
             let outcome = self.follow(leader).await;
-            let Err(error) = self.replica.write().await.and(outcome) else { continue };
+            // What has arrived is kept, however the connection ended.
+            let written = self.replica.write().await;
+            let Err(error) = written.and(outcome) else { continue };
             let problem = format!("cannot follow the leader at {}: {error:#}", leader.address);
             if self.me.standing.note_problem(problem.clone()) {
                 tracing::warn!("{problem}");
@@ -71,10 +65,10 @@ impl Follower<'_> {
 
     /// One connection. It ends without an error when the log was replaced, or needs to be.
     async fn follow(&self, leader: &Peer) -> Result<()> {
-        let (mut link, proofs) = link::connect(leader, &self.me.token).await?;
+        let (mut channel, proofs) = tls::connect(leader, &self.me.token).await?;
         let hello =
-            Ask::Hello { proof: proofs.of_standby, cluster: self.me.cluster.clone(), name: self.me.name.clone() };
-        let (name, epoch, store) = match ask(&mut link, &hello).await? {
+            Request::Hello { proof: proofs.of_standby, cluster: self.me.cluster.clone(), name: self.me.name.clone() };
+        let (name, epoch, store) = match ask(&mut channel, &hello).await? {
             Reply::Welcome { proof, name, epoch, store } => {
                 ensure!(is_proved(&proofs.of_leader, &proof), "it does not know the token in --peer-token-file");
                 ensure!(store.owner == self.me.cluster, "its log belongs to cluster {}", store.owner);
@@ -85,24 +79,24 @@ impl Follower<'_> {
         };
 
         let archive = self.replica.begin_following().await?;
-        let shared = if archive.identity().id == store.id { last_shared(&mut link, &archive).await? } else { None };
+        let shared = if archive.identity().id == store.id { last_shared(&mut channel, &archive).await? } else { None };
         match shared {
-            None => return self.copy_files(&mut link, store, OldLog::SetAside).await,
+            None => return self.copy_files(&mut channel, store, OldLog::SetAside).await,
             Some(point) if point != archive.head() => self.replica.rewind(point).await?,
-            Some(_) if self.replica.is_damaged() => return self.copy_files(&mut link, store, OldLog::Drop).await,
+            Some(_) if self.replica.is_damaged() => return self.copy_files(&mut channel, store, OldLog::Drop).await,
             Some(_) => {}
         }
-        self.tell_of_tails(&mut link).await?;
-        match self.copy_commits(&mut link, &name, epoch).await? {
-            Some(old) => self.copy_files(&mut link, store, old).await,
+        self.tell_of_tails(&mut channel).await?;
+        match self.copy_commits(&mut channel, &name, epoch).await? {
+            Some(old) => self.copy_files(&mut channel, store, old).await,
             None => Ok(()),
         }
     }
 
-    async fn tell_of_tails(&self, link: &mut Link) -> Result<()> {
+    async fn tell_of_tails(&self, channel: &mut PeerChannel) -> Result<()> {
         for tail in self.replica.log.tails().into_iter().filter(|tail| !tail.path.join(TOLD).exists()) {
             let path = std::path::absolute(&tail.path)?.display().to_string();
-            ask_whether(link, &Ask::SetAside { first: tail.first, last: tail.last, path }).await?;
+            ask_whether(channel, &Request::SetAside { first: tail.first, last: tail.last, path }).await?;
             tokio::fs::write(tail.path.join(TOLD), "")
                 .await
                 .map_err(|error| anyhow!("cannot write {TOLD}: {error}"))?;
@@ -111,35 +105,37 @@ impl Follower<'_> {
     }
 
     /// Returns what to do with this log, if the leader can only send its files.
-    async fn copy_commits(&self, link: &mut Link, leader: &str, epoch: u64) -> Result<Option<OldLog>> {
-        link.send(&Ask::Follow(self.replica.log.archive().head()), &[]).await?;
+    async fn copy_commits(&self, channel: &mut PeerChannel, leader: &str, epoch: u64) -> Result<Option<OldLog>> {
+        channel.send(&Request::Follow(self.replica.log.archive().head()), &[]).await?;
         let mut written_at = None::<Instant>;
         while !self.replica.is_damaged() {
-            let (head, waiting) = match link.receive_with_bytes().await? {
-                (Reply::Commits { head, versions }, bytes) => (head, self.replica.hold(&bytes, versions).await),
-                (Reply::Gone { is_pruned }, _) => {
-                    return Ok(Some(if is_pruned { OldLog::Drop } else { OldLog::SetAside }));
-                }
-                (other, _) => return Err(unexpected(other)),
+            let (reply, bytes) = channel.receive_with_bytes().await?;
+            let (head, versions) = match reply {
+                Reply::Commits { head, versions } => (head, versions),
+                Reply::Gone { is_pruned: true } => return Ok(Some(OldLog::Drop)),
+                Reply::Gone { is_pruned: false } => return Ok(Some(OldLog::SetAside)),
+                other => return Err(unexpected(other)),
             };
+            let waiting = self.replica.hold(&bytes, versions).await;
             if waiting >= WRITE_BYTES || written_at.is_none_or(|at| at.elapsed() >= WRITE_INTERVAL) {
-                let heard_at = *written_at.insert(Instant::now());
+                let heard_at = Instant::now();
+                written_at = Some(heard_at);
                 let behind = head.saturating_sub(self.replica.write().await?);
                 self.me.standing.note_progress(leader, epoch, behind, heard_at);
-                link.send(&Ask::Progress { is_in_step: behind == 0 }, &[]).await?;
+                channel.send(&Request::Progress { is_in_step: behind == 0 }, &[]).await?;
             }
         }
         Ok(None)
     }
 
     /// This log stays as it is until all of the leader's files are here, and verify.
-    async fn copy_files(&self, link: &mut Link, store: Identity, old: OldLog) -> Result<()> {
+    async fn copy_files(&self, channel: &mut PeerChannel, store: Identity, old: OldLog) -> Result<()> {
         tracing::info!("copying the leader's files");
         let incoming = Arc::new(self.replica.log.receive(store)?);
-        link.send(&Ask::Files, &[]).await?;
+        channel.send(&Request::Files, &[]).await?;
         let end = loop {
             let incoming = incoming.clone();
-            match link.receive_with_bytes().await? {
+            match channel.receive_with_bytes().await? {
                 (Reply::File(name), bytes) => spawn_blocking(move || incoming.append(&name, &bytes)).await??,
                 (Reply::FilesEnd(end), _) => break end,
                 (other, _) => return Err(unexpected(other)),
@@ -147,23 +143,26 @@ impl Follower<'_> {
         };
         let incoming = Arc::into_inner(incoming).context("a file is still being written")?;
         let arrived = spawn_blocking(move || incoming.finish(end)).await?.context("its log does not verify")?;
-        self.replica.replace(arrived, old == OldLog::SetAside).await
+        self.replica.replace(arrived, old).await
     }
 }
 
 /// The last point that both logs have, if this one can still be rewound to it.
-async fn last_shared(link: &mut Link, archive: &Archive) -> Result<Option<berth_store::Link>> {
-    if ask_whether(link, &Ask::Holds(archive.head())).await? {
+async fn last_shared(channel: &mut PeerChannel, archive: &Archive) -> Result<Option<Link>> {
+    if ask_whether(channel, &Request::Holds(archive.head())).await? {
         return Ok(Some(archive.head()));
     }
     // A hash vouches for all before it, so the shared points come first, and halving finds their end.
-    let (mut low, mut high) = (archive.complete_from()?.map_or(0, |(seq, _)| seq), archive.head().seq);
+    let mut low = archive.complete_from()?.map_or(0, |(seq, _)| seq);
+    let mut high = archive.head().seq;
     let mut shared = None;
     while low < high {
-        let (middle, archive) = (low.midpoint(high), archive.clone());
+        let middle = low.midpoint(high);
+        let archive = archive.clone();
         let point = spawn_blocking(move || archive.link_at(middle)).await??.context("this log was pruned meanwhile")?;
-        if ask_whether(link, &Ask::Holds(point)).await? {
-            (low, shared) = (middle + 1, Some(point));
+        if ask_whether(channel, &Request::Holds(point)).await? {
+            low = middle + 1;
+            shared = Some(point);
         } else {
             high = middle;
         }
@@ -171,13 +170,13 @@ async fn last_shared(link: &mut Link, archive: &Archive) -> Result<Option<berth_
     Ok(shared)
 }
 
-async fn ask(link: &mut Link, question: &Ask) -> Result<Reply> {
-    link.send(question, &[]).await?;
-    link.receive().await
+async fn ask(channel: &mut PeerChannel, request: &Request) -> Result<Reply> {
+    channel.send(request, &[]).await?;
+    channel.receive().await
 }
 
-async fn ask_whether(link: &mut Link, question: &Ask) -> Result<bool> {
-    match ask(link, question).await? {
+async fn ask_whether(channel: &mut PeerChannel, request: &Request) -> Result<bool> {
+    match ask(channel, request).await? {
         Reply::Answer(answer) => Ok(answer),
         other => bail!(unexpected(other)),
     }

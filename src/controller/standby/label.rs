@@ -16,7 +16,7 @@ use crate::support::Backoff;
 const INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-pub async fn keep(env: Arc<Env>, own_name: String) {
+pub async fn keep_label(env: Arc<Env>, own_name: String) {
     let mut backoff = Backoff::new(INTERVAL, LONGEST_PAUSE);
     loop {
         let mut pause = INTERVAL;

@@ -1,4 +1,4 @@
-//! Serving standbys. Each link reads the log at its own pace, so the leader keeps and awaits nothing for it.
+//! Serving standbys. Each connection reads the log at its own pace, so the leader keeps and awaits nothing for it.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,20 +7,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use berth_actors::model::SystemEvent;
 use berth_actors::runtime::Journal;
-use berth_store::{Log, SealedFile};
-use tokio::io::AsyncReadExt;
+use berth_store::{Link, Log, SealedFile};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::Member;
-use super::link::{Certificate, HANDSHAKE_DEADLINE, Link, is_proved};
-use super::wire::{Ask, Reply};
+use super::this_berth::ThisBerth;
+use super::tls::{Certificate, HANDSHAKE_DEADLINE, PeerChannel, Proofs, is_proved};
+use super::wire::{Channel, Reply, Request, Versions};
 use crate::history::set_aside_note;
 use crate::reconcile::sources::Shared;
 
 /// Handshakes included. One more is closed at once.
-const MAX_LINKS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// Sending waits this long after a commit, so that it does not compete with the driver call that follows.
 const LINGER: Duration = Duration::from_millis(10);
@@ -29,7 +29,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const FILE_PIECE_BYTES: u64 = 2 << 20;
 
 pub struct Leader {
-    pub me: Arc<Member>,
+    pub me: Arc<ThisBerth>,
     pub certificate: Certificate,
     pub journal: Journal,
     pub epoch: u64,
@@ -38,20 +38,22 @@ pub struct Leader {
 
 impl Leader {
     pub async fn serve(self, mut listener: TcpListener) {
-        let (leader, mut links) = (Arc::new(self), JoinSet::new());
+        let leader = Arc::new(self);
+        let mut connections = JoinSet::new();
         loop {
             tokio::select! {
                 (stream, from) = axum::serve::Listener::accept(&mut listener) => {
-                    if links.len() < MAX_LINKS {
-                        links.spawn(leader.clone().attend(stream, from));
+                    if connections.len() < MAX_CONNECTIONS {
+                        connections.spawn(leader.clone().attend(stream, from));
                     }
                 }
-                Some(_) = links.join_next() => {}
+                Some(_) = connections.join_next() => {}
                 () = leader.log().closed() => break,
             }
         }
+        // No standby is to connect during the farewell.
         drop(listener);
-        let _ = timeout(FAREWELL, async { while links.join_next().await.is_some() {} }).await;
+        let _ = timeout(FAREWELL, async { while connections.join_next().await.is_some() {} }).await;
     }
 
     fn log(&self) -> &Log {
@@ -60,8 +62,8 @@ impl Leader {
 
     async fn attend(self: Arc<Self>, stream: TcpStream, from: SocketAddr) {
         match timeout(HANDSHAKE_DEADLINE, self.greet(stream)).await {
-            Ok(Ok((link, name))) => {
-                if let Err(error) = self.answer(link, &name).await {
+            Ok(Ok((channel, name))) => {
+                if let Err(error) = self.answer(channel, &name).await {
                     tracing::info!(standby = name, "the link to a standby has ended: {error:#}");
                 }
             }
@@ -71,97 +73,122 @@ impl Leader {
     }
 
     /// Returns the standby's name.
-    async fn greet(&self, stream: TcpStream) -> Result<(Link, String)> {
-        let (mut link, proofs) = self.certificate.accept(stream, &self.me.token).await?;
-        let Ask::Hello { proof, cluster, name } = link.receive().await? else { bail!("it did not say who it is") };
-        let refusal = if !is_proved(&proofs.of_standby, &proof) {
-            "the tokens in --peer-token-file differ".to_owned()
-        } else if cluster != self.me.cluster {
-            format!("the standby's log belongs to cluster {cluster}, and the leader's to {}", self.me.cluster)
-        } else {
-            let store = self.log().archive().identity().clone();
-            let welcome =
-                Reply::Welcome { proof: proofs.of_leader, name: self.me.name.clone(), epoch: self.epoch, store };
-            return link.send(&welcome, &[]).await.map(|()| (link, name));
+    async fn greet(&self, stream: TcpStream) -> Result<(PeerChannel, String)> {
+        let (mut channel, proofs) = self.certificate.accept(stream, &self.me.token).await?;
+        let Request::Hello { proof, cluster, name } = channel.receive().await? else {
+            bail!("it did not say who it is")
         };
-        link.send(&Reply::Refused(refusal.clone()), &[]).await?;
-        bail!(refusal)
+        if let Some(refusal) = self.refusal(&proofs, &proof, &cluster) {
+            channel.send(&Reply::Refused(refusal.clone()), &[]).await?;
+            bail!(refusal);
+        }
+        let store = self.log().archive().identity().clone();
+        let welcome = Reply::Welcome { proof: proofs.of_leader, name: self.me.name.clone(), epoch: self.epoch, store };
+        channel.send(&welcome, &[]).await?;
+        Ok((channel, name))
     }
 
-    async fn answer(&self, mut link: Link, name: &str) -> Result<()> {
+    /// Why a peer may not follow, if it may not.
+    fn refusal(&self, proofs: &Proofs, proof: &str, cluster: &str) -> Option<String> {
+        if !is_proved(&proofs.of_standby, proof) {
+            Some("the tokens in --peer-token-file differ".to_owned())
+        } else if cluster != self.me.cluster {
+            Some(format!("the standby's log belongs to cluster {cluster}, and the leader's to {}", self.me.cluster))
+        } else {
+            None
+        }
+    }
+
+    async fn answer(&self, mut channel: PeerChannel, name: &str) -> Result<()> {
         loop {
             let log = self.log().clone();
-            let reply = match link.receive().await? {
-                Ask::Holds(point) => Reply::Answer(spawn_blocking(move || log.archive().contains(point)).await?),
-                Ask::SetAside { first, last, path } => {
+            let reply = match channel.receive().await? {
+                Request::Holds(point) => Reply::Answer(spawn_blocking(move || log.archive().contains(point)).await?),
+                Request::SetAside { first, last, path } => {
                     let problem = set_aside_note(name, first, last, &path);
                     tracing::warn!("{problem}");
                     let noted = self.journal.note(SystemEvent::HistoryDamaged { problem });
                     noted.context("it was not recorded")?.wait().await?;
                     Reply::Answer(true)
                 }
-                Ask::Files => return self.send_files(&mut link).await,
-                Ask::Follow(after) => match spawn_blocking(move || log.commits_after(after)).await? {
-                    Ok(Some(_)) => return self.stream(link, name, after).await,
+                Request::Files => return self.send_files(&mut channel).await,
+                Request::Follow(after) => match spawn_blocking(move || log.commits_after(after)).await? {
+                    Ok(Some(_)) => return self.stream(channel, name, after).await,
                     Ok(None) => Reply::Gone { is_pruned: self.log().archive().has_pruned_after(after.seq) },
                     Err(error) => Reply::Refused(format!("the leader cannot read its own log: {error}")),
                 },
                 other => bail!("{other:?} came out of turn"),
             };
-            link.send(&reply, &[]).await?;
+            channel.send(&reply, &[]).await?;
         }
     }
 
-    async fn send_files(&self, link: &mut Link) -> Result<()> {
+    async fn send_files(&self, channel: &mut PeerChannel) -> Result<()> {
         let (files, end) = self.log().archive().sealed_files();
         for SealedFile { name, path } in files {
             let Some(path) = path else {
-                link.send(&Reply::File(name), &[]).await?;
+                channel.send(&Reply::File(name), &[]).await?;
                 continue;
             };
             // If it has been pruned meanwhile, the standby starts again.
             let mut file = tokio::fs::File::open(&path).await.with_context(|| format!("cannot open {name}"))?;
             let mut piece = Vec::new();
             while (&mut file).take(FILE_PIECE_BYTES).read_to_end(&mut piece).await? > 0 {
-                link.send(&Reply::File(name.clone()), &piece).await?;
+                channel.send(&Reply::File(name.clone()), &piece).await?;
                 piece.clear();
             }
         }
-        link.send(&Reply::FilesEnd(end), &[]).await
+        channel.send(&Reply::FilesEnd(end), &[]).await
     }
 
-    async fn stream(&self, link: Link, name: &str, mut sent: berth_store::Link) -> Result<()> {
-        tracing::info!(standby = name, after = sent.seq, "a standby follows");
-        let (mut reading, mut writing) = link.split();
-        let listening = async {
-            loop {
-                if let Ask::Progress { is_in_step: true } = reading.receive().await? {
-                    self.me.standing.note_standby(name);
-                }
-            }
-        };
-        let sending = async {
-            let mut status = self.log().status();
-            loop {
-                let (is_closed, head) = (status.has_changed().is_err(), status.borrow_and_update().head.seq);
-                let log = self.log().clone();
-                let read = move || log.commits_after(sent).map(|found| found.map(|it| (it.end(), it.encode())));
-                let (end, bytes) = spawn_blocking(read).await??.context("pruning has overtaken it")?;
-                // Read after the commits, so that no decision in them rests on anything newer.
-                let versions = self.shared.versions.borrow().iter().map(|(kind, at)| (kind.to_string(), *at)).collect();
-                writing.send(&Reply::Commits { head, versions }, &bytes).await?;
-                sent = end;
-                if sent.seq >= head && is_closed {
-                    return Ok(());
-                } else if sent.seq >= head {
-                    drop(timeout(HEARTBEAT, status.changed()).await);
-                    sleep(LINGER).await;
-                }
-            }
-        };
+    async fn stream(&self, channel: PeerChannel, name: &str, after: Link) -> Result<()> {
+        tracing::info!(standby = name, after = after.seq, "a standby follows");
+        let (reading, writing) = channel.split();
         tokio::select! {
-            ended = listening => ended,
-            ended = sending => ended,
+            ended = self.hear_progress(reading, name) => ended,
+            ended = self.send_commits(writing, after) => ended,
         }
     }
+
+    async fn hear_progress(&self, mut channel: Channel<impl AsyncRead + Unpin>, name: &str) -> Result<()> {
+        loop {
+            if let Request::Progress { is_in_step: true } = channel.receive().await? {
+                self.me.standing.note_standby(name);
+            }
+        }
+    }
+
+    /// Returns once the log has closed, and all of it is sent.
+    async fn send_commits(&self, mut channel: Channel<impl AsyncWrite + Unpin>, mut sent: Link) -> Result<()> {
+        let mut status = self.log().status();
+        loop {
+            let is_closed = status.has_changed().is_err();
+            let head = status.borrow_and_update().head.seq;
+            let log = self.log().clone();
+            let (end, bytes) = spawn_blocking(move || encode_commits_after(&log, sent)).await??;
+            // Read after the commits, so that no decision in them rests on anything newer.
+            let versions = self.versions();
+            channel.send(&Reply::Commits { head, versions }, &bytes).await?;
+            sent = end;
+            if sent.seq < head {
+                continue;
+            }
+            if is_closed {
+                return Ok(());
+            }
+            // Without a new commit, the next message is a heartbeat.
+            let _ = timeout(HEARTBEAT, status.changed()).await;
+            sleep(LINGER).await;
+        }
+    }
+
+    fn versions(&self) -> Versions {
+        self.shared.versions.borrow().iter().map(|(kind, at)| (kind.to_string(), *at)).collect()
+    }
+}
+
+/// Also returns where they end.
+fn encode_commits_after(log: &Log, after: Link) -> Result<(Link, Vec<u8>)> {
+    let commits = log.commits_after(after)?.context("pruning has overtaken it")?;
+    Ok((commits.end(), commits.encode()))
 }

@@ -1,11 +1,12 @@
-//! Several Berths with one history: the Lease's holder streams its log, and the others copy it.
+//! Several Berths with one history: the leader streams its log, and the others copy it.
 
 mod follower;
 mod label;
 mod leader;
-mod link;
 mod replica;
 mod standing;
+mod this_berth;
+mod tls;
 mod wire;
 
 use std::net::SocketAddr;
@@ -17,11 +18,12 @@ use anyhow::{Context, Result};
 use berth_actors::runtime::Journal;
 use berth_store::Log;
 use follower::Follower;
-pub use label::keep as keep_label;
+pub use label::keep_label;
 use leader::Leader;
-use link::{Certificate, Token};
 use replica::Replica;
 pub use standing::Standing;
+use this_berth::ThisBerth;
+use tls::{Certificate, Token};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 pub use wire::Versions;
@@ -36,7 +38,7 @@ use crate::support::bind;
 /// A standby that lacks the last few records leaves a free Lease to the others for this long.
 const WAIT_IF_BEHIND: Duration = Duration::from_secs(1);
 const WAIT_IF_STALE: Duration = Duration::from_secs(3);
-/// A holder that stopped in order is probably restarting, and has the only whole history.
+/// A leader that stopped in order is probably restarting, and has the only whole history.
 const LEASES_TO_WAIT_FOR_RESTART: u32 = 8;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -62,25 +64,18 @@ pub struct Args {
 
 /// This Berth as one of several.
 pub struct Peering {
-    me: Arc<Member>,
+    me: Arc<ThisBerth>,
     listener: TcpListener,
     certificate: Certificate,
     pub offer: Peer,
-}
-
-/// What both roles need.
-struct Member {
-    name: String,
-    cluster: String,
-    token: Token,
-    standing: Arc<Standing>,
 }
 
 impl Peering {
     /// `None` without `--peer-listen`.
     pub async fn bind(args: &Args, connection: &Connection) -> Result<Option<Self>> {
         let Some((address, token_file)) = args.peer_listen.zip(args.peer_token_file.clone()) else { return Ok(None) };
-        let (token, listener) = (Token::open(token_file).await?, bind(address, "--peer-listen").await?);
+        let token = Token::open(token_file).await?;
+        let listener = bind(address, "--peer-listen").await?;
         let mut address = args.peer_advertise.unwrap_or(listener.local_addr()?);
         if address.ip().is_unspecified() {
             let found = facing_api_server(&connection.kube).await;
@@ -89,7 +84,7 @@ impl Peering {
         let certificate = Certificate::new()?;
         let offer = Peer { address: address.to_string(), certificate: certificate.public() };
         let name = args.pod_name.clone().unwrap_or(address.to_string());
-        let me = Arc::new(Member { name, cluster: connection.cluster.clone(), token, standing: Standing::new() });
+        let me = Arc::new(ThisBerth { name, cluster: connection.cluster.clone(), token, standing: Standing::new() });
         Ok(Some(Self { me, listener, certificate, offer }))
     }
 
@@ -97,20 +92,24 @@ impl Peering {
         self.me.standing.clone()
     }
 
-    /// Copies the holder's log until this Berth has the Lease. Also returns how far that holder's watches had come.
+    /// Copies the leader's log until this Berth has the Lease. Also returns how far that leader's watches had come.
     pub async fn stand_by(&self, store: Store, lease: &mut Lease, args: &super::Args) -> Result<(Store, Versions)> {
-        let (log, epoch) = (store.log.clone(), store.world.epoch);
-        let (replica, holder) = (Replica::new(store, args.data_dir.clone()), watch::Sender::new(None));
+        let log = store.log.clone();
+        let epoch = store.world.epoch;
+        let replica = Replica::new(store, args.data_dir.clone());
         let follower = Follower { me: &self.me, replica: &replica };
+        let leader = watch::Sender::new(None);
         let on_sighting = |seen: &Sighting| {
+            self.me.standing.note_leader_is_alone(seen.is_held && seen.peer.is_none());
             let peer = seen.peer.clone().filter(|peer| peer.address != self.offer.address);
-            self.me.standing.note_unoffered(seen.is_held && seen.peer.is_none());
-            holder.send_if_modified(|known| std::mem::replace(known, peer.clone()) != peer);
-            self.deference(&log, seen, args.lease_duration)
+            if *leader.borrow() != peer {
+                leader.send_replace(peer);
+            }
+            self.wait_before_taking_lease(&log, seen, args.lease_duration)
         };
         tokio::select! {
             acquired = lease.acquire(epoch, on_sighting) => acquired?,
-            never = follower.run(holder.subscribe()) => match never {},
+            never = follower.run(leader.subscribe()) => match never {},
             never = replica.look_after_files(args.retention()) => match never {},
         }
         self.me.standing.lead();
@@ -118,7 +117,7 @@ impl Peering {
     }
 
     /// How long to leave a free Lease to a Berth with more of the history, which would set it aside to follow this one.
-    fn deference(&self, log: &Log, seen: &Sighting, lease_duration: Duration) -> Duration {
+    fn wait_before_taking_lease(&self, log: &Log, seen: &Sighting, lease_duration: Duration) -> Duration {
         if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
             Duration::ZERO
         } else if self.me.standing.was_in_step_in(seen.note.epoch) {
@@ -138,7 +137,8 @@ impl Peering {
 
 /// Connecting a UDP socket picks a route, and sends nothing.
 async fn facing_api_server(kube: &Kube) -> Result<SocketAddr> {
-    let server = *url::Url::parse(&kube.server)?.socket_addrs(|| None)?.first().context("the server has no address")?;
+    let addresses = url::Url::parse(&kube.server)?.socket_addrs(|| None)?;
+    let server = *addresses.first().context("the server has no address")?;
     let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
     socket.connect(server).await?;
     Ok(socket.local_addr()?)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use berth_actors::replay;
 use berth_actors::runtime::{Journal, now};
-use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq};
+use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq, Tail};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -26,6 +26,14 @@ pub struct Replica {
     is_damaged: AtomicBool,
 }
 
+/// What becomes of this Berth's log when the leader's files take its place.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OldLog {
+    SetAside,
+    /// The leader has all of it that is still to be kept.
+    Drop,
+}
+
 struct State {
     store: Store,
     /// Commits that have arrived, and are not yet in the log.
@@ -35,7 +43,8 @@ struct State {
 
 impl Replica {
     pub fn new(store: Store, data_dir: PathBuf) -> Self {
-        let (log, state) = (store.log.clone(), State { store, waiting: Vec::new(), versions: Versions::new() });
+        let log = store.log.clone();
+        let state = State { store, waiting: Vec::new(), versions: Versions::new() };
         Self { log, data_dir, state: Arc::new(state.into()), is_damaged: false.into() }
     }
 
@@ -47,12 +56,13 @@ impl Replica {
         spawn_blocking(move || change(&mut state)).await?
     }
 
-    /// Returns the log as it is, with everything from an earlier link in it.
+    /// Returns the log as it is, with everything from an earlier connection in it.
     pub async fn begin_following(&self) -> Result<Archive> {
         let data_dir = self.data_dir.clone();
         self.change(move |state| {
             crate::doors::lbcf::forget_written_records(&data_dir)?;
-            state.write().map(|_| state.store.log.archive())
+            state.write()?;
+            Ok(state.store.log.archive())
         })
         .await
     }
@@ -83,10 +93,10 @@ impl Replica {
         .await
     }
 
-    pub async fn replace(&self, arrived: Arrived, keeps_old_log: bool) -> Result<()> {
+    pub async fn replace(&self, arrived: Arrived, old: OldLog) -> Result<()> {
         self.change(move |state| {
             let world = replay::world_at(arrived.archive(), Seq::MAX).context(UNREADABLE)?;
-            if keeps_old_log && state.store.world.seq > 0 {
+            if old == OldLog::SetAside && state.store.world.seq > 0 {
                 state.set_aside_after(0)?;
             }
             let replaced = state.store.log.replace(arrived);
@@ -121,12 +131,9 @@ impl Replica {
             tracing::warn!("old history is damaged, so the leader's is copied again: {}", damage.problem);
             self.is_damaged.store(true, Ordering::Relaxed);
         }
-        let snapshot = move |State { store, .. }: &mut State| {
-            let journal = Journal::new(store.log.clone(), store.world.clone(), store.world.epoch, 0);
-            let is_due = damage.is_some() || journal.wants_snapshot();
-            Ok(is_due && journal.snapshot().map(|()| true)?)
-        };
-        if self.change(snapshot).await? || prunes {
+        let found_damage = damage.is_some();
+        let took_snapshot = self.change(move |state| state.snapshot_if_due(found_damage)).await?;
+        if took_snapshot || prunes {
             let log = self.log.clone();
             spawn_blocking(move || log.prune(retention, now())).await??;
         }
@@ -146,10 +153,12 @@ impl Replica {
 impl State {
     /// Nothing is written unless all of it continues the chain, and can be read.
     fn write(&mut self) -> Result<Seq> {
-        let (bytes, Store { log, world, .. }) = (std::mem::take(&mut self.waiting), &mut self.store);
+        let bytes = std::mem::take(&mut self.waiting);
+        let Store { log, world, .. } = &mut self.store;
         if !bytes.is_empty() {
             let head = log.status().borrow().head;
-            let (commits, mut next) = (Commits::decode(&bytes, head)?, world.clone());
+            let commits = Commits::decode(&bytes, head)?;
+            let mut next = world.clone();
             commits.records().try_for_each(|record| replay::fold(&mut next, record)).context(UNREADABLE)?;
             log.append_copy(commits)?.wait_blocking()?;
             *world = next;
@@ -157,10 +166,20 @@ impl State {
         Ok(world.seq)
     }
 
+    /// Returns whether it took one. After damage one is always due, so that no start has to read across that.
+    fn snapshot_if_due(&self, found_damage: bool) -> Result<bool> {
+        let Store { log, world, .. } = &self.store;
+        let journal = Journal::new(log.clone(), world.clone(), world.epoch, 0);
+        let is_due = found_damage || journal.wants_snapshot();
+        if is_due {
+            journal.snapshot()?;
+        }
+        Ok(is_due)
+    }
+
     fn set_aside_after(&self, seq: Seq) -> Result<()> {
-        let tail = self.store.log.set_aside_after(seq)?;
-        let (first, last) = (tail.first, tail.last);
-        tracing::warn!(set_aside = %tail.path.display(), "the leader's log does not have records {first} to {last}");
+        let Tail { first, last, path } = self.store.log.set_aside_after(seq)?;
+        tracing::warn!(set_aside = %path.display(), "the leader's log does not have records {first} to {last}");
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! How this Berth stands with its peers, for `/availablez`, the metrics, `doctor` and the console.
+//! Whether this Berth and its peers are in step, for `/availablez`, the metrics, `doctor` and the console.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use berth_actors::runtime::View;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
@@ -34,8 +34,8 @@ struct Following {
     /// As of the leader's last message.
     records_behind: u64,
     problem: Option<String>,
-    /// The Lease's holder runs without `--peer-listen`.
-    is_unoffered: bool,
+    /// The leader runs without `--peer-listen`.
+    leader_is_alone: bool,
 }
 
 impl Standing {
@@ -46,38 +46,50 @@ impl Standing {
             in_step_with: None,
             records_behind: 0,
             problem: None,
-            is_unoffered: false,
+            leader_is_alone: false,
         }))))
     }
 
-    fn following<T>(&self, visit: impl FnOnce(&mut Following) -> T) -> Option<T> {
-        if let Role::Standby(following) = &mut *self.0.lock() { Some(visit(following)) } else { None }
+    /// `None` on the leader.
+    fn following(&self) -> Option<MappedMutexGuard<'_, Following>> {
+        let following = MutexGuard::try_map(self.0.lock(), |role| match role {
+            Role::Standby(following) => Some(following),
+            Role::Leader(_) => None,
+        });
+        following.ok()
     }
 
-    pub fn note_unoffered(&self, is_unoffered: bool) {
-        self.following(|it| it.is_unoffered = is_unoffered);
+    pub fn note_leader_is_alone(&self, leader_is_alone: bool) {
+        if let Some(mut following) = self.following() {
+            following.leader_is_alone = leader_is_alone;
+        }
     }
 
-    /// Returns whether that is news.
+    /// Returns whether it differs from the last one.
     pub fn note_problem(&self, problem: String) -> bool {
-        self.following(|it| it.problem.replace(problem.clone()) != Some(problem)).unwrap_or(false)
+        let Some(mut following) = self.following() else { return false };
+        let is_new = following.problem.as_ref() != Some(&problem);
+        following.problem = Some(problem);
+        is_new
     }
 
     pub fn note_progress(&self, leader: &str, epoch: u64, records_behind: u64, heard_at: Instant) {
-        self.following(|it| {
-            let had_problem = it.problem.take().is_some();
-            (it.leader, it.records_behind) = (leader.to_owned(), records_behind);
-            if records_behind == 0 {
-                it.in_step_at = heard_at;
-                if it.in_step_with.replace(epoch) != Some(epoch) || had_problem {
-                    tracing::info!(leader, epoch, "standing by");
-                }
-            }
-        });
+        let Some(mut following) = self.following() else { return };
+        let had_problem = following.problem.take().is_some();
+        following.leader = leader.to_owned();
+        following.records_behind = records_behind;
+        if records_behind > 0 {
+            return;
+        }
+        if had_problem || following.in_step_with != Some(epoch) {
+            tracing::info!(leader, epoch, "standing by");
+        }
+        following.in_step_at = heard_at;
+        following.in_step_with = Some(epoch);
     }
 
     pub fn was_in_step_in(&self, epoch: u64) -> bool {
-        self.following(|it| it.in_step_with == Some(epoch)).unwrap_or(false)
+        self.following().is_some_and(|following| following.in_step_with == Some(epoch))
     }
 
     pub fn lead(&self) {
@@ -93,17 +105,22 @@ impl Standing {
 
     /// `None` on the leader. An upgrade from one replica must go on although nothing can be copied yet.
     pub fn availability(&self) -> Option<Result<(), String>> {
-        self.following(|it| if it.is_in_step() || it.is_unoffered { Ok(()) } else { Err(it.summary()) })
+        let following = self.following()?;
+        let is_available = following.is_in_step() || following.leader_is_alone;
+        Some(if is_available { Ok(()) } else { Err(following.summary()) })
     }
 
     pub fn peers(&self) -> Peers {
         match &*self.0.lock() {
-            Role::Standby(it) => Peers { is_standby: true, is_in_step: it.is_in_step(), summary: it.summary() },
+            Role::Standby(following) => {
+                Peers { is_standby: true, is_in_step: following.is_in_step(), summary: following.summary() }
+            }
             Role::Leader(standbys) => {
                 let names = in_step(standbys);
-                let summary = match names.is_empty() {
-                    true => "this is the leader, and no standby is in step with it".to_owned(),
-                    false => format!("this is the leader; in step with it: {}", names.join(", ")),
+                let summary = if names.is_empty() {
+                    "this is the leader, and no standby is in step with it".to_owned()
+                } else {
+                    format!("this is the leader; in step with it: {}", names.join(", "))
                 };
                 Peers { is_standby: false, is_in_step: !names.is_empty(), summary }
             }
@@ -111,15 +128,21 @@ impl Standing {
     }
 
     pub fn sample(&self, metrics: &Metrics) {
-        let (is_standby, seconds, records, standbys) = match &*self.0.lock() {
-            Role::Standby(it) => (true, it.in_step_at.elapsed().as_secs_f64(), it.records_behind, 0),
-            Role::Leader(standbys) => (false, 0.0, 0, in_step(standbys).len()),
-        };
         let gauges = metrics.section::<Gauges>();
-        gauges.is_standby.set(is_standby.into());
-        gauges.lag_seconds.set(seconds);
-        gauges.lag_records.set(records as i64);
-        gauges.standbys.set(standbys as i64);
+        match &*self.0.lock() {
+            Role::Standby(following) => {
+                gauges.is_standby.set(1);
+                gauges.lag_seconds.set(following.in_step_at.elapsed().as_secs_f64());
+                gauges.lag_records.set(following.records_behind as i64);
+                gauges.standbys.set(0);
+            }
+            Role::Leader(standbys) => {
+                gauges.is_standby.set(0);
+                gauges.lag_seconds.set(0.0);
+                gauges.lag_records.set(0);
+                gauges.standbys.set(in_step(standbys).len() as i64);
+            }
+        }
     }
 }
 
@@ -142,8 +165,12 @@ impl Following {
         if self.records_behind > 0 {
             summary += &format!("; records to copy: {}", self.records_behind);
         }
-        let unoffered = self.is_unoffered.then_some("the leader runs without --peer-listen");
-        unoffered.or(self.problem.as_deref()).map_or(summary.clone(), |problem| format!("{summary}; {problem}"))
+        if self.leader_is_alone {
+            summary += "; the leader runs without --peer-listen";
+        } else if let Some(problem) = &self.problem {
+            summary += &format!("; {problem}");
+        }
+        summary
     }
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
-/// Each piece of this size has the channel's patience to itself, so a slow link is not a dead one.
+/// Each piece of this size has the channel's patience to itself, so a slow connection is not a dead one.
 const PIECE_BYTES: usize = 64 << 10;
 
 /// The resource version that each watch has reached, by kind.
@@ -21,7 +21,7 @@ pub type Versions = BTreeMap<String, u64>;
 
 /// From a standby.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Ask {
+pub enum Request {
     Hello {
         proof: String,
         cluster: String,
@@ -35,7 +35,7 @@ pub enum Ask {
         path: String,
     },
     Files,
-    /// Starts the stream of commits after this link.
+    /// Starts the stream of commits after this point.
     Follow(#[serde(with = "as_text")] Link),
     Progress {
         is_in_step: bool,
@@ -86,11 +86,13 @@ pub struct Channel<S> {
 }
 
 pub async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silence = |_| io::Error::new(io::ErrorKind::TimedOut, format!("the link was silent for {patience:?}"));
-    tokio::time::timeout(patience, step).await.map_err(silence)?.map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "the other side closed the link"),
-        _ => error,
-    })
+    match tokio::time::timeout(patience, step).await {
+        Err(_) => Err(io::Error::new(io::ErrorKind::TimedOut, format!("the link was silent for {patience:?}"))),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(io::Error::new(error.kind(), "the other side closed the link"))
+        }
+        Ok(outcome) => outcome,
+    }
 }
 
 impl<S> Channel<S> {
@@ -123,17 +125,20 @@ impl<S: AsyncWrite + Unpin> Channel<S> {
 impl<S: AsyncRead + Unpin> Channel<S> {
     /// A message that comes without bytes.
     pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M> {
-        self.receive_within(0).await.map(|(message, _)| message)
+        let (message, _) = self.receive_up_to(0).await?;
+        Ok(message)
     }
 
     /// Only for a peer that has proved its token.
     pub async fn receive_with_bytes(&mut self) -> Result<(Reply, Vec<u8>)> {
-        self.receive_within(usize::MAX).await
+        self.receive_up_to(usize::MAX).await
     }
 
-    async fn receive_within<M: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<(M, Vec<u8>)> {
-        let message = serde_json::from_slice(&self.part(MAX_MESSAGE_BYTES).await?);
-        Ok((message.context("the peer sent a message that this Berth does not know")?, self.part(max_bytes).await?))
+    async fn receive_up_to<M: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<(M, Vec<u8>)> {
+        let json = self.part(MAX_MESSAGE_BYTES).await?;
+        let message = serde_json::from_slice(&json).context("the peer sent a message that this Berth does not know")?;
+        let bytes = self.part(max_bytes).await?;
+        Ok((message, bytes))
     }
 
     async fn part(&mut self, max_bytes: usize) -> Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! The encrypted link between peers.
+//! The encrypted connection between peers.
 //!
 //! A standby trusts only the certificate in the Lease. Each side then proves that it knows the token,
 //! with a keyed hash that is valid for this connection alone. The token itself is never sent.
@@ -31,7 +31,7 @@ const STANDBYS_PATIENCE: Duration = Duration::from_secs(5);
 /// A standby is silent while its disk is busy.
 const LEADERS_PATIENCE: Duration = Duration::from_secs(30);
 
-pub type Link = Channel<TlsStream<TcpStream>>;
+pub type PeerChannel = Channel<TlsStream<TcpStream>>;
 
 /// It is read for every connection, so a new one needs no restart.
 pub struct Token(PathBuf);
@@ -49,7 +49,8 @@ pub fn is_proved(expected: &str, given: &str) -> bool {
 impl Token {
     pub async fn open(path: PathBuf) -> Result<Self> {
         let token = Self(path);
-        token.read().await.map(|_| token)
+        token.read().await?;
+        Ok(token)
     }
 
     /// Without what an editor adds around it.
@@ -95,7 +96,7 @@ impl Certificate {
         BASE64_STANDARD.encode(&self.public)
     }
 
-    pub async fn accept(&self, stream: TcpStream, token: &Token) -> Result<(Link, Proofs)> {
+    pub async fn accept(&self, stream: TcpStream, token: &Token) -> Result<(PeerChannel, Proofs)> {
         stream.set_nodelay(true)?;
         let stream = self.acceptor.accept(stream).await?;
         let secret = secret_of(stream.get_ref().1)?;
@@ -103,7 +104,7 @@ impl Certificate {
     }
 }
 
-pub async fn connect(leader: &Peer, token: &Token) -> Result<(Link, Proofs)> {
+pub async fn connect(leader: &Peer, token: &Token) -> Result<(PeerChannel, Proofs)> {
     const UNREADABLE: &str = "the certificate in the Lease cannot be read";
     let mut roots = RootCertStore::empty();
     roots.add(BASE64_STANDARD.decode(&leader.certificate).context(UNREADABLE)?.into()).context(UNREADABLE)?;

@@ -1,0 +1,13 @@
+//! What a leader and a standby both know about themselves.
+
+use std::sync::Arc;
+
+use super::standing::Standing;
+use super::tls::Token;
+
+pub struct ThisBerth {
+    pub name: String,
+    pub cluster: String,
+    pub token: Token,
+    pub standing: Arc<Standing>,
+}
