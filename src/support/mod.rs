@@ -11,7 +11,7 @@ mod turns;
 pub use backoff::Backoff;
 pub use flags::{duration, size, whole_seconds};
 pub use pace::Pace;
-pub(crate) use port_set::PortSet;
+pub use port_set::PortSet;
 pub use process::{bind, print, spawn_vital, termination};
 pub use tokens::TokenFile;
 pub use turns::Turns;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct PortSet(pub BTreeSet<u16>);
+pub struct PortSet(pub BTreeSet<u16>);
 
 impl FromStr for PortSet {
     type Err = String;

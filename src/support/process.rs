@@ -1,4 +1,4 @@
-//! What a process needs from its surroundings: signals, a socket and standard output.
+//! What a process needs from the system: signals, a socket and standard output.
 
 use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;

@@ -35,7 +35,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_urgent_call_overtakes_all_but_the_one_in_front() {
-        let (turns, order) = (Turns::new(Pace::new(Duration::from_millis(5), 0)), parking_lot::Mutex::new(Vec::new()));
+        let turns = Turns::new(Pace::new(Duration::from_millis(5), 0));
+        let order = parking_lot::Mutex::new(Vec::new());
         let call = async |number| {
             turns.take(number == 5, ready(())).await;
             order.lock().push(number);

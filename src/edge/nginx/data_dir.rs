@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::state::State;
 use super::tls::Pem;
-use crate::hooks::server::wire;
+use crate::hooks::server::decode_secret;
 
 pub const CONFIG_FILE: &str = "nginx.conf";
 pub const ERROR_LOG: &str = "error.log";
@@ -93,10 +93,10 @@ impl DataDir {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let damaged = || format!("{} is damaged; restore it, or move it away", path.display());
-        let Envelope { version, sha256, state } = wire::decode(&bytes).with_context(damaged)?;
+        let Envelope { version, sha256, state } = decode_secret(&bytes).with_context(damaged)?;
         ensure!(version == STATE_VERSION, "{} has the unknown version {version}", path.display());
         ensure!(sha256 == checksum(&state), "{}: wrong checksum", damaged());
-        wire::decode(state.get().as_bytes()).with_context(damaged)
+        decode_secret(state.get().as_bytes()).with_context(damaged)
     }
 
     pub async fn save(&self, state: &State) -> Result<()> {

@@ -71,9 +71,19 @@ impl Engine {
         let sockets = watch::Sender::new(state.sockets());
         let (state, view) = watch::channel(Arc::new(state));
         let handle = EngineHandle { jobs: sender, state: view, sockets: sockets.subscribe(), metrics: metrics.clone() };
-        let (waiting, stranded) = Default::default();
-        let mut engine =
-            Self { dir, nginx, jobs, waiting, state, config, upstreams, sockets, stranded, metrics, max_connections };
+        let mut engine = Self {
+            dir,
+            nginx,
+            jobs,
+            waiting: Waiting::default(),
+            state,
+            config,
+            upstreams,
+            sockets,
+            stranded: StrandedFlows::default(),
+            metrics,
+            max_connections,
+        };
         engine.restore().await?;
         if !was_running && timeout(START_PATIENCE, engine.all_backends_served()).await.is_err() {
             warn!("nginx has yet to ask for the backends of some listeners");
@@ -188,27 +198,33 @@ impl Engine {
     fn draft(&self, batch: &[Job]) -> (State, Vec<Result<Applied>>) {
         let mut draft = State::clone(&self.saved());
         let bound: BTreeSet<Socket> = &draft.sockets() - &draft.unbound;
-        let mut apply = |job: &Job| {
-            // A removal is never held up, and there can be no more of them than there were additions.
-            if let Some(socket) = job.change.socket().filter(|_| !job.change.is_removal()) {
-                if !bound.contains(&socket) {
-                    socket.try_bind()?;
-                    ensure!(!draft.unbound.contains(&socket), "{socket} is not bound yet");
-                }
-                if let Err(too_often) = self.nginx.old_workers.check_may_reload(socket)
-                    && self.reloaded_port(&job.change).is_some()
-                    && draft.clone().apply(&job.change)?.changed
-                {
-                    return Err(too_often);
-                }
-            }
-            if job.dry_run {
-                return Ok(Applied { changed: false, ..draft.clone().apply(&job.change)? });
-            }
-            draft.apply(&job.change)
-        };
-        let outcomes = batch.iter().map(&mut apply).collect();
+        let outcomes = batch.iter().map(|job| self.apply(job, &mut draft, &bound)).collect();
         (draft, outcomes)
+    }
+
+    /// `bound` are the sockets that nginx holds already.
+    fn apply(&self, job: &Job, draft: &mut State, bound: &BTreeSet<Socket>) -> Result<Applied> {
+        // A removal is never held up, and there can be no more of them than there were additions.
+        if !job.change.is_removal() {
+            self.check_port(&job.change, draft, bound)?;
+        }
+        if job.dry_run {
+            let applied = draft.clone().apply(&job.change)?;
+            return Ok(Applied { changed: false, ..applied });
+        }
+        draft.apply(&job.change)
+    }
+
+    /// Fails if the change's port cannot be bound, or has caused too many reloads to cause this one.
+    fn check_port(&self, change: &Change, draft: &State, bound: &BTreeSet<Socket>) -> Result<()> {
+        let Some(socket) = change.socket() else { return Ok(()) };
+        if !bound.contains(&socket) {
+            socket.try_bind()?;
+            ensure!(!draft.unbound.contains(&socket), "{socket} is not bound yet");
+        }
+        let Err(too_often) = self.nginx.old_workers.check_may_reload(socket) else { return Ok(()) };
+        let needs_reload = self.reloaded_port(change).is_some() && draft.clone().apply(change)?.changed;
+        if needs_reload { Err(too_often) } else { Ok(()) }
     }
 
     /// The port of a change that only a reload can serve.

@@ -14,7 +14,7 @@ use super::job::EngineHandle;
 use super::place::{Place, Protocol, Socket, field};
 use super::settings::{Settings, backend_address, weight};
 use super::state::{Change, Creation, Listener, ListenerRef};
-use crate::hooks::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts};
+use crate::hooks::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, ReservedPorts, Tenant};
 
 const MAX_ID_BYTES: usize = 512;
 
@@ -154,23 +154,10 @@ impl Driver for Hooks {
     }
 
     async fn list_load_balancer(&self, request: &Request) -> Outcome<Listing> {
-        let (address, tenant) = (self.balancer(&request.lb_info)?, request.tenant());
-        let list = |listener: &Listener| {
-            let lb_info = listener.lb_info();
-            ListedListener {
-                protocol: listener.place.protocol.to_string(),
-                port: listener.place.address.port(),
-                domain: lb_info.get("domain").cloned(),
-                url: lb_info.get("url").cloned(),
-                ownership: (listener.creation.tenant == tenant).then(|| Ownership {
-                    record_id: listener.creation.record_id.clone(),
-                    owner: tenant.owner.clone(),
-                    lb_info,
-                    backends: listener.backends.keys().map(ToString::to_string).collect(),
-                }),
-            }
-        };
-        let mut listeners: Vec<_> = self.engine.state().listeners_on(address).map(list).collect();
+        let address = self.balancer(&request.lb_info)?;
+        let tenant = request.tenant();
+        let state = self.engine.state();
+        let mut listeners: Vec<_> = state.listeners_on(address).map(|listener| listed(listener, &tenant)).collect();
         listeners.extend(self.host_ports.foreign_on(address).into_iter().map(foreign_listener));
         Ok(Listing { address: address.to_string(), listeners })
     }
@@ -192,9 +179,32 @@ impl Driver for Hooks {
     }
 }
 
+/// A listener as `tenant` may see it.
+fn listed(listener: &Listener, tenant: &Tenant) -> ListedListener {
+    let lb_info = listener.lb_info();
+    let is_own = listener.creation.tenant == *tenant;
+    ListedListener {
+        protocol: listener.place.protocol.to_string(),
+        port: listener.place.address.port(),
+        domain: lb_info.get("domain").cloned(),
+        url: lb_info.get("url").cloned(),
+        ownership: is_own.then(|| Ownership {
+            record_id: listener.creation.record_id.clone(),
+            owner: tenant.owner.clone(),
+            lb_info,
+            backends: listener.backends.keys().map(ToString::to_string).collect(),
+        }),
+    }
+}
+
 fn foreign_listener(socket: Socket) -> ListedListener {
-    let (protocol, port) = (socket.protocol().to_string(), socket.address().port());
-    ListedListener { protocol, port, domain: None, url: None, ownership: None }
+    ListedListener {
+        protocol: socket.protocol().to_string(),
+        port: socket.address().port(),
+        domain: None,
+        url: None,
+        ownership: None,
+    }
 }
 
 fn named_address(map: &Map) -> Result<Option<IpAddr>> {
@@ -203,7 +213,8 @@ fn named_address(map: &Map) -> Result<Option<IpAddr>> {
         let Some(text) = field(map, key) else { continue };
         let address = text.parse().ok();
         let address = address.with_context(|| format!("unknown balancer: {key} must be an IP"))?;
-        ensure!(*named.get_or_insert(address) == address, "{key} names a second balancer");
+        ensure!(named.is_none_or(|named| named == address), "{key} names a second balancer");
+        named = Some(address);
     }
     Ok(named)
 }

@@ -96,7 +96,8 @@ mod tests {
         let module = root.path().join("lib").join(STREAM_MODULE);
         std::fs::create_dir(root.path().join("lib")).unwrap();
         std::fs::write(&module, "").unwrap();
-        let (root, module) = (root.path().display(), Some(module.display().to_string()));
+        let root = root.path().display();
+        let module = Some(module.display().to_string());
 
         let conda = format!("--modules-path=lib --with-stream=dynamic --prefix={root}");
         let debian = format!("--prefix=/usr/share/nginx --modules-path={root}/lib");

@@ -2,11 +2,10 @@
 
 use crate::support::PortSet;
 
-pub const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
+const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
 
-// These stand beside `Args`, which is public and so can gain no field.
 #[derive(Clone, Debug, clap::Args)]
-pub(crate) struct Limits {
+pub struct Limits {
     /// How many connections and UDP flows nginx carries; a TCP port may have half, a UDP port a quarter
     #[arg(long, env = "BERTH_MAX_CONNECTIONS", value_name = "N", default_value_t = DEFAULT_MAX_CONNECTIONS)]
     #[arg(value_parser = clap::value_parser!(u32).range(16..=500_000))]
@@ -17,6 +16,7 @@ pub(crate) struct Limits {
     pub reserved_ports: PortSet,
 }
 
+#[cfg(test)]
 impl Default for Limits {
     fn default() -> Self {
         Self { max_connections: DEFAULT_MAX_CONNECTIONS, reserved_ports: PortSet::default() }

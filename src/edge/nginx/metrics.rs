@@ -39,6 +39,8 @@ impl Metrics {
         registry.register("max_old_workers", "How many replaced workers may stay", all.max_old_workers);
         registry.register("unbound_ports", "Ports lost while nginx was down", all.unbound);
         let mut exposition = String::new();
-        text::encode(&mut exposition, &registry).map(|()| exposition).unwrap_or_default()
+        // Writing to a string has no failure.
+        let _ = text::encode(&mut exposition, &registry);
+        exposition
     }
 }

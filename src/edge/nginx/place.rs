@@ -1,7 +1,7 @@
 //! Where a listener is. Every type here admits only text that means nothing special to nginx.
 
-use std::fmt;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::{fmt, io};
 
 use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -49,14 +49,21 @@ impl Socket {
     /// Binds and releases the socket. nginx would need seconds to find out, and then drop the
     /// whole reload.
     pub fn try_bind(self) -> Result<()> {
+        self.bind_and_release().with_context(|| format!("cannot bind {self}"))
+    }
+
+    fn bind_and_release(self) -> io::Result<()> {
         match self {
             Self::Tcp(address) => {
-                let new = if address.is_ipv4() { TcpSocket::new_v4 } else { TcpSocket::new_v6 };
-                new().and_then(|socket| socket.set_reuseaddr(true).and(socket.bind(address)))
+                let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+                socket.set_reuseaddr(true)?;
+                socket.bind(address)?;
             }
-            Self::Udp(address) => UdpSocket::bind(address).map(drop),
+            Self::Udp(address) => {
+                UdpSocket::bind(address)?;
+            }
         }
-        .with_context(|| format!("cannot bind {self}"))
+        Ok(())
     }
 }
 
@@ -114,7 +121,7 @@ impl Place {
     }
 
     pub fn shares_host(&self, other: &Self) -> bool {
-        (self.address, self.protocol, &self.domain) == (other.address, other.protocol, &other.domain)
+        self.address == other.address && self.protocol == other.protocol && self.domain == other.domain
     }
 
     /// Whether both would receive the same traffic.

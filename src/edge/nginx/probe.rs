@@ -16,7 +16,7 @@ const MAX_REPLY_BYTES: u64 = 4096;
 pub struct Probe {
     pub digest: String,
     pub worker_pid: i32,
-    /// Where it asks for backends. Absent if an earlier release configured it.
+    /// Where it asks for backends. An adopted nginx may have been configured without a resolver.
     pub resolver_port: Option<u16>,
     connection: UnixStream,
 }
@@ -24,24 +24,25 @@ pub struct Probe {
 impl Probe {
     /// `None` when nothing listens, or the worker left without answering.
     pub async fn send(socket: &Path) -> Result<Option<Self>> {
-        let exchange = async {
-            let mut connection = UnixStream::connect(socket).await.ok()?;
-            connection.write_all(b"GET / HTTP/1.1\r\nHost: probe\r\n\r\n").await.ok()?;
-            let mut lines = BufReader::new((&mut connection).take(MAX_REPLY_BYTES)).lines();
-            let mut resolver_port = None;
-            loop {
-                let line = lines.next_line().await.ok()??;
-                match line.split(' ').collect::<Vec<_>>()[..] {
-                    ["resolver", port] => resolver_port = port.parse().ok(),
-                    ["serving", digest, pid] => {
-                        let (digest, worker_pid) = (digest.to_owned(), pid.parse().ok()?);
-                        return Some(Self { digest, worker_pid, resolver_port, connection });
-                    }
-                    _ => {}
+        timeout(DEADLINE, Self::exchange(socket)).await.context("nginx does not answer its probe")
+    }
+
+    async fn exchange(socket: &Path) -> Option<Self> {
+        let mut connection = UnixStream::connect(socket).await.ok()?;
+        connection.write_all(b"GET / HTTP/1.1\r\nHost: probe\r\n\r\n").await.ok()?;
+        let mut lines = BufReader::new((&mut connection).take(MAX_REPLY_BYTES)).lines();
+        let mut resolver_port = None;
+        loop {
+            let line = lines.next_line().await.ok()??;
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["resolver", port] => resolver_port = port.parse().ok(),
+                ["serving", digest, pid] => {
+                    let worker_pid = pid.parse().ok()?;
+                    return Some(Self { digest: digest.to_owned(), worker_pid, resolver_port, connection });
                 }
+                _ => {}
             }
-        };
-        timeout(DEADLINE, exchange).await.context("nginx does not answer its probe")
+        }
     }
 
     /// The kernel's word on which process opened the socket.

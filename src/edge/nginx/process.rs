@@ -36,9 +36,10 @@ impl Process {
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {
-        (fs::read_dir("/proc").into_iter().flatten().flatten())
-            .filter_map(|entry| Self::with_parent(entry.file_name().to_str()?.parse().ok()?))
-            .filter_map(move |(process, parent)| (parent == self.pid).then_some(process))
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let processes = pids.filter_map(Self::with_parent);
+        processes.filter(move |(_, parent)| *parent == self.pid).map(|(child, _)| child)
     }
 
     /// Counts, up to `most`, the process's sockets whose inodes are not among `known`. What is
@@ -53,12 +54,16 @@ impl Process {
         files.flatten().filter(is_counted).take(most).count()
     }
 
+    /// `None` also for a process that has ended and is not yet reaped.
     fn with_parent(pid: i32) -> Option<(Self, i32)> {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
         // The fields after the name, which can itself hold spaces and brackets.
         let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        let (state, parent, started) = (fields.next()?, fields.next()?, fields.nth(17)?);
-        let process = Self { started: started.parse().ok()?, pid };
-        (!matches!(state, "Z" | "X")).then_some((process, parent.parse().ok()?))
+        if matches!(fields.next()?, "Z" | "X") {
+            return None;
+        }
+        let parent = fields.next()?.parse().ok()?;
+        let started = fields.nth(17)?.parse().ok()?;
+        Some((Self { started, pid }, parent))
     }
 }

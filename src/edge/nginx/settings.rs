@@ -11,7 +11,7 @@ use strum::EnumString;
 
 use super::place::{Protocol, field, is_unicast};
 use super::tls::Tls;
-use crate::hooks::server::{Map, wire};
+use crate::hooks::server::{Map, decode_secret};
 
 const DEFAULT_WEIGHT: u32 = 10;
 const MAX_SOURCE_RANGES: usize = 1000;
@@ -65,18 +65,20 @@ impl Settings {
         let idle_seconds = number(attributes, "idleTimeout", 1..=DAY_SECONDS)?.unwrap_or(default_idle_seconds);
         let proxy_protocol = field(attributes, "proxyProtocol").unwrap_or("false").parse::<bool>();
         let proxy_protocol = proxy_protocol.ok().context("proxyProtocol must be true or false")?;
+        let source_ranges = match field(attributes, "sourceRanges") {
+            Some(list) => source_ranges(list)?,
+            None => Vec::new(),
+        };
         let scheduler = field(attributes, "scheduler").unwrap_or("wrr").parse().ok();
-        let tls = (protocol == Protocol::Https).then(|| {
+        let scheduler = scheduler.context("scheduler must be wrr, least_conn or ip_hash")?;
+        let tls = if protocol == Protocol::Https {
             let json = field(attributes, "tls").context("an HTTPS listener needs tls")?;
-            Tls::parse(json, certificates).context("invalid tls")
-        });
-        Ok(Self {
-            idle_seconds,
-            proxy_protocol: proxy_protocol && protocol == Protocol::Tcp,
-            source_ranges: field(attributes, "sourceRanges").map_or(Ok(vec![]), source_ranges)?,
-            scheduler: scheduler.context("scheduler must be wrr, least_conn or ip_hash")?,
-            tls: tls.transpose()?,
-        })
+            Some(Tls::parse(json, certificates).context("invalid tls")?)
+        } else {
+            None
+        };
+        let proxy_protocol = proxy_protocol && protocol == Protocol::Tcp;
+        Ok(Self { idle_seconds, proxy_protocol, source_ranges, scheduler, tls })
     }
 }
 
@@ -93,8 +95,11 @@ pub fn backend_address(text: &str) -> Result<SocketAddr> {
 }
 
 fn number(map: &Map, key: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
-    let parse = |text: &str| text.parse().ok().filter(|number| range.contains(number));
-    field(map, key).map(|text| parse(text).ok_or_else(|| out_of_range(key, &range))).transpose()
+    let Some(text) = field(map, key) else { return Ok(None) };
+    match text.parse() {
+        Ok(number) if range.contains(&number) => Ok(Some(number)),
+        _ => Err(out_of_range(key, &range)),
+    }
 }
 
 fn out_of_range(name: &str, range: &RangeInclusive<u32>) -> anyhow::Error {
@@ -125,7 +130,7 @@ fn check_health_check(json: &str) -> Result<()> {
         http_check_path: Option<String>,
     }
 
-    let check: HealthCheck = wire::decode(json.as_bytes())?;
+    let check: HealthCheck = decode_secret(json.as_bytes())?;
     for (name, value, range) in [
         ("timeout", check.timeout, 2..=60),
         ("intervalTime", check.interval_time, 5..=300),

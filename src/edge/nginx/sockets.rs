@@ -56,8 +56,12 @@ fn rows(table: &str) -> impl Iterator<Item = Row> + use<> {
 fn parse_row(row: &str) -> Option<Row> {
     let fields: Vec<&str> = row.split_whitespace().collect();
     let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
-    let (local, remote) = (parse_address(local)?, parse_address(remote)?);
-    Some(Row { local, remote, is_listening: state == LISTENING, inode: inode.to_owned() })
+    Some(Row {
+        local: parse_address(local)?,
+        remote: parse_address(remote)?,
+        is_listening: state == LISTENING,
+        inode: inode.to_owned(),
+    })
 }
 
 /// The kernel prints an address as 32-bit words in the machine's own byte order.

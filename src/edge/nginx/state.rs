@@ -93,17 +93,9 @@ impl State {
             Change::CreateListener(listener) => return self.create_listener(listener),
             Change::DeleteBalancer(tenant, address) => self.delete_balancer(tenant, *address)?,
             Change::Configure(listener, settings) => self.configure(self.require(listener)?, settings),
-            Change::DeleteListener(listener) => {
-                self.find(listener)?.map(|index| self.listeners.remove(index)).is_some()
-            }
-            Change::SetBackend(listener, backend, weight) => {
-                let index = self.require(listener)?;
-                ensure!(*backend != listener.place.address, "a listener cannot be its own backend");
-                self.listeners[index].backends.insert(*backend, *weight) != Some(*weight)
-            }
-            Change::RemoveBackend(listener, backend) => {
-                (self.find(listener)?).is_some_and(|index| self.listeners[index].backends.remove(backend).is_some())
-            }
+            Change::DeleteListener(listener) => self.delete_listener(listener)?,
+            Change::SetBackend(listener, backend, weight) => self.set_backend(listener, *backend, *weight)?,
+            Change::RemoveBackend(listener, backend) => self.remove_backend(listener, backend)?,
         };
         Ok(Applied { changed, lb_info: Map::new() })
     }
@@ -161,13 +153,32 @@ impl State {
         Ok(Applied { changed: true, lb_info: new.lb_info() })
     }
 
+    fn delete_listener(&mut self, listener: &ListenerRef) -> Result<bool> {
+        let Some(index) = self.find(listener)? else { return Ok(false) };
+        self.listeners.remove(index);
+        Ok(true)
+    }
+
+    fn set_backend(&mut self, listener: &ListenerRef, backend: SocketAddr, weight: u32) -> Result<bool> {
+        let index = self.require(listener)?;
+        ensure!(backend != listener.place.address, "a listener cannot be its own backend");
+        let old_weight = self.listeners[index].backends.insert(backend, weight);
+        Ok(old_weight != Some(weight))
+    }
+
+    fn remove_backend(&mut self, listener: &ListenerRef, backend: &SocketAddr) -> Result<bool> {
+        let Some(index) = self.find(listener)? else { return Ok(false) };
+        Ok(self.listeners[index].backends.remove(backend).is_some())
+    }
+
     fn configure(&mut self, index: usize, settings: &Settings) -> bool {
         let listener = &mut self.listeners[index];
         let changed = listener.settings != *settings;
         listener.settings = settings.clone();
 
         // The handshake comes before the path, so a host's rules have one certificate and one CA.
-        let (place, Some(new)) = (listener.place.clone(), &settings.tls) else { return changed };
+        let Some(new) = &settings.tls else { return changed };
+        let place = listener.place.clone();
         let rules = self.listeners.iter_mut().filter(|rule| rule.place.shares_host(&place));
         for tls in rules.filter_map(|rule| rule.settings.tls.as_mut()) {
             tls.identity = new.identity.clone();
@@ -195,22 +206,27 @@ impl State {
 impl Listener {
     pub fn lb_info(&self) -> Map {
         let place = &self.place;
-        let fields = [
-            ("listenerID", Some(self.id.clone())),
-            ("listenerPort", Some(place.address.port().to_string())),
-            ("listenerProtocol", Some(place.protocol.to_string())),
-            ("domain", place.domain.as_ref().map(|domain| domain.as_str().to_owned())),
-            // Berth tells the claim's owner what this means.
-            ("udpFlows", (place.protocol == Protocol::Udp).then(|| "endOnReload".to_owned())),
-            ("url", place.url.as_ref().map(|_| place.path().to_owned())),
-        ];
         let mut info = balancer_info(place.address.ip());
-        info.extend(fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+        let mut add = |key: &str, value: &str| info.insert(key.to_owned(), value.to_owned());
+        add("listenerID", &self.id);
+        add("listenerPort", &place.address.port().to_string());
+        add("listenerProtocol", place.protocol.into());
+        if let Some(domain) = &place.domain {
+            add("domain", domain.as_str());
+        }
+        if place.url.is_some() {
+            add("url", place.path());
+        }
+        if place.protocol == Protocol::Udp {
+            // Berth tells the claim's owner what this means.
+            add("udpFlows", "endOnReload");
+        }
         info
     }
 
     fn check_neighbour(&self, new: &Self) -> Result<()> {
-        let (held, wanted) = (&self.place, &new.place);
+        let held = &self.place;
+        let wanted = &new.place;
         if held.socket() != wanted.socket() {
             return Ok(());
         }

@@ -23,7 +23,8 @@ pub struct StrandedFlows {
 impl StrandedFlows {
     /// Flows that fall silent expire by themselves, so they get the time for that.
     pub fn note_change(&mut self, before: &State, after: &State) {
-        let (before, after) = (udp_backends(before), udp_backends(after));
+        let before = udp_backends(before);
+        let after = udp_backends(after);
         self.checks.retain(|path, _| !after.contains_key(path));
         for (path, idle_seconds) in before.into_iter().filter(|(path, _)| !after.contains_key(path)) {
             let grace = Duration::from_secs((idle_seconds.min(MAX_GRACE_SECONDS) + 1).into());

@@ -70,8 +70,7 @@ impl Supervisor {
                 old_workers.add(old, BTreeSet::new());
             }
         }
-        let (resolver, installed) = (None, None);
-        Ok(Self { installation, old_workers, dir, upstreams, metrics, master, worker, resolver, installed })
+        Ok(Self { installation, old_workers, dir, upstreams, metrics, master, worker, resolver: None, installed: None })
     }
 
     pub fn is_running(&self) -> bool {
@@ -172,7 +171,7 @@ impl Supervisor {
     /// A worker that nginx put in a crashed one's place is not sound: it still counts that one's connections.
     fn resolver_port_if_sound(&self, probe: &Probe, config: &Config) -> Option<u16> {
         let is_expected = self.worker.is_some_and(|worker| worker.pid == probe.worker_pid);
-        probe.resolver_port.filter(|_| is_expected && probe.digest == config.digest)
+        if is_expected && probe.digest == config.digest { probe.resolver_port } else { None }
     }
 
     fn start_resolver(&self, port: u16, config: &Config) -> Result<Resolver> {

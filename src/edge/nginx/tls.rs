@@ -15,7 +15,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
 use super::place::is_made_of;
-use crate::hooks::server::wire;
+use crate::hooks::server::decode_secret;
 
 const MAX_PEM_BYTES: usize = 256 << 10;
 
@@ -64,7 +64,7 @@ enum Mode {
 impl Tls {
     /// Reads named certificates now, so that a later change to `directory` cannot break a reload.
     pub fn parse(json: &str, directory: Option<&Path>) -> Result<Self> {
-        let tls: Attribute = wire::decode(json.as_bytes())?;
+        let tls: Attribute = decode_secret(json.as_bytes())?;
         let given = |value: Option<String>| value.filter(|text| !text.is_empty());
         let inline = given(tls.cert_server_content).zip(given(tls.cert_server_key));
         let identity = match (given(tls.cert_id), inline) {

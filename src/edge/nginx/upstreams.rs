@@ -33,7 +33,8 @@ impl Upstreams {
         let is_start = self.latest_revision == 0;
         let mut by_name = HashMap::new();
         for listener in &state.listeners {
-            let (name, weights) = (upstream_name(listener), weights(listener));
+            let name = upstream_name(listener);
+            let weights = weights(listener);
             let mut upstream = self.get(&name);
             // A bare port answers 404 only once nginx has been told that it has no backends.
             let must_be_told = upstream.revision == 0 && (is_start || listener.place.is_bare_port());

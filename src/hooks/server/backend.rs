@@ -6,8 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Request;
-use super::wire::nullable;
+use super::json::nullable;
 
 #[derive(Deserialize)]
 pub struct PodBackend {
@@ -38,45 +37,39 @@ struct NodeAddress {
 #[serde(rename_all = "camelCase")]
 struct PortSelector {
     port: Option<u16>,
-    /// The older name of `port`.
+    /// Another name for `port`.
     port_number: Option<u16>,
     protocol: Option<String>,
 }
 
-impl Request {
-    /// The IP and port of the request's pod or Service backend.
-    pub fn backend_socket(&self) -> Result<SocketAddr> {
-        match (&self.pod_backend, &self.service_backend) {
-            (Some(pod), None) => pod.socket(),
-            (None, Some(service)) => service.socket(),
-            _ => bail!("exactly one of podBackend and serviceBackend is required"),
-        }
-    }
-}
-
 impl PodBackend {
-    fn socket(&self) -> Result<SocketAddr> {
+    pub fn socket(&self) -> Result<SocketAddr> {
         let ip = self.ip.or_else(|| self.pod["status"]["podIP"].as_str()?.parse().ok());
         Ok(SocketAddr::new(ip.context("the pod has no IP")?, self.port.number()?))
     }
 }
 
 impl ServiceBackend {
-    fn socket(&self) -> Result<SocketAddr> {
+    pub fn socket(&self) -> Result<SocketAddr> {
+        let node_port = self.node_port()?;
+        let ip = self.ip.or_else(|| self.internal_ip()).context("the node has no InternalIP")?;
+        Ok(SocketAddr::new(ip, node_port))
+    }
+
+    fn node_port(&self) -> Result<u16> {
         let number = self.port.number()?;
         let protocol = protocol_or_tcp(self.port.protocol.as_deref());
-        let node_port = (self.service["spec"]["ports"].as_array().into_iter().flatten())
-            .filter(|port| protocol_or_tcp(port["protocol"].as_str()) == protocol)
-            .find(|port| port["port"] == number)
-            .and_then(|port| u16::try_from(port["nodePort"].as_u64()?).ok())
-            .filter(|&node_port| node_port != 0)
-            .with_context(|| format!("the Service has no node port for {protocol:.8} {number}"))?;
+        let mut ports = self.service["spec"]["ports"].as_array().into_iter().flatten();
+        let port = ports.find(|port| port["port"] == number && protocol_or_tcp(port["protocol"].as_str()) == protocol);
+        match port.and_then(|port| u16::try_from(port["nodePort"].as_u64()?).ok()) {
+            None | Some(0) => bail!("the Service has no node port for {protocol:.8} {number}"),
+            Some(node_port) => Ok(node_port),
+        }
+    }
+
+    fn internal_ip(&self) -> Option<IpAddr> {
         let mut internal = self.node_addresses.iter().filter(|address| address.r#type == "InternalIP");
-        let ip = self
-            .ip
-            .or_else(|| internal.find_map(|address| address.address.parse().ok()))
-            .context("the node has no InternalIP")?;
-        Ok(SocketAddr::new(ip, node_port))
+        internal.find_map(|address| address.address.parse().ok())
     }
 }
 
@@ -96,6 +89,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::hooks::server::Request;
 
     fn socket(request: Value) -> String {
         let request: Request = serde_json::from_value(request).unwrap();

@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::{Driver, Outcome, Request, Unfinished, wire};
+use super::{Driver, Outcome, Request, Unfinished, decode_secret};
 use crate::support::TokenFile;
 
 /// Room for the largest Pod that an API server stores.
@@ -114,14 +114,17 @@ impl<D> Served<D> {
     async fn caller(&self, headers: &HeaderMap) -> Option<String> {
         let Some(tokens) = &self.tokens else {
             // Any web page can make a browser post to loopback, but not without this header.
-            return (!headers.contains_key(header::ORIGIN)).then(String::new);
+            let is_from_browser = headers.contains_key(header::ORIGIN);
+            return if is_from_browser { None } else { Some(String::new()) };
         };
         let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
         if !scheme.eq_ignore_ascii_case("bearer") {
             return None;
         }
-        let caller = tokens.caller(token.trim()).await;
-        caller.inspect_err(|error| warn!("refusing every token: {error:#}")).ok()?
+        tokens.caller(token.trim()).await.unwrap_or_else(|error| {
+            warn!("refusing every token: {error:#}");
+            None
+        })
     }
 }
 
@@ -176,7 +179,7 @@ async fn read_request(http: extract::Request) -> Result<Request, (StatusCode, St
     if body.is_empty() {
         return Ok(Request::default());
     }
-    wire::decode(&body).map_err(|error| (StatusCode::BAD_REQUEST, format!("bad JSON: {error}\n")))
+    decode_secret(&body).map_err(|error| (StatusCode::BAD_REQUEST, format!("bad JSON: {error}\n")))
 }
 
 async fn dispatch(driver: &impl Driver, hook: &str, request: &Request) -> Option<Value> {
@@ -200,7 +203,11 @@ async fn dispatch(driver: &impl Driver, hook: &str, request: &Request) -> Option
         })),
         _ => return None,
     };
-    Some(match outcome {
+    Some(status_reply(hook, outcome))
+}
+
+fn status_reply(hook: &str, outcome: Outcome<Value>) -> Value {
+    match outcome {
         Ok(mut reply) => {
             reply["status"] = json!("Succ");
             reply
@@ -213,7 +220,7 @@ async fn dispatch(driver: &impl Driver, hook: &str, request: &Request) -> Option
             let seconds = retry_after.as_secs();
             json!({"status": "Running", "msg": message, "minRetryDelayInSeconds": seconds})
         }
-    })
+    }
 }
 
 fn verdict(outcome: Outcome<()>) -> Value {

@@ -1,14 +1,14 @@
 //! What the hooks receive and return.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::anyhow;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use anyhow::bail;
+use serde::{Deserialize, Serialize};
 
-use super::{PodBackend, ServiceBackend};
+use super::backend::{PodBackend, ServiceBackend};
+use super::json::nullable;
 
 /// The protocol's only kind of map.
 pub type Map = BTreeMap<String, String>;
@@ -46,6 +46,15 @@ pub struct Request {
 impl Request {
     pub fn tenant(&self) -> Tenant {
         Tenant { caller: self.caller.clone(), owner: self.owner.clone() }
+    }
+
+    /// The IP and port of the request's pod or Service backend.
+    pub fn backend_socket(&self) -> anyhow::Result<SocketAddr> {
+        match (&self.pod_backend, &self.service_backend) {
+            (Some(pod), None) => pod.socket(),
+            (None, Some(service)) => service.socket(),
+            _ => bail!("exactly one of podBackend and serviceBackend is required"),
+        }
     }
 }
 
@@ -105,31 +114,10 @@ pub struct Ownership {
 
 /// The ports that no balancer of a driver can have.
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ReservedPorts {
     /// Such as `22,30000-32767`.
     pub ports: String,
     /// The machine's own address. If it is a node's, Berth reserves its pods' host ports too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<IpAddr>,
-}
-
-/// Go writes an unset map or list as `null`.
-pub(super) fn nullable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-/// Decodes JSON that may hold a secret: the error says what was expected, never what was found.
-pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> anyhow::Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
-        let message = error.to_string();
-        match message.rsplit_once(", expected ") {
-            Some((_found, expected)) => anyhow!("expected {expected}"),
-            None => anyhow!(message),
-        }
-    })
 }

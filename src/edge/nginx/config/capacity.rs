@@ -1,7 +1,7 @@
 //! Shares out the worker's connections, so that a flooded port leaves room for the other ports and
 //! for the driver's probe.
 
-use super::http::IDLE_BACKEND_CONNECTIONS;
+use super::upstream::IDLE_BACKEND_CONNECTIONS;
 use super::writer::Writer;
 use crate::edge::nginx::data_dir::REFUSAL_LOG;
 use crate::edge::nginx::state::State;

@@ -12,9 +12,6 @@ use crate::edge::nginx::resolver::wire::NOWHERE;
 use crate::edge::nginx::state::Listener;
 use crate::edge::nginx::tls::Pem;
 
-/// How many connections to its backends a rule keeps open between requests.
-pub const IDLE_BACKEND_CONNECTIONS: u64 = 8;
-
 /// Nothing is buffered on disk, so workers need no access to the data directory. Many backends
 /// read `_` in a header's name as `-`, so clients may not send the forwarding headers spelled that way.
 const DEFAULTS: &str = r#"access_log off;

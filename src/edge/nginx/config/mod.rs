@@ -59,7 +59,8 @@ impl Config {
             }
         }
 
-        let (mut http, mut certificates) = (Writer::default(), BTreeMap::new());
+        let mut http = Writer::default();
+        let mut certificates = BTreeMap::new();
         let mut http_writer = HttpWriter { nginx, upstreams: &mut upstreams, certificates: &mut certificates };
         http_writer.write_defaults(&mut http);
         for (&address, hosts) in &http_ports {
@@ -70,11 +71,19 @@ impl Config {
         }
 
         let capacity = Capacity::of(state, max_connections, nginx.max_files);
-        let (main, stream, http) = (main_context(nginx, capacity), stream.text, http.text);
-        let digest = hex::encode(Sha256::digest(format!("{main}{stream}{http}{}", capacity.connections)));
-        let UpstreamWriter { resolved, listed, .. } = upstreams;
-        let (resolved, is_recent) = (Arc::new(resolved), nginx.is_recent);
-        Self { digest, certificates, resolved, listed, capacity, is_recent, main, stream, http }
+        let main = main_context(nginx, capacity);
+        let digest = Sha256::digest(format!("{main}{}{}{}", stream.text, http.text, capacity.connections));
+        Self {
+            digest: hex::encode(digest),
+            certificates,
+            resolved: Arc::new(upstreams.resolved),
+            listed: upstreams.listed,
+            capacity,
+            is_recent: nginx.is_recent,
+            main,
+            stream: stream.text,
+            http: http.text,
+        }
     }
 
     /// How many connections and UDP flows nginx carries, which the limit on open files can lower.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::http::IDLE_BACKEND_CONNECTIONS;
 use super::writer::Writer;
 use crate::edge::nginx::installation::Installation;
 use crate::edge::nginx::place::Protocol;
@@ -11,6 +10,8 @@ use crate::edge::nginx::settings::Scheduler;
 use crate::edge::nginx::state::Listener;
 use crate::edge::nginx::upstreams::{upstream_name, weights};
 
+/// How many connections to its backends a rule keeps open between requests.
+pub const IDLE_BACKEND_CONNECTIONS: u64 = 8;
 /// A listener that outgrew the resolver returns to it only when so few backends are left that
 /// nginx looks them up in an instant. Until then it has none.
 const QUICKLY_RESOLVED: usize = 50;
@@ -34,7 +35,8 @@ impl<'a> UpstreamWriter<'a> {
 
     /// Writes the listener's upstream and returns its name, unless it would be an empty list.
     pub fn write(&mut self, out: &mut Writer, listener: &Listener) -> Option<String> {
-        let (name, weights) = (upstream_name(listener), weights(listener));
+        let name = upstream_name(listener);
+        let weights = weights(listener);
         let most = if self.listed_before.contains(&name) { QUICKLY_RESOLVED } else { MAX_BACKENDS };
         let is_resolved = self.nginx.is_recent && weights.len() <= most;
         if is_resolved {

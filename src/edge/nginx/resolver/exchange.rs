@@ -1,4 +1,4 @@
-//! The resolver's conversation with its worker, over UDP.
+//! What the resolver and its worker say to each other, over UDP.
 //!
 //! nginx asks about an upstream one second after the last answer. While there is nothing new, the
 //! query is held, so that a change can be told at once. After five seconds nginx repeats the query,
@@ -17,14 +17,17 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::records::Records;
 use super::wire::{MAX_DATAGRAM_BYTES, Query, Subject};
-use super::{Records, Served};
 use crate::edge::nginx::probe::Probe;
 
 /// The datagrams that one round may cause. A socket's default buffer holds about 250.
 const ROUND: usize = 128;
 const MAX_LOOKUPS: usize = 16_384;
 const PROBE_PAUSE: Duration = Duration::from_millis(10);
+
+/// The revision of each upstream that the worker is known to serve.
+pub type Served = HashMap<String, u64>;
 
 pub struct Exchange {
     /// Read directly: just after a probe, tokio may not yet know that a query has come.
@@ -34,7 +37,7 @@ pub struct Exchange {
     records: Records,
     served: watch::Sender<Served>,
     probe_socket: PathBuf,
-    threads: HashMap<String, Thread>,
+    conversations: HashMap<String, Conversation>,
     /// Upstreams whose held query is to be answered.
     due: VecDeque<String>,
     lookups: VecDeque<(Asked, IpAddr)>,
@@ -44,7 +47,7 @@ pub struct Exchange {
 
 /// What has been said about one upstream.
 #[derive(Default)]
-struct Thread {
+struct Conversation {
     last_query_id: Option<u16>,
     held: Option<Asked>,
     told_revision: u64,
@@ -63,8 +66,17 @@ impl Exchange {
         probe_socket: PathBuf,
     ) -> Result<Self> {
         let readable = tokio::net::UdpSocket::from_std(socket.try_clone()?)?;
-        let (threads, due, lookups, unconfirmed) = Default::default();
-        Ok(Self { socket, readable, records, served, probe_socket, threads, due, lookups, unconfirmed })
+        Ok(Self {
+            socket,
+            readable,
+            records,
+            served,
+            probe_socket,
+            conversations: HashMap::new(),
+            due: VecDeque::new(),
+            lookups: VecDeque::new(),
+            unconfirmed: HashMap::new(),
+        })
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -75,7 +87,7 @@ impl Exchange {
                 biased;
                 () = self.records.retired.cancelled(), if !is_retired => {
                     is_retired = true;
-                    self.due.extend(self.threads.keys().cloned());
+                    self.due.extend(self.conversations.keys().cloned());
                 }
                 Ok(()) = self.records.upstreams.changed() => self.queue_changed(),
                 () = std::future::ready(()), if has_work => {}
@@ -91,8 +103,8 @@ impl Exchange {
 
     fn queue_changed(&mut self) {
         let upstreams = self.records.upstreams.borrow();
-        for (name, thread) in &self.threads {
-            if thread.told_revision != upstreams.get(name).revision {
+        for (name, conversation) in &self.conversations {
+            if conversation.told_revision != upstreams.get(name).revision {
                 self.due.push_back(name.clone());
             }
         }
@@ -116,11 +128,11 @@ impl Exchange {
     }
 
     fn hold(&mut self, name: String, asked: Asked) {
-        let thread = self.threads.entry(name.clone()).or_default();
-        let is_repeat = thread.last_query_id == Some(asked.query.id);
-        thread.last_query_id = Some(asked.query.id);
-        thread.held = Some(asked);
-        let told_revision = thread.told_revision;
+        let conversation = self.conversations.entry(name.clone()).or_default();
+        let is_repeat = conversation.last_query_id == Some(asked.query.id);
+        conversation.last_query_id = Some(asked.query.id);
+        conversation.held = Some(asked);
+        let told_revision = conversation.told_revision;
         if !is_repeat {
             // nginx asks anew only when it is done with the last answer.
             self.unconfirmed.remove(&name);
@@ -150,10 +162,10 @@ impl Exchange {
 
     /// Answers an upstream's held query, if it has one. Each backend can cause two lookups.
     fn tell(&mut self, name: String) -> Result<usize> {
-        let Some(thread) = self.threads.get_mut(&name) else { return Ok(0) };
-        let Some(Asked { query, from }) = thread.held.take() else { return Ok(0) };
+        let Some(conversation) = self.conversations.get_mut(&name) else { return Ok(0) };
+        let Some(Asked { query, from }) = conversation.held.take() else { return Ok(0) };
         let upstream = self.records.upstreams.borrow().get(&name);
-        thread.told_revision = upstream.revision;
+        conversation.told_revision = upstream.revision;
         let answer = query.answer_backends(&upstream.weights, self.records.time_to_live())?;
         if answer.len() > MAX_DATAGRAM_BYTES {
             self.send(&query.answer_too_long()?, from);
@@ -193,6 +205,9 @@ impl Exchange {
     }
 
     fn report(&self, name: String, revision: u64) {
-        self.served.send_if_modified(|served| served.insert(name, revision).unwrap_or(0) != revision);
+        self.served.send_if_modified(|served| {
+            let before = served.insert(name, revision).unwrap_or(0);
+            before != revision
+        });
     }
 }

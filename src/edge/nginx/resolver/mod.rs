@@ -3,10 +3,11 @@
 //! Each reload brings a new resolver on a new port, so a resolver always knows which worker asks.
 
 mod exchange;
+mod records;
 mod tcp;
 pub mod wire;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use self::exchange::Exchange;
+use self::exchange::{Exchange, Served};
+use self::records::Records;
 use super::data_dir::DataDir;
 use super::upstreams::Upstreams;
 
@@ -29,24 +31,12 @@ const RETIREMENT: Duration = Duration::from_secs(12);
 const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
 const PORT_ATTEMPTS: usize = 16;
 
-/// The revision of each upstream that the worker is known to serve.
-type Served = HashMap<String, u64>;
-
 /// Dropping it leaves the worker with the backends that it has, asking on.
 pub struct Resolver {
     pub port: u16,
     served: watch::Receiver<Served>,
     retired: CancellationToken,
     task: AbortOnDropHandle<()>,
-}
-
-/// What a resolver answers from.
-#[derive(Clone)]
-struct Records {
-    /// The upstreams that the worker's configuration has it ask about.
-    names: Arc<BTreeSet<String>>,
-    upstreams: watch::Receiver<Upstreams>,
-    retired: CancellationToken,
 }
 
 impl Resolver {
@@ -100,22 +90,21 @@ impl Resolver {
     }
 }
 
-impl Records {
-    /// With 0, nginx asks again after one second, which is the soonest that it can.
-    fn time_to_live(&self) -> u32 {
-        if self.retired.is_cancelled() { wire::FOREVER } else { 0 }
-    }
-}
-
 /// nginx expects TCP and UDP on one number.
 fn bind(port: u16) -> io::Result<(UdpSocket, TcpListener)> {
-    let bind_both = || {
-        let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
-        let tcp = TcpListener::bind(udp.local_addr()?)?;
-        udp.set_nonblocking(true)?;
-        tcp.set_nonblocking(true)?;
-        SockRef::from(&udp).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
-        Ok((udp, tcp))
-    };
-    (1..PORT_ATTEMPTS).find_map(|_| bind_both().ok()).map_or_else(bind_both, Ok)
+    for _ in 1..PORT_ATTEMPTS {
+        if let Ok(both) = bind_once(port) {
+            return Ok(both);
+        }
+    }
+    bind_once(port)
+}
+
+fn bind_once(port: u16) -> io::Result<(UdpSocket, TcpListener)> {
+    let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
+    let tcp = TcpListener::bind(udp.local_addr()?)?;
+    udp.set_nonblocking(true)?;
+    tcp.set_nonblocking(true)?;
+    SockRef::from(&udp).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
+    Ok((udp, tcp))
 }

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
-use super::Records;
+use super::records::Records;
 use super::wire::{Query, Subject};
 
 const MAX_CONNECTIONS: usize = 16;

@@ -22,7 +22,8 @@ async fn a_flapping_backend_disturbs_no_other_port() {
     );
     let reloads = rig.metric("reloads_total").await;
     let player = Flow::open_from(rig.subnet.node(0), rig.at(8001)).await;
-    let (mut held, mut sources) = (Vec::new(), BTreeSet::new());
+    let mut held = Vec::new();
+    let mut sources = BTreeSet::new();
     for _ in 0..3 {
         held.push(Connection::open(rig.at(8001)).await.unwrap());
         player.0.send(b"tick").await.unwrap();
@@ -41,7 +42,8 @@ async fn a_flapping_backend_disturbs_no_other_port() {
 #[tokio::test]
 async fn backends_are_served_through_reloads_and_without_the_driver() {
     let mut rig = Rig::start().await;
-    let (old, new) = (tcp_backend("old").await, tcp_backend("new").await);
+    let old = tcp_backend("old").await;
+    let new = tcp_backend("new").await;
     let info = rig.listen("TCP", 8000, old).await;
     let done = Cell::new(false);
     let reload = async {
@@ -144,13 +146,15 @@ async fn a_udp_flow_leaves_a_removed_backend_that_stays_silent() {
 #[tokio::test]
 async fn an_nginx_that_is_too_old_to_ask_is_reloaded() {
     let dir = tempfile::tempdir().unwrap();
-    let (real, disguised) = (Tools::find().unwrap().path("nginx"), dir.path().join("nginx"));
+    let real = Tools::find().unwrap().path("nginx");
+    let disguised = dir.path().join("nginx");
     let script =
         format!("#!/bin/sh\n[ \"$1\" = -V ] && echo 'nginx version: nginx/1.22.1' >&2\nexec {real:?} \"$@\"\n");
     fs::write(&disguised, script).unwrap();
     fs::set_permissions(&disguised, PermissionsExt::from_mode(0o755)).unwrap();
     let rig = Rig::start_with(|args| args.nginx = disguised).await;
-    let (tcp, http) = (tcp_backend("t").await, http_backend("h").await);
+    let tcp = tcp_backend("t").await;
+    let http = http_backend("h").await;
     let info = rig.listen("TCP", 8000, tcp).await;
     rig.listen("HTTP", 8001, http).await;
     assert_eq!(ask(rig.at(8000)).await.unwrap(), "t");

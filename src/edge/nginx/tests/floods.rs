@@ -39,7 +39,8 @@ async fn a_udp_port_gets_a_quarter_and_one_client_half_of_that() {
     let backend = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     rig.listen("UDP", 8000, backend.local_addr().unwrap()).await;
     let neighbour = Flow::open_from(rig.subnet.node(0), rig.at(8001)).await;
-    let (mut flows, mut sessions) = (Vec::new(), BTreeSet::new());
+    let mut flows = Vec::new();
+    let mut sessions = BTreeSet::new();
     for (clients, admitted) in [(1..2, 8), (2..10, 16)] {
         for client in clients.cycle().take(FLOOD / 2) {
             let flow = Flow::open_from(rig.subnet.node(client), rig.at(8000)).await;

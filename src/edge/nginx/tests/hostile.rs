@@ -98,7 +98,8 @@ async fn values_out_of_range_name_their_field() {
 async fn a_misplaced_key_is_not_quoted() {
     let rig = Rig::start().await;
     let ca = Authority::new("ca");
-    let (certificate, (_, key)) = (ca.issue("a.test").0, ca.issue("a.test"));
+    let (certificate, _) = ca.issue("a.test");
+    let (_, key) = ca.issue("a.test");
     let mismatched = one_way((certificate, key.clone()));
     let mut replies = String::new();
     for (tls, cause) in [

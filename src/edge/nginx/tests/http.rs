@@ -106,10 +106,12 @@ async fn a_large_upload_passes() {
 #[tokio::test]
 async fn each_host_has_a_certificate_that_can_rotate() {
     let rig = Rig::start().await;
-    let (ca, next_ca) = (Authority::new("first"), Authority::new("next"));
+    let ca = Authority::new("first");
+    let next_ca = Authority::new("next");
     let (certificate, key) = ca.issue("b.test");
     fs::write(rig.dir.path().join("b.pem"), key + &certificate).unwrap();
-    let (inline, named) = (one_way(ca.issue("a.test")), json!({"mode": "unidirectional", "certId": "b"}));
+    let inline = one_way(ca.issue("a.test"));
+    let named = json!({"mode": "unidirectional", "certId": "b"});
     rig.route(rig.rule("a.test", "/", Some(&inline)), "a").await;
     let api = rig.route(rig.rule("a.test", "/api", Some(&inline)), "api").await;
     rig.route(rig.rule("b.test", "/", Some(&named)), "b").await;

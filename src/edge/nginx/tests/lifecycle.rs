@@ -19,7 +19,8 @@ async fn launch_error(rig: &mut Rig) -> String {
 #[tokio::test]
 async fn a_restarted_driver_adopts_its_nginx_without_a_reload() {
     let mut rig = serving().await;
-    let (master, listeners) = (rig.master().unwrap(), rig.listeners().await);
+    let master = rig.master().unwrap();
+    let listeners = rig.listeners().await;
     rig.crash().await;
     assert_eq!(ask(rig.at(8000)).await.unwrap(), "a");
 

@@ -52,7 +52,8 @@ impl Rig {
     }
 
     async fn start_within(limits: Limits, adjust: impl FnOnce(&mut Args)) -> Self {
-        let (dir, subnet) = (tempfile::tempdir().unwrap(), Subnet::reserve().unwrap());
+        let dir = tempfile::tempdir().unwrap();
+        let subnet = Subnet::reserve().unwrap();
         let tokens = dir.path().join("tokens");
         fs::write(&tokens, format!("# callers\nalice {TOKEN}\nbob-token\n")).unwrap();
         let mut args = Args {
@@ -70,8 +71,16 @@ impl Rig {
         };
         adjust(&mut args);
         let client = peers::client().build().unwrap();
-        let (url, shutdown) = Default::default();
-        let mut rig = Self { args, limits, dir, subnet, client, url, shutdown, task: None };
+        let mut rig = Self {
+            args,
+            limits,
+            dir,
+            subnet,
+            client,
+            url: String::new(),
+            shutdown: CancellationToken::new(),
+            task: None,
+        };
         rig.launch().await.unwrap();
         rig
     }
@@ -83,7 +92,10 @@ impl Rig {
         let shutdown = self.shutdown.clone().cancelled_owned();
         self.task = Some(tokio::spawn(serve(server, self.args.clone(), self.limits.clone(), shutdown)));
         match self.client.get(format!("{}/healthz", self.url)).send().await {
-            Ok(health) => Ok(health.error_for_status().map(drop)?),
+            Ok(health) => {
+                health.error_for_status()?;
+                Ok(())
+            }
             Err(_) => self.task.take().unwrap().await?,
         }
     }
@@ -175,7 +187,8 @@ impl Rig {
 
     async fn metric(&self, name: &str) -> u64 {
         let response = self.client.get(format!("{}/metrics", self.url)).send().await.unwrap();
-        let (text, prefix) = (response.text().await.unwrap(), format!("berth_nginx_{name} "));
+        let text = response.text().await.unwrap();
+        let prefix = format!("berth_nginx_{name} ");
         assert!(name.contains('{') || text.contains(&prefix), "no metric is named {name}");
         text.lines().find_map(|line| line.strip_prefix(&prefix)).map_or(0, |value| value.parse().unwrap())
     }

@@ -11,7 +11,8 @@ use crate::support::PortSet;
 async fn balancers_take_free_addresses() {
     let rig = Rig::start().await;
     let listener = rig.create(rig.creation("TCP", 8000, Value::Null)).await;
-    let (first, second) = (json!({"recordID": "1", "lbSpec": null}), json!({"recordID": "2"}));
+    let first = json!({"recordID": "1", "lbSpec": null});
+    let second = json!({"recordID": "2"});
     let info = rig.create(first.clone()).await;
     assert_eq!(info, json!({"id": rig.args.addresses[1], "address": rig.args.addresses[1]}));
     assert_eq!(rig.create(first).await, info);
@@ -58,7 +59,8 @@ async fn late_calls_for_an_earlier_listener_miss_its_successor() {
 #[tokio::test]
 async fn tenants_cannot_touch_or_inspect_each_other() {
     let rig = Rig::start().await;
-    let (backend, creation) = (tcp_backend("a").await, rig.creation("TCP", 8000, Value::Null));
+    let backend = tcp_backend("a").await;
+    let creation = rig.creation("TCP", 8000, Value::Null);
     let info = rig.create(creation.clone()).await;
     rig.register(&info, backend, 10).await;
     let balancer = rig.create(json!({"recordID": "b"})).await;

@@ -120,7 +120,8 @@ async fn a_port_that_keeps_changing_is_slowed_before_it_ends_anothers_connection
     let rig = Rig::start_with(|args| args.max_old_workers = 8).await;
     let backend = tcp_backend("t").await;
     let (_, restless) = tokio::join!(rig.listen("TCP", 8000, backend), rig.listen("TCP", 8001, backend));
-    let (mut held, mut outcomes) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut outcomes = Vec::new();
     let change = |seconds: u32| json!({"lbInfo": restless, "attributes": {"idleTimeout": seconds.to_string()}});
     for seconds in 100..112 {
         held.push(hold(rig.at(8000)).await);

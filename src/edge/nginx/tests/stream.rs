@@ -11,7 +11,9 @@ use super::*;
 #[tokio::test]
 async fn every_change_is_served_by_the_time_it_is_answered() {
     let rig = Rig::start().await;
-    let (a, b, front) = (tcp_backend("a").await, tcp_backend("b").await, rig.at(8000));
+    let a = tcp_backend("a").await;
+    let b = tcp_backend("b").await;
+    let front = rig.at(8000);
     let info = rig.create(rig.creation("TCP", 8000, Value::Null)).await;
     assert_eq!(Connection::open(front).await.unwrap().read().await, None);
 
@@ -115,7 +117,9 @@ async fn the_proxy_protocol_names_the_client() {
 #[tokio::test]
 async fn source_ranges_keep_others_out() {
     let rig = Rig::start().await;
-    let (friend, stranger, front) = (rig.subnet.node(1), rig.subnet.node(200), rig.at(8000));
+    let friend = rig.subnet.node(1);
+    let stranger = rig.subnet.node(200);
+    let front = rig.at(8000);
     for (protocol, backend) in [("TCP", tcp_backend("t").await), ("UDP", udp_backend("u").await)] {
         let info = rig.listen(protocol, 8000, backend).await;
         rig.configure(&info, json!({"sourceRanges": format!("fd00::/8, {friend}/28")})).await;
