@@ -30,7 +30,6 @@ const KNOWN: &[(Rule, &str, &str)] = &[
     (Rule::NoRing, "actors/src/runtime", "journal.rs mod.rs post.rs worker.rs"),
     (Rule::NoRing, "src/cluster", "client.rs object.rs write.rs"),
     (Rule::NoRing, "src/controller", "apis.rs args.rs diagnosis.rs health.rs mod.rs standby/ term.rs wiring.rs"),
-    (Rule::NoRing, "src/controller/standby", "follower.rs leader.rs mod.rs"),
     (Rule::NoRing, "src/doors/berth", "affinity.rs claim/ delegated/ mod.rs status/"),
     (
         Rule::NoRing,
@@ -54,17 +53,9 @@ const KNOWN: &[(Rule, &str, &str)] = &[
         "src/drivers/tencent",
         "api.rs batch.rs listeners.rs listing.rs place.rs queue.rs settings.rs targets.rs",
     ),
-    (Rule::NoRing, "src/edge/nginx", "engine.rs hooks.rs mod.rs"),
-    (Rule::NoRing, "src/edge/nginx/resolver", "exchange.rs mod.rs tcp.rs"),
     (Rule::NoRing, "src/history/cli", "args.rs mod.rs source.rs"),
     (Rule::NoRing, "src/reconcile", "door.rs dry_run.rs metrics.rs sources/ status/"),
     (Rule::NoRing, "src/reconcile/status", "gate.rs mod.rs writer.rs"),
-    (
-        Rule::NoRing,
-        "store/src",
-        "archive.rs backup.rs blob.rs error.rs folder.rs incoming.rs live.rs open.rs record.rs segment.rs \
-         snapshot.rs verify.rs writer.rs",
-    ),
 ];
 
 pub fn is_known(offence: &Offence) -> bool {
