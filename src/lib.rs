@@ -7,9 +7,11 @@
 //!                                              └─► reconcile ─► statuses in the cluster
 //! ```
 //!
+//! Doors and drivers never import each other: they meet in `capabilities`.
 //! A module imports only those that `docs/architecture.md` lists below it, and a test holds it to that.
 
 pub mod api;
+mod capabilities;
 pub mod cli;
 mod cluster;
 mod controller;
@@ -20,3 +22,5 @@ pub mod history;
 pub mod hooks;
 mod reconcile;
 mod support;
+
+pub use capabilities::Capabilities;

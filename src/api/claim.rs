@@ -28,6 +28,7 @@ use super::{Condition, ListenerSettings, is_default};
     priority = 1,
     json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message"#
 ))]
+#[serde(rename_all = "camelCase")]
 pub struct PortClaimSpec {
     /// The BalancerPool to claim from.
     #[schemars(length(min = 1, max = 253))]
@@ -41,6 +42,29 @@ pub struct PortClaimSpec {
     /// Overrides the pool's listener settings. It can only narrow sourceRanges.
     #[serde(default, skip_serializing_if = "is_default")]
     pub listener: ListenerSettings,
+    /// The IP address or host name that its balancer must have. With alsoPools, it is that in pool,
+    /// or else one for each pool, in order and with commas between.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub address: Option<String>,
+    /// Further pools in which it gets the same numbers. It is granted in all of them or in none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3), inner(length(min = 1, max = 253)))]
+    pub also_pools: Vec<String>,
+}
+
+impl PortClaimSpec {
+    /// A claim for all of the target's ports, which asks for nothing else.
+    pub(crate) fn new(pool: String, target: ClaimTarget) -> Self {
+        Self {
+            pool,
+            target,
+            ports: Vec::new(),
+            listener: ListenerSettings::default(),
+            address: None,
+            also_pools: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,4 @@
 //! Berth's own API, `berth.dev/v1alpha1`. The CRDs are generated from these types.
-//!
-//! A public type never gains a field, so that code written against it keeps compiling. `DriverSpec`
-//! and `BalancerPool::crd()` therefore know only the first five drivers. `berth crds` prints the
-//! whole schema.
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
 
@@ -10,26 +6,29 @@ mod balancer;
 mod claim;
 mod cloud;
 mod condition;
+mod driver;
 mod duration;
-mod full_claim;
-mod full_pool;
+mod family;
+mod json;
 mod listener;
 mod pool;
-pub(crate) mod schema;
+mod service;
 
 pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus, CoolingStatus, GrantStatus, PortStatus};
 pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, Problem};
+pub use driver::{DriverChoice, DriverSpec, FakeSpec, WebhookSpec};
 pub use duration::{Duration, format_time, parse_time};
-pub(crate) use full_claim::{ClaimAdditions, FullClaimSpec};
-pub(crate) use full_pool::{DriverFields, FullPoolSpec, PoolAdditions};
+pub use family::IpFamily;
+pub(crate) use json::{drop_nulls, lenient};
 pub(crate) use listener::admits_everyone;
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub use pool::{
-    BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, DriverSpec, FakeSpec, Mode, Placement, PortRange,
-    ReclaimPolicy, Registry, Rules, Sharing, TargetType, WebhookSpec,
+    BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
+    Rules, Sharing, TargetType,
 };
+pub use service::{EveryPort, Provider, ServiceSpec};
 
 /// On a Service or Pod: the pool to claim ports from, or several with commas between.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";

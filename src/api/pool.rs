@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{AlibabaSpec, Condition, Duration, HuaweiSpec, ListenerSettings, TencentSpec, is_default};
+use super::listener::parse_network;
+use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, is_default};
 
 /// Where balancers come from, who may claim ports on them, and by which rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -29,11 +31,11 @@ use super::{AlibabaSpec, Condition, Duration, HuaweiSpec, ListenerSettings, Tenc
 #[serde(rename_all = "camelCase")]
 pub struct BalancerPoolSpec {
     /// What makes and changes the balancers. Give exactly one; its kind cannot change.
-    #[x_kube(validation = Rule::new("[has(self.webhook), has(self.tencent), has(self.alibaba), has(self.huawei), has(self.fake)].exists_one(given, given)")
-        .message("give exactly one of webhook, tencent, alibaba, huawei and fake"))]
-    #[x_kube(validation = Rule::new("has(self.webhook) == has(oldSelf.webhook) && has(self.tencent) == has(oldSelf.tencent) && has(self.alibaba) == has(oldSelf.alibaba) && has(self.huawei) == has(oldSelf.huawei)")
+    #[x_kube(validation = Rule::new("[has(self.webhook), has(self.tencent), has(self.alibaba), has(self.huawei), has(self.service), has(self.fake)].exists_one(given, given)")
+        .message("give exactly one of webhook, tencent, alibaba, huawei, service and fake"))]
+    #[x_kube(validation = Rule::new("has(self.webhook) == has(oldSelf.webhook) && has(self.tencent) == has(oldSelf.tencent) && has(self.alibaba) == has(oldSelf.alibaba) && has(self.huawei) == has(oldSelf.huawei) && has(self.service) == has(oldSelf.service)")
         .message("the kind of driver cannot change"))]
-    pub driver: DriverSpec,
+    pub driver: DriverChoice,
     /// Lets Berth create balancers. Without it, only those in `existing` are used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub create: Option<Create>,
@@ -94,6 +96,19 @@ pub struct BalancerPoolSpec {
     /// How ClbIngress rules are served.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: Rules,
+    /// The networks outside the cluster that a Service without a selector may send traffic to, as CIDRs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(max = 64)))]
+    pub external_backends: Vec<String>,
+}
+
+impl BalancerPoolSpec {
+    pub(crate) fn external_networks(&self) -> Result<Vec<IpNet>, Problem> {
+        let parse = |text: &String| {
+            parse_network(text).ok_or_else(|| Problem::invalid(format!("externalBackends: {text:?} is not a CIDR")))
+        };
+        self.external_backends.iter().map(parse).collect()
+    }
 }
 
 fn default_max_listeners() -> u32 {
@@ -103,46 +118,6 @@ fn default_max_listeners() -> u32 {
 fn default_cooldown() -> Duration {
     Duration("10m".into())
 }
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DriverSpec {
-    /// A server that speaks the webhook protocol, such as `berth driver nginx`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub webhook: Option<WebhookSpec>,
-    /// Tencent Cloud CLB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tencent: Option<TencentSpec>,
-    /// Alibaba Cloud SLB, for Delegate and InPlace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub alibaba: Option<AlibabaSpec>,
-    /// Huawei Cloud ELB, for Delegate and InPlace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub huawei: Option<HuaweiSpec>,
-    /// Makes ids and nothing else, for trying Delegate and InPlace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fake: Option<FakeSpec>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct WebhookSpec {
-    /// Hooks are posted to this URL with their name appended.
-    #[schemars(pattern(r"^https?://[^@\s]+$"), length(max = 2048))]
-    pub url: String,
-    /// A Secret in Berth's namespace, with a bearer `token`, a `ca.crt`, or both.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret_name: Option<String>,
-    /// How long one call may take; 10s unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<Duration>,
-    /// The most calls to start in a second, over all balancers; no limit unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub calls_per_second: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FakeSpec {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Create {

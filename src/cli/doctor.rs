@@ -16,8 +16,8 @@ use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, Table, connect};
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
-use crate::controller::{Api, Args, apis};
-use crate::drivers::{Context as _, DriverKind, Registry, Surroundings};
+use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
+use crate::drivers::Catalogue;
 use crate::history::{Fault, Severity, own_peers, own_troubles};
 use crate::reconcile::Metrics;
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
@@ -139,8 +139,8 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     let permitted = apis::check_permissions(&kube, &served, &namespace).await;
     findings.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
     findings.report("Lease", check_lease(&kube, &namespace).await)?;
-    let doors: Vec<_> = served.iter().map(|api| api.door(&args)).collect();
-    for door in &doors {
+    let doors = Doors::open(&served, &args);
+    for door in &doors.all {
         for (what, outcome) in door.examine(&kube).await {
             findings.report(&what, outcome)?;
         }
@@ -151,7 +151,7 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
 
     // As in a dry run, drivers then only look.
     args.dry_run = true;
-    let shared = Shared::new(args.settings(namespace.clone(), &doors));
+    let shared = Shared::new(args.settings(namespace.clone(), &doors.all));
     let loaded = async {
         load(&shared, &kube, &SECRETS, &namespace, |cluster| &mut cluster.secrets).await?;
         load(&shared, &kube, &POOLS, "", |cluster| &mut cluster.pools).await?;
@@ -163,13 +163,15 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
         return findings.report("pools", Err(error));
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
-    let surroundings = Arc::new(Surroundings { cluster, kube, shared, metrics: Metrics::new() });
-    let registry = apis::registry(Registry::new(surroundings.clone(), Fence::open(), None, None), &doors);
-    let outcomes = futures::future::join_all(pools.iter().map(|pool| check_pool(&surroundings, &registry, pool))).await;
+    let metrics = Metrics::new();
+    let (catalogue, _) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &Fence::open(), metrics.clone());
+    let registry = Registry::new(catalogue.clone(), Fence::open(), metrics, None, None);
+    let checks = pools.iter().map(|pool| check_pool(&shared, &catalogue, &registry, pool));
+    let outcomes = futures::future::join_all(checks).await;
     for (pool, outcome) in pools.iter().zip(outcomes) {
         findings.report(&format!("pool {}", pool.meta.name()), outcome)?;
     }
-    findings.report_faults(&surroundings.shared.faults())
+    findings.report_faults(&shared.faults())
 }
 
 async fn load<T: Body>(
@@ -195,14 +197,15 @@ async fn check_lease(kube: &Kube, namespace: &str) -> Result<String> {
 
 /// Lists one of the pool's balancers, which proves the address and the credentials.
 async fn check_pool(
-    surroundings: &Arc<Surroundings>,
+    shared: &Shared,
+    catalogue: &Catalogue,
     registry: &Registry,
     pool: &Object<cluster::Pool>,
 ) -> Result<String> {
-    let (shared, name) = (&surroundings.shared, pool.meta.name());
+    let name = pool.meta.name();
     let spec = shared.read(|reader| crate::doors::pool::check(reader, pool));
     let spec = spec.map_err(|problem| anyhow!("{}; run `kubectl edit balancerpool {name}`", problem.message))?;
-    let driver = DriverKind::of(&pool.get().context("it cannot be read")?.spec.driver).map_err(anyhow::Error::msg)?;
+    let driver = pool.get().context("it cannot be read")?.spec.driver.get().map_err(anyhow::Error::msg)?;
     let statuses: Vec<_> =
         shared.cache.read().cluster.balancers.iter().filter_map(|found| found.get()?.status.clone()).collect();
     let known = statuses.into_iter().filter(|status| status.pool == name).find_map(|status| status.handle);
@@ -212,11 +215,11 @@ async fn check_pool(
         let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver.clone(), origin, ..Spec::default() });
         let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
         registry.execute(Call { op: Op::Survey, balancer, attempt: 1 }).await
-    } else if let Some(probe) = driver.spec().probe(surroundings.clone()) {
-        probe.await
+    } else if let Some(outcome) = catalogue.probe(driver).await {
+        outcome
     } else {
-        if let Some(secret) = driver.spec().secret_name() {
-            surroundings.secret(secret).map_err(|why| anyhow!("{why}; create it"))?;
+        if let Some(secret) = driver.capabilities().secret_name() {
+            shared.secret(secret).map_err(|why| anyhow!("{why}; create it"))?;
         }
         return Ok("its spec is sound; the driver was not called, since it has no balancer to list".into());
     };

@@ -4,15 +4,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
+use crate::capabilities;
 use crate::cluster::permissions::{BASIC_PERMISSIONS, Permission};
 use crate::controller::Api;
-use crate::drivers::DriverKind;
 
 /// The RBAC rules that Berth needs, by API, as the chart reads them.
 pub fn render() -> Result<String> {
-    let of_drivers = DriverKind::ALL.iter().flat_map(|(_, facts)| facts.permissions);
     let (local, basic): (Vec<_>, _) =
-        BASIC_PERMISSIONS.iter().chain(of_drivers).copied().partition(|permission| permission.is_local);
+        BASIC_PERMISSIONS.iter().chain(capabilities::PERMISSIONS).copied().partition(|permission| permission.is_local);
     let apis = Api::VARIANTS.iter().map(|api| (api.to_string(), api.needs().permissions));
     let all = [("namespace".to_owned(), local), ("cluster".to_owned(), basic)].into_iter().chain(apis);
     let rules: BTreeMap<_, Vec<_>> = all.map(|(name, needed)| (name, needed.iter().map(rule).collect())).collect();

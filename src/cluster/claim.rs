@@ -2,13 +2,12 @@
 
 use serde_json::value::RawValue;
 
-use super::object::spec_again;
 use super::{Body, Custom};
-use crate::api::{FullClaimSpec, PortClaimSpec, PortClaimStatus};
+use crate::api::{PortClaimSpec, PortClaimStatus};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PortClaim {
-    pub spec: FullClaimSpec,
+    pub spec: PortClaimSpec,
     /// `None` also if it cannot be read, since Berth is about to write it.
     pub status: Option<PortClaimStatus>,
 }
@@ -18,13 +17,12 @@ impl Body for PortClaim {
     type Status = Box<RawValue>;
 
     fn project(spec: Option<PortClaimSpec>, status: Option<Box<RawValue>>, raw: &RawValue) -> Result<Self, String> {
-        let Custom { spec: public, mut status } = Custom::<_, PortClaimStatus>::project(spec, status, raw)?;
+        let Custom { spec, mut status } = Custom::<_, PortClaimStatus>::project(spec, status, raw)?;
         if let Some(status) = &mut status {
             status.endpoints.shrink_to_fit();
             status.conditions.shrink_to_fit();
         }
-        let added = spec_again(raw)?;
-        Ok(Self { spec: FullClaimSpec { public, added }, status })
+        Ok(Self { spec, status })
     }
 
     fn decides_alike(&self, other: &Self) -> bool {

@@ -1,21 +1,6 @@
 //! IPv4 and IPv6, in clusters where a pod or a node has an address of each.
 
-use std::net::IpAddr;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
-pub enum IpFamily {
-    IPv4,
-    IPv6,
-}
-
-impl IpFamily {
-    pub fn of(ip: IpAddr) -> Self {
-        if ip.is_ipv4() { Self::IPv4 } else { Self::IPv6 }
-    }
-}
+use crate::api::IpFamily;
 
 /// Which of its addresses a backend is registered at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -13,8 +13,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, FamilyChoice, IpFamily, Labels, Object};
-use crate::api::{LOAD_BALANCER_CLASS, is_for_berth};
+use super::{Body, FamilyChoice, Labels, Object};
+use crate::api::{IpFamily, LOAD_BALANCER_CLASS, is_for_berth};
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
     match name.unwrap_or("TCP") {

@@ -20,9 +20,9 @@ mod write;
 
 pub use claim::PortClaim;
 pub use client::{ApiError, Kube, connect};
-pub use family::{FamilyChoice, IpFamily};
+pub use family::FamilyChoice;
 pub use kinds::{GameServer, Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
-pub use object::{Body, Custom, Labels, Meta, Object, drop_nulls, lenient};
+pub use object::{Body, Custom, Labels, Meta, Object};
 pub use pod::{Gate, Pod};
 pub use pool::Pool;
 pub use recent::Recent;

@@ -174,16 +174,6 @@ impl<T: Body> Object<T> {
     }
 }
 
-/// Reads further fields of a spec. They are read apart, since an error in a flattened struct would not name its field.
-pub(super) fn spec_again<Spec: DeserializeOwned>(raw: &RawValue) -> Result<Spec, String> {
-    #[derive(Deserialize)]
-    struct Whole<Spec> {
-        spec: Spec,
-    }
-    let whole = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw.get()));
-    whole.map(|Whole { spec }| spec).map_err(|error| error.to_string())
-}
-
 /// Names the field, since a line and column mean nothing in the API server's JSON.
 fn describe<T: Body>(raw: &RawValue, error: &serde_json::Error) -> String {
     let json = &mut serde_json::Deserializer::from_str(raw.get());
@@ -258,23 +248,5 @@ impl Meta {
     pub(super) fn decides_alike(&self, other: &Self) -> bool {
         (&self.uid, self.terminating, &self.labels, &self.annotations, &self.finalizers)
             == (&other.uid, other.terminating, &other.labels, &other.annotations, &other.finalizers)
-    }
-}
-
-/// Decodes as Go does, where `null` anywhere is the zero value.
-pub fn lenient<T: DeserializeOwned>(mut value: serde_json::Value) -> Result<T, String> {
-    drop_nulls(&mut value);
-    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
-}
-
-/// Removes every field that is `null`, at any depth.
-pub fn drop_nulls(value: &mut serde_json::Value) {
-    match value {
-        serde_json::Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }

@@ -2,7 +2,10 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::OnceLock;
+
+use ipnet::IpNet;
 
 use super::resource::*;
 use super::{
@@ -42,6 +45,20 @@ impl<T> Part<T> {
 }
 
 impl Cluster {
+    /// Refuses an address that is not outside the cluster, in one of the `external` networks.
+    pub fn check_external(&self, ip: IpAddr, external: &[IpNet]) -> Result<(), String> {
+        let is_in_cluster = self.pods.at(ip).next().is_some()
+            || self.nodes.at(ip).next().is_some()
+            || self.services.at(ip).next().is_some();
+        if !external.iter().any(|network| network.contains(&ip)) {
+            Err(format!("{ip} is not a pod of this namespace, and is outside the pool's externalBackends"))
+        } else if is_in_cluster {
+            Err(format!("{ip} is the address of a node, a Service or another namespace's pod"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn part<T: Any>(&self, part: &'static Part<T>) -> &T {
         let stored = self.parts.get(part.id).and_then(|stored| stored.downcast_ref());
         stored.unwrap_or_else(|| part.empty.get_or_init(part.new))

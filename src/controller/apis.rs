@@ -8,49 +8,71 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 
 use super::Args;
+use crate::capabilities::LbcfObjects;
 use crate::cluster::permissions::{self, BASIC_PERMISSIONS};
 use crate::cluster::{Kube, Resource};
 use crate::doors::{FrontDoor, Needs, berth, clb_ingress, gateway, lbcf};
-use crate::drivers::Registry;
+use crate::drivers::tencent;
 
 /// How often Berth looks whether an API has become free to serve.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
-macro_rules! apis {
-    ($($(#[doc = $help:literal])+ $api:ident: $needs:expr, |$args:pat_param| $door:expr;)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display, strum::VariantArray)]
-        #[strum(serialize_all = "kebab-case")]
-        pub enum Api {
-            $($(#[doc = $help])+ $api,)+
-        }
-
-        impl Api {
-            pub fn needs(self) -> Needs {
-                match self { $(Self::$api => $needs,)+ }
-            }
-
-            pub fn door(self, args: &Args) -> Arc<dyn FrontDoor> {
-                match (self, args) { $((Self::$api, $args) => Arc::new($door),)+ }
-            }
-        }
-    };
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Api {
+    /// BalancerPool, Balancer and PortClaim
+    Pools,
+    /// ClbIngress, AppSvc, AppNode and CloudListener; it needs pools
+    ClbIngress,
+    /// LBCF's objects, in lbcf.tkestack.io
+    Lbcf,
+    /// LBCF's objects, in lbcf.tke.cloud.tencent.com
+    LbcfOld,
+    /// Gateway API's Gateway, TCPRoute and UDPRoute; it needs pools, and is served only when it is named
+    Gateway,
 }
 
-// A front door is one line: its name in `--apis`, what it needs, and how it is built from the flags.
-apis! {
-    /// BalancerPool, Balancer and PortClaim
-    Pools: berth::needs(), |args| berth::Pools::new(&args.delegated);
-    /// ClbIngress, AppSvc, AppNode and CloudListener; it needs pools
-    ClbIngress: clb_ingress::needs(), |args| clb_ingress::ClbIngresses::new(&args.clb);
-    /// LBCF's objects, in lbcf.tkestack.io
-    Lbcf: lbcf::NEW.needs(), |args| lbcf::NEW.door(&args.lbcf);
-    /// LBCF's objects, in lbcf.tke.cloud.tencent.com
-    LbcfOld: lbcf::OLD.needs(), |args| lbcf::OLD.door(&args.lbcf);
-    /// Gateway API's Gateway, TCPRoute and UDPRoute; it needs pools, and is served only when it is named
-    Gateway: gateway::needs(), |_| gateway::Gateways;
+/// The doors of the APIs that are served.
+pub struct Doors {
+    pub all: Vec<Arc<dyn FrontDoor>>,
+    /// LBCF's doors, as its driver knows them.
+    pub lbcf: Vec<Arc<dyn LbcfObjects>>,
+}
+
+impl Doors {
+    pub fn open(apis: &[Api], args: &Args) -> Self {
+        let mut doors = Self { all: Vec::new(), lbcf: Vec::new() };
+        for api in apis {
+            let door: Arc<dyn FrontDoor> = match api {
+                Api::Pools => Arc::new(berth::Pools::default()),
+                Api::ClbIngress => Arc::new(clb_ingress::ClbIngresses::new(&args.clb, tencent::find_by_name)),
+                Api::Lbcf => doors.open_lbcf(&lbcf::NEW, args),
+                Api::LbcfOld => doors.open_lbcf(&lbcf::OLD, args),
+                Api::Gateway => Arc::new(gateway::Gateways),
+            };
+            doors.all.push(door);
+        }
+        doors
+    }
+
+    fn open_lbcf(&mut self, group: &'static lbcf::ApiGroup, args: &Args) -> Arc<dyn FrontDoor> {
+        let door = Arc::new(group.door(&args.lbcf));
+        self.lbcf.push(door.clone());
+        door
+    }
 }
 
 impl Api {
+    pub fn needs(self) -> Needs {
+        match self {
+            Self::Pools => berth::needs(),
+            Self::ClbIngress => clb_ingress::needs(),
+            Self::Lbcf => lbcf::NEW.needs(),
+            Self::LbcfOld => lbcf::OLD.needs(),
+            Self::Gateway => gateway::needs(),
+        }
+    }
+
     /// Those of its kinds that the API server does not serve.
     pub async fn missing(self, kube: &Kube) -> Result<Vec<&'static Resource>> {
         let resources = self.needs().resources;
@@ -167,9 +189,4 @@ pub async fn check_permissions(kube: &Kube, apis: &[Api], namespace: &str) -> Re
     let mut needed = BASIC_PERMISSIONS.to_vec();
     needed.extend(apis.iter().flat_map(|api| api.needs().permissions));
     permissions::check(kube, &needed, namespace).await
-}
-
-/// Lets each door provide its drivers.
-pub fn registry(registry: Registry, doors: &[Arc<dyn FrontDoor>]) -> Registry {
-    doors.iter().fold(registry, |registry, door| registry.with_provider(door.clone()))
 }

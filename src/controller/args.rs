@@ -71,8 +71,9 @@ pub struct Args {
     #[arg(long, env = "BERTH_MOVE_GRACE", value_name = "TIME", default_value = "10s", value_parser = duration)]
     pub move_grace: Duration,
 
-    #[command(flatten)]
-    pub delegated: crate::doors::berth::delegated::Args,
+    /// How long a cloud's own controller may take to make a listener, in the modes Delegate and InPlace
+    #[arg(long, env = "BERTH_LISTENER_GRACE", value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub listener_grace: Duration,
 
     /// How long another Berth waits for this one's Lease
     #[arg(long, env = "BERTH_LEASE_DURATION", value_name = "TIME", default_value = "15s", value_parser = whole_seconds)]
@@ -98,7 +99,7 @@ pub struct Args {
 impl Args {
     pub fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
         let data_dir = (!self.dry_run).then(|| self.data_dir.clone());
-        Settings::new(namespace, data_dir, doors.iter().map(|door| door.clone() as _).collect())
+        Settings::new(namespace, data_dir, self.listener_grace, doors.iter().map(|door| door.clone() as _).collect())
     }
 
     pub(super) fn retention(&self) -> Retention {

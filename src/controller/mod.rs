@@ -3,10 +3,12 @@
 pub mod apis;
 mod args;
 mod diagnosis;
+mod driver_context;
 pub mod go_flags;
 mod health;
 mod observer;
 mod polling;
+mod registry;
 mod standby;
 mod start;
 mod term;
@@ -21,10 +23,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-pub use apis::Api;
+pub use apis::{Api, Doors};
 pub use args::Args;
+pub use driver_context::connect_drivers;
 use futures::future::{FusedFuture, FutureExt};
 use health::Health;
+pub use registry::Registry;
 use standby::{Peering, Versions};
 use start::Store;
 use term::{Term, Warm};
@@ -35,7 +39,6 @@ use wiring::{Parts, Watches};
 
 use crate::cluster::lease::{Fence, Lease, Note, Taken};
 use crate::cluster::{BALANCERS, Kube, connect};
-use crate::doors::FrontDoor;
 use crate::doors::enforce_shared_lb::Takeover;
 use crate::reconcile::mirror::{Copies, read_copies};
 use crate::reconcile::sources::Shared;
@@ -53,7 +56,7 @@ struct Connection {
     kube: Kube,
     cluster: String,
     apis: Vec<Api>,
-    doors: Vec<Arc<dyn FrontDoor>>,
+    doors: Doors,
     shared: Arc<Shared>,
 }
 
@@ -67,8 +70,8 @@ impl Connection {
             apis::check_permissions(&kube, &apis, &namespace).await?;
             apis = apis::free_ones(&kube, &apis).await?;
         }
-        let doors: Vec<_> = apis.iter().map(|api| api.door(args)).collect();
-        let shared = Shared::new(args.settings(namespace, &doors));
+        let doors = Doors::open(&apis, args);
+        let shared = Shared::new(args.settings(namespace, &doors.all));
         Ok(Self { cluster: kube.cluster_id().await?, kube, apis, doors, shared })
     }
 
@@ -136,8 +139,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
     let findings = diagnosis::Findings { health: health.clone(), shared: connection.shared.clone() };
-    let history = history.with_diagnosis(Arc::new(findings));
-    let history = spawn_vital(async move { history.serve(&data_dir, log, view).await });
+    let history = spawn_vital(async move { history.serve(&data_dir, log, view, Some(Arc::new(findings))).await });
     let (kube, served, flags) = (connection.kube.clone(), connection.apis.clone(), args.clone());
     tasks.spawn(async move {
         let api = apis::next_to_serve(&kube, &flags, &served).await;

@@ -9,6 +9,7 @@ use berth_actors::runtime::{self, now};
 use parking_lot::Mutex;
 use tracing::Level;
 
+use crate::drivers::Catalogue;
 use crate::history::sentence;
 use crate::reconcile::metrics::labels;
 use crate::reconcile::sources::{Inlet, Shared};
@@ -20,6 +21,7 @@ const REMEMBERED_COMMITS: usize = 50_000;
 
 pub struct Observer {
     pub shared: Arc<Shared>,
+    pub catalogue: Arc<Catalogue>,
     pub queue: Arc<Queue>,
     pub inlet: Inlet,
     pub metrics: Arc<Metrics>,
@@ -33,7 +35,7 @@ impl runtime::Observer for Observer {
         status::on_commit(&self.shared.settings, &self.queue, commit);
         self.inlet.recorded(commit);
         if commit.entries.iter().any(|entry| matches!(entry.event, Event::Balancer(_, E::Configured { .. }))) {
-            self.shared.reconfigured.send_replace(());
+            self.catalogue.note_new_settings();
         }
         self.note(&commit.entries);
     }

@@ -6,14 +6,16 @@ use berth_actors::Driver;
 use berth_actors::model::Name;
 use berth_actors::runtime::Engine;
 
+use super::driver_context::{Requests, connect_drivers};
 use super::observer::Observer;
+use super::registry::Registry;
 use super::start::{Begun, Recovery};
-use super::{Args, Connection, Tasks, apis, endless};
+use super::{Args, Connection, Tasks, endless};
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::*;
 use crate::doors::enforce_shared_lb::Takeover;
-use crate::drivers::{Registry, Surroundings};
+use crate::drivers::Catalogue;
 use crate::reconcile::sources::{Reactor, Shared};
 use crate::reconcile::status::{self, Env, Queue};
 use crate::reconcile::{DryRun, Metrics};
@@ -21,6 +23,8 @@ use crate::reconcile::{DryRun, Metrics};
 pub(super) struct Parts {
     pub env: Arc<Env>,
     pub driver: Arc<dyn Driver>,
+    catalogue: Arc<Catalogue>,
+    requests: Requests,
     reactor: Reactor,
     recovery: Option<Recovery>,
 }
@@ -54,14 +58,14 @@ impl Parts {
         metrics: Arc<Metrics>,
         dry_run: Option<Arc<DryRun>>,
     ) -> Self {
-        let surroundings =
-            Arc::new(Surroundings { cluster, kube: kube.clone(), shared: shared.clone(), metrics: metrics.clone() });
+        let (catalogue, requests) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &fence, metrics.clone());
         let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
-        let registry = Registry::new(surroundings, fence.clone(), dry_run.clone(), survey_every);
-        let driver = Arc::new(apis::registry(registry, &doors));
+        let driver =
+            Arc::new(Registry::new(catalogue.clone(), fence.clone(), metrics.clone(), dry_run.clone(), survey_every));
         let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),
+            catalogue: catalogue.clone(),
             queue: queue.clone(),
             inlet,
             metrics: metrics.clone(),
@@ -71,6 +75,7 @@ impl Parts {
         observer.note(&entries);
         let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
         let (move_grace, memory) = (args.move_grace, Default::default());
+        let drivers = catalogue.clone();
         let env = Arc::new(Env {
             inlet: reactor.inlet(),
             kube,
@@ -82,20 +87,21 @@ impl Parts {
             move_grace,
             dry_run,
             memory,
+            note_service_write: Box::new(move |write| drivers.note_service_write(write)),
         });
-        Self { env, driver, reactor, recovery }
+        Self { env, driver, catalogue, requests, reactor, recovery }
     }
 
     /// Waits until every watch has listed, then lets the sources, actors and writers work.
     pub async fn start(self, takeover: Option<Takeover>, tasks: &mut Tasks) -> anyhow::Result<()> {
-        let Self { env, mut reactor, recovery, .. } = self;
+        let Self { env, catalogue, requests, mut reactor, recovery, .. } = self;
         let mut listed = reactor.list().await;
         if let Some(takeover) = &takeover {
             listed.0.extend(takeover.install(&env).await?);
         }
         reactor.open(listed, &env.engine);
-        // It is set only here, so this cannot fail.
-        let _ = env.shared.env.set(env.clone());
+        catalogue.start();
+        tasks.spawn(endless(requests.serve(env.clone())));
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
         // Taking over another tool's balancers goes the way of a recovery, but nothing was lost.

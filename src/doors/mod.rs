@@ -15,7 +15,6 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 
 use crate::cluster::permissions::Permission;
 use crate::cluster::{Kube, Resource};
-use crate::drivers::Provider;
 use crate::reconcile::door::Door;
 
 /// What a door needs from the cluster. It is known without any flags.
@@ -30,7 +29,7 @@ pub struct Needs {
 /// What `berth doctor` checked, and what it found.
 pub type Finding = (String, anyhow::Result<String>);
 
-pub(crate) trait FrontDoor: Door + Provider {
+pub(crate) trait FrontDoor: Door {
     /// Its own checks for `berth doctor`. They change nothing.
     fn examine<'a>(&'a self, _kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async { Vec::new() })

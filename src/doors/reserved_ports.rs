@@ -13,9 +13,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::interval;
 
-use crate::api::WebhookSpec;
+use crate::api::{DriverSpec, WebhookSpec};
 use crate::cluster::{Cluster, Meta, Object, POOLS, Part, Pool};
-use crate::drivers::DriverKind;
 use crate::hooks::{Client, Credentials, HookError};
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::Env;
@@ -94,8 +93,8 @@ pub async fn follow(env: Arc<Env>) {
 }
 
 fn webhook_of(pool: &Object<Pool>) -> Option<WebhookSpec> {
-    match DriverKind::of(&pool.get()?.spec.driver) {
-        Ok(DriverKind::Webhook(driver)) => Some(driver),
+    match pool.get()?.spec.driver.get() {
+        Ok(DriverSpec::Webhook(driver)) => Some(driver.clone()),
         _ => None,
     }
 }

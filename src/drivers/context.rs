@@ -1,37 +1,50 @@
-use std::net::IpAddr;
+//! All that a driver may know of the rest of Berth, and ask of it.
+
 use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, Target};
+use berth_actors::model::{Attributes, Balancer, Name, ObjectRef};
 use futures::future::BoxFuture;
+use parking_lot::MappedRwLockReadGuard;
+use serde_json::value::RawValue;
 
-use crate::cluster::SecretData;
+use crate::cluster::{Cluster, SecretData};
 
-/// What a driver needs and the log must not hold. Errors are sentences for the object's status.
-pub trait Context: Send + Sync + 'static {
-    /// The cluster's id, which Berth marks what it creates with.
-    fn cluster(&self) -> &str;
+/// The cached objects. The watches wait while this is held, so hold it briefly, and only once at a time.
+pub type Objects<'a> = MappedRwLockReadGuard<'a, Cluster>;
+
+/// What a driver needs besides its call. Errors are sentences for an object's status.
+pub trait DriverContext: Send + Sync + 'static {
+    /// Berth marks what it creates with this.
+    fn cluster_id(&self) -> &str;
+
+    /// Waits while another Berth may have the Lease. Await it just before each request, after any queue.
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()>;
 
     /// A Secret of Berth's namespace, as it is now. Ask on every call, since it may rotate.
     fn secret(&self, name: &str) -> Result<Arc<SecretData>, String>;
 
     /// A listener's settings, with any TLS key that they refer to filled in.
-    fn settings(&self, grant: &Grant) -> Result<Attributes, String>;
+    fn listener_settings(&self, grant: &Grant) -> Result<Attributes, String>;
 
-    /// Waits while another Berth may have the Lease. Await it just before each request, after any queue.
-    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::ready(()))
-    }
+    fn objects(&self) -> Objects<'_>;
 
-    /// The IP of the other family, of a pod or node that has one of each.
-    #[doc(hidden)]
-    fn other_ip(&self, _target: &Target) -> Option<IpAddr> {
-        None
-    }
+    /// A Pod or a Service with all its fields, of which the cache keeps only a few.
+    fn whole<'a>(&'a self, object: &'a ObjectRef, uid: Option<&'a str>)
+    -> BoxFuture<'a, Result<Arc<RawValue>, String>>;
 
-    /// Writes a warning Event on a pool.
-    #[doc(hidden)]
-    fn warn_pool<'a>(&'a self, _pool: &'a str, _reason: &'a str, _message: &'a str) -> BoxFuture<'a, ()> {
-        Box::pin(std::future::ready(()))
-    }
+    /// A balancer as the log has it now. A call carries the state in which it was planned.
+    fn balancer(&self, name: &str) -> Option<Arc<Balancer>>;
+
+    /// Every balancer in the log, in no order.
+    fn balancers(&self) -> Vec<Arc<Balancer>>;
+
+    /// Asks for a listing of the balancer, since the driver knows something that the log does not.
+    fn list_again(&self, balancer: &Name);
+
+    /// Says that a claim still lacks a listener which only the cloud's own controller can make.
+    fn ask_for_repair(&self, claim: &ObjectRef);
+
+    /// Writes a warning Event on a pool or a `Balancer`.
+    fn warn<'a>(&'a self, object: &'a ObjectRef, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()>;
 }

@@ -1,26 +1,23 @@
 //! The drivers, which carry out a balancer's changes on a real load balancer.
+//!
+//! A driver knows the rest of Berth only through its [`DriverContext`].
 
 pub mod alibaba;
 mod catalogue;
-pub(crate) mod cloud_common;
+mod cloud_common;
 mod context;
+mod delegated;
 mod fake;
 pub mod huawei;
-mod reference;
-mod registry;
-mod released;
-pub(crate) mod schema;
+mod lbcf;
 mod service;
-mod surroundings;
 pub mod tencent;
-pub mod webhook;
+mod webhook;
 
-pub(crate) use catalogue::{BuiltIn, DriverKind, Facts, HasFacts};
-pub use context::Context;
-pub(crate) use reference::Reference;
-pub use registry::Registry;
-pub(crate) use registry::{Named, Provider};
-pub use released::DriverRef;
-pub use surroundings::Surroundings;
+pub(crate) use catalogue::Catalogue;
+pub use cloud_common::Direct;
+pub use context::{DriverContext, Objects};
+pub(crate) use service::KubeAccess;
 
-pub use crate::cluster::SecretData;
+// The context's own signatures name these.
+pub use crate::cluster::{Cluster, SecretData};

@@ -4,6 +4,7 @@ mod client;
 mod failure;
 mod reach;
 mod reply;
+pub mod request;
 pub mod server;
 
 pub use client::{Client, Credentials, HookError};

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::report;
 use super::status::{Env, Notice, PENDING, Queue, Task, Writer};
-use crate::api::{self, BalancerStatus, Condition};
+use crate::api::{self, BalancerStatus, Condition, lenient};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS, lenient};
+use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS};
 
 /// What each `Balancer` object says.
 pub type Copies = BTreeMap<Name, Outline>;

@@ -12,6 +12,6 @@ pub use backoff::Backoff;
 pub use flags::{duration, size, whole_seconds};
 pub use pace::Pace;
 pub use port_set::PortSet;
-pub use process::{bind, print, spawn_vital, termination};
+pub use process::{bind, now, print, spawn_vital, termination};
 pub use tokens::TokenFile;
 pub use turns::Turns;

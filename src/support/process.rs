@@ -1,4 +1,4 @@
-//! What a process needs from the system: signals, a socket and standard output.
+//! What a process needs from the system: signals, the time, a socket and standard output.
 
 use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
@@ -9,6 +9,11 @@ use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
+
+/// The time, in milliseconds since 1970.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
 
 /// Catches SIGTERM and SIGINT from now on, and completes at the first.
 pub fn termination() -> Result<impl Future<Output = ()> + Send + 'static> {

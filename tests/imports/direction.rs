@@ -6,8 +6,20 @@ use crate::offence::{Offence, Rule};
 use crate::tree::Import;
 
 /// The folders of `src/`. Each may import only those after it.
-const ORDER: [&str; 11] =
-    ["cli", "controller", "doors", "drivers", "reconcile", "history", "cluster", "api", "edge", "hooks", "support"];
+const ORDER: [&str; 12] = [
+    "cli",
+    "controller",
+    "doors",
+    "drivers",
+    "reconcile",
+    "history",
+    "capabilities",
+    "cluster",
+    "api",
+    "edge",
+    "hooks",
+    "support",
+];
 
 /// The modules of `doors/` that are no door.
 const SHARED_BY_DOORS: [&str; 2] = ["pool", "reserved_ports"];

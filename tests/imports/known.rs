@@ -4,21 +4,6 @@ use crate::offence::{Offence, Rule};
 
 /// A rule, a folder, and the members of the folder that break the rule.
 const KNOWN: &[(Rule, &str, &str)] = &[
-    (
-        Rule::DoorsAndDriversApart,
-        "src/doors",
-        "berth/delegated/admit.rs berth/delegated/attachment.rs berth/delegated/detach.rs \
-         berth/delegated/driver.rs berth/delegated/in_place.rs berth/delegated/mod.rs berth/existing.rs \
-         berth/mod.rs berth/pool.rs clb_ingress/adoption.rs clb_ingress/mod.rs clb_ingress/pool.rs \
-         enforce_shared_lb/adopt.rs gateway/mod.rs lbcf/admission/review.rs lbcf/driver.rs lbcf/mod.rs \
-         lbcf/names.rs lbcf/source/balancers.rs lbcf/status/record.rs mod.rs pool/mod.rs reserved_ports.rs",
-    ),
-    (
-        Rule::DriversOnlyAct,
-        "src/drivers",
-        "registry.rs service/answers.rs service/keeper.rs service/pass.rs service/site.rs service/situation.rs \
-         service/slices.rs surroundings.rs",
-    ),
     (Rule::NoRing, "actors/src/model", "balancer/ budget.rs entry.rs machine.rs pool/"),
     (
         Rule::NoRing,
@@ -34,7 +19,7 @@ const KNOWN: &[(Rule, &str, &str)] = &[
     (
         Rule::NoRing,
         "src/doors/berth/delegated",
-        "admit.rs attachment.rs companion.rs detach.rs in_place.rs mod.rs original.rs repair.rs",
+        "admit.rs companion.rs detach.rs in_place.rs mod.rs original.rs repair.rs",
     ),
     (
         Rule::NoRing,
@@ -44,9 +29,8 @@ const KNOWN: &[(Rule, &str, &str)] = &[
     (Rule::NoRing, "src/doors/enforce_shared_lb", "adopt.rs api.rs config.rs mod.rs pool.rs"),
     (Rule::NoRing, "src/doors/gateway", "attachment.rs backends.rs claim.rs class.rs mod.rs status/"),
     (Rule::NoRing, "src/doors/gateway/status", "class.rs conditions.rs gateway.rs mod.rs route.rs"),
-    (Rule::NoRing, "src/doors/lbcf", "admission/ driver.rs hooks.rs mod.rs names.rs source/ status/"),
+    (Rule::NoRing, "src/doors/lbcf", "admission/ calls.rs hooks.rs mod.rs names.rs source/ status/"),
     (Rule::NoRing, "src/doors/lbcf/status", "balancer.rs group.rs judge.rs mod.rs record.rs"),
-    (Rule::NoRing, "src/drivers", "catalogue.rs reference.rs service/"),
     (Rule::NoRing, "src/drivers/service", "answers.rs keeper.rs mod.rs pass.rs site.rs situation.rs"),
     (
         Rule::NoRing,

@@ -8,9 +8,9 @@ use berth_actors::model::{Attributes, Millis, PortRules};
 use serde_json::json;
 
 use crate::api::Problem;
+use crate::capabilities::Reference;
 use crate::cluster::Meta;
 use crate::doors::pool::check;
-use crate::drivers::Reference;
 use crate::reconcile::sources::Reader;
 
 /// The least of these keeps a balancer: a pool that has it already, then the oldest.

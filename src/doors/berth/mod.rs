@@ -13,13 +13,12 @@ mod tests;
 use std::sync::Arc;
 
 use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{Commit, Driver, Wish};
+use berth_actors::{Commit, Wish};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 use crate::api;
-use crate::api::schema::{fields_of, specs};
 use crate::cluster::permissions::{allow, allow_optionally, allow_status};
 use crate::cluster::watch::{Unavailable, Watch};
 use crate::cluster::{
@@ -27,8 +26,6 @@ use crate::cluster::{
     STATEFUL_SETS,
 };
 use crate::doors::{Finding, FrontDoor, Needs};
-use crate::drivers::cloud_common::Instances;
-use crate::drivers::{Provider, Surroundings, schema};
 use crate::history::Fault;
 use crate::reconcile::door::Door;
 use crate::reconcile::mirror;
@@ -38,13 +35,6 @@ use crate::reconcile::status::{Env, Queue, Task, Writer};
 #[derive(Default)]
 pub struct Pools {
     last_good: claim::LastGood,
-    lookout: Arc<delegated::Lookout>,
-}
-
-impl Pools {
-    pub fn new(args: &delegated::Args) -> Self {
-        Self { lookout: Arc::new(delegated::Lookout::new(args)), ..Self::default() }
-    }
 }
 
 pub fn needs() -> Needs {
@@ -67,16 +57,7 @@ pub fn needs() -> Needs {
 }
 
 fn crds() -> serde_json::Result<Vec<CustomResourceDefinition>> {
-    let mut pools = api::BalancerPool::crd();
-    for spec in specs(&mut pools) {
-        spec.extend(fields_of::<api::PoolAdditions>()?);
-        spec.get_mut("driver").map(schema::describe).transpose()?;
-    }
-    let mut claims = api::PortClaim::crd();
-    for spec in specs(&mut claims) {
-        spec.extend(fields_of::<api::ClaimAdditions>()?);
-    }
-    Ok(vec![pools, api::Balancer::crd(), claims])
+    Ok(vec![api::BalancerPool::crd(), api::Balancer::crd(), api::PortClaim::crd()])
 }
 
 fn slices(template: &Watch) -> Watch {
@@ -100,13 +81,6 @@ impl FrontDoor for Pools {
             }
             findings
         })
-    }
-}
-
-impl Provider for Pools {
-    fn delegating(&self, cloud: &Arc<dyn Instances>, surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
-        let (cloud, shared, lookout) = (cloud.clone(), surroundings.shared.clone(), self.lookout.clone());
-        Some(Arc::new(delegated::Delegating { cloud, shared, lookout }))
     }
 }
 

@@ -5,9 +5,9 @@ use berth_actors::model::{Name, ObjectRef, Seen};
 use berth_actors::{PoolWish, Wish};
 
 use super::existing;
+use crate::capabilities::instance::outage;
 use crate::doors::pool::check;
 use crate::doors::reserved_ports;
-use crate::drivers::cloud_common::error::outage;
 use crate::reconcile::sources::Reader;
 
 pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Wish {

@@ -21,7 +21,7 @@ fn annotated(annotations: Value) -> Value {
 fn choice(objects: impl IntoIterator<Item = Value>) -> Option<String> {
     let (fixture, subject) = (Fixture::with(objects), web());
     let intent = intent(&fixture.reader(&subject), &subject)?;
-    Some(intent.request.map_or_else(|problem| problem.reason.to_owned(), |_| intent.spec.public.pool))
+    Some(intent.request.map_or_else(|problem| problem.reason.to_owned(), |_| intent.spec.pool))
 }
 
 fn selecting(name: &str, created: &str) -> Value {

@@ -10,7 +10,7 @@ use berth_actors::model::{Attributes, ListenerKey, Member, Members, Name, Object
 
 use super::TABLES;
 use super::api::{CloudListener, TargetGroup, labelled_pool};
-use crate::drivers::DriverKind;
+use crate::api::DriverSpec;
 use crate::reconcile::sources::Reader;
 
 /// On a pool: `"true"` lets rules adopt. It is the operator's word that `CloudListener`s are true.
@@ -22,7 +22,7 @@ pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backe
     let Some(spec) = found
         .and_then(|pool| pool.get())
         .map(|pool| &pool.spec)
-        .filter(|spec| matches!(DriverKind::of(&spec.driver), Ok(DriverKind::Tencent(_))))
+        .filter(|spec| matches!(spec.driver.get(), Ok(DriverSpec::Tencent(_))))
     else {
         return Legacies::new();
     };

@@ -9,8 +9,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::tls::Tls;
-use crate::api::Problem;
-use crate::cluster::{Body, Labels, Meta, Object, Resource, lenient};
+use crate::api::{Problem, lenient};
+use crate::cluster::{Body, Labels, Meta, Object, Resource};
 
 pub const INGRESSES: Resource = Resource::new("clbingress", "clb.bmsf.tencent.com", "v1", "ClbIngress", "clbingresses");
 pub const APP_SERVICES: Resource = Resource::new("appsvc", "mesh.bmsf.tencent.com", "v1", "AppSvc", "appsvcs");

@@ -9,7 +9,7 @@ use berth_actors::model::{Member, Members, PortAsk, Protocol, Target, terms};
 
 use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
-use crate::api::{FullPoolSpec, Registry, TargetType};
+use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
 use crate::doors::pool::family_choice;
 use crate::reconcile::sources::{Reader, members};
@@ -69,7 +69,7 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     /// `None` if they cannot be known, so that the listener keeps the ones it has.
-    pub fn members(&mut self, pool: &FullPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
+    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
         let (to, protocol) = (Destination::parse(&ask.name)?, ask.wanted.protocol.transport());
         let is_overlay = pool.target_type == TargetType::NodePort;
         let family = family_choice(pool);

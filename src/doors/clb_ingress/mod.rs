@@ -30,13 +30,13 @@ use crate::cluster::permissions::allow;
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, POOLS, Part, SecretData, Table};
 use crate::doors::{FrontDoor, Needs};
-use crate::drivers::Provider;
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 pub struct ClbIngresses {
     args: Args,
+    find_clb: pool::FindClb,
 }
 
 static TABLES: Part<Tables> = Part::new(&INGRESSES, Tables::default);
@@ -75,14 +75,12 @@ pub fn needs() -> Needs {
 }
 
 impl ClbIngresses {
-    pub fn new(args: &Args) -> Self {
-        Self { args: args.clone() }
+    pub fn new(args: &Args, find_clb: pool::FindClb) -> Self {
+        Self { args: args.clone(), find_clb }
     }
 }
 
 impl FrontDoor for ClbIngresses {}
-
-impl Provider for ClbIngresses {}
 
 impl Door for ClbIngresses {
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>> {
@@ -134,7 +132,7 @@ impl Door for ClbIngresses {
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
-        Box::pin(async move { pool::keep(&self.args, &env).await })
+        Box::pin(async move { pool::keep(&self.args, self.find_clb, &env).await })
     }
 
     fn secret(&self, name: &str) -> Option<Result<Arc<SecretData>, String>> {

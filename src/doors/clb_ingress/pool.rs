@@ -1,28 +1,29 @@
 //! The pool that clb-controller's flags stand for.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::flags::Wanted;
 use super::{Args, TABLES, adoption};
-use crate::cluster::{Meta, Object, POOLS};
-use crate::drivers::cloud_common::Credentials;
-use crate::drivers::tencent::Clb;
+use crate::api::TencentSpec;
+use crate::cluster::{Meta, Object, POOLS, SecretData};
 use crate::reconcile::status::{Env, Task, Writer};
 
 /// The most that a pool allows. As under clb-controller, the cloud's quota is the limit.
 const MAX_LISTENERS: u32 = 1000;
 
+/// Asks the cloud for the id of the CLB with this name and network type.
+pub type FindClb = fn(TencentSpec, SecretData, String, &'static str) -> BoxFuture<'static, Result<Option<String>>>;
+
 /// Creates the pool, or brings the fields that have a flag up to date. The rest is the operator's.
-pub async fn keep(args: &Args, env: &Env) -> Result<()> {
+pub async fn keep(args: &Args, find_clb: FindClb, env: &Env) -> Result<()> {
     let Some(wanted) = args.wanted()? else { return Ok(()) };
     let (name, object) = (&wanted.pool, POOLS.object("", &wanted.pool));
     let mut writer = Writer::new(env, (Task::Pool, object.clone()));
     loop {
         let Some(old) = env.kube.get::<Value>(&POOLS, &object).await? else {
-            let pool = new_pool(&wanted).await?;
+            let pool = new_pool(&wanted, find_clb).await?;
             writer
                 .create(&POOLS, &object, pool.clone())
                 .await
@@ -46,12 +47,9 @@ pub async fn keep(args: &Args, env: &Env) -> Result<()> {
 }
 
 /// A CLB that exists is listed as such, so that its listeners are known before any port is granted.
-async fn new_pool(wanted: &Wanted) -> Result<Value> {
+async fn new_pool(wanted: &Wanted, find_clb: FindClb) -> Result<Value> {
     let Wanted { driver, clb_name, network, .. } = wanted;
-    let credentials = wanted.credentials.clone();
-    let keys = Arc::new(move || Credentials::parse(&credentials));
-    let clb = Clb::new(&driver.region, driver.endpoint.as_deref(), None, keys).map_err(|cause| anyhow!(cause))?;
-    let found = clb.id_by_name(clb_name, network).await.with_context(|| format!("cannot use the CLB {clb_name}"))?;
+    let found = find_clb(driver.clone(), wanted.credentials.clone(), clb_name.clone(), network).await?;
     let balancer = match found {
         Some(id) => json!({"existing": [{"id": id}]}),
         None => json!({"create": {"max": 1, "parameters": wanted.parameters}}),

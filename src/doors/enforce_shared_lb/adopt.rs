@@ -10,10 +10,11 @@ use berth_actors::runtime::now;
 
 use super::{Config, NAME};
 use crate::api::{Mode, POOL_ANNOTATION};
+use crate::capabilities::Reference;
+use crate::capabilities::attachment::LOAD_BALANCER;
 use crate::cluster::watch::Watch;
 use crate::cluster::{Kube, Meta, SERVICES, Service};
-use crate::doors::berth::delegated::{CLAIM_ANNOTATION, LOAD_BALANCER};
-use crate::drivers::Reference;
+use crate::doors::berth::delegated::CLAIM_ANNOTATION;
 use crate::reconcile::mirror::Copies;
 
 pub struct Adoption {
@@ -38,12 +39,17 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
     services.sort_by_key(|service| service.meta.created);
     let holders: BTreeSet<ObjectRef> =
         copies.values().flat_map(|copy| copy.grants.values()).map(|grant| grant.owner.claim.clone()).collect();
-    let driver = Box::new(config.driver.kind().map_err(anyhow::Error::msg)?);
+    let driver = Box::new(config.driver.clone());
     let stamp = Stamp { epoch, seq: 0 };
 
     let mut found = BTreeMap::<&str, Grants>::new();
     for (meta, service) in services.iter().filter_map(|service| Some((&service.meta, service.get()?))) {
-        let id = driver.facts().id_annotations.iter().find_map(|key| meta.annotation(key)).filter(|id| !id.is_empty());
+        let id = driver
+            .capabilities()
+            .id_annotations()
+            .iter()
+            .find_map(|key| meta.annotation(key))
+            .filter(|id| !id.is_empty());
         let is_berths = holders.contains(&meta.object) || meta.annotation(CLAIM_ANNOTATION).is_some();
         let Some(id) = id.filter(|_| service.kind == LOAD_BALANCER && !is_berths && !meta.terminating) else {
             continue;

@@ -106,7 +106,7 @@ impl Config {
             driver,
             max_listeners: max as u32 - 1,
             // The API server drops nulls, so with them the pool would never look up to date.
-            parameters: crate::cluster::lenient(request.fields.clone().into()).map_err(anyhow::Error::msg)?,
+            parameters: crate::api::lenient(request.fields.clone().into()).map_err(anyhow::Error::msg)?,
             credentials,
             warnings,
         })
@@ -174,7 +174,7 @@ mod tests {
             let config = Config::parse(&bytes).unwrap();
             assert_eq!((&*config.host, config.port, config.auto_clean), ("127.0.0.1", 9000, true));
             assert_eq!((config.max_listeners, config.parameters.len(), &*config.labels["Tier"]), (6, 2, "game"));
-            assert_eq!(config.driver.alibaba.unwrap().region, "test-1");
+            assert!(matches!(&config.driver, DriverSpec::Alibaba(spec) if spec.region == "test-1"));
             assert_eq!(config.credentials.unwrap()["accessKeyId"], "an-id");
             assert!(config.warnings[0].contains("PayBySpec"));
         }

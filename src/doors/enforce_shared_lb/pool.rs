@@ -49,7 +49,7 @@ fn spec(config: &Config, old: Option<&BalancerPoolSpec>, adoption: Option<&Adopt
     spec.create = Some(Create { max, parameters: config.parameters.clone() });
     let selector = if config.labels.is_empty() { json!({}) } else { json!({"matchLabels": config.labels}) };
     spec.service_selector = Some(serde_json::from_value(selector)?);
-    (spec.driver, spec.mode) = (config.driver.clone(), Mode::InPlace);
+    (spec.driver, spec.mode) = (config.driver.clone().into(), Mode::InPlace);
     (spec.max_listeners, spec.retire_empty) = (config.max_listeners, config.auto_clean);
     for (_, id) in adoption.iter().flat_map(|adoption| &adoption.balancers) {
         if !spec.existing.iter().any(|listed| listed.get("id") == Some(id)) {
@@ -65,7 +65,7 @@ pub async fn install(env: &Env, config: &Config, adoption: Option<&Adoption>) ->
         changes.extend(install_secret(env, credentials).await?);
     }
     let found = cached(env);
-    let old = found.as_ref().and_then(|found| found.get()).map(|found| &found.spec.public);
+    let old = found.as_ref().and_then(|found| found.get()).map(|found| &found.spec);
     let spec = spec(config, old, adoption)?;
     let meta = found.as_ref().map(|found| &*found.meta);
     if old != Some(&spec) || meta.is_none_or(|meta| meta.annotation(COMPATIBILITY_ANNOTATION).is_none()) {

@@ -7,7 +7,7 @@ use berth_actors::model::{Attributes, Member, Members, ObjectRef, Target, terms}
 
 use super::TABLES;
 use super::api::{GrantSpec, Reference, RouteSpec, protocol_of, routes_for};
-use crate::api::{FullPoolSpec, Problem, TargetType};
+use crate::api::{BalancerPoolSpec, Problem, TargetType};
 use crate::cluster::{Meta, SERVICES, Service, ServicePort};
 use crate::doors::pool::Finder;
 use crate::doors::pool::has_weights;
@@ -31,7 +31,7 @@ pub fn resolve<'a>(
     reader: &Reader<'a>,
     route: &Meta,
     spec: &RouteSpec,
-    pool: Option<&FullPoolSpec>,
+    pool: Option<&BalancerPoolSpec>,
 ) -> Vec<Result<Backend<'a>, Problem>> {
     let references = spec.rules.iter().flat_map(|rule| &rule.backend_refs);
     references.map(|reference| resolve_one(reader, route, reference, pool)).collect()
@@ -41,7 +41,7 @@ fn resolve_one<'a>(
     reader: &Reader<'a>,
     route: &Meta,
     reference: &Reference,
-    pool: Option<&FullPoolSpec>,
+    pool: Option<&BalancerPoolSpec>,
 ) -> Result<Backend<'a>, Problem> {
     let other_kind = || Problem::new("InvalidKind", format!("the backend {} is not a Service", reference.name));
     let object = reference.object(&SERVICES, route.namespace()).ok_or_else(other_kind)?;
@@ -77,7 +77,7 @@ fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
 
 /// At most about `most` for each Service. A backend that cannot be worked out gets no traffic, so
 /// that it never keeps another one whose grant was withdrawn.
-pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &FullPoolSpec, most: usize) -> Members {
+pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> Members {
     let finder = Finder::new(reader, Some(pool), pool.target_type == TargetType::NodePort);
     let backends = resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0);
     let found: Vec<_> =

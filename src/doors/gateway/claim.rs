@@ -9,7 +9,7 @@ use berth_actors::{Backends, ClaimWish};
 use super::api::{GatewaySpec, Listener};
 use super::class::{self, INVALID_PARAMETERS};
 use super::{TABLES, attachment, backends};
-use crate::api::{FullPoolSpec, Mode, Problem};
+use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Meta;
 use crate::doors::pool::{check_protocols, parse_address};
 use crate::reconcile::limits::{self, Allowance};
@@ -56,7 +56,7 @@ pub fn intent(reader: &Reader, gateway: &Meta, spec: &GatewaySpec) -> Option<Int
 /// A claim is granted whole or not at all, so a listener that can never be served is left out of it.
 fn ask_for(
     listener: &Listener,
-    pool: Option<&FullPoolSpec>,
+    pool: Option<&BalancerPoolSpec>,
     held: &BTreeSet<&ListenerKey>,
     earlier: &[PortAsk],
 ) -> Result<PortAsk, Problem> {

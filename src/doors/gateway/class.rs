@@ -2,7 +2,7 @@
 
 use super::TABLES;
 use super::api::{CONTROLLER, ClassSpec, GatewaySpec};
-use crate::api::{FullPoolSpec, Mode, Problem};
+use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::{Meta, POOLS};
 use crate::doors::pool;
 use crate::reconcile::sources::Reader;
@@ -29,7 +29,7 @@ pub fn pool_for<'a>(
     reader: &Reader<'a>,
     gateway: &Meta,
     spec: &GatewaySpec,
-) -> Option<Result<(&'a str, &'a FullPoolSpec), Problem>> {
+) -> Option<Result<(&'a str, &'a BalancerPoolSpec), Problem>> {
     let name = &spec.gateway_class_name;
     let found = reader.noting(&reader.part(&TABLES).classes).named("", name);
     let Some(class) = found.and_then(|class| class.get()) else {

@@ -24,7 +24,6 @@ use crate::cluster::permissions::{allow, allow_status};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, Part, Resource, Table};
 use crate::doors::{FrontDoor, Needs};
-use crate::drivers::Provider;
 use crate::history::Fault;
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
@@ -71,8 +70,6 @@ pub fn needs() -> Needs {
 }
 
 impl FrontDoor for Gateways {}
-
-impl Provider for Gateways {}
 
 impl Door for Gateways {
     fn watches(&self, reactor: &mut Reactor, template: &Watch) -> Vec<BoxFuture<'static, ()>> {

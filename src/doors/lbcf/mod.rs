@@ -5,9 +5,9 @@
 
 mod admission;
 mod args;
+mod calls;
 mod crds;
 mod doctor;
-mod driver;
 mod hooks;
 mod memory;
 mod metrics;
@@ -25,7 +25,6 @@ use std::sync::{Arc, OnceLock};
 pub use args::Args;
 use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::{Commit, Wish};
-use driver::Webhook;
 use futures::future::BoxFuture;
 use memory::Memory;
 pub use memory::forget_written_records;
@@ -36,7 +35,6 @@ use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Kube, Part, Resource, Table};
 use crate::doors::{Finding, FrontDoor, Needs};
-use crate::drivers::{Named, Provider, Surroundings};
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
@@ -168,15 +166,6 @@ impl Deref for Lbcf {
 impl FrontDoor for Lbcf {
     fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(doctor::check_drivers(kube, self.drivers))
-    }
-}
-
-impl Provider for Lbcf {
-    fn driver_for(self: Arc<Self>, object: &ObjectRef, surroundings: &Arc<Surroundings>) -> Option<Named> {
-        if object.kind() != self.drivers.id {
-            return None;
-        }
-        Some(("lbcf", Arc::new(Webhook { door: self, driver: object.clone(), surroundings: surroundings.clone() })))
     }
 }
 

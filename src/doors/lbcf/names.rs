@@ -6,8 +6,8 @@ use md5::{Digest, Md5};
 
 use super::objects::GroupSpec;
 use super::{BINDS, Lbcf, rules};
+use crate::capabilities::Reference;
 use crate::cluster::{Labels, Meta, shortened};
-use crate::drivers::Reference;
 
 /// Stands before a record's name, for the UID of a pod that was gone when the record was adopted.
 pub const LOST_POD: &str = "record:";

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::api::{Condition, Duration};
-use crate::cluster::{Body, Labels, lenient};
+use crate::api::{Condition, Duration, lenient};
+use crate::cluster::{Body, Labels};
 
 const DEFAULT_PERIOD: Millis = 60_000;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::family_choice;
-use crate::api::FullPoolSpec;
+use crate::api::BalancerPoolSpec;
 use crate::cluster::{FamilyChoice, Meta, Service, ServicePort};
 use crate::reconcile::sources::members::Found;
 use crate::reconcile::sources::{Reader, members, selectorless};
@@ -14,11 +14,11 @@ pub struct Finder<'a, 'r> {
     to_node_ports: bool,
     pub family: Option<FamilyChoice>,
     /// `None` if it is gone or cannot be read.
-    pool: Option<&'r FullPoolSpec>,
+    pool: Option<&'r BalancerPoolSpec>,
 }
 
 impl<'a, 'r> Finder<'a, 'r> {
-    pub fn new(reader: &'r Reader<'a>, pool: Option<&'r FullPoolSpec>, to_node_ports: bool) -> Self {
+    pub fn new(reader: &'r Reader<'a>, pool: Option<&'r BalancerPoolSpec>, to_node_ports: bool) -> Self {
         Self { reader, to_node_ports, family: pool.and_then(family_choice), pool }
     }
 
@@ -53,7 +53,7 @@ impl<'a, 'r> Finder<'a, 'r> {
         if self.reader.slices().unavailable().is_some() {
             return None;
         }
-        let mut endpoints = selectorless::endpoints(self.reader, meta, port, &self.pool?.external_backends().ok()?);
+        let mut endpoints = selectorless::endpoints(self.reader, meta, port, &self.pool?.external_networks().ok()?);
         if !self.to_node_ports {
             endpoints.narrow_to(family);
             return Some(endpoints.allowed.into_iter().map(|endpoint| endpoint.found).collect());

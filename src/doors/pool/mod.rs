@@ -10,10 +10,10 @@ use berth_actors::model::{Balancer, PortAsk, PortRules};
 
 pub use backends::Finder;
 
-use crate::api::{BalancerPoolSpec, Duration, FullPoolSpec, Mode, Placement, Problem, ReclaimPolicy, Sharing};
+use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, Sharing};
+use crate::capabilities::Reference;
+use crate::capabilities::instance::is_missing;
 use crate::cluster::{self, FamilyChoice, Labels, Meta, Object, selects};
-use crate::drivers::cloud_common::error::is_missing;
-use crate::drivers::{DriverKind, Reference};
 use crate::reconcile::limits;
 use crate::reconcile::sources::Reader;
 
@@ -30,7 +30,7 @@ pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a
 }
 
 /// It repeats the schema's rules, which an old API server skips.
-fn check_alone(meta: &Meta, spec: &FullPoolSpec) -> Result<PoolSpec, Problem> {
+fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem> {
     let driver = driver_of(spec).map_err(Problem::invalid)?;
     let rules = [
         (meta.name().len() <= MAX_NAME_BYTES, "a pool's name has at most 63 characters"),
@@ -46,7 +46,7 @@ fn check_alone(meta: &Meta, spec: &FullPoolSpec) -> Result<PoolSpec, Problem> {
         selects(selector, &Labels::new()).map_err(Problem::invalid)?;
     }
     spec.listener.attributes()?;
-    spec.external_backends()?;
+    spec.external_networks()?;
     if spec.mode != Mode::Direct && spec.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty)) {
         return Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", spec.mode)));
     }
@@ -79,7 +79,7 @@ fn check_alone(meta: &Meta, spec: &FullPoolSpec) -> Result<PoolSpec, Problem> {
 }
 
 /// The spec of a pool that objects in `namespace` may claim from now.
-pub fn usable<'a>(reader: &Reader<'a>, name: &str, namespace: &str) -> Result<&'a FullPoolSpec, Problem> {
+pub fn usable<'a>(reader: &Reader<'a>, name: &str, namespace: &str) -> Result<&'a BalancerPoolSpec, Problem> {
     let unknown = || Problem::new("UnknownPool", format!("there is no BalancerPool named {name:?}"));
     let pool = reader.pools().named("", name).ok_or_else(unknown)?;
     let invalid = |problem: &Problem| Problem::new("InvalidPool", format!("pool {name}: {}", problem.message));
@@ -103,10 +103,8 @@ pub fn admits(reader: &Reader, pool: &BalancerPoolSpec, namespace: &str) -> bool
 }
 
 /// The pool's driver, if that can serve the pool.
-fn driver_of(spec: &FullPoolSpec) -> Result<Reference, String> {
-    let mut driver = DriverKind::of(&spec.driver)?;
-    driver.check(spec.mode)?;
-    driver.spec_mut().join(spec)?;
+fn driver_of(spec: &BalancerPoolSpec) -> Result<Reference, String> {
+    let driver = spec.driver.get()?.for_pool(spec)?;
     Ok(Reference::Pool { driver: Box::new(driver), mode: spec.mode })
 }
 
@@ -121,7 +119,7 @@ fn check_driver_change(reader: &Reader, name: &str, driver: &str) -> Result<(), 
     if (old.name(), old_mode) != (new.name(), mode) {
         return Err("the mode and the kind of driver cannot change while the pool has balancers".into());
     }
-    new.spec().check_change(&old)?;
+    new.check_change(&old)?;
     if old == new { Ok(()) } else { check_instances_stay_in_reach(reader, name, &old, &new) }
 }
 
@@ -129,17 +127,17 @@ fn check_driver_change(reader: &Reader, name: &str, driver: &str) -> Result<(), 
 fn check_instances_stay_in_reach(
     reader: &Reader,
     pool: &str,
-    old: &DriverKind,
-    new: &DriverKind,
+    old: &DriverSpec,
+    new: &DriverSpec,
 ) -> Result<(), String> {
-    let fixed = old.spec().fixed_settings();
+    let fixed = old.capabilities().fixed_settings();
     if fixed.is_empty() {
         return Ok(());
     }
     let balancers = reader.recorded_balancers(|balancer| balancer.spec.pool.as_deref() == Some(pool) && !balancer.gone);
     // Settings under which no instance is found can be mended.
     let has_instance = balancers.iter().any(|it| it.handle.is_some() && it.surveyed && !is_missing(it));
-    let changed = fixed.into_iter().zip(new.spec().fixed_settings()).find(|(old, new)| old != new);
+    let changed = fixed.into_iter().zip(new.capabilities().fixed_settings()).find(|(old, new)| old != new);
     if let Some(((field, value), _)) = changed.filter(|_| has_instance) {
         return Err(format!("{field} cannot change from {value} while the pool has balancers; use a new pool"));
     }
@@ -151,9 +149,9 @@ fn check_instances_stay_in_reach(
 }
 
 /// Refuses ports of a protocol that the pool's driver does not offer.
-pub fn check_protocols(pool: &FullPoolSpec, asks: &[PortAsk]) -> Result<(), Problem> {
-    let driver = DriverKind::of(&pool.driver).map_err(Problem::invalid)?;
-    match asks.iter().find(|ask| !driver.spec().offers(ask.wanted.protocol)) {
+pub fn check_protocols(pool: &BalancerPoolSpec, asks: &[PortAsk]) -> Result<(), Problem> {
+    let driver = pool.driver.get().map_err(Problem::invalid)?;
+    match asks.iter().find(|ask| !driver.capabilities().offers(ask.wanted.protocol)) {
         Some(ask) => {
             let message =
                 format!("port {} cannot be served, since the pool offers no {}", ask.wanted, ask.wanted.protocol);
@@ -164,19 +162,19 @@ pub fn check_protocols(pool: &FullPoolSpec, asks: &[PortAsk]) -> Result<(), Prob
 }
 
 /// Which of a pod's or a node's addresses the pool's balancers can reach, if not any.
-pub fn family_choice(pool: &FullPoolSpec) -> Option<FamilyChoice> {
-    DriverKind::of(&pool.driver).ok()?.spec().family_choice()
+pub fn family_choice(pool: &BalancerPoolSpec) -> Option<FamilyChoice> {
+    pool.driver.get().ok()?.capabilities().family_choice()
 }
 
 /// Whether the pool's driver can leave a terminating backend its open flows, and give it no new ones.
 pub fn keeps_flows(reader: &Reader, name: &str) -> bool {
     let pool = reader.pools().named("", name).and_then(|pool| pool.get());
-    pool.is_some_and(|pool| DriverKind::of(&pool.spec.driver).is_ok_and(|driver| driver.spec().keeps_flows()))
+    pool.is_some_and(|pool| pool.spec.driver.get().is_ok_and(|driver| driver.capabilities().keeps_flows()))
 }
 
 /// Whether the pool's driver takes a weight for each backend.
-pub fn has_weights(pool: &FullPoolSpec) -> bool {
-    DriverKind::of(&pool.driver).is_ok_and(|driver| driver.spec().has_weights())
+pub fn has_weights(pool: &BalancerPoolSpec) -> bool {
+    pool.driver.get().is_ok_and(|driver| driver.capabilities().has_weights())
 }
 
 /// Reads a balancer's address as people type it. `None` for no text.

@@ -1,14 +1,11 @@
 //! Alibaba Cloud's Classic Load Balancer (SLB), on the 2014-05-15 API.
 
-mod controller;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Listed, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, ListenerKey};
-use berth_actors::{Call, Driver, Pacing};
-use futures::FutureExt;
+use berth_actors::model::balancer::{Answer, Listed};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, ObjectRef};
+use berth_actors::{Call, Pacing};
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -16,19 +13,16 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::api::AlibabaSpec;
-use crate::cluster::Labels;
-use crate::drivers::cloud_common::error::outcome;
+use crate::cluster::SERVICES;
+use crate::drivers::DriverContext;
 use crate::drivers::cloud_common::instance::{
     ID_TAG, Instance, InstancesOnly, MAX_PAGES, Orders, PACING, Tag, protocol,
 };
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Account, Cloud, Credentials, Habits, Instances, Marks, Result};
-use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
+use crate::drivers::cloud_common::{Account, Cloud, Credentials, Instances, Marks, Result};
 
-const ID_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id";
-const OVERRIDE_ANNOTATION: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-force-override-listeners";
 /// The older regions, which share one endpoint.
 const CENTRAL_REGIONS: &str = "cn-qingdao cn-beijing cn-hangzhou cn-shanghai cn-shenzhen cn-hongkong ap-southeast-1 \
     us-east-1 us-west-1";
@@ -47,42 +41,8 @@ pub struct Alibaba {
     account: Account,
 }
 
-impl HasFacts for AlibabaSpec {
-    const FACTS: Facts = Facts { makes_listeners: false, id_annotations: &[ID_ANNOTATION], permissions: &[] };
-}
-
-impl BuiltIn for AlibabaSpec {
-    fn secret_name(&self) -> Option<&str> {
-        Some(&self.secret_name)
-    }
-
-    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
-        Ok(Arc::new(Alibaba::new(self.clone(), surroundings)?))
-    }
-
-    fn annotations_for(&self, handle: &Attributes) -> Labels {
-        self.annotations(handle)
-    }
-
-    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
-        vec![("region", &self.region)]
-    }
-
-    fn habits(&self) -> Habits {
-        controller::habits()
-    }
-}
-
-impl AlibabaSpec {
-    /// What a Service needs to be served by this balancer. Without the override, no listener appears.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        [(ID_ANNOTATION.into(), id.clone()), (OVERRIDE_ANNOTATION.into(), "true".into())].into()
-    }
-}
-
 impl Alibaba {
-    pub fn new(spec: AlibabaSpec, context: Arc<dyn Context>) -> Result<Self, String> {
+    pub fn new(spec: AlibabaSpec, context: Arc<dyn DriverContext>) -> Result<Self, String> {
         let AlibabaSpec { region, secret_name, endpoint } = spec;
         check_label("region", &region)?;
         let is_central = CENTRAL_REGIONS.split_whitespace().any(|central| central == region);
@@ -91,27 +51,24 @@ impl Alibaba {
         let api = Transport::new(Acs, &endpoint.unwrap_or(usual), account.keys.clone())?;
         Ok(Self { slb: Arc::new(Slb { api, region, orders: Orders::default() }), account })
     }
-
-    /// The annotations that name an instance.
-    pub fn id_annotations() -> &'static [&'static str] {
-        AlibabaSpec::FACTS.id_annotations
-    }
-}
-
-impl Driver for Alibaba {
-    fn pacing(&self, _: &Spec) -> Pacing {
-        PACING
-    }
-
-    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
-        Box::pin(self.attempt(call).map(outcome))
-    }
 }
 
 impl Instances for Alibaba {
-    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
+    fn pacing(&self) -> Pacing {
+        PACING
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let Self { slb, account } = self.clone();
         Box::pin(async move { slb.run(call, &account).await })
+    }
+}
+
+/// The Service in a listener's description, which is `k8s/PORT/SERVICE/NAMESPACE/CLUSTER`.
+fn owner(description: &str) -> Option<ObjectRef> {
+    match description.split('/').collect::<Vec<_>>()[..] {
+        ["k8s", _, service, namespace, _] => Some(SERVICES.object(namespace, service)),
+        _ => None,
     }
 }
 
@@ -259,7 +216,7 @@ impl InstancesOnly for Slb {
             let page: Page = self.call("DescribeLoadBalancerListeners", filter.clone()).await?;
             for listener in page.listeners {
                 let key = ListenerKey::new(listener.listener_port, protocol(&listener.listener_protocol));
-                let id = controller::owner(&listener.description).map(|service| service.to_string());
+                let id = owner(&listener.description).map(|service| service.to_string());
                 found.insert(key, Listed { id, ..Listed::default() });
             }
             if page.next_token.is_empty() {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use berth_actors::model::balancer::Answer;
 use berth_actors::model::{Attributes, Balancer};
 
-use super::instance::id_of;
 use super::signing::digest;
 use super::transport::Keys;
 use super::{Credentials, Marks, Result};
-use crate::drivers::Context;
+use crate::capabilities::instance::id_of;
+use crate::cluster::POOLS;
+use crate::drivers::DriverContext;
 
 /// In the handle of an instance that Berth created: a digest of the id of the access key that did.
 const KEY_DIGEST: &str = "keyDigest";
@@ -26,17 +27,17 @@ pub enum Fate {
 /// Whoever the keys in a pool's Secret belong to.
 #[derive(Clone)]
 pub struct Account {
-    pub context: Arc<dyn Context>,
+    pub context: Arc<dyn DriverContext>,
     pub keys: Keys,
 }
 
 impl Account {
-    pub fn new(context: Arc<dyn Context>, secret_name: String) -> Self {
+    pub fn new(context: Arc<dyn DriverContext>, secret_name: String) -> Self {
         Self { keys: Credentials::in_secret(context.clone(), secret_name), context }
     }
 
     pub fn marks(&self, balancer: &Balancer) -> Marks {
-        Marks::of(balancer, self.context.cluster())
+        Marks::of(balancer, self.context.cluster_id())
     }
 
     fn key_digest(&self) -> Result<String> {
@@ -63,7 +64,8 @@ impl Account {
         };
         let message = format!("{}: {message}", balancer.name);
         tracing::warn!("{message}");
-        self.context.warn_pool(balancer.spec.pool.as_deref().unwrap_or_default(), reason, &message).await;
+        let pool = POOLS.object("", balancer.spec.pool.as_deref().unwrap_or_default());
+        self.context.warn(&pool, reason, &message).await;
         Ok(Answer::default())
     }
 

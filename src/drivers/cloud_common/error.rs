@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::Balancer;
 use berth_actors::model::balancer::{Answer, Inventory, Outcome};
 
-// The log keeps only an error's message, so these words are how two of them are known there.
-const NO_INSTANCE: &str = "has no instance";
-const OUT_OF_SERVICE: &str = "is out of service at the cloud";
+use crate::capabilities::instance::{NO_INSTANCE, OUT_OF_SERVICE};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -61,14 +58,4 @@ pub fn outcome(result: Result<Answer>) -> Outcome {
         Err(Error::Running(message)) => Outcome::Running { message, retry_after: None },
         Err(error) => Outcome::failed(error),
     }
-}
-
-/// Why the last listing found a balancer out of service, if it did.
-pub fn outage(balancer: &Balancer) -> Option<&str> {
-    balancer.trouble.as_ref().map(|trouble| trouble.message.as_str()).filter(|message| message.contains(OUT_OF_SERVICE))
-}
-
-/// Whether the last listing did not find a balancer where its pool's settings point.
-pub fn is_missing(balancer: &Balancer) -> bool {
-    balancer.trouble.as_ref().is_some_and(|trouble| trouble.message.contains(NO_INSTANCE))
 }

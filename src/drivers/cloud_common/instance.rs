@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Protocol};
-use berth_actors::{Call, Driver, Pacing};
-use futures::future::BoxFuture;
+use berth_actors::{Call, Pacing};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -16,6 +15,7 @@ use tokio::time::Instant;
 use super::parameters::Object;
 use super::signing::digest;
 use super::{Account, Error, Fate, Result};
+use crate::capabilities::instance::id_of;
 
 /// How long an instance that may have been ordered can take to show in a listing.
 const LISTING_LAG: Duration = Duration::from_secs(60);
@@ -178,11 +178,6 @@ pub trait Cloud {
     }
 }
 
-/// A cloud's driver, for callers that must tell its errors apart.
-pub trait Instances: Driver {
-    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>>;
-}
-
 /// Deleting an instance would take its listeners along.
 pub fn check_vacant(id: &str, mut foreign_ports: impl Iterator<Item = u16>) -> Result<()> {
     let Some(port) = foreign_ports.next() else { return Ok(()) };
@@ -192,10 +187,6 @@ pub fn check_vacant(id: &str, mut foreign_ports: impl Iterator<Item = u16>) -> R
 /// Counts a protocol that Berth does not offer as the one that it runs on.
 pub fn protocol(name: &str) -> Protocol {
     name.parse().unwrap_or(if name.eq_ignore_ascii_case("QUIC") { Protocol::Udp } else { Protocol::Tcp })
-}
-
-pub fn id_of(balancer: &Balancer) -> Option<&str> {
-    balancer.handle.as_ref()?.get("id").map(String::as_str).filter(|id| !id.is_empty())
 }
 
 /// A cloud whose listeners are left to its own controller.

@@ -1,16 +1,16 @@
-//! What the drivers of the clouds share: a signed and paced `transport`, the life of an `instance`
-//! in an `account`, and the `habits` of a cloud's own controller.
+//! What the drivers of the clouds share: a signed and paced `transport`, and the life of an
+//! `instance` in an `account`.
 
 pub mod account;
+mod direct;
 pub mod error;
-pub mod habits;
 pub mod instance;
 pub mod parameters;
 pub mod signing;
 pub mod transport;
 
 pub use account::{Account, Fate};
+pub use direct::{Direct, Instances};
 pub use error::{Error, Result};
-pub use habits::Habits;
-pub use instance::{Cloud, Instances, Marks};
+pub use instance::{Cloud, Marks};
 pub use transport::Credentials;

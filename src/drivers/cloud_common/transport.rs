@@ -14,8 +14,9 @@ use url::{Position, Url};
 
 use super::signing::Request;
 use super::{Error, Result};
-use crate::cluster::{SecretData, drop_nulls};
-use crate::drivers::Context;
+use crate::api::drop_nulls;
+use crate::cluster::SecretData;
+use crate::drivers::DriverContext;
 use crate::support::{Backoff, Pace};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -44,9 +45,7 @@ pub trait Caller: Send + Sync {
     /// As they are now.
     fn credentials(&self) -> Result<Credentials, String>;
 
-    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::ready(()))
-    }
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()>;
 }
 
 pub type Keys = Arc<dyn Caller>;
@@ -56,10 +55,14 @@ impl<F: Fn() -> Result<Credentials, String> + Send + Sync> Caller for F {
     fn credentials(&self) -> Result<Credentials, String> {
         self()
     }
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::ready(()))
+    }
 }
 
 struct Controller {
-    context: Arc<dyn Context>,
+    context: Arc<dyn DriverContext>,
     secret: String,
 }
 
@@ -86,7 +89,7 @@ impl Credentials {
         Ok(Self { id: id?, secret: secret?, token: token.ok() })
     }
 
-    pub fn in_secret(context: Arc<dyn Context>, name: String) -> Keys {
+    pub fn in_secret(context: Arc<dyn DriverContext>, name: String) -> Keys {
         Arc::new(Controller { context, secret: name })
     }
 

@@ -5,31 +5,24 @@ mod listeners;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Listed, Outcome, Spec};
+use berth_actors::model::balancer::{Answer, Listed};
 use berth_actors::model::{Attributes, Balancer, ListenerKey};
-use berth_actors::{Call, Driver, Pacing};
-use futures::FutureExt;
+use berth_actors::{Call, Pacing};
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::{HuaweiController, HuaweiSpec};
-use crate::cluster::Labels;
-use crate::drivers::cloud_common::error::outcome;
+use crate::api::HuaweiSpec;
+use crate::capabilities::huawei::{class, is_dedicated};
+use crate::drivers::DriverContext;
 use crate::drivers::cloud_common::instance::{Instance, InstancesOnly, MAX_PAGES, Orders, PACING};
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::{Request, escape};
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
-use crate::drivers::cloud_common::{Account, Cloud, Credentials, Error, Habits, Instances, Marks, Result};
-use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
+use crate::drivers::cloud_common::{Account, Cloud, Credentials, Error, Instances, Marks, Result};
 
-const ID_ANNOTATION: &str = "kubernetes.io/elb.id";
-/// These replace the instance's public IP, or let one Service's deletion take the instance. The
-/// chart's `service-guard.yaml` lists them too.
-const OF_THE_INSTANCE: [&str; 3] =
-    ["kubernetes.io/elb.eip-id", "kubernetes.io/elb.eip-auto-create-option", "kubernetes.io/elb.autocreate"];
 const FIELDS: Fields = Fields {
     texts: "availability_zone_list bandwidth charge_mode enterprise_project_id key l4_flavor_id l7_flavor_id \
         loadbalancer name network_type prepaid_options publicip publicip_ids share_type tags value vip_address vip_subnet_cidr_id \
@@ -45,60 +38,8 @@ pub struct Huawei {
     account: Account,
 }
 
-impl HasFacts for HuaweiSpec {
-    const FACTS: Facts = Facts {
-        makes_listeners: false,
-        id_annotations: &[ID_ANNOTATION, "kubernetes.io/elb.subnet-id"],
-        permissions: &[],
-    };
-}
-
-impl BuiltIn for HuaweiSpec {
-    fn secret_name(&self) -> Option<&str> {
-        Some(&self.secret_name)
-    }
-
-    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
-        Ok(Arc::new(Huawei::new(self.clone(), surroundings)?))
-    }
-
-    fn annotations_for(&self, handle: &Attributes) -> Labels {
-        self.annotations(handle)
-    }
-
-    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
-        let controller = match self.controller.unwrap_or_default() {
-            HuaweiController::Cce => "cce",
-            HuaweiController::OpenSource => "openSource",
-        };
-        vec![("region", &self.region), ("projectId", &self.project_id), ("controller", controller)]
-    }
-
-    fn habits(&self) -> Habits {
-        let both = Habits { changes_instance: |key| OF_THE_INSTANCE.contains(&key), ..Habits::default() };
-        match self.controller.unwrap_or_default() {
-            // CCE Turbo does not support Local.
-            HuaweiController::Cce => Habits { traffic_policy: "Cluster", can_change_instance: false, ..both },
-            HuaweiController::OpenSource => Habits { buys_instances: true, cleans_up: false, ..both },
-        }
-    }
-}
-
-impl HuaweiSpec {
-    /// What a Service needs to be served by this balancer. A survey fails if the class would be wrong.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        let class = match (self.controller.unwrap_or_default(), is_dedicated(handle)) {
-            (HuaweiController::Cce, true) => "performance",
-            (HuaweiController::Cce, false) => "union",
-            (HuaweiController::OpenSource, dedicated) => class(dedicated),
-        };
-        [(ID_ANNOTATION.into(), id.clone()), ("kubernetes.io/elb.class".into(), class.into())].into()
-    }
-}
-
 impl Huawei {
-    pub fn new(spec: HuaweiSpec, context: Arc<dyn Context>) -> Result<Self, String> {
+    pub fn new(spec: HuaweiSpec, context: Arc<dyn DriverContext>) -> Result<Self, String> {
         let HuaweiSpec { region, project_id, secret_name, endpoint, vpc_endpoint, .. } = spec;
         check_label("region", &region)?;
         check_label("projectId", &project_id)?;
@@ -109,36 +50,17 @@ impl Huawei {
         let elb = Arc::new(Elb { api, vpc, project: project_id, orders: Orders::default() });
         Ok(Self { elb, account })
     }
-
-    /// The annotations that name an instance. enforce-shared-lb wrote the second by mistake.
-    pub fn id_annotations() -> &'static [&'static str] {
-        HuaweiSpec::FACTS.id_annotations
-    }
-}
-
-impl Driver for Huawei {
-    fn pacing(&self, _: &Spec) -> Pacing {
-        PACING
-    }
-
-    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
-        Box::pin(self.attempt(call).map(outcome))
-    }
 }
 
 impl Instances for Huawei {
-    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
+    fn pacing(&self) -> Pacing {
+        PACING
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let Self { elb, account } = self.clone();
         Box::pin(async move { elb.run(call, &account).await })
     }
-}
-
-fn class(is_dedicated: bool) -> &'static str {
-    if is_dedicated { "dedicated" } else { "shared" }
-}
-
-fn is_dedicated(handle: &Attributes) -> bool {
-    matches!(handle.get("class").map(String::as_str), Some("dedicated" | "performance"))
 }
 
 /// The marks go here, since shared instances are made without tags and no listing filters by tag.

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
 use berth_actors::model::{Attributes, Millis, Target};
-use berth_actors::runtime::now;
 
 use super::pass::Results;
 use super::port::Port;
 use super::site::Site;
 use super::situation::{RANGES_ARE_SHARED, Situation};
+use crate::support::now;
 
 /// A cloud can take minutes. After this long, waiting is shown as a failure, and goes on.
 const ADDRESS_PATIENCE: Millis = 120_000;
@@ -162,7 +162,7 @@ impl Answers<'_> {
             return Err(self.now.obstacle(self.site.namespace()).unwrap_or_default());
         }
         self.check_slices(Some(port))?;
-        self.site.surroundings.shared.read(|reader| self.now.endpoint(target, reader))?;
+        self.now.endpoint(target, &self.site.context.objects())?;
         done(Answer::default())
     }
 

@@ -16,7 +16,6 @@ use super::port::Port;
 use super::site::Site;
 use super::situation::Situation;
 use crate::cluster::BALANCERS;
-use crate::reconcile::status::{Env, Notice, Task, Writer};
 use crate::support::{Backoff, Pace};
 
 /// A pass can call for the next, as when a new Service needs its status. More in a row is a fight.
@@ -86,15 +85,18 @@ impl Keeper {
 
     /// Runs until the balancer is gone.
     pub async fn run(mut self, mut messages: mpsc::UnboundedReceiver<Message>) {
-        let env = self.site.surroundings.shared.env.wait().await.clone();
+        // An endpoint whose pod is not in the cache would be removed.
+        if self.site.cache_is_complete.subscribe().wait_for(|is_complete| *is_complete).await.is_err() {
+            return;
+        }
         loop {
             self.receive(&mut messages).await;
-            let Some(balancer) = env.shared.view.balancer(&self.balancer).filter(|balancer| !balancer.gone) else {
+            let Some(balancer) = self.site.context.balancer(&self.balancer).filter(|balancer| !balancer.gone) else {
                 return;
             };
             if self.waiting.is_empty() && Instant::now() < self.rests_until {
                 self.look_at(self.rests_until);
-            } else if let Err(cause) = self.work(&env, balancer).await {
+            } else if let Err(cause) = self.work(balancer).await {
                 for waiting in self.waiting.drain(..) {
                     // Its caller may have ended with the process.
                     let _ = waiting.reply.send(Outcome::failed(&cause));
@@ -122,11 +124,11 @@ impl Keeper {
         self.next_look = Some(self.next_look.map_or(time, |other| other.min(time)));
     }
 
-    async fn work(&mut self, env: &Env, balancer: Arc<Balancer>) -> Result<(), String> {
+    async fn work(&mut self, balancer: Arc<Balancer>) -> Result<(), String> {
         let mut now = Situation::of(&self.site, balancer.clone())?;
         let (mut results, mut writes) = (Results::default(), 0);
         for _ in 0..MAX_PASSES {
-            results = self.pass(env, &now).await;
+            results = self.pass(&now).await;
             writes += results.writes;
             if results.writes > 0 {
                 now = Situation::of(&self.site, balancer.clone())?;
@@ -149,16 +151,16 @@ impl Keeper {
             return Err(format!("something else keeps changing the Service {} or its EndpointSlices", now.name));
         }
         self.answer(&now, &results);
-        self.report(env, &now, &results);
-        self.pass_on_warnings(env, &now).await;
+        self.report(&now, &results);
+        self.pass_on_warnings(&now).await;
         Ok(())
     }
 
-    async fn pass(&mut self, env: &Env, now: &Situation) -> Results {
+    async fn pass(&mut self, now: &Situation) -> Results {
         let keeps_source_ranges = self.must_keep_source_ranges(now);
         let asked = Asked::by(self.waiting.iter().map(|waiting| &waiting.call));
         let started = Instant::now();
-        let results = Pass { site: &self.site, env, now, asked, keeps_source_ranges }.run().await;
+        let results = Pass { site: &self.site, now, asked, keeps_source_ranges }.run().await;
         for waiting in &mut self.waiting {
             if matches!(&waiting.call.op, Op::CreateListener(key) if Port::of(key).is_some_and(|port| results.added.contains(&port)))
             {
@@ -200,7 +202,7 @@ impl Keeper {
     }
 
     /// Has the balancer listed at once, if that would tell the log something new.
-    fn report(&mut self, env: &Env, now: &Situation, results: &Results) {
+    fn report(&mut self, now: &Situation, results: &Results) {
         let balancer = &now.balancer;
         if balancer.handle.is_none() {
             return;
@@ -227,22 +229,23 @@ impl Keeper {
         });
         if *told != news {
             *told = news;
-            env.engine.survey_now(self.balancer.clone());
+            self.site.context.list_again(&self.balancer);
         }
     }
 
     /// Copies to the `Balancer` the provider's warnings that are no errors, and so show in no condition.
-    async fn pass_on_warnings(&mut self, env: &Env, now: &Situation) {
+    async fn pass_on_warnings(&mut self, now: &Situation) {
         let object = BALANCERS.object("", &self.balancer);
-        let Some(balancer) = env.shared.cache.read().cluster.balancers.get(&object).cloned() else { return };
+        if self.site.context.objects().balancers.get(&object).is_none() {
+            return;
+        }
         let signals = now.spec.preset().signals;
         for event in now.found.events.iter().filter_map(|event| event.get()) {
             // Those from before this start were passed on then.
-            let is_news = event.time.is_none_or(|time| time >= self.site.started);
+            let is_news = event.time.zip(self.site.in_use_since.get()).is_none_or(|(time, since)| time >= *since);
             if event.is_warning && is_news && !signals.is_failure(event) && self.warned.insert(event.reason.clone()) {
                 let message = format!("Service {}: {}", now.name, event.message);
-                let mut writer = Writer::new(env, (Task::Record, object.clone()));
-                writer.event(&BALANCERS, &balancer.meta, Notice::warning(&event.reason, &message)).await;
+                self.site.context.warn(&object, &event.reason, &message).await;
             }
         }
     }

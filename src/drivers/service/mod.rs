@@ -10,98 +10,61 @@
 //! ```
 
 mod answers;
-mod checks;
 mod keeper;
 mod objects;
 mod observed;
 mod pass;
 mod port;
-mod providers;
 mod settings;
 mod shape;
 mod signals;
 mod site;
 mod situation;
 mod slices;
-mod spec;
 
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Answer, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, Protocol, Target};
+use berth_actors::model::{Balancer, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use keeper::Message;
+pub use site::KubeAccess;
 use site::Site;
 use situation::Situation;
-use spec::EveryPort;
-pub use spec::ServiceSpec;
 
-use super::{BuiltIn, DriverKind, Facts, HasFacts, Reference, Surroundings};
-use crate::api::BalancerPoolSpec;
-use crate::cluster::permissions::{Permission, allow_locally};
-use crate::cluster::{ENDPOINT_SLICES, EVENTS, FamilyChoice, SERVICES};
+use super::DriverContext;
+use crate::api::{DriverSpec, ServiceSpec};
+use crate::capabilities::Reference;
+use crate::capabilities::service::service_name;
 
-const PERMISSIONS: &[Permission] = &[
-    allow_locally(&SERVICES, &["get", "list", "watch", "create", "patch", "delete"]),
-    Permission { subresource: "status", ..allow_locally(&SERVICES, &["patch"]) },
-    allow_locally(&ENDPOINT_SLICES, &["get", "list", "watch", "create", "update", "delete"]),
-    allow_locally(&EVENTS, &["list", "watch"]),
-];
+/// It reads its settings from each balancer, so one serves for every pool.
+pub struct Services(Arc<Site>);
 
-impl HasFacts for ServiceSpec {
-    const FACTS: Facts = Facts { makes_listeners: true, id_annotations: &[], permissions: PERMISSIONS };
-}
-
-impl BuiltIn for ServiceSpec {
-    fn check(&self) -> Result<(), String> {
-        self.check_settings()
+impl Services {
+    pub fn new(context: Arc<dyn DriverContext>, access: KubeAccess) -> Self {
+        Self(Arc::new(Site::new(context, access)))
     }
 
-    fn join(&mut self, pool: &BalancerPoolSpec) -> Result<(), String> {
-        self.every_port = EveryPort::of(&pool.listener.attributes().map_err(|problem| problem.message)?);
-        self.check_pool(pool)
+    /// Call this when a pool names the driver. Until then, it watches nothing.
+    pub fn put_to_use(&self) {
+        self.0.put_to_use();
     }
 
-    fn check_change(&self, old: &DriverKind) -> Result<(), String> {
-        match old {
-            DriverKind::Service(old) => self.check_change_from(old),
-            _ => Ok(()),
-        }
+    /// Lets it write, now that the cache knows every pod.
+    pub fn start(&self) {
+        self.0.cache_is_complete.send_replace(true);
     }
 
-    fn offers(&self, protocol: Protocol) -> bool {
-        self.serves(protocol)
+    pub fn note_new_settings(&self) {
+        self.0.new_settings.send_replace(());
     }
 
-    fn family_choice(&self) -> Option<FamilyChoice> {
-        Some(self.family().map_or(FamilyChoice::First, FamilyChoice::Prefer))
-    }
-
-    fn keeps_flows(&self) -> bool {
-        true
-    }
-
-    fn has_weights(&self) -> bool {
-        false
-    }
-
-    fn identify(&self, handle: &Attributes) -> Option<String> {
-        service_name(handle).map(|name| name.to_string())
-    }
-
-    fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
-        Ok(Arc::new(Services(Site::of(&surroundings))))
-    }
-
-    fn probe(&self, surroundings: Arc<Surroundings>) -> Option<BoxFuture<'_, Outcome>> {
-        let opened = async move { Site::of(&surroundings).open().await };
-        Some(Box::pin(async { opened.await.map_or_else(Outcome::failed, |()| Outcome::Done(Answer::default())) }))
+    /// Whether Berth may list its namespace.
+    pub async fn probe(&self) -> Outcome {
+        self.0.open().await.map_or_else(Outcome::failed, |()| Outcome::Done(Answer::default()))
     }
 }
-
-/// It reads its settings from each balancer, so one serves for any pool.
-struct Services(Arc<Site>);
 
 impl Driver for Services {
     fn pacing(&self, _: &Spec) -> Pacing {
@@ -138,11 +101,6 @@ async fn perform(site: &Arc<Site>, call: Call) -> Result<Outcome, String> {
     outcome.await.map_err(|_| "the balancer is gone".into())
 }
 
-/// The Service that a handle, or an entry of a pool's `existing`, stands for.
-fn service_name(handle: &Attributes) -> Option<&str> {
-    handle.get("name").or(handle.get("id")).map(|name| name.trim()).filter(|name| !name.is_empty())
-}
-
 fn name_of(balancer: &Balancer) -> Option<&str> {
     service_name(balancer.handle.as_ref()?)
 }
@@ -155,7 +113,7 @@ fn spec_of(balancer: &Balancer) -> Option<ServiceSpec> {
 fn settings_in(spec: &Spec) -> Option<ServiceSpec> {
     let Ok(Reference::Pool { driver, .. }) = Reference::parse(&spec.driver) else { return None };
     match *driver {
-        DriverKind::Service(spec) => Some(spec),
+        DriverSpec::Service(spec) => Some(spec),
         _ => None,
     }
 }

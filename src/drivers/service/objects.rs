@@ -8,8 +8,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::parse_time;
-use crate::cluster::{Body, IpFamily, ServicePort};
+use crate::api::{IpFamily, parse_time};
+use crate::cluster::{Body, ServicePort};
 
 pub const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGER: &str = "berth.dev";

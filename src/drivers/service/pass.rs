@@ -10,13 +10,12 @@ use berth_actors::model::balancer::{Listener, Op};
 use futures::StreamExt;
 
 use super::port::Port;
-use super::providers::AddressRequest;
 use super::shape::Wanted;
 use super::site::{Site, is_stale};
 use super::situation::Situation;
 use super::slices::{Endpoints, Slices};
+use crate::capabilities::service::AddressRequest;
 use crate::cluster::{ApiError, ENDPOINT_SLICES, SERVICES, Write};
-use crate::reconcile::status::Env;
 
 const WRITES_AT_ONCE: usize = 8;
 
@@ -74,7 +73,6 @@ impl Results {
 
 pub struct Pass<'a> {
     pub site: &'a Site,
-    pub env: &'a Env,
     pub now: &'a Situation,
     pub asked: Asked,
     /// Whether the pool's new source ranges must wait for its claims to follow.
@@ -108,7 +106,7 @@ impl Pass<'_> {
 
     async fn write_slices(&self, is_picked: impl Fn(Port) -> bool, results: &mut Results) {
         let writes = self.slice_writes(is_picked).into_iter();
-        let writes = writes.map(|(port, write)| async move { (port, self.site.write(self.env, &write).await) });
+        let writes = writes.map(|(port, write)| async move { (port, self.site.write(&write).await) });
         let outcomes: Vec<_> =
             futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
         for (port, outcome) in outcomes {
@@ -127,12 +125,12 @@ impl Pass<'_> {
         };
         let mut wanted: BTreeMap<_, _> = now.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
         wanted.retain(|port, _| is_picked(*port) && !now.is_orphan(*port));
-        self.env.shared.read(|reader| {
-            for (port, listener) in now.listeners().filter(|(port, it)| is_picked(*port) && self.may_lead_anywhere(it))
-            {
-                wanted.insert(port, now.endpoints(port, listener, reader));
-            }
-        });
+        let cluster = self.site.context.objects();
+        for (port, listener) in now.listeners().filter(|(port, it)| is_picked(*port) && self.may_lead_anywhere(it)) {
+            wanted.insert(port, now.endpoints(port, listener, &cluster));
+        }
+        // The watches wait while it is held.
+        drop(cluster);
         let needs_one = preset.keeps_slices && now.found.slices.is_empty();
         if needs_one && is_picked(now.placeholder()) {
             wanted.entry(now.placeholder()).or_default();
@@ -197,7 +195,7 @@ impl Pass<'_> {
         }
         if results.service_error.is_none() {
             let creation = wanted.creation(&SERVICES.object(self.site.namespace(), &self.now.name));
-            results.service_error = results.note(self.site.write(self.env, &creation).await);
+            results.service_error = results.note(self.site.write(&creation).await);
             // Its status and its slices can follow only now.
             results.is_unfinished |= results.service_error.is_none();
         }
@@ -241,12 +239,12 @@ impl Pass<'_> {
         }
         let Some(patch) = wanted.patch(meta, service) else {
             if let Some(status) = wanted.status_patch(meta, service) {
-                results.service_error = results.note(self.site.write(self.env, &status).await);
+                results.service_error = results.note(self.site.write(&status).await);
             }
             return;
         };
         let new: BTreeSet<_> = self.asked.opens.iter().copied().filter(|port| !now.has_port(*port)).collect();
-        let error = results.note(self.site.write(self.env, &patch).await);
+        let error = results.note(self.site.write(&patch).await);
         if error.is_none() {
             results.added = new;
             // The status, or the second half of a pair, may be left.
@@ -258,7 +256,7 @@ impl Pass<'_> {
             // New ports that are refused, such as for want of node ports, must not hold up the rest.
             results.opening_error = error;
             if let Some(patch) = self.wanted(&BTreeSet::new()).patch(meta, service) {
-                results.service_error = results.note(self.site.write(self.env, &patch).await);
+                results.service_error = results.note(self.site.write(&patch).await);
             }
         }
     }
@@ -267,7 +265,7 @@ impl Pass<'_> {
         let Some((meta, _)) = self.now.service() else { return };
         results.service_error = match self.now.foreign().into_iter().find(|(_, is_orphan)| !is_orphan) {
             Some((port, _)) => Some(format!("it is kept while it has port {}, which Berth did not make", port.key())),
-            None => results.note(self.site.write(self.env, &Write::delete(&SERVICES, meta)).await),
+            None => results.note(self.site.write(&Write::delete(&SERVICES, meta)).await),
         };
     }
 }

@@ -1,6 +1,10 @@
 //! The names that tie a listener to a Service's port and to its slices.
 
-use berth_actors::model::{ListenerKey, Protocol};
+use std::collections::BTreeSet;
+
+use berth_actors::model::{ListenerKey, PortRules, Protocol};
+
+use crate::api::ServiceSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Port {
@@ -51,6 +55,23 @@ impl Port {
             let (port, index) = rest.rsplit_once('-')?;
             Self::named(port).filter(|_| index.parse::<usize>().is_ok())
         })
+    }
+}
+
+impl ServiceSpec {
+    /// The ports that each Service lists whether or not anybody holds them.
+    pub(super) fn declared(&self, rules: &PortRules) -> BTreeSet<Port> {
+        let mut allowed = (rules.from..=rules.to).filter(|number| rules.allows(*number));
+        let numbers: Vec<_> = match self.preset().anchors {
+            _ if self.declare_ports => allowed.collect(),
+            0 => Vec::new(),
+            anchors => allowed.next_back().into_iter().chain(allowed.take(anchors - 1)).collect(),
+        };
+        let protocols = self.protocols();
+        numbers
+            .into_iter()
+            .flat_map(|number| protocols.iter().map(move |&protocol| Port { number, protocol }))
+            .collect()
     }
 }
 

@@ -3,24 +3,12 @@
 use berth_actors::model::Attributes;
 use ipnet::IpNet;
 
-use super::spec::EveryPort;
-use crate::cluster::IpFamily;
-
-pub const SOURCE_RANGES: &str = "sourceRanges";
-const SCHEDULER: &str = "scheduler";
-const STICKY: &str = "ip_hash";
+use crate::api::{EveryPort, IpFamily};
+use crate::capabilities::service::{SCHEDULER, SOURCE_RANGES, STICKY};
 
 impl EveryPort {
-    pub fn of(settings: &Attributes) -> Self {
-        let ranges = settings.get(SOURCE_RANGES).into_iter().flat_map(|ranges| ranges.split(','));
-        Self {
-            source_ranges: ranges.map(str::to_owned).collect(),
-            is_sticky: settings.get(SCHEDULER).is_some_and(|scheduler| scheduler == STICKY),
-        }
-    }
-
     /// Whether the Service lets in nobody whom a listener with these settings would keep out.
-    pub fn honours(&self, settings: &Attributes, family: IpFamily) -> bool {
+    pub(super) fn honours(&self, settings: &Attributes, family: IpFamily) -> bool {
         let Some(asked) = settings.get(SOURCE_RANGES) else { return true };
         let asked = IpNet::aggregate(&asked.split(',').filter_map(|range| range.parse().ok()).collect());
         let is_asked =
@@ -33,7 +21,7 @@ impl EveryPort {
     }
 
     /// The settings that do not hold for the listener's port.
-    pub fn unenforced(&self, settings: &Attributes) -> Vec<String> {
+    pub(super) fn unenforced(&self, settings: &Attributes) -> Vec<String> {
         let holds =
             |name: &str, value: &str| name == SOURCE_RANGES || name == SCHEDULER && value == STICKY && self.is_sticky;
         settings.iter().filter(|(name, value)| !holds(name, value)).map(|(name, _)| name.clone()).collect()

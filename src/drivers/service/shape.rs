@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::ServiceSpec;
 use super::objects::Service;
 use super::port::Port;
-use super::providers::AddressRequest;
-use crate::api::GENERATED_LABEL;
+use crate::api::{GENERATED_LABEL, ServiceSpec};
+use crate::capabilities::service::AddressRequest;
 use crate::cluster::{BALANCERS, Labels, Meta, SERVICES, ServicePort, Verb, Write};
 
 /// On a Service that Berth made: the id of its creation.

@@ -6,7 +6,7 @@ use berth_actors::model::Millis;
 
 use super::objects::Event;
 use super::observed::Found;
-use super::providers::Signals;
+use crate::capabilities::service::Signals;
 
 /// A provider that still fails says so again within this time, so an older error is over.
 const ERROR_LIFE: Millis = 20 * 60_000;
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Signals {
     /// The error that the provider shows at `now`.
-    pub fn error(&self, found: &Found, now: Millis) -> Option<String> {
+    pub(super) fn error(&self, found: &Found, now: Millis) -> Option<String> {
         let service = found.service.as_ref()?.get()?;
         for condition in service.status.conditions.iter().flatten() {
             let is_failing = match self.conditions.contains(&condition.type_.as_str()) {
@@ -33,7 +33,7 @@ impl Signals {
     }
 
     /// Until when the provider may still object to a port that was added at `added`.
-    pub fn objects_until(&self, found: &Found, added: Instant) -> Instant {
+    pub(super) fn objects_until(&self, found: &Found, added: Instant) -> Instant {
         let mut since = events(found).rev().take_while(|event| event.heard > added);
         match since.find(|event| self.is_success(event) || self.started.contains(&event.reason.as_str())) {
             Some(event) if self.is_success(event) => added,
@@ -42,7 +42,7 @@ impl Signals {
         }
     }
 
-    pub fn is_failure(&self, event: &Event) -> bool {
+    pub(super) fn is_failure(&self, event: &Event) -> bool {
         event.is_warning && self.failed.contains(&event.reason.as_str())
     }
 
@@ -61,8 +61,8 @@ mod tests {
 
     use serde_json::{Value, json};
 
-    use super::super::providers::Provider;
     use super::*;
+    use crate::api::Provider;
     use crate::cluster::{Body, EVENTS, Object};
 
     fn parse<T: Body>(mut object: Value) -> Arc<Object<T>> {

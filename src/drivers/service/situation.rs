@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::{Inventory, Listed, Listener, Sweep};
 use berth_actors::model::{Balancer, Protocol, Target, terms};
-use berth_actors::runtime::now;
 
 use super::objects::{Conditions, Endpoint, Service};
 use super::observed::Found;
 use super::port::Port;
-use super::providers::AddressRequest;
 use super::shape::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
 use super::site::Site;
 use super::slices::{self, Endpoints};
-use super::{ServiceSpec, name_of, spec_of};
-use crate::cluster::{IpFamily, Meta};
-use crate::reconcile::sources::Reader;
+use super::{name_of, spec_of};
+use crate::api::{IpFamily, ServiceSpec};
+use crate::capabilities::service::AddressRequest;
+use crate::cluster::{Cluster, Meta};
+use crate::support::now;
 
 pub const RANGES_ARE_SHARED: &str = "a shared Service has one list of sourceRanges for all its ports, so this port stays closed; set them in the pool's listener, or use a pool of its own";
 
@@ -47,13 +47,8 @@ impl Situation {
             (balancer.record_id().is_none(), balancer.listeners.is_empty(), !balancer.surveyed, balancer.name.clone())
         };
         let has_it = |other: &Balancer| name_of(other) == Some(&name) && rank(other) < rank(&balancer);
-        if let Some(other) = site
-            .surroundings
-            .shared
-            .view
-            .balancers()
-            .iter()
-            .find(|other| has_it(other) && !other.gone && spec_of(other).is_some())
+        if let Some(other) =
+            site.context.balancers().iter().find(|other| has_it(other) && !other.gone && spec_of(other).is_some())
         {
             return Err(format!("the Service {name} is already the balancer {}", other.name));
         }
@@ -132,13 +127,13 @@ impl Situation {
         self.spec.every_port.honours(&listener.grant.ask.settings, self.family())
     }
 
-    pub fn endpoint(&self, target: &Target, reader: &Reader) -> Result<(SocketAddr, Endpoint), String> {
+    pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
         let pool = self.balancer.spec.pool.as_deref().unwrap_or_default();
-        slices::endpoint(target, reader, (pool, &self.spec), self.family())
+        slices::endpoint(target, cluster, (pool, &self.spec), self.family())
     }
 
     /// Where a listener should lead.
-    pub fn endpoints(&self, port: Port, listener: &Listener, reader: &Reader) -> Endpoints {
+    pub fn endpoints(&self, port: Port, listener: &Listener, cluster: &Cluster) -> Endpoints {
         if !listener.is_live() {
             return Endpoints::new();
         }
@@ -148,7 +143,7 @@ impl Situation {
             endpoints.remove(&address);
         }
         for (key, holder) in &listener.holders {
-            let Ok((address, endpoint)) = self.endpoint(&key.target, reader) else { continue };
+            let Ok((address, endpoint)) = self.endpoint(&key.target, cluster) else { continue };
             let conditions = Conditions::of(holder.member.has(terms::TERMINATING));
             endpoints.insert(address, Endpoint { conditions, ..endpoint });
         }

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use berth_actors::model::Target;
 use serde_json::json;
 
-use super::ServiceSpec;
 use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, Slice, SlicePort, TargetRef};
 use super::port::Port;
-use crate::cluster::{ENDPOINT_SLICES, IpFamily, Meta, Object, SERVICE_NAME_LABEL, SERVICES, Verb, Write};
-use crate::reconcile::sources::{Reader, selectorless};
+use crate::api::{IpFamily, ServiceSpec};
+use crate::cluster::{Cluster, ENDPOINT_SLICES, Meta, Object, SERVICE_NAME_LABEL, SERVICES, Verb, Write};
 
 /// As in Kubernetes' own slices. Each change sends its whole slice to every node.
 const ENDPOINTS_PER_SLICE: usize = 100;
@@ -32,7 +31,7 @@ pub fn address(target: &Target) -> Option<SocketAddr> {
 /// address that Berth itself sees on a living pod is ever written, or one that the pool permits.
 pub fn endpoint(
     target: &Target,
-    reader: &Reader,
+    cluster: &Cluster,
     (pool, spec): (&str, &ServiceSpec),
     family: IpFamily,
 ) -> Result<(SocketAddr, Endpoint), String> {
@@ -42,10 +41,10 @@ pub fn endpoint(
     let mut endpoint =
         Endpoint { addresses: vec![ip.to_string()], conditions: Conditions::of(false), ..Endpoint::default() };
     match target {
-        Target::Host { ip, .. } if selectorless::is_external_backend(reader, pool, ip) => {}
+        Target::Host { ip, .. } if is_external_backend(cluster, pool, ip) => {}
         Target::Pod { pod: object, uid, .. } => {
             let pod =
-                reader.pods().get(object).filter(|found| found.meta.uid == *uid && found.owned_ips().contains(&ip));
+                cluster.pods.get(object).filter(|found| found.meta.uid == *uid && found.owned_ips().contains(&ip));
             let pod = pod.and_then(|found| found.get()).ok_or("the pod is gone")?;
             if pod.is_on_host_network && !spec.allow_host_network {
                 return Err(
@@ -66,6 +65,14 @@ pub fn endpoint(
         return Err(format!("an EndpointSlice cannot hold the address {ip}"));
     }
     Ok((address, endpoint))
+}
+
+/// Whether a pool may send traffic to `ip`, as to a host outside the cluster.
+fn is_external_backend(cluster: &Cluster, pool: &str, ip: &str) -> bool {
+    let Ok(ip) = ip.parse() else { return false };
+    let pool = cluster.pools.named("", pool).and_then(|pool| pool.get());
+    let external = pool.and_then(|pool| pool.spec.external_networks().ok()).unwrap_or_default();
+    cluster.check_external(ip, &external).is_ok()
 }
 
 /// The API server refuses a whole slice for one address that is not.
@@ -186,8 +193,14 @@ mod tests {
     use berth_actors::model::Protocol;
 
     use super::*;
-    use crate::reconcile::sources::fixture::{Fixture, pod};
-    use crate::reconcile::sources::members::pod_target;
+    use crate::cluster::PODS;
+
+    /// A ready pod, `shop/a`.
+    fn pod() -> serde_json::Value {
+        let status =
+            json!({"phase": "Running", "podIP": "10.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]});
+        json!({"metadata": {"namespace": "shop", "name": "a", "uid": "uid-a"}, "spec": {"nodeName": "n"}, "status": status})
+    }
 
     fn endpoints(hosts: impl IntoIterator<Item = u8>, port: u16) -> Endpoints {
         let at = |host| {
@@ -237,23 +250,27 @@ mod tests {
 
     #[test]
     fn only_the_address_of_a_living_pod_is_published() {
-        let (mut on_host, mut reborn) = (pod("shop/a", "web"), pod("shop/a", "web"));
+        let (mut on_host, mut reborn) = (pod(), pod());
         on_host["spec"]["hostNetwork"] = true.into();
         reborn["metadata"]["uid"] = "another".into();
-        let fixture = Fixture::with([pod("shop/a", "web")]);
-        let target =
-            pod_target(fixture.cluster.pods.named("shop", "a").unwrap(), 80, Protocol::Tcp, Default::default())
-                .unwrap();
-        let refusal = |object, target: &Target, family| {
-            let (fixture, subject) = (Fixture::with([object]), SERVICES.object("shop", "web"));
-            endpoint(target, &fixture.reader(&subject), ("edge", &ServiceSpec::default()), family).err()
+        let target = Target::Pod {
+            pod: PODS.object("shop", "a"),
+            uid: "uid-a".into(),
+            ip: "10.0.0.1".into(),
+            port: 80,
+            protocol: Protocol::Tcp,
+        };
+        let refusal = |object: serde_json::Value, target: &Target, family| {
+            let mut cluster = Cluster::default();
+            cluster.pods.put(Object::parse(&PODS, &serde_json::value::to_raw_value(&object).unwrap()).unwrap());
+            endpoint(target, &cluster, ("edge", &ServiceSpec::default()), family).err()
         };
 
-        assert_eq!(refusal(pod("shop/a", "web"), &target, IpFamily::IPv4), None);
-        assert!(refusal(pod("shop/a", "web"), &target, IpFamily::IPv6).unwrap().contains("the balancer is IPv6"));
+        assert_eq!(refusal(pod(), &target, IpFamily::IPv4), None);
+        assert!(refusal(pod(), &target, IpFamily::IPv6).unwrap().contains("the balancer is IPv6"));
         assert!(refusal(on_host, &target, IpFamily::IPv4).unwrap().contains("allowHostNetwork"));
         assert_eq!(refusal(reborn, &target, IpFamily::IPv4).unwrap(), "the pod is gone");
         let bare = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: Protocol::Tcp };
-        assert!(refusal(pod("shop/a", "web"), &bare, IpFamily::IPv4).unwrap().contains("only to pods"));
+        assert!(refusal(pod(), &bare, IpFamily::IPv4).unwrap().contains("only to pods"));
     }
 }

@@ -1,31 +1,24 @@
 //! The controller's driver: turns each operation into a change, and a listing into an inventory.
 
-use std::collections::{BTreeMap, HashMap};
-use std::net::SocketAddr;
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Target};
-use berth_actors::{Call, Driver, Pacing};
-use futures::FutureExt;
+use anyhow::Context;
+use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op};
+use berth_actors::model::{Balancer, ListenerKey, Target};
+use berth_actors::{Call, Pacing};
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use super::listing::{Listener, Slot};
 use super::{Change, Clb, Handle, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
-use crate::api::{BackendMode, TencentSpec};
-use crate::cluster::Labels;
-use crate::drivers::cloud_common::error::outcome;
-use crate::drivers::cloud_common::instance::{Instance, PACING, id_of};
-use crate::drivers::cloud_common::{Account, Cloud, Habits, Instances, Result};
-use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Surroundings};
-
-const ID_ANNOTATION: &str = "service.kubernetes.io/tke-existed-lbid";
-const SHARE_ANNOTATION: &str = "service.kubernetes.io/qcloud-share-existed-lb";
-/// Without it TKE registers every node, also those that drop the traffic for want of a pod.
-const ONLY_WITH_PODS_ANNOTATION: &str = "service.kubernetes.io/local-svc-only-bind-node-with-pod";
-/// It names a `TkeServiceConfig`, whose settings go by port number.
-const CONFIG_ANNOTATION: &str = "service.cloud.tencent.com/tke-service-config";
+use crate::api::{BackendMode, IpFamily, TencentSpec};
+use crate::capabilities::instance::id_of;
+use crate::cluster::{FamilyChoice, SecretData};
+use crate::drivers::DriverContext;
+use crate::drivers::cloud_common::instance::{Instance, PACING};
+use crate::drivers::cloud_common::{Account, Cloud, Credentials, Instances, Result};
 
 #[derive(Clone)]
 pub struct Tencent {
@@ -39,84 +32,42 @@ pub struct Tencent {
     has_ipv6_targets: Arc<Mutex<HashMap<String, bool>>>,
 }
 
-impl Driver for Tencent {
-    fn pacing(&self, _: &Spec) -> Pacing {
+impl Instances for Tencent {
+    fn pacing(&self) -> Pacing {
         // Enough to fill several of the largest batches.
         Pacing { concurrency: 2048, ..PACING }
     }
 
-    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
-        Box::pin(self.attempt(call).map(outcome))
-    }
-}
-
-impl Instances for Tencent {
-    fn attempt(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
+    fn execute(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let driver = self.clone();
         Box::pin(async move { driver.run(&call).await })
     }
 }
 
-impl HasFacts for TencentSpec {
-    const FACTS: Facts = Facts { makes_listeners: true, id_annotations: &[ID_ANNOTATION], permissions: &[] };
-}
-
-impl BuiltIn for TencentSpec {
-    fn secret_name(&self) -> Option<&str> {
-        Some(&self.secret_name)
-    }
-
-    fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
-        Ok(Arc::new(Tencent::new(self.clone(), surroundings)?))
-    }
-
-    fn instances(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Instances>, String> {
-        Ok(Arc::new(Tencent::new(self.clone(), surroundings)?))
-    }
-
-    fn identify(&self, handle: &Attributes) -> Option<String> {
-        handle.get("id").cloned().or_else(|| Some(format!("{} in {}", handle.get("name")?, self.region)))
-    }
-
-    fn annotations_for(&self, handle: &Attributes) -> Labels {
-        self.annotations(handle)
-    }
-
-    fn fixed_settings(&self) -> Vec<(&'static str, &str)> {
-        vec![("region", &self.region)]
-    }
-
-    fn habits(&self) -> Habits {
-        Habits {
-            for_local: &[(ONLY_WITH_PODS_ANNOTATION, "true")],
-            buys_instances: true,
-            names_port: |key, _, _| key == CONFIG_ANNOTATION,
-            ..Habits::default()
-        }
-    }
-}
-
-impl TencentSpec {
-    /// What a Service needs to be served by this balancer. It is empty for a handle without an `id`.
-    pub fn annotations(&self, handle: &Attributes) -> BTreeMap<String, String> {
-        let Some(id) = handle.get("id") else { return BTreeMap::new() };
-        [(ID_ANNOTATION.into(), id.clone()), (SHARE_ANNOTATION.into(), "true".into())].into()
-    }
-}
-
 impl Tencent {
-    pub fn new(spec: TencentSpec, context: Arc<dyn Context>) -> Result<Self, String> {
+    pub fn new(spec: TencentSpec, context: Arc<dyn DriverContext>) -> Result<Self, String> {
         let account = Account::new(context, spec.secret_name);
         let keys = account.keys.clone();
         let clb = Arc::new(Clb::new(&spec.region, spec.endpoint.as_deref(), spec.cvm_endpoint.as_deref(), keys)?);
-        let owner = Owner::new(account.context.cluster());
+        let owner = Owner::new(account.context.cluster_id());
         let (ids, has_ipv6_targets) = Default::default();
         Ok(Self { clb, backend_mode: spec.backend_mode, account, owner, ids, has_ipv6_targets })
     }
 
-    /// The annotations that name an instance.
-    pub fn id_annotations() -> &'static [&'static str] {
-        TencentSpec::FACTS.id_annotations
+    /// The IP of the other family, of a pod or node that has one of each.
+    fn other_ip(&self, target: &Target) -> Option<IpAddr> {
+        let (Target::Pod { ip, .. } | Target::Node { ip, .. }) = target else { return None };
+        let family = if ip.parse::<IpAddr>().ok()?.is_ipv4() { IpFamily::IPv6 } else { IpFamily::IPv4 };
+        let cluster = self.account.context.objects();
+        let choice = FamilyChoice::Prefer(family);
+        let found = match target {
+            Target::Pod { pod, uid, .. } => {
+                &**choice.pick(cluster.pods.get(pod).filter(|pod| pod.meta.uid == *uid)?.get()?.ips())?
+            }
+            Target::Node { node, .. } => cluster.nodes.named("", node)?.get()?.ip_by(choice)?,
+            _ => return None,
+        };
+        found.parse().ok().filter(|found| IpFamily::of(*found) == family)
     }
 
     async fn run(&self, call: &Call) -> Result<Answer> {
@@ -124,7 +75,7 @@ impl Tencent {
         let grant = || call.grant().ok_or("the listener is no longer known");
         let holder = || call.holder().ok_or("the backend is no longer known");
         let backend = || holder()?.address.as_deref().unwrap_or_default().parse();
-        let settings = |key| Settings::parse(key, &self.account.context.settings(grant()?)?);
+        let settings = |key| Settings::parse(key, &self.account.context.listener_settings(grant()?)?);
         let (key, change) = match &call.op {
             Op::CreateBalancer => {
                 let handle = self.clb.provide(&balancer.spec.parameters, &marks()).await?;
@@ -188,7 +139,7 @@ impl Tencent {
                 (ip, *port)
             }
         };
-        let ip = match self.account.context.other_ip(target) {
+        let ip = match self.other_ip(target) {
             Some(other) if other.is_ipv6() == self.has_ipv6_targets(balancer).await? => other,
             _ => ip.parse().map_err(|_| format!("{target} has no usable IP"))?,
         };
@@ -261,4 +212,18 @@ impl Tencent {
 fn handle_of(grant: &Grant) -> Option<Handle> {
     let get = |key: &str| grant.handle.as_ref()?.get(key).filter(|id| !id.is_empty()).cloned();
     Some(Handle { listener: get("listenerId")?, location: get("locationId") })
+}
+
+/// The id of the instance with this name, which must be of this network type.
+pub(crate) fn find_by_name(
+    spec: TencentSpec,
+    credentials: SecretData,
+    name: String,
+    network: &'static str,
+) -> BoxFuture<'static, anyhow::Result<Option<String>>> {
+    Box::pin(async move {
+        let keys = Arc::new(move || Credentials::parse(&credentials));
+        let clb = Clb::new(&spec.region, spec.endpoint.as_deref(), None, keys).map_err(anyhow::Error::msg)?;
+        clb.id_by_name(&name, network).await.with_context(|| format!("cannot use the CLB {name}"))
+    })
 }

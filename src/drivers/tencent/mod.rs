@@ -16,10 +16,11 @@ pub mod server;
 mod settings;
 mod targets;
 
-pub(crate) use api::Clb;
+use api::Clb;
 pub use driver::Tencent;
-pub(crate) use listing::Backend;
-pub(crate) use place::{Handle, Owner, Place, RecordId};
-pub(crate) use queue::Change;
-pub(crate) use settings::{Settings, weight};
-pub(crate) use targets::{Lookup, NewTarget};
+pub(crate) use driver::find_by_name;
+use listing::Backend;
+use place::{Handle, Owner, Place, RecordId};
+use queue::Change;
+use settings::{Settings, weight};
+use targets::{Lookup, NewTarget};

@@ -1,79 +1,20 @@
 //! The requests about backends, which are the same for pools and for LBCF's objects.
 
-use std::sync::Arc;
-
 use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Op, Outcome};
 use berth_actors::model::{Attributes, Protocol, Target};
-use serde::Serialize;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::drivers::Surroundings;
+use crate::drivers::DriverContext;
 use crate::hooks::Reply;
-
-/// A request. Whole objects are passed on as the text that they came in.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Request {
-    #[serde(skip)]
-    pub hook: &'static str,
-    #[serde(flatten)]
-    pub fields: Map<String, Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pod_backend: Option<Option<PodBackend>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    service_backend: Option<Option<ServiceBackend>>,
-}
-
-#[derive(Serialize)]
-struct PodBackend {
-    pod: Arc<RawValue>,
-    port: Value,
-    /// The address to use, where that is not the pod's first.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ip: Option<Arc<str>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ServiceBackend {
-    service: Arc<RawValue>,
-    port: Value,
-    node_name: Arc<str>,
-    node_addresses: Value,
-    /// The address to use, where that is not the node's first.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ip: Option<Arc<str>>,
-}
-
-/// Go sends an unset map as `null`.
-pub fn map(map: &Attributes) -> Value {
-    if map.is_empty() { Value::Null } else { json!(map) }
-}
-
-impl Request {
-    pub fn new(hook: &'static str, fields: Value) -> Self {
-        let mut fields = if let Value::Object(fields) = fields { fields } else { Map::new() };
-        fields.insert("dryRun".into(), false.into());
-        Self { hook, fields, pod_backend: None, service_backend: None }
-    }
-
-    /// A request that may be repeated, about the thing with this id.
-    pub fn retried(hook: &'static str, id: &str, fields: Value) -> Self {
-        let mut request = Self::new(hook, fields);
-        request.fields.insert("recordID".into(), format!("{hook}({id})").into());
-        request.fields.insert("retryID".into(), uuid::Uuid::new_v4().to_string().into());
-        request
-    }
-}
+use crate::hooks::request::{PodBackend, Request, ServiceBackend, map};
 
 fn port(number: u16, protocol: Protocol) -> Value {
     json!({"port": number, "portNumber": number, "protocol": protocol.to_string()})
 }
 
 /// The request for a backend's operation. `attributes` are its listener's.
-pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surroundings) -> Result<Request, Outcome> {
+pub async fn request(call: &Call, attributes: &Attributes, context: &dyn DriverContext) -> Result<Request, Outcome> {
     let unknown = || Outcome::failed("the backend is not recorded");
     let (key, holder) = call.op.holder().zip(call.holder()).ok_or_else(unknown)?;
     let (info, parameters) =
@@ -85,9 +26,9 @@ pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surrou
     }
     let (pod_backend, service_backend) = match &*key.target {
         Target::Pod { pod, uid, ip, port: number, protocol } => {
-            let cached = surroundings.shared.cache.read().cluster.pods.get(pod).cloned();
+            let cached = context.objects().pods.get(pod).cloned();
             let ip = cached.and_then(|cached| cached.get()?.second_ip.clone()).filter(|second| second == ip);
-            let pod = surroundings.whole(pod, Some(uid)).await.map_err(Outcome::failed)?;
+            let pod = context.whole(pod, Some(uid)).await.map_err(Outcome::failed)?;
             (Some(PodBackend { pod, port: port(*number, *protocol), ip }), None)
         }
         // Drivers only know pods and nodes, so a bare address goes as a pod that has nothing else.
@@ -98,10 +39,10 @@ pub async fn request(call: &Call, attributes: &Attributes, surroundings: &Surrou
             (Some(PodBackend { pod, port: port(*number, *protocol), ip: None }), None)
         }
         Target::Node { node, ip, service, port: number, protocol, .. } => {
-            let found = surroundings.shared.cache.read().cluster.nodes.named("", node).cloned();
+            let found = context.objects().nodes.named("", node).cloned();
             let found = found.ok_or_else(|| Outcome::failed(format!("node {node} is gone")))?;
             let node_addresses = json!(found.get().map(|node| &node.addresses));
-            let service = surroundings.whole(service, None).await.map_err(Outcome::failed)?;
+            let service = context.whole(service, None).await.map_err(Outcome::failed)?;
             (
                 None,
                 Some(ServiceBackend {

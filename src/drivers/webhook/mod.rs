@@ -1,6 +1,6 @@
 //! The driver that calls a webhook server.
 
-pub(crate) mod backends;
+pub mod backends;
 mod pool;
 
-pub use pool::{PoolDriver, check};
+pub use pool::PoolDriver;

@@ -12,13 +12,14 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::backends::{self, Request, map};
+use super::backends;
 use crate::api::{WebhookSpec, admits_everyone};
-use crate::drivers::{BuiltIn, Context, Facts, HasFacts, Reference, Surroundings};
+use crate::capabilities::Reference;
+use crate::capabilities::webhook::timeout;
+use crate::drivers::DriverContext;
+use crate::hooks::request::{Request, map};
 use crate::hooks::{Client, Credentials, HookError, Reply};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_TIMEOUT: Duration = Duration::from_secs(300);
 const DESCRIPTION_LIFETIME: Duration = Duration::from_secs(60);
 const SOURCE_RANGES: &str = "sourceRanges";
 
@@ -27,58 +28,11 @@ pub struct PoolDriver {
     client: Arc<Client>,
     secret: Option<String>,
     timeout: Duration,
-    surroundings: Arc<Surroundings>,
+    context: Arc<dyn DriverContext>,
     /// Until then, polls list a balancer without asking again whether the driver wants that.
     lists_until: Arc<Mutex<Option<Instant>>>,
     /// What the driver last said of itself. Until it has, it is asked for each address.
     has_plain_addresses: Arc<AtomicBool>,
-}
-
-impl HasFacts for WebhookSpec {
-    const FACTS: Facts = Facts { makes_listeners: true, id_annotations: &[], permissions: &[] };
-}
-
-impl BuiltIn for WebhookSpec {
-    fn secret_name(&self) -> Option<&str> {
-        self.secret_name.as_deref()
-    }
-
-    fn check(&self) -> Result<(), String> {
-        check(self)
-    }
-
-    fn direct(&self, surroundings: Arc<Surroundings>) -> Result<Arc<dyn Driver>, String> {
-        Ok(Arc::new(PoolDriver::new(self, surroundings)?))
-    }
-
-    /// Only the whole `lbInfo` names a balancer. An address alone may repeat.
-    fn identify(&self, handle: &Attributes) -> Option<String> {
-        let url = url::Url::parse(&self.url).ok()?;
-        Some(format!("{} {}", url.as_str().trim_end_matches('/'), json!(handle)))
-    }
-
-    fn probe(&self, surroundings: Arc<Surroundings>) -> Option<BoxFuture<'_, Outcome>> {
-        Some(Box::pin(async move {
-            match PoolDriver::new(self, surroundings) {
-                Ok(driver) => driver.probe().await,
-                Err(why) => Outcome::failed(why),
-            }
-        }))
-    }
-}
-
-pub fn check(spec: &WebhookSpec) -> Result<(), String> {
-    Client::new(&spec.url).and(timeout(spec)).map(drop)
-}
-
-fn timeout(spec: &WebhookSpec) -> Result<Duration, String> {
-    let Some(given) = &spec.timeout else { return Ok(DEFAULT_TIMEOUT) };
-    let timeout = Duration::from_millis(given.millis()?.unsigned_abs());
-    if timeout.is_zero() || timeout > MAX_TIMEOUT {
-        Err("the webhook's timeout must be above 0 and at most 5m".into())
-    } else {
-        Ok(timeout)
-    }
 }
 
 impl Driver for PoolDriver {
@@ -103,27 +57,27 @@ impl Driver for PoolDriver {
 }
 
 impl PoolDriver {
-    pub fn new(spec: &WebhookSpec, surroundings: Arc<Surroundings>) -> Result<Self, String> {
+    pub fn new(spec: &WebhookSpec, context: Arc<dyn DriverContext>) -> Result<Self, String> {
         let client = Arc::new(Client::new(&spec.url)?.paced(spec.calls_per_second));
         Ok(Self {
             client,
             secret: spec.secret_name.clone(),
             timeout: timeout(spec)?,
-            surroundings,
+            context,
             lists_until: Arc::default(),
             has_plain_addresses: Arc::default(),
         })
     }
 
     async fn try_call(&self, request: Request) -> Result<Reply, HookError> {
-        self.client.take_turn(false, self.surroundings.wait_for_lease()).await;
+        self.client.take_turn(false, self.context.wait_for_lease()).await;
         self.send(request).await
     }
 
     async fn send(&self, mut request: Request) -> Result<Reply, HookError> {
-        let credentials = self.secret.as_ref().map(|name| Credentials::of(name, &*self.surroundings.secret(name)?));
+        let credentials = self.secret.as_ref().map(|name| Credentials::of(name, &*self.context.secret(name)?));
         let credentials = credentials.transpose().map_err(HookError::Other)?.unwrap_or_default();
-        request.fields.insert("owner".into(), self.surroundings.cluster().into());
+        request.fields.insert("owner".into(), self.context.cluster_id().into());
         self.client.send(request.hook, &request, &credentials, self.timeout).await
     }
 
@@ -195,8 +149,8 @@ impl PoolDriver {
             }
             (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
             (op, Some(grant), _) if op.holder().is_some() => {
-                let request = backends::request(call, &grant.ask.listener_settings(), &self.surroundings).await?;
-                self.client.take_turn(call.is_urgent(), self.surroundings.wait_for_lease()).await;
+                let request = backends::request(call, &grant.ask.listener_settings(), &*self.context).await?;
+                self.client.take_turn(call.is_urgent(), self.context.wait_for_lease()).await;
                 if self.has_left_meanwhile(call) {
                     return Err(Outcome::Running {
                         message: "it left while the call was queued".into(),
@@ -212,7 +166,7 @@ impl PoolDriver {
     /// A registration can wait long for its turn, and its pod's IP may be a stranger's by then.
     fn has_left_meanwhile(&self, call: &Call) -> bool {
         let Op::Register(key, holder) = &call.op else { return false };
-        let now = self.surroundings.shared.view.balancer(&call.balancer.name);
+        let now = self.context.balancer(&call.balancer.name);
         now.is_some_and(|now| now.listeners.get(key).is_some_and(|held| held.leaving.contains_key(holder)))
     }
 
@@ -220,7 +174,7 @@ impl PoolDriver {
     /// those is refilled for its owner, and the creation is repeated under the next id. The inner
     /// error says that the driver has no other to give.
     async fn create_balancer(&self, balancer: &Balancer) -> Result<Result<Attributes, String>, Outcome> {
-        let (shared, first_id) = (&self.surroundings.shared, balancer.record_id().unwrap_or_default());
+        let first_id = balancer.record_id().unwrap_or_default();
         let (mut id, mut owners) = (first_id.to_owned(), BTreeSet::new());
         loop {
             let handle = self.create(&id, parameters(&balancer.spec), &Attributes::new()).await?;
@@ -228,7 +182,7 @@ impl PoolDriver {
             let is_owner = |other: &Arc<Balancer>| {
                 other.name != balancer.name && identity.is_some() && Reference::identify_recorded(other) == identity
             };
-            let Some(owner) = shared.view.balancers().into_iter().find(is_owner) else { return Ok(Ok(handle)) };
+            let Some(owner) = self.context.balancers().into_iter().find(is_owner) else { return Ok(Ok(handle)) };
             if owner.spec.retire.is_some() {
                 let message = format!("the driver answered with {}, which is still being removed", owner.name);
                 return Err(Outcome::Running { message, retry_after: None });
@@ -236,9 +190,7 @@ impl PoolDriver {
                 return Ok(Err(format!("the driver answered with a balancer that is already {}", owner.name)));
             }
             tracing::warn!(balancer = %owner.name, "the driver gave out a balancer again; checking what it still holds");
-            if let Some(env) = shared.env.get() {
-                env.engine.survey_now(owner.name.clone());
-            }
+            self.context.list_again(&owner.name);
             id = format!("{first_id}-{}", owners.len() + 1);
         }
     }
@@ -288,7 +240,7 @@ impl PoolDriver {
 
     /// A listener's settings, and those of them that the driver does not enforce.
     async fn settings(&self, key: &ListenerKey, grant: &Grant) -> Result<(Attributes, Vec<String>), Outcome> {
-        let settings = self.surroundings.settings(grant).map_err(Outcome::failed)?;
+        let settings = self.context.listener_settings(grant).map_err(Outcome::failed)?;
         let unenforced = self.unenforced(key, &settings).await?;
         if unenforced.iter().any(|name| name == SOURCE_RANGES) {
             return Err(Outcome::failed(
@@ -331,7 +283,7 @@ impl PoolDriver {
             let unwrap = |id: String| {
                 id.strip_prefix("createLoadBalancer(").and_then(|id| id.strip_suffix(')')).unwrap_or(&id).to_owned()
             };
-            let marked = listed.get::<String>("owner")? == self.surroundings.cluster();
+            let marked = listed.get::<String>("owner")? == self.context.cluster_id();
             handles.extend(Some(listed.map("lbInfo")?).filter(|info| !info.is_empty()).map(|info| (key.clone(), info)));
             inventory.listeners.insert(
                 key,

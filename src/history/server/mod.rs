@@ -52,7 +52,6 @@ pub struct Server {
     listener: TcpListener,
     guard: Guard,
     audit: Option<Audit>,
-    diagnosis: Option<Arc<dyn Diagnosis>>,
 }
 
 impl Server {
@@ -72,12 +71,7 @@ impl Server {
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address} (--history-listen)"))?;
         let audit = args.audit_log.as_deref().map(Audit::new).transpose()?;
-        Ok(Self { listener, guard, audit, diagnosis: None })
-    }
-
-    /// Adds the controller's own findings to answers about the present.
-    pub(crate) fn with_diagnosis(self, diagnosis: Arc<dyn Diagnosis>) -> Self {
-        Self { diagnosis: Some(diagnosis), ..self }
+        Ok(Self { listener, guard, audit })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -85,10 +79,17 @@ impl Server {
     }
 
     /// Serves the listener and the socket in `data_dir`, and streams the audit log, until `log` closes.
-    pub async fn serve(self, data_dir: &Path, log: Log, view: Arc<View>) -> Result<()> {
+    /// A `diagnosis` adds what only a running controller knows to the answers about the present.
+    pub async fn serve(
+        self,
+        data_dir: &Path,
+        log: Log,
+        view: Arc<View>,
+        diagnosis: Option<Arc<dyn Diagnosis>>,
+    ) -> Result<()> {
         info!(url = %format_args!("http://{}", self.address()?), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
-        let (api, guard) = (api::routes(log.clone(), Live::new(view, self.diagnosis)), Arc::new(self.guard));
+        let (api, guard) = (api::routes(log.clone(), Live::new(view, diagnosis)), Arc::new(self.guard));
         // The console's files hold no data, and it has to load before it can ask for a token.
         let public = (api.clone().layer(middleware::from_fn_with_state(guard.clone(), guard::check_caller)))
             .merge(console::routes())

@@ -15,6 +15,7 @@ mod succession;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use dependencies::Dependencies;
 pub use reactor::{Inlet, Reactor};
@@ -30,18 +31,25 @@ pub struct Settings {
     pub namespace: String,
     /// The folder of the log. A dry run has none, since it must leave that folder as it is.
     pub data_dir: Option<PathBuf>,
+    /// How long a cloud's own controller may take to make a listener.
+    pub listener_grace: Duration,
     doors: Vec<Arc<dyn Door>>,
     /// The kinds of subject, each with its door. Whatever the log holds of other kinds is frozen.
     kinds: Vec<(&'static str, Arc<dyn Door>)>,
 }
 
 impl Settings {
-    pub fn new(namespace: String, data_dir: Option<PathBuf>, doors: Vec<Arc<dyn Door>>) -> Self {
+    pub fn new(
+        namespace: String,
+        data_dir: Option<PathBuf>,
+        listener_grace: Duration,
+        doors: Vec<Arc<dyn Door>>,
+    ) -> Self {
         let mut kinds = Vec::new();
         for door in &doors {
             kinds.extend(door.kinds().into_iter().map(|kind| (kind, door.clone())));
         }
-        Self { namespace, data_dir, doors, kinds }
+        Self { namespace, data_dir, listener_grace, doors, kinds }
     }
 
     pub fn is_dry_run(&self) -> bool {

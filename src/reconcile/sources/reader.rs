@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use berth_actors::model::{self, Name, ObjectRef, Request};
 use berth_actors::runtime::View;
+use ipnet::IpNet;
 
 use super::Settings;
 use super::dependencies::{Key, Reads};
@@ -124,6 +125,12 @@ impl<'a> Reader<'a> {
             self.note(Key::Balancer(balancer.name.clone()), None);
         }
         balancers
+    }
+
+    /// [`Cluster::check_external`]. The subject is run again when an object gets or loses the address.
+    pub fn check_external(&self, ip: IpAddr, external: &[IpNet]) -> Result<(), String> {
+        self.note(Key::Ip(ip), None);
+        self.cluster.check_external(ip, external)
     }
 
     pub fn finish(self) -> Reads {

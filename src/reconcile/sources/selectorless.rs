@@ -11,7 +11,8 @@ use ipnet::IpNet;
 
 use super::Reader;
 use super::members::Found;
-use crate::cluster::{FamilyChoice, IpFamily, Meta, Object, Pod, SERVICE_NAME_LABEL, ServicePort};
+use crate::api::IpFamily;
+use crate::cluster::{FamilyChoice, Meta, Object, Pod, SERVICE_NAME_LABEL, ServicePort};
 
 #[derive(Default)]
 pub struct Endpoints {
@@ -50,7 +51,7 @@ pub fn endpoints(reader: &Reader, service: &Meta, port: &ServicePort, external: 
                     Some(pod) => {
                         Target::Pod { pod: pod.object.clone(), uid: pod.uid.clone(), ip: text, port, protocol }
                     }
-                    None => check_external(reader, ip, external).map(|()| Target::Host { ip: text, port, protocol })?,
+                    None => reader.check_external(ip, external).map(|()| Target::Host { ip: text, port, protocol })?,
                 };
                 let is_terminating = listed.is_terminating || pod.is_some_and(|pod| pod.meta.terminating);
                 Ok(Endpoint {
@@ -74,24 +75,9 @@ fn own_pod<'a>(reader: &Reader<'a>, namespace: &str, ip: IpAddr) -> Option<&'a A
     own.min_by_key(|pod| pod.meta.terminating)
 }
 
-/// Refuses an address that is not outside the cluster, in one of the `external` networks.
-pub fn check_external(reader: &Reader, ip: IpAddr, external: &[IpNet]) -> Result<(), String> {
-    // Looked up first, so that a pod which gets the address later is noticed.
-    let is_in_cluster = reader.pods().at(ip).next().is_some()
-        || reader.nodes().at(ip).next().is_some()
-        || reader.services().at(ip).next().is_some();
-    if !external.iter().any(|network| network.contains(&ip)) {
-        Err(format!("{ip} is not a pod of this namespace, and is outside the pool's externalBackends"))
-    } else if is_in_cluster {
-        Err(format!("{ip} is the address of a node, a Service or another namespace's pod"))
-    } else {
-        Ok(())
-    }
-}
-
 /// Whether a pool may send traffic to `ip`, as to a host outside the cluster.
 pub fn is_external_backend(reader: &Reader, pool: &str, ip: &str) -> bool {
     let pool = reader.pools().named("", pool).and_then(|pool| pool.get());
-    let external = pool.and_then(|pool| pool.spec.external_backends().ok()).unwrap_or_default();
-    ip.parse().is_ok_and(|ip| check_external(reader, ip, &external).is_ok())
+    let external = pool.and_then(|pool| pool.spec.external_networks().ok()).unwrap_or_default();
+    ip.parse().is_ok_and(|ip| reader.check_external(ip, &external).is_ok())
 }

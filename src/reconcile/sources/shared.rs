@@ -1,4 +1,4 @@
-//! The cache, and what else the reactor shares with status writers and drivers.
+//! The cache, and what else the reactor shares with status writers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,14 +6,13 @@ use std::sync::Arc;
 use berth_actors::ClaimWish;
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::View;
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::{SetOnce, watch};
+use parking_lot::RwLock;
+use tokio::sync::watch;
 
 use super::dependencies::Dependencies;
 use super::{Reader, Settings};
-use crate::cluster::{Change, Cluster, Recent, Resource};
+use crate::cluster::{Change, Cluster, Recent, Resource, SecretData};
 use crate::history::Fault;
-use crate::reconcile::status::Env;
 
 pub(super) type Claims = Vec<(ObjectRef, ClaimWish)>;
 
@@ -49,22 +48,23 @@ pub struct Shared {
     pub recent: Recent,
     /// The version that the cache has reached, by kind.
     pub versions: watch::Sender<HashMap<&'static str, u64>>,
-    /// Changes when a balancer's settings do.
-    pub reconfigured: watch::Sender<()>,
-    /// Set once the first wishes are sent.
-    pub env: SetOnce<Arc<Env>>,
-    singletons: Mutex<http::Extensions>,
 }
 
 impl Shared {
     pub fn new(settings: Settings) -> Arc<Self> {
-        let (view, cache, recent, versions, reconfigured, env, singletons) = Default::default();
-        Arc::new(Self { settings, view, cache, recent, versions, reconfigured, env, singletons })
+        let (view, cache, recent, versions) = Default::default();
+        Arc::new(Self { settings, view, cache, recent, versions })
     }
 
-    /// The one value of its type, for a driver whose pools share something.
-    pub fn singleton<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
-        self.singletons.lock().get_or_insert_with(make).clone()
+    /// A Secret of Berth's namespace, or the credentials that a door's flags give under that name.
+    pub fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
+        if let Some(from_flags) = self.settings.doors().find_map(|door| door.secret(name)) {
+            return from_flags;
+        }
+        let namespace = &self.settings.namespace;
+        let cache = self.cache.read();
+        let secret = cache.cluster.secrets.named(namespace, name).and_then(|secret| secret.get());
+        secret.map(|secret| secret.0.clone()).ok_or_else(|| format!("there is no Secret {namespace}/{name}"))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {

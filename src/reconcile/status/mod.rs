@@ -26,6 +26,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 pub use writer::{Notice, PENDING, Writer};
 
+use crate::capabilities::delegated::ServiceWrite;
 use crate::cluster::lease::Fence;
 use crate::cluster::{ApiError, Change, Gate, Kube, Write};
 use crate::reconcile::sources::{Cache, Inlet, Settings, Shared};
@@ -52,6 +53,8 @@ pub struct Env {
     /// Set for a dry run, which gets the writes instead of the cluster.
     pub dry_run: Option<Arc<DryRun>>,
     pub memory: Memory,
+    /// Tells the drivers of a write that a cloud's own controller should act on.
+    pub note_service_write: Box<dyn Fn(&ServiceWrite) + Send + Sync>,
 }
 
 impl Env {

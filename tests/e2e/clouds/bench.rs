@@ -6,33 +6,69 @@ use anyhow::bail;
 use berth::drivers::alibaba::Alibaba;
 use berth::drivers::huawei::Huawei;
 use berth::drivers::tencent::Tencent;
-use berth::drivers::{Context, SecretData};
+use berth::drivers::{Direct, DriverContext, Objects, SecretData};
 use berth_actors::model::balancer::{Answer, Grant, Holder, HolderKey, Inventory, Listener, Op, Origin, Outcome, Spec};
 use berth_actors::model::{
-    Attributes, Balancer, ListenerKey, Member, ObjectRef, Owner, PortAsk, Protocol, Route, Target,
+    Attributes, Balancer, ListenerKey, Member, Name, ObjectRef, Owner, PortAsk, Protocol, Route, Target,
 };
 use berth_actors::{Call, Driver};
 use berth_sandbox::wait_for;
-use parking_lot::Mutex;
+use futures::future::BoxFuture;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use serde_json::value::RawValue;
 use serde_json::{Value, from_value, json};
 
 use super::stand_in::{Cloud, Instance, StandIn};
 
+/// A cluster that holds one Secret and nothing else, with an empty log and no Lease to lose.
 pub struct Cluster {
     pub secret: Mutex<SecretData>,
+    objects: RwLock<berth::drivers::Cluster>,
 }
 
-impl Context for Cluster {
-    fn cluster(&self) -> &str {
+impl DriverContext for Cluster {
+    fn cluster_id(&self) -> &str {
         "cluster-1"
+    }
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
     }
 
     fn secret(&self, _: &str) -> Result<Arc<SecretData>, String> {
         Ok(Arc::new(self.secret.lock().clone()))
     }
 
-    fn settings(&self, grant: &Grant) -> Result<Attributes, String> {
+    fn listener_settings(&self, grant: &Grant) -> Result<Attributes, String> {
         Ok(grant.ask.settings.clone())
+    }
+
+    fn objects(&self) -> Objects<'_> {
+        RwLockReadGuard::map(self.objects.read(), |objects| objects)
+    }
+
+    fn whole<'a>(&'a self, object: &'a ObjectRef, _: Option<&'a str>) -> BoxFuture<'a, Result<Arc<RawValue>, String>> {
+        Box::pin(async move { Err(format!("{object} is gone")) })
+    }
+
+    fn balancer(&self, _: &str) -> Option<Arc<Balancer>> {
+        None
+    }
+
+    fn balancers(&self) -> Vec<Arc<Balancer>> {
+        Vec::new()
+    }
+
+    fn list_again(&self, balancer: &Name) {
+        panic!("a cloud's driver asked for a listing of {balancer}");
+    }
+
+    fn ask_for_repair(&self, claim: &ObjectRef) {
+        panic!("a cloud's driver asked for a repair of {claim}");
+    }
+
+    fn warn<'a>(&'a self, object: &'a ObjectRef, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(async move { println!("{object}: {message} ({reason})") })
     }
 }
 
@@ -86,18 +122,18 @@ pub fn spec<T: serde::de::DeserializeOwned>(cloud: &StandIn) -> T {
 
 /// A new one knows nothing of earlier calls, as after a restart.
 pub fn driver(cloud: &StandIn, cluster: &Arc<Cluster>) -> Arc<dyn Driver> {
-    match cloud.cloud {
-        Cloud::Tencent => Arc::new(Tencent::new(spec(cloud), cluster.clone()).unwrap()),
-        Cloud::Alibaba => Arc::new(Alibaba::new(spec(cloud), cluster.clone()).unwrap()),
-        Cloud::Huawei => Arc::new(Huawei::new(spec(cloud), cluster.clone()).unwrap()),
-    }
+    Arc::new(match cloud.cloud {
+        Cloud::Tencent => Direct(Arc::new(Tencent::new(spec(cloud), cluster.clone()).unwrap())),
+        Cloud::Alibaba => Direct(Arc::new(Alibaba::new(spec(cloud), cluster.clone()).unwrap())),
+        Cloud::Huawei => Direct(Arc::new(Huawei::new(spec(cloud), cluster.clone()).unwrap())),
+    })
 }
 
 impl Bench {
     /// With a balancer that is yet to be created from `request`.
     pub fn new(cloud: Cloud, request: Value) -> Self {
         let cloud = StandIn::start(cloud);
-        let cluster = Arc::new(Cluster { secret: Mutex::new(cloud.credentials()) });
+        let cluster = Arc::new(Cluster { secret: Mutex::new(cloud.credentials()), objects: RwLock::default() });
         let (pool, origin) = (Some("games".into()), Origin::Created { id: "creation-1".into() });
         let spec = Arc::new(Spec { pool, origin, parameters: request.to_string(), ..Spec::default() });
         Self { driver: driver(&cloud, &cluster), cloud, cluster, balancer: Balancer { spec, ..Balancer::default() } }

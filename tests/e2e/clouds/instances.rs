@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth::Capabilities;
 use berth::api::{AlibabaSpec, HuaweiSpec, TencentSpec};
 use berth::drivers::tencent::Tencent;
 use berth_actors::model::balancer::{Op, Outcome, Trouble};
@@ -153,7 +154,7 @@ async fn tencent_orders_again_after_a_failed_delivery() {
     );
     assert!(instance.request["Number"].is_null());
     let annotations = spec::<TencentSpec>(&bench.cloud).annotations(&handle);
-    assert_eq!(annotations[Tencent::id_annotations()[0]], instance.id);
+    assert_eq!(annotations[spec::<TencentSpec>(&bench.cloud).id_annotations()[0]], instance.id);
 }
 
 #[tokio::test]

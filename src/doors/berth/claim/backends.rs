@@ -73,7 +73,7 @@ pub(super) fn refused_endpoints(
     let service = found.get().filter(|service| service.selector.is_empty())?;
     requests.iter().find_map(|(name, request)| {
         let pool = &reader.pools().named("", name)?.get()?.spec;
-        let external = pool.external_backends().ok()?;
+        let external = pool.external_networks().ok()?;
         let mut ports = request.ports.iter().filter_map(|ask| port_for(service, ask));
         let why = ports.find_map(|port| selectorless::endpoints(reader, &found.meta, port, &external).refused.pop())?;
         let effect = match pool.target_type {

@@ -14,8 +14,7 @@ use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
 use self::terms::Terms;
 use super::delegated;
 use crate::api::{
-    self, ClaimPort, ClaimTarget, Condition, FullClaimSpec, FullPoolSpec, ListenerSettings, PortClaimSpec, Problem,
-    TargetKind,
+    self, BalancerPoolSpec, ClaimPort, ClaimTarget, Condition, ListenerSettings, PortClaimSpec, Problem, TargetKind,
 };
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
 use crate::doors::pool;
@@ -30,7 +29,7 @@ pub struct Intent {
     /// The Service or Pod.
     pub target: ObjectRef,
     /// What its `PortClaim` says.
-    pub spec: FullClaimSpec,
+    pub spec: PortClaimSpec,
     /// What it asks of its first pool. With a problem, the claim keeps the ports that it has.
     pub request: Result<Arc<Request>, Problem>,
     /// What it asks of its other pools.
@@ -42,7 +41,7 @@ pub struct Intent {
 type Requests = Vec<(Name, Arc<Request>)>;
 
 impl Intent {
-    fn new(target: ObjectRef, spec: FullClaimSpec, requests: Result<Requests, Problem>) -> Self {
+    fn new(target: ObjectRef, spec: PortClaimSpec, requests: Result<Requests, Problem>) -> Self {
         let further = requests.iter().flatten().skip(1).cloned().collect();
         let request = requests.and_then(|all| Ok(all.into_iter().next().ok_or_else(|| missing(&target))?.1));
         Self { target, spec, request, further, warnings: Vec::new() }
@@ -90,9 +89,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Inte
     let pool_name = pools.iter().flatten().map(String::as_str).next().or(held.first().map(|(name, _)| &**name));
     let pool_name =
         pool_name.map(|name| &name[..name.floor_char_boundary(MAX_NAME_BYTES)]).filter(|name| !name.is_empty());
-    let (ports, listener) = Default::default();
-    let mut spec =
-        FullClaimSpec::from(PortClaimSpec { pool: pool_name.unwrap_or("-").to_owned(), target, ports, listener });
+    let mut spec = PortClaimSpec::new(pool_name.unwrap_or("-").to_owned(), target);
 
     let address = match annotations.get(api::ADDRESS_ANNOTATION).filter(|address| !address.trim().is_empty()) {
         Some(address) => Ok(Some(address.as_str())),
@@ -102,7 +99,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Inte
         let terms = Terms::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
             .map_err(|message| Problem::new("InvalidAnnotation", message))?;
         let pools = usable(reader, &terms, subject.namespace())?;
-        (spec.added.address, spec.added.also_pools) = (terms.address_field(), terms.pools[1..].to_vec());
+        (spec.address, spec.also_pools) = (terms.address_field(), terms.pools[1..].to_vec());
         let Some(meta) = meta else {
             // A StatefulSet's pod between two lives.
             let kept = |name: &String| held.iter().find(|(pool, _)| **pool == **name).cloned();
@@ -110,10 +107,10 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Inte
         };
         let (asks, is_narrowed) = annotated_ports(reader, subject, annotations)?;
         if is_narrowed {
-            spec.public.ports = asks.iter().map(claim_port).collect();
+            spec.ports = asks.iter().map(claim_port).collect();
         }
-        spec.public.listener = source_ranges_of(reader, subject)?;
-        let settings_in = |pool: &FullPoolSpec| pool.listener.overridden_by(&spec.listener);
+        spec.listener = source_ranges_of(reader, subject)?;
+        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&spec.listener);
         requests(reader, (meta, None), &terms, &pools, &asks, settings_in)
     });
     let mut intent = Intent::new(subject.clone(), spec, requests);
@@ -152,9 +149,8 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Inten
                 held.first().map(|(pool, request)| (pool.to_string(), request.owner.target.clone())).unzip();
             let target = target.flatten().unwrap_or_else(|| SERVICES.object(namespace, meta.name()));
             let named = ClaimTarget { kind: TargetKind::Service, name: target.name().to_owned() };
-            let (ports, listener) = Default::default();
-            let spec = PortClaimSpec { pool: pool.unwrap_or_default(), target: named, ports, listener };
-            return Intent::new(target, spec.into(), Err(problem.clone()));
+            let spec = PortClaimSpec::new(pool.unwrap_or_default(), named);
+            return Intent::new(target, spec, Err(problem.clone()));
         }
     };
     let target = target_of(namespace, &spec.target);
@@ -167,7 +163,7 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Inten
             None if spec.ports.is_empty() => last.iter().map(|ask| PortAsk { exact: None, ..ask.clone() }).collect(),
             offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
         };
-        let settings_in = |pool: &FullPoolSpec| {
+        let settings_in = |pool: &BalancerPoolSpec| {
             pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)
         };
         requests(reader, (meta, Some(&target)), &terms, &pools, &asks, settings_in)
@@ -175,7 +171,7 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Inten
     Intent::new(target, spec, requests)
 }
 
-fn usable<'a>(reader: &Reader<'a>, terms: &Terms, namespace: &str) -> Result<Vec<&'a FullPoolSpec>, Problem> {
+fn usable<'a>(reader: &Reader<'a>, terms: &Terms, namespace: &str) -> Result<Vec<&'a BalancerPoolSpec>, Problem> {
     terms.pools.iter().map(|name| pool::usable(reader, name, namespace)).collect()
 }
 
@@ -184,9 +180,9 @@ fn requests(
     reader: &Reader,
     (meta, target): (&Meta, Option<&ObjectRef>),
     terms: &Terms,
-    pools: &[&FullPoolSpec],
+    pools: &[&BalancerPoolSpec],
     asks: &[PortAsk],
-    settings_in: impl Fn(&FullPoolSpec) -> Result<ListenerSettings, Problem>,
+    settings_in: impl Fn(&BalancerPoolSpec) -> Result<ListenerSettings, Problem>,
 ) -> Result<Requests, Problem> {
     let mut requests = Vec::new();
     for (index, (name, pool)) in terms.pools.iter().zip(pools).enumerate() {
@@ -219,7 +215,7 @@ fn source_ranges_of(reader: &Reader, target: &ObjectRef) -> Result<ListenerSetti
 /// Checks that the pool can serve the target, and gives each ask its settings.
 fn complete(
     reader: &Reader,
-    pool: &FullPoolSpec,
+    pool: &BalancerPoolSpec,
     target: &ObjectRef,
     settings: &ListenerSettings,
     asks: &mut [PortAsk],

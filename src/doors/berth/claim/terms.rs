@@ -3,7 +3,7 @@
 use berth_actors::model::{ObjectRef, PortAsk, terms};
 
 use super::choose::has_class;
-use crate::api::{self, FullClaimSpec, FullPoolSpec, Mode, Problem};
+use crate::api::{self, BalancerPoolSpec, Mode, PortClaimSpec, Problem};
 use crate::doors::berth::agones;
 use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
@@ -40,10 +40,10 @@ impl Terms {
         reader: &Reader,
         claim: &ObjectRef,
         target: &ObjectRef,
-        spec: &FullClaimSpec,
+        spec: &PortClaimSpec,
     ) -> Result<Self, Problem> {
-        let pools = without_repeats([&spec.pool].into_iter().chain(&spec.added.also_pools).map(String::as_str));
-        Self::new(reader, claim, target, pools, spec.added.address.as_deref()).map_err(Problem::invalid)
+        let pools = without_repeats([&spec.pool].into_iter().chain(&spec.also_pools).map(String::as_str));
+        Self::new(reader, claim, target, pools, spec.address.as_deref()).map_err(Problem::invalid)
     }
 
     pub fn new(
@@ -70,7 +70,7 @@ impl Terms {
     }
 
     /// Gives the terms to the asks that go to one of its pools.
-    pub fn put_on(&self, index: usize, pool: &FullPoolSpec, asks: &mut [PortAsk]) -> Result<(), Problem> {
+    pub fn put_on(&self, index: usize, pool: &BalancerPoolSpec, asks: &mut [PortAsk]) -> Result<(), Problem> {
         let is_joint = self.pools.len() > 1;
         if is_joint && pool.mode != Mode::Direct {
             let message = format!(

@@ -3,13 +3,13 @@
 use berth_actors::model::{ObjectRef, PortAsk};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::attachment::names_a_balancer;
-use super::{COMPATIBILITY_ANNOTATION, LOAD_BALANCER, PINNED_TARGET};
+use super::COMPATIBILITY_ANNOTATION;
 use super::{carried_claim, original_ports, traffic_policy};
-use crate::api::{FullPoolSpec, GENERATED_LABEL, Mode, Problem};
+use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
+use crate::capabilities::CloudController;
+use crate::capabilities::attachment::{LOAD_BALANCER, names_a_balancer};
+use crate::capabilities::delegated::PINNED_TARGET;
 use crate::cluster::{Meta, Object, Service};
-use crate::drivers::DriverKind;
-use crate::drivers::cloud_common::Habits;
 use crate::reconcile::sources::Reader;
 
 /// enforce-shared-lb's way to keep each `targetPort` at the number that it first had.
@@ -34,7 +34,7 @@ fn has_own_balancer(meta: &Meta, service: &Service) -> bool {
 /// Refuses a Service that the pool's mode cannot serve, and notes in the asks which numbers must stay.
 pub fn admit(
     reader: &Reader,
-    pool: &FullPoolSpec,
+    pool: &BalancerPoolSpec,
     claim: &ObjectRef,
     target: &ObjectRef,
     asks: &mut [PortAsk],
@@ -60,12 +60,12 @@ pub fn admit(
         return Err(Problem::new("UnsupportedTarget", message));
     }
 
-    let habits = DriverKind::of(&pool.driver).map_err(Problem::invalid)?.spec().habits();
+    let controller = pool.driver.get().map_err(Problem::invalid)?.capabilities().cloud_controller();
     // One that has its ports keeps them, and is warned.
     if held.is_empty() {
-        check_annotations(habits, meta)?;
+        check_annotations(controller, meta)?;
     }
-    for ask in asks.iter_mut().filter(|ask| habits.annotation_naming(meta, ask.wanted.port).is_some()) {
+    for ask in asks.iter_mut().filter(|ask| controller.annotation_naming(meta, ask.wanted.port).is_some()) {
         if ask.exact.is_none() && !is_shifted(reader, claim, ask) {
             ask.exact = Some(ask.wanted.port);
         }
@@ -91,8 +91,8 @@ pub fn admit(
 }
 
 /// Refuses a Service that would change its instance for every tenant.
-pub(super) fn check_annotations(habits: Habits, meta: &Meta) -> Result<(), Problem> {
-    let Some(key) = habits.harmful_annotations(meta).next() else { return Ok(()) };
+pub(super) fn check_annotations(controller: CloudController, meta: &Meta) -> Result<(), Problem> {
+    let Some(key) = controller.harmful_annotations(meta).next() else { return Ok(()) };
     let message =
         format!("{} has the annotation {key}, which changes the whole shared instance; remove it", meta.object);
     Err(Problem::new("UnsupportedTarget", message))

@@ -1,58 +1,22 @@
 //! The `LoadBalancer` Service that Berth keeps for a claim in `Delegate`, one for each balancer that it is on.
 
-use std::sync::Arc;
-
 use berth_actors::model::ObjectRef;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::repair::repair_annotation;
-use super::{Attachment, CLAIM_ANNOTATION, Due, LOAD_BALANCER};
+use super::{CLAIM_ANNOTATION, Due, chosen_policy};
 use super::{carried_claim, is_changing, original_ports};
 use crate::api::{Condition, GENERATED_LABEL, Problem};
+use crate::capabilities::attachment::{Attachment, LOAD_BALANCER, MIN_NAME_CHARS, companion_suffix};
 use crate::cluster::replacing;
 use crate::cluster::{Meta, Object, PORT_CLAIMS, SERVICES, Service, ServicePort};
 use crate::reconcile::sources::Reader;
 
 const BALANCER_ANNOTATION: &str = "berth.dev/balancer";
-const MAX_NAME_CHARS: usize = 63;
-/// A letter, a dash and the hash.
-const MIN_NAME_CHARS: usize = 10;
-
-/// What every form of the name ends in.
-fn suffix(claim: &ObjectRef, balancer: &str) -> String {
-    format!("-{}", hex::encode(&Sha256::digest(format!("{claim} {balancer}"))[..4]))
-}
-
-/// `berth-CLAIM-HASH`, cut before the hash to at most `chars`.
-fn name(claim: &ObjectRef, balancer: &str, chars: usize) -> ObjectRef {
-    let (stem, suffix) = (format!("berth-{}", claim.name().replace('.', "-")), suffix(claim, balancer));
-    let stem: String = stem.chars().take(chars.clamp(MIN_NAME_CHARS, MAX_NAME_CHARS) - suffix.len()).collect();
-    SERVICES.object(claim.namespace(), &(stem + &suffix))
-}
-
-/// The name for a new companion, which fits what the cloud's controller makes of it.
-fn new_name(claim: &ObjectRef, attachment: &Attachment) -> ObjectRef {
-    let room = attachment.habits.max_name_chars.map(|most| most.saturating_sub(claim.namespace().len()));
-    name(claim, &attachment.balancer.name, room.unwrap_or(MAX_NAME_CHARS))
-}
-
-/// One that was made under its full name keeps it.
-pub(super) fn find<'a>(
-    reader: &Reader<'a>,
-    claim: &ObjectRef,
-    attachment: &Attachment,
-) -> Option<&'a Arc<Object<Service>>> {
-    names(claim, attachment).iter().find_map(|name| reader.services().get(name))
-}
-
-pub(super) fn names(claim: &ObjectRef, attachment: &Attachment) -> [ObjectRef; 2] {
-    [name(claim, &attachment.balancer.name, MAX_NAME_CHARS), new_name(claim, attachment)]
-}
 
 /// Says so if no name is short enough.
 pub(super) fn warning(claim: &ObjectRef, attachment: &Attachment) -> Option<Condition> {
-    let most = attachment.habits.max_name_chars?.saturating_sub(MIN_NAME_CHARS);
+    let most = attachment.controller.max_name_chars?.saturating_sub(MIN_NAME_CHARS);
     let message = format!(
         "the cloud's controller names a backend group after its Service and namespace, and the cloud may refuse \
          that name if the namespace has more than {most} characters"
@@ -66,8 +30,8 @@ pub(super) fn due(
     target: &ObjectRef,
     attachment: &Attachment,
 ) -> Result<Option<Due>, Problem> {
-    let existing = find(reader, claim, attachment);
-    let object = existing.map_or_else(|| new_name(claim, attachment), |existing| existing.meta.object.clone());
+    let existing = attachment.carrier(claim, target, |name| reader.services().get(name));
+    let object = existing.map_or_else(|| attachment.new_companion_name(claim), |existing| existing.meta.object.clone());
     match existing.map(|existing| &existing.meta) {
         Some(meta) if meta.label(GENERATED_LABEL).is_none() && carried_claim(meta).is_none() => {
             return Err(Problem::new("ServiceNameTaken", format!("{object} is in the way of its companion")));
@@ -96,19 +60,19 @@ pub(super) fn due(
     annotations.extend(existing.and_then(|existing| repair_annotation(reader, &existing.meta, claim, attachment)));
     let has_metadata = |meta: &Meta| {
         annotations.iter().all(|(key, value)| meta.annotations.get(key) == Some(value))
-            && attachment.habits.harmful_annotations(meta).next().is_none()
+            && attachment.controller.harmful_annotations(meta).next().is_none()
             && meta.label(GENERATED_LABEL) == Some(claim.kind())
             && meta.owner.as_ref().is_some_and(|found| found.uid == *owner.1.uid)
     };
     // One that serves with Local keeps it, also on a cloud where a new one would not get it.
-    let usual = if old.is_some_and(Service::is_local) { "Local" } else { attachment.habits.traffic_policy };
-    let policy = attachment.chosen_policy(reader, &source.meta)?.unwrap_or(usual);
+    let usual = if old.is_some_and(Service::is_local) { "Local" } else { attachment.controller.traffic_policy };
+    let policy = chosen_policy(reader, attachment, &source.meta)?.unwrap_or(usual);
     // What the policy needs goes along with any write, but is no reason to rewrite a companion that serves.
     let mut written = json!(annotations);
     for (key, value) in attachment.annotations_for_policy(policy) {
         written[key] = value.into();
     }
-    for key in existing.iter().flat_map(|existing| attachment.habits.harmful_annotations(&existing.meta)) {
+    for key in existing.iter().flat_map(|existing| attachment.controller.harmful_annotations(&existing.meta)) {
         written[key] = json!(null);
     }
     let metadata = json!({
@@ -151,6 +115,6 @@ pub(super) fn leftover(reader: &Reader, found: &Object<Service>) -> Option<Due> 
     let meta = &found.meta;
     let (claim, balancer) = (carried_claim(meta)?, meta.annotation(BALANCER_ANNOTATION)?);
     let is_needed = reader.recorded_balancer(balancer).is_some_and(|it| it.listeners_of(&claim).next().is_some());
-    let is_companion = meta.name().ends_with(&suffix(&claim, balancer));
+    let is_companion = meta.name().ends_with(&companion_suffix(&claim, balancer));
     (is_companion && !is_needed && !meta.terminating).then(|| Due::Delete(meta.clone()))
 }

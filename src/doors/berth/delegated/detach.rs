@@ -9,15 +9,15 @@ use std::collections::BTreeSet;
 use berth_actors::model::{Millis, ObjectRef, Owner};
 use serde_json::{Value, json};
 
-use super::attachment::names_a_balancer;
 use super::in_place::granted_ports;
 use super::original::{Detached, ORIGINAL_ANNOTATION, Original, original_ports};
-use super::repair::REPAIR_ANNOTATION;
-use super::{Attachment, CLAIM_ANNOTATION, CLUSTER_IP, Due, LOAD_BALANCER, NODE_PORT};
+use super::{CLAIM_ANNOTATION, CLUSTER_IP, Due, NODE_PORT};
 use super::{carried_claim, is_changing};
 use crate::api::{ENDPOINTS_ANNOTATION, GENERATED_LABEL, Mode, SOURCE_RANGES_ANNOTATION};
+use crate::capabilities::attachment::{Attachment, LOAD_BALANCER, names_a_balancer};
+use crate::capabilities::cloud_controller::{CLEANUP_FINALIZER, cloud_finalizer, is_never_cleaned_up};
+use crate::capabilities::delegated::REPAIR_ANNOTATION;
 use crate::cluster::{Body, Meta, Object, Service};
-use crate::drivers::cloud_common::habits::{CLEANUP_FINALIZER, cloud_finalizer, is_never_cleaned_up};
 use crate::reconcile::sources::Reader;
 
 fn is_for(owner: &Owner, claim: &ObjectRef, service: &ObjectRef) -> bool {
@@ -56,7 +56,8 @@ pub(super) fn due(reader: &Reader, found: &Object<Service>) -> Option<Due> {
     let attachments = attachments_of(reader, claim, &meta.object);
 
     // Berth removes the listeners that such a controller leaves, so its finalizer guards nothing.
-    let is_stuck = carried.is_some() && is_never_cleaned_up(meta) || attachments.iter().any(|it| !it.habits.cleans_up);
+    let is_stuck =
+        carried.is_some() && is_never_cleaned_up(meta) || attachments.iter().any(|it| !it.controller.cleans_up);
     if !is_load_balancer && is_stuck && meta.has_finalizer(CLEANUP_FINALIZER) {
         let others: Vec<_> = meta.finalizers.iter().filter(|name| *name != CLEANUP_FINALIZER).collect();
         return Some(Due::Patch(meta.clone(), json!({"metadata": {"finalizers": others}})));

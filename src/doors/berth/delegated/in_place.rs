@@ -8,14 +8,16 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::admit::check_annotations;
-use super::carried_claim;
 use super::detach::{attachments_of, await_finalizer, detachment, has_listener_on};
 use super::original::{ORIGINAL_ANNOTATION, Original, Shift, original_ports};
 use super::repair::repair_annotation;
-use super::{Attachment, CLAIM_ANNOTATION, Due, LOAD_BALANCER, PINNED_TARGET};
+use super::{CLAIM_ANNOTATION, Due};
+use super::{carried_claim, chosen_policy};
 use crate::api::{Condition, ENDPOINTS_ANNOTATION, Problem};
+use crate::capabilities::attachment::{Attachment, LOAD_BALANCER};
+use crate::capabilities::cloud_controller::cloud_finalizer;
+use crate::capabilities::delegated::PINNED_TARGET;
 use crate::cluster::{Body, Meta, Object, Service, ServicePort};
-use crate::drivers::cloud_common::habits::cloud_finalizer;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 
@@ -48,7 +50,7 @@ impl<'a> Rewrite<'a> {
                 if self.obstacle_to_move(seats, seat).is_some() {
                     continue;
                 }
-                check_annotations(seat.habits, self.meta)?;
+                check_annotations(seat.controller, self.meta)?;
                 if let Some(step) = self.leave_other_instance(seat).or_else(|| self.leave_own_instance(seat, pause)) {
                     return Ok(Some(step));
                 }
@@ -74,13 +76,13 @@ impl<'a> Rewrite<'a> {
     /// Why the Service must not leave the seat that serves it, since it could not get onto `new`.
     fn obstacle_to_move(&self, seats: &[Attachment], new: &Attachment) -> Option<String> {
         let old = seats.iter().find(|seat| self.is_on(seat)).filter(|_| !self.is_on(new))?;
-        if !old.habits.can_change_instance {
+        if !old.controller.can_change_instance {
             let (service, name) = (&self.meta.object, &new.balancer.name);
             return Some(format!(
                 "the cloud does not let {service} change its instance; to move it to {name}, delete it and create it again"
             ));
         }
-        check_annotations(new.habits, self.meta).err().map(|problem| problem.message)
+        check_annotations(new.controller, self.meta).err().map(|problem| problem.message)
     }
 
     /// No controller follows a change of the id, so the Service must be off one instance before it names the next.
@@ -108,7 +110,7 @@ impl<'a> Rewrite<'a> {
     /// Whether the cloud's controller may have bought an instance for the Service, before Berth got to it.
     fn may_have_own_instance(&self, new: &Attachment) -> bool {
         let is_shown = self.shown_address().is_some() && self.shown_address() == new.balancer.address.as_ref();
-        new.habits.buys_instances && self.service.kind == LOAD_BALANCER && !self.is_on(new) && !is_shown
+        new.controller.buys_instances && self.service.kind == LOAD_BALANCER && !self.is_on(new) && !is_shown
     }
 
     fn shown_address(&self) -> Option<&String> {
@@ -123,7 +125,7 @@ impl<'a> Rewrite<'a> {
             return Some(Due::Wait { cause: "it waits for its own instance to go".into(), at_most: Some(left) });
         }
         let has_started = self.shown_address().is_some() || cloud_finalizer(self.meta).is_some();
-        (self.may_have_own_instance(new) && has_started && new.habits.cleans_up).then(|| {
+        (self.may_have_own_instance(new) && has_started && new.controller.cleans_up).then(|| {
             let until = now().saturating_add(pause.as_millis().try_into().unwrap_or(0));
             self.with_warning(new, detachment(self.meta, self.service, self.claim, original, Some(until)))
         })
@@ -155,8 +157,8 @@ impl<'a> Rewrite<'a> {
         let detached = original.detached.take();
         let own_policy = service.external_traffic_policy.as_deref().filter(|_| self.is_on(attachment));
         let kept_policy = detached.as_ref().and_then(|detached| detached.policy.as_deref()).or(own_policy);
-        let chosen_policy = attachment.chosen_policy(self.reader, meta)?;
-        let policy = chosen_policy.or(kept_policy).unwrap_or(attachment.habits.traffic_policy);
+        let chosen_policy = chosen_policy(self.reader, attachment, meta)?;
+        let policy = chosen_policy.or(kept_policy).unwrap_or(attachment.controller.traffic_policy);
         let has_spec = ports == service.ports && own_policy == Some(policy);
 
         // What the policy needs goes along with a change of the spec, but is no reason to rewrite a Service that serves.
@@ -198,7 +200,7 @@ impl<'a> Rewrite<'a> {
         let obstacle = seats.first().and_then(|newest| self.obstacle_to_move(seats, newest));
         let unmoved = obstacle.map(|cause| Problem::new("CannotMove", cause).condition("Moved"));
         let problem = seats.iter().find(|seat| self.is_on(seat)).and_then(|seat| {
-            check_annotations(seat.habits, self.meta).err().or_else(|| self.annotation_of_shifted_port(seat))
+            check_annotations(seat.controller, self.meta).err().or_else(|| self.annotation_of_shifted_port(seat))
         });
         unmoved.into_iter().chain(problem.map(|problem| problem.condition("AnnotationsApply"))).collect()
     }
@@ -206,7 +208,7 @@ impl<'a> Rewrite<'a> {
     fn annotation_of_shifted_port(&self, seat: &Attachment) -> Option<Problem> {
         seat.balancer.listeners_of(self.claim).find_map(|(key, held)| {
             let (own, granted) = (held.grant.ask.wanted.port, key.port);
-            let annotation = seat.habits.annotation_naming(self.meta, own).filter(|_| own != granted)?;
+            let annotation = seat.controller.annotation_naming(self.meta, own).filter(|_| own != granted)?;
             let message = format!("{annotation} goes by port number, and the cloud knows port {own} as {granted}");
             Some(Problem::new("PortShifted", message))
         })

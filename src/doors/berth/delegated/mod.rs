@@ -1,17 +1,14 @@
 //! The modes `Delegate` and `InPlace`, where the cloud's own controller makes the listeners.
 //!
-//! The model knows no mode. Its calls about listeners are answered by [`Delegating`], and a status
-//! job then writes the `LoadBalancer` Service that carries the granted ports: a `companion`, or the
-//! user's own, which is rewritten `in_place` and later has to `detach`. A `lookout` checks that the
-//! cloud's controller does its part.
+//! The model knows no mode. The `delegated` driver answers its calls about listeners, and checks that
+//! the cloud's controller does its part. A status job here writes the `LoadBalancer` Service that
+//! carries the granted ports: a `companion`, or the user's own, which is rewritten `in_place` and
+//! later has to `detach`.
 
 mod admit;
-mod attachment;
 mod companion;
 mod detach;
-mod driver;
 mod in_place;
-mod lookout;
 mod original;
 mod repair;
 mod write;
@@ -20,20 +17,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admit::{admit, is_selectable};
-use attachment::Attachment;
 use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, Name, ObjectRef};
 use berth_actors::{Commit, State};
-pub use driver::Delegating;
 use in_place::Rewrite;
-pub use lookout::{Args, Lookout};
 pub use original::original_ports;
 use serde_json::Value;
 pub(super) use write::write;
 
 use super::claim::Intent;
 use crate::api::{Condition, Mode, Problem};
+use crate::capabilities::attachment::Attachment;
+use crate::capabilities::instance::outage;
 use crate::cluster::{Change, Meta};
-use crate::drivers::cloud_common::error::outage;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{Env, PENDING, Queue, Task};
@@ -44,9 +39,6 @@ pub const CLAIM_ANNOTATION: &str = "berth.dev/claim";
 pub const COMPATIBILITY_ANNOTATION: &str = "berth.dev/enforce-shared-lb";
 /// On a Service or a pool: `Cluster` or `Local`.
 const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
-/// The setting that remembers a pinned `targetPort`; 0 stands for the granted number.
-const PINNED_TARGET: &str = "pinnedTargetPort";
-pub const LOAD_BALANCER: &str = "LoadBalancer";
 const NODE_PORT: &str = "NodePort";
 const CLUSTER_IP: &str = "ClusterIP";
 
@@ -80,6 +72,18 @@ fn traffic_policy(meta: &Meta) -> Result<Option<&'static str>, Problem> {
     let known = ["Cluster", "Local"].into_iter().find(|known| known.eq_ignore_ascii_case(given.trim()));
     let message = || format!("{POLICY_ANNOTATION} is {given:?}, but must be Cluster or Local");
     known.map(Some).ok_or_else(|| Problem::new("InvalidAnnotation", message()))
+}
+
+/// The `externalTrafficPolicy` that a Service asks for, or else its pool.
+fn chosen_policy(reader: &Reader, attachment: &Attachment, service: &Meta) -> Result<Option<&'static str>, Problem> {
+    if let Ok(Some(own)) = traffic_policy(service) {
+        return Ok(Some(own));
+    }
+    let Some(pool) = attachment.balancer.spec.pool.as_ref().and_then(|pool| reader.pools().named("", pool)) else {
+        return Ok(None);
+    };
+    let on_pool = |it: Problem| Problem::new("InvalidPool", format!("pool {}: {}", pool.meta.name(), it.message));
+    traffic_policy(&pool.meta).map_err(on_pool)
 }
 
 /// Whether a grant is about to be confirmed, so that a write now would soon be followed by another.
@@ -158,7 +162,7 @@ fn keep_carried(env: &Env, claim: &ObjectRef, intent: &Intent, mut report: Repor
             let Some(attachment) = attachments.iter().find(|it| *it.balancer.name == endpoint.balancer) else {
                 return true;
             };
-            let carrier = attachment.carrier(reader, claim, &intent.target);
+            let carrier = attachment.carrier(claim, &intent.target, |name| reader.services().get(name));
             let key = endpoint.protocol.parse().map(|protocol| ListenerKey::new(endpoint.external_port, protocol));
             carrier.zip(key.ok()).is_some_and(|(carrier, key)| attachment.is_carried_by(carrier, &key))
         });
@@ -194,7 +198,7 @@ pub(super) fn on_commit(queue: &Queue, commit: &Commit) {
     for owner in owners {
         match attachment.mode {
             Mode::Delegate => {
-                companion::names(&owner.claim, &attachment).iter().for_each(|it| queue.add(Task::Target, it))
+                attachment.companion_names(&owner.claim).iter().for_each(|it| queue.add(Task::Target, it))
             }
             _ => queue.add(Task::Target, owner.target.as_ref().unwrap_or(&owner.claim)),
         }

@@ -9,7 +9,8 @@ use berth_actors::model::Millis;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::{Attachment, CLUSTER_IP, LOAD_BALANCER, NODE_PORT};
+use super::{CLUSTER_IP, NODE_PORT};
+use crate::capabilities::attachment::{Attachment, LOAD_BALANCER};
 use crate::cluster::{Meta, Service, ServicePort};
 
 pub(super) const ORIGINAL_ANNOTATION: &str = "berth.dev/original";

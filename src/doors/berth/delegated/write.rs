@@ -5,8 +5,10 @@ use std::time::Duration;
 use berth_actors::Wish;
 use berth_actors::model::{Name, ObjectRef};
 
-use super::{Attachment, Due, Lookout, carried_claim, companion, detach};
+use super::{Due, carried_claim, companion, detach};
 use crate::api::Problem;
+use crate::capabilities::attachment::Attachment;
+use crate::capabilities::delegated::{ServiceWrite, patience};
 use crate::cluster::{ApiError, Meta, SERVICES};
 use crate::doors::berth::claim;
 use crate::reconcile::report::Report;
@@ -18,10 +20,7 @@ const REPEAT_MOVE_AFTER: Duration = Duration::from_secs(1);
 
 struct Plan {
     due: Due,
-    /// The balancers whose listeners the step may change.
-    balancers: Vec<Name>,
-    /// The grants of others, by balancer and id, whose ports the Service has until this step.
-    trespassed: Vec<(Name, String)>,
+    effect: ServiceWrite,
 }
 
 fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
@@ -43,7 +42,7 @@ fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
         Due::Patch(meta, _) | Due::Delete(meta) => trespassed_by(reader, meta).unwrap_or_default(),
         _ => Vec::new(),
     };
-    Some(Plan { due, balancers, trespassed })
+    Some(Plan { due, effect: ServiceWrite { balancers, trespassed } })
 }
 
 fn trespassed_by(reader: &Reader, meta: &Meta) -> Option<Vec<(Name, String)>> {
@@ -61,13 +60,11 @@ fn trespassed_by(reader: &Reader, meta: &Meta) -> Option<Vec<(Name, String)>> {
 /// the watch event then brings the job back.
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, ApiError> {
     let env = writer.env;
-    let Some((plan, lookout)) =
-        env.shared.read(|reader| plan(env, reader, object)).zip(Lookout::of(&env.shared.settings))
-    else {
+    let Some(plan) = env.shared.read(|reader| plan(env, reader, object)) else {
         env.memory.refusals.lock().remove(object);
         return Ok(false);
     };
-    let written = take(writer, object, plan.due, lookout).await;
+    let written = take(writer, object, plan.due).await;
     match &written {
         Ok(_) => drop(env.memory.refusals.lock().remove(object)),
         Err(error) if error.code == 0 || error.is_conflict() => {}
@@ -77,18 +74,14 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, 
             env.queue.add(Task::Claim, object);
         }
     }
-    if let (Ok(true), Some(env)) = (&written, env.shared.env.get()) {
-        for (balancer, grant) in &plan.trespassed {
-            lookout.note_disturbed(balancer, grant);
-            lookout.expect_change(env, balancer);
-        }
-        plan.balancers.iter().for_each(|balancer| lookout.expect_change(env, balancer));
+    if matches!(written, Ok(true)) {
+        (env.note_service_write)(&plan.effect);
     }
     written
 }
 
 /// Returns whether it wrote.
-async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due, lookout: &Lookout) -> Result<bool, ApiError> {
+async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<bool, ApiError> {
     match due {
         Due::Create(service, body) => writer.create(&SERVICES, &service, body).await.map(|_| true),
         Due::Patch(meta, patch) => writer.patch(&SERVICES, &meta, patch).await.map(|_| true),
@@ -105,7 +98,8 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due, lookout: &L
         }
         Due::AwaitFinalizer(meta, finalizer) => {
             let situation = format!("{finalizer} on {}", meta.uid);
-            if writer.has_lasted(situation.clone(), lookout.patience()) && writer.is_first(situation) {
+            let patience = patience(writer.env.shared.settings.listener_grace);
+            if writer.has_lasted(situation.clone(), patience) && writer.is_first(situation) {
                 let message = format!(
                     "Berth waits for the cloud's controller to remove {finalizer}; if the cloud has no listener \
                      or instance for this Service any more, remove that finalizer by hand"

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::lenient;
+use crate::api::lenient;
 
 /// A valid rule for any list, with `field` set to `value`.
 fn rule(field: &str, value: Value) -> Value {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, RESOLVED_REFS};
 use super::items;
-use crate::api::{Condition, FullPoolSpec, Problem};
+use crate::api::{BalancerPoolSpec, Condition, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, OLD_TCP_ROUTES, OLD_UDP_ROUTES, Reference, Route, RouteSpec};
 use crate::doors::gateway::api::{protocol_of, routes_for};
@@ -72,7 +72,7 @@ fn judge(reader: &Reader, meta: &Meta, spec: &RouteSpec, parent: &Reference) -> 
     Some(standard.into_iter().chain(ignored).collect())
 }
 
-fn ignored_weights(backends: &[Result<Backend, Problem>], pool: Option<&FullPoolSpec>) -> Option<Problem> {
+fn ignored_weights(backends: &[Result<Backend, Problem>], pool: Option<&BalancerPoolSpec>) -> Option<Problem> {
     let weighted = backends.iter().flatten().filter(|backend| backend.weight > 0).count();
     let message = "the pool's driver has no weights, so every pod of the backends gets an equal share";
     (weighted > 1 && !has_weights(pool?)).then(|| Problem::new("SettingNotEnforced", message))

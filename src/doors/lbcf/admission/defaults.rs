@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Meta, Resource, lenient};
+use crate::api::lenient;
+use crate::cluster::{Meta, Resource};
 use crate::doors::lbcf::objects::{GroupSpec, Port};
 use crate::doors::lbcf::{Lbcf, rules};
 

@@ -17,7 +17,7 @@ use crate::cluster::{Body, Meta, Object, Resource};
 use crate::doors::lbcf::objects::{BackendSpec, Bind, BindSpec, BoundBalancer, Driver, Group, LoadBalancer};
 use crate::doors::lbcf::rules::{self, Verdict, require};
 use crate::doors::lbcf::{Lbcf, hooks, names};
-use crate::drivers::webhook::backends::map;
+use crate::hooks::request::map;
 use crate::reconcile::status::Env;
 
 /// Less than the API server's patience, after which it would admit the object unchecked.

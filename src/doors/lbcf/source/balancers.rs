@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::adoption;
 use crate::api::Problem;
+use crate::capabilities::Reference;
 use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::memory::Specs;
 use crate::doors::lbcf::objects::{EnsurePolicy, LoadBalancer, holds};
 use crate::doors::lbcf::{Lbcf, hooks, names, rules};
-use crate::drivers::Reference;
 use crate::reconcile::sources::Reader;
 
 /// One balancer, as its object describes it.

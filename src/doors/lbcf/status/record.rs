@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 use super::balancer::put;
 use super::{announce, setback, success};
-use crate::api::Condition;
-use crate::cluster::{ApiError, Meta, Object, lenient};
+use crate::api::{Condition, lenient};
+use crate::cluster::{ApiError, Meta, Object};
 use crate::doors::lbcf::Metrics;
 use crate::doors::lbcf::names::{self, label_value};
 use crate::doors::lbcf::objects::{Record, RecordSpec, RecordStatus};
 use crate::doors::lbcf::{BINDS, Lbcf, rules};
-use crate::drivers::webhook::backends::map;
+use crate::hooks::request::map;
 use crate::reconcile::status::{Env, Writer};
 
 const UNCLAIMED: &str = "its balancer is gone or cannot be read, so its backend cannot be removed; \

@@ -1,60 +1,41 @@
-//! Finds the driver for each call.
+//! Finds the driver for each call, and holds the call to the fence.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use berth_actors::model::balancer::{Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, Millis, ObjectRef, Target};
+use berth_actors::model::{Attributes, Balancer, Millis, Target};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
 
-use super::cloud_common::Instances;
-use super::{Reference, Surroundings};
-use crate::api::Mode;
+use crate::capabilities::Reference;
 use crate::cluster::lease::Fence;
-use crate::reconcile::DryRun;
+use crate::drivers::Catalogue;
+use crate::reconcile::{DryRun, Metrics};
 
 /// A driver, with its word in metrics.
-pub(crate) type Named = (&'static str, Arc<dyn Driver>);
-type Built = Result<Named, String>;
-
-/// A front door's part in driver calls.
-pub(crate) trait Provider: Send + Sync {
-    /// The driver that `object` describes, if it is one of this door's objects.
-    fn driver_for(self: Arc<Self>, _object: &ObjectRef, _surroundings: &Arc<Surroundings>) -> Option<Named> {
-        None
-    }
-
-    /// A driver that leaves the listeners of `cloud` to the cloud's own controller.
-    fn delegating(&self, _cloud: &Arc<dyn Instances>, _surroundings: &Surroundings) -> Option<Arc<dyn Driver>> {
-        None
-    }
-}
+type Built = Result<(&'static str, Arc<dyn Driver>), String>;
 
 pub struct Registry {
-    surroundings: Arc<Surroundings>,
+    catalogue: Arc<Catalogue>,
     fence: Fence,
+    metrics: Arc<Metrics>,
     dry_run: Option<Arc<DryRun>>,
     survey_every: Option<Millis>,
-    providers: Vec<Arc<dyn Provider>>,
     /// One for each distinct reference, so that its connections and pace are shared.
     drivers: DashMap<String, Built>,
 }
 
 impl Registry {
     pub fn new(
-        surroundings: Arc<Surroundings>,
+        catalogue: Arc<Catalogue>,
         fence: Fence,
+        metrics: Arc<Metrics>,
         dry_run: Option<Arc<DryRun>>,
         survey_every: Option<Millis>,
     ) -> Self {
-        Self { surroundings, fence, dry_run, survey_every, providers: Vec::new(), drivers: DashMap::new() }
-    }
-
-    pub(crate) fn with_provider(mut self, provider: Arc<dyn Provider>) -> Self {
-        self.providers.push(provider);
-        self
+        Self { catalogue, fence, metrics, dry_run, survey_every, drivers: DashMap::new() }
     }
 
     fn driver(&self, reference: &str) -> Built {
@@ -65,22 +46,8 @@ impl Registry {
     }
 
     fn build(&self, reference: &str) -> Built {
-        let (surroundings, mut providers) = (&self.surroundings, self.providers.iter());
-        let provided = match Reference::parse(reference)? {
-            Reference::Object { object } => providers.find_map(|door| door.clone().driver_for(&object, surroundings)),
-            Reference::Pool { driver, mode } => {
-                driver.check(mode)?;
-                let built = match mode {
-                    Mode::Direct => Some(driver.spec().direct(surroundings.clone())?),
-                    Mode::Delegate | Mode::InPlace => {
-                        let cloud = driver.spec().instances(surroundings.clone())?;
-                        providers.find_map(|door| door.delegating(&cloud, surroundings))
-                    }
-                };
-                built.map(|built| (driver.name(), built))
-            }
-        };
-        provided.ok_or_else(|| "its API group is not being served".into())
+        let reference = Reference::parse(reference)?;
+        Ok((reference.driver_name(), self.catalogue.build(&reference)?))
     }
 }
 
@@ -113,7 +80,7 @@ impl Driver for Registry {
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let (built, fence, metrics) =
-            (self.driver(&call.balancer.spec.driver), self.fence.clone(), self.surroundings.metrics.clone());
+            (self.driver(&call.balancer.spec.driver), self.fence.clone(), self.metrics.clone());
         let dry_run = self.dry_run.clone();
         Box::pin(async move {
             let (kind, driver) = match built {

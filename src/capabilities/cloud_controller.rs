@@ -6,7 +6,7 @@ use crate::cluster::Meta;
 pub const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 #[derive(Clone, Copy)]
-pub struct Habits {
+pub struct CloudController {
     /// The `externalTrafficPolicy` of a Service for which nobody has chosen one.
     pub traffic_policy: &'static str,
     /// The annotations that it needs besides, with the policy `Local`.
@@ -25,7 +25,7 @@ pub struct Habits {
     pub names_port: fn(key: &str, value: &str, port: u16) -> bool,
 }
 
-impl Default for Habits {
+impl Default for CloudController {
     fn default() -> Self {
         Self {
             traffic_policy: "Local",
@@ -40,7 +40,7 @@ impl Default for Habits {
     }
 }
 
-impl Habits {
+impl CloudController {
     /// The annotations of a Service that would change the instance for all its tenants.
     pub fn harmful_annotations(self, meta: &Meta) -> impl Iterator<Item = &String> {
         meta.annotations.keys().filter(move |key| (self.changes_instance)(key))

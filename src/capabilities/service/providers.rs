@@ -3,26 +3,7 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Provider {
-    #[default]
-    Generic,
-    Static,
-    Metallb,
-    Cilium,
-    KubeVip,
-    K3s,
-    Aws,
-    Gke,
-    Azure,
-}
+use crate::api::Provider;
 
 #[derive(Clone, Copy)]
 pub struct Preset {
@@ -140,7 +121,7 @@ const fn annotation(key: &'static str) -> AddressRequest {
 }
 
 impl Provider {
-    pub const fn preset(self) -> Preset {
+    pub(crate) const fn preset(self) -> Preset {
         match self {
             Self::Generic => GENERIC,
             Self::Static => Preset {

@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use super::ServiceSpec;
 use super::providers::{AddressRequest, Limit, NodePorts};
-use crate::api::{self, BalancerPoolSpec, TargetType};
-use crate::cluster::IpFamily;
+use super::settings::service_name;
+use crate::api::{self, BalancerPoolSpec, IpFamily, ServiceSpec, TargetType};
 
 /// Far more than this makes each write of the Service, and each sync of kube-proxy, slow.
 const MAX_DECLARED_PORTS: usize = 2000;
@@ -88,11 +87,11 @@ impl ServiceSpec {
         Ok(())
     }
 
-    pub(super) fn check_pool(&self, pool: &BalancerPoolSpec) -> Result<(), String> {
+    pub(in crate::capabilities) fn check_pool(&self, pool: &BalancerPoolSpec) -> Result<(), String> {
         require(pool.target_type == TargetType::Pod, || {
             "the service driver sends traffic to pods, so targetType must be Pod".into()
         })?;
-        require(pool.existing.iter().all(|handle| super::service_name(handle).is_some()), || {
+        require(pool.existing.iter().all(|handle| service_name(handle).is_some()), || {
             "every entry of existing needs the name of a Service in Berth's namespace, such as {name: shared}".into()
         })?;
         require(pool.create.as_ref().is_none_or(|create| create.parameters.is_empty()), || {
@@ -169,7 +168,7 @@ impl ServiceSpec {
     }
 
     /// Kubernetes fixes these when a Service is made, and a Service is never made again.
-    pub(super) fn check_change_from(&self, old: &Self) -> Result<(), String> {
+    pub(in crate::capabilities) fn check_change_from(&self, old: &Self) -> Result<(), String> {
         require(self.class() == old.class(), || {
             "the loadBalancerClass cannot change while the pool has balancers".into()
         })?;
@@ -183,8 +182,8 @@ mod tests {
     use serde_json::{Value, json};
     use strum::VariantArray;
 
-    use super::super::providers::Provider;
     use super::*;
+    use crate::api::Provider;
 
     fn verdict(service: Value, fields: Value) -> String {
         let mut pool = json!({"driver": {}, "create": {"max": 1}, "ports": {"from": 7000, "to": 7049}});

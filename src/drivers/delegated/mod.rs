@@ -1,44 +1,47 @@
-//! A cloud's driver, for a pool whose listeners it does not make.
+//! The driver for the modes `Delegate` and `InPlace`. The cloud's driver makes the instances, and
+//! the cloud's own controller the listeners, so a call about a listener waits for that controller.
+
+mod checks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
 use berth_actors::model::{ListenerKey, ObjectRef};
-use berth_actors::runtime::now;
 use berth_actors::{Call, Driver, Pacing};
+pub use checks::ListenerChecks;
 use futures::future::BoxFuture;
 
-use super::repair::{asked_ago, is_lost};
-use super::{Attachment, Lookout, PINNED_TARGET};
+use super::DriverContext;
+use super::cloud_common::{Error, Instances, Result, error};
+use crate::capabilities::attachment::Attachment;
+use crate::capabilities::delegated::{PINNED_TARGET, asked_ago, is_lost};
 use crate::cluster::{Object, PORT_CLAIMS, SERVICES, Service};
-use crate::drivers::cloud_common::{Error, Instances, Result, error};
-use crate::reconcile::sources::Shared;
-use crate::reconcile::status::Task;
+use crate::support::now;
 
 const SOURCE_RANGES: &str = "sourceRanges";
 
 #[derive(Clone)]
-pub struct Delegating {
+pub struct Delegated {
     pub cloud: Arc<dyn Instances>,
-    pub shared: Arc<Shared>,
-    pub lookout: Arc<Lookout>,
+    pub context: Arc<dyn DriverContext>,
+    pub checks: Arc<ListenerChecks>,
 }
 
-impl Driver for Delegating {
-    fn pacing(&self, spec: &Spec) -> Pacing {
+impl Driver for Delegated {
+    fn pacing(&self, _: &Spec) -> Pacing {
         // Most calls reach no cloud, and the rest are paced by its driver.
-        Pacing { concurrency: 64, max_delay: Pacing::default().max_delay, ..self.cloud.pacing(spec) }
+        Pacing { concurrency: 64, max_delay: Pacing::default().max_delay, ..self.cloud.pacing() }
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let this = self.clone();
-        Box::pin(async move { error::outcome(this.attempt(call).await) })
+        Box::pin(async move { error::outcome(this.perform(call).await) })
     }
 }
 
-impl Delegating {
-    async fn attempt(&self, call: Call) -> Result<Answer> {
+impl Delegated {
+    async fn perform(&self, call: Call) -> Result<Answer> {
         let attachment = Attachment::of(&call.balancer).ok_or("the balancer's mode is not known")?;
         let grant = || call.grant().ok_or("the listener is no longer known");
         match &call.op {
@@ -49,16 +52,16 @@ impl Delegating {
             Op::CreateListener(_) | Op::UpdateListener(_) => accept(grant()?),
             Op::DeleteListener(key) => self.await_removal(&attachment, key, grant()?).await.map(|()| Answer::default()),
             Op::Survey => {
-                let listing = self.cloud.attempt(call).await?.inventory;
+                let listing = self.cloud.execute(call).await?.inventory;
                 Ok(Answer { inventory: Some(self.with_grants(&attachment, listing)), ..Answer::default() })
             }
-            _ => self.cloud.attempt(call).await,
+            _ => self.cloud.execute(call).await,
         }
     }
 
     /// What the instance holds, in whatever state it is. `None` if the driver has no cloud to list.
     async fn list(&self, attachment: &Attachment) -> Result<Option<Inventory>> {
-        match self.cloud.attempt(Call { op: Op::Survey, balancer: attachment.balancer.clone(), attempt: 1 }).await {
+        match self.cloud.execute(Call { op: Op::Survey, balancer: attachment.balancer.clone(), attempt: 1 }).await {
             Err(Error::OutOfService { inventory, .. }) => Ok(Some(Arc::unwrap_or_clone(inventory))),
             answer => Ok(answer?.inventory),
         }
@@ -67,20 +70,21 @@ impl Delegating {
     /// The Service that asks the cloud's controller for a grant's listener now, if its own does.
     fn carrier(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Option<Arc<Object<Service>>> {
         let (claim, target) = (&grant.owner.claim, grant.owner.target.as_ref());
-        let found = self.shared.read(|reader| attachment.carrier(reader, claim, target.unwrap_or(claim)).cloned())?;
+        let cluster = self.context.objects();
+        let found = attachment.carrier(claim, target.unwrap_or(claim), |name| cluster.services.get(name).cloned())?;
         (!found.meta.terminating && attachment.is_carried_by(&found, key)).then_some(found)
     }
 
     /// Whatever is on a granted port is the grant's, and one that the controller still has time to make is not lost.
     fn with_grants(&self, attachment: &Attachment, listing: Option<Inventory>) -> Inventory {
         let balancer = &attachment.balancer;
-        let lost = listing.as_ref().zip(self.shared.env.get()).map(|(listing, env)| {
+        let lost = listing.as_ref().map(|listing| {
             let confirmed = balancer.listeners.iter().filter(|(_, held)| held.is_live() && held.grant.handle.is_some());
             let expected = confirmed.filter_map(|(key, held)| {
                 let carrier = self.carrier(attachment, key, &held.grant)?;
                 Some((held.grant.id.as_str(), has_listener_for(listing, key, &carrier.meta.object)))
             });
-            self.lookout.judge(env, &balancer.name, expected.collect())
+            self.checks.judge(&balancer.name, expected.collect())
         });
         let (mut inventory, lost) = (listing.unwrap_or_default(), lost.unwrap_or_default());
         inventory.listeners.retain(|listed, _| balancer.listeners.keys().all(|key| key.socket() != listed.socket()));
@@ -99,10 +103,7 @@ impl Delegating {
         {
             return Ok(());
         }
-        // That job asks the controller again when it is time.
-        if let Some(env) = self.shared.env.get() {
-            env.queue.add(Task::Target, &grant.owner.claim);
-        }
+        self.context.ask_for_repair(&grant.owner.claim);
         let id = attachment.id();
         Err(format!(
             "{id} has no listener for {service}; that Service's Events may show why the cloud's controller makes none"
@@ -112,14 +113,14 @@ impl Delegating {
 
     async fn await_removal(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
         let waited = grant.released.and_then(|released| u64::try_from(now() - released).ok()).unwrap_or(0);
-        let is_overdue = Duration::from_millis(waited) > self.lookout.patience();
+        let is_overdue = Duration::from_millis(waited) > self.checks.patience();
         let waiting = |cause: String, remedy: String| match is_overdue {
             true => Error::Failed(format!("{cause}; {remedy}")),
             false => Error::Running(cause),
         };
         let carrier = {
-            let cache = self.shared.cache.read();
-            let carrier = cache.cluster.services.iter().find(|service| attachment.is_carried_by(service, key));
+            let cluster = self.context.objects();
+            let carrier = cluster.services.iter().find(|service| attachment.is_carried_by(service, key));
             carrier.map(|service| service.meta.object.clone())
         };
         if let Some(service) = carrier {
@@ -132,9 +133,9 @@ impl Delegating {
         if !is_listed {
             return Ok(());
         }
-        if !attachment.habits.cleans_up {
+        if !attachment.controller.cleans_up {
             let (op, balancer) = (Op::DeleteListener(key.clone()), attachment.balancer.clone());
-            self.cloud.attempt(Call { op, balancer, attempt: 1 }).await?;
+            self.cloud.execute(Call { op, balancer, attempt: 1 }).await?;
         }
         let remedy = format!("remove it and its backend group from {} by hand", attachment.id());
         Err(waiting("the cloud's controller has yet to remove the listener".into(), remedy))

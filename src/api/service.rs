@@ -1,16 +1,11 @@
 //! A pool's `driver.service`.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::collections::BTreeMap;
 
-use berth_actors::model::{PortRules, Protocol};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::port::Port;
-use super::providers::{NodePorts, Preset, Provider};
-use crate::api::{Transport, is_default};
-use crate::cluster::{IpFamily, Labels};
+use super::{IpFamily, Transport, is_default};
 
 /// The cluster's own LoadBalancer Services. Every field is optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,11 +37,11 @@ pub struct ServiceSpec {
     #[schemars(length(max = 317))]
     pub load_balancer_class: Option<String>,
     /// Annotations for the Services.
-    #[serde(default, skip_serializing_if = "Labels::is_empty")]
-    pub annotations: Labels,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
     /// Labels for the Services.
-    #[serde(default, skip_serializing_if = "Labels::is_empty")]
-    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Lets a hostNetwork pod be a backend. Its owner can then publish any port of its node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_host_network: bool,
@@ -65,49 +60,20 @@ pub struct EveryPort {
     pub is_sticky: bool,
 }
 
-impl ServiceSpec {
-    pub(super) fn preset(&self) -> Preset {
-        self.provider.preset()
-    }
-
-    pub(super) fn ips(&self) -> impl Iterator<Item = IpAddr> {
-        self.addresses.iter().filter_map(|address| address.trim().parse().ok())
-    }
-
-    /// `None` leaves it to the cluster.
-    pub(super) fn family(&self) -> Option<IpFamily> {
-        self.ip_family.or_else(|| self.ips().next().map(IpFamily::of))
-    }
-
-    pub(super) fn class(&self) -> Option<&str> {
-        self.load_balancer_class.as_deref().map(str::trim).or(self.preset().class).filter(|class| !class.is_empty())
-    }
-
-    pub(super) fn has_node_ports(&self) -> bool {
-        self.node_ports.unwrap_or(self.preset().node_ports != NodePorts::OffUnlessAsked)
-    }
-
-    pub(super) fn serves(&self, protocol: Protocol) -> bool {
-        let is_listed = self.protocols.is_empty() || self.protocols.contains(&protocol.into());
-        matches!(protocol, Protocol::Tcp | Protocol::Udp) && is_listed
-    }
-
-    pub(super) fn protocols(&self) -> Vec<Protocol> {
-        [Protocol::Tcp, Protocol::Udp].into_iter().filter(|protocol| self.serves(*protocol)).collect()
-    }
-
-    /// The ports that each Service lists whether or not anybody holds them.
-    pub(super) fn declared(&self, rules: &PortRules) -> BTreeSet<Port> {
-        let mut allowed = (rules.from..=rules.to).filter(|number| rules.allows(*number));
-        let numbers: Vec<_> = match self.preset().anchors {
-            _ if self.declare_ports => allowed.collect(),
-            0 => Vec::new(),
-            anchors => allowed.next_back().into_iter().chain(allowed.take(anchors - 1)).collect(),
-        };
-        let protocols = self.protocols();
-        numbers
-            .into_iter()
-            .flat_map(|number| protocols.iter().map(move |&protocol| Port { number, protocol }))
-            .collect()
-    }
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Provider {
+    #[default]
+    Generic,
+    Static,
+    Metallb,
+    Cilium,
+    KubeVip,
+    K3s,
+    Aws,
+    Gke,
+    Azure,
 }

@@ -1,0 +1,52 @@
+//! The `service` driver.
+
+mod checks;
+mod providers;
+mod settings;
+
+use berth_actors::model::{Attributes, Protocol};
+pub use providers::{AddressRequest, Signals};
+pub use settings::{SCHEDULER, SOURCE_RANGES, STICKY, service_name};
+
+use super::Capabilities;
+use crate::api::ServiceSpec;
+use crate::cluster::permissions::{Permission, allow_locally};
+use crate::cluster::{ENDPOINT_SLICES, EVENTS, FamilyChoice, SERVICES};
+
+/// Berth starts without these, and a pool then says what it lacks.
+pub const PERMISSIONS: &[Permission] = &[
+    allow_locally(&SERVICES, &["get", "list", "watch", "create", "patch", "delete"]),
+    Permission { subresource: "status", ..allow_locally(&SERVICES, &["patch"]) },
+    allow_locally(&ENDPOINT_SLICES, &["get", "list", "watch", "create", "update", "delete"]),
+    allow_locally(&EVENTS, &["list", "watch"]),
+];
+
+impl Capabilities for ServiceSpec {
+    fn makes_listeners(&self) -> bool {
+        true
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.check_settings()
+    }
+
+    fn offers(&self, protocol: Protocol) -> bool {
+        self.serves(protocol)
+    }
+
+    fn family_choice(&self) -> Option<FamilyChoice> {
+        Some(self.family().map_or(FamilyChoice::First, FamilyChoice::Prefer))
+    }
+
+    fn keeps_flows(&self) -> bool {
+        true
+    }
+
+    fn has_weights(&self) -> bool {
+        false
+    }
+
+    fn identify(&self, handle: &Attributes) -> Option<String> {
+        service_name(handle).map(|name| name.to_string())
+    }
+}

@@ -1,0 +1,59 @@
+//! What a pool's `driver.service` amounts to, once its provider is taken into account.
+
+use std::net::IpAddr;
+
+use berth_actors::model::{Attributes, Protocol};
+
+use super::providers::{NodePorts, Preset};
+use crate::api::{EveryPort, IpFamily, ServiceSpec};
+
+pub const SOURCE_RANGES: &str = "sourceRanges";
+pub const SCHEDULER: &str = "scheduler";
+pub const STICKY: &str = "ip_hash";
+
+/// The Service that a handle, or an entry of a pool's `existing`, stands for.
+pub fn service_name(handle: &Attributes) -> Option<&str> {
+    handle.get("name").or(handle.get("id")).map(|name| name.trim()).filter(|name| !name.is_empty())
+}
+
+impl ServiceSpec {
+    pub(crate) fn preset(&self) -> Preset {
+        self.provider.preset()
+    }
+
+    pub(crate) fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter_map(|address| address.trim().parse().ok())
+    }
+
+    /// `None` leaves it to the cluster.
+    pub(crate) fn family(&self) -> Option<IpFamily> {
+        self.ip_family.or_else(|| self.ips().next().map(IpFamily::of))
+    }
+
+    pub(crate) fn class(&self) -> Option<&str> {
+        self.load_balancer_class.as_deref().map(str::trim).or(self.preset().class).filter(|class| !class.is_empty())
+    }
+
+    pub(crate) fn has_node_ports(&self) -> bool {
+        self.node_ports.unwrap_or(self.preset().node_ports != NodePorts::OffUnlessAsked)
+    }
+
+    pub(crate) fn serves(&self, protocol: Protocol) -> bool {
+        let is_listed = self.protocols.is_empty() || self.protocols.contains(&protocol.into());
+        matches!(protocol, Protocol::Tcp | Protocol::Udp) && is_listed
+    }
+
+    pub(crate) fn protocols(&self) -> Vec<Protocol> {
+        [Protocol::Tcp, Protocol::Udp].into_iter().filter(|protocol| self.serves(*protocol)).collect()
+    }
+}
+
+impl EveryPort {
+    pub(crate) fn of(settings: &Attributes) -> Self {
+        let ranges = settings.get(SOURCE_RANGES).into_iter().flat_map(|ranges| ranges.split(','));
+        Self {
+            source_ranges: ranges.map(str::to_owned).collect(),
+            is_sticky: settings.get(SCHEDULER).is_some_and(|scheduler| scheduler == STICKY),
+        }
+    }
+}
