@@ -18,8 +18,7 @@ const SERVICES: [&str; 2] = ["blue", "green"];
 
 pub async fn run(plan: Plan) -> Result<()> {
     let rig = Rig::start(false).await?;
-    rig.plane.kubectl(&["apply", "--server-side", "-f", "-"], &usual_crds()?).await?;
-    rig.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
+    rig.plane.apply_crds(&usual_crds()?).await?;
     let berth = rig.berth("pools,gateway").await?;
     rig.pool("edge", "quick", 50).await?;
     rig.send("POST", &format!("{API}/gatewayclasses"), class("berth", "edge")).await?;

@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
-use kube::runtime::wait::{Condition, conditions::is_crd_established};
 
 use crate::process::output;
-use crate::{ControlPlane, Process, Tools, free_port, probe, wait_for};
+use crate::{ControlPlane, Process, Tools, free_port, probe};
 
 /// The namespace that a [`Controller`] takes as its own. Create it first.
 pub const NAMESPACE: &str = "berth-system";
@@ -22,17 +19,7 @@ pub async fn install_crds(berth: impl AsRef<Path>, plane: &ControlPlane) -> Resu
     command.arg("crds");
     let crds = output(command, "").await?;
     ensure!(!crds.trim().is_empty(), "`{} crds` printed nothing", berth.as_ref().display());
-    // A client-side apply keeps a copy in an annotation, which a large schema overflows.
-    let applied = plane.kubectl(&["apply", "--server-side", "-o", "name", "-f", "-"], &crds).await?;
-    let api = Api::<CustomResourceDefinition>::all(plane.client());
-    for (_, name) in applied.lines().filter_map(|line| line.split_once('/')) {
-        wait_for(&format!("the CRD {name}"), async || {
-            ensure!(is_crd_established().matches_object(Some(&api.get(name).await?)), "it is not established");
-            Ok(())
-        })
-        .await?;
-    }
-    Ok(())
+    plane.apply_crds(&crds).await
 }
 
 /// A running `berth driver nginx`.

@@ -5,15 +5,17 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::runtime::wait::{Condition, conditions::is_crd_established};
 use kube::{Api, Client};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::access::{Access, connect};
 use crate::process::output;
-use crate::{Process, Tools, free_port, probe};
+use crate::{Process, Tools, free_port, probe, wait_for};
 
 /// What a [`ControlPlane`] runs.
 #[derive(Clone, Debug)]
@@ -69,13 +71,39 @@ impl ControlPlane {
         let kubectl = tools.path("kubectl");
         let mut plane =
             Self { controller_manager: None, api_server, etcd, etcd_url, access, client, kubeconfig, kubectl };
-        let (ready, command) = tokio::join!(plane.wait_ready(), controller_manager_command(tools, &plane, &options));
-        ready?;
-        // Started any sooner, it would find no API server and back off.
-        let log = dir.join("kube-controller-manager.log");
-        plane.controller_manager =
-            command.map(|command| Process::spawn("kube-controller-manager", command, &log)).transpose()?;
+        plane.wait_ready().await?;
+        // Started any sooner, they would find no API server and back off.
+        if !options.controllers.is_empty() {
+            plane.start_controllers(tools, &options.controllers).await?;
+        }
         Ok(plane)
+    }
+
+    /// Starts kube-controller-manager with these controllers, in place of any that runs.
+    pub async fn start_controllers(&mut self, tools: &Tools, controllers: &[String]) -> Result<()> {
+        self.stop_controllers();
+        let command = controller_manager_command(tools, &self.kubeconfig, controllers).await;
+        let log = self.access.dir.join("kube-controller-manager.log");
+        self.controller_manager = Some(Process::spawn("kube-controller-manager", command, &log)?);
+        Ok(())
+    }
+
+    /// Kills kube-controller-manager, if it runs.
+    pub fn stop_controllers(&mut self) {
+        self.controller_manager = None;
+    }
+
+    /// Makes a new client, since one works only in the runtime that made it, and has kubectl forget the kinds it saw.
+    pub(crate) async fn reconnect(&mut self) -> Result<()> {
+        self.client = connect(&self.kubeconfig).await?;
+        if self.kubectl_cache().exists() {
+            fs::remove_dir_all(self.kubectl_cache())?;
+        }
+        Ok(())
+    }
+
+    fn kubectl_cache(&self) -> PathBuf {
+        self.access.dir.join("kubectl")
     }
 
     async fn wait_ready(&self) -> Result<()> {
@@ -117,7 +145,7 @@ impl ControlPlane {
     /// Runs kubectl as the administrator, and returns its stdout. An error carries its stderr.
     pub async fn kubectl(&self, args: &[&str], stdin: &str) -> Result<String> {
         let mut command = Command::new(&self.kubectl);
-        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.access.dir.join("kubectl"));
+        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.kubectl_cache());
         command.args(args);
         output(command, stdin).await
     }
@@ -125,6 +153,22 @@ impl ControlPlane {
     /// `kubectl apply` of YAML or JSON.
     pub async fn apply(&self, yaml: &str) -> Result<()> {
         self.kubectl(&["apply", "-f", "-"], yaml).await.map(drop)
+    }
+
+    /// Applies these CRDs, and waits until the API server serves every one.
+    pub async fn apply_crds(&self, crds: &str) -> Result<()> {
+        // A client-side apply keeps a copy in an annotation, which a large schema overflows.
+        let applied =
+            self.kubectl(&["apply", "--server-side", "--force-conflicts", "-o", "name", "-f", "-"], crds).await?;
+        let api = Api::<CustomResourceDefinition>::all(self.client());
+        for (_, name) in applied.lines().filter_map(|line| line.split_once('/')) {
+            wait_for(&format!("the CRD {name}"), async || {
+                ensure!(is_crd_established().matches_object(Some(&api.get(name).await?)), "it is not established");
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// Creates a namespace unless it exists.
@@ -185,7 +229,9 @@ async fn start_etcd(tools: &Tools, dir: &Path, is_durable: bool) -> Result<(Proc
         // The default of 2 GiB is too little for the benchmark's 100,000 pods.
         "--quota-backend-bytes=8589934592",
     ]);
-    command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await.filter(|_| !is_durable));
+    if !is_durable {
+        command.args(if_accepted(&tools.path("etcd"), "--unsafe-no-fsync").await);
+    }
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
     }
@@ -213,14 +259,11 @@ fn api_server_command(tools: &Tools, access: &Access, etcd_url: &str) -> Command
     command
 }
 
-async fn controller_manager_command(tools: &Tools, plane: &ControlPlane, options: &Options) -> Option<Command> {
-    if options.controllers.is_empty() {
-        return None;
-    }
+async fn controller_manager_command(tools: &Tools, kubeconfig: &Path, controllers: &[String]) -> Command {
     let program = tools.path("kube-controller-manager");
     let mut command = Command::new(&program);
-    command.arg("--kubeconfig").arg(plane.kubeconfig()).args([
-        &format!("--controllers={}", options.controllers.join(",")),
+    command.arg("--kubeconfig").arg(kubeconfig).args([
+        &format!("--controllers={}", controllers.join(",")),
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=1000",
@@ -228,7 +271,7 @@ async fn controller_manager_command(tools: &Tools, plane: &ControlPlane, options
     ]);
     // Old releases also serve plain HTTP, on a fixed port of every interface.
     command.args(if_accepted(&program, "--port=0").await);
-    Some(command)
+    command
 }
 
 /// `flag`, if this version of `program` knows it. Its help does not list every flag.

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -24,6 +25,7 @@ pub struct Process {
     command: Command,
     child: Mutex<Child>,
     log: Option<PathBuf>,
+    was_signalled: AtomicBool,
     _group: Group,
 }
 
@@ -43,7 +45,14 @@ impl Process {
         let group = Group::new()?;
         command.stdin(Stdio::null()).process_group(group.id().as_raw());
         let child = Mutex::new(launch(&mut command)?);
-        Ok(Self { name: name.to_owned(), command, child, log: None, _group: group })
+        Ok(Self {
+            name: name.to_owned(),
+            command,
+            child,
+            log: None,
+            was_signalled: AtomicBool::new(false),
+            _group: group,
+        })
     }
 
     /// The process id, which changes on [`restart`](Self::restart).
@@ -56,8 +65,14 @@ impl Process {
         self.child.lock().try_wait().ok().flatten()
     }
 
+    /// Whether it still runs, and was never signalled, killed or restarted through this value.
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        !self.was_signalled.load(Ordering::Relaxed) && self.exited().is_none()
+    }
+
     /// Signals the process, but not its children. Does nothing once it has ended.
     pub fn signal(&self, signal: Signal) -> Result<()> {
+        self.was_signalled.store(true, Ordering::Relaxed);
         // The lock keeps the child from being reaped, and its id from being reused, before the signal is sent.
         let mut child = self.child.lock();
         if child.try_wait()?.is_none() {

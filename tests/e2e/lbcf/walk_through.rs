@@ -28,8 +28,7 @@ async fn the_walk_through_passes_on_kubernetes_1_21_over_schemaless_crds() -> Re
     let path = format!("/apis/{NEW}/v1beta1/namespaces/default/loadbalancers");
     wait_for("LBCF's CRD", async || cluster.request("POST", &path, "application/json", &stored).await).await?;
     let crds = berth(&["crds", "lbcf", "lbcf-old"]).await?;
-    cluster.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &crds).await?;
-    cluster.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
+    cluster.apply_crds(&crds).await?;
 
     start_with_admission(&mut cluster).await?;
     walk(&cluster).await?;

@@ -1,10 +1,12 @@
 //! The Helm chart, rendered. Tests run Berth under its account and with its arguments.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use berth_sandbox::{ControlPlane, NAMESPACE, Tools};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Those whose CRDs the chart installs.
@@ -20,14 +22,25 @@ pub async fn helm(tools: &Tools, verb: &str, args: &[&str]) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// The chart's objects with these APIs switched on. Helm runs once for each set.
+async fn rendered(tools: &Tools, apis: &[&str]) -> Result<Vec<Value>> {
+    static BY_SWITCHES: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::const_new(BTreeMap::new());
+    let switches = APIS.iter().chain(&["gateway"]).map(|api| format!("apis.{api}={}", apis.contains(api)));
+    let switches = switches.collect::<Vec<_>>().join(",");
+    let mut by_switches = BY_SWITCHES.lock().await;
+    if let Some(objects) = by_switches.get(&switches) {
+        return Ok(objects.clone());
+    }
+    let yaml = helm(tools, "template", &["--set", &switches, "--set", "installCRDs=false,tenantRoles=false"]).await?;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&yaml)?;
+    by_switches.insert(switches, objects.clone());
+    Ok(objects)
+}
+
 /// Gives the chart's account its roles. Returns a kubeconfig for it, and the chart's arguments less
 /// those that name an address or a path in the pod.
 pub async fn account(tools: &Tools, plane: &ControlPlane, apis: &[&str]) -> Result<(PathBuf, Vec<String>)> {
-    let switches = APIS.iter().chain(&["gateway"]).map(|api| format!("apis.{api}={}", apis.contains(api)));
-    let switches = switches.collect::<Vec<_>>().join(",");
-    let rendered =
-        helm(tools, "template", &["--set", &switches, "--set", "installCRDs=false,tenantRoles=false"]).await?;
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
+    let objects = rendered(tools, apis).await?;
     for object in objects.iter().filter(|object| object["spec"].is_null()) {
         let kind = format!("{}s", object["kind"].as_str().context("no kind")?.to_lowercase());
         let group = if kind == "serviceaccounts" { "/api/v1" } else { "/apis/rbac.authorization.k8s.io/v1" };

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use berth_sandbox::{ControlPlane, Controller, Kubelet, NAMESPACE, NginxDriver, Options, Subnet, Tools};
+use berth_sandbox::{Controller, Kubelet, NginxDriver, Options, Subnet, Tools};
 use berth_sandbox::{free_port, install_crds, probe, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -15,6 +15,7 @@ use super::TestDriver;
 use super::driver::http_client;
 use super::manifests::With;
 use super::objects::{Endpoint, Objects, condition};
+use super::plane::Plane;
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 /// Short waits, so that a test does not sit through the defaults.
@@ -31,7 +32,9 @@ pub struct Setup {
     pub without_berth: bool,
     /// The chart's switches, which decide what Berth may do; `pools` unless given.
     pub apis: &'static [&'static str],
+    /// Another release, on a control plane of the test's own and without Berth's CRDs.
     pub kubernetes: Option<&'static str>,
+    /// With any, the test gets a control plane of its own.
     pub api_server_flags: &'static [&'static str],
     pub args: &'static [&'static str],
 }
@@ -41,7 +44,7 @@ pub struct Cluster {
     pub nginx: Option<NginxDriver>,
     pub driver: TestDriver,
     _kubelet: Option<Kubelet>,
-    pub plane: ControlPlane,
+    pub plane: Plane,
     pub subnet: Subnet,
     pub tools: Tools,
     /// Berth's own.
@@ -83,17 +86,27 @@ pub fn copy_volume(from: &std::path::Path, to: &std::path::Path) -> Result<()> {
     Ok(())
 }
 
+async fn start_plane(tools: &Tools, setup: &Setup) -> Result<Plane> {
+    let mut plane = if setup.kubernetes.is_some() {
+        Plane::private(tools, setup.api_server_flags).await?
+    } else if setup.api_server_flags.is_empty() {
+        Plane::reused(tools, BERTH).await?
+    } else {
+        let plane = Plane::private(tools, setup.api_server_flags).await?;
+        install_crds(BERTH, &plane).await?;
+        plane
+    };
+    if setup.controllers {
+        plane.start_controllers(tools, &Options::default().controllers).await?;
+    }
+    Ok(plane)
+}
+
 impl Cluster {
     pub async fn start(setup: Setup) -> Result<Self> {
         let tools = setup.kubernetes.map_or_else(Tools::find, Tools::kubernetes)?;
         let (dir, subnet) = (tempfile::tempdir()?, Subnet::reserve()?);
-        let options = if setup.controllers { Options::default() } else { Options::without_controllers() };
-        let api_server_flags = setup.api_server_flags.iter().map(ToString::to_string).collect();
-        let plane = ControlPlane::start(&tools, dir.path(), Options { api_server_flags, ..options }).await?;
-        plane.create_namespace(NAMESPACE).await?;
-        if setup.kubernetes.is_none() {
-            install_crds(BERTH, &plane).await?;
-        }
+        let plane = start_plane(&tools, &setup).await?;
         let kubelet =
             if setup.without_kubelet { None } else { Some(Kubelet::start(plane.client(), &subnet, 3).await?) };
         let (mut nginx, mut driver) = (None, TestDriver::in_memory().await);
@@ -154,8 +167,7 @@ impl Cluster {
     }
 
     pub async fn apply_crds(&self, crds: &str) -> Result<()> {
-        self.plane.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], crds).await?;
-        self.plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await.map(drop)
+        self.plane.apply_crds(crds).await
     }
 
     pub async fn kill_berth(&mut self) -> Result<()> {
@@ -184,11 +196,13 @@ impl Cluster {
     }
 
     /// Every test ends with this: the log must verify, and its decisions must come out the same again.
-    pub async fn finish(self) -> Result<()> {
+    /// Only then may a later test have the control plane.
+    pub async fn finish(mut self) -> Result<()> {
         self.ask(&["log", "verify"]).await?;
         self.ask(&["replay", "--verify"]).await?;
         let log = self.berth.as_ref().map(|berth| berth.process().log()).unwrap_or_default();
         ensure!(!log.contains("is forbidden: User") && !log.contains("an actor panicked"), "{log}");
+        self.plane.hand_on();
         Ok(())
     }
 
