@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use crate::model::balancer::{Grant, Holder, Op, Outcome, Spec};
+use crate::model::balancer::{Backend, Grant, Op, Outcome, Spec};
 use crate::model::{Attributes, Balancer, Millis, Target};
 
 /// Carries out operations on real load balancers.
@@ -49,12 +49,12 @@ pub struct Pacing {
     pub first_delay: Millis,
     pub max_delay: Millis,
     /// How often to list a balancer, looking for drift.
-    pub survey_every: Option<Millis>,
+    pub inventory_every: Option<Millis>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { concurrency: 32, first_delay: 250, max_delay: 15_000, survey_every: Some(600_000) }
+        Self { concurrency: 32, first_delay: 250, max_delay: 15_000, inventory_every: Some(600_000) }
     }
 }
 
@@ -68,18 +68,18 @@ pub struct Call {
 }
 
 impl Call {
-    /// The listener that the operation is about.
+    /// The grant of the listener that the operation is about.
     pub fn grant(&self) -> Option<&Grant> {
         Some(&self.balancer.listeners.get(self.op.listener()?)?.grant)
     }
 
     /// Whether it removes a backend, or a removal waits for it. Such calls go ahead of others.
     pub fn is_urgent(&self) -> bool {
-        matches!(self.op, Op::Deregister(..)) || self.holder().is_some_and(|holder| holder.member.is_urgent())
+        matches!(self.op, Op::Deregister(..)) || self.backend().is_some_and(|backend| backend.spec.is_urgent())
     }
 
-    /// The backend holder that the operation is about.
-    pub fn holder(&self) -> Option<&Holder> {
-        Some(self.balancer.listeners.get(self.op.listener()?)?.holder(self.op.holder()?)?)
+    /// The backend that the operation is about.
+    pub fn backend(&self) -> Option<&Backend> {
+        Some(self.balancer.backend(&self.op)?)
     }
 }

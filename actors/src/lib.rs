@@ -1,9 +1,9 @@
 //! Berth's model of pools and balancers, and the actors that run it.
 //!
 //! ```text
-//! sources ─ Wish ─► Router ─ Mail ─► Core (one per pool and balancer) ─► log
-//!                     ▲                                                   │ then, and only then
-//!                     └────────────── Commit ◄────────────────────────────┴─► Driver
+//! doors ─ Desired ─► Router ─ Mail ─► Core (one per pool and balancer) ─► log
+//!                      ▲                                                   │ then, and only then
+//!                      └────────────── Commit ◄────────────────────────────┴─► Driver
 //! ```
 //!
 //! Everything but [`runtime`] is free of I/O, so the simulation runs the very same code.
@@ -11,20 +11,20 @@
 #![warn(unreachable_pub)]
 
 mod backoff;
-mod cooldowns;
+mod commit;
 mod core;
+mod desired;
 mod driver;
+mod mail;
 pub mod model;
 pub mod recovery;
 pub mod replay;
 mod router;
 pub mod runtime;
-mod schedule;
-mod unfinished;
-mod wish;
 
-pub use core::{Commit, Core, Mail, Outside, State};
+pub use commit::{Commit, State};
+pub use core::{Core, Outside, Retry};
+pub use desired::{Desired, DesiredBackends, DesiredBalancer, DesiredClaim, DesiredPool, OldBackends, POOL_KIND};
 pub use driver::{Call, Driver, Pacing};
-pub use router::{Outbox, Router};
-pub use schedule::Retry;
-pub use wish::{Backends, BalancerWish, ClaimWish, POOL_KIND, PoolWish, Wish};
+pub use mail::{Mail, Outbox};
+pub use router::Router;

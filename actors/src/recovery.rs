@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::State;
-use crate::model::balancer::{Origin, Outline, Tenure};
-use crate::model::pool::{PoolMember, PoolSpec, Seat};
-use crate::model::{Balancer, BalancerEvent, Batch, Machine, Name, ObjectRef, Pool, PoolEvent, RULES_VERSION, Seq};
+use crate::commit::get_or_new;
+use crate::model::balancer::{BalancerCopy, Origin, Tenure};
+use crate::model::pool::{PoolBalancer, PoolSpec, Reservation};
+use crate::model::{Balancer, BalancerEvent, Batch, Name, ObjectRef, PoolEvent, RULES_VERSION, Seq};
 use crate::model::{SystemEvent, World};
 
 /// What is known at a start, besides the log.
@@ -16,7 +17,7 @@ pub struct Start {
     pub version: String,
     pub cluster: String,
     /// The `Balancer` objects; `None` if their CRD is missing, which is not the same as none.
-    pub copies: Option<BTreeMap<Name, Outline>>,
+    pub copies: Option<BTreeMap<Name, BalancerCopy>>,
     /// Why the log is known to be behind, if it is.
     pub doubt: Option<String>,
 }
@@ -27,76 +28,98 @@ pub struct Start {
 pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<String> {
     let Start { version, cluster, copies, doubt } = start;
     batch.note(SystemEvent::Started { version, rules: RULES_VERSION, cluster: cluster.clone() });
-    (world.rules, world.cluster) = (RULES_VERSION, cluster);
+    world.rules = RULES_VERSION;
+    world.cluster = cluster;
 
-    let is_newer = |name: &Name, copy: &Outline| world.balancers.get(name).is_none_or(|known| copy.stamp > known.stamp);
+    let is_newer = |name: &Name, copy: &BalancerCopy| world.balancers.get(name).is_none_or(|it| copy.stamp > it.stamp);
     let newer: BTreeMap<_, _> = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy)).collect();
     let why = doubt.or(newer.keys().next().map(|name| format!("the cluster knows more of {name} than the log")))?;
     let cause = Some(batch.note(SystemEvent::Recovery { why: why.clone() }));
 
     let names: BTreeSet<_> = world.balancers.keys().chain(newer.keys().copied()).cloned().collect();
     for name in names {
-        let mut balancer = world.balancers.get(&name).map_or_else(|| Balancer::new(name.clone()), |b| (**b).clone());
+        let mut state = get_or_new(&world.balancers, &name);
+        let balancer = Arc::make_mut(&mut state);
         // The object is made before the driver is called and removed after, so without it there is
         // nothing at the driver.
-        let is_gone = balancer.spec.pool.is_some() && copies.as_ref().is_some_and(|copies| !copies.contains_key(&name));
-        let outline = newer.get(&name).map(|copy| Arc::new((*copy).clone()));
-        if is_gone || outline.is_some() {
-            close_lost_tenures(&mut balancer, batch, outline.as_deref(), cause);
+        let is_gone = balancer.spec.is_pooled() && copies.as_ref().is_some_and(|copies| !copies.contains_key(&name));
+        let copy = newer.get(&name).map(|copy| Arc::new(BalancerCopy::clone(copy)));
+        if is_gone || copy.is_some() {
+            close_lost_tenures(balancer, batch, copy.as_deref(), cause);
         }
-        let input = if is_gone { BalancerEvent::Closed {} } else { BalancerEvent::Recovered { outline } };
-        batch.run(&mut balancer, input, cause);
-        State::Balancer(Arc::new(balancer)).store_in(world);
+        let input = if is_gone { BalancerEvent::Closed {} } else { BalancerEvent::Recovered { copy } };
+        batch.run(balancer, input, cause);
+        State::Balancer(state).store_in(world);
     }
 
-    let owners = world.balancers.values().filter_map(|balancer| balancer.spec.pool.as_ref());
+    let owners = world.balancers.values().filter_map(|balancer| balancer.spec.pool());
     for name in world.pools.keys().chain(owners).cloned().collect::<BTreeSet<_>>() {
-        let mut pool = world.pools.get(&name).map_or_else(|| Pool::new(name.clone()), |pool| (**pool).clone());
-        let members = world.balancers.values().filter(|balancer| balancer.spec.pool.as_ref() == Some(&name));
-        batch.run(&mut pool, pool_from(&members.collect::<Vec<_>>()), cause);
-        State::Pool(Arc::new(pool)).store_in(world);
+        let mut pool = get_or_new(&world.pools, &name);
+        let balancers: Vec<_> = world.balancers.values().filter(|balancer| balancer.spec.is_in(&name)).collect();
+        batch.run(Arc::make_mut(&mut pool), pool_from(&balancers), cause);
+        State::Pool(pool).store_in(world);
     }
     Some(why)
 }
 
-fn close_lost_tenures(balancer: &mut Balancer, batch: &mut Batch, copy: Option<&Outline>, cause: Option<Seq>) {
-    let ended = Some(batch.meta.time);
-    let lost = balancer.listeners.iter().filter(|(key, held)| {
-        copy.and_then(|copy| copy.grants.get(key)).is_none_or(|grant| grant.granted != held.grant.granted)
-    });
-    for tenure in lost.map(|(key, held)| Tenure { ended, ..balancer.tenure(key, &held.grant) }).collect::<Vec<_>>() {
+fn close_lost_tenures(balancer: &mut Balancer, batch: &mut Batch, copy: Option<&BalancerCopy>, cause: Option<Seq>) {
+    let mut lost = Vec::new();
+    for (key, listener) in &balancer.listeners {
+        let in_copy = copy.and_then(|copy| copy.grants.get(key));
+        if in_copy.is_none_or(|grant| grant.granted != listener.grant.granted) {
+            lost.push(Tenure { ended: Some(batch.meta.time), ..balancer.tenure(key, &listener.grant) });
+        }
+    }
+    for tenure in lost {
         batch.run(balancer, BalancerEvent::TenureLost { tenure: Arc::new(tenure) }, cause);
     }
 }
 
 /// A pool that holds what its balancers hold. Until its object is read, it creates and reclaims nothing.
-fn pool_from(balancers: &[&Arc<Balancer>]) -> PoolEvent {
-    let newest = balancers.iter().max_by_key(|balancer| balancer.stamp).map(|balancer| balancer.spec.clone());
+fn pool_from(recovered: &[&Arc<Balancer>]) -> PoolEvent {
+    let newest = recovered.iter().max_by_key(|balancer| balancer.stamp).map(|balancer| balancer.spec.clone());
     let newest = Arc::unwrap_or_clone(newest.unwrap_or_default());
     let mut spec = PoolSpec {
         driver: newest.driver,
         parameters: newest.parameters,
         rules: newest.rules,
+        every_port: newest.every_port,
         batch_window: newest.batch_window,
         ..PoolSpec::default()
     };
-    let (mut members, mut seats) = (BTreeMap::new(), BTreeMap::<ObjectRef, Vec<_>>::new());
-    for balancer in balancers {
-        let member = PoolMember { origin: balancer.spec.origin.clone(), retire: balancer.spec.retire };
-        if let (Origin::Existing { handle }, false) = (&member.origin, balancer.spec.delisted) {
+    let mut balancers = BTreeMap::new();
+    for balancer in recovered {
+        let origin = balancer.spec.origin.clone();
+        if let Origin::Existing { handle } = &origin
+            && !balancer.spec.delisted
+        {
             spec.existing.push(handle.clone());
         }
-        members.insert(balancer.name.clone(), Arc::new(member));
-        for (claim, tenancy) in &balancer.tenancies {
-            let Some(since) = balancer.listeners_of(claim).map(|(_, held)| held.grant.stamp).min() else { continue };
-            let (ticket, request) = (tenancy.ticket, tenancy.request.clone());
-            let seat = Seat { balancer: balancer.name.clone(), ticket, request, granted: true };
-            seats.entry(claim.clone()).or_default().push((Reverse(since), seat));
+        balancers.insert(balancer.name.clone(), Arc::new(PoolBalancer { origin, retire: balancer.spec.retire }));
+    }
+    PoolEvent::Recovered { spec: Arc::new(spec), balancers, reservations: reservations_on(recovered) }
+}
+
+/// For each claim that holds ports, its reservations, the newest first.
+fn reservations_on(balancers: &[&Arc<Balancer>]) -> BTreeMap<ObjectRef, Vec<Reservation>> {
+    let mut found = Vec::new();
+    for balancer in balancers {
+        for (claim, held) in &balancer.reservations {
+            let Some(since) = balancer.listeners_of(claim).map(|(_, it)| it.grant.stamp).min() else { continue };
+            let reservation = Reservation {
+                balancer: balancer.name.clone(),
+                id: held.id,
+                request: held.request.clone(),
+                numbers: held.numbers.clone(),
+                granted: true,
+            };
+            found.push((since, claim, reservation));
         }
     }
-    let newest_first = |(claim, mut seats): (_, Vec<(Reverse<_>, Seat)>)| {
-        seats.sort_by_key(|(since, _)| *since);
-        (claim, seats.into_iter().map(|(_, seat)| seat).collect())
-    };
-    PoolEvent::Recovered { spec: Arc::new(spec), members, seats: seats.into_iter().map(newest_first).collect() }
+    found.sort_by_key(|(since, ..)| Reverse(*since));
+    let mut by_claim = BTreeMap::<_, Vec<_>>::new();
+    for (_, claim, reservation) in found {
+        by_claim.entry(claim.clone()).or_default().push(reservation);
+    }
+    by_claim
 }

@@ -85,8 +85,11 @@ impl Verifier {
         }
         self.finish()?;
         self.is_checking = world.rules == RULES_VERSION;
+        if !self.is_checking {
+            return Ok(());
+        }
         let mut batch = Batch::new(entry.meta);
-        match (State::of(&entry.event.stream(), world).filter(|_| self.is_checking), entry.event.clone()) {
+        match (State::of(&entry.event.stream(), world), entry.event.clone()) {
             (Some(State::Pool(mut pool)), Event::Pool(_, input)) => batch.run(Arc::make_mut(&mut pool), input, None),
             (Some(State::Balancer(mut state)), Event::Balancer(_, input)) => {
                 batch.run(Arc::make_mut(&mut state), input, None);
@@ -99,8 +102,9 @@ impl Verifier {
 
     /// Call this at the end of the log.
     pub fn finish(&mut self) -> Result<(), Box<Difference>> {
-        self.expected
-            .pop()
-            .map_or(Ok(()), |entry| Err(Box::new(Difference { recorded: None, recomputed: Some(entry) })))
+        match self.expected.pop() {
+            Some(entry) => Err(Box::new(Difference { recorded: None, recomputed: Some(entry) })),
+            None => Ok(()),
+        }
     }
 }

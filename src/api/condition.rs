@@ -1,4 +1,4 @@
-use berth_actors::model::Reason;
+use berth_actors::model::{Reason, Socket};
 use berth_actors::runtime::now;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,11 +70,13 @@ impl Condition {
 pub struct Problem {
     pub reason: &'static str,
     pub message: String,
+    /// The public number that is in the way, if the problem is that someone else has or had it.
+    pub socket: Option<Socket>,
 }
 
 impl Problem {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), socket: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -88,6 +90,6 @@ impl Problem {
 
 impl From<&Reason> for Problem {
     fn from(reason: &Reason) -> Self {
-        Self::new(reason.code(), reason.to_string())
+        Self { socket: reason.socket(), ..Self::new(reason.code(), reason.to_string()) }
     }
 }

@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use berth_actors::model::Attributes;
+use berth_actors::model::{self, Settings, SourceRanges};
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,9 +29,8 @@ pub struct ListenerSettings {
     pub source_ranges: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum Scheduler {
     Wrr,
     LeastConn,
@@ -72,15 +71,6 @@ pub(super) fn parse_network(text: &str) -> Option<IpNet> {
     network.ok().map(|network| network.trunc())
 }
 
-fn covers_all(networks: &Vec<IpNet>) -> bool {
-    IpNet::aggregate(networks).iter().any(|network| matches!(network, IpNet::V4(_)) && network.prefix_len() == 0)
-}
-
-/// Whether a listener's `sourceRanges` keep nobody out. As for Kubernetes, all of IPv4 means everyone.
-pub(crate) fn admits_everyone(ranges: &str) -> bool {
-    covers_all(&ranges.split(',').filter_map(|range| range.trim().parse().ok()).collect())
-}
-
 impl ListenerSettings {
     /// These settings overridden by a claim's, which can only narrow the source ranges.
     pub fn overridden_by(&self, own: &Self) -> Result<Self, Problem> {
@@ -102,7 +92,7 @@ impl ListenerSettings {
     /// These settings, for only those clients that `ranges` admits too.
     pub(crate) fn restricted_to(self, ranges: &Self) -> Result<Self, Problem> {
         let (ours, theirs) = (self.networks()?, ranges.networks()?);
-        if theirs.is_empty() || covers_all(&theirs) {
+        if SourceRanges(theirs.clone()).admit_everyone() {
             return Ok(self);
         } else if ours.is_empty() {
             return Ok(Self { source_ranges: ranges.source_ranges.clone(), ..self });
@@ -125,20 +115,26 @@ impl ListenerSettings {
         self.source_ranges.iter().map(parse).collect()
     }
 
-    /// The settings as drivers get them.
-    pub fn attributes(&self) -> Result<Attributes, Problem> {
+    /// The settings as the log records them.
+    pub fn checked(&self) -> Result<Settings, Problem> {
         let idle = self.idle_timeout.as_ref().map(Duration::millis).transpose().map_err(Problem::invalid)?;
         if idle.is_some_and(|idle| idle < 1000) {
             return Err(Problem::invalid("idleTimeout must be at least 1s"));
         }
-        let networks: Vec<_> = self.networks()?.iter().map(IpNet::to_string).collect();
-        let attributes = [
+        let other = [
             ("healthCheck", self.health_check.as_ref().and_then(|check| serde_json::to_string(check).ok())),
-            ("scheduler", self.scheduler.map(|scheduler| scheduler.to_string())),
             ("idleTimeout", idle.map(|idle| (idle / 1000).to_string())),
             ("proxyProtocol", self.proxy_protocol.filter(|on| *on).map(|on| on.to_string())),
-            ("sourceRanges", (!networks.is_empty()).then(|| networks.join(","))),
         ];
-        Ok(attributes.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+        Ok(Settings {
+            source_ranges: SourceRanges(self.networks()?),
+            scheduler: self.scheduler.map(|scheduler| match scheduler {
+                Scheduler::Wrr => model::Scheduler::Wrr,
+                Scheduler::LeastConn => model::Scheduler::LeastConn,
+                Scheduler::IpHash => model::Scheduler::IpHash,
+            }),
+            pinned_target: None,
+            other: other.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
+        })
     }
 }

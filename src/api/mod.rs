@@ -14,7 +14,7 @@ mod listener;
 mod pool;
 mod service;
 
-pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus, CoolingStatus, GrantStatus, PortStatus};
+pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus};
 pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, Problem};
@@ -22,13 +22,12 @@ pub use driver::{DriverChoice, DriverSpec, FakeSpec, WebhookSpec};
 pub use duration::{Duration, format_time, parse_time};
 pub use family::IpFamily;
 pub(crate) use json::{drop_nulls, lenient};
-pub(crate) use listener::admits_everyone;
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
     Rules, Sharing, TargetType,
 };
-pub use service::{EveryPort, Provider, ServiceSpec};
+pub use service::{Provider, ServiceSpec};
 
 /// On a Service or Pod: the pool to claim ports from, or several with commas between.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";

@@ -45,19 +45,6 @@ pub struct ServiceSpec {
     /// Lets a hostNetwork pod be a backend. Its owner can then publish any port of its node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_host_network: bool,
-    /// Taken from the pool's `listener`, and logged with the rest.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(skip)]
-    pub every_port: EveryPort,
-}
-
-/// The listener settings that a Service has only for all its ports together.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct EveryPort {
-    pub source_ranges: Vec<String>,
-    /// Whether a client stays with one pod.
-    pub is_sticky: bool,
 }
 
 #[derive(

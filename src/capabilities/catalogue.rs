@@ -1,7 +1,7 @@
 //! The capabilities of every built-in driver, and the checks of a pool that follow from them.
 
 use super::{Capabilities, alibaba, fake, huawei, service, tencent};
-use crate::api::{BalancerPoolSpec, DriverSpec, EveryPort, Mode};
+use crate::api::{BalancerPoolSpec, DriverSpec, Mode};
 use crate::cluster::permissions::Permission;
 
 /// What the built-in drivers need from the cluster.
@@ -42,16 +42,13 @@ impl DriverSpec {
         }
     }
 
-    /// The settings to log, with what the driver takes from the rest of its pool's spec. Refuses a
-    /// pool that it cannot serve.
-    pub(crate) fn for_pool(&self, pool: &BalancerPoolSpec) -> Result<Self, String> {
+    /// Refuses a pool that it cannot serve.
+    pub(crate) fn check_for_pool(&self, pool: &BalancerPoolSpec) -> Result<(), String> {
         self.check(pool.mode)?;
-        let mut driver = self.clone();
-        if let Self::Service(spec) = &mut driver {
-            spec.every_port = EveryPort::of(&pool.listener.attributes().map_err(|problem| problem.message)?);
-            spec.check_pool(pool)?;
+        match self {
+            Self::Service(spec) => spec.check_pool(pool),
+            _ => Ok(()),
         }
-        Ok(driver)
     }
 
     /// Refuses an edit that the balancers made under `old` cannot follow.

@@ -8,8 +8,6 @@ use berth_actors::model::{Millis, Name};
 use crate::cluster::Meta;
 use crate::support::now;
 
-/// The setting that remembers a pinned `targetPort`; 0 stands for the granted number.
-pub const PINNED_TARGET: &str = "pinnedTargetPort";
 const PATIENCE_FACTOR: u32 = 5;
 /// Without a least wait, a grace of 0 would have Berth ask for a repair without a pause.
 const MIN_PATIENCE: Duration = Duration::from_secs(5);

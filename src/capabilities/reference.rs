@@ -69,7 +69,7 @@ mod tests {
             r#"{"driver":{"tencent":{"region":"r","secretName":"s","backendMode":"eni"}},"mode":"Delegate"}"#,
             r#"{"driver":{"alibaba":{"region":"r","secretName":"s","endpoint":"e"}},"mode":"InPlace"}"#,
             r#"{"driver":{"huawei":{"region":"r","projectId":"p","secretName":"s","controller":"openSource"}},"mode":"InPlace"}"#,
-            r#"{"driver":{"service":{"provider":"kube-vip","ipFamily":"IPv4","labels":{"a":"b"},"everyPort":{"sourceRanges":["10.0.0.0/8"],"isSticky":false}}},"mode":"Direct"}"#,
+            r#"{"driver":{"service":{"provider":"kube-vip","ipFamily":"IPv4","labels":{"a":"b"}}},"mode":"Direct"}"#,
             r#"{"driver":{"fake":{}},"mode":"Delegate"}"#,
             r#"{"object":"loadbalancerdriver/kube-system/lbcf-clb"}"#,
         ] {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use berth_actors::model::Balancer;
-use berth_actors::model::balancer::{Op, Origin, Outcome, Spec};
+use berth_actors::model::balancer::{Kind, Op, Origin, Outcome, Spec};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use serde_json::Value;
@@ -136,6 +136,10 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     let served = chosen.as_ref().cloned().unwrap_or_default();
     let names: Vec<_> = served.iter().map(Api::to_string).collect();
     findings.report("CRDs", chosen.map(|_| format!("installed for {}", names.join(", "))))?;
+    if served.contains(&Api::Pools) {
+        let current = crate::controller::check_balancer_crd(&kube).await;
+        findings.report("Balancer CRD", current.map(|()| "has every field that this Berth writes".into()))?;
+    }
     let permitted = apis::check_permissions(&kube, &served, &namespace).await;
     findings.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
     findings.report("Lease", check_lease(&kube, &namespace).await)?;
@@ -212,9 +216,10 @@ async fn check_pool(
 
     let outcome = if let Some(handle) = known.or(spec.existing.first().cloned()) {
         let origin = Origin::Existing { handle: handle.clone() };
-        let spec = Arc::new(Spec { pool: Some(name.into()), driver: spec.driver.clone(), origin, ..Spec::default() });
-        let balancer = Arc::new(Balancer { spec, handle: Some(Arc::new(handle)), ..Balancer::default() });
-        registry.execute(Call { op: Op::Survey, balancer, attempt: 1 }).await
+        let spec =
+            Arc::new(Spec { kind: Kind::Pooled(name.into()), driver: spec.driver.clone(), origin, ..Spec::default() });
+        let balancer = Arc::new(Balancer::unrecorded(spec, Some(handle)));
+        registry.execute(Call { op: Op::TakeInventory, balancer, attempt: 1 }).await
     } else if let Some(outcome) = catalogue.probe(driver).await {
         outcome
     } else {

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use berth_actors::model::terms;
 use serde_json::json;
 
 use super::target::Target;
@@ -86,9 +85,9 @@ fn claims(status: &BalancerStatus) -> usize {
 }
 
 fn staying(status: &BalancerStatus) -> String {
-    let staying =
-        status.grants.iter().filter(|grant| grant.released.is_none() && grant.port.settings.contains_key(terms::STAY));
-    match staying.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len() {
+    let grants = status.grants.iter().filter_map(|grant| grant.parse().ok());
+    let staying = grants.filter(|(_, grant)| grant.released.is_none() && grant.placement.stay);
+    match staying.map(|(_, grant)| grant.owner.claim.clone()).collect::<BTreeSet<_>>().len() {
         0 => String::new(),
         count => format!("; {count} stay until their game servers end"),
     }

@@ -162,6 +162,15 @@ impl Kube {
         Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
     }
 
+    /// The OpenAPI schema of a custom kind, if the API server publishes one. Any account may read it.
+    pub async fn schema(&self, resource: &Resource) -> Result<Option<Value>, ApiError> {
+        let path = format!("/openapi/v3{}", resource.group_path());
+        let request = http::Request::get(path).body(Vec::new()).map_err(ApiError::other)?;
+        let group: Value = self.find(request).await?.unwrap_or_default();
+        let mut schemas = group["components"]["schemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
+        Ok(schemas.find(|schema| schema["x-kubernetes-group-version-kind"][0]["kind"] == resource.kind).cloned())
+    }
+
     /// The 30 of Kubernetes 1.30. Clouds write it as `30+`.
     pub async fn minor_version(&self) -> Result<u32, ApiError> {
         self.client.apiserver_version().await?.minor.trim_end_matches('+').parse().map_err(ApiError::other)

@@ -6,12 +6,12 @@ use super::health::Health;
 use crate::history::{Diagnosis, Fault, Peers};
 use crate::reconcile::sources::Shared;
 
-pub struct Findings {
+pub struct InventoryReport {
     pub health: Arc<Health>,
     pub shared: Arc<Shared>,
 }
 
-impl Diagnosis for Findings {
+impl Diagnosis for InventoryReport {
     fn faults(&self) -> Vec<Fault> {
         let own =
             self.health.trouble().map(|it| Fault { reason: it.reason.into(), message: it.message, ..Fault::default() });

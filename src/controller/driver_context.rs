@@ -156,7 +156,9 @@ impl Requests {
     pub async fn serve(mut self, env: Arc<Env>) {
         while let Some(request) = self.0.recv().await {
             match request {
-                Request::List(balancer) => env.engine.survey_now(balancer),
+                Request::List(balancer) => {
+                    env.engine.tell(balancer, berth_actors::Mail::TakeInventory { remove_strays: false })
+                }
                 // That job asks the cloud's controller again when it is time.
                 Request::Repair(claim) => env.queue.add(Task::Target, &claim),
                 Request::Warn(warning) => {

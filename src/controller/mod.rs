@@ -2,6 +2,7 @@
 
 pub mod apis;
 mod args;
+mod crd_check;
 mod diagnosis;
 mod driver_context;
 pub mod go_flags;
@@ -15,6 +16,8 @@ mod term;
 mod upkeep;
 mod watchdog;
 mod wiring;
+
+pub use crd_check::check_balancer_crd;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -68,6 +71,9 @@ impl Connection {
         apis::check_flags(args, &apis)?;
         if !args.dry_run {
             apis::check_permissions(&kube, &apis, &namespace).await?;
+            if apis.contains(&apis::Api::Pools) {
+                check_balancer_crd(&kube).await?;
+            }
             apis = apis::free_ones(&kube, &apis).await?;
         }
         let doors = Doors::open(&apis, args);
@@ -138,7 +144,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let (data_dir, log, view) = (args.data_dir.clone(), store.log.clone(), connection.shared.view.clone());
-    let findings = diagnosis::Findings { health: health.clone(), shared: connection.shared.clone() };
+    let findings = diagnosis::InventoryReport { health: health.clone(), shared: connection.shared.clone() };
     let history = spawn_vital(async move { history.serve(&data_dir, log, view, Some(Arc::new(findings))).await });
     let (kube, served, flags) = (connection.kube.clone(), connection.apis.clone(), args.clone());
     tasks.spawn(async move {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use berth_actors::Commit;
+use berth_actors::model::balancer::FailureKind;
 use berth_actors::model::{BalancerEvent as E, Entry, Event, Millis, PoolEvent, Seq, Stream, SystemEvent};
 use berth_actors::runtime::{self, now};
 use parking_lot::Mutex;
@@ -50,7 +51,12 @@ impl Observer {
         let Some(first) = entries.first() else { return };
         self.metrics.records.inc_by(entries.len() as u64);
         self.metrics.commit_seconds.observe((now() - first.meta.time) as f64 / 1000.0);
-        let is_damage = |entry: &&Entry| matches!(entry.event, Event::System(SystemEvent::HistoryDamaged { .. }));
+        let is_damage = |entry: &&Entry| {
+            matches!(
+                entry.event,
+                Event::System(SystemEvent::HistoryDamaged { .. } | SystemEvent::RecordsSetAside { .. })
+            )
+        };
         self.metrics.recoveries.inc_by(entries.iter().filter(is_damage).count() as u64);
         self.time_confirmations(entries);
         match &self.dry_run {
@@ -89,9 +95,12 @@ impl Observer {
 fn trace(entry: &Entry) {
     let level = match &entry.event {
         Event::System(SystemEvent::Started { .. }) => Level::INFO,
-        Event::System(_) | Event::Balancer(_, E::Setback { running: false, .. }) => Level::WARN,
-        Event::Balancer(_, E::Surveyed { findings }) if !findings.unchecked.is_empty() => Level::WARN,
-        Event::Balancer(_, E::Created { .. } | E::Deleted {} | E::LetGo { .. } | E::Surveyed { .. }) => Level::INFO,
+        Event::System(_) => Level::WARN,
+        Event::Balancer(_, E::DriverFailed { kind, .. }) if *kind != FailureKind::Running => Level::WARN,
+        Event::Balancer(_, E::InventoryTaken { report }) if !report.unchecked.is_empty() => Level::WARN,
+        Event::Balancer(_, E::Created { .. } | E::Deleted {} | E::LetGo { .. } | E::InventoryTaken { .. }) => {
+            Level::INFO
+        }
         Event::Balancer(_, E::PortGranted { .. } | E::PortFreed { .. }) | Event::Pool(_, PoolEvent::Waiting { .. }) => {
             Level::INFO
         }

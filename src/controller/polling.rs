@@ -7,9 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_actors::Driver;
 use berth_actors::model::balancer::{Inventory, Outcome};
 use berth_actors::model::{Balancer, ListenerKey};
+use berth_actors::{Driver, Mail};
 use tokio::time::{MissedTickBehavior, interval, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -41,12 +41,14 @@ pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
 
 /// Has every pool's balancer listed now, to restore what its driver lacks and remove what the log lacks.
 pub fn sweep_all(env: &Env) {
-    in_use(env).iter().for_each(|balancer| env.engine.sweep_now(balancer.name.clone()));
+    in_use(env)
+        .iter()
+        .for_each(|balancer| env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: true }));
 }
 
 fn in_use(env: &Env) -> Vec<Arc<Balancer>> {
     let mut balancers = env.shared.view.balancers();
-    balancers.retain(|it| it.spec.pool.is_some() && it.handle.is_some() && it.spec.retire.is_none() && !it.gone);
+    balancers.retain(|it| it.spec.is_pooled() && it.handle.is_some() && it.spec.retire.is_none() && !it.gone);
     balancers
 }
 
@@ -93,7 +95,7 @@ impl Poller {
             Outcome::Running { .. } => {}
             Outcome::Failed { .. } => {
                 let silence = self.silent_since.get_or_insert(started).elapsed();
-                if silence > TOLERATED_SILENCE && balancer.trouble.is_none() {
+                if silence > TOLERATED_SILENCE && balancer.failure.is_none() {
                     self.survey_the_sound_ones();
                 }
             }
@@ -105,7 +107,7 @@ impl Poller {
         let may_be_back = self.silent_since.take().is_some() || self.turn == 0;
         self.turn += 1;
         if may_be_back {
-            self.survey(|balancer| balancer.trouble.is_some());
+            self.survey(|balancer| balancer.failure.is_some());
         }
         if inventory.is_some_and(|inventory| self.has_lost_listeners(polled, inventory)) {
             self.survey_the_sound_ones();
@@ -123,7 +125,7 @@ impl Poller {
 
     /// One that is known to fail tells nothing new, and an empty one has nothing to lose.
     fn next_balancer(&self) -> Option<Arc<Balancer>> {
-        let rank = |balancer: &Arc<Balancer>| (balancer.trouble.is_some(), confirmed(balancer).next().is_none());
+        let rank = |balancer: &Arc<Balancer>| (balancer.failure.is_some(), confirmed(balancer).next().is_none());
         let mut balancers = self.balancers();
         let best = balancers.iter().map(rank).min()?;
         balancers.retain(|balancer| rank(balancer) == best);
@@ -141,13 +143,13 @@ impl Poller {
     fn survey_the_sound_ones(&mut self) {
         if self.next_survey <= Instant::now() {
             self.next_survey = Instant::now() + self.pauses.next_pause();
-            self.survey(|balancer| balancer.trouble.is_none());
+            self.survey(|balancer| balancer.failure.is_none());
         }
     }
 
     fn survey(&self, is_wanted: impl Fn(&Balancer) -> bool) {
         for balancer in self.balancers().iter().filter(|balancer| is_wanted(balancer)) {
-            self.env.engine.survey_now(balancer.name.clone());
+            self.env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: false });
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct Registry {
     fence: Fence,
     metrics: Arc<Metrics>,
     dry_run: Option<Arc<DryRun>>,
-    survey_every: Option<Millis>,
+    inventory_every: Option<Millis>,
     /// One for each distinct reference, so that its connections and pace are shared.
     drivers: DashMap<String, Built>,
 }
@@ -33,9 +33,9 @@ impl Registry {
         fence: Fence,
         metrics: Arc<Metrics>,
         dry_run: Option<Arc<DryRun>>,
-        survey_every: Option<Millis>,
+        inventory_every: Option<Millis>,
     ) -> Self {
-        Self { catalogue, fence, metrics, dry_run, survey_every, drivers: DashMap::new() }
+        Self { catalogue, fence, metrics, dry_run, inventory_every, drivers: DashMap::new() }
     }
 
     fn driver(&self, reference: &str) -> Built {
@@ -54,7 +54,7 @@ impl Registry {
 impl Driver for Registry {
     fn pacing(&self, spec: &Spec) -> Pacing {
         let own = self.driver(&spec.driver).map(|(_, driver)| driver.pacing(spec)).unwrap_or_default();
-        Pacing { survey_every: self.survey_every, ..own }
+        Pacing { inventory_every: self.inventory_every, ..own }
     }
 
     fn known_address(&self, spec: &Spec, target: &Target) -> Option<String> {

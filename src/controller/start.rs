@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_actors::model::balancer::Outline;
+use berth_actors::model::balancer::BalancerCopy;
 use berth_actors::model::{Entry, Name, SystemEvent, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::replay;
@@ -59,8 +59,9 @@ impl Store {
         let used = stamped.chain(lost).chain(noted.head.map(|head| head.seq)).max().unwrap_or(0);
 
         let is_log_behind = doubt.is_some();
-        let is_newer =
-            |name: &Name, copy: &Outline| self.world.balancers.get(name).is_none_or(|known| copy.stamp > known.stamp);
+        let is_newer = |name: &Name, copy: &BalancerCopy| {
+            self.world.balancers.get(name).is_none_or(|known| copy.stamp > known.stamp)
+        };
         let newer = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy));
         let newer = newer.map(|(name, _)| name.clone()).collect();
 

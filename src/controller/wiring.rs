@@ -59,9 +59,14 @@ impl Parts {
         dry_run: Option<Arc<DryRun>>,
     ) -> Self {
         let (catalogue, requests) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &fence, metrics.clone());
-        let survey_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
-        let driver =
-            Arc::new(Registry::new(catalogue.clone(), fence.clone(), metrics.clone(), dry_run.clone(), survey_every));
+        let inventory_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
+        let driver = Arc::new(Registry::new(
+            catalogue.clone(),
+            fence.clone(),
+            metrics.clone(),
+            dry_run.clone(),
+            inventory_every,
+        ));
         let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),

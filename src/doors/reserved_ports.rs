@@ -1,12 +1,11 @@
-//! The ports that a pool's webhook driver cannot serve, such as a node's own. They join the pool's
-//! blocked ports, so they are never granted.
+//! The ports that a pool's webhook driver cannot serve, such as a node's own. They are never granted.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_actors::PoolWish;
+use berth_actors::DesiredPool;
 use berth_actors::model::ObjectRef;
 use berth_actors::model::pool::PoolSpec;
 use futures::StreamExt;
@@ -49,21 +48,24 @@ enum Answer {
 }
 
 /// The wish for a pool whose own settings amount to `spec`.
-pub fn wish(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> PoolWish {
-    let Some(driver) = webhook_of(pool) else { return PoolWish::Spec(Arc::new(spec)) };
+pub fn wish(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> DesiredPool {
+    let Some(driver) = webhook_of(pool) else { return DesiredPool::Spec(Arc::new(spec)) };
     let asked = reader.part(&ANSWERS).get(&pool.meta.object).filter(|asked| asked.is_for(&pool.meta, &driver));
     let recorded = reader.recorded_pool(pool.meta.name());
     let has_balancers = pool.get().and_then(|pool| pool.status.as_ref()).is_some_and(|status| status.balancers > 0);
     let is_dry_run = reader.settings.data_dir.is_none();
     match (asked.map(|asked| &asked.answer), recorded) {
-        (Some(Answer::Reserves(ports)), _) => spec.rules.blocked.extend(ports),
+        (Some(Answer::Reserves(ports)), _) => spec.rules.reserved = Some(ports.clone()),
         (Some(Answer::NeverReserves), _) => {}
         // What it reserved before is in the log, and holds until it answers again.
-        (_, Some(recorded)) => spec.rules.blocked.extend(&recorded.spec.rules.blocked),
-        (None, None) if !has_balancers && !is_dry_run => return PoolWish::Frozen,
+        (_, Some(recorded)) => match &recorded.spec.rules.reserved {
+            Some(ports) => spec.rules.reserved = Some(ports.clone()),
+            None => spec.rules.blocked.extend(&recorded.spec.rules.blocked),
+        },
+        (None, None) if !has_balancers && !is_dry_run => return DesiredPool::Frozen,
         (_, None) => {}
     }
-    PoolWish::Spec(Arc::new(spec))
+    DesiredPool::Spec(Arc::new(spec))
 }
 
 /// Asks each pool's driver when the pool appears or names another, and then regularly.

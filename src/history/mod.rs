@@ -24,6 +24,6 @@ pub use cli::{Command, copy_log, run};
 pub(crate) use cli::{own_peers, own_troubles};
 pub(crate) use diagnosis::{Diagnosis, Fault, Peers, Severity};
 pub use sentence::sentence;
-pub(crate) use sentence::set_aside_note;
+pub(crate) use sentence::system_sentence;
 pub use server::{Server, ServerArgs};
 pub(crate) use usage::Usage;

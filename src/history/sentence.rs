@@ -1,37 +1,32 @@
 //! One plain sentence for each record.
 
-use berth_actors::model::balancer::{Findings, Orders, Origin, Retire, Spec};
-use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{BalancerEvent, Entry, Event, ListenerKey, Millis, PoolEvent, PortAsk, SystemEvent};
+use berth_actors::model::balancer::{Controls, FailureKind, InventoryReport, Origin, Retire, Spec};
+use berth_actors::model::pool::{Agreement, PoolSpec};
+use berth_actors::model::{
+    BalancerEvent, DesiredPort, Entry, Event, ListenerKey, Millis, Numbers, NumbersByPort, PoolEvent, SystemEvent,
+};
 
 use super::text::{count, few, join, pairs, plain};
 use super::time::duration;
 
-const SET_ASIDE: &str = "the standby";
-
 /// What the entry says, on one line and without control characters.
 pub fn sentence(entry: &Entry) -> String {
     plain(&match &entry.event {
-        Event::System(event) => of_system(event, entry.meta.epoch),
+        Event::System(event) => system_sentence(event, entry.meta.epoch),
         Event::Pool(pool, event) => of_pool(pool, event),
         Event::Balancer(balancer, event) => of_balancer(balancer, event, entry.meta.time),
     })
 }
 
-/// A tail that a standby set aside is recorded as damage, a kind of record that every release can read.
-pub(crate) fn set_aside_note(standby: &str, first: u64, last: u64, path: &str) -> String {
-    format!(
-        "{SET_ASIDE} {standby} has set aside its own records {first} to {last}, which are not in this log, in {path}"
-    )
-}
-
-fn of_system(event: &SystemEvent, epoch: u64) -> String {
+pub(crate) fn system_sentence(event: &SystemEvent, epoch: u64) -> String {
     match event {
         SystemEvent::Started { version, rules, .. } => {
             format!("Berth {version} started epoch {epoch} with rules {rules}")
         }
         SystemEvent::Recovery { why } => format!("Berth recovered from the cluster: {why}"),
-        SystemEvent::HistoryDamaged { problem } if problem.starts_with(SET_ASIDE) => problem.clone(),
+        SystemEvent::RecordsSetAside { standby, first, last, path } => format!(
+            "the standby {standby} has set aside its own records {first} to {last}, which are not in this log, in {path}"
+        ),
         SystemEvent::HistoryDamaged { problem } => format!("old history was found damaged: {problem}"),
     }
 }
@@ -40,16 +35,30 @@ fn of_pool(pool: &str, event: &PoolEvent) -> String {
     use PoolEvent as E;
     match event {
         E::Configured { spec, seen } => format!("pool {pool} is set to {} ({seen})", pool_spec(spec)),
-        E::Recovered { members, seats, .. } => {
+        E::Recovered { balancers, reservations, .. } => {
             format!(
                 "pool {pool} was recovered with {} and {}",
-                count(members.len(), "balancer"),
-                count(seats.len(), "claim")
+                count(balancers.len(), "balancer"),
+                count(reservations.len(), "claim")
             )
         }
-        E::Asked { request, seen } => {
+        E::Asked { request, seen, .. } => {
             format!("{} asked pool {pool} for {} ({seen})", request.owner.claim, asks(&request.ports))
         }
+        E::PoolsCompared { claim, agreement: Agreement::Reached { numbers, may_buy } } => {
+            let cost = when(*may_buy, ", if a balancer is added".into());
+            format!("pool {pool} found that all the pools of {claim} can give it {}{cost}", public_ports(numbers))
+        }
+        E::PoolsCompared { claim, agreement: Agreement::NoneInCommon } => {
+            format!("pool {pool} found that the pools of {claim} have no free port numbers in common")
+        }
+        E::NumbersChosen { claim, numbers: Numbers::Required(numbers) } => {
+            format!("pool {pool} will give {claim} only {}, as its other pools do", public_ports(numbers))
+        }
+        E::NumbersChosen { claim, numbers: Numbers::Preferred(numbers) } => {
+            format!("{claim} is about to move in pool {pool}, and would keep {}", public_ports(numbers))
+        }
+        E::NumbersChosen { claim, numbers: Numbers::Any } => format!("pool {pool} keeps no numbers for {claim}"),
         E::Withdrawn { claim, seen } => format!("{claim} left pool {pool} ({seen})"),
         E::CapacitySeen { claim, offers, obstacle, moving } => {
             let room = few(offers.iter().map(|offer| format!("{} ({} free)", offer.balancer, offer.free)));
@@ -80,16 +89,17 @@ fn of_pool(pool: &str, event: &PoolEvent) -> String {
 
 fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
     use BalancerEvent as E;
-    let place = |key: &ListenerKey| if key.is_implicit() { name.to_owned() } else { format!("{key} on {name}") };
+    let place = |key: &ListenerKey| format!("{key} on {name}");
+    let behind = |key: &Option<ListenerKey>| key.as_ref().map_or(name.to_owned(), place);
     let without = |settings: &[String]| when(!settings.is_empty(), format!(", but cannot enforce {}", few(settings)));
     match event {
         E::Configured { spec } => format!("{name} is set to {}", balancer_spec(spec)),
-        E::Ordered { orders, seen } => format!("an operator set {name} to {} ({seen})", ordered(orders)),
+        E::ControlsSet { controls, seen } => format!("an operator set {name} to {} ({seen})", ordered(controls)),
         E::Closed {} => format!("{name} is gone"),
-        E::Recovered { outline: Some(outline) } => {
-            format!("{name} was recovered from the cluster with {}", count(outline.grants.len(), "port"))
+        E::Recovered { copy: Some(copy) } => {
+            format!("{name} was recovered from the cluster with {}", count(copy.grants.len(), "port"))
         }
-        E::Recovered { outline: None } => format!("{name} is being checked after a recovery"),
+        E::Recovered { copy: None } => format!("{name} is being checked after a recovery"),
         E::TenureLost { tenure } => {
             format!("{} gave up {} in a part of the log that is lost", tenure.owner.claim, place(&tenure.listener))
         }
@@ -98,28 +108,28 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
             format!("{name} was asked for {} for {}", asks(&request.ports), request.owner.claim)
         }
         E::Released { claim } => format!("{claim} no longer needs {name}"),
-        E::MembersChanged { claim, listener, joined, left, seen } => {
+        E::BackendsChanged { claim, listener, joined, left, seen } => {
             let joined =
                 (!joined.is_empty()).then(|| format!("wants {}", few(joined.iter().map(|(target, _)| target))));
             let left = (!left.is_empty()).then(|| format!("no longer wants {}", few(left)));
             let change = join(joined.into_iter().chain(left), " and ");
             let change = if change.is_empty() { "wants no change" } else { &change };
-            format!("{claim} {change} behind {} ({seen})", place(listener))
+            format!("{claim} {change} behind {} ({seen})", behind(listener))
         }
-        E::LegaciesOffered { claim, legacies } if legacies.is_empty() => {
+        E::ListenersOffered { claim, listeners } if listeners.is_empty() => {
             format!("{claim} has no listeners left to take over on {name}")
         }
-        E::LegaciesOffered { claim, legacies } => {
-            format!("{claim} may take over {} on {name} from another tool", few(legacies.keys()))
+        E::ListenersOffered { claim, listeners } => {
+            format!("{claim} may take over {} on {name} from another tool", few(listeners.keys()))
         }
-        E::ListenerAdopted { claim, listener, legacy } => {
-            format!("{} was adopted for {claim} as {}", place(listener), pairs(&legacy.handle))
+        E::ListenerAdopted { claim, listener, adopted } => {
+            format!("{} was adopted for {claim} as {}", place(listener), pairs(&adopted.handle))
         }
-        E::BackendsAdopted { listener, adoptees } => {
-            format!("{} adopted {}", place(listener), few(adoptees.iter().map(|adoptee| &adoptee.address)))
+        E::BackendsAdopted { listener, backends } => {
+            format!("{} adopted {}", behind(listener), few(backends.iter().map(|backend| &backend.address)))
         }
-        E::BackendAbandoned { listener, holder, seen } => {
-            format!("{} was abandoned behind {} without the driver ({seen})", holder.target, place(listener))
+        E::BackendAbandoned { listener, backend, seen } => {
+            format!("{} was abandoned behind {} without the driver ({seen})", backend.target, behind(listener))
         }
         E::CooldownEnded { claim, listener } => format!("{} has cooled down after {claim}", place(listener)),
 
@@ -129,7 +139,7 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
         }
         E::Updated { .. } => format!("the driver updated {name}"),
         E::Deleted {} => format!("the driver deleted {name}"),
-        E::Surveyed { findings } => format!("the driver listed {name}: {}", found(findings)),
+        E::InventoryTaken { report } => format!("the driver listed {name}: {}", found(report)),
         E::ListenerCreated { claim, listener, unenforced, .. } => {
             format!("the driver opened {} for {claim}{}", place(listener), without(unenforced))
         }
@@ -137,17 +147,17 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
             format!("the driver updated {} for {claim}{}", place(listener), without(unenforced))
         }
         E::ListenerDeleted { claim, listener } => format!("the driver closed {} for {claim}", place(listener)),
-        E::BackendResolved { listener, holder, address } => {
-            format!("the driver knows {} as {address} for {}", holder.target, place(listener))
+        E::BackendResolved { listener, backend, address } => {
+            format!("the driver knows {} as {address} for {}", backend.target, behind(listener))
         }
-        E::BackendRegistered { listener, holder, address, .. } => {
-            format!("the driver put {} ({address}) behind {}", holder.target, place(listener))
+        E::BackendRegistered { listener, backend, address, .. } => {
+            format!("the driver put {} ({address}) behind {}", backend.target, behind(listener))
         }
-        E::BackendDeregistered { listener, holder, address } => {
-            format!("the driver removed {} ({address}) from {}", holder.target, place(listener))
+        E::BackendDeregistered { listener, backend, address } => {
+            format!("the driver removed {} ({address}) from {}", backend.target, behind(listener))
         }
-        E::Setback { op, running, message, attempts, .. } => {
-            let state = if *running { "is still running" } else { "failed" };
+        E::DriverFailed { op, kind, message, attempts, .. } => {
+            let state = if *kind == FailureKind::Running { "is still running" } else { "failed" };
             format!("on {name}, {op} {state} (attempt {attempts}){}", when(!message.is_empty(), format!(": {message}")))
         }
 
@@ -175,8 +185,8 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
         E::ClaimGranted { claim } => format!("{claim} has all its ports on {name}"),
         E::ClaimDelayed { claim, reason, .. } => format!("{claim} waits on {name}: {reason}"),
         E::ClaimRefused { claim, reason } => format!("{name} refused {claim}: {reason}"),
-        E::HolderDropped { listener, holder } => {
-            format!("{} left {}, where another holder keeps its address", holder.target, place(listener))
+        E::BackendDropped { listener, backend } => {
+            format!("{} left {}, where another holder keeps its address", backend.target, behind(listener))
         }
         E::LetGo { abandoned, .. } => {
             format!(
@@ -201,17 +211,22 @@ fn those<const N: usize>(phrases: [(bool, String); N], otherwise: &str) -> Strin
     if text.is_empty() { otherwise.to_owned() } else { text }
 }
 
-pub(super) fn asks(ports: &[PortAsk]) -> String {
-    let ask = |ask: &PortAsk| ask.exact.map_or(ask.wanted.to_string(), |port| format!("exactly {}", ask.at(port)));
+pub(super) fn asks(ports: &[DesiredPort]) -> String {
+    let ask = |ask: &DesiredPort| ask.exact.map_or(ask.wanted.to_string(), |port| format!("exactly {}", ask.at(port)));
     if ports.is_empty() { "no ports".into() } else { few(ports.iter().map(ask)) }
+}
+
+fn public_ports(numbers: &NumbersByPort) -> String {
+    few(numbers.iter().map(|(wanted, port)| ListenerKey { port: *port, ..wanted.clone() }))
 }
 
 pub(super) fn pool_spec(spec: &PoolSpec) -> String {
     let rules = &spec.rules;
+    let excluded = rules.excluded();
     let phrases = [
         (spec.deleting, "be deleted".into()),
         (true, format!("ports {} to {}", rules.from, rules.to)),
-        (!rules.blocked.is_empty(), format!("except {}", few(&rules.blocked))),
+        (!excluded.is_empty(), format!("except {}", few(&excluded))),
         (true, format!("{} a balancer", count(rules.max_listeners, "listener"))),
         (true, format!("a cooldown of {}", duration(rules.cooldown))),
         (!spec.existing.is_empty(), count(spec.existing.len(), "existing balancer")),
@@ -221,7 +236,7 @@ pub(super) fn pool_spec(spec: &PoolSpec) -> String {
 }
 
 fn balancer_spec(spec: &Spec) -> String {
-    match (spec.retire, &spec.pool) {
+    match (spec.retire, spec.pool()) {
         (Some(Retire::Delete), _) => "be deleted".into(),
         (Some(Retire::Retain), _) => "be let go".into(),
         (None, Some(pool)) if spec.delisted => format!("take no new claims, since pool {pool} no longer lists it"),
@@ -230,7 +245,7 @@ fn balancer_spec(spec: &Spec) -> String {
     }
 }
 
-fn ordered(orders: &Orders) -> String {
+fn ordered(orders: &Controls) -> String {
     let phrases = [
         (orders.unschedulable, "take no new claims".into()),
         (orders.drain, "drain".into()),
@@ -240,9 +255,9 @@ fn ordered(orders: &Orders) -> String {
     those(phrases, "work normally")
 }
 
-fn found(findings: &Findings) -> String {
-    let Findings { foreign, lost_listeners, lost_backends, swept, unchecked, .. } = findings;
-    let forgotten: Vec<_> = swept.iter().flat_map(|(_, addresses)| addresses).collect();
+fn found(findings: &InventoryReport) -> String {
+    let InventoryReport { foreign, lost_listeners, lost_backends, strays, unchecked, .. } = findings;
+    let forgotten: Vec<_> = strays.iter().flat_map(|(_, addresses)| addresses).collect();
     let phrases = [
         (!foreign.is_empty(), format!("Berth does not manage {}", few(foreign.keys()))),
         (!lost_listeners.is_empty(), format!("someone removed {}", few(lost_listeners))),

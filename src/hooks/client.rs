@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_actors::model::balancer::Outcome;
+use berth_actors::model::balancer::{FailureKind, Outcome};
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use url::Url;
 
-use super::{Reply, failure};
+use super::Reply;
 use crate::support::{Pace, Turns};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -21,13 +21,25 @@ const MAX_LIST_BYTES: usize = 32 << 20;
 pub enum HookError {
     #[error("the driver has no hook {0} (HTTP 404)")]
     Missing(&'static str),
+    #[error("{hook} at {origin}: {why}")]
+    NoAnswer { hook: &'static str, origin: String, why: String },
+    /// Berth could not make the call.
     #[error("{0}")]
     Other(String),
 }
 
+impl From<String> for HookError {
+    fn from(message: String) -> Self {
+        Self::Other(message)
+    }
+}
+
 impl From<HookError> for Outcome {
     fn from(error: HookError) -> Self {
-        Self::failed(error)
+        match error {
+            HookError::NoAnswer { .. } => Self::failed_as(FailureKind::NoAnswer, error),
+            HookError::Missing(_) | HookError::Other(_) => Self::failed(error),
+        }
     }
 }
 
@@ -157,7 +169,7 @@ impl Client {
         if let Some(token) = &credentials.token {
             request = request.bearer_auth(token);
         }
-        let failed = |why: String| HookError::Other(failure::no_answer(hook, &self.url, &why));
+        let failed = |why: String| HookError::NoAnswer { hook, origin: self.url.origin().ascii_serialization(), why };
         let limit =
             if matches!(hook, "listLoadBalancer" | "judgePodDeregister") { MAX_LIST_BYTES } else { MAX_REPLY_BYTES };
         let exchange = async {

@@ -1,13 +1,11 @@
 //! The webhook protocol: its client and its server. It is LBCF's, with two optional hooks of Berth's own.
 
 mod client;
-mod failure;
 mod reach;
 mod reply;
 pub mod request;
 pub mod server;
 
 pub use client::{Client, Credentials, HookError};
-pub use failure::{Failure, UNKNOWN_STATUS};
 pub use reach::{Allowed, Reach};
 pub use reply::Reply;

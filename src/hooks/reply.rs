@@ -1,7 +1,7 @@
 //! A hook's reply, read as Go reads it: keys in any case, and `null` or nothing for the zero value.
 
 use berth_actors::model::Attributes;
-use berth_actors::model::balancer::Outcome;
+use berth_actors::model::balancer::{FailureKind, Outcome};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -68,11 +68,17 @@ impl Reply {
         match self.get::<String>("status")?.as_str() {
             "Succ" => Ok(self),
             "Running" => Err(Outcome::Running { message, retry_after: retry_after.or(Some(1000)) }),
-            "Fail" if message.is_empty() => {
-                Err(Outcome::Failed { message: "the driver gave no reason".into(), retry_after })
+            "Fail" if message.is_empty() => Err(Outcome::Failed {
+                kind: FailureKind::Other,
+                message: "the driver gave no reason".into(),
+                retry_after,
+            }),
+            "Fail" => Err(Outcome::Failed { kind: FailureKind::Other, message, retry_after }),
+            other => {
+                let shown = &other[..other.floor_char_boundary(40)];
+                let message = format!("the reply's status is {shown:?}, not Succ, Fail or Running");
+                Err(Outcome::failed_as(FailureKind::UnknownStatus, message))
             }
-            "Fail" => Err(Outcome::Failed { message, retry_after }),
-            other => Err(Outcome::failed(super::failure::unknown_status(other))),
         }
     }
 }
@@ -80,6 +86,16 @@ impl Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_drivers_own_words_do_not_pass_for_another_kind_of_failure() {
+        let kind = |body: &str| match Reply::parse(body.as_bytes(), None).unwrap().succeeded(None) {
+            Err(Outcome::Failed { kind, .. }) => kind,
+            _ => panic!("{body} is no failure"),
+        };
+        assert_eq!(kind(r#"{"status": "OK"}"#), FailureKind::UnknownStatus);
+        assert_eq!(kind(r#"{"status": "Fail", "msg": "ensureBackend at http://cloud: down"}"#), FailureKind::Other);
+    }
 
     /// `BERTH_FUZZ=n` tries that many replies.
     #[test]

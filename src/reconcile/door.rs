@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
 use berth_actors::model::{Attributes, ObjectRef, Seen};
-use berth_actors::{Commit, Wish};
+use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 
 use super::sources::{Cache, Reactor, Reader};
@@ -25,7 +25,7 @@ pub trait Door: Any + Send + Sync {
 
     /// What a subject wishes for now. It is run again when the subject, or anything that it read
     /// through `reader`, changes. A claim that it no longer wishes for is withdrawn.
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish>;
+    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired>;
 
     /// Whether a pool's driver can leave a terminating backend its open flows, and give it no new ones.
     fn keeps_flows(&self, _reader: &Reader, _pool: &str) -> bool {
@@ -69,6 +69,6 @@ pub trait Door: Any + Send + Sync {
 
     /// A listener's settings as its driver needs them, with any keys that the log must not hold.
     fn listener_settings(&self, _cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-        Ok(grant.ask.listener_settings())
+        Ok(grant.desired.settings.to_attributes())
     }
 }

@@ -67,12 +67,12 @@ impl DryRun {
     pub fn record(&self, entry: &Entry) {
         *self.last_activity.lock() = Instant::now();
         let verb = match &entry.event {
-            Event::Balancer(_, E::Adopted { .. } | E::BackendsAdopted { .. } | E::Recovered { outline: Some(_) }) => {
+            Event::Balancer(_, E::Adopted { .. } | E::BackendsAdopted { .. } | E::Recovered { copy: Some(_) }) => {
                 Verb::Adopt
             }
             Event::Balancer(_, E::ListenerAdopted { .. }) => Verb::Adopt,
             Event::Balancer(_, E::PortGranted { .. }) => Verb::Create,
-            Event::Balancer(_, E::Setback { .. } | E::LetGo { .. }) => Verb::Note,
+            Event::Balancer(_, E::DriverFailed { .. } | E::LetGo { .. }) => Verb::Note,
             Event::Pool(_, PoolEvent::Waiting { .. }) | Event::System(SystemEvent::Recovery { .. }) => Verb::Note,
             _ => return,
         };
@@ -82,14 +82,16 @@ impl DryRun {
     /// Only listing reaches the real driver.
     pub async fn call(&self, call: Call, driver: &dyn Driver) -> Outcome {
         let verb = match call.op {
-            Op::Survey if call.balancer.handle.as_ref().is_some_and(|handle| !handle.contains_key(PRETENDED)) => {
+            Op::TakeInventory
+                if call.balancer.handle.as_ref().is_some_and(|handle| !handle.contains_key(PRETENDED)) =>
+            {
                 self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
                 let outcome = driver.execute(call).await;
                 *self.last_activity.lock() = Instant::now();
                 self.calls_in_flight.fetch_sub(1, Ordering::Relaxed);
                 return outcome;
             }
-            Op::Survey | Op::Resolve(..) => None,
+            Op::TakeInventory | Op::Resolve(..) => None,
             Op::CreateBalancer | Op::CreateListener(_) | Op::Register(..) => Some(Verb::Create),
             Op::UpdateBalancer | Op::UpdateListener(_) => Some(Verb::Update),
             Op::DeleteBalancer | Op::DeleteListener(_) | Op::Deregister(..) => Some(Verb::Remove),
@@ -97,7 +99,7 @@ impl DryRun {
         if let Some(verb) = verb {
             self.add(verb, format!("{}: {}", call.balancer.name, call.op));
         }
-        let address = call.op.holder().map(|holder| holder.target.to_string());
+        let address = call.op.backend().map(|holder| holder.target.to_string());
         Outcome::Done(Answer { handle: [(PRETENDED.into(), "true".into())].into(), address, ..Answer::default() })
     }
 

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::Wish;
-use berth_actors::model::{Attributes, Members, Request, budget};
+use berth_actors::Desired;
+use berth_actors::model::{Attributes, BackendSpecs, Request, budget};
 
 use crate::api::Problem;
 
@@ -54,8 +54,8 @@ pub fn check_request(request: &Request) -> Result<(), Problem> {
     if request.ports.len() > MAX_PORTS {
         check_ports(request.ports.iter().map(|ask| ask.wanted.socket()).collect::<BTreeSet<_>>().len())?;
     }
-    for ranges in request.ports.iter().filter_map(|ask| ask.settings.get("sourceRanges")) {
-        check_source_ranges(ranges.split(',').count())?;
+    for port in &request.ports {
+        check_source_ranges(port.settings.source_ranges.0.len())?;
     }
     check_size("its ports and their settings", budget::size_of(request), budget::MAX_BYTES >> 10)
         .map_err(|message| Problem::new("ClaimTooLarge", format!("{message}; split it into several claims")))
@@ -78,7 +78,7 @@ impl Allowance {
         MAX_BACKENDS.saturating_sub(self.spent).max(FEWEST_BACKENDS)
     }
 
-    pub fn spend(&mut self, members: &mut Arc<Members>) {
+    pub fn spend(&mut self, members: &mut Arc<BackendSpecs>) {
         if members.len() > self.left() {
             let kept = members.iter().take(self.left());
             *members = Arc::new(kept.map(|(target, member)| (target.clone(), member.clone())).collect());
@@ -88,12 +88,14 @@ impl Allowance {
 }
 
 /// Cuts a wish down to the limits. A claim that asks for too much keeps the ports that it has.
-pub fn enforce(wish: &mut Wish) {
-    let Wish::Claim(_, Some(claim), _) = wish else { return };
-    claim.ask.take_if(|(_, request)| check_request(request).is_err());
+pub fn enforce(wish: &mut Desired) {
+    let Desired::Claim(_, Some(claim), _) = wish else { return };
+    if claim.requests.iter().any(|(_, request)| check_request(request).is_err()) {
+        claim.requests.clear();
+    }
     let mut allowance = Allowance::default();
     for backends in &mut claim.backends {
-        allowance.spend(&mut backends.members);
+        allowance.spend(&mut backends.wanted);
     }
     for members in claim.groups.iter_mut().flat_map(|groups| groups.values_mut()) {
         allowance.spend(members);
@@ -102,9 +104,12 @@ pub fn enforce(wish: &mut Wish) {
 
 #[cfg(test)]
 mod tests {
-    use berth_actors::model::balancer::{Grant, Outline};
-    use berth_actors::model::{Member, ObjectRef, Owner, PortAsk, Protocol, Route, Seen, Stamp, Target};
-    use berth_actors::{Backends, ClaimWish};
+    use berth_actors::model::balancer::{BalancerCopy, Grant};
+    use berth_actors::model::{
+        BackendSpec, DesiredPort, Destination, DestinationPart, ObjectRef, Owner, PinnedTarget, Placement, Protocol,
+        Route, Seen, Stamp, Target,
+    };
+    use berth_actors::{DesiredBackends, DesiredClaim};
 
     use super::*;
     use crate::api::BalancerStatus;
@@ -116,44 +121,59 @@ mod tests {
 
     #[test]
     fn a_wish_past_the_limits_is_cut_whatever_door_it_came_from() {
-        let ports: Vec<_> = (1..=1001).map(|port| PortAsk::new(port, Protocol::Tcp)).collect();
-        let member = |host| (Arc::new(Target::Address(format!("host-{host}").into())), Member::default());
-        let members: Arc<Members> = Arc::new((0..30_000).map(member).collect());
-        let behind = |port: &PortAsk| Backends { pool: "edge".into(), port: port.clone(), members: members.clone() };
+        let ports: Vec<_> = (1..=1001).map(|port| DesiredPort::new(port, Protocol::Tcp)).collect();
+        let member = |host| (Arc::new(Target::Address(format!("host-{host}").into())), BackendSpec::default());
+        let members: Arc<BackendSpecs> = Arc::new((0..30_000).map(member).collect());
+        let behind =
+            |port: &DesiredPort| DesiredBackends { pool: "edge".into(), port: port.clone(), wanted: members.clone() };
         let backends = ports[..3].iter().map(behind).collect();
-        let ask = Some(("edge".into(), Arc::new(Request { owner: owner(), created: 0, ports })));
-        let mut wish = Wish::Claim(owner().claim, Some(ClaimWish { ask, backends, groups: None }), Seen::default());
+        let requests = vec![("edge".into(), Arc::new(Request::new(owner(), 0, ports)))];
+        let mut wish = Desired::Claim(
+            owner().claim,
+            Some(DesiredClaim { requests, backends, ..DesiredClaim::default() }),
+            Seen::default(),
+        );
         enforce(&mut wish);
-        let Wish::Claim(_, Some(cut), _) = wish else { panic!() };
-        assert_eq!(cut.ask, None);
-        assert!(cut.backends.iter().map(|backends| backends.members.len()).eq([30_000, 20_000, FEWEST_BACKENDS]));
+        let Desired::Claim(_, Some(cut), _) = wish else { panic!() };
+        assert_eq!(cut.requests, []);
+        assert!(cut.backends.iter().map(|backends| backends.wanted.len()).eq([30_000, 20_000, FEWEST_BACKENDS]));
     }
 
     #[test]
     fn the_budget_never_counts_less_than_the_json_of_a_balancer() {
         let odd = || "\"\\\u{1}é".repeat(20);
         let grant = |port| {
-            let mut ask =
-                PortAsk { name: odd(), exact: Some(port), run: Some(port), ..PortAsk::new(port, Protocol::Https) };
+            let mut ask = DesiredPort {
+                name: odd(),
+                exact: Some(port),
+                run: Some(port),
+                ..DesiredPort::new(port, Protocol::Https)
+            };
             ask.wanted.route = Some(Arc::new(Route { host: odd(), path: odd() }));
-            ask.settings = [(odd(), odd())].into();
+            ask.settings.other = [(odd(), odd())].into();
+            ask.settings.source_ranges = "10.0.0.0/8".parse().unwrap();
+            ask.settings.pinned_target = Some(PinnedTarget::Number(port));
+            let part = DestinationPart::Ordinal(port);
+            ask.destination = Some(Arc::new(Destination { namespace: odd(), service: odd(), part }));
             let time = 1_800_000_000_123;
             let grant = Grant {
                 owner: owner(),
                 id: "0".repeat(36),
                 stamp: Stamp { epoch: 99_999, seq: 999_999_999_999 },
-                handle: Some(Arc::new(ask.settings.clone())),
+                handle: Some(Arc::new(ask.settings.other.clone())),
                 outdated: true,
                 unenforced: vec![odd()],
                 adopted: true,
                 granted: time,
                 serving: Some(time),
                 released: Some(time),
-                ask,
+                desired: ask,
+                placement: Placement { address: Some(odd()), pools: vec![odd().into(); 4], stay: true },
+                chosen: Some(port),
             };
-            (grant.ask.wanted.clone(), Arc::new(grant))
+            (grant.desired.wanted.clone(), Arc::new(grant))
         };
-        let outline = Outline { grants: (60_000..60_100).map(grant).collect(), ..Outline::default() };
+        let outline = BalancerCopy { grants: (60_000..60_100).map(grant).collect(), ..BalancerCopy::default() };
         let json = serde_json::to_string(&BalancerStatus::new(&outline)).unwrap();
         assert!(json.len() <= budget::size_of_copy(&outline), "{} bytes", json.len());
     }

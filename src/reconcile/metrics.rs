@@ -121,7 +121,7 @@ impl PoolGauges {
             gauges.clear();
         }
         for pool in view.pools() {
-            let balancers: Vec<_> = pool.members.keys().filter_map(|name| view.balancer(name)).collect();
+            let balancers: Vec<_> = pool.balancers.keys().filter_map(|name| view.balancer(name)).collect();
             let failing: usize = balancers.iter().map(|balancer| view.failing(&balancer.name)).sum();
             let foreign = balancers.iter().flat_map(|balancer| balancer.foreign.values());
             let orphans = foreign.filter(|is_orphan| **is_orphan).count();

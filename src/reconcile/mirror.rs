@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use berth_actors::Mail;
-use berth_actors::model::balancer::{Command, Outline};
+use berth_actors::model::balancer::{BalancerCopy, Command};
 use berth_actors::model::{Balancer, Name, ObjectRef, World, budget};
 use berth_actors::runtime::View;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS};
 
 /// What each `Balancer` object says.
-pub type Copies = BTreeMap<Name, Outline>;
+pub type Copies = BTreeMap<Name, BalancerCopy>;
 
 const POOL_LABEL: &str = "berth.dev/pool";
 const MAX_FOREIGN_BYTES: usize = 24 << 10;
@@ -50,7 +50,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     let meta = match &found {
         Some(found) => writer.set_finalizer(&BALANCERS, &found.meta, api::FINALIZER, true).await?,
         None => {
-            let metadata = json!({"labels": {POOL_LABEL: balancer.spec.pool}, "finalizers": [api::FINALIZER]});
+            let metadata = json!({"labels": {POOL_LABEL: balancer.spec.pool()}, "finalizers": [api::FINALIZER]});
             writer.create(&BALANCERS, object, json!({"metadata": metadata, "spec": {}})).await?
         }
     };
@@ -59,7 +59,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         used: balancer.sockets().len() as u32,
         foreign: foreign(&balancer),
         conditions: Condition::follow(conditions(&balancer), old_conditions, None),
-        ..BalancerStatus::new(&budget::fitted(balancer.outline()))
+        ..BalancerStatus::new(&budget::fitted(balancer.copy()))
     };
     let gone = || ApiError::other("it was deleted while it was being written");
     let meta = meta.ok_or_else(gone)?;
@@ -93,7 +93,7 @@ async fn remove(writer: &mut Writer<'_>, meta: &Meta) -> Result<(), ApiError> {
 
 /// A balancer that Berth made and leaves running goes on costing money, so that is said aloud.
 async fn announce_departure(writer: &mut Writer<'_>, balancer: &Balancer) {
-    let pool = POOLS.object("", balancer.spec.pool.as_deref().unwrap_or_default());
+    let pool = POOLS.object("", balancer.spec.pool_name());
     writer.env.queue.add(Task::Pool, &pool);
     let is_retained = balancer.spec.retire == Some(berth_actors::model::balancer::Retire::Retain);
     let Some(id) = balancer.record_id().filter(|_| is_retained) else { return };
@@ -114,7 +114,7 @@ fn conditions(balancer: &Balancer) -> Vec<Condition> {
     let failure = problem.clone().filter(|problem| problem.reason != PENDING);
     let ready = match failure.or_else(|| report::listener_problem(balancer)).or(problem) {
         Some(problem) => problem.condition("Ready"),
-        None if balancer.orders.drain => {
+        None if balancer.controls.drain => {
             Condition::new("Ready", true, "Draining", "its claims are moving to other balancers")
         }
         None if !balancer.is_schedulable() => Condition::new("Ready", true, "Cordoned", "it takes no new claims"),
@@ -138,12 +138,12 @@ pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
         let name = Name::from(object.meta.name());
         // Read apart from the object, since a status that cannot be read must not pass for none.
         let status = object.body.ok().and_then(|balancer| balancer.status);
-        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.outline());
+        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.copy());
         let copy = match (outline.transpose(), world.balancers.get(&name)) {
             (Ok(Some(copy)), _) => copy,
             // A crash came between its creation and its first status, so no driver has heard of it.
             (Ok(None), _) => continue,
-            (Err(_), Some(known)) => known.outline(),
+            (Err(_), Some(known)) => known.copy(),
             (Err(cause), None) => bail!(
                 "the log does not know the Balancer {name}, and its status cannot be read: {cause}; mend or delete it"
             ),
@@ -155,7 +155,7 @@ pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
 
 /// Queues a job for each recorded balancer, whose object may be missing or behind.
 pub fn on_start(queue: &Queue, view: &View) {
-    for balancer in view.balancers().iter().filter(|balancer| balancer.spec.pool.is_some()) {
+    for balancer in view.balancers().iter().filter(|balancer| balancer.spec.is_pooled()) {
         queue.add(Task::Balancer, &BALANCERS.object("", &balancer.name));
     }
 }

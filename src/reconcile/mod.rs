@@ -4,7 +4,6 @@
 //! watches ─► sources ─► Door::wishes ─► actors ─► log ─► status jobs ─► Door::write
 //! ```
 
-pub mod claims;
 pub mod door;
 mod dry_run;
 pub mod limits;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_actors::Wish;
-use berth_actors::model::balancer::{Listener, Op, Standing, Tenancy, Trouble};
-use berth_actors::model::pool::Seat;
+use berth_actors::Desired;
+use berth_actors::model::balancer::{Decision, Failure, Listener, Op};
+use berth_actors::model::pool::{PoolClaim, Reservation};
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
 
@@ -21,51 +21,33 @@ pub const LISTENER_LOST: &str = "ListenerLost";
 
 pub struct Report {
     claim: ObjectRef,
-    /// The confirmed listeners, those of the newest seat first.
+    /// The confirmed listeners, those of the newest reservation first.
     pub endpoints: Vec<Endpoint>,
     pub ready: Result<(), Problem>,
     /// Conditions that are False but do not make the claim unready.
     pub warnings: Vec<Condition>,
-    /// The balancers where it has a seat.
+    /// The balancers where it has a reservation.
     pub balancers: Vec<Arc<Balancer>>,
 }
 
 impl Report {
     /// `asked` is the pool and request that the claim's object now amounts to.
     pub fn of(view: &View, claim: &ObjectRef, asked: Result<(&str, &Request), &Problem>) -> Self {
-        let mut pools = view.pools();
-        let named = asked.iter().flat_map(|(first, request)| [*first].into_iter().chain(request.pools()));
-        pools.sort_by_key(|pool| named.clone().position(|name| *pool.name == *name).unwrap_or(usize::MAX));
-        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
-        let balancers: Vec<_> = seats.filter_map(|seat| view.balancer(&seat.balancer)).collect();
-        let shares: Vec<_> = balancers.iter().map(|balancer| Share::of(balancer, claim)).collect();
+        let balancers = balancers_of(view, claim, asked.ok());
         let mut warnings = Vec::new();
         let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
             limits::check_request(request)?;
             let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
-            let known = known
-                .filter(|known| known.asked.asks_the_same(request))
-                .ok_or_else(|| pending("it has yet to be recorded"))?;
-            let state =
-                |seat: &Seat| seat_state(shares.iter().find(|share| share.balancer.name == seat.balancer), seat);
-            let current = || known.seats().filter(|seat| seat.request.asks_the_same(request));
-            let waiting = known.waiting.as_ref().map(|reason| match reason.is_passing() {
-                true => pending("a balancer of the pool has yet to get its address"),
-                false => reason.into(),
-            });
-            if current().any(|seat| state(seat).is_ok()) {
-                warnings.extend(waiting.map(|problem| problem.condition("Moved")));
-                return Ok(());
-            }
-            Err(waiting
-                .or_else(|| lacks_bytes(&balancers, known.seat.as_ref()?, request))
-                .or_else(|| state(current().next()?).err())
-                .unwrap_or_else(|| pending("it has yet to be placed")))
+            let known = known.filter(|known| known.request.asks_the_same(request));
+            let known = known.ok_or_else(|| pending("it has yet to be recorded"))?;
+            readiness(&known, request, &balancers)?;
+            warnings.extend(waiting(&known).map(|problem| problem.condition("Moved")));
+            Ok(())
         });
-        let backend_problem = too_many_backends(&shares).or_else(|| failing_backends(&shares));
-        warnings.extend(unenforced(&shares).into_iter().chain(backend_problem));
-        warnings.extend(failing_balancer(&shares));
-        let endpoints = shares.iter().flat_map(endpoints).collect();
+        warnings.extend(unenforced(&balancers, claim));
+        warnings.extend(too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim)));
+        warnings.extend(failing_balancer(&balancers, claim));
+        let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
         Self { claim: claim.clone(), endpoints, ready, warnings, balancers }
     }
 
@@ -73,11 +55,11 @@ impl Report {
     pub fn also(&mut self, pool: &str, other: Self) {
         let named =
             other.ready.map_err(|problem| Problem::new(problem.reason, format!("in pool {pool}: {}", problem.message)));
-        // One pool's own trouble makes the others wait, so that is the one to show.
+        // One pool's own problem makes the others wait, so that is the one to show.
         let weight = |ready: &Result<(), Problem>| match ready {
             Ok(()) => 0,
             Err(problem) if problem.reason == PENDING => 1,
-            Err(problem) if problem.reason == Reason::NO_COMMON_NUMBER.code() => 2,
+            Err(problem) if problem.reason == Reason::NoCommonPort.code() => 2,
             Err(_) => 3,
         };
         if weight(&named) > weight(&self.ready) {
@@ -93,14 +75,14 @@ impl Report {
     /// Whether it has a place that it is about to leave.
     pub fn is_moving(&self) -> bool {
         let request =
-            self.balancers.first().and_then(|first| first.tenancies.get(&self.claim)).map(|tenancy| &tenancy.request);
-        self.balancers.len() > request.map_or(1, |request| request.pools().count().max(1))
+            self.balancers.first().and_then(|first| first.reservations.get(&self.claim)).map(|it| &it.request);
+        self.balancers.len() > request.map_or(1, |request| request.placement.pools.len().max(1))
     }
 
     /// How long both ends of its move are published. A drain can ask for another time than the usual.
     pub fn move_grace(&self, env: &Env) -> Duration {
         let cache = env.shared.cache.read();
-        let drained = self.balancers.iter().filter(|balancer| balancer.orders.drain);
+        let drained = self.balancers.iter().filter(|balancer| balancer.controls.drain);
         let objects = drained.filter_map(|balancer| cache.cluster.balancers.named("", &balancer.name));
         let asked = objects.filter_map(|object| support::duration(object.meta.annotation(MOVE_GRACE_ANNOTATION)?).ok());
         asked.max().unwrap_or(env.move_grace)
@@ -110,7 +92,7 @@ impl Report {
     pub fn announce(&self, writer: &mut Writer<'_>) {
         let balancers = self.serving_balancers();
         if !self.is_moving() || writer.has_lasted(format!("{balancers:?}"), self.move_grace(writer.env)) {
-            writer.env.engine.wish(vec![Wish::Announced(self.claim.clone(), balancers)]);
+            writer.env.engine.set_desired(vec![Desired::Announced(self.claim.clone(), balancers)]);
         }
     }
 
@@ -124,28 +106,33 @@ impl Report {
     }
 }
 
-/// One claim's part of a balancer. It is found once, since a balancer can have thousands of listeners.
-struct Share<'a> {
-    balancer: &'a Balancer,
-    tenancy: Option<&'a Tenancy>,
-    /// Those that it has released too.
-    listeners: Vec<(&'a ListenerKey, &'a Arc<Listener>)>,
+/// Those where the claim has a reservation, with its pools in the order in which it names them.
+fn balancers_of(view: &View, claim: &ObjectRef, asked: Option<(&str, &Request)>) -> Vec<Arc<Balancer>> {
+    let mut named = Vec::new();
+    if let Some((first, request)) = asked {
+        named.push(first);
+        named.extend(request.placement.pools.iter().map(|pool| &**pool));
+    }
+    let mut pools = view.pools();
+    pools.sort_by_key(|pool| named.iter().position(|name| *pool.name == **name).unwrap_or(usize::MAX));
+    let reservations = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
+    reservations.filter_map(|reservation| view.balancer(&reservation.balancer)).collect()
 }
 
-impl<'a> Share<'a> {
-    fn of(balancer: &'a Balancer, claim: &ObjectRef) -> Self {
-        let listeners = balancer.listeners.iter().filter(|(_, held)| held.grant.owner.claim == *claim).collect();
-        Self { balancer, tenancy: balancer.tenancies.get(claim).map(Arc::as_ref), listeners }
+/// A claim is ready if any of its reservations serves what it asks for now.
+fn readiness(known: &PoolClaim, request: &Request, balancers: &[Arc<Balancer>]) -> Result<(), Problem> {
+    let mut first_problem = None;
+    for reservation in known.reservations().filter(|reservation| reservation.request.asks_the_same(request)) {
+        let Err(problem) = reservation_state(balancers, reservation) else { return Ok(()) };
+        first_problem.get_or_insert(problem);
     }
+    let problem = waiting(known).or_else(|| lacks_bytes(balancers, known, request)).or(first_problem);
+    Err(problem.unwrap_or_else(|| pending("it has yet to be placed")))
+}
 
-    fn live(&self) -> impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)> {
-        self.listeners.iter().copied().filter(|(_, held)| held.is_live())
-    }
-
-    fn is_serving(&self) -> bool {
-        self.tenancy.is_some_and(|tenancy| tenancy.standing == Standing::Granted)
-            && self.live().all(|(_, held)| held.grant.handle.is_some())
-    }
+fn waiting(known: &PoolClaim) -> Option<Problem> {
+    let reason = known.waiting.as_ref()?;
+    Some(if reason.is_passing() { pending("a balancer of the pool has yet to get its address") } else { reason.into() })
 }
 
 fn pending(message: impl Into<String>) -> Problem {
@@ -153,25 +140,27 @@ fn pending(message: impl Into<String>) -> Problem {
 }
 
 /// An edit that the pool holds back, since its balancer's object would grow too large.
-fn lacks_bytes(balancers: &[Arc<Balancer>], seat: &Seat, request: &Request) -> Option<Problem> {
-    let balancer = balancers.iter().find(|balancer| balancer.name == seat.balancer)?;
-    if seat.request.asks_the_same(request) || budget::allows_edit(balancer, request) {
+fn lacks_bytes(balancers: &[Arc<Balancer>], known: &PoolClaim, request: &Request) -> Option<Problem> {
+    let reservation = known.reservation.as_ref()?;
+    let balancer = balancers.iter().find(|balancer| balancer.name == reservation.balancer)?;
+    if reservation.request.asks_the_same(request) || budget::allows_edit(balancer, request, &known.numbers) {
         return None;
     }
     let message = format!("the edit would take {} past its limit of 1 MiB for ports and their settings", balancer.name);
     Some(Problem::new("BalancerFull", message))
 }
 
-fn too_many_backends(shares: &[Share]) -> Option<Condition> {
-    let count: usize = shares.iter().flat_map(Share::live).map(|(_, held)| held.holders.len()).sum();
+fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
+    let count: usize = listeners.map(|(_, listener)| listener.backends.wanted.len()).sum();
     (count >= limits::MAX_BACKENDS).then(|| limits::too_many_backends().condition("BackendsRegistered"))
 }
 
 /// Why an operation is not done.
-pub fn unfinished(balancer: &Balancer, op: &Op, trouble: Option<&Trouble>) -> Problem {
-    match trouble {
-        Some(trouble) if !trouble.running => {
-            Problem::new(DRIVER_FAILING, format!("{}: {op} failed: {}", balancer.name, trouble.message))
+pub fn unfinished(balancer: &Balancer, op: &Op, failure: Option<&Failure>) -> Problem {
+    match failure {
+        Some(failure) if !failure.is_running() => {
+            Problem::new(DRIVER_FAILING, format!("{}: {op} failed: {}", balancer.name, failure.message))
         }
         _ => pending(format!("{}: {op}", balancer.name)),
     }
@@ -179,79 +168,83 @@ pub fn unfinished(balancer: &Balancer, op: &Op, trouble: Option<&Trouble>) -> Pr
 
 /// The operation on the balancer itself that is not done, if any.
 pub fn balancer_problem(balancer: &Balancer) -> Option<Problem> {
-    let op = match (&balancer.handle, balancer.spec.retire) {
-        (_, Some(_)) if balancer.listeners.keys().all(ListenerKey::is_implicit) => Op::DeleteBalancer,
-        (None, _) => Op::CreateBalancer,
-        _ if !balancer.surveyed || balancer.trouble.is_some() => Op::Survey,
-        _ => return None,
+    let op = if balancer.spec.retire.is_some() && balancer.listeners.is_empty() {
+        Op::DeleteBalancer
+    } else if balancer.handle.is_none() {
+        Op::CreateBalancer
+    } else if !balancer.has_inventory || balancer.failure.is_some() {
+        Op::TakeInventory
+    } else {
+        return None;
     };
-    Some(unfinished(balancer, &op, balancer.trouble.as_ref()))
+    Some(unfinished(balancer, &op, balancer.failure.as_ref()))
 }
 
 /// The first listener that the driver fails on.
 pub fn listener_problem(balancer: &Balancer) -> Option<Problem> {
-    problem_among(balancer, balancer.listeners.iter())
+    balancer.listeners.iter().find_map(|(key, listener)| problem_of(balancer, key, listener))
 }
 
-fn problem_among<'a>(
-    balancer: &Balancer,
-    listeners: impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)>,
-) -> Option<Problem> {
-    let suspects = listeners.filter(|(_, held)| held.trouble.is_some() || !held.leaving.is_empty());
-    let problems = suspects.filter_map(|(key, held)| {
-        let failing_removal = held.leaving.iter().find(|(_, holder)| !held.is_live() && holder.trouble.is_some());
-        let op = match (&held.grant.handle, failing_removal) {
-            (_, Some((holder, _))) => Op::Deregister(key.clone(), holder.clone()),
-            _ if !held.is_live() => Op::DeleteListener(key.clone()),
-            (None, _) => Op::CreateListener(key.clone()),
-            (Some(_), _) => Op::UpdateListener(key.clone()),
-        };
-        Some(unfinished(balancer, &op, Some(balancer.trouble_of(&op)?)))
-    });
-    problems.into_iter().find(|problem| problem.reason != PENDING)
-}
-
-fn seat_state(share: Option<&Share>, seat: &Seat) -> Result<(), Problem> {
-    let tenancy = share.and_then(|share| share.tenancy).filter(|found| found.request == seat.request);
-    let (share, tenancy) =
-        share.zip(tenancy).ok_or_else(|| pending(format!("{} has yet to grant it", seat.balancer)))?;
-    let balancer = share.balancer;
-    let own_problem = || problem_among(balancer, share.listeners.iter().copied());
-    match &tenancy.standing {
-        Standing::Granted if share.is_serving() => {
-            let outdated = share.live().any(|(_, held)| held.trouble.is_some());
-            own_problem().filter(|_| outdated).map_or(Ok(()), Err)
+fn problem_of(balancer: &Balancer, key: &ListenerKey, listener: &Listener) -> Option<Problem> {
+    let op = if !listener.is_live() {
+        match listener.backends.leaving.iter().find(|(_, backend)| backend.failure.is_some()) {
+            Some((backend, _)) => Op::Deregister(Some(key.clone()), backend.clone()),
+            None => Op::DeleteListener(key.clone()),
         }
-        Standing::Waiting { reason, .. } if !reason.is_passing() => Err(reason.into()),
-        Standing::Waiting { reason: Reason::Releasing, .. } => Err(own_problem()
+    } else if listener.grant.handle.is_none() {
+        Op::CreateListener(key.clone())
+    } else {
+        Op::UpdateListener(key.clone())
+    };
+    let failure = balancer.failure_of(&op).filter(|failure| !failure.is_running())?;
+    Some(unfinished(balancer, &op, Some(failure)))
+}
+
+fn reservation_state(balancers: &[Arc<Balancer>], reservation: &Reservation) -> Result<(), Problem> {
+    let claim = &reservation.request.owner.claim;
+    let not_arrived = || pending(format!("{} has yet to grant it", reservation.balancer));
+    let balancer = balancers.iter().find(|balancer| balancer.name == reservation.balancer).ok_or_else(not_arrived)?;
+    let arrived = reservation.on(balancer).ok_or_else(not_arrived)?;
+    let own_problem =
+        || balancer.all_listeners_of(claim).find_map(|(key, listener)| problem_of(balancer, key, listener));
+    match &arrived.decision {
+        Decision::Granted if balancer.is_serving(claim) => {
+            let is_outdated = balancer.listeners_of(claim).any(|(_, listener)| listener.failure.is_some());
+            match own_problem() {
+                Some(problem) if is_outdated => Err(problem),
+                _ => Ok(()),
+            }
+        }
+        Decision::Waiting { reason, .. } if !reason.is_passing() => Err(reason.into()),
+        Decision::Waiting { reason: Reason::Releasing, .. } => Err(own_problem()
             .or_else(|| listener_problem(balancer))
             .unwrap_or_else(|| pending(Reason::Releasing.to_string()))),
         _ => Err(own_problem()
             .or_else(|| balancer_problem(balancer))
-            .or_else(|| lost_listener(share))
+            .or_else(|| lost_listener(balancer, claim))
             .unwrap_or_else(|| pending(format!("{}: creating its listeners", balancer.name)))),
     }
 }
 
 /// A port that was served and is now closed is an outage, however soon it will be open again.
-fn lost_listener(share: &Share) -> Option<Problem> {
-    let balancer = share.balancer;
-    share.live().any(|(_, held)| held.grant.serving.is_some() && held.grant.handle.is_none()).then(|| {
+fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
+    let mut listeners = balancer.listeners_of(claim);
+    listeners.any(|(_, listener)| listener.grant.serving.is_some() && !listener.is_open()).then(|| {
         let message = format!("{}: the driver has lost a listener, and Berth is making it again", balancer.name);
         Problem::new(LISTENER_LOST, message)
     })
 }
 
-fn endpoints(share: &Share) -> Vec<Endpoint> {
-    let balancer = share.balancer;
-    let asks = share.tenancy.map(|tenancy| &tenancy.request.ports[..]).unwrap_or_default();
-    let mut listeners: Vec<_> = share.live().filter(|(_, held)| held.grant.serving.is_some()).collect();
-    let positions: BTreeMap<_, _> = asks.iter().enumerate().map(|(position, ask)| (&ask.wanted, position)).collect();
-    listeners.sort_by_cached_key(|(_, held)| positions.get(&held.grant.ask.wanted));
-    let endpoints = listeners.into_iter().map(|(key, held)| Endpoint {
-        name: held.grant.ask.name.clone(),
+/// In the order in which the claim lists its ports.
+fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
+    let ports = balancer.reservations.get(claim).map(|reservation| &reservation.request.ports[..]).unwrap_or_default();
+    let positions: BTreeMap<_, _> = ports.iter().enumerate().map(|(position, port)| (&port.wanted, position)).collect();
+    let mut listeners: Vec<_> = balancer.listeners_of(claim).filter(|(_, it)| it.grant.serving.is_some()).collect();
+    listeners.sort_by_cached_key(|(_, listener)| positions.get(&listener.grant.desired.wanted));
+    let endpoints = listeners.into_iter().map(|(key, listener)| Endpoint {
+        name: listener.grant.desired.name.clone(),
         protocol: key.protocol.to_string(),
-        port: held.grant.ask.wanted.port,
+        port: listener.grant.desired.wanted.port,
         address: balancer.address.clone().unwrap_or_default(),
         external_port: key.port,
         balancer: balancer.name.to_string(),
@@ -259,36 +252,41 @@ fn endpoints(share: &Share) -> Vec<Endpoint> {
     endpoints.collect()
 }
 
-fn unenforced(shares: &[Share]) -> Option<Condition> {
-    let listeners = shares.iter().flat_map(Share::live);
-    let settings = listeners
-        .flat_map(|(key, held)| held.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
-    let settings: Vec<_> = settings.collect::<BTreeSet<_>>().into_iter().collect();
-    let message = format!("the driver does not enforce {}", settings.join(", "));
-    (!settings.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, "SettingNotEnforced", message))
+fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let mut settings = BTreeSet::new();
+    for (key, listener) in balancers.iter().flat_map(|balancer| balancer.listeners_of(claim)) {
+        settings.extend(listener.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
+    }
+    if settings.is_empty() {
+        return None;
+    }
+    let message = format!("the driver does not enforce {}", Vec::from_iter(settings).join(", "));
+    Some(Condition::new(SETTINGS_ENFORCED, false, "SettingNotEnforced", message))
 }
 
 /// A balancer that fails as a whole may no longer serve ports that it once confirmed.
-fn failing_balancer(shares: &[Share]) -> Option<Condition> {
-    let serving = shares.iter().filter(|share| share.is_serving());
+fn failing_balancer(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    let serving = balancers.iter().filter(|balancer| balancer.is_serving(claim));
     let problem =
-        serving.filter_map(|share| balancer_problem(share.balancer)).find(|problem| problem.reason != PENDING)?;
+        serving.filter_map(|balancer| balancer_problem(balancer)).find(|problem| problem.reason != PENDING)?;
     Some(problem.condition("DriverReachable"))
 }
 
-fn failing_backends(shares: &[Share]) -> Option<Condition> {
-    let is_failing = |trouble: &Option<Box<Trouble>>| trouble.as_ref().is_some_and(|trouble| !trouble.running);
-    let mut listeners = shares.iter().flat_map(|share| share.live().map(move |found| (share.balancer, found)));
-    listeners.find_map(|(balancer, (key, held))| {
-        let (holder, state) = held.leaving.iter().chain(&held.holders).find(|(_, state)| is_failing(&state.trouble))?;
-        let op: fn(_, _) -> Op = match &state.address {
-            None => Op::Resolve,
-            Some(_) if held.holders.contains_key(holder) => Op::Register,
-            Some(_) => Op::Deregister,
-        };
-        Some(
-            unfinished(balancer, &op(key.clone(), holder.clone()), state.trouble.as_deref())
-                .condition("BackendsRegistered"),
-        )
-    })
+fn failing_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
+    for balancer in balancers {
+        for (key, listener) in balancer.listeners_of(claim) {
+            let backends = &listener.backends;
+            for (backend, state) in backends.leaving.iter().chain(backends.unfinished()) {
+                let Some(failure) = state.failure.as_deref().filter(|failure| !failure.is_running()) else { continue };
+                let op = match &state.address {
+                    None => Op::Resolve,
+                    Some(_) if backends.wanted.contains_key(backend) => Op::Register,
+                    Some(_) => Op::Deregister,
+                };
+                let op = op(Some(key.clone()), backend.clone());
+                return Some(unfinished(balancer, &op, Some(failure)).condition("BackendsRegistered"));
+            }
+        }
+    }
+    None
 }

@@ -28,7 +28,7 @@ const SHARED_BY_DOORS: [&str; 2] = ["pool", "reserved_ports"];
 pub const ENGINE: [&str; 3] = ["runtime", "router", "core"];
 
 /// The files that may import `model/format1`, the frozen copies of old stored types.
-const DECODERS: [&str; 1] = ["actors/src/model/codec.rs"];
+const DECODERS: [&str; 3] = ["actors/src/model/entry.rs", "actors/src/model/snapshot.rs", "src/api/balancer/port.rs"];
 
 /// One offence for each file and rule.
 pub fn offences(imports: &BTreeSet<Import>) -> Vec<Offence> {

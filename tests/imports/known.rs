@@ -4,15 +4,6 @@ use crate::offence::{Offence, Rule};
 
 /// A rule, a folder, and the members of the folder that break the rule.
 const KNOWN: &[(Rule, &str, &str)] = &[
-    (Rule::NoRing, "actors/src/model", "balancer/ budget.rs entry.rs machine.rs pool/"),
-    (
-        Rule::NoRing,
-        "actors/src/model/balancer",
-        "decide.rs drift.rs events.rs legacy.rs listener.rs mod.rs outline.rs pending.rs",
-    ),
-    (Rule::NoRing, "actors/src/model/pool", "accord.rs forecast.rs placing.rs recall.rs review.rs"),
-    (Rule::NoRing, "actors/src/model/pool", "decide.rs events.rs mod.rs"),
-    (Rule::NoRing, "actors/src/runtime", "journal.rs mod.rs post.rs worker.rs"),
     (Rule::NoRing, "src/cluster", "client.rs object.rs write.rs"),
     (Rule::NoRing, "src/controller", "apis.rs args.rs diagnosis.rs health.rs mod.rs standby/ term.rs wiring.rs"),
     (Rule::NoRing, "src/doors/berth", "affinity.rs claim/ delegated/ mod.rs status/"),

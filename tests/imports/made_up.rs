@@ -106,7 +106,7 @@ fn edge_imports_only_hooks_and_support() {
 fn only_a_decoder_imports_the_old_format() {
     let code = "use crate::model::format1::Request;";
     assert_eq!(broken_by("actors/src/model/pool/mod.rs", code), [Rule::OldFormatIsOnlyDecoded]);
-    assert_eq!(broken_by("actors/src/model/codec.rs", code), []);
+    assert_eq!(broken_by("actors/src/model/entry.rs", code), []);
     assert_eq!(broken_by("actors/src/model/format1/events.rs", code), []);
     assert_eq!(broken_by("actors/src/model/mod.rs", "mod format1;"), []);
     assert_eq!(broken_by("actors/src/model/mod.rs", "pub use format1::Request;"), [Rule::OldFormatIsOnlyDecoded]);

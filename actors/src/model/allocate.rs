@@ -2,40 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use super::{DesiredPort, ListenerKey, PortRules, Reason, Socket};
 
-use super::{ListenerKey, Millis, PortAsk, Reason, Socket};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PortRules {
-    pub from: u16,
-    pub to: u16,
-    pub blocked: BTreeSet<u16>,
-    pub max_listeners: u32,
-    pub cooldown: Millis,
-}
-
-impl Default for PortRules {
-    fn default() -> Self {
-        Self { from: 1, to: u16::MAX, blocked: BTreeSet::new(), max_listeners: 50, cooldown: 600_000 }
-    }
-}
-
-impl PortRules {
-    pub fn allows(&self, port: u16) -> bool {
-        port != 0 && (self.from..=self.to).contains(&port) && !self.blocked.contains(&port)
-    }
-
-    /// The numbers above `wanted`, wrapping. One outside the range starts at its beginning.
-    fn after(&self, wanted: u16) -> impl Iterator<Item = u16> + use<> {
-        let start = if (self.from..self.to).contains(&wanted) { wanted + 1 } else { self.from };
-        (start..=self.to).chain(self.from..start)
-    }
-}
-
-/// An ask, and what the balancer remembers of it.
+/// A desired port, and what the balancer and its pool know of it.
 pub(super) struct Wanted<'a> {
-    pub ask: &'a PortAsk,
+    pub desired: &'a DesiredPort,
+    /// The only number that will do.
+    pub required: Option<u16>,
     /// The number it holds now, which never changes.
     pub kept: Option<u16>,
     /// The number it held until lately, which it gets back if it can.
@@ -45,15 +18,15 @@ pub(super) struct Wanted<'a> {
 impl Wanted<'_> {
     /// Ports that move together share an anchor: a TCP and UDP pair, or a run.
     fn anchor(&self) -> u16 {
-        self.ask.run.unwrap_or(self.ask.wanted.port).min(self.ask.wanted.port)
+        self.desired.run.unwrap_or(self.desired.wanted.port).min(self.desired.wanted.port)
     }
 
     fn offset(&self) -> u16 {
-        self.ask.wanted.port - self.anchor()
+        self.desired.wanted.port - self.anchor()
     }
 }
 
-/// Gives each ask a number, or none of them one. `obstacle` says who else holds a listener's port.
+/// Gives each port a number, or none of them one. `obstacle` says who else holds a listener's port.
 /// `is_crowded` only speeds up a search: it may be true of a socket where every listener has an obstacle.
 pub(super) fn allocate(
     wanted: &[Wanted],
@@ -68,7 +41,7 @@ pub(super) fn allocate(
         }
     }
     for (index, port) in wanted.iter().enumerate() {
-        if let (None, Some(exact)) = (port.kept, port.ask.required()) {
+        if let (None, Some(exact)) = (port.kept, port.required) {
             board.check(index, exact)?;
             board.set(index, exact);
         }
@@ -82,23 +55,20 @@ pub(super) fn allocate(
         }
     }
     groups.retain(|group| group.iter().any(|&index| board.numbers[index].is_none()));
+
+    // Each round leaves the groups that it could not place: former numbers, then wanted ones, then any.
     groups.retain(|group| {
         let former = group.iter().find_map(|&index| wanted[index].former?.checked_sub(wanted[index].offset()));
         former.is_none_or(|base| board.place(group, base).is_err())
     });
     groups.retain(|group| board.place(group, wanted[group[0]].anchor()).is_err());
     for group in &groups {
-        let anchor = wanted[group[0]].anchor();
-        let first = group.iter().find(|&&index| board.numbers[index].is_none()).map(|&index| &wanted[index]);
-        let socket_at = |base: u16| first.map(|it| it.ask.wanted.protocol.socket(base.saturating_add(it.offset())));
-        let mut bases = rules.after(anchor).filter(|&base| !socket_at(base).is_some_and(&is_crowded));
-        let base = bases.find(|&base| board.place(group, base).is_ok());
-        base.ok_or(Reason::NoFreePort { wanted: anchor })?;
+        board.place_anywhere(group, &is_crowded)?;
     }
     Ok(board.numbers.into_iter().flatten().collect())
 }
 
-/// The indexes of the asks that move together, in the order of each group's first ask.
+/// The indexes of the ports that move together, in the order of each group's first port.
 fn groups(wanted: &[Wanted]) -> Vec<Vec<usize>> {
     let mut by_anchor = BTreeMap::<u16, Vec<usize>>::new();
     for (index, port) in wanted.iter().enumerate() {
@@ -127,15 +97,32 @@ impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
         if !self.rules.allows(port) {
             return Err(Reason::PortNotAllowed { port });
         }
-        let key = self.wanted[index].ask.at(port);
+        let key = self.wanted[index].desired.at(port);
         let mut siblings = self.chosen.range((port, 0)..=(port, usize::MAX));
-        if siblings.any(|&(_, other)| clash(&key, &self.wanted[other].ask.at(port))) {
+        if siblings.any(|&(_, other)| clash(&key, &self.wanted[other].desired.at(port))) {
             return Err(Reason::NoFreePort { wanted: port });
         }
         (self.obstacle)(&key).map_or(Ok(()), Err)
     }
 
-    /// Places the group's open asks from `base` on, all or none.
+    /// Places the group on the next numbers that are free above those that it wants.
+    fn place_anywhere(&mut self, group: &[usize], is_crowded: impl Fn(Socket) -> bool) -> Result<(), Reason> {
+        let wanted = self.wanted;
+        let anchor = wanted[group[0]].anchor();
+        let Some(first) = group.iter().find(|&&index| self.numbers[index].is_none()).map(|&index| &wanted[index])
+        else {
+            return Ok(());
+        };
+        for base in self.rules.after(anchor) {
+            let socket = first.desired.wanted.protocol.socket(base.saturating_add(first.offset()));
+            if !is_crowded(socket) && self.place(group, base).is_ok() {
+                return Ok(());
+            }
+        }
+        Err(Reason::NoFreePort { wanted: anchor })
+    }
+
+    /// Places the group's open ports from `base` on, all or none.
     fn place(&mut self, group: &[usize], base: u16) -> Result<(), Reason> {
         let mut placed = Vec::new();
         for &index in group {

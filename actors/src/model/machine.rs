@@ -1,12 +1,14 @@
 //! The shape that pools and balancers share: an input is applied, then the rules decide.
 
-use super::{Entry, Event, Meta, Name, Seq, SystemEvent};
+use super::{Meta, Name, Seq};
 
 pub trait Machine: Clone {
     type Event: Clone;
 
     /// The state before the first event.
     fn new(name: Name) -> Self;
+
+    fn name(&self) -> &Name;
 
     /// False before the first event and after the last.
     fn exists(&self) -> bool;
@@ -19,65 +21,47 @@ pub trait Machine: Clone {
 
     /// What the event is about. The state is the one before it.
     fn tags(&self, event: &Self::Event) -> Vec<String>;
-
-    fn wrap(&self, event: Self::Event) -> Event;
 }
 
-/// Entries that go to the log in one append.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-pub struct Batch {
-    /// What the next entry gets.
+/// An event that a step has applied, and that has yet to reach the log.
+pub(super) struct Emitted<E> {
     pub meta: Meta,
-    pub entries: Vec<Entry>,
-}
-
-impl Batch {
-    pub fn new(meta: Meta) -> Self {
-        Self { meta, entries: Vec::new() }
-    }
-
-    /// Records `input` and the decisions that follow from it, and applies them all to `state`.
-    pub fn run<M: Machine>(&mut self, state: &mut M, input: M::Event, cause: Option<Seq>) {
-        let seq = self.meta.seq;
-        let mut step = Step { state, batch: self, cause };
-        step.emit(input.clone());
-        step.cause = Some(seq);
-        M::decide(&mut step, &input);
-    }
-
-    pub fn note(&mut self, event: SystemEvent) -> Seq {
-        self.push(Event::System(event), None, Vec::new())
-    }
-
-    fn push(&mut self, event: Event, cause: Option<Seq>, tags: Vec<String>) -> Seq {
-        self.entries.push(Entry { meta: self.meta, cause, tags, event });
-        self.meta.seq += 1;
-        self.meta.seq - 1
-    }
+    pub cause: Option<Seq>,
+    pub tags: Vec<String>,
+    pub event: E,
 }
 
 /// The rules' view: they read the state, and change it only by emitting events.
-#[doc(hidden)]
-pub struct Step<'a, M> {
+pub struct Step<'a, M: Machine> {
     state: &'a mut M,
-    batch: &'a mut Batch,
+    meta: Meta,
     cause: Option<Seq>,
+    emitted: Vec<Emitted<M::Event>>,
 }
 
-impl<M: Machine> Step<'_, M> {
-    pub fn state(&self) -> &M {
+impl<'a, M: Machine> Step<'a, M> {
+    /// Applies `input` and the decisions that follow from it, and returns them all.
+    pub(super) fn run(state: &'a mut M, input: M::Event, meta: Meta, cause: Option<Seq>) -> Vec<Emitted<M::Event>> {
+        let mut step = Self { state, meta, cause, emitted: Vec::new() };
+        step.emit(input.clone());
+        step.cause = Some(meta.seq);
+        M::decide(&mut step, &input);
+        step.emitted
+    }
+
+    pub(super) fn state(&self) -> &M {
         self.state
     }
 
     /// What the next event gets.
-    pub fn meta(&self) -> Meta {
-        self.batch.meta
+    pub(super) fn meta(&self) -> Meta {
+        self.meta
     }
 
-    pub fn emit(&mut self, event: M::Event) {
+    pub(super) fn emit(&mut self, event: M::Event) {
         let tags = self.state.tags(&event);
-        self.state.apply(&event, self.batch.meta);
-        self.batch.push(self.state.wrap(event), self.cause, tags);
+        self.state.apply(&event, self.meta);
+        self.emitted.push(Emitted { meta: self.meta, cause: self.cause, tags, event });
+        self.meta.seq += 1;
     }
 }

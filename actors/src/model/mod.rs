@@ -5,27 +5,45 @@
 
 mod allocate;
 pub mod balancer;
+mod batch;
 pub mod budget;
 mod codec;
 mod entry;
+mod event;
+pub mod format1;
 mod machine;
 mod names;
+mod numbers;
+mod placement;
 pub mod pool;
 mod reason;
 mod request;
-pub mod terms;
+pub(crate) mod review;
+mod rules;
+mod settings;
+mod snapshot;
+mod system;
+pub mod tag;
+mod target;
 mod world;
 
-pub use allocate::PortRules;
 pub use balancer::{Balancer, BalancerEvent};
+pub use batch::Batch;
 pub use codec::{Class, DecodeError};
-pub use entry::{Entry, Event, Stream, SystemEvent, tag};
-pub use machine::{Batch, Machine, Step};
+pub use entry::Entry;
+pub use event::{Event, Stream};
+pub use machine::{Machine, Step};
 pub use names::{Attributes, ListenerKey, Meta, Millis, Name, ObjectRef, Protocol, Route, Seen, Seq, Socket, Stamp};
+pub use numbers::{Numbers, NumbersByPort};
+pub use placement::{Placement, is_same_address};
 pub use pool::{Pool, PoolEvent};
 pub use reason::Reason;
-pub use request::{Member, Members, Owner, PortAsk, Request, Target};
-pub use world::World;
+pub use request::{DesiredPort, Destination, DestinationPart, Owner, Request, TargetType};
+pub use rules::PortRules;
+pub use settings::{EveryPort, PinnedTarget, Scheduler, Settings, SourceRanges};
+pub use system::SystemEvent;
+pub use target::{BackendSpec, BackendSpecs, Target};
+pub use world::{Recorded, World};
 
 /// Raise this with any change that makes the same inputs give other decisions.
 pub const RULES_VERSION: u32 = 1;

@@ -44,6 +44,19 @@ impl ObjectRef {
         self.part(2)
     }
 
+    /// The claim on `pool` of an object that has a separate claim on each of several pools.
+    pub fn on_pool(&self, pool: &str) -> Self {
+        Self(format!("{self}/{pool}").into())
+    }
+
+    /// The object in the cluster that this is, or is a part of.
+    pub fn object(&self) -> Self {
+        match self.name().split_once('/') {
+            Some((name, _)) => Self::new(self.kind(), self.namespace(), name),
+            None => self.clone(),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -104,15 +117,8 @@ pub struct ListenerKey {
 }
 
 impl ListenerKey {
-    /// The one listener of a balancer that has no ports of its own to give.
-    pub const IMPLICIT: Self = Self::new(0, Protocol::Tcp);
-
     pub const fn new(port: u16, protocol: Protocol) -> Self {
         Self { port, protocol, route: None }
-    }
-
-    pub fn is_implicit(&self) -> bool {
-        self.port == 0
     }
 
     pub fn socket(&self) -> Socket {
@@ -123,7 +129,6 @@ impl ListenerKey {
 impl Display for ListenerKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.route {
-            _ if self.is_implicit() => f.write_str("the balancer"),
             Some(route) => write!(f, "{}/{} {}{}", self.port, self.protocol, route.host, route.path),
             None => write!(f, "{}/{}", self.port, self.protocol),
         }
@@ -154,7 +159,8 @@ impl Meta {
 
     /// The `index`th fresh id of this record, shaped like a UUID.
     pub fn id(&self, index: usize) -> String {
-        let (high, low) = (self.nonce, (self.seq << 24) ^ index as u64);
+        let high = self.nonce;
+        let low = (self.seq << 24) ^ index as u64;
         let groups = (high >> 32, (high >> 16) & 0xffff, high & 0xffff, low >> 48, low & 0xffff_ffff_ffff);
         format!("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", groups.0, groups.1, groups.2, groups.3, groups.4)
     }
@@ -178,6 +184,9 @@ impl Seen {
 impl Display for Seen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.what)?;
-        self.manager.iter().try_for_each(|manager| write!(f, " by {manager}"))
+        if let Some(manager) = &self.manager {
+            write!(f, " by {manager}")?;
+        }
+        Ok(())
     }
 }

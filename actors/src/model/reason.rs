@@ -7,14 +7,14 @@ use super::{ObjectRef, Socket};
 /// Why a claim does not have its ports. It holds no running counts, since each change is recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Reason {
-    /// `holder` is `None` for a listener that Berth did not make.
+    /// `owner` is `None` for a listener that Berth did not make.
     PortTaken {
         socket: Socket,
-        holder: Option<ObjectRef>,
+        owner: Option<ObjectRef>,
     },
     PortCooling {
         socket: Socket,
-        holder: ObjectRef,
+        owner: ObjectRef,
     },
     PortNotAllowed {
         port: u16,
@@ -40,22 +40,23 @@ pub enum Reason {
         max: Option<u32>,
     },
     PoolDeleting,
+    /// No balancer of the pool has the address that the claim names, and none can get it.
+    AddressUnavailable,
+    /// The claim's pools cannot all give it the same numbers.
+    NoCommonPort,
 }
 
 impl Reason {
-    // This enum can gain no variant. No claim can ask for port 0, so that stands for the later reasons.
-
-    /// No balancer of the pool has the address that the claim names, and none can get it.
-    pub const NO_SUCH_ADDRESS: Self = Self::PortNotAllowed { port: 0 };
-    /// The claim's pools cannot all give it the same numbers.
-    pub const NO_COMMON_NUMBER: Self = Self::NoFreePort { wanted: 0 };
-
     /// The word for a condition or an Event.
     pub fn code(&self) -> &'static str {
-        match *self {
-            Self::NO_SUCH_ADDRESS => "AddressUnavailable",
-            Self::NO_COMMON_NUMBER => "NoCommonPort",
-            _ => self.into(),
+        self.into()
+    }
+
+    /// The number that is in the way, if someone else has or had it.
+    pub fn socket(&self) -> Option<Socket> {
+        match self {
+            Self::PortTaken { socket, .. } | Self::PortCooling { socket, .. } => Some(*socket),
+            _ => None,
         }
     }
 
@@ -68,15 +69,15 @@ impl Reason {
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            &Self::NO_SUCH_ADDRESS => {
+            Self::AddressUnavailable => {
                 f.write_str("no balancer of the pool has the address that it names, or can get it")
             }
-            &Self::NO_COMMON_NUMBER => f.write_str("its pools have no free port number in common"),
-            Self::PortTaken { socket, holder: Some(holder) } => write!(f, "{socket} is held by {holder}"),
-            Self::PortTaken { socket, holder: None } => {
+            Self::NoCommonPort => f.write_str("its pools have no free port number in common"),
+            Self::PortTaken { socket, owner: Some(owner) } => write!(f, "{socket} is held by {owner}"),
+            Self::PortTaken { socket, owner: None } => {
                 write!(f, "{socket} is held by a listener that Berth did not make")
             }
-            Self::PortCooling { socket, holder } => write!(f, "{socket} is cooling down after {holder}"),
+            Self::PortCooling { socket, owner } => write!(f, "{socket} is cooling down after {owner}"),
             Self::PortNotAllowed { port } => write!(f, "port {port} is blocked or outside the pool's range"),
             Self::NoFreePort { wanted } => write!(f, "the pool's range has no free number for port {wanted}"),
             Self::BalancerFull { max } => write!(f, "its balancer has no room for more than {max} listeners"),

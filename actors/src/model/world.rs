@@ -1,15 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_store::Record;
 use serde::{Deserialize, Serialize};
 
-use super::{Balancer, DecodeError, Entry, Event, Machine, Meta, Millis, Name, Pool, Seq, SystemEvent, codec};
-
-const SNAPSHOT_VERSION: u8 = 1;
-/// Every version that a release has written. An earlier one names a copy of its types, which
-/// converts into a [`World`].
-const SNAPSHOT_VERSIONS: [codec::Version<World>; 1] = [(SNAPSHOT_VERSION, codec::stored_as::<World, _>)];
+use super::{Balancer, Event, Machine, Meta, Millis, Name, Pool, Seq, SystemEvent};
 
 /// Everything that the log says, up to one record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,29 +21,35 @@ pub struct World {
 
 impl World {
     pub fn apply(&mut self, event: &Event, meta: Meta) {
-        (self.seq, self.epoch, self.time) = (meta.seq, meta.epoch, meta.time);
+        self.seq = meta.seq;
+        self.epoch = meta.epoch;
+        self.time = meta.time;
         match event {
             Event::System(SystemEvent::Started { rules, cluster, .. }) => {
-                (self.rules, self.cluster) = (*rules, cluster.clone());
+                self.rules = *rules;
+                self.cluster = cluster.clone();
             }
             Event::System(_) => {}
             Event::Pool(name, event) => apply_to(&mut self.pools, name, event, meta),
             Event::Balancer(name, event) => apply_to(&mut self.balancers, name, event, meta),
         }
     }
+}
 
-    pub fn fold(&mut self, record: &Record) -> Result<(), DecodeError> {
-        Entry::decode(record).map(|(meta, event)| self.apply(&event, meta))
+/// The pools and balancers as they are on disk. An actor sees the others only through this.
+pub trait Recorded {
+    fn pool(&self, name: &str) -> Option<Arc<Pool>>;
+
+    fn balancer(&self, name: &str) -> Option<Arc<Balancer>>;
+}
+
+impl Recorded for World {
+    fn pool(&self, name: &str) -> Option<Arc<Pool>> {
+        self.pools.get(name).cloned()
     }
 
-    pub fn to_snapshot(&self) -> Vec<u8> {
-        let mut bytes = vec![SNAPSHOT_VERSION];
-        codec::encode(self, &mut bytes);
-        bytes
-    }
-
-    pub fn from_snapshot(bytes: &[u8]) -> Result<Self, DecodeError> {
-        codec::decode_snapshot(bytes, &SNAPSHOT_VERSIONS)
+    fn balancer(&self, name: &str) -> Option<Arc<Balancer>> {
+        self.balancers.get(name).cloned()
     }
 }
 

@@ -3,14 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{MISSING, Outbox, Router};
-use crate::model::balancer::{Command, HolderKey};
-use crate::model::pool::{self, PoolClaim, Seat};
-use crate::model::{ListenerKey, ObjectRef, Pool, Request, Seen, Seq, Stream};
-use crate::{Backends, ClaimWish, Mail};
+use super::Router;
+use super::state::MISSING;
+use crate::model::balancer::{BackendKey, Command};
+use crate::model::pool::{self, PoolClaim, Reservation};
+use crate::model::{Balancer, Name, ObjectRef, Pool, Seen, Seq};
+use crate::{DesiredClaim, Outbox};
 
 /// For a claim of a kind that has not been listed.
-static FROZEN: ClaimWish = ClaimWish { ask: None, backends: Vec::new(), groups: None };
+static FROZEN: DesiredClaim =
+    DesiredClaim { requests: Vec::new(), backends: Vec::new(), old_backends: BTreeMap::new(), groups: None };
+
+/// One claim, while its mail is written.
+struct Routing<'a> {
+    router: &'a Router,
+    claim: &'a ObjectRef,
+    /// `None` if it is gone.
+    desired: Option<&'a DesiredClaim>,
+    seen: Seen,
+    /// The record that has led to this, if one has.
+    cause: Option<Seq>,
+}
 
 impl Router {
     pub(super) fn is_moving(&self, claim: &ObjectRef) -> bool {
@@ -18,142 +31,184 @@ impl Router {
         known.next().is_some_and(|first| first.previous.is_some() || known.next().is_some())
     }
 
+    pub(super) fn has_old_backends_serving(&self, claim: &ObjectRef) -> bool {
+        let Some((desired, _)) = self.desired_claims.get(claim) else { return false };
+        desired.old_backends.values().any(|old| !old.still_serving.is_empty())
+    }
+
     pub(super) fn route_claim(&self, claim: &ObjectRef, seen: Option<Seen>, cause: Option<Seq>, out: &mut Outbox) {
         if self.is_open() {
-            let (wish, seen) = self.wish_of(claim, seen);
-            self.route_to_pools(claim, wish, &seen, out);
-            self.wake_parties(claim, cause.is_some(), out);
-            self.route_to_balancers(claim, wish, &seen, cause, out);
+            let routing = self.routing(claim, seen, cause);
+            routing.to_pools(out);
+            routing.wake_joint_pools(cause.is_some(), out);
+            routing.to_balancers(out);
         }
     }
 
     /// A listener that opens can let a move finish, but changes nothing that its balancer should have.
     pub(super) fn route_opening(&self, claim: &ObjectRef, out: &mut Outbox) {
         if self.is_open() {
-            let (wish, seen) = self.wish_of(claim, None);
-            self.route_to_pools(claim, wish, &seen, out);
-            self.wake_parties(claim, true, out);
+            let routing = self.routing(claim, None, None);
+            routing.to_pools(out);
+            routing.wake_joint_pools(true, out);
         }
     }
 
-    fn wish_of(&self, claim: &ObjectRef, seen: Option<Seen>) -> (Option<&ClaimWish>, Seen) {
-        let stored = self.claim_wishes.get(claim);
-        let seen = seen.or(stored.map(|(_, seen)| seen.clone())).unwrap_or_else(|| Seen::new(MISSING));
-        (stored.map(|(wish, _)| wish).or((!self.is_listed(claim)).then_some(&FROZEN)), seen)
-    }
-
-    fn route_to_balancers(
-        &self,
-        claim: &ObjectRef,
-        wish: Option<&ClaimWish>,
-        seen: &Seen,
-        cause: Option<Seq>,
-        out: &mut Outbox,
-    ) {
-        let seats = self.pools.values().filter_map(|pool| pool.claims.get(claim));
-        let seats: Vec<_> = seats.flat_map(|known| known.seats().map(move |seat| (seat, known.revised))).collect();
-        for (Seat { balancer, ticket, request, .. }, revised) in &seats {
-            let tenancy = self.balancers.get(balancer).and_then(|recorded| recorded.tenancies.get(claim));
-            if tenancy.is_none_or(|tenancy| tenancy.ticket != *ticket || tenancy.request != *request) {
-                out.balancer(balancer, Command::Assign { request: request.clone(), ticket: *ticket }, Some(*revised));
-            }
-        }
-
-        let groups = wish.and_then(|wish| wish.groups.as_ref());
-        let homes = self.homes.get(claim).into_iter().flatten();
-        let homes: BTreeSet<_> = homes.chain(groups.into_iter().flat_map(BTreeMap::keys)).collect();
-        for (name, balancer) in homes.into_iter().filter_map(|name| self.balancers.get_key_value(name)) {
-            let set_members = |listener: &ListenerKey, members| Command::Members {
-                claim: claim.clone(),
-                listener: listener.clone(),
-                members,
-                seen: seen.clone(),
-            };
-            let Some(pool) = &balancer.spec.pool else {
-                if wish.is_none() || groups.is_some() {
-                    let members = groups.and_then(|groups| groups.get(name)).cloned().unwrap_or_default();
-                    out.balancer(name, set_members(&ListenerKey::IMPLICIT, members), None);
-                }
-                continue;
-            };
-            if !seats.iter().any(|(seat, _)| seat.balancer == *name) {
-                out.balancer(name, Command::Release(claim.clone()), cause);
-                continue;
-            }
-            let backends = wish.map(|wish| wish.backends_in(pool));
-            for (key, listener) in balancer.listeners_of(claim) {
-                let wanted = backends.as_ref().and_then(|backends| backends.of(&listener.grant.ask));
-                if let Some(wanted) = wanted.filter(|wanted| listener.may_fill(&wanted.port)) {
-                    out.balancer(name, set_members(key, wanted.members.clone()), cause);
-                }
-            }
-        }
-    }
-
-    fn route_to_pools(&self, claim: &ObjectRef, wish: Option<&ClaimWish>, seen: &Seen, out: &mut Outbox) {
-        let serves = |pool: &Pool| {
-            let seat = pool.claims.get(claim).and_then(|known| known.seat.as_ref());
-            seat.filter(|seat| wish.is_some_and(|wish| self.is_taking_traffic(claim, wish, pool, seat))).cloned()
+    fn routing<'a>(&'a self, claim: &'a ObjectRef, seen: Option<Seen>, cause: Option<Seq>) -> Routing<'a> {
+        let (desired, last_seen) = match self.desired_claims.get(claim) {
+            Some((desired, seen)) => (Some(desired), seen.clone()),
+            None if self.is_listed(claim) => (None, Seen::new(MISSING)),
+            None => (Some(&FROZEN), Seen::new(MISSING)),
         };
-        let requests = wish.map(ClaimWish::requests).unwrap_or_default();
-        for (name, request) in &requests {
-            out.pool(name, pool::Command::Ask(request.clone(), seen.clone()));
+        Routing { router: self, claim, desired, seen: seen.unwrap_or(last_seen), cause }
+    }
+}
+
+impl Routing<'_> {
+    /// The pools that have the claim.
+    fn recorded(&self) -> impl Iterator<Item = (&Arc<Pool>, &Arc<PoolClaim>)> {
+        self.router.pools.values().filter_map(|pool| Some((pool, pool.claims.get(self.claim)?)))
+    }
+
+    fn to_pools(&self, out: &mut Outbox) {
+        let withdraw = || pool::Command::Withdraw(self.claim.clone(), self.seen.clone());
+        let Some(desired) = self.desired else {
+            for (pool, _) in self.recorded() {
+                out.pool(&pool.name, withdraw());
+            }
+            return;
+        };
+        for (name, request) in &desired.requests {
+            out.pool(name, pool::Command::Ask(request.clone(), self.seen.clone()));
         }
-        let is_served =
-            || requests.iter().all(|(name, _)| self.pools.get(name).and_then(|pool| serves(pool)).is_some());
-        for (name, pool) in &self.pools {
-            let Some(known) = pool.claims.get(claim) else { continue };
-            // A claim that changes pool keeps its old ports until the new ones work.
-            let is_elsewhere = wish.is_some_and(|wish| wish.ask.is_some() && !wish.asks(name));
-            if wish.is_none() || is_elsewhere && (known.seat.is_none() || is_served()) {
-                out.pool(name, pool::Command::Withdraw(claim.clone(), seen.clone()));
-                continue;
-            } else if is_elsewhere && known.asked.is_joint() {
+        let serves_in_all_it_asks =
+            || desired.requests.iter().all(|(name, _)| self.serving_reservation(name).is_some());
+        for (pool, known) in self.recorded() {
+            let name = &pool.name;
+            if !desired.requests.is_empty() && !desired.asks(name) {
+                // A claim that changes pool keeps its old ports until the new ones work.
+                if known.reservation.is_none() || serves_in_all_it_asks() {
+                    out.pool(name, withdraw());
+                    continue;
+                }
                 // Its other pools have moved on, and would never agree with this one again.
-                out.pool(name, pool::Command::Ask(known.asked.alone(), seen.clone()));
+                if known.request.placement.is_joint() {
+                    out.pool(name, pool::Command::Ask(known.request.alone(), self.seen.clone()));
+                }
             }
             if let Some(previous) = &known.previous
-                && let Some(seat) = serves(pool).filter(|_| !self.is_pinned_to(previous, &known.asked))
+                && !self.is_pinned_to(previous, known)
+                && let Some(reservation) = self.serving_reservation(name)
             {
-                out.pool(name, pool::Command::FinishMove(claim.clone(), seat.ticket));
+                out.pool(name, pool::Command::FinishMove(self.claim.clone(), reservation.id));
             }
         }
     }
 
     /// Whether a claim that a drain has begun to move has since asked to stay.
-    fn is_pinned_to(&self, previous: &Seat, asked: &Request) -> bool {
-        asked.must_stay() && self.balancers.get(&previous.balancer).is_some_and(|balancer| balancer.orders.drain)
+    fn is_pinned_to(&self, previous: &Reservation, known: &PoolClaim) -> bool {
+        let is_drained = self.router.balancers.get(&previous.balancer).is_some_and(|balancer| balancer.controls.drain);
+        known.request.placement.stay && is_drained
     }
 
-    /// The pools and balancers of a claim on several pools decide by each other's state.
-    fn wake_parties(&self, claim: &ObjectRef, has_news: bool, out: &mut Outbox) {
-        for (name, pool) in &self.pools {
-            let is_joint =
-                |known: &&Arc<PoolClaim>| known.asked.is_joint() || known.seats().any(|seat| seat.request.is_joint());
-            let Some(known) = pool.claims.get(claim).filter(is_joint) else { continue };
-            let is_unopened =
-                |seat: &&Seat| self.balancers.get(&seat.balancer).is_none_or(|found| !found.is_serving(claim));
-            let unopened: Vec<_> = known.seats().filter(is_unopened).collect();
-            if has_news || known.seat.is_none() || !unopened.is_empty() {
-                out.send(Stream::Pool(name.clone()), Mail::Wake);
+    /// Its reservation in `pool`, if that has its listeners and backends, and its owner knows of it.
+    fn serving_reservation(&self, pool: &Name) -> Option<&Reservation> {
+        let Self { router, claim, .. } = *self;
+        let reservation = router.pools.get(pool)?.claims.get(claim)?.reservation.as_ref()?;
+        let balancer = router.balancers.get(&reservation.balancer)?;
+        let is_announced = router.announced.get(claim).is_some_and(|names| names.contains(&balancer.name));
+        if !reservation.granted || !is_announced || !balancer.is_serving(claim) {
+            return None;
+        }
+        let backends = self.desired?.backends_in(pool);
+        for (_, listener) in balancer.listeners_of(claim) {
+            for target in backends.of(&listener.grant.desired)?.wanted.keys() {
+                let key = BackendKey { claim: claim.clone(), target: target.clone() };
+                if !listener.backends.wanted.get(&key)?.registered {
+                    return None;
+                }
             }
-            for seat in unopened {
-                out.send(Stream::Balancer(seat.balancer.clone()), Mail::Wake);
+        }
+        Some(reservation)
+    }
+
+    /// The pools of a joint claim follow its coordinator, and its balancers wait for each other's grants.
+    fn wake_joint_pools(&self, has_news: bool, out: &mut Outbox) {
+        for (pool, known) in self.recorded() {
+            let mut requests = known.reservations().map(|reservation| &reservation.request).chain([&known.request]);
+            if !requests.any(|request| request.placement.is_joint()) {
+                continue;
+            }
+            let serves = |name: &Name| self.router.balancers.get(name).is_some_and(|it| it.is_serving(self.claim));
+            let unopened: Vec<_> = known.reservations().map(|it| &it.balancer).filter(|name| !serves(name)).collect();
+            if has_news || known.reservation.is_none() || !unopened.is_empty() {
+                out.wake_pool(&pool.name);
+            }
+            for balancer in unopened {
+                out.wake_balancer(balancer);
             }
         }
     }
 
-    /// Whether the seat has its listeners and backends, and its owner knows of it.
-    fn is_taking_traffic(&self, claim: &ObjectRef, wish: &ClaimWish, pool: &Pool, seat: &Seat) -> bool {
-        let Some(balancer) = self.balancers.get(&seat.balancer).filter(|_| seat.granted) else { return false };
-        let backends = wish.backends_in(&pool.name);
-        let has_backends = balancer.listeners_of(claim).all(|(_, listener)| {
-            backends.of(&listener.grant.ask).is_some_and(|Backends { members, .. }| {
-                let key = |target: &Arc<_>| HolderKey { claim: claim.clone(), target: Arc::clone(target) };
-                members.keys().all(|target| listener.holders.get(&key(target)).is_some_and(|holder| holder.registered))
-            })
-        });
-        let is_announced = self.announced.get(claim).is_some_and(|names| names.contains(&seat.balancer));
-        has_backends && is_announced && balancer.is_serving(claim)
+    fn to_balancers(&self, out: &mut Outbox) {
+        let Self { router, claim, .. } = *self;
+        let mut reserved = BTreeSet::new();
+        for (_, known) in self.recorded() {
+            for reservation in known.reservations() {
+                reserved.insert(&reservation.balancer);
+                if router.balancers.get(&reservation.balancer).is_none_or(|balancer| reservation.on(balancer).is_none())
+                {
+                    out.balancer(&reservation.balancer, reservation.to_command(), Some(known.revised));
+                }
+            }
+        }
+
+        let groups = self.desired.and_then(|desired| desired.groups.as_ref()).into_iter().flat_map(BTreeMap::keys);
+        let homes: BTreeSet<_> = router.homes.get(claim).into_iter().flatten().chain(groups).collect();
+        for balancer in homes.into_iter().filter_map(|name| router.balancers.get(name)) {
+            match balancer.spec.pool() {
+                None => self.to_standalone(&balancer.name, out),
+                Some(pool) if reserved.contains(&balancer.name) => self.to_listeners(balancer, pool, out),
+                Some(_) => out.balancer(&balancer.name, Command::Release(claim.clone()), self.cause),
+            }
+        }
+    }
+
+    fn to_standalone(&self, balancer: &Name, out: &mut Outbox) {
+        let wanted = match self.desired {
+            None => Arc::default(),
+            Some(DesiredClaim { groups: Some(groups), .. }) => groups.get(balancer).cloned().unwrap_or_default(),
+            Some(DesiredClaim { groups: None, .. }) => return,
+        };
+        let command = Command::SetBackends {
+            claim: self.claim.clone(),
+            listener: None,
+            wanted,
+            still_serving: Arc::default(),
+            seen: self.seen.clone(),
+        };
+        out.balancer(balancer, command, None);
+    }
+
+    fn to_listeners(&self, balancer: &Balancer, pool: &Name, out: &mut Outbox) {
+        let Some(desired) = self.desired else { return };
+        let backends = desired.backends_in(pool);
+        let old = desired.old_backends.get(pool).cloned().unwrap_or_default();
+        for (key, listener) in balancer.listeners_of(self.claim) {
+            let claim = self.claim.clone();
+            let seen = self.seen.clone();
+            let command = match backends.of(&listener.grant.desired) {
+                Some(backends) if listener.may_fill(&backends.port) => {
+                    let wanted = backends.wanted.clone();
+                    let still_serving = old.still_serving.clone();
+                    Command::SetBackends { claim, listener: Some(key.clone()), wanted, still_serving, seen }
+                }
+                None if !old.departed.is_empty() => {
+                    Command::RemoveBackends { claim, listener: key.clone(), departed: old.departed.clone(), seen }
+                }
+                _ => continue,
+            };
+            out.balancer(&balancer.name, command, self.cause);
+        }
     }
 }

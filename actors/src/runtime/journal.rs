@@ -57,12 +57,17 @@ impl Journal {
         let mut records: Vec<_> = batch.entries.iter().map(Entry::to_record).collect();
         records.first_mut()?.skipped = meta.seq - tip.world.seq - 1;
         tip.next = batch.meta.seq;
-        (tip.world.seq, tip.world.epoch, tip.world.time) = (batch.meta.seq - 1, meta.epoch, meta.time);
+        tip.world.seq = batch.meta.seq - 1;
+        tip.world.epoch = meta.epoch;
+        tip.world.time = meta.time;
         Some((batch.entries, self.log.append(records)))
     }
 
     pub fn note(&self, event: SystemEvent) -> Option<Durable> {
-        self.append(|batch, _| _ = batch.note(event)).map(|(_, durable)| durable)
+        let (_, durable) = self.append(|batch, _| {
+            batch.note(event);
+        })?;
+        Some(durable)
     }
 
     /// Whether replaying since the last snapshot has come to cost more than a new one.
@@ -75,9 +80,11 @@ impl Journal {
 
     /// Stores the current state, so that a start need not replay what led to it. It blocks.
     pub fn snapshot(&self) -> berth_store::Result<()> {
-        let tip = self.tip.lock();
-        let (world, sealed) = (tip.world.clone(), self.log.seal());
-        drop(tip);
+        // Under one lock, so that the sealed file ends where the state does.
+        let (world, sealed) = {
+            let tip = self.tip.lock();
+            (tip.world.clone(), self.log.seal())
+        };
         self.log.save_snapshot(&Snapshot {
             link: sealed.wait_blocking()?,
             time: world.time,

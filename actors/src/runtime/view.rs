@@ -4,7 +4,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 
 use crate::model::balancer::Op;
-use crate::model::{Balancer, Machine, Name, Pool, World};
+use crate::model::{Balancer, Machine, Name, Pool, Recorded, World};
 use crate::{Retry, State};
 
 /// The recorded state, for readers that must never wait on a mailbox.
@@ -47,16 +47,14 @@ impl View {
     }
 
     pub(super) fn load(&self, world: &World) {
-        world.pools.values().for_each(|pool| self.store(&State::Pool(pool.clone())));
-        world.balancers.values().for_each(|balancer| self.store(&State::Balancer(balancer.clone())));
+        world.pools.values().for_each(|pool| store(&self.pools, pool));
+        world.balancers.values().for_each(|balancer| store(&self.balancers, balancer));
     }
 
     pub(super) fn store(&self, state: &State) {
         match state {
-            State::Pool(pool) if pool.exists() => drop(self.pools.insert(pool.name.clone(), pool.clone())),
-            State::Pool(pool) => drop(self.pools.remove(&pool.name)),
-            State::Balancer(state) if state.exists() => drop(self.balancers.insert(state.name.clone(), state.clone())),
-            State::Balancer(state) => drop(self.balancers.remove(&state.name)),
+            State::Pool(pool) => store(&self.pools, pool),
+            State::Balancer(balancer) => store(&self.balancers, balancer),
         }
     }
 
@@ -66,5 +64,23 @@ impl View {
         } else {
             self.retries.insert(balancer.clone(), retries);
         }
+    }
+}
+
+impl Recorded for View {
+    fn pool(&self, name: &str) -> Option<Arc<Pool>> {
+        View::pool(self, name)
+    }
+
+    fn balancer(&self, name: &str) -> Option<Arc<Balancer>> {
+        View::balancer(self, name)
+    }
+}
+
+fn store<M: Machine>(states: &DashMap<Name, Arc<M>>, state: &Arc<M>) {
+    if state.exists() {
+        states.insert(state.name().clone(), state.clone());
+    } else {
+        states.remove(state.name());
     }
 }

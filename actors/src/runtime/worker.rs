@@ -8,8 +8,9 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use futures::FutureExt;
 
 use super::busy::Busy;
-use super::post::{Post, Report, Reported};
-use super::{Shared, now, steady_now};
+use super::clock::{now, steady_now};
+use super::router::{Report, Reported, RouterActor};
+use super::shared::Shared;
 use crate::backoff::backoff;
 use crate::model::balancer::Outcome;
 use crate::model::{Entry, Millis, Seq, Stream};
@@ -24,7 +25,7 @@ pub(super) struct Worker {
     stream: Stream,
     core: Core,
     shared: Arc<Shared>,
-    post: Addr<Post>,
+    router: Addr<RouterActor>,
     deliveries: u64,
     timer: Option<SpawnHandle>,
     is_turn_queued: bool,
@@ -36,10 +37,6 @@ pub(super) struct Worker {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Delivery(pub Vec<Mail>, pub Busy);
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Survey(pub fn(&mut Core), pub Busy);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -62,15 +59,6 @@ impl Handler<Delivery> for Worker {
     }
 }
 
-impl Handler<Survey> for Worker {
-    type Result = ();
-
-    fn handle(&mut self, Survey(request, _busy): Survey, ctx: &mut Context<Self>) {
-        self.catching(ctx, |worker, _| request(&mut worker.core));
-        self.queue_turn(ctx);
-    }
-}
-
 impl Handler<Own> for Worker {
     type Result = ();
 
@@ -89,13 +77,13 @@ impl Handler<Own> for Worker {
 }
 
 impl Worker {
-    pub(super) fn new(stream: Stream, state: State, shared: Arc<Shared>, post: Addr<Post>) -> Self {
+    pub(super) fn new(stream: Stream, state: State, shared: Arc<Shared>, router: Addr<RouterActor>) -> Self {
         let core = Core::new(state, fastrand::u64(..));
         Self {
             stream,
             core,
             shared,
-            post,
+            router,
             deliveries: 0,
             timer: None,
             is_turn_queued: false,
@@ -112,7 +100,7 @@ impl Worker {
     }
 
     fn report(&self, report: Report) {
-        self.post.do_send(Reported(report, self.shared.unfinished.begin()));
+        self.router.do_send(Reported(report, self.shared.unfinished.begin()));
     }
 
     /// For work on the state, which must wait while that is being rebuilt.
@@ -136,11 +124,10 @@ impl Worker {
         if self.core.is_committing() {
             return;
         }
-        let (core, view) = (&mut self.core, &self.shared.view);
-        let appended = self.shared.journal.append(|batch, world| {
-            let outside = Outside { steady: steady_now(), driver: Some(&*self.shared.driver), world: Some(world) };
-            core.decide_with(batch, |name| view.balancer(name), &outside);
-            core.state().store_in(world);
+        let Shared { journal, view, driver, .. } = &*self.shared;
+        let appended = journal.append(|batch, tip| {
+            self.core.decide(batch, &Outside { steady: steady_now(), driver: &**driver, recorded: &**view, tip });
+            self.core.state().store_in(tip);
         });
         let Some((entries, durable)) = appended else { return self.act(ctx) };
         let busy = self.shared.unfinished.begin();
@@ -166,9 +153,12 @@ impl Worker {
     }
 
     fn act(&mut self, ctx: &mut Context<Self>) {
-        let (driver, steady) = (&self.shared.driver, steady_now());
+        let driver = &self.shared.driver;
+        let steady = steady_now();
         for call in self.core.calls(|balancer| driver.pacing(&balancer.spec), steady) {
-            let (driver, address, busy) = (driver.clone(), ctx.address(), self.shared.unfinished.begin());
+            let driver = driver.clone();
+            let address = ctx.address();
+            let busy = self.shared.unfinished.begin();
             tokio::spawn(async move {
                 let outcome = AssertUnwindSafe(async { driver.execute(call.clone()).await }).catch_unwind().await;
                 let outcome = outcome.unwrap_or_else(|_| Outcome::failed("the driver panicked"));
@@ -177,7 +167,7 @@ impl Worker {
         }
         if let Stream::Balancer(name) = &self.stream {
             let wall_is_ahead_by = now() - steady;
-            let retries = self.core.retries().map(|(op, retry)| {
+            let retries = self.core.retries().into_iter().map(|(op, retry)| {
                 let mut retry = retry.clone();
                 retry.at = retry.at.max(0).saturating_add(wall_is_ahead_by);
                 (op.clone(), retry)
@@ -196,7 +186,8 @@ impl Worker {
     }
 
     fn rebuild(&mut self, ctx: &mut Context<Self>) {
-        (self.is_rebuilding, self.panics) = (true, self.panics + 1);
+        self.is_rebuilding = true;
+        self.panics += 1;
         let delay = Duration::from_millis(backoff(FIRST_REBUILD_DELAY, MAX_REBUILD_DELAY, self.panics) as u64);
         tracing::error!(actor = ?self.stream, ?delay, "an actor panicked; rebuilding it from the log");
         let log = self.shared.journal.log().clone();

@@ -1,14 +1,14 @@
 //! Faults that users have met in other load balancer controllers.
 
-use berth_actors::model::balancer::{Op, Orders, Outcome, Retire};
+use berth_actors::model::balancer::{Controls, Op, Outcome, Retire};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{PortRules, Seen};
-use berth_actors::{ClaimWish, POOL_KIND, Wish};
+use berth_actors::{Desired, DesiredClaim, POOL_KIND};
 
 use crate::fixture::*;
 use crate::rig::Rig;
 
-fn app(backends: &[&str]) -> Wish {
+fn app(backends: &[&str]) -> Desired {
     wish_for(request("app", &[tcp(80)]), backends)
 }
 
@@ -55,8 +55,8 @@ fn a_deletion_during_downtime_is_found_once_its_kind_has_listed() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.wish([app(&["10.0.0.1"]), claim("unreadable", &[tcp(90)])]);
     rig.restart();
-    let frozen = Wish::Claim(service("unreadable"), Some(ClaimWish::default()), Seen::default());
-    rig.wish([pool_wish(pool_of(1, 50)), frozen, Wish::Listed([POOL_KIND.into()].into())]);
+    let frozen = Desired::Claim(service("unreadable"), Some(DesiredClaim::default()), Seen::default());
+    rig.wish([pool_wish(pool_of(1, 50)), frozen, Desired::Listed([POOL_KIND.into()].into())]);
     assert_eq!(rig.calls, []);
     rig.wish([listed()]);
     assert_eq!(rig.take_call_names(), ["deregister", "delete_listener"]);
@@ -81,9 +81,9 @@ fn a_port_whose_removal_fails_stays_unusable_until_it_is_abandoned() {
         |call| Some(if matches!(call.op, Op::DeleteListener(_)) { Outcome::failed("no") } else { success(call) });
     rig.wish([deleted("old"), claim("new", &[exact(tcp(80))])]);
     let stuck = rig.world.balancers["games-1"].listeners[&tcp(80).wanted].clone();
-    assert_eq!((stuck.trouble.as_ref().unwrap().message.as_str(), rig.endpoints("new")), ("no", vec![]));
-    let orders = Orders { abandon: [stuck.grant.id.clone()].into(), ..Orders::default() };
-    rig.wish([Wish::Orders("games-1".into(), orders, Seen::default())]);
+    assert_eq!((stuck.failure.as_ref().unwrap().message.as_str(), rig.endpoints("new")), ("no", vec![]));
+    let orders = Controls { abandon: [stuck.grant.id.clone()].into(), ..Controls::default() };
+    rig.wish([Desired::Controls("games-1".into(), orders, Seen::default())]);
     assert_eq!(rig.endpoints("new"), ["games-1 80/TCP"]);
 }
 
@@ -92,8 +92,8 @@ fn a_late_answer_about_an_abandoned_listener_does_not_confirm_its_successor() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.driver = |call| (call.op == Op::CreateBalancer).then(|| success(call));
     rig.wish([claim("old", &[tcp(80)])]);
-    let orders = Orders { abandon: [rig.hanging[0].grant().unwrap().id.clone()].into(), ..Orders::default() };
-    rig.wish([deleted("old"), Wish::Orders("games-1".into(), orders, Seen::default())]);
+    let orders = Controls { abandon: [rig.hanging[0].grant().unwrap().id.clone()].into(), ..Controls::default() };
+    rig.wish([deleted("old"), Desired::Controls("games-1".into(), orders, Seen::default())]);
     rig.wish([claim("new", &[exact(tcp(80))])]);
     rig.unhang();
     assert!(rig.endpoints("new").is_empty());

@@ -1,13 +1,14 @@
-//! Short ways to write requests and wishes.
+//! Short ways to write requests and desired state.
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Op, Outcome};
+use berth_actors::model::balancer::{Answer, Op, Outcome, Spec};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{
-    Member, Members, ObjectRef, Owner, PortAsk, PortRules, Protocol, Request, Route, Seen, Target,
+    BackendSpec, BackendSpecs, DesiredPort, ObjectRef, Owner, PortRules, Protocol, Request, Route, Seen, Target,
 };
-use berth_actors::{Backends, Call, ClaimWish, POOL_KIND, PoolWish, Wish};
+use berth_actors::{Call, Desired, DesiredBackends, DesiredClaim, DesiredPool, Driver, POOL_KIND, Pacing};
+use futures::future::BoxFuture;
 
 pub const POOL: &str = "games";
 
@@ -17,34 +18,34 @@ pub fn service(name: &str) -> ObjectRef {
     ObjectRef::new("service", namespace, name)
 }
 
-pub fn tcp(port: u16) -> PortAsk {
-    PortAsk::new(port, Protocol::Tcp)
+pub fn tcp(port: u16) -> DesiredPort {
+    DesiredPort::new(port, Protocol::Tcp)
 }
 
-pub fn udp(port: u16) -> PortAsk {
-    PortAsk::new(port, Protocol::Udp)
+pub fn udp(port: u16) -> DesiredPort {
+    DesiredPort::new(port, Protocol::Udp)
 }
 
-pub fn exact(ask: PortAsk) -> PortAsk {
-    PortAsk { exact: Some(ask.wanted.port), ..ask }
+pub fn exact(ask: DesiredPort) -> DesiredPort {
+    DesiredPort { exact: Some(ask.wanted.port), ..ask }
 }
 
-pub fn named(name: &str, ask: PortAsk) -> PortAsk {
-    PortAsk { name: name.into(), ..ask }
+pub fn named(name: &str, ask: DesiredPort) -> DesiredPort {
+    DesiredPort { name: name.into(), ..ask }
 }
 
-pub fn udp_run(first: u16, last: u16) -> Vec<PortAsk> {
-    (first..=last).map(|port| PortAsk { run: Some(first), ..udp(port) }).collect()
+pub fn udp_run(first: u16, last: u16) -> Vec<DesiredPort> {
+    (first..=last).map(|port| DesiredPort { run: Some(first), ..udp(port) }).collect()
 }
 
-pub fn http(host: &str, path: &str) -> PortAsk {
-    let mut ask = exact(PortAsk::new(80, Protocol::Http));
+pub fn http(host: &str, path: &str) -> DesiredPort {
+    let mut ask = exact(DesiredPort::new(80, Protocol::Http));
     ask.wanted.route = Some(Arc::new(Route { host: host.into(), path: path.into() }));
     ask
 }
 
-pub fn request(name: &str, ports: &[PortAsk]) -> Request {
-    Request { owner: Owner { claim: service(name), uid: name.into(), target: None }, created: 0, ports: ports.into() }
+pub fn request(name: &str, ports: &[DesiredPort]) -> Request {
+    Request::new(Owner { claim: service(name), uid: name.into(), target: None }, 0, ports.into())
 }
 
 pub fn pool_of(balancers: u32, max_listeners: u32) -> PoolSpec {
@@ -52,29 +53,30 @@ pub fn pool_of(balancers: u32, max_listeners: u32) -> PoolSpec {
     PoolSpec { create_max: Some(balancers), rules, ..PoolSpec::default() }
 }
 
-pub fn pool_wish(spec: PoolSpec) -> Wish {
-    Wish::Pool(POOL.into(), Some(PoolWish::Spec(Arc::new(spec))), Seen::default())
+pub fn pool_wish(spec: PoolSpec) -> Desired {
+    Desired::Pool(POOL.into(), Some(DesiredPool::Spec(Arc::new(spec))), Seen::default())
 }
 
-pub fn wish_for(request: Request, backends: &[&str]) -> Wish {
-    let member = |address: &&str| (Arc::new(Target::Address((*address).into())), Member::default());
-    let members: Arc<Members> = Arc::new(backends.iter().map(member).collect());
-    let behind = |port: &PortAsk| Backends { pool: POOL.into(), port: port.clone(), members: members.clone() };
+pub fn wish_for(request: Request, backends: &[&str]) -> Desired {
+    let member = |address: &&str| (Arc::new(Target::Address((*address).into())), BackendSpec::default());
+    let members: Arc<BackendSpecs> = Arc::new(backends.iter().map(member).collect());
+    let behind =
+        |port: &DesiredPort| DesiredBackends { pool: POOL.into(), port: port.clone(), wanted: members.clone() };
     let (claim, backends) = (request.owner.claim.clone(), request.ports.iter().map(behind).collect());
-    let wish = ClaimWish { ask: Some((POOL.into(), Arc::new(request))), backends, groups: None };
-    Wish::Claim(claim, Some(wish), Seen::default())
+    let wish = DesiredClaim { requests: vec![(POOL.into(), Arc::new(request))], backends, ..DesiredClaim::default() };
+    Desired::Claim(claim, Some(wish), Seen::default())
 }
 
-pub fn claim(name: &str, ports: &[PortAsk]) -> Wish {
+pub fn claim(name: &str, ports: &[DesiredPort]) -> Desired {
     wish_for(request(name, ports), &[])
 }
 
-pub fn deleted(name: &str) -> Wish {
-    Wish::Claim(service(name), None, Seen::default())
+pub fn deleted(name: &str) -> Desired {
+    Desired::Claim(service(name), None, Seen::default())
 }
 
-pub fn listed() -> Wish {
-    Wish::Listed([POOL_KIND.into(), "service".into()].into())
+pub fn listed() -> Desired {
+    Desired::Listed([POOL_KIND.into(), "service".into()].into())
 }
 
 pub fn success(call: &Call) -> Outcome {
@@ -85,4 +87,17 @@ pub fn success(call: &Call) -> Outcome {
 /// The name under which to store new samples beside the old, which are never replaced.
 pub fn new_samples() -> Option<String> {
     std::env::var("BERTH_ADD_SAMPLES").ok()
+}
+
+/// The driver of a test that makes the calls itself.
+pub struct NeverCalled;
+
+impl Driver for NeverCalled {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        unreachable!()
+    }
+
+    fn execute(&self, _: Call) -> BoxFuture<'static, Outcome> {
+        unreachable!()
+    }
 }

@@ -62,14 +62,36 @@ fn the_samples_of_each_release_are_unchanged() {
     }
 }
 
+fn read(line: &str) -> Event {
+    let [kind, version, payload] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line} is no sample") };
+    let version = version.parse().unwrap();
+    let record = Record { kind: kind.into(), version, payload: hex::decode(payload).unwrap(), ..Record::default() };
+    Entry::from_record(&record).unwrap_or_else(|error| panic!("{kind} {version} needs a conversion: {error}")).event
+}
+
 #[test]
 fn every_version_that_was_ever_stored_is_read() {
     for line in fs::read_to_string(GOLDEN).unwrap().lines() {
-        let [kind, version, payload] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line} is no sample") };
-        let (version, payload) = (version.parse().unwrap(), hex::decode(payload).unwrap());
-        let read = Entry::from_record(&Record { kind: kind.into(), version, payload, ..Record::default() });
-        assert!(read.is_ok(), "{kind} of version {version} needs a line under `earlier`: {read:?}");
+        assert!(line.starts_with(read(line).describe().0));
     }
+}
+
+#[test]
+fn an_event_of_format_1_is_read_with_every_field_that_it_had() {
+    let golden = fs::read_to_string(GOLDEN).unwrap();
+    let released: Vec<_> = golden.lines().take(RELEASED[0].0).map(read).collect();
+    assert_eq!(released.len(), samples::of_format_1().len());
+    for event in samples::of_format_1() {
+        assert!(released.contains(&event), "{event:?}");
+    }
+}
+
+#[test]
+fn a_snapshot_of_an_unknown_version_is_an_error() {
+    let mut snapshot = World::default().to_snapshot();
+    assert_eq!(World::from_snapshot(&snapshot).unwrap(), World::default());
+    snapshot[0] += 1;
+    assert!(matches!(World::from_snapshot(&snapshot), Err(DecodeError::Unknown { version: 3, .. })));
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! Which balancer a claim gets.
 
-use berth_actors::Wish;
-use berth_actors::model::balancer::{Orders, Retire};
+use berth_actors::Desired;
+use berth_actors::model::balancer::{Controls, Retire};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{PortRules, Reason, Request, Seen};
 
 use crate::fixture::*;
 use crate::rig::Rig;
 
-fn orders(balancer: &str, orders: Orders) -> Wish {
-    Wish::Orders(balancer.into(), orders, Seen::default())
+fn orders(balancer: &str, orders: Controls) -> Desired {
+    Desired::Controls(balancer.into(), orders, Seen::default())
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn the_oldest_waiting_claim_goes_first() {
 fn a_cordoned_balancer_keeps_its_claims_and_takes_no_more() {
     let mut rig = Rig::new(pool_of(2, 50));
     rig.wish([claim("old", &[tcp(80)])]);
-    rig.wish([orders("games-1", Orders { unschedulable: true, ..Orders::default() }), claim("new", &[tcp(80)])]);
+    rig.wish([orders("games-1", Controls { unschedulable: true, ..Controls::default() }), claim("new", &[tcp(80)])]);
     assert_eq!([rig.endpoints("old"), rig.endpoints("new")], [["games-1 80/TCP"], ["games-2 80/TCP"]]);
 }
 
@@ -101,9 +101,9 @@ fn a_cordoned_balancer_keeps_its_claims_and_takes_no_more() {
 fn a_drained_claim_keeps_its_old_port_until_its_owner_knows_the_new_one() {
     let mut rig = Rig::new(pool_of(2, 50));
     rig.wish([claim("app", &[tcp(80)])]);
-    rig.wish([orders("games-1", Orders { drain: true, ..Orders::default() })]);
+    rig.wish([orders("games-1", Controls { drain: true, ..Controls::default() })]);
     assert_eq!(rig.endpoints("app"), ["games-1 80/TCP", "games-2 80/TCP"]);
-    rig.wish([Wish::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
+    rig.wish([Desired::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
     assert_eq!(rig.endpoints("app"), ["games-2 80/TCP"]);
 }
 
@@ -125,7 +125,7 @@ fn only_a_balancer_that_berth_created_is_reclaimed_and_only_once_it_has_cooled()
 fn a_deleted_pool_waits_for_its_claims() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.wish([claim("old", &[tcp(80)])]);
-    rig.wish([Wish::Pool(POOL.into(), None, Seen::default()), claim("new", &[tcp(80)])]);
+    rig.wish([Desired::Pool(POOL.into(), None, Seen::default()), claim("new", &[tcp(80)])]);
     assert_eq!((rig.endpoints("old").len(), rig.waiting("new")), (1, Some(Reason::PoolDeleting)));
     rig.wish([deleted("old")]);
     assert!(rig.world.pools.is_empty() && rig.world.balancers.is_empty());

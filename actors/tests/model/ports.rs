@@ -1,7 +1,7 @@
 //! Which numbers a claim gets on one balancer.
 
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op};
-use berth_actors::model::{PortAsk, PortRules, Protocol, Reason};
+use berth_actors::model::{DesiredPort, PortRules, Protocol, Reason};
 
 use crate::desk::Desk;
 use crate::fixture::*;
@@ -10,14 +10,14 @@ fn range(from: u16, to: u16) -> PortRules {
     PortRules { from, to, ..PortRules::default() }
 }
 
-fn desk_with(rules: PortRules, taken: &[PortAsk]) -> Desk {
+fn desk_with(rules: PortRules, taken: &[DesiredPort]) -> Desk {
     let mut desk = Desk::new(rules);
     desk.ask("other", &taken.iter().cloned().map(exact).collect::<Vec<_>>()).unwrap();
     desk
 }
 
 fn taken_by(name: &str, port: u16) -> Reason {
-    Reason::PortTaken { socket: Protocol::Tcp.socket(port), holder: Some(service(name)) }
+    Reason::PortTaken { socket: Protocol::Tcp.socket(port), owner: Some(service(name)) }
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_new_claim_gets_these_numbers() {
             "a pair follows its exact half",
             any(),
             vec![],
-            vec![udp(5), PortAsk { exact: Some(9), ..tcp(5) }],
+            vec![udp(5), DesiredPort { exact: Some(9), ..tcp(5) }],
             Ok(vec![9, 9]),
         ),
         ("wrapping", narrow(), vec![tcp(11), tcp(12)], vec![tcp(11)], Ok(vec![10])),
@@ -79,7 +79,7 @@ fn an_edit_finds_each_port_by_number_and_then_by_name() {
         ("renamed and renumbered", vec![named("site", tcp(8080)), admin(90)], vec![8080, 90]),
         ("a new port wants a shifted one's number", vec![tcp(81), web(80), admin(90)], vec![82, 81, 90]),
         ("a UDP half is added", vec![web(80), udp(80), admin(90)], vec![81, 81, 90]),
-        ("its owner asks for a number", vec![PortAsk { exact: Some(85), ..web(80) }, admin(90)], vec![85, 90]),
+        ("its owner asks for a number", vec![DesiredPort { exact: Some(85), ..web(80) }, admin(90)], vec![85, 90]),
     ];
     for (case, edited, granted) in cases {
         let mut desk = desk_with(PortRules::default(), &[tcp(80)]);
@@ -144,8 +144,8 @@ fn routes_share_a_port_but_a_host_belongs_to_one_namespace() {
 fn a_foreign_listener_keeps_its_port_and_its_slot() {
     let mut desk = Desk::new(PortRules::default());
     let inventory = Inventory { address: None, listeners: [(tcp(80).wanted, Listed::default())].into() };
-    desk.report(Op::Survey, Answer { inventory: Some(inventory), ..Answer::default() });
-    let foreign = Reason::PortTaken { socket: Protocol::Tcp.socket(80), holder: None };
+    desk.report(Op::TakeInventory, Answer { inventory: Some(inventory), ..Answer::default() });
+    let foreign = Reason::PortTaken { socket: Protocol::Tcp.socket(80), owner: None };
     assert_eq!(desk.ask("app", &[exact(tcp(80))]), Err(foreign));
     assert_eq!(desk.ask("app", &[tcp(80)]), Ok(vec![81]));
     assert_eq!(desk.balancer.free_slots(), 48);

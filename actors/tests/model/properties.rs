@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_actors::model::{Balancer, ListenerKey, Millis, ObjectRef, PortAsk, PortRules, Socket};
+use berth_actors::model::{Balancer, DesiredPort, ListenerKey, Millis, ObjectRef, PortRules, Socket};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -14,7 +14,7 @@ const COOLDOWN: Millis = 100;
 
 #[derive(Clone, Debug)]
 enum Change {
-    Ask(u8, Vec<PortAsk>),
+    Ask(u8, Vec<DesiredPort>),
     Release(u8),
     Confirm,
     Wait(Millis),
@@ -26,6 +26,7 @@ fn rules() -> impl Strategy<Value = PortRules> {
         from,
         to,
         blocked: [blocked].into(),
+        reserved: None,
         max_listeners,
         cooldown: COOLDOWN,
     };
@@ -87,8 +88,8 @@ fn a_port_has_one_owner_until_it_is_gone_and_has_cooled() {
 fn a_granted_port_moves_only_at_its_owners_request() {
     for_all_histories(|(): &mut (), before, _, desk| {
         for (key, held) in before.listeners.iter().filter(|(_, held)| held.is_live()) {
-            let Some(tenancy) = desk.balancer.tenancies.get(&held.grant.owner.claim) else { continue };
-            let ask = tenancy.request.ports.iter().find(|ask| ask.wanted == held.grant.ask.wanted);
+            let Some(tenancy) = desk.balancer.reservations.get(&held.grant.owner.claim) else { continue };
+            let ask = tenancy.request.ports.iter().find(|ask| ask.wanted == held.grant.desired.wanted);
             if ask.is_some_and(|ask| ask.exact.is_none_or(|exact| exact == key.port)) {
                 let now = desk.balancer.listeners.get(key);
                 assert!(now.is_some_and(|now| now.is_live() && now.grant.id == held.grant.id), "{key} moved");

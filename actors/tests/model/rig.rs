@@ -7,9 +7,9 @@ use berth_actors::model::balancer::{Command, Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Batch, Entry, Meta, Millis, Reason, Stream, World};
 use berth_actors::recovery::{self, Start};
-use berth_actors::{Call, Core, Mail, Outbox, Outside, Pacing, Router, State, Wish};
+use berth_actors::{Call, Core, Desired, Mail, Outbox, Outside, Pacing, Router, State};
 
-use crate::fixture::{POOL, listed, pool_wish, service, success};
+use crate::fixture::{NeverCalled, POOL, listed, pool_wish, service, success};
 
 pub struct Rig {
     pub world: World,
@@ -19,6 +19,8 @@ pub struct Rig {
     /// `None` leaves the call in `hanging`.
     pub driver: fn(&Call) -> Option<Outcome>,
     pub hanging: Vec<Call>,
+    /// An actor that takes no turn.
+    pub held_up: Option<Stream>,
     router: Router,
     cores: BTreeMap<Stream, Core>,
     meta: Meta,
@@ -28,9 +30,11 @@ pub struct Rig {
 impl Rig {
     pub fn new(pool: PoolSpec) -> Self {
         let (world, appends, calls, hanging, router, cores) = Default::default();
-        let (pacing, meta) = (Pacing { survey_every: None, ..Pacing::default() }, Meta { seq: 1, ..Meta::default() });
+        let (pacing, meta) =
+            (Pacing { inventory_every: None, ..Pacing::default() }, Meta { seq: 1, ..Meta::default() });
         let driver = |call: &Call| Some(success(call));
-        let mut rig = Self { world, appends, calls, pacing, driver, hanging, router, cores, meta, steady: 0 };
+        let mut rig =
+            Self { world, appends, calls, pacing, driver, hanging, held_up: None, router, cores, meta, steady: 0 };
         rig.restart();
         rig.wish([pool_wish(pool), listed()]);
         rig
@@ -51,9 +55,24 @@ impl Rig {
         self.appends.push(batch.entries);
     }
 
-    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Wish>) {
+    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Desired>) {
         let mut out = Outbox::default();
-        wishes.into_iter().for_each(|wish| self.router.wish(wish, &mut out));
+        wishes.into_iter().for_each(|wish| self.router.set_desired(wish, &mut out));
+        self.run(out);
+    }
+
+    /// Lets the actor that was held up go on. In its first turn it sees the others as they are in `view`.
+    pub fn release_with_view(&mut self, view: World) {
+        let stream = self.held_up.take().unwrap();
+        let mut core = self.cores.remove(&stream).unwrap();
+        let mut out = Outbox::default();
+        self.take_turn(&mut core, &view, &mut out);
+        core.receive(Mail::Wake);
+        self.cores.insert(stream, core);
+        self.run(out);
+    }
+
+    fn run(&mut self, mut out: Outbox) {
         loop {
             for (stream, mail) in take(&mut out.0) {
                 let state = State::of(&stream, &self.world).unwrap();
@@ -61,7 +80,11 @@ impl Rig {
                 mail.into_iter().for_each(|mail| core.receive(mail));
             }
             let (before, mut cores) = ((self.meta.seq, self.calls.len()), take(&mut self.cores));
-            cores.values_mut().for_each(|core| self.take_turn(core, &mut out));
+            for (stream, core) in &mut cores {
+                if self.held_up.as_ref() != Some(stream) {
+                    self.take_turn(core, &self.world.clone(), &mut out);
+                }
+            }
             self.cores = cores;
             if before == (self.meta.seq, self.calls.len()) {
                 return;
@@ -69,9 +92,9 @@ impl Rig {
         }
     }
 
-    fn take_turn(&mut self, core: &mut Core, out: &mut Outbox) {
+    fn take_turn(&mut self, core: &mut Core, world: &World, out: &mut Outbox) {
         let mut batch = Batch::new(self.meta);
-        core.decide_with(&mut batch, |name| self.world.balancers.get(name).cloned(), &Outside::at(self.steady));
+        core.decide(&mut batch, &Outside { steady: self.steady, driver: &NeverCalled, recorded: world, tip: world });
         if !batch.entries.is_empty() {
             self.router.committed(&core.committed(batch.entries.clone()), out);
             self.record(batch);
@@ -109,13 +132,8 @@ impl Rig {
         self.wish([]);
     }
 
-    pub fn survey_now(&mut self, balancer: &str) {
-        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().survey_now();
-        self.wish([]);
-    }
-
-    pub fn sweep_now(&mut self, balancer: &str) {
-        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().sweep_now();
+    pub fn take_inventory(&mut self, balancer: &str, remove_strays: bool) {
+        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().receive(Mail::TakeInventory { remove_strays });
         self.wish([]);
     }
 

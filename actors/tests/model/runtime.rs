@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use berth_actors::model::balancer::{Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Member, Seq, Stream, Target, World};
+use berth_actors::model::{Attributes, BackendSpec, Seq, Stream, Target, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::runtime::{Engine, Journal, Observer, View};
-use berth_actors::{Call, Commit, Driver, Mail, Pacing, State, Wish, replay};
+use berth_actors::{Call, Commit, Desired, Driver, Mail, Pacing, State, replay};
 use berth_store::Log;
 use futures::FutureExt;
 use futures::future::{BoxFuture, pending, ready};
@@ -96,7 +96,7 @@ impl Berth {
                     }
                 }
             });
-            berth.engine.wish(vec![pool_wish(pool_of(10, 1)), listed()]);
+            berth.engine.set_desired(vec![pool_wish(pool_of(10, 1)), listed()]);
             test(&berth).await;
         });
         journal.log().close().wait_blocking().unwrap();
@@ -116,7 +116,7 @@ impl Berth {
     }
 
     async fn serve(&self, name: &str) {
-        self.engine.wish(vec![claim(name, &[tcp(80)])]);
+        self.engine.set_desired(vec![claim(name, &[tcp(80)])]);
         until("it serve", || self.serves(name)).await;
         self.finish().await;
         self.take_call_names();
@@ -140,7 +140,7 @@ fn a_panicking_actor_is_rebuilt_with_back_off_while_the_others_carry_on() {
     Berth::run(Stub::default(), async |berth| {
         let Publisher { breaks_first_balancer, panics, .. } = &*berth.publisher;
         breaks_first_balancer.store(true, SeqCst);
-        berth.engine.wish(vec![claim("a", &[tcp(80)]), claim("b", &[tcp(80)])]);
+        berth.engine.set_desired(vec![claim("a", &[tcp(80)]), claim("b", &[tcp(80)])]);
         until("the sound actor serve", || berth.serves("b")).await;
         until("four panics", || panics.lock().len() >= 4).await;
         assert!(!berth.serves("a"));
@@ -159,11 +159,11 @@ fn a_panicking_actor_is_rebuilt_with_back_off_while_the_others_carry_on() {
 #[test]
 fn a_hanging_driver_stalls_no_other_balancer_and_no_decision() {
     Berth::run(Stub { hangs_on: Some("games-1"), ..Stub::default() }, async |berth| {
-        berth.engine.wish(["a", "b", "c"].map(|name| claim(name, &[tcp(80)])).into());
+        berth.engine.set_desired(["a", "b", "c"].map(|name| claim(name, &[tcp(80)])).into());
         until("the others serve", || berth.serves("b") && berth.serves("c")).await;
         let stalled_calls = || berth.driver.calls.lock().iter().filter(|(name, _)| name == "games-1").count();
         until("the call that hangs", || stalled_calls() == 1).await;
-        berth.engine.wish(vec![deleted("a")]);
+        berth.engine.set_desired(vec![deleted("a")]);
         until("the release", || berth.view.balancer("games-1").unwrap().is_empty()).await;
         assert_eq!(stalled_calls(), 1);
     });
@@ -172,7 +172,7 @@ fn a_hanging_driver_stalls_no_other_balancer_and_no_decision() {
 #[test]
 fn a_driver_that_panics_has_failed_and_is_tried_again() {
     Berth::run(Stub { panics_on: Some("games-1"), ..Stub::default() }, async |berth| {
-        berth.engine.wish(vec![claim("a", &[tcp(80)])]);
+        berth.engine.set_desired(vec![claim("a", &[tcp(80)])]);
         until("it serve", || berth.serves("a")).await;
         assert_eq!((berth.driver.calls.lock().len(), berth.publisher.panics.lock().len()), (4, 0));
     });
@@ -182,7 +182,7 @@ fn a_driver_that_panics_has_failed_and_is_tried_again() {
 fn a_snapshot_taken_while_actors_write_gives_the_same_state() {
     Berth::run(Stub::default(), async |berth| {
         for name in ["a", "b", "c", "d"] {
-            berth.engine.wish(vec![wish_for(request(name, &[tcp(80)]), &["10.0.0.1"])]);
+            berth.engine.set_desired(vec![wish_for(request(name, &[tcp(80)]), &["10.0.0.1"])]);
             let journal = berth.journal.clone();
             tokio::task::spawn_blocking(move || journal.snapshot()).await.unwrap().unwrap();
         }
@@ -196,12 +196,12 @@ fn work_is_unfinished_from_a_wish_until_its_last_answer_is_on_disk() {
     Berth::run(Stub::default(), async |berth| {
         berth.serve("a").await;
         for address in (1..20).map(|host| format!("10.0.0.{host}")) {
-            berth.engine.wish(vec![wish_for(request("a", &[tcp(80)]), &[&address])]);
+            berth.engine.set_desired(vec![wish_for(request("a", &[tcp(80)]), &[&address])]);
             berth.finish().await;
             let balancer = berth.view.balancer("games-1").unwrap();
-            let holders: Vec<_> = balancer.listeners[&tcp(80).wanted].holders.values().collect();
+            let holders: Vec<_> = balancer.listeners[&tcp(80).wanted].backends.wanted.values().collect();
             assert!(matches!(holders[..], [only] if only.registered && only.address.as_deref() == Some(&address)));
-            assert_eq!(balancer.pending(None), []);
+            assert_eq!(balancer.pending(), []);
         }
     });
 }
@@ -211,10 +211,10 @@ fn an_address_that_the_driver_knows_takes_no_call() {
     Berth::run(Stub { knows_addresses: true, ..Stub::default() }, async |berth| {
         berth.serve("a").await;
         let mut wish = claim("a", &[tcp(80)]);
-        let Wish::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
+        let Desired::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
         let target = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: tcp(80).wanted.protocol };
-        claim.backends[0].members = Arc::new([(Arc::new(target), Member::default())].into());
-        berth.engine.wish(vec![wish]);
+        claim.backends[0].wanted = Arc::new([(Arc::new(target), BackendSpec::default())].into());
+        berth.engine.set_desired(vec![wish]);
         berth.finish().await;
         assert_eq!(berth.take_call_names(), ["register"]);
     });
@@ -224,8 +224,8 @@ fn an_address_that_the_driver_knows_takes_no_call() {
 fn a_survey_that_is_asked_for_happens_at_once_and_once() {
     Berth::run(Stub::default(), async |berth| {
         berth.serve("a").await;
-        berth.engine.survey_now("games-1".into());
-        berth.engine.survey_now("unknown-1".into());
+        berth.engine.tell("games-1".into(), Mail::TakeInventory { remove_strays: false });
+        berth.engine.tell("unknown-1".into(), Mail::TakeInventory { remove_strays: false });
         berth.finish().await;
         assert_eq!(berth.take_call_names(), ["survey"]);
     });
@@ -235,8 +235,8 @@ fn a_survey_that_is_asked_for_happens_at_once_and_once() {
 fn a_new_balancer_that_is_really_an_old_one_is_not_accepted() {
     Berth::run(Stub { identifies: true, ..Stub::default() }, async |berth| {
         berth.serve("a").await;
-        berth.engine.wish(vec![claim("b", &[tcp(80)])]);
-        let trouble = || berth.view.balancer("games-2")?.trouble.clone();
+        berth.engine.set_desired(vec![claim("b", &[tcp(80)])]);
+        let trouble = || berth.view.balancer("games-2")?.failure.clone();
         until("the refusal", || trouble().is_some()).await;
         assert_eq!(trouble().unwrap().message, "the driver answered with a balancer that is already games-1");
         assert!(!berth.serves("b") && !berth.take_call_names().contains(&"create_listener"));

@@ -4,16 +4,26 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{
-    Adoptee, Cooling, Findings, Grant, HolderKey, Legacy, Op, Orders, Origin, Outline,
+    AdoptedBackend, AdoptedListener, BackendKey, BalancerCopy, Controls, Cooling, Grant, InventoryReport, Op, Origin,
 };
-use berth_actors::model::balancer::{Retire, Spec, Tenure};
-use berth_actors::model::pool::{Offer, PoolMember, PoolSpec, Seat};
-use berth_actors::model::{Attributes, BalancerEvent, Event, ListenerKey, Member, Name, ObjectRef, Owner, PoolEvent};
-use berth_actors::model::{PortAsk, PortRules, Protocol, Reason, Request, Seen, Stamp, SystemEvent, Target};
+use berth_actors::model::balancer::{FailureKind, Kind, Retire, Spec, Tenure};
+use berth_actors::model::pool::{Offer, PoolBalancer, PoolSpec, Reservation};
+use berth_actors::model::{
+    Attributes, BackendSpec, BalancerEvent, Event, ListenerKey, Name, ObjectRef, Owner, PoolEvent,
+};
+use berth_actors::model::{
+    DesiredPort, EveryPort, Numbers, Placement, PortRules, Protocol, Reason, Request, Seen, Settings, Stamp,
+    SystemEvent, Target,
+};
 
 use crate::fixture::{POOL, http, service, udp};
 
 pub fn all() -> Vec<Event> {
+    [of_format_1(), crate::samples_of_facts::all()].concat()
+}
+
+/// Events that have nothing which format 1 could not store.
+pub fn of_format_1() -> Vec<Event> {
     let system = [
         SystemEvent::Started { version: "0.1.0".into(), rules: 1, cluster: "cluster".into() },
         SystemEvent::Recovery { why: "why".into() },
@@ -25,11 +35,11 @@ pub fn all() -> Vec<Event> {
     system.into_iter().map(Event::System).chain(pool).chain(of_balancer).collect()
 }
 
-fn balancer() -> Name {
+pub fn balancer() -> Name {
     "games-1".into()
 }
 
-fn claim() -> ObjectRef {
+pub fn claim() -> ObjectRef {
     service("app")
 }
 
@@ -37,32 +47,38 @@ fn map(key: &str) -> Attributes {
     [(key.into(), "value".into())].into()
 }
 
-fn seen() -> Seen {
+pub fn seen() -> Seen {
     Seen { what: "what".into(), manager: Some("kubectl".into()) }
 }
 
-fn key() -> ListenerKey {
+pub fn key() -> ListenerKey {
     udp(81).wanted
 }
 
-fn owner() -> Owner {
+pub fn owner() -> Owner {
     Owner { claim: claim(), uid: "uid".into(), target: Some(service("target")) }
 }
 
-fn ask() -> PortAsk {
-    PortAsk { name: "web".into(), exact: Some(81), run: Some(79), settings: map("setting"), ..http("host", "/path") }
+pub fn port() -> DesiredPort {
+    DesiredPort {
+        name: "web".into(),
+        exact: Some(81),
+        run: Some(79),
+        settings: Settings::from_attributes(map("setting")),
+        ..http("host", "/path")
+    }
 }
 
-fn request() -> Arc<Request> {
-    Arc::new(Request { owner: owner(), created: 11, ports: vec![ask(), PortAsk::new(443, Protocol::Https)] })
+pub fn request() -> Arc<Request> {
+    Arc::new(Request::new(owner(), 11, vec![port(), DesiredPort::new(443, Protocol::Https)]))
 }
 
-fn rules() -> PortRules {
-    PortRules { from: 2, to: 60000, blocked: [22].into(), max_listeners: 50, cooldown: 12 }
+pub fn rules() -> PortRules {
+    PortRules { from: 2, to: 60000, blocked: [22].into(), reserved: None, max_listeners: 50, cooldown: 12 }
 }
 
-fn member() -> Member {
-    Member { parameters: Arc::new(map("weight")), resync: Some(13) }
+pub fn backend_spec() -> BackendSpec {
+    BackendSpec { parameters: Arc::new(map("weight")), resync: Some(13), ..BackendSpec::default() }
 }
 
 fn targets() -> [Arc<Target>; 4] {
@@ -76,14 +92,14 @@ fn targets() -> [Arc<Target>; 4] {
     .map(Arc::new)
 }
 
-fn holder() -> HolderKey {
-    HolderKey { claim: claim(), target: targets()[2].clone() }
+pub fn backend() -> BackendKey {
+    BackendKey { claim: claim(), target: targets()[2].clone() }
 }
 
 fn reasons() -> [Reason; 12] {
     [
-        Reason::PortTaken { socket: key().socket(), holder: Some(claim()) },
-        Reason::PortCooling { socket: key().socket(), holder: claim() },
+        Reason::PortTaken { socket: key().socket(), owner: Some(claim()) },
+        Reason::PortCooling { socket: key().socket(), owner: claim() },
         Reason::PortNotAllowed { port: 1 },
         Reason::NoFreePort { wanted: 2 },
         Reason::BalancerFull { max: 3 },
@@ -111,6 +127,7 @@ fn pool_events() -> Vec<PoolEvent> {
         parameters: "{}".into(),
         existing: vec![map("id")],
         rules: rules(),
+        every_port: EveryPort::default(),
         per_namespace: true,
         spread: false,
         reclaim: Some(Retire::Delete),
@@ -118,13 +135,18 @@ fn pool_events() -> Vec<PoolEvent> {
         batch_window: 14,
         deleting: true,
     });
-    let member = Arc::new(PoolMember { origin: Origin::Existing { handle: map("id") }, retire: Some(Retire::Retain) });
-    let seat = Seat { balancer: balancer(), ticket: 15, request: request(), granted: true };
+    let own = Arc::new(PoolBalancer { origin: Origin::Existing { handle: map("id") }, retire: Some(Retire::Retain) });
+    let reservation =
+        Reservation { balancer: balancer(), id: 15, request: request(), numbers: Numbers::Any, granted: true };
     let offer = Offer { balancer: balancer(), free: 16, returning: true, failing: false };
     let mut events = vec![
         E::Configured { spec: spec.clone(), seen: seen() },
-        E::Recovered { spec, members: [(balancer(), member)].into(), seats: [(claim(), vec![seat])].into() },
-        E::Asked { request: request(), seen: seen() },
+        E::Recovered {
+            spec,
+            balancers: [(balancer(), own)].into(),
+            reservations: [(claim(), vec![reservation])].into(),
+        },
+        E::Asked { request: request(), numbers: Numbers::Any, seen: seen() },
         E::Withdrawn { claim: claim(), seen: seen() },
         E::CapacitySeen { claim: claim(), offers: vec![offer], obstacle: Some(Reason::Releasing), moving: true },
         E::Answered { claim: claim(), balancer: balancer(), refusal: Some(Reason::Unschedulable) },
@@ -141,9 +163,9 @@ fn pool_events() -> Vec<PoolEvent> {
     events
 }
 
-fn outline() -> Outline {
+pub fn copy() -> BalancerCopy {
     let spec = Spec {
-        pool: Some(POOL.into()),
+        kind: Kind::Pooled(POOL.into()),
         driver: "driver".into(),
         origin: Origin::Created { id: "id".into() },
         parameters: "{}".into(),
@@ -151,12 +173,15 @@ fn outline() -> Outline {
         resync: Some(17),
         batch_window: 18,
         rules: rules(),
+        every_port: EveryPort::default(),
         delisted: true,
         retire: Some(Retire::Retain),
     };
     let grant = Grant {
         owner: owner(),
-        ask: ask(),
+        desired: port(),
+        placement: Placement::default(),
+        chosen: None,
         id: "id".into(),
         stamp: Stamp { epoch: 19, seq: 20 },
         handle: Some(Arc::new(map("listener"))),
@@ -167,50 +192,51 @@ fn outline() -> Outline {
         serving: Some(22),
         released: Some(23),
     };
-    Outline {
+    BalancerCopy {
         stamp: Stamp { epoch: 24, seq: 25 },
         spec: Arc::new(spec),
         handle: Some(Arc::new(map("id"))),
         address: Some("address".into()),
         gone: true,
         grants: [(key(), Arc::new(grant))].into(),
-        cooling: [(key(), Arc::new(Cooling { claim: claim(), ask: ask(), until: 26 }))].into(),
+        cooling: [(key(), Arc::new(Cooling { claim: claim(), desired: port(), until: 26 }))].into(),
     }
 }
 
 fn balancer_inputs() -> Vec<BalancerEvent> {
     use BalancerEvent as E;
-    let orders = Orders { unschedulable: true, drain: false, remove: true, abandon: ["id".into()].into() };
+    let controls = Controls { unschedulable: true, drain: false, remove: true, abandon: ["id".into()].into() };
     let (id, address, injected) = ("id".into(), "address".into(), map("injected"));
-    let adoptee = Adoptee { holder: holder(), member: member(), id, address, injected, registered: true };
-    let legacy = Arc::new(Legacy { handle: map("listenerId"), backends: vec![adoptee.clone()] });
-    let joined = vec![(holder().target, member())];
+    let adopted_backend =
+        AdoptedBackend { key: backend(), spec: backend_spec(), id, address, injected, registered: true };
+    let adopted = Arc::new(AdoptedListener { handle: map("listenerId"), backends: vec![adopted_backend.clone()] });
+    let joined = vec![(backend().target, backend_spec())];
     vec![
-        E::Configured { spec: outline().spec },
-        E::Ordered { orders, seen: seen() },
+        E::Configured { spec: copy().spec },
+        E::ControlsSet { controls, seen: seen() },
         E::Closed {},
-        E::Recovered { outline: Some(Arc::new(outline())) },
+        E::Recovered { copy: Some(Arc::new(copy())) },
         E::TenureLost { tenure: tenure() },
         E::Adopted { handle: map("id"), outdated: true },
-        E::Assigned { request: request(), ticket: 27 },
+        E::Assigned { request: request(), numbers: Numbers::Any, reservation: 27 },
         E::Released { claim: claim() },
-        E::MembersChanged { claim: claim(), listener: key(), joined, left: targets().into(), seen: seen() },
-        E::LegaciesOffered { claim: holder().claim, legacies: [(key(), legacy.clone())].into() },
-        E::ListenerAdopted { claim: holder().claim, listener: key(), legacy },
-        E::BackendsAdopted { listener: key(), adoptees: vec![adoptee] },
-        E::BackendAbandoned { listener: key(), holder: holder(), seen: seen() },
+        E::BackendsChanged { claim: claim(), listener: Some(key()), joined, left: targets().into(), seen: seen() },
+        E::ListenersOffered { claim: backend().claim, listeners: [(key(), adopted.clone())].into() },
+        E::ListenerAdopted { claim: backend().claim, listener: key(), adopted },
+        E::BackendsAdopted { listener: Some(key()), backends: vec![adopted_backend] },
+        E::BackendAbandoned { listener: Some(key()), backend: backend(), seen: seen() },
         E::CooldownEnded { claim: claim(), listener: key() },
     ]
 }
 
 fn driver_outcomes() -> Vec<BalancerEvent> {
     use BalancerEvent as E;
-    let findings = Findings {
+    let report = InventoryReport {
         address: Some("address".into()),
         foreign: [(key(), true)].into(),
-        lost_listeners: vec![ask().wanted],
-        lost_backends: vec![(key(), holder())],
-        swept: vec![(key(), vec!["stray".into()])],
+        lost_listeners: vec![port().wanted],
+        lost_backends: vec![(key(), backend())],
+        strays: vec![(key(), vec!["stray".into()])],
         unchecked: vec![key()],
     };
     let (address, unenforced) = (|| "address".into(), || vec!["scheduler".into()]);
@@ -218,34 +244,59 @@ fn driver_outcomes() -> Vec<BalancerEvent> {
         E::Created { handle: map("id"), address: Some("address".into()) },
         E::Updated { as_of: 28 },
         E::Deleted {},
-        E::Surveyed { findings: Arc::new(findings) },
+        E::InventoryTaken { report: Arc::new(report) },
         E::ListenerCreated { claim: claim(), listener: key(), handle: map("id"), unenforced: unenforced() },
         E::ListenerUpdated { claim: claim(), listener: key(), unenforced: unenforced(), as_of: 29 },
         E::ListenerDeleted { claim: claim(), listener: key() },
-        E::BackendResolved { listener: key(), holder: holder(), address: address() },
-        E::BackendRegistered { listener: key(), holder: holder(), address: address(), injected: map("id"), as_of: 30 },
-        E::BackendDeregistered { listener: key(), holder: holder(), address: address() },
+        E::BackendResolved { listener: Some(key()), backend: backend(), address: address() },
+        E::BackendRegistered {
+            listener: Some(key()),
+            backend: backend(),
+            address: address(),
+            injected: map("id"),
+            as_of: 30,
+        },
+        E::BackendDeregistered { listener: Some(key()), backend: backend(), address: address() },
     ];
-    let on_balancer = [Op::CreateBalancer, Op::UpdateBalancer, Op::DeleteBalancer, Op::Survey];
+    let on_balancer = [Op::CreateBalancer, Op::UpdateBalancer, Op::DeleteBalancer, Op::TakeInventory];
     let on_listener = [Op::CreateListener, Op::UpdateListener, Op::DeleteListener].map(|op| op(key()));
-    let on_backend = [Op::Resolve, Op::Register, Op::Deregister].map(|op| op(key(), holder()));
-    let setback = |op| E::Setback { op, claim: Some(claim()), running: true, message: "message".into(), attempts: 31 };
-    events.extend(on_balancer.into_iter().chain(on_listener).chain(on_backend).map(setback));
+    let on_backend = [Op::Resolve, Op::Register, Op::Deregister].map(|op| op(Some(key()), backend()));
+    let failure = |op| E::DriverFailed {
+        op,
+        claim: Some(claim()),
+        kind: FailureKind::Running,
+        message: "message".into(),
+        attempts: 31,
+    };
+    events.extend(on_balancer.into_iter().chain(on_listener).chain(on_backend).map(failure));
     events
 }
 
 fn balancer_decisions() -> Vec<BalancerEvent> {
     use BalancerEvent as E;
     vec![
-        E::PortGranted { owner: owner(), listener: key(), ask: ask(), displaced_by: Some(reasons()[0].clone()) },
-        E::PortAmended { owner: owner(), listener: key(), ask: ask() },
+        E::PortGranted {
+            owner: owner(),
+            listener: key(),
+            desired: port(),
+            placement: Placement::default(),
+            chosen: None,
+            displaced_by: Some(reasons()[0].clone()),
+        },
+        E::PortAmended {
+            owner: owner(),
+            listener: key(),
+            desired: port(),
+            placement: Placement::default(),
+            chosen: None,
+        },
         E::PortReleasing { claim: claim(), listener: key() },
         E::PortFreed { claim: claim(), listener: key(), cooling_until: Some(32), abandoned: true },
         E::TenureEnded { tenure: tenure() },
         E::ClaimGranted { claim: claim() },
         E::ClaimDelayed { claim: claim(), reason: Reason::Surveying, movable: true },
         E::ClaimRefused { claim: claim(), reason: Reason::Unschedulable },
-        E::HolderDropped { listener: key(), holder: holder() },
+        E::BackendDropped { listener: Some(key()), backend: backend() },
         E::LetGo { handle: Some(map("id")), abandoned: true },
     ]
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_actors::Wish;
+use berth_actors::Desired;
 use berth_actors::model::balancer::{Answer, Grant, Outcome};
-use berth_actors::model::{Entry, Member, PortAsk, budget};
+use berth_actors::model::{BackendSpec, DesiredPort, Entry, Numbers, Settings, budget};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -12,15 +12,16 @@ use crate::rig::Rig;
 #[test]
 fn a_change_of_many_large_members_is_split_over_small_records() {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.driver = |call| call.op.holder().is_none().then(|| success(call));
+    rig.driver = |call| call.op.backend().is_none().then(|| success(call));
     let addresses: Vec<_> = (0..5000).map(|host| format!("host-{host}")).collect();
     let mut wish = wish_for(request("app", &[tcp(80)]), &addresses.iter().map(String::as_str).collect::<Vec<_>>());
-    let Wish::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
-    let member = Member { parameters: Arc::new([("key".into(), "x".repeat(16 << 10))].into()), resync: None };
-    Arc::make_mut(&mut claim.backends[0].members).values_mut().for_each(|each| *each = member.clone());
+    let Desired::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
+    let member =
+        BackendSpec { parameters: Arc::new([("key".into(), "x".repeat(16 << 10))].into()), ..BackendSpec::default() };
+    Arc::make_mut(&mut claim.backends[0].wanted).values_mut().for_each(|each| *each = member.clone());
     rig.wish([wish]);
 
-    assert_eq!(rig.world.balancers["games-1"].listeners[&tcp(80).wanted].holders.len(), 5000);
+    assert_eq!(rig.world.balancers["games-1"].listeners[&tcp(80).wanted].backends.wanted.len(), 5000);
     let largest = rig.appends.iter().flatten().map(Entry::to_record).map(|record| record.payload.len()).max();
     assert!(largest.unwrap() < 2 << 20, "{largest:?}");
 }
@@ -28,9 +29,10 @@ fn a_change_of_many_large_members_is_split_over_small_records() {
 /// etcd's limit.
 const MAX_OBJECT_BYTES: usize = 1536 << 10;
 
-fn ports(count: u16, setting_bytes: usize) -> Vec<PortAsk> {
-    let settings = [("sourceRanges".to_owned(), "1".repeat(setting_bytes))];
-    (1..=count).map(|port| PortAsk { settings: settings.clone().into(), ..tcp(port) }).collect()
+fn ports(count: u16, setting_bytes: usize) -> Vec<DesiredPort> {
+    let other = [("setting".to_owned(), "1".repeat(setting_bytes))].into();
+    let settings = Settings { source_ranges: "10.0.0.0/8".parse().unwrap(), other, ..Settings::default() };
+    (1..=count).map(|port| DesiredPort { settings: settings.clone(), ..tcp(port) }).collect()
 }
 
 #[test]
@@ -49,10 +51,10 @@ fn an_edit_waits_for_bytes_while_small_claims_can_still_change() {
     rig.wish([claim("small", &ports(1, 40_000))]);
     let setting_bytes = |rig: &Rig, name| {
         let (_, listener) = rig.world.balancers["games-1"].listeners_of(&service(name)).next().unwrap();
-        listener.grant.ask.settings["sourceRanges"].len()
+        listener.grant.desired.settings.other["setting"].len()
     };
     assert_eq!(["a", "b", "small"].map(|name| setting_bytes(&rig, name)), [3900, 0, 40_000]);
-    assert!(!budget::allows_edit(&rig.world.balancers["games-1"], &request("b", &ports(200, 3900))));
+    assert!(!budget::allows_edit(&rig.world.balancers["games-1"], &request("b", &ports(200, 3900)), &Numbers::Any));
     rig.wish([deleted("a")]);
     assert_eq!(setting_bytes(&rig, "b"), 3900);
 }
@@ -66,7 +68,7 @@ fn no_order_of_claims_and_edits_makes_a_copy_that_must_be_cut() {
             let mut change = |_| claim(&format!("app-{}", rng.u8(..6)), &ports(rng.u16(1..25), rng.usize(..40_000)));
             rig.wish([(); 3].map(&mut change));
             for balancer in rig.world.balancers.values() {
-                assert!(budget::fitted(balancer.outline()) == balancer.outline(), "seed {seed}");
+                assert!(budget::fitted(balancer.copy()) == balancer.copy(), "seed {seed}");
             }
         }
     }
@@ -78,11 +80,14 @@ fn a_copy_fits_whatever_handles_the_driver_gives_and_keeps_every_owner() {
     rig.driver =
         |_| Some(Outcome::Done(Answer { handle: [("id".into(), "x".repeat(8000))].into(), ..Answer::default() }));
     rig.wish([claim("a", &ports(300, 10))]);
-    let whole = rig.world.balancers["games-1"].outline();
+    let whole = rig.world.balancers["games-1"].copy();
     let copy = budget::fitted(whole.clone());
     assert!(budget::size_of_copy(&whole) > MAX_OBJECT_BYTES && budget::size_of_copy(&copy) < MAX_OBJECT_BYTES);
     assert!(
-        whole.grants.iter().all(|(key, grant)| copy.grants[key].ask == grant.ask && copy.grants[key].id == grant.id)
+        whole
+            .grants
+            .iter()
+            .all(|(key, grant)| copy.grants[key].desired == grant.desired && copy.grants[key].id == grant.id)
     );
 }
 
@@ -90,15 +95,16 @@ fn a_copy_fits_whatever_handles_the_driver_gives_and_keeps_every_owner() {
 fn a_claim_from_before_the_budget_is_cut_from_the_copy_without_opening_its_ports() {
     let mut rig = Rig::new(pool_of(1, 1000));
     rig.wish([claim("small", &ports(1, 10))]);
-    let mut whole = rig.world.balancers["games-1"].outline();
+    let mut whole = rig.world.balancers["games-1"].copy();
     let small = whole.grants[&tcp(1).wanted].clone();
     for ask in ports(11, 200_000).into_iter().skip(1) {
-        whole.grants.insert(ask.wanted.clone(), Arc::new(Grant { ask, ..(*small).clone() }));
+        whole.grants.insert(ask.wanted.clone(), Arc::new(Grant { desired: ask, ..(*small).clone() }));
     }
     let copy = budget::fitted(whole);
     assert!(budget::size_of_copy(&copy) < MAX_OBJECT_BYTES);
     assert_eq!(copy.grants[&tcp(1).wanted], small);
     assert!(
-        copy.grants.len() == 11 && copy.grants.values().all(|grant| grant.ask.settings.contains_key("sourceRanges"))
+        copy.grants.len() == 11
+            && copy.grants.values().all(|grant| !grant.desired.settings.source_ranges.admit_everyone())
     );
 }

@@ -4,7 +4,7 @@
 use berth_actors::Call;
 use berth_actors::model::balancer::{Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Millis, PortAsk, PortRules};
+use berth_actors::model::{DesiredPort, Millis, PortRules, Settings};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -49,7 +49,7 @@ fn after_a_restart_with_the_clock_set_back_at_most_one_cooldown_is_left() {
 #[test]
 fn retries_and_drift_checks_go_on_when_the_clock_is_set_back() {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.pacing.survey_every = Some(5000);
+    rig.pacing.inventory_every = Some(5000);
     rig.driver = |call| Some(if call.op.listener().is_some() { Outcome::failed("busy") } else { success(call) });
     rig.wish([claim("app", &[tcp(80)])]);
     rig.take_call_names();
@@ -62,15 +62,15 @@ fn retries_and_drift_checks_go_on_when_the_clock_is_set_back() {
 fn a_survey_that_was_asked_for_is_repeated_if_it_is_out_of_date_or_fails() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.wish([claim("app", &[tcp(80)])]);
-    rig.driver = |call| (call.op != Op::Survey).then(|| success(call));
-    rig.survey_now("games-1");
+    rig.driver = |call| (call.op != Op::TakeInventory).then(|| success(call));
+    rig.take_inventory("games-1", false);
     rig.wish([claim("other", &[tcp(81)])]);
     rig.take_call_names();
 
     rig.driver = |_| Some(Outcome::failed("busy"));
     rig.unhang();
     assert_eq!(rig.take_call_names(), ["survey"]);
-    rig.survey_now("games-1");
+    rig.take_inventory("games-1", false);
     assert_eq!(rig.take_call_names(), ["survey"], "asking again cuts the back-off short");
     rig.driver = |call| Some(success(call));
     rig.wait(60_000);
@@ -108,7 +108,10 @@ fn an_empty_port_gets_its_first_backends_only_once_its_source_ranges_are_enforce
     rig.wish([claim("app", &[tcp(80)])]);
     rig.take_call_names();
     rig.driver = |call| (!matches!(call.op, Op::UpdateListener(_))).then(|| success(call));
-    let restricted = PortAsk { settings: [("sourceRanges".into(), "10.0.0.0/8".into())].into(), ..tcp(80) };
+    let restricted = DesiredPort {
+        settings: Settings { source_ranges: "10.0.0.0/8".parse().unwrap(), ..Settings::default() },
+        ..tcp(80)
+    };
     rig.wish([wish_for(request("app", &[restricted]), &["10.0.0.1"])]);
     assert_eq!(rig.take_call_names(), ["update_listener"]);
     rig.unhang();
@@ -123,7 +126,7 @@ fn a_new_cause_of_a_failure_is_recorded_at_once_and_a_new_request_id_is_not() {
         Some(Outcome::failed(format!("{cause} (request r-{})", call.attempt)))
     };
     rig.wish([claim("app", &[tcp(80)])]);
-    let message = |rig: &Rig| rig.world.balancers["games-1"].trouble.clone().unwrap().message;
+    let message = |rig: &Rig| rig.world.balancers["games-1"].failure.clone().unwrap().message;
     (2..=40).for_each(|_| rig.wait(60_000));
     assert_eq!(message(&rig), "quota exceeded (request r-32)");
     rig.wait(60_000);

@@ -50,6 +50,9 @@ pub struct Port {
     pub is_beyond_help: bool,
 }
 
+/// Where a real balancer that stands alone keeps its backends. No listener has this key.
+pub const WHOLE: ListenerKey = ListenerKey::new(0, Protocol::Tcp);
+
 pub const FOREIGN_BACKEND: &str = "192.0.2.1:9";
 pub const FOREIGN_FROM_THE_START: &str = "foreign-from-the-start";
 /// What an older tool left on each of its listeners, and recorded.
@@ -111,7 +114,7 @@ impl Driver for Facts {
 }
 
 fn is_for_sale(spec: &Spec, address: &str) -> bool {
-    spec.pool.as_ref().is_some_and(|pool| addresses_of(pool)[..2].iter().any(|listed| listed == address))
+    spec.pool().is_some_and(|pool| addresses_of(pool)[..2].iter().any(|listed| listed == address))
 }
 
 /// Whether a real balancer would refuse to have both.
@@ -130,7 +133,7 @@ impl Cloud {
     }
 
     pub fn execute(&mut self, call: &Call, now: Millis) -> Outcome {
-        self.mutations += u64::from(!matches!(call.op, Op::Survey | Op::Resolve(..)));
+        self.mutations += u64::from(!matches!(call.op, Op::TakeInventory | Op::Resolve(..)));
         self.carry_out(call, now).map_or_else(Outcome::failed, Outcome::Done)
     }
 
@@ -138,7 +141,7 @@ impl Cloud {
         let (id, spec, done) = (device_id(&call.balancer), &call.balancer.spec, Answer::default());
         match &call.op {
             Op::CreateBalancer => {
-                let ports = spec.pool.is_none().then(|| (ListenerKey::IMPLICIT, Port::default())).into_iter().collect();
+                let ports = (!spec.is_pooled()).then(|| (WHOLE, Port::default())).into_iter().collect();
                 let is_free = |asked: &&str| is_for_sale(spec, asked) && !self.addresses_in_use().contains(*asked);
                 let asked = call.balancer.expected_address().filter(is_free);
                 let address = asked.map_or_else(|| format!("{id}.example"), str::to_owned);
@@ -157,10 +160,26 @@ impl Cloud {
     }
 }
 
+impl Port {
+    fn change_backend(&mut self, op: &Op, address: &str) {
+        if matches!(op, Op::Register(..)) {
+            self.backends.insert(address.to_owned());
+        } else {
+            self.backends.remove(address);
+            self.stranded.remove(address);
+        }
+    }
+}
+
 impl Device {
     fn carry_out(&mut self, call: &Call, sight: Sight, now: Millis) -> Result<Answer, &'static str> {
         let done = Answer::default();
+        let address = call.backend().and_then(|backend| backend.address.as_deref()).unwrap_or_default();
         let (Some(key), Some(grant)) = (call.op.listener(), call.grant()) else {
+            if call.op.backend().is_some() {
+                self.ports.get_mut(&WHOLE).unwrap().change_backend(&call.op, address);
+                return Ok(done);
+            }
             if call.op == Op::UpdateBalancer {
                 self.attributes = Some(call.balancer.spec.attributes.clone());
                 return Ok(done);
@@ -169,15 +188,14 @@ impl Device {
         };
         // Like a real driver, it goes by the handle if there is one.
         let id = grant.handle.as_ref().map_or(&grant.id, |handle| &handle["id"]);
-        let port = self.ports.get_mut(key).filter(|port| key.is_implicit() || grant.adopted || port.id == *id);
-        let address = call.holder().and_then(|holder| holder.address.as_deref()).unwrap_or_default();
+        let port = self.ports.get_mut(key).filter(|port| grant.adopted || port.id == *id);
         match (&call.op, port) {
             (Op::CreateListener(_), Some(_)) => return Ok(Answer { handle: handle_of(id), ..done }),
             (Op::CreateListener(_), None) => {
                 if self.ports.keys().any(|other| collide(key, other)) {
                     return Err("the port is taken");
                 }
-                let (owner, settings) = (Some(grant.owner.claim.clone()), grant.ask.listener_settings());
+                let (owner, settings) = (Some(grant.owner.claim.clone()), grant.desired.settings.to_attributes());
                 self.ports.insert(key.clone(), Port { id: id.clone(), owner, settings, ..Port::default() });
                 return Ok(Answer { handle: handle_of(id), ..done });
             }
@@ -188,10 +206,9 @@ impl Device {
             (Op::UpdateListener(_), Some(port)) => {
                 // From its first update on, an adopted listener is checked like one that Berth made.
                 (port.id, port.owner) = (grant.id.clone(), Some(grant.owner.claim.clone()));
-                port.settings = grant.ask.listener_settings();
+                port.settings = grant.desired.settings.to_attributes();
             }
-            (Op::Register(..), Some(port)) => drop(port.backends.insert(address.to_owned())),
-            (Op::Deregister(..), Some(port)) => drop((port.backends.remove(address), port.stranded.remove(address))),
+            (Op::Register(..) | Op::Deregister(..), Some(port)) => port.change_backend(&call.op, address),
             (Op::DeleteListener(_) | Op::Deregister(..), None) => {}
             _ => return Err("no such listener"),
         }

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Adoptee, HolderKey, Legacy, Orders, Origin, Outline, Retire, Spec};
+use berth_actors::model::balancer::{
+    AdoptedBackend, AdoptedListener, BackendKey, BalancerCopy, Controls, Origin, Retire, Spec,
+};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::terms;
-use berth_actors::model::{Attributes, Member, Members, Name, ObjectRef, PortAsk, Request, Seen, Stamp, Target};
-use berth_actors::{Backends, BalancerWish, ClaimWish, PoolWish, Wish};
+use berth_actors::model::{
+    Attributes, BackendSpec, BackendSpecs, DesiredPort, Name, ObjectRef, Placement, Request, Seen, Stamp, Target,
+};
+use berth_actors::{Desired, DesiredBackends, DesiredBalancer, DesiredClaim, DesiredPool, OldBackends};
 
 use crate::cloud::{LEGACY_BACKEND, addresses_of, handle_of, legacy_keys};
 
@@ -48,8 +51,10 @@ pub struct Claim {
     /// The stand-alone balancers of a group.
     pub groups: BTreeSet<Name>,
     pub pods: Vec<Pod>,
+    /// Pods that it has lost, and that would still answer.
+    pub former_pods: Vec<Pod>,
     pub by_node: bool,
-    pub member: Member,
+    pub member: BackendSpec,
 }
 
 #[derive(Clone, Debug)]
@@ -65,20 +70,24 @@ pub struct Standalone {
     pub is_terminating: bool,
     /// Its status and its backends' records, which are written behind the log.
     pub handle: Option<Attributes>,
-    pub records: Vec<Adoptee>,
+    pub records: Vec<AdoptedBackend>,
 }
 
 #[derive(Default)]
 pub struct BalancerObject {
-    pub outline: Outline,
-    pub orders: Orders,
+    pub copy: BalancerCopy,
+    pub controls: Controls,
     pub was_drained: bool,
 }
 
 impl Claim {
-    pub fn members(&self, port: &PortAsk) -> Arc<Members> {
+    pub fn members(&self, port: &DesiredPort) -> Arc<BackendSpecs> {
+        Arc::new(self.targets(&self.pods, port).map(|target| (target, self.member.clone())).collect())
+    }
+
+    fn targets(&self, pods: &[Pod], port: &DesiredPort) -> impl Iterator<Item = Arc<Target>> {
         let (port, protocol) = (port.wanted.port, port.wanted.protocol);
-        let target = |Pod { uid, ip }: &Pod| match self.by_node {
+        let target = move |Pod { uid, ip }: &Pod| match self.by_node {
             true => {
                 let (node, service) = (format!("node-{}", ip % 2).into(), ObjectRef::new("service", "a", "shared"));
                 Target::Node {
@@ -96,60 +105,65 @@ impl Claim {
                 Target::Pod { pod, uid: uid.to_string().into(), ip: format!("10.0.0.{ip}").into(), port, protocol }
             }
         };
-        Arc::new(self.pods.iter().map(|pod| (Arc::new(target(pod)), self.member.clone())).collect())
+        pods.iter().map(target).map(Arc::new)
     }
 
-    pub fn group_members(&self) -> Arc<Members> {
-        self.members(&PortAsk::new(80, berth_actors::model::Protocol::Tcp))
+    pub fn group_members(&self) -> Arc<BackendSpecs> {
+        self.members(&DesiredPort::new(80, berth_actors::model::Protocol::Tcp))
     }
 
-    fn wish(&self) -> ClaimWish {
+    fn wish(&self) -> DesiredClaim {
         if self.ask.is_none() {
             let groups = self.groups.iter().map(|name| (name.clone(), self.group_members()));
-            return ClaimWish { groups: Some(groups.collect()), ..ClaimWish::default() };
+            return DesiredClaim { groups: Some(groups.collect()), ..DesiredClaim::default() };
         }
         let (requests, mut backends) = (self.requests(), Vec::new());
+        let mut old_backends = BTreeMap::new();
         for (pool, request) in &requests {
-            let of = |port: &PortAsk| Backends { pool: pool.clone(), port: port.clone(), members: self.members(port) };
+            let still_serving = request.ports.iter().flat_map(|port| self.targets(&self.former_pods, port)).collect();
+            old_backends
+                .insert(pool.clone(), OldBackends { still_serving: Arc::new(still_serving), ..OldBackends::default() });
+            let of = |port: &DesiredPort| DesiredBackends {
+                pool: pool.clone(),
+                port: port.clone(),
+                wanted: self.members(port),
+            };
             backends.extend(request.ports.iter().map(of));
         }
-        ClaimWish { ask: requests.into_iter().next(), backends, groups: None }
+        DesiredClaim { requests, backends, old_backends, groups: None }
     }
 
-    /// Its request to each pool, with its terms.
+    /// Its request to each pool, with its placement.
     pub fn requests(&self) -> Vec<(Name, Arc<Request>)> {
         let Some((first, request)) = &self.ask else { return Vec::new() };
         let second = POOLS.into_iter().filter(|pool| self.is_in_both && **pool != **first).map(Name::from);
         let pools: Vec<_> = [first.clone()].into_iter().chain(second).collect();
         let request_to = |pool: &Name| {
             let address = self.address.filter(|_| pool == first).map(|index| addresses_of(pool)[index].clone());
-            let terms = [
-                (terms::POOLS, self.is_in_both.then(|| pools.join(","))),
-                (terms::ADDRESS, address),
-                (terms::STAY, self.stays.then(|| "true".to_owned())),
-            ];
-            let terms: Vec<_> = terms.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-            let mut request = Request::clone(request);
-            request.ports.iter_mut().for_each(|ask| ask.settings.extend(terms.clone()));
-            (pool.clone(), Arc::new(request))
+            let placement = Placement {
+                address,
+                pools: if self.is_in_both { pools.clone() } else { Vec::new() },
+                stay: self.stays,
+            };
+            (pool.clone(), Arc::new(Request { placement, ..Request::clone(request) }))
         };
         pools.iter().map(request_to).collect()
     }
 }
 
 impl Standalone {
-    fn wish(&self, is_first: bool) -> BalancerWish {
+    fn wish(&self, is_first: bool) -> DesiredBalancer {
         let spec = Spec {
             origin: Origin::Created { id: self.uid.clone() },
             attributes: self.attributes.clone(),
             retire: self.is_terminating.then_some(Retire::Delete),
             ..Spec::default()
         };
-        BalancerWish {
+        DesiredBalancer {
             spec: Some(Arc::new(spec)),
             // A status is written behind, so it cannot vouch for what the driver has now.
             adopt: self.handle.clone().filter(|_| is_first).map(|handle| (handle, true)),
-            adoptees: if is_first { self.records.clone() } else { Vec::new() },
+            adopted_backends: if is_first { self.records.clone() } else { Vec::new() },
         }
     }
 }
@@ -169,39 +183,40 @@ impl Cluster {
     }
 
     /// Like a source, it trusts the older tool's records even after their listeners have gone.
-    pub fn legacies(&self, object: &Object) -> Option<Wish> {
+    pub fn legacies(&self, object: &Object) -> Option<Desired> {
         let Object::Claim(claim) = object else { return None };
         let (pool, request) = self.claims.get(claim)?.ask.as_ref()?;
-        let stale = Adoptee {
-            holder: HolderKey { claim: claim.clone(), target: Arc::new(Target::Address(LEGACY_BACKEND.into())) },
-            member: Member::default(),
+        let stale = AdoptedBackend {
+            key: BackendKey { claim: claim.clone(), target: Arc::new(Target::Address(LEGACY_BACKEND.into())) },
+            spec: BackendSpec::default(),
             id: "legacy".into(),
             address: LEGACY_BACKEND.into(),
             injected: Attributes::new(),
             registered: false,
         };
-        let legacy = Arc::new(Legacy { handle: handle_of("legacy"), backends: vec![stale] });
+        let legacy = Arc::new(AdoptedListener { handle: handle_of("legacy"), backends: vec![stale] });
         let asked = legacy_keys().filter(|key| request.ports.iter().any(|ask| ask.wanted == *key));
-        Some(Wish::Legacies(claim.clone(), pool.clone(), asked.map(|key| (key, legacy.clone())).collect()))
+        Some(Desired::Adoption(claim.clone(), pool.clone(), asked.map(|key| (key, legacy.clone())).collect()))
     }
 
     /// What a source makes of the object as it is now. `is_first`: it is listing after a start.
-    pub fn wish(&self, object: &Object, is_first: bool) -> Option<Wish> {
+    pub fn wish(&self, object: &Object, is_first: bool) -> Option<Desired> {
         let (is_readable, seen) = (!self.unreadable.contains(object), Seen::new("it changed"));
         Some(match object {
             Object::Pool(name) => {
-                let wish =
-                    |spec: &Arc<PoolSpec>| if is_readable { PoolWish::Spec(spec.clone()) } else { PoolWish::Frozen };
-                Wish::Pool(name.clone(), self.pools.get(name).map(wish), seen)
+                let wish = |spec: &Arc<PoolSpec>| {
+                    if is_readable { DesiredPool::Spec(spec.clone()) } else { DesiredPool::Frozen }
+                };
+                Desired::Pool(name.clone(), self.pools.get(name).map(wish), seen)
             }
             Object::Claim(name) => {
-                let wish = |claim: &Claim| if is_readable { claim.wish() } else { ClaimWish::default() };
-                Wish::Claim(name.clone(), self.claims.get(name).map(wish), seen)
+                let wish = |claim: &Claim| if is_readable { claim.wish() } else { DesiredClaim::default() };
+                Desired::Claim(name.clone(), self.claims.get(name).map(wish), seen)
             }
             Object::Standalone(name) => {
-                Wish::Balancer(name.clone(), self.standalones.get(name).map(|object| object.wish(is_first)))
+                Desired::Balancer(name.clone(), self.standalones.get(name).map(|object| object.wish(is_first)))
             }
-            Object::Balancer(name) => Wish::Orders(name.clone(), self.balancers.get(name)?.orders.clone(), seen),
+            Object::Balancer(name) => Desired::Controls(name.clone(), self.balancers.get(name)?.controls.clone(), seen),
         })
     }
 }

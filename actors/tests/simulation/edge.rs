@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::balancer::{Adoptee, Command};
+use berth_actors::model::balancer::{AdoptedBackend, Command};
 use berth_actors::model::{Balancer, Name, ObjectRef, Stream};
 use berth_actors::recovery::{self, Start};
-use berth_actors::{Commit, Mail, POOL_KIND, Router, State, Wish};
+use berth_actors::{Commit, Desired, Mail, POOL_KIND, Router, State};
 
 use crate::cluster::{CLAIM_KINDS, GROUP_KIND, Object, STANDALONE_KIND};
 use crate::process::{Post, Process};
@@ -43,7 +43,7 @@ impl Run {
         self.clock.last_start = self.now;
         let next = world.seq.max(noted.seq) + 1;
         self.process = Process { durable: world.clone(), next, ..Process::default() };
-        let copies = self.cluster.balancers.iter().map(|(name, object)| (name.clone(), object.outline.clone()));
+        let copies = self.cluster.balancers.iter().map(|(name, object)| (name.clone(), object.copy.clone()));
         let doubt = (store_lost_records || !self.volume.contains(noted)).then(|| "the log is behind".to_owned());
         let start = Start { copies: Some(copies.collect()), doubt, ..Start::default() };
         let mut batch = self.batch();
@@ -55,7 +55,7 @@ impl Run {
 
         let world = &self.process.tip;
         (self.process.router, self.process.view) = (Router::new(world), world.clone());
-        let to_publish = world.balancers.values().filter(|balancer| balancer.spec.pool.is_some() || balancer.gone);
+        let to_publish = world.balancers.values().filter(|balancer| balancer.spec.is_pooled() || balancer.gone);
         self.edge = Edge {
             unseen: self.cluster.objects(),
             unpublished: to_publish.map(|balancer| balancer.name.clone()).collect(),
@@ -73,8 +73,8 @@ impl Run {
 
     pub fn watch(&mut self, object: &Object) {
         self.edge.unseen.remove(object);
-        self.process.post.extend(self.cluster.legacies(object).map(Post::Wish));
-        self.process.post.extend(self.cluster.wish(object, !self.edge.has_listed).map(Post::Wish));
+        self.process.post.extend(self.cluster.legacies(object).map(Post::Desired));
+        self.process.post.extend(self.cluster.wish(object, !self.edge.has_listed).map(Post::Desired));
         if let Object::Claim(claim) = object {
             self.edge.unannounced.insert(claim.clone());
         }
@@ -83,7 +83,7 @@ impl Run {
     pub fn finish_listing(&mut self) {
         let kinds = CLAIM_KINDS.into_iter().chain([POOL_KIND, GROUP_KIND, STANDALONE_KIND]);
         let kinds = kinds.filter(|kind| Some(*kind) != self.edge.unlisted).map(str::to_owned);
-        self.process.post.push_back(Post::Wish(Wish::Listed(kinds.collect())));
+        self.process.post.push_back(Post::Desired(Desired::Listed(kinds.collect())));
         self.edge.has_listed = true;
     }
 
@@ -99,7 +99,7 @@ impl Run {
         self.edge.unannounced.remove(claim);
         let serving = self.process.view.balancers.values().filter(|balancer| balancer.is_serving(claim));
         let names = serving.map(|balancer| balancer.name.clone()).collect();
-        self.process.post.push_back(Post::Wish(Wish::Announced(claim.clone(), names)));
+        self.process.post.push_back(Post::Desired(Desired::Announced(claim.clone(), names)));
     }
 
     pub fn publish(&mut self, name: &Name) {
@@ -107,7 +107,7 @@ impl Run {
         let Some(balancer) = self.process.view.balancers.get(name).cloned() else {
             return;
         };
-        if balancer.spec.pool.is_none() {
+        if !balancer.spec.is_pooled() {
             return self.write_status(&balancer);
         }
         let mail = if balancer.gone {
@@ -115,7 +115,7 @@ impl Run {
             self.cluster.balancers.remove(name);
             Mail::Balancer(Command::Close, None)
         } else {
-            self.cluster.balancers.entry(name.clone()).or_default().outline = balancer.outline();
+            self.cluster.balancers.entry(name.clone()).or_default().copy = balancer.copy();
             Mail::Published(balancer.stamp)
         };
         trace!("{:>7} publisher: {name}: {mail:?}", self.now);
@@ -131,11 +131,11 @@ impl Run {
             return;
         }
         object.handle = balancer.handle.as_deref().cloned().or(object.handle.take());
-        let holders = balancer.listeners.values().flat_map(|held| held.holders.iter().chain(&held.leaving));
+        let holders = balancer.all_backends().flat_map(|(_, backends)| backends.all());
         let records = holders.filter_map(|(key, holder)| {
-            Some(Adoptee {
-                holder: key.clone(),
-                member: holder.member.clone(),
+            Some(AdoptedBackend {
+                key: key.clone(),
+                spec: holder.spec.clone(),
                 id: holder.id.clone(),
                 address: holder.address.clone()?,
                 injected: holder.injected.clone(),

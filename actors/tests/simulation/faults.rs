@@ -3,11 +3,12 @@
 
 use std::mem::{swap, take};
 
+use berth_actors::Mail;
 use berth_actors::model::{ListenerKey, Millis, Protocol, Stream};
 use fastrand::Rng;
 
 use crate::checks;
-use crate::cloud::{FOREIGN_BACKEND, Port, Sight, collide};
+use crate::cloud::{FOREIGN_BACKEND, Port, Sight, WHOLE, collide};
 use crate::cluster::Object;
 use crate::run::Run;
 
@@ -115,7 +116,7 @@ impl Run {
         }
         trace!("{:>7} the driver forgets its listeners", self.now);
         for device in self.cloud.devices.values_mut() {
-            for (_, port) in device.ports.extract_if(.., |key, _| !key.is_implicit()) {
+            for (_, port) in device.ports.extract_if(.., |key, _| *key != WHOLE) {
                 port.owner.inspect(|owner| self.pins.forget(owner));
             }
         }
@@ -123,7 +124,7 @@ impl Run {
             for (_, worker) in
                 self.process.workers.iter_mut().filter(|(stream, _)| matches!(stream, Stream::Balancer(_)))
             {
-                worker.core.survey_now();
+                worker.core.receive(Mail::TakeInventory { remove_strays: false });
                 worker.wants_turn = true;
             }
         }
@@ -163,7 +164,7 @@ impl Run {
         for object in self.cluster.standalones.values() {
             let Some(device) = self.cloud.devices.get_mut(&object.uid) else { continue };
             device.attributes.take_if(|_| !has_recovered || object.handle.is_none());
-            let port = device.ports.get_mut(&ListenerKey::IMPLICIT).unwrap();
+            let port = device.ports.get_mut(&WHOLE).unwrap();
             let has_record = |address: &String| object.records.iter().any(|record| *record.address == **address);
             port.stranded.extend(port.backends.iter().filter(|address| !has_record(address)).cloned());
         }
@@ -174,7 +175,7 @@ impl Run {
         let (sight, id) = (self.cloud.sight, self.fresh_number());
         let Some((name, device)) = self.rng.choice(&mut self.cloud.devices) else { return };
         let key = self.rng.choice(device.ports.keys()).cloned();
-        let is_pooled = key.as_ref().is_none_or(|key| !key.is_implicit());
+        let is_pooled = key.as_ref().is_none_or(|key| *key != WHOLE);
         match (self.rng.u8(..4), key) {
             (0, _) if is_pooled => {
                 let key = ListenerKey::new(self.rng.u16(80..90), Protocol::Tcp);
@@ -205,7 +206,7 @@ impl Run {
         for balancer in self.process.durable.balancers.values() {
             let Some(device) = self.cloud.devices.get_mut(crate::cloud::device_id(balancer)) else { continue };
             device.ports.retain(|key, port| {
-                let is_berths = key.is_implicit() || port.owner.is_some() && !self.cloud.given_up.contains(&port.id);
+                let is_berths = *key == WHOLE || port.owner.is_some() && !self.cloud.given_up.contains(&port.id);
                 is_berths
                     || balancer.listeners.get(key).is_some_and(|held| held.grant.adopted)
                     || !balancer.listeners.iter().any(|(ours, held)| collide(key, ours) && held.grant.id != port.id)

@@ -34,7 +34,7 @@ use run::Run;
 const DEFAULT_SEEDS: u64 = 1000;
 const MAX_FAILURES_SHOWN: usize = 10;
 /// No step of the simulation leads to these.
-const NOT_SIMULATED: [&str; 1] = ["history-damaged"];
+const NOT_SIMULATED: [&str; 2] = ["history-damaged", "records-set-aside"];
 
 static ONE_SEED: LazyLock<Option<u64>> = LazyLock::new(|| number_in("BERTH_SEED"));
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use berth_actors::model::balancer::Outcome;
 use berth_actors::model::{Batch, Entry, Meta, Seq, Stream, World};
-use berth_actors::{Call, Commit, Core, Mail, Outbox, Outside, Router, State, Wish};
+use berth_actors::{Call, Commit, Core, Desired, Mail, Outbox, Outside, Router, State};
 use berth_store::Record;
 
 use crate::checks;
@@ -31,7 +31,7 @@ pub struct Process {
 }
 
 pub enum Post {
-    Wish(Wish),
+    Desired(Desired),
     Forward(Stream, Mail),
     Committed(Commit),
     Rebuilt(State),
@@ -68,7 +68,7 @@ impl Run {
         let Process { router, post, workers, tip, .. } = &mut self.process;
         let mut out = Outbox::default();
         match post.pop_front().unwrap() {
-            Post::Wish(wish) => router.wish(wish, &mut out),
+            Post::Desired(wish) => router.set_desired(wish, &mut out),
             Post::Forward(stream, mail) => drop(out.0.insert(stream, vec![mail])),
             Post::Committed(commit) => router.committed(&commit, &mut out),
             Post::Rebuilt(state) => router.rebuilt(&state, &mut out),
@@ -89,10 +89,7 @@ impl Run {
         worker.wants_turn = false;
         let was_committing = worker.committing.is_some();
         let facts = Facts { knows_addresses: self.knows_addresses, addresses_in_use: self.cloud.addresses_in_use() };
-        let mut outside = Outside::at(self.now);
-        outside.driver = Some(&facts);
-        outside.world = Some(tip);
-        worker.core.decide_with(&mut batch, |name| view.balancers.get(name).cloned(), &outside);
+        worker.core.decide(&mut batch, &Outside { steady: self.now, driver: &facts, recorded: view, tip });
         if panics && !was_committing {
             return self.panic(stream);
         }

@@ -79,14 +79,14 @@ impl Run {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let sight = [Sight::Nothing, Sight::Listeners, Sight::Backends, Sight::Backends][rng.usize(..4)];
-        let (concurrency, survey_every) = ([1, 4, 32][rng.usize(..3)], Some([5_000, 60_000][rng.usize(..2)]));
+        let (concurrency, inventory_every) = ([1, 4, 32][rng.usize(..3)], Some([5_000, 60_000][rng.usize(..2)]));
         Self {
             now: 1,
             clock: Clock::default(),
             knows_addresses: rng.u8(..3) == 0,
             has_terms: rng.u8(..3) != 0,
             odds: Odds::new(&mut rng),
-            pacing: Pacing { concurrency, first_delay: 100, max_delay: 2000, survey_every },
+            pacing: Pacing { concurrency, first_delay: 100, max_delay: 2000, inventory_every },
             cooldown: [0, 2000, 20_000][rng.usize(..3)],
             cluster: Cluster::default(),
             cloud: Cloud { sight, devices: Default::default(), given_up: Default::default(), mutations: 0 },

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use berth_actors::Mail;
-use berth_actors::model::balancer::{Command, Orders, Retire};
+use berth_actors::model::balancer::{Command, Controls, Retire};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Attributes, ListenerKey, Name, ObjectRef, Owner, PortAsk, PortRules, Protocol, Request};
-use berth_actors::model::{Route, Seen, Stream, terms};
+use berth_actors::model::{Attributes, DesiredPort, ListenerKey, Name, ObjectRef, Owner, PortRules, Protocol, Request};
+use berth_actors::model::{Route, Seen, Settings, Stream};
 
 use crate::cloud::{Device, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Port, handle_of, legacy_keys};
 use crate::cluster::{CLAIM_KINDS, Claim, GROUP_KIND, Object, POOLS, Pod, STANDALONE_KIND, Standalone};
@@ -82,6 +82,7 @@ impl Run {
             from: self.rng.u16(79..82),
             to: self.rng.u16(84..92),
             blocked: self.one_in(3).then(|| self.rng.u16(80..86)).into_iter().collect(),
+            reserved: None,
             max_listeners: self.rng.u32(2..9),
             cooldown: self.cooldown * self.rng.i64(1..3),
         };
@@ -116,7 +117,7 @@ impl Run {
 
     fn new_claim(&mut self, name: &ObjectRef) -> Claim {
         let owner = Owner { claim: name.clone(), uid: self.fresh_number().to_string(), target: None };
-        let mut request = Request { owner, created: self.now, ports: Vec::new() };
+        let mut request = Request::new(owner, self.now, Vec::new());
         (0..self.rng.u8(1..3)).for_each(|_| self.add_ports(&mut request));
         let (pods, by_node) = (vec![self.new_pod()], name.kind() == "service" && self.one_in(3));
         let mut claim = Claim { ask: Some((self.some_pool(), Arc::new(request))), pods, by_node, ..Claim::default() };
@@ -152,7 +153,7 @@ impl Run {
             1 if request.ports.len() > 1 => drop(request.ports.remove(index)),
             2 if is_plain => request.ports[index].wanted = renumbered,
             3 => request.ports[index].exact = self.rng.bool().then_some(number),
-            4 => request.ports[index].settings = self.some_attributes(),
+            4 => request.ports[index].settings = Settings::from_attributes(self.some_attributes()),
             5 => request.owner.uid = self.fresh_number().to_string(),
             6 => request.ports[index].name = format!("name-{}", self.fresh_number()),
             _ => self.add_ports(request),
@@ -162,8 +163,8 @@ impl Run {
 
     fn add_ports(&mut self, request: &mut Request) {
         let number = self.rng.u16(80..84);
-        let ask = |protocol| PortAsk::new(number, protocol);
-        let exact = |ask: PortAsk| PortAsk { exact: Some(number), ..ask };
+        let ask = |protocol| DesiredPort::new(number, protocol);
+        let exact = |ask: DesiredPort| DesiredPort { exact: Some(number), ..ask };
         let asks = match (request.owner.claim.kind(), self.rng.u8(..6)) {
             ("clbingress", 0) | ("service", 0) => vec![exact(ask(Protocol::Tcp))],
             ("clbingress", which) => {
@@ -174,7 +175,7 @@ impl Run {
                 vec![ask]
             }
             ("pod", 0..3) => {
-                let in_run = |port| PortAsk { run: Some(number), ..PortAsk::new(port, Protocol::Udp) };
+                let in_run = |port| DesiredPort { run: Some(number), ..DesiredPort::new(port, Protocol::Udp) };
                 (number..number + 2).map(in_run).collect()
             }
             (_, 1) => vec![ask(Protocol::Tcp), ask(Protocol::Udp)],
@@ -194,8 +195,9 @@ impl Run {
         let (pod, parameters) = (self.new_pod(), self.some_attributes());
         let Some((name, claim)) = self.rng.choice(&mut self.cluster.claims) else { return };
         let (room, index) = (if name.kind() == "pod" { 1 } else { 3 }, self.rng.usize(..claim.pods.len().max(1)));
+        claim.former_pods = if self.rng.bool() { claim.pods.clone() } else { Vec::new() };
         match (self.rng.u8(..6), claim.pods.get_mut(index)) {
-            (0, _) if self.rng.bool() => claim.member.set(terms::SUCCESSOR, !claim.member.has(terms::SUCCESSOR)),
+            (0, _) if self.rng.bool() => claim.member.terminating ^= true,
             (0, _) => claim.member.parameters = Arc::new(parameters),
             (1, Some(_)) => drop(claim.pods.remove(index)),
             // Another pod gets its IP.
@@ -213,7 +215,7 @@ impl Run {
 
     fn give_orders(&mut self) {
         let Some((name, object)) = self.rng.choice(&mut self.cluster.balancers) else { return };
-        let (orders, outline) = (&mut object.orders, &object.outline);
+        let (orders, outline) = (&mut object.controls, &object.copy);
         match self.rng.u8(..8) {
             0 => orders.unschedulable = true,
             1 | 2 => (orders.drain, orders.remove, object.was_drained) = (true, self.rng.bool(), true),
@@ -223,7 +225,7 @@ impl Run {
                 orders.abandon.extend(released.chain(retired.and_then(|found| found.record_id())).map(str::to_owned));
                 self.cloud.given_up.extend(orders.abandon.iter().cloned());
             }
-            _ => *orders = Orders::default(),
+            _ => *orders = Controls::default(),
         }
         if orders.drain {
             self.pins.drained(name);
@@ -256,8 +258,7 @@ impl Run {
     fn abandon_backend(&mut self, name: &Name) {
         let Some(object) = self.cluster.standalones.get(name).filter(|_| self.edge.has_listed) else { return };
         let Some(record) = self.rng.choice(&object.records) else { return };
-        let (listener, holder) = (ListenerKey::IMPLICIT, record.holder.clone());
-        let mail = Mail::Balancer(Command::AbandonBackend { listener, holder, seen: Seen::new("forced") }, None);
+        let mail = Mail::Balancer(Command::AbandonBackend(record.key.clone(), Seen::new("forced")), None);
         self.process.post.push_back(Post::Forward(Stream::Balancer(name.clone()), mail));
     }
 

@@ -6,7 +6,7 @@ mod settings;
 
 use berth_actors::model::{Attributes, Protocol};
 pub use providers::{AddressRequest, Signals};
-pub use settings::{SCHEDULER, SOURCE_RANGES, STICKY, service_name};
+pub use settings::service_name;
 
 use super::Capabilities;
 use crate::api::ServiceSpec;

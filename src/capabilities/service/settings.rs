@@ -5,11 +5,7 @@ use std::net::IpAddr;
 use berth_actors::model::{Attributes, Protocol};
 
 use super::providers::{NodePorts, Preset};
-use crate::api::{EveryPort, IpFamily, ServiceSpec};
-
-pub const SOURCE_RANGES: &str = "sourceRanges";
-pub const SCHEDULER: &str = "scheduler";
-pub const STICKY: &str = "ip_hash";
+use crate::api::{IpFamily, ServiceSpec};
 
 /// The Service that a handle, or an entry of a pool's `existing`, stands for.
 pub fn service_name(handle: &Attributes) -> Option<&str> {
@@ -45,15 +41,5 @@ impl ServiceSpec {
 
     pub(crate) fn protocols(&self) -> Vec<Protocol> {
         [Protocol::Tcp, Protocol::Udp].into_iter().filter(|protocol| self.serves(*protocol)).collect()
-    }
-}
-
-impl EveryPort {
-    pub(crate) fn of(settings: &Attributes) -> Self {
-        let ranges = settings.get(SOURCE_RANGES).into_iter().flat_map(|ranges| ranges.split(','));
-        Self {
-            source_ranges: ranges.map(str::to_owned).collect(),
-            is_sticky: settings.get(SCHEDULER).is_some_and(|scheduler| scheduler == STICKY),
-        }
     }
 }

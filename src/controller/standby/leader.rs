@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::this_berth::ThisBerth;
 use super::tls::{Certificate, HANDSHAKE_DEADLINE, PeerChannel, Proofs, is_proved};
 use super::wire::{Channel, Reply, Request, Versions};
-use crate::history::set_aside_note;
+use crate::history::system_sentence;
 use crate::reconcile::sources::Shared;
 
 /// Handshakes included. One more is closed at once.
@@ -105,9 +105,9 @@ impl Leader {
             let reply = match channel.receive().await? {
                 Request::Holds(point) => Reply::Answer(spawn_blocking(move || log.archive().contains(point)).await?),
                 Request::SetAside { first, last, path } => {
-                    let problem = set_aside_note(name, first, last, &path);
-                    tracing::warn!("{problem}");
-                    let noted = self.journal.note(SystemEvent::HistoryDamaged { problem });
+                    let event = SystemEvent::RecordsSetAside { standby: name.to_owned(), first, last, path };
+                    tracing::warn!("{}", system_sentence(&event, self.journal.world().epoch));
+                    let noted = self.journal.note(event);
                     noted.context("it was not recorded")?.wait().await?;
                     Reply::Answer(true)
                 }

@@ -32,7 +32,7 @@ pub(super) fn refuse_taken(reader: &Reader, pool: &Meta, spec: &mut PoolSpec) ->
         return None;
     }
     let (mut rivals, mut problem) = (rivals(reader, pool, spec), None);
-    let members = reader.recorded_pool(pool.name()).map(|recorded| recorded.members.clone()).unwrap_or_default();
+    let members = reader.recorded_pool(pool.name()).map(|recorded| recorded.balancers.clone()).unwrap_or_default();
     let mut kept = Vec::new();
     for handle in std::mem::take(&mut spec.existing) {
         let Some(identity) = Reference::identify(&spec.driver, &handle) else {
@@ -79,13 +79,13 @@ fn rivals(reader: &Reader, pool: &Meta, spec: &PoolSpec) -> BTreeMap<String, Ran
 
     let listed: Vec<_> = spec.existing.iter().filter_map(|handle| Reference::identify(&spec.driver, handle)).collect();
     let recorded = reader.recorded_balancers(|balancer| {
-        let is_own_entry = balancer.spec.pool.as_deref() == Some(pool.name())
+        let is_own_entry = balancer.spec.is_in(pool.name())
             && spec.existing.iter().any(|handle| is_listed_as(&balancer.spec.origin, handle));
         let is_listed = || Reference::identify_recorded(balancer).is_some_and(|identity| listed.contains(&identity));
         !is_own_entry && ranges_meet(&balancer.spec.rules, &spec.rules) && is_listed()
     });
     for balancer in recorded {
-        let owner = balancer.spec.pool.as_deref().unwrap_or_default();
+        let owner = balancer.spec.pool_name();
         let created = reader.pools().named("", owner).map_or(Millis::MIN, |owner| owner.meta.created);
         let rank = Rank { is_only_listing: false, created, pool: owner.to_owned() };
         claims.extend(Reference::identify_recorded(&balancer).map(|identity| (identity, rank)));

@@ -13,7 +13,7 @@ mod tests;
 use std::sync::Arc;
 
 use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{Commit, Wish};
+use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -33,9 +33,7 @@ use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 #[derive(Default)]
-pub struct Pools {
-    last_good: claim::LastGood,
-}
+pub struct Pools {}
 
 pub fn needs() -> Needs {
     const OWN: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
@@ -100,13 +98,11 @@ impl Door for Pools {
         vec![POOLS.id, BALANCERS.id, PORT_CLAIMS.id, SERVICES.id, PODS.id]
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         let wish = match subject.kind() {
             kind if kind == POOLS.id => Some(pool::wish(reader, subject, seen)),
             kind if kind == BALANCERS.id => pool::orders(reader, subject, seen),
-            _ => {
-                claim::wish(reader, subject, &self.last_good).map(|wish| Wish::Claim(subject.clone(), Some(wish), seen))
-            }
+            _ => claim::wish(reader, subject).map(|wish| Desired::Claim(subject.clone(), Some(wish), seen)),
         };
         wish.into_iter().collect()
     }

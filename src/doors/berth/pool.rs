@@ -1,8 +1,8 @@
 //! `BalancerPool` and `Balancer` objects.
 
-use berth_actors::model::balancer::Orders;
+use berth_actors::model::balancer::Controls;
 use berth_actors::model::{Name, ObjectRef, Seen};
-use berth_actors::{PoolWish, Wish};
+use berth_actors::{Desired, DesiredPool};
 
 use super::existing;
 use crate::capabilities::instance::outage;
@@ -10,22 +10,23 @@ use crate::doors::pool::check;
 use crate::doors::reserved_ports;
 use crate::reconcile::sources::Reader;
 
-pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Wish {
+pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desired {
     let wish = reader.pools().get(object).map(|pool| match check(reader, pool).cloned() {
         Ok(mut spec) => {
             existing::refuse_taken(reader, &pool.meta, &mut spec);
             reserved_ports::wish(reader, pool, spec)
         }
-        Err(_) => PoolWish::Frozen,
+        Err(_) => DesiredPool::Frozen,
     });
-    Wish::Pool(Name::from(object.name()), wish, seen)
+    Desired::Pool(Name::from(object.name()), wish, seen)
 }
 
-pub(super) fn orders(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<Wish> {
+pub(super) fn orders(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<Desired> {
     let balancer = reader.balancers().get(object)?;
     let spec = &balancer.get()?.spec;
     let (remove, abandon) = (balancer.meta.terminating, spec.abandon.iter().cloned().collect());
     let is_out_of_service = reader.recorded_balancer(object.name()).is_some_and(|recorded| outage(&recorded).is_some());
-    let orders = Orders { unschedulable: spec.unschedulable || is_out_of_service, drain: spec.drain, remove, abandon };
-    Some(Wish::Orders(Name::from(object.name()), orders, seen))
+    let orders =
+        Controls { unschedulable: spec.unschedulable || is_out_of_service, drain: spec.drain, remove, abandon };
+    Some(Desired::Controls(Name::from(object.name()), orders, seen))
 }

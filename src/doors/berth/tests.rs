@@ -1,6 +1,6 @@
 //! Objects in, wishes out.
 
-use berth_actors::model::{ObjectRef, Target, terms};
+use berth_actors::model::{ObjectRef, Target};
 use serde_json::{Value, json};
 
 use super::claim::intent;
@@ -71,10 +71,10 @@ fn ready_pods_of_the_selector_are_backends_and_a_terminating_one_is_marked() {
 
     let subject = web();
     let wishes = Pools::default().wishes(&fixture.reader(&subject), &subject, Seen::new("a test"));
-    let [Wish::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
-    let members = wish.backends.iter().flat_map(|backends| backends.members.iter());
+    let [Desired::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
+    let members = wish.backends.iter().flat_map(|backends| backends.wanted.iter());
     let pods = members.map(|(target, member)| match &**target {
-        Target::Pod { pod, port: 8080, .. } => (pod.name(), member.has(terms::TERMINATING)),
+        Target::Pod { pod, port: 8080, .. } => (pod.name(), member.terminating),
         other => panic!("{other:?}"),
     });
     assert_eq!(pods.collect::<Vec<_>>(), [("a", false), ("leaving", true)]);
@@ -88,8 +88,8 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
         let mut claiming = annotated(json!({"berth.dev/pool": "edge"}));
         claiming["spec"]["ipFamilies"] = families;
         let (fixture, subject) = (Fixture::with([pool("edge", driver), claiming, dual.clone()]), web());
-        let wish = super::claim::wish(&fixture.reader(&subject), &subject, &Default::default()).unwrap();
-        let berth_actors::model::Target::Pod { ip, .. } = &**wish.backends[0].members.keys().next().unwrap() else {
+        let wish = super::claim::wish(&fixture.reader(&subject), &subject).unwrap();
+        let berth_actors::model::Target::Pod { ip, .. } = &**wish.backends[0].wanted.keys().next().unwrap() else {
             panic!()
         };
         ip.to_string()
@@ -107,7 +107,7 @@ fn ranges(pool_ranges: &[&str], claim_ranges: &[&str], service: Value) -> String
     let fixture = Fixture::with([pool("edge", json!({"listener": {"sourceRanges": pool_ranges}})), claim, service]);
     let subject = PORT_CLAIMS.object("shop", "web");
     match intent(&fixture.reader(&subject), &subject).unwrap().request {
-        Ok(request) => request.ports[0].settings.get("sourceRanges").cloned().unwrap_or_default(),
+        Ok(request) => request.ports[0].settings.source_ranges.to_string(),
         Err(problem) => problem.reason.to_owned(),
     }
 }

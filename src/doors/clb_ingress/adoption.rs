@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use berth_actors::Backends;
-use berth_actors::model::balancer::{Adoptee, HolderKey, Legacies, Legacy};
-use berth_actors::model::{Attributes, ListenerKey, Member, Members, Name, ObjectRef, Route, Target};
+use berth_actors::DesiredBackends;
+use berth_actors::model::balancer::{AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey};
+use berth_actors::model::{Attributes, BackendSpec, BackendSpecs, ListenerKey, Name, ObjectRef, Route, Target};
 
 use super::TABLES;
 use super::api::{CloudListener, TargetGroup, labelled_pool};
@@ -17,14 +17,14 @@ use crate::reconcile::sources::Reader;
 pub const ANNOTATION: &str = "berth.dev/adopt-listeners";
 
 /// What `claim` may take over of the listeners that it asks for.
-pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backends]) -> Legacies {
+pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[DesiredBackends]) -> AdoptedListeners {
     let found = reader.pools().named("", pool).filter(|pool| pool.meta.annotation(ANNOTATION) == Some("true"));
     let Some(spec) = found
         .and_then(|pool| pool.get())
         .map(|pool| &pool.spec)
         .filter(|spec| matches!(spec.driver.get(), Ok(DriverSpec::Tencent(_))))
     else {
-        return Legacies::new();
+        return AdoptedListeners::new();
     };
     let instance = spec.existing.first().and_then(|handle| handle.get("id"));
     let is_here = |record: &&CloudListener| {
@@ -32,7 +32,7 @@ pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backe
             && instance.is_none_or(|id| record.loadbalance_id.is_empty() || *id == record.loadbalance_id)
     };
     let wanted: BTreeMap<_, _> =
-        wanted.iter().filter(|found| found.pool == *pool).map(|found| (&found.port.wanted, &found.members)).collect();
+        wanted.iter().filter(|found| found.pool == *pool).map(|found| (&found.port.wanted, &found.wanted)).collect();
     let records = reader
         .noting(&reader.part(&TABLES).listeners)
         .all()
@@ -40,7 +40,7 @@ pub fn legacies(reader: &Reader, claim: &ObjectRef, pool: &Name, wanted: &[Backe
     let listeners = records.filter_map(|record| record.get()).filter(is_here).flat_map(listeners);
     let legacy = |(key, handle, group): (ListenerKey, Attributes, _)| {
         let backends = adoptees(claim, group, wanted.get(&key)?);
-        Some((key, Arc::new(Legacy { handle, backends })))
+        Some((key, Arc::new(AdoptedListener { handle, backends })))
     };
     listeners.filter_map(legacy).collect()
 }
@@ -60,7 +60,7 @@ fn listeners(record: &CloudListener) -> Vec<(ListenerKey, Attributes, &TargetGro
 
 /// A recorded backend that is still wanted goes to its holder at once, or it would be removed
 /// before it was registered again.
-fn adoptees(claim: &ObjectRef, group: &TargetGroup, wanted: &Members) -> Vec<Adoptee> {
+fn adoptees(claim: &ObjectRef, group: &TargetGroup, wanted: &BackendSpecs) -> Vec<AdoptedBackend> {
     let socket = |ip: &str, port| Some(SocketAddr::new(ip.parse().ok()?, port));
     let socket_of = |target: &Target| match target {
         Target::Pod { ip, port, .. } | Target::Host { ip, port, .. } | Target::Node { ip, node_port: port, .. } => {
@@ -73,8 +73,15 @@ fn adoptees(claim: &ObjectRef, group: &TargetGroup, wanted: &Members) -> Vec<Ado
         let address: Arc<str> = socket.to_string().into();
         let target =
             holders.get(&socket).map_or_else(|| Arc::new(Target::Address(address.clone())), |found| Arc::clone(found));
-        let (holder, id) = (HolderKey { claim: claim.clone(), target }, format!("adopted-{address}"));
-        Adoptee { holder, member: Member::default(), id, address, injected: Attributes::new(), registered: true }
+        let (holder, id) = (BackendKey { claim: claim.clone(), target }, format!("adopted-{address}"));
+        AdoptedBackend {
+            key: holder,
+            spec: BackendSpec::default(),
+            id,
+            address,
+            injected: Attributes::new(),
+            registered: true,
+        }
     };
     group.backends.iter().filter_map(|backend| socket(&backend.ip, backend.port)).map(adoptee).collect()
 }

@@ -1,11 +1,12 @@
 //! The members behind a rule.
 
 use std::collections::HashMap;
-use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_actors::model::{Member, Members, PortAsk, Protocol, Target, terms};
+use berth_actors::model::{
+    BackendSpec, BackendSpecs, DesiredPort, Destination, DestinationPart as Part, Protocol, Target,
+};
 
 use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
@@ -17,41 +18,6 @@ use crate::reconcile::sources::{Reader, members};
 /// clb-controller never served its Services, so a rule that names one must not start to expose it.
 const HIDDEN_NAMESPACE: &str = "kube-system";
 const DEFAULT_WEIGHT: i64 = 10;
-
-/// Where a listener's traffic goes. It is the ask's name, so the log knows it, and an object that
-/// is edited into an invalid one keeps following its pods.
-#[derive(Clone, Copy)]
-pub struct Destination<'a> {
-    pub namespace: &'a str,
-    pub service: &'a str,
-    pub part: Part,
-}
-
-#[derive(Clone, Copy)]
-pub enum Part {
-    /// A Service's port.
-    Port(u16),
-    /// One pod of the StatefulSet with this `serviceName`.
-    Ordinal(u16),
-}
-
-impl Display for Destination<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.part {
-            Part::Port(port) => write!(f, "{}/{}:{port}", self.namespace, self.service),
-            Part::Ordinal(ordinal) => write!(f, "{}/{}#{ordinal}", self.namespace, self.service),
-        }
-    }
-}
-
-impl<'a> Destination<'a> {
-    fn parse(name: &'a str) -> Option<Self> {
-        let (namespace, rest) = name.split_once('/')?;
-        let (service, number) = rest.split_once([':', '#'])?;
-        let part = if rest.contains(':') { Part::Port } else { Part::Ordinal }(number.parse().ok()?);
-        Some(Self { namespace, service, part })
-    }
-}
 
 /// Each target, with the object whose labels give its weight.
 type Found<'a> = Vec<(Arc<Target>, &'a Meta)>;
@@ -69,8 +35,8 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     /// `None` if they cannot be known, so that the listener keeps the ones it has.
-    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &PortAsk, weights: &[Weight]) -> Option<Members> {
-        let (to, protocol) = (Destination::parse(&ask.name)?, ask.wanted.protocol.transport());
+    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &DesiredPort, weights: &[Weight]) -> Option<BackendSpecs> {
+        let (to, protocol) = (ask.destination.as_deref()?, ask.wanted.protocol.transport());
         let is_overlay = pool.target_type == TargetType::NodePort;
         let family = family_choice(pool);
         let found = match (pool.rules.registry, to.part) {
@@ -91,14 +57,14 @@ impl<'a, 'r> Finder<'a, 'r> {
 
     fn of_service(
         &self,
-        to: Destination,
+        to: &Destination,
         number: u16,
         protocol: Protocol,
         is_overlay: bool,
         family: Option<FamilyChoice>,
     ) -> Option<Found<'a>> {
         let reader = self.reader;
-        let Some(found) = reader.services().named(to.namespace, to.service) else {
+        let Some(found) = reader.services().named(&to.namespace, &to.service) else {
             return Some(Vec::new());
         };
         let service = found.get()?;
@@ -113,19 +79,19 @@ impl<'a, 'r> Finder<'a, 'r> {
             };
             Some((target, &*pod.meta))
         };
-        Some(members::serving_pods(reader, to.namespace, service).into_iter().filter_map(target).collect())
+        Some(members::serving_pods(reader, &to.namespace, service).into_iter().filter_map(target).collect())
     }
 
-    fn stateful_pods(&mut self, to: Destination) -> Option<&Ordinals<'a>> {
+    fn stateful_pods(&mut self, to: &Destination) -> Option<&Ordinals<'a>> {
         let reader = self.reader;
         let read = || {
-            let sets = reader.stateful_sets().in_namespace(to.namespace);
+            let sets = reader.stateful_sets().in_namespace(&to.namespace);
             let Some(set) = sets.iter().find_map(|set| set.get().filter(|set| set.service_name == to.service)) else {
                 let is_unreadable = sets.iter().any(|set| set.get().is_none());
                 return (!is_unreadable).then(Ordinals::new);
             };
             let labels = Arc::new(set.selector.match_labels.clone().unwrap_or_default());
-            let mut pods = reader.pods().select(to.namespace, &labels);
+            let mut pods = reader.pods().select(&to.namespace, &labels);
             pods.retain(|pod| members::is_serving(pod) && selects(&set.selector, &pod.meta.labels) == Ok(true));
             Some(
                 pods.into_iter()
@@ -136,16 +102,16 @@ impl<'a, 'r> Finder<'a, 'r> {
         self.sets.entry((to.namespace.to_owned(), to.service.to_owned())).or_insert_with(read).as_ref()
     }
 
-    fn of_app(&self, to: Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
+    fn of_app(&self, to: &Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
         let (reader, tables) = (self.reader, self.reader.part(&TABLES));
-        let Some(service) = reader.noting(&tables.app_services).named(to.namespace, to.service) else {
+        let Some(service) = reader.noting(&tables.app_services).named(&to.namespace, &to.service) else {
             return Some(Vec::new());
         };
         let service = service.get()?;
         let port = service.ports.iter().find(|port| port.serviceport == number);
         let Some(port) = port.filter(|_| !service.selector.is_empty()) else { return Some(Vec::new()) };
         let mut found = Vec::new();
-        for node in reader.noting(&tables.app_nodes).select(to.namespace, &service.selector) {
+        for node in reader.noting(&tables.app_nodes).select(&to.namespace, &service.selector) {
             // One that cannot be read is left out, so that it hurts only itself.
             if let Some((ip, port)) = node.get().and_then(|node| app_address(node, port, is_overlay)) {
                 found.push((Arc::new(Target::Host { ip: ip.to_string().into(), port, protocol }), &*node.meta));
@@ -166,7 +132,7 @@ fn app_address(node: &AppNode, of_service: &AppPort, is_overlay: bool) -> Option
 }
 
 /// The first selector that matches gives the weight. A shared target takes its heaviest holder's.
-fn weigh(found: Found, weights: &[Weight]) -> Members {
+fn weigh(found: Found, weights: &[Weight]) -> BackendSpecs {
     let weight_of = |meta: &Meta| {
         weights
             .iter()
@@ -176,12 +142,11 @@ fn weigh(found: Found, weights: &[Weight]) -> Members {
     let mut weighed: Vec<_> =
         found.into_iter().map(|(target, meta)| (!meta.terminating, weight_of(meta), target)).collect();
     weighed.sort_by_key(|(is_ready, weight, _)| (*is_ready, *weight));
-    let mut members = Members::new();
+    let mut members = BackendSpecs::new();
     for (is_ready, weight, target) in weighed {
         let parameters = (weight != DEFAULT_WEIGHT).then(|| ("weight".to_owned(), weight.to_string()));
-        let mut member = Member { parameters: Arc::new(parameters.into_iter().collect()), resync: None };
-        member.set(terms::TERMINATING, !is_ready);
-        members.insert(target, member);
+        let parameters = Arc::new(parameters.into_iter().collect());
+        members.insert(target, BackendSpec { parameters, terminating: !is_ready, ..BackendSpec::default() });
     }
     members
 }

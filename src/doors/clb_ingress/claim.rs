@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::{Members, Name, ObjectRef, Owner, PortAsk, Request, Seen, terms};
-use berth_actors::{Backends, ClaimWish, Wish};
+use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, Owner, Request, Seen};
+use berth_actors::{Desired, DesiredBackends, DesiredClaim};
 
 use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
 use super::backends::Finder;
@@ -12,7 +12,6 @@ use super::{Args, TABLES, adoption, rules};
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Object;
 use crate::doors::pool::{admits, check_protocols, usable};
-use crate::reconcile::claims::claim_on;
 use crate::reconcile::limits::{self, Allowance};
 use crate::reconcile::sources::Reader;
 
@@ -24,7 +23,7 @@ pub struct Intent {
     pub request: Result<Arc<Request>, Problem>,
 }
 
-pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Wish> {
+pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Desired> {
     let Some(ingress) = reader.part(&TABLES).ingresses.get(subject) else { return Vec::new() };
     let (mut finder, mut wishes) = (Finder::new(reader), Vec::new());
     let asks = spec_of(ingress).and_then(rules::asks).unwrap_or_default();
@@ -48,27 +47,27 @@ pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) ->
             }
             let mut members = Arc::new(members);
             allowance.spend(&mut members);
-            Some(Backends { pool: pool.clone(), port: port.clone(), members })
+            Some(DesiredBackends { pool: pool.clone(), port: port.clone(), wanted: members })
         });
         let backends: Vec<_> = backends.collect();
         if ask.is_some() {
             let legacies = adoption::legacies(reader, &claim, &pool, &backends);
-            wishes.push(Wish::Legacies(claim.clone(), pool, legacies));
+            wishes.push(Desired::Adoption(claim.clone(), pool, legacies));
         }
-        wishes.push(Wish::Claim(claim, Some(ClaimWish { ask, backends, groups: None }), seen.clone()));
+        wishes.push(Desired::Claim(
+            claim,
+            Some(DesiredClaim { requests: Vec::from_iter(ask), backends, ..DesiredClaim::default() }),
+            seen.clone(),
+        ));
     }
     wishes
 }
 
 /// While the rules are invalid, a backend that was drained to weight 0 must not get traffic again.
-fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &PortAsk, members: &mut Members) {
-    for balancer in reader.recorded_balancers(|balancer| balancer.tenancies.contains_key(claim)) {
-        for (key, holder) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.holders_of(claim)) {
-            members.entry(key.target.clone()).and_modify(|member| {
-                let is_terminating = member.has(terms::TERMINATING);
-                member.parameters = Arc::new(holder.member.driver_parameters());
-                member.set(terms::TERMINATING, is_terminating);
-            });
+fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &DesiredPort, members: &mut BackendSpecs) {
+    for balancer in reader.recorded_balancers(|balancer| balancer.reservations.contains_key(claim)) {
+        for (key, holder) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.backends.of(claim)) {
+            members.entry(key.target.clone()).and_modify(|member| member.parameters = holder.spec.parameters.clone());
         }
     }
 }
@@ -94,7 +93,7 @@ pub fn intents(args: &Args, reader: &Reader, ingress: &Object<Ingress>) -> Optio
             });
             let names = pools.map(|pool| Name::from(pool.meta.name()));
             names
-                .map(|pool| (pool.clone(), recorded.get(&pool).cloned().unwrap_or_else(|| claim_on(object, &pool))))
+                .map(|pool| (pool.clone(), recorded.get(&pool).cloned().unwrap_or_else(|| object.on_pool(&pool))))
                 .collect()
         }
         Some(name) => match reader.pools().named("", name) {
@@ -110,7 +109,7 @@ pub fn intents(args: &Args, reader: &Reader, ingress: &Object<Ingress>) -> Optio
         let ports = asks.as_ref().map_err(Problem::clone).and_then(|asks| ports_on(reader, &pool, namespace, asks));
         let target = (claim != *object).then(|| object.clone());
         let owner = Owner { claim: claim.clone(), uid: ingress.meta.uid.to_string(), target };
-        let request = ports.map(|ports| Arc::new(Request { owner, created: ingress.meta.created, ports }));
+        let request = ports.map(|ports| Arc::new(Request::new(owner, ingress.meta.created, ports)));
         let request = request.and_then(|request| limits::check_request(&request).map(|()| request));
         Intent { claim, pool, request }
     };
@@ -130,7 +129,12 @@ fn has_one_balancer(pool: &BalancerPoolSpec) -> bool {
     pool.mode == Mode::Direct && pool.existing.len() as u64 + created == 1
 }
 
-fn ports_on(reader: &Reader, name: &str, namespace: &str, asks: &[(PortAsk, Placed)]) -> Result<Vec<PortAsk>, Problem> {
+fn ports_on(
+    reader: &Reader,
+    name: &str,
+    namespace: &str,
+    asks: &[(DesiredPort, Placed)],
+) -> Result<Vec<DesiredPort>, Problem> {
     let pool = usable(reader, name, namespace)?;
     if !has_one_balancer(pool) {
         let message = format!("pool {name} must have mode Direct and one balancer: one in existing, or create.max 1");
@@ -142,10 +146,12 @@ fn ports_on(reader: &Reader, name: &str, namespace: &str, asks: &[(PortAsk, Plac
         let message = format!("{placed} points into namespace {other}, and pool {name} lacks rules.crossNamespace");
         return Err(Problem::new("NamespaceNotAllowed", message));
     }
-    let defaults = pool.listener.attributes()?;
-    let complete = |(ask, _): &(PortAsk, _)| PortAsk {
-        settings: defaults.clone().into_iter().chain(ask.settings.clone()).collect(),
-        ..ask.clone()
+    let defaults = pool.listener.checked()?;
+    let complete = |(ask, _): &(DesiredPort, _)| {
+        let mut settings = defaults.clone();
+        settings.scheduler = ask.settings.scheduler.or(settings.scheduler);
+        settings.other.extend(ask.settings.other.clone());
+        DesiredPort { settings, ..ask.clone() }
     };
     let ports: Vec<_> = asks.iter().map(complete).collect();
     check_protocols(pool, &ports)?;

@@ -19,7 +19,7 @@ mod tls;
 
 use std::sync::Arc;
 
-use berth_actors::Wish;
+use berth_actors::Desired;
 use berth_actors::model::balancer::Grant;
 use berth_actors::model::{Attributes, ObjectRef, Seen};
 pub use flags::Args;
@@ -96,7 +96,7 @@ impl Door for ClbIngresses {
         vec![INGRESSES.id]
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         claim::wishes(&self.args, reader, subject, &seen)
     }
 

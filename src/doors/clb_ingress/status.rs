@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_actors::Wish;
+use berth_actors::Desired;
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
 use serde_json::json;
@@ -12,7 +12,6 @@ use super::claim::{self, Intent};
 use super::{Args, TABLES};
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::ApiError;
-use crate::reconcile::claims::object_of;
 use crate::reconcile::report::Report;
 use crate::reconcile::status::{Notice, PENDING, Task, Writer};
 
@@ -20,7 +19,7 @@ use crate::reconcile::status::{Notice, PENDING, Task, Writer};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> Result<(), ApiError> {
-    let (env, object) = (writer.env, object_of(claim));
+    let (env, object) = (writer.env, claim.object());
     if object != *claim {
         env.queue.add(Task::Claim, &object);
         return Ok(());
@@ -36,7 +35,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     for Intent { claim, pool, request } in &intents {
         let report = Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)));
         // The status has no endpoints that a reader could be late for, so a move need not wait.
-        env.engine.wish(vec![Wish::Announced(claim.clone(), report.serving_balancers())]);
+        env.engine.set_desired(vec![Desired::Announced(claim.clone(), report.serving_balancers())]);
         for mut condition in
             report.ready.err().map(|problem| problem.condition("Ready")).into_iter().chain(report.warnings)
         {

@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 use super::TABLES;
 use super::api::{IngressSpec, spec_of};
 use crate::cluster::Cluster;
-use crate::reconcile::claims::object_of;
 
 pub const SETTING: &str = "tls";
 pub const MODES: [&str; 2] = ["unidirectional", "mutual"];
@@ -87,9 +86,9 @@ impl Tls {
 
 /// A listener's settings, with the certificates that its digest stands for.
 pub fn with_keys(cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-    let mut settings = grant.ask.listener_settings();
+    let mut settings = grant.desired.settings.to_attributes();
     if let Some(setting) = settings.get_mut(SETTING).filter(|setting| setting.contains(r#""sha256":"#)) {
-        let object = object_of(&grant.owner.claim);
+        let object = grant.owner.claim.object();
         let spec = cluster.part(&TABLES).ingresses.get(&object).and_then(|ingress| spec_of(ingress).ok());
         let rules = spec.into_iter().flat_map(IngressSpec::rules);
         let tls = rules.filter_map(|placed| placed.rule.tls.as_ref()).find(|tls| tls.setting() == *setting);

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use berth_actors::model::balancer::{Grant, Origin, Outline, Spec};
-use berth_actors::model::{Attributes, ListenerKey, Name, ObjectRef, Owner, Pool, PortAsk, PortRules, Stamp, World};
+use berth_actors::model::balancer::{BalancerCopy, Grant, Kind, Origin, Spec};
+use berth_actors::model::{
+    Attributes, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Pool, PortRules, Stamp, World,
+};
 use berth_actors::runtime::now;
 
 use super::{Config, NAME};
@@ -64,7 +66,7 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
         }
     }
 
-    let is_ours = |spec: &Spec| spec.pool.as_deref() == Some(NAME) && matches!(spec.origin, Origin::Existing { .. });
+    let is_ours = |spec: &Spec| spec.is_in(NAME) && matches!(spec.origin, Origin::Existing { .. });
     let earlier = copies.iter().filter(|(_, copy)| is_ours(&copy.spec));
     let earlier = earlier.filter_map(|(name, copy)| Some((name.clone(), copy.handle.as_ref()?.get("id")?.clone())));
     let mut balancers: Vec<_> = earlier.collect();
@@ -74,14 +76,14 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
     for ((id, grants), number) in found.into_iter().zip(last_number + 1..) {
         let name = Name::from(format!("{NAME}-{number}"));
         let spec = Spec {
-            pool: Some(NAME.into()),
+            kind: Kind::Pooled(NAME.into()),
             driver: Reference::Pool { driver: driver.clone(), mode: Mode::InPlace }.to_string(),
             origin: Origin::Existing { handle: handle(id) },
             rules: PortRules { max_listeners: config.max_listeners, ..PortRules::default() },
             ..Spec::default()
         };
         let (spec, handle) = (Arc::new(spec), Some(Arc::new(handle(id))));
-        copies.insert(name.clone(), Outline { stamp, spec, handle, grants, ..Outline::default() });
+        copies.insert(name.clone(), BalancerCopy { stamp, spec, handle, grants, ..BalancerCopy::default() });
         balancers.push((name, id.to_owned()));
     }
     Ok(Adoption { balancers })
@@ -98,13 +100,15 @@ fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, s
     }
     let grants = service.ports.iter().map(|port| {
         let protocol = port.protocol().map_err(|protocol| format!("port {} is {protocol}", port.port))?;
-        let ask = PortAsk::new(port.port, protocol);
+        let ask = DesiredPort::new(port.port, protocol);
         if let Some(other) = others.get(&ask.wanted) {
             return Err(format!("{} has port {} there too", other.owner.claim, ask.wanted));
         }
         let grant = Grant {
             owner: Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: None },
-            ask: PortAsk { name: port.name.clone().unwrap_or(ask.name), ..ask },
+            desired: DesiredPort { name: port.name.clone().unwrap_or(ask.name), ..ask },
+            placement: Default::default(),
+            chosen: None,
             id: uuid::Uuid::new_v4().to_string(),
             stamp,
             handle: Some(Arc::default()),
@@ -116,7 +120,7 @@ fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, s
             serving: Some(now()),
             released: None,
         };
-        Ok((grant.ask.wanted.clone(), Arc::new(grant)))
+        Ok((grant.desired.wanted.clone(), Arc::new(grant)))
     });
     grants.collect()
 }

@@ -41,7 +41,7 @@ async fn answer(State(running): State<Running>, Path(path): Path<String>) -> Res
 }
 
 fn data(shared: &Shared, path: &[&str]) -> Option<Value> {
-    let all = shared.view.balancers().into_iter().filter(|balancer| balancer.spec.pool.as_deref() == Some(NAME));
+    let all = shared.view.balancers().into_iter().filter(|balancer| balancer.spec.is_in(NAME));
     let mut balancers: BTreeMap<_, _> =
         all.filter_map(|balancer| Some((balancer.handle.as_ref()?.get("id")?.clone(), balancer))).collect();
     let (&namespace, route) = path.split_first()?;
@@ -79,7 +79,7 @@ fn ports(shared: &Shared, balancer: &Balancer, service: &ObjectRef) -> Vec<Value
     let found = shared.cache.read().cluster.services.get(service).cloned();
     let own = found.as_ref().and_then(|found| found.get()).map(|found| &found.ports[..]).unwrap_or_default();
     let ports = balancer.listeners_of(service).map(|(key, held)| {
-        let name = &held.grant.ask.name;
+        let name = &held.grant.desired.name;
         let index = own.iter().position(|port| port.name.as_ref().is_none_or(|own| own == name));
         let target = match index.and_then(|index| own[index].target_port.as_ref()) {
             Some(IntOrString::Int(number)) => *number,

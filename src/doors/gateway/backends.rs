@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::{Attributes, Member, Members, ObjectRef, Target, terms};
+use berth_actors::model::{Attributes, BackendSpec, BackendSpecs, ObjectRef, Target};
 
 use super::TABLES;
 use super::api::{GrantSpec, Reference, RouteSpec, protocol_of, routes_for};
@@ -77,22 +77,25 @@ fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
 
 /// At most about `most` for each Service. A backend that cannot be worked out gets no traffic, so
 /// that it never keeps another one whose grant was withdrawn.
-pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> Members {
+pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> BackendSpecs {
     let finder = Finder::new(reader, Some(pool), pool.target_type == TargetType::NodePort);
     let backends = resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0);
     let found: Vec<_> =
         backends.map(|it| (it.weight, finder.behind(it.meta, it.service, it.port, most).unwrap_or_default())).collect();
     let is_weighted = found.len() > 1 && has_weights(pool);
-    let mut members = Members::new();
+    let mut members = BackendSpecs::new();
     // Members with one weight share their parameters.
-    let mut alike = BTreeMap::<(u8, bool), Member>::new();
+    let mut alike = BTreeMap::<(u8, bool), BackendSpec>::new();
     for (target, (weight, is_terminating)) in weigh(found) {
         let member = alike.entry((weight, is_terminating)).or_insert_with(|| {
-            let mut parameters = Attributes::from([(terms::ROUTE.to_owned(), route.object.to_string())]);
-            parameters.extend(is_weighted.then(|| ("weight".to_owned(), weight.to_string())));
-            let mut member = Member { parameters: Arc::new(parameters), resync: None };
-            member.set(terms::TERMINATING, is_terminating);
-            member
+            let parameters = Attributes::from_iter(is_weighted.then(|| ("weight".to_owned(), weight.to_string())));
+            let route = Some(route.object.clone());
+            BackendSpec {
+                parameters: Arc::new(parameters),
+                terminating: is_terminating,
+                route,
+                ..BackendSpec::default()
+            }
         });
         members.insert(target, member.clone());
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::model::{ListenerKey, Members, Name, ObjectRef, Owner, PortAsk, Request, terms};
-use berth_actors::{Backends, ClaimWish};
+use berth_actors::model::{BackendSpecs, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Request};
+use berth_actors::{DesiredBackends, DesiredClaim};
 
 use super::api::{GatewaySpec, Listener};
 use super::class::{self, INVALID_PARAMETERS};
@@ -42,11 +42,11 @@ pub fn intent(reader: &Reader, gateway: &Meta, spec: &GatewaySpec) -> Option<Int
             let message = "Berth takes no infrastructure.parametersRef; the class names the pool";
             return Err(Problem::new(INVALID_PARAMETERS, message));
         }
-        let mut settings = pool.listener.attributes()?;
-        settings.extend(address_of(spec)?.map(|address| (terms::ADDRESS.to_owned(), address)));
+        let settings = pool.listener.checked()?;
         asks.iter_mut().for_each(|ask| ask.settings = settings.clone());
         let owner = Owner { claim: gateway.object.clone(), uid: gateway.uid.to_string(), target: None };
-        let request = Request { owner, created: gateway.created, ports: asks };
+        let mut request = Request::new(owner, gateway.created, asks);
+        request.placement.address = address_of(spec)?;
         limits::check_request(&request)?;
         Ok((!request.ports.is_empty()).then(|| (name.into(), Arc::new(request))))
     });
@@ -58,12 +58,12 @@ fn ask_for(
     listener: &Listener,
     pool: Option<&BalancerPoolSpec>,
     held: &BTreeSet<&ListenerKey>,
-    earlier: &[PortAsk],
-) -> Result<PortAsk, Problem> {
+    earlier: &[DesiredPort],
+) -> Result<DesiredPort, Problem> {
     let Listener { name, port, protocol, .. } = listener;
     let unsupported = || Problem::new("UnsupportedProtocol", format!("Berth serves TCP and UDP, and not {protocol}"));
-    let plain = PortAsk::new(*port, listener.protocol().ok_or_else(unsupported)?);
-    let ask = PortAsk { name: name.clone(), exact: Some(*port), ..plain };
+    let plain = DesiredPort::new(*port, listener.protocol().ok_or_else(unsupported)?);
+    let ask = DesiredPort { name: name.clone(), exact: Some(*port), ..plain };
     if let Some(twin) = earlier.iter().find(|other| other.wanted == ask.wanted) {
         return Err(Problem::new(PORT_UNAVAILABLE, format!("the listener {} has the same port", twin.name)));
     }
@@ -93,9 +93,9 @@ fn address_of(spec: &GatewaySpec) -> Result<Option<String>, Problem> {
     }
 }
 
-pub fn wish(reader: &Reader, subject: &ObjectRef) -> Option<ClaimWish> {
+pub fn wish(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
     let (found, held) = (reader.part(&TABLES).gateways.get(subject)?, reader.held(subject));
-    let Some(gateway) = found.get() else { return (!held.is_empty()).then(ClaimWish::default) };
+    let Some(gateway) = found.get() else { return (!held.is_empty()).then(DesiredClaim::default) };
     let (meta, spec) = (&*found.meta, &gateway.spec);
     let ask = match intent(reader, meta, spec)?.request {
         Ok(ask) => Some(ask?),
@@ -104,7 +104,7 @@ pub fn wish(reader: &Reader, subject: &ObjectRef) -> Option<ClaimWish> {
     let attached = attachment::routes_on(reader, meta, spec);
 
     // Also for the ports that are only still held, so that they keep following their routes.
-    let (mut all, mut allowance) = (Vec::<Backends>::new(), Allowance::default());
+    let (mut all, mut allowance) = (Vec::<DesiredBackends>::new(), Allowance::default());
     for (name, request) in ask.iter().chain(&held) {
         let pool = reader.pools().named("", name).and_then(|pool| pool.get()).map(|pool| &pool.spec);
         let Some(pool) = pool.filter(|pool| pool.mode == Mode::Direct) else { continue };
@@ -117,17 +117,17 @@ pub fn wish(reader: &Reader, subject: &ObjectRef) -> Option<ClaimWish> {
             let route = listener_of(spec, port).and_then(|index| attached[index].oldest);
             let mut members = Arc::new(match route.and_then(|route| Some((&route.meta, route.get()?))) {
                 Some((route, body)) => backends::members(reader, route, &body.spec, pool, allowance.left()),
-                None => Members::new(),
+                None => BackendSpecs::new(),
             });
             allowance.spend(&mut members);
-            all.push(Backends { pool: name.clone(), port: port.clone(), members });
+            all.push(DesiredBackends { pool: name.clone(), port: port.clone(), wanted: members });
         }
     }
-    Some(ClaimWish { ask, backends: all, groups: None })
+    Some(DesiredClaim { requests: Vec::from_iter(ask), backends: all, ..DesiredClaim::default() })
 }
 
 /// The position of the listener for a port, which may still go by an older number.
-fn listener_of(spec: &GatewaySpec, port: &PortAsk) -> Option<usize> {
+fn listener_of(spec: &GatewaySpec, port: &DesiredPort) -> Option<usize> {
     let find = |fits: &dyn Fn(&Listener) -> bool| {
         spec.listeners.iter().position(|listener| listener.protocol() == Some(port.wanted.protocol) && fits(listener))
     };

@@ -15,7 +15,7 @@ mod status;
 
 use std::sync::Arc;
 
-use berth_actors::Wish;
+use berth_actors::Desired;
 use berth_actors::model::{ObjectRef, Protocol, Seen};
 use futures::future::BoxFuture;
 
@@ -94,9 +94,9 @@ impl Door for Gateways {
         KINDS.map(|resource| resource.id).into()
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         let wish = (subject.kind() == GATEWAYS.id).then(|| claim::wish(reader, subject)).flatten();
-        wish.map(|wish| Wish::Claim(subject.clone(), Some(wish), seen)).into_iter().collect()
+        wish.map(|wish| Desired::Claim(subject.clone(), Some(wish), seen)).into_iter().collect()
     }
 
     fn keeps_flows(&self, reader: &Reader, pool: &str) -> bool {

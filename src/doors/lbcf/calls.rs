@@ -1,7 +1,7 @@
 //! What LBCF's objects add to the calls of their driver.
 
 use berth_actors::Call;
-use berth_actors::model::balancer::HolderKey;
+use berth_actors::model::balancer::BackendKey;
 use berth_actors::model::{Balancer, ObjectRef};
 use futures::future::BoxFuture;
 
@@ -9,8 +9,8 @@ use super::status::{abandon, is_forced};
 use super::{BINDS, Lbcf, hooks, names};
 use crate::capabilities::{LbcfObjects, NOT_SERVED, RetryDelays};
 use crate::cluster::Meta;
-use crate::hooks::Reply;
 use crate::hooks::request::Request;
+use crate::hooks::{HookError, Reply};
 use crate::reconcile::status::Env;
 
 impl LbcfObjects for Lbcf {
@@ -32,21 +32,21 @@ impl LbcfObjects for Lbcf {
         id.strip_suffix(&format!("-{}", names::short(&balancer.name))).unwrap_or(id)
     }
 
-    fn send<'a>(&'a self, driver: &'a ObjectRef, request: &'a Request) -> BoxFuture<'a, Result<Reply, String>> {
+    fn send<'a>(&'a self, driver: &'a ObjectRef, request: &'a Request) -> BoxFuture<'a, Result<Reply, HookError>> {
         Box::pin(async move {
-            let env = self.env.get().ok_or(NOT_SERVED)?;
+            let env = self.env.get().ok_or_else(|| NOT_SERVED.to_owned())?;
             let driver = hooks::find(self, env, driver)?;
             hooks::call(self, env, &driver, request.hook, request).await
         })
     }
 
     fn note_message(&self, call: &Call, message: String) {
-        let record = call.op.holder().map(|key| self.record_of(&call.balancer.name, key));
+        let record = call.op.backend().map(|key| self.record_of(&call.balancer.name, key));
         let object = record.or_else(|| self.object_of(&call.balancer.name));
         self.memory.said.lock().extend(object.map(|object| (object, message)));
     }
 
-    fn abandon_if_forced<'a>(&'a self, call: &'a Call, backend: &'a HolderKey) -> BoxFuture<'a, Result<bool, String>> {
+    fn abandon_if_forced<'a>(&'a self, call: &'a Call, backend: &'a BackendKey) -> BoxFuture<'a, Result<bool, String>> {
         Box::pin(async move {
             let env = self.env.get().ok_or(NOT_SERVED)?;
             let is_given_up = is_given_up(self, env, call, backend).await?;
@@ -58,7 +58,7 @@ impl LbcfObjects for Lbcf {
     }
 }
 
-async fn is_given_up(door: &Lbcf, env: &Env, call: &Call, key: &HolderKey) -> Result<bool, String> {
+async fn is_given_up(door: &Lbcf, env: &Env, call: &Call, key: &BackendKey) -> Result<bool, String> {
     let record = door.record_of(&call.balancer.name, key);
     let (mut found, is_owned) = {
         let cache = env.shared.cache.read();

@@ -12,7 +12,7 @@ use super::resolver::Resolver;
 use super::{Lbcf, rules};
 use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::Metrics;
-use crate::hooks::{Client, Credentials, Reply};
+use crate::hooks::{Client, Credentials, HookError, Reply};
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::Env;
 
@@ -51,7 +51,7 @@ pub async fn call(
     driver: &Object<Driver>,
     hook: &'static str,
     request: &impl Serialize,
-) -> Result<Reply, String> {
+) -> Result<Reply, HookError> {
     let (meta, args) = (&driver.meta, &door.args);
     let spec = &driver.body.as_ref().map_err(|problem| problem.message.clone())?.spec;
     rules::driver(meta, spec, args).map_err(|cause| format!("the driver is not accepted: {cause}"))?;
@@ -86,5 +86,5 @@ pub async fn call(
     metrics.errors.get_or_create(&labels).inc_by(reply.is_err().into());
     metrics.fails.get_or_create(&labels).inc_by(reply.as_ref().is_ok_and(is_refusal).into());
     metrics.latency.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
-    reply.map_err(|error| error.to_string())
+    reply
 }

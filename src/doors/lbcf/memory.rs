@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use berth_actors::model::balancer::{HolderKey, Spec};
+use berth_actors::model::balancer::{BackendKey, Spec};
 use berth_actors::model::{Name, ObjectRef, Protocol};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -36,7 +36,7 @@ type Spellings = BTreeMap<(u16, Protocol), String>;
 
 pub struct Slot {
     pub balancer: Name,
-    pub key: HolderKey,
+    pub key: BackendKey,
     /// Offered for adoption, and not yet in the log.
     pub is_awaited: bool,
 }
@@ -51,7 +51,7 @@ pub struct Trial {
 }
 
 impl Memory {
-    pub fn link(&self, record: &ObjectRef, balancer: &Name, key: &HolderKey, is_awaited: bool) {
+    pub fn link(&self, record: &ObjectRef, balancer: &Name, key: &BackendKey, is_awaited: bool) {
         let mut slots = self.slots.lock();
         let slots = slots.entry(record.clone()).or_insert_with(|| Vec::with_capacity(1));
         slots.retain(|slot| slot.balancer != *balancer || slot.key != *key);

@@ -40,9 +40,9 @@ impl Section for Metrics {
 
     fn sample(&self, view: &View) {
         let mut counts = [("LoadBalancer", 0), ("Bind", 0), ("BackendRecord", 0)];
-        for balancer in view.balancers().iter().filter(|balancer| balancer.spec.pool.is_none()) {
-            for work in balancer.pending(None).iter().filter(|work| work.every.is_none()) {
-                let kind = if work.op.holder().is_some() { 2 } else { balancer.name.starts_with("bind/").into() };
+        for balancer in view.balancers().iter().filter(|balancer| !balancer.spec.is_pooled()) {
+            for work in balancer.pending().iter().filter(|work| work.every.is_none()) {
+                let kind = if work.op.backend().is_some() { 2 } else { balancer.name.starts_with("bind/").into() };
                 counts[kind].1 += 1;
             }
         }

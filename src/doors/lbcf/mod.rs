@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use args::Args;
 use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{Commit, Wish};
+use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 use memory::Memory;
 pub use memory::forget_written_records;
@@ -188,7 +188,7 @@ impl Door for Lbcf {
         self.resources().map(|resource| resource.id).collect()
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         source::wishes(self, reader, subject, seen)
     }
 

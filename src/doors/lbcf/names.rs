@@ -1,6 +1,6 @@
 //! LBCF's labels, finalizers and record names, and what its objects are called in the log.
 
-use berth_actors::model::balancer::{HolderKey, Spec};
+use berth_actors::model::balancer::{BackendKey, Spec};
 use berth_actors::model::{Name, ObjectRef, Protocol, Target};
 use md5::{Digest, Md5};
 
@@ -33,7 +33,7 @@ pub fn driver_of(spec: &Spec) -> Option<ObjectRef> {
 }
 
 /// `spelling` is the protocol as a Bind has it.
-pub fn record_name(balancer: &str, HolderKey { claim, target }: &HolderKey, spelling: &str) -> String {
+pub fn record_name(balancer: &str, BackendKey { claim, target }: &BackendKey, spelling: &str) -> String {
     let (balancer, owner) = (short(balancer), claim.name());
     let text = match &**target {
         Target::Pod { uid, .. } if uid.starts_with(LOST_POD) => return uid[LOST_POD.len()..].to_owned(),
@@ -83,12 +83,12 @@ impl Lbcf {
         }
     }
 
-    pub(super) fn spelling(&self, key: &HolderKey) -> Option<String> {
+    pub(super) fn spelling(&self, key: &BackendKey) -> Option<String> {
         let Target::Pod { port, protocol, .. } = &*key.target else { return None };
         self.memory.spellings.lock().get(&key.claim)?.get(&(*port, *protocol)).cloned()
     }
 
-    pub(super) fn record_of(&self, balancer: &str, key: &HolderKey) -> ObjectRef {
+    pub(super) fn record_of(&self, balancer: &str, key: &BackendKey) -> ObjectRef {
         let named = |spelling: &str| self.records.object(key.claim.namespace(), &record_name(balancer, key, spelling));
         match (self.spelling(key), &*key.target) {
             (Some(spelling), _) => named(&spelling),
@@ -129,12 +129,12 @@ mod tests {
         let (node, service) = ("10.0.3.3".into(), ObjectRef::new("service", "a", "svc-test"));
         let target = Target::Node { node, ip: "".into(), service, port: 80, node_port: 30080, protocol: Protocol::Tcp };
         let key =
-            HolderKey { claim: ObjectRef::new("backendgroup", "a", "web-svc-backend-group"), target: target.into() };
+            BackendKey { claim: ObjectRef::new("backendgroup", "a", "web-svc-backend-group"), target: target.into() };
         assert_eq!(record_name("loadbalancer/a/test-clb-load-balancer", &key, ""), "dea99df137c5b3d94d5e858a7c3ca778");
 
         let (pod, ip) = (ObjectRef::new("pod", "a", "game-0"), "127.0.8.10".into());
         let target = Target::Pod { pod, uid: "1".into(), ip, port: 7777, protocol: Protocol::Udp };
-        let key = HolderKey { claim: BINDS.object("a", "game"), target: target.into() };
+        let key = BackendKey { claim: BINDS.object("a", "game"), target: target.into() };
         assert_eq!(record_name("bind/a/game/edge", &key, "udp"), "965dfa14e5f45f6562e75eb772fbd512");
     }
 }

@@ -170,13 +170,13 @@ pub struct GroupSpec {
     #[serde(rename = "static")]
     pub addresses: Vec<String>,
     #[serde(flatten)]
-    pub backends: BackendSpec,
+    pub backends: BackendChoice,
 }
 
 /// What a group and a Bind have in common.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BackendSpec {
+pub struct BackendChoice {
     pub pods: Option<PodChoice>,
     pub parameters: Arc<Attributes>,
     pub ensure_policy: Option<EnsurePolicy>,
@@ -273,7 +273,7 @@ pub struct GroupStatus {
 pub struct BindSpec {
     pub load_balancers: Vec<BoundBalancer>,
     #[serde(flatten)]
-    pub backends: BackendSpec,
+    pub backends: BackendChoice,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::args::Args;
-use super::objects::{BackendSpec, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, PodChoice, Port};
+use super::objects::{BackendChoice, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, PodChoice, Port};
 use crate::cluster::{Labels, Meta};
 use crate::hooks::Client;
 use crate::reconcile::limits::{self, MAX_BACKEND_PARAMETER_KIB, MAX_BALANCER_PARAMETER_KIB};
@@ -104,7 +104,7 @@ pub fn bind(spec: &BindSpec) -> Verdict {
     backends(&spec.backends)
 }
 
-fn backends(spec: &BackendSpec) -> Verdict {
+fn backends(spec: &BackendChoice) -> Verdict {
     limits::check_map("parameters", &spec.parameters, MAX_BACKEND_PARAMETER_KIB)?;
     if let Some(pods) = &spec.pods {
         limits::check_count("ports", pods.ports().count(), limits::MAX_PORTS)?;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Balancer, PortAsk, PortRules};
+use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
 pub use backends::Finder;
 
@@ -45,7 +45,7 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
     for selector in spec.namespace_selector.iter().chain(&spec.service_selector) {
         selects(selector, &Labels::new()).map_err(Problem::invalid)?;
     }
-    spec.listener.attributes()?;
+    let every_port = EveryPort::of(&spec.listener.checked()?);
     spec.external_networks()?;
     if spec.mode != Mode::Direct && spec.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty)) {
         return Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", spec.mode)));
@@ -64,9 +64,11 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
             from: spec.ports.from,
             to: spec.ports.to,
             blocked: spec.ports.blocked.iter().copied().collect(),
+            reserved: None,
             max_listeners: spec.max_listeners,
             cooldown: millis(&spec.port_cooldown)?,
         },
+        every_port,
         per_namespace: spec.sharing == Sharing::Namespace,
         spread: spec.placement == Placement::Spread,
         reclaim: (spec.reclaim_policy == ReclaimPolicy::Delete)
@@ -104,13 +106,14 @@ pub fn admits(reader: &Reader, pool: &BalancerPoolSpec, namespace: &str) -> bool
 
 /// The pool's driver, if that can serve the pool.
 fn driver_of(spec: &BalancerPoolSpec) -> Result<Reference, String> {
-    let driver = spec.driver.get()?.for_pool(spec)?;
-    Ok(Reference::Pool { driver: Box::new(driver), mode: spec.mode })
+    let driver = spec.driver.get()?;
+    driver.check_for_pool(spec)?;
+    Ok(Reference::Pool { driver: Box::new(driver.clone()), mode: spec.mode })
 }
 
 /// Refuses a driver that cannot serve the balancers that the pool already has.
 fn check_driver_change(reader: &Reader, name: &str, driver: &str) -> Result<(), String> {
-    let changed = reader.recorded_pool(name).filter(|it| !it.members.is_empty() && it.spec.driver != driver);
+    let changed = reader.recorded_pool(name).filter(|it| !it.balancers.is_empty() && it.spec.driver != driver);
     let Some(Ok(Reference::Pool { driver: old, mode: old_mode })) = changed.map(|it| Reference::parse(&it.spec.driver))
     else {
         return Ok(());
@@ -134,14 +137,14 @@ fn check_instances_stay_in_reach(
     if fixed.is_empty() {
         return Ok(());
     }
-    let balancers = reader.recorded_balancers(|balancer| balancer.spec.pool.as_deref() == Some(pool) && !balancer.gone);
+    let balancers = reader.recorded_balancers(|balancer| balancer.spec.is_in(pool) && !balancer.gone);
     // Settings under which no instance is found can be mended.
-    let has_instance = balancers.iter().any(|it| it.handle.is_some() && it.surveyed && !is_missing(it));
+    let has_instance = balancers.iter().any(|it| it.handle.is_some() && it.has_inventory && !is_missing(it));
     let changed = fixed.into_iter().zip(new.capabilities().fixed_settings()).find(|(old, new)| old != new);
     if let Some(((field, value), _)) = changed.filter(|_| has_instance) {
         return Err(format!("{field} cannot change from {value} while the pool has balancers; use a new pool"));
     }
-    let may_be_ordered = |it: &Balancer| it.handle.is_none() && it.trouble.as_ref().is_none_or(|it| it.running);
+    let may_be_ordered = |it: &Balancer| it.handle.is_none() && it.failure.as_ref().is_none_or(|it| it.is_running());
     match balancers.iter().find(|balancer| may_be_ordered(balancer)) {
         Some(balancer) => Err(format!("the edit of its driver has to wait while {} is being created", balancer.name)),
         None => Ok(()),
@@ -149,7 +152,7 @@ fn check_instances_stay_in_reach(
 }
 
 /// Refuses ports of a protocol that the pool's driver does not offer.
-pub fn check_protocols(pool: &BalancerPoolSpec, asks: &[PortAsk]) -> Result<(), Problem> {
+pub fn check_protocols(pool: &BalancerPoolSpec, asks: &[DesiredPort]) -> Result<(), Problem> {
     let driver = pool.driver.get().map_err(Problem::invalid)?;
     match asks.iter().find(|ask| !driver.capabilities().offers(ask.wanted.protocol)) {
         Some(ask) => {

@@ -240,7 +240,7 @@ impl InstancesOnly for Slb {
 
     /// One that is in use already has to be listed, or its ports could never be released.
     fn check(&self, instance: &LoadBalancer, balancer: &Balancer) -> Result<()> {
-        if balancer.surveyed { Ok(()) } else { check_ipv4(&instance.address_ip_version) }
+        if balancer.has_inventory { Ok(()) } else { check_ipv4(&instance.address_ip_version) }
     }
 }
 

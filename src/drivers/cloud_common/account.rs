@@ -64,7 +64,7 @@ impl Account {
         };
         let message = format!("{}: {message}", balancer.name);
         tracing::warn!("{message}");
-        let pool = POOLS.object("", balancer.spec.pool.as_deref().unwrap_or_default());
+        let pool = POOLS.object("", balancer.spec.pool_name());
         self.context.warn(&pool, reason, &message).await;
         Ok(Answer::default())
     }

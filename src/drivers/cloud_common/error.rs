@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Answer, Inventory, Outcome};
-
-use crate::capabilities::instance::{NO_INSTANCE, OUT_OF_SERVICE};
+use berth_actors::model::balancer::{Answer, FailureKind, Inventory, Outcome};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -18,10 +16,10 @@ pub enum Error {
     #[error("{action} got no usable answer: {cause}")]
     Unanswered { action: &'static str, cause: String },
     /// The cloud answered, and the instance is gone.
-    #[error("{cloud} {NO_INSTANCE} {id} in this region")]
+    #[error("{cloud} has no instance {id} in this region")]
     NoInstance { cloud: &'static str, id: String },
     /// The instance is there, and passes no traffic.
-    #[error("{id} {OUT_OF_SERVICE}: it is {state}")]
+    #[error("{id} is out of service at the cloud: it is {state}")]
     OutOfService { id: String, state: String, inventory: Arc<Inventory> },
     #[error("{0}")]
     Running(String),
@@ -56,6 +54,8 @@ pub fn outcome(result: Result<Answer>) -> Outcome {
     match result {
         Ok(answer) => Outcome::Done(answer),
         Err(Error::Running(message)) => Outcome::Running { message, retry_after: None },
+        Err(error @ Error::NoInstance { .. }) => Outcome::failed_as(FailureKind::BalancerMissing, error),
+        Err(error @ Error::OutOfService { .. }) => Outcome::failed_as(FailureKind::OutOfService, error),
         Err(error) => Outcome::failed(error),
     }
 }

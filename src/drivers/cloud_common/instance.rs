@@ -23,7 +23,8 @@ const LISTING_LAG: Duration = Duration::from_secs(60);
 pub const MAX_PAGES: usize = 100;
 pub const CLUSTER_TAG: &str = "berth-cluster";
 pub const ID_TAG: &str = "berth-id";
-pub const PACING: Pacing = Pacing { concurrency: 4, first_delay: 500, max_delay: 60_000, survey_every: Some(600_000) };
+pub const PACING: Pacing =
+    Pacing { concurrency: 4, first_delay: 500, max_delay: 60_000, inventory_every: Some(600_000) };
 
 /// What tells one creation from every other.
 #[derive(Clone)]
@@ -35,7 +36,7 @@ pub struct Marks {
 
 impl Marks {
     pub fn of(balancer: &Balancer, cluster: &str) -> Self {
-        let pool = balancer.spec.pool.as_deref().unwrap_or("none").chars().take(63).collect();
+        let pool = balancer.spec.pool().map_or("none", |pool| pool).chars().take(63).collect();
         Self { cluster: cluster.into(), pool, id: balancer.record_id().unwrap_or_default().into() }
     }
 
@@ -215,7 +216,7 @@ pub trait InstancesOnly: Cloud {
         match op {
             Op::CreateBalancer => {
                 // Only the log remembers an order that was under way before a restart.
-                if attempt == 1 && balancer.trouble.as_ref().is_some_and(|trouble| trouble.running) {
+                if attempt == 1 && balancer.failure.as_ref().is_some_and(|failure| failure.is_running()) {
                     self.orders().note(&marks);
                 }
                 account.created(self.provide(&balancer.spec.parameters, &marks).await?)
@@ -228,7 +229,7 @@ pub trait InstancesOnly: Cloud {
                 check_vacant(instance.id(), self.listeners(instance.id()).await?.keys().map(|key| key.port))?;
                 self.destroy(&instance, &balancer).await.map(|()| Answer::default())
             }
-            Op::Survey => {
+            Op::TakeInventory => {
                 let instance = self.require(id()?).await?;
                 self.check(&instance, &balancer)?;
                 let listeners = self.listeners(instance.id()).await?;

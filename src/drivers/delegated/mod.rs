@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{ListenerKey, ObjectRef};
+use berth_actors::model::{ListenerKey, ObjectRef, Settings};
 use berth_actors::{Call, Driver, Pacing};
 pub use checks::ListenerChecks;
 use futures::future::BoxFuture;
@@ -15,11 +15,9 @@ use futures::future::BoxFuture;
 use super::DriverContext;
 use super::cloud_common::{Error, Instances, Result, error};
 use crate::capabilities::attachment::Attachment;
-use crate::capabilities::delegated::{PINNED_TARGET, asked_ago, is_lost};
+use crate::capabilities::delegated::{asked_ago, is_lost};
 use crate::cluster::{Object, PORT_CLAIMS, SERVICES, Service};
 use crate::support::now;
-
-const SOURCE_RANGES: &str = "sourceRanges";
 
 #[derive(Clone)]
 pub struct Delegated {
@@ -51,7 +49,7 @@ impl Delegated {
             }
             Op::CreateListener(_) | Op::UpdateListener(_) => accept(grant()?),
             Op::DeleteListener(key) => self.await_removal(&attachment, key, grant()?).await.map(|()| Answer::default()),
-            Op::Survey => {
+            Op::TakeInventory => {
                 let listing = self.cloud.execute(call).await?.inventory;
                 Ok(Answer { inventory: Some(self.with_grants(&attachment, listing)), ..Answer::default() })
             }
@@ -61,7 +59,11 @@ impl Delegated {
 
     /// What the instance holds, in whatever state it is. `None` if the driver has no cloud to list.
     async fn list(&self, attachment: &Attachment) -> Result<Option<Inventory>> {
-        match self.cloud.execute(Call { op: Op::Survey, balancer: attachment.balancer.clone(), attempt: 1 }).await {
+        match self
+            .cloud
+            .execute(Call { op: Op::TakeInventory, balancer: attachment.balancer.clone(), attempt: 1 })
+            .await
+        {
             Err(Error::OutOfService { inventory, .. }) => Ok(Some(Arc::unwrap_or_clone(inventory))),
             answer => Ok(answer?.inventory),
         }
@@ -144,14 +146,14 @@ impl Delegated {
 
 /// The grant is in the `Balancer` object by now, so its Service may be written.
 fn accept(grant: &Grant) -> Result<Answer> {
-    let settings = grant.ask.listener_settings();
+    let settings = &grant.desired.settings;
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
         return Err(format!("{} needs a pool with mode Direct", grant.owner.claim).into());
-    } else if settings.get(SOURCE_RANGES).is_some_and(|ranges| !crate::api::admits_everyone(ranges)) {
+    } else if !settings.source_ranges.admit_everyone() {
         return Err("only mode Direct can enforce sourceRanges; use the cloud's own access control".into());
     }
-    let unenforced = settings.keys().filter(|name| ![PINNED_TARGET, SOURCE_RANGES].contains(&name.as_str()));
-    Ok(Answer { unenforced: unenforced.cloned().collect(), ..Answer::default() })
+    let unenforced = settings.to_attributes().into_keys().filter(|name| name != Settings::SOURCE_RANGES);
+    Ok(Answer { unenforced: unenforced.collect(), ..Answer::default() })
 }
 
 /// Whether the port has a listener that is not marked as another Service's.

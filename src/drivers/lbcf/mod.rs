@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_actors::model::balancer::{Answer, HolderKey, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, ListenerKey, Millis, Name, ObjectRef};
+use berth_actors::model::balancer::{Answer, BackendKey, Op, Outcome, Spec};
+use berth_actors::model::{Attributes, Millis, Name, ObjectRef};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use serde_json::json;
@@ -40,7 +40,7 @@ impl Driver for Lbcf {
 
 impl Lbcf {
     async fn ask(&self, request: Request) -> Result<Reply, Outcome> {
-        self.objects.send(&self.driver, &request).await.map_err(Outcome::failed)
+        self.objects.send(&self.driver, &request).await.map_err(Outcome::from)
     }
 
     /// The reply, if it tells of success.
@@ -87,7 +87,7 @@ impl Lbcf {
                 return Err(Outcome::Running { message: "its record was deleted by force".into(), retry_after: None });
             }
             // Once a backend is abandoned, its record is forgotten and no longer looks forced.
-            (Op::Deregister(listener, key), _) if !self.is_still_held(&balancer.name, listener, key) => {
+            (Op::Deregister(_, key), _) if !self.is_still_held(&balancer.name, key) => {
                 return Err(Outcome::Running { message: "it was abandoned meanwhile".into(), retry_after: None });
             }
             _ => backends::request(call, &spec.attributes, &*self.context).await?,
@@ -95,9 +95,8 @@ impl Lbcf {
         backends::answer(&call.op, &self.settle(call, self.ask(request).await?)?)
     }
 
-    fn is_still_held(&self, balancer: &Name, listener: &ListenerKey, holder: &HolderKey) -> bool {
+    fn is_still_held(&self, balancer: &Name, backend: &BackendKey) -> bool {
         let balancer = self.context.balancer(balancer);
-        balancer
-            .is_some_and(|balancer| balancer.listeners.get(listener).is_some_and(|held| held.holder(holder).is_some()))
+        balancer.is_some_and(|balancer| balancer.backends(None).is_some_and(|backends| backends.get(backend).is_some()))
     }
 }

@@ -48,7 +48,7 @@ impl Answers<'_> {
         let verdict = match &call.op {
             Op::CreateBalancer => self.created(since),
             Op::DeleteBalancer => self.deleted(since),
-            Op::Survey => Ok(Verdict::Answer(survey(self.site, self.now, self.results))),
+            Op::TakeInventory => Ok(Verdict::Answer(survey(self.site, self.now, self.results))),
             Op::UpdateBalancer | Op::Resolve(..) => done(Answer::default()),
             Op::CreateListener(_) => {
                 self.with_listener(call, |port, listener| self.opened(port, listener, since, added))
@@ -57,7 +57,9 @@ impl Answers<'_> {
             Op::Register(_, holder) => {
                 self.with_listener(call, |port, listener| self.registered(port, listener, &holder.target))
             }
-            Op::Deregister(key, _) => self.check_slices(Port::of(key)).and_then(|()| done(Answer::default())),
+            Op::Deregister(key, _) => {
+                self.check_slices(key.as_ref().and_then(Port::of)).and_then(|()| done(Answer::default()))
+            }
             Op::DeleteListener(key) => self.closed(Port::of(key)),
         };
         verdict.unwrap_or_else(|message| Verdict::Answer(Outcome::failed(message)))
@@ -150,7 +152,10 @@ impl Answers<'_> {
         }
         self.check_service()?;
         done(Answer {
-            unenforced: self.now.spec.every_port.unenforced(&listener.grant.ask.listener_settings()),
+            unenforced: super::settings::unenforced(
+                &self.now.balancer.spec.every_port,
+                &listener.grant.desired.settings,
+            ),
             ..Answer::default()
         })
     }

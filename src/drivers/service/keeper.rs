@@ -209,7 +209,7 @@ impl Keeper {
         }
         let is_closed = |(port, listener): (Port, &berth_actors::model::balancer::Listener)| {
             !now.honours(listener)
-                && listener.holders.values().any(|holder| holder.registered)
+                && listener.backends.wanted.values().any(|holder| holder.registered)
                 && now.listed(port).is_empty()
         };
         let news = News {
@@ -222,7 +222,7 @@ impl Keeper {
             self.look_at(Instant::now() + TROUBLE_RECHECK);
         }
         let told = self.told.get_or_insert_with(|| News {
-            trouble: balancer.trouble.as_ref().map(|trouble| trouble.message.clone()),
+            trouble: balancer.failure.as_ref().map(|trouble| trouble.message.clone()),
             address: balancer.address.clone(),
             foreign: balancer.foreign.keys().cloned().collect(),
             lacks_backends: false,

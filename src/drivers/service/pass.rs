@@ -40,7 +40,7 @@ impl Asked {
                 Op::DeleteBalancer => asked.deletes = true,
                 Op::CreateListener(key) => asked.opens.extend(Port::of(key)),
                 Op::DeleteListener(key) => asked.closes.extend(Port::of(key)),
-                Op::Register(key, _) | Op::Deregister(key, _) => asked.fills.extend(Port::of(key)),
+                Op::Register(Some(key), _) | Op::Deregister(Some(key), _) => asked.fills.extend(Port::of(key)),
                 _ => {}
             }
         }
@@ -178,6 +178,7 @@ impl Pass<'_> {
         }
         Wanted {
             spec: &now.spec,
+            every_port: &now.balancer.spec.every_port,
             record_id: now.balancer.record_id(),
             address: now.asked_address(),
             ports,

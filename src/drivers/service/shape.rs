@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_actors::model::{Balancer, ObjectRef};
+use berth_actors::model::{Balancer, EveryPort, ObjectRef};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -66,6 +66,7 @@ struct Applied {
 /// What a balancer's Service should say.
 pub struct Wanted<'a> {
     pub spec: &'a ServiceSpec,
+    pub every_port: &'a EveryPort,
     /// `None` for a Service that was adopted. Of that, Berth changes only its own ports and what the pool names.
     pub record_id: Option<&'a str>,
     pub address: Option<String>,
@@ -163,13 +164,13 @@ impl Wanted<'_> {
 
     /// The fields of its spec, but for the ports. `null` stands for one that must not be set.
     fn fields(&self, service: &Service) -> Map<String, Value> {
-        let (every_port, mut fields) = (&self.spec.every_port, Map::new());
+        let (every_port, mut fields) = (self.every_port, Map::new());
         let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
         let is_own = self.record_id.is_some();
         if self.keeps_source_ranges {
             set("loadBalancerSourceRanges", json!(service.spec.load_balancer_source_ranges));
         } else if !every_port.source_ranges.is_empty() {
-            set("loadBalancerSourceRanges", json!(every_port.source_ranges));
+            set("loadBalancerSourceRanges", json!(every_port.source_ranges.to_strings()));
         } else if is_own {
             set("loadBalancerSourceRanges", Value::Null);
         }
@@ -253,7 +254,7 @@ fn differences(present: &Value, wanted: &Map<String, Value>, before: &BTreeSet<S
 
 #[cfg(test)]
 mod tests {
-    use berth_actors::model::{PortRules, Protocol};
+    use berth_actors::model::{PortRules, Protocol, SourceRanges};
 
     use super::*;
     use crate::cluster::Object;
@@ -262,7 +263,16 @@ mod tests {
 
     fn wanted<'a>(spec: &'a ServiceSpec, ports: &[Port]) -> Wanted<'a> {
         let (ports, placeholder) = (ports.iter().copied().collect(), Port { number: 7000, ..TCP });
-        Wanted { spec, record_id: Some("id"), address: None, ports, placeholder, keeps_source_ranges: false }
+        static OPEN: EveryPort = EveryPort { source_ranges: SourceRanges(Vec::new()), is_sticky: false };
+        Wanted {
+            spec,
+            every_port: &OPEN,
+            record_id: Some("id"),
+            address: None,
+            ports,
+            placeholder,
+            keeps_source_ranges: false,
+        }
     }
 
     fn spec(fields: Value) -> ServiceSpec {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Inventory, Listed, Listener, Sweep};
-use berth_actors::model::{Balancer, Protocol, Target, terms};
+use berth_actors::model::balancer::{Inventory, Listed, Listener, StrayCheck};
+use berth_actors::model::{Balancer, Protocol, Target};
 
 use super::objects::{Conditions, Endpoint, Service};
 use super::observed::Found;
@@ -44,7 +44,12 @@ impl Situation {
         drop(observed);
 
         let rank = |balancer: &Balancer| {
-            (balancer.record_id().is_none(), balancer.listeners.is_empty(), !balancer.surveyed, balancer.name.clone())
+            (
+                balancer.record_id().is_none(),
+                balancer.listeners.is_empty(),
+                !balancer.has_inventory,
+                balancer.name.clone(),
+            )
         };
         let has_it = |other: &Balancer| name_of(other) == Some(&name) && rank(other) < rank(&balancer);
         if let Some(other) =
@@ -124,11 +129,11 @@ impl Situation {
     }
 
     pub fn honours(&self, listener: &Listener) -> bool {
-        self.spec.every_port.honours(&listener.grant.ask.settings, self.family())
+        super::settings::honours(&self.balancer.spec.every_port, &listener.grant.desired.settings, self.family())
     }
 
     pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
-        let pool = self.balancer.spec.pool.as_deref().unwrap_or_default();
+        let pool = self.balancer.spec.pool_name();
         slices::endpoint(target, cluster, (pool, &self.spec), self.family())
     }
 
@@ -138,13 +143,14 @@ impl Situation {
             return Endpoints::new();
         }
         // After a lost log, its backends are unknown until its claim has been read again.
-        let mut endpoints = if listener.sweep == Sweep::AwaitingMembers { self.listed(port) } else { Endpoints::new() };
-        for address in listener.leaving.keys().filter_map(|holder| slices::address(&holder.target)) {
+        let mut endpoints =
+            if listener.stray_check == StrayCheck::AwaitingBackends { self.listed(port) } else { Endpoints::new() };
+        for address in listener.backends.leaving.keys().filter_map(|holder| slices::address(&holder.target)) {
             endpoints.remove(&address);
         }
-        for (key, holder) in &listener.holders {
+        for (key, holder) in &listener.backends.wanted {
             let Ok((address, endpoint)) = self.endpoint(&key.target, cluster) else { continue };
-            let conditions = Conditions::of(holder.member.has(terms::TERMINATING));
+            let conditions = Conditions::of(holder.spec.terminating);
             endpoints.insert(address, Endpoint { conditions, ..endpoint });
         }
         endpoints

@@ -73,7 +73,7 @@ impl Tencent {
     async fn run(&self, call: &Call) -> Result<Answer> {
         let (balancer, marks) = (&call.balancer, || self.account.marks(&call.balancer));
         let grant = || call.grant().ok_or("the listener is no longer known");
-        let holder = || call.holder().ok_or("the backend is no longer known");
+        let holder = || call.backend().ok_or("the backend is no longer known");
         let backend = || holder()?.address.as_deref().unwrap_or_default().parse();
         let settings = |key| Settings::parse(key, &self.account.context.listener_settings(grant()?)?);
         let (key, change) = match &call.op {
@@ -87,7 +87,7 @@ impl Tencent {
                 let fate = self.clb.remove(id_of(balancer), &marks()).await?;
                 return self.account.deleted(balancer, fate).await;
             }
-            Op::Survey => return self.survey(balancer).await,
+            Op::TakeInventory => return self.survey(balancer).await,
             Op::Resolve(_, holder) => {
                 return Ok(Answer {
                     address: Some(self.resolve(balancer, &holder.target).await?),
@@ -97,12 +97,13 @@ impl Tencent {
             Op::CreateListener(key) => (key, Change::AddListener(settings(key)?)),
             Op::UpdateListener(key) => (key, Change::Configure(settings(key)?)),
             Op::DeleteListener(key) => (key, Change::RemoveListener),
-            Op::Register(key, held) => {
+            Op::Register(Some(key), held) => {
                 let lookup = Lookup::of(self.backend_mode, matches!(*held.target, Target::Node { .. }));
-                let weight = weight(&holder()?.member.parameters)?;
+                let weight = weight(&holder()?.spec.parameters)?;
                 (key, Change::AddTarget(NewTarget { backend: backend()?, weight, lookup }))
             }
-            Op::Deregister(key, _) => match backend() {
+            Op::Register(None, _) | Op::Deregister(None, _) => return Err("the backend has no listener".into()),
+            Op::Deregister(Some(key), _) => match backend() {
                 Ok(backend) => (key, Change::RemoveTarget(backend)),
                 // What could never be registered is absent.
                 Err(_) => return Ok(Answer::default()),

@@ -2,11 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use berth_actors::model::{Attributes, ListenerKey, Protocol};
+use berth_actors::model::{self, Attributes, ListenerKey, Protocol};
 use serde_json::{Value, json};
 
 use super::listing::Certificate;
-use crate::api::admits_everyone;
 use crate::drivers::cloud_common::Result;
 use crate::drivers::cloud_common::parameters::Object;
 
@@ -33,7 +32,7 @@ impl Settings {
 
     pub fn parse(key: &ListenerKey, attributes: &Attributes) -> Result<Self> {
         let get = |name: &str| attributes.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
-        if get("sourceRanges").is_some_and(|ranges| !admits_everyone(ranges)) {
+        if !model::Settings::from_attributes(attributes.clone()).source_ranges.admit_everyone() {
             return Err("CLB cannot enforce sourceRanges on a listener: use a security group instead".into());
         }
         let (is_rule, is_http) = (key.route.is_some(), matches!(key.protocol, Protocol::Http | Protocol::Https));
@@ -68,7 +67,7 @@ impl Settings {
             settings.certificate = Some(certificate(get("tls").ok_or("an HTTPS listener needs tls")?)?);
         }
         let asks_for_something = |name: &&String| match (name.as_str(), get(name)) {
-            (_, None) | ("sourceRanges", _) | ("proxyProtocol", Some("false")) => false,
+            (_, None) | (model::Settings::SOURCE_RANGES, _) | ("proxyProtocol", Some("false")) => false,
             (name, _) => !enforced.contains(&name),
         };
         settings.unenforced = attributes.keys().filter(asks_for_something).cloned().collect();

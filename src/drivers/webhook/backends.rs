@@ -16,9 +16,10 @@ fn port(number: u16, protocol: Protocol) -> Value {
 /// The request for a backend's operation. `attributes` are its listener's.
 pub async fn request(call: &Call, attributes: &Attributes, context: &dyn DriverContext) -> Result<Request, Outcome> {
     let unknown = || Outcome::failed("the backend is not recorded");
-    let (key, holder) = call.op.holder().zip(call.holder()).ok_or_else(unknown)?;
-    let (info, parameters) =
-        (call.grant().and_then(|grant| grant.handle.as_deref()), map(&holder.member.driver_parameters()));
+    let (key, holder) = call.op.backend().zip(call.backend()).ok_or_else(unknown)?;
+    // The backends of a balancer that stands alone are behind the balancer itself.
+    let info = call.grant().map_or(&call.balancer.handle, |grant| &grant.handle).as_deref();
+    let parameters = map(&holder.spec.parameters);
     if !matches!(call.op, Op::Resolve(..)) {
         let hook = if matches!(call.op, Op::Register(..)) { "ensureBackend" } else { "deregisterBackend" };
         let fields = json!({"lbInfo": info, "backendAddr": holder.address, "parameters": parameters, "injectedInfo": map(&holder.injected)});

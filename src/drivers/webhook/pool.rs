@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Target};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Settings, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::backends;
-use crate::api::{WebhookSpec, admits_everyone};
+use crate::api::WebhookSpec;
 use crate::capabilities::Reference;
 use crate::capabilities::webhook::timeout;
 use crate::drivers::DriverContext;
@@ -21,7 +21,6 @@ use crate::hooks::request::{Request, map};
 use crate::hooks::{Client, Credentials, HookError, Reply};
 
 const DESCRIPTION_LIFETIME: Duration = Duration::from_secs(60);
-const SOURCE_RANGES: &str = "sourceRanges";
 
 #[derive(Clone)]
 pub struct PoolDriver {
@@ -115,7 +114,7 @@ impl PoolDriver {
             *self.lists_until.lock() = Some(Instant::now() + DESCRIPTION_LIFETIME);
             described?;
         }
-        self.perform(&Call { op: Op::Survey, balancer, attempt: 1 }).await
+        self.perform(&Call { op: Op::TakeInventory, balancer, attempt: 1 }).await
     }
 
     async fn perform(&self, call: &Call) -> Result<Answer, Outcome> {
@@ -132,7 +131,7 @@ impl PoolDriver {
                 // It never had a balancer of its own, and must not delete another's.
                 Err(_) => Ok(Answer::default()),
             },
-            (Op::Survey, _, Some(handle)) => {
+            (Op::TakeInventory, _, Some(handle)) => {
                 let inventory = self.list(handle).await?.map(|(inventory, _)| inventory);
                 Ok(Answer { inventory, ..Answer::default() })
             }
@@ -148,8 +147,8 @@ impl PoolDriver {
                 Ok(Answer { unenforced, ..Answer::default() })
             }
             (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
-            (op, Some(grant), _) if op.holder().is_some() => {
-                let request = backends::request(call, &grant.ask.listener_settings(), &*self.context).await?;
+            (op, Some(grant), _) if op.backend().is_some() => {
+                let request = backends::request(call, &grant.desired.settings.to_attributes(), &*self.context).await?;
                 self.client.take_turn(call.is_urgent(), self.context.wait_for_lease()).await;
                 if self.has_left_meanwhile(call) {
                     return Err(Outcome::Running {
@@ -167,7 +166,7 @@ impl PoolDriver {
     fn has_left_meanwhile(&self, call: &Call) -> bool {
         let Op::Register(key, holder) = &call.op else { return false };
         let now = self.context.balancer(&call.balancer.name);
-        now.is_some_and(|now| now.listeners.get(key).is_some_and(|held| held.leaving.contains_key(holder)))
+        now.is_some_and(|now| now.backends(key.as_ref()).is_some_and(|backends| backends.leaving.contains_key(holder)))
     }
 
     /// A driver that has lost its state gives out balancers again that Berth already has. Each of
@@ -230,7 +229,7 @@ impl PoolDriver {
             }
         }
         let was_never_sent = !grant.outdated
-            && self.unenforced(key, &grant.ask.listener_settings()).await?.iter().any(|name| name == SOURCE_RANGES);
+            && self.unenforced(key, &grant.desired.settings).await?.iter().any(|name| name == Settings::SOURCE_RANGES);
         if was_never_sent {
             Ok(Answer::default())
         } else {
@@ -241,8 +240,8 @@ impl PoolDriver {
     /// A listener's settings, and those of them that the driver does not enforce.
     async fn settings(&self, key: &ListenerKey, grant: &Grant) -> Result<(Attributes, Vec<String>), Outcome> {
         let settings = self.context.listener_settings(grant).map_err(Outcome::failed)?;
-        let unenforced = self.unenforced(key, &settings).await?;
-        if unenforced.iter().any(|name| name == SOURCE_RANGES) {
+        let unenforced = self.unenforced(key, &grant.desired.settings).await?;
+        if unenforced.iter().any(|name| name == Settings::SOURCE_RANGES) {
             return Err(Outcome::failed(
                 "the driver does not say that it enforces sourceRanges, so the port is not opened",
             ));
@@ -250,15 +249,15 @@ impl PoolDriver {
         Ok((settings, unenforced))
     }
 
-    async fn unenforced(&self, key: &ListenerKey, settings: &Attributes) -> Result<Vec<String>, Outcome> {
-        if settings.is_empty() {
+    async fn unenforced(&self, key: &ListenerKey, settings: &Settings) -> Result<Vec<String>, Outcome> {
+        let attributes = settings.to_attributes();
+        if attributes.is_empty() {
             return Ok(Vec::new());
         }
         let described = self.describe().await?.unwrap_or_default();
         let enforced = Reply::of(described.get("settings")?).get::<Vec<String>>(&key.protocol.to_string())?;
-        let is_idle = |name: &str, value: &str| name == SOURCE_RANGES && admits_everyone(value);
-        let unenforced = settings.iter().filter(|(name, value)| !enforced.contains(name) && !is_idle(name, value));
-        Ok(unenforced.map(|(name, _)| name.clone()).collect())
+        let is_idle = |name: &str| name == Settings::SOURCE_RANGES && settings.source_ranges.admit_everyone();
+        Ok(attributes.into_keys().filter(|name| !enforced.contains(name) && !is_idle(name)).collect())
     }
 
     /// What a balancer holds, and the handles of those listeners that the driver gives them for.

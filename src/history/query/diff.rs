@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use berth_actors::model::balancer::{Listener, Standing, Trouble};
+use berth_actors::model::balancer::{Backends, Decision, Failure, Grant};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, ListenerKey, ObjectRef, Pool, World};
+use berth_actors::model::{Balancer, ObjectRef, Pool, World};
 use serde::{Deserialize, Serialize};
 
-use super::state::{backend_state, balancer_state, foreign_state, listener_state};
+use super::served::listener_state;
+use super::state::{backend_state, balancer_state, foreign_state};
 use super::{Point, Question, Reader};
 use crate::history::sentence::{asks, pool_spec};
 use crate::history::text::pairs;
@@ -69,8 +70,8 @@ fn is_shared<T>(own: &Arc<T>, other: Option<&Arc<T>>) -> bool {
     other.is_some_and(|other| Arc::ptr_eq(own, other))
 }
 
-fn setback(trouble: Option<&Trouble>) -> String {
-    let say = |t: &Trouble| format!(", {}: {}", if t.running { "still running" } else { "failing" }, t.message);
+fn setback(trouble: Option<&Failure>) -> String {
+    let say = |t: &Failure| format!(", {}: {}", if t.is_running() { "still running" } else { "failing" }, t.message);
     trouble.map(say).unwrap_or_default()
 }
 
@@ -92,16 +93,17 @@ impl Facts {
     fn pool(&mut self, pool: &Pool, only: Option<&ObjectRef>) {
         let name = &pool.name;
         self.0.insert(format!("pool {name}"), pool_spec(&pool.spec));
-        for (balancer, member) in &pool.members {
+        for (balancer, member) in &pool.balancers {
             let state = if member.retire.is_some() { "retired" } else { "member" };
             self.0.insert(format!("pool {name} balancer {balancer}"), state.into());
         }
         let mut add = |claim: &Arc<PoolClaim>| {
-            let mut state = format!("asks for {}", asks(&claim.asked.ports));
-            let seats =
-                claim.seats().map(|s| format!(", {} on {}", if s.granted { "placed" } else { "reserved" }, s.balancer));
+            let mut state = format!("asks for {}", asks(&claim.request.ports));
+            let seats = claim
+                .reservations()
+                .map(|s| format!(", {} on {}", if s.granted { "placed" } else { "reserved" }, s.balancer));
             state.extend(seats.chain(claim.waiting.iter().map(|reason| format!(", waits: {reason}"))));
-            self.0.insert(format!("pool {name} claim {}", claim.asked.owner.claim), state);
+            self.0.insert(format!("pool {name} claim {}", claim.request.owner.claim), state);
         };
         match only {
             Some(claim) => pool.claims.get(claim).into_iter().for_each(&mut add),
@@ -116,13 +118,13 @@ impl Facts {
         state.extend(
             Some(&balancer.spec.attributes).filter(|map| !map.is_empty()).map(|map| format!(", {}", pairs(map))),
         );
-        self.0.insert(name.to_string(), state + &setback(balancer.trouble.as_ref()));
-        for (claim, tenancy) in &balancer.tenancies {
-            let state = match &tenancy.standing {
-                Standing::Granted => continue,
-                Standing::Undecided => "undecided".into(),
-                Standing::Waiting { reason, .. } => format!("waits: {reason}"),
-                Standing::Refused(reason) => format!("refused: {reason}"),
+        self.0.insert(name.to_string(), state + &setback(balancer.failure.as_ref()));
+        for (claim, tenancy) in &balancer.reservations {
+            let state = match &tenancy.decision {
+                Decision::Granted => continue,
+                Decision::Undecided => "undecided".into(),
+                Decision::Waiting { reason, .. } => format!("waits: {reason}"),
+                Decision::Refused(reason) => format!("refused: {reason}"),
             };
             self.0.insert(format!("{name} claim {claim}"), state);
         }
@@ -132,31 +134,54 @@ impl Facts {
         for (key, is_orphan) in &balancer.foreign {
             self.0.insert(format!("{name} {key} unmanaged"), foreign_state(*is_orphan).into());
         }
+        if let Some(backends) = balancer.backends(None) {
+            self.backends(name, backends, other.and_then(|other| other.backends(None)));
+        }
         for (key, listener) in &balancer.listeners {
             let other = other.and_then(|other| other.listeners.get(key));
-            if !is_shared(listener, other) {
-                self.listener(name, key, listener, other.map(Arc::as_ref));
+            if is_shared(listener, other) {
+                continue;
             }
+            let place = format!("{name} {key}");
+            let owner = &listener.grant.owner;
+            let details = details(&listener.grant) + &setback(listener.failure.as_ref());
+            self.0.insert(
+                place.clone(),
+                format!("{} (UID {}) {}{details}", owner.claim, owner.uid, listener_state(listener)),
+            );
+            self.backends(&place, &listener.backends, other.map(|other| &other.backends));
         }
     }
 
-    fn listener(&mut self, balancer: &str, key: &ListenerKey, listener: &Listener, other: Option<&Listener>) {
-        let place = if key.is_implicit() { balancer.to_owned() } else { format!("{balancer} {key}") };
-        if !key.is_implicit() {
-            let (owner, settings) = (&listener.grant.owner, &listener.grant.ask.settings);
-            let settings = if settings.is_empty() { String::new() } else { format!(", {}", pairs(settings)) };
-            let (state, setback) = (listener_state(listener), setback(listener.trouble.as_ref()));
-            self.0.insert(place.clone(), format!("{} (UID {}) {state}{settings}{setback}", owner.claim, owner.uid));
-        }
-        for (key, holder) in listener.holders.iter().chain(&listener.leaving) {
-            if !is_shared(holder, other.and_then(|other| other.holder(key))) {
-                let mut state = backend_state(listener, key, holder).to_owned();
-                state.extend(holder.address.iter().map(|address| format!(" as {address}")));
-                state += &setback(holder.trouble.as_deref());
-                // A pod that came back under its name is a second holder with the same words.
+    fn backends(&mut self, place: &str, backends: &Backends, other: Option<&Backends>) {
+        for (key, backend) in backends.all() {
+            if !is_shared(backend, other.and_then(|other| other.get(key))) {
+                let mut state = backend_state(backends, key, backend).to_owned();
+                state.extend(backend.address.iter().map(|address| format!(" as {address}")));
+                state += &setback(backend.failure.as_deref());
+                // A pod that came back under its name is a second backend with the same words.
                 let fact = self.0.entry(format!("{place} backend {} of {}", key.target, key.claim));
                 fact.and_modify(|known| *known = format!("{known}; {state}")).or_insert(state);
             }
         }
     }
+}
+
+/// Its settings and placement, each after a comma.
+fn details(grant: &Grant) -> String {
+    let mut details = String::new();
+    let settings = grant.desired.settings.to_attributes();
+    if !settings.is_empty() {
+        details += &format!(", {}", pairs(&settings));
+    }
+    if let Some(address) = &grant.placement.address {
+        details += &format!(", only at {address}");
+    }
+    if grant.placement.is_joint() {
+        details += &format!(", in pools {}", grant.placement.pools.join(" and "));
+    }
+    if grant.placement.stay {
+        details += ", spared by drains";
+    }
+    details
 }

@@ -59,7 +59,7 @@ impl Line {
             cause: record.cause,
             pool: tagged(tag::pool("")),
             balancer: tagged(tag::balancer("")),
-            port: listener.filter(|key| !key.is_implicit()).map(|key| key.port),
+            port: listener.map(|key| key.port),
             objects,
             manager: event.and_then(seen).and_then(|seen| seen.manager.as_deref()).map(str::to_owned),
             message: decoded.as_ref().map_or_else(|error| format!("this record cannot be read: {error}"), sentence),
@@ -76,7 +76,7 @@ fn seen(event: &Event) -> Option<&Seen> {
         Event::Pool(_, P::Configured { seen, .. } | P::Asked { seen, .. } | P::Withdrawn { seen, .. })
         | Event::Balancer(
             _,
-            B::Ordered { seen, .. } | B::MembersChanged { seen, .. } | B::BackendAbandoned { seen, .. },
+            B::ControlsSet { seen, .. } | B::BackendsChanged { seen, .. } | B::BackendAbandoned { seen, .. },
         ) => Some(seen),
         _ => None,
     }

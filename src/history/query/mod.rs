@@ -8,6 +8,7 @@ pub mod problem;
 mod reader;
 pub mod replay;
 pub mod search;
+mod served;
 mod standalone;
 pub mod state;
 pub mod subject;

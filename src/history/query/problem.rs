@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use berth_actors::model::balancer::{Op, Standing};
+use berth_actors::model::balancer::{Decision, Op};
 use berth_actors::model::pool::PoolClaim;
 use berth_actors::model::{Balancer, Pool, World};
 use berth_actors::runtime::View;
@@ -39,11 +39,11 @@ pub struct Problem {
 
 impl Problem {
     pub fn of_claim(pool: &Pool, claim: &PoolClaim, world: &World) -> Option<Self> {
-        let owner = &claim.asked.owner;
-        let balancer = claim.seat.as_ref().map(|seat| &seat.balancer);
-        let tenancy = balancer.and_then(|name| world.balancers.get(name)?.tenancies.get(&owner.claim));
-        let reason = claim.waiting.as_ref().or(match tenancy.map(|tenancy| &tenancy.standing) {
-            Some(Standing::Waiting { reason, .. } | Standing::Refused(reason)) => Some(reason),
+        let owner = &claim.request.owner;
+        let balancer = claim.reservation.as_ref().map(|seat| &seat.balancer);
+        let tenancy = balancer.and_then(|name| world.balancers.get(name)?.reservations.get(&owner.claim));
+        let reason = claim.waiting.as_ref().or(match tenancy.map(|tenancy| &tenancy.decision) {
+            Some(Decision::Waiting { reason, .. } | Decision::Refused(reason)) => Some(reason),
             _ => None,
         })?;
         Some(Self {
@@ -59,8 +59,8 @@ impl Problem {
     /// `view` is the running controller's, if the question is about the present.
     pub fn of_op(balancer: &Balancer, op: &Op, view: Option<&View>) -> Self {
         let owner = op.listener().and_then(|key| balancer.listeners.get(key)).map(|held| &held.grant.owner);
-        let object = op.holder().map(|holder| &holder.claim).or(owner.map(|owner| &owner.claim));
-        let trouble = balancer.trouble_of(op);
+        let object = op.backend().map(|holder| &holder.claim).or(owner.map(|owner| &owner.claim));
+        let trouble = balancer.failure_of(op);
         let retry = view.and_then(|view| view.retry(&balancer.name, op));
         // The log counts a repeating failure ever more rarely.
         let attempts = trouble.map(|trouble| trouble.attempts).max(retry.as_ref().map(|retry| retry.attempts));
@@ -68,9 +68,9 @@ impl Problem {
             object: text(&object),
             target: owner.filter(|owner| Some(&owner.claim) == object).and_then(|owner| text(&owner.target)),
             balancer: Some(balancer.name.to_string()),
-            pool: text(&balancer.spec.pool),
+            pool: text(&balancer.spec.pool()),
             waits_for: op.to_string(),
-            failing: trouble.is_some_and(|trouble| !trouble.running),
+            failing: trouble.is_some_and(|trouble| !trouble.is_running()),
             warning: false,
             reason: None,
             message: trouble.map(|trouble| trouble.message.clone()),
@@ -156,13 +156,18 @@ pub fn combine(mut recorded: Vec<Problem>, faults: impl IntoIterator<Item = Prob
 
 /// The operations that are not done, and rechecks that fail.
 pub fn unfinished(balancer: &Balancer) -> impl Iterator<Item = Op> {
-    // Asking for surveys shows one that fails, however often the driver really wants them.
-    let work = balancer.pending(Some(0)).into_iter();
-    work.filter(|work| work.every.is_none() || balancer.trouble_of(&work.op).is_some()).map(|work| work.op)
+    let work = balancer.pending().into_iter();
+    let work = work.filter(|work| work.every.is_none() || balancer.failure_of(&work.op).is_some());
+    let mut ops: Vec<_> = work.map(|work| work.op).collect();
+    // No decision waits for a routine inventory, but one that fails is shown.
+    if balancer.failure.is_some() && balancer.can_be_listed() && !ops.contains(&Op::TakeInventory) {
+        ops.insert(0, Op::TakeInventory);
+    }
+    ops.into_iter()
 }
 
 pub fn troubled(balancer: &Balancer) -> impl Iterator<Item = Op> {
-    unfinished(balancer).filter(|op| balancer.trouble_of(op).is_some())
+    unfinished(balancer).filter(|op| balancer.failure_of(op).is_some())
 }
 
 fn text(value: &Option<impl ToString>) -> Option<String> {

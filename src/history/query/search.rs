@@ -1,11 +1,11 @@
 //! Finding pools, balancers and ports by name, address or number. What matches whole comes first.
 
 use anyhow::Result;
-use berth_actors::model::balancer::Listener;
-use berth_actors::model::{self, ListenerKey, Target};
+use berth_actors::model::{self, Target};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{MAX_PROBLEMS, Problem, combine};
+use super::served::Served;
 use super::standalone::Standalone;
 use super::state::{Balancer, Pool, Port};
 use super::{Question, Reader};
@@ -55,9 +55,8 @@ impl Question for Search {
 
         let pools = ranked(world.pools.values(), |pool| needle.fit_name(&format!("pool/{}", pool.name)));
         let balancers = ranked(world.balancers.values(), |balancer| needle.fit_balancer(balancer));
-        let listeners =
-            world.balancers.values().flat_map(|b| b.listeners.iter().map(move |(key, held)| (b, key, held)));
-        let ports = ranked(listeners, |(balancer, key, held)| needle.fit_port(balancer, key, held));
+        let served = world.balancers.values().flat_map(|balancer| Served::all(balancer));
+        let ports = ranked(served, |served| needle.fit_port(served));
         let fit = |problem: &Problem| problem.objects().filter_map(|name| needle.fit_name(name)).min();
         // Filtered first, or a claim's fault would be folded into its balancer's, which does not match.
         let mut recorded = Problem::all_recorded(&world);
@@ -70,7 +69,7 @@ impl Question for Search {
             pools: pools.iter().take(MAX_HITS).map(|pool| Pool::of(pool, &world)).collect(),
             balancers: balancers.iter().take(MAX_HITS).map(|balancer| Balancer::of(balancer, true)).collect(),
             balancer_count: balancers.len(),
-            ports: ports.iter().take(MAX_HITS).map(|(balancer, key, held)| Port::held(balancer, key, held)).collect(),
+            ports: ports.iter().take(MAX_HITS).map(Port::held).collect(),
             port_count: ports.len(),
             waiting,
             waiting_count,
@@ -115,19 +114,19 @@ impl Needle {
         fits.chain(self.fit_name(&format!("balancer/{}", balancer.name))).min()
     }
 
-    fn fit_port(&self, balancer: &model::Balancer, key: &ListenerKey, listener: &Listener) -> Option<Fit> {
-        if let Some(wanted) = self.port {
-            let port = Standalone::of(balancer).and_then(|alone| alone.port()).unwrap_or(key.port);
-            return (port == wanted).then_some(Fit::Whole);
+    fn fit_port(&self, served: &Served) -> Option<Fit> {
+        let Served { balancer, key, owner, .. } = served;
+        if self.port.is_some() {
+            let port = key.map(|key| key.port).or_else(|| Standalone::of(balancer)?.port());
+            return (port == self.port).then_some(Fit::Whole);
         }
-        let (owner, address) = (&listener.grant.owner, balancer.address.as_deref().unwrap_or_default());
-        let mut fits = vec![
-            self.fit_balancer(balancer),
-            self.fit(&format!("{address}:{}", key.port)),
-            self.fit(&format!("{address}:{key}")),
-        ];
+        let mut fits = vec![self.fit_balancer(balancer)];
+        if let Some(key) = key {
+            let address = balancer.address.as_deref().unwrap_or_default();
+            fits.extend([self.fit(&format!("{address}:{}", key.port)), self.fit(&format!("{address}:{key}"))]);
+        }
         fits.extend(owner.target.iter().chain([&owner.claim]).map(|object| self.fit_name(object.as_str())));
-        for holder in listener.holders.keys() {
+        for holder in served.backends.wanted.keys() {
             fits.push(self.fit_name(holder.claim.as_str()));
             if let Target::Pod { pod, ip, .. } = &*holder.target {
                 fits.extend([self.fit_name(pod.as_str()), (**ip == *self.text).then_some(Fit::Whole)]);

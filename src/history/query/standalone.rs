@@ -4,10 +4,11 @@
 //! name the listener that the driver made of it.
 
 use anyhow::Result;
-use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, tag};
+use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, balancer, tag};
 use berth_actors::replay;
 
 use super::Reader;
+use super::served::own_owner;
 use super::who::Tenure;
 use crate::history::time::{Moment, Time};
 
@@ -19,7 +20,7 @@ pub struct Standalone<'a> {
 
 impl<'a> Standalone<'a> {
     pub fn of(balancer: &'a Balancer) -> Option<Self> {
-        if balancer.spec.pool.is_some() || balancer.gone {
+        if balancer.spec.is_pooled() || balancer.gone {
             return None;
         }
         let mut fields: Attributes = serde_json::from_str(&balancer.spec.parameters).unwrap_or_default();
@@ -43,12 +44,22 @@ impl<'a> Standalone<'a> {
 
     /// Its tenure, with the times that the records before and after `seq` give.
     pub fn tenure(&self, reader: &Reader, seq: Seq) -> Result<Option<Tenure>> {
-        let (Some(port), Some(listener)) = (self.port(), self.balancer.listeners.get(&ListenerKey::IMPLICIT)) else {
+        let (Some(port), Some(standalone)) = (self.port(), &self.balancer.standalone) else {
             return Ok(None);
         };
         let protocol = self.field(&["listenerProtocol", "lbProtocol", "protocol"]).and_then(|name| name.parse().ok());
         let key = ListenerKey::new(port, protocol.unwrap_or(Protocol::Tcp));
-        let mut tenure = Tenure::new(&self.balancer.name, self.balancer.tenure(&key, &listener.grant), false);
+        let running = balancer::Tenure {
+            owner: own_owner(self.balancer),
+            listener: key,
+            address: self.balancer.address.clone(),
+            handle: self.balancer.handle.as_deref().cloned().unwrap_or_default(),
+            granted: standalone.since,
+            serving: None,
+            released: standalone.released,
+            ended: None,
+        };
+        let mut tenure = Tenure::new(&self.balancer.name, running, false);
         tenure
             .listener
             .extend(["domain", "url"].iter().filter_map(|name| self.field(&[name])).flat_map(|part| [" ", part]));

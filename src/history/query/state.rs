@@ -1,11 +1,12 @@
 //! Pools, balancers, ports and backends at one moment.
 
 use anyhow::{Result, bail};
-use berth_actors::model::balancer::{self, Holder, HolderKey, Listener, Op, Retire};
+use berth_actors::model::balancer::{self, BackendKey, Backends, Op, Retire};
 use berth_actors::model::{self, Attributes, ListenerKey, World};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{MAX_PROBLEMS, Problem, combine, troubled};
+use super::served::Served;
 use super::{Point, Question, Reader, Unanswerable};
 use crate::history::Usage;
 use crate::history::time::Moment;
@@ -98,8 +99,8 @@ impl Question for State {
         let fits = |filter: &Option<String>, name: Option<&str>| filter.is_none() || filter.as_deref() == name;
         let pools = world.pools.values().filter(|pool| self.balancer.is_none() && fits(&self.pool, Some(&pool.name)));
         let balancers = world.balancers.values();
-        let balancers =
-            balancers.filter(|b| fits(&self.balancer, Some(&b.name)) && fits(&self.pool, b.spec.pool.as_deref()));
+        let balancers = balancers
+            .filter(|b| fits(&self.balancer, Some(&b.name)) && fits(&self.pool, b.spec.pool().map(|pool| &**pool)));
 
         let mut problems = combine(Problem::all_recorded(&world), reader.faults(self.at));
         problems.retain(|p| fits(&self.balancer, p.balancer.as_deref()) && fits(&self.pool, p.pool.as_deref()));
@@ -122,12 +123,12 @@ impl Question for State {
 
 impl Pool {
     pub fn of(pool: &model::Pool, world: &World) -> Self {
-        let members = pool.members.keys().filter_map(|name| world.balancers.get(name));
+        let members = pool.balancers.keys().filter_map(|name| world.balancers.get(name));
         let usage = Usage::of(pool, members.map(|balancer| &**balancer));
         Self {
             name: pool.name.to_string(),
-            balancers: pool.members.len(),
-            max_balancers: pool.members.len() + usage.creatable as usize,
+            balancers: pool.balancers.len(),
+            max_balancers: pool.balancers.len() + usage.creatable as usize,
             listeners: usage.used,
             max_listeners: usage.capacity,
             claims: pool.claims.len(),
@@ -137,16 +138,16 @@ impl Pool {
 
 impl Balancer {
     pub fn of(balancer: &model::Balancer, brief: bool) -> Self {
-        let is_failing = |op: &Op| balancer.trouble_of(op).is_some_and(|trouble| !trouble.running);
+        let is_failing = |op: &Op| balancer.failure_of(op).is_some_and(|failure| !failure.is_running());
         Self {
             name: balancer.name.to_string(),
-            pool: balancer.spec.pool.as_deref().map(str::to_owned),
+            pool: balancer.spec.pool().map(ToString::to_string),
             address: balancer.address.clone(),
             id: balancer.handle.as_deref().cloned().unwrap_or_default(),
             state: balancer_state(balancer).into(),
-            listeners: balancer.sockets().len(),
-            max_listeners: balancer.spec.pool.as_ref().map(|_| balancer.spec.rules.max_listeners),
-            backends: balancer.listeners.values().map(|listener| listener.holders.len()).sum(),
+            listeners: balancer.sockets().len() + usize::from(balancer.standalone.is_some()),
+            max_listeners: balancer.spec.is_pooled().then_some(balancer.spec.rules.max_listeners),
+            backends: balancer.all_backends().map(|(_, backends)| backends.wanted.len()).sum(),
             failing: troubled(balancer).filter(is_failing).count(),
             ports: if brief { Vec::new() } else { Port::all(balancer) },
         }
@@ -154,12 +155,12 @@ impl Balancer {
 }
 
 impl Port {
-    fn unheld(balancer: &model::Balancer, key: &ListenerKey, state: &str) -> Self {
+    fn unheld(balancer: &model::Balancer, key: Option<&ListenerKey>, state: &str) -> Self {
         Self {
             balancer: balancer.name.to_string(),
             address: balancer.address.clone(),
-            port: (!key.is_implicit()).then_some(key.port),
-            listener: if key.is_implicit() { "all".into() } else { key.to_string() },
+            port: key.map(|key| key.port),
+            listener: key.map_or("all".into(), ListenerKey::to_string),
             state: state.into(),
             owner: None,
             uid: None,
@@ -169,33 +170,36 @@ impl Port {
         }
     }
 
-    pub fn held(balancer: &model::Balancer, key: &ListenerKey, listener: &Listener) -> Self {
-        let (owner, port) = (&listener.grant.owner, Self::unheld(balancer, key, listener_state(listener)));
+    pub fn held(served: &Served) -> Self {
+        let owner = &served.owner;
         Self {
             owner: Some(owner.claim.to_string()),
             uid: Some(owner.uid.clone()),
             target: owner.target.as_ref().map(ToString::to_string),
-            failure: failure(balancer, listener),
-            backends: backends(listener),
-            ..port
+            failure: failure(served),
+            backends: backends(served.backends),
+            ..Self::unheld(served.balancer, served.key, served.state)
         }
     }
 
     fn all(balancer: &model::Balancer) -> Vec<Self> {
-        let held = balancer.listeners.iter().map(|(key, listener)| Self::held(balancer, key, listener));
-        let cooling = (balancer.cooling.iter())
-            .map(|(key, port)| Self { owner: Some(port.claim.to_string()), ..Self::unheld(balancer, key, "cooling") });
-        let foreign = balancer.foreign.iter().map(|(key, orphan)| Self::unheld(balancer, key, foreign_state(*orphan)));
+        let held = Served::all(balancer).map(|served| Self::held(&served));
+        let cooling = (balancer.cooling.iter()).map(|(key, port)| Self {
+            owner: Some(port.claim.to_string()),
+            ..Self::unheld(balancer, Some(key), "cooling")
+        });
+        let foreign =
+            balancer.foreign.iter().map(|(key, orphan)| Self::unheld(balancer, Some(key), foreign_state(*orphan)));
         let mut ports: Vec<_> = held.chain(cooling).chain(foreign).collect();
         ports.sort_by_key(|port| port.port);
         ports
     }
 }
 
-fn failure(balancer: &model::Balancer, listener: &Listener) -> Option<String> {
-    let of_backends = listener.holders.values().chain(listener.leaving.values());
-    let own = listener.trouble.iter().chain(of_backends.filter_map(|holder| holder.trouble.as_deref()));
-    own.chain(&balancer.trouble).find(|trouble| !trouble.running).map(|trouble| trouble.message.clone())
+fn failure(served: &Served) -> Option<String> {
+    let of_backends = served.backends.all().filter_map(|(_, backend)| backend.failure.as_deref());
+    let mut failures = served.failure.into_iter().chain(of_backends).chain(&served.balancer.failure);
+    failures.find(|failure| !failure.is_running()).map(|failure| failure.message.clone())
 }
 
 pub fn balancer_state(balancer: &model::Balancer) -> &'static str {
@@ -204,18 +208,9 @@ pub fn balancer_state(balancer: &model::Balancer) -> &'static str {
         Some(Retire::Delete) => "deleting",
         Some(Retire::Retain) => "leaving",
         None if balancer.handle.is_none() => "creating",
-        None if balancer.orders.drain => "draining",
+        None if balancer.controls.drain => "draining",
         None if !balancer.is_schedulable() => "cordoned",
         None => "ready",
-    }
-}
-
-pub fn listener_state(listener: &Listener) -> &'static str {
-    match &*listener.grant {
-        balancer::Grant { released: Some(_), .. } => "releasing",
-        balancer::Grant { handle: None, .. } => "granted",
-        balancer::Grant { outdated: true, .. } => "updating",
-        _ => "serving",
     }
 }
 
@@ -223,22 +218,28 @@ pub fn foreign_state(is_orphan: bool) -> &'static str {
     if is_orphan { "orphan" } else { "foreign" }
 }
 
-pub fn backend_state(listener: &Listener, key: &HolderKey, holder: &Holder) -> &'static str {
-    match holder.registered {
-        _ if listener.leaving.contains_key(key) => "leaving",
-        true => "registered",
-        false => "joining",
+pub fn backend_state(all: &Backends, key: &BackendKey, backend: &balancer::Backend) -> &'static str {
+    if all.leaving.contains_key(key) {
+        "leaving"
+    } else if backend.registered {
+        "registered"
+    } else {
+        "joining"
     }
 }
 
-pub fn backends(listener: &Listener) -> Vec<Backend> {
-    let backend = |(key, holder): (&HolderKey, &std::sync::Arc<Holder>)| Backend {
+pub fn backends(all: &Backends) -> Vec<Backend> {
+    let shown = all.all().map(|(key, backend)| Backend {
         target: key.target.to_string(),
-        address: holder.address.as_deref().map(str::to_owned),
+        address: backend.address.as_deref().map(str::to_owned),
         claim: key.claim.to_string(),
-        route: holder.member.route().map(str::to_owned),
-        state: backend_state(listener, key, holder).into(),
-        failure: holder.trouble.as_ref().filter(|trouble| !trouble.running).map(|trouble| trouble.message.clone()),
-    };
-    listener.holders.iter().chain(&listener.leaving).map(backend).collect()
+        route: backend.spec.route.as_ref().map(ToString::to_string),
+        state: backend_state(all, key, backend).into(),
+        failure: backend
+            .failure
+            .as_ref()
+            .filter(|failure| !failure.is_running())
+            .map(|failure| failure.message.clone()),
+    });
+    shown.collect()
 }

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 
 use anyhow::{Result, bail};
-use berth_actors::model::balancer::{HolderKey, Listener};
+use berth_actors::model::balancer::{BackendKey, Backends};
 use berth_actors::model::{ObjectRef, Owner, Seq, Target, World, tag};
 
 use super::problem::Problem;
+use super::served::Served;
 use super::{Reader, Unanswerable};
 use crate::history::time::Moment;
 
@@ -45,15 +46,15 @@ impl Subject {
         matches!(self, Self::Object(object) if owner.claim == *object || owner.target.as_ref() == Some(object))
     }
 
-    pub fn is_holder(&self, holder: &HolderKey) -> bool {
+    pub fn is_holder(&self, holder: &BackendKey) -> bool {
         let Self::Object(object) = self else { return false };
         holder.claim == *object || matches!(&*holder.target, Target::Pod { pod, .. } if pod == object)
     }
 
-    /// Whether it is the route that leads to one of the listener's backends.
-    pub fn is_route_on(&self, listener: &Listener) -> bool {
+    /// Whether it is the route that leads to one of these backends.
+    pub fn is_route_on(&self, backends: &Backends) -> bool {
         let Self::Object(object) = self else { return false };
-        listener.holders.values().any(|holder| holder.member.route() == Some(object.as_str()))
+        backends.wanted.values().any(|backend| backend.spec.route.as_ref() == Some(object))
     }
 
     pub fn is_balancer(&self, name: &str) -> bool {
@@ -78,12 +79,15 @@ impl Subject {
 
     pub fn is_in(&self, world: &World) -> bool {
         let claims = world.pools.values().flat_map(|pool| pool.claims.values());
-        let listeners = world.balancers.values().flat_map(|balancer| balancer.listeners.values());
+        let is_part_of = |served: Served| {
+            self.is_owner(&served.owner)
+                || self.is_route_on(served.backends)
+                || served.backends.wanted.keys().any(|backend| self.is_holder(backend))
+        };
         world.pools.keys().any(|name| self.is_pool(name))
             || world.balancers.keys().any(|name| self.is_balancer(name))
-            || claims.map(|claim| &claim.asked.owner).any(|owner| self.is_owner(owner))
-            || listeners.clone().any(|listener| self.is_owner(&listener.grant.owner) || self.is_route_on(listener))
-            || listeners.flat_map(|listener| listener.holders.keys()).any(|holder| self.is_holder(holder))
+            || claims.map(|claim| &claim.request.owner).any(|owner| self.is_owner(owner))
+            || world.balancers.values().flat_map(|balancer| Served::all(balancer)).any(is_part_of)
     }
 
     /// Fails if neither a record nor the present state mentions it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use berth_actors::model::{
-    Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, World, balancer, tag,
+    Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, Settings, World, balancer, tag,
 };
 use berth_actors::replay;
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,7 @@ impl Tenure {
     }
 
     pub fn running(balancer: &Balancer) -> impl Iterator<Item = Self> {
-        let ports = balancer.listeners.iter().filter(|(key, _)| !key.is_implicit());
+        let ports = balancer.listeners.iter();
         ports.map(|(key, listener)| Self::new(&balancer.name, balancer.tenure(key, &listener.grant), false))
     }
 
@@ -148,15 +148,16 @@ impl Holder {
     fn new(tenure: Tenure, listener: Option<&balancer::Listener>) -> Self {
         Self {
             tenure,
-            backends: listener.map(backends),
-            source_ranges: listener.map(|listener| source_ranges(&listener.grant.ask.settings)),
+            backends: listener.map(|listener| backends(&listener.backends)),
+            source_ranges: listener.map(|listener| listener.grant.desired.settings.source_ranges.to_strings()),
             settings_pending: listener.is_some_and(|listener| listener.grant.outdated),
         }
     }
 }
 
-fn source_ranges(settings: &Attributes) -> Vec<String> {
-    let ranges = settings.get("sourceRanges").into_iter().flat_map(|list| list.split(',')).map(str::trim);
+/// Those of a balancer that stands alone, as a tenant typed them for its driver.
+fn source_ranges(attributes: &Attributes) -> Vec<String> {
+    let ranges = attributes.get(Settings::SOURCE_RANGES).into_iter().flat_map(|list| list.split(',')).map(str::trim);
     ranges.filter(|range| !range.is_empty()).map(str::to_owned).collect()
 }
 
@@ -276,7 +277,7 @@ fn add_standalone(
         {
             holders.push(Holder {
                 tenure,
-                backends: balancer.listeners.get(&ListenerKey::IMPLICIT).map(|listener| backends(listener)),
+                backends: balancer.backends(None).map(backends),
                 source_ranges: Some(source_ranges(&balancer.spec.attributes)),
                 settings_pending: balancer.outdated.is_some(),
             });

@@ -1,10 +1,9 @@
 //! How an object came to be as it is, and what it waits for.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use anyhow::Result;
-use berth_actors::model::balancer::{Listener, Op};
+use berth_actors::model::balancer::Op;
 use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, Name, PoolEvent, Seq, tag};
 use berth_actors::replay;
 use berth_store::Record;
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::Line;
 use super::problem::{MAX_PROBLEMS, Problem, combine, unfinished};
+use super::served::Served;
 use super::state::Port;
 use super::subject::Subject;
 use super::{Point, Question, Reader};
@@ -61,12 +61,12 @@ impl Question for Why {
         let (mut ports, mut waits) = (Vec::new(), Vec::new());
         for pool in world.pools.values() {
             let claims =
-                pool.claims.values().filter(|c| subject.is_pool(&pool.name) || subject.is_owner(&c.asked.owner));
+                pool.claims.values().filter(|c| subject.is_pool(&pool.name) || subject.is_owner(&c.request.owner));
             waits.extend(claims.filter_map(|claim| Problem::of_claim(pool, claim, &world)));
         }
         for balancer in world.balancers.values() {
             let (listeners, operations) = share_of(&subject, balancer);
-            ports.extend(listeners.iter().map(|(key, listener)| Port::held(balancer, key, listener)));
+            ports.extend(listeners.values().map(Port::held));
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
         let concerns = |fault: &Problem| subject.has(fault) || fault.is_berths_own();
@@ -96,24 +96,24 @@ impl Question for Why {
     }
 }
 
-type Listeners<'a> = BTreeMap<&'a ListenerKey, &'a Arc<Listener>>;
+type Listeners<'a> = BTreeMap<Option<&'a ListenerKey>, Served<'a>>;
 
 /// The listeners that the subject holds or stands behind, and the unfinished operations that concern it.
 fn share_of<'a>(subject: &Subject, balancer: &'a Balancer) -> (Listeners<'a>, Vec<Op>) {
     let is_whole = subject.is_balancer(&balancer.name);
-    let is_in_pool = balancer.spec.pool.as_ref().is_some_and(|pool| subject.is_pool(pool));
-    let is_tenant = balancer.tenancies.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
-    let owns =
-        |listener: &Listener| is_whole || subject.is_owner(&listener.grant.owner) || subject.is_route_on(listener);
-    let is_behind = |held: &Listener| held.holders.keys().chain(held.leaving.keys()).any(|key| subject.is_holder(key));
-    let own: Listeners = balancer.listeners.iter().filter(|(_, held)| owns(held) || is_behind(held)).collect();
+    let is_in_pool = balancer.spec.pool().is_some_and(|pool| subject.is_pool(pool));
+    let is_tenant = balancer.reservations.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
+    let owns = |served: &Served| is_whole || subject.is_owner(&served.owner) || subject.is_route_on(served.backends);
+    let is_behind = |served: &Served| served.backends.all().any(|(key, _)| subject.is_holder(key));
+    let own = Served::all(balancer).filter(|served| owns(served) || is_behind(served));
+    let own: Listeners = own.map(|served| (served.key, served)).collect();
     if own.is_empty() && !(is_whole || is_in_pool || is_tenant) {
         return (own, Vec::new());
     }
-    let concerns = |op: &Op| match op.listener().map(|key| own.get(key)) {
-        None => true,
-        Some(None) => is_in_pool,
-        Some(Some(held)) => owns(held) || op.holder().is_none_or(|holder| subject.is_holder(holder)),
+    let concerns = |op: &Op| match own.get(&op.listener()) {
+        _ if op.is_about_balancer() => true,
+        None => is_in_pool,
+        Some(served) => owns(served) || op.backend().is_none_or(|backend| subject.is_holder(backend)),
     };
     let operations = unfinished(balancer).filter(concerns).collect();
     (own, operations)
@@ -156,7 +156,10 @@ fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, us
             if matches!(
                 replay::decode(record)?.event,
                 Event::Pool(_, PoolEvent::Added { .. })
-                    | Event::Balancer(_, BalancerEvent::Created { .. } | BalancerEvent::Setback { claim: None, .. })
+                    | Event::Balancer(
+                        _,
+                        BalancerEvent::Created { .. } | BalancerEvent::DriverFailed { claim: None, .. }
+                    )
             ) {
                 keep(&mut of_balancer, record, MAX_BACKEND_RECORDS);
             }

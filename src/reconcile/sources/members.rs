@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::model::{Member, Members, Protocol, Target, terms};
+use berth_actors::model::{BackendSpec, BackendSpecs, Protocol, Target};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Reader;
@@ -25,9 +25,9 @@ pub fn is_serving(pod: &Object<Pod>) -> bool {
 pub type Found = (Arc<Target>, bool);
 
 /// The members for these targets. One that is found twice is terminating only if it is so both times.
-pub fn gather(mut found: Vec<Found>) -> Members {
-    let (ready, mut terminating) = (Member::default(), Member::default());
-    terminating.set(terms::TERMINATING, true);
+pub fn gather(mut found: Vec<Found>) -> BackendSpecs {
+    let ready = BackendSpec::default();
+    let terminating = BackendSpec { terminating: true, ..ready.clone() };
     found.sort_by_key(|(_, is_terminating)| !is_terminating);
     let member = |(target, is_terminating)| (target, if is_terminating { &terminating } else { &ready }.clone());
     found.into_iter().map(member).collect()

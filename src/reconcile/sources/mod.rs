@@ -7,11 +7,11 @@ mod dependencies;
 #[cfg(test)]
 pub mod fixture;
 pub mod members;
+mod old_backends;
 mod reactor;
 mod reader;
 pub mod selectorless;
 mod shared;
-mod succession;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,15 +8,14 @@ use std::time::{Duration, Instant};
 
 use berth_actors::model::{BalancerEvent, Event, ObjectRef, PoolEvent, Seen};
 use berth_actors::runtime::Engine;
-use berth_actors::{Commit, State, Wish};
+use berth_actors::{Commit, Desired, State};
 use tokio::sync::{Notify, Semaphore, mpsc};
 
 use super::dependencies::Key;
 use super::shared::{Cache, Claims, Shared, Watched};
-use super::{Reader, succession};
+use super::{Reader, old_backends};
 use crate::cluster::watch::{Update, Watch};
 use crate::cluster::{Body, Change, Cluster, PODS, POOLS, Resource, SERVICES, Table};
-use crate::reconcile::claims::object_of;
 use crate::reconcile::limits;
 use crate::reconcile::status::{self, Queue};
 
@@ -69,9 +68,9 @@ impl Inlet {
                     .filter_map(|event| if let Event::Pool(_, event) = event { Some(event) } else { None })
                     .collect();
                 for claim in events.iter().filter(|event| changes_requests(event)).filter_map(|event| event.claim()) {
-                    self.reconsider(object_of(claim));
+                    self.reconsider(claim.object());
                 }
-                if changes_pool(&events, pool.members.len()) {
+                if changes_pool(&events, pool.balancers.len()) {
                     self.send(Message::Recorded(Key::Object(POOLS.object("", &pool.name))));
                 }
             }
@@ -80,10 +79,10 @@ impl Inlet {
                     self.send(Message::Recorded(Key::Balancer(balancer.name.clone())));
                 }
                 let registered = events().filter_map(|event| match event {
-                    Event::Balancer(_, BalancerEvent::BackendRegistered { holder, .. }) => Some(&holder.claim),
+                    Event::Balancer(_, BalancerEvent::BackendRegistered { backend, .. }) => Some(&backend.claim),
                     _ => None,
                 });
-                for claim in registered.filter(|_| balancer.spec.pool.is_some()).collect::<BTreeSet<_>>() {
+                for claim in registered.filter(|_| balancer.spec.is_pooled()).collect::<BTreeSet<_>>() {
                     self.send(Message::Recorded(Key::Registered(claim.clone())));
                 }
             }
@@ -105,7 +104,15 @@ impl Inlet {
 /// Whether [`Reader::held`] may now give something else.
 fn changes_requests(event: &PoolEvent) -> bool {
     use PoolEvent::*;
-    !matches!(event, CapacitySeen { .. } | Reserved { .. } | Waiting { .. } | Answered { refusal: None, .. })
+    !matches!(
+        event,
+        PoolsCompared { .. }
+            | NumbersChosen { .. }
+            | CapacitySeen { .. }
+            | Reserved { .. }
+            | Waiting { .. }
+            | Answered { refusal: None, .. }
+    )
 }
 
 /// Every claim reads its pool, so only the pool's first and last balancer count as a change.
@@ -120,7 +127,7 @@ fn changes_pool(events: &[&PoolEvent], balancers: usize) -> bool {
 
 fn changes_balancer(event: &Event) -> bool {
     match event {
-        Event::Balancer(_, BalancerEvent::Setback { op, .. }) => op.listener().is_none(),
+        Event::Balancer(_, BalancerEvent::DriverFailed { op, .. }) => op.is_about_balancer(),
         Event::Balancer(_, event) => !event.is_about_backends(),
         _ => false,
     }
@@ -302,8 +309,8 @@ impl Reactor {
         }
         let dirty = subjects.into_iter().map(|(subject, change)| (subject.clone(), seen_at_start(subject, change)));
         let mut wishes = self.evaluate(&mut cache, dirty);
-        wishes.push(Wish::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
-        engine.wish(wishes);
+        wishes.push(Desired::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
+        engine.set_desired(wishes);
         changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
     }
 
@@ -327,7 +334,7 @@ impl Reactor {
             }
             let wishes = self.evaluate(&mut cache, dirty);
             if !wishes.is_empty() {
-                engine.wish(wishes);
+                engine.set_desired(wishes);
             }
             changes.iter().for_each(|change| status::on_change(&shared.settings, &self.queue, &cache, change));
         }
@@ -373,7 +380,7 @@ impl Reactor {
     }
 
     /// Runs the sources of these subjects, and returns the wishes that are news.
-    fn evaluate(&self, cache: &mut Cache, dirty: impl IntoIterator<Item = (ObjectRef, Seen)>) -> Vec<Wish> {
+    fn evaluate(&self, cache: &mut Cache, dirty: impl IntoIterator<Item = (ObjectRef, Seen)>) -> Vec<Desired> {
         let mut news = Vec::new();
         for (subject, seen) in dirty {
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
@@ -381,7 +388,7 @@ impl Reactor {
             let mut wishes = door.wishes(&reader, &subject, seen.clone());
             for wish in &mut wishes {
                 limits::enforce(wish);
-                succession::apply(&reader, wish, |pool| door.keeps_flows(&reader, pool));
+                old_backends::describe(&reader, wish, |pool| door.keeps_flows(&reader, pool));
             }
             let mut reads = reader.finish();
             if wishes.is_empty() {
@@ -412,11 +419,11 @@ fn seen_at_start(subject: &ObjectRef, listed: Option<&Change>) -> Seen {
 
 /// Adds to `news` the wishes that differ from `before`, and a withdrawal of each claim that is no
 /// longer wished for. Returns the claims as they are now.
-fn compare(before: Claims, wishes: Vec<Wish>, seen: &Seen, news: &mut Vec<Wish>) -> Claims {
+fn compare(before: Claims, wishes: Vec<Desired>, seen: &Seen, news: &mut Vec<Desired>) -> Claims {
     let mut before: BTreeMap<_, _> = before.into_iter().collect();
     let mut claims = Claims::new();
     for wish in wishes {
-        if let Wish::Claim(claim, Some(wanted), _) = &wish {
+        if let Desired::Claim(claim, Some(wanted), _) = &wish {
             claims.push((claim.clone(), wanted.clone()));
             if before.remove(claim).as_ref() == Some(wanted) {
                 continue;
@@ -424,7 +431,7 @@ fn compare(before: Claims, wishes: Vec<Wish>, seen: &Seen, news: &mut Vec<Wish>)
         }
         news.push(wish);
     }
-    news.extend(before.into_keys().map(|claim| Wish::Claim(claim, None, seen.clone())));
+    news.extend(before.into_keys().map(|claim| Desired::Claim(claim, None, seen.clone())));
     claims.shrink_to_fit();
     claims
 }

@@ -14,7 +14,6 @@ use super::Settings;
 use super::dependencies::{Key, Reads};
 use crate::cluster::watch::Unavailable;
 use crate::cluster::*;
-use crate::reconcile::claims::claim_on;
 
 pub struct Reader<'a> {
     pub settings: &'a Settings,
@@ -71,7 +70,7 @@ impl<'a> Reader<'a> {
         let mut held = Vec::new();
         for pool in self.view.pools() {
             let Some(known) = pool.claims.get(claim) else { continue };
-            let requests = [&known.asked].into_iter().chain(known.seats().map(|seat| &seat.request));
+            let requests = [&known.request].into_iter().chain(known.reservations().map(|seat| &seat.request));
             held.extend(requests.map(|request| (pool.name.clone(), request.clone())));
         }
         held.dedup();
@@ -81,7 +80,7 @@ impl<'a> Reader<'a> {
     /// The balancers on which one of the subject's claims has a place, with its request there.
     pub fn seats(&self, claim: &ObjectRef) -> Vec<(Arc<model::Balancer>, Arc<Request>)> {
         let pools = self.view.pools();
-        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.seats());
+        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
         seats.filter_map(|seat| Some((self.view.balancer(&seat.balancer)?, seat.request.clone()))).collect()
     }
 
@@ -97,7 +96,7 @@ impl<'a> Reader<'a> {
             claims.insert(pool.name.clone(), object.clone());
         }
         for pool in pools {
-            let claim = claim_on(object, &pool.name);
+            let claim = object.on_pool(&pool.name);
             if pool.claims.contains_key(&claim) {
                 claims.insert(pool.name.clone(), claim);
             }

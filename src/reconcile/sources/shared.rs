@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use berth_actors::ClaimWish;
+use berth_actors::DesiredClaim;
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::View;
 use parking_lot::RwLock;
@@ -14,7 +14,7 @@ use super::{Reader, Settings};
 use crate::cluster::{Change, Cluster, Recent, Resource, SecretData};
 use crate::history::Fault;
 
-pub(super) type Claims = Vec<(ObjectRef, ClaimWish)>;
+pub(super) type Claims = Vec<(ObjectRef, DesiredClaim)>;
 
 #[derive(Default)]
 pub struct Cache {

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_actors::ClaimWish;
-use berth_actors::model::balancer::HolderKey;
-use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Target};
+use berth_actors::DesiredClaim;
+use berth_actors::model::balancer::BackendKey;
+use berth_actors::model::{BackendSpecs, Balancer, ListenerKey, ObjectRef, Target};
 use berth_actors::runtime::{View, now};
 use serde_json::json;
 
 use super::writer::Writer;
 use crate::api::{READINESS_GATE, format_time};
 use crate::cluster::{ApiError, Change, Gate, Meta, PODS, Verb};
-use crate::reconcile::claims::object_of;
 use crate::reconcile::sources::Cache;
 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
@@ -27,7 +26,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
             // Before looking, so that a confirmation in between is not missed.
             for (claim, _) in &claims {
                 writer.follow(claim);
-                writer.follow(&object_of(claim));
+                writer.follow(&claim.object());
             }
             let stands_for_pod = |target: &Target| match target {
                 Target::Pod { uid, .. } => *uid == found.meta.uid,
@@ -52,7 +51,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
 }
 
 /// The claims that may want a pod: its own, and those of the subjects that read it.
-fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, ClaimWish)> {
+fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, DesiredClaim)> {
     let ips = cache.cluster.pods.get(&pod.object).map(|pod| pod.owned_ips()).unwrap_or_default();
     let change = Change { new: Some(pod.clone()), ips, ..Change::of(pod.object.clone()) };
     let mut subjects = cache.dependencies.affected_by(&change);
@@ -60,37 +59,36 @@ fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, ClaimWish)> {
     subjects.iter().filter_map(|subject| cache.claims.get(subject)).flatten().cloned().collect()
 }
 
-fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod: &dyn Fn(&Target) -> bool) -> bool {
-    let wants_pod = |members: &Members| members.keys().any(|target| stands_for_pod(target));
-    let has_pod = |balancer: &Balancer, listener: &ListenerKey, members: &Members| {
+fn is_confirmed(view: &View, claim: &ObjectRef, wish: &DesiredClaim, stands_for_pod: &dyn Fn(&Target) -> bool) -> bool {
+    let wants_pod = |members: &BackendSpecs| members.keys().any(|target| stands_for_pod(target));
+    let has_pod = |balancer: &Balancer, listener: Option<&ListenerKey>, members: &BackendSpecs| {
         members.keys().filter(|target| stands_for_pod(target)).all(|target| {
-            let key = HolderKey { claim: claim.clone(), target: target.clone() };
-            balancer
-                .listeners
-                .get(listener)
-                .and_then(|held| held.holders.get(&key))
-                .is_some_and(|holder| holder.registered)
+            let key = BackendKey { claim: claim.clone(), target: target.clone() };
+            balancer.backends(listener).and_then(|backends| backends.wanted.get(&key)).is_some_and(|it| it.registered)
         })
     };
-    let in_groups = wish.groups.iter().flatten().filter(|(_, members)| wants_pod(members)).all(|(name, members)| {
-        view.balancer(name).is_some_and(|balancer| has_pod(&balancer, &ListenerKey::IMPLICIT, members))
-    });
-    let in_pools = wish.backends.iter().filter(|backends| wants_pod(&backends.members)).all(|backends| {
+    let in_groups = wish
+        .groups
+        .iter()
+        .flatten()
+        .filter(|(_, members)| wants_pod(members))
+        .all(|(name, members)| view.balancer(name).is_some_and(|balancer| has_pod(&balancer, None, members)));
+    let in_pools = wish.backends.iter().filter(|backends| wants_pod(&backends.wanted)).all(|backends| {
         // A pool that the claim has left will never confirm anything.
-        let is_left = wish.ask.is_some() && !wish.asks(&backends.pool);
+        let is_left = !wish.requests.is_empty() && !wish.asks(&backends.pool);
         let Some(known) = view.pool(&backends.pool).and_then(|pool| pool.claims.get(claim).cloned()) else {
             return is_left;
         };
         // A claim that waits for room has no balancer to want the pod, and must not hold up rollouts.
-        let Some(seat) = &known.seat else { return is_left || known.waiting.is_some() };
+        let Some(seat) = &known.reservation else { return is_left || known.waiting.is_some() };
         let seats = [seat].into_iter().chain(&known.previous).map(|seat| view.balancer(&seat.balancer));
         // A balancer that is being drained may be dead.
-        seats.enumerate().filter(|(index, found)| *index == 0 || found.as_ref().is_some_and(|b| !b.orders.drain)).all(
+        seats.enumerate().filter(|(index, found)| *index == 0 || found.as_ref().is_some_and(|b| !b.controls.drain)).all(
             |(_, balancer)| {
                 let Some(balancer) = balancer.filter(|_| seat.granted) else { return false };
                 let mut listeners =
-                    balancer.listeners_of(claim).filter(|(_, held)| held.grant.ask.wanted == backends.port.wanted);
-                listeners.all(|(key, _)| has_pod(&balancer, key, &backends.members))
+                    balancer.listeners_of(claim).filter(|(_, held)| held.grant.desired.wanted == backends.port.wanted);
+                listeners.all(|(key, _)| has_pod(&balancer, Some(key), &backends.wanted))
             },
         )
     });
@@ -99,21 +97,22 @@ fn is_confirmed(view: &View, claim: &ObjectRef, wish: &ClaimWish, stands_for_pod
 
 #[cfg(test)]
 mod tests {
-    use berth_actors::Backends;
-    use berth_actors::model::{Member, PortAsk, Protocol};
+    use berth_actors::DesiredBackends;
+    use berth_actors::model::{BackendSpec, DesiredPort, Protocol};
 
     use super::*;
     use crate::cluster::SERVICES;
     use crate::reconcile::sources::fixture::{Fixture, pod};
     use crate::reconcile::sources::members::pod_target;
 
-    fn wish_for(fixture: &Fixture, name: &str) -> ClaimWish {
+    fn wish_for(fixture: &Fixture, name: &str) -> DesiredClaim {
         let target =
             pod_target(fixture.cluster.pods.named("shop", name).unwrap(), 80, Protocol::Tcp, Default::default())
                 .unwrap();
-        let members = Arc::new([(target, Member::default())].into_iter().collect());
-        let backends = vec![Backends { pool: "edge".into(), port: PortAsk::new(80, Protocol::Tcp), members }];
-        ClaimWish { backends, ..ClaimWish::default() }
+        let members = Arc::new([(target, BackendSpec::default())].into_iter().collect());
+        let backends =
+            vec![DesiredBackends { pool: "edge".into(), port: DesiredPort::new(80, Protocol::Tcp), wanted: members }];
+        DesiredClaim { backends, ..DesiredClaim::default() }
     }
 
     #[test]

@@ -176,7 +176,7 @@ pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
     }
     match &commit.state {
         State::Pool(pool) if concerns_all => pool.claims.keys().for_each(tell_door),
-        State::Balancer(balancer) if concerns_all => balancer.tenancies.keys().for_each(tell_door),
+        State::Balancer(balancer) if concerns_all => balancer.reservations.keys().for_each(tell_door),
         _ => {}
     }
     for door in settings.doors() {

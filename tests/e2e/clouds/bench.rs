@@ -7,9 +7,12 @@ use berth::drivers::alibaba::Alibaba;
 use berth::drivers::huawei::Huawei;
 use berth::drivers::tencent::Tencent;
 use berth::drivers::{Direct, DriverContext, Objects, SecretData};
-use berth_actors::model::balancer::{Answer, Grant, Holder, HolderKey, Inventory, Listener, Op, Origin, Outcome, Spec};
+use berth_actors::model::balancer::{
+    Answer, Backend, BackendKey, Grant, Inventory, Kind, Listener, Op, Origin, Outcome, Spec,
+};
 use berth_actors::model::{
-    Attributes, Balancer, ListenerKey, Member, Name, ObjectRef, Owner, PortAsk, Protocol, Route, Target,
+    Attributes, BackendSpec, Balancer, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Protocol, Route, Settings,
+    Target,
 };
 use berth_actors::{Call, Driver};
 use berth_sandbox::wait_for;
@@ -40,7 +43,7 @@ impl DriverContext for Cluster {
     }
 
     fn listener_settings(&self, grant: &Grant) -> Result<Attributes, String> {
-        Ok(grant.ask.settings.clone())
+        Ok(grant.desired.settings.to_attributes())
     }
 
     fn objects(&self) -> Objects<'_> {
@@ -134,9 +137,10 @@ impl Bench {
     pub fn new(cloud: Cloud, request: Value) -> Self {
         let cloud = StandIn::start(cloud);
         let cluster = Arc::new(Cluster { secret: Mutex::new(cloud.credentials()), objects: RwLock::default() });
-        let (pool, origin) = (Some("games".into()), Origin::Created { id: "creation-1".into() });
-        let spec = Arc::new(Spec { pool, origin, parameters: request.to_string(), ..Spec::default() });
-        Self { driver: driver(&cloud, &cluster), cloud, cluster, balancer: Balancer { spec, ..Balancer::default() } }
+        let kind = Kind::Pooled("games".into());
+        let origin = Origin::Created { id: "creation-1".into() };
+        let spec = Arc::new(Spec { kind, origin, parameters: request.to_string(), ..Spec::default() });
+        Self { driver: driver(&cloud, &cluster), cloud, cluster, balancer: Balancer::unrecorded(spec, None) }
     }
 
     /// With a balancer that was there before, and its id.
@@ -187,14 +191,16 @@ impl Bench {
     }
 
     pub async fn survey(&self) -> Inventory {
-        self.done(Op::Survey).await.inventory.unwrap()
+        self.done(Op::TakeInventory).await.inventory.unwrap()
     }
 
     pub fn grant(&mut self, key: &ListenerKey, settings: Attributes) -> &mut Grant {
         let listener = self.balancer.listeners.entry(key.clone()).or_insert_with(|| {
             let grant = Arc::new(Grant {
                 owner: Owner { claim: ObjectRef::new("service", "games", "lobby"), uid: "uid".into(), target: None },
-                ask: PortAsk::new(key.port, key.protocol),
+                desired: DesiredPort::new(key.port, key.protocol),
+                placement: Default::default(),
+                chosen: None,
                 id: uuid::Uuid::new_v4().to_string(),
                 stamp: Default::default(),
                 handle: None,
@@ -205,11 +211,11 @@ impl Bench {
                 serving: None,
                 released: None,
             });
-            let (revised, trouble, sweep, holders, leaving) = Default::default();
-            Arc::new(Listener { grant, revised, trouble, sweep, holders, leaving })
+            let (revised, failure, stray_check, backends) = Default::default();
+            Arc::new(Listener { grant, revised, failure, stray_check, backends })
         });
         let grant = Arc::make_mut(&mut Arc::make_mut(listener).grant);
-        grant.ask.settings = settings;
+        grant.desired.settings = Settings::from_attributes(settings);
         grant
     }
 
@@ -222,14 +228,17 @@ impl Bench {
     }
 
     /// Makes `target` a wanted backend that has its address.
-    pub async fn hold(&mut self, key: &ListenerKey, target: Target, parameters: Attributes) -> HolderKey {
+    pub async fn hold(&mut self, key: &ListenerKey, target: Target, parameters: Attributes) -> BackendKey {
         let claim = self.balancer.listeners[key].grant.owner.claim.clone();
-        let held = HolderKey { claim, target: Arc::new(target) };
-        let address = self.done(Op::Resolve(key.clone(), held.clone())).await.address.map(Arc::from);
-        let member = Member { parameters: Arc::new(parameters), resync: None };
-        let (id, injected, registered, revised, confirmed, trouble) = Default::default();
-        let holder = Holder { member, id, address, injected, registered, revised, confirmed, trouble };
-        Arc::make_mut(self.balancer.listeners.get_mut(key).unwrap()).holders.insert(held.clone(), Arc::new(holder));
+        let held = BackendKey { claim, target: Arc::new(target) };
+        let address = self.done(Op::Resolve(Some(key.clone()), held.clone())).await.address.map(Arc::from);
+        let member = BackendSpec { parameters: Arc::new(parameters), ..BackendSpec::default() };
+        let (id, injected, registered, revised, confirmed, failure) = Default::default();
+        let holder = Backend { spec: member, id, address, injected, registered, revised, confirmed, failure };
+        Arc::make_mut(self.balancer.listeners.get_mut(key).unwrap())
+            .backends
+            .wanted
+            .insert(held.clone(), Arc::new(holder));
         held
     }
 }

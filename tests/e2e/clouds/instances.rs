@@ -6,7 +6,7 @@ use std::time::Duration;
 use berth::Capabilities;
 use berth::api::{AlibabaSpec, HuaweiSpec, TencentSpec};
 use berth::drivers::tencent::Tencent;
-use berth_actors::model::balancer::{Op, Outcome, Trouble};
+use berth_actors::model::balancer::{Failure, FailureKind, Kind, Op, Outcome};
 use berth_actors::model::{ListenerKey, Protocol};
 use futures::future::join_all;
 use serde_json::json;
@@ -76,7 +76,7 @@ async fn only_a_marked_instance_without_foreign_listeners_is_deleted() {
         bench.done(Op::DeleteBalancer).await;
         bench.done(Op::DeleteBalancer).await;
         assert_eq!(bench.instance().id, foreign);
-        bench.fails(Op::Survey, "has no instance").await;
+        bench.fails(Op::TakeInventory, "has no instance").await;
     })
     .await;
 }
@@ -181,7 +181,7 @@ async fn tencent_finds_an_instance_by_its_exact_name() {
     assert_eq!(bench.survey().await.address, Some(bench.instance().address));
     bench.listen(&tcp(80), map([])).await;
     bench.balancer.handle = Some(Arc::new(map([("name", "edg")])));
-    bench.fails(Op::Survey, "is named edg").await;
+    bench.fails(Op::TakeInventory, "is named edg").await;
 }
 
 #[tokio::test]
@@ -227,7 +227,7 @@ async fn huawei_refuses_an_entry_with_the_wrong_class() {
     let (mut bench, id) = Bench::existing(Cloud::Huawei);
     bench.survey().await;
     bench.cloud.account().instance(&id).is_dedicated = true;
-    bench.fails(Op::Survey, "class: dedicated").await;
+    bench.fails(Op::TakeInventory, "class: dedicated").await;
     bench.balancer.handle = Some(Arc::new(map([("id", &id), ("class", "dedicated")])));
     bench.survey().await;
 }
@@ -244,13 +244,14 @@ async fn an_order_that_cannot_end_well_is_not_sent() {
     }
     let (bench, id) = Bench::existing(Cloud::Alibaba);
     bench.cloud.account().instance(&id).request = json!({"AddressIPVersion": "ipv6"});
-    bench.fails(Op::Survey, "IPv6").await;
+    bench.fails(Op::TakeInventory, "IPv6").await;
 }
 
 #[tokio::test]
 async fn huawei_waits_after_a_restart_for_an_order_that_was_under_way() {
     let mut bench = Bench::new(Cloud::Huawei, plain_request(Cloud::Huawei));
-    bench.balancer.trouble = Some(Trouble { running: true, message: "still creating".into(), attempts: 1, since: 0 });
+    bench.balancer.failure =
+        Some(Failure { kind: FailureKind::Running, message: "still creating".into(), attempts: 1, since: 0 });
     assert!(matches!(bench.attempt(Op::CreateBalancer).await, Outcome::Running { .. }));
     assert_eq!(bench.cloud.account().writes(), 0);
 }
@@ -258,7 +259,7 @@ async fn huawei_waits_after_a_restart_for_an_order_that_was_under_way() {
 #[tokio::test]
 async fn alibaba_takes_a_pool_whose_name_it_reserves() {
     let mut bench = Bench::new(Cloud::Alibaba, plain_request(Cloud::Alibaba));
-    Arc::make_mut(&mut bench.balancer.spec).pool = Some("aliyun-prod".into());
+    Arc::make_mut(&mut bench.balancer.spec).kind = Kind::Pooled("aliyun-prod".into());
     bench.create().await;
     assert_eq!(bench.instance().tags["berth-pool"], "pool-aliyun-prod");
     bench.done(Op::DeleteBalancer).await;
@@ -276,7 +277,7 @@ async fn tencent_publishes_the_public_ip_of_a_private_instance() {
 
     // An outage of that API changes no address, and a key without the right still works.
     bench.cloud.account().inject("DescribeAddresses", Fault::Garble);
-    bench.fails(Op::Survey, "DescribeAddresses").await;
+    bench.fails(Op::TakeInventory, "DescribeAddresses").await;
     bench.cloud.account().inject("DescribeAddresses", Fault::Refuse("UnauthorizedOperation"));
     assert_eq!(bench.survey().await.address, Some(bench.instance().address));
 }

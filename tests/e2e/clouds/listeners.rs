@@ -123,7 +123,7 @@ async fn one_bad_item_does_not_fail_its_batch() {
     for host in 1..=7 {
         holders.push(bench.hold(&tcp(840), pod(&format!("10.0.0.{host}")), map([])).await);
     }
-    let results = join_all(holders.into_iter().map(|holder| bench.finish(Op::Register(tcp(840), holder)))).await;
+    let results = join_all(holders.into_iter().map(|holder| bench.finish(Op::Register(Some(tcp(840)), holder)))).await;
     assert!(results[0].as_ref().is_err_and(|message| message.contains("FailListenerIdSet")));
     assert!(results[1..].iter().all(Result::is_ok));
     assert_eq!(bench.instance().listener("TCP", 840).unwrap().targets.len(), 7);
@@ -142,7 +142,7 @@ async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
         holders.push(bench.hold(&key, node(&format!("10.1.0.{host}")), map([])).await);
     }
     holders.push(bench.hold(&key, node("10.1.0.99"), map([])).await);
-    join_all(holders.iter().map(|holder| bench.done(Op::Register(key.clone(), holder.clone())))).await;
+    join_all(holders.iter().map(|holder| bench.done(Op::Register(Some(key.clone()), holder.clone())))).await;
     let target =
         |ip: &str| bench.instance().listeners[0].targets.iter().find(|target| target.ip == ip).cloned().unwrap();
     assert_eq!(target("10.0.0.1"), Target { ip: "10.0.0.1".into(), port: 8080, weight: 0, machine: None });
@@ -152,14 +152,14 @@ async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
     );
     assert_eq!(target("10.1.0.99").machine, None);
     let listed = bench.survey().await.listeners[&key].backends.clone().unwrap();
-    let held = &bench.balancer.listeners[&key].holders;
+    let held = &bench.balancer.listeners[&key].backends.wanted;
     assert!(holders.iter().all(|holder| listed.contains(held[holder].address.as_deref().unwrap())));
 
     let heavier = bench.hold(&key, node("10.1.0.7"), map([("weight", "70")])).await;
-    bench.done(Op::Register(key.clone(), heavier)).await;
+    bench.done(Op::Register(Some(key.clone()), heavier)).await;
     assert!(bench.instance().listeners[0].targets.iter().any(|target| target.weight == 70));
     for _ in 0..2 {
-        join_all(holders.iter().map(|holder| bench.done(Op::Deregister(key.clone(), holder.clone())))).await;
+        join_all(holders.iter().map(|holder| bench.done(Op::Deregister(Some(key.clone()), holder.clone())))).await;
     }
     assert_eq!(bench.instance().listeners[0].targets, [foreign]);
     assert_eq!(bench.cloud.account().writes(), 4);
@@ -171,11 +171,11 @@ async fn removals_go_first() {
     bench.listen(&tcp(80), map([])).await;
     let (old, new) =
         (bench.hold(&tcp(80), pod("10.0.0.1"), map([])).await, bench.hold(&tcp(80), pod("10.0.0.2"), map([])).await);
-    bench.done(Op::Register(tcp(80), old.clone())).await;
+    bench.done(Op::Register(Some(tcp(80)), old.clone())).await;
     bench.grant(&tcp(81), map([]));
     bench.cloud.account().exchanges.clear();
     join_all(
-        [Op::CreateListener(tcp(81)), Op::Register(tcp(80), new), Op::Deregister(tcp(80), old)]
+        [Op::CreateListener(tcp(81)), Op::Register(Some(tcp(80)), new), Op::Deregister(Some(tcp(80)), old)]
             .map(|op| bench.done(op)),
     )
     .await;
@@ -203,7 +203,7 @@ async fn rules_share_a_listener_that_goes_with_the_last() {
     assert_eq!(bench.listen(&keys[2], map([("tls", r#"{"certId": "two"}"#)])).await.unenforced, ["tls"]);
     bench.done(Op::UpdateListener(keys[2].clone())).await;
     let holder = bench.hold(&keys[0], pod("10.0.0.1"), map([])).await;
-    bench.done(Op::Register(keys[0].clone(), holder)).await;
+    bench.done(Op::Register(Some(keys[0].clone()), holder)).await;
 
     let [listener] = &bench.instance().listeners[..] else { panic!("the rules share no listener") };
     assert_eq!(first.handle, map([("listenerId", &listener.id), ("locationId", &listener.rules[0].id)]));

@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::ensure;
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Member, ObjectRef, Owner, PortAsk, Protocol, Request, Seen, Seq};
+use berth_actors::model::{BackendSpec, DesiredPort, ObjectRef, Owner, Protocol, Request, Seen, Seq};
 use berth_actors::runtime::{Engine, Journal, Observer, View};
-use berth_actors::{Backends, ClaimWish, Commit, Mail, POOL_KIND, PoolWish, State, Wish, recovery, replay};
+use berth_actors::{
+    Commit, Desired, DesiredBackends, DesiredClaim, DesiredPool, Mail, POOL_KIND, State, recovery, replay,
+};
 use berth_sandbox::wait_for;
 use berth_store::Log;
 
@@ -27,7 +29,7 @@ impl Observer for Publisher {
 }
 
 /// Runs an engine until `test` ends, then drops it with all its calls in flight, as a kill would.
-fn run(bench: &Bench, folder: &Path, services: Vec<Wish>, test: impl AsyncFnOnce(&Engine, &View)) {
+fn run(bench: &Bench, folder: &Path, services: Vec<Desired>, test: impl AsyncFnOnce(&Engine, &View)) {
     let log = Log::open(folder, "cluster-1").unwrap().log;
     let world = replay::world_at(&log.archive(), Seq::MAX).unwrap();
     let journal = Journal::new(log.clone(), world.clone(), world.epoch + 1, 0);
@@ -38,10 +40,10 @@ fn run(bench: &Bench, folder: &Path, services: Vec<Wish>, test: impl AsyncFnOnce
         let engine = Engine::start(journal, view.clone(), driver(&bench.cloud, &bench.cluster), publisher.clone());
         publisher.0.get_or_init(|| engine.clone());
         let parameters = plain_request(Cloud::Tencent).to_string();
-        let pool = PoolWish::Spec(Arc::new(PoolSpec { create_max: Some(40), parameters, ..PoolSpec::default() }));
-        let listed = Wish::Listed([POOL_KIND, "service"].map(Into::into).into());
-        engine.wish(
-            services.into_iter().chain([Wish::Pool("games".into(), Some(pool), Seen::default()), listed]).collect(),
+        let pool = DesiredPool::Spec(Arc::new(PoolSpec { create_max: Some(40), parameters, ..PoolSpec::default() }));
+        let listed = Desired::Listed([POOL_KIND, "service"].map(Into::into).into());
+        engine.set_desired(
+            services.into_iter().chain([Desired::Pool("games".into(), Some(pool), Seen::default()), listed]).collect(),
         );
         for balancer in world.balancers.values() {
             engine.tell(balancer.name.clone(), Mail::Published(balancer.stamp));
@@ -51,14 +53,14 @@ fn run(bench: &Bench, folder: &Path, services: Vec<Wish>, test: impl AsyncFnOnce
     log.close().wait_blocking().unwrap();
 }
 
-fn service(number: usize, ports: &[u16], pod_ips: impl Iterator<Item = String>) -> Wish {
+fn service(number: usize, ports: &[u16], pod_ips: impl Iterator<Item = String>) -> Desired {
     let claim = ObjectRef::new("service", "games", &format!("game-{number}"));
     let owner = Owner { claim: claim.clone(), uid: number.to_string(), target: None };
-    let ports: Vec<_> = ports.iter().map(|port| PortAsk::new(*port, Protocol::Tcp)).collect();
-    let members = Arc::new(pod_ips.map(|ip| (Arc::new(pod(&ip)), Member::default())).collect());
-    let backends = vec![Backends { pool: "games".into(), port: ports[0].clone(), members }];
-    let ask = Some(("games".into(), Arc::new(Request { owner, created: number as i64, ports })));
-    Wish::Claim(claim, Some(ClaimWish { ask, backends, groups: None }), Seen::default())
+    let ports: Vec<_> = ports.iter().map(|port| DesiredPort::new(*port, Protocol::Tcp)).collect();
+    let members = Arc::new(pod_ips.map(|ip| (Arc::new(pod(&ip)), BackendSpec::default())).collect());
+    let backends = vec![DesiredBackends { pool: "games".into(), port: ports[0].clone(), wanted: members }];
+    let requests = vec![("games".into(), Arc::new(Request::new(owner, number as i64, ports)))];
+    Desired::Claim(claim, Some(DesiredClaim { requests, backends, ..DesiredClaim::default() }), Seen::default())
 }
 
 #[test]
@@ -80,7 +82,7 @@ fn five_hundred_services_make_twenty_balancers_through_a_crash() {
         let all_serve = async || {
             let balancers = view.balancers();
             let serving =
-                balancers.iter().flat_map(|it| it.tenancies.keys().filter(|claim| it.is_serving(claim))).count();
+                balancers.iter().flat_map(|it| it.reservations.keys().filter(|claim| it.is_serving(claim))).count();
             ensure!(serving == 500, "{serving} do");
             Ok(())
         };
@@ -115,11 +117,11 @@ fn replacing_a_thousand_pods_takes_few_writes() {
         let before = bench.cloud.account().writes();
         // A rolling update in 100 steps, each recorded before the next.
         for replaced in 1..=100 {
-            engine.wish(services(replaced));
+            engine.set_desired(services(replaced));
             let newest = pod(&format!("10.2.9.{}", replaced - 1));
             let is_recorded = async || {
                 let listeners = view.balancers()[0].listeners.clone();
-                ensure!(listeners.values().flat_map(|it| it.holders.keys()).any(|held| *held.target == newest));
+                ensure!(listeners.values().flat_map(|it| it.backends.wanted.keys()).any(|held| *held.target == newest));
                 Ok(())
             };
             wait_for("a step", is_recorded).await.unwrap();

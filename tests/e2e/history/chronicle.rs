@@ -5,12 +5,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use berth_actors::model::balancer::{Answer, Op, Outcome};
+use berth_actors::model::balancer::{Answer, Op, Outcome, Spec};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Batch, Entry, Member, Members, Meta, Millis, ObjectRef, Owner, Pool, PortAsk, PortRules};
-use berth_actors::model::{Protocol, RULES_VERSION, Request, Seen, Stream, SystemEvent, Target, World};
-use berth_actors::{Backends, Call, ClaimWish, Core, Mail, Outbox, POOL_KIND, Pacing, PoolWish, Router, State, Wish};
+use berth_actors::model::{
+    BackendSpec, BackendSpecs, Batch, DesiredPort, Entry, Meta, Millis, ObjectRef, Owner, Pool, PortRules,
+};
+use berth_actors::model::{Protocol, RULES_VERSION, Request, Seen, SourceRanges, Stream, SystemEvent, Target, World};
+use berth_actors::{
+    Call, Core, Desired, DesiredBackends, DesiredClaim, DesiredPool, Driver, Mail, Outbox, Outside, POOL_KIND, Pacing,
+    Router, State,
+};
 use berth_store::{Log, Snapshot};
+use futures::future::BoxFuture;
 
 fn seen(what: String) -> Seen {
     Seen { what: what.into(), manager: Some("helm".into()) }
@@ -21,19 +27,23 @@ pub fn object(service: &str) -> ObjectRef {
     ObjectRef::new("service", namespace, name)
 }
 
-pub fn listed() -> Wish {
-    Wish::Listed([POOL_KIND, "service", "portclaim", "loadbalancer", "backendgroup"].map(String::from).into())
+pub fn listed() -> Desired {
+    Desired::Listed([POOL_KIND, "service", "portclaim", "loadbalancer", "backendgroup"].map(String::from).into())
 }
 
 /// A pool without a cooldown, so that a port can change hands at once.
-pub fn pool(name: &str, max_balancers: u32, max_listeners: u32) -> Wish {
+pub fn pool(name: &str, max_balancers: u32, max_listeners: u32) -> Desired {
     let rules = PortRules { max_listeners, cooldown: 0, ..PortRules::default() };
     let spec = PoolSpec { create_max: Some(max_balancers), rules, ..PoolSpec::default() };
-    Wish::Pool(name.into(), Some(PoolWish::Spec(Arc::new(spec))), seen(format!("balancerpool/{name} was created")))
+    Desired::Pool(
+        name.into(),
+        Some(DesiredPool::Spec(Arc::new(spec))),
+        seen(format!("balancerpool/{name} was created")),
+    )
 }
 
 /// Pod `N` of a Service is `NAME-N`, at 10.0.0.0 + N.
-pub fn pods(service: &ObjectRef, numbers: &[u16]) -> Arc<Members> {
+pub fn pods(service: &ObjectRef, numbers: &[u16]) -> Arc<BackendSpecs> {
     let target = |number: &u16| Target::Pod {
         pod: ObjectRef::new("pod", service.namespace(), &format!("{}-{number}", service.name())),
         uid: format!("pod-{number}").into(),
@@ -41,46 +51,55 @@ pub fn pods(service: &ObjectRef, numbers: &[u16]) -> Arc<Members> {
         port: 8080,
         protocol: Protocol::Tcp,
     };
-    Arc::new(numbers.iter().map(|number| (Arc::new(target(number)), Member::default())).collect())
+    Arc::new(numbers.iter().map(|number| (Arc::new(target(number)), BackendSpec::default())).collect())
 }
 
 /// The Service `NAMESPACE/NAME`, whose UID is `uid-NAME`.
-pub fn service(name: &str, pool: &str, ports: &[u16], pod_numbers: &[u16]) -> Wish {
+pub fn service(name: &str, pool: &str, ports: &[u16], pod_numbers: &[u16]) -> Desired {
     let claim = object(name);
     let owner = Owner { claim: claim.clone(), uid: format!("uid-{}", claim.name()), target: None };
-    let ports: Vec<_> = ports.iter().map(|port| PortAsk::new(*port, Protocol::Tcp)).collect();
+    let ports: Vec<_> = ports.iter().map(|port| DesiredPort::new(*port, Protocol::Tcp)).collect();
     let members = pods(&claim, pod_numbers);
     let backends =
-        ports.iter().map(|port| Backends { pool: pool.into(), port: port.clone(), members: members.clone() });
+        ports.iter().map(|port| DesiredBackends { pool: pool.into(), port: port.clone(), wanted: members.clone() });
     let backends = backends.collect();
-    let wish =
-        ClaimWish { ask: Some((pool.into(), Arc::new(Request { owner, created: 0, ports }))), backends, groups: None };
-    Wish::Claim(claim.clone(), Some(wish), seen(format!("{claim} was applied")))
+    let wish = DesiredClaim {
+        requests: vec![(pool.into(), Arc::new(Request::new(owner, 0, ports)))],
+        backends,
+        ..DesiredClaim::default()
+    };
+    Desired::Claim(claim.clone(), Some(wish), seen(format!("{claim} was applied")))
 }
 
 /// A hand-written `PortClaim`, `NAME-port`, for the Service `NAMESPACE/NAME`.
-pub fn claim_for(name: &str, pool: &str, port: u16) -> Wish {
+pub fn claim_for(name: &str, pool: &str, port: u16) -> Desired {
     let target = object(name);
     let claim = ObjectRef::new("portclaim", target.namespace(), &format!("{}-port", target.name()));
-    let (port, members) = (PortAsk::new(port, Protocol::Tcp), pods(&target, &[1]));
-    let backends = vec![Backends { pool: pool.into(), port: port.clone(), members }];
+    let (port, members) = (DesiredPort::new(port, Protocol::Tcp), pods(&target, &[1]));
+    let backends = vec![DesiredBackends { pool: pool.into(), port: port.clone(), wanted: members }];
     let owner = Owner { claim: claim.clone(), uid: format!("uid-{}", claim.name()), target: Some(target) };
-    let ask = Some((pool.into(), Arc::new(Request { owner, created: 0, ports: vec![port] })));
-    Wish::Claim(claim.clone(), Some(ClaimWish { ask, backends, groups: None }), seen(format!("{claim} was applied")))
+    let requests = vec![(pool.into(), Arc::new(Request::new(owner, 0, vec![port])))];
+    Desired::Claim(
+        claim.clone(),
+        Some(DesiredClaim { requests, backends, ..DesiredClaim::default() }),
+        seen(format!("{claim} was applied")),
+    )
 }
 
 /// The claim, open only to `ranges`.
-pub fn restricted(mut wish: Wish, ranges: &str) -> Wish {
-    if let Wish::Claim(_, Some(ClaimWish { ask: Some((_, request)), backends, .. }), _) = &mut wish {
-        for port in Arc::make_mut(request).ports.iter_mut().chain(backends.iter_mut().map(|each| &mut each.port)) {
-            port.settings.insert("sourceRanges".into(), ranges.into());
+pub fn restricted(mut wish: Desired, ranges: &str) -> Desired {
+    if let Desired::Claim(_, Some(DesiredClaim { requests, backends, .. }), _) = &mut wish {
+        for port in
+            Arc::make_mut(&mut requests[0].1).ports.iter_mut().chain(backends.iter_mut().map(|each| &mut each.port))
+        {
+            port.settings.source_ranges = ranges.parse().unwrap_or_else(|_| SourceRanges::nobody());
         }
     }
     wish
 }
 
-pub fn deleted(name: &str) -> Wish {
-    Wish::Claim(object(name), None, seen(format!("{} was deleted", object(name))))
+pub fn deleted(name: &str) -> Desired {
+    Desired::Claim(object(name), None, seen(format!("{} was deleted", object(name))))
 }
 
 /// A driver's answer. Balancer `games-N` is at 203.0.113.N; with `failure`, no listener can be made.
@@ -97,6 +116,18 @@ pub fn drive(call: &Call, failure: Option<&str>) -> Outcome {
         _ => None,
     };
     Outcome::Done(Answer { handle: [("id".into(), format!("lb-{name}"))].into(), address, ..Answer::default() })
+}
+
+struct Scripted;
+
+impl Driver for Scripted {
+    fn pacing(&self, _: &Spec) -> Pacing {
+        Pacing { inventory_every: None, ..Pacing::default() }
+    }
+
+    fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
+        Box::pin(std::future::ready(drive(&call, None)))
+    }
 }
 
 pub struct Chronicle {
@@ -133,9 +164,9 @@ impl Chronicle {
     }
 
     /// Runs the actors until nothing is left to do. Each commit takes a millisecond.
-    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Wish>) {
+    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Desired>) {
         let mut outbox = Outbox::default();
-        wishes.into_iter().for_each(|wish| self.router.wish(wish, &mut outbox));
+        wishes.into_iter().for_each(|wish| self.router.set_desired(wish, &mut outbox));
         let mut queue = VecDeque::from_iter(outbox.0);
         while let Some((stream, mail)) = queue.pop_front() {
             let fresh = || State::of(&stream, &self.world).map(|state| Core::new(state, 1));
@@ -150,7 +181,10 @@ impl Chronicle {
 
     fn take_turn(&mut self, core: &mut Core) -> Option<Outbox> {
         let (mut batch, mut outbox) = (self.batch(), Outbox::default());
-        core.decide(&mut batch, |name| self.world.balancers.get(name).cloned());
+        core.decide(
+            &mut batch,
+            &Outside { steady: self.now, driver: &Scripted, recorded: &self.world, tip: &self.world },
+        );
         if !batch.entries.is_empty() {
             self.append(&batch.entries);
             let commit = core.committed(batch.entries);
@@ -160,7 +194,7 @@ impl Chronicle {
             self.router.committed(&commit, &mut outbox);
             return Some(outbox);
         }
-        for call in core.calls(|_| Pacing { survey_every: None, ..Pacing::default() }, self.now) {
+        for call in core.calls(|balancer| Scripted.pacing(&balancer.spec), self.now) {
             let outcome = match (&call.op, self.backend_failure) {
                 (Op::Register(..), Some(message)) => Outcome::failed(message),
                 _ => drive(&call, self.failure),

@@ -6,7 +6,7 @@ use berth_actors::model::ObjectRef;
 use berth_actors::model::Seen;
 use berth_actors::model::balancer::Spec;
 use berth_actors::runtime::now;
-use berth_actors::{BalancerWish, ClaimWish, Wish};
+use berth_actors::{Desired, DesiredBalancer, DesiredClaim};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::chronicle::{Chronicle, pods, pool, service};
@@ -71,9 +71,12 @@ async fn serves_waiting_claims_and_balancers_that_stand_alone() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
     let (name, group) = ("loadbalancer/a/edge/0f3c9a12", ObjectRef::new("backendgroup", "a", "web"));
-    let balancer = BalancerWish { spec: Some(Arc::new(Spec::default())), ..BalancerWish::default() };
-    let members = ClaimWish { groups: Some([(name.into(), pods(&group, &[1]))].into()), ..ClaimWish::default() };
-    chronicle.wish([Wish::Balancer(name.into(), Some(balancer)), Wish::Claim(group, Some(members), Seen::new("made"))]);
+    let balancer = DesiredBalancer { spec: Some(Arc::new(Spec::default())), ..DesiredBalancer::default() };
+    let members = DesiredClaim { groups: Some([(name.into(), pods(&group, &[1]))].into()), ..DesiredClaim::default() };
+    chronicle.wish([
+        Desired::Balancer(name.into(), Some(balancer)),
+        Desired::Claim(group, Some(members), Seen::new("made")),
+    ]);
     chronicle.wish([
         pool("games", 1, 1),
         service("a/first", "games", &[80], &[]),

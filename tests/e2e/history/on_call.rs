@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use berth::history::ServerArgs;
-use berth_actors::Wish;
-use berth_actors::model::balancer::Orders;
+use berth_actors::Desired;
+use berth_actors::model::balancer::Controls;
 use berth_actors::model::{Millis, Seen};
 use berth_actors::runtime::now;
 
@@ -33,8 +33,8 @@ fn a_bad_night(data_dir: &Path, start: Millis) -> Result<Chronicle> {
     chronicle.wish([pool("edge", 2, 5), service("shop/a", "edge", &[1, 2, 3, 4, 5], &[1])]);
     chronicle.backend_failure = Some(NO_TARGET);
     chronicle.wish([service("shop/cart", "edge", &[6], &[2])]);
-    let cordon = Orders { unschedulable: true, ..Orders::default() };
-    chronicle.wish([Wish::Orders("edge-2".into(), cordon, Seen::new("cordoned"))]);
+    let cordon = Controls { unschedulable: true, ..Controls::default() };
+    chronicle.wish([Desired::Controls("edge-2".into(), cordon, Seen::new("cordoned"))]);
     chronicle.failure = Some(QUOTA);
     chronicle.wish([pool("payments", 1, 5), service("payments-production/checkout-gateway", "payments", &[443], &[3])]);
     Ok(chronicle)

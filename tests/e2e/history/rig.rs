@@ -9,7 +9,7 @@ use berth_actors::model::balancer::{Outcome, Spec};
 use berth_actors::model::{Millis, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::runtime::{Engine, Journal, Observer, View, now};
-use berth_actors::{Call, Commit, Driver, Mail, Pacing, State, Wish, replay};
+use berth_actors::{Call, Commit, Desired, Driver, Mail, Pacing, State, replay};
 use berth_sandbox::wait_for;
 use berth_store::Log;
 use futures::future::BoxFuture;
@@ -31,7 +31,7 @@ struct Outside {
 impl Driver for Outside {
     fn pacing(&self, _: &Spec) -> Pacing {
         // A failed call is not tried again within a test, so the log stands still.
-        Pacing { first_delay: HOUR, max_delay: HOUR, survey_every: None, ..Pacing::default() }
+        Pacing { first_delay: HOUR, max_delay: HOUR, inventory_every: None, ..Pacing::default() }
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
@@ -98,8 +98,8 @@ impl Rig {
         Ok(Self { url, journal, data_dir: data_dir.into(), view, outside, engine, system, server })
     }
 
-    pub fn wish(&self, wishes: Vec<Wish>) {
-        self.engine.wish(wishes);
+    pub fn wish(&self, wishes: Vec<Desired>) {
+        self.engine.set_desired(wishes);
     }
 
     /// Waits until `holds`, and until that is on disk.
@@ -114,8 +114,8 @@ impl Rig {
         let claim = object(name);
         self.until(name, |world| {
             let mut listeners = world.balancers.values().flat_map(|balancer| balancer.listeners_of(&claim));
-            listeners.any(|(_, listener)| listener.holders.values().any(|holder| holder.registered))
-                && world.pools["games"].claims[&claim].seats().all(|seat| seat.granted)
+            listeners.any(|(_, listener)| listener.backends.wanted.values().any(|holder| holder.registered))
+                && world.pools["games"].claims[&claim].reservations().all(|seat| seat.granted)
         })
         .await
     }
@@ -128,9 +128,11 @@ impl Rig {
         self.until("a failure", |world| {
             world.balancers.values().any(|balancer| {
                 let is_waiting = |op| self.view.retry(&balancer.name, &op).is_some();
-                balancer.pending(None).into_iter().map(|work| work.op).any(is_waiting)
-                    && balancer.listeners_of(&claim).any(|(_, held)| held.trouble.is_some() && !held.holders.is_empty())
-                    && world.pools["games"].claims[&claim].seats().all(|seat| seat.granted)
+                balancer.pending().into_iter().map(|work| work.op).any(is_waiting)
+                    && balancer
+                        .listeners_of(&claim)
+                        .any(|(_, held)| held.failure.is_some() && !held.backends.wanted.is_empty())
+                    && world.pools["games"].claims[&claim].reservations().all(|seat| seat.granted)
             })
         })
         .await?;

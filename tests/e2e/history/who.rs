@@ -5,7 +5,7 @@ use anyhow::Result;
 use berth_actors::model::balancer::{Retire, Spec};
 use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::runtime::now;
-use berth_actors::{BalancerWish, ClaimWish, Wish};
+use berth_actors::{Desired, DesiredBalancer, DesiredClaim};
 use berth_store::Retention;
 use serde_json::{Value, json};
 
@@ -128,14 +128,17 @@ async fn finds_the_port_of_an_lbcf_object_also_after_it_is_gone() -> Result<()> 
         let parameters = json!({"loadBalancerID": "lb-1234", "listenerPort": port, "listenerProtocol": "UDP"});
         let attributes = [("sourceRanges".into(), "10.0.0.0/8".into())].into();
         let spec = Spec { parameters: parameters.to_string(), attributes, retire, ..Spec::default() };
-        Wish::Balancer(name.into(), Some(BalancerWish { spec: Some(Arc::new(spec)), ..BalancerWish::default() }))
+        Desired::Balancer(
+            name.into(),
+            Some(DesiredBalancer { spec: Some(Arc::new(spec)), ..DesiredBalancer::default() }),
+        )
     };
     let (dns, group) = ("loadbalancer/a/dns", ObjectRef::new("backendgroup", "a", "web"));
-    let members = ClaimWish { groups: Some([(dns.into(), pods(&group, &[1]))].into()), ..ClaimWish::default() };
-    chronicle.wish([balancer(dns, "53", None), Wish::Claim(group, Some(members), Seen::new("made"))]);
+    let members = DesiredClaim { groups: Some([(dns.into(), pods(&group, &[1]))].into()), ..DesiredClaim::default() };
+    chronicle.wish([balancer(dns, "53", None), Desired::Claim(group, Some(members), Seen::new("made"))]);
     chronicle.now += 2 * HOUR;
     chronicle.wish([balancer(dns, "53", Some(Retire::Delete))]);
-    chronicle.wish([Wish::Balancer(dns.into(), None)]);
+    chronicle.wish([Desired::Balancer(dns.into(), None)]);
     chronicle.now += 2 * HOUR;
     chronicle.wish([balancer("bind/b/resolver/public", "53", None), balancer("loadbalancer/c/ntp", "123", None)]);
     chronicle.close().await?;

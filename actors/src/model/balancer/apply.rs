@@ -2,210 +2,296 @@
 
 use std::sync::Arc;
 
-use super::{Balancer, BalancerEvent as E, Cooling, Grant, HolderKey, Listener, Op, Origin, Spec};
-use super::{Standing, Sweep, Tenancy, Trouble};
+use super::{
+    BackendKey, Backends, Balancer, BalancerEvent as E, Cooling, Decision, Failure, Grant, Kind, Listener, Op, Origin,
+    Reservation, Spec, Standalone, StrayCheck,
+};
 use crate::model::allocate::clash;
-use crate::model::{Attributes, ListenerKey, Machine, Meta, ObjectRef, Owner, PortAsk, Protocol};
+use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef};
 
 impl Balancer {
     pub(super) fn apply_event(&mut self, event: &E, meta: Meta) {
         match event {
+            E::Closed {} => {
+                *self = Self::new(self.name.clone());
+                return;
+            }
             E::Configured { spec } => self.configure(spec, meta),
-            E::Ordered { orders, .. } => self.orders = orders.clone(),
-            E::Closed {} => return *self = Self::new(self.name.clone()),
-            E::Recovered { outline } => self.recover(outline.as_deref(), meta),
+            E::ControlsSet { controls, .. } => self.controls = controls.clone(),
+            E::Recovered { copy } => self.recover(copy.as_deref(), meta),
             E::Adopted { handle, outdated } => {
                 self.set_handle(handle, handle.get("address").cloned(), meta);
-                self.outdated = outdated.then_some(meta.seq).or(self.outdated);
+                if *outdated {
+                    self.outdated = Some(meta.seq);
+                }
             }
             E::Created { handle, address } => self.set_handle(handle, address.clone(), meta),
-            E::Updated { as_of } => (self.outdated, self.trouble) = (self.outdated.filter(|seq| seq > as_of), None),
-            E::Deleted {} | E::LetGo { .. } => {
-                (self.gone, self.trouble, self.stamp) = (true, None, meta.stamp());
-                self.listeners.clear();
+            E::Updated { as_of } => {
+                self.outdated.take_if(|changed| *changed <= *as_of);
+                self.failure = None;
             }
-            E::Surveyed { findings } => self.apply_findings(findings, meta),
-            E::Setback { op, running, message, attempts, .. } => {
-                let since = self.trouble_of(op).map_or(meta.time, |trouble| trouble.since);
-                self.set_trouble(
-                    op,
-                    Trouble { running: *running, message: message.clone(), attempts: *attempts, since },
-                );
+            E::Deleted {} | E::LetGo { .. } => self.end(meta),
+            E::InventoryTaken { report } => self.apply_inventory(report, meta),
+            E::DriverFailed { op, kind, message, attempts, .. } => {
+                let since = self.failure_of(op).map_or(meta.time, |failure| failure.since);
+                self.set_failure(op, Failure { kind: *kind, message: message.clone(), attempts: *attempts, since });
             }
 
-            E::Assigned { request, ticket } => {
-                let (request, standing) = (request.clone(), Standing::Undecided);
-                let tenancy = Tenancy { request, ticket: *ticket, standing, decided: meta.seq };
-                self.tenancies.insert(tenancy.request.owner.claim.clone(), Arc::new(tenancy));
+            E::Assigned { request, numbers, reservation } => {
+                let reservation = Reservation {
+                    id: *reservation,
+                    request: request.clone(),
+                    numbers: numbers.clone(),
+                    decision: Decision::Undecided,
+                    decided: meta.seq,
+                };
+                self.set_reservation(&request.owner.claim, Some(reservation));
             }
-            E::Released { claim } => drop(self.tenancies.remove(claim)),
-            E::ClaimGranted { claim } => self.set_standing(claim, Standing::Granted, meta),
-            E::ClaimRefused { claim, reason } => self.set_standing(claim, Standing::Refused(reason.clone()), meta),
+            E::Released { claim } => self.set_reservation(claim, None),
+            E::ClaimGranted { claim } => self.set_decision(claim, Decision::Granted, meta),
+            E::ClaimRefused { claim, reason } => self.set_decision(claim, Decision::Refused(reason.clone()), meta),
             E::ClaimDelayed { claim, reason, movable } => {
-                self.set_standing(claim, Standing::Waiting { reason: reason.clone(), movable: *movable }, meta);
+                self.set_decision(claim, Decision::Waiting { reason: reason.clone(), movable: *movable }, meta);
             }
 
-            E::PortGranted { owner, listener, ask, .. } => {
-                self.forget_legacy(listener);
-                self.cooling.retain(|key, cooling| match cooling.claim == owner.claim {
-                    true => key != listener,
-                    // It was handed over.
-                    false => !clash(key, listener),
-                });
-                let grant = Arc::new(Grant::new(owner.clone(), ask.clone(), meta));
-                self.listeners.insert(listener.clone(), Arc::new(Listener::new(grant, meta.stamp())));
-                self.stamp = meta.stamp();
+            E::PortGranted { owner, listener, desired, placement, chosen, .. } => {
+                let grant = Grant {
+                    owner: owner.clone(),
+                    desired: desired.clone(),
+                    placement: placement.clone(),
+                    chosen: *chosen,
+                    id: meta.id(0),
+                    stamp: meta.stamp(),
+                    handle: None,
+                    outdated: false,
+                    unenforced: Vec::new(),
+                    adopted: false,
+                    granted: meta.time,
+                    serving: None,
+                    released: None,
+                };
+                self.add_listener(listener, grant, meta);
             }
-            E::LegaciesOffered { claim, legacies } => self.set_legacies(claim, legacies),
-            E::ListenerAdopted { listener, legacy, .. } => self.inherit(listener, legacy, meta),
-            E::PortFreed { claim, listener, cooling_until, .. } => {
-                if let (Some(freed), Some(until)) = (self.listeners.remove(listener), *cooling_until) {
-                    let cooling = Cooling { claim: claim.clone(), ask: freed.grant.ask.clone(), until };
-                    self.cooling.insert(listener.clone(), Arc::new(cooling));
+            E::ListenersOffered { claim, listeners } => self.set_offer(claim, listeners),
+            E::ListenerAdopted { listener, adopted, .. } => self.adopt_listener(listener, adopted, meta),
+            E::PortAmended { listener, .. }
+            | E::PortReleasing { listener, .. }
+            | E::ListenerCreated { listener, .. }
+            | E::ListenerUpdated { listener, .. } => {
+                if self.listeners.contains_key(listener) {
+                    self.change_listener(listener, |listener| listener.apply(event, meta));
+                    self.stamp = meta.stamp();
                 }
-                self.stamp = meta.stamp();
             }
+            E::PortFreed { listener, cooling_until, .. } => self.free(listener, *cooling_until, meta),
             E::CooldownEnded { listener, .. } => {
                 self.cooling.remove(listener);
                 self.stamp = meta.stamp();
             }
             E::TenureEnded { .. } | E::TenureLost { .. } | E::ListenerDeleted { .. } => {}
-            _ => self.apply_to_listener(event, meta),
+
+            E::BackendsChanged { listener, .. }
+            | E::BackendsAdopted { listener, .. }
+            | E::BackendAbandoned { listener, .. }
+            | E::BackendResolved { listener, .. }
+            | E::BackendRegistered { listener, .. }
+            | E::BackendDeregistered { listener, .. }
+            | E::BackendDropped { listener, .. } => self.apply_to_backends(listener.as_ref(), event, meta),
         }
         self.seq = meta.seq;
     }
 
-    fn apply_to_listener(&mut self, event: &E, meta: Meta) {
-        let Some(listener) = event.listener().and_then(|key| self.listeners.get_mut(key)) else { return };
-        let listener = Arc::make_mut(listener);
-        if event.is_about_backends() {
-            return listener.apply_to_backends(event, meta);
-        }
-        self.stamp = meta.stamp();
-        let grant = Arc::make_mut(&mut listener.grant);
-        match event {
-            E::PortAmended { owner, ask, .. } => {
-                if grant.owner.uid != owner.uid {
-                    (grant.granted, grant.serving) = (meta.time, grant.serving.map(|_| meta.time));
-                }
-                if grant.ask.listener_settings() != ask.listener_settings() {
-                    (grant.outdated, listener.revised, listener.trouble) = (true, meta.stamp(), None);
-                }
-                (grant.owner, grant.ask) = (owner.clone(), ask.clone());
-            }
-            E::PortReleasing { .. } => listener.release(meta),
-            E::ListenerCreated { handle, unenforced, .. } => {
-                (grant.handle, grant.unenforced) = (Some(Arc::new(handle.clone())), unenforced.clone());
-                (grant.serving, listener.trouble) = (grant.serving.or(Some(meta.time)), None);
-            }
-            E::ListenerUpdated { unenforced, as_of, .. } => {
-                grant.outdated &= listener.revised.seq > *as_of;
-                (grant.unenforced, listener.trouble) = (unenforced.clone(), None);
-            }
-            _ => {}
-        }
-    }
-
     fn configure(&mut self, spec: &Arc<Spec>, meta: Meta) {
         let old = std::mem::replace(&mut self.spec, spec.clone());
-        (self.stamp, self.revised) = (meta.stamp(), meta.stamp());
-        if !self.exists() {
-            self.surveyed = matches!(spec.origin, Origin::Created { .. });
-            if spec.pool.is_none() {
-                self.add_implicit_listener(meta);
+        self.stamp = meta.stamp();
+        self.revised = meta.stamp();
+        let is_new = !self.exists();
+        if is_new {
+            self.has_inventory = matches!(spec.origin, Origin::Created { .. });
+            if spec.kind == Kind::Standalone {
+                let backends = Backends::default();
+                self.standalone =
+                    Some(Standalone { backends, first_record: meta.seq, since: meta.time, released: None });
             }
             if let Origin::Existing { handle } = &spec.origin {
                 self.set_handle(handle, handle.get("address").cloned(), meta);
             }
         }
-        let Some(implicit) = self.listeners.get_mut(&ListenerKey::IMPLICIT).map(Arc::make_mut) else { return };
-        if spec.retire.is_some() && implicit.is_live() {
-            implicit.release(meta);
-        } else if self.seq != 0 && old.attributes != spec.attributes {
+
+        let Some(standalone) = &mut self.standalone else { return };
+        if spec.retire.is_some() && standalone.released.is_none() {
+            standalone.released = Some(meta.time);
+            standalone.backends.leave_all(meta.seq);
+        } else if !is_new && old.attributes != spec.attributes {
             // Drivers get the balancer's attributes with each backend, so those go again too.
-            implicit.revise_holders(meta.seq);
+            standalone.backends.revise_all(meta.seq);
             self.outdated = Some(meta.seq);
         }
     }
 
-    fn add_implicit_listener(&mut self, meta: Meta) {
-        let claim = ObjectRef::parse(&self.name).unwrap_or_else(|| ObjectRef::new("balancer", "", &self.name));
-        let owner = Owner { claim, uid: self.record_id().unwrap_or_default().to_owned(), target: None };
-        let grant = Arc::new(Grant::new(owner, PortAsk::new(0, Protocol::Tcp), meta));
-        self.listeners.insert(ListenerKey::IMPLICIT, Arc::new(Listener::new(grant, meta.stamp())));
-    }
-
     fn set_handle(&mut self, handle: &Attributes, address: Option<String>, meta: Meta) {
-        (self.handle, self.address, self.trouble) = (Some(Arc::new(handle.clone())), address, None);
-        (self.stamp, self.revised) = (meta.stamp(), meta.stamp());
-        if let Some(implicit) = self.listeners.get_mut(&ListenerKey::IMPLICIT) {
-            Arc::make_mut(&mut Arc::make_mut(implicit).grant).handle = self.handle.clone();
+        self.handle = Some(Arc::new(handle.clone()));
+        self.address = address;
+        self.failure = None;
+        self.stamp = meta.stamp();
+        self.revised = meta.stamp();
+    }
+
+    fn end(&mut self, meta: Meta) {
+        self.gone = true;
+        self.failure = None;
+        self.stamp = meta.stamp();
+        self.listeners.clear();
+        self.standalone = None;
+        self.rebuild_indexes();
+    }
+
+    fn set_decision(&mut self, claim: &ObjectRef, decision: Decision, meta: Meta) {
+        if let Some(known) = self.reservations.get(claim) {
+            let decided = Reservation { decision, decided: meta.seq, ..Reservation::clone(known) };
+            self.set_reservation(claim, Some(decided));
         }
     }
 
-    fn set_standing(&mut self, claim: &ObjectRef, standing: Standing, meta: Meta) {
-        if let Some(tenancy) = self.tenancies.get_mut(claim).map(Arc::make_mut) {
-            (tenancy.standing, tenancy.decided) = (standing, meta.seq);
+    fn add_listener(&mut self, key: &ListenerKey, grant: Grant, meta: Meta) {
+        self.withdraw_offers_of(key);
+        // The port's cooldown ends, whether its last owner is back or has handed it over.
+        self.cooling.retain(
+            |other, cooling| {
+                if cooling.claim == grant.owner.claim { other != key } else { !clash(other, key) }
+            },
+        );
+        let listener = Arc::new(Listener::new(Arc::new(grant), meta.stamp()));
+        self.remove_listener(key);
+        self.index.put_listener(key, &listener);
+        self.listeners.insert(key.clone(), listener);
+        self.stamp = meta.stamp();
+    }
+
+    fn remove_listener(&mut self, key: &ListenerKey) -> Option<Arc<Listener>> {
+        let listener = self.listeners.remove(key)?;
+        self.index.remove_listener(key, &listener);
+        Some(listener)
+    }
+
+    fn free(&mut self, key: &ListenerKey, cooling_until: Option<Millis>, meta: Meta) {
+        if let Some(freed) = self.remove_listener(key)
+            && let Some(until) = cooling_until
+        {
+            let Grant { owner, desired, .. } = &*freed.grant;
+            let cooling = Cooling { claim: owner.claim.clone(), desired: desired.clone(), until };
+            self.cooling.insert(key.clone(), Arc::new(cooling));
+        }
+        self.stamp = meta.stamp();
+    }
+
+    fn set_failure(&mut self, op: &Op, failure: Failure) {
+        match (op.listener(), op.backend()) {
+            (Some(key), Some(backend)) => self.change_listener(key, |listener| {
+                listener.backends.change(backend, |backend| backend.failure = Some(Box::new(failure)));
+            }),
+            (None, Some(backend)) => {
+                if let Some(standalone) = &mut self.standalone {
+                    standalone.backends.change(backend, |backend| backend.failure = Some(Box::new(failure)));
+                }
+            }
+            (Some(key), None) => self.change_listener(key, |listener| listener.failure = Some(failure)),
+            (None, None) => self.failure = Some(failure),
         }
     }
 
-    pub fn trouble_of(&self, op: &Op) -> Option<&Trouble> {
-        let Some(key) = op.listener() else { return self.trouble.as_ref() };
-        let listener = self.listeners.get(key)?;
-        op.holder().map_or(listener.trouble.as_ref(), |holder| listener.holder(holder)?.trouble.as_deref())
-    }
-
-    fn set_trouble(&mut self, op: &Op, trouble: Trouble) {
-        let Some(key) = op.listener() else { return self.trouble = Some(trouble) };
-        let Some(listener) = self.listeners.get_mut(key).map(Arc::make_mut) else { return };
-        match op.holder().map(|holder| listener.holder_mut(holder)) {
-            Some(Some(holder)) => holder.trouble = Some(Box::new(trouble)),
-            Some(None) => {}
-            None => listener.trouble = Some(trouble),
+    fn apply_to_backends(&mut self, key: Option<&ListenerKey>, event: &E, meta: Meta) {
+        if let Some(key) = key {
+            self.change_listener(key, |listener| {
+                listener.backends.apply(event, listener.grant.released.is_none(), meta);
+                if matches!(event, E::BackendsChanged { .. }) && listener.stray_check == StrayCheck::AwaitingBackends {
+                    listener.stray_check = StrayCheck::Due;
+                }
+            });
+        } else if let Some(standalone) = &mut self.standalone {
+            standalone.backends.apply(event, standalone.released.is_none(), meta);
         }
     }
 }
 
 impl Listener {
-    fn release(&mut self, meta: Meta) {
-        Arc::make_mut(&mut self.grant).released = Some(meta.time);
-        (self.revised, self.trouble, self.sweep) = (meta.stamp(), None, Sweep::NotNeeded);
-        for key in self.holders.keys().cloned().collect::<Vec<_>>() {
-            self.leave(&key, meta.seq);
+    fn apply(&mut self, event: &E, meta: Meta) {
+        let grant = Arc::make_mut(&mut self.grant);
+        match event {
+            E::PortAmended { owner, desired, placement, chosen, .. } => {
+                // An object that was made again starts a new tenure on the same listener.
+                if grant.owner.uid != owner.uid {
+                    grant.granted = meta.time;
+                    grant.serving = grant.serving.and(Some(meta.time));
+                }
+                if grant.desired.settings != desired.settings {
+                    grant.outdated = true;
+                    self.revised = meta.stamp();
+                    self.failure = None;
+                }
+                grant.owner = owner.clone();
+                grant.desired = desired.clone();
+                grant.placement = placement.clone();
+                grant.chosen = *chosen;
+            }
+            E::PortReleasing { .. } => {
+                grant.released = Some(meta.time);
+                self.revised = meta.stamp();
+                self.failure = None;
+                self.stray_check = StrayCheck::NotNeeded;
+                self.backends.leave_all(meta.seq);
+            }
+            E::ListenerCreated { handle, unenforced, .. } => {
+                grant.handle = Some(Arc::new(handle.clone()));
+                grant.unenforced = unenforced.clone();
+                grant.serving.get_or_insert(meta.time);
+                self.failure = None;
+            }
+            E::ListenerUpdated { unenforced, as_of, .. } => {
+                if self.revised.seq <= *as_of {
+                    grant.outdated = false;
+                }
+                grant.unenforced = unenforced.clone();
+                self.failure = None;
+            }
+            _ => {}
         }
     }
+}
 
-    fn apply_to_backends(&mut self, event: &E, meta: Meta) {
+impl Backends {
+    /// `is_live`: what they stand behind has not been released.
+    fn apply(&mut self, event: &E, is_live: bool, meta: Meta) {
         match event {
-            E::MembersChanged { claim, joined, left, .. } => {
-                let key = |target: &Arc<_>| HolderKey { claim: claim.clone(), target: Arc::clone(target) };
-                left.iter().for_each(|target| self.leave(&key(target), meta.seq));
-                for (index, (target, member)) in joined.iter().enumerate() {
-                    self.join(key(target), member, meta.id(index), meta.seq);
+            E::BackendsChanged { claim, joined, left, .. } => {
+                let key_of = |target: &Arc<_>| BackendKey { claim: claim.clone(), target: Arc::clone(target) };
+                for target in left {
+                    self.leave(&key_of(target), meta.seq);
                 }
-                if self.sweep == Sweep::AwaitingMembers {
-                    self.sweep = Sweep::Due;
-                }
-            }
-            E::BackendsAdopted { adoptees, .. } => self.adopt(adoptees, meta.seq),
-            E::BackendResolved { holder, address, .. } => {
-                if let Some(holder) = self.holder_mut(holder) {
-                    (holder.address, holder.trouble) = (Some(address.clone()), None);
+                for (index, (target, spec)) in joined.iter().enumerate() {
+                    self.join(key_of(target), spec, meta.id(index), meta.seq);
                 }
             }
-            E::BackendRegistered { holder: key, injected, as_of, .. } => {
-                let is_wanted = self.holders.contains_key(key);
-                let Some(holder) = self.holder_mut(key) else { return };
-                (holder.registered, holder.trouble) = (is_wanted && holder.revised <= *as_of, None);
-                holder.confirmed = meta.seq;
-                if !injected.is_empty() {
-                    holder.injected = injected.clone();
-                }
+            E::BackendsAdopted { backends, .. } => self.adopt(backends, is_live, meta.seq),
+            E::BackendResolved { backend, address, .. } => self.change(backend, |backend| {
+                backend.address = Some(address.clone());
+                backend.failure = None;
+            }),
+            E::BackendRegistered { backend, injected, as_of, .. } => {
+                let is_wanted = self.wanted.contains_key(backend);
+                self.change(backend, |backend| {
+                    backend.registered = is_wanted && backend.revised <= *as_of;
+                    backend.confirmed = Some(meta.seq);
+                    backend.failure = None;
+                    if !injected.is_empty() {
+                        backend.injected = injected.clone();
+                    }
+                });
             }
-            E::BackendDeregistered { holder, .. } | E::HolderDropped { holder, .. } => {
-                drop(self.leaving.remove(holder))
+            E::BackendDeregistered { backend, .. } | E::BackendDropped { backend, .. } => {
+                self.leaving.remove(backend);
             }
-            E::BackendAbandoned { holder, .. } => drop(self.leaving.remove(holder).or(self.holders.remove(holder))),
+            E::BackendAbandoned { backend, .. } => self.forget(backend),
             _ => {}
         }
     }

@@ -1,38 +1,38 @@
-//! A listener, and the holders of its backends.
+//! A granted port: its listener, and what is left of it when it is released.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::Trouble;
-use crate::model::{Attributes, Member, Meta, Millis, ObjectRef, Owner, PortAsk, Seq, Stamp, Target};
+use super::{AdoptedBackend, Backends, Failure};
+use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
     pub grant: Arc<Grant>,
     /// The last change that the cluster must have a copy of before the driver acts on it.
     pub revised: Stamp,
-    pub trouble: Option<Trouble>,
-    pub sweep: Sweep,
-    pub holders: OrdMap<HolderKey, Arc<Holder>>,
-    /// Holders that are no longer wanted, but whose address may still be registered.
-    pub leaving: OrdMap<HolderKey, Arc<Holder>>,
+    pub failure: Option<Failure>,
+    pub stray_check: StrayCheck,
+    pub backends: Backends,
 }
 
-/// The part of a listener that is copied to the cluster.
+/// The part of a listener that is copied to the cluster. It has all that a recovery needs of the claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub owner: Owner,
-    pub ask: PortAsk,
+    pub desired: DesiredPort,
+    pub placement: Placement,
+    /// Its part of the reservation's [`Numbers`](crate::model::Numbers).
+    pub chosen: Option<u16>,
     /// The same on every attempt to create it.
     pub id: String,
     /// When it was granted. Of two balancers that both claim an owner, the later one is right.
     pub stamp: Stamp,
     /// What the driver knows it by, once it exists.
     pub handle: Option<Arc<Attributes>>,
-    /// Whether the driver may have other settings than the ask's.
+    /// Whether the driver may have other settings than the desired ones.
     pub outdated: bool,
     /// Settings that the driver cannot enforce.
     pub unenforced: Vec<String>,
@@ -45,82 +45,50 @@ pub struct Grant {
 
 /// After a recovery, a listener may have backends that the log has forgotten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sweep {
+pub enum StrayCheck {
     #[default]
     NotNeeded,
     /// Until the wanted backends are known, every backend would look forgotten.
-    AwaitingMembers,
+    AwaitingBackends,
     Due,
 }
 
-/// A target, on behalf of one claim or group.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct HolderKey {
+/// A listener, as the tool that made it recorded it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AdoptedListener {
+    pub handle: Attributes,
+    /// Those that the claim does not want are removed. Backends that are not named here stay.
+    pub backends: Vec<AdoptedBackend>,
+}
+
+pub type AdoptedListeners = BTreeMap<ListenerKey, Arc<AdoptedListener>>;
+
+/// A released port that only its last owner may have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cooling {
     pub claim: ObjectRef,
-    pub target: Arc<Target>,
+    pub desired: DesiredPort,
+    pub until: Millis,
 }
 
+/// Who held a port, and when. It is complete in itself, since it outlives the records around it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder {
-    pub member: Member,
-    pub id: String,
-    /// The driver's, and possibly opaque. Holders with one address share a backend.
-    pub address: Option<Arc<str>>,
-    pub injected: Attributes,
-    pub registered: bool,
-    /// The record that last changed what the driver should have.
-    pub revised: Seq,
-    /// The record that last confirmed it. An earlier listing need not show it.
-    pub confirmed: Seq,
-    pub trouble: Option<Box<Trouble>>,
-}
-
-/// A backend that another tool, or a lost log, had registered.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Adoptee {
-    pub holder: HolderKey,
-    pub member: Member,
-    pub id: String,
-    pub address: Arc<str>,
-    pub injected: Attributes,
-    pub registered: bool,
-}
-
-impl Grant {
-    pub(super) fn new(owner: Owner, ask: PortAsk, meta: Meta) -> Self {
-        Self {
-            owner,
-            ask,
-            id: meta.id(0),
-            stamp: meta.stamp(),
-            handle: None,
-            outdated: false,
-            unenforced: Vec::new(),
-            adopted: false,
-            granted: meta.time,
-            serving: None,
-            released: None,
-        }
-    }
-}
-
-impl Holder {
-    pub(super) fn new(target: &Target, id: String) -> Self {
-        let address = if let Target::Address(address) = target { Some(address.clone()) } else { None };
-        let (member, injected) = Default::default();
-        Self { member, id, address, injected, registered: false, revised: 0, confirmed: 0, trouble: None }
-    }
-
-    /// The driver has to hear of it again.
-    pub(super) fn revise(&mut self, seq: Seq) {
-        (self.registered, self.revised, self.trouble) = (false, seq, None);
-    }
+pub struct Tenure {
+    pub owner: Owner,
+    pub listener: ListenerKey,
+    pub address: Option<String>,
+    pub handle: Attributes,
+    pub granted: Millis,
+    pub serving: Option<Millis>,
+    /// When the owner gave it up.
+    pub released: Option<Millis>,
+    /// When the listener was confirmed gone.
+    pub ended: Option<Millis>,
 }
 
 impl Listener {
     pub(super) fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
-        let (trouble, sweep, holders, leaving) = Default::default();
-        Self { grant, revised, trouble, sweep, holders, leaving }
+        Self { grant, revised, failure: None, stray_check: StrayCheck::NotNeeded, backends: Backends::default() }
     }
 
     /// Whether its owner still wants it.
@@ -128,67 +96,35 @@ impl Listener {
         self.grant.released.is_none()
     }
 
-    /// An open port that leads nowhere gets no backends until the driver has the source ranges that
-    /// `ask` wants. Otherwise a Service that came later than its claim would start out open to all.
-    pub(crate) fn may_fill(&self, ask: &PortAsk) -> bool {
-        let Some(wanted) = ask.settings.get("sourceRanges").filter(|_| self.holders.is_empty()) else { return true };
-        let is_enforced = self.grant.ask.settings.get("sourceRanges") == Some(wanted) && !self.grant.outdated;
+    /// Whether its owner still wants it, and the driver has it.
+    pub fn is_open(&self) -> bool {
+        self.is_live() && self.grant.handle.is_some()
+    }
+
+    /// An open port that leads nowhere gets no backends until the driver has the source ranges of
+    /// `desired`. Otherwise a Service that came later than its claim would start out open to all.
+    pub(crate) fn may_fill(&self, desired: &DesiredPort) -> bool {
+        let ranges = &desired.settings.source_ranges;
+        if ranges.is_empty() || !self.backends.wanted.is_empty() {
+            return true;
+        }
+        let is_enforced = self.grant.desired.settings.source_ranges == *ranges && !self.grant.outdated;
         // After a recovery, an empty listener may well have backends at the driver.
-        is_enforced || self.sweep != Sweep::NotNeeded
+        is_enforced || self.stray_check != StrayCheck::NotNeeded
     }
 
-    pub fn holder(&self, key: &HolderKey) -> Option<&Arc<Holder>> {
-        self.holders.get(key).or_else(|| self.leaving.get(key))
+    /// Whether an inventory could now show which of its backends the log does not know.
+    pub(crate) fn can_be_checked(&self) -> bool {
+        // An unknown address may be that of a backend which has none yet.
+        self.is_open() && self.backends.are_resolved()
     }
 
-    pub(super) fn holder_mut(&mut self, key: &HolderKey) -> Option<&mut Holder> {
-        let holders = if self.holders.contains_key(key) { &mut self.holders } else { &mut self.leaving };
-        holders.get_mut(key).map(Arc::make_mut)
+    pub(super) fn awaits_inventory(&self) -> bool {
+        self.stray_check == StrayCheck::Due && self.can_be_checked()
     }
 
-    /// The wanted holders of one claim.
-    pub fn holders_of<'a>(&'a self, claim: &'a ObjectRef) -> impl Iterator<Item = (&'a HolderKey, &'a Arc<Holder>)> {
-        self.holders.iter().filter(move |(key, _)| key.claim == *claim)
-    }
-
-    /// The addresses that wanted holders have.
-    pub(super) fn addresses(&self) -> BTreeSet<&str> {
-        self.holders.values().filter_map(|holder| holder.address.as_deref()).collect()
-    }
-
-    pub(super) fn join(&mut self, key: HolderKey, member: &Member, id: String, seq: Seq) {
-        let is_unchanged = self.holders.get(&key).is_some_and(|known| known.member.registers_like(member));
-        let known = self.holders.remove(&key).or_else(|| self.leaving.remove(&key));
-        let mut holder = known.map_or_else(|| Holder::new(&key.target, id), Arc::unwrap_or_clone);
-        holder.member = member.clone();
-        if !is_unchanged {
-            holder.revise(seq);
-        }
-        self.holders.insert(key, Arc::new(holder));
-    }
-
-    pub(super) fn adopt(&mut self, adoptees: &[Adoptee], seq: Seq) {
-        for Adoptee { holder, member, id, address, injected, registered } in adoptees.iter().cloned() {
-            let (address, registered) = (Some(address), registered && self.is_live());
-            let adopted =
-                Holder { member, id, address, injected, registered, revised: seq, confirmed: seq, trouble: None };
-            let holders = if self.is_live() { &mut self.holders } else { &mut self.leaving };
-            holders.insert(holder, Arc::new(adopted));
-        }
-    }
-
-    /// A holder without an address was never registered, so it just goes.
-    pub(super) fn leave(&mut self, key: &HolderKey, seq: Seq) {
-        if let Some(mut holder) = self.holders.remove(key).filter(|holder| holder.address.is_some()) {
-            Arc::make_mut(&mut holder).revise(seq);
-            self.leaving.insert(key.clone(), holder);
-        }
-    }
-
-    /// Has every wanted backend registered again.
-    pub(super) fn revise_holders(&mut self, seq: Seq) {
-        for key in self.holders.keys().cloned().collect::<Vec<_>>() {
-            self.holder_mut(&key).into_iter().for_each(|holder| holder.revise(seq));
-        }
+    /// Whether the driver has anything to do for it or its backends.
+    pub(super) fn has_work(&self) -> bool {
+        !self.is_open() || self.grant.outdated || self.stray_check == StrayCheck::Due || self.backends.has_work()
     }
 }

@@ -1,73 +1,13 @@
 //! The difference between what is wanted and what may exist. After a restart, this alone resumes
 //! unfinished work.
 
-use std::fmt::{self, Display};
-use std::sync::Arc;
+use super::{Backends, Balancer, Listener, Op, Retire};
+use crate::model::{ListenerKey, Millis, Stamp};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Balancer, Holder, HolderKey, Listener, Retire};
-use crate::model::{ListenerKey, Machine, Millis, Stamp};
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Op {
-    CreateBalancer,
-    UpdateBalancer,
-    DeleteBalancer,
-    /// List what the balancer holds.
-    Survey,
-    CreateListener(ListenerKey),
-    UpdateListener(ListenerKey),
-    DeleteListener(ListenerKey),
-    /// Ask for a target's address.
-    Resolve(ListenerKey, HolderKey),
-    Register(ListenerKey, HolderKey),
-    Deregister(ListenerKey, HolderKey),
-}
-
-impl Op {
-    pub fn listener(&self) -> Option<&ListenerKey> {
-        match self {
-            Self::CreateBalancer | Self::UpdateBalancer | Self::DeleteBalancer | Self::Survey => None,
-            Self::CreateListener(key) | Self::UpdateListener(key) | Self::DeleteListener(key) => Some(key),
-            Self::Resolve(key, _) | Self::Register(key, _) | Self::Deregister(key, _) => Some(key),
-        }
-    }
-
-    pub fn holder(&self) -> Option<&HolderKey> {
-        match self {
-            Self::Resolve(_, holder) | Self::Register(_, holder) | Self::Deregister(_, holder) => Some(holder),
-            _ => None,
-        }
-    }
-
-    pub fn name(&self) -> &'static str {
-        self.into()
-    }
-}
-
-impl Display for Op {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CreateBalancer => f.write_str("creating the balancer"),
-            Self::UpdateBalancer => f.write_str("updating the balancer"),
-            Self::DeleteBalancer => f.write_str("deleting the balancer"),
-            Self::Survey => f.write_str("listing the balancer"),
-            Self::CreateListener(key) => write!(f, "creating listener {key}"),
-            Self::UpdateListener(key) => write!(f, "updating listener {key}"),
-            Self::DeleteListener(key) => write!(f, "deleting listener {key}"),
-            Self::Resolve(key, holder) => write!(f, "finding the address of {} for {key}", holder.target),
-            Self::Register(key, holder) => write!(f, "registering {} on {key}", holder.target),
-            Self::Deregister(key, holder) => write!(f, "removing {} from {key}", holder.target),
-        }
-    }
-}
-
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Work {
     pub op: Op,
+    pub rank: Rank,
     /// It waits until the balancer's object in the cluster has this stamp, so that a lost log
     /// cannot forget what the driver made.
     pub needs: Stamp,
@@ -75,117 +15,126 @@ pub struct Work {
     pub every: Option<Millis>,
 }
 
+/// The order in which work starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// The removal of a backend, or what such a removal waits for.
+    Removal,
+    Deletion,
+    Registration,
+    Resolution,
+    Other,
+    Recheck,
+}
+
 impl Work {
-    /// Removals go first, then registrations, creations and rechecks.
-    pub fn rank(&self) -> u8 {
-        match self.op {
-            _ if self.every.is_some() => 5,
-            Op::Deregister(..) => 0,
-            Op::DeleteListener(_) | Op::DeleteBalancer => 1,
-            Op::Register(..) => 2,
-            Op::Resolve(..) => 3,
-            _ => 4,
-        }
+    pub(crate) fn new(op: Op, every: Option<Millis>) -> Self {
+        let rank = match op {
+            _ if every.is_some() => Rank::Recheck,
+            Op::Deregister(..) => Rank::Removal,
+            Op::DeleteListener(_) | Op::DeleteBalancer => Rank::Deletion,
+            Op::Register(..) => Rank::Registration,
+            Op::Resolve(..) => Rank::Resolution,
+            _ => Rank::Other,
+        };
+        Self { op, rank, needs: Stamp::default(), every }
     }
 }
 
 impl Balancer {
-    /// What the driver has yet to do. `survey_every` is how often to look for drift.
-    pub fn pending(&self, survey_every: Option<Millis>) -> Vec<Work> {
-        self.ranked_work(self.listeners.iter(), survey_every).into_iter().map(|(_, work)| work).collect()
-    }
-
-    /// [`Self::pending`], each with its rank. What a removal waits for ranks as a removal.
-    /// `listeners` must include all that [have work](Listener::has_work).
-    pub(crate) fn ranked_work<'a>(
-        &self,
-        listeners: impl Iterator<Item = (&'a ListenerKey, &'a Arc<Listener>)> + Clone,
-        survey_every: Option<Millis>,
-    ) -> Vec<(u8, Work)> {
+    /// What the driver has yet to do.
+    pub fn pending(&self) -> Vec<Work> {
         let mut pending = Vec::new();
-        let mut backend_work = Vec::new();
-        // A balancer that stands alone has no object of Berth's to wait for.
-        let is_pooled = self.spec.pool.is_some();
-        let mut add = |op, needs, every| {
-            let work = Work { op, needs: if is_pooled { needs } else { Stamp::default() }, every };
-            pending.push((work.rank(), work));
-        };
-        if !self.exists() || self.gone {
-            return Vec::new();
+        if self.seq == 0 || self.gone {
+            return pending;
         }
-        let has_no_backends = |held: &Listener| held.leaving.is_empty() || self.handle.is_none();
-        let is_cleared = || self.listeners.iter().all(|(key, held)| key.is_implicit() && has_no_backends(held));
-        match (self.spec.retire, &self.handle) {
-            (Some(Retire::Delete), _) if is_cleared() => add(Op::DeleteBalancer, self.revised, None),
-            (Some(_), None) => {}
-            (None, None) => add(Op::CreateBalancer, self.revised, None),
-            (retire, Some(_)) => {
-                if retire.is_none() && (self.outdated.is_some() || self.spec.resync.is_some()) {
-                    add(Op::UpdateBalancer, self.revised, self.spec.resync.filter(|_| self.outdated.is_none()));
-                }
-                let is_due = !self.surveyed || listeners.clone().any(|(_, held)| held.is_ready_for_sweep());
-                // A recovery can find claims on a balancer that was about to be retired.
-                let is_in_use = retire.is_none() || !self.listeners.is_empty();
-                if is_pooled && is_in_use && (is_due || survey_every.is_some()) {
-                    add(Op::Survey, Stamp::default(), survey_every.filter(|_| !is_due));
-                }
-                for (key, listener) in listeners {
-                    if let Some(op) = listener_op(key, listener) {
-                        add(op, listener.revised.max(self.revised), None);
-                    }
-                    backend_ops(key, listener, &mut backend_work);
-                }
-            }
+        if self.is_ready_for_deletion() {
+            pending.push(self.after_copy(Op::DeleteBalancer, self.revised));
+        } else if self.handle.is_some() {
+            self.add_work_on_existing(&mut pending);
+        } else if self.spec.retire.is_none() {
+            pending.push(self.after_copy(Op::CreateBalancer, self.revised));
         }
-        pending.append(&mut backend_work);
         pending
     }
-}
 
-impl Listener {
-    pub(crate) fn has_work(&self, key: &ListenerKey) -> bool {
-        listener_op(key, self).is_some()
-            || self.is_ready_for_sweep()
-            || !self.leaving.is_empty()
-            || self.holders.values().any(|holder| holder.has_work())
+    /// Whether a driver may be asked for its inventory.
+    pub fn can_be_listed(&self) -> bool {
+        // A recovery can find claims on a balancer that was about to be retired.
+        let is_in_use = self.spec.retire.is_none() || !self.listeners.is_empty();
+        self.spec.is_pooled() && self.handle.is_some() && !self.gone && is_in_use
     }
-}
 
-impl Holder {
-    fn has_work(&self) -> bool {
-        self.address.is_none() || !self.registered || self.member.resync.is_some()
+    /// Whether a decision waits for an inventory.
+    fn needs_inventory(&self) -> bool {
+        !self.has_inventory || self.unfinished_listeners().any(|(_, listener)| listener.awaits_inventory())
+    }
+
+    fn is_ready_for_deletion(&self) -> bool {
+        let has_backends = self.handle.is_some() && self.backends(None).is_some_and(|own| !own.leaving.is_empty());
+        self.spec.retire == Some(Retire::Delete) && self.listeners.is_empty() && !has_backends
+    }
+
+    /// A balancer that stands alone has no object of Berth's to wait for.
+    fn after_copy(&self, op: Op, stamp: Stamp) -> Work {
+        let needs = if self.spec.is_pooled() { stamp } else { Stamp::default() };
+        Work { needs, ..Work::new(op, None) }
+    }
+
+    fn add_work_on_existing(&self, pending: &mut Vec<Work>) {
+        if self.spec.retire.is_none() {
+            if self.outdated.is_some() {
+                pending.push(self.after_copy(Op::UpdateBalancer, self.revised));
+            } else if self.spec.resync.is_some() {
+                pending.push(Work::new(Op::UpdateBalancer, self.spec.resync));
+            }
+        }
+        if self.can_be_listed() && self.needs_inventory() {
+            pending.push(Work::new(Op::TakeInventory, None));
+        }
+        for (key, listener) in self.unfinished_listeners() {
+            if let Some(op) = listener_op(key, listener) {
+                pending.push(self.after_copy(op, listener.revised.max(self.revised)));
+            }
+        }
+        for (key, listener) in self.unfinished_listeners() {
+            if listener.grant.handle.is_some() {
+                add_backend_work(Some(key), &listener.backends, pending);
+            }
+        }
+        if let Some(own) = self.backends(None) {
+            add_backend_work(None, own, pending);
+        }
     }
 }
 
 fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
-    let op: fn(ListenerKey) -> Op = match &listener.grant.handle {
-        _ if key.is_implicit() => return None,
+    let is_created = listener.grant.handle.is_some();
+    if !listener.is_live() {
         // Without a handle the listener may still exist, and the driver has to find out.
-        None if !listener.is_live() => Op::DeleteListener,
-        Some(_) if !listener.is_live() => listener.leaving.is_empty().then_some(Op::DeleteListener)?,
-        None => Op::CreateListener,
-        Some(_) => listener.grant.outdated.then_some(Op::UpdateListener)?,
-    };
-    Some(op(key.clone()))
+        let is_cleared = !is_created || listener.backends.leaving.is_empty();
+        is_cleared.then(|| Op::DeleteListener(key.clone()))
+    } else if !is_created {
+        Some(Op::CreateListener(key.clone()))
+    } else {
+        listener.grant.outdated.then(|| Op::UpdateListener(key.clone()))
+    }
 }
 
-fn backend_ops(key: &ListenerKey, listener: &Listener, pending: &mut Vec<(u8, Work)>) {
-    let mut add = |op, every: Option<Millis>, is_urgent: bool| {
-        let work = Work { op, needs: Stamp::default(), every };
-        pending.push((if is_urgent && every.is_none() { 0 } else { work.rank() }, work));
-    };
-    if listener.grant.handle.is_none() {
-        return;
+fn add_backend_work(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
+    for key in backends.leaving.keys() {
+        pending.push(Work::new(Op::Deregister(listener.cloned(), key.clone()), None));
     }
-    for holder in listener.leaving.keys() {
-        add(Op::Deregister(key.clone(), holder.clone()), None, true);
-    }
-    for (holder, state) in listener.holders.iter().filter(|(_, state)| state.has_work()) {
-        if state.address.is_none() {
-            add(Op::Resolve(key.clone(), holder.clone()), None, state.member.is_urgent());
+    for (key, backend) in backends.unfinished() {
+        let mut work = if backend.address.is_none() {
+            Work::new(Op::Resolve(listener.cloned(), key.clone()), None)
         } else {
-            let every = state.member.resync.filter(|_| state.registered);
-            add(Op::Register(key.clone(), holder.clone()), every, state.member.is_urgent());
+            let every = if backend.registered { backend.spec.resync } else { None };
+            Work::new(Op::Register(listener.cloned(), key.clone()), every)
+        };
+        if backend.spec.is_urgent() && work.every.is_none() {
+            work.rank = Rank::Removal;
         }
+        pending.push(work);
     }
 }

@@ -1,97 +1,94 @@
 //! Whether a request fits on a balancer, and on which ports.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{Balancer, Listener};
+use super::Balancer;
 use crate::model::allocate::{Wanted, allocate, clash};
-use crate::model::terms::Numbers;
-use crate::model::{ListenerKey, ObjectRef, PortAsk, Protocol, Reason, Request, Socket};
-
-/// One claim's listeners, in order, with those that it has released.
-type Own<'a> = [(&'a ListenerKey, &'a Listener)];
+use crate::model::{DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Protocol, Reason, Request, Socket};
 
 pub(in crate::model) struct Plan {
-    /// For each ask, the listener that serves it now.
+    /// For each desired port, the listener that serves it now.
     pub current: Vec<Option<ListenerKey>>,
-    /// For each ask, the listener that is to serve it.
+    /// For each desired port, the listener that is to serve it.
     pub outcome: Result<Vec<ListenerKey>, Reason>,
 }
 
 impl Plan {
     /// Whether the claim would keep none of its numbers anyway, so that another balancer would do.
-    pub(in crate::model) fn is_movable(&self, request: &Request) -> bool {
-        let is_renumbered = |(ask, key): (&PortAsk, &Option<ListenerKey>)| {
-            key.as_ref().is_none_or(|key| ask.required().is_some_and(|only| only != key.port))
-        };
-        request.ports.iter().zip(&self.current).all(is_renumbered)
+    pub(in crate::model) fn is_movable(&self, request: &Request, numbers: &Numbers) -> bool {
+        let mut ports = request.ports.iter().zip(&self.current);
+        !ports.any(|(port, current)| current.as_ref().is_some_and(|key| numbers.allow(port, key.port)))
+    }
+
+    pub(super) fn keeps_every_port(&self) -> bool {
+        self.outcome.as_ref().is_ok_and(|keys| keys.iter().map(Some).eq(self.current.iter().map(Option::as_ref)))
     }
 }
 
 impl Balancer {
     /// Whether `request` could be granted here, at once or when its own old listeners have gone.
-    pub fn fits(&self, request: &Request) -> Result<(), Reason> {
-        self.plan(request).outcome.map(drop)
+    pub fn fits(&self, request: &Request, numbers: &Numbers) -> Result<(), Reason> {
+        self.plan(request, numbers).outcome?;
+        Ok(())
     }
 
-    pub(in crate::model) fn plan(&self, request: &Request) -> Plan {
-        let claim = &request.owner.claim;
-        let own = self.own(claim);
-        let current = current(request, &own);
-        let wanted: Vec<_> = (request.ports.iter().zip(&current).zip(self.former_among(request, &own)))
-            .map(|((ask, current), former)| Wanted {
-                ask,
-                kept: current
-                    .as_ref()
-                    .map(|key| key.port)
-                    .filter(|port| ask.required().is_none_or(|only| only == *port)),
-                former: ask.number().or(former),
-            })
-            .collect();
-        let taken = LazyCell::new(|| self.sockets_of_others(&own));
-        let is_crowded = |socket| taken.binary_search(&socket).is_ok();
-        let outcome =
-            allocate(&wanted, &self.spec.rules, |key| self.obstacle(request, key), is_crowded).and_then(|numbers| {
-                let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(ask, port)| ask.at(port)).collect();
-                self.check_slots(claim, &keys).map(|()| keys)
-            });
+    pub(in crate::model) fn plan(&self, request: &Request, numbers: &Numbers) -> Plan {
+        let current = self.current(request);
+        let former = self.former(request);
+        let wanted = request.ports.iter().zip(&current).map(|(desired, current)| Wanted {
+            desired,
+            required: numbers.required(desired),
+            kept: current.as_ref().map(|key| key.port).filter(|port| numbers.allow(desired, *port)),
+            former: numbers.of(desired).or(former.get(&desired.wanted).copied()),
+        });
+        let outcome = self.allocate(request, &wanted.collect::<Vec<_>>());
         Plan { current, outcome }
     }
 
-    fn own(&self, claim: &ObjectRef) -> Vec<(&ListenerKey, &Listener)> {
-        let own = self.listeners.iter().filter(|(_, held)| held.grant.owner.claim == *claim);
-        own.map(|(key, held)| (key, &**held)).collect()
+    fn allocate(&self, request: &Request, wanted: &[Wanted]) -> Result<Vec<ListenerKey>, Reason> {
+        let claim = &request.owner.claim;
+        let taken = LazyCell::new(|| self.sockets_of_others(claim));
+        let is_crowded = |socket| taken.binary_search(&socket).is_ok();
+        let numbers = allocate(wanted, &self.spec.rules, |key| self.obstacle(request, key), is_crowded)?;
+        let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(port, number)| port.at(number)).collect();
+        self.check_slots(claim, &keys)?;
+        Ok(keys)
     }
 
     /// Those that other claims hold whole, in order.
-    fn sockets_of_others(&self, own: &Own) -> Vec<Socket> {
-        let is_anothers = |key: &ListenerKey| own.binary_search_by_key(&key, |(own, _)| own).is_err();
-        let whole = self.listeners.keys().filter(|key| key.route.is_none() && is_anothers(key));
+    fn sockets_of_others(&self, claim: &ObjectRef) -> Vec<Socket> {
+        let own: BTreeSet<_> = self.index.listeners_of(claim).collect();
+        let whole = self.listeners.keys().filter(|key| key.route.is_none() && !own.contains(key));
         let mut sockets: Vec<_> = whole.map(ListenerKey::socket).collect();
         sockets.sort();
         sockets
     }
 
-    /// The numbers that the claim held until lately.
-    pub(in crate::model) fn former(&self, request: &Request) -> Numbers {
-        self.former_among(request, &self.own(&request.owner.claim))
+    /// For each desired port, the listener that serves it now.
+    fn current(&self, request: &Request) -> Vec<Option<ListenerKey>> {
+        let live = self.listeners_of(&request.owner.claim).map(|(key, listener)| (key, &listener.grant.desired));
+        pair_up(&request.ports, live.collect())
     }
 
-    fn former_among(&self, request: &Request, own: &Own) -> Numbers {
-        let released = own.iter().filter(|(_, held)| !held.is_live()).map(|(key, held)| (*key, &held.grant.ask));
-        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == request.owner.claim);
-        let former = released.chain(cooling.map(|(key, port)| (key, &port.ask)));
-        pair_up(&request.ports, former.collect()).into_iter().map(|key| Some(key?.port)).collect()
+    /// The numbers that the claim held until lately.
+    pub(in crate::model) fn former(&self, request: &Request) -> NumbersByPort {
+        let claim = &request.owner.claim;
+        let released = self.all_listeners_of(claim).filter(|(_, listener)| !listener.is_live());
+        let mut former: Vec<_> = released.map(|(key, listener)| (key, &listener.grant.desired)).collect();
+        let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == *claim);
+        former.extend(cooling.map(|(key, cooling)| (key, &cooling.desired)));
+        by_port(request, pair_up(&request.ports, former))
     }
 
     /// The numbers at which clients may already know the claim's ports.
-    pub(in crate::model) fn served(&self, request: &Request) -> Numbers {
-        let current = current(request, &self.own(&request.owner.claim));
-        current.into_iter().map(|key| Some(key.filter(|key| self.has_served(key))?.port)).collect()
+    pub(in crate::model) fn served(&self, request: &Request) -> NumbersByPort {
+        let served = self.current(request).into_iter().map(|key| key.filter(|key| self.has_served(key)));
+        by_port(request, served.collect())
     }
 
     pub(super) fn has_served(&self, key: &ListenerKey) -> bool {
-        self.listeners.get(key).is_some_and(|held| held.grant.serving.is_some())
+        self.listeners.get(key).is_some_and(|listener| listener.grant.serving.is_some())
     }
 
     fn check_slots(&self, claim: &ObjectRef, keys: &[ListenerKey]) -> Result<(), Reason> {
@@ -116,64 +113,83 @@ impl Balancer {
 
     /// Who keeps the claim from having this listener.
     pub(in crate::model) fn obstacle(&self, request: &Request, key: &ListenerKey) -> Option<Reason> {
-        let (claim, socket) = (&request.owner.claim, key.socket());
-        let blocks = |other: &ListenerKey, holder: &ObjectRef| {
+        let claim = &request.owner.claim;
+        let socket = key.socket();
+        let blocks = |other: &ListenerKey, owner: &ObjectRef| {
             let same_host = key.route.as_ref().zip(other.route.as_ref()).is_some_and(|(a, b)| a.host == b.host);
-            holder != claim && (clash(key, other) || same_host && holder.namespace() != claim.namespace())
+            owner != claim && (clash(key, other) || same_host && owner.namespace() != claim.namespace())
         };
-        let mut held = on_port(&self.listeners, key.port).map(|(other, held)| (other, &held.grant.owner.claim));
-        if let Some((_, holder)) = held.find(|(other, holder)| blocks(other, holder)) {
-            return Some(Reason::PortTaken { socket, holder: Some(holder.clone()) });
+        for (other, listener) in on_port(&self.listeners, key.port) {
+            let owner = &listener.grant.owner.claim;
+            if blocks(other, owner) {
+                return Some(Reason::PortTaken { socket, owner: Some(owner.clone()) });
+            }
         }
-        let mut cooling = on_port(&self.cooling, key.port).filter(|(other, port)| blocks(other, &port.claim));
-        if let Some((_, port)) = cooling.find(|(_, port)| !self.is_heir(request, key, &port.claim)) {
-            return Some(Reason::PortCooling { socket, holder: port.claim.clone() });
+        for (other, cooling) in on_port(&self.cooling, key.port) {
+            if blocks(other, &cooling.claim) && !self.is_heir(request, key, &cooling.claim) {
+                return Some(Reason::PortCooling { socket, owner: cooling.claim.clone() });
+            }
         }
         let is_foreign = on_port(&self.foreign, key.port).any(|(other, _)| other.socket() == socket);
-        (is_foreign && !self.may_inherit(claim, key)).then_some(Reason::PortTaken { socket, holder: None })
+        (is_foreign && !self.may_adopt(claim, key)).then_some(Reason::PortTaken { socket, owner: None })
     }
 
     /// A cooldown keeps old clients from a stranger. A neighbour that names the very address and
     /// number, as a renamed Service does, wants those clients.
     fn is_heir(&self, request: &Request, key: &ListenerKey, last_owner: &ObjectRef) -> bool {
-        request.address().is_some_and(|address| self.has_address(address))
+        request.placement.address.as_deref().is_some_and(|address| self.has_address(address))
             && last_owner.namespace() == request.owner.claim.namespace()
-            && request.ports.iter().any(|ask| ask.at(ask.exact.unwrap_or(ask.wanted.port)) == *key)
+            && request.ports.iter().any(|port| port.at(port.exact.unwrap_or(port.wanted.port)) == *key)
     }
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.
     pub(super) fn must_wait_for(&self, new: &[&ListenerKey]) -> bool {
-        let is_full = || {
-            let before = self.sockets();
-            let added: BTreeSet<_> = new.iter().map(|key| key.socket()).filter(|it| !before.contains(it)).collect();
-            !added.is_empty() && before.len() + added.len() > self.spec.rules.max_listeners as usize
-        };
-        !self.has_slots_for(new.len()) && is_full()
-            || new.iter().any(|key| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other)))
+        let is_in_use = |key: &&ListenerKey| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other));
+        if new.iter().any(is_in_use) {
+            return true;
+        }
+        if self.has_slots_for(new.len()) {
+            return false;
+        }
+        let before = self.sockets();
+        let added: BTreeSet<_> = new.iter().map(|key| key.socket()).filter(|it| !before.contains(it)).collect();
+        !added.is_empty() && before.len() + added.len() > self.spec.rules.max_listeners as usize
     }
-}
-
-/// For each ask, the listener that serves it now.
-fn current(request: &Request, own: &Own) -> Vec<Option<ListenerKey>> {
-    let live = own.iter().filter(|(_, held)| held.is_live()).map(|(key, held)| (*key, &held.grant.ask));
-    pair_up(&request.ports, live.collect())
 }
 
 fn on_port<V>(map: &BTreeMap<ListenerKey, V>, port: u16) -> impl Iterator<Item = (&ListenerKey, &V)> {
     map.range(ListenerKey::new(port, Protocol::Tcp)..).take_while(move |(key, _)| key.port == port)
 }
 
-/// Finds each ask among known ports: by protocol and wanted number, then by name.
-fn pair_up(asks: &[PortAsk], known: Vec<(&ListenerKey, &PortAsk)>) -> Vec<Option<ListenerKey>> {
-    let (mut pairs, mut unpaired) = (vec![None; asks.len()], Vec::from_iter(known.into_iter().map(Some)));
-    let by_number: fn(&PortAsk) -> (ListenerKey, &str) = |ask| (ask.wanted.clone(), "");
-    for identity in [by_number, |ask| (ask.at(0), &ask.name)] {
-        let mut places: BTreeSet<_> =
-            unpaired.iter().enumerate().filter_map(|(place, old)| Some((identity(old.as_ref()?.1), place))).collect();
-        for (ask, pair) in asks.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
-            let first = places.range((identity(ask), 0)..=(identity(ask), usize::MAX)).next().cloned();
-            *pair = first.and_then(|first| Some(unpaired[places.take(&first)?.1].take()?.0.clone()));
+/// `keys` has a place for each of the request's ports.
+fn by_port(request: &Request, keys: Vec<Option<ListenerKey>>) -> NumbersByPort {
+    request.ports.iter().zip(keys).filter_map(|(port, key)| Some((port.wanted.clone(), key?.port))).collect()
+}
+
+/// Finds each desired port among known ones: by protocol and wanted number, then by name.
+fn pair_up(ports: &[DesiredPort], known: Vec<(&ListenerKey, &DesiredPort)>) -> Vec<Option<ListenerKey>> {
+    let mut pairs = vec![None; ports.len()];
+    let left = pair_by(|port| &port.wanted, ports, known, &mut pairs);
+    pair_by(DesiredPort::identity_by_name, ports, left, &mut pairs);
+    pairs
+}
+
+/// Gives each port without a pair the first known one of the same identity. Returns those that are left, in order.
+fn pair_by<'a, I: Ord>(
+    identity: impl Fn(&'a DesiredPort) -> I,
+    ports: &'a [DesiredPort],
+    known: Vec<(&'a ListenerKey, &'a DesiredPort)>,
+    pairs: &mut [Option<ListenerKey>],
+) -> Vec<(&'a ListenerKey, &'a DesiredPort)> {
+    let mut places = BTreeMap::<I, VecDeque<usize>>::new();
+    for (place, (_, port)) in known.iter().enumerate() {
+        places.entry(identity(port)).or_default().push_back(place);
+    }
+    let mut left: Vec<_> = known.into_iter().map(Some).collect();
+    for (port, pair) in ports.iter().zip(pairs).filter(|(_, pair)| pair.is_none()) {
+        if let Some(place) = places.get_mut(&identity(port)).and_then(VecDeque::pop_front) {
+            *pair = left[place].take().map(|(key, _)| key.clone());
         }
     }
-    pairs
+    left.into_iter().flatten().collect()
 }

@@ -12,10 +12,11 @@ impl E {
     /// Inputs that together mean the same as this one.
     pub(crate) fn split(self) -> Vec<Self> {
         match self {
-            E::MembersChanged { claim, listener, joined, left, seen } => {
-                let (mut joined, mut left) = (parts(joined).into_iter(), parts(left).into_iter());
+            E::BackendsChanged { claim, listener, joined, left, seen } => {
+                let mut joined = parts(joined).into_iter();
+                let mut left = parts(left).into_iter();
                 let count = joined.len().max(left.len());
-                let part = |_| E::MembersChanged {
+                let part = |_| E::BackendsChanged {
                     claim: claim.clone(),
                     listener: listener.clone(),
                     joined: joined.next().unwrap_or_default(),
@@ -24,9 +25,9 @@ impl E {
                 };
                 (0..count).map(part).collect()
             }
-            E::BackendsAdopted { listener, adoptees } => {
-                let part = |adoptees| E::BackendsAdopted { listener: listener.clone(), adoptees };
-                parts(adoptees).into_iter().map(part).collect()
+            E::BackendsAdopted { listener, backends } => {
+                let part = |backends| E::BackendsAdopted { listener: listener.clone(), backends };
+                parts(backends).into_iter().map(part).collect()
             }
             whole => vec![whole],
         }
@@ -35,7 +36,9 @@ impl E {
 
 /// At least one part, even of no items.
 fn parts<T: Serialize>(items: Vec<T>) -> Vec<Vec<T>> {
-    let (mut parts, mut part, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut part = Vec::new();
+    let mut bytes = 0;
     for item in items {
         if bytes >= PART_BYTES {
             parts.push(std::mem::take(&mut part));

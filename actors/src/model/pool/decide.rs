@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Offer, Pool, PoolClaim, PoolEvent as E, PoolMember};
+use super::{Offer, Pool, PoolBalancer, PoolClaim, PoolEvent as E};
 use crate::model::balancer::{Origin, Retire};
-use crate::model::{Balancer, Name, Reason, Step};
+use crate::model::{Balancer, Name, ObjectRef, Reason, Step};
 
 /// What to do about a claim.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Choice {
+pub(in crate::model) enum Choice {
     Nothing,
     Admit,
     Reserve(Name),
@@ -26,31 +26,39 @@ pub(super) fn decide(step: &mut Step<Pool>, input: &E) {
             }
         }
         E::CapacitySeen { claim, offers, obstacle, moving } => {
-            let (pool, claim) = (step.state(), claim.clone());
-            match pool.claims.get(&claim).map_or(Choice::Nothing, |known| pool.choose(known, offers, obstacle, *moving))
-            {
-                Choice::Nothing => {}
-                Choice::Admit => step.emit(E::Admitted { claim }),
-                Choice::Wait(reason) => step.emit(E::Waiting { claim, reason }),
-                Choice::Reserve(balancer) => step.emit(E::Reserved { claim, balancer }),
-                Choice::Create => {
-                    let balancer = add(step, Origin::Created { id: step.meta().id(0) });
-                    step.emit(E::Reserved { claim, balancer });
-                }
+            if let Some(known) = step.state().claims.get(claim) {
+                let choice = step.state().choose(known, offers, obstacle.as_ref(), *moving);
+                carry_out(step, claim.clone(), choice);
             }
         }
         _ => {}
     }
-    if step.state().spec.deleting && step.state().members.is_empty() {
+    if step.state().spec.deleting && step.state().balancers.is_empty() {
         step.emit(E::Closed {});
+    }
+}
+
+fn carry_out(step: &mut Step<Pool>, claim: ObjectRef, choice: Choice) {
+    match choice {
+        Choice::Nothing => {}
+        Choice::Admit => step.emit(E::Admitted { claim }),
+        Choice::Wait(reason) => step.emit(E::Waiting { claim, reason }),
+        Choice::Reserve(balancer) => step.emit(E::Reserved { claim, balancer }),
+        Choice::Create => {
+            let balancer = add(step, Origin::Created { id: step.meta().id(0) });
+            step.emit(E::Reserved { claim, balancer });
+        }
     }
 }
 
 fn add_existing(step: &mut Step<Pool>) {
     let spec = step.state().spec.clone();
-    for handle in spec.existing.iter().filter(|_| !spec.deleting) {
+    if spec.deleting {
+        return;
+    }
+    for handle in &spec.existing {
         let origin = Origin::Existing { handle: handle.clone() };
-        if !step.state().members.values().any(|member| member.origin == origin) {
+        if !step.state().balancers.values().any(|balancer| balancer.origin == origin) {
             add(step, origin);
         }
     }
@@ -64,87 +72,90 @@ fn add(step: &mut Step<Pool>, origin: Origin) -> Name {
 
 impl Pool {
     /// What becomes of a balancer that is empty; `None` if it stays.
-    pub(super) fn retirement(&self, balancer: &Name, unwanted: bool) -> Option<Retire> {
-        let member = self.members.get(balancer).filter(|member| member.retire.is_none())?;
+    pub(in crate::model) fn retirement(&self, name: &Name, unwanted: bool) -> Option<Retire> {
+        let balancer = self.balancers.get(name).filter(|balancer| balancer.retire.is_none())?;
         let must_go = unwanted || self.spec.deleting;
-        let retire = match &member.origin {
+        let retire = match &balancer.origin {
             Origin::Existing { handle } => (must_go || !self.spec.existing.contains(handle)).then_some(Retire::Retain),
             Origin::Created { .. } => self.spec.reclaim.or(must_go.then_some(Retire::Retain)),
         }?;
-        let is_reserved = self.claims.values().any(|claim| claim.seats().any(|seat| seat.balancer == *balancer));
+        let is_reserved = self.claims.values().any(|claim| claim.reservations().any(|it| it.balancer == *name));
         (!is_reserved).then_some(retire)
     }
 
-    pub(super) fn choose(
+    pub(in crate::model) fn choose(
         &self,
         claim: &PoolClaim,
         offers: &[Offer],
-        obstacle: &Option<Reason>,
+        obstacle: Option<&Reason>,
         moving: bool,
     ) -> Choice {
-        let choice = match (self.check_limits(claim), &claim.seat) {
-            (Err(reason), _) => Choice::Wait(reason),
-            (Ok(()), Some(seat)) if seat.request != claim.asked => Choice::Admit,
-            (Ok(()), Some(_)) if !moving => claim.waiting.as_ref().map_or(Choice::Nothing, |_| Choice::Admit),
-            (Ok(()), _) if self.spec.deleting => Choice::Wait(Reason::PoolDeleting),
-            (Ok(()), _) => self.place(claim, offers, obstacle),
-        };
-        if matches!(&choice, Choice::Wait(reason) if claim.waiting.as_ref() == Some(reason)) {
-            Choice::Nothing
+        let choice = if let Err(reason) = self.check_limits(claim) {
+            Choice::Wait(reason)
+        } else if claim.has_pending_edit() {
+            Choice::Admit
+        } else if claim.reservation.is_some() && !moving {
+            if claim.waiting.is_some() { Choice::Admit } else { Choice::Nothing }
+        } else if self.spec.deleting {
+            Choice::Wait(Reason::PoolDeleting)
         } else {
-            choice
+            self.place(claim, offers, obstacle)
+        };
+        match choice {
+            Choice::Wait(reason) if claim.waiting.as_ref() == Some(&reason) => Choice::Nothing,
+            choice => choice,
         }
     }
 
-    fn place(&self, claim: &PoolClaim, offers: &[Offer], obstacle: &Option<Reason>) -> Choice {
+    fn place(&self, claim: &PoolClaim, offers: &[Offer], obstacle: Option<&Reason>) -> Choice {
         if let Some(offer) = offers.iter().min_by_key(|offer| self.preference(offer)) {
             return Choice::Reserve(offer.balancer.clone());
         }
-        if let Err(reason) = self.new_balancer().fits(&claim.asked) {
+        if let Err(reason) = self.new_balancer().fits(&claim.request, &claim.numbers) {
             return Choice::Wait(reason);
         }
         match obstacle {
             // A new balancer would not help with these.
-            Some(reason) if claim.asked.address().is_some() || *reason == Reason::NO_COMMON_NUMBER => {
+            Some(reason) if claim.request.placement.address.is_some() || *reason == Reason::NoCommonPort => {
                 Choice::Wait(reason.clone())
             }
             _ if self.may_create() => Choice::Create,
-            _ => Choice::Wait(obstacle.clone().unwrap_or(Reason::PoolFull { max: self.spec.create_max })),
+            _ => Choice::Wait(obstacle.cloned().unwrap_or(Reason::PoolFull { max: self.spec.create_max })),
         }
     }
 
     /// The least is the best.
-    pub(super) fn preference(&self, offer: &Offer) -> impl Ord + use<> {
+    pub(in crate::model) fn preference(&self, offer: &Offer) -> impl Ord + use<> {
         let fullness = if self.spec.spread { -i64::from(offer.free) } else { i64::from(offer.free) };
         (!offer.returning, offer.failing, fullness, Self::number_of(&offer.balancer))
     }
 
     /// A balancer as the pool would create it.
-    pub(super) fn new_balancer(&self) -> Balancer {
-        let spec = self.balancer_spec(&PoolMember { origin: Origin::default(), retire: None });
-        Balancer { spec: Arc::new(spec), ..Balancer::default() }
+    pub(in crate::model) fn new_balancer(&self) -> Balancer {
+        let spec = self.balancer_spec(&PoolBalancer { origin: Origin::default(), retire: None });
+        Balancer::unrecorded(Arc::new(spec), None)
     }
 
-    pub(super) fn may_create(&self) -> bool {
-        let created = self.members.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count();
-        self.spec.create_max.is_some_and(|max| created < max as usize)
+    pub(in crate::model) fn may_create(&self) -> bool {
+        let created = self.balancers.values().filter(|balancer| matches!(balancer.origin, Origin::Created { .. }));
+        self.spec.create_max.is_some_and(|max| created.count() < max as usize)
     }
 
     /// A lowered limit takes nothing away: only a claim that grows is held to it.
-    pub(super) fn check_limits(&self, claim: &PoolClaim) -> Result<(), Reason> {
-        let held = |claim: &PoolClaim| claim.seat.as_ref().map_or(0, |seat| seat.request.ports.len());
-        let asked = &claim.asked;
-        if asked.ports.len() <= held(claim) {
+    pub(in crate::model) fn check_limits(&self, claim: &PoolClaim) -> Result<(), Reason> {
+        let held = |claim: &PoolClaim| claim.reservation.as_ref().map_or(0, |it| it.request.ports.len());
+        let request = &claim.request;
+        if request.ports.len() <= held(claim) {
             return Ok(());
         }
-        let sockets: BTreeSet<_> = asked.ports.iter().map(|ask| ask.wanted.socket()).collect();
-        let (needed, max) = (sockets.len() as u32, self.spec.rules.max_listeners);
-        if needed > max {
-            return Err(Reason::TooManyPorts { needed, max });
+        let sockets: BTreeSet<_> = request.ports.iter().map(|port| port.wanted.socket()).collect();
+        let needed = sockets.len() as u32;
+        if needed > self.spec.rules.max_listeners {
+            return Err(Reason::TooManyPorts { needed, max: self.spec.rules.max_listeners });
         }
         let Some(max) = self.spec.max_ports_per_namespace else { return Ok(()) };
-        let neighbours = self.claims.iter().filter(|(other, _)| other.namespace() == asked.owner.claim.namespace());
+        let neighbours = self.claims.iter().filter(|(other, _)| other.namespace() == request.owner.claim.namespace());
         let used = neighbours.map(|(_, other)| held(other)).sum::<usize>() - held(claim);
-        if used + asked.ports.len() > max as usize { Err(Reason::NamespaceLimit { max }) } else { Ok(()) }
+        if used + request.ports.len() > max as usize { Err(Reason::NamespaceLimit { max }) } else { Ok(()) }
     }
 }

@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{PoolMember, PoolSpec, Seat};
+use super::{Agreement, PoolBalancer, PoolSpec, Reservation};
 use crate::model::balancer::{Origin, Retire};
 use crate::model::codec::events;
-use crate::model::{Name, ObjectRef, Reason, Request, Seen};
+use crate::model::{Name, Numbers, ObjectRef, Reason, Request, Seen};
 
 /// A balancer that could take a claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,23 +22,28 @@ pub struct Offer {
 
 events! {
     PoolEvent {
-        Observed "pool-configured" 1 Configured { spec: Arc<PoolSpec>, seen: Seen }
-        /// Its balancers and their claims, as found after a recovery. Seats are newest first.
-        Observed "pool-recovered" 1 Recovered {
+        Observed "pool-configured" 2 Configured { spec: Arc<PoolSpec>, seen: Seen }
+        /// Its balancers and their claims, as found after a recovery. Reservations are newest first.
+        Observed "pool-recovered" 2 Recovered {
             spec: Arc<PoolSpec>,
-            members: BTreeMap<Name, Arc<PoolMember>>,
-            seats: BTreeMap<ObjectRef, Vec<Seat>>,
+            balancers: BTreeMap<Name, Arc<PoolBalancer>>,
+            reservations: BTreeMap<ObjectRef, Vec<Reservation>>,
         }
-        Observed "claim-asked" 1 Asked { request: Arc<Request>, seen: Seen }
+        /// `numbers` are those of the pool's choice that outlast the edit.
+        Observed "claim-asked" 2 Asked { request: Arc<Request>, numbers: Numbers, seen: Seen }
+        /// As the coordinator of a claim on several pools, it has compared what they all can give.
+        Observed "pools-compared" 1 PoolsCompared { claim: ObjectRef, agreement: Agreement }
+        /// It follows the claim's coordinator, or notes the numbers that a moving claim would keep.
+        Observed "numbers-chosen" 1 NumbersChosen { claim: ObjectRef, numbers: Numbers }
         Observed "claim-withdrawn" 1 Withdrawn { claim: ObjectRef, seen: Seen }
         /// `obstacle` is a port that kept the claim off a balancer that had room.
-        Observed "capacity-seen" 1 CapacitySeen {
+        Observed "capacity-seen" 2 CapacitySeen {
             claim: ObjectRef,
             offers: Vec<Offer>,
             obstacle: Option<Reason>,
             moving: bool,
         }
-        Observed "reservation-ended" 1 Answered { claim: ObjectRef, balancer: Name, refusal: Option<Reason> }
+        Observed "reservation-ended" 2 Answered { claim: ObjectRef, balancer: Name, refusal: Option<Reason> }
         Observed "move-finished" 1 MoveFinished { claim: ObjectRef, from: Name }
         /// `unwanted`: an operator asked for it to leave the pool.
         Observed "balancer-emptied" 1 Emptied { balancer: Name, unwanted: bool }
@@ -49,7 +54,7 @@ events! {
         Decided "claim-reserved" 1 Reserved { claim: ObjectRef, balancer: Name }
         /// It stays where it is, with its latest request.
         Decided "claim-admitted" 1 Admitted { claim: ObjectRef }
-        Decided "claim-waiting" 1 Waiting { claim: ObjectRef, reason: Reason }
+        Decided "claim-waiting" 2 Waiting { claim: ObjectRef, reason: Reason }
         Decided "pool-closed" 1 Closed {}
     }
 }
@@ -59,6 +64,8 @@ impl PoolEvent {
         match self {
             Self::Asked { request, .. } => Some(&request.owner.claim),
             Self::Withdrawn { claim, .. }
+            | Self::PoolsCompared { claim, .. }
+            | Self::NumbersChosen { claim, .. }
             | Self::CapacitySeen { claim, .. }
             | Self::Answered { claim, .. }
             | Self::MoveFinished { claim, .. }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::balancer::{Listener, Op, Origin, Standing};
-use berth_actors::model::pool::{PoolClaim, Seat};
-use berth_actors::model::{Balancer, ListenerKey, Members, ObjectRef, Pool, Reason, World, terms};
+use berth_actors::model::balancer::{Decision, Listener, Op, Origin};
+use berth_actors::model::pool::{PoolClaim, Reservation};
+use berth_actors::model::{BackendSpecs, Balancer, ListenerKey, ObjectRef, Pool, Reason, World};
 
-use crate::cloud::{FOREIGN_BACKEND, Port, address_of, device_id};
+use crate::cloud::{FOREIGN_BACKEND, Port, WHOLE, address_of, device_id};
 use crate::run::Run;
 
 pub fn check(run: &Run) {
@@ -17,10 +17,10 @@ pub fn check(run: &Run) {
     }
     for (claim, pool, request) in run.cluster.requests() {
         let known = world.pools.get(&pool).map(|pool| pool.claims.get(claim));
-        let is_heard = known.is_none_or(|known| known.is_some_and(|known| known.asked.asks_the_same(&request)));
+        let is_heard = known.is_none_or(|known| known.is_some_and(|known| known.request.asks_the_same(&request)));
         assert!(is_heard, "{pool} has not heard what {claim} asks");
     }
-    super::terms::check(run);
+    super::joint::check(run);
     world.pools.values().for_each(|pool| check_pool(run, pool));
     world.balancers.values().for_each(|balancer| check_balancer(run, balancer));
     for (name, object) in &run.cluster.standalones {
@@ -54,62 +54,65 @@ pub fn nothing_is_left(run: &Run) {
 fn check_pool(run: &Run, pool: &Pool) {
     let (world, name) = (&run.process.durable, &pool.name);
     assert!(pool.spec.deleting || run.cluster.pools.contains_key(name), "pool {name} outlives its object");
-    for (member, state) in &pool.members {
+    for (member, state) in &pool.balancers {
         let balancer = world.balancers.get(member).unwrap_or_else(|| panic!("{member} is never configured"));
         assert!(*balancer.spec == pool.balancer_spec(state), "{member} has an old spec");
         let is_reclaimed = pool.spec.reclaim.is_some() && matches!(state.origin, Origin::Created { .. });
-        let must_go = is_reclaimed || pool.spec.deleting || balancer.orders.remove || balancer.spec.delisted;
+        let must_go = is_reclaimed || pool.spec.deleting || balancer.controls.remove || balancer.spec.delisted;
         assert!(!(must_go && balancer.is_empty()), "the empty {member} is never retired");
     }
     for (claim, known) in &pool.claims {
         let wanted: Vec<_> = run.cluster.requests().filter(|(of, ..)| *of == claim).map(|(_, pool, _)| pool).collect();
         assert!(!wanted.is_empty(), "{claim} is never withdrawn from {name}");
         let is_served = |pool: &Pool| {
-            let seat =
-                pool.claims.get(claim).and_then(|known| known.seat.as_ref().filter(|s| s.request == known.asked));
+            let seat = pool.claims.get(claim).and_then(|known| known.current_reservation());
             seat.is_some_and(|seat| world.balancers[&seat.balancer].is_serving(claim))
         };
         if wanted.contains(name) {
             check_claim(world, pool, claim, known);
-            let is_pinned = |seat: &Seat| stays(known) && world.balancers[&seat.balancer].orders.drain;
+            let is_pinned = |seat: &Reservation| stays(known) && world.balancers[&seat.balancer].controls.drain;
             assert!(
                 known.previous.as_ref().is_none_or(is_pinned) || !is_served(pool),
                 "the move of {claim} never ends"
             );
         } else {
             let has_left = wanted.iter().all(|name| world.pools.get(name).is_some_and(|pool| is_served(pool)));
-            assert!(known.seat.is_some() && !has_left, "{claim} never leaves {name}");
+            assert!(known.reservation.is_some() && !has_left, "{claim} never leaves {name}");
         }
     }
 }
 
 fn stays(known: &PoolClaim) -> bool {
-    known.asked.ports[0].settings.contains_key(terms::STAY)
+    known.request.placement.stay
 }
 
 /// It has its ports, or a true reason why not.
 fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim) {
-    if let Some(seat) = &known.seat {
+    if let Some(seat) = &known.reservation {
         let balancer = &world.balancers[&seat.balancer];
-        let tenancy = balancer.tenancies.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
-        assert!(seat.granted && tenancy.request == seat.request, "the reservation of {claim} never ends");
-        assert!(seat.request == known.asked || known.waiting.is_some(), "the edit of {claim} is ignored");
-        assert!(!balancer.orders.drain || known.waiting.is_some() || stays(known), "{claim} is never drained");
-        let is_at_its_address =
-            known.asked.address().is_none_or(|address| balancer.address.as_deref() == Some(address));
+        let tenancy = balancer.reservations.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
+        assert!(seat.granted && seat.on(balancer).is_some(), "the reservation of {claim} never ends");
+        assert!(!known.has_pending_edit() || known.waiting.is_some(), "the edit of {claim} is ignored");
+        assert!(!balancer.controls.drain || known.waiting.is_some() || stays(known), "{claim} is never drained");
+        let is_at_its_address = known
+            .request
+            .placement
+            .address
+            .as_deref()
+            .is_none_or(|address| balancer.address.as_deref() == Some(address));
         assert!(is_at_its_address || known.waiting.is_some(), "{claim} is at another address, and does not say so");
-        match &tenancy.standing {
-            Standing::Granted => {
+        match &tenancy.decision {
+            Decision::Granted => {
                 let held: Vec<_> = balancer.listeners_of(claim).collect();
                 let is_met = seat.request.ports.iter().all(|ask| {
                     held.iter()
-                        .any(|(key, held)| held.grant.ask == *ask && ask.exact.is_none_or(|port| port == key.port))
+                        .any(|(key, held)| held.grant.desired == *ask && ask.exact.is_none_or(|port| port == key.port))
                 });
                 assert!(is_met && held.len() == seat.request.ports.len(), "{claim} has other ports than it asks for");
             }
-            Standing::Waiting { reason: Reason::NO_COMMON_NUMBER, .. } => {}
-            Standing::Waiting { reason, .. } if !reason.is_passing() => {
-                assert!(balancer.fits(&seat.request).is_err(), "{claim} waits for ports that are free");
+            Decision::Waiting { reason: Reason::NoCommonPort, .. } => {}
+            Decision::Waiting { reason, .. } if !reason.is_passing() => {
+                assert!(balancer.fits(&seat.request, &seat.numbers).is_err(), "{claim} waits for ports that are free");
             }
             standing => panic!("{claim} stays {standing:?}"),
         }
@@ -119,16 +122,21 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
     assert!(!reason.is_passing(), "{claim} never stops waiting: {reason}");
     if matches!(
         *reason,
-        Reason::NO_COMMON_NUMBER | Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }
+        Reason::NoCommonPort | Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }
     ) {
         return;
     }
-    for balancer in pool.members.keys().map(|name| &world.balancers[name]).filter(|found| found.is_schedulable()) {
+    for balancer in pool.balancers.keys().map(|name| &world.balancers[name]).filter(|found| found.is_schedulable()) {
         let is_barred =
             pool.spec.per_namespace && balancer.claims().any(|other| other.namespace() != claim.namespace());
-        let is_elsewhere = known.asked.address().is_some_and(|address| balancer.address.as_deref() != Some(address));
+        let is_elsewhere = known
+            .request
+            .placement
+            .address
+            .as_deref()
+            .is_some_and(|address| balancer.address.as_deref() != Some(address));
         assert!(
-            is_barred || is_elsewhere || balancer.fits(&known.asked).is_err(),
+            is_barred || is_elsewhere || balancer.fits(&known.request, &known.numbers).is_err(),
             "{claim} waits although {} has room",
             balancer.name
         );
@@ -139,24 +147,24 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
     let name = &balancer.name;
     let is_closed = |key: &ListenerKey| {
         balancer.listeners[key].grant.serving.is_none()
-            && !key.is_implicit()
-            && super::terms::is_beside_a_served_port(&run.process.durable, balancer, key)
+            && super::joint::is_beside_a_served_port(&run.process.durable, balancer, key)
     };
-    let mut pending = balancer.pending(None);
+    let mut pending = balancer.pending();
     pending.retain(|work| !matches!(&work.op, Op::CreateListener(key) if is_closed(key)));
     assert!(pending.is_empty(), "{name} never finishes {}", pending[0].op);
     // A recovery can find a claim on a balancer that was about to go, and its ports stay.
-    let may_stay = balancer.spec.retire.is_none() || !balancer.tenancies.is_empty();
+    let may_stay = balancer.spec.retire.is_none() || !balancer.reservations.is_empty();
     assert!(!balancer.gone && may_stay, "{name} never goes");
     assert!(balancer.cooling.is_empty(), "a port of {name} never cools down");
-    if let Some(pool) = &balancer.spec.pool {
+    if let Some(pool) = balancer.spec.pool() {
         let object = &run.cluster.balancers[name];
-        assert!(object.outline == balancer.outline(), "the object of {name} is out of date");
-        assert!(object.orders == balancer.orders, "{name} has other orders than its object");
-        let pool = run.process.durable.pools.get(pool).filter(|pool| pool.members.contains_key(name));
+        assert!(object.copy == balancer.copy(), "the object of {name} is out of date");
+        assert!(object.controls == balancer.controls, "{name} has other orders than its object");
+        let pool = run.process.durable.pools.get(pool).filter(|pool| pool.balancers.contains_key(name));
         let pool = pool.unwrap_or_else(|| panic!("{name} is in no pool"));
         for claim in balancer.claims() {
-            let has_seat = pool.claims.get(claim).is_some_and(|known| known.seats().any(|seat| seat.balancer == *name));
+            let has_seat =
+                pool.claims.get(claim).is_some_and(|known| known.reservations().any(|seat| seat.balancer == *name));
             assert!(has_seat, "{claim} is never released from {name}");
         }
     } else {
@@ -165,30 +173,40 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
     }
     let device = run.cloud.devices.get(device_id(balancer)).unwrap_or_else(|| panic!("{name} does not really exist"));
     for (key, held) in balancer.listeners.iter().filter(|(key, _)| !is_closed(key)) {
-        let port = device.ports.get(key).filter(|port| key.is_implicit() || port.id == held.grant.id);
+        let port = device.ports.get(key).filter(|port| port.id == held.grant.id);
         let port = port.unwrap_or_else(|| panic!("listener {key} is missing on {name}"));
-        assert!(port.settings == held.grant.ask.listener_settings(), "listener {key} on {name} has old settings");
+        assert!(
+            port.settings == held.grant.desired.settings.to_attributes(),
+            "listener {key} on {name} has old settings"
+        );
         check_backends(&format!("{key} on {name}"), port, &wanted_backends(run, balancer, key, held));
+    }
+    if !balancer.spec.is_pooled() {
+        let groups = run.cluster.claims.values().filter(|claim| claim.groups.contains(name));
+        check_backends(
+            name,
+            &device.ports[&WHOLE],
+            &groups.flat_map(|group| addresses(&group.group_members())).collect(),
+        );
     }
 }
 
+fn addresses(backends: &BackendSpecs) -> BTreeSet<String> {
+    backends.keys().map(|target| address_of(target)).collect()
+}
+
 fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Listener) -> BTreeSet<String> {
-    let addresses = |members: &Members| members.keys().map(|target| address_of(target)).collect::<BTreeSet<_>>();
-    if key.is_implicit() {
-        let groups = run.cluster.claims.values().filter(|claim| claim.groups.contains(&balancer.name));
-        return groups.flat_map(|group| addresses(&group.group_members())).collect();
-    }
     let claim = &run.cluster.claims[&held.grant.owner.claim];
     let (_, request) = claim.ask.as_ref().unwrap();
-    let is_asked = claim.requests().iter().any(|(pool, _)| balancer.spec.pool.as_ref() == Some(pool));
-    let by_number = request.ports.iter().find(|ask| ask.wanted == held.grant.ask.wanted);
-    match by_number.or_else(|| request.ports.iter().find(|ask| ask.is_namesake(&held.grant.ask))) {
+    let is_asked = claim.requests().iter().any(|(pool, _)| balancer.spec.pool() == Some(pool));
+    let by_number = request.ports.iter().find(|ask| ask.wanted == held.grant.desired.wanted);
+    match by_number.or_else(|| request.ports.iter().find(|ask| ask.is_namesake(&held.grant.desired))) {
         Some(ask) if is_asked => addresses(&claim.members(ask)),
         // No source speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
         _ => {
             let port = &run.cloud.devices[device_id(balancer)].ports[key];
             let unknown = port.backends.iter().filter(|_| run.ledger.recovered.contains(&port.id)).cloned();
-            held.holders.keys().map(|holder| address_of(&holder.target)).chain(unknown).collect()
+            held.backends.wanted.keys().map(|holder| address_of(&holder.target)).chain(unknown).collect()
         }
     }
 }

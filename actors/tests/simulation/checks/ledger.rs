@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use berth_actors::model::balancer::Origin;
-use berth_actors::model::{BalancerEvent as E, Entry, Event, ListenerKey, Name, ObjectRef, PoolEvent, World, terms};
+use berth_actors::model::{BalancerEvent as E, Entry, Event, ListenerKey, Name, ObjectRef, PoolEvent, World};
 
-use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Sight, collide, device_id};
+use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Sight, WHOLE, collide, device_id};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -26,21 +26,21 @@ impl Ledger {
     pub fn hear(&mut self, world: &World, entry: &Entry, cloud: &mut Cloud) {
         self.kinds.insert(entry.event.describe().0);
         let (balancer, event) = match &entry.event {
-            Event::Balancer(name, E::Recovered { outline }) => {
-                let outline = outline.as_deref().cloned().unwrap_or_else(|| world.balancers[name].outline());
-                return self.recovered.extend(outline.grants.values().map(|grant| grant.id.clone()));
+            Event::Balancer(name, E::Recovered { copy }) => {
+                let copy = copy.as_deref().cloned().unwrap_or_else(|| world.balancers[name].copy());
+                return self.recovered.extend(copy.grants.values().map(|grant| grant.id.clone()));
             }
-            Event::Pool(name, PoolEvent::Asked { request, .. }) if request.pools().next().is_none() => {
+            Event::Pool(name, PoolEvent::Asked { request, .. }) if !request.placement.is_joint() => {
                 self.asked_alone.insert((name.clone(), request.owner.claim.clone()));
                 return;
             }
             // No user writes the default range. It is that of a pool that was recovered without balancers.
-            Event::Balancer(name, E::Configured { spec }) if spec.pool.is_some() && spec.rules.to == u16::MAX => {
+            Event::Balancer(name, E::Configured { spec }) if spec.is_pooled() && spec.rules.to == u16::MAX => {
                 panic!("{name} gets rules that no user wrote");
             }
             Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. }, .. }) => {
                 let pool = &world.pools[name];
-                let created = pool.members.values().filter(|member| matches!(member.origin, Origin::Created { .. }));
+                let created = pool.balancers.values().filter(|member| matches!(member.origin, Origin::Created { .. }));
                 return assert!(
                     Some(created.count() as u32) < pool.spec.create_max,
                     "{name} creates too many balancers"
@@ -52,14 +52,13 @@ impl Ledger {
         if let E::LetGo { .. } = event {
             cloud.given_up.insert(device_id(balancer).to_owned());
         }
-        if let (E::ListenerCreated { claim, listener, .. }, Some(pool)) = (event, &balancer.spec.pool) {
+        if let (E::ListenerCreated { claim, listener, .. }, Some(pool)) = (event, balancer.spec.pool()) {
             self.served.insert((pool.clone(), claim.clone(), listener.clone()));
         }
-        if let E::PortGranted { owner, listener, ask, .. } = event {
-            self.granted.insert((balancer.spec.pool.clone().unwrap(), owner.claim.clone(), listener.clone()));
-            let names_address =
-                balancer.address.is_some() && ask.settings.get(terms::ADDRESS) == balancer.address.as_ref();
-            let mut asks = balancer.tenancies[&owner.claim].request.ports.iter();
+        if let E::PortGranted { owner, listener, placement, .. } = event {
+            self.granted.insert((balancer.spec.pool_name().into(), owner.claim.clone(), listener.clone()));
+            let names_address = balancer.address.is_some() && placement.address == balancer.address;
+            let mut asks = balancer.reservations[&owner.claim].request.ports.iter();
             if names_address && asks.any(|ask| ask.at(ask.exact.unwrap_or(ask.wanted.port)) == *listener) {
                 self.named.insert((owner.claim.clone(), listener.clone()));
             }
@@ -76,8 +75,8 @@ impl Ledger {
                 let mut foreign = device.ports.iter().filter(|(_, port)| port.id == FOREIGN_FROM_THE_START);
                 assert!(!foreign.any(|(key, _)| collide(key, listener)), "rule 5: the foreign {listener} is granted");
             }
-            E::Surveyed { findings } => {
-                for (_, port) in device.ports.iter_mut().filter(|(key, _)| findings.unchecked.contains(key)) {
+            E::InventoryTaken { report } => {
+                for (_, port) in device.ports.iter_mut().filter(|(key, _)| report.unchecked.contains(key)) {
                     port.stranded.extend(port.backends.iter().cloned());
                 }
             }
@@ -87,8 +86,8 @@ impl Ledger {
                     port.stranded.extend(port.backends.iter().filter(|address| *address != LEGACY_BACKEND).cloned());
                 }
             }
-            E::BackendAbandoned { listener, .. } => {
-                device.ports.get_mut(listener).into_iter().for_each(|port| port.is_beyond_help = true);
+            E::BackendAbandoned { .. } => {
+                device.ports.get_mut(&WHOLE).into_iter().for_each(|port| port.is_beyond_help = true);
             }
             _ => {}
         }

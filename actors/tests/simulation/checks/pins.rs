@@ -21,15 +21,15 @@ impl Pins {
             return;
         }
         for (claim, pool, request) in cluster.requests() {
-            let is_party = |name: &str| request.pools().any(|other| other == name && *other != *pool);
-            let homes = process.durable.balancers.values().filter(|balancer| balancer.tenancies.contains_key(claim));
-            let mut homes = homes.filter(|home| !is_party(home.spec.pool.as_deref().unwrap()));
+            let is_party = |name: &str| request.placement.pools.iter().any(|other| **other == *name && *other != pool);
+            let homes = process.durable.balancers.values().filter(|balancer| balancer.reservations.contains_key(claim));
+            let mut homes = homes.filter(|home| !is_party(home.spec.pool_name()));
             let (Some(home), None) = (homes.next(), homes.next()) else { continue };
             let Some(object) = cluster.balancers.get(&home.name) else { continue };
-            let is_current = home.spec.pool.as_ref() == Some(&pool)
-                && home.tenancies[claim].request.asks_the_same(&request)
-                && request.address().is_none_or(|address| home.address.as_deref() == Some(address));
-            let is_copied = object.outline.stamp == home.stamp && !object.was_drained;
+            let is_current = home.spec.pool() == Some(&pool)
+                && home.reservations[claim].request.asks_the_same(&request)
+                && request.placement.address.as_deref().is_none_or(|address| home.address.as_deref() == Some(address));
+            let is_copied = object.copy.stamp == home.stamp && !object.was_drained;
             if !is_current
                 || !is_copied
                 || !home.is_serving(claim)
@@ -39,7 +39,7 @@ impl Pins {
             }
             let is_real = |key| cloud.devices[device_id(home)].ports.get(key).is_some_and(|port| port.owner.is_some());
             for (key, held) in home.listeners_of(claim).filter(|(key, _)| is_real(*key)) {
-                let port = (claim.clone(), pool.clone(), held.grant.ask.wanted.clone());
+                let port = (claim.clone(), pool.clone(), held.grant.desired.wanted.clone());
                 self.0.insert(port, Some((home.name.clone(), key.clone())));
             }
         }
@@ -56,7 +56,7 @@ impl Pins {
             // A port in the second pool follows the number in the first.
             let follows = claim.is_in_both && requests[0].0 != *pool;
             let exact = request.ports.iter().find(|port| port.wanted == *wanted)?.exact;
-            Some((exact, follows, request.address().map(str::to_owned)))
+            Some((exact, follows, request.placement.address.clone()))
         };
         self.0.retain(|(owner, pool, wanted), place| {
             owner != claim || place.is_some() && find(old, pool, wanted) == find(new, pool, wanted)

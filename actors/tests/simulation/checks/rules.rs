@@ -39,9 +39,9 @@ pub fn call_started(run: &Run, call: &Call) {
         run.process.calls.iter().map(|(other, _)| other).filter(|other| other.balancer.name == balancer.name);
     assert!(!others.any(|other| other.op == *op), "{op} is in flight twice");
 
-    let copy = run.cluster.balancers.get(&balancer.name).map(|object| &object.outline);
+    let copy = run.cluster.balancers.get(&balancer.name).map(|object| &object.copy);
     let is_copied = match op {
-        Op::CreateBalancer if balancer.spec.pool.is_some() => {
+        Op::CreateBalancer if balancer.spec.is_pooled() => {
             copy.is_some_and(|copy| copy.spec.origin == balancer.spec.origin)
         }
         Op::CreateListener(key) => {
@@ -54,20 +54,20 @@ pub fn call_started(run: &Run, call: &Call) {
     if let (Op::CreateListener(key), Some(grant)) = (op, call.grant().filter(|grant| grant.serving.is_none())) {
         let (claim, granted) = (&grant.owner.claim, &run.ledger.granted);
         let is_in = |pool: &str| granted.contains(&(pool.into(), claim.clone(), key.clone()));
-        let is_move = run.ledger.served.contains(&(balancer.spec.pool.clone().unwrap(), claim.clone(), key.clone()));
-        let pool = balancer.spec.pool.clone().unwrap();
+        let is_move = run.ledger.served.contains(&(balancer.spec.pool().unwrap().clone(), claim.clone(), key.clone()));
+        let pool = balancer.spec.pool().unwrap().clone();
         let latest = run.process.tip.pools.get(&pool).and_then(|pool| pool.claims.get(claim));
-        let was_edited = latest.is_some_and(|latest| latest.asked.pools().next().is_none())
+        let was_edited = latest.is_some_and(|latest| !latest.request.placement.is_joint())
             || run.ledger.asked_alone.contains(&(pool, claim.clone()));
         assert!(
-            is_move || was_edited || grant.ask.pools().all(is_in),
+            is_move || was_edited || grant.placement.pools.iter().all(|pool| is_in(pool)),
             "{op} starts before all of its pools have granted it"
         );
     }
 
     if let Op::Deregister(key, _) = op {
-        let address = &call.holder().unwrap().address;
-        let is_held = balancer.listeners[key].holders.values().any(|holder| holder.address == *address);
+        let address = &call.backend().unwrap().address;
+        let is_held = balancer.backends(key.as_ref()).unwrap().wanted.values().any(|holder| holder.address == *address);
         assert!(!is_held, "{op} starts although another holder has that address");
     }
 }
@@ -101,9 +101,9 @@ pub fn call_arrived(run: &Run, call: &Call) {
                 );
             }
         }
-        Op::Deregister(key, _) if call.holder().unwrap().address.as_deref() == Some(FOREIGN_BACKEND) => {
-            let is_swept = !key.is_implicit() && run.ledger.recovered.contains(&call.grant().unwrap().id);
-            assert!(is_swept, "rule 5: a foreign backend is removed from {key}");
+        Op::Deregister(key, _) if call.backend().unwrap().address.as_deref() == Some(FOREIGN_BACKEND) => {
+            let is_swept = key.is_some() && run.ledger.recovered.contains(&call.grant().unwrap().id);
+            assert!(is_swept, "rule 5: a foreign backend is removed from {key:?}");
         }
         _ => {}
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::Backends;
-use berth_actors::model::{Name, ObjectRef, PortAsk, Request};
+use berth_actors::DesiredBackends;
+use berth_actors::model::{DesiredPort, Name, ObjectRef, Request};
 
 use super::last_good::Way;
 use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
@@ -19,7 +19,7 @@ pub(super) fn check(
     reader: &Reader,
     pool: &BalancerPoolSpec,
     target: &ObjectRef,
-    asks: &[PortAsk],
+    asks: &[DesiredPort],
 ) -> Result<(), Problem> {
     if target.kind() == PODS.id {
         let is_reachable = pool.mode == Mode::Direct && pool.target_type == TargetType::Pod;
@@ -30,7 +30,7 @@ pub(super) fn check(
     if service.selector.is_empty() {
         check_selectorless(reader, pool, target, service)?;
     }
-    let lacks_node_port = |ask: &&PortAsk| port_for(service, ask).is_some_and(|port| port.node_port.is_none());
+    let lacks_node_port = |ask: &&DesiredPort| port_for(service, ask).is_some_and(|port| port.node_port.is_none());
     match asks
         .iter()
         .find(lacks_node_port)
@@ -96,8 +96,8 @@ pub(super) fn of(
     target: &ObjectRef,
     requests: impl Iterator<Item = (Name, Arc<Request>)>,
     way_in: impl Fn(&Name) -> Option<Way>,
-) -> Vec<Backends> {
-    let mut all = Vec::<Backends>::new();
+) -> Vec<DesiredBackends> {
+    let mut all = Vec::<DesiredBackends>::new();
     let (mut allowance, mut known) = (Allowance::default(), BTreeSet::new());
     for (pool, request) in requests {
         let Some(way) = way_in(&pool) else { continue };
@@ -114,7 +114,7 @@ pub(super) fn of(
             if let Some(targets) = found {
                 let mut members = Arc::new(members::gather(targets));
                 allowance.spend(&mut members);
-                all.push(Backends { pool: pool.clone(), port: ask.clone(), members });
+                all.push(DesiredBackends { pool: pool.clone(), port: ask.clone(), wanted: members });
             }
         }
     }
@@ -122,14 +122,14 @@ pub(super) fn of(
     all
 }
 
-fn port_for<'a>(service: &'a Service, ask: &PortAsk) -> Option<&'a ServicePort> {
+fn port_for<'a>(service: &'a Service, ask: &DesiredPort) -> Option<&'a ServicePort> {
     let is_namesake =
         |port: &&ServicePort| port.name.as_ref() == Some(&ask.name) && port.protocol() == Ok(ask.wanted.protocol);
     service.port(ask.wanted.port, ask.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
 }
 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
-fn targets(reader: &Reader, finder: &Finder, target: &ObjectRef, ask: &PortAsk, most: usize) -> Option<Vec<Found>> {
+fn targets(reader: &Reader, finder: &Finder, target: &ObjectRef, ask: &DesiredPort, most: usize) -> Option<Vec<Found>> {
     if target.kind() == PODS.id {
         let pod = reader.pods().get(target).filter(|pod| members::is_serving(pod));
         let family = finder.family.unwrap_or_default();

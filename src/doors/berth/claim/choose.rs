@@ -84,7 +84,7 @@ pub(super) fn for_pod<'a>(
         return Some((Some(&pod.meta), &pod.meta.annotations, Ok(annotated(&pod.meta.annotations)?)));
     }
     let (pool, request) = held.first()?;
-    let pools = request.pools().collect::<Vec<_>>().join(",");
+    let pools = request.placement.pools.join(",");
     let annotations = stateful_set_of(reader, subject)?.get()?.pod_annotations();
     Some((None, annotations, Ok(if pools.is_empty() { pool.to_string() } else { pools })))
 }

@@ -1,12 +1,12 @@
-//! How each claim's backends were found while it had no problem. An edit of its pool that breaks a
-//! claim must not take its backends away.
+//! How a claim's backends are found. An edit of its pool that breaks a claim must not take its backends
+//! away, so a claim with a problem goes by its last recorded request.
 
-use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use berth_actors::model::{Name, ObjectRef, Target};
-use parking_lot::Mutex;
+use berth_actors::model::{self, Name, ObjectRef, Request, Target};
 
-use crate::api::{Mode, TargetType};
+use crate::api::{BalancerPoolSpec, Mode, TargetType};
+use crate::capabilities::Reference;
 use crate::reconcile::sources::Reader;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,45 +17,47 @@ pub enum Way {
     Delegated,
 }
 
-#[derive(Default)]
-pub struct LastGood(Mutex<HashMap<ObjectRef, BTreeMap<Name, Way>>>);
-
-impl LastGood {
-    /// The way for `claim` in `pool`. `is_good`: what it asks of that pool is valid now.
-    pub(super) fn way(&self, reader: &Reader, claim: &ObjectRef, pool: &Name, is_good: bool) -> Option<Way> {
-        let mut remembered = self.0.lock();
-        let known = remembered.get(claim).and_then(|ways| ways.get(pool)).copied();
-        let way = match is_good {
-            true => present(reader, pool)?,
-            false => known.or_else(|| recorded(reader, claim, pool)).or_else(|| present(reader, pool))?,
-        };
-        if known != Some(way) {
-            remembered.entry(claim.clone()).or_default().insert(pool.clone(), way);
+impl From<model::TargetType> for Way {
+    fn from(target_type: model::TargetType) -> Self {
+        match target_type {
+            model::TargetType::Pod => Self::ToPods,
+            model::TargetType::NodePort => Self::ToNodePorts,
         }
-        Some(way)
-    }
-
-    pub(super) fn forget(&self, claim: &ObjectRef) {
-        self.0.lock().remove(claim);
     }
 }
 
-fn present(reader: &Reader, pool: &str) -> Option<Way> {
+/// What a request to this pool records.
+pub(super) fn target_type(pool: &BalancerPoolSpec) -> Option<model::TargetType> {
+    match (pool.mode, pool.target_type) {
+        (Mode::Delegate | Mode::InPlace, _) => None,
+        (Mode::Direct, TargetType::Pod) => Some(model::TargetType::Pod),
+        (Mode::Direct, TargetType::NodePort) => Some(model::TargetType::NodePort),
+    }
+}
+
+/// For a claim whose request to `pool` is valid now.
+pub(super) fn present(reader: &Reader, pool: &str) -> Option<Way> {
     let spec = &reader.pools().named("", pool)?.get()?.spec;
-    Some(match (spec.mode, spec.target_type) {
-        (Mode::Delegate | Mode::InPlace, _) => Way::Delegated,
-        (Mode::Direct, TargetType::Pod) => Way::ToPods,
-        (Mode::Direct, TargetType::NodePort) => Way::ToNodePorts,
-    })
+    Some(target_type(spec).map_or(Way::Delegated, Way::from))
 }
 
-/// After a restart, the backends in the log show how they were found.
-fn recorded(reader: &Reader, claim: &ObjectRef, pool: &Name) -> Option<Way> {
-    let balancers = reader.recorded_balancers(|balancer| {
-        balancer.spec.pool.as_ref() == Some(pool) && balancer.tenancies.contains_key(claim)
-    });
+/// For a claim that only still holds its ports in `pool`. `held` has its recorded requests.
+pub(super) fn recorded(reader: &Reader, claim: &ObjectRef, pool: &Name, held: &[(Name, Arc<Request>)]) -> Option<Way> {
+    if let Some(target_type) = held.iter().find(|(name, _)| name == pool).and_then(|(_, request)| request.target_type) {
+        return Some(target_type.into());
+    }
+    let driver = reader.recorded_pool(pool).and_then(|pool| Reference::parse(&pool.spec.driver).ok());
+    if let Some(Reference::Pool { mode: Mode::Delegate | Mode::InPlace, .. }) = driver {
+        return Some(Way::Delegated);
+    }
+    shown_by_backends(reader, claim, pool).or_else(|| present(reader, pool))
+}
+
+/// A request of format 1, or from a recovery, has no target type.
+fn shown_by_backends(reader: &Reader, claim: &ObjectRef, pool: &Name) -> Option<Way> {
+    let balancers = reader.recorded_balancers(|it| it.spec.is_in(pool) && it.reservations.contains_key(claim));
     let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
-    listeners.flat_map(|(_, held)| held.holders.keys()).find_map(|holder| match *holder.target {
+    listeners.flat_map(|(_, listener)| listener.backends.wanted.keys()).find_map(|backend| match *backend.target {
         Target::Pod { .. } | Target::Host { .. } => Some(Way::ToPods),
         Target::Node { .. } => Some(Way::ToNodePorts),
         Target::Address(_) => None,

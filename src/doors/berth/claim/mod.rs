@@ -8,8 +8,8 @@ mod terms;
 
 use std::sync::Arc;
 
-use berth_actors::ClaimWish;
-use berth_actors::model::{Name, ObjectRef, Owner, PortAsk, Request};
+use berth_actors::DesiredClaim;
+use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request};
 
 use self::terms::Terms;
 use super::delegated;
@@ -54,17 +54,16 @@ impl Intent {
     }
 }
 
-pub(super) fn wish(reader: &Reader, subject: &ObjectRef, last_good: &LastGood) -> Option<ClaimWish> {
-    let Some(intent) = intent(reader, subject) else {
-        last_good.forget(subject);
-        return None;
-    };
+pub(super) fn wish(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
+    let intent = intent(reader, subject)?;
     let requests = intent.requests();
-    let asks = requests.iter().cloned().chain(reader.held(subject));
-    let backends = backends::of(reader, &intent.target, asks, |pool| {
-        last_good.way(reader, subject, pool, requests.iter().any(|(asked, _)| asked == pool))
-    });
-    Some(ClaimWish { backends, ask: requests.into_iter().next(), groups: None })
+    let held = reader.held(subject);
+    let way_in = |pool: &Name| match requests.iter().find(|(asked, _)| asked == pool) {
+        Some(_) => last_good::present(reader, pool),
+        None => last_good::recorded(reader, subject, pool, &held),
+    };
+    let backends = backends::of(reader, &intent.target, requests.iter().chain(&held).cloned(), way_in);
+    Some(DesiredClaim { requests, backends, ..DesiredClaim::default() })
 }
 
 /// `None` if the Service, Pod or `PortClaim` asks for nothing.
@@ -119,7 +118,11 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Inte
 }
 
 /// The asks of an annotated target, and whether they are other than all its ports, free to shift.
-fn annotated_ports(reader: &Reader, target: &ObjectRef, annotations: &Labels) -> Result<(Vec<PortAsk>, bool), Problem> {
+fn annotated_ports(
+    reader: &Reader,
+    target: &ObjectRef,
+    annotations: &Labels,
+) -> Result<(Vec<DesiredPort>, bool), Problem> {
     let offered = ports::offered(reader, target)?.ok_or_else(|| missing(target))?;
     let picks = annotations.get(api::PORTS_ANNOTATION);
     let mut asks = match picks {
@@ -160,7 +163,9 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Inten
         let asks = match ports::offered(reader, &target)? {
             Some(offered) if spec.ports.is_empty() => offered.all()?,
             None if spec.ports.is_empty() && last.is_empty() => return Err(missing(&target)),
-            None if spec.ports.is_empty() => last.iter().map(|ask| PortAsk { exact: None, ..ask.clone() }).collect(),
+            None if spec.ports.is_empty() => {
+                last.iter().map(|ask| DesiredPort { exact: None, ..ask.clone() }).collect()
+            }
             offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
         };
         let settings_in = |pool: &BalancerPoolSpec| {
@@ -181,7 +186,7 @@ fn requests(
     (meta, target): (&Meta, Option<&ObjectRef>),
     terms: &Terms,
     pools: &[&BalancerPoolSpec],
-    asks: &[PortAsk],
+    asks: &[DesiredPort],
     settings_in: impl Fn(&BalancerPoolSpec) -> Result<ListenerSettings, Problem>,
 ) -> Result<Requests, Problem> {
     let mut requests = Vec::new();
@@ -189,8 +194,14 @@ fn requests(
         let (mut asks, served) = (asks.to_vec(), target.unwrap_or(&meta.object));
         complete(reader, pool, served, &settings_in(pool)?, &mut asks)?;
         delegated::admit(reader, pool, &meta.object, served, &mut asks)?;
-        terms.put_on(index, pool, &mut asks)?;
-        requests.push((Name::from(name.as_str()), request(meta, target.cloned(), asks)?));
+        let owner = Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: target.cloned() };
+        let request = Request {
+            placement: terms.placement_in(index, pool)?,
+            target_type: last_good::target_type(pool),
+            ..Request::new(owner, meta.created, asks)
+        };
+        limits::check_request(&request)?;
+        requests.push((Name::from(name.as_str()), Arc::new(request)));
     }
     Ok(requests)
 }
@@ -208,7 +219,7 @@ fn source_ranges_of(reader: &Reader, target: &ObjectRef) -> Result<ListenerSetti
     let source_ranges = ranges.into_iter().map(str::to_owned).collect();
     let settings = ListenerSettings { source_ranges, ..ListenerSettings::default() };
     // Checked here, since a generated claim with a bad range could not be written to say so.
-    settings.attributes()?;
+    settings.checked()?;
     Ok(settings)
 }
 
@@ -218,24 +229,17 @@ fn complete(
     pool: &BalancerPoolSpec,
     target: &ObjectRef,
     settings: &ListenerSettings,
-    asks: &mut [PortAsk],
+    asks: &mut [DesiredPort],
 ) -> Result<(), Problem> {
     pool::check_protocols(pool, asks)?;
     backends::check(reader, pool, target, asks)?;
-    let settings = settings.attributes()?;
+    let settings = settings.checked()?;
     asks.iter_mut().for_each(|ask| ask.settings = settings.clone());
     super::affinity::apply(reader, pool, target, asks);
     Ok(())
 }
 
-fn request(meta: &Meta, target: Option<ObjectRef>, ports: Vec<PortAsk>) -> Result<Arc<Request>, Problem> {
-    let owner = Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target };
-    let request = Request { owner, created: meta.created, ports };
-    limits::check_request(&request)?;
-    Ok(Arc::new(request))
-}
-
-fn claim_port(ask: &PortAsk) -> ClaimPort {
+fn claim_port(ask: &DesiredPort) -> ClaimPort {
     ClaimPort { port: ask.wanted.port, protocol: ask.wanted.protocol.into(), external_port: ask.exact }
 }
 
@@ -267,4 +271,3 @@ pub fn generated_for_name(claim: &ObjectRef) -> Option<ObjectRef> {
 }
 
 pub use choose::{has_class, stateful_set_of};
-pub(super) use last_good::LastGood;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::{ObjectRef, PortAsk, Protocol};
+use berth_actors::model::{DesiredPort, ObjectRef, Protocol};
 
 use crate::api::{self, ClaimPort, Problem};
 use crate::cluster::PODS;
@@ -43,20 +43,20 @@ pub(super) fn offered(reader: &Reader, target: &ObjectRef) -> Result<Option<Offe
 }
 
 impl Port {
-    fn ask(&self) -> Result<PortAsk, Problem> {
+    fn ask(&self) -> Result<DesiredPort, Problem> {
         let protocol = self.protocol.as_ref().map_err(|protocol| {
             Problem::new(
                 "UnsupportedProtocol",
                 format!("port {} is {protocol}; Berth balances TCP and UDP", self.number),
             )
         })?;
-        let ask = PortAsk::new(self.number, *protocol);
-        Ok(PortAsk { name: self.name.clone().unwrap_or(ask.name), ..ask })
+        let ask = DesiredPort::new(self.number, *protocol);
+        Ok(DesiredPort { name: self.name.clone().unwrap_or(ask.name), ..ask })
     }
 }
 
 impl Offered {
-    pub fn all(&self) -> Result<Vec<PortAsk>, Problem> {
+    pub fn all(&self) -> Result<Vec<DesiredPort>, Problem> {
         if self.ports.is_empty() {
             return Err(Problem::new("NoPorts", format!("{} has no ports", self.target)));
         }
@@ -66,13 +66,13 @@ impl Offered {
     }
 
     /// A pod may listen on ports that it does not declare; a Service has only its own.
-    fn find(&self, number: u16, protocol: Option<Protocol>) -> Result<Vec<PortAsk>, Problem> {
+    fn find(&self, number: u16, protocol: Option<Protocol>) -> Result<Vec<DesiredPort>, Problem> {
         let is_it =
             |port: &&Port| port.number == number && protocol.is_none_or(|protocol| port.protocol == Ok(protocol));
         let found: Vec<_> = self.ports.iter().filter(is_it).map(Port::ask).collect::<Result<_, _>>()?;
         match protocol {
             _ if !found.is_empty() => Ok(found),
-            _ if self.target.kind() == PODS.id => Ok(vec![PortAsk::new(number, protocol.unwrap_or(Protocol::Tcp))]),
+            _ if self.target.kind() == PODS.id => Ok(vec![DesiredPort::new(number, protocol.unwrap_or(Protocol::Tcp))]),
             Some(protocol) => Err(self.lacks(format!("{number}/{protocol}"))),
             None => Err(self.lacks(number)),
         }
@@ -83,7 +83,7 @@ impl Offered {
     }
 }
 
-fn without_repeats(mut asks: Vec<PortAsk>) -> Vec<PortAsk> {
+fn without_repeats(mut asks: Vec<DesiredPort>) -> Vec<DesiredPort> {
     let mut seen = BTreeSet::new();
     asks.retain(|ask| seen.insert(ask.wanted.clone()));
     asks.shrink_to_fit();
@@ -91,7 +91,7 @@ fn without_repeats(mut asks: Vec<PortAsk>) -> Vec<PortAsk> {
 }
 
 /// Reads `berth.dev/ports`: names, `80`, `7777/UDP` or runs such as `7000-7009/UDP`.
-pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Problem> {
+pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<DesiredPort>, Problem> {
     let invalid = |cause: String| Problem::new("InvalidAnnotation", format!("{}: {cause}", api::PORTS_ANNOTATION));
     let too_many = || Problem::new("TooManyPorts", format!("a claim has at most {MAX_PORTS} ports"));
     let mut asks = Vec::new();
@@ -126,7 +126,7 @@ pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Probl
         }
         for number in first..=last {
             let run = (first < last).then_some(first);
-            asks.extend(offered.find(number, protocol)?.into_iter().map(|ask| PortAsk { run, ..ask }));
+            asks.extend(offered.find(number, protocol)?.into_iter().map(|ask| DesiredPort { run, ..ask }));
         }
     }
     // A number without a protocol can stand for two ports.
@@ -139,12 +139,12 @@ pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<PortAsk>, Probl
 pub(super) fn listed(
     ports: &[ClaimPort],
     offered: Option<&Offered>,
-    last: &[PortAsk],
-) -> Result<Vec<PortAsk>, Problem> {
+    last: &[DesiredPort],
+) -> Result<Vec<DesiredPort>, Problem> {
     limits::check_ports(ports.len())?;
     let (mut asks, mut own, mut external) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for port in ports {
-        let plain = PortAsk::new(port.port, port.protocol.into());
+        let plain = DesiredPort::new(port.port, port.protocol.into());
         if port.port == 0 || !own.insert(plain.wanted.clone()) {
             return Err(Problem::invalid(format!("port {} is listed twice, or is 0", plain.wanted.socket())));
         } else if let Some(twice) =
@@ -156,7 +156,7 @@ pub(super) fn listed(
             Some(offered) => offered.find(port.port, Some(plain.wanted.protocol))?.into_iter().next(),
             None => last.iter().find(|ask| ask.wanted == plain.wanted).cloned(),
         };
-        asks.push(PortAsk { exact: port.external_port, ..known.unwrap_or(plain) });
+        asks.push(DesiredPort { exact: port.external_port, ..known.unwrap_or(plain) });
     }
     Ok(asks)
 }

@@ -1,6 +1,6 @@
 //! What a claim asks besides its ports: several pools, an address, and to be spared by a drain.
 
-use berth_actors::model::{ObjectRef, PortAsk, terms};
+use berth_actors::model::{Name, ObjectRef, Placement, is_same_address};
 
 use super::choose::has_class;
 use crate::api::{self, BalancerPoolSpec, Mode, PortClaimSpec, Problem};
@@ -69,8 +69,8 @@ impl Terms {
         self.addresses.iter().any(Option::is_some).then(|| listed.join(","))
     }
 
-    /// Gives the terms to the asks that go to one of its pools.
-    pub fn put_on(&self, index: usize, pool: &BalancerPoolSpec, asks: &mut [PortAsk]) -> Result<(), Problem> {
+    /// What it asks of one of its pools.
+    pub fn placement_in(&self, index: usize, pool: &BalancerPoolSpec) -> Result<Placement, Problem> {
         let is_joint = self.pools.len() > 1;
         if is_joint && pool.mode != Mode::Direct {
             let message = format!(
@@ -79,15 +79,9 @@ impl Terms {
             );
             return Err(Problem::new("UnsupportedTarget", message));
         }
-        let terms = [
-            (terms::POOLS, is_joint.then(|| self.pools.join(","))),
-            (terms::ADDRESS, self.addresses.get(index).cloned().flatten()),
-            (terms::STAY, self.stays.then(|| "true".to_owned())),
-        ];
-        for (key, value) in terms.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-            asks.iter_mut().for_each(|ask| drop(ask.settings.insert(key.to_owned(), value.clone())));
-        }
-        Ok(())
+        let pools =
+            if is_joint { self.pools.iter().map(|pool| Name::from(pool.as_str())).collect() } else { Vec::new() };
+        Ok(Placement { address: self.addresses.get(index).cloned().flatten(), pools, stay: self.stays })
     }
 }
 
@@ -102,8 +96,8 @@ pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> R
     };
     let seats = reader.seats(target);
     let follows = seats.iter().any(|(balancer, request)| {
-        request.address().is_some()
-            || balancer.address.as_deref().is_some_and(|own| terms::is_same_address(own, wanted))
+        request.placement.address.as_deref().is_some()
+            || balancer.address.as_deref().is_some_and(|own| is_same_address(own, wanted))
     });
     let Some((balancer, _)) = seats.first().filter(|_| !follows && !wanted.is_empty()) else { return Ok(Some(wanted)) };
     let message = format!(

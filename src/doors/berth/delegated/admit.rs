@@ -1,6 +1,6 @@
 //! Which Services these modes can serve.
 
-use berth_actors::model::{ObjectRef, PortAsk};
+use berth_actors::model::{DesiredPort, ObjectRef, PinnedTarget};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::COMPATIBILITY_ANNOTATION;
@@ -8,7 +8,6 @@ use super::{carried_claim, original_ports, traffic_policy};
 use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
 use crate::capabilities::CloudController;
 use crate::capabilities::attachment::{LOAD_BALANCER, names_a_balancer};
-use crate::capabilities::delegated::PINNED_TARGET;
 use crate::cluster::{Meta, Object, Service};
 use crate::reconcile::sources::Reader;
 
@@ -37,7 +36,7 @@ pub fn admit(
     pool: &BalancerPoolSpec,
     claim: &ObjectRef,
     target: &ObjectRef,
-    asks: &mut [PortAsk],
+    asks: &mut [DesiredPort],
 ) -> Result<(), Problem> {
     let Some(found) = reader.services().get(target).filter(|_| pool.mode != Mode::Direct) else { return Ok(()) };
     let (meta, service) = (&found.meta, found.body.as_ref().map_err(Problem::clone)?);
@@ -76,15 +75,17 @@ pub fn admit(
         let known = || held.iter().flat_map(|(_, request)| &request.ports);
         for ask in asks {
             let earlier = known().find(|old| old.wanted == ask.wanted).or_else(|| known().find(|o| o.is_namesake(ask)));
-            let pinned = earlier.and_then(|old| old.settings.get(PINNED_TARGET).cloned()).unwrap_or_else(|| {
+            let pinned = earlier.and_then(|old| old.settings.pinned_target).unwrap_or_else(|| {
                 let port =
                     ports.iter().find(|it| it.port == ask.wanted.port && it.protocol() == Ok(ask.wanted.protocol));
                 match port.and_then(|port| port.target_port.as_ref()) {
-                    Some(IntOrString::Int(number)) => number.to_string(),
-                    _ => "0".into(),
+                    Some(IntOrString::Int(number @ 1..)) => {
+                        u16::try_from(*number).map_or(PinnedTarget::Granted, PinnedTarget::Number)
+                    }
+                    _ => PinnedTarget::Granted,
                 }
             });
-            ask.settings.insert(PINNED_TARGET.into(), pinned);
+            ask.settings.pinned_target = Some(pinned);
         }
     }
     Ok(())
@@ -99,11 +100,11 @@ pub(super) fn check_annotations(controller: CloudController, meta: &Meta) -> Res
 }
 
 /// Whether the port is granted under another number already, which must not move.
-fn is_shifted(reader: &Reader, claim: &ObjectRef, ask: &PortAsk) -> bool {
+fn is_shifted(reader: &Reader, claim: &ObjectRef, ask: &DesiredPort) -> bool {
     let balancers = reader.recorded_balancers(|balancer| balancer.listeners_of(claim).next().is_some());
     let mut grants = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
     grants.any(|(key, held)| {
-        let is_same_port = held.grant.ask.wanted == ask.wanted || held.grant.ask.is_namesake(ask);
+        let is_same_port = held.grant.desired.wanted == ask.wanted || held.grant.desired.is_namesake(ask);
         is_same_port && key.port != ask.wanted.port
     })
 }

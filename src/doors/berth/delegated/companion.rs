@@ -100,7 +100,7 @@ pub(super) fn due(
 fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: Option<&Service>) -> Vec<ServicePort> {
     let confirmed = attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some());
     let ports = confirmed.filter_map(|(key, held)| {
-        let ask = &held.grant.ask;
+        let ask = &held.grant.desired;
         let mut alike = own.iter().filter(|port| port.protocol() == Ok(ask.wanted.protocol));
         let by_number = alike.clone().find(|port| port.port == ask.wanted.port);
         let port = by_number.or_else(|| alike.find(|port| port.name.as_ref() == Some(&ask.name)))?;

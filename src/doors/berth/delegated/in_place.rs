@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{ObjectRef, PinnedTarget};
 use berth_actors::runtime::now;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
@@ -16,7 +16,6 @@ use super::{carried_claim, chosen_policy};
 use crate::api::{Condition, ENDPOINTS_ANNOTATION, Problem};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER};
 use crate::capabilities::cloud_controller::cloud_finalizer;
-use crate::capabilities::delegated::PINNED_TARGET;
 use crate::cluster::{Body, Meta, Object, Service, ServicePort};
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
@@ -207,7 +206,7 @@ impl<'a> Rewrite<'a> {
 
     fn annotation_of_shifted_port(&self, seat: &Attachment) -> Option<Problem> {
         seat.balancer.listeners_of(self.claim).find_map(|(key, held)| {
-            let (own, granted) = (held.grant.ask.wanted.port, key.port);
+            let (own, granted) = (held.grant.desired.wanted.port, key.port);
             let annotation = seat.controller.annotation_naming(self.meta, own).filter(|_| own != granted)?;
             let message = format!("{annotation} goes by port number, and the cloud knows port {own} as {granted}");
             Some(Problem::new("PortShifted", message))
@@ -227,9 +226,12 @@ pub(super) fn granted_ports(
         attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
     let granted = |(own, now): (ServicePort, &ServicePort)| {
         let wanted = own.protocol().ok()?.socket(own.port);
-        let (key, held) = grants.remove(grants.iter().position(|(_, held)| held.grant.ask.wanted.socket() == wanted)?);
-        let pinned = held.grant.ask.settings.get(PINNED_TARGET).and_then(|number| number.parse::<u16>().ok());
-        let pinned = pinned.map(|number| IntOrString::Int(if number == 0 { key.port } else { number }.into()));
+        let (key, held) =
+            grants.remove(grants.iter().position(|(_, held)| held.grant.desired.wanted.socket() == wanted)?);
+        let pinned = held.grant.desired.settings.pinned_target.map(|pinned| match pinned {
+            PinnedTarget::Number(number) => IntOrString::Int(number.into()),
+            PinnedTarget::Granted => IntOrString::Int(key.port.into()),
+        });
         let target_port = pinned.or(own.target_port.clone());
         let name = now.name.clone().or_else(|| (!is_attached).then(|| own.port.to_string()));
         let replaced = own.target_port.filter(|own| Some(own) != target_port.as_ref());

@@ -79,7 +79,7 @@ fn chosen_policy(reader: &Reader, attachment: &Attachment, service: &Meta) -> Re
     if let Ok(Some(own)) = traffic_policy(service) {
         return Ok(Some(own));
     }
-    let Some(pool) = attachment.balancer.spec.pool.as_ref().and_then(|pool| reader.pools().named("", pool)) else {
+    let Some(pool) = attachment.balancer.spec.pool().and_then(|pool| reader.pools().named("", pool)) else {
         return Ok(None);
     };
     let on_pool = |it: Problem| Problem::new("InvalidPool", format!("pool {}: {}", pool.meta.name(), it.message));
@@ -88,7 +88,7 @@ fn chosen_policy(reader: &Reader, attachment: &Attachment, service: &Meta) -> Re
 
 /// Whether a grant is about to be confirmed, so that a write now would soon be followed by another.
 fn is_changing(balancer: &Balancer, claim: &ObjectRef) -> bool {
-    balancer.listeners_of(claim).any(|(_, held)| held.grant.serving.is_none() && held.trouble.is_none())
+    balancer.listeners_of(claim).any(|(_, held)| held.grant.serving.is_none() && held.failure.is_none())
 }
 
 /// The claim's balancers of this mode, the newest first.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_actors::Wish;
+use berth_actors::Desired;
 use berth_actors::model::{Name, ObjectRef};
 
 use super::{Due, carried_claim, companion, detach};
@@ -92,7 +92,7 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<b
         }
         Due::Delete(meta) => writer.delete(&SERVICES, &meta).await.map(|()| true),
         Due::FinishMove(balancer) => {
-            writer.env.engine.wish(vec![Wish::Announced(object.clone(), [balancer].into())]);
+            writer.env.engine.set_desired(vec![Desired::Announced(object.clone(), [balancer].into())]);
             writer.run_again_after(REPEAT_MOVE_AFTER);
             Ok(false)
         }

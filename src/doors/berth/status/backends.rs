@@ -2,7 +2,7 @@
 //!
 //! Its messages hold no counts and no names of a Service's pods, so that they do not change with each pod.
 
-use berth_actors::Backends;
+use berth_actors::DesiredBackends;
 use berth_actors::model::{ObjectRef, Target};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -28,17 +28,17 @@ pub(super) fn condition(
 }
 
 /// A node port, unlike a pod, is a backend whether or not anything is behind it.
-fn leads_to_pods(backends: &Backends) -> bool {
-    backends.members.keys().next().is_some_and(|target| !matches!(**target, Target::Node { .. }))
+fn leads_to_pods(backends: &DesiredBackends) -> bool {
+    backends.wanted.keys().next().is_some_and(|target| !matches!(**target, Target::Node { .. }))
 }
 
-fn is_open(backends: &Backends, report: &Report) -> bool {
+fn is_open(backends: &DesiredBackends, report: &Report) -> bool {
     let wanted = &backends.port.wanted;
-    report.balancers.iter().any(|balancer| balancer.spec.pool.as_ref() == Some(&backends.pool))
+    report.balancers.iter().any(|balancer| balancer.spec.pool() == Some(&backends.pool))
         && report.endpoints.iter().any(|open| open.port == wanted.port && open.protocol.parse() == Ok(wanted.protocol))
 }
 
-fn dead_end(cache: &Cache, reader: &Reader, target: &ObjectRef, backends: &Backends) -> Option<Problem> {
+fn dead_end(cache: &Cache, reader: &Reader, target: &ObjectRef, backends: &DesiredBackends) -> Option<Problem> {
     if target.kind() == PODS.id {
         return Some(match cache.cluster.pods.get(target).filter(|pod| is_alive(pod)) {
             Some(_) => Problem::new(NO_READY_PODS, format!("{target} is not ready")),
@@ -50,7 +50,7 @@ fn dead_end(cache: &Cache, reader: &Reader, target: &ObjectRef, backends: &Backe
     };
     let (service, pool) = (service.get()?, &cache.cluster.pools.named("", &backends.pool)?.get()?.spec);
     // In the other modes, the cloud's own controller finds the backends.
-    let is_empty = pool.mode == Mode::Direct && backends.members.is_empty();
+    let is_empty = pool.mode == Mode::Direct && backends.wanted.is_empty();
     if service.selector.is_empty() {
         let message = format!("the EndpointSlices of {target} have no ready endpoint that the pool may use");
         return is_empty.then(|| Problem::new(NO_READY_PODS, message));
@@ -86,7 +86,7 @@ fn lack_of_nodes(service: &Service) -> Problem {
     Problem::new("NoEligibleNodes", message)
 }
 
-fn lack_of_port(service: &Service, backends: &Backends) -> Problem {
+fn lack_of_port(service: &Service, backends: &DesiredBackends) -> Problem {
     let wanted = &backends.port.wanted;
     let message = match service.port(wanted.port, wanted.protocol).map(|port| &port.target_port) {
         None => format!("the Service no longer has port {wanted}"),

@@ -24,7 +24,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, pod: &ObjectRef) -> Result<()
     let old_label = server.label(READY_LABEL);
     let takes_matches = |report: &Report| {
         let is_ready = report.ready.is_ok() || report.is_pending() && old_label.is_some();
-        is_ready && !report.balancers.iter().any(|balancer| balancer.orders.drain)
+        is_ready && !report.balancers.iter().any(|balancer| balancer.controls.drain)
     };
     let label = (is_running && endpoints.is_some() && report.as_ref().is_some_and(takes_matches)).then_some("true");
     // Any write can make an allocation start over, and a matchmaker must see both change together.

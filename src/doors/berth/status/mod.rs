@@ -75,7 +75,7 @@ pub(super) fn on_commit(queue: &Queue, commit: &Commit) {
     let is_structural = |event: &Event| matches!(event, Event::Balancer(_, event) if !event.is_about_backends());
     // A commit without entries follows a rebuild, and anything may have been missed.
     let shows = commit.entries.is_empty() || commit.entries.iter().any(|entry| is_structural(&entry.event));
-    if let Some(pool) = balancer.spec.pool.as_ref().filter(|_| shows) {
+    if let Some(pool) = balancer.spec.pool().filter(|_| shows) {
         queue.add(Task::Balancer, &BALANCERS.object("", &balancer.name));
         queue.add(Task::Pool, &POOLS.object("", pool));
     }

@@ -31,7 +31,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     };
 
     let pool = recorded.unwrap_or_default();
-    let balancers: Vec<_> = pool.members.keys().filter_map(|name| shared.view.balancer(name)).collect();
+    let balancers: Vec<_> = pool.balancers.keys().filter_map(|name| shared.view.balancer(name)).collect();
     let problem = invalid.or_else(|| failure(&balancers)).or_else(|| meta.terminating.then(|| deleting(&pool)));
     let ready =
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
@@ -57,7 +57,7 @@ fn failure(balancers: &[Arc<Balancer>]) -> Option<Problem> {
 
 fn deleting(pool: &Pool) -> Problem {
     let holders: Vec<_> =
-        pool.claims.iter().filter(|(_, claim)| claim.seat.is_some()).map(|(claim, _)| claim.as_str()).collect();
+        pool.claims.iter().filter(|(_, claim)| claim.reservation.is_some()).map(|(claim, _)| claim.as_str()).collect();
     let (named, more) = holders.split_at(holders.len().min(CLAIMS_NAMED));
     match (named.join(", "), more.len()) {
         _ if holders.is_empty() => Problem::new(PENDING, "it is being deleted, and waits for its balancers to empty"),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use berth_actors::model::{Attributes, ListenerKey, PortAsk, Protocol, Route, Socket};
+use berth_actors::model::{
+    DesiredPort, Destination, DestinationPart as Part, ListenerKey, Protocol, Route, Settings, Socket,
+};
 use serde_json::json;
 
 use super::api::{HealthCheck, IngressSpec, Placed, Rule};
-use super::backends::{Destination, Part};
 use super::tls;
 use crate::api::Problem;
 
@@ -27,7 +28,7 @@ const MAX_NAME: usize = 253;
 const MAX_ASKS: usize = 5000;
 
 /// Each listener that the spec asks for, with its rule.
-pub fn asks(spec: &IngressSpec) -> Result<Vec<(PortAsk, Placed<'_>)>, Problem> {
+pub fn asks(spec: &IngressSpec) -> Result<Vec<(DesiredPort, Placed<'_>)>, Problem> {
     let mut asks = Vec::new();
     for placed in spec.rules() {
         let new = asks_of(placed).map_err(|cause| Problem::invalid(format!("{placed}: {cause}")))?;
@@ -39,9 +40,9 @@ pub fn asks(spec: &IngressSpec) -> Result<Vec<(PortAsk, Placed<'_>)>, Problem> {
     check_overlaps(&asks).map(|()| asks)
 }
 
-fn check_overlaps(asks: &[(PortAsk, Placed)]) -> Result<(), Problem> {
+fn check_overlaps(asks: &[(DesiredPort, Placed)]) -> Result<(), Problem> {
     let (mut sockets, mut keys) = (BTreeMap::<Socket, &Placed>::new(), BTreeMap::new());
-    for (PortAsk { wanted: key, .. }, placed) in asks {
+    for (DesiredPort { wanted: key, .. }, placed) in asks {
         let first = *sockets.entry(key.socket()).or_insert(placed);
         let rival = keys.insert(key, placed).or(Some(first).filter(|first| first.protocol != key.protocol));
         if let Some(rival) = rival {
@@ -51,18 +52,22 @@ fn check_overlaps(asks: &[(PortAsk, Placed)]) -> Result<(), Problem> {
     Ok(())
 }
 
-fn asks_of(placed: Placed) -> Result<impl Iterator<Item = PortAsk>, String> {
+fn asks_of(placed: Placed) -> Result<impl Iterator<Item = DesiredPort>, String> {
     let Placed { rule, protocol, is_range, .. } = placed;
     let (namespace, service) = (name("namespace", &rule.namespace)?, name("serviceName", &rule.service_name)?);
     let route = matches!(protocol, Protocol::Http | Protocol::Https).then(|| route(rule)).transpose()?;
     let ports = if is_range { range(rule)? } else { single(rule)? };
     let settings = settings(rule, protocol)?;
-    Ok(ports.into_iter().map(move |(port, part)| PortAsk {
-        name: Destination { namespace, service, part }.to_string(),
-        wanted: ListenerKey { port, protocol, route: route.clone() },
-        exact: Some(port),
-        run: None,
-        settings: settings.clone(),
+    Ok(ports.into_iter().map(move |(port, part)| {
+        let destination = Destination { namespace: namespace.to_owned(), service: service.to_owned(), part };
+        DesiredPort {
+            name: destination.to_string(),
+            wanted: ListenerKey { port, protocol, route: route.clone() },
+            exact: Some(port),
+            run: None,
+            settings: settings.clone(),
+            destination: Some(Arc::new(destination)),
+        }
     }))
 }
 
@@ -116,27 +121,27 @@ fn range(rule: &Rule) -> Result<Vec<(u16, Part)>, String> {
 }
 
 /// Only what the rule says, so that the rest is the pool's or the driver's default.
-fn settings(rule: &Rule, protocol: Protocol) -> Result<Attributes, String> {
-    let mut settings = Attributes::new();
+fn settings(rule: &Rule, protocol: Protocol) -> Result<Settings, String> {
+    let mut settings = Settings::default();
     if rule.session_time != 0 {
-        settings.insert("sessionTime".into(), within("sessionTime", rule.session_time, SESSION_TIME)?.to_string());
+        settings
+            .other
+            .insert("sessionTime".into(), within("sessionTime", rule.session_time, SESSION_TIME)?.to_string());
     }
     if let Some(policy) = &rule.lb_policy {
-        if !STRATEGIES.contains(&policy.strategy.as_str()) {
-            return Err("lbPolicy.strategy must be wrr, least_conn or ip_hash".into());
-        }
+        let scheduler = policy.strategy.parse().map_err(|_| "lbPolicy.strategy must be wrr, least_conn or ip_hash")?;
         for weight in &policy.backend_weights {
             within("lbPolicy.backendWeights.weight", weight.weight, WEIGHT)?;
         }
-        settings.insert("scheduler".into(), policy.strategy.clone());
+        settings.scheduler = Some(scheduler);
     }
     if let Some(check) = &rule.health_check {
-        settings.insert("healthCheck".into(), health_check(check, protocol)?);
+        settings.other.insert("healthCheck".into(), health_check(check, protocol)?);
     }
     if protocol == Protocol::Https {
         let tls = rule.tls.as_ref().ok_or("an https rule needs tls")?;
         tls.check()?;
-        settings.insert(tls::SETTING.into(), tls.setting());
+        settings.other.insert(tls::SETTING.into(), tls.setting());
     }
     Ok(settings)
 }

@@ -13,17 +13,17 @@ fn rule(field: &str, value: Value) -> Value {
     rule
 }
 
-fn read(spec: Value) -> Result<Vec<PortAsk>, String> {
+fn read(spec: Value) -> Result<Vec<DesiredPort>, String> {
     let spec = lenient(spec)?;
     Ok(asks(&spec).map_err(|problem| problem.message)?.into_iter().map(|(ask, _)| ask).collect())
 }
 
-fn https(field: &str, value: Value) -> Result<PortAsk, String> {
+fn https(field: &str, value: Value) -> Result<DesiredPort, String> {
     read(json!({"https": [rule(field, value)]})).map(|mut asks| asks.remove(0))
 }
 
 fn setting(list: &str, field: &str, value: Value, name: &str) -> Value {
-    serde_json::from_str(&read(json!({list: [rule(field, value)]})).unwrap()[0].settings[name]).unwrap()
+    serde_json::from_str(&read(json!({list: [rule(field, value)]})).unwrap()[0].settings.other[name]).unwrap()
 }
 
 fn ports(list: &str, fields: Value) -> Result<Vec<(u16, String)>, String> {
@@ -77,14 +77,17 @@ fn required_fields_and_texts_are_checked() {
     }
     assert_eq!(https("host", "Shop.Test".into()).unwrap().route().unwrap().host, "shop.test");
     for strategy in STRATEGIES {
-        assert_eq!(https("lbPolicy.strategy", strategy.into()).unwrap().settings["scheduler"], strategy);
+        assert_eq!(
+            https("lbPolicy.strategy", strategy.into()).unwrap().settings.to_attributes()["scheduler"],
+            strategy
+        );
     }
     assert!(https("lbPolicy", json!({})).is_err() && https("lbPolicy.strategy", "random".into()).is_err());
 }
 
 #[test]
 fn a_health_check_has_defaults_and_is_off_unless_enabled() {
-    assert!(read(json!({"tcp": [rule("sessionTime", 0.into())]})).unwrap()[0].settings.is_empty());
+    assert!(read(json!({"tcp": [rule("sessionTime", 0.into())]})).unwrap()[0].settings.to_attributes().is_empty());
     assert_eq!(setting("tcp", "healthCheck.timeout", 3.into(), "healthCheck"), json!({"enabled": false}));
     let mut defaults = json!({"enabled": true, "timeout": 2, "intervalTime": 5, "healthNum": 3, "unHealthNum": 3});
     assert_eq!(setting("udp", "healthCheck.enabled", true.into(), "healthCheck"), defaults);

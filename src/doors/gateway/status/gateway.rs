@@ -94,7 +94,7 @@ impl Judge<'_, '_> {
         let Err(problem) = &self.report.ready else { return conditions::of(PROGRAMMED, Ok("its ports are open")) };
         let reason = match problem.reason {
             PENDING | DRIVER_FAILING | LISTENER_LOST | ADDRESS_NOT_USABLE => problem.reason,
-            reason if reason == Reason::NO_SUCH_ADDRESS.code() => ADDRESS_NOT_USABLE,
+            reason if reason == Reason::AddressUnavailable.code() => ADDRESS_NOT_USABLE,
             _ if matches!(self.intent.request, Ok(Some(_))) => NO_RESOURCES,
             _ => INVALID,
         };
@@ -103,10 +103,9 @@ impl Judge<'_, '_> {
 
     /// The claim's wait, if it is for this very listener's port.
     fn clash(&self, listener: &Listener) -> Option<Problem> {
-        let problem =
-            self.report.ready.as_ref().err().filter(|it| ["PortTaken", "PortCooling"].contains(&it.reason))?;
+        let problem = self.report.ready.as_ref().err()?;
         let socket = listener.protocol()?.socket(listener.port);
-        problem.message.starts_with(&format!("{socket} ")).then(|| renamed(problem, PORT_UNAVAILABLE))
+        (problem.socket == Some(socket)).then(|| renamed(problem, PORT_UNAVAILABLE))
     }
 
     fn of_listener(&self, listener: &Listener, refusal: Option<Problem>, attached: Attached) -> Vec<Condition> {
@@ -142,7 +141,7 @@ impl Judge<'_, '_> {
         }
         let Some(route) = attached.oldest else { return Some(Problem::new("NoRoutes", "no route is attached to it")) };
         let mut wished = self.cache.claims.get(&self.meta.object)?.iter().flat_map(|(_, wish)| &wish.backends);
-        let has_members = wished.any(|it| it.port.name == listener.name && !it.members.is_empty());
+        let has_members = wished.any(|it| it.port.name == listener.name && !it.wanted.is_empty());
         // A node port, unlike a pod, is a member whether or not anything is behind it.
         let has_pods = |backend: backends::Backend| {
             let pods = || members::serving_pods(self.reader, backend.meta.namespace(), backend.service);

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{defaults, doors};
 use crate::cluster::{Body, Meta, Object, Resource};
-use crate::doors::lbcf::objects::{BackendSpec, Bind, BindSpec, BoundBalancer, Driver, Group, LoadBalancer};
+use crate::doors::lbcf::objects::{BackendChoice, Bind, BindSpec, BoundBalancer, Driver, Group, LoadBalancer};
 use crate::doors::lbcf::rules::{self, Verdict, require};
 use crate::doors::lbcf::{Lbcf, hooks, names};
 use crate::hooks::request::map;
@@ -128,7 +128,7 @@ impl<'a> Review<'a> {
         if let Some(old) = change.1.filter(|old| !old.is_empty()) {
             fields[old_key] = json!(old);
         }
-        let reply = hooks::call(self.door, self.env, driver, hook, &fields).await?;
+        let reply = hooks::call(self.door, self.env, driver, hook, &fields).await.map_err(|error| error.to_string())?;
         require(reply.get("succ") == Ok(true), format!("{refusal}: {}", reply.message()))
     }
 
@@ -201,7 +201,7 @@ impl<'a> Review<'a> {
     }
 }
 
-fn check_selector(spec: &BackendSpec) -> Verdict {
+fn check_selector(spec: &BackendChoice) -> Verdict {
     spec.pods.iter().flat_map(|pods| &pods.by_label).try_for_each(|by| rules::selector(&by.selector))
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Adoptee, HolderKey, Spec};
-use berth_actors::model::{Attributes, Member, Name, ObjectRef, Target};
+use berth_actors::model::balancer::{AdoptedBackend, BackendKey, Spec};
+use berth_actors::model::{Attributes, BackendSpec, Name, ObjectRef, Target};
 
 use crate::cluster::{FamilyChoice, Meta, PODS, SERVICES};
 use crate::doors::lbcf::objects::{EnsurePolicy, RecordSpec, Stored, holds};
@@ -19,12 +19,11 @@ pub fn adoptees(
     name: &Name,
     spec: &Spec,
     info: &Attributes,
-) -> Vec<Adoptee> {
+) -> Vec<AdoptedBackend> {
     let tables = reader.part(door.tables());
     let recorded =
         reader.recorded_balancer(name).filter(|state| state.spec.origin == spec.origin && state.handle.is_some());
-    let listeners = recorded.iter().flat_map(|state| state.listeners.values());
-    let holders = listeners.flat_map(|held| held.holders.iter().chain(&held.leaving));
+    let holders = recorded.iter().filter_map(|state| state.backends(None)).flat_map(|backends| backends.all());
     let known: HashSet<_> =
         holders.filter(|(_, holder)| holder.address.is_some()).map(|(key, _)| door.record_of(name, key)).collect();
 
@@ -55,9 +54,13 @@ pub fn adoptees(
         let policy = tables.backends_of(&holder.claim).map_or(&given.ensure_policy, |owner| &owner.ensure_policy);
         // Records are written behind the log, so one that the log has forgotten may be out of date.
         let is_current = recorded.is_none() && !meta.terminating && given.lb_attributes == spec.attributes;
-        Some(Adoptee {
-            member: Member { resync: EnsurePolicy::resync(policy), parameters: given.parameters.clone() },
-            holder,
+        Some(AdoptedBackend {
+            spec: BackendSpec {
+                resync: EnsurePolicy::resync(policy),
+                parameters: given.parameters.clone(),
+                ..BackendSpec::default()
+            },
+            key: holder,
             id: meta.uid.to_string(),
             address: status.backend_addr.into(),
             injected: status.injected_info,
@@ -74,10 +77,10 @@ fn holder(
     claim: ObjectRef,
     record: &Meta,
     spec: &RecordSpec,
-) -> Option<HolderKey> {
+) -> Option<BackendKey> {
     let namespace = record.namespace();
-    let key = |target: Arc<Target>| HolderKey { claim: claim.clone(), target };
-    let has_name = |key: &HolderKey| door.record_of(balancer, key) == record.object;
+    let key = |target: Arc<Target>| BackendKey { claim: claim.clone(), target };
+    let has_name = |key: &BackendKey| door.record_of(balancer, key) == record.object;
     if let Some(backend) = &spec.pod_backend {
         let (pod, port, protocol) =
             (PODS.object(namespace, &backend.name), backend.port.number(), backend.port.protocol());

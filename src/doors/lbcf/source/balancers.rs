@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::{Origin, Retire, Spec};
 use berth_actors::model::{Attributes, Name, ObjectRef};
-use berth_actors::{BalancerWish, Wish};
+use berth_actors::{Desired, DesiredBalancer};
 use serde_json::json;
 
 use super::adoption;
@@ -52,7 +52,7 @@ pub fn driver_problem(door: &Lbcf, reader: &Reader, driver: &ObjectRef) -> Optio
     }
 }
 
-pub fn of_load_balancer(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
+pub fn of_load_balancer(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(door.tables()).balancers.get(object) else { return let_go(door, reader, object) };
     let described = found.get().filter(|_| balancer_problem(found).is_none()).map(|body| {
         let (given, conditions) = (&body.spec, &body.status.conditions);
@@ -69,7 +69,7 @@ pub fn of_load_balancer(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec
     wish(door, reader, &found.meta, described)
 }
 
-pub fn of_bind(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
+pub fn of_bind(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(door.tables()).binds.get(object) else { return let_go(door, reader, object) };
     let described = found.get().filter(|body| rules::bind(&body.spec).is_ok()).map(|body| {
         let (given, statuses) = (&body.spec, &body.status.load_balancer_statuses);
@@ -109,15 +109,15 @@ fn recorded(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Specs {
     found.iter().map(|balancer| (balancer.name.clone(), balancer.spec.clone())).collect()
 }
 
-fn let_go(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Wish> {
+fn let_go(door: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let mut all = recorded(door, reader, object);
     all.extend(door.memory.wished.lock().remove(object).into_iter().flat_map(|(_, specs)| specs));
     door.memory.spellings.lock().remove(object);
-    all.into_keys().map(|name| Wish::Balancer(name, None)).collect()
+    all.into_keys().map(|name| Desired::Balancer(name, None)).collect()
 }
 
 /// `described` is `None` for an object that cannot be used, which keeps its last good balancers.
-fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Described>>) -> Vec<Wish> {
+fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Described>>) -> Vec<Desired> {
     let (object, has_finalizer) = (&meta.object, meta.has_finalizer(&door.balancer_finalizer()));
     if meta.terminating && !has_finalizer {
         return let_go(door, reader, object);
@@ -128,7 +128,7 @@ fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Describ
     known.extend(last.into_iter().flat_map(|(_, specs)| specs));
     let is_own = |spec: &Spec| matches!(&spec.origin, Origin::Created { id } if id.starts_with(&*meta.uid));
     let mut wishes: Vec<_> =
-        known.extract_if(.., |_, spec| !is_own(spec)).map(|(name, _)| Wish::Balancer(name, None)).collect();
+        known.extract_if(.., |_, spec| !is_own(spec)).map(|(name, _)| Desired::Balancer(name, None)).collect();
     let is_ending = meta.terminating && !door.is_protected(meta);
     let retired = |spec: &Spec| Arc::new(Spec { retire: Some(Retire::Delete), ..spec.clone() });
 
@@ -161,17 +161,17 @@ fn wish(door: &Lbcf, reader: &Reader, meta: &Meta, described: Option<Vec<Describ
             reader.recorded_balancer(name).is_some_and(|state| state.gone && state.spec.origin == spec.origin);
         // A terminating object waits to see `gone`. Any other frees the name, to use it again.
         if is_gone && !is_ending {
-            wishes.push(Wish::Balancer(name.clone(), None));
+            wishes.push(Desired::Balancer(name.clone(), None));
             return false;
         } else if is_ending {
             *spec = retired(spec);
         }
-        let mut wish = BalancerWish { spec: Some(spec.clone()), ..BalancerWish::default() };
+        let mut wish = DesiredBalancer { spec: Some(spec.clone()), ..DesiredBalancer::default() };
         if let Some((_, (info, is_outdated))) = offers.iter().find(|(offered, _)| offered == name && !is_gone) {
             wish.adopt = Some(((*info).clone(), *is_outdated));
-            wish.adoptees = adoption::adoptees(door, reader, object, name, spec, info);
+            wish.adopted_backends = adoption::adoptees(door, reader, object, name, spec, info);
         }
-        wishes.push(Wish::Balancer(name.clone(), Some(wish)));
+        wishes.push(Desired::Balancer(name.clone(), Some(wish)));
         true
     });
     // An object that could never be used has its adoption still to come.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::HolderKey;
-use berth_actors::model::{ListenerKey, Member, Members, Name, ObjectRef, Target};
+use berth_actors::model::balancer::BackendKey;
+use berth_actors::model::{BackendSpec, BackendSpecs, Name, ObjectRef, Target};
 
 use crate::api::Problem;
 use crate::cluster::{FamilyChoice, Object, Pod};
-use crate::doors::lbcf::objects::{BackendSpec, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
+use crate::doors::lbcf::objects::{BackendChoice, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
 use crate::doors::lbcf::{Lbcf, names, rules};
 use crate::reconcile::limits::{self, MAX_BACKENDS};
 use crate::reconcile::sources::{Reader, members};
@@ -18,7 +18,7 @@ const NO_BALANCER: &str = "GetLoadBalancerFailed";
 /// All of a group or Bind that does not depend on pods.
 pub struct Plan<'a> {
     balancers: Vec<Name>,
-    backends: &'a BackendSpec,
+    backends: &'a BackendChoice,
     fixed: Vec<Arc<Target>>,
     /// What is wrong with a part of it. The rest works.
     pub problem: Option<Problem>,
@@ -99,7 +99,7 @@ fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&
     pods
 }
 
-pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<Name, Arc<Members>>> {
+pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<Name, Arc<BackendSpecs>>> {
     let tables = reader.part(door.tables());
     if tables.owner(owner).is_none_or(|meta| meta.terminating && !door.is_protected(meta)) {
         door.memory.trials.lock().remove(owner);
@@ -107,8 +107,11 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
         return tables.groups.get(owner).map(|_| BTreeMap::new());
     }
     let Plan { balancers, backends, fixed, .. } = plan(door, reader, owner)?.ok()?;
-    let member =
-        Member { parameters: backends.parameters.clone(), resync: EnsurePolicy::resync(&backends.ensure_policy) };
+    let member = BackendSpec {
+        parameters: backends.parameters.clone(),
+        resync: EnsurePolicy::resync(&backends.ensure_policy),
+        ..BackendSpec::default()
+    };
     let pods = backends.pods.as_ref().map(|choice| chosen(reader, owner.namespace(), choice)).unwrap_or_default();
     let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_ready(pod));
     let targets = |pod: &Object<Pod>| -> Vec<_> {
@@ -117,7 +120,7 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
     };
     let sure = fixed.into_iter().chain(ready.iter().flat_map(|pod| targets(pod)));
     let most = MAX_BACKENDS / balancers.len().max(1);
-    let sure: Arc<Members> = Arc::new(sure.take(most).map(|target| (target, member.clone())).collect());
+    let sure: Arc<BackendSpecs> = Arc::new(sure.take(most).map(|target| (target, member.clone())).collect());
 
     let mut trials = door.memory.trials.lock();
     let mut trial = trials.remove(owner).unwrap_or_default();
@@ -129,7 +132,7 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
             // A policy can keep an unready pod, and never adds one.
             let mut held = targets(pod);
             held.retain(|target| {
-                is_held(door, reader, &name, HolderKey { claim: owner.clone(), target: target.clone() })
+                is_held(door, reader, &name, BackendKey { claim: owner.clone(), target: target.clone() })
             });
             let stays = match backends.deregister_policy.as_str() {
                 _ if held.is_empty() => false,
@@ -153,9 +156,9 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
 }
 
 /// Whether the log has this holder, or is about to adopt it.
-fn is_held(door: &Lbcf, reader: &Reader, balancer: &str, key: HolderKey) -> bool {
+fn is_held(door: &Lbcf, reader: &Reader, balancer: &str, key: BackendKey) -> bool {
     match reader.recorded_balancer(balancer).filter(|state| state.handle.is_some()) {
-        Some(state) => state.listeners.get(&ListenerKey::IMPLICIT).is_some_and(|held| held.holders.contains_key(&key)),
+        Some(state) => state.backends(None).is_some_and(|backends| backends.wanted.contains_key(&key)),
         None => {
             let record = reader.part(door.tables()).records.get(&door.record_of(balancer, &key));
             record.is_some_and(|record| !record.meta.terminating)

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 pub use balancers::{balancer_problem, driver_problem};
 use berth_actors::model::{ObjectRef, Seen};
-use berth_actors::{ClaimWish, Wish};
+use berth_actors::{Desired, DesiredClaim};
 pub use members::plan;
 
-use super::objects::BackendSpec;
+use super::objects::BackendChoice;
 use super::{BINDS, Lbcf, Tables};
 use crate::cluster::Meta;
 use crate::reconcile::sources::Reader;
 
-pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Wish> {
+pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
     if let Some(data_dir) = &reader.settings.data_dir {
         door.memory.written.keep_in(data_dir);
     }
@@ -28,7 +28,7 @@ pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> 
     };
     let groups = members::wish(door, reader, subject);
     if reader.part(door.tables()).owner(subject).is_some() {
-        wishes.push(Wish::Claim(subject.clone(), Some(ClaimWish { groups, ..ClaimWish::default() }), seen));
+        wishes.push(Desired::Claim(subject.clone(), Some(DesiredClaim { groups, ..DesiredClaim::default() }), seen));
     }
     wishes
 }
@@ -39,7 +39,7 @@ impl Tables {
         self.groups.get(owner).map(|group| &group.meta).or_else(|| Some(&self.binds.get(owner)?.meta))
     }
 
-    pub(super) fn backends_of(&self, owner: &ObjectRef) -> Option<&BackendSpec> {
+    pub(super) fn backends_of(&self, owner: &ObjectRef) -> Option<&BackendChoice> {
         match self.groups.get(owner) {
             Some(group) => Some(&group.get()?.spec.backends),
             None => Some(&self.binds.get(owner)?.get()?.spec.backends),

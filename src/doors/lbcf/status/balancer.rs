@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::Trouble;
+use berth_actors::model::balancer::FailureKind;
 use berth_actors::model::{Balancer, ObjectRef};
 use berth_actors::runtime::now;
 use serde::Serialize;
@@ -14,7 +14,6 @@ use crate::doors::lbcf::Metrics;
 use crate::doors::lbcf::objects::{BindStatus, BoundStatus, Status, holds};
 use crate::doors::lbcf::source::{balancer_problem, driver_problem, plan};
 use crate::doors::lbcf::{BINDS, Lbcf, hooks, names, rules};
-use crate::hooks::Failure;
 use crate::reconcile::status::{Env, Writer};
 
 const IMMUTABLE: &str = "the driver and lbSpec cannot change, so the earlier ones stay in use";
@@ -99,7 +98,7 @@ pub async fn write(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     report(door, writer, object, problem.as_ref());
 
     let (handle, trouble) =
-        state.as_ref().map_or((None, None), |state| (state.handle.as_deref(), state.trouble.as_ref()));
+        state.as_ref().map_or((None, None), |state| (state.handle.as_deref(), state.failure.as_ref()));
     let conditions = match (handle, &problem, trouble) {
         (Some(_), ..) => {
             let synced = match (&problem, trouble) {
@@ -176,18 +175,18 @@ pub async fn write_bind(door: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef
 }
 
 fn follow(status: &mut BoundStatus, state: &Balancer, said: &Option<String>) {
-    let unfinished = |kind, running, failed| match &state.trouble {
-        Some(Trouble { running: false, message, .. }) => Condition::new(
+    let unfinished = |kind, running, failed| match &state.failure {
+        Some(failure) if !failure.is_running() => Condition::new(
             kind,
             false,
-            if Failure::of(message) == Failure::NoAnswer { "WebhookError" } else { failed },
-            message,
+            if failure.kind == FailureKind::NoAnswer { "WebhookError" } else { failed },
+            &failure.message,
         ),
         trouble => Condition::new(kind, false, running, trouble.as_ref().map_or("", |trouble| &trouble.message)),
     };
     let conditions = match &state.handle {
         None => ["Created", "Ready"].map(|kind| unfinished(kind, "Creating", "CreateFailed")),
-        Some(_) if state.outdated.is_some() || state.trouble.is_some() => {
+        Some(_) if state.outdated.is_some() || state.failure.is_some() => {
             [success("Created", said, &status.conditions), unfinished("Ready", "Ensuring", "EnsureFailed")]
         }
         Some(_) => {

@@ -1,6 +1,6 @@
 //! A group's labels and counts.
 
-use berth_actors::model::{ListenerKey, ObjectRef};
+use berth_actors::model::ObjectRef;
 use serde_json::{Map, Value, json};
 
 use super::balancer::{put, report};
@@ -61,9 +61,9 @@ fn count(door: &Lbcf, writer: &Writer<'_>, group: &ObjectRef) -> Option<(usize, 
             }
             continue;
         };
-        let Some(held) = state.listeners.get(&ListenerKey::IMPLICIT).filter(|held| held.is_live()) else { continue };
-        backends += wanted.unwrap_or_else(|| held.holders_of(group).count());
-        registered += held.holders_of(group).filter(|(_, holder)| holder.registered).count();
+        let Some(held) = state.standalone.as_ref().filter(|held| held.released.is_none()) else { continue };
+        backends += wanted.unwrap_or_else(|| held.backends.of(group).count());
+        registered += held.backends.of(group).filter(|(_, holder)| holder.registered).count();
     }
     Some((backends, registered))
 }

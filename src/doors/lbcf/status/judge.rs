@@ -62,8 +62,9 @@ async fn ask(door: &Lbcf, env: &Env, driver: &ObjectRef, pods: &Pods) -> Result<
         whole.extend(env.kube.get::<Value>(&PODS, pod).await.map_err(|error| format!("cannot read {pod}: {error}"))?);
     }
     env.fence.pass().await;
-    let reply =
-        hooks::call(door, env, &driver, rules::JUDGE_HOOK, &json!({"dryRun": false, "notReadyPods": whole})).await?;
+    let reply = hooks::call(door, env, &driver, rules::JUDGE_HOOK, &json!({"dryRun": false, "notReadyPods": whole}))
+        .await
+        .map_err(|error| error.to_string())?;
     rules::require(reply.get("succ") == Ok(true), format!("msg: {}", reply.message()))?;
     let uid = |pod| Reply::of(Reply::of(pod).get("metadata")?).get::<String>("uid");
     let staying = reply.get::<Vec<_>>("doNotDeregister").and_then(|pods| pods.into_iter().map(uid).collect());

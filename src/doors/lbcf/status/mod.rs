@@ -8,7 +8,7 @@ mod record;
 use std::sync::Arc;
 use std::time::Instant;
 
-use berth_actors::model::balancer::{HolderKey, Op, Trouble};
+use berth_actors::model::balancer::{BackendKey, Failure, FailureKind, Op};
 use berth_actors::model::{Balancer, BalancerEvent as E, Event, ObjectRef};
 use berth_actors::{Commit, State};
 pub use record::{abandon, is_forced};
@@ -17,7 +17,6 @@ use super::{BINDS, Lbcf};
 use crate::api::Condition;
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::doors::lbcf::Metrics;
-use crate::hooks::Failure;
 use crate::reconcile::metrics::labels;
 use crate::reconcile::status::{Env, Notice, Queue, Task, Writer};
 
@@ -96,20 +95,20 @@ fn success(kind: &str, said: &Option<String>, old: &[Condition]) -> Condition {
     )
 }
 
-fn setback(kind: &str, trouble: &Trouble) -> Condition {
+fn setback(kind: &str, trouble: &Failure) -> Condition {
     Condition::new(
         kind,
         false,
-        if trouble.running { "OperationInProgress" } else { "OperationFailed" },
+        if trouble.is_running() { "OperationInProgress" } else { "OperationFailed" },
         &trouble.message,
     )
 }
 
-fn event_reason(op: &Op, running: bool, message: &str) -> String {
-    let outcome = match running {
-        true => "Running",
-        false if Failure::of(message) == Failure::UnknownStatus => "Invalid",
-        false => "Failed",
+fn event_reason(op: &Op, kind: FailureKind) -> String {
+    let outcome = match kind {
+        FailureKind::Running => "Running",
+        FailureKind::UnknownStatus => "Invalid",
+        _ => "Failed",
     };
     let step = match op {
         Op::CreateBalancer => "CreateLoadBalancer",
@@ -122,7 +121,7 @@ fn event_reason(op: &Op, running: bool, message: &str) -> String {
     format!("{outcome}{step}")
 }
 
-fn touch(door: &Lbcf, queue: &Queue, balancer: &Balancer, key: &HolderKey) -> ObjectRef {
+fn touch(door: &Lbcf, queue: &Queue, balancer: &Balancer, key: &BackendKey) -> ObjectRef {
     let record = door.record_of(&balancer.name, key);
     door.memory.link(&record, &balancer.name, key, false);
     queue.add(Task::Record, &record);
@@ -131,7 +130,7 @@ fn touch(door: &Lbcf, queue: &Queue, balancer: &Balancer, key: &HolderKey) -> Ob
 }
 
 fn touch_all(door: &Lbcf, queue: &Queue, balancer: &Balancer) {
-    for key in balancer.listeners.values().flat_map(|held| held.holders.keys().chain(held.leaving.keys())) {
+    for (key, _) in balancer.backends(None).into_iter().flat_map(|backends| backends.all()) {
         touch(door, queue, balancer, key);
     }
 }
@@ -145,7 +144,7 @@ pub fn on_start(door: &Lbcf, env: &Env) {
 pub fn on_commit(door: &Lbcf, queue: &Queue, commit: &Commit) {
     let State::Balancer(balancer) = &commit.state else { return };
     let Some(object) = door.object_of(&balancer.name) else { return };
-    let touch = |key: &HolderKey| touch(door, queue, balancer, key);
+    let touch = |key: &BackendKey| touch(door, queue, balancer, key);
     let succeeded = |object: &ObjectRef, reason| {
         let said = door.memory.said.lock().get(object).cloned().unwrap_or_default();
         tell(door, queue, object, reason, format!("msg: {said}"));
@@ -155,22 +154,26 @@ pub fn on_commit(door: &Lbcf, queue: &Queue, commit: &Commit) {
     for entry in &commit.entries {
         let Event::Balancer(_, event) = &entry.event else { continue };
         is_structural |= !event.is_about_backends();
-        let about = event.holder().map_or_else(|| object.clone(), touch);
+        let about = event.backend().map_or_else(|| object.clone(), touch);
         match event {
-            E::MembersChanged { claim, joined, left, .. } => {
+            E::BackendsChanged { claim, joined, left, .. } => {
                 for target in joined.iter().map(|(target, _)| target).chain(left) {
-                    touch(&HolderKey { claim: claim.clone(), target: target.clone() });
+                    touch(&BackendKey { claim: claim.clone(), target: target.clone() });
                 }
             }
-            E::BackendsAdopted { adoptees, .. } => adoptees.iter().for_each(|adoptee| drop(touch(&adoptee.holder))),
+            E::BackendsAdopted { backends, .. } => {
+                for backend in backends {
+                    touch(&backend.key);
+                }
+            }
             E::Created { .. } => succeeded(&about, "SuccCreateLoadBalancer"),
             E::Updated { .. } => succeeded(&about, "SuccEnsureLoadBalancer"),
             E::BackendRegistered { .. } => succeeded(&about, "SuccEnsureBackend"),
             E::BackendResolved { address, .. } => {
                 tell(door, queue, &about, "SuccGenerateAddr", format!("addr: {address}"))
             }
-            E::Setback { op, running, message, .. } => {
-                tell(door, queue, &about, &event_reason(op, *running, message), format!("msg: {message}"));
+            E::DriverFailed { op, kind, message, .. } => {
+                tell(door, queue, &about, &event_reason(op, *kind), format!("msg: {message}"));
             }
             _ => {}
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_actors::Mail;
-use berth_actors::model::balancer::{Command, Holder, HolderKey};
-use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Protocol, Seen, Target};
+use berth_actors::model::balancer::{Backend, BackendKey, Command};
+use berth_actors::model::{Balancer, Name, ObjectRef, Protocol, Seen, Target};
 use serde_json::{Value, json};
 
 use super::balancer::put;
@@ -23,8 +23,8 @@ const UNCLAIMED: &str = "its balancer is gone or cannot be read, so its backend 
 
 struct Held {
     balancer: Arc<Balancer>,
-    key: HolderKey,
-    holder: Arc<Holder>,
+    key: BackendKey,
+    holder: Arc<Backend>,
     is_wanted: bool,
 }
 
@@ -33,9 +33,9 @@ pub fn is_forced(door: &Lbcf, record: &ObjectRef, found: Option<&Meta>) -> bool 
     found.map_or_else(|| door.memory.written.contains(record), |meta| !meta.has_finalizer(&door.record_finalizer()))
 }
 
-pub fn abandon(env: &Env, balancer: &Name, holder: &HolderKey) {
+pub fn abandon(env: &Env, balancer: &Name, holder: &BackendKey) {
     let seen = Seen::new("its record's finalizer was removed");
-    let command = Command::AbandonBackend { listener: ListenerKey::IMPLICIT, holder: holder.clone(), seen };
+    let command = Command::AbandonBackend(holder.clone(), seen);
     env.engine.tell(balancer.clone(), Mail::Balancer(command, None));
 }
 
@@ -46,8 +46,8 @@ fn holders(door: &Lbcf, env: &Env, record: &ObjectRef) -> Option<Vec<Held>> {
     let Some(slots) = all.get_mut(record) else { return Some(found) };
     slots.retain(|slot| {
         let held = env.shared.view.balancer(&slot.balancer).and_then(|balancer| {
-            let listener = balancer.listeners.get(&ListenerKey::IMPLICIT)?;
-            let (holder, is_wanted) = (listener.holder(&slot.key)?.clone(), listener.holders.contains_key(&slot.key));
+            let backends = balancer.backends(None)?;
+            let (holder, is_wanted) = (backends.get(&slot.key)?.clone(), backends.wanted.contains_key(&slot.key));
             Some(Held { key: slot.key.clone(), holder, is_wanted, balancer })
         });
         let stays = held.is_some() || slot.is_awaited;
@@ -198,7 +198,7 @@ async fn mirror(
     door.memory.written.insert(object);
 
     let (holder, old) = (&held.holder, old.map(|old| old.status).unwrap_or_default());
-    let conditions = match &holder.trouble {
+    let conditions = match &holder.failure {
         Some(trouble) => vec![setback("Registered", trouble)],
         None if holder.registered => {
             vec![success("Registered", &door.memory.said.lock().remove(object), &old.conditions)]
@@ -230,7 +230,7 @@ fn describe(door: &Lbcf, Held { balancer, key, holder, .. }: &Held) -> (Value, V
     let (driver, name) = (driver.as_ref().map_or("", ObjectRef::name), names::short(&balancer.name));
     let mut spec = json!({
         "lbName": name, "lbDriver": driver, "lbInfo": balancer.handle,
-        "lbAttributes": map(&balancer.spec.attributes), "parameters": map(&holder.member.parameters),
+        "lbAttributes": map(&balancer.spec.attributes), "parameters": map(&holder.spec.parameters),
     });
     let port = |number: &u16, protocol: &Protocol| {
         let protocol = door.spelling(key).unwrap_or_else(|| protocol.to_string());

@@ -76,10 +76,13 @@ async fn tencent() -> Vec<Exchange> {
         let (node, pod) = (node("10.1.0.1"), pod("10.0.0.1"));
         let node = bench.hold(&keys[0], node, map([("weight", weight)])).await;
         let pod = bench.hold(&keys[1], pod, map([("weight", weight)])).await;
-        tokio::join!(bench.done(Op::Register(tcp(80), node)), bench.done(Op::Register(keys[1].clone(), pod)));
+        tokio::join!(
+            bench.done(Op::Register(Some(tcp(80)), node)),
+            bench.done(Op::Register(Some(keys[1].clone()), pod))
+        );
     }
     let holder = bench.hold(&keys[1], pod("10.0.0.1"), map([])).await;
-    bench.done(Op::Deregister(keys[1].clone(), holder)).await;
+    bench.done(Op::Deregister(Some(keys[1].clone()), holder)).await;
     for key in keys {
         bench.done(Op::DeleteListener(key)).await;
     }

@@ -1,0 +1,190 @@
+//! Comparing what a driver lists with what the log says.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BackendKey, Balancer, Listener, StrayCheck};
+use crate::model::{ListenerKey, Meta, Seq};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inventory {
+    pub address: Option<String>,
+    pub listeners: BTreeMap<ListenerKey, Listed>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Listed {
+    /// The id that it was created with, if the driver knows.
+    pub id: Option<String>,
+    /// Whether it carries this cluster's mark.
+    pub marked: bool,
+    /// `None` if the driver does not list backends.
+    pub backends: Option<BTreeSet<String>>,
+}
+
+/// What an inventory showed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InventoryReport {
+    pub address: Option<String>,
+    /// All listeners that Berth does not manage; true for an orphan.
+    pub foreign: BTreeMap<ListenerKey, bool>,
+    /// Removed by someone else, so they are made again.
+    pub lost_listeners: Vec<ListenerKey>,
+    pub lost_backends: Vec<(ListenerKey, BackendKey)>,
+    /// Listeners that were searched for backends which the log has forgotten, with those to remove from each.
+    pub strays: Vec<(ListenerKey, Vec<String>)>,
+    /// Listeners that may have forgotten backends, which a person has to check.
+    pub unchecked: Vec<ListenerKey>,
+}
+
+impl Balancer {
+    /// Whether a listener has been made or deleted since `before`. An inventory from then would show
+    /// it as lost or foreign.
+    pub(crate) fn has_changed_since(&self, before: &Self) -> bool {
+        self.stamp.seq > before.seq
+    }
+
+    /// What an inventory shows that was asked for in the state `before`, or `None` if that is nothing new.
+    pub(super) fn compare(
+        &self,
+        inventory: Option<&Inventory>,
+        before: &Self,
+        doubted: &BTreeSet<ListenerKey>,
+    ) -> Option<InventoryReport> {
+        let is_stale = self.has_changed_since(before);
+        if is_stale && !self.has_inventory {
+            return None;
+        }
+        let unchanged =
+            InventoryReport { address: self.address.clone(), foreign: self.foreign.clone(), ..Default::default() };
+        let mut report = if is_stale { unchanged.clone() } else { self.drift(inventory, before.seq) };
+        self.find_strays(&mut report, inventory, before, doubted);
+        let was_awaited = !is_stale && (!self.has_inventory || self.failure.is_some());
+        (report != unchanged || was_awaited).then_some(report)
+    }
+
+    /// What the driver lists under `key`, if that is the listener that Berth has there.
+    fn own_in<'a>(&self, inventory: &'a Inventory, key: &ListenerKey) -> Option<&'a Listed> {
+        let grant = &self.listeners.get(key)?.grant;
+        let listed = inventory.listeners.get(key)?;
+        (grant.adopted || listed.id.as_ref().is_none_or(|id| *id == grant.id)).then_some(listed)
+    }
+
+    /// What others have added or removed.
+    fn drift(&self, inventory: Option<&Inventory>, as_of: Seq) -> InventoryReport {
+        let mut report = InventoryReport { address: self.address.clone(), ..InventoryReport::default() };
+        let Some(inventory) = inventory else { return report };
+        if inventory.address.is_some() {
+            report.address = inventory.address.clone();
+        }
+        for (key, listed) in &inventory.listeners {
+            if self.own_in(inventory, key).is_none() {
+                report.foreign.insert(key.clone(), listed.marked);
+            }
+        }
+        for (key, listener) in self.listeners.iter().filter(|(_, listener)| listener.is_open()) {
+            match self.own_in(inventory, key) {
+                None => report.lost_listeners.push(key.clone()),
+                Some(Listed { backends: Some(listed), .. }) => {
+                    let lost = lost_backends(listener, listed, as_of);
+                    report.lost_backends.extend(lost.map(|backend| (key.clone(), backend.clone())));
+                }
+                Some(Listed { backends: None, .. }) => {}
+            }
+        }
+        report
+    }
+
+    /// Searches the listeners that have been through a recovery, and the `doubted` ones.
+    fn find_strays(
+        &self,
+        report: &mut InventoryReport,
+        inventory: Option<&Inventory>,
+        before: &Self,
+        doubted: &BTreeSet<ListenerKey>,
+    ) {
+        for (key, listener) in &self.listeners {
+            let is_recovered = listener.stray_check == StrayCheck::Due;
+            let is_doubted = listener.stray_check == StrayCheck::NotNeeded && doubted.contains(key);
+            if !is_recovered && !is_doubted {
+                continue;
+            }
+            let Some(earlier) = self.comparable(before, key) else { continue };
+            let listed = match inventory.map(|inventory| self.own_in(inventory, key)) {
+                Some(None) => continue,
+                Some(Some(listed)) => listed.backends.as_ref(),
+                None => None,
+            };
+            match listed {
+                // An adopted listener may have another tool's backends.
+                Some(listed) if !listener.grant.adopted => {
+                    let known = listener.backends.all().chain(earlier.backends.all());
+                    let known: BTreeSet<_> = known.filter_map(|(_, backend)| backend.address.as_deref()).collect();
+                    let strays: Vec<_> = listed.iter().filter(|it| !known.contains(it.as_str())).cloned().collect();
+                    if is_recovered || !strays.is_empty() {
+                        report.strays.push((key.clone(), strays));
+                    }
+                }
+                _ if is_recovered => report.unchecked.push(key.clone()),
+                _ => {}
+            }
+        }
+    }
+
+    /// The listener as it was `before`, if an inventory from then can show its stray backends.
+    pub(crate) fn comparable<'a>(&self, before: &'a Self, key: &ListenerKey) -> Option<&'a Listener> {
+        let listener = self.listeners.get(key)?;
+        let earlier = before.listeners.get(key)?;
+        (listener.can_be_checked() && earlier.is_open() && earlier.grant.id == listener.grant.id).then_some(earlier)
+    }
+
+    pub(super) fn apply_inventory(&mut self, report: &InventoryReport, meta: Meta) {
+        self.has_inventory = true;
+        self.failure = None;
+        self.stamp = meta.stamp();
+        self.address = report.address.clone();
+        self.foreign = report.foreign.clone();
+        for (index, key) in report.lost_listeners.iter().enumerate() {
+            self.change_listener(key, |listener| {
+                let grant = Arc::make_mut(&mut listener.grant);
+                // A new id, since a driver may answer the old one from memory.
+                grant.id = meta.id(index);
+                grant.handle = None;
+                grant.adopted = false;
+                listener.revised = meta.stamp();
+                listener.stray_check = StrayCheck::NotNeeded;
+                listener.backends.leaving.clear();
+                listener.backends.revise_all(meta.seq);
+            });
+        }
+        for (key, backend) in &report.lost_backends {
+            self.change_listener(key, |listener| listener.backends.change(backend, |lost| lost.revise(meta.seq)));
+        }
+        for key in &report.unchecked {
+            self.change_listener(key, |listener| listener.stray_check = StrayCheck::NotNeeded);
+        }
+        for (key, strays) in &report.strays {
+            self.change_listener(key, |listener| {
+                listener.stray_check = StrayCheck::NotNeeded;
+                for (index, address) in strays.iter().enumerate() {
+                    listener.backends.add_stray(listener.grant.owner.claim.clone(), address, meta.id(index), meta.seq);
+                }
+            });
+        }
+    }
+}
+
+/// Those that the driver had confirmed by `as_of`, and does not list.
+fn lost_backends<'a>(
+    listener: &'a Listener,
+    listed: &'a BTreeSet<String>,
+    as_of: Seq,
+) -> impl Iterator<Item = &'a BackendKey> {
+    let lost = listener.backends.wanted.iter().filter(move |(_, backend)| {
+        let was_there = backend.registered && backend.confirmed <= Some(as_of);
+        was_there && backend.address.as_deref().is_some_and(|address| !listed.contains(address))
+    });
+    lost.map(|(key, _)| key)
+}

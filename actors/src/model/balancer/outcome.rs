@@ -1,0 +1,151 @@
+//! What a driver answers, and how that becomes an input worth recording.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Balancer, BalancerEvent as E, Failure, FailureKind, Inventory, Op};
+use crate::model::{Attributes, ListenerKey, Millis, Seq};
+
+/// A driver's message is cut to this, since it goes into the log, statuses and Events.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done(Answer),
+    Running {
+        message: String,
+        retry_after: Option<Millis>,
+    },
+    /// The operation may have taken effect all the same.
+    Failed {
+        kind: FailureKind,
+        message: String,
+        retry_after: Option<Millis>,
+    },
+}
+
+impl Outcome {
+    pub fn failed(message: impl ToString) -> Self {
+        Self::failed_as(FailureKind::Other, message)
+    }
+
+    pub fn failed_as(kind: FailureKind, message: impl ToString) -> Self {
+        Self::Failed { kind, message: message.to_string(), retry_after: None }
+    }
+}
+
+/// What a finished operation gave. Each operation fills only its own fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// Of a new balancer or listener; for a backend, its `injectedInfo`.
+    pub handle: Attributes,
+    /// A balancer's public address, or a backend's.
+    pub address: Option<String>,
+    pub unenforced: Vec<String>,
+    /// `None` if the driver cannot list.
+    pub inventory: Option<Inventory>,
+}
+
+/// A call that has ended.
+pub struct Attempt<'a> {
+    pub op: Op,
+    /// The balancer as the call knew it.
+    pub before: &'a Balancer,
+    /// 1 for the first.
+    pub number: u32,
+    /// Listeners that an inventory is to search for stray backends, besides those that the log names.
+    pub doubted: &'a BTreeSet<ListenerKey>,
+}
+
+impl Balancer {
+    /// The input that the outcome amounts to, or `None` if it changes nothing.
+    pub fn observe_outcome(&self, attempt: Attempt, outcome: Outcome) -> Option<E> {
+        let Attempt { op, before, number, doubted } = attempt;
+        if self.seq == 0 || self.gone || !self.has_same_subject(before, &op) {
+            return None;
+        }
+        match outcome {
+            Outcome::Done(answer) if op == Op::TakeInventory => {
+                let report = self.compare(answer.inventory.as_ref(), before, doubted)?;
+                Some(E::InventoryTaken { report: Arc::new(report) })
+            }
+            Outcome::Done(answer) => self.confirmation(op, before.seq, answer),
+            Outcome::Running { message, .. } => self.failure(op, FailureKind::Running, message, number),
+            Outcome::Failed { kind, message, .. } => self.failure(op, kind, message, number),
+        }
+    }
+
+    /// Whether `op` is still about what it was about `before`. Names and ports get reused, so
+    /// an answer that comes after its subject was abandoned must not count for the next one.
+    fn has_same_subject(&self, before: &Self, op: &Op) -> bool {
+        let is_same = match op.listener() {
+            Some(key) => {
+                self.listeners.get(key).map(|it| &it.grant.id) == before.listeners.get(key).map(|it| &it.grant.id)
+            }
+            None if op.is_about_balancer() => true,
+            None => {
+                self.standalone.as_ref().map(|it| it.first_record)
+                    == before.standalone.as_ref().map(|it| it.first_record)
+            }
+        };
+        is_same && self.spec.origin == before.spec.origin
+    }
+
+    fn confirmation(&self, op: Op, as_of: Seq, answer: Answer) -> Option<E> {
+        let Answer { handle, address, unenforced, .. } = answer;
+        let held = op.listener().and_then(|key| self.listeners.get(key));
+        let claim = held.map(|held| held.grant.owner.claim.clone());
+        let known = self.backend(&op);
+        Some(match op {
+            Op::CreateBalancer => E::Created { handle, address },
+            Op::UpdateBalancer if self.outdated.is_none() && self.failure.is_none() => return None,
+            Op::UpdateBalancer => E::Updated { as_of },
+            Op::DeleteBalancer => E::Deleted {},
+            Op::TakeInventory => return None,
+            Op::CreateListener(listener) => E::ListenerCreated { claim: claim?, listener, handle, unenforced },
+            Op::UpdateListener(listener) => E::ListenerUpdated { claim: claim?, listener, unenforced, as_of },
+            Op::DeleteListener(_) if held?.is_live() => return None,
+            Op::DeleteListener(listener) => E::ListenerDeleted { claim: claim?, listener },
+            // Once it has an address it may be registered there, so the address never changes.
+            Op::Resolve(..) if known?.address.is_some() => return None,
+            Op::Resolve(listener, backend) => E::BackendResolved { listener, backend, address: address?.into() },
+            Op::Register(listener, backend) => {
+                let known = known?;
+                if known.registered && known.failure.is_none() && (handle.is_empty() || handle == known.injected) {
+                    return None;
+                }
+                E::BackendRegistered { listener, backend, address: known.address.clone()?, injected: handle, as_of }
+            }
+            Op::Deregister(listener, backend) => {
+                E::BackendDeregistered { listener, backend, address: known?.address.clone()? }
+            }
+        })
+    }
+
+    fn failure(&self, op: Op, kind: FailureKind, mut message: String, attempts: u32) -> Option<E> {
+        self.cause_of(&op)?;
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        if self.failure_of(&op).is_some_and(|known| is_repeat(known, kind, &message, attempts)) {
+            return None;
+        }
+        let of_listener = || Some(&self.listeners.get(op.listener()?)?.grant.owner.claim);
+        let claim = op.backend().map(|backend| &backend.claim).or_else(of_listener).cloned();
+        Some(E::DriverFailed { op, claim, kind, message, attempts })
+    }
+}
+
+/// Whether a failure is too much like the recorded one to be worth a record of its own.
+fn is_repeat(known: &Failure, kind: FailureKind, message: &str, attempts: u32) -> bool {
+    // Some drivers put a request id in each message, so new wording alone soon stops counting.
+    let is_reworded = known.message != message && attempts <= 4;
+    // A driver that never says the same twice is still recorded only now and then.
+    let is_due = attempts <= 16 || attempts.abs_diff(known.attempts) >= 4;
+    let tells_more = is_due && !words(&known.message).eq(words(message));
+    let is_reminder = attempts > known.attempts && attempts.is_power_of_two();
+    known.kind == kind && !is_reworded && !tells_more && !is_reminder
+}
+
+/// A message's words, less those with a digit in them, such as ids, times and counts.
+fn words(message: &str) -> impl Iterator<Item = &str> {
+    message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+}

@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Numbers, Reason, Request, Seq};
+
+/// A pool's reservation, as it has reached the balancer, with what the balancer made of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    /// The pool's record that made it.
+    pub id: Seq,
+    pub request: Arc<Request>,
+    pub numbers: Numbers,
+    pub decision: Decision,
+    /// The record of that decision.
+    pub decided: Seq,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decision {
+    Undecided,
+    Granted,
+    /// `movable`: it would keep none of its numbers anyway, so another balancer would do.
+    Waiting {
+        reason: Reason,
+        movable: bool,
+    },
+    /// Final for this reservation, so the pool can safely try elsewhere.
+    Refused(Reason),
+}

@@ -1,0 +1,49 @@
+//! Entries that go to the log in one append.
+
+use super::machine::Emitted;
+use super::{BalancerEvent, Entry, Event, Machine, Meta, Name, PoolEvent, Seq, Step, SystemEvent};
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// What the next entry gets.
+    pub meta: Meta,
+    pub entries: Vec<Entry>,
+}
+
+impl Batch {
+    pub fn new(meta: Meta) -> Self {
+        Self { meta, entries: Vec::new() }
+    }
+
+    /// Records `input` and the decisions that follow from it, and applies them all to `state`.
+    pub fn run<M: Machine>(&mut self, state: &mut M, input: M::Event, cause: Option<Seq>)
+    where
+        Event: From<(Name, M::Event)>,
+    {
+        let name = state.name().clone();
+        for Emitted { meta, cause, tags, event } in Step::run(state, input, self.meta, cause) {
+            self.entries.push(Entry { meta, cause, tags, event: (name.clone(), event).into() });
+            self.meta.seq += 1;
+        }
+    }
+
+    /// Records an event of the controller itself, and returns its number.
+    pub fn note(&mut self, event: SystemEvent) -> Seq {
+        let meta = self.meta;
+        self.entries.push(Entry { meta, cause: None, tags: Vec::new(), event: Event::System(event) });
+        self.meta.seq += 1;
+        meta.seq
+    }
+}
+
+impl From<(Name, PoolEvent)> for Event {
+    fn from((name, event): (Name, PoolEvent)) -> Self {
+        Self::Pool(name, event)
+    }
+}
+
+impl From<(Name, BalancerEvent)> for Event {
+    fn from((name, event): (Name, BalancerEvent)) -> Self {
+        Self::Balancer(name, event)
+    }
+}

@@ -1,0 +1,43 @@
+//! An event of any pool or balancer, or of the controller itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BalancerEvent, Class, Name, PoolEvent, SystemEvent};
+
+/// Whose event it is. Each pool and balancer has one actor.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Stream {
+    System,
+    Pool(Name),
+    Balancer(Name),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    System(SystemEvent),
+    Pool(Name, PoolEvent),
+    Balancer(Name, BalancerEvent),
+}
+
+impl Event {
+    pub fn stream(&self) -> Stream {
+        match self {
+            Self::System(_) => Stream::System,
+            Self::Pool(name, _) => Stream::Pool(name.clone()),
+            Self::Balancer(name, _) => Stream::Balancer(name.clone()),
+        }
+    }
+
+    /// The event's kind, version and class.
+    pub fn describe(&self) -> (&'static str, u8, Class) {
+        match self {
+            Self::System(event) => event.describe(),
+            Self::Pool(_, event) => event.describe(),
+            Self::Balancer(_, event) => event.describe(),
+        }
+    }
+
+    pub fn kinds() -> impl Iterator<Item = (&'static str, u8)> {
+        [SystemEvent::KINDS, PoolEvent::KINDS, BalancerEvent::KINDS].into_iter().flatten().copied()
+    }
+}

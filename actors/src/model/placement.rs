@@ -1,0 +1,35 @@
+//! What a claim asks of Berth itself about where its ports are. No driver gets it.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    /// The claim must be on the balancer that has this address.
+    pub address: Option<String>,
+    /// The pools in which it must have the same numbers, as it lists them. Empty for a claim on one pool.
+    pub pools: Vec<Name>,
+    /// No drain may move it yet.
+    pub stay: bool,
+}
+
+impl Placement {
+    /// Whether the claim is on several pools.
+    pub fn is_joint(&self) -> bool {
+        !self.pools.is_empty()
+    }
+
+    /// The pool that chooses a joint claim's numbers. It is the first by name, so that claims on the same
+    /// pools have the same coordinator, in whatever order they list them.
+    pub fn coordinator(&self) -> Option<&Name> {
+        self.pools.iter().min()
+    }
+}
+
+/// Whether two IP addresses or host names are the same, however they are spelled.
+pub fn is_same_address(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b) || a.parse::<IpAddr>().is_ok_and(|a| b.parse() == Ok(a))
+}

@@ -1,0 +1,43 @@
+//! What a pool is told, and how that becomes an input worth recording.
+
+use std::sync::Arc;
+
+use super::{Pool, PoolEvent as E, PoolSpec};
+use crate::model::{Machine, Numbers, ObjectRef, Request, Seen, Seq};
+
+/// Every command says how things should be, so a repeat changes nothing.
+#[derive(Clone, Debug)]
+pub enum Command {
+    Configure(Arc<PoolSpec>, Seen),
+    Ask(Arc<Request>, Seen),
+    Withdraw(ObjectRef, Seen),
+    /// The claim serves from the reservation with this id, and its owner has been told.
+    FinishMove(ObjectRef, Seq),
+}
+
+impl Pool {
+    /// The input that `command` amounts to, or `None` if it changes nothing.
+    pub fn observe(&self, command: Command) -> Option<E> {
+        match command {
+            Command::Configure(spec, seen) => {
+                let is_news = if self.exists() { self.spec != spec } else { !spec.deleting };
+                is_news.then_some(E::Configured { spec, seen })
+            }
+            _ if !self.exists() => None,
+            Command::Ask(request, seen) => {
+                let numbers = match self.claims.get(&request.owner.claim) {
+                    Some(known) if known.request.asks_the_same(&request) => return None,
+                    Some(known) => known.numbers.after_edit(&known.request, &request),
+                    None => Numbers::Any,
+                };
+                Some(E::Asked { request, numbers, seen })
+            }
+            Command::Withdraw(claim, seen) => self.claims.contains_key(&claim).then_some(E::Withdrawn { claim, seen }),
+            Command::FinishMove(claim, reservation) => {
+                let known = self.claims.get(&claim)?;
+                let from = known.previous.as_ref()?.balancer.clone();
+                (known.reservation.as_ref()?.id == reservation).then_some(E::MoveFinished { claim, from })
+            }
+        }
+    }
+}

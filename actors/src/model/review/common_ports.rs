@@ -1,0 +1,220 @@
+//! The coordinator's search for numbers that each of a claim's pools can give.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Context;
+use super::forecast::Forecast;
+use super::joint::{self, or};
+use crate::model::allocate::{Wanted, allocate};
+use crate::model::pool::{Agreement, PoolClaim};
+use crate::model::{
+    Balancer, Batch, ListenerKey, Meta, Name, Numbers, NumbersByPort, Pool, PoolEvent as E, PortRules, Reason, Request,
+    budget,
+};
+
+/// What one review knows of the other pools.
+pub(super) struct Coordinator<'a> {
+    context: &'a Context<'a>,
+    followers: BTreeMap<Name, Follower>,
+    meta: Meta,
+}
+
+/// Another pool as it is on disk, and as it will be once it has reserved all that was agreed so far.
+struct Follower {
+    recorded: Arc<Pool>,
+    expected: Pool,
+    forecast: Forecast,
+}
+
+/// One of a claim's pools.
+struct Party<'a> {
+    pool: &'a Pool,
+    forecast: &'a Forecast,
+    known: &'a PoolClaim,
+}
+
+/// A party's request, and the balancers that could take it, the best first.
+struct Candidates<'a> {
+    request: &'a Request,
+    balancers: Vec<Arc<Balancer>>,
+}
+
+impl<'a> Coordinator<'a> {
+    pub(super) fn new(context: &'a Context<'a>, meta: Meta) -> Self {
+        Self { context, followers: BTreeMap::new(), meta }
+    }
+
+    /// `None` until every pool has heard the claim's latest form.
+    pub(super) fn compare_pools(&mut self, own: &Pool, forecast: &Forecast, known: &PoolClaim) -> Option<Agreement> {
+        let request = &known.request;
+        let claim = &request.owner.claim;
+        for name in request.placement.pools.iter().filter(|name| **name != own.name) {
+            self.open(name, own);
+        }
+        let mut parties = Vec::new();
+        let mut is_blocked = false;
+        for name in &request.placement.pools {
+            if *name == own.name {
+                parties.push(Party { pool: own, forecast, known });
+            } else if let Some(Follower { recorded, expected, forecast }) = self.followers.get(name) {
+                let recorded = recorded.claims.get(claim).filter(|its| its.request.has_same_ports(request))?;
+                // Its own reason can be one that no search for numbers sees.
+                let has_own_reason = recorded.waiting.as_ref().is_some_and(|reason| *reason != Reason::NoCommonPort);
+                is_blocked |= recorded.reservation.is_none() && has_own_reason;
+                parties.push(Party { pool: expected, forecast, known: expected.claims.get(claim)? });
+            } else {
+                is_blocked = true;
+            }
+        }
+        if is_blocked {
+            return Some(Agreement::NoneInCommon);
+        }
+        let fixed = joint::fixed_numbers(request, own, self.context.recorded);
+        Some(agree(&parties, &fixed, self.context))
+    }
+
+    fn open(&mut self, name: &Name, own: &Pool) {
+        if self.followers.contains_key(name) {
+            return;
+        }
+        let Some(recorded) = self.context.recorded.pool(name) else { return };
+        let forecast = Forecast::new(&recorded, &self.context.balancers_of(&recorded), self.meta);
+        let mut follower = Follower { expected: Pool::clone(&recorded), recorded: recorded.clone(), forecast };
+        for known in recorded.unsettled().filter_map(|key| recorded.claims.get(&key.claim)) {
+            if known.reservation.is_none()
+                && let Some(agreement) = joint::agreement(&known.request, own, self.context.recorded)
+            {
+                follower.expect(&known.request, &agreement, self.context, self.meta);
+            }
+        }
+        self.followers.insert(name.clone(), follower);
+    }
+
+    /// Counts on the claim's other pools to follow the agreement, so that the next claim gets other numbers.
+    pub(super) fn expect(&mut self, request: &Request, agreement: &Agreement) {
+        for name in &request.placement.pools {
+            if let Some(follower) = self.followers.get_mut(name) {
+                follower.expect(request, agreement, self.context, self.meta);
+            }
+        }
+    }
+}
+
+impl Follower {
+    fn expect(&mut self, request: &Request, agreement: &Agreement, context: &Context, meta: Meta) {
+        let Agreement::Reached { numbers, may_buy } = agreement else { return };
+        let claim = &request.owner.claim;
+        let Some(known) = self.expected.claims.get(claim).filter(|it| it.request.has_same_ports(request)) else {
+            return;
+        };
+        let numbers = Numbers::Required(numbers.clone());
+        let known = PoolClaim { numbers: numbers.clone(), ..PoolClaim::clone(known) };
+        let (offers, _) = self.forecast.offers(&self.expected, &known);
+        if offers.is_empty() && known.reservation.is_none() && !may_buy {
+            return;
+        }
+        let obstacle = self.forecast.address_obstacle(&self.expected, &known, context);
+        let batch = &mut Batch::new(meta);
+        batch.run(&mut self.expected, E::NumbersChosen { claim: claim.clone(), numbers }, None);
+        batch.run(&mut self.expected, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving: false }, None);
+        if let Some(reservation) = self.expected.claims.get(claim).and_then(|known| known.reservation.as_ref()) {
+            self.forecast.assume(&self.expected, reservation);
+        }
+    }
+}
+
+/// Buying no balancer comes first, and then keeping the numbers that a party has chosen before.
+fn agree(parties: &[Party], fixed: &NumbersByPort, context: &Context) -> Agreement {
+    let earlier = parties.iter().map(|party| party.known.numbers.by_port().clone());
+    let mut attempts: Vec<_> = earlier.map(|earlier| or(fixed.clone(), earlier)).collect();
+    attempts.push(fixed.clone());
+    attempts.dedup();
+    for may_buy in [false, true] {
+        for given in &attempts {
+            let given = Numbers::Required(given.clone());
+            let candidates: Vec<_> = parties.iter().map(|party| party.candidates(&given, may_buy, context)).collect();
+            if candidates.iter().all(|party| !party.balancers.is_empty())
+                && let Some(numbers) = search(&candidates, &[], &given)
+            {
+                return Agreement::Reached { numbers, may_buy };
+            }
+        }
+    }
+    Agreement::NoneInCommon
+}
+
+/// Picks a balancer of each party that is left, so that all have numbers in common with those `picked`.
+fn search(left: &[Candidates], picked: &[(&Request, &Balancer)], given: &Numbers) -> Option<NumbersByPort> {
+    let (next, left) = left.split_first()?;
+    next.balancers.iter().find_map(|balancer| {
+        let picked = [picked, &[(next.request, balancer)]].concat();
+        let numbers = common_numbers(&picked, given)?;
+        if left.is_empty() { Some(numbers) } else { search(left, &picked, given) }
+    })
+}
+
+/// Each balancer is known to take the numbers that are given or exact, so only the others are chosen.
+fn common_numbers(picked: &[(&Request, &Balancer)], given: &Numbers) -> Option<NumbersByPort> {
+    let mut rules = PortRules::default();
+    for (_, balancer) in picked {
+        rules.from = rules.from.max(balancer.spec.rules.from);
+        rules.to = rules.to.min(balancer.spec.rules.to);
+        rules.blocked.extend(balancer.spec.rules.excluded());
+    }
+    let former = picked.iter().map(|(request, balancer)| balancer.former(request)).reduce(or)?;
+    let ports = &picked.first()?.0.ports;
+    let wanted = ports.iter().map(|desired| {
+        let required = given.required(desired);
+        Wanted { desired, required, kept: required, former: former.get(&desired.wanted).copied() }
+    });
+    let obstacle = |key: &ListenerKey| picked.iter().find_map(|(request, balancer)| balancer.obstacle(request, key));
+    let numbers = allocate(&wanted.collect::<Vec<_>>(), &rules, obstacle, |_| false).ok()?;
+    Some(ports.iter().map(|port| port.wanted.clone()).zip(numbers).collect())
+}
+
+impl Party<'_> {
+    fn candidates(&self, given: &Numbers, may_buy: bool, context: &Context) -> Candidates<'_> {
+        let known = PoolClaim { numbers: given.clone(), ..self.known.clone() };
+        Candidates { request: &self.known.request, balancers: self.balancers_for(&known, may_buy, context) }
+    }
+
+    fn balancers_for(&self, known: &PoolClaim, may_buy: bool, context: &Context) -> Vec<Arc<Balancer>> {
+        let Self { pool, forecast, .. } = self;
+        let PoolClaim { request, numbers, .. } = known;
+        if pool.check_limits(known).is_err() {
+            return Vec::new();
+        }
+        if let Some(reservation) = &known.reservation
+            && let name = &reservation.balancer
+            && let Some(own) = forecast.balancer(name).cloned().or_else(|| context.recorded.balancer(name))
+        {
+            let plan = own.plan(request, numbers);
+            if plan.outcome.is_ok() {
+                return vec![own];
+            } else if !plan.is_movable(request, numbers) {
+                return Vec::new();
+            }
+        }
+        if pool.spec.deleting {
+            return Vec::new();
+        }
+
+        let (mut offers, _) = forecast.offers(pool, known);
+        if known.reservation.is_some() && !may_buy {
+            // A balancer that only the forecast has may never be bought.
+            offers.retain(|offer| context.recorded.balancer(&offer.balancer).is_some());
+        }
+        offers.sort_by_key(|offer| pool.preference(offer));
+        let mut balancers: Vec<_> =
+            offers.iter().filter_map(|offer| forecast.balancer(&offer.balancer).cloned()).collect();
+        balancers.retain(|balancer| balancer.is_empty() || budget::has_room(balancer, request));
+        if may_buy && pool.may_create() && forecast.address_obstacle(pool, known, context).is_none() {
+            let new = pool.new_balancer();
+            if new.fits(request, numbers).is_ok() {
+                balancers.push(Arc::new(new));
+            }
+        }
+        balancers
+    }
+}

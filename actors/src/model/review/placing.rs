@@ -1,0 +1,301 @@
+//! Finding a place for each claim in a review's queue.
+
+use std::collections::BTreeSet;
+
+use super::common_ports::Coordinator;
+use super::context::Balancers;
+use super::forecast::Forecast;
+use super::{Context, joint};
+use crate::model::balancer::Decision;
+use crate::model::budget::{self, Budget};
+use crate::model::pool::{Agreement, Choice, Offer, PoolClaim, Reservation};
+use crate::model::{Batch, Meta, Numbers, NumbersByPort, ObjectRef, Pool, PoolEvent as E, Reason};
+
+pub(super) struct Placer<'a> {
+    context: &'a Context<'a>,
+    balancers: &'a Balancers,
+    /// It has every claim whose reservation is unanswered.
+    queue: &'a [ObjectRef],
+    budget: Budget<'a>,
+    // These are costly, so each is made only when a claim needs it.
+    forecast: Option<Forecast>,
+    after_departures: Option<Forecast>,
+    coordinator: Option<Coordinator<'a>>,
+    /// The forecasts take it in only when another claim is placed.
+    last_reservation: Option<Reservation>,
+    is_waiting_for_room: bool,
+}
+
+/// What a claim's other pools leave this one free to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leeway {
+    Full,
+    /// The numbers were chosen for being free on the balancers that there are.
+    NoNewBalancer,
+    /// The pools have no numbers in common, so it gets no first reservation.
+    NoReservation,
+}
+
+/// What a pool sees of its balancers for one claim.
+#[derive(Default)]
+struct Capacity {
+    offers: Vec<Offer>,
+    obstacle: Option<Reason>,
+    moving: bool,
+}
+
+impl<'a> Placer<'a> {
+    pub(super) fn new(
+        context: &'a Context<'a>,
+        balancers: &'a Balancers,
+        queue: &'a [ObjectRef],
+        under_way: &'a BTreeSet<ObjectRef>,
+    ) -> Self {
+        Self {
+            context,
+            balancers,
+            queue,
+            budget: Budget::new(balancers, under_way),
+            forecast: None,
+            after_departures: None,
+            coordinator: None,
+            last_reservation: None,
+            is_waiting_for_room: false,
+        }
+    }
+
+    /// Returns whether any claim waits for listeners that are on their way out.
+    pub(super) fn place_all(mut self, pool: &mut Pool, batch: &mut Batch) -> bool {
+        let mut claims: Vec<_> = self.queue.iter().collect();
+        // Numbers that pools have agreed on must not go to someone else here.
+        claims.sort_by_cached_key(|claim| !self.has_agreed_numbers(pool, claim));
+        // Claims that cannot keep their numbers go last, so as not to take those of others.
+        let mut displaced = Vec::new();
+        for claim in claims {
+            let Some((mut capacity, leeway)) = self.look(pool, batch, claim) else { continue };
+            if self.narrow_to_kept_numbers(pool, claim, &mut capacity) {
+                self.place(pool, batch, claim, capacity, leeway);
+            } else {
+                displaced.push(claim);
+            }
+        }
+        for claim in displaced {
+            let Some((mut capacity, leeway)) = self.look(pool, batch, claim) else { continue };
+            self.narrow_to_kept_numbers(pool, claim, &mut capacity);
+            self.place(pool, batch, claim, capacity, leeway);
+        }
+        self.is_waiting_for_room
+    }
+
+    fn has_agreed_numbers(&self, pool: &Pool, claim: &ObjectRef) -> bool {
+        let agreement =
+            pool.claims.get(claim).and_then(|it| joint::agreement(&it.request, pool, self.context.recorded));
+        matches!(agreement, Some(Agreement::Reached { .. }))
+    }
+
+    /// Chooses the claim's numbers, and sees which balancers could take it. `None` if it is too early to say.
+    fn look(&mut self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef) -> Option<(Capacity, Leeway)> {
+        if let Some(reservation) = self.last_reservation.take() {
+            for forecast in self.forecast.iter_mut().chain(&mut self.after_departures) {
+                forecast.assume(pool, &reservation);
+            }
+        }
+        let known = pool.claims.get(claim)?.clone();
+        let mut leeway = Leeway::Full;
+        if known.request.placement.is_joint() {
+            if known.request.placement.coordinator() == Some(&pool.name) {
+                self.coordinate(pool, batch, &known)?;
+            }
+            leeway = self.follow_agreement(pool, batch, claim)?;
+        } else if self.must_move(&known) {
+            choose_numbers(pool, batch, claim, self.numbers_to_keep(&known)?);
+        }
+
+        let known = pool.claims.get(claim)?;
+        let moving = self.must_move(known);
+        if known.reservation.is_some() && !moving {
+            return Some((Capacity::default(), leeway));
+        }
+        let (offers, obstacle) = self.offers(pool, known, batch.meta);
+        Some((Capacity { offers, obstacle, moving }, leeway))
+    }
+
+    fn place(&mut self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, capacity: Capacity, leeway: Leeway) {
+        let Some(known) = pool.claims.get(claim).cloned() else { return };
+        let Capacity { mut offers, mut obstacle, moving } = capacity;
+        let mut choice = pool.choose(&known, &offers, obstacle.as_ref(), moving);
+        if self.is_barred(&known, &choice, leeway) {
+            offers.clear();
+            obstacle = Some(Reason::NoCommonPort);
+            choice = pool.choose(&known, &offers, obstacle.as_ref(), moving);
+        }
+        if choice == Choice::Nothing || self.must_wait(pool, &known, &choice, batch.meta) {
+            return;
+        }
+        batch.run(pool, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving }, Some(known.revised));
+
+        let Some(reservation) = pool.claims.get(claim).and_then(|known| known.reservation.as_ref()) else { return };
+        self.last_reservation = Some(reservation.clone());
+        if !matches!(choice, Choice::Wait(_)) {
+            self.budget.promise(reservation);
+        }
+    }
+
+    /// Whether the claim's other pools rule the choice out.
+    fn is_barred(&self, known: &PoolClaim, choice: &Choice, leeway: Leeway) -> bool {
+        if !matches!(choice, Choice::Reserve(_) | Choice::Create) {
+            return false;
+        }
+        // Such a claim moves for a drain or an address, and not for its numbers.
+        let fits_where_it_is = || {
+            let balancer = known.reservation.as_ref().and_then(|it| self.balancers.get(&it.balancer));
+            balancer.is_some_and(|balancer| balancer.fits(&known.request, &known.numbers).is_ok())
+        };
+        known.numbers.are_missing_for(&known.request)
+            || match leeway {
+                Leeway::Full => false,
+                Leeway::NoNewBalancer => *choice == Choice::Create && !fits_where_it_is(),
+                Leeway::NoReservation => known.reservation.is_none(),
+            }
+    }
+
+    /// Records what the claim's pools have in common, if that is news. `None` if it is too early to say.
+    fn coordinate(&mut self, pool: &mut Pool, batch: &mut Batch, known: &PoolClaim) -> Option<()> {
+        let meta = batch.meta;
+        let forecast =
+            self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
+        let coordinator = self.coordinator.get_or_insert_with(|| Coordinator::new(self.context, meta));
+        let agreement = coordinator.compare_pools(pool, forecast, known)?;
+        let is_news = match (&known.agreement, &agreement) {
+            // Once the balancer is bought, the same numbers need none.
+            (Some(Agreement::Reached { numbers: old, .. }), Agreement::Reached { numbers, may_buy: false }) => {
+                old != numbers
+            }
+            (old, new) => old.as_ref() != Some(new),
+        };
+        if is_news {
+            coordinator.expect(&known.request, &agreement);
+            let claim = known.request.owner.claim.clone();
+            batch.run(pool, E::PoolsCompared { claim, agreement }, Some(known.revised));
+        }
+        Some(())
+    }
+
+    /// `None` if the coordinator has yet to decide on things as they are.
+    fn follow_agreement(&self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef) -> Option<Leeway> {
+        let recorded = self.context.recorded;
+        let known = pool.claims.get(claim)?.clone();
+        let agreement = joint::agreement(&known.request, pool, recorded)?;
+        let mut fixed = joint::fixed_numbers(&known.request, pool, recorded);
+        if let Agreement::Reached { numbers, may_buy } = agreement {
+            // A listener has opened on another number since, and must not be moved.
+            if fixed.iter().any(|(port, number)| numbers.get(port) != Some(number)) {
+                return None;
+            }
+            choose_numbers(pool, batch, claim, numbers);
+            return Some(if may_buy { Leeway::Full } else { Leeway::NoNewBalancer });
+        }
+
+        let served = joint::served_in(&known, &known.request, recorded);
+        if served.is_empty() {
+            give_back_reservations(pool, batch, &known);
+        } else {
+            self.give_back_unknown_previous(pool, batch, &known);
+            // A port that serves here takes no other number until every pool can give that.
+            fixed.retain(|port, number| served.get(port) == Some(number));
+        }
+        choose_numbers(pool, batch, claim, fixed);
+        Some(Leeway::NoReservation)
+    }
+
+    /// Ends a move whose old place no client knows of.
+    fn give_back_unknown_previous(&self, pool: &mut Pool, batch: &mut Batch, known: &PoolClaim) {
+        let Some(previous) = &known.previous else { return };
+        if self.balancers.get(&previous.balancer).is_none_or(|balancer| balancer.served(&previous.request).is_empty()) {
+            let claim = known.request.owner.claim.clone();
+            batch.run(pool, E::MoveFinished { claim, from: previous.balancer.clone() }, Some(known.revised));
+        }
+    }
+
+    /// Those of its oldest reservation, which is the one that clients know.
+    fn numbers_to_keep(&self, known: &PoolClaim) -> Option<NumbersByPort> {
+        let mut served = self.balancers.get(&known.reservations().last()?.balancer)?.served(&known.request);
+        for port in known.request.ports.iter().filter(|port| port.exact.is_some()) {
+            served.remove(&port.wanted);
+        }
+        Some(served)
+    }
+
+    fn must_move(&self, known: &PoolClaim) -> bool {
+        let Some(reservation) = &known.reservation else { return false };
+        let Some(balancer) = self.balancers.get(&reservation.balancer) else { return false };
+        let Some(arrived) = reservation.on(balancer) else { return false };
+        balancer.controls.drain && !known.request.placement.stay
+            || balancer.lacks_address(reservation.request.placement.address.as_deref())
+            || matches!(arrived.decision, Decision::Waiting { movable: true, .. })
+    }
+
+    fn offers(&mut self, pool: &Pool, known: &PoolClaim, meta: Meta) -> (Vec<Offer>, Option<Reason>) {
+        let forecast =
+            self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
+        let (mut offers, obstacle) = forecast.offers(pool, known);
+        let size = budget::size_of(&known.request);
+        offers.retain(|offer| self.budget.allows_claim(pool, &offer.balancer, size));
+        if offers.is_empty() && known.request.placement.address.is_some() {
+            return (offers, forecast.address_obstacle(pool, known, self.context));
+        }
+        (offers, obstacle)
+    }
+
+    /// Leaves only the offers that keep the claim's numbers. Returns false if there are only others.
+    fn narrow_to_kept_numbers(&self, pool: &Pool, claim: &ObjectRef, capacity: &mut Capacity) -> bool {
+        let (Some(forecast), Some(known)) = (&self.forecast, pool.claims.get(claim)) else { return true };
+        if capacity.offers.is_empty() || known.numbers == Numbers::Any {
+            return true;
+        }
+        let keeps = |offer: &&Offer| forecast.keeps_numbers(&offer.balancer, known);
+        let keeping: Vec<_> = capacity.offers.iter().filter(keeps).cloned().collect();
+        if keeping.is_empty() {
+            return false;
+        }
+        capacity.offers = keeping;
+        true
+    }
+
+    /// Whether a choice is put off, without a record.
+    fn must_wait(&mut self, pool: &Pool, known: &PoolClaim, choice: &Choice, meta: Meta) -> bool {
+        match (choice, &known.reservation) {
+            // An edit that its balancer has no bytes for, unless it is leaving anyway.
+            (Choice::Admit, Some(Reservation { balancer, .. })) if known.has_pending_edit() => {
+                !self.balancers.get(balancer).is_some_and(|balancer| balancer.controls.drain)
+                    && !self.budget.allows_edit(pool, balancer, known)
+            }
+            (Choice::Create, _) if self.context.is_patient => {
+                let later =
+                    self.after_departures.get_or_insert_with(|| Forecast::after_departures(pool, self.balancers, meta));
+                let will_have_room = later.keep_room_for(pool, known);
+                self.is_waiting_for_room |= will_have_room;
+                will_have_room
+            }
+            _ => false,
+        }
+    }
+}
+
+fn choose_numbers(pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, numbers: NumbersByPort) {
+    let Some(known) = pool.claims.get(claim) else { return };
+    let numbers = Numbers::new(&known.request.placement, numbers);
+    if known.numbers != numbers {
+        let cause = Some(known.revised);
+        batch.run(pool, E::NumbersChosen { claim: claim.clone(), numbers }, cause);
+    }
+}
+
+/// All or none: a place that no client knows of is given back.
+fn give_back_reservations(pool: &mut Pool, batch: &mut Batch, known: &PoolClaim) {
+    for reservation in known.reservations() {
+        let claim = known.request.owner.claim.clone();
+        let balancer = reservation.balancer.clone();
+        batch.run(pool, E::Answered { claim, balancer, refusal: Some(Reason::NoCommonPort) }, Some(known.revised));
+    }
+}

@@ -1,0 +1,109 @@
+//! The steps of one review.
+
+use std::collections::BTreeSet;
+
+use super::context::Balancers;
+use super::placing::Placer;
+use super::{Context, Memory, joint};
+use crate::model::balancer::Decision;
+use crate::model::pool::QueueKey;
+use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Pool, PoolEvent as E, Reason};
+
+/// Returns whether any claim waits for listeners that are on their way out.
+pub(crate) fn review(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Memory) -> bool {
+    let balancers = context.balancers_of(pool);
+    let first_entry = batch.entries.len();
+    memory.follow(&balancers);
+
+    let mut queue = claims_to_review(pool, &balancers, context, memory);
+    for key in &queue {
+        hear_answer(pool, batch, &key.claim, &balancers);
+    }
+    queue.extend(remove_closed_balancers(pool, batch, &balancers));
+
+    let claims: Vec<_> = queue.into_iter().map(|key| key.claim).collect();
+    let under_way = memory.under_way(pool, &balancers, &claims);
+    let is_waiting = Placer::new(context, &balancers, &claims, under_way).place_all(pool, batch);
+    retire_empty_balancers(pool, batch, &balancers);
+
+    let only_waits = |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
+    if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
+        memory.begin_standstill(pool, claims);
+    }
+    is_waiting
+}
+
+fn claims_to_review(pool: &Pool, balancers: &Balancers, context: &Context, memory: &mut Memory) -> BTreeSet<QueueKey> {
+    let known = |claim: &ObjectRef| pool.claims.get(claim).map(|known| &**known);
+    let mut queue: BTreeSet<_> = match memory.end_standstill() {
+        Some(open) => open.iter().filter_map(known).filter(|it| !it.is_settled()).map(QueueKey::of).collect(),
+        None => pool.unsettled().cloned().collect(),
+    };
+    for balancer in balancers.values() {
+        queue.extend(may_have_to_move(balancer).into_iter().filter_map(known).map(QueueKey::of));
+    }
+    let joint = pool.joint_claims().filter_map(known);
+    queue.extend(joint.filter(|it| !joint::is_at_rest(pool, it, context.recorded)).map(QueueKey::of));
+    queue
+}
+
+fn may_have_to_move(balancer: &Balancer) -> Vec<&ObjectRef> {
+    if balancer.controls.drain {
+        return balancer.reservations.keys().collect();
+    }
+    let reservations = balancer.ungranted_reservations().chain(balancer.misaddressed_reservations());
+    reservations.map(|reservation| &reservation.request.owner.claim).collect()
+}
+
+fn hear_answer(pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, balancers: &Balancers) {
+    // A refused move puts the claim back on its old reservation, which may have an answer of its own.
+    while let Some(reservation) = pool.claims.get(claim).and_then(|known| known.reservation.clone()) {
+        let Some(balancer) = balancers.get(&reservation.balancer) else { return };
+        let Some(arrived) = reservation.on(balancer) else { return };
+        let refusal = match &arrived.decision {
+            Decision::Refused(reason) => Some(reason.clone()),
+            _ if reservation.granted => return,
+            Decision::Granted => None,
+            // It was granted, and then edited before the pool heard.
+            _ if balancer.listeners_of(claim).next().is_some() => None,
+            _ => return,
+        };
+        let answer = E::Answered { claim: claim.clone(), balancer: reservation.balancer, refusal };
+        batch.run(pool, answer, Some(arrived.decided));
+    }
+}
+
+/// Returns the claims that were still on them, which need a new place. After a recovery from a stale
+/// copy, a retiring balancer can have claims, and may close before its refusal is heard.
+fn remove_closed_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balancers) -> Vec<QueueKey> {
+    let closed = pool.balancers.iter().filter(|(name, it)| it.retire.is_some() && !balancers.contains_key(*name));
+    let closed: Vec<Name> = closed.map(|(name, _)| name.clone()).collect();
+    let mut homeless = Vec::new();
+    for balancer in closed {
+        for known in pool.claims.clone().values() {
+            if known.reservation.as_ref().is_some_and(|reservation| reservation.balancer == balancer) {
+                let claim = known.request.owner.claim.clone();
+                let refusal = Some(Reason::Unschedulable);
+                batch.run(pool, E::Answered { claim, balancer: balancer.clone(), refusal }, None);
+                homeless.push(QueueKey::of(known));
+            }
+        }
+        batch.run(pool, E::Removed { balancer }, None);
+    }
+    homeless
+}
+
+fn retire_empty_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balancers) {
+    for (name, balancer) in balancers {
+        let unwanted = balancer.controls.remove;
+        if has_no_use_for(pool, balancer) && pool.retirement(name, unwanted).is_some() {
+            batch.run(pool, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
+        }
+    }
+}
+
+/// A cooling port keeps a balancer, so that its owner can come back, unless nobody can.
+fn has_no_use_for(pool: &Pool, balancer: &Balancer) -> bool {
+    let is_closed = pool.spec.deleting || balancer.controls.remove || balancer.spec.delisted;
+    balancer.is_empty() || is_closed && balancer.reservations.is_empty() && balancer.listeners.is_empty()
+}

@@ -1,0 +1,65 @@
+//! When the backends that a claim no longer wants leave its listener.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_actors::model::Target;
+use berth_actors::model::balancer::Op;
+use berth_actors::{Desired, OldBackends};
+
+use crate::fixture::*;
+use crate::rig::Rig;
+
+fn targets(addresses: &[&str]) -> Arc<BTreeSet<Arc<Target>>> {
+    Arc::new(addresses.iter().map(|address| Arc::new(Target::Address((*address).into()))).collect())
+}
+
+/// With `None`, the claim's backends cannot be worked out.
+fn app(wanted: Option<&[&str]>, old: OldBackends) -> Desired {
+    let mut desired = wish_for(request("app", &[tcp(80)]), wanted.unwrap_or_default());
+    let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
+    claim.old_backends.insert(POOL.into(), old);
+    if wanted.is_none() {
+        claim.backends.clear();
+    }
+    desired
+}
+
+/// Registrations hang from now on.
+fn rig_with(backends: &[&str]) -> Rig {
+    let mut rig = Rig::new(pool_of(1, 50));
+    rig.wish([app(Some(backends), OldBackends::default())]);
+    rig.calls.clear();
+    rig.driver = |call| (!matches!(call.op, Op::Register(..))).then(|| success(call));
+    rig
+}
+
+fn take_calls(rig: &mut Rig) -> Vec<String> {
+    rig.calls.drain(..).map(|op| format!("{} {}", op.name(), op.backend().unwrap().target)).collect()
+}
+
+#[test]
+fn a_backend_that_still_serves_leaves_only_once_its_successor_is_registered() {
+    let mut rig = rig_with(&["dead", "old"]);
+    rig.wish([app(Some(&["new"]), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
+    assert!(rig.hanging[0].is_urgent());
+    assert_eq!(take_calls(&mut rig), ["deregister dead", "register new"]);
+    rig.unhang();
+    assert_eq!(take_calls(&mut rig), ["deregister old"]);
+}
+
+#[test]
+fn it_leaves_at_once_if_another_is_registered_or_none_is_coming() {
+    for wanted in [&["kept", "new"][..], &[]] {
+        let mut rig = rig_with(&["kept", "old"]);
+        rig.wish([app(Some(wanted), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
+        assert!(take_calls(&mut rig).contains(&"deregister old".to_owned()), "{wanted:?}");
+    }
+}
+
+#[test]
+fn a_listener_whose_backends_are_unknown_loses_only_those_that_have_departed() {
+    let mut rig = rig_with(&["gone", "kept"]);
+    rig.wish([app(None, OldBackends { departed: targets(&["gone"]), ..OldBackends::default() })]);
+    assert_eq!(take_calls(&mut rig), ["deregister gone"]);
+}
