@@ -1,4 +1,4 @@
-//! `helm upgrade` from the last release.
+//! `helm upgrade` from each release.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
@@ -9,12 +9,13 @@ use crate::support::manifests::{annotated, pool, service};
 use crate::support::*;
 
 const PORTS: [&str; 2] = ["8080", "7777/UDP"];
+const REPLICAS: [&str; 2] = ["berth-0", "berth-1"];
 
 #[test]
-fn an_upgrade_from_the_last_release_moves_no_port_and_calls_no_driver() -> Result<()> {
-    let release = Release::build()?;
+fn an_upgrade_from_the_first_release_moves_no_port_and_calls_no_driver() -> Result<()> {
+    let release = Release::build("1fae184")?;
     on_nodes(async |rig| {
-        install(rig, &release).await?;
+        install(rig, &release, &[]).await?;
         let before = serve(rig).await?;
         let history = rig.berth(&["history", "-o", "json"]).await?;
         let mut flows = Vec::new();
@@ -22,11 +23,7 @@ fn an_upgrade_from_the_last_release_moves_no_port_and_calls_no_driver() -> Resul
             flows.push(rig.outside.flow(protocol(endpoint), socket_address(endpoint)).await?);
         }
 
-        let image = format!("image.tag={BERTH_TAG}");
-        let upgrade = ["upgrade", "berth", CHART, "-n", NAMESPACE, "--reuse-values", "--wait", "--set", &image];
-        rig.cluster.helm(&upgrade).await?;
-        let pod = rig.get("pods", "berth-system/berth-0").await?;
-        assert!(pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(BERTH_TAG));
+        upgrade(rig, &["berth-0"]).await?;
         // Long enough for the calls of a start to be made.
         flows[0].wait_for_answers(150).await?;
 
@@ -54,14 +51,101 @@ fn an_upgrade_from_the_last_release_moves_no_port_and_calls_no_driver() -> Resul
     })
 }
 
+#[test]
+fn a_rolling_upgrade_with_a_standby_moves_no_port_and_fails_no_request() -> Result<()> {
+    let release = Release::build("7455c82")?;
+    on_nodes(async |rig| {
+        install(rig, &release, &["replicas=2"]).await?;
+        let before = serve(rig).await?;
+        both_in_step(rig).await?;
+        let history = rig.berth(&["history", "-o", "json"]).await?;
+        let mut traffic = Vec::new();
+        for endpoint in &before["service-shop"] {
+            traffic.push(rig.outside.flow(protocol(endpoint), socket_address(endpoint)).await?);
+        }
+        traffic.push(rig.outside.load(Protocol::Http, socket_address(&before["service-lobby"][0])));
+
+        upgrade(rig, &REPLICAS).await?;
+        both_in_step(rig).await?;
+        // Long enough for the calls of a start to be made.
+        traffic[0].wait_for_answers(150).await?;
+
+        assert_eq!(rig.all_ready(before.len()).await?, before);
+        for pod in REPLICAS {
+            let now = run_in(rig, pod, &["history", "-o", "json"]).await?;
+            assert_eq!(decisions(&now)?, decisions(&history)?, "in {pod}");
+            assert!(!now.contains(r#""kind":"recovery""#), "{now}");
+            run_in(rig, pod, &["replay", "--verify"]).await?;
+        }
+        for stream in traffic {
+            let tally = stream.stop().await?;
+            eprintln!("{tally}");
+            tally.ensure_lossless()?;
+        }
+
+        rig.apply([service("old/late", "edge", &["8080"]), samples::pod("old/late", "late", &["8080"])]).await?;
+        rig.answers(&rig.ready("old/service-late").await?[0], "old/late").await?;
+        both_in_step(rig).await
+    })
+}
+
+/// The number and kind of each decision in a history.
+fn decisions(history: &str) -> Result<Vec<Value>> {
+    let records = history.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    let decided = records.iter().filter(|record| record["class"] == "decided");
+    Ok(decided.map(|record| json!([record["seq"], record["kind"]])).collect())
+}
+
+async fn run_in(rig: &Rig, pod: &str, args: &[&str]) -> Result<String> {
+    rig.cluster.kubectl(&[&["exec", "-n", NAMESPACE, pod, "--", "berth"], args].concat(), "").await
+}
+
+async fn both_in_step(rig: &Rig) -> Result<()> {
+    wait_for("a leader, and a standby with all its records", async || {
+        let mut heads = Vec::new();
+        for pod in REPLICAS {
+            // It fails on either pod while no standby is in step.
+            run_in(rig, pod, &["doctor"]).await?;
+            let verified: Value = serde_json::from_str(&run_in(rig, pod, &["log", "verify", "-o", "json"]).await?)?;
+            heads.push(verified["head"].clone());
+        }
+        Ok(ensure!(heads[0] == heads[1], "their heads are {heads:?}"))
+    })
+    .await
+}
+
 /// Installs the release's chart, and adds its nginx driver by the manual's commands.
-async fn install(rig: &Rig, release: &Release) -> Result<()> {
+async fn install(rig: &Rig, release: &Release, values: &[&str]) -> Result<()> {
+    // An earlier test may have left the driver, which outlives its chart, with its Secret.
+    let driver = ["statefulset/berth-driver", "service/berth-driver", "secret/edge-token"];
+    rig.cluster.kubectl(&[&["delete", "-n", NAMESPACE, "--ignore-not-found"], &driver[..]].concat(), "").await?;
     rig.uninstall().await?;
     rig.cluster.kubectl(&["delete", "crds", "--all"], "").await?;
-    rig.cluster.load_berth(&release.berth, "released").await?;
-    rig.cluster.install_berth(&release.source.join("deploy/chart"), &["image.tag=released"]).await?;
-    symlink(release.source.join("deploy"), rig.cluster.home().join("deploy"))?;
+    let link = rig.cluster.home().join("deploy");
+    if link.is_symlink() {
+        std::fs::remove_file(&link)?;
+    }
+    symlink(release.source.join("deploy"), link)?;
+
+    let tag = release.source.file_name().unwrap().to_str().unwrap();
+    rig.cluster.load_berth(&release.berth, tag).await?;
+    let image = format!("image.tag={tag}");
+    rig.cluster.install_berth(&release.source.join("deploy/chart"), &[&[image.as_str()], values].concat()).await?;
     manual::follow(rig, &manual::blocks("install.md", "A driver in the cluster", "sh")?[1]).await
+}
+
+/// Upgrades to the checkout's chart and image, and checks that these pods run it.
+async fn upgrade(rig: &Rig, pods: &[&str]) -> Result<()> {
+    let image = format!("image.tag={BERTH_TAG}");
+    let upgrade = ["upgrade", "berth", CHART, "-n", NAMESPACE, "--reuse-values", "--wait", "--set", &image];
+    rig.cluster.helm(&upgrade).await?;
+    rig.rolled_out(NAMESPACE, "statefulset/berth").await?;
+    for name in pods {
+        let pod = rig.get("pods", &format!("{NAMESPACE}/{name}")).await?;
+        assert!(pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(BERTH_TAG));
+        assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 0, "{name} has crashed");
+    }
+    Ok(())
 }
 
 /// Two Services that want the same numbers, and two pods with ports of their own.

@@ -1,4 +1,4 @@
-//! The last release, built from the repository's history.
+//! A release, built from the repository's history. The recorder of `tests/fixtures/` uses it too.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::rig::ROOT;
-
-const COMMIT: &str = "1fae184";
-const PROGRAM: &str = "berth-last-release";
+const PROGRAM: &str = "berth-release";
 
 pub struct Release {
     pub berth: PathBuf,
@@ -19,29 +16,32 @@ pub struct Release {
 
 impl Release {
     /// Builds it unless an earlier run has. Cargo may need the network, so call this outside `on_nodes`.
-    pub fn build() -> Result<Self> {
+    pub fn build(commit: &str) -> Result<Self> {
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let source = scratch.join(format!("release-{COMMIT}"));
+        let source = scratch.join(format!("release-{commit}"));
         let release = Self { berth: source.join(PROGRAM), source };
         if !release.berth.exists() {
-            release.check_out()?;
+            release.check_out(commit)?;
             release.compile(scratch.parent().unwrap())?;
         }
         Ok(release)
     }
 
-    fn check_out(&self) -> Result<()> {
+    fn check_out(&self, commit: &str) -> Result<()> {
         fs::create_dir_all(&self.source)?;
         let archive = self.source.join("source.tar");
-        run(Command::new("git").current_dir(ROOT).args(["archive", COMMIT, "--output"]).arg(&archive))
+        let repository = env!("CARGO_MANIFEST_DIR");
+        run(Command::new("git").current_dir(repository).args(["archive", commit, "--output"]).arg(&archive))
             .context("this test needs the repository's history; try `git fetch --unshallow`")?;
         run(Command::new("tar").current_dir(&self.source).args(["--extract", "--file"]).arg(&archive))?;
 
-        // It shares the checkout's target folder, for the dependencies. Under the same names, its own crates and
-        // program would replace the checkout's there.
+        // It shares the checkout's target folder, for the dependencies. Under the same names and version, its own
+        // crates and program would replace those of the checkout, or of another release.
         let path = self.source.join("Cargo.toml");
-        let manifest = fs::read_to_string(&path)?
-            .replace("\nversion = \"0.1.0\"", "\nversion = \"0.1.0+released\"")
+        let manifest = fs::read_to_string(&path)?;
+        let version = manifest.lines().find(|line| line.starts_with("version = ")).context("it has no version")?;
+        let manifest = manifest
+            .replace(&format!("\n{version}"), &format!("\n{}+{commit}\"", version.trim_end_matches('"')))
             .replace("default-run = \"berth\"", "autobins = false");
         Ok(fs::write(path, format!("{manifest}\n[[bin]]\nname = \"{PROGRAM}\"\npath = \"src/main.rs\"\n"))?)
     }
