@@ -17,6 +17,7 @@ mod lbcf;
 mod neighbours;
 mod operating;
 mod pools;
+mod released;
 mod service_driver;
 mod services;
 mod shared_lb;

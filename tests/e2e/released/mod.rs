@@ -1,0 +1,12 @@
+//! What releases stored and offered, against today's binary. `tests/fixtures/README.md` describes the files.
+//!
+//! These tests use only the `berth` command and JSON, so that no change of a Rust type can change them.
+
+mod answers;
+mod contents;
+mod drivers;
+mod fixture;
+mod interface;
+mod objects;
+mod record;
+mod starts;
