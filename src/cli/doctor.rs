@@ -18,7 +18,7 @@ use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
-use crate::history::{Fault, Severity, own_peers, own_troubles};
+use crate::history::{LiveProblem, Severity, own_peers, own_troubles};
 use crate::reconcile::Metrics;
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
 use crate::reconcile::sources::Shared;
@@ -40,11 +40,11 @@ impl Findings {
     }
 
     /// What a tenant has to mend is no failure of the installation.
-    fn report_faults(&mut self, faults: &[Fault]) -> Result<()> {
+    fn report_faults(&mut self, faults: &[LiveProblem]) -> Result<()> {
         if faults.is_empty() {
             return say("ok", "conditions", "no pool, balancer or claim has a problem");
         }
-        let is_failure = |fault: &&Fault| match fault.object {
+        let is_failure = |fault: &&LiveProblem| match fault.object {
             Some(_) => [DRIVER_FAILING, LISTENER_LOST].contains(&fault.reason.as_str()),
             None => fault.severity == Severity::Failing,
         };
@@ -175,7 +175,7 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     for (pool, outcome) in pools.iter().zip(outcomes) {
         findings.report(&format!("pool {}", pool.meta.name()), outcome)?;
     }
-    findings.report_faults(&shared.faults())
+    findings.report_faults(&shared.live_problems())
 }
 
 async fn load<T: Body>(

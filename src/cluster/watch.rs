@@ -102,7 +102,7 @@ struct Line {
 /// A bookmark or an error.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Notice {
+struct ClusterEvent {
     metadata: Position,
     code: u16,
     message: String,
@@ -296,7 +296,8 @@ impl Watch {
                 serde_json::from_str(&line.map_err(ApiError::other)?).map_err(ApiError::other)?;
             has_news = true;
             if matches!(kind.as_str(), "BOOKMARK" | "ERROR") {
-                let Notice { metadata, code, message } = serde_json::from_str(raw.get()).map_err(ApiError::other)?;
+                let ClusterEvent { metadata, code, message } =
+                    serde_json::from_str(raw.get()).map_err(ApiError::other)?;
                 if kind == "ERROR" {
                     return Err(ApiError::new(code, message));
                 }

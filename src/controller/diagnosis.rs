@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::health::Health;
-use crate::history::{Diagnosis, Fault, Peers};
+use crate::history::{Diagnosis, LiveProblem, Peers};
 use crate::reconcile::sources::Shared;
 
 pub struct InventoryReport {
@@ -12,10 +12,13 @@ pub struct InventoryReport {
 }
 
 impl Diagnosis for InventoryReport {
-    fn faults(&self) -> Vec<Fault> {
-        let own =
-            self.health.trouble().map(|it| Fault { reason: it.reason.into(), message: it.message, ..Fault::default() });
-        own.into_iter().chain(self.shared.faults()).collect()
+    fn live_problems(&self) -> Vec<LiveProblem> {
+        let own = self.health.trouble().map(|it| LiveProblem {
+            reason: it.reason.into(),
+            message: it.message,
+            ..LiveProblem::default()
+        });
+        own.into_iter().chain(self.shared.live_problems()).collect()
     }
 
     fn peers(&self) -> Option<Peers> {

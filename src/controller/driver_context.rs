@@ -17,7 +17,7 @@ use crate::cluster::{BALANCERS, Kube, Meta, PODS, POOLS, SERVICES, SecretData};
 use crate::drivers::{Catalogue, DriverContext, KubeAccess, Objects};
 use crate::reconcile::Metrics;
 use crate::reconcile::sources::Shared;
-use crate::reconcile::status::{Env, Notice, Task, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Task, Writer};
 
 /// Makes the drivers. Their requests wait until [`Requests::serve`], and are dropped if nobody keeps them.
 pub fn connect_drivers(
@@ -189,7 +189,7 @@ impl Warning {
         };
         if let Some(meta) = meta {
             let mut writer = Writer::new(&env, (task, self.object));
-            writer.event(resource, &meta, Notice::warning(&self.reason, &self.message)).await;
+            writer.event(resource, &meta, ClusterEvent::warning(&self.reason, &self.message)).await;
         }
         // The call may have ended meanwhile.
         let _ = self.done.send(());

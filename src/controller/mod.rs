@@ -43,7 +43,7 @@ use wiring::{Parts, Watches};
 use crate::cluster::lease::{Fence, Lease, Note, Taken};
 use crate::cluster::{BALANCERS, Kube, connect};
 use crate::doors::enforce_shared_lb::Takeover;
-use crate::reconcile::mirror::{Copies, read_copies};
+use crate::reconcile::copies::{Copies, read_copies};
 use crate::reconcile::sources::Shared;
 use crate::reconcile::{DryRun, Metrics};
 use crate::support::{bind, spawn_vital};

@@ -11,7 +11,7 @@ use berth_actors::runtime::Journal;
 use berth_store::{Damage, Error, Log};
 
 use crate::cluster::lease::Note;
-use crate::reconcile::mirror::Copies;
+use crate::reconcile::copies::Copies;
 
 #[derive(Clone)]
 pub struct Store {

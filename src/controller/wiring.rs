@@ -115,7 +115,7 @@ impl Parts {
             && (is_log_behind || !newer.iter().all(is_adopted))
         {
             env.metrics.recoveries.inc();
-            tokio::spawn(crate::reconcile::mirror::announce_recovery(env.clone(), why));
+            tokio::spawn(crate::reconcile::copies::announce_recovery(env.clone(), why));
         }
         if let Some(takeover) = takeover {
             tasks.spawn(endless(takeover.start(env.clone()).await));

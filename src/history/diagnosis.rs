@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub trait Diagnosis: Send + Sync {
     /// Everything that is wrong now. It is asked on a thread of its own, for each question about the present.
-    fn faults(&self) -> Vec<Fault>;
+    fn live_problems(&self) -> Vec<LiveProblem>;
 
     /// `None` if this Berth runs without peers.
     fn peers(&self) -> Option<Peers>;
@@ -23,7 +23,7 @@ pub struct Peers {
 
 /// A fault whose message the log gives too, for the same object, is shown once.
 #[derive(Clone, Debug, Default)]
-pub struct Fault {
+pub struct LiveProblem {
     /// Whose claim it is about. Without one, it is about the balancer, else the pool, else Berth itself.
     pub object: Option<ObjectRef>,
     /// The Service or pod that a hand-written claim points at.

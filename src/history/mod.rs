@@ -22,7 +22,7 @@ mod usage;
 
 pub use cli::{Command, copy_log, run};
 pub(crate) use cli::{own_peers, own_troubles};
-pub(crate) use diagnosis::{Diagnosis, Fault, Peers, Severity};
+pub(crate) use diagnosis::{Diagnosis, LiveProblem, Peers, Severity};
 pub use sentence::sentence;
 pub(crate) use sentence::system_sentence;
 pub use server::{Server, ServerArgs};

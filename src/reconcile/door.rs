@@ -12,7 +12,7 @@ use super::sources::{Cache, Reactor, Reader};
 use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, SecretData};
-use crate::history::Fault;
+use crate::history::LiveProblem;
 
 /// No door has an allocator, a retry loop or driver calls of its own.
 pub trait Door: Any + Send + Sync {
@@ -25,7 +25,7 @@ pub trait Door: Any + Send + Sync {
 
     /// What a subject wishes for now. It is run again when the subject, or anything that it read
     /// through `reader`, changes. A claim that it no longer wishes for is withdrawn.
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired>;
+    fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired>;
 
     /// Whether a pool's driver can leave a terminating backend its open flows, and give it no new ones.
     fn keeps_flows(&self, _reader: &Reader, _pool: &str) -> bool {
@@ -39,7 +39,7 @@ pub trait Door: Any + Send + Sync {
     fn on_claim(&self, queue: &Queue, claim: &ObjectRef);
 
     /// Likewise for one that was only wished for again, or placed. Nothing waits for these jobs.
-    fn on_intent(&self, queue: &Queue, claim: &ObjectRef) {
+    fn on_desired(&self, queue: &Queue, claim: &ObjectRef) {
         self.on_claim(queue, claim);
     }
 
@@ -58,7 +58,7 @@ pub trait Door: Any + Send + Sync {
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>>;
 
     /// What its objects' statuses say is wrong. The console, `why`, `doctor` and the metrics all show this.
-    fn faults(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<Fault> {
+    fn live_problems(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<LiveProblem> {
         Vec::new()
     }
 

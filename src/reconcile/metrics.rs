@@ -277,7 +277,7 @@ impl Metrics {
 
     fn sample_problems(&self, shared: &Shared) {
         self.problems.clear();
-        for fault in shared.faults() {
+        for fault in shared.live_problems() {
             // A tenant can name any pool, so only a real one becomes a label.
             let pool = fault.pool.as_deref().filter(|name| shared.view.pool(name).is_some()).unwrap_or_default();
             let labels = labels([("pool", pool), ("reason", &fault.reason), ("severity", fault.severity.into())]);

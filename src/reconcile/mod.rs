@@ -4,11 +4,11 @@
 //! watches ─► sources ─► Door::wishes ─► actors ─► log ─► status jobs ─► Door::write
 //! ```
 
+pub mod copies;
 pub mod door;
 mod dry_run;
 pub mod limits;
 pub mod metrics;
-pub mod mirror;
 pub mod report;
 pub mod sources;
 pub mod status;

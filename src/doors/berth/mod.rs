@@ -26,9 +26,9 @@ use crate::cluster::{
     STATEFUL_SETS,
 };
 use crate::doors::{Finding, FrontDoor, Needs};
-use crate::history::Fault;
+use crate::history::LiveProblem;
+use crate::reconcile::copies;
 use crate::reconcile::door::Door;
-use crate::reconcile::mirror;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
@@ -98,7 +98,7 @@ impl Door for Pools {
         vec![POOLS.id, BALANCERS.id, PORT_CLAIMS.id, SERVICES.id, PODS.id]
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
+    fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         let wish = match subject.kind() {
             kind if kind == POOLS.id => Some(pool::wish(reader, subject, seen)),
             kind if kind == BALANCERS.id => pool::orders(reader, subject, seen),
@@ -121,7 +121,7 @@ impl Door for Pools {
         status::add_claim(queue, subject);
     }
 
-    fn on_intent(&self, queue: &Queue, subject: &ObjectRef) {
+    fn on_desired(&self, queue: &Queue, subject: &ObjectRef) {
         queue.add_at_leisure(Task::Target, subject);
         queue.add(Task::Claim, subject);
     }
@@ -140,12 +140,12 @@ impl Door for Pools {
         Box::pin(status::write(writer, task, object))
     }
 
-    fn faults(&self, cluster: &Cluster, reader: &Reader) -> Vec<Fault> {
+    fn live_problems(&self, cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
         status::faults::all(cluster, reader)
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
-        mirror::on_start(&env.queue, &env.shared.view);
+        copies::on_start(&env.queue, &env.shared.view);
         Box::pin(async { Ok(()) })
     }
 }

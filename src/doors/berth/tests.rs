@@ -70,7 +70,7 @@ fn ready_pods_of_the_selector_are_backends_and_a_terminating_one_is_marked() {
     let fixture = Fixture::with([pool("edge", json!({})), claiming, pod("shop/a", "web")].into_iter().chain(others));
 
     let subject = web();
-    let wishes = Pools::default().wishes(&fixture.reader(&subject), &subject, Seen::new("a test"));
+    let wishes = Pools::default().desired(&fixture.reader(&subject), &subject, Seen::new("a test"));
     let [Desired::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
     let members = wish.backends.iter().flat_map(|backends| backends.wanted.iter());
     let pods = members.map(|(target, member)| match &**target {

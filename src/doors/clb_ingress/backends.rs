@@ -13,7 +13,7 @@ use super::api::{AppNode, AppPort, Weight};
 use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
 use crate::doors::pool::family_choice;
-use crate::reconcile::sources::{Reader, members};
+use crate::reconcile::sources::{Reader, targets};
 
 /// clb-controller never served its Services, so a rule that names one must not start to expose it.
 const HIDDEN_NAMESPACE: &str = "kube-system";
@@ -45,7 +45,7 @@ impl<'a, 'r> Finder<'a, 'r> {
             (Registry::Kubernetes, Part::Ordinal(ordinal)) => {
                 let pod = self.stateful_pods(to)?.get(&ordinal).copied();
                 let target = |pod: &'a Arc<Object<Pod>>| {
-                    Some((members::pod_target(pod, ask.wanted.port, protocol, family.unwrap_or_default())?, &*pod.meta))
+                    Some((targets::pod_target(pod, ask.wanted.port, protocol, family.unwrap_or_default())?, &*pod.meta))
                 };
                 pod.and_then(target).into_iter().collect()
             }
@@ -72,14 +72,14 @@ impl<'a, 'r> Finder<'a, 'r> {
         let Some(port) = port else { return Some(Vec::new()) };
         let family = family.unwrap_or(service.family_choice());
         let target = |pod: &'a Arc<Object<Pod>>| {
-            let direct = members::at_target_port(pod, port, family)?;
+            let direct = targets::at_target_port(pod, port, family)?;
             let target = match is_overlay {
-                true => members::node_target(members::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?,
+                true => targets::node_target(targets::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?,
                 false => direct,
             };
             Some((target, &*pod.meta))
         };
-        Some(members::serving_pods(reader, &to.namespace, service).into_iter().filter_map(target).collect())
+        Some(targets::serving_pods(reader, &to.namespace, service).into_iter().filter_map(target).collect())
     }
 
     fn stateful_pods(&mut self, to: &Destination) -> Option<&Ordinals<'a>> {
@@ -92,7 +92,7 @@ impl<'a, 'r> Finder<'a, 'r> {
             };
             let labels = Arc::new(set.selector.match_labels.clone().unwrap_or_default());
             let mut pods = reader.pods().select(&to.namespace, &labels);
-            pods.retain(|pod| members::is_serving(pod) && selects(&set.selector, &pod.meta.labels) == Ok(true));
+            pods.retain(|pod| targets::is_serving(pod) && selects(&set.selector, &pod.meta.labels) == Ok(true));
             Some(
                 pods.into_iter()
                     .filter_map(|pod| Some((pod.meta.name().rsplit_once('-')?.1.parse().ok()?, pod)))

@@ -23,7 +23,7 @@ pub struct Intent {
     pub request: Result<Arc<Request>, Problem>,
 }
 
-pub fn wishes(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Desired> {
+pub fn desired(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -> Vec<Desired> {
     let Some(ingress) = reader.part(&TABLES).ingresses.get(subject) else { return Vec::new() };
     let (mut finder, mut wishes) = (Finder::new(reader), Vec::new());
     let asks = spec_of(ingress).and_then(rules::asks).unwrap_or_default();

@@ -96,8 +96,8 @@ impl Door for ClbIngresses {
         vec![INGRESSES.id]
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
-        claim::wishes(&self.args, reader, subject, &seen)
+    fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
+        claim::desired(&self.args, reader, subject, &seen)
     }
 
     fn keeps_flows(&self, reader: &Reader, pool: &str) -> bool {

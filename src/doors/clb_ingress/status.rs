@@ -13,7 +13,7 @@ use super::{Args, TABLES};
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::ApiError;
 use crate::reconcile::report::Report;
-use crate::reconcile::status::{Notice, PENDING, Task, Writer};
+use crate::reconcile::status::{ClusterEvent, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown, since the only word for it is `Abnormal`.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -65,7 +65,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     // The Event goes first, since the API server takes seconds to patch an object with thousands of rules.
     match told.filter(|told| told.reason != PENDING) {
         Some(told) if writer.is_first(told.message.clone()) => {
-            writer.event(&INGRESSES, &ingress.meta, Notice::warning(&told.reason, &told.message)).await;
+            writer.event(&INGRESSES, &ingress.meta, ClusterEvent::warning(&told.reason, &told.message)).await;
         }
         Some(_) => {}
         None => writer.forget_situation(),

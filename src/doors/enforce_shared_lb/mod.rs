@@ -19,7 +19,7 @@ use config::Config;
 use tokio::net::TcpListener;
 
 use crate::cluster::{Change, Kube};
-use crate::reconcile::mirror::Copies;
+use crate::reconcile::copies::Copies;
 use crate::reconcile::status::Env;
 
 /// Of the pool, and of its Secret.

@@ -12,7 +12,7 @@ use crate::cluster::{Meta, SERVICES, Service, ServicePort};
 use crate::doors::pool::Finder;
 use crate::doors::pool::has_weights;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::sources::members::Found;
+use crate::reconcile::sources::targets::Found;
 
 /// The most that drivers take.
 const HEAVIEST: f64 = 100.0;

@@ -24,7 +24,7 @@ use crate::cluster::permissions::{allow, allow_status};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, Part, Resource, Table};
 use crate::doors::{FrontDoor, Needs};
-use crate::history::Fault;
+use crate::history::LiveProblem;
 use crate::reconcile::door::Door;
 use crate::reconcile::sources::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
@@ -94,7 +94,7 @@ impl Door for Gateways {
         KINDS.map(|resource| resource.id).into()
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
+    fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
         let wish = (subject.kind() == GATEWAYS.id).then(|| claim::wish(reader, subject)).flatten();
         wish.map(|wish| Desired::Claim(subject.clone(), Some(wish), seen)).into_iter().collect()
     }
@@ -122,7 +122,7 @@ impl Door for Gateways {
         Box::pin(status::write(writer, object))
     }
 
-    fn faults(&self, cluster: &Cluster, _: &Reader) -> Vec<Fault> {
+    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<LiveProblem> {
         status::faults(cluster.part(&TABLES))
     }
 

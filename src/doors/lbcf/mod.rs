@@ -188,8 +188,8 @@ impl Door for Lbcf {
         self.resources().map(|resource| resource.id).collect()
     }
 
-    fn wishes(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
-        source::wishes(self, reader, subject, seen)
+    fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
+        source::desired(self, reader, subject, seen)
     }
 
     fn on_change(&self, queue: &Queue, _: &Cache, change: &Change) {

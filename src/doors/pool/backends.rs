@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::family_choice;
 use crate::api::BalancerPoolSpec;
 use crate::cluster::{FamilyChoice, Meta, Service, ServicePort};
-use crate::reconcile::sources::members::Found;
-use crate::reconcile::sources::{Reader, members, selectorless};
+use crate::reconcile::sources::targets::Found;
+use crate::reconcile::sources::{Reader, selectorless, targets};
 
 pub struct Finder<'a, 'r> {
     reader: &'r Reader<'a>,
@@ -29,12 +29,12 @@ impl<'a, 'r> Finder<'a, 'r> {
         if service.selector.is_empty() {
             return self.listed(meta, service, port, family);
         }
-        let pods = || members::serving_pods(reader, meta.namespace(), service);
+        let pods = || targets::serving_pods(reader, meta.namespace(), service);
         if self.to_node_ports {
             let hosts = || {
                 pods()
                     .into_iter()
-                    .filter_map(|pod| Some((pod.get()?.node.as_deref()?, members::is_terminating(pod, service))))
+                    .filter_map(|pod| Some((pod.get()?.node.as_deref()?, targets::is_terminating(pod, service))))
             };
             return Some(self.node_ports(meta, port, family, service.is_local().then(|| hosts().collect())));
         }
@@ -44,7 +44,7 @@ impl<'a, 'r> Finder<'a, 'r> {
             pods.truncate(most);
         }
         let found =
-            |pod: &&Arc<_>| Some((members::at_target_port(pod, port, family)?, members::is_terminating(pod, service)));
+            |pod: &&Arc<_>| Some((targets::at_target_port(pod, port, family)?, targets::is_terminating(pod, service)));
         Some(pods.iter().filter_map(found).collect())
     }
 
@@ -81,9 +81,9 @@ impl<'a, 'r> Finder<'a, 'r> {
                 .collect(),
             None => nodes.all().map(|node| (node, false)).collect(),
         };
-        let open = chosen.into_iter().filter(|(node, _)| members::takes_traffic(node));
+        let open = chosen.into_iter().filter(|(node, _)| targets::takes_traffic(node));
         open.filter_map(|(node, is_terminating)| {
-            Some((members::node_target(node, meta, port, family)?, is_terminating))
+            Some((targets::node_target(node, meta, port, family)?, is_terminating))
         })
         .collect()
     }

@@ -8,7 +8,7 @@ use berth_actors::model::{Balancer, Pool, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
-use crate::history::diagnosis::{Fault, Severity};
+use crate::history::diagnosis::{LiveProblem, Severity};
 use crate::history::time::Time;
 
 /// An answer that is cut here still gives the full count.
@@ -80,7 +80,7 @@ impl Problem {
         }
     }
 
-    pub fn of_fault(fault: Fault) -> Self {
+    pub fn of_fault(fault: LiveProblem) -> Self {
         Self {
             object: text(&fault.object),
             target: text(&fault.target),

@@ -80,9 +80,9 @@ impl Reader {
     }
 
     /// What the running controller has found wrong, if `moment` is the present.
-    pub fn faults(&self, moment: Moment) -> Vec<Problem> {
+    pub fn live_problems(&self, moment: Moment) -> Vec<Problem> {
         let diagnosis = self.live_at(moment).and_then(|live| live.diagnosis.as_ref());
-        diagnosis.map(|diagnosis| diagnosis.faults()).into_iter().flatten().map(Problem::of_fault).collect()
+        diagnosis.map(|diagnosis| diagnosis.live_problems()).into_iter().flatten().map(Problem::of_fault).collect()
     }
 
     fn live_at(&self, moment: Moment) -> Option<&Live> {

@@ -61,7 +61,7 @@ impl Question for Search {
         // Filtered first, or a claim's fault would be folded into its balancer's, which does not match.
         let mut recorded = Problem::all_recorded(&world);
         recorded.retain(|problem| fit(problem).is_some());
-        let mut waiting = ranked(combine(recorded, reader.faults(self.at)), fit);
+        let mut waiting = ranked(combine(recorded, reader.live_problems(self.at)), fit);
         let waiting_count = waiting.len();
         waiting.truncate(MAX_PROBLEMS);
 

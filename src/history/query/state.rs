@@ -102,7 +102,7 @@ impl Question for State {
         let balancers = balancers
             .filter(|b| fits(&self.balancer, Some(&b.name)) && fits(&self.pool, b.spec.pool().map(|pool| &**pool)));
 
-        let mut problems = combine(Problem::all_recorded(&world), reader.faults(self.at));
+        let mut problems = combine(Problem::all_recorded(&world), reader.live_problems(self.at));
         problems.retain(|p| fits(&self.balancer, p.balancer.as_deref()) && fits(&self.pool, p.pool.as_deref()));
         let problem_count = problems.len();
         if self.brief {

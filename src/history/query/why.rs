@@ -70,7 +70,7 @@ impl Question for Why {
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
         let concerns = |fault: &Problem| subject.has(fault) || fault.is_berths_own();
-        let mut waits = combine(waits, reader.faults(self.at).into_iter().filter(concerns));
+        let mut waits = combine(waits, reader.live_problems(self.at).into_iter().filter(concerns));
 
         let (chain, omitted) = chain(reader, &subject, world.seq)?;
         let is_present = waits.iter().any(|wait| !wait.is_berths_own()) || subject.is_in(&world);

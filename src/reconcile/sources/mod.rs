@@ -6,12 +6,12 @@
 mod dependencies;
 #[cfg(test)]
 pub mod fixture;
-pub mod members;
 mod old_backends;
 mod reactor;
 mod reader;
 pub mod selectorless;
 mod shared;
+pub mod targets;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use berth_actors::model::balancer::Listener;
 use berth_actors::model::{BackendSpecs, ObjectRef, Target};
 use berth_actors::{Desired, DesiredBackends, DesiredClaim};
 
-use super::{Reader, members, selectorless};
+use super::{Reader, selectorless, targets};
 use crate::api::Registry;
 use crate::cluster::PODS;
 
@@ -41,7 +41,7 @@ fn sort_out_terminating(wanted: &mut Arc<BackendSpecs>, keeps_flows: impl Fn() -
 }
 
 fn add_old_backends(reader: &Reader, claim: &ObjectRef, desired: &mut DesiredClaim) {
-    for (balancer, _) in reader.seats(claim) {
+    for (balancer, _) in reader.reservations(claim) {
         let Some(pool) = balancer.spec.pool() else { continue };
         let backends = desired.backends_in(pool);
         let mut serving = Vec::new();
@@ -75,15 +75,15 @@ fn targets(listener: &Listener) -> impl Iterator<Item = Arc<Target>> {
 fn still_serves(reader: &Reader, pool: &str, target: &Target) -> bool {
     match target {
         Target::Pod { pod, .. } => {
-            !has_departed(reader, pool, target) && reader.pods().get(pod).is_some_and(|pod| members::is_serving(pod))
+            !has_departed(reader, pool, target) && reader.pods().get(pod).is_some_and(|pod| targets::is_serving(pod))
         }
         Target::Node { node, service, node_port, .. } => {
             let Some(found) = reader.services().get(service) else { return false };
             let has_pod = |service| {
-                let pods = members::serving_pods(reader, found.meta.namespace(), service);
+                let pods = targets::serving_pods(reader, found.meta.namespace(), service);
                 pods.iter().any(|pod| pod.get().is_some_and(|pod| pod.node.as_ref() == Some(node)))
             };
-            reader.nodes().named("", node).is_some_and(|node| members::takes_traffic(node))
+            reader.nodes().named("", node).is_some_and(|node| targets::takes_traffic(node))
                 && found.get().is_some_and(|service| {
                     service.ports.iter().any(|port| port.node_port == Some(*node_port))
                         && (!service.is_local() || has_pod(service))

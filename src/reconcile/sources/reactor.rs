@@ -385,7 +385,7 @@ impl Reactor {
         for (subject, seen) in dirty {
             let Some(door) = self.shared.settings.door_of(subject.kind()) else { continue };
             let reader = Reader::new(&cache.cluster, &self.shared.view, &self.shared.settings, Some(&subject));
-            let mut wishes = door.wishes(&reader, &subject, seen.clone());
+            let mut wishes = door.desired(&reader, &subject, seen.clone());
             for wish in &mut wishes {
                 limits::enforce(wish);
                 old_backends::describe(&reader, wish, |pool| door.keeps_flows(&reader, pool));
@@ -400,7 +400,7 @@ impl Reactor {
             let had_claims = !before.is_empty();
             let claims = compare(before, wishes, &seen, &mut news);
             if had_claims || !claims.is_empty() {
-                door.on_intent(&self.queue, &subject);
+                door.on_desired(&self.queue, &subject);
                 self.queue.wake(&subject);
             }
             if !claims.is_empty() {

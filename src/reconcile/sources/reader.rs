@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The balancers on which one of the subject's claims has a place, with its request there.
-    pub fn seats(&self, claim: &ObjectRef) -> Vec<(Arc<model::Balancer>, Arc<Request>)> {
+    pub fn reservations(&self, claim: &ObjectRef) -> Vec<(Arc<model::Balancer>, Arc<Request>)> {
         let pools = self.view.pools();
         let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
         seats.filter_map(|seat| Some((self.view.balancer(&seat.balancer)?, seat.request.clone()))).collect()

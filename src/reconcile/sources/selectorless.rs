@@ -10,7 +10,7 @@ use berth_actors::model::Target;
 use ipnet::IpNet;
 
 use super::Reader;
-use super::members::Found;
+use super::targets::Found;
 use crate::api::IpFamily;
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, SERVICE_NAME_LABEL, ServicePort};
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::dependencies::Dependencies;
 use super::{Reader, Settings};
 use crate::cluster::{Change, Cluster, Recent, Resource, SecretData};
-use crate::history::Fault;
+use crate::history::LiveProblem;
 
 pub(super) type Claims = Vec<(ObjectRef, DesiredClaim)>;
 
@@ -72,10 +72,10 @@ impl Shared {
     }
 
     /// What is wrong with the objects of every door, the worst first.
-    pub fn faults(&self) -> Vec<Fault> {
+    pub fn live_problems(&self) -> Vec<LiveProblem> {
         let cluster = &self.cache.read().cluster;
         let reader = Reader::new(cluster, &self.view, &self.settings, None);
-        let mut faults: Vec<_> = self.settings.doors().flat_map(|door| door.faults(cluster, &reader)).collect();
+        let mut faults: Vec<_> = self.settings.doors().flat_map(|door| door.live_problems(cluster, &reader)).collect();
         faults.sort_by_key(|fault| fault.severity);
         faults
     }

@@ -103,7 +103,7 @@ mod tests {
     use super::*;
     use crate::cluster::SERVICES;
     use crate::reconcile::sources::fixture::{Fixture, pod};
-    use crate::reconcile::sources::members::pod_target;
+    use crate::reconcile::sources::targets::pod_target;
 
     fn wish_for(fixture: &Fixture, name: &str) -> DesiredClaim {
         let target =

@@ -24,7 +24,7 @@ use queue::Job;
 pub use queue::{Queue, Task};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
-pub use writer::{Notice, PENDING, Writer};
+pub use writer::{ClusterEvent, PENDING, Writer};
 
 use crate::capabilities::delegated::ServiceWrite;
 use crate::cluster::lease::Fence;
@@ -151,7 +151,7 @@ pub fn on_change(settings: &Settings, queue: &Queue, cache: &Cache, change: &Cha
 /// Queues the jobs for newly recorded state.
 pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
     let tell_door = |claim: &ObjectRef| match (settings.door_of(claim.kind()), &commit.state) {
-        (Some(door), State::Pool(_)) => door.on_intent(queue, claim),
+        (Some(door), State::Pool(_)) => door.on_desired(queue, claim),
         (Some(door), State::Balancer(_)) => door.on_claim(queue, claim),
         (None, _) => {}
     };

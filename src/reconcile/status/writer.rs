@@ -227,12 +227,12 @@ impl<'a> Writer<'a> {
         let is_trouble =
             |condition: &&Condition| !condition.holds() && !is_passing(condition) && condition.is_news(old);
         for condition in new.iter().filter(is_trouble) {
-            self.event(resource, meta, Notice::warning(&condition.reason, &condition.message)).await;
+            self.event(resource, meta, ClusterEvent::warning(&condition.reason, &condition.message)).await;
         }
     }
 
     /// Events are a courtesy, so one that cannot be written is only logged.
-    pub async fn event(&mut self, resource: &Resource, meta: &Meta, notice: Notice<'_>) {
+    pub async fn event(&mut self, resource: &Resource, meta: &Meta, notice: ClusterEvent<'_>) {
         let (namespace, time) =
             (Some(meta.namespace()).filter(|name| !name.is_empty()), format_time(now() / 1000 * 1000));
         let name = format!("{}.{:016x}", shortened(meta.name().to_owned(), 200), fastrand::u64(..));
@@ -253,14 +253,14 @@ impl<'a> Writer<'a> {
 
 /// The text of an Event.
 #[derive(Clone, Copy)]
-pub struct Notice<'a> {
+pub struct ClusterEvent<'a> {
     pub is_warning: bool,
     pub reason: &'a str,
     pub message: &'a str,
     pub source: &'a str,
 }
 
-impl<'a> Notice<'a> {
+impl<'a> ClusterEvent<'a> {
     pub fn warning(reason: &'a str, message: &'a str) -> Self {
         Self { is_warning: true, reason, message, source: "berth" }
     }

@@ -11,8 +11,8 @@ use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
 use crate::cluster::{PODS, Service, ServicePort};
 use crate::doors::pool::Finder;
 use crate::reconcile::limits::Allowance;
-use crate::reconcile::sources::members::Found;
-use crate::reconcile::sources::{Reader, members, selectorless};
+use crate::reconcile::sources::targets::Found;
+use crate::reconcile::sources::{Reader, selectorless, targets};
 
 /// Refuses a target that the pool has no way to reach.
 pub(super) fn check(
@@ -112,7 +112,7 @@ pub(super) fn of(
                 _ => targets(reader, &finder, target, ask, allowance.left()),
             };
             if let Some(targets) = found {
-                let mut members = Arc::new(members::gather(targets));
+                let mut members = Arc::new(targets::gather(targets));
                 allowance.spend(&mut members);
                 all.push(DesiredBackends { pool: pool.clone(), port: ask.clone(), wanted: members });
             }
@@ -131,9 +131,9 @@ fn port_for<'a>(service: &'a Service, ask: &DesiredPort) -> Option<&'a ServicePo
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
 fn targets(reader: &Reader, finder: &Finder, target: &ObjectRef, ask: &DesiredPort, most: usize) -> Option<Vec<Found>> {
     if target.kind() == PODS.id {
-        let pod = reader.pods().get(target).filter(|pod| members::is_serving(pod));
+        let pod = reader.pods().get(target).filter(|pod| targets::is_serving(pod));
         let family = finder.family.unwrap_or_default();
-        let target = pod.and_then(|pod| members::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
+        let target = pod.and_then(|pod| targets::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
         // Nothing replaces it, so it gets traffic to the end.
         return Some(target.map(|target| (target, false)).into_iter().collect());
     }

@@ -94,7 +94,7 @@ pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> R
     let Some(wanted) = service.and_then(|service| service.load_balancer_ip.as_deref()).map(str::trim) else {
         return Ok(None);
     };
-    let seats = reader.seats(target);
+    let seats = reader.reservations(target);
     let follows = seats.iter().any(|(balancer, request)| {
         request.placement.address.as_deref().is_some()
             || balancer.address.as_deref().is_some_and(|own| is_same_address(own, wanted))
@@ -113,7 +113,9 @@ fn must_stay(reader: &Reader, claim: &ObjectRef, target: &ObjectRef) -> bool {
     let Some(pod) = reader.pods().get(target) else { return false };
     let is_drained = || {
         let drained = reader.balancers().all().filter(|found| found.get().is_some_and(|found| found.spec.drain));
-        drained.into_iter().any(|found| reader.seats(claim).iter().any(|(seat, _)| *seat.name == *found.meta.name()))
+        drained
+            .into_iter()
+            .any(|found| reader.reservations(claim).iter().any(|(seat, _)| *seat.name == *found.meta.name()))
     };
     if agones::is_owned_by_game_server(&pod.meta) && reader.game_servers().unavailable().is_none() {
         // It stays from the start, so that no drain can be quicker than the news of a match.

@@ -13,7 +13,7 @@ use crate::cluster::{ApiError, Meta, SERVICES};
 use crate::doors::berth::claim;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{Env, Notice, Task, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Task, Writer};
 
 /// The claim's own job may take the word back before the move has ended.
 const REPEAT_MOVE_AFTER: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
             Some(due) => (due, Vec::new()),
             None => {
                 // Most claims have nothing to do with these modes, and an intent and a report are costly.
-                reader.seats(object).iter().find_map(|(balancer, _)| Attachment::of(balancer))?;
+                reader.reservations(object).iter().find_map(|(balancer, _)| Attachment::of(balancer))?;
                 let intent = claim::intent(reader, object)?;
                 let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
                 let report = Report::of(&env.shared.view, object, asked);
@@ -87,7 +87,7 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<b
         Due::Patch(meta, patch) => writer.patch(&SERVICES, &meta, patch).await.map(|_| true),
         Due::PatchAndWarn { meta, patch, reason, warning } => {
             writer.patch(&SERVICES, &meta, patch).await?;
-            writer.event(&SERVICES, &meta, Notice::warning(reason, &warning)).await;
+            writer.event(&SERVICES, &meta, ClusterEvent::warning(reason, &warning)).await;
             Ok(true)
         }
         Due::Delete(meta) => writer.delete(&SERVICES, &meta).await.map(|()| true),
@@ -104,7 +104,7 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<b
                     "Berth waits for the cloud's controller to remove {finalizer}; if the cloud has no listener \
                      or instance for this Service any more, remove that finalizer by hand"
                 );
-                writer.event(&SERVICES, &meta, Notice::warning("CloudCleanupStuck", &message)).await;
+                writer.event(&SERVICES, &meta, ClusterEvent::warning("CloudCleanupStuck", &message)).await;
             }
             Ok(false)
         }

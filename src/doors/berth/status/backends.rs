@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use crate::api::{Condition, Mode, Problem, TargetType};
 use crate::cluster::{Object, PODS, Pod, Service};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::{Cache, Reader, members};
+use crate::reconcile::sources::{Cache, Reader, targets};
 
 pub(super) const BACKENDS_AVAILABLE: &str = "BackendsAvailable";
 const NO_PODS_MATCH: &str = "NoPodsMatch";
@@ -68,7 +68,7 @@ fn is_alive(pod: &Object<Pod>) -> bool {
 }
 
 fn lack_of_pods(reader: &Reader, target: &ObjectRef, service: &Service) -> Option<Problem> {
-    if !members::serving_pods(reader, target.namespace(), service).is_empty() {
+    if !targets::serving_pods(reader, target.namespace(), service).is_empty() {
         return None;
     }
     let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();

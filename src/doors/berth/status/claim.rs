@@ -13,7 +13,7 @@ use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resou
 use crate::doors::berth::claim::{self, Intent};
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{Env, Notice, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -139,7 +139,7 @@ async fn warn_of_taken_name(writer: &mut Writer<'_>, found: &Found, taken: &Meta
     let Some((resource, target)) = &found.target else { return };
     if writer.is_first(format!("taken by {}", taken.uid)) {
         let message = format!("its ports are not shown in a PortClaim, since a user wrote one named {}", taken.name());
-        writer.event(resource, target, Notice::warning("ClaimNameTaken", &message)).await;
+        writer.event(resource, target, ClusterEvent::warning("ClaimNameTaken", &message)).await;
     }
 }
 

@@ -10,7 +10,7 @@ use super::ignored;
 use crate::api::{Condition, parse_time};
 use crate::cluster::{Cluster, Object, PortClaim};
 use crate::doors::berth::claim::generated_for;
-use crate::history::{Fault, Severity};
+use crate::history::{LiveProblem, Severity};
 use crate::reconcile::sources::Reader;
 use crate::reconcile::status::PENDING;
 
@@ -20,27 +20,30 @@ const WAITS: [&str; 8] =
 /// While one of these is False, a port may not answer.
 const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
 
-pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<Fault> {
+pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
     let mut faults = Vec::new();
     for pool in cluster.pools.iter() {
         let Some(status) = pool.get().and_then(|pool| pool.status.as_ref()) else { continue };
-        faults.extend(found_in(&status.conditions, Fault { pool: Some(pool.meta.name().into()), ..Fault::default() }));
+        faults.extend(found_in(
+            &status.conditions,
+            LiveProblem { pool: Some(pool.meta.name().into()), ..LiveProblem::default() },
+        ));
     }
     for balancer in cluster.balancers.iter() {
         let Some(status) = balancer.get().and_then(|balancer| balancer.status.as_ref()) else { continue };
         let (balancer, pool) = (Some(balancer.meta.name().into()), Some(status.pool.as_str().into()));
-        faults.extend(found_in(&status.conditions, Fault { balancer, pool, ..Fault::default() }));
+        faults.extend(found_in(&status.conditions, LiveProblem { balancer, pool, ..LiveProblem::default() }));
     }
     faults.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
 
     for meta in cluster.services.strays().chain(cluster.pods.strays()) {
-        let subject = Fault { object: Some(meta.object.clone()), ..Fault::default() };
+        let subject = LiveProblem { object: Some(meta.object.clone()), ..LiveProblem::default() };
         faults.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
     }
     faults
 }
 
-fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<Fault>> {
+fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<LiveProblem>> {
     let body = claim.get()?;
     let status = body.status.as_ref().filter(|status| status.conditions.iter().any(is_fault))?;
     let (object, target) = match generated_for(claim) {
@@ -52,15 +55,18 @@ fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<Fault>> {
     };
     let balancer = status.endpoints.first().map(|endpoint| endpoint.balancer.as_str().into());
     let pool = Some(body.spec.pool.as_str().into());
-    Some(found_in(&status.conditions, Fault { object: Some(object), target, balancer, pool, ..Fault::default() }))
+    Some(found_in(
+        &status.conditions,
+        LiveProblem { object: Some(object), target, balancer, pool, ..LiveProblem::default() },
+    ))
 }
 
 fn is_fault(condition: &Condition) -> bool {
     !condition.holds() && condition.reason != PENDING && condition.kind != FLOWS_KEPT
 }
 
-fn found_in(conditions: &[Condition], subject: Fault) -> Vec<Fault> {
-    let fault = |condition: &Condition| Fault {
+fn found_in(conditions: &[Condition], subject: LiveProblem) -> Vec<LiveProblem> {
+    let fault = |condition: &Condition| LiveProblem {
         reason: condition.reason.clone(),
         message: condition.message.clone(),
         severity: severity(condition),

@@ -10,7 +10,7 @@ use crate::doors::berth::affinity;
 use crate::doors::berth::claim::{self, Intent};
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{Notice, Writer};
+use crate::reconcile::status::{ClusterEvent, Writer};
 
 const REASON: &str = "SettingIgnored";
 const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
@@ -74,7 +74,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     };
     match found {
         Some((resource, ignored, meta)) if writer.is_first(format!("{} {}", meta.uid, ignored.message)) => {
-            writer.event(resource, &meta, Notice::warning(&ignored.reason, &ignored.message)).await;
+            writer.event(resource, &meta, ClusterEvent::warning(&ignored.reason, &ignored.message)).await;
         }
         Some(_) => {}
         None => writer.forget_situation(),

@@ -14,13 +14,13 @@ use berth_actors::{Commit, State};
 
 use crate::api;
 use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES};
-use crate::reconcile::mirror;
+use crate::reconcile::copies;
 use crate::reconcile::sources::Cache;
 use crate::reconcile::status::{Queue, Task, Writer};
 
 pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRef) -> Result<(), ApiError> {
     match task {
-        Task::Balancer => mirror::write(writer, object).await,
+        Task::Balancer => copies::write(writer, object).await,
         Task::Pool => pool::write(writer, object).await,
         Task::Target if super::delegated::write(writer, object).await? => Ok(()),
         Task::Target => {

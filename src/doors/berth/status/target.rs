@@ -13,7 +13,7 @@ use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
 use crate::reconcile::report::Report;
 use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{Env, Notice, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Writer};
 
 const FIRST_WITH_IP_MODE: u32 = 30;
 const NO_IP_MODE: &str = "before Kubernetes 1.30, kube-proxy would take over a shared IP in status.loadBalancer, \
@@ -76,7 +76,7 @@ async fn annotate(
     let was_contested = contests.is_contested(&meta.object);
     contests.note_write(&meta.object, &written);
     if contests.is_contested(&meta.object) && !was_contested {
-        writer.event(resource, meta, Notice::warning("AnnotationContested", CONTESTED)).await;
+        writer.event(resource, meta, ClusterEvent::warning("AnnotationContested", CONTESTED)).await;
     }
     Ok(version)
 }
@@ -90,7 +90,7 @@ async fn publish(
     if ingress.iter().any(|place| place.ip.is_some()) && !keeps_ip_mode(writer.env).await? {
         ingress.retain(|place| place.ip.is_none());
         if writer.is_first(format!("no ipMode for {}", meta.uid)) {
-            writer.event(&SERVICES, meta, Notice::warning("AddressNotPublished", NO_IP_MODE)).await;
+            writer.event(&SERVICES, meta, ClusterEvent::warning("AddressNotPublished", NO_IP_MODE)).await;
         }
     }
     if ingress != old {

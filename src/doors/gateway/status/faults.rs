@@ -13,11 +13,11 @@ use crate::api::{Condition, parse_time};
 use crate::doors::gateway::Tables;
 use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, Reference};
 use crate::doors::gateway::claim::PORT_UNAVAILABLE;
-use crate::history::{Fault, Severity};
+use crate::history::{LiveProblem, Severity};
 use crate::reconcile::report::SETTINGS_ENFORCED;
 use crate::reconcile::status::PENDING;
 
-pub(in crate::doors::gateway) fn all(tables: &Tables) -> Vec<Fault> {
+pub(in crate::doors::gateway) fn all(tables: &Tables) -> Vec<LiveProblem> {
     let mut faults = Vec::new();
     for found in tables.gateways.iter() {
         let Some((spec, status)) = found.get().and_then(|it| Some((&it.spec, it.status.as_ref()?))) else { continue };
@@ -26,13 +26,13 @@ pub(in crate::doors::gateway) fn all(tables: &Tables) -> Vec<Fault> {
             continue;
         }
         let pool = class.and_then(|class| class.spec.parameters_ref.as_ref()).map(|pool| pool.name.as_str().into());
-        let subject = Fault { object: Some(found.meta.object.clone()), pool, ..Fault::default() };
+        let subject = LiveProblem { object: Some(found.meta.object.clone()), pool, ..LiveProblem::default() };
         // A cause is often on the Gateway and on its listeners, and is told once.
         let mut told = BTreeSet::new();
         for holder in [status].into_iter().chain(items(&status["listeners"])) {
             let prefix = holder["name"].as_str().map(|name| format!("listener {name}: ")).unwrap_or_default();
             let news = found_in(holder, &subject).into_iter().filter(|fault| told.insert(fault.message.clone()));
-            faults.extend(news.map(|fault| Fault { message: format!("{prefix}{}", fault.message), ..fault }));
+            faults.extend(news.map(|fault| LiveProblem { message: format!("{prefix}{}", fault.message), ..fault }));
         }
     }
     for found in [Protocol::Tcp, Protocol::Udp].into_iter().flat_map(|protocol| tables.routes(protocol).iter()) {
@@ -41,7 +41,7 @@ pub(in crate::doors::gateway) fn all(tables: &Tables) -> Vec<Fault> {
             let target = gateway_of(parent, found.meta.namespace());
             faults.extend(found_in(
                 parent,
-                &Fault { object: Some(found.meta.object.clone()), target, ..Fault::default() },
+                &LiveProblem { object: Some(found.meta.object.clone()), target, ..LiveProblem::default() },
             ));
         }
     }
@@ -52,8 +52,8 @@ fn gateway_of(parent: &Value, namespace: &str) -> Option<ObjectRef> {
     Reference::deserialize(&parent["parentRef"]).ok()?.object(&GATEWAYS, namespace)
 }
 
-fn found_in(holder: &Value, subject: &Fault) -> Vec<Fault> {
-    let fault = |condition: Condition| Fault {
+fn found_in(holder: &Value, subject: &LiveProblem) -> Vec<LiveProblem> {
+    let fault = |condition: Condition| LiveProblem {
         severity: severity(&condition),
         since: condition.last_transition_time.as_deref().and_then(|time| parse_time(time).ok()),
         reason: condition.reason,

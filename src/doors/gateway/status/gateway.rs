@@ -15,7 +15,7 @@ use crate::doors::gateway::claim::{self, ADDRESS_NOT_USABLE, Intent, PORT_UNAVAI
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::{TABLES, backends};
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST, Report};
-use crate::reconcile::sources::{Cache, Reader, members};
+use crate::reconcile::sources::{Cache, Reader, targets};
 use crate::reconcile::status::{PENDING, Writer};
 
 const BACKENDS_AVAILABLE: &str = "BackendsAvailable";
@@ -144,7 +144,7 @@ impl Judge<'_, '_> {
         let has_members = wished.any(|it| it.port.name == listener.name && !it.wanted.is_empty());
         // A node port, unlike a pod, is a member whether or not anything is behind it.
         let has_pods = |backend: backends::Backend| {
-            let pods = || members::serving_pods(self.reader, backend.meta.namespace(), backend.service);
+            let pods = || targets::serving_pods(self.reader, backend.meta.namespace(), backend.service);
             backend.weight > 0 && (backend.service.selector.is_empty() || !pods().is_empty())
         };
         let backends = backends::resolve(self.reader, &route.meta, &route.get()?.spec, None);

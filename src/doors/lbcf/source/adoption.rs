@@ -9,7 +9,7 @@ use berth_actors::model::{Attributes, BackendSpec, Name, ObjectRef, Target};
 use crate::cluster::{FamilyChoice, Meta, PODS, SERVICES};
 use crate::doors::lbcf::objects::{EnsurePolicy, RecordSpec, Stored, holds};
 use crate::doors::lbcf::{BINDS, Lbcf, names, rules};
-use crate::reconcile::sources::{Reader, members};
+use crate::reconcile::sources::{Reader, targets};
 
 /// `object` is the balancer's LoadBalancer or Bind, and `info` the `lbInfo` in its status.
 pub fn adoptees(
@@ -87,7 +87,7 @@ fn holder(
         let live = reader
             .pods()
             .get(&pod)
-            .and_then(|pod| members::pod_target(pod, port, protocol, FamilyChoice::First))
+            .and_then(|pod| targets::pod_target(pod, port, protocol, FamilyChoice::First))
             .map(key);
         let uid = format!("{}{}", names::LOST_POD, record.name()).into();
         return live.filter(has_name).or(Some(key(Target::Pod { pod, uid, ip: "".into(), port, protocol }.into())));

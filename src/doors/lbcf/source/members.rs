@@ -11,7 +11,7 @@ use crate::cluster::{FamilyChoice, Object, Pod};
 use crate::doors::lbcf::objects::{BackendChoice, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
 use crate::doors::lbcf::{Lbcf, names, rules};
 use crate::reconcile::limits::{self, MAX_BACKENDS};
-use crate::reconcile::sources::{Reader, members};
+use crate::reconcile::sources::{Reader, targets};
 
 const NO_BALANCER: &str = "GetLoadBalancerFailed";
 
@@ -86,7 +86,7 @@ fn node_ports(reader: &Reader, namespace: &str, choice: &ServiceChoice) -> Resul
         Problem::new("NoNodePort", format!("Service {name} needs type NodePort and a port {number}/{protocol}"))
     })?;
     let nodes = reader.nodes().all().filter(|node| node.meta.has_labels(&choice.node_selector));
-    Ok(nodes.filter_map(|node| members::node_target(node, &found.meta, port, FamilyChoice::First)).collect())
+    Ok(nodes.filter_map(|node| targets::node_target(node, &found.meta, port, FamilyChoice::First)).collect())
 }
 
 fn chosen<'a>(reader: &Reader<'a>, namespace: &str, choice: &PodChoice) -> Vec<&'a Arc<Object<Pod>>> {
@@ -113,10 +113,10 @@ pub fn wish(door: &Lbcf, reader: &Reader, owner: &ObjectRef) -> Option<BTreeMap<
         ..BackendSpec::default()
     };
     let pods = backends.pods.as_ref().map(|choice| chosen(reader, owner.namespace(), choice)).unwrap_or_default();
-    let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| members::is_ready(pod));
+    let (ready, unready): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| targets::is_ready(pod));
     let targets = |pod: &Object<Pod>| -> Vec<_> {
         let ports = backends.pods.iter().flat_map(PodChoice::ports);
-        ports.filter_map(|port| members::pod_target(pod, port.number(), port.protocol(), FamilyChoice::First)).collect()
+        ports.filter_map(|port| targets::pod_target(pod, port.number(), port.protocol(), FamilyChoice::First)).collect()
     };
     let sure = fixed.into_iter().chain(ready.iter().flat_map(|pod| targets(pod)));
     let most = MAX_BACKENDS / balancers.len().max(1);

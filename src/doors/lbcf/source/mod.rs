@@ -16,7 +16,7 @@ use super::{BINDS, Lbcf, Tables};
 use crate::cluster::Meta;
 use crate::reconcile::sources::Reader;
 
-pub fn wishes(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
+pub fn desired(door: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
     if let Some(data_dir) = &reader.settings.data_dir {
         door.memory.written.keep_in(data_dir);
     }

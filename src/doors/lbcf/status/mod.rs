@@ -18,7 +18,7 @@ use crate::api::Condition;
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::doors::lbcf::Metrics;
 use crate::reconcile::metrics::labels;
-use crate::reconcile::status::{Env, Notice, Queue, Task, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Queue, Task, Writer};
 
 pub fn add(door: &Lbcf, queue: &Queue, object: &ObjectRef) {
     match door.resource_of(object) {
@@ -72,7 +72,7 @@ pub async fn write(door: &Arc<Lbcf>, writer: &mut Writer<'_>, task: Task, object
 async fn announce(door: &Lbcf, writer: &mut Writer<'_>, resource: &Resource, object: &ObjectRef, meta: Option<&Meta>) {
     for (reason, message) in door.memory.take_news(object) {
         let is_warning = !["Succ", "Running", "DeleteAll"].iter().any(|start| reason.starts_with(start));
-        let notice = Notice { is_warning, reason: &reason, message: &message, source: "lbcf-controller" };
+        let notice = ClusterEvent { is_warning, reason: &reason, message: &message, source: "lbcf-controller" };
         if let Some(meta) = meta {
             writer.event(resource, meta, notice).await;
         }

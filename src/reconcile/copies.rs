@@ -11,7 +11,7 @@ use berth_actors::runtime::View;
 use serde_json::{Value, json};
 
 use super::report;
-use super::status::{Env, Notice, PENDING, Queue, Task, Writer};
+use super::status::{ClusterEvent, Env, PENDING, Queue, Task, Writer};
 use crate::api::{self, BalancerStatus, Condition, lenient};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS};
@@ -105,7 +105,7 @@ async fn announce_departure(writer: &mut Writer<'_>, balancer: &Balancer) {
     tracing::warn!("{message}");
     let found = writer.env.shared.cache.read().cluster.pools.get(&pool).cloned();
     if let Some(found) = found {
-        writer.event(&POOLS, &found.meta, Notice::warning("BalancerRetained", &message)).await;
+        writer.event(&POOLS, &found.meta, ClusterEvent::warning("BalancerRetained", &message)).await;
     }
 }
 
@@ -166,6 +166,6 @@ pub async fn announce_recovery(env: Arc<Env>, why: String) {
     let message = format!("Berth took its grants from the Balancer objects, because {why}");
     for pool in pools {
         let mut writer = Writer::new(&env, (Task::Pool, pool.object.clone()));
-        writer.event(&POOLS, &pool, Notice::warning("Recovered", &message)).await;
+        writer.event(&POOLS, &pool, ClusterEvent::warning("Recovered", &message)).await;
     }
 }
