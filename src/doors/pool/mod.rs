@@ -1,6 +1,7 @@
 //! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
 
 mod backends;
+mod ports;
 
 use std::net::IpAddr;
 
@@ -9,6 +10,7 @@ use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
 pub use backends::Finder;
+pub use ports::{backends_of_ports, ports_of};
 
 use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::capabilities::Reference;

@@ -1,16 +1,15 @@
 //! The members behind each port of a claim.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_actors::DesiredBackends;
-use berth_actors::model::{DesiredPort, Name, ObjectRef, Request};
+use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, Request};
 
 use super::last_good::Way;
 use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
 use crate::cluster::{PODS, Service, ServicePort};
-use crate::doors::pool::Finder;
-use crate::reconcile::limits::Allowance;
+use crate::doors::pool::{Finder, backends_of_ports, ports_of};
 use crate::reconcile::sources::targets::Found;
 use crate::reconcile::sources::{Reader, selectorless, targets};
 
@@ -89,37 +88,23 @@ pub(super) fn refused_endpoints(
     })
 }
 
-/// The members for every port that is asked for or still held, so that a claim with a problem, or
-/// between two pools, keeps following its pods.
+/// The backends of every port of these requests, in each pool that has a way to the target.
 pub(super) fn of(
     reader: &Reader,
     target: &ObjectRef,
-    requests: impl Iterator<Item = (Name, Arc<Request>)>,
+    requests: &[(Name, Arc<Request>)],
     way_in: impl Fn(&Name) -> Option<Way>,
 ) -> Vec<DesiredBackends> {
-    let mut all = Vec::<DesiredBackends>::new();
-    let (mut allowance, mut known) = (Allowance::default(), BTreeSet::new());
-    for (pool, request) in requests {
-        let Some(way) = way_in(&pool) else { continue };
-        let spec = reader.pools().named("", &pool).and_then(|pool| Some(&pool.get()?.spec));
-        let finder = Finder::new(reader, spec, way == Way::ToNodePorts);
-        for ask in &request.ports {
-            if !known.insert((pool.clone(), ask.wanted.clone())) {
-                continue;
-            }
-            let found = match way {
-                Way::Delegated => Some(Vec::new()),
-                _ => targets(reader, &finder, target, ask, allowance.left()),
-            };
-            if let Some(targets) = found {
-                let mut members = Arc::new(targets::gather(targets));
-                allowance.spend(&mut members);
-                all.push(DesiredBackends { pool: pool.clone(), port: ask.clone(), wanted: members });
-            }
+    let ways: BTreeMap<&Name, Way> = requests.iter().filter_map(|(pool, _)| Some((pool, way_in(pool)?))).collect();
+    backends_of_ports(ports_of(requests), |pool, port, most| {
+        let way = *ways.get(pool)?;
+        let spec = reader.pools().named("", pool).and_then(|pool| Some(&pool.get()?.spec));
+        if way == Way::Delegated {
+            return Some(BackendSpecs::new());
         }
-    }
-    all.shrink_to_fit();
-    all
+        let finder = Finder::new(reader, spec, way == Way::ToNodePorts);
+        Some(targets::gather(targets(reader, &finder, target, port, most)?))
+    })
 }
 
 fn port_for<'a>(service: &'a Service, ask: &DesiredPort) -> Option<&'a ServicePort> {

@@ -62,7 +62,7 @@ pub(super) fn wish(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim>
         Some(_) => last_good::present(reader, pool),
         None => last_good::recorded(reader, subject, pool, &held),
     };
-    let backends = backends::of(reader, &intent.target, requests.iter().chain(&held).cloned(), way_in);
+    let backends = backends::of(reader, &intent.target, &[&requests[..], &held[..]].concat(), way_in);
     Some(DesiredClaim { requests, backends, ..DesiredClaim::default() })
 }
 
