@@ -763,6 +763,32 @@ spec:
                     claim:
                       description: Who asked, as kind/namespace/name.
                       type: string
+                    destination:
+                      description: Where a ClbIngress rule sends its traffic.
+                      nullable: true
+                      properties:
+                        namespace:
+                          description: The Service's namespace.
+                          type: string
+                        ordinal:
+                          description: In place of a port, one pod of the Service's StatefulSet.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        port:
+                          description: The Service's port.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        service:
+                          description: The Service's name.
+                          type: string
+                      required:
+                      - namespace
+                      - service
+                      type: object
                     exact:
                       description: The number that it insists on.
                       maximum: 65535.0
@@ -785,6 +811,17 @@ spec:
                       description: An HTTP rule's path.
                       nullable: true
                       type: string
+                    pinnedTarget:
+                      description: Present if the Service's targetPort is kept as it first was.
+                      nullable: true
+                      properties:
+                        port:
+                          description: The targetPort; absent if that is the granted number.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      type: object
                     port:
                       description: The number that it wanted.
                       maximum: 65535.0
@@ -836,6 +873,32 @@ spec:
                     claim:
                       description: Who asked, as kind/namespace/name.
                       type: string
+                    destination:
+                      description: Where a ClbIngress rule sends its traffic.
+                      nullable: true
+                      properties:
+                        namespace:
+                          description: The Service's namespace.
+                          type: string
+                        ordinal:
+                          description: In place of a port, one pod of the Service's StatefulSet.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        port:
+                          description: The Service's port.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        service:
+                          description: The Service's name.
+                          type: string
+                      required:
+                      - namespace
+                      - service
+                      type: object
                     epoch:
                       description: The epoch of the log record that granted it.
                       minimum: 0.0
@@ -874,6 +937,39 @@ spec:
                       description: An HTTP rule's path.
                       nullable: true
                       type: string
+                    pinnedTarget:
+                      description: Present if the Service's targetPort is kept as it first was.
+                      nullable: true
+                      properties:
+                        port:
+                          description: The targetPort; absent if that is the granted number.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      type: object
+                    placement:
+                      description: What decided where the port is.
+                      properties:
+                        address:
+                          description: The balancer's address, if the claim names one.
+                          nullable: true
+                          type: string
+                        number:
+                          description: The number that its pools agreed on, or that it wanted to keep in a move.
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        pools:
+                          description: The pools in which the claim has the same numbers, if it has several.
+                          items:
+                            type: string
+                          type: array
+                        stay:
+                          description: Whether a drain has to leave it for now.
+                          type: boolean
+                      type: object
                     port:
                       description: The number that it wanted.
                       maximum: 65535.0
@@ -967,6 +1063,18 @@ spec:
                   driver:
                     description: The pool's driver and mode, as JSON.
                     type: string
+                  everyPort:
+                    description: What the pool sets for all its listeners.
+                    properties:
+                      sourceRanges:
+                        description: The client networks that may connect.
+                        items:
+                          type: string
+                        type: array
+                      sticky:
+                        description: Whether a client stays with one backend.
+                        type: boolean
+                    type: object
                   maxListeners:
                     description: The listeners that it may hold.
                     minimum: 0.0
