@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use berth_actors::Mail;
-use berth_actors::model::balancer::{BalancerCopy, Command};
+use berth_actors::model::balancer::{BalancerCopy, Command, Retire};
 use berth_actors::model::{Balancer, Name, ObjectRef, World, budget};
 use berth_actors::runtime::View;
 use serde_json::{Value, json};
@@ -73,7 +73,8 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
 
 /// The list is only for people, so a long one is cut.
 fn foreign(balancer: &Balancer) -> Vec<String> {
-    let (mut names, mut bytes) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut bytes = 0;
     for name in balancer.foreign.keys().map(ToString::to_string) {
         bytes += name.len() + 3;
         if bytes > MAX_FOREIGN_BYTES {
@@ -95,8 +96,10 @@ async fn remove(writer: &mut Writer<'_>, meta: &Meta) -> Result<(), ApiError> {
 async fn announce_departure(writer: &mut Writer<'_>, balancer: &Balancer) {
     let pool = POOLS.object("", balancer.spec.pool_name());
     writer.env.queue.add(Task::Pool, &pool);
-    let is_retained = balancer.spec.retire == Some(berth_actors::model::balancer::Retire::Retain);
-    let Some(id) = balancer.record_id().filter(|_| is_retained) else { return };
+    if balancer.spec.retire != Some(Retire::Retain) {
+        return;
+    }
+    let Some(id) = balancer.record_id() else { return };
     let known_as = balancer
         .handle
         .as_ref()
@@ -138,8 +141,8 @@ pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
         let name = Name::from(object.meta.name());
         // Read apart from the object, since a status that cannot be read must not pass for none.
         let status = object.body.ok().and_then(|balancer| balancer.status);
-        let outline = status.map(|status| lenient::<BalancerStatus>(status)?.copy());
-        let copy = match (outline.transpose(), world.balancers.get(&name)) {
+        let stored = status.map(|status| lenient::<BalancerStatus>(status)?.copy());
+        let copy = match (stored.transpose(), world.balancers.get(&name)) {
             (Ok(Some(copy)), _) => copy,
             // A crash came between its creation and its first status, so no driver has heard of it.
             (Ok(None), _) => continue,

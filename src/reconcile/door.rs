@@ -8,7 +8,7 @@ use berth_actors::model::{Attributes, ObjectRef, Seen};
 use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 
-use super::sources::{Cache, Reactor, Reader};
+use super::objects::{Cache, Reactor, Reader};
 use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, SecretData};
@@ -23,8 +23,10 @@ pub trait Door: Any + Send + Sync {
     /// but for [`Self::on_change`] and [`Self::on_commit`].
     fn kinds(&self) -> Vec<&'static str>;
 
-    /// What a subject wishes for now. It is run again when the subject, or anything that it read
-    /// through `reader`, changes. A claim that it no longer wishes for is withdrawn.
+    /// The desired state that follows from a subject now. It is run again when the subject, or anything
+    /// that it read through `reader`, changes. A claim that it no longer returns is withdrawn.
+    ///
+    /// What else it works out, it can leave to its status jobs with [`Reader::keep`].
     fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired>;
 
     /// Whether a pool's driver can leave a terminating backend its open flows, and give it no new ones.
@@ -38,7 +40,7 @@ pub trait Door: Any + Send + Sync {
     /// Queues the jobs for a claim whose ports changed in the log.
     fn on_claim(&self, queue: &Queue, claim: &ObjectRef);
 
-    /// Likewise for one that was only wished for again, or placed. Nothing waits for these jobs.
+    /// Likewise for one that was only desired again, or placed. Nothing waits for these jobs.
     fn on_desired(&self, queue: &Queue, claim: &ObjectRef) {
         self.on_claim(queue, claim);
     }
@@ -54,7 +56,7 @@ pub trait Door: Any + Send + Sync {
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>>;
 
-    /// Runs once the first wishes are sent, and before Berth is ready.
+    /// Runs once the first desired state is sent, and before Berth is ready.
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>>;
 
     /// What its objects' statuses say is wrong. The console, `why`, `doctor` and the metrics all show this.

@@ -1,4 +1,4 @@
-//! A dry run: the real sources and rules on a copy of the log, with every change written down
+//! A dry run: the real doors and rules on a copy of the log, with every change written down
 //! instead of made.
 
 use std::collections::BTreeSet;
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::cluster::{self, EVENTS, Write};
 use crate::history::sentence;
-use crate::reconcile::status::Queue;
+use crate::reconcile::queue::Queue;
 
 /// The key in the handle of something that was only pretended to be made.
 const PRETENDED: &str = "dryRun";
@@ -99,7 +99,7 @@ impl DryRun {
         if let Some(verb) = verb {
             self.add(verb, format!("{}: {}", call.balancer.name, call.op));
         }
-        let address = call.op.backend().map(|holder| holder.target.to_string());
+        let address = call.op.backend().map(|backend| backend.target.to_string());
         Outcome::Done(Answer { handle: [(PRETENDED.into(), "true".into())].into(), address, ..Answer::default() })
     }
 

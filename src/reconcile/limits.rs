@@ -1,4 +1,4 @@
-//! The limits on what a tenant may ask for. Every wish of every door passes [`enforce`].
+//! The limits on what a tenant may ask for. The desired state of every door passes [`enforce`].
 //!
 //! A door also calls the checks here as early as it can, so that it never builds what would be
 //! refused, and can tell the object's owner.
@@ -52,7 +52,7 @@ pub fn check_source_ranges(count: usize) -> Result<(), Problem> {
 
 pub fn check_request(request: &Request) -> Result<(), Problem> {
     if request.ports.len() > MAX_PORTS {
-        check_ports(request.ports.iter().map(|ask| ask.wanted.socket()).collect::<BTreeSet<_>>().len())?;
+        check_ports(request.ports.iter().map(|port| port.wanted.socket()).collect::<BTreeSet<_>>().len())?;
     }
     for port in &request.ports {
         check_source_ranges(port.settings.source_ranges.0.len())?;
@@ -78,18 +78,18 @@ impl Allowance {
         MAX_BACKENDS.saturating_sub(self.spent).max(FEWEST_BACKENDS)
     }
 
-    pub fn spend(&mut self, members: &mut Arc<BackendSpecs>) {
-        if members.len() > self.left() {
-            let kept = members.iter().take(self.left());
-            *members = Arc::new(kept.map(|(target, member)| (target.clone(), member.clone())).collect());
+    pub fn spend(&mut self, specs: &mut Arc<BackendSpecs>) {
+        if specs.len() > self.left() {
+            let kept = specs.iter().take(self.left());
+            *specs = Arc::new(kept.map(|(target, spec)| (target.clone(), spec.clone())).collect());
         }
-        self.spent += members.len();
+        self.spent += specs.len();
     }
 }
 
-/// Cuts a wish down to the limits. A claim that asks for too much keeps the ports that it has.
-pub fn enforce(wish: &mut Desired) {
-    let Desired::Claim(_, Some(claim), _) = wish else { return };
+/// Cuts a desired claim down to the limits. A claim that asks for too much keeps the ports that it has.
+pub fn enforce(desired: &mut Desired) {
+    let Desired::Claim(_, Some(claim), _) = desired else { return };
     if claim.requests.iter().any(|(_, request)| check_request(request).is_err()) {
         claim.requests.clear();
     }
@@ -97,8 +97,8 @@ pub fn enforce(wish: &mut Desired) {
     for backends in &mut claim.backends {
         allowance.spend(&mut backends.wanted);
     }
-    for members in claim.groups.iter_mut().flat_map(|groups| groups.values_mut()) {
-        allowance.spend(members);
+    for specs in claim.groups.iter_mut().flat_map(|groups| groups.values_mut()) {
+        allowance.spend(specs);
     }
 }
 
@@ -120,21 +120,21 @@ mod tests {
     }
 
     #[test]
-    fn a_wish_past_the_limits_is_cut_whatever_door_it_came_from() {
+    fn a_claim_past_the_limits_is_cut_whatever_door_it_came_from() {
         let ports: Vec<_> = (1..=1001).map(|port| DesiredPort::new(port, Protocol::Tcp)).collect();
-        let member = |host| (Arc::new(Target::Address(format!("host-{host}").into())), BackendSpec::default());
-        let members: Arc<BackendSpecs> = Arc::new((0..30_000).map(member).collect());
+        let backend = |host| (Arc::new(Target::Address(format!("host-{host}").into())), BackendSpec::default());
+        let specs: Arc<BackendSpecs> = Arc::new((0..30_000).map(backend).collect());
         let behind =
-            |port: &DesiredPort| DesiredBackends { pool: "edge".into(), port: port.clone(), wanted: members.clone() };
+            |port: &DesiredPort| DesiredBackends { pool: "edge".into(), port: port.clone(), wanted: specs.clone() };
         let backends = ports[..3].iter().map(behind).collect();
         let requests = vec![("edge".into(), Arc::new(Request::new(owner(), 0, ports)))];
-        let mut wish = Desired::Claim(
+        let mut desired = Desired::Claim(
             owner().claim,
             Some(DesiredClaim { requests, backends, ..DesiredClaim::default() }),
             Seen::default(),
         );
-        enforce(&mut wish);
-        let Desired::Claim(_, Some(cut), _) = wish else { panic!() };
+        enforce(&mut desired);
+        let Desired::Claim(_, Some(cut), _) = desired else { panic!() };
         assert_eq!(cut.requests, []);
         assert!(cut.backends.iter().map(|backends| backends.wanted.len()).eq([30_000, 20_000, FEWEST_BACKENDS]));
     }
@@ -143,38 +143,38 @@ mod tests {
     fn the_budget_never_counts_less_than_the_json_of_a_balancer() {
         let odd = || "\"\\\u{1}é".repeat(20);
         let grant = |port| {
-            let mut ask = DesiredPort {
+            let mut desired = DesiredPort {
                 name: odd(),
                 exact: Some(port),
                 run: Some(port),
                 ..DesiredPort::new(port, Protocol::Https)
             };
-            ask.wanted.route = Some(Arc::new(Route { host: odd(), path: odd() }));
-            ask.settings.other = [(odd(), odd())].into();
-            ask.settings.source_ranges = "10.0.0.0/8".parse().unwrap();
-            ask.settings.pinned_target = Some(PinnedTarget::Number(port));
+            desired.wanted.route = Some(Arc::new(Route { host: odd(), path: odd() }));
+            desired.settings.other = [(odd(), odd())].into();
+            desired.settings.source_ranges = "10.0.0.0/8".parse().unwrap();
+            desired.settings.pinned_target = Some(PinnedTarget::Number(port));
             let part = DestinationPart::Ordinal(port);
-            ask.destination = Some(Arc::new(Destination { namespace: odd(), service: odd(), part }));
+            desired.destination = Some(Arc::new(Destination { namespace: odd(), service: odd(), part }));
             let time = 1_800_000_000_123;
             let grant = Grant {
                 owner: owner(),
                 id: "0".repeat(36),
                 stamp: Stamp { epoch: 99_999, seq: 999_999_999_999 },
-                handle: Some(Arc::new(ask.settings.other.clone())),
+                handle: Some(Arc::new(desired.settings.other.clone())),
                 outdated: true,
                 unenforced: vec![odd()],
                 adopted: true,
                 granted: time,
                 serving: Some(time),
                 released: Some(time),
-                desired: ask,
+                desired,
                 placement: Placement { address: Some(odd()), pools: vec![odd().into(); 4], stay: true },
                 chosen: Some(port),
             };
             (grant.desired.wanted.clone(), Arc::new(grant))
         };
-        let outline = BalancerCopy { grants: (60_000..60_100).map(grant).collect(), ..BalancerCopy::default() };
-        let json = serde_json::to_string(&BalancerStatus::new(&outline)).unwrap();
-        assert!(json.len() <= budget::size_of_copy(&outline), "{} bytes", json.len());
+        let copy = BalancerCopy { grants: (60_000..60_100).map(grant).collect(), ..BalancerCopy::default() };
+        let json = serde_json::to_string(&BalancerStatus::new(&copy)).unwrap();
+        assert!(json.len() <= budget::size_of_copy(&copy), "{} bytes", json.len());
     }
 }

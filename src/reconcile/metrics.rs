@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use berth_actors::model::balancer::Outcome;
 use berth_actors::runtime::View;
-use berth_store::Log;
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -14,8 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::sources::Shared;
-use super::status::Env;
+pub use super::scrape::Sample;
 use super::usage;
 use crate::cluster::Resource;
 
@@ -53,8 +51,8 @@ pub trait Section: Any + Send + Sync {
 }
 
 pub struct Metrics {
-    registry: Mutex<Registry>,
-    sections: RwLock<Vec<Arc<dyn Section>>>,
+    pub(super) registry: Mutex<Registry>,
+    pub(super) sections: RwLock<Vec<Arc<dyn Section>>>,
     pub recoveries: Counter,
     pub panics: Counter,
     pub all_panics: Counter,
@@ -65,19 +63,19 @@ pub struct Metrics {
     driver_calls: Family<Labels, Counter>,
     driver_seconds: Histograms,
     api_writes: Family<Labels, Counter>,
-    pools: PoolGauges,
-    problems: Gauges,
-    ready: Gauge,
-    log_size: Gauge,
-    log_sequence: Gauge,
-    log_failing: Gauge,
-    status_backlog: Gauge,
-    unfinished: Gauge,
-    watch_version: Gauges,
-    watch_objects: Gauges,
+    pub(super) pools: PoolGauges,
+    pub(super) problems: Gauges,
+    pub(super) ready: Gauge,
+    pub(super) log_size: Gauge,
+    pub(super) log_sequence: Gauge,
+    pub(super) log_failing: Gauge,
+    pub(super) status_backlog: Gauge,
+    pub(super) unfinished: Gauge,
+    pub(super) watch_version: Gauges,
+    pub(super) watch_objects: Gauges,
 }
 
-struct PoolGauges {
+pub(super) struct PoolGauges {
     balancers: Gauges,
     used: Gauges,
     capacity: Gauges,
@@ -85,13 +83,6 @@ struct PoolGauges {
     waiting: Gauges,
     failing: Gauges,
     orphans: Gauges,
-}
-
-/// What gauges are read from at each scrape.
-pub struct Sample<'a> {
-    pub env: &'a Env,
-    pub log: &'a Log,
-    pub is_log_failing: bool,
 }
 
 impl PoolGauges {
@@ -114,7 +105,7 @@ impl PoolGauges {
         }
     }
 
-    fn sample(&self, view: &View) {
+    pub(super) fn sample(&self, view: &View) {
         for gauges in
             [&self.balancers, &self.used, &self.capacity, &self.claims, &self.waiting, &self.failing, &self.orphans]
         {
@@ -239,62 +230,4 @@ impl Metrics {
         let outcome = if is_ok { "done" } else { "failed" };
         self.api_writes.get_or_create(&labels([("resource", resource.plural), ("outcome", outcome)])).inc();
     }
-
-    pub fn render(&self, is_ready: bool, sample: Option<Sample>) -> String {
-        // Held throughout, so that two scrapes cannot see each other's half-filled gauges.
-        let registry = self.registry.lock();
-        self.ready.set(is_ready.into());
-        if let Some(sample) = sample {
-            self.sample(sample);
-        }
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        classic(&text)
-    }
-
-    fn sample(&self, Sample { env, log, is_log_failing }: Sample) {
-        // In the order in which a change passes through, so that none slips between two readings.
-        let cache = env.shared.cache.read();
-        for watched in cache.watched.values() {
-            let labels = labels([("api", &watched.resource.api_version()), ("resource", watched.resource.plural)]);
-            self.watch_version.get_or_create(&labels).set(watched.version as i64);
-            self.watch_objects.get_or_create(&labels).set(watched.objects as i64);
-        }
-        self.unfinished.set((env.inlet.unread() + env.engine.unfinished()) as i64);
-        drop(cache);
-        let status = log.status().borrow().clone();
-        self.log_size.set(log.size() as i64);
-        self.log_sequence.set(status.head.seq as i64);
-        self.log_failing.set(is_log_failing.into());
-        self.status_backlog.set(env.queue.backlog() as i64);
-        self.pools.sample(&env.shared.view);
-        self.sample_problems(&env.shared);
-        for section in self.sections.read().iter() {
-            section.sample(&env.shared.view);
-        }
-    }
-
-    fn sample_problems(&self, shared: &Shared) {
-        self.problems.clear();
-        for fault in shared.live_problems() {
-            // A tenant can name any pool, so only a real one becomes a label.
-            let pool = fault.pool.as_deref().filter(|name| shared.view.pool(name).is_some()).unwrap_or_default();
-            let labels = labels([("pool", pool), ("reason", &fault.reason), ("severity", fault.severity.into())]);
-            self.problems.get_or_create(&labels).inc();
-        }
-    }
-}
-
-/// OpenMetrics text as Prometheus' own format, which every scraper reads: there, a counter is
-/// described under the name that ends in `_total`.
-fn classic(text: &str) -> String {
-    let counters: Vec<_> =
-        text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
-    let line = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-        ["#", "EOF"] => String::new(),
-        ["#", what, name, rest] if counters.contains(&name) => format!("# {what} {name}_total {rest}\n"),
-        _ => format!("{line}\n"),
-    };
-    text.lines().map(line).collect()
 }

@@ -1,19 +1,24 @@
 //! What every front door stands on: objects in, statuses out.
 //!
 //! ```text
-//! watches ─► sources ─► Door::wishes ─► actors ─► log ─► status jobs ─► Door::write
+//! watches ─► reactor ─► Door::desired ─► actors ─► log ─► status jobs ─► Door::write
 //! ```
 
+mod burst;
 pub mod copies;
+mod dependencies;
 pub mod door;
 mod dry_run;
 pub mod limits;
 pub mod metrics;
+mod queue;
 pub mod report;
-pub mod sources;
-pub mod status;
+mod runtime;
+mod scrape;
 mod usage;
 
 pub use dry_run::DryRun;
 pub use metrics::Metrics;
+pub use runtime::objects as sources;
+pub use runtime::{objects, status};
 pub use usage::usage;

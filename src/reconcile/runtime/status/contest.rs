@@ -55,7 +55,9 @@ impl Contests {
         let mut all = self.0.lock();
         match all.get_mut(object).filter(|last| *last.value == *value && last.at.elapsed() < LONGEST_PAUSE * 2) {
             Some(last) => last.repeat(),
-            None => drop(all.insert(object.clone(), Written::new(value))),
+            None => {
+                all.insert(object.clone(), Written::new(value));
+            }
         }
     }
 

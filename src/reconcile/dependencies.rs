@@ -26,7 +26,7 @@ pub(super) enum Key {
     Referring(ObjectRef),
 }
 
-/// What one run of a source read, each with the selector that it read by.
+/// What one run of a door read, each with the selector that it read by.
 #[derive(Debug, Default, PartialEq)]
 pub struct Reads(Vec<(Key, Option<Arc<Labels>>)>);
 
@@ -38,7 +38,7 @@ impl Reads {
         }
     }
 
-    /// For a subject that wishes for nothing, which may be gone and would then never be forgotten.
+    /// For a subject that desires nothing, which may be gone and would then never be forgotten.
     pub(super) fn forget_balancers(&mut self) {
         self.0.retain(|(key, _)| !matches!(key, Key::Balancer(_)));
     }

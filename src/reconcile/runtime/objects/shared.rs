@@ -1,5 +1,6 @@
 //! The cache, and what else the reactor shares with status writers.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -9,10 +10,11 @@ use berth_actors::runtime::View;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
-use super::dependencies::Dependencies;
-use super::{Reader, Settings};
+use super::reader::{Kept, Reader};
+use super::settings::Settings;
 use crate::cluster::{Change, Cluster, Recent, Resource, SecretData};
 use crate::history::LiveProblem;
+use crate::reconcile::dependencies::Dependencies;
 
 pub(super) type Claims = Vec<(ObjectRef, DesiredClaim)>;
 
@@ -20,9 +22,30 @@ pub(super) type Claims = Vec<(ObjectRef, DesiredClaim)>;
 pub struct Cache {
     pub cluster: Cluster,
     pub dependencies: Dependencies,
-    /// The claims that each subject last wished for.
+    /// The claims that each subject last desired.
     pub claims: HashMap<ObjectRef, Claims>,
     pub watched: HashMap<&'static str, Watched>,
+    kept: HashMap<ObjectRef, Kept>,
+}
+
+impl Cache {
+    /// What the subject's door gave to [`Reader::keep`] when it last ran.
+    ///
+    /// The reactor changes the objects and runs the doors under one hold of the lock, so this always
+    /// follows from the objects beside it. It can be behind the log; [`Door::on_desired`] is called when
+    /// it has caught up. Where no reactor decides, as on a standby, there is none.
+    ///
+    /// [`Door::on_desired`]: crate::reconcile::door::Door::on_desired
+    pub fn kept<T: Any + Send + Sync>(&self, subject: &ObjectRef) -> Option<Arc<T>> {
+        self.kept.get(subject)?.clone().downcast().ok()
+    }
+
+    pub(super) fn set_kept(&mut self, subject: &ObjectRef, kept: Option<Kept>) {
+        match kept {
+            Some(kept) => self.kept.insert(subject.clone(), kept),
+            None => self.kept.remove(subject),
+        };
+    }
 }
 
 /// How far the cache has come with one kind.
@@ -36,14 +59,15 @@ impl Watched {
     pub(super) fn follow(&mut self, version: u64, changes: &[Change]) {
         let added = changes.iter().filter(|change| change.old.is_none()).count();
         let removed = changes.iter().filter(|change| change.new.is_none()).count();
-        (self.version, self.objects) = (version, (self.objects + added).saturating_sub(removed));
+        self.version = version;
+        self.objects = (self.objects + added).saturating_sub(removed);
     }
 }
 
 pub struct Shared {
     pub settings: Settings,
     pub view: Arc<View>,
-    /// Every wish that follows from the objects in here has been sent.
+    /// All desired state that follows from the objects in here has been sent.
     pub cache: RwLock<Cache>,
     pub recent: Recent,
     /// The version that the cache has reached, by kind.
@@ -52,8 +76,13 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(settings: Settings) -> Arc<Self> {
-        let (view, cache, recent, versions) = Default::default();
-        Arc::new(Self { settings, view, cache, recent, versions })
+        Arc::new(Self {
+            settings,
+            view: Arc::default(),
+            cache: RwLock::default(),
+            recent: Recent::default(),
+            versions: watch::Sender::default(),
+        })
     }
 
     /// A Secret of Berth's namespace, or the credentials that a door's flags give under that name.
@@ -68,15 +97,21 @@ impl Shared {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
-        read(&Reader::new(&self.cache.read().cluster, &self.view, &self.settings, None))
+        self.read_cache(|_, reader| read(reader))
+    }
+
+    /// For what a [`Reader`] does not give, under the same hold of the lock.
+    pub fn read_cache<T>(&self, read: impl FnOnce(&Cache, &Reader) -> T) -> T {
+        let cache = self.cache.read();
+        read(&cache, &Reader::new(&cache.cluster, &self.view, &self.settings, None))
     }
 
     /// What is wrong with the objects of every door, the worst first.
     pub fn live_problems(&self) -> Vec<LiveProblem> {
-        let cluster = &self.cache.read().cluster;
-        let reader = Reader::new(cluster, &self.view, &self.settings, None);
-        let mut faults: Vec<_> = self.settings.doors().flat_map(|door| door.live_problems(cluster, &reader)).collect();
-        faults.sort_by_key(|fault| fault.severity);
-        faults
+        let mut problems: Vec<_> = self.read_cache(|cache, reader| {
+            self.settings.doors().flat_map(|door| door.live_problems(&cache.cluster, reader)).collect()
+        });
+        problems.sort_by_key(|problem| problem.severity);
+        problems
     }
 }

@@ -1,28 +1,8 @@
-//! The machinery that turns objects into wishes.
-//!
-//! A source is a function of one object, its subject, and of whatever else it reads through a
-//! [`Reader`]. It is run again when any of that changes. Each [`Door`] brings its own.
-
-mod dependencies;
-#[cfg(test)]
-pub mod fixture;
-mod old_backends;
-mod reactor;
-mod reader;
-pub mod selectorless;
-mod shared;
-pub mod targets;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use dependencies::Dependencies;
-pub use reactor::{Inlet, Reactor};
-pub use reader::Reader;
-pub use shared::{Cache, Shared};
-
-use super::door::Door;
+use crate::reconcile::door::Door;
 
 /// How Berth was started.
 #[derive(Clone, Default)]
@@ -64,7 +44,7 @@ impl Settings {
         self.kinds.iter().find(|(known, _)| *known == kind).map(|(_, door)| door)
     }
 
-    fn kinds(&self) -> Vec<&'static str> {
+    pub(super) fn kinds(&self) -> Vec<&'static str> {
         self.kinds.iter().map(|(kind, _)| *kind).collect()
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::burst::Burst;
-use crate::reconcile::sources::Dependencies;
+use super::dependencies::Dependencies;
 
 /// What to bring up to date. API writes are scarce, so the order here is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,7 +23,7 @@ pub enum Task {
     Target,
     /// The status of the object that asks, or the `PortClaim` that stands for it.
     Claim,
-    /// An object that only mirrors the log, or an Event about plain success.
+    /// An object that only copies the log, or an Event about plain success.
     Record,
 }
 
@@ -51,7 +51,7 @@ pub type Job = (Task, ObjectRef);
 pub struct Queue {
     state: Mutex<State>,
     changed: Notify,
-    /// What each claim's status has read beyond what its wish did.
+    /// What each claim's status has read beyond what its desired state was made from.
     pub(super) followed: Mutex<Dependencies>,
 }
 
@@ -102,8 +102,23 @@ impl State {
     }
 
     fn next_due(&self, now: Instant) -> Option<Instant> {
-        let end_of_burst = self.burst.end(now).filter(|_| !self.put_off.is_empty());
+        let end_of_burst = if self.put_off.is_empty() { None } else { self.burst.end(now) };
         self.later.first_key_value().map(|((due, _), _)| *due).into_iter().chain(end_of_burst).min()
+    }
+
+    /// Marks the first ready job as running, unless too many like it run already.
+    fn start_next(&mut self) -> Option<Job> {
+        let (task, ..) = self.ready.first()?;
+        let behind = self.running.keys().filter(|(task, _)| task.is_behind()).count();
+        if task.is_behind() && behind >= JOBS_BEHIND {
+            return None;
+        }
+        let (task, _, object) = self.ready.pop_first()?;
+        let job = (task, object);
+        self.queued.remove(&job);
+        self.put_off.remove(&job);
+        self.running.insert(job.clone(), None);
+        Some(job)
     }
 }
 
@@ -154,15 +169,10 @@ impl Queue {
     pub(super) async fn next(&self) -> Job {
         loop {
             let due = {
-                let (mut state, now) = (self.state.lock(), Instant::now());
+                let mut state = self.state.lock();
+                let now = Instant::now();
                 state.advance(now);
-                let behind = state.running.keys().filter(|(task, _)| task.is_behind()).count();
-                let may_start = state.ready.first().is_some_and(|(task, ..)| !task.is_behind() || behind < JOBS_BEHIND);
-                if let Some((task, _, object)) = may_start.then(|| state.ready.pop_first()).flatten() {
-                    let job = (task, object);
-                    state.queued.remove(&job);
-                    state.put_off.remove(&job);
-                    state.running.insert(job.clone(), None);
+                if let Some(job) = state.start_next() {
                     return job;
                 }
                 state.next_due(now)
@@ -216,7 +226,9 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_are_merged_and_served_by_what_waits_for_them() {
-        let (claim, gate, balancer) = (job(Task::Claim, "a"), job(Task::Gate, "b"), job(Task::Balancer, "c"));
+        let claim = job(Task::Claim, "a");
+        let gate = job(Task::Gate, "b");
+        let balancer = job(Task::Balancer, "c");
         let queue = with(&[claim.clone(), gate.clone(), claim.clone(), balancer.clone()]);
         assert_eq!(take_all(&queue), [balancer, gate, claim]);
     }
@@ -234,7 +246,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_job_that_waits_at_leisure_comes_at_once_when_it_is_asked_for() {
-        let (queue, target) = (Queue::default(), job(Task::Target, "a"));
+        let queue = Queue::default();
+        let target = job(Task::Target, "a");
         queue.add_at_leisure(target.0, &target.1);
         queue.add(target.0, &target.1);
         assert_eq!(take_all(&queue), std::slice::from_ref(&target));
@@ -266,7 +279,9 @@ mod tests {
 
     #[tokio::test]
     async fn news_of_a_claim_cuts_a_wait_short() {
-        let (queue, gate, claim) = (Queue::default(), job(Task::Gate, "a"), SERVICES.object("shop", "web"));
+        let queue = Queue::default();
+        let gate = job(Task::Gate, "a");
+        let claim = SERVICES.object("shop", "web");
         queue.add_after(gate.clone(), Duration::from_secs(3600));
         queue.add_on_news_of(gate.clone(), &claim);
         assert_eq!((take_all(&queue), queue.backlog()), (vec![], 0));

@@ -7,10 +7,11 @@ use berth_actors::runtime::now;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Env, Job, Task};
+use super::env::{Env, Wait};
 use crate::api::{Condition, format_time};
 use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
-use crate::reconcile::sources::{Cache, Reader};
+use crate::reconcile::objects::{Cache, Reader};
+use crate::reconcile::queue::{Job, Task};
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
@@ -40,20 +41,12 @@ pub struct Writer<'a> {
     started: Instant,
     /// How long its writes took.
     busy: Duration,
-    situation: Option<(String, Instant)>,
+    wait: Option<Wait>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(env: &'a Env, job: Job) -> Self {
-        Self {
-            env,
-            job,
-            written: Vec::new(),
-            again: None,
-            started: Instant::now(),
-            busy: Duration::ZERO,
-            situation: None,
-        }
+        Self { env, job, written: Vec::new(), again: None, started: Instant::now(), busy: Duration::ZERO, wait: None }
     }
 
     /// Waits until the cache has this job's writes, or its next run would repeat them. Returns
@@ -64,14 +57,14 @@ impl<'a> Writer<'a> {
         let caught_up = versions.wait_for(|reached| {
             self.written.iter().all(|(kind, version)| reached.get(kind).is_none_or(|reached| reached >= version))
         });
-        drop(tokio::time::timeout(CACHE_PATIENCE, caught_up).await);
+        let _ = tokio::time::timeout(CACHE_PATIENCE, caught_up).await;
         if let Some(rest) = rest {
             tokio::time::sleep(rest).await;
         }
-        let mut situations = self.env.memory.situations.lock();
-        match self.situation {
-            Some(situation) => situations.insert(self.job, situation),
-            None => situations.remove(&self.job),
+        let mut waits = self.env.memory.waits.lock();
+        match self.wait {
+            Some(wait) => waits.insert(self.job, wait),
+            None => waits.remove(&self.job),
         };
         self.again
     }
@@ -85,11 +78,12 @@ impl<'a> Writer<'a> {
         Some((effort * REST_FACTOR).min(MAX_REST))
     }
 
-    /// Whether this job has found the same `situation` for `long`. If not, it runs again by then.
-    pub fn has_lasted(&mut self, situation: String, long: Duration) -> bool {
-        let known = self.env.memory.situations.lock().get(&self.job).filter(|(known, _)| *known == situation).cloned();
-        let (_, since) = self.situation.insert(known.unwrap_or((situation, Instant::now())));
-        self.again = long.checked_sub(since.elapsed()).filter(|left| !left.is_zero());
+    /// Whether this job has found the same `cause` for `long`. If not, it runs again by then.
+    pub fn has_lasted(&mut self, cause: String, long: Duration) -> bool {
+        let known = self.env.memory.waits.lock().get(&self.job).filter(|known| known.cause == cause).cloned();
+        let wait = known.unwrap_or_else(|| Wait { cause, since: Instant::now() });
+        self.again = long.checked_sub(wait.since.elapsed()).filter(|left| !left.is_zero());
+        self.wait = Some(wait);
         self.again.is_none()
     }
 
@@ -102,23 +96,24 @@ impl<'a> Writer<'a> {
         yields
     }
 
-    /// Whether this job's last run did not find the same `situation`.
-    pub fn is_first(&mut self, situation: String) -> bool {
-        self.env.memory.noticed.lock().insert(self.job.clone(), situation.clone()) != Some(situation)
+    /// Whether this job's last run did not find the same `cause`.
+    pub fn is_first(&mut self, cause: String) -> bool {
+        self.env.memory.told.lock().insert(self.job.clone(), cause.clone()) != Some(cause)
     }
 
     /// Has the next [`Self::is_first`] say yes.
     pub fn forget_situation(&self) {
-        self.env.memory.noticed.lock().remove(&self.job);
+        self.env.memory.told.lock().remove(&self.job);
     }
 
     /// Reads the cache. The object's `Claim` job runs again when anything read through the reader changes.
     pub fn read_and_follow<T>(&self, read: impl FnOnce(&Cache, &Reader) -> T) -> T {
-        let (shared, object) = (&self.env.shared, &self.job.1);
+        let shared = &self.env.shared;
+        let (_, object) = &self.job;
         let cache = shared.cache.read();
         let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(object));
         let found = read(&cache, &reader);
-        self.env.queue.followed.lock().set(object, reader.finish());
+        self.env.queue.followed.lock().set(object, reader.finish().reads);
         found
     }
 
@@ -126,7 +121,7 @@ impl<'a> Writer<'a> {
         self.again = Some(wait);
     }
 
-    /// Runs this job again when something is recorded or wished for `claim`.
+    /// Runs this job again when something is recorded or desired for `claim`.
     pub fn follow(&self, claim: &ObjectRef) {
         self.env.queue.add_on_news_of(self.job.clone(), claim);
     }
@@ -178,7 +173,8 @@ impl<'a> Writer<'a> {
         meta: &Meta,
         status: Value,
     ) -> Result<(), ApiError> {
-        self.change(Write::change(verb, resource, meta, json!({"status": status})).of_status()).await.map(drop)
+        self.change(Write::change(verb, resource, meta, json!({"status": status})).of_status()).await?;
+        Ok(())
     }
 
     /// Replaces a status that is Berth's alone. Returns `None` if the object is gone.
@@ -201,7 +197,8 @@ impl<'a> Writer<'a> {
 
     /// Deletes this very object, and not a later one of its name.
     pub async fn delete(&mut self, resource: &'static Resource, meta: &Meta) -> Result<(), ApiError> {
-        self.change(Write::delete(resource, meta)).await.map(drop)
+        self.change(Write::delete(resource, meta)).await?;
+        Ok(())
     }
 
     /// Adds or removes a finalizer. Returns the object as it then is, or `None` if it is gone.
@@ -224,29 +221,29 @@ impl<'a> Writer<'a> {
 
     /// Makes an Event of each condition that has newly turned False, or has a new cause.
     pub async fn warn_of(&mut self, resource: &Resource, meta: &Meta, new: &[Condition], old: &[Condition]) {
-        let is_trouble =
-            |condition: &&Condition| !condition.holds() && !is_passing(condition) && condition.is_news(old);
-        for condition in new.iter().filter(is_trouble) {
+        let is_new_problem =
+            |condition: &&Condition| !condition.holds() && condition.reason != PENDING && condition.is_news(old);
+        for condition in new.iter().filter(is_new_problem) {
             self.event(resource, meta, ClusterEvent::warning(&condition.reason, &condition.message)).await;
         }
     }
 
     /// Events are a courtesy, so one that cannot be written is only logged.
-    pub async fn event(&mut self, resource: &Resource, meta: &Meta, notice: ClusterEvent<'_>) {
-        let (namespace, time) =
-            (Some(meta.namespace()).filter(|name| !name.is_empty()), format_time(now() / 1000 * 1000));
+    pub async fn event(&mut self, resource: &Resource, meta: &Meta, event: ClusterEvent<'_>) {
+        let namespace = Some(meta.namespace()).filter(|name| !name.is_empty());
+        let time = format_time(now() / 1000 * 1000);
         let name = format!("{}.{:016x}", shortened(meta.name().to_owned(), 200), fastrand::u64(..));
-        let event = json!({
+        let body = json!({
             "involvedObject": {
                 "apiVersion": resource.api_version(), "kind": resource.kind,
                 "namespace": namespace, "name": meta.name(), "uid": meta.uid,
             },
-            "type": if notice.is_warning { "Warning" } else { "Normal" },
-            "reason": notice.reason, "message": notice.message, "source": {"component": notice.source},
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason, "message": event.message, "source": {"component": event.source},
             "firstTimestamp": time, "lastTimestamp": time, "count": 1,
         });
-        if let Err(error) = self.create(&EVENTS, &EVENTS.object(namespace.unwrap_or("default"), &name), event).await {
-            tracing::warn!(object = %meta.object, reason = notice.reason, %error, "cannot write an Event");
+        if let Err(error) = self.create(&EVENTS, &EVENTS.object(namespace.unwrap_or("default"), &name), body).await {
+            tracing::warn!(object = %meta.object, reason = event.reason, %error, "cannot write an Event");
         }
     }
 }
@@ -268,7 +265,3 @@ impl<'a> ClusterEvent<'a> {
 
 /// The reason of a condition that is False only because Berth is still at work.
 pub const PENDING: &str = "Pending";
-
-pub fn is_passing(condition: &Condition) -> bool {
-    condition.reason == PENDING
-}

@@ -46,19 +46,20 @@ pub fn endpoints(reader: &Reader, service: &Meta, port: &ServicePort, external: 
         let Some(port) = slice.number_of(port) else { continue };
         for listed in &slice.endpoints {
             let checked = listed.ip.clone().map_err(|name| format!("{name} is not an IP address")).and_then(|ip| {
-                let (text, pod) = (ip.to_string().into(), own_pod(reader, service.namespace(), ip));
-                let target = match pod.map(|pod| &pod.meta) {
+                let pod = own_pod(reader, service.namespace(), ip).map(|pod| &pod.meta);
+                let text = ip.to_string().into();
+                let target = match pod {
                     Some(pod) => {
                         Target::Pod { pod: pod.object.clone(), uid: pod.uid.clone(), ip: text, port, protocol }
                     }
-                    None => reader.check_external(ip, external).map(|()| Target::Host { ip: text, port, protocol })?,
+                    None => {
+                        reader.check_external(ip, external)?;
+                        Target::Host { ip: text, port, protocol }
+                    }
                 };
-                let is_terminating = listed.is_terminating || pod.is_some_and(|pod| pod.meta.terminating);
-                Ok(Endpoint {
-                    found: (Arc::new(target), is_terminating),
-                    family: IpFamily::of(ip),
-                    node: listed.node.clone(),
-                })
+                let is_terminating = listed.is_terminating || pod.is_some_and(|pod| pod.terminating);
+                let found = (Arc::new(target), is_terminating);
+                Ok(Endpoint { found, family: IpFamily::of(ip), node: listed.node.clone() })
             });
             match checked {
                 Ok(endpoint) => endpoints.allowed.push(endpoint),

@@ -23,8 +23,11 @@ impl Burst {
 
     /// When it ends unless more writes come. `None` if there is no burst.
     pub(super) fn end(&self, now: Instant) -> Option<Instant> {
-        let oldest = self.0.front().filter(|_| self.0.len() == WRITES)?;
-        Some(*oldest + WINDOW).filter(|end| *end > now)
+        if self.0.len() < WRITES {
+            return None;
+        }
+        let end = *self.0.front()? + WINDOW;
+        (end > now).then_some(end)
     }
 }
 
@@ -33,7 +36,8 @@ mod tests {
     use super::*;
 
     fn is_burst(writes: u32, gap_millis: u64) -> bool {
-        let (mut burst, mut now) = (Burst::default(), Instant::now());
+        let mut burst = Burst::default();
+        let mut now = Instant::now();
         for _ in 0..writes {
             now += Duration::from_millis(gap_millis);
             burst.note(now);

@@ -24,17 +24,18 @@ pub fn is_serving(pod: &Object<Pod>) -> bool {
 /// A target, and whether all that stands behind it is terminating.
 pub type Found = (Arc<Target>, bool);
 
-/// The members for these targets. One that is found twice is terminating only if it is so both times.
+/// The backends for these targets. One that is found twice is terminating only if it is so both times.
 pub fn gather(mut found: Vec<Found>) -> BackendSpecs {
     let ready = BackendSpec::default();
     let terminating = BackendSpec { terminating: true, ..ready.clone() };
     found.sort_by_key(|(_, is_terminating)| !is_terminating);
-    let member = |(target, is_terminating)| (target, if is_terminating { &terminating } else { &ready }.clone());
-    found.into_iter().map(member).collect()
+    let backend = |(target, is_terminating)| (target, if is_terminating { &terminating } else { &ready }.clone());
+    found.into_iter().map(backend).collect()
 }
 
 pub fn pod_target(pod: &Object<Pod>, port: u16, protocol: Protocol, family: FamilyChoice) -> Option<Arc<Target>> {
-    let (ip, Meta { object, uid, .. }) = (family.pick(pod.get()?.ips())?.clone(), &*pod.meta);
+    let ip = family.pick(pod.get()?.ips())?.clone();
+    let Meta { object, uid, .. } = &*pod.meta;
     Some(Arc::new(Target::Pod { pod: object.clone(), uid: uid.clone(), ip, port, protocol: protocol.transport() }))
 }
 

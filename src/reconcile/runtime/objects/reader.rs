@@ -1,4 +1,4 @@
-//! Reading the cache and the log while noting what was read, so that no source keeps indexes of its own.
+//! Reading the cache and the log while noting what was read, so that no door keeps indexes of its own.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -10,10 +10,10 @@ use berth_actors::model::{self, Name, ObjectRef, Request};
 use berth_actors::runtime::View;
 use ipnet::IpNet;
 
-use super::Settings;
-use super::dependencies::{Key, Reads};
+use super::settings::Settings;
 use crate::cluster::watch::Unavailable;
 use crate::cluster::*;
+use crate::reconcile::dependencies::{Key, Reads};
 
 pub struct Reader<'a> {
     pub settings: &'a Settings,
@@ -21,7 +21,17 @@ pub struct Reader<'a> {
     view: &'a View,
     /// It is run again when its own object or claims change, so reading those needs no note.
     subject: Option<&'a ObjectRef>,
-    reads: RefCell<Reads>,
+    notes: RefCell<Notes>,
+}
+
+/// A value of the door's own type.
+pub(super) type Kept = Arc<dyn Any + Send + Sync>;
+
+/// What a reader has gathered.
+#[derive(Default)]
+pub(in crate::reconcile) struct Notes {
+    pub reads: Reads,
+    pub(super) kept: Option<Kept>,
 }
 
 /// A table whose reads are noted.
@@ -40,7 +50,7 @@ macro_rules! tables {
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a Cluster, view: &'a View, settings: &'a Settings, subject: Option<&'a ObjectRef>) -> Self {
-        Self { settings, cluster, view, subject, reads: RefCell::default() }
+        Self { settings, cluster, view, subject, notes: RefCell::default() }
     }
 
     tables! {
@@ -70,7 +80,8 @@ impl<'a> Reader<'a> {
         let mut held = Vec::new();
         for pool in self.view.pools() {
             let Some(known) = pool.claims.get(claim) else { continue };
-            let requests = [&known.request].into_iter().chain(known.reservations().map(|seat| &seat.request));
+            let requests =
+                [&known.request].into_iter().chain(known.reservations().map(|reservation| &reservation.request));
             held.extend(requests.map(|request| (pool.name.clone(), request.clone())));
         }
         held.dedup();
@@ -80,8 +91,11 @@ impl<'a> Reader<'a> {
     /// The balancers on which one of the subject's claims has a place, with its request there.
     pub fn reservations(&self, claim: &ObjectRef) -> Vec<(Arc<model::Balancer>, Arc<Request>)> {
         let pools = self.view.pools();
-        let seats = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
-        seats.filter_map(|seat| Some((self.view.balancer(&seat.balancer)?, seat.request.clone()))).collect()
+        let reservations =
+            pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
+        reservations
+            .filter_map(|reservation| Some((self.view.balancer(&reservation.balancer)?, reservation.request.clone())))
+            .collect()
     }
 
     /// Has the subject run again when a backend of `claim` is registered.
@@ -89,9 +103,15 @@ impl<'a> Reader<'a> {
         self.note(Key::Registered(claim.clone()), None);
     }
 
+    /// Has the subject run again when a balancer in the log changes, its backends aside.
+    pub fn follow_balancer(&self, name: &str) {
+        self.note(Key::Balancer(name.into()), None);
+    }
+
     /// The claims that the log holds for the subject `object`, by pool.
     pub fn recorded_claims(&self, object: &ObjectRef) -> BTreeMap<Name, ObjectRef> {
-        let (pools, mut claims) = (self.view.pools(), BTreeMap::new());
+        let pools = self.view.pools();
+        let mut claims = BTreeMap::new();
         if let Some(pool) = pools.iter().find(|pool| pool.claims.contains_key(object)) {
             claims.insert(pool.name.clone(), object.clone());
         }
@@ -110,9 +130,9 @@ impl<'a> Reader<'a> {
         self.view.pool(name)
     }
 
-    /// A balancer in the log. Its backends are not followed, since only wishes change them.
+    /// A balancer in the log. Its backends are not followed, since only desired state changes them.
     pub fn recorded_balancer(&self, name: &str) -> Option<Arc<model::Balancer>> {
-        self.note(Key::Balancer(name.into()), None);
+        self.follow_balancer(name);
         self.view.balancer(name)
     }
 
@@ -132,12 +152,18 @@ impl<'a> Reader<'a> {
         self.cluster.check_external(ip, external)
     }
 
-    pub fn finish(self) -> Reads {
-        self.reads.into_inner()
+    /// Has the cache keep what a door worked out for the subject, until the door runs on it again.
+    /// Status jobs get it from [`super::Cache::kept`], and so need not work it out themselves.
+    pub fn keep<T: Any + Send + Sync>(&self, value: T) {
+        self.notes.borrow_mut().kept = Some(Arc::new(value));
+    }
+
+    pub(in crate::reconcile) fn finish(self) -> Notes {
+        self.notes.into_inner()
     }
 
     fn note(&self, key: Key, selector: Option<Arc<Labels>>) {
-        self.reads.borrow_mut().note(key, selector);
+        self.notes.borrow_mut().reads.note(key, selector);
     }
 
     fn note_object(&self, object: ObjectRef) {
@@ -181,7 +207,9 @@ impl<'a, T: Body> Noted<'_, 'a, T> {
 
     /// Why the kind cannot be read, if Berth does without it.
     pub fn unavailable(&self) -> Option<Unavailable> {
-        self.table.unavailable.inspect(|_| self.reader.note_object(self.table.resource.object("", "")))
+        let why = self.table.unavailable?;
+        self.reader.note_object(self.table.resource.object("", ""));
+        Some(why)
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<&'a Arc<Object<T>>> {
@@ -199,8 +227,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::reconcile::sources::dependencies::Dependencies;
-    use crate::reconcile::sources::fixture::{Fixture, pod};
+    use crate::reconcile::dependencies::Dependencies;
+    use crate::reconcile::objects::fixture::{Fixture, pod};
 
     fn labels(app: &str) -> Arc<Labels> {
         Arc::new([("app".to_owned(), app.to_owned())].into())
@@ -212,14 +240,14 @@ mod tests {
         let reader = fixture.reader(&subject);
         read(&reader);
         let mut dependencies = Dependencies::default();
-        dependencies.set(&subject, reader.finish());
+        dependencies.set(&subject, reader.finish().reads);
         dependencies
     }
 
     #[test]
     fn a_selector_follows_pods_that_join_or_leave_it_and_no_others() {
         let mut fixture = Fixture::default();
-        let dependencies = after(&fixture, |reader| drop(reader.pods().select("shop", &labels("web"))));
+        let dependencies = after(&fixture, |reader| assert!(reader.pods().select("shop", &labels("web")).is_empty()));
         let mut concerns = |object| dependencies.affected_by(&fixture.put(object)).len() == 1;
         assert!(concerns(pod("shop/a", "web")));
         assert!(concerns(pod("shop/a", "other")), "it left");
