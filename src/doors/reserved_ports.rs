@@ -15,7 +15,7 @@ use tokio::time::interval;
 use crate::api::{DriverSpec, WebhookSpec};
 use crate::cluster::{Cluster, Meta, Object, POOLS, Part, Pool};
 use crate::hooks::{Client, Credentials, HookError};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::status::Env;
 use crate::support::PortSet;
 
@@ -47,13 +47,13 @@ enum Answer {
     Unreachable,
 }
 
-/// The wish for a pool whose own settings amount to `spec`.
-pub fn wish(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> DesiredPool {
+/// The desired state of a pool whose own settings amount to `spec`.
+pub fn desired(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> DesiredPool {
     let Some(driver) = webhook_of(pool) else { return DesiredPool::Spec(Arc::new(spec)) };
     let asked = reader.part(&ANSWERS).get(&pool.meta.object).filter(|asked| asked.is_for(&pool.meta, &driver));
     let recorded = reader.recorded_pool(pool.meta.name());
     let has_balancers = pool.get().and_then(|pool| pool.status.as_ref()).is_some_and(|status| status.balancers > 0);
-    let is_dry_run = reader.settings.data_dir.is_none();
+    let is_dry_run = reader.settings.is_dry_run();
     match (asked.map(|asked| &asked.answer), recorded) {
         (Some(Answer::Reserves(ports)), _) => spec.rules.reserved = Some(ports.clone()),
         (Some(Answer::NeverReserves), _) => {}
@@ -70,8 +70,10 @@ pub fn wish(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> Desired
 
 /// Asks each pool's driver when the pool appears or names another, and then regularly.
 pub async fn follow(env: Arc<Env>) {
-    let (mut changes, mut ticks) = (env.shared.versions.subscribe(), interval(INTERVAL));
-    let (mut questions, mut waiting) = (FuturesUnordered::new(), BTreeSet::new());
+    let mut changes = env.shared.versions.subscribe();
+    let mut ticks = interval(INTERVAL);
+    let mut questions = FuturesUnordered::new();
+    let mut waiting = BTreeSet::new();
     loop {
         let is_tick = tokio::select! {
             _ = ticks.tick() => true,

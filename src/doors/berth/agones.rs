@@ -6,7 +6,7 @@ use berth_actors::model::ObjectRef;
 
 use crate::api::READY_LABEL;
 use crate::cluster::{Change, GAME_SERVERS, GameServer, Meta, Object, PODS};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::status::{Queue, Task};
 
 pub(super) fn is_owned_by_game_server(pod: &Meta) -> bool {
@@ -14,7 +14,10 @@ pub(super) fn is_owned_by_game_server(pod: &Meta) -> bool {
 }
 
 pub(super) fn game_server_of<'a>(reader: &Reader<'a>, pod: &ObjectRef) -> Option<&'a Arc<Object<GameServer>>> {
-    (pod.kind() == PODS.id).then(|| reader.game_servers().named(pod.namespace(), pod.name()))?
+    if pod.kind() != PODS.id {
+        return None;
+    }
+    reader.game_servers().named(pod.namespace(), pod.name())
 }
 
 /// Whether no match is running on it, and none can begin.

@@ -11,7 +11,7 @@ use crate::api::Problem;
 use crate::capabilities::Reference;
 use crate::cluster::Meta;
 use crate::doors::pool::check;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// The least of these keeps a balancer: a pool that has it already, then the oldest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -31,16 +31,17 @@ pub(super) fn refuse_taken(reader: &Reader, pool: &Meta, spec: &mut PoolSpec) ->
     if spec.existing.is_empty() {
         return None;
     }
-    let (mut rivals, mut problem) = (rivals(reader, pool, spec), None);
-    let members = reader.recorded_pool(pool.name()).map(|recorded| recorded.balancers.clone()).unwrap_or_default();
+    let mut rivals = rivals(reader, pool, spec);
+    let mut problem = None;
+    let balancers = reader.recorded_pool(pool.name()).map(|recorded| recorded.balancers.clone()).unwrap_or_default();
     let mut kept = Vec::new();
     for handle in std::mem::take(&mut spec.existing) {
         let Some(identity) = Reference::identify(&spec.driver, &handle) else {
             kept.push(handle);
             continue;
         };
-        let is_member = members.values().any(|member| is_listed_as(&member.origin, &handle));
-        let own = Rank { is_only_listing: !is_member, created: pool.created, pool: pool.name().to_owned() };
+        let has_it = balancers.values().any(|balancer| is_listed_as(&balancer.origin, &handle));
+        let own = Rank { is_only_listing: !has_it, created: pool.created, pool: pool.name().to_owned() };
         match rivals.get(&identity).filter(|rival| **rival <= own) {
             Some(_) if kept.contains(&handle) => {}
             Some(rival) => {

@@ -1,9 +1,9 @@
 //! Berth's own front door: pools, their balancers, and claims for Services and Pods.
 
-mod affinity;
 mod agones;
 mod claim;
 pub mod delegated;
+mod desired;
 mod existing;
 mod pool;
 mod status;
@@ -29,7 +29,7 @@ use crate::doors::{Finding, FrontDoor, Needs};
 use crate::history::LiveProblem;
 use crate::reconcile::copies;
 use crate::reconcile::door::Door;
-use crate::reconcile::sources::{Cache, Reactor, Reader};
+use crate::reconcile::objects::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 #[derive(Default)]
@@ -71,13 +71,14 @@ fn game_servers(template: &Watch) -> Watch {
 impl FrontDoor for Pools {
     fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
         Box::pin(async move {
-            let (template, mut findings) = (Watch::new(kube, &PODS), Vec::new());
+            let template = Watch::new(kube, &PODS);
+            let mut checks = Vec::new();
             for watch in [slices(&template), game_servers(&template)] {
                 if watch.unavailable().await.is_ok_and(|why| why == Some(Unavailable::NotPermitted)) {
-                    findings.push((watch.resource.qualified(), Err(anyhow::anyhow!(watch.lacks_permission()))));
+                    checks.push((watch.resource.qualified(), Err(anyhow::anyhow!(watch.lacks_permission()))));
                 }
             }
-            findings
+            checks
         })
     }
 }
@@ -99,12 +100,12 @@ impl Door for Pools {
     }
 
     fn desired(&self, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
-        let wish = match subject.kind() {
-            kind if kind == POOLS.id => Some(pool::wish(reader, subject, seen)),
-            kind if kind == BALANCERS.id => pool::orders(reader, subject, seen),
-            _ => claim::wish(reader, subject).map(|wish| Desired::Claim(subject.clone(), Some(wish), seen)),
+        let desired = match subject.kind() {
+            kind if kind == POOLS.id => Some(pool::desired(reader, subject, seen)),
+            kind if kind == BALANCERS.id => pool::controls(reader, subject, seen),
+            _ => claim::desired(reader, subject).map(|claim| Desired::Claim(subject.clone(), Some(claim), seen)),
         };
-        wish.into_iter().collect()
+        desired.into_iter().collect()
     }
 
     fn keeps_flows(&self, reader: &Reader, pool: &str) -> bool {
@@ -113,7 +114,6 @@ impl Door for Pools {
 
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
         status::on_change(queue, cache, change);
-        delegated::on_change(queue, change);
         agones::on_change(queue, change);
     }
 
@@ -141,7 +141,7 @@ impl Door for Pools {
     }
 
     fn live_problems(&self, cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
-        status::faults::all(cluster, reader)
+        status::problems::all(cluster, reader)
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {

@@ -8,25 +8,28 @@ use super::existing;
 use crate::capabilities::instance::outage;
 use crate::doors::pool::check;
 use crate::doors::reserved_ports;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
-pub(super) fn wish(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desired {
-    let wish = reader.pools().get(object).map(|pool| match check(reader, pool).cloned() {
+pub(super) fn desired(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desired {
+    let desired = reader.pools().get(object).map(|pool| match check(reader, pool).cloned() {
         Ok(mut spec) => {
             existing::refuse_taken(reader, &pool.meta, &mut spec);
-            reserved_ports::wish(reader, pool, spec)
+            reserved_ports::desired(reader, pool, spec)
         }
         Err(_) => DesiredPool::Frozen,
     });
-    Desired::Pool(Name::from(object.name()), wish, seen)
+    Desired::Pool(Name::from(object.name()), desired, seen)
 }
 
-pub(super) fn orders(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<Desired> {
+pub(super) fn controls(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<Desired> {
     let balancer = reader.balancers().get(object)?;
     let spec = &balancer.get()?.spec;
-    let (remove, abandon) = (balancer.meta.terminating, spec.abandon.iter().cloned().collect());
     let is_out_of_service = reader.recorded_balancer(object.name()).is_some_and(|recorded| outage(&recorded).is_some());
-    let orders =
-        Controls { unschedulable: spec.unschedulable || is_out_of_service, drain: spec.drain, remove, abandon };
-    Some(Desired::Controls(Name::from(object.name()), orders, seen))
+    let controls = Controls {
+        unschedulable: spec.unschedulable || is_out_of_service,
+        drain: spec.drain,
+        remove: balancer.meta.terminating,
+        abandon: spec.abandon.iter().cloned().collect(),
+    };
+    Some(Desired::Controls(Name::from(object.name()), controls, seen))
 }

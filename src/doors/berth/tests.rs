@@ -1,14 +1,18 @@
-//! Objects in, wishes out.
+//! Objects in, desired state out.
 
 use berth_actors::model::{ObjectRef, Target};
 use serde_json::{Value, json};
 
-use super::claim::intent;
+use super::desired::DesiredPortClaim;
 use super::*;
-use crate::reconcile::sources::fixture::{Fixture, pod, pool, service};
+use crate::reconcile::objects::fixture::{Fixture, pod, pool, service};
 
 fn web() -> ObjectRef {
     SERVICES.object("shop", "web")
+}
+
+fn work_out(fixture: &Fixture, subject: &ObjectRef) -> Option<DesiredPortClaim> {
+    claim::work_out(&fixture.reader(subject), subject, &Vec::new())
 }
 
 fn annotated(annotations: Value) -> Value {
@@ -19,9 +23,8 @@ fn annotated(annotations: Value) -> Value {
 
 /// The pool that the Service claims from, or the reason why it cannot.
 fn choice(objects: impl IntoIterator<Item = Value>) -> Option<String> {
-    let (fixture, subject) = (Fixture::with(objects), web());
-    let intent = intent(&fixture.reader(&subject), &subject)?;
-    Some(intent.request.map_or_else(|problem| problem.reason.to_owned(), |_| intent.spec.pool))
+    let desired = work_out(&Fixture::with(objects), &web())?;
+    Some(desired.request.map_or_else(|problem| problem.reason.to_owned(), |_| desired.pool.to_string()))
 }
 
 fn selecting(name: &str, created: &str) -> Value {
@@ -62,7 +65,8 @@ fn a_pool_that_cannot_be_used_gives_its_reason() {
 
 #[test]
 fn ready_pods_of_the_selector_are_backends_and_a_terminating_one_is_marked() {
-    let (mut unready, mut leaving) = (pod("shop/unready", "web"), pod("shop/leaving", "web"));
+    let mut unready = pod("shop/unready", "web");
+    let mut leaving = pod("shop/leaving", "web");
     unready["status"]["conditions"] = json!([]);
     leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     let claiming = annotated(json!({"berth.dev/pool": "edge"}));
@@ -70,11 +74,11 @@ fn ready_pods_of_the_selector_are_backends_and_a_terminating_one_is_marked() {
     let fixture = Fixture::with([pool("edge", json!({})), claiming, pod("shop/a", "web")].into_iter().chain(others));
 
     let subject = web();
-    let wishes = Pools::default().desired(&fixture.reader(&subject), &subject, Seen::new("a test"));
-    let [Desired::Claim(_, Some(wish), _)] = &wishes[..] else { panic!("{wishes:?}") };
-    let members = wish.backends.iter().flat_map(|backends| backends.wanted.iter());
-    let pods = members.map(|(target, member)| match &**target {
-        Target::Pod { pod, port: 8080, .. } => (pod.name(), member.terminating),
+    let all = Pools::default().desired(&fixture.reader(&subject), &subject, Seen::new("a test"));
+    let [Desired::Claim(_, Some(desired), _)] = &all[..] else { panic!("{all:?}") };
+    let specs = desired.backends.iter().flat_map(|backends| backends.wanted.iter());
+    let pods = specs.map(|(target, spec)| match &**target {
+        Target::Pod { pod, port: 8080, .. } => (pod.name(), spec.terminating),
         other => panic!("{other:?}"),
     });
     assert_eq!(pods.collect::<Vec<_>>(), [("a", false), ("leaving", true)]);
@@ -87,9 +91,10 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
     let address = |driver: Value, families: Value| {
         let mut claiming = annotated(json!({"berth.dev/pool": "edge"}));
         claiming["spec"]["ipFamilies"] = families;
-        let (fixture, subject) = (Fixture::with([pool("edge", driver), claiming, dual.clone()]), web());
-        let wish = super::claim::wish(&fixture.reader(&subject), &subject).unwrap();
-        let berth_actors::model::Target::Pod { ip, .. } = &**wish.backends[0].wanted.keys().next().unwrap() else {
+        let fixture = Fixture::with([pool("edge", driver), claiming, dual.clone()]);
+        let subject = web();
+        let desired = super::claim::desired(&fixture.reader(&subject), &subject).unwrap();
+        let berth_actors::model::Target::Pod { ip, .. } = &**desired.backends[0].wanted.keys().next().unwrap() else {
             panic!()
         };
         ip.to_string()
@@ -100,13 +105,28 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
     assert_eq!(address(json!({"driver": {"service": {}}}), json!(["IPv6"])), "10.0.0.1");
 }
 
+#[test]
+fn the_generated_claim_says_what_the_annotations_do() {
+    let claiming = annotated(json!({
+        api::POOL_ANNOTATION: "east, west", api::PORTS_ANNOTATION: "80",
+        api::ADDRESS_ANNOTATION: "203.0.113.7", api::SOURCE_RANGES_ANNOTATION: "10.0.0.0/8",
+    }));
+    let fixture = Fixture::with([pool("east", json!({})), pool("west", json!({})), claiming]);
+    let expected = json!({
+        "pool": "east", "alsoPools": ["west"], "target": {"kind": "Service", "name": "web"},
+        "ports": [{"port": 80, "protocol": "TCP"}], "address": "203.0.113.7",
+        "listener": {"sourceRanges": ["10.0.0.0/8"]},
+    });
+    assert_eq!(work_out(&fixture, &web()).unwrap().generated_spec(), serde_json::from_value(expected).unwrap());
+}
+
 /// The source ranges of a hand-written claim's port, or the reason why it has none.
 fn ranges(pool_ranges: &[&str], claim_ranges: &[&str], service: Value) -> String {
     let spec = json!({"pool": "edge", "target": {"kind": "Service", "name": "web"}, "listener": {"sourceRanges": claim_ranges}});
     let claim = json!({"kind": "PortClaim", "metadata": {"namespace": "shop", "name": "web"}, "spec": spec});
     let fixture = Fixture::with([pool("edge", json!({"listener": {"sourceRanges": pool_ranges}})), claim, service]);
     let subject = PORT_CLAIMS.object("shop", "web");
-    match intent(&fixture.reader(&subject), &subject).unwrap().request {
+    match work_out(&fixture, &subject).unwrap().request {
         Ok(request) => request.ports[0].settings.source_ranges.to_string(),
         Err(problem) => problem.reason.to_owned(),
     }
@@ -135,7 +155,8 @@ fn fuzzed_annotations_give_a_problem_or_a_request_within_the_limits() {
     let pieces =
         "80|0|1|999|65535|65536|-|/|UDP|tcp|SCTP|,|;| |\n|web|é|+|true|10.0.0.0/8|::/0|/33|99999999999999999999";
     let pieces: Vec<_> = pieces.split('|').collect();
-    let (mut fixture, mut served) = (Fixture::with([pool("edge", json!({}))]), 0);
+    let mut fixture = Fixture::with([pool("edge", json!({}))]);
+    let mut served = 0;
     for seed in 0..rounds {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut object, subject) = if rng.bool() {
@@ -148,8 +169,8 @@ fn fuzzed_annotations_give_a_problem_or_a_request_within_the_limits() {
         let text: String = (0..rng.usize(..7)).map(|_| *rng.choice(&pieces).unwrap()).collect();
         object["metadata"]["annotations"] = json!({api::POOL_ANNOTATION: "edge", key: text});
         fixture.put(object);
-        if let Ok(request) = intent(&fixture.reader(&subject), &subject).unwrap().request {
-            let distinct: std::collections::BTreeSet<_> = request.ports.iter().map(|ask| &ask.wanted).collect();
+        if let Ok(request) = work_out(&fixture, &subject).unwrap().request {
+            let distinct: std::collections::BTreeSet<_> = request.ports.iter().map(|port| &port.wanted).collect();
             assert!((1..=1000).contains(&request.ports.len()) && distinct.len() == request.ports.len(), "{text:?}");
             assert!(distinct.iter().all(|key| key.port != 0), "{text:?}");
             served += 1;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::family_choice;
 use crate::api::BalancerPoolSpec;
 use crate::cluster::{FamilyChoice, Meta, Service, ServicePort};
-use crate::reconcile::sources::targets::Found;
-use crate::reconcile::sources::{Reader, selectorless, targets};
+use crate::reconcile::objects::targets::Found;
+use crate::reconcile::objects::{Reader, selectorless, targets};
 
 pub struct Finder<'a, 'r> {
     reader: &'r Reader<'a>,

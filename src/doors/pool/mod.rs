@@ -17,7 +17,7 @@ use crate::capabilities::Reference;
 use crate::capabilities::instance::is_missing;
 use crate::cluster::{self, FamilyChoice, Labels, Meta, Object, selects};
 use crate::reconcile::limits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 const MAX_NAME_BYTES: usize = 63;
 const MAX_HOST_NAME_BYTES: usize = 253;
@@ -57,6 +57,11 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
     let parameters = serde_json::Value::Object(parameters).to_string();
     limits::check_size("create.parameters", parameters.len(), limits::MAX_BALANCER_PARAMETER_KIB)
         .map_err(Problem::invalid)?;
+    let reclaim = if spec.reclaim_policy == ReclaimPolicy::Delete {
+        Some(Retire::Delete)
+    } else {
+        spec.retire_empty.then_some(Retire::Retain)
+    };
     Ok(PoolSpec {
         driver: driver.to_string(),
         create_max: spec.create.as_ref().map(|create| create.max),
@@ -73,9 +78,7 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
         every_port,
         per_namespace: spec.sharing == Sharing::Namespace,
         spread: spec.placement == Placement::Spread,
-        reclaim: (spec.reclaim_policy == ReclaimPolicy::Delete)
-            .then_some(Retire::Delete)
-            .or(spec.retire_empty.then_some(Retire::Retain)),
+        reclaim,
         max_ports_per_namespace: spec.max_ports_per_namespace,
         batch_window: spec.batch_window.as_ref().map_or(Ok(0), millis)?,
         deleting: meta.terminating,
@@ -115,9 +118,11 @@ fn driver_of(spec: &BalancerPoolSpec) -> Result<Reference, String> {
 
 /// Refuses a driver that cannot serve the balancers that the pool already has.
 fn check_driver_change(reader: &Reader, name: &str, driver: &str) -> Result<(), String> {
-    let changed = reader.recorded_pool(name).filter(|it| !it.balancers.is_empty() && it.spec.driver != driver);
-    let Some(Ok(Reference::Pool { driver: old, mode: old_mode })) = changed.map(|it| Reference::parse(&it.spec.driver))
-    else {
+    let Some(recorded) = reader.recorded_pool(name) else { return Ok(()) };
+    if recorded.balancers.is_empty() || recorded.spec.driver == driver {
+        return Ok(());
+    }
+    let Ok(Reference::Pool { driver: old, mode: old_mode }) = Reference::parse(&recorded.spec.driver) else {
         return Ok(());
     };
     let Reference::Pool { driver: new, mode } = Reference::parse(driver)? else { return Ok(()) };
@@ -143,7 +148,7 @@ fn check_instances_stay_in_reach(
     // Settings under which no instance is found can be mended.
     let has_instance = balancers.iter().any(|it| it.handle.is_some() && it.has_inventory && !is_missing(it));
     let changed = fixed.into_iter().zip(new.capabilities().fixed_settings()).find(|(old, new)| old != new);
-    if let Some(((field, value), _)) = changed.filter(|_| has_instance) {
+    if has_instance && let Some(((field, value), _)) = changed {
         return Err(format!("{field} cannot change from {value} while the pool has balancers; use a new pool"));
     }
     let may_be_ordered = |it: &Balancer| it.handle.is_none() && it.failure.as_ref().is_none_or(|it| it.is_running());
@@ -154,12 +159,12 @@ fn check_instances_stay_in_reach(
 }
 
 /// Refuses ports of a protocol that the pool's driver does not offer.
-pub fn check_protocols(pool: &BalancerPoolSpec, asks: &[DesiredPort]) -> Result<(), Problem> {
+pub fn check_protocols(pool: &BalancerPoolSpec, ports: &[DesiredPort]) -> Result<(), Problem> {
     let driver = pool.driver.get().map_err(Problem::invalid)?;
-    match asks.iter().find(|ask| !driver.capabilities().offers(ask.wanted.protocol)) {
-        Some(ask) => {
+    match ports.iter().find(|port| !driver.capabilities().offers(port.wanted.protocol)) {
+        Some(port) => {
             let message =
-                format!("port {} cannot be served, since the pool offers no {}", ask.wanted, ask.wanted.protocol);
+                format!("port {} cannot be served, since the pool offers no {}", port.wanted, port.wanted.protocol);
             Err(Problem::new("UnsupportedProtocol", message))
         }
         None => Ok(()),

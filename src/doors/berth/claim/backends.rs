@@ -1,4 +1,4 @@
-//! The members behind each port of a claim.
+//! The backends behind each port of a claim.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,19 +6,19 @@ use std::sync::Arc;
 use berth_actors::DesiredBackends;
 use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, Request};
 
-use super::last_good::Way;
+use super::way::Way;
 use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
 use crate::cluster::{PODS, Service, ServicePort};
 use crate::doors::pool::{Finder, backends_of_ports, ports_of};
-use crate::reconcile::sources::targets::Found;
-use crate::reconcile::sources::{Reader, selectorless, targets};
+use crate::reconcile::objects::targets::Found;
+use crate::reconcile::objects::{Reader, selectorless, targets};
 
 /// Refuses a target that the pool has no way to reach.
 pub(super) fn check(
     reader: &Reader,
     pool: &BalancerPoolSpec,
     target: &ObjectRef,
-    asks: &[DesiredPort],
+    ports: &[DesiredPort],
 ) -> Result<(), Problem> {
     if target.kind() == PODS.id {
         let is_reachable = pool.mode == Mode::Direct && pool.target_type == TargetType::Pod;
@@ -29,15 +29,17 @@ pub(super) fn check(
     if service.selector.is_empty() {
         check_selectorless(reader, pool, target, service)?;
     }
-    let lacks_node_port = |ask: &&DesiredPort| port_for(service, ask).is_some_and(|port| port.node_port.is_none());
-    match asks
-        .iter()
-        .find(lacks_node_port)
-        .filter(|_| pool.mode == Mode::Direct && pool.target_type == TargetType::NodePort)
-    {
-        Some(ask) => {
-            let message =
-                format!("the pool sends traffic to node ports, and port {} has none; use type NodePort", ask.wanted);
+    if pool.mode != Mode::Direct || pool.target_type != TargetType::NodePort {
+        return Ok(());
+    }
+    let lacks_node_port =
+        |desired: &&DesiredPort| port_for(service, desired).is_some_and(|port| port.node_port.is_none());
+    match ports.iter().find(lacks_node_port) {
+        Some(desired) => {
+            let message = format!(
+                "the pool sends traffic to node ports, and port {} has none; use type NodePort",
+                desired.wanted
+            );
             Err(Problem::new("NoNodePort", message))
         }
         None => Ok(()),
@@ -73,7 +75,7 @@ pub(super) fn refused_endpoints(
     requests.iter().find_map(|(name, request)| {
         let pool = &reader.pools().named("", name)?.get()?.spec;
         let external = pool.external_networks().ok()?;
-        let mut ports = request.ports.iter().filter_map(|ask| port_for(service, ask));
+        let mut ports = request.ports.iter().filter_map(|desired| port_for(service, desired));
         let why = ports.find_map(|port| selectorless::endpoints(reader, &found.meta, port, &external).refused.pop())?;
         let effect = match pool.target_type {
             TargetType::Pod => "that endpoint gets no traffic",
@@ -107,23 +109,30 @@ pub(super) fn of(
     })
 }
 
-fn port_for<'a>(service: &'a Service, ask: &DesiredPort) -> Option<&'a ServicePort> {
-    let is_namesake =
-        |port: &&ServicePort| port.name.as_ref() == Some(&ask.name) && port.protocol() == Ok(ask.wanted.protocol);
-    service.port(ask.wanted.port, ask.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
+fn port_for<'a>(service: &'a Service, desired: &DesiredPort) -> Option<&'a ServicePort> {
+    let is_namesake = |port: &&ServicePort| {
+        port.name.as_ref() == Some(&desired.name) && port.protocol() == Ok(desired.wanted.protocol)
+    };
+    service.port(desired.wanted.port, desired.wanted.protocol).or_else(|| service.ports.iter().find(is_namesake))
 }
 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
-fn targets(reader: &Reader, finder: &Finder, target: &ObjectRef, ask: &DesiredPort, most: usize) -> Option<Vec<Found>> {
+fn targets(
+    reader: &Reader,
+    finder: &Finder,
+    target: &ObjectRef,
+    desired: &DesiredPort,
+    most: usize,
+) -> Option<Vec<Found>> {
     if target.kind() == PODS.id {
         let pod = reader.pods().get(target).filter(|pod| targets::is_serving(pod));
         let family = finder.family.unwrap_or_default();
-        let target = pod.and_then(|pod| targets::pod_target(pod, ask.wanted.port, ask.wanted.protocol, family));
+        let target = pod.and_then(|pod| targets::pod_target(pod, desired.wanted.port, desired.wanted.protocol, family));
         // Nothing replaces it, so it gets traffic to the end.
         return Some(target.map(|target| (target, false)).into_iter().collect());
     }
     let Some(found) = reader.services().get(target) else { return Some(Vec::new()) };
     let service = found.get()?;
-    let Some(port) = port_for(service, ask) else { return Some(Vec::new()) };
+    let Some(port) = port_for(service, desired) else { return Some(Vec::new()) };
     finder.behind(&found.meta, service, port, most)
 }

@@ -5,13 +5,29 @@ use std::sync::Arc;
 use berth_actors::model::{Name, ObjectRef, Request};
 
 use crate::api::{self, Mode, Problem};
-use crate::cluster::{Labels, Meta, Object, StatefulSet, selects};
+use crate::cluster::{Labels, Meta, Object, PODS, StatefulSet, selects};
 use crate::doors::berth::delegated;
 use crate::doors::pool;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
-/// The object if it exists, the annotations that speak for it, and the names of its pools.
-type Choice<'a> = (Option<&'a Meta>, &'a Labels, Result<String, Problem>);
+pub(super) struct Choice<'a> {
+    /// `None` for a StatefulSet's pod between two lives.
+    pub meta: Option<&'a Meta>,
+    /// The annotations that speak for it.
+    pub annotations: &'a Labels,
+    /// The names of its pools, as an annotation would list them.
+    pub pools: Result<String, Problem>,
+}
+
+/// `None` if the Service or Pod claims from no pool.
+pub(super) fn pools<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Request>)]) -> Option<Choice<'a>> {
+    if subject.kind() == PODS.id { for_pod(reader, subject, held) } else { for_service(reader, subject, held) }
+}
+
+/// Whether a Service or Pod claims from a pool, with or without success.
+pub fn is_claiming(reader: &Reader, subject: &ObjectRef) -> bool {
+    pools(reader, subject, &reader.held(subject)).is_some()
+}
 
 fn annotated(annotations: &Labels) -> Option<String> {
     annotations.get(api::POOL_ANNOTATION).map(|name| name.trim().to_owned())
@@ -23,14 +39,10 @@ pub fn has_class(reader: &Reader, target: &ObjectRef) -> bool {
     service.is_some_and(|service| service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS))
 }
 
-pub(super) fn for_service<'a>(
-    reader: &Reader<'a>,
-    subject: &ObjectRef,
-    held: &[(Name, Arc<Request>)],
-) -> Option<Choice<'a>> {
+fn for_service<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Request>)]) -> Option<Choice<'a>> {
     let service = reader.services().get(subject)?;
     let meta = &*service.meta;
-    let chosen = |pool| Some((Some(meta), &meta.annotations, pool));
+    let chosen = |pools| Some(Choice { meta: Some(meta), annotations: &meta.annotations, pools });
     if meta.label(api::GENERATED_LABEL).is_some() {
         return None;
     } else if let Some(name) = annotated(&meta.annotations) {
@@ -39,7 +51,8 @@ pub(super) fn for_service<'a>(
 
     let holds = |name: &str| held.iter().any(|(pool, _)| **pool == *name);
     let has_class = has_class(reader, subject);
-    let (mut selecting, mut admitting) = (Vec::new(), Vec::new());
+    let mut selecting = Vec::new();
+    let mut admitting = Vec::new();
     for pool in reader.pools().all() {
         let name = pool.meta.name();
         let Some(spec) = pool.get().map(|pool| &pool.spec) else {
@@ -63,7 +76,8 @@ pub(super) fn for_service<'a>(
         oldest.map(|pool| pool.name().to_owned())
     };
     let is_clear = admitting.len() == 1 || admitting.iter().any(|pool| holds(pool.name()));
-    match best(selecting).or(best(admitting).filter(|_| is_clear)) {
+    let by_class = if is_clear { best(admitting) } else { None };
+    match best(selecting).or(by_class) {
         Some(name) => chosen(Ok(name)),
         None if has_class => {
             chosen(Err(Problem::new("UnknownPool", format!("name a pool in the annotation {}", api::POOL_ANNOTATION))))
@@ -72,26 +86,24 @@ pub(super) fn for_service<'a>(
     }
 }
 
-pub(super) fn for_pod<'a>(
-    reader: &Reader<'a>,
-    subject: &ObjectRef,
-    held: &[(Name, Arc<Request>)],
-) -> Option<Choice<'a>> {
+fn for_pod<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Request>)]) -> Option<Choice<'a>> {
     if let Some(pod) = reader.pods().get(subject) {
         if pod.get().is_some_and(|pod| pod.has_ended) && stateful_set_of(reader, subject).is_none() {
             return None;
         }
-        return Some((Some(&pod.meta), &pod.meta.annotations, Ok(annotated(&pod.meta.annotations)?)));
+        let annotations = &pod.meta.annotations;
+        return Some(Choice { meta: Some(&pod.meta), annotations, pools: Ok(annotated(annotations)?) });
     }
     let (pool, request) = held.first()?;
     let pools = request.placement.pools.join(",");
     let annotations = stateful_set_of(reader, subject)?.get()?.pod_annotations();
-    Some((None, annotations, Ok(if pools.is_empty() { pool.to_string() } else { pools })))
+    Some(Choice { meta: None, annotations, pools: Ok(if pools.is_empty() { pool.to_string() } else { pools }) })
 }
 
 /// The StatefulSet that keeps a pod of this name running.
 pub fn stateful_set_of<'a>(reader: &Reader<'a>, pod: &ObjectRef) -> Option<&'a Arc<Object<StatefulSet>>> {
     let (name, ordinal) = pod.name().rsplit_once('-')?;
-    let (ordinal, set) = (ordinal.parse().ok()?, reader.stateful_sets().named(pod.namespace(), name)?);
+    let ordinal = ordinal.parse().ok()?;
+    let set = reader.stateful_sets().named(pod.namespace(), name)?;
     (!set.meta.terminating && set.get()?.has_ordinal(ordinal)).then_some(set)
 }

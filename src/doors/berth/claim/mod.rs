@@ -1,123 +1,107 @@
 //! Claims for a Service or a Pod: written by a user, or implied by an annotation or a selector.
 
+mod affinity;
 mod backends;
 mod choose;
-mod last_good;
+mod generated;
+mod placement;
 mod ports;
-mod terms;
+mod way;
 
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
 use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request};
+pub(super) use choose::{has_class, is_claiming, stateful_set_of};
+pub(super) use generated::{generated_claim, generated_for, generated_for_name};
 
-use self::terms::Terms;
+use self::choose::Choice;
+use self::generated::{MAX_NAME_BYTES, target_of};
+use self::placement::Placements;
 use super::delegated;
-use crate::api::{
-    self, BalancerPoolSpec, ClaimPort, ClaimTarget, Condition, ListenerSettings, PortClaimSpec, Problem, TargetKind,
-};
-use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES, shortened};
+use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
+use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, PortClaimSpec, Problem};
+use crate::cluster::{Labels, Meta, Object, PORT_CLAIMS, PortClaim, SERVICES};
 use crate::doors::pool;
 use crate::reconcile::limits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
-const MAX_NAME_BYTES: usize = 253;
-
-/// What an object asks for.
-#[derive(Clone, Debug)]
-pub struct Intent {
-    /// The Service or Pod.
-    pub target: ObjectRef,
-    /// What its `PortClaim` says.
-    pub spec: PortClaimSpec,
-    /// What it asks of its first pool. With a problem, the claim keeps the ports that it has.
-    pub request: Result<Arc<Request>, Problem>,
-    /// What it asks of its other pools.
-    pub further: Requests,
-    /// Wishes that cannot be met, but that close no port.
-    pub warnings: Vec<Condition>,
-}
-
-type Requests = Vec<(Name, Arc<Request>)>;
-
-impl Intent {
-    fn new(target: ObjectRef, spec: PortClaimSpec, requests: Result<Requests, Problem>) -> Self {
-        let further = requests.iter().flatten().skip(1).cloned().collect();
-        let request = requests.and_then(|all| Ok(all.into_iter().next().ok_or_else(|| missing(&target))?.1));
-        Self { target, spec, request, further, warnings: Vec::new() }
-    }
-
-    /// Each of its pools, with what it asks there. None if it has a problem.
-    pub fn requests(&self) -> Requests {
-        let first = self.request.iter().map(|request| (Name::from(self.spec.pool.as_str()), request.clone()));
-        first.chain(self.further.iter().cloned()).collect()
-    }
-}
-
-pub(super) fn wish(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
-    let intent = intent(reader, subject)?;
-    let requests = intent.requests();
+/// The claim of a Service, Pod or `PortClaim`. What its status needs besides is kept in the cache.
+pub(super) fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
     let held = reader.held(subject);
-    let way_in = |pool: &Name| match requests.iter().find(|(asked, _)| asked == pool) {
-        Some(_) => last_good::present(reader, pool),
-        None => last_good::recorded(reader, subject, pool, &held),
+    let claim = work_out(reader, subject, &held)?;
+    let requests = claim.requests();
+    let way_in = |pool: &Name| {
+        if requests.iter().any(|(asked, _)| asked == pool) {
+            way::present(reader, pool)
+        } else {
+            way::recorded(reader, subject, pool, &held)
+        }
     };
-    let backends = backends::of(reader, &intent.target, &[&requests[..], &held[..]].concat(), way_in);
+    let backends = backends::of(reader, &claim.target, &[&requests[..], &held[..]].concat(), way_in);
+    reader.keep(claim);
     Some(DesiredClaim { requests, backends, ..DesiredClaim::default() })
 }
 
-/// `None` if the Service, Pod or `PortClaim` asks for nothing.
-pub fn intent(reader: &Reader, subject: &ObjectRef) -> Option<Intent> {
-    let held = reader.held(subject);
-    let mut intent = match subject.kind() == PORT_CLAIMS.id {
-        true => written(reader, reader.claims().get(subject).filter(|claim| generated_for(claim).is_none())?, &held),
-        false => implied(reader, subject, &held)?,
+/// `None` if the subject asks for nothing. `held` has its recorded requests.
+pub(super) fn work_out(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<DesiredPortClaim> {
+    let mut claim = if subject.kind() == PORT_CLAIMS.id {
+        written(reader, reader.claims().get(subject).filter(|claim| generated_for(claim).is_none())?, held)
+    } else {
+        implied(reader, subject, held)?
     };
-    intent.warnings.extend(backends::refused_endpoints(reader, &intent.target, &intent.requests()));
-    Some(intent)
+    claim.warnings.extend(backends::refused_endpoints(reader, &claim.target, &claim.requests()));
+    Some(claim)
+}
+
+fn new_claim(target: ObjectRef, pool: Name, requests: Result<Requests, Problem>) -> DesiredPortClaim {
+    let further = requests.iter().flatten().skip(1).cloned().collect();
+    let request = requests.and_then(|all| Ok(all.into_iter().next().ok_or_else(|| missing(&target))?.1));
+    DesiredPortClaim { target, pool, request, further, warnings: Vec::new(), implied: ImpliedFields::default() }
 }
 
 /// What a Service or Pod asks for by its annotations, its class or its labels.
-fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Intent> {
-    let (kind, (meta, annotations, pools)) = match subject.kind() == PODS.id {
-        true => (TargetKind::Pod, choose::for_pod(reader, subject, held)?),
-        false => (TargetKind::Service, choose::for_service(reader, subject, held)?),
-    };
-    let pools = pools.map(|text| terms::pool_names(&text));
-    let target = ClaimTarget { kind, name: subject.name().to_owned() };
-    let pool_name = pools.iter().flatten().map(String::as_str).next().or(held.first().map(|(name, _)| &**name));
-    let pool_name =
-        pool_name.map(|name| &name[..name.floor_char_boundary(MAX_NAME_BYTES)]).filter(|name| !name.is_empty());
-    let mut spec = PortClaimSpec::new(pool_name.unwrap_or("-").to_owned(), target);
-
+fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<DesiredPortClaim> {
+    let Choice { meta, annotations, pools } = choose::pools(reader, subject, held)?;
+    let pools = pools.map(|text| placement::pool_names(&text));
+    let first_pool = shown_pool(pools.as_deref().unwrap_or_default(), held);
     let address = match annotations.get(api::ADDRESS_ANNOTATION).filter(|address| !address.trim().is_empty()) {
         Some(address) => Ok(Some(address.as_str())),
-        None => terms::load_balancer_ip(reader, subject),
+        None => placement::load_balancer_ip(reader, subject),
     };
+
+    // A claim with a problem shows the fields that were read before it.
+    let mut fields = ImpliedFields::default();
     let requests = pools.and_then(|pools| {
-        let terms = Terms::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
+        let placements = Placements::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
             .map_err(|message| Problem::new("InvalidAnnotation", message))?;
-        let pools = usable(reader, &terms, subject.namespace())?;
-        (spec.address, spec.also_pools) = (terms.address_field(), terms.pools[1..].to_vec());
+        let pools = usable(reader, &placements, subject.namespace())?;
+        fields.address = placements.address_field();
+        fields.also_pools = placements.pools[1..].to_vec();
         let Some(meta) = meta else {
             // A StatefulSet's pod between two lives.
             let kept = |name: &String| held.iter().find(|(pool, _)| **pool == **name).cloned();
-            return terms.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
+            return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
-        let (asks, is_narrowed) = annotated_ports(reader, subject, annotations)?;
+        let (ports, is_narrowed) = annotated_ports(reader, subject, annotations)?;
         if is_narrowed {
-            spec.ports = asks.iter().map(claim_port).collect();
+            fields.ports = ports.iter().map(claim_port).collect();
         }
-        spec.listener = source_ranges_of(reader, subject)?;
-        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&spec.listener);
-        requests(reader, (meta, None), &terms, &pools, &asks, settings_in)
+        let listener = source_ranges_of(reader, subject)?;
+        fields.source_ranges.clone_from(&listener.source_ranges);
+        requests(reader, (meta, None), &placements, &pools, &ports, |pool| pool.listener.overridden_by(&listener))
     });
-    let mut intent = Intent::new(subject.clone(), spec, requests);
-    intent.warnings.extend(address.err().map(|problem| problem.condition("AddressHonoured")));
-    Some(intent)
+    let warnings = address.err().iter().map(|problem| problem.condition("AddressHonoured")).collect();
+    Some(DesiredPortClaim { warnings, implied: fields, ..new_claim(subject.clone(), first_pool, requests) })
 }
 
-/// The asks of an annotated target, and whether they are other than all its ports, free to shift.
+/// The pool that a generated `PortClaim` names. Its schema must accept that, whatever was typed.
+fn shown_pool(named: &[String], held: &Requests) -> Name {
+    let first = named.first().map(String::as_str).or(held.first().map(|(name, _)| &**name)).unwrap_or_default();
+    Name::from(if first.is_empty() { "-" } else { &first[..first.floor_char_boundary(MAX_NAME_BYTES)] })
+}
+
+/// The ports of an annotated target, and whether they are other than all its ports, free to shift.
 fn annotated_ports(
     reader: &Reader,
     target: &ObjectRef,
@@ -125,7 +109,7 @@ fn annotated_ports(
 ) -> Result<(Vec<DesiredPort>, bool), Problem> {
     let offered = ports::offered(reader, target)?.ok_or_else(|| missing(target))?;
     let picks = annotations.get(api::PORTS_ANNOTATION);
-    let mut asks = match picks {
+    let mut ports = match picks {
         Some(picks) => ports::pick(picks, &offered)?,
         None => offered.all()?,
     };
@@ -139,66 +123,83 @@ fn annotated_ports(
                 return Err(Problem::new("InvalidAnnotation", message));
             }
         };
-    asks.iter_mut().for_each(|ask| ask.exact = is_exact.then_some(ask.wanted.port));
-    Ok((asks, is_exact || picks.is_some()))
+    ports.iter_mut().for_each(|port| port.exact = is_exact.then_some(port.wanted.port));
+    Ok((ports, is_exact || picks.is_some()))
 }
 
-fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Intent {
-    let (meta, namespace) = (&claim.meta, claim.meta.namespace());
+fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> DesiredPortClaim {
+    let meta = &claim.meta;
     let spec = match &claim.body {
-        Ok(claim) => claim.spec.clone(),
-        Err(problem) => {
-            let (pool, target) =
-                held.first().map(|(pool, request)| (pool.to_string(), request.owner.target.clone())).unzip();
-            let target = target.flatten().unwrap_or_else(|| SERVICES.object(namespace, meta.name()));
-            let named = ClaimTarget { kind: TargetKind::Service, name: target.name().to_owned() };
-            let spec = PortClaimSpec::new(pool.unwrap_or_default(), named);
-            return Intent::new(target, spec, Err(problem.clone()));
-        }
+        Ok(claim) => &claim.spec,
+        Err(problem) => return unreadable(meta, held, problem),
     };
-    let target = target_of(namespace, &spec.target);
-    let requests = Terms::of_claim(reader, &meta.object, &target, &spec).and_then(|terms| {
-        let pools = usable(reader, &terms, namespace)?;
-        let last = held.first().map(|(_, request)| &request.ports[..]).unwrap_or_default();
-        let asks = match ports::offered(reader, &target)? {
-            Some(offered) if spec.ports.is_empty() => offered.all()?,
-            None if spec.ports.is_empty() && last.is_empty() => return Err(missing(&target)),
-            None if spec.ports.is_empty() => {
-                last.iter().map(|ask| DesiredPort { exact: None, ..ask.clone() }).collect()
-            }
-            offered => ports::listed(&spec.ports, offered.as_ref(), last)?,
-        };
+    let target = target_of(meta.namespace(), &spec.target);
+    let requests = Placements::of_claim(reader, &meta.object, &target, spec).and_then(|placements| {
+        let pools = usable(reader, &placements, meta.namespace())?;
+        let ports = written_ports(reader, spec, &target, held)?;
         let settings_in = |pool: &BalancerPoolSpec| {
             pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)
         };
-        requests(reader, (meta, Some(&target)), &terms, &pools, &asks, settings_in)
+        requests(reader, (meta, Some(&target)), &placements, &pools, &ports, settings_in)
     });
-    Intent::new(target, spec, requests)
+    new_claim(target, Name::from(spec.pool.as_str()), requests)
 }
 
-fn usable<'a>(reader: &Reader<'a>, terms: &Terms, namespace: &str) -> Result<Vec<&'a BalancerPoolSpec>, Problem> {
-    terms.pools.iter().map(|name| pool::usable(reader, name, namespace)).collect()
+/// A `PortClaim` that cannot be read goes by the pool and the target that the log has for it.
+fn unreadable(meta: &Meta, held: &Requests, problem: &Problem) -> DesiredPortClaim {
+    let pool = held.first().map(|(pool, _)| pool.clone()).unwrap_or_default();
+    let target = held.first().and_then(|(_, request)| request.owner.target.clone());
+    let target = target.unwrap_or_else(|| SERVICES.object(meta.namespace(), meta.name()));
+    new_claim(target, pool, Err(problem.clone()))
+}
+
+/// Those that it lists, or else all of its target's. While that is missing, they are the recorded ones.
+fn written_ports(
+    reader: &Reader,
+    spec: &PortClaimSpec,
+    target: &ObjectRef,
+    held: &Requests,
+) -> Result<Vec<DesiredPort>, Problem> {
+    let last = held.first().map(|(_, request)| &request.ports[..]).unwrap_or_default();
+    let offered = ports::offered(reader, target)?;
+    if !spec.ports.is_empty() {
+        return ports::listed(&spec.ports, offered.as_ref(), last);
+    }
+    match offered {
+        Some(offered) => offered.all(),
+        None if last.is_empty() => Err(missing(target)),
+        None => Ok(last.iter().map(|port| DesiredPort { exact: None, ..port.clone() }).collect()),
+    }
+}
+
+fn usable<'a>(
+    reader: &Reader<'a>,
+    placements: &Placements,
+    namespace: &str,
+) -> Result<Vec<&'a BalancerPoolSpec>, Problem> {
+    placements.pools.iter().map(|name| pool::usable(reader, name, namespace)).collect()
 }
 
 /// The request to each of a claim's pools. `target` is given only for a `PortClaim`.
 fn requests(
     reader: &Reader,
     (meta, target): (&Meta, Option<&ObjectRef>),
-    terms: &Terms,
+    placements: &Placements,
     pools: &[&BalancerPoolSpec],
-    asks: &[DesiredPort],
+    ports: &[DesiredPort],
     settings_in: impl Fn(&BalancerPoolSpec) -> Result<ListenerSettings, Problem>,
 ) -> Result<Requests, Problem> {
+    let served = target.unwrap_or(&meta.object);
     let mut requests = Vec::new();
-    for (index, (name, pool)) in terms.pools.iter().zip(pools).enumerate() {
-        let (mut asks, served) = (asks.to_vec(), target.unwrap_or(&meta.object));
-        complete(reader, pool, served, &settings_in(pool)?, &mut asks)?;
-        delegated::admit(reader, pool, &meta.object, served, &mut asks)?;
+    for (index, (name, pool)) in placements.pools.iter().zip(pools).enumerate() {
+        let mut ports = ports.to_vec();
+        complete(reader, pool, served, &settings_in(pool)?, &mut ports)?;
+        delegated::admit(reader, pool, &meta.object, served, &mut ports)?;
         let owner = Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: target.cloned() };
         let request = Request {
-            placement: terms.placement_in(index, pool)?,
-            target_type: last_good::target_type(pool),
-            ..Request::new(owner, meta.created, asks)
+            placement: placements.placement_in(index, pool)?,
+            target_type: way::target_type(pool),
+            ..Request::new(owner, meta.created, ports)
         };
         limits::check_request(&request)?;
         requests.push((Name::from(name.as_str()), Arc::new(request)));
@@ -223,51 +224,26 @@ fn source_ranges_of(reader: &Reader, target: &ObjectRef) -> Result<ListenerSetti
     Ok(settings)
 }
 
-/// Checks that the pool can serve the target, and gives each ask its settings.
+/// Checks that the pool can serve the target, and gives each port its settings.
 fn complete(
     reader: &Reader,
     pool: &BalancerPoolSpec,
     target: &ObjectRef,
     settings: &ListenerSettings,
-    asks: &mut [DesiredPort],
+    ports: &mut [DesiredPort],
 ) -> Result<(), Problem> {
-    pool::check_protocols(pool, asks)?;
-    backends::check(reader, pool, target, asks)?;
+    pool::check_protocols(pool, ports)?;
+    backends::check(reader, pool, target, ports)?;
     let settings = settings.checked()?;
-    asks.iter_mut().for_each(|ask| ask.settings = settings.clone());
-    super::affinity::apply(reader, pool, target, asks);
+    ports.iter_mut().for_each(|port| port.settings = settings.clone());
+    affinity::apply(reader, pool, target, ports);
     Ok(())
 }
 
-fn claim_port(ask: &DesiredPort) -> ClaimPort {
-    ClaimPort { port: ask.wanted.port, protocol: ask.wanted.protocol.into(), external_port: ask.exact }
+fn claim_port(port: &DesiredPort) -> ClaimPort {
+    ClaimPort { port: port.wanted.port, protocol: port.wanted.protocol.into(), external_port: port.exact }
 }
 
 fn missing(target: &ObjectRef) -> Problem {
     Problem::new("TargetNotFound", format!("{target} does not exist, so its ports are unknown"))
 }
-
-fn target_of(namespace: &str, target: &ClaimTarget) -> ObjectRef {
-    if target.kind == TargetKind::Pod { &PODS } else { &SERVICES }.object(namespace, &target.name)
-}
-
-/// The `PortClaim` that Berth keeps for a Service or Pod.
-pub fn generated_claim(target: &ObjectRef) -> ObjectRef {
-    PORT_CLAIMS.object(target.namespace(), &shortened(format!("{}-{}", target.kind(), target.name()), MAX_NAME_BYTES))
-}
-
-/// The target that Berth keeps this `PortClaim` for; `None` if a user wrote it.
-pub fn generated_for(claim: &Object<PortClaim>) -> Option<ObjectRef> {
-    claim.meta.label(api::GENERATED_LABEL)?;
-    let by_spec = claim.get().map(|found| target_of(claim.meta.namespace(), &found.spec.target));
-    let mut targets = by_spec.into_iter().chain(generated_for_name(&claim.meta.object));
-    targets.find(|target| generated_claim(target) == claim.meta.object)
-}
-
-/// The target whose `PortClaim` would have this name, unless the name was shortened.
-pub fn generated_for_name(claim: &ObjectRef) -> Option<ObjectRef> {
-    let (kind, name) = claim.name().split_once('-')?;
-    [PODS.id, SERVICES.id].contains(&kind).then(|| ObjectRef::new(kind, claim.namespace(), name))
-}
-
-pub use choose::{has_class, stateful_set_of};

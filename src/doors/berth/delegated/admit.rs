@@ -3,13 +3,13 @@
 use berth_actors::model::{DesiredPort, ObjectRef, PinnedTarget};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::COMPATIBILITY_ANNOTATION;
-use super::{carried_claim, original_ports, traffic_policy};
+use super::annotations::{COMPATIBILITY_ANNOTATION, carried_claim, traffic_policy};
+use super::original::{CLUSTER_IP, original_ports};
 use crate::api::{BalancerPoolSpec, GENERATED_LABEL, Mode, Problem};
 use crate::capabilities::CloudController;
 use crate::capabilities::attachment::{LOAD_BALANCER, names_a_balancer};
-use crate::cluster::{Meta, Object, Service};
-use crate::reconcile::sources::Reader;
+use crate::cluster::{Meta, Object, Service, ServicePort};
+use crate::reconcile::objects::Reader;
 
 /// enforce-shared-lb's way to keep each `targetPort` at the number that it first had.
 const PIN_ANNOTATION: &str = "service.kubernetes.io/q1-enable-target_port";
@@ -18,7 +18,7 @@ const PIN_ANNOTATION: &str = "service.kubernetes.io/q1-enable-target_port";
 pub fn is_selectable(pool: &Meta, found: &Object<Service>) -> bool {
     let is_eligible = |service: &Service| match service.kind.as_str() {
         LOAD_BALANCER => service.external_ips.is_empty() && !has_own_balancer(&found.meta, service),
-        kind => kind == "ClusterIP",
+        kind => kind == CLUSTER_IP,
     };
     pool.annotation(COMPATIBILITY_ANNOTATION).is_none()
         || !found.meta.labels.is_empty() && found.get().is_some_and(is_eligible)
@@ -30,16 +30,20 @@ fn has_own_balancer(meta: &Meta, service: &Service) -> bool {
         && (names_a_balancer(meta) || !service.ingress.is_empty())
 }
 
-/// Refuses a Service that the pool's mode cannot serve, and notes in the asks which numbers must stay.
+/// Refuses a Service that the pool's mode cannot serve, and notes in the ports which numbers must stay.
 pub fn admit(
     reader: &Reader,
     pool: &BalancerPoolSpec,
     claim: &ObjectRef,
     target: &ObjectRef,
-    asks: &mut [DesiredPort],
+    ports: &mut [DesiredPort],
 ) -> Result<(), Problem> {
-    let Some(found) = reader.services().get(target).filter(|_| pool.mode != Mode::Direct) else { return Ok(()) };
-    let (meta, service) = (&found.meta, found.body.as_ref().map_err(Problem::clone)?);
+    let Some(found) = reader.services().get(target) else { return Ok(()) };
+    if pool.mode == Mode::Direct {
+        return Ok(());
+    }
+    let meta = &found.meta;
+    let service = found.body.as_ref().map_err(Problem::clone)?;
     traffic_policy(meta)?;
     if pool.mode == Mode::Delegate {
         return Ok(());
@@ -52,7 +56,7 @@ pub fn admit(
         (meta.label(GENERATED_LABEL).is_some(), "Berth keeps it for another Service"),
         (carried_claim(meta).is_some_and(|other| other != *claim), "it carries the ports of another claim"),
         (held.is_empty() && has_own_balancer(meta, service), "it already has a load balancer"),
-        (asks.len() != service.ports.len(), "all its ports would be published, so each must be claimed, once"),
+        (ports.len() != service.ports.len(), "all its ports would be published, so each must be claimed, once"),
     ];
     if let Some((_, cause)) = obstacles.iter().find(|(applies, _)| *applies) {
         let message = format!("{target} cannot be rewritten in place, since {cause}; use a pool with mode Delegate");
@@ -64,31 +68,37 @@ pub fn admit(
     if held.is_empty() {
         check_annotations(controller, meta)?;
     }
-    for ask in asks.iter_mut().filter(|ask| controller.annotation_naming(meta, ask.wanted.port).is_some()) {
-        if ask.exact.is_none() && !is_shifted(reader, claim, ask) {
-            ask.exact = Some(ask.wanted.port);
+    for port in ports.iter_mut().filter(|port| controller.annotation_naming(meta, port.wanted.port).is_some()) {
+        if port.exact.is_none() && !is_shifted(reader, claim, port) {
+            port.exact = Some(port.wanted.port);
         }
     }
 
     if meta.annotation(PIN_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {
-        let ports = original_ports(meta, service);
-        let known = || held.iter().flat_map(|(_, request)| &request.ports);
-        for ask in asks {
-            let earlier = known().find(|old| old.wanted == ask.wanted).or_else(|| known().find(|o| o.is_namesake(ask)));
-            let pinned = earlier.and_then(|old| old.settings.pinned_target).unwrap_or_else(|| {
-                let port =
-                    ports.iter().find(|it| it.port == ask.wanted.port && it.protocol() == Ok(ask.wanted.protocol));
-                match port.and_then(|port| port.target_port.as_ref()) {
-                    Some(IntOrString::Int(number @ 1..)) => {
-                        u16::try_from(*number).map_or(PinnedTarget::Granted, PinnedTarget::Number)
-                    }
-                    _ => PinnedTarget::Granted,
-                }
-            });
-            ask.settings.pinned_target = Some(pinned);
+        let own_ports = original_ports(meta, service);
+        let recorded: Vec<_> = held.iter().flat_map(|(_, request)| &request.ports).collect();
+        for port in ports {
+            let pinned = recorded_pin(&recorded, port).unwrap_or_else(|| first_pin(&own_ports, port));
+            port.settings.pinned_target = Some(pinned);
         }
     }
     Ok(())
+}
+
+/// What the log has for the port, which may still go by an older number there.
+fn recorded_pin(recorded: &[&DesiredPort], port: &DesiredPort) -> Option<PinnedTarget> {
+    let by_number = recorded.iter().find(|old| old.wanted == port.wanted);
+    by_number.or_else(|| recorded.iter().find(|old| old.is_namesake(port)))?.settings.pinned_target
+}
+
+fn first_pin(own_ports: &[ServicePort], port: &DesiredPort) -> PinnedTarget {
+    let own = own_ports.iter().find(|it| it.port == port.wanted.port && it.protocol() == Ok(port.wanted.protocol));
+    match own.and_then(|own| own.target_port.as_ref()) {
+        Some(IntOrString::Int(number @ 1..)) => {
+            u16::try_from(*number).map_or(PinnedTarget::Granted, PinnedTarget::Number)
+        }
+        _ => PinnedTarget::Granted,
+    }
 }
 
 /// Refuses a Service that would change its instance for every tenant.
@@ -100,11 +110,11 @@ pub(super) fn check_annotations(controller: CloudController, meta: &Meta) -> Res
 }
 
 /// Whether the port is granted under another number already, which must not move.
-fn is_shifted(reader: &Reader, claim: &ObjectRef, ask: &DesiredPort) -> bool {
+fn is_shifted(reader: &Reader, claim: &ObjectRef, port: &DesiredPort) -> bool {
     let balancers = reader.recorded_balancers(|balancer| balancer.listeners_of(claim).next().is_some());
     let mut grants = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
     grants.any(|(key, held)| {
-        let is_same_port = held.grant.desired.wanted == ask.wanted || held.grant.desired.is_namesake(ask);
-        is_same_port && key.port != ask.wanted.port
+        let is_same_port = held.grant.desired.wanted == port.wanted || held.grant.desired.is_namesake(port);
+        is_same_port && key.port != port.wanted.port
     })
 }

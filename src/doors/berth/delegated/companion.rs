@@ -1,16 +1,18 @@
 //! The `LoadBalancer` Service that Berth keeps for a claim in `Delegate`, one for each balancer that it is on.
 
 use berth_actors::model::ObjectRef;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::annotations::{CLAIM_ANNOTATION, carried_claim, chosen_policy};
+use super::due::Due;
+use super::granted::is_changing;
+use super::original::original_ports;
 use super::repair::repair_annotation;
-use super::{CLAIM_ANNOTATION, Due, chosen_policy};
-use super::{carried_claim, is_changing, original_ports};
 use crate::api::{Condition, GENERATED_LABEL, Problem};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER, MIN_NAME_CHARS, companion_suffix};
-use crate::cluster::replacing;
-use crate::cluster::{Meta, Object, PORT_CLAIMS, SERVICES, Service, ServicePort};
-use crate::reconcile::sources::Reader;
+use crate::cluster::{Meta, Object, PORT_CLAIMS, SERVICES, Service, ServicePort, replacing};
+use crate::reconcile::objects::Reader;
+use crate::reconcile::status::PENDING;
 
 const BALANCER_ANNOTATION: &str = "berth.dev/balancer";
 
@@ -32,27 +34,28 @@ pub(super) fn due(
 ) -> Result<Option<Due>, Problem> {
     let existing = attachment.carrier(claim, target, |name| reader.services().get(name));
     let object = existing.map_or_else(|| attachment.new_companion_name(claim), |existing| existing.meta.object.clone());
-    match existing.map(|existing| &existing.meta) {
-        Some(meta) if meta.label(GENERATED_LABEL).is_none() && carried_claim(meta).is_none() => {
+    if let Some(meta) = existing.map(|existing| &existing.meta) {
+        if meta.label(GENERATED_LABEL).is_none() && carried_claim(meta).is_none() {
             return Err(Problem::new("ServiceNameTaken", format!("{object} is in the way of its companion")));
+        } else if meta.terminating {
+            return Err(Problem::new(PENDING, format!("{object} is still being deleted")));
         }
-        Some(meta) if meta.terminating => {
-            return Err(Problem::new(crate::reconcile::status::PENDING, format!("{object} is still being deleted")));
-        }
-        _ if is_changing(&attachment.balancer, claim) => return Ok(None),
-        _ => {}
+    }
+    if is_changing(&attachment.balancer, claim) {
+        return Ok(None);
     }
     let removal = || Ok(existing.map(|existing| Due::Delete(existing.meta.clone())));
-    let Some(source) = reader.services().get(target) else { return removal() };
-    let (service, old) = (source.body.as_ref().map_err(Problem::clone)?, existing.and_then(|found| found.get()));
-    let ports = ports(claim, attachment, &original_ports(&source.meta, service), old);
+    let Some(served) = reader.services().get(target) else { return removal() };
+    let service = served.body.as_ref().map_err(Problem::clone)?;
+    let old = existing.and_then(|found| found.get());
+    let ports = ports(claim, attachment, &original_ports(&served.meta, service), old);
     if ports.is_empty() {
         return removal();
     }
 
-    let owner = match reader.claims().get(claim) {
+    let (owner_resource, owner) = match reader.claims().get(claim) {
         Some(written) => (&PORT_CLAIMS, &written.meta),
-        None => (&SERVICES, &source.meta),
+        None => (&SERVICES, &served.meta),
     };
     let mut annotations = attachment.annotations();
     annotations.insert(CLAIM_ANNOTATION.into(), claim.to_string());
@@ -62,11 +65,11 @@ pub(super) fn due(
         annotations.iter().all(|(key, value)| meta.annotations.get(key) == Some(value))
             && attachment.controller.harmful_annotations(meta).next().is_none()
             && meta.label(GENERATED_LABEL) == Some(claim.kind())
-            && meta.owner.as_ref().is_some_and(|found| found.uid == *owner.1.uid)
+            && meta.owner.as_ref().is_some_and(|found| found.uid == *owner.uid)
     };
     // One that serves with Local keeps it, also on a cloud where a new one would not get it.
     let usual = if old.is_some_and(Service::is_local) { "Local" } else { attachment.controller.traffic_policy };
-    let policy = chosen_policy(reader, attachment, &source.meta)?.unwrap_or(usual);
+    let policy = chosen_policy(reader, attachment, &served.meta)?.unwrap_or(usual);
     // What the policy needs goes along with any write, but is no reason to rewrite a companion that serves.
     let mut written = json!(annotations);
     for (key, value) in attachment.annotations_for_policy(policy) {
@@ -77,35 +80,39 @@ pub(super) fn due(
     }
     let metadata = json!({
         "labels": {GENERATED_LABEL: claim.kind()}, "annotations": written,
-        "ownerReferences": [owner.1.reference(owner.0)],
+        "ownerReferences": [owner.reference(owner_resource)],
     });
-    let spec_of = |kind: &str, policy: Option<&str>, ports: &[ServicePort], pods: &Service| {
-        json!({
-            "type": kind, "externalTrafficPolicy": policy, "ports": ports,
-            "selector": pods.selector, "publishNotReadyAddresses": pods.publish_not_ready_addresses,
-            "sessionAffinity": pods.session_affinity,
-        })
-    };
     let spec = spec_of(LOAD_BALANCER, Some(policy), &ports, service);
     let Some(existing) = existing else {
         return Ok(Some(Due::Create(object, json!({"metadata": metadata, "spec": spec}))));
     };
     let old = old.map(|old| spec_of(&old.kind, old.external_traffic_policy.as_deref(), &old.ports, old));
-    let is_current = old.as_ref() == Some(&spec) && has_metadata(&existing.meta);
-    let patch = || json!({"metadata": metadata, "spec": replacing(old.unwrap_or_default(), spec)});
-    Ok((!is_current).then(|| Due::Patch(existing.meta.clone(), patch())))
+    if old.as_ref() == Some(&spec) && has_metadata(&existing.meta) {
+        return Ok(None);
+    }
+    let patch = json!({"metadata": metadata, "spec": replacing(old.unwrap_or_default(), spec)});
+    Ok(Some(Due::Patch(existing.meta.clone(), patch)))
+}
+
+/// The fields that Berth sets. Those that choose the pods are taken from `pods`.
+fn spec_of(kind: &str, policy: Option<&str>, ports: &[ServicePort], pods: &Service) -> Value {
+    json!({
+        "type": kind, "externalTrafficPolicy": policy, "ports": ports,
+        "selector": pods.selector, "publishNotReadyAddresses": pods.publish_not_ready_addresses,
+        "sessionAffinity": pods.session_affinity,
+    })
 }
 
 /// The confirmed grants that the target has a port for. Node ports are the companion's own.
 fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: Option<&Service>) -> Vec<ServicePort> {
     let confirmed = attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some());
     let ports = confirmed.filter_map(|(key, held)| {
-        let ask = &held.grant.desired;
-        let mut alike = own.iter().filter(|port| port.protocol() == Ok(ask.wanted.protocol));
-        let by_number = alike.clone().find(|port| port.port == ask.wanted.port);
-        let port = by_number.or_else(|| alike.find(|port| port.name.as_ref() == Some(&ask.name)))?;
+        let desired = &held.grant.desired;
+        let mut alike = own.iter().filter(|port| port.protocol() == Ok(desired.wanted.protocol));
+        let by_number = alike.clone().find(|port| port.port == desired.wanted.port);
+        let port = by_number.or_else(|| alike.find(|port| port.name.as_ref() == Some(&desired.name)))?;
         let node_port = old.and_then(|old| old.port(key.port, key.protocol)?.node_port);
-        Some(ServicePort { name: Some(ask.name.clone()), port: key.port, node_port, ..port.clone() })
+        Some(ServicePort { name: Some(desired.name.clone()), port: key.port, node_port, ..port.clone() })
     });
     ports.collect()
 }
@@ -113,7 +120,8 @@ fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: O
 /// Deletes a companion whose claim holds nothing on its balancer any more.
 pub(super) fn leftover(reader: &Reader, found: &Object<Service>) -> Option<Due> {
     let meta = &found.meta;
-    let (claim, balancer) = (carried_claim(meta)?, meta.annotation(BALANCER_ANNOTATION)?);
+    let claim = carried_claim(meta)?;
+    let balancer = meta.annotation(BALANCER_ANNOTATION)?;
     let is_needed = reader.recorded_balancer(balancer).is_some_and(|it| it.listeners_of(&claim).next().is_some());
     let is_companion = meta.name().ends_with(&companion_suffix(&claim, balancer));
     (is_companion && !is_needed && !meta.terminating).then(|| Due::Delete(meta.clone()))

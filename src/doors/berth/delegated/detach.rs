@@ -9,16 +9,16 @@ use std::collections::BTreeSet;
 use berth_actors::model::{Millis, ObjectRef, Owner};
 use serde_json::{Value, json};
 
-use super::in_place::granted_ports;
-use super::original::{Detached, ORIGINAL_ANNOTATION, Original, original_ports};
-use super::{CLAIM_ANNOTATION, CLUSTER_IP, Due, NODE_PORT};
-use super::{carried_claim, is_changing};
+use super::annotations::{CLAIM_ANNOTATION, carried_claim};
+use super::due::Due;
+use super::granted::{granted_ports, is_changing};
+use super::original::{CLUSTER_IP, Detached, NODE_PORT, ORIGINAL_ANNOTATION, Original, original_ports};
 use crate::api::{ENDPOINTS_ANNOTATION, GENERATED_LABEL, Mode, SOURCE_RANGES_ANNOTATION};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER, names_a_balancer};
 use crate::capabilities::cloud_controller::{CLEANUP_FINALIZER, cloud_finalizer, is_never_cleaned_up};
 use crate::capabilities::delegated::REPAIR_ANNOTATION;
 use crate::cluster::{Body, Meta, Object, Service};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 fn is_for(owner: &Owner, claim: &ObjectRef, service: &ObjectRef) -> bool {
     owner.claim == *claim && owner.target.as_ref().unwrap_or(claim) == service
@@ -46,7 +46,9 @@ pub(super) fn has_listener_on(
 
 /// The next step for a Service whose ports on a balancer are no longer its own.
 pub(super) fn due(reader: &Reader, found: &Object<Service>) -> Option<Due> {
-    let (meta, service, carried) = (&found.meta, found.get()?, carried_claim(&found.meta));
+    let meta = &found.meta;
+    let service = found.get()?;
+    let carried = carried_claim(meta);
     let is_load_balancer = service.kind == LOAD_BALANCER;
     let may_be_tied = carried.is_some() || is_load_balancer || meta.has_finalizer(CLEANUP_FINALIZER);
     if meta.label(GENERATED_LABEL).is_some() || !may_be_tied {
@@ -101,7 +103,7 @@ pub(super) fn detachment(
     mut original: Original,
     until: Option<Millis>,
 ) -> Value {
-    let policy = service.external_traffic_policy.clone().filter(|_| until.is_none());
+    let policy = if until.is_none() { service.external_traffic_policy.clone() } else { None };
     original.detached = Some(Detached { source_ranges: service.load_balancer_source_ranges.clone(), policy, until });
     if meta.annotation(SOURCE_RANGES_ANNOTATION).is_some() {
         original.remember(meta, SOURCE_RANGES_ANNOTATION.into());
@@ -120,7 +122,9 @@ fn restoration(found: &Object<Service>, service: &Service) -> Due {
     if ports.iter().map(|port| (port.port, &port.protocol)).collect::<BTreeSet<_>>().len() < ports.len() {
         ports = service.ports.clone();
     }
-    ports.iter_mut().filter(|_| kind == CLUSTER_IP).for_each(|port| port.node_port = None);
+    if kind == CLUSTER_IP {
+        ports.iter_mut().for_each(|port| port.node_port = None);
+    }
     annotations.retain(|key, _| Service::keeps_annotation(key));
     let ours = [CLAIM_ANNOTATION, ORIGINAL_ANNOTATION, ENDPOINTS_ANNOTATION, REPAIR_ANNOTATION];
     annotations.extend(ours.map(|key| (key.into(), None)));

@@ -2,23 +2,23 @@
 
 use std::time::Duration;
 
-use berth_actors::model::{ObjectRef, PinnedTarget};
+use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::admit::check_annotations;
+use super::annotations::{CLAIM_ANNOTATION, carried_claim, chosen_policy};
 use super::detach::{attachments_of, await_finalizer, detachment, has_listener_on};
-use super::original::{ORIGINAL_ANNOTATION, Original, Shift, original_ports};
+use super::due::Due;
+use super::granted::granted_ports;
+use super::original::{ORIGINAL_ANNOTATION, Original, Shift};
 use super::repair::repair_annotation;
-use super::{CLAIM_ANNOTATION, Due};
-use super::{carried_claim, chosen_policy};
 use crate::api::{Condition, ENDPOINTS_ANNOTATION, Problem};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER};
 use crate::capabilities::cloud_controller::cloud_finalizer;
 use crate::cluster::{Body, Meta, Object, Service, ServicePort};
+use crate::reconcile::objects::Reader;
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::Reader;
 
 /// A claim's own Service.
 pub(super) struct Rewrite<'a> {
@@ -33,35 +33,41 @@ impl<'a> Rewrite<'a> {
     /// `None` if the Service is not the claim's to write.
     pub fn of(reader: &'a Reader<'a>, claim: &'a ObjectRef, target: &ObjectRef) -> Option<Self> {
         let found = reader.services().get(target)?;
-        let (meta, service) = (&*found.meta, found.get()?);
+        let meta = &*found.meta;
+        let service = found.get()?;
         let is_anothers = carried_claim(meta).is_some_and(|carried| carried != *claim);
         (!meta.terminating && !is_anothers).then_some(Self { reader, claim, found, meta, service })
     }
 
-    /// The next step towards the first of `seats` that has every port of the Service.
-    pub fn due(&self, seats: &[Attachment], report: &Report, pause: Duration) -> Result<Option<Due>, Problem> {
-        for seat in seats {
-            let Some((ports, shifts)) = granted_ports(self.claim, self.meta, self.service, seat, self.is_on(seat))
+    /// The next step towards the first of `attachments` that has every port of the Service.
+    pub fn due(&self, attachments: &[Attachment], report: &Report, pause: Duration) -> Result<Option<Due>, Problem> {
+        for attachment in attachments {
+            let Some((ports, shifts)) =
+                granted_ports(self.claim, self.meta, self.service, attachment, self.is_on(attachment))
             else {
                 continue;
             };
-            if !self.is_on(seat) {
-                if self.obstacle_to_move(seats, seat).is_some() {
+            if !self.is_on(attachment) {
+                if self.obstacle_to_move(attachments, attachment).is_some() {
                     continue;
                 }
-                check_annotations(seat.controller, self.meta)?;
-                if let Some(step) = self.leave_other_instance(seat).or_else(|| self.leave_own_instance(seat, pause)) {
+                check_annotations(attachment.controller, self.meta)?;
+                if let Some(step) =
+                    self.leave_other_instance(attachment).or_else(|| self.leave_own_instance(attachment, pause))
+                {
                     return Ok(Some(step));
                 }
             }
-            let Some(patch) = self.patch(seat, ports, shifts, report)? else { return Ok(None) };
-            return Ok(Some(self.with_warning(seat, patch)));
+            let Some(patch) = self.patch(attachment, ports, shifts, report)? else { return Ok(None) };
+            return Ok(Some(self.with_warning(attachment, patch)));
         }
         // A port that its owner added is another tenant's, and it is not about to get one of its own.
-        let is_stuck = report.ready.is_err() && !report.is_pending();
+        if report.ready.is_ok() || report.is_pending() {
+            return Ok(None);
+        }
         let trespassed =
-            seats.iter().find(|seat| is_stuck && seat.trespassed_by(self.found, self.claim).next().is_some());
-        Ok(trespassed.map(|seat| self.detach(Original::before(seat, self.meta, self.service))))
+            attachments.iter().find(|attachment| attachment.trespassed_by(self.found, self.claim).next().is_some());
+        Ok(trespassed.map(|attachment| self.detach(Original::before(attachment, self.meta, self.service))))
     }
 
     fn is_on(&self, attachment: &Attachment) -> bool {
@@ -72,11 +78,15 @@ impl<'a> Rewrite<'a> {
         Due::Patch(self.found.meta.clone(), detachment(self.meta, self.service, self.claim, original, None))
     }
 
-    /// Why the Service must not leave the seat that serves it, since it could not get onto `new`.
-    fn obstacle_to_move(&self, seats: &[Attachment], new: &Attachment) -> Option<String> {
-        let old = seats.iter().find(|seat| self.is_on(seat)).filter(|_| !self.is_on(new))?;
+    /// Why the Service must not leave the balancer that serves it, since it could not get onto `new`.
+    fn obstacle_to_move(&self, attachments: &[Attachment], new: &Attachment) -> Option<String> {
+        if self.is_on(new) {
+            return None;
+        }
+        let old = attachments.iter().find(|attachment| self.is_on(attachment))?;
         if !old.controller.can_change_instance {
-            let (service, name) = (&self.meta.object, &new.balancer.name);
+            let service = &self.meta.object;
+            let name = &new.balancer.name;
             return Some(format!(
                 "the cloud does not let {service} change its instance; to move it to {name}, delete it and create it again"
             ));
@@ -124,10 +134,11 @@ impl<'a> Rewrite<'a> {
             return Some(Due::Wait { cause: "it waits for its own instance to go".into(), at_most: Some(left) });
         }
         let has_started = self.shown_address().is_some() || cloud_finalizer(self.meta).is_some();
-        (self.may_have_own_instance(new) && has_started && new.controller.cleans_up).then(|| {
-            let until = now().saturating_add(pause.as_millis().try_into().unwrap_or(0));
-            self.with_warning(new, detachment(self.meta, self.service, self.claim, original, Some(until)))
-        })
+        if !(self.may_have_own_instance(new) && has_started && new.controller.cleans_up) {
+            return None;
+        }
+        let until = now().saturating_add(pause.as_millis().try_into().unwrap_or(0));
+        Some(self.with_warning(new, detachment(self.meta, self.service, self.claim, original, Some(until))))
     }
 
     fn with_warning(&self, new: &Attachment, patch: Value) -> Due {
@@ -151,10 +162,10 @@ impl<'a> Rewrite<'a> {
         shifts: Vec<Shift>,
         report: &Report,
     ) -> Result<Option<Value>, Problem> {
-        let (meta, service) = (self.meta, self.service);
+        let Self { meta, service, .. } = *self;
         let mut original = Original { ports: shifts, ..Original::before(attachment, meta, service) };
         let detached = original.detached.take();
-        let own_policy = service.external_traffic_policy.as_deref().filter(|_| self.is_on(attachment));
+        let own_policy = if self.is_on(attachment) { service.external_traffic_policy.as_deref() } else { None };
         let kept_policy = detached.as_ref().and_then(|detached| detached.policy.as_deref()).or(own_policy);
         let chosen_policy = chosen_policy(self.reader, attachment, meta)?;
         let policy = chosen_policy.or(kept_policy).unwrap_or(attachment.controller.traffic_policy);
@@ -195,55 +206,27 @@ impl<'a> Rewrite<'a> {
     }
 
     /// What is wrong with a Service that keeps serving all the same.
-    pub fn warnings(&self, seats: &[Attachment]) -> Vec<Condition> {
-        let obstacle = seats.first().and_then(|newest| self.obstacle_to_move(seats, newest));
+    pub fn warnings(&self, attachments: &[Attachment]) -> Vec<Condition> {
+        let obstacle = attachments.first().and_then(|newest| self.obstacle_to_move(attachments, newest));
         let unmoved = obstacle.map(|cause| Problem::new("CannotMove", cause).condition("Moved"));
-        let problem = seats.iter().find(|seat| self.is_on(seat)).and_then(|seat| {
-            check_annotations(seat.controller, self.meta).err().or_else(|| self.annotation_of_shifted_port(seat))
+        let problem = attachments.iter().find(|attachment| self.is_on(attachment)).and_then(|attachment| {
+            check_annotations(attachment.controller, self.meta)
+                .err()
+                .or_else(|| self.annotation_of_shifted_port(attachment))
         });
         unmoved.into_iter().chain(problem.map(|problem| problem.condition("AnnotationsApply"))).collect()
     }
 
-    fn annotation_of_shifted_port(&self, seat: &Attachment) -> Option<Problem> {
-        seat.balancer.listeners_of(self.claim).find_map(|(key, held)| {
-            let (own, granted) = (held.grant.desired.wanted.port, key.port);
-            let annotation = seat.controller.annotation_naming(self.meta, own).filter(|_| own != granted)?;
+    fn annotation_of_shifted_port(&self, attachment: &Attachment) -> Option<Problem> {
+        attachment.balancer.listeners_of(self.claim).find_map(|(key, held)| {
+            let own = held.grant.desired.wanted.port;
+            let granted = key.port;
+            if own == granted {
+                return None;
+            }
+            let annotation = attachment.controller.annotation_naming(self.meta, own)?;
             let message = format!("{annotation} goes by port number, and the cloud knows port {own} as {granted}");
             Some(Problem::new("PortShifted", message))
         })
     }
-}
-
-/// `None` unless every port has a confirmed grant of its own.
-pub(super) fn granted_ports(
-    claim: &ObjectRef,
-    meta: &Meta,
-    service: &Service,
-    attachment: &Attachment,
-    is_attached: bool,
-) -> Option<(Vec<ServicePort>, Vec<Shift>)> {
-    let mut grants: Vec<_> =
-        attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
-    let granted = |(own, now): (ServicePort, &ServicePort)| {
-        let wanted = own.protocol().ok()?.socket(own.port);
-        let (key, held) =
-            grants.remove(grants.iter().position(|(_, held)| held.grant.desired.wanted.socket() == wanted)?);
-        let pinned = held.grant.desired.settings.pinned_target.map(|pinned| match pinned {
-            PinnedTarget::Number(number) => IntOrString::Int(number.into()),
-            PinnedTarget::Granted => IntOrString::Int(key.port.into()),
-        });
-        let target_port = pinned.or(own.target_port.clone());
-        let name = now.name.clone().or_else(|| (!is_attached).then(|| own.port.to_string()));
-        let replaced = own.target_port.filter(|own| Some(own) != target_port.as_ref());
-        let shift = Shift {
-            name: own.name,
-            protocol: own.protocol,
-            port: own.port,
-            external_port: key.port,
-            target_port: replaced,
-        };
-        Some((ServicePort { name, port: key.port, target_port, ..now.clone() }, shift))
-    };
-    let ports = original_ports(meta, service).into_iter().zip(&service.ports);
-    ports.map(granted).collect::<Option<(Vec<_>, Vec<_>)>>().filter(|(ports, _)| !ports.is_empty())
 }

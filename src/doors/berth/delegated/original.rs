@@ -9,11 +9,12 @@ use berth_actors::model::Millis;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::{CLUSTER_IP, NODE_PORT};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER};
 use crate::cluster::{Meta, Service, ServicePort};
 
 pub(super) const ORIGINAL_ANNOTATION: &str = "berth.dev/original";
+pub(super) const NODE_PORT: &str = "NodePort";
+pub(super) const CLUSTER_IP: &str = "ClusterIP";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -83,7 +84,8 @@ impl Original {
         let mut original = Self::of(meta, service);
         // Another tool rewrote it. Left a LoadBalancer, it would get a paid balancer of its own.
         if Self::on(meta).is_none() && service.kind == LOAD_BALANCER && attachment.is_named_by(meta) {
-            (original.kind, original.external_traffic_policy) = (CLUSTER_IP.into(), None);
+            original.kind = CLUSTER_IP.into();
+            original.external_traffic_policy = None;
         }
         attachment.annotations().into_keys().for_each(|key| original.remember(meta, key));
         original.annotations.extend(attachment.mentions(meta).map(|key| (key.to_owned(), None)));
@@ -97,8 +99,13 @@ impl Original {
     }
 
     fn as_it_is(service: &Service) -> Self {
-        let (kind, external_traffic_policy) = (service.kind.clone(), service.external_traffic_policy.clone());
-        Self { kind, external_traffic_policy, annotations: BTreeMap::new(), ports: Vec::new(), detached: None }
+        Self {
+            kind: service.kind.clone(),
+            external_traffic_policy: service.external_traffic_policy.clone(),
+            annotations: BTreeMap::new(),
+            ports: Vec::new(),
+            detached: None,
+        }
     }
 
     /// The shift that gave `port` its number; `None` if its owner did.

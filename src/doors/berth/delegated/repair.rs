@@ -6,7 +6,7 @@ use berth_actors::runtime::now;
 use crate::capabilities::attachment::Attachment;
 use crate::capabilities::delegated::{REPAIR_ANNOTATION, asked_ago, is_lost, patience};
 use crate::cluster::Meta;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// The annotation that asks for a claim's lost listeners, unless the Service has lately asked for each.
 /// Once is not enough, since a listener can be lost again before a listing has shown it.

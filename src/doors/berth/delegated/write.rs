@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use berth_actors::Desired;
-use berth_actors::model::{Name, ObjectRef};
+use berth_actors::model::{BalancerEvent, Event, Name, ObjectRef};
+use berth_actors::{Commit, Desired, State};
 
-use super::{Due, carried_claim, companion, detach};
-use crate::api::Problem;
+use super::annotations::carried_claim;
+use super::due::Due;
+use super::{claim, companion, detach};
+use crate::api::{Mode, Problem};
 use crate::capabilities::attachment::Attachment;
 use crate::capabilities::delegated::{ServiceWrite, patience};
 use crate::cluster::{ApiError, Meta, SERVICES};
-use crate::doors::berth::claim;
+use crate::doors::berth::desired::DesiredPortClaim;
+use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{ClusterEvent, Env, Task, Writer};
+use crate::reconcile::status::{ClusterEvent, Env, Queue, Task, Writer};
 
 /// The claim's own job may take the word back before the move has ended.
 const REPEAT_MOVE_AFTER: Duration = Duration::from_secs(1);
@@ -23,21 +25,13 @@ struct Plan {
     effect: ServiceWrite,
 }
 
-fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
+fn plan(env: &Env, cache: &Cache, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
     let service = reader.services().get(object);
-    let (due, balancers) =
-        match service.and_then(|it| companion::leftover(reader, it).or_else(|| detach::due(reader, it))) {
-            Some(due) => (due, Vec::new()),
-            None => {
-                // Most claims have nothing to do with these modes, and an intent and a report are costly.
-                reader.reservations(object).iter().find_map(|(balancer, _)| Attachment::of(balancer))?;
-                let intent = claim::intent(reader, object)?;
-                let asked = intent.request.as_deref().map(|request| (intent.spec.pool.as_str(), request));
-                let report = Report::of(&env.shared.view, object, asked);
-                let due = super::due(env, reader, object, &intent, &report).ok()??;
-                (due, report.balancers.iter().filter_map(Attachment::of).map(|it| it.balancer.name.clone()).collect())
-            }
-        };
+    let leaving = service.and_then(|it| companion::leftover(reader, it).or_else(|| detach::due(reader, it)));
+    let (due, balancers) = match leaving {
+        Some(due) => (due, Vec::new()),
+        None => due_for_claim(env, cache, reader, object)?,
+    };
     let trespassed = match &due {
         Due::Patch(meta, _) | Due::Delete(meta) => trespassed_by(reader, meta).unwrap_or_default(),
         _ => Vec::new(),
@@ -45,8 +39,22 @@ fn plan(env: &Env, reader: &Reader, object: &ObjectRef) -> Option<Plan> {
     Some(Plan { due, effect: ServiceWrite { balancers, trespassed } })
 }
 
+/// The next step for a claim, and the balancers that it concerns.
+fn due_for_claim(env: &Env, cache: &Cache, reader: &Reader, object: &ObjectRef) -> Option<(Due, Vec<Name>)> {
+    // Most claims have nothing to do with these modes, and a report is costly.
+    if !reader.reservations(object).iter().any(|(balancer, _)| Attachment::of(balancer).is_some()) {
+        return None;
+    }
+    let desired = DesiredPortClaim::of(cache, object)?;
+    let report = Report::of(&env.shared.view, object, desired.first_request());
+    let due = claim::due(env, reader, object, &desired.target, &report).ok()??;
+    let attachments = report.balancers.iter().filter_map(Attachment::of);
+    Some((due, attachments.map(|it| it.balancer.name.clone()).collect()))
+}
+
 fn trespassed_by(reader: &Reader, meta: &Meta) -> Option<Vec<(Name, String)>> {
-    let (service, claim) = (reader.services().get(&meta.object)?, carried_claim(meta)?);
+    let service = reader.services().get(&meta.object)?;
+    let claim = carried_claim(meta)?;
     let own = reader.recorded_balancers(|it| it.listeners.values().any(|held| held.grant.owner.claim == claim));
     let mut trespassed = Vec::new();
     for attachment in own.iter().filter_map(Attachment::of) {
@@ -60,13 +68,15 @@ fn trespassed_by(reader: &Reader, meta: &Meta) -> Option<Vec<(Name, String)>> {
 /// the watch event then brings the job back.
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, ApiError> {
     let env = writer.env;
-    let Some(plan) = env.shared.read(|reader| plan(env, reader, object)) else {
+    let Some(plan) = env.shared.read_cache(|cache, reader| plan(env, cache, reader, object)) else {
         env.memory.refusals.lock().remove(object);
         return Ok(false);
     };
     let written = take(writer, object, plan.due).await;
     match &written {
-        Ok(_) => drop(env.memory.refusals.lock().remove(object)),
+        Ok(_) => {
+            env.memory.refusals.lock().remove(object);
+        }
         Err(error) if error.code == 0 || error.is_conflict() => {}
         Err(error) => {
             let message = format!("the API server refuses its LoadBalancer Service: {error}");
@@ -97,9 +107,9 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<b
             Ok(false)
         }
         Due::AwaitFinalizer(meta, finalizer) => {
-            let situation = format!("{finalizer} on {}", meta.uid);
+            let cause = format!("{finalizer} on {}", meta.uid);
             let patience = patience(writer.env.shared.settings.listener_grace);
-            if writer.has_lasted(situation.clone(), patience) && writer.is_first(situation) {
+            if writer.has_lasted(cause.clone(), patience) && writer.is_first(cause) {
                 let message = format!(
                     "Berth waits for the cloud's controller to remove {finalizer}; if the cloud has no listener \
                      or instance for this Service any more, remove that finalizer by hand"
@@ -109,8 +119,40 @@ async fn take(writer: &mut Writer<'_>, object: &ObjectRef, due: Due) -> Result<b
             Ok(false)
         }
         Due::Wait { at_most, .. } => {
-            at_most.into_iter().for_each(|wait| writer.run_again_after(wait));
+            if let Some(wait) = at_most {
+                writer.run_again_after(wait);
+            }
             Ok(false)
+        }
+    }
+}
+
+/// A released port's claim may be gone, so its Service gets a job of its own: at the release, and once the port is free.
+pub fn on_commit(queue: &Queue, commit: &Commit) {
+    let State::Balancer(balancer) = &commit.state else { return };
+    let mut owners = Vec::new();
+    // A commit without entries follows a rebuild, and anything may have been missed.
+    let mut has_released = commit.entries.is_empty();
+    for entry in &commit.entries {
+        match &entry.event {
+            Event::Balancer(_, BalancerEvent::PortReleasing { .. }) => has_released = true,
+            Event::Balancer(_, BalancerEvent::TenureEnded { tenure }) => owners.push(&tenure.owner),
+            _ => {}
+        }
+    }
+    if has_released {
+        owners.extend(balancer.listeners.values().filter(|held| !held.is_live()).map(|held| &held.grant.owner));
+    }
+    if owners.is_empty() {
+        return;
+    }
+    let Some(attachment) = Attachment::of(balancer) else { return };
+    for owner in owners {
+        match attachment.mode {
+            Mode::Delegate => {
+                attachment.companion_names(&owner.claim).iter().for_each(|it| queue.add(Task::Target, it))
+            }
+            _ => queue.add(Task::Target, owner.target.as_ref().unwrap_or(&owner.claim)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::api::Problem;
 use crate::doors::pool::admits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 const UNUSABLE_POOL: [&str; 4] = ["UnknownPool", "NamespaceNotAllowed", "InvalidPool", "PoolDeleting"];
 
@@ -13,8 +13,9 @@ pub(super) fn name_usable_pools(problem: &mut Problem, reader: &Reader, namespac
     let others = reader.pools().all().filter(|pool| pool.meta.name() != asked && !pool.meta.terminating);
     let admitting = others.filter(|pool| pool.get().is_some_and(|pool| admits(reader, &pool.spec, namespace)));
     let names: Vec<_> = admitting.map(|pool| pool.meta.name()).collect();
-    problem.message += &match names.is_empty() {
-        true => format!("; no other pool admits namespace {namespace}"),
-        false => format!("; these pools admit namespace {namespace}: {}", names.join(", ")),
+    problem.message += &if names.is_empty() {
+        format!("; no other pool admits namespace {namespace}")
+    } else {
+        format!("; these pools admit namespace {namespace}: {}", names.join(", "))
     };
 }

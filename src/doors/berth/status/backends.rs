@@ -8,8 +8,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::api::{Condition, Mode, Problem, TargetType};
 use crate::cluster::{Object, PODS, Pod, Service};
+use crate::reconcile::objects::{Cache, Reader, targets};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::{Cache, Reader, targets};
 
 pub(super) const BACKENDS_AVAILABLE: &str = "BackendsAvailable";
 const NO_PODS_MATCH: &str = "NoPodsMatch";
@@ -22,8 +22,8 @@ pub(super) fn condition(
     target: &ObjectRef,
     report: &Report,
 ) -> Option<Condition> {
-    let wished = cache.claims.get(subject)?.iter().flat_map(|(_, wish)| &wish.backends);
-    let mut open = wished.filter(|backends| !leads_to_pods(backends) && is_open(backends, report));
+    let desired = cache.claims.get(subject)?.iter().flat_map(|(_, claim)| &claim.backends);
+    let mut open = desired.filter(|backends| !leads_to_pods(backends) && is_open(backends, report));
     open.find_map(|backends| dead_end(cache, reader, target, backends)).map(|it| it.condition(BACKENDS_AVAILABLE))
 }
 
@@ -48,7 +48,8 @@ fn dead_end(cache: &Cache, reader: &Reader, target: &ObjectRef, backends: &Desir
     let Some(service) = cache.cluster.services.get(target) else {
         return Some(Problem::new(NO_PODS_MATCH, format!("{target} does not exist")));
     };
-    let (service, pool) = (service.get()?, &cache.cluster.pools.named("", &backends.pool)?.get()?.spec);
+    let service = service.get()?;
+    let pool = &cache.cluster.pools.named("", &backends.pool)?.get()?.spec;
     // In the other modes, the cloud's own controller finds the backends.
     let is_empty = pool.mode == Mode::Direct && backends.wanted.is_empty();
     if service.selector.is_empty() {
@@ -74,10 +75,11 @@ fn lack_of_pods(reader: &Reader, target: &ObjectRef, service: &Service) -> Optio
     let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let selector = selector.join(",");
     let matching = reader.pods().select(target.namespace(), &service.selector);
-    Some(match matching.iter().any(|pod| is_alive(pod)) {
-        true => Problem::new(NO_READY_PODS, format!("no pod that matches the selector {selector} is ready")),
-        false => Problem::new(NO_PODS_MATCH, format!("no pod matches the selector {selector}")),
-    })
+    if matching.iter().any(|pod| is_alive(pod)) {
+        Some(Problem::new(NO_READY_PODS, format!("no pod that matches the selector {selector} is ready")))
+    } else {
+        Some(Problem::new(NO_PODS_MATCH, format!("no pod matches the selector {selector}")))
+    }
 }
 
 fn lack_of_nodes(service: &Service) -> Problem {

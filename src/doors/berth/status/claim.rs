@@ -7,13 +7,15 @@ use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
 use super::backends::{self, BACKENDS_AVAILABLE};
+use super::report::report_on;
 use super::{advice, ignored, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
-use crate::doors::berth::claim::{self, Intent};
+use crate::doors::berth::claim;
+use crate::doors::berth::desired::DesiredPortClaim;
+use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::Reader;
-use crate::reconcile::status::{ClusterEvent, Env, Writer};
+use crate::reconcile::status::{ClusterEvent, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,34 +30,35 @@ const POD_START: Duration = Duration::from_secs(3);
 pub(super) const FLOWS_KEPT: &str = "FlowsKept";
 
 struct Found {
-    intent: Option<Intent>,
+    desired: Option<Arc<DesiredPortClaim>>,
     claim: Option<Arc<Object<PortClaim>>>,
     target: Option<(&'static Resource, Arc<Meta>)>,
     /// Whose deletion takes a generated claim with it, should Berth be gone.
     owner: Option<(&'static Resource, Arc<Meta>)>,
 }
 
-fn find(reader: &Reader, subject: &ObjectRef) -> Found {
+fn find(cache: &Cache, reader: &Reader, subject: &ObjectRef) -> Found {
     let is_written = subject.kind() == PORT_CLAIMS.id;
     let object = if is_written { subject.clone() } else { claim::generated_claim(subject) };
     let target = target::meta_of(reader, subject);
-    let set = claim::stateful_set_of(reader, subject).filter(|_| subject.kind() == PODS.id);
+    let set = if subject.kind() == PODS.id { claim::stateful_set_of(reader, subject) } else { None };
     let owner = set.map(|set| (&STATEFUL_SETS, set.meta.clone())).or(target.clone());
-    Found { intent: claim::intent(reader, subject), claim: reader.claims().get(&object).cloned(), target, owner }
+    Found { desired: DesiredPortClaim::of(cache, subject), claim: reader.claims().get(&object).cloned(), target, owner }
 }
 
 pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
-    let found = writer.env.shared.read(|reader| find(reader, subject));
+    let found = writer.env.shared.read_cache(|cache, reader| find(cache, reader, subject));
     let is_ours = |claim: &Object<PortClaim>| claim::generated_for(claim).as_ref() == Some(subject);
-    let Some(intent) = &found.intent else {
+    let Some(desired) = &found.desired else {
+        // Reading nothing ends what its last run followed.
         writer.read_and_follow(|_, _| ());
         return match found.claim.filter(|claim| is_ours(claim) && !claim.meta.terminating) {
             Some(leftover) => writer.delete(&PORT_CLAIMS, &leftover.meta).await,
             None => Ok(()),
         };
     };
-    let mut report = intent.report(writer.env, subject);
-    add_findings(writer, subject, intent, &mut report);
+    let mut report = report_on(writer.env, subject, desired);
+    add_cluster_problems(writer, subject, desired, &mut report);
     if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
@@ -74,22 +77,10 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
             warn_of_taken_name(writer, &found, &claim.meta).await;
             None
         }
-        claim => keep_generated(writer, subject, intent, claim.as_deref(), &found).await?,
+        claim => keep_generated(writer, subject, desired, claim.as_deref(), &found).await?,
     };
     if let Some(meta) = meta {
-        let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
-        let status = status(&report, subject, &old, &meta);
-        let is_due = status != old && !is_pod_starting(writer, &report, &status, &old);
-        if is_due && writer.put_status(&PORT_CLAIMS, &meta, &status).await?.is_some() {
-            // One holds for every UDP claim of its pool, and the other for every Service before its pods.
-            let is_news = |condition: &Condition| ![FLOWS_KEPT, BACKENDS_AVAILABLE].contains(&condition.kind.as_str());
-            let news: Vec<_> = status.conditions.into_iter().filter(is_news).collect();
-            for (resource, meta) in
-                [(&PORT_CLAIMS, &meta)].into_iter().chain(found.target.as_ref().map(|(r, m)| (*r, &**m)))
-            {
-                writer.warn_of(resource, meta, &news, &old.conditions).await;
-            }
-        }
+        write_status(writer, subject, &found, &report, &meta).await?;
     }
 
     let is_on_target = found.target.is_none_or(|(_, meta)| {
@@ -102,15 +93,41 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     Ok(())
 }
 
+/// Writes the status of the `PortClaim` that `meta` belongs to, and an Event for each new problem.
+async fn write_status(
+    writer: &mut Writer<'_>,
+    subject: &ObjectRef,
+    found: &Found,
+    report: &Report,
+    meta: &Meta,
+) -> Result<(), ApiError> {
+    let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
+    let status = status(report, subject, &old, meta);
+    if status == old || is_pod_starting(writer, report, &status, &old) {
+        return Ok(());
+    }
+    if writer.put_status(&PORT_CLAIMS, meta, &status).await?.is_none() {
+        return Ok(());
+    }
+    // One holds for every UDP claim of its pool, and the other for every Service before its pods.
+    let is_news = |condition: &Condition| ![FLOWS_KEPT, BACKENDS_AVAILABLE].contains(&condition.kind.as_str());
+    let news: Vec<_> = status.conditions.into_iter().filter(is_news).collect();
+    writer.warn_of(&PORT_CLAIMS, meta, &news, &old.conditions).await;
+    if let Some((resource, target)) = &found.target {
+        writer.warn_of(resource, target, &news, &old.conditions).await;
+    }
+    Ok(())
+}
+
 /// Adds to what the log says of a claim what only the cluster shows.
-fn add_findings(writer: &Writer<'_>, subject: &ObjectRef, intent: &Intent, report: &mut Report) {
+fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &DesiredPortClaim, report: &mut Report) {
     writer.read_and_follow(|cache, reader| {
         if let Err(problem) = &mut report.ready {
-            advice::name_usable_pools(problem, reader, subject.namespace(), &intent.spec.pool);
+            advice::name_usable_pools(problem, reader, subject.namespace(), &desired.pool);
         }
-        let dead_end = backends::condition(cache, reader, subject, &intent.target, report);
+        let dead_end = backends::condition(cache, reader, subject, &desired.target, report);
         report.warnings.extend(dead_end);
-        ignored::add_to(report, &cache.cluster, subject, intent);
+        ignored::add_to(report, &cache.cluster, subject, desired);
     });
 }
 
@@ -125,7 +142,8 @@ fn is_pod_starting(writer: &mut Writer<'_>, report: &Report, new: &PortClaimStat
     let without_cause = |status: &PortClaimStatus| {
         let mut status = status.clone();
         let dead_end = status.conditions.iter_mut().find(|condition| condition.kind == BACKENDS_AVAILABLE)?;
-        (dead_end.reason, dead_end.message) = Default::default();
+        dead_end.reason.clear();
+        dead_end.message.clear();
         Some(status)
     };
     // A job can time one thing only, and a move or pending work comes first.
@@ -146,25 +164,26 @@ async fn warn_of_taken_name(writer: &mut Writer<'_>, found: &Found, taken: &Meta
 async fn keep_generated(
     writer: &mut Writer<'_>,
     subject: &ObjectRef,
-    intent: &Intent,
+    desired: &DesiredPortClaim,
     existing: Option<&Object<PortClaim>>,
     found: &Found,
 ) -> Result<Option<Meta>, ApiError> {
     let Some((resource, owner)) = &found.owner else { return Ok(None) };
     let metadata =
         json!({"labels": {api::GENERATED_LABEL: subject.kind()}, "ownerReferences": [owner.reference(resource)]});
+    let spec = desired.generated_spec();
     let Some(existing) = existing else {
         return writer
-            .create(&PORT_CLAIMS, &claim::generated_claim(subject), json!({"metadata": metadata, "spec": intent.spec}))
+            .create(&PORT_CLAIMS, &claim::generated_claim(subject), json!({"metadata": metadata, "spec": spec}))
             .await;
     };
     let meta = &existing.meta;
     let is_owned = meta.owner.as_ref().is_some_and(|found| found.uid == *owner.uid);
-    let has_spec = existing.get().is_some_and(|found| found.spec == intent.spec);
+    let has_spec = existing.get().is_some_and(|found| found.spec == spec);
     if is_owned && has_spec {
         return Ok(Some((**meta).clone()));
     }
-    let spec = replacing(existing.get().map_or(Value::Null, |found| json!(found.spec)), json!(intent.spec));
+    let spec = replacing(existing.get().map_or(Value::Null, |found| json!(found.spec)), json!(spec));
     let version = writer.patch(&PORT_CLAIMS, meta, json!({"metadata": metadata, "spec": spec})).await?;
     let generation = meta.generation.map(|generation| generation + i64::from(!has_spec));
     Ok(version.map(|version| Meta { version, generation, ..(**meta).clone() }))
@@ -197,16 +216,4 @@ fn interrupted_flows(report: &Report, claim: &ObjectRef) -> Option<Condition> {
     let message = "nginx ends UDP flows when any tenant's listener is added, changed or removed, and they resume from \
                    a new source port; a pool with the service driver keeps them";
     is_marked.then(|| Condition::new(FLOWS_KEPT, false, "ReloadsEndFlows", message))
-}
-
-impl Intent {
-    pub(super) fn report(&self, env: &Env, claim: &ObjectRef) -> Report {
-        let asked = self.request.as_deref().map(|request| (self.spec.pool.as_str(), request));
-        let mut report = Report::of(&env.shared.view, claim, asked);
-        for (pool, request) in &self.further {
-            report.also(pool, Report::of(&env.shared.view, claim, Ok((pool, request))));
-        }
-        report.warnings.extend(self.warnings.clone());
-        crate::doors::berth::delegated::qualify(env, claim, self, report)
-    }
 }

@@ -3,23 +3,26 @@
 use berth_actors::model::ObjectRef;
 use serde_json::json;
 
+use super::report::report_on;
 use super::target;
 use crate::api::{ENDPOINTS_ANNOTATION, READY_LABEL};
 use crate::cluster::{ApiError, GAME_SERVERS};
-use crate::doors::berth::{agones, claim};
+use crate::doors::berth::agones;
+use crate::doors::berth::desired::DesiredPortClaim;
+use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::Reader;
 use crate::reconcile::status::Writer;
 
 pub(super) async fn write(writer: &mut Writer<'_>, pod: &ObjectRef) -> Result<(), ApiError> {
-    let read = |reader: &Reader| {
+    let read = |cache: &Cache, reader: &Reader| {
         let server = agones::game_server_of(reader, pod)?.meta.clone();
         let own_pod = reader.pods().get(pod).filter(|pod| agones::is_owned_by_game_server(&pod.meta));
         let is_running = own_pod.is_some_and(|pod| !pod.meta.terminating);
-        Some((server, is_running, own_pod.and_then(|_| claim::intent(reader, pod))))
+        let desired = if own_pod.is_some() { DesiredPortClaim::of(cache, pod) } else { None };
+        Some((server, is_running, desired))
     };
-    let Some((server, is_running, intent)) = writer.env.shared.read(read) else { return Ok(()) };
-    let report = intent.map(|intent| intent.report(writer.env, pod));
+    let Some((server, is_running, desired)) = writer.env.shared.read_cache(read) else { return Ok(()) };
+    let report = desired.map(|desired| report_on(writer.env, pod, &desired));
     let endpoints = report.as_ref().and_then(|report| target::annotation(&server, report));
     let old_label = server.label(READY_LABEL);
     let takes_matches = |report: &Report| {

@@ -2,24 +2,24 @@
 
 use std::net::IpAddr;
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{ObjectRef, Settings};
 
 use crate::api::{self, BalancerPoolSpec, Condition, Mode, TargetType, is_for_berth};
 use crate::cluster::{ApiError, Change, Cluster, Meta, PODS, POOLS, SERVICES, Service};
-use crate::doors::berth::affinity;
-use crate::doors::berth::claim::{self, Intent};
+use crate::doors::berth::claim;
+use crate::doors::berth::delegated::{CLAIM_ANNOTATION, COMPATIBILITY_ANNOTATION, POLICY_ANNOTATION};
+use crate::doors::berth::desired::DesiredPortClaim;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
-use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{ClusterEvent, Writer};
 
 const REASON: &str = "SettingIgnored";
-const POLICY_ANNOTATION: &str = "berth.dev/external-traffic-policy";
 /// On a Service or Pod. They say how to claim, and so need a pool.
 const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::ADDRESS_ANNOTATION];
 const WRITTEN_BY_BERTH: [&str; 5] =
-    [api::ENDPOINTS_ANNOTATION, "berth.dev/claim", "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
+    [api::ENDPOINTS_ANNOTATION, CLAIM_ANNOTATION, "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
 const POOL_ANNOTATIONS: [&str; 4] =
-    ["berth.dev/adopt-listeners", "berth.dev/enforce-shared-lb", "berth.dev/adopted", POLICY_ANNOTATION];
+    ["berth.dev/adopt-listeners", COMPATIBILITY_ANNOTATION, "berth.dev/adopted", POLICY_ANNOTATION];
 const LABELS: [&str; 3] = [api::GENERATED_LABEL, api::READY_LABEL, api::LEADER_LABEL];
 /// On the Services that the `service` driver makes, whose keys are all Berth's own.
 const DRIVERS_MARK: &str = "berth.dev/record-id";
@@ -27,16 +27,16 @@ const DRIVERS_MARK: &str = "berth.dev/record-id";
 const DEFAULT_AFFINITY_SECONDS: i32 = 10800;
 
 /// Says in a claim's `SettingsEnforced` what Berth ignores of it.
-pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef, intent: &Intent) {
-    let mut remarks = match cluster.claims.get(subject) {
+pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef, desired: &DesiredPortClaim) {
+    let mut messages = match cluster.claims.get(subject) {
         Some(written) => unknown_keys(cluster, &written.meta),
         None => of_target(cluster, subject),
     };
-    let pool = cluster.pools.named("", &intent.spec.pool).and_then(|pool| pool.get());
-    if let Some((service, pool)) = cluster.services.get(&intent.target).zip(pool) {
-        remarks.extend(of_fields(&service.meta, service.get(), &pool.spec, intent, report));
+    let pool = cluster.pools.named("", &desired.pool).and_then(|pool| pool.get());
+    if let Some((service, pool)) = cluster.services.get(&desired.target).zip(pool) {
+        messages.extend(of_fields(&service.meta, service.get(), &pool.spec, desired, report));
     }
-    let Some(ignored) = condition(&remarks) else { return };
+    let Some(ignored) = condition(&messages) else { return };
     match report.warnings.iter_mut().find(|known| known.kind == SETTINGS_ENFORCED) {
         Some(known) => {
             let both = format!("{}; {}", known.message, ignored.message);
@@ -52,26 +52,23 @@ pub(super) fn of_pool(cluster: &Cluster, pool: &Meta) -> Option<Condition> {
 
 /// For a Service or Pod that claims nothing, and so has no `PortClaim` to say it in.
 pub(super) fn of_bystander(cluster: &Cluster, reader: &Reader, meta: &Meta) -> Option<Condition> {
-    let mut remarks = of_target(cluster, &meta.object);
+    let mut messages = of_target(cluster, &meta.object);
     let options = OPTIONS.iter().filter(|key| meta.annotation(key).is_some());
-    remarks.extend(options.map(|key| format!("{key} has no effect without the annotation {}", api::POOL_ANNOTATION)));
-    let is_bystander = || {
-        meta.annotation(api::POOL_ANNOTATION).is_none()
-            && cluster.claims.get(&claim::generated_claim(&meta.object)).is_none()
-            && claim::intent(reader, &meta.object).is_none()
-    };
-    condition(&remarks).filter(|_| is_bystander())
+    messages.extend(options.map(|key| format!("{key} has no effect without the annotation {}", api::POOL_ANNOTATION)));
+    let ignored = condition(&messages)?;
+    // Not from what the cache keeps, since `berth doctor` and a standby ask this too, and run no door.
+    let has_claim = meta.annotation(api::POOL_ANNOTATION).is_some()
+        || cluster.claims.get(&claim::generated_claim(&meta.object)).is_some()
+        || claim::is_claiming(reader, &meta.object);
+    if has_claim { None } else { Some(ignored) }
 }
 
 /// Makes one Event of what [`of_bystander`] finds.
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
-    let shared = &writer.env.shared;
-    let found = {
-        let cluster = &shared.cache.read().cluster;
-        let reader = Reader::new(cluster, &shared.view, &shared.settings, None);
-        super::target::meta_of(&reader, object)
-            .and_then(|(resource, meta)| Some((resource, of_bystander(cluster, &reader, &meta)?, meta)))
-    };
+    let found = writer.env.shared.read_cache(|cache, reader| {
+        let (resource, meta) = super::target::meta_of(reader, object)?;
+        Some((resource, of_bystander(&cache.cluster, reader, &meta)?, meta))
+    });
     match found {
         Some((resource, ignored, meta)) if writer.is_first(format!("{} {}", meta.uid, ignored.message)) => {
             writer.event(resource, &meta, ClusterEvent::warning(&ignored.reason, &ignored.message)).await;
@@ -89,8 +86,8 @@ pub(super) fn may_concern(cluster: &Cluster, change: &Change) -> bool {
         || change.old.as_ref().is_some_and(|old| old.has_stray_keys())
 }
 
-fn condition(remarks: &[String]) -> Option<Condition> {
-    (!remarks.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, REASON, remarks.join("; ")))
+fn condition(messages: &[String]) -> Option<Condition> {
+    (!messages.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, REASON, messages.join("; ")))
 }
 
 fn of_target(cluster: &Cluster, target: &ObjectRef) -> Vec<String> {
@@ -109,22 +106,23 @@ fn unknown_keys(cluster: &Cluster, meta: &Meta) -> Vec<String> {
         kind if kind == POOLS.id => POOL_ANNOTATIONS.into(),
         _ => Vec::new(),
     };
-    let mut remarks = Vec::new();
+    let mut messages = Vec::new();
     let annotations = meta.annotations.keys().map(String::as_str).filter(|key| is_for_berth(key));
     for key in annotations.filter(|key| !known.contains(key) && !WRITTEN_BY_BERTH.contains(key)) {
-        remarks.push(format!("Berth does not know the annotation {key} on a {}", meta.object.kind()));
+        messages.push(format!("Berth does not know the annotation {key} on a {}", meta.object.kind()));
     }
-    if !remarks.is_empty() && !known.is_empty() {
-        remarks.push(format!("it knows {}", known.join(", ")));
+    if !messages.is_empty() && !known.is_empty() {
+        messages.push(format!("it knows {}", known.join(", ")));
     }
     let labels = meta.labels.keys().map(String::as_str).filter(|key| is_for_berth(key));
     for key in labels.filter(|key| !LABELS.contains(key) && !is_selected_by(cluster, key)) {
-        remarks.push(match known.contains(&key) {
-            true => format!("{key} is a label, and must be an annotation"),
-            false => format!("Berth does not know the label {key}"),
+        messages.push(if known.contains(&key) {
+            format!("{key} is a label, and must be an annotation")
+        } else {
+            format!("Berth does not know the label {key}")
         });
     }
-    remarks
+    messages
 }
 
 /// A pool's `serviceSelector` gives a meaning to any label that it names.
@@ -151,16 +149,19 @@ fn of_fields(
     meta: &Meta,
     service: Option<&Service>,
     pool: &BalancerPoolSpec,
-    intent: &Intent,
+    desired: &DesiredPortClaim,
     report: &Report,
 ) -> Vec<String> {
-    let Some(service) = service.filter(|_| pool.mode != Mode::InPlace) else { return Vec::new() };
+    let Some(service) = service else { return Vec::new() };
+    if pool.mode == Mode::InPlace {
+        return Vec::new();
+    }
     let is_direct = pool.mode == Mode::Direct;
     let has_class = service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS);
     let seconds = service.session_affinity_config.as_ref().and_then(|it| it.client_ip.as_ref()?.timeout_seconds);
-    let remarks = [
+    let messages = [
         (
-            is_direct && service.is_sticky() && affinity::is_lost(intent, report),
+            is_direct && service.is_sticky() && is_affinity_lost(desired, report),
             "sessionAffinity: ClientIP has no effect, since it needs the scheduler ip_hash",
         ),
         (
@@ -184,7 +185,15 @@ fn of_fields(
             "berth.dev/external-traffic-policy has an effect only in the modes Delegate and InPlace",
         ),
     ];
-    remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
+    messages.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| message.to_owned()).collect()
+}
+
+/// Whether another scheduler than `ip_hash` was chosen, or the driver lacks that one.
+fn is_affinity_lost(desired: &DesiredPortClaim, report: &Report) -> bool {
+    let Ok(request) = &desired.request else { return false };
+    let is_overruled = request.ports.iter().any(|port| !port.settings.is_sticky());
+    let mut listeners = report.balancers.iter().flat_map(|balancer| balancer.listeners_of(&request.owner.claim));
+    is_overruled || listeners.any(|(_, held)| held.grant.unenforced.iter().any(|name| name == Settings::SCHEDULER))
 }
 
 fn has_one_family(report: &Report) -> bool {

@@ -3,27 +3,32 @@
 mod advice;
 mod backends;
 mod claim;
-pub(super) mod faults;
 mod game_server;
 mod ignored;
 mod pool;
+pub(super) mod problems;
+mod report;
 mod target;
 
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::{Commit, State};
 
+use super::delegated;
 use crate::api;
 use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES};
 use crate::reconcile::copies;
-use crate::reconcile::sources::Cache;
+use crate::reconcile::objects::Cache;
 use crate::reconcile::status::{Queue, Task, Writer};
 
 pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRef) -> Result<(), ApiError> {
     match task {
         Task::Balancer => copies::write(writer, object).await,
         Task::Pool => pool::write(writer, object).await,
-        Task::Target if super::delegated::write(writer, object).await? => Ok(()),
         Task::Target => {
+            let has_written = delegated::write(writer, object).await?;
+            if has_written {
+                return Ok(());
+            }
             target::write(writer, object).await?;
             game_server::write(writer, object).await
         }
@@ -39,7 +44,8 @@ pub(super) fn add_claim(queue: &Queue, claim: &ObjectRef) {
 
 /// Queues the jobs that a changed object calls for.
 pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
-    let (object, cluster) = (&change.object, &cache.cluster);
+    let object = &change.object;
+    let cluster = &cache.cluster;
     let metas = || change.old.iter().chain(&change.new);
     match object.kind() {
         kind if kind == BALANCERS.id => queue.add(Task::Balancer, object),
@@ -64,6 +70,10 @@ pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
             }
         }
     }
+    for claim in metas().filter_map(|meta| delegated::carried_claim(meta)) {
+        queue.add(Task::Target, object);
+        add_claim(queue, &claim);
+    }
 }
 
 /// Queues the jobs of the pool and the balancer that a commit is about.
@@ -75,7 +85,7 @@ pub(super) fn on_commit(queue: &Queue, commit: &Commit) {
     let is_structural = |event: &Event| matches!(event, Event::Balancer(_, event) if !event.is_about_backends());
     // A commit without entries follows a rebuild, and anything may have been missed.
     let shows = commit.entries.is_empty() || commit.entries.iter().any(|entry| is_structural(&entry.event));
-    if let Some(pool) = balancer.spec.pool().filter(|_| shows) {
+    if shows && let Some(pool) = balancer.spec.pool() {
         queue.add(Task::Balancer, &BALANCERS.object("", &balancer.name));
         queue.add(Task::Pool, &POOLS.object("", pool));
     }

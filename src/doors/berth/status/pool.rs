@@ -6,18 +6,20 @@ use berth_actors::model::{Balancer, ObjectRef, Pool};
 
 use crate::api::{self, BalancerPoolStatus, Condition, Problem};
 use crate::cluster::{ApiError, POOLS};
-use crate::reconcile::report;
+use crate::doors::berth::existing::refuse_taken;
+use crate::doors::pool::check;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::status::{PENDING, Writer};
-use crate::reconcile::{sources, usage};
+use crate::reconcile::{report, usage};
 
 const CLAIMS_NAMED: usize = 10;
 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
-    let read = |reader: &sources::Reader| {
+    let read = |reader: &Reader| {
         let found = reader.pools().get(object)?;
-        let problem = match crate::doors::pool::check(reader, found) {
-            Ok(spec) => crate::doors::berth::existing::refuse_taken(reader, &found.meta, &mut spec.clone()),
+        let problem = match check(reader, found) {
+            Ok(spec) => refuse_taken(reader, &found.meta, &mut spec.clone()),
             Err(problem) => Some(problem),
         };
         Some((found.clone(), problem))
@@ -25,10 +27,10 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());
     let is_done = found.meta.terminating && recorded.is_none();
-    let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await?.filter(|_| !is_done)
-    else {
+    let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await? else { return Ok(()) };
+    if is_done {
         return Ok(());
-    };
+    }
 
     let pool = recorded.unwrap_or_default();
     let balancers: Vec<_> = pool.balancers.keys().filter_map(|name| shared.view.balancer(name)).collect();
@@ -56,12 +58,15 @@ fn failure(balancers: &[Arc<Balancer>]) -> Option<Problem> {
 }
 
 fn deleting(pool: &Pool) -> Problem {
-    let holders: Vec<_> =
+    let placed: Vec<_> =
         pool.claims.iter().filter(|(_, claim)| claim.reservation.is_some()).map(|(claim, _)| claim.as_str()).collect();
-    let (named, more) = holders.split_at(holders.len().min(CLAIMS_NAMED));
-    match (named.join(", "), more.len()) {
-        _ if holders.is_empty() => Problem::new(PENDING, "it is being deleted, and waits for its balancers to empty"),
-        (named, 0) => Problem::new("InUse", format!("it is being deleted, and waits for {named}")),
-        (named, more) => Problem::new("InUse", format!("it is being deleted, and waits for {named} and {more} more")),
+    if placed.is_empty() {
+        return Problem::new(PENDING, "it is being deleted, and waits for its balancers to empty");
+    }
+    let (named, more) = placed.split_at(placed.len().min(CLAIMS_NAMED));
+    let named = named.join(", ");
+    match more.len() {
+        0 => Problem::new("InUse", format!("it is being deleted, and waits for {named}")),
+        more => Problem::new("InUse", format!("it is being deleted, and waits for {named} and {more} more")),
     }
 }

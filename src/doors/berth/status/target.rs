@@ -8,11 +8,13 @@ use berth_actors::model::ObjectRef;
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use serde_json::json;
 
+use super::report::report_on;
 use crate::api;
 use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
+use crate::doors::berth::desired::DesiredPortClaim;
+use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
-use crate::reconcile::sources::Reader;
 use crate::reconcile::status::{ClusterEvent, Env, Writer};
 
 const FIRST_WITH_IP_MODE: u32 = 30;
@@ -35,22 +37,28 @@ pub(super) fn annotation(meta: &Meta, report: &Report) -> Option<String> {
 
 pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
-    let read = |reader: &Reader| {
-        let service = reader.services().get(target).cloned().filter(|_| claim::has_class(reader, target));
-        Some((meta_of(reader, target)?, claim::intent(reader, target), service))
+    let read = |cache: &Cache, reader: &Reader| {
+        let service = if claim::has_class(reader, target) { reader.services().get(target).cloned() } else { None };
+        Some((meta_of(reader, target)?, DesiredPortClaim::of(cache, target), service))
     };
-    let Some(((resource, meta), intent, classed)) = shared.read(read) else {
+    let Some(((resource, meta), desired, classed)) = shared.read_cache(read) else {
         writer.env.memory.contests.forget(target);
         return Ok(());
     };
-    let report = intent.map(|intent| intent.report(writer.env, target));
+    let report = desired.map(|desired| report_on(writer.env, target, &desired));
     let wanted = report.as_ref().and_then(|report| annotation(&meta, report));
     let Some(version) = annotate(writer, resource, &meta, wanted.as_deref()).await? else { return Ok(()) };
 
     let Some(service) = classed.as_ref().and_then(|service| service.get()) else { return Ok(()) };
-    let endpoints = report.iter().filter(|_| wanted.is_some()).flat_map(|report| &report.endpoints);
-    let mut ingress: Vec<_> =
-        endpoints.filter(|endpoint| !endpoint.address.is_empty()).map(|endpoint| ingress(&endpoint.address)).collect();
+    let endpoints = match &report {
+        Some(report) if wanted.is_some() => &report.endpoints[..],
+        _ => &[],
+    };
+    let mut ingress: Vec<_> = endpoints
+        .iter()
+        .filter(|endpoint| !endpoint.address.is_empty())
+        .map(|endpoint| ingress(&endpoint.address))
+        .collect();
     ingress.dedup();
     publish(writer, &Meta { version, ..(*meta).clone() }, ingress, &service.ingress).await
 }
@@ -110,9 +118,10 @@ async fn keeps_ip_mode(env: &Env) -> Result<bool, ApiError> {
 
 /// Without `Proxy`, kube-proxy would take traffic for the shared address on this Service's ports.
 fn ingress(address: &str) -> LoadBalancerIngress {
-    let (address, none) = (Some(address.to_owned()), LoadBalancerIngress::default());
-    match address.as_deref().is_some_and(|address| address.parse::<IpAddr>().is_ok()) {
-        true => LoadBalancerIngress { ip: address, ip_mode: Some("Proxy".into()), ..none },
-        false => LoadBalancerIngress { hostname: address, ..none },
+    let none = LoadBalancerIngress::default();
+    if address.parse::<IpAddr>().is_ok() {
+        LoadBalancerIngress { ip: Some(address.to_owned()), ip_mode: Some("Proxy".into()), ..none }
+    } else {
+        LoadBalancerIngress { hostname: Some(address.to_owned()), ..none }
     }
 }

@@ -11,7 +11,7 @@ use crate::api::{Condition, parse_time};
 use crate::cluster::{Cluster, Object, PortClaim};
 use crate::doors::berth::claim::generated_for;
 use crate::history::{LiveProblem, Severity};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::status::PENDING;
 
 /// The reasons that end when somebody else gives up a port.
@@ -21,31 +21,32 @@ const WAITS: [&str; 8] =
 const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
 
 pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
-    let mut faults = Vec::new();
+    let mut problems = Vec::new();
     for pool in cluster.pools.iter() {
         let Some(status) = pool.get().and_then(|pool| pool.status.as_ref()) else { continue };
-        faults.extend(found_in(
+        problems.extend(found_in(
             &status.conditions,
             LiveProblem { pool: Some(pool.meta.name().into()), ..LiveProblem::default() },
         ));
     }
     for balancer in cluster.balancers.iter() {
         let Some(status) = balancer.get().and_then(|balancer| balancer.status.as_ref()) else { continue };
-        let (balancer, pool) = (Some(balancer.meta.name().into()), Some(status.pool.as_str().into()));
-        faults.extend(found_in(&status.conditions, LiveProblem { balancer, pool, ..LiveProblem::default() }));
+        let pool = Some(status.pool.as_str().into());
+        let balancer = Some(balancer.meta.name().into());
+        problems.extend(found_in(&status.conditions, LiveProblem { balancer, pool, ..LiveProblem::default() }));
     }
-    faults.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
+    problems.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
 
     for meta in cluster.services.strays().chain(cluster.pods.strays()) {
         let subject = LiveProblem { object: Some(meta.object.clone()), ..LiveProblem::default() };
-        faults.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
+        problems.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
     }
-    faults
+    problems
 }
 
 fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<LiveProblem>> {
     let body = claim.get()?;
-    let status = body.status.as_ref().filter(|status| status.conditions.iter().any(is_fault))?;
+    let status = body.status.as_ref().filter(|status| status.conditions.iter().any(is_problem))?;
     let (object, target) = match generated_for(claim) {
         Some(target) => (target, None),
         None => {
@@ -61,19 +62,19 @@ fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<LiveProblem>> {
     ))
 }
 
-fn is_fault(condition: &Condition) -> bool {
+fn is_problem(condition: &Condition) -> bool {
     !condition.holds() && condition.reason != PENDING && condition.kind != FLOWS_KEPT
 }
 
 fn found_in(conditions: &[Condition], subject: LiveProblem) -> Vec<LiveProblem> {
-    let fault = |condition: &Condition| LiveProblem {
+    let problem = |condition: &Condition| LiveProblem {
         reason: condition.reason.clone(),
         message: condition.message.clone(),
         severity: severity(condition),
         since: condition.last_transition_time.as_deref().and_then(|time| parse_time(time).ok()),
         ..subject.clone()
     };
-    conditions.iter().filter(|condition| is_fault(condition)).map(fault).collect()
+    conditions.iter().filter(|condition| is_problem(condition)).map(problem).collect()
 }
 
 fn severity(condition: &Condition) -> Severity {

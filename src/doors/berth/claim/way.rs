@@ -7,10 +7,10 @@ use berth_actors::model::{self, Name, ObjectRef, Request, Target};
 
 use crate::api::{BalancerPoolSpec, Mode, TargetType};
 use crate::capabilities::Reference;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub(super) enum Way {
     ToPods,
     ToNodePorts,
     /// The cloud's own controller finds them.

@@ -7,11 +7,12 @@ use crate::api::{self, BalancerPoolSpec, Mode, PortClaimSpec, Problem};
 use crate::doors::berth::agones;
 use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 const MAX_POOLS: usize = 4;
 
-pub(super) struct Terms {
+/// Where a claim may be placed, in each of its pools.
+pub(super) struct Placements {
     pub pools: Vec<String>,
     /// By pool. The list may be shorter.
     addresses: Vec<Option<String>>,
@@ -35,7 +36,7 @@ fn without_repeats<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     distinct
 }
 
-impl Terms {
+impl Placements {
     pub fn of_claim(
         reader: &Reader,
         claim: &ObjectRef,
@@ -87,19 +88,27 @@ impl Terms {
 
 /// The `loadBalancerIP` of a Service of Berth's class, or why it is not followed.
 ///
-/// Earlier releases ignored that field, and an upgrade moves no port. So it counts only for a claim
-/// that is new, is there already, or has named an address before.
+/// That field never moves a port that was granted without it. So it counts only for a claim that is
+/// new, is there already, or has named an address before.
 pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> Result<Option<&'a str>, Problem> {
-    let service = reader.services().get(target).and_then(|service| service.get()).filter(|_| has_class(reader, target));
+    if !has_class(reader, target) {
+        return Ok(None);
+    }
+    let service = reader.services().get(target).and_then(|service| service.get());
     let Some(wanted) = service.and_then(|service| service.load_balancer_ip.as_deref()).map(str::trim) else {
         return Ok(None);
     };
-    let seats = reader.reservations(target);
-    let follows = seats.iter().any(|(balancer, request)| {
+    let reservations = reader.reservations(target);
+    let follows = reservations.iter().any(|(balancer, request)| {
         request.placement.address.as_deref().is_some()
             || balancer.address.as_deref().is_some_and(|own| is_same_address(own, wanted))
     });
-    let Some((balancer, _)) = seats.first().filter(|_| !follows && !wanted.is_empty()) else { return Ok(Some(wanted)) };
+    if follows || wanted.is_empty() {
+        return Ok(Some(wanted));
+    }
+    let Some((balancer, _)) = reservations.first() else { return Ok(Some(wanted)) };
+    // The message names its address, which may be yet to come.
+    reader.follow_balancer(&balancer.name);
     let message = format!(
         "its loadBalancerIP is {wanted}, but its ports were granted on {} and stay there; to move them, set the annotation {}",
         balancer.address.as_deref().unwrap_or(&balancer.name),
@@ -112,10 +121,8 @@ pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> R
 fn must_stay(reader: &Reader, claim: &ObjectRef, target: &ObjectRef) -> bool {
     let Some(pod) = reader.pods().get(target) else { return false };
     let is_drained = || {
-        let drained = reader.balancers().all().filter(|found| found.get().is_some_and(|found| found.spec.drain));
-        drained
-            .into_iter()
-            .any(|found| reader.reservations(claim).iter().any(|(seat, _)| *seat.name == *found.meta.name()))
+        let mut drained = reader.balancers().all().filter(|found| found.get().is_some_and(|found| found.spec.drain));
+        drained.any(|found| reader.reservations(claim).iter().any(|(balancer, _)| *balancer.name == *found.meta.name()))
     };
     if agones::is_owned_by_game_server(&pod.meta) && reader.game_servers().unavailable().is_none() {
         // It stays from the start, so that no drain can be quicker than the news of a match.
