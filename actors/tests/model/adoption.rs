@@ -19,8 +19,8 @@ fn desk_with_foreign(asks: &[DesiredPort]) -> Desk {
 }
 
 fn offer(desk: &mut Desk, name: &str, ask: &DesiredPort) {
-    let legacy = AdoptedListener { handle: [("id".into(), "old".into())].into(), backends: Vec::new() };
-    desk.tell(Command::Offer(service(name), [(ask.wanted.clone(), Arc::new(legacy))].into()));
+    let adopted = AdoptedListener { handle: [("id".into(), "old".into())].into(), backends: Vec::new() };
+    desk.tell(Command::Offer(service(name), [(ask.wanted.clone(), Arc::new(adopted))].into()));
 }
 
 fn pending(desk: &Desk) -> Vec<&'static str> {

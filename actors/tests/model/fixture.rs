@@ -53,22 +53,23 @@ pub fn pool_of(balancers: u32, max_listeners: u32) -> PoolSpec {
     PoolSpec { create_max: Some(balancers), rules, ..PoolSpec::default() }
 }
 
-pub fn pool_wish(spec: PoolSpec) -> Desired {
+pub fn desired_pool(spec: PoolSpec) -> Desired {
     Desired::Pool(POOL.into(), Some(DesiredPool::Spec(Arc::new(spec))), Seen::default())
 }
 
-pub fn wish_for(request: Request, backends: &[&str]) -> Desired {
-    let member = |address: &&str| (Arc::new(Target::Address((*address).into())), BackendSpec::default());
-    let members: Arc<BackendSpecs> = Arc::new(backends.iter().map(member).collect());
+pub fn claim_with_backends(request: Request, backends: &[&str]) -> Desired {
+    let spec = |address: &&str| (Arc::new(Target::Address((*address).into())), BackendSpec::default());
+    let backend_specs: Arc<BackendSpecs> = Arc::new(backends.iter().map(spec).collect());
     let behind =
-        |port: &DesiredPort| DesiredBackends { pool: POOL.into(), port: port.clone(), wanted: members.clone() };
+        |port: &DesiredPort| DesiredBackends { pool: POOL.into(), port: port.clone(), wanted: backend_specs.clone() };
     let (claim, backends) = (request.owner.claim.clone(), request.ports.iter().map(behind).collect());
-    let wish = DesiredClaim { requests: vec![(POOL.into(), Arc::new(request))], backends, ..DesiredClaim::default() };
-    Desired::Claim(claim, Some(wish), Seen::default())
+    let desired =
+        DesiredClaim { requests: vec![(POOL.into(), Arc::new(request))], backends, ..DesiredClaim::default() };
+    Desired::Claim(claim, Some(desired), Seen::default())
 }
 
 pub fn claim(name: &str, ports: &[DesiredPort]) -> Desired {
-    wish_for(request(name, ports), &[])
+    claim_with_backends(request(name, ports), &[])
 }
 
 pub fn deleted(name: &str) -> Desired {

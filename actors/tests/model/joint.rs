@@ -13,7 +13,7 @@ const WEST: &str = "west";
 
 fn two_pools() -> Rig {
     let mut rig = Rig::new(pool_of(5, 50));
-    rig.wish([Desired::Pool(WEST.into(), Some(DesiredPool::Spec(Arc::new(pool_of(5, 50)))), Seen::default())]);
+    rig.desire([Desired::Pool(WEST.into(), Some(DesiredPool::Spec(Arc::new(pool_of(5, 50)))), Seen::default())]);
     rig
 }
 
@@ -29,8 +29,8 @@ fn claim_in(pools: &[&str], name: &str, port: DesiredPort) -> Desired {
 #[test]
 fn one_pool_chooses_the_numbers_in_whatever_order_a_claim_lists_them() {
     let mut rig = two_pools();
-    rig.wish([claim_in(&[POOL], "ours", tcp(80)), claim_in(&[WEST], "theirs", tcp(81))]);
-    rig.wish([claim_in(&[POOL, WEST], "a", tcp(80)), claim_in(&[WEST, POOL], "b", tcp(80))]);
+    rig.desire([claim_in(&[POOL], "ours", tcp(80)), claim_in(&[WEST], "theirs", tcp(81))]);
+    rig.desire([claim_in(&[POOL, WEST], "a", tcp(80)), claim_in(&[WEST, POOL], "b", tcp(80))]);
     assert_eq!(rig.endpoints("a"), ["games-1 82/TCP", "west-1 82/TCP"]);
     assert_eq!(rig.endpoints("b"), ["games-1 83/TCP", "west-1 83/TCP"]);
     let coordinators = rig.appends.iter().flatten().filter_map(|entry| match &entry.event {
@@ -43,11 +43,11 @@ fn one_pool_chooses_the_numbers_in_whatever_order_a_claim_lists_them() {
 #[test]
 fn a_number_that_is_taken_before_a_pool_can_follow_buys_no_balancer() {
     let mut rig = two_pools();
-    rig.wish([claim_in(&[POOL], "ours", tcp(70)), claim_in(&[WEST], "theirs", tcp(70))]);
+    rig.desire([claim_in(&[POOL], "ours", tcp(70)), claim_in(&[WEST], "theirs", tcp(70))]);
     rig.held_up = Some(Stream::Pool(POOL.into()));
-    rig.wish([claim_in(&[POOL, WEST], "joint", tcp(80))]);
+    rig.desire([claim_in(&[POOL, WEST], "joint", tcp(80))]);
     let before_the_race = rig.world.clone();
-    rig.wish([claim_in(&[WEST], "quick", tcp(80))]);
+    rig.desire([claim_in(&[WEST], "quick", tcp(80))]);
     rig.release_with_view(before_the_race);
     let first_choice = rig.appends.iter().flatten().find_map(|entry| match &entry.event {
         Event::Pool(_, PoolEvent::NumbersChosen { numbers, .. }) => numbers.of(&tcp(80)),
@@ -62,7 +62,7 @@ fn a_number_that_is_taken_before_a_pool_can_follow_buys_no_balancer() {
 #[test]
 fn a_pool_buys_a_balancer_for_numbers_that_are_free_on_no_other() {
     let mut rig = two_pools();
-    rig.wish([claim_in(&[POOL], "ours", tcp(70)), claim_in(&[WEST], "theirs", tcp(80))]);
-    rig.wish([claim_in(&[POOL, WEST], "joint", exact(tcp(80)))]);
+    rig.desire([claim_in(&[POOL], "ours", tcp(70)), claim_in(&[WEST], "theirs", tcp(80))]);
+    rig.desire([claim_in(&[POOL, WEST], "joint", exact(tcp(80)))]);
     assert_eq!(rig.endpoints("joint"), ["games-1 80/TCP", "west-2 80/TCP"]);
 }

@@ -8,16 +8,16 @@ use berth_actors::model::{PortRules, Reason, Request, Seen};
 use crate::fixture::*;
 use crate::rig::Rig;
 
-fn orders(balancer: &str, orders: Controls) -> Desired {
-    Desired::Controls(balancer.into(), orders, Seen::default())
+fn controls(balancer: &str, controls: Controls) -> Desired {
+    Desired::Controls(balancer.into(), controls, Seen::default())
 }
 
 #[test]
 fn pack_takes_the_fullest_balancer_that_fits_and_spread_the_emptiest() {
     for (spread, small) in [(false, "games-2 9/TCP"), (true, "games-1 9/TCP")] {
         let mut rig = Rig::new(PoolSpec { spread, ..pool_of(5, 4) });
-        rig.wish([claim("two", &[1, 2].map(tcp)), claim("three", &[1, 2, 3].map(tcp))]);
-        rig.wish([claim("small", &[tcp(9)])]);
+        rig.desire([claim("two", &[1, 2].map(tcp)), claim("three", &[1, 2, 3].map(tcp))]);
+        rig.desire([claim("small", &[tcp(9)])]);
         assert_eq!(rig.endpoints("small"), [small]);
         assert_eq!(rig.world.balancers.len(), 2);
     }
@@ -28,8 +28,8 @@ fn five_hundred_claims_of_two_ports_make_twenty_balancers() {
     for burst in [500, 7] {
         let mut rig = Rig::new(pool_of(100, 50));
         rig.driver = |_| None;
-        let wishes: Vec<_> = (0..500).map(|n| claim(&n.to_string(), &[tcp(80), tcp(443)])).collect();
-        wishes.chunks(burst).for_each(|wishes| rig.wish(wishes.to_vec()));
+        let desired: Vec<_> = (0..500).map(|n| claim(&n.to_string(), &[tcp(80), tcp(443)])).collect();
+        desired.chunks(burst).for_each(|desired| rig.desire(desired.to_vec()));
         rig.driver = |call| Some(success(call));
         rig.unhang();
         assert_eq!(rig.take_call_names().iter().filter(|name| **name == "create_balancer").count(), 20);
@@ -40,7 +40,7 @@ fn five_hundred_claims_of_two_ports_make_twenty_balancers() {
 #[test]
 fn an_exact_port_picks_or_creates_a_balancer_where_it_is_free() {
     let mut rig = Rig::new(pool_of(2, 50));
-    rig.wish(["a", "b", "c"].map(|name| claim(name, &[exact(tcp(80))])));
+    rig.desire(["a", "b", "c"].map(|name| claim(name, &[exact(tcp(80))])));
     assert_eq!([rig.endpoints("a"), rig.endpoints("b")], [["games-1 80/TCP"], ["games-2 80/TCP"]]);
     assert_eq!(rig.waiting("c").unwrap().to_string(), "80/TCP is held by service/default/a");
 }
@@ -48,7 +48,7 @@ fn an_exact_port_picks_or_creates_a_balancer_where_it_is_free() {
 #[test]
 fn namespaces_can_be_kept_apart() {
     let mut rig = Rig::new(PoolSpec { per_namespace: true, ..pool_of(2, 50) });
-    rig.wish(["a/1", "b/1", "a/2", "c/1"].map(|name| claim(name, &[tcp(80)])));
+    rig.desire(["a/1", "b/1", "a/2", "c/1"].map(|name| claim(name, &[tcp(80)])));
     assert_eq!([rig.endpoints("b/1"), rig.endpoints("a/2")], [["games-2 80/TCP"], ["games-1 81/TCP"]]);
     assert_eq!(rig.waiting("c/1"), Some(Reason::PoolFull { max: Some(2) }));
 }
@@ -57,21 +57,21 @@ fn namespaces_can_be_kept_apart() {
 fn a_namespace_limit_holds_back_only_what_would_pass_it() {
     let limited = |max| PoolSpec { max_ports_per_namespace: Some(max), ..pool_of(1, 50) };
     let mut rig = Rig::new(limited(3));
-    rig.wish(["a/1", "a/2", "b/1"].map(|name| claim(name, &[tcp(80), udp(80)])));
+    rig.desire(["a/1", "a/2", "b/1"].map(|name| claim(name, &[tcp(80), udp(80)])));
     assert_eq!(
         ["a/1", "a/2", "b/1"].map(|name| rig.waiting(name)),
         [None, Some(Reason::NamespaceLimit { max: 3 }), None]
     );
-    rig.wish([pool_wish(limited(4))]);
-    rig.wish([pool_wish(limited(1))]);
+    rig.desire([desired_pool(limited(4))]);
+    rig.desire([desired_pool(limited(1))]);
     assert_eq!(["a/1", "a/2", "b/1"].map(|name| rig.endpoints(name).len()), [2, 2, 2]);
 }
 
 #[test]
 fn a_claim_that_cannot_be_placed_says_why_and_blocks_no_other() {
     let mut rig = Rig::new(pool_of(1, 3));
-    rig.wish([claim("first", &[1, 2].map(tcp)), claim("huge", &[1, 2, 3, 4].map(tcp))]);
-    rig.wish([claim("large", &[1, 2].map(tcp)), claim("small", &[tcp(9)])]);
+    rig.desire([claim("first", &[1, 2].map(tcp)), claim("huge", &[1, 2, 3, 4].map(tcp))]);
+    rig.desire([claim("large", &[1, 2].map(tcp)), claim("small", &[tcp(9)])]);
     assert_eq!(rig.waiting("huge"), Some(Reason::TooManyPorts { needed: 4, max: 3 }));
     assert_eq!(rig.waiting("large"), Some(Reason::PoolFull { max: Some(1) }));
     assert_eq!(rig.endpoints("small"), ["games-1 9/TCP"]);
@@ -80,11 +80,11 @@ fn a_claim_that_cannot_be_placed_says_why_and_blocks_no_other() {
 #[test]
 fn the_oldest_waiting_claim_goes_first() {
     let mut rig = Rig::new(pool_of(1, 1));
-    let made_at = |name, created| wish_for(Request { created, ..request(name, &[tcp(80)]) }, &[]);
-    rig.wish([made_at("holder", 1)]);
-    rig.wish([made_at("a-young", 30), made_at("b-old", 10), made_at("c-middle", 20)]);
+    let made_at = |name, created| claim_with_backends(Request { created, ..request(name, &[tcp(80)]) }, &[]);
+    rig.desire([made_at("holder", 1)]);
+    rig.desire([made_at("a-young", 30), made_at("b-old", 10), made_at("c-middle", 20)]);
     for (leaving, next) in [("holder", "b-old"), ("b-old", "c-middle"), ("c-middle", "a-young")] {
-        rig.wish([deleted(leaving)]);
+        rig.desire([deleted(leaving)]);
         assert_eq!(rig.endpoints(next), ["games-1 80/TCP"]);
     }
 }
@@ -92,18 +92,21 @@ fn the_oldest_waiting_claim_goes_first() {
 #[test]
 fn a_cordoned_balancer_keeps_its_claims_and_takes_no_more() {
     let mut rig = Rig::new(pool_of(2, 50));
-    rig.wish([claim("old", &[tcp(80)])]);
-    rig.wish([orders("games-1", Controls { unschedulable: true, ..Controls::default() }), claim("new", &[tcp(80)])]);
+    rig.desire([claim("old", &[tcp(80)])]);
+    rig.desire([
+        controls("games-1", Controls { unschedulable: true, ..Controls::default() }),
+        claim("new", &[tcp(80)]),
+    ]);
     assert_eq!([rig.endpoints("old"), rig.endpoints("new")], [["games-1 80/TCP"], ["games-2 80/TCP"]]);
 }
 
 #[test]
 fn a_drained_claim_keeps_its_old_port_until_its_owner_knows_the_new_one() {
     let mut rig = Rig::new(pool_of(2, 50));
-    rig.wish([claim("app", &[tcp(80)])]);
-    rig.wish([orders("games-1", Controls { drain: true, ..Controls::default() })]);
+    rig.desire([claim("app", &[tcp(80)])]);
+    rig.desire([controls("games-1", Controls { drain: true, ..Controls::default() })]);
     assert_eq!(rig.endpoints("app"), ["games-1 80/TCP", "games-2 80/TCP"]);
-    rig.wish([Desired::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
+    rig.desire([Desired::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
     assert_eq!(rig.endpoints("app"), ["games-2 80/TCP"]);
 }
 
@@ -112,8 +115,8 @@ fn only_a_balancer_that_berth_created_is_reclaimed_and_only_once_it_has_cooled()
     let (existing, rules) =
         (vec![[("id".into(), "lb-1".into())].into()], PortRules { max_listeners: 1, ..PortRules::default() });
     let mut rig = Rig::new(PoolSpec { existing, rules, reclaim: Some(Retire::Delete), ..pool_of(1, 1) });
-    rig.wish(["a", "b"].map(|name| claim(name, &[tcp(80)])));
-    rig.wish(["a", "b"].map(deleted));
+    rig.desire(["a", "b"].map(|name| claim(name, &[tcp(80)])));
+    rig.desire(["a", "b"].map(deleted));
     assert_eq!(rig.world.balancers.len(), 2);
     rig.calls.clear();
     rig.wait(600_000);
@@ -124,9 +127,9 @@ fn only_a_balancer_that_berth_created_is_reclaimed_and_only_once_it_has_cooled()
 #[test]
 fn a_deleted_pool_waits_for_its_claims() {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.wish([claim("old", &[tcp(80)])]);
-    rig.wish([Desired::Pool(POOL.into(), None, Seen::default()), claim("new", &[tcp(80)])]);
+    rig.desire([claim("old", &[tcp(80)])]);
+    rig.desire([Desired::Pool(POOL.into(), None, Seen::default()), claim("new", &[tcp(80)])]);
     assert_eq!((rig.endpoints("old").len(), rig.waiting("new")), (1, Some(Reason::PoolDeleting)));
-    rig.wish([deleted("old")]);
+    rig.desire([deleted("old")]);
     assert!(rig.world.pools.is_empty() && rig.world.balancers.is_empty());
 }

@@ -88,8 +88,8 @@ fn a_port_has_one_owner_until_it_is_gone_and_has_cooled() {
 fn a_granted_port_moves_only_at_its_owners_request() {
     for_all_histories(|(): &mut (), before, _, desk| {
         for (key, held) in before.listeners.iter().filter(|(_, held)| held.is_live()) {
-            let Some(tenancy) = desk.balancer.reservations.get(&held.grant.owner.claim) else { continue };
-            let ask = tenancy.request.ports.iter().find(|ask| ask.wanted == held.grant.desired.wanted);
+            let Some(arrived) = desk.balancer.reservations.get(&held.grant.owner.claim) else { continue };
+            let ask = arrived.request.ports.iter().find(|ask| ask.wanted == held.grant.desired.wanted);
             if ask.is_some_and(|ask| ask.exact.is_none_or(|exact| exact == key.port)) {
                 let now = desk.balancer.listeners.get(key);
                 assert!(now.is_some_and(|now| now.is_live() && now.grant.id == held.grant.id), "{key} moved");

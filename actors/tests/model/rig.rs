@@ -9,7 +9,7 @@ use berth_actors::model::{Batch, Entry, Meta, Millis, Reason, Stream, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::{Call, Core, Desired, Mail, Outbox, Outside, Pacing, Router, State};
 
-use crate::fixture::{NeverCalled, POOL, listed, pool_wish, service, success};
+use crate::fixture::{NeverCalled, POOL, desired_pool, listed, service, success};
 
 pub struct Rig {
     pub world: World,
@@ -36,11 +36,11 @@ impl Rig {
         let mut rig =
             Self { world, appends, calls, pacing, driver, hanging, held_up: None, router, cores, meta, steady: 0 };
         rig.restart();
-        rig.wish([pool_wish(pool), listed()]);
+        rig.desire([desired_pool(pool), listed()]);
         rig
     }
 
-    /// Forgets all wishes, and all calls so far.
+    /// Forgets all desired state, and all calls so far.
     pub fn restart(&mut self) {
         self.meta.epoch += 1;
         let mut batch = Batch::new(self.meta);
@@ -55,9 +55,9 @@ impl Rig {
         self.appends.push(batch.entries);
     }
 
-    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Desired>) {
+    pub fn desire(&mut self, desired: impl IntoIterator<Item = Desired>) {
         let mut out = Outbox::default();
-        wishes.into_iter().for_each(|wish| self.router.set_desired(wish, &mut out));
+        desired.into_iter().for_each(|desired| self.router.set_desired(desired, &mut out));
         self.run(out);
     }
 
@@ -118,7 +118,7 @@ impl Rig {
             let outcome = success(&call);
             self.cores.get_mut(&Stream::Balancer(call.balancer.name.clone())).unwrap().answer(call, outcome);
         }
-        self.wish([]);
+        self.desire([]);
     }
 
     pub fn wait(&mut self, time: Millis) {
@@ -129,12 +129,12 @@ impl Rig {
     /// Sets the wall clock, while no time passes.
     pub fn step_clock(&mut self, by: Millis) {
         self.meta.time += by;
-        self.wish([]);
+        self.desire([]);
     }
 
     pub fn take_inventory(&mut self, balancer: &str, remove_strays: bool) {
         self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().receive(Mail::TakeInventory { remove_strays });
-        self.wish([]);
+        self.desire([]);
     }
 
     /// The claim's confirmed listeners, such as "games-1 80/TCP".

@@ -96,7 +96,7 @@ impl Berth {
                     }
                 }
             });
-            berth.engine.set_desired(vec![pool_wish(pool_of(10, 1)), listed()]);
+            berth.engine.set_desired(vec![desired_pool(pool_of(10, 1)), listed()]);
             test(&berth).await;
         });
         journal.log().close().wait_blocking().unwrap();
@@ -182,7 +182,7 @@ fn a_driver_that_panics_has_failed_and_is_tried_again() {
 fn a_snapshot_taken_while_actors_write_gives_the_same_state() {
     Berth::run(Stub::default(), async |berth| {
         for name in ["a", "b", "c", "d"] {
-            berth.engine.set_desired(vec![wish_for(request(name, &[tcp(80)]), &["10.0.0.1"])]);
+            berth.engine.set_desired(vec![claim_with_backends(request(name, &[tcp(80)]), &["10.0.0.1"])]);
             let journal = berth.journal.clone();
             tokio::task::spawn_blocking(move || journal.snapshot()).await.unwrap().unwrap();
         }
@@ -192,11 +192,11 @@ fn a_snapshot_taken_while_actors_write_gives_the_same_state() {
 }
 
 #[test]
-fn work_is_unfinished_from_a_wish_until_its_last_answer_is_on_disk() {
+fn work_is_unfinished_from_a_desired_state_until_its_last_answer_is_on_disk() {
     Berth::run(Stub::default(), async |berth| {
         berth.serve("a").await;
         for address in (1..20).map(|host| format!("10.0.0.{host}")) {
-            berth.engine.set_desired(vec![wish_for(request("a", &[tcp(80)]), &[&address])]);
+            berth.engine.set_desired(vec![claim_with_backends(request("a", &[tcp(80)]), &[&address])]);
             berth.finish().await;
             let balancer = berth.view.balancer("games-1").unwrap();
             let holders: Vec<_> = balancer.listeners[&tcp(80).wanted].backends.wanted.values().collect();
@@ -210,18 +210,18 @@ fn work_is_unfinished_from_a_wish_until_its_last_answer_is_on_disk() {
 fn an_address_that_the_driver_knows_takes_no_call() {
     Berth::run(Stub { knows_addresses: true, ..Stub::default() }, async |berth| {
         berth.serve("a").await;
-        let mut wish = claim("a", &[tcp(80)]);
-        let Desired::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
+        let mut desired = claim("a", &[tcp(80)]);
+        let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
         let target = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: tcp(80).wanted.protocol };
         claim.backends[0].wanted = Arc::new([(Arc::new(target), BackendSpec::default())].into());
-        berth.engine.set_desired(vec![wish]);
+        berth.engine.set_desired(vec![desired]);
         berth.finish().await;
         assert_eq!(berth.take_call_names(), ["register"]);
     });
 }
 
 #[test]
-fn a_survey_that_is_asked_for_happens_at_once_and_once() {
+fn an_inventory_that_is_asked_for_happens_at_once_and_once() {
     Berth::run(Stub::default(), async |berth| {
         berth.serve("a").await;
         berth.engine.tell("games-1".into(), Mail::TakeInventory { remove_strays: false });
@@ -236,9 +236,9 @@ fn a_new_balancer_that_is_really_an_old_one_is_not_accepted() {
     Berth::run(Stub { identifies: true, ..Stub::default() }, async |berth| {
         berth.serve("a").await;
         berth.engine.set_desired(vec![claim("b", &[tcp(80)])]);
-        let trouble = || berth.view.balancer("games-2")?.failure.clone();
-        until("the refusal", || trouble().is_some()).await;
-        assert_eq!(trouble().unwrap().message, "the driver answered with a balancer that is already games-1");
+        let failure = || berth.view.balancer("games-2")?.failure.clone();
+        until("the refusal", || failure().is_some()).await;
+        assert_eq!(failure().unwrap().message, "the driver answered with a balancer that is already games-1");
         assert!(!berth.serves("b") && !berth.take_call_names().contains(&"create_listener"));
     });
 }

@@ -14,12 +14,13 @@ fn a_change_of_many_large_members_is_split_over_small_records() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.driver = |call| call.op.backend().is_none().then(|| success(call));
     let addresses: Vec<_> = (0..5000).map(|host| format!("host-{host}")).collect();
-    let mut wish = wish_for(request("app", &[tcp(80)]), &addresses.iter().map(String::as_str).collect::<Vec<_>>());
-    let Desired::Claim(_, Some(claim), _) = &mut wish else { unreachable!() };
-    let member =
+    let mut desired =
+        claim_with_backends(request("app", &[tcp(80)]), &addresses.iter().map(String::as_str).collect::<Vec<_>>());
+    let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
+    let spec =
         BackendSpec { parameters: Arc::new([("key".into(), "x".repeat(16 << 10))].into()), ..BackendSpec::default() };
-    Arc::make_mut(&mut claim.backends[0].wanted).values_mut().for_each(|each| *each = member.clone());
-    rig.wish([wish]);
+    Arc::make_mut(&mut claim.backends[0].wanted).values_mut().for_each(|each| *each = spec.clone());
+    rig.desire([desired]);
 
     assert_eq!(rig.world.balancers["games-1"].listeners[&tcp(80).wanted].backends.wanted.len(), 5000);
     let largest = rig.appends.iter().flatten().map(Entry::to_record).map(|record| record.payload.len()).max();
@@ -38,7 +39,7 @@ fn ports(count: u16, setting_bytes: usize) -> Vec<DesiredPort> {
 #[test]
 fn a_claim_that_a_balancer_has_no_bytes_for_goes_to_another() {
     let mut rig = Rig::new(pool_of(5, 1000));
-    rig.wish([claim("a", &ports(150, 4000)), claim("b", &ports(150, 4000)), claim("small", &[tcp(80)])]);
+    rig.desire([claim("a", &ports(150, 4000)), claim("b", &ports(150, 4000)), claim("small", &[tcp(80)])]);
     assert!(rig.endpoints("a")[0].starts_with("games-1 ") && rig.endpoints("b")[0].starts_with("games-2 "));
     assert_eq!((rig.endpoints("small").len(), rig.world.balancers.len()), (1, 2));
 }
@@ -46,16 +47,16 @@ fn a_claim_that_a_balancer_has_no_bytes_for_goes_to_another() {
 #[test]
 fn an_edit_waits_for_bytes_while_small_claims_can_still_change() {
     let mut rig = Rig::new(pool_of(1, 1000));
-    rig.wish([claim("a", &ports(200, 0)), claim("b", &ports(200, 0)), claim("small", &ports(1, 0))]);
-    rig.wish([claim("a", &ports(200, 3900)), claim("b", &ports(200, 3900))]);
-    rig.wish([claim("small", &ports(1, 40_000))]);
+    rig.desire([claim("a", &ports(200, 0)), claim("b", &ports(200, 0)), claim("small", &ports(1, 0))]);
+    rig.desire([claim("a", &ports(200, 3900)), claim("b", &ports(200, 3900))]);
+    rig.desire([claim("small", &ports(1, 40_000))]);
     let setting_bytes = |rig: &Rig, name| {
         let (_, listener) = rig.world.balancers["games-1"].listeners_of(&service(name)).next().unwrap();
         listener.grant.desired.settings.other["setting"].len()
     };
     assert_eq!(["a", "b", "small"].map(|name| setting_bytes(&rig, name)), [3900, 0, 40_000]);
     assert!(!budget::allows_edit(&rig.world.balancers["games-1"], &request("b", &ports(200, 3900)), &Numbers::Any));
-    rig.wish([deleted("a")]);
+    rig.desire([deleted("a")]);
     assert_eq!(setting_bytes(&rig, "b"), 3900);
 }
 
@@ -66,7 +67,7 @@ fn no_order_of_claims_and_edits_makes_a_copy_that_must_be_cut() {
         let mut rig = Rig::new(pool_of(2, 1000));
         for _ in 0..10 {
             let mut change = |_| claim(&format!("app-{}", rng.u8(..6)), &ports(rng.u16(1..25), rng.usize(..40_000)));
-            rig.wish([(); 3].map(&mut change));
+            rig.desire([(); 3].map(&mut change));
             for balancer in rig.world.balancers.values() {
                 assert!(budget::fitted(balancer.copy()) == balancer.copy(), "seed {seed}");
             }
@@ -79,7 +80,7 @@ fn a_copy_fits_whatever_handles_the_driver_gives_and_keeps_every_owner() {
     let mut rig = Rig::new(pool_of(1, 1000));
     rig.driver =
         |_| Some(Outcome::Done(Answer { handle: [("id".into(), "x".repeat(8000))].into(), ..Answer::default() }));
-    rig.wish([claim("a", &ports(300, 10))]);
+    rig.desire([claim("a", &ports(300, 10))]);
     let whole = rig.world.balancers["games-1"].copy();
     let copy = budget::fitted(whole.clone());
     assert!(budget::size_of_copy(&whole) > MAX_OBJECT_BYTES && budget::size_of_copy(&copy) < MAX_OBJECT_BYTES);
@@ -94,7 +95,7 @@ fn a_copy_fits_whatever_handles_the_driver_gives_and_keeps_every_owner() {
 #[test]
 fn a_claim_from_before_the_budget_is_cut_from_the_copy_without_opening_its_ports() {
     let mut rig = Rig::new(pool_of(1, 1000));
-    rig.wish([claim("small", &ports(1, 10))]);
+    rig.desire([claim("small", &ports(1, 10))]);
     let mut whole = rig.world.balancers["games-1"].copy();
     let small = whole.grants[&tcp(1).wanted].clone();
     for ask in ports(11, 200_000).into_iter().skip(1) {

@@ -23,15 +23,15 @@ const OWNER: &str = "cluster";
 fn write_log(path: &Path) {
     let rules = PortRules { max_listeners: 4, ..PortRules::default() };
     let mut rig = Rig::new(PoolSpec { rules, ..pool_of(1, 4) });
-    let game = |backend| wish_for(request("game", &[tcp(80), udp(80)]), &[backend]);
-    rig.wish([claim("first", &[tcp(80)]), game("10.0.0.1"), claim("huge", &udp_run(1, 5))]);
+    let game = |backend| claim_with_backends(request("game", &[tcp(80), udp(80)]), &[backend]);
+    rig.desire([claim("first", &[tcp(80)]), game("10.0.0.1"), claim("huge", &udp_run(1, 5))]);
     rig.driver =
         |call| Some(if matches!(call.op, Op::Deregister(..)) { Outcome::failed("busy") } else { success(call) });
-    rig.wish([deleted("first"), game("10.0.0.2")]);
+    rig.desire([deleted("first"), game("10.0.0.2")]);
     let covered = rig.world.clone();
     rig.driver = |call| Some(success(call));
     rig.wait(600_000);
-    rig.wish([claim("web", &[http("shop", "/")])]);
+    rig.desire([claim("web", &[http("shop", "/")])]);
 
     let log = Log::open(path, OWNER).unwrap().log;
     for entries in &rig.appends {
@@ -107,7 +107,7 @@ fn check_log(stored: &Path) {
 #[test]
 fn the_verifier_finds_a_decision_that_the_rules_would_not_make() {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.wish([claim("app", &[tcp(80)])]);
+    rig.desire([claim("app", &[tcp(80)])]);
     let mut entries = rig.appends.concat();
     let dropped = entries.remove(entries.iter().position(|entry| entry.event.describe().0 == "port-granted").unwrap());
     let (mut world, mut verifier) = (World::default(), Verifier::default());

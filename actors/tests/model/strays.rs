@@ -21,7 +21,7 @@ fn lists_a_stray(call: &Call) -> Option<Outcome> {
 
 fn rig_with(backends: &[&str]) -> Rig {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.wish([wish_for(request("app", &[tcp(80)]), backends)]);
+    rig.desire([claim_with_backends(request("app", &[tcp(80)]), backends)]);
     rig.take_call_names();
     rig.driver = lists_a_stray;
     rig

@@ -16,7 +16,7 @@ fn targets(addresses: &[&str]) -> Arc<BTreeSet<Arc<Target>>> {
 
 /// With `None`, the claim's backends cannot be worked out.
 fn app(wanted: Option<&[&str]>, old: OldBackends) -> Desired {
-    let mut desired = wish_for(request("app", &[tcp(80)]), wanted.unwrap_or_default());
+    let mut desired = claim_with_backends(request("app", &[tcp(80)]), wanted.unwrap_or_default());
     let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
     claim.old_backends.insert(POOL.into(), old);
     if wanted.is_none() {
@@ -28,7 +28,7 @@ fn app(wanted: Option<&[&str]>, old: OldBackends) -> Desired {
 /// Registrations hang from now on.
 fn rig_with(backends: &[&str]) -> Rig {
     let mut rig = Rig::new(pool_of(1, 50));
-    rig.wish([app(Some(backends), OldBackends::default())]);
+    rig.desire([app(Some(backends), OldBackends::default())]);
     rig.calls.clear();
     rig.driver = |call| (!matches!(call.op, Op::Register(..))).then(|| success(call));
     rig
@@ -41,7 +41,7 @@ fn take_calls(rig: &mut Rig) -> Vec<String> {
 #[test]
 fn a_backend_that_still_serves_leaves_only_once_its_successor_is_registered() {
     let mut rig = rig_with(&["dead", "old"]);
-    rig.wish([app(Some(&["new"]), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
+    rig.desire([app(Some(&["new"]), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
     assert!(rig.hanging[0].is_urgent());
     assert_eq!(take_calls(&mut rig), ["deregister dead", "register new"]);
     rig.unhang();
@@ -52,7 +52,7 @@ fn a_backend_that_still_serves_leaves_only_once_its_successor_is_registered() {
 fn it_leaves_at_once_if_another_is_registered_or_none_is_coming() {
     for wanted in [&["kept", "new"][..], &[]] {
         let mut rig = rig_with(&["kept", "old"]);
-        rig.wish([app(Some(wanted), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
+        rig.desire([app(Some(wanted), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
         assert!(take_calls(&mut rig).contains(&"deregister old".to_owned()), "{wanted:?}");
     }
 }
@@ -60,6 +60,6 @@ fn it_leaves_at_once_if_another_is_registered_or_none_is_coming() {
 #[test]
 fn a_listener_whose_backends_are_unknown_loses_only_those_that_have_departed() {
     let mut rig = rig_with(&["gone", "kept"]);
-    rig.wish([app(None, OldBackends { departed: targets(&["gone"]), ..OldBackends::default() })]);
+    rig.desire([app(None, OldBackends { departed: targets(&["gone"]), ..OldBackends::default() })]);
     assert_eq!(take_calls(&mut rig), ["deregister gone"]);
 }

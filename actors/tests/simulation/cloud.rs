@@ -56,10 +56,10 @@ pub const WHOLE: ListenerKey = ListenerKey::new(0, Protocol::Tcp);
 pub const FOREIGN_BACKEND: &str = "192.0.2.1:9";
 pub const FOREIGN_FROM_THE_START: &str = "foreign-from-the-start";
 /// What an older tool left on each of its listeners, and recorded.
-pub const LEGACY_BACKEND: &str = "192.0.2.2:9";
+pub const OLD_TOOLS_BACKEND: &str = "192.0.2.2:9";
 
 /// The routes that an older tool made on each balancer that was there before.
-pub fn legacy_keys() -> impl Iterator<Item = ListenerKey> {
+pub fn adoptable_keys() -> impl Iterator<Item = ListenerKey> {
     let route = |path: u8| Some(Arc::new(Route { host: "0.example".into(), path: format!("/{path}") }));
     (0..2).map(move |path| ListenerKey { port: 82, protocol: Protocol::Http, route: route(path) })
 }
@@ -85,7 +85,7 @@ pub fn address_of(target: &Target) -> String {
 }
 
 /// What a turn may ask of a driver. The run itself makes the calls.
-pub struct Facts {
+pub struct DriverAnswers {
     pub knows_addresses: bool,
     pub addresses_in_use: BTreeSet<String>,
 }
@@ -95,7 +95,7 @@ pub fn addresses_of(pool: &str) -> [String; 4] {
     ["a", "b", "existing", "nowhere"].map(|name| format!("{pool}-{name}.example"))
 }
 
-impl Driver for Facts {
+impl Driver for DriverAnswers {
     fn pacing(&self, _: &Spec) -> Pacing {
         unreachable!()
     }

@@ -1,4 +1,4 @@
-//! The objects in the API server, and the wishes that sources make of them.
+//! The objects in the API server, and the desired state that doors make of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use berth_actors::model::{
 };
 use berth_actors::{Desired, DesiredBackends, DesiredBalancer, DesiredClaim, DesiredPool, OldBackends};
 
-use crate::cloud::{LEGACY_BACKEND, addresses_of, handle_of, legacy_keys};
+use crate::cloud::{OLD_TOOLS_BACKEND, addresses_of, adoptable_keys, handle_of};
 
 pub const POOLS: [&str; 2] = ["red", "blue"];
 pub const CLAIM_KINDS: [&str; 3] = ["service", "clbingress", "pod"];
@@ -54,7 +54,7 @@ pub struct Claim {
     /// Pods that it has lost, and that would still answer.
     pub former_pods: Vec<Pod>,
     pub by_node: bool,
-    pub member: BackendSpec,
+    pub spec: BackendSpec,
 }
 
 #[derive(Clone, Debug)]
@@ -81,8 +81,8 @@ pub struct BalancerObject {
 }
 
 impl Claim {
-    pub fn members(&self, port: &DesiredPort) -> Arc<BackendSpecs> {
-        Arc::new(self.targets(&self.pods, port).map(|target| (target, self.member.clone())).collect())
+    pub fn backend_specs(&self, port: &DesiredPort) -> Arc<BackendSpecs> {
+        Arc::new(self.targets(&self.pods, port).map(|target| (target, self.spec.clone())).collect())
     }
 
     fn targets(&self, pods: &[Pod], port: &DesiredPort) -> impl Iterator<Item = Arc<Target>> {
@@ -108,13 +108,13 @@ impl Claim {
         pods.iter().map(target).map(Arc::new)
     }
 
-    pub fn group_members(&self) -> Arc<BackendSpecs> {
-        self.members(&DesiredPort::new(80, berth_actors::model::Protocol::Tcp))
+    pub fn group_backends(&self) -> Arc<BackendSpecs> {
+        self.backend_specs(&DesiredPort::new(80, berth_actors::model::Protocol::Tcp))
     }
 
-    fn wish(&self) -> DesiredClaim {
+    fn desire(&self) -> DesiredClaim {
         if self.ask.is_none() {
-            let groups = self.groups.iter().map(|name| (name.clone(), self.group_members()));
+            let groups = self.groups.iter().map(|name| (name.clone(), self.group_backends()));
             return DesiredClaim { groups: Some(groups.collect()), ..DesiredClaim::default() };
         }
         let (requests, mut backends) = (self.requests(), Vec::new());
@@ -126,7 +126,7 @@ impl Claim {
             let of = |port: &DesiredPort| DesiredBackends {
                 pool: pool.clone(),
                 port: port.clone(),
-                wanted: self.members(port),
+                wanted: self.backend_specs(port),
             };
             backends.extend(request.ports.iter().map(of));
         }
@@ -152,7 +152,7 @@ impl Claim {
 }
 
 impl Standalone {
-    fn wish(&self, is_first: bool) -> DesiredBalancer {
+    fn desire(&self, is_first: bool) -> DesiredBalancer {
         let spec = Spec {
             origin: Origin::Created { id: self.uid.clone() },
             attributes: self.attributes.clone(),
@@ -183,38 +183,38 @@ impl Cluster {
     }
 
     /// Like a source, it trusts the older tool's records even after their listeners have gone.
-    pub fn legacies(&self, object: &Object) -> Option<Desired> {
+    pub fn adoption(&self, object: &Object) -> Option<Desired> {
         let Object::Claim(claim) = object else { return None };
         let (pool, request) = self.claims.get(claim)?.ask.as_ref()?;
         let stale = AdoptedBackend {
-            key: BackendKey { claim: claim.clone(), target: Arc::new(Target::Address(LEGACY_BACKEND.into())) },
+            key: BackendKey { claim: claim.clone(), target: Arc::new(Target::Address(OLD_TOOLS_BACKEND.into())) },
             spec: BackendSpec::default(),
             id: "legacy".into(),
-            address: LEGACY_BACKEND.into(),
+            address: OLD_TOOLS_BACKEND.into(),
             injected: Attributes::new(),
             registered: false,
         };
-        let legacy = Arc::new(AdoptedListener { handle: handle_of("legacy"), backends: vec![stale] });
-        let asked = legacy_keys().filter(|key| request.ports.iter().any(|ask| ask.wanted == *key));
-        Some(Desired::Adoption(claim.clone(), pool.clone(), asked.map(|key| (key, legacy.clone())).collect()))
+        let adopted = Arc::new(AdoptedListener { handle: handle_of("legacy"), backends: vec![stale] });
+        let asked = adoptable_keys().filter(|key| request.ports.iter().any(|ask| ask.wanted == *key));
+        Some(Desired::Adoption(claim.clone(), pool.clone(), asked.map(|key| (key, adopted.clone())).collect()))
     }
 
-    /// What a source makes of the object as it is now. `is_first`: it is listing after a start.
-    pub fn wish(&self, object: &Object, is_first: bool) -> Option<Desired> {
+    /// What a door makes of the object as it is now. `is_first`: it is listing after a start.
+    pub fn desire(&self, object: &Object, is_first: bool) -> Option<Desired> {
         let (is_readable, seen) = (!self.unreadable.contains(object), Seen::new("it changed"));
         Some(match object {
             Object::Pool(name) => {
-                let wish = |spec: &Arc<PoolSpec>| {
+                let desired = |spec: &Arc<PoolSpec>| {
                     if is_readable { DesiredPool::Spec(spec.clone()) } else { DesiredPool::Frozen }
                 };
-                Desired::Pool(name.clone(), self.pools.get(name).map(wish), seen)
+                Desired::Pool(name.clone(), self.pools.get(name).map(desired), seen)
             }
             Object::Claim(name) => {
-                let wish = |claim: &Claim| if is_readable { claim.wish() } else { DesiredClaim::default() };
-                Desired::Claim(name.clone(), self.claims.get(name).map(wish), seen)
+                let desired = |claim: &Claim| if is_readable { claim.desire() } else { DesiredClaim::default() };
+                Desired::Claim(name.clone(), self.claims.get(name).map(desired), seen)
             }
             Object::Standalone(name) => {
-                Desired::Balancer(name.clone(), self.standalones.get(name).map(|object| object.wish(is_first)))
+                Desired::Balancer(name.clone(), self.standalones.get(name).map(|object| object.desire(is_first)))
             }
             Object::Balancer(name) => Desired::Controls(name.clone(), self.balancers.get(name)?.controls.clone(), seen),
         })

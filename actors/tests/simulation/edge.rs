@@ -8,7 +8,7 @@ use berth_actors::recovery::{self, Start};
 use berth_actors::{Commit, Desired, Mail, POOL_KIND, Router, State};
 
 use crate::cluster::{CLAIM_KINDS, GROUP_KIND, Object, STANDALONE_KIND};
-use crate::process::{Post, Process};
+use crate::process::{Process, ToRouter};
 use crate::run::Run;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Edge {
     /// Objects whose latest state has not been seen. Whatever they were in between is missed.
     pub unseen: BTreeSet<Object>,
     pub has_listed: bool,
-    /// A kind whose source is disabled, or slow to list.
+    /// A kind whose door is disabled, or slow to list.
     pub unlisted: Option<&'static str>,
     pub unpublished: BTreeSet<Name>,
     pub unannounced: BTreeSet<ObjectRef>,
@@ -73,8 +73,8 @@ impl Run {
 
     pub fn watch(&mut self, object: &Object) {
         self.edge.unseen.remove(object);
-        self.process.post.extend(self.cluster.legacies(object).map(Post::Desired));
-        self.process.post.extend(self.cluster.wish(object, !self.edge.has_listed).map(Post::Desired));
+        self.process.to_router.extend(self.cluster.adoption(object).map(ToRouter::Desired));
+        self.process.to_router.extend(self.cluster.desire(object, !self.edge.has_listed).map(ToRouter::Desired));
         if let Object::Claim(claim) = object {
             self.edge.unannounced.insert(claim.clone());
         }
@@ -83,11 +83,11 @@ impl Run {
     pub fn finish_listing(&mut self) {
         let kinds = CLAIM_KINDS.into_iter().chain([POOL_KIND, GROUP_KIND, STANDALONE_KIND]);
         let kinds = kinds.filter(|kind| Some(*kind) != self.edge.unlisted).map(str::to_owned);
-        self.process.post.push_back(Post::Desired(Desired::Listed(kinds.collect())));
+        self.process.to_router.push_back(ToRouter::Desired(Desired::Listed(kinds.collect())));
         self.edge.has_listed = true;
     }
 
-    /// The source that had not listed does so now.
+    /// The door that had not listed does so now.
     pub fn list_the_rest(&mut self) {
         if self.edge.unlisted.take().is_some() && self.edge.has_listed {
             self.edge.unseen.clone().iter().for_each(|object| self.watch(object));
@@ -99,7 +99,7 @@ impl Run {
         self.edge.unannounced.remove(claim);
         let serving = self.process.view.balancers.values().filter(|balancer| balancer.is_serving(claim));
         let names = serving.map(|balancer| balancer.name.clone()).collect();
-        self.process.post.push_back(Post::Desired(Desired::Announced(claim.clone(), names)));
+        self.process.to_router.push_back(ToRouter::Desired(Desired::Announced(claim.clone(), names)));
     }
 
     pub fn publish(&mut self, name: &Name) {
@@ -119,7 +119,7 @@ impl Run {
             Mail::Published(balancer.stamp)
         };
         trace!("{:>7} publisher: {name}: {mail:?}", self.now);
-        self.process.post.push_back(Post::Forward(Stream::Balancer(name.clone()), mail));
+        self.process.to_router.push_back(ToRouter::Forward(Stream::Balancer(name.clone()), mail));
     }
 
     fn write_status(&mut self, balancer: &Balancer) {
@@ -132,13 +132,13 @@ impl Run {
         }
         object.handle = balancer.handle.as_deref().cloned().or(object.handle.take());
         let holders = balancer.all_backends().flat_map(|(_, backends)| backends.all());
-        let records = holders.filter_map(|(key, holder)| {
+        let records = holders.filter_map(|(key, backend)| {
             Some(AdoptedBackend {
                 key: key.clone(),
-                spec: holder.spec.clone(),
-                id: holder.id.clone(),
-                address: holder.address.clone()?,
-                injected: holder.injected.clone(),
+                spec: backend.spec.clone(),
+                id: backend.id.clone(),
+                address: backend.address.clone()?,
+                injected: backend.injected.clone(),
                 // The record may outlive the backend, so only the driver can confirm it.
                 registered: false,
             })

@@ -38,7 +38,7 @@ pub struct Odds {
     /// Of each turn.
     pub panic: u32,
     /// Of each call.
-    pub driver_trouble: u32,
+    pub driver_failure: u32,
     pub clock_step: u32,
     pub pause: u32,
     pub amnesia: u32,
@@ -55,7 +55,7 @@ impl Odds {
             log_loss: one_of([0, 400, 800]),
             unlisted_kind: one_of([0, 0, 400]),
             panic: one_of([0, 0, 30]),
-            driver_trouble: one_of([0, 100, 400]),
+            driver_failure: one_of([0, 100, 400]),
             clock_step: one_of([0, 0, 5]),
             pause: one_of([0, 0, 2]),
             amnesia: one_of([0, 0, 2]),

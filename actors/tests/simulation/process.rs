@@ -8,13 +8,13 @@ use berth_actors::{Call, Commit, Core, Desired, Mail, Outbox, Outside, Router, S
 use berth_store::Record;
 
 use crate::checks;
-use crate::cloud::Facts;
+use crate::cloud::DriverAnswers;
 use crate::run::Run;
 
 #[derive(Default)]
 pub struct Process {
     pub router: Router,
-    pub post: VecDeque<Post>,
+    pub to_router: VecDeque<ToRouter>,
     pub workers: BTreeMap<Stream, Worker>,
     /// The state after every entry, on disk or not.
     pub tip: World,
@@ -30,7 +30,7 @@ pub struct Process {
     pub is_fenced: bool,
 }
 
-pub enum Post {
+pub enum ToRouter {
     Desired(Desired),
     Forward(Stream, Mail),
     Committed(Commit),
@@ -65,13 +65,13 @@ impl Run {
     }
 
     pub fn route(&mut self) {
-        let Process { router, post, workers, tip, .. } = &mut self.process;
+        let Process { router, to_router, workers, tip, .. } = &mut self.process;
         let mut out = Outbox::default();
-        match post.pop_front().unwrap() {
-            Post::Desired(wish) => router.set_desired(wish, &mut out),
-            Post::Forward(stream, mail) => drop(out.0.insert(stream, vec![mail])),
-            Post::Committed(commit) => router.committed(&commit, &mut out),
-            Post::Rebuilt(state) => router.rebuilt(&state, &mut out),
+        match to_router.pop_front().unwrap() {
+            ToRouter::Desired(desired) => router.set_desired(desired, &mut out),
+            ToRouter::Forward(stream, mail) => drop(out.0.insert(stream, vec![mail])),
+            ToRouter::Committed(commit) => router.committed(&commit, &mut out),
+            ToRouter::Rebuilt(state) => router.rebuilt(&state, &mut out),
         }
         for (stream, mail) in out.0 {
             let core = Core::new(State::of(&stream, tip).unwrap(), self.rng.u64(..));
@@ -88,8 +88,9 @@ impl Run {
         let worker = workers.get_mut(stream).unwrap();
         worker.wants_turn = false;
         let was_committing = worker.committing.is_some();
-        let facts = Facts { knows_addresses: self.knows_addresses, addresses_in_use: self.cloud.addresses_in_use() };
-        worker.core.decide(&mut batch, &Outside { steady: self.now, driver: &facts, recorded: view, tip });
+        let answers =
+            DriverAnswers { knows_addresses: self.knows_addresses, addresses_in_use: self.cloud.addresses_in_use() };
+        worker.core.decide(&mut batch, &Outside { steady: self.now, driver: &answers, recorded: view, tip });
         if panics && !was_committing {
             return self.panic(stream);
         }
@@ -126,7 +127,7 @@ impl Run {
             return self.panic(stream);
         }
         self.edge.hear(&commit);
-        self.process.post.push_back(Post::Committed(commit));
+        self.process.to_router.push_back(ToRouter::Committed(commit));
         self.act(stream);
     }
 
@@ -154,7 +155,7 @@ impl Run {
         (worker.is_rebuilding, worker.wants_turn) = (false, true);
         state.store_in(&mut self.process.view);
         self.edge.hear(&Commit { state: state.clone(), entries: Vec::new() });
-        self.process.post.push_back(Post::Rebuilt(state));
+        self.process.to_router.push_back(ToRouter::Rebuilt(state));
     }
 
     /// Carries a call out, or else delivers its outcome.
@@ -166,9 +167,9 @@ impl Run {
             worker.wants_turn = true;
             return;
         }
-        let is_troubled = self.happens(self.odds.driver_trouble);
-        let outcome = (!is_troubled || self.rng.bool()).then(|| self.execute(&call));
-        let outcome = outcome.filter(|_| !is_troubled).unwrap_or_else(|| match self.rng.bool() {
+        let is_failing = self.happens(self.odds.driver_failure);
+        let outcome = (!is_failing || self.rng.bool()).then(|| self.execute(&call));
+        let outcome = outcome.filter(|_| !is_failing).unwrap_or_else(|| match self.rng.bool() {
             true => Outcome::failed("the reply was lost"),
             false => Outcome::Running { message: "working".into(), retry_after: self.rng.bool().then_some(700) },
         });

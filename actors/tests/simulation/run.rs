@@ -27,7 +27,7 @@ pub struct Run {
     pub clock: Clock,
     pub knows_addresses: bool,
     /// Whether claims name addresses and second pools, and ask to stay.
-    pub has_terms: bool,
+    pub has_placements: bool,
     pub odds: Odds,
     pub pacing: Pacing,
     /// No pool has a shorter one.
@@ -84,7 +84,7 @@ impl Run {
             now: 1,
             clock: Clock::default(),
             knows_addresses: rng.u8(..3) == 0,
-            has_terms: rng.u8(..3) != 0,
+            has_placements: rng.u8(..3) != 0,
             odds: Odds::new(&mut rng),
             pacing: Pacing { concurrency, first_delay: 100, max_delay: 2000, inventory_every },
             cooldown: [0, 2000, 20_000][rng.usize(..3)],
@@ -180,7 +180,7 @@ impl Run {
     fn possible_steps(&mut self) -> Vec<Step> {
         let (Self { process, edge, rng, .. }, mut steps) = (self, Vec::new());
         // One router serves all the actors, so it gets more turns.
-        steps.extend((0..process.post.len().min(3)).map(|_| Step::Route));
+        steps.extend((0..process.to_router.len().min(3)).map(|_| Step::Route));
         steps.extend(process.unsynced.front().map(|_| Step::Sync));
         for (stream, worker) in &process.workers {
             if worker.is_rebuilding {

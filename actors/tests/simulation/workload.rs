@@ -8,18 +8,19 @@ use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Attributes, DesiredPort, ListenerKey, Name, ObjectRef, Owner, PortRules, Protocol, Request};
 use berth_actors::model::{Route, Seen, Settings, Stream};
 
-use crate::cloud::{Device, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Port, handle_of, legacy_keys};
+use crate::cloud::{Device, FOREIGN_FROM_THE_START, OLD_TOOLS_BACKEND, Port, adoptable_keys, handle_of};
 use crate::cluster::{CLAIM_KINDS, Claim, GROUP_KIND, Object, POOLS, Pod, STANDALONE_KIND, Standalone};
-use crate::process::Post;
+use crate::process::ToRouter;
 use crate::run::Run;
 
 impl Run {
     pub fn populate(&mut self) {
         for pool in POOLS {
             let foreign = Port { id: FOREIGN_FROM_THE_START.into(), ..Port::default() };
-            let legacy =
-                |key| (key, Port { id: "legacy".into(), backends: [LEGACY_BACKEND.into()].into(), ..Port::default() });
-            let ports = legacy_keys().map(legacy).chain([(ListenerKey::new(80, Protocol::Tcp), foreign)]).collect();
+            let adopted = |key| {
+                (key, Port { id: "legacy".into(), backends: [OLD_TOOLS_BACKEND.into()].into(), ..Port::default() })
+            };
+            let ports = adoptable_keys().map(adopted).chain([(ListenerKey::new(80, Protocol::Tcp), foreign)]).collect();
             let device = Device {
                 is_preexisting: true,
                 address: format!("{pool}-existing.example"),
@@ -37,7 +38,7 @@ impl Run {
             0..8 => self.change_claim(),
             8..14 => self.churn_pods(),
             14..16 => self.change_pool(),
-            16..18 => self.give_orders(),
+            16..18 => self.set_controls(),
             18..20 => self.change_standalone(),
             20..22 => self.change_group(),
             22 => self.break_or_mend_an_object(),
@@ -121,13 +122,15 @@ impl Run {
         (0..self.rng.u8(1..3)).for_each(|_| self.add_ports(&mut request));
         let (pods, by_node) = (vec![self.new_pod()], name.kind() == "service" && self.one_in(3));
         let mut claim = Claim { ask: Some((self.some_pool(), Arc::new(request))), pods, by_node, ..Claim::default() };
-        self.maybe_change_terms(&mut claim, 2);
+        self.maybe_change_placement(&mut claim, 2);
         claim
     }
 
-    /// Returns whether it changed any. Only Berth's own API has terms.
-    fn maybe_change_terms(&mut self, claim: &mut Claim, chances: u8) -> bool {
-        if !self.has_terms || claim.ask.as_ref().unwrap().1.owner.claim.kind() == "clbingress" || !self.one_in(chances)
+    /// Returns whether it changed any. Only Berth's own API has placements.
+    fn maybe_change_placement(&mut self, claim: &mut Claim, chances: u8) -> bool {
+        if !self.has_placements
+            || claim.ask.as_ref().unwrap().1.owner.claim.kind() == "clbingress"
+            || !self.one_in(chances)
         {
             return false;
         }
@@ -140,7 +143,7 @@ impl Run {
     }
 
     fn edit_claim(&mut self, mut claim: Claim) -> Claim {
-        if self.maybe_change_terms(&mut claim, 4) {
+        if self.maybe_change_placement(&mut claim, 4) {
             return claim;
         }
         let (pool, request) = claim.ask.as_mut().unwrap();
@@ -197,8 +200,8 @@ impl Run {
         let (room, index) = (if name.kind() == "pod" { 1 } else { 3 }, self.rng.usize(..claim.pods.len().max(1)));
         claim.former_pods = if self.rng.bool() { claim.pods.clone() } else { Vec::new() };
         match (self.rng.u8(..6), claim.pods.get_mut(index)) {
-            (0, _) if self.rng.bool() => claim.member.terminating ^= true,
-            (0, _) => claim.member.parameters = Arc::new(parameters),
+            (0, _) if self.rng.bool() => claim.spec.terminating ^= true,
+            (0, _) => claim.spec.parameters = Arc::new(parameters),
             (1, Some(_)) => drop(claim.pods.remove(index)),
             // Another pod gets its IP.
             (2, Some(old)) => old.uid = pod.uid,
@@ -213,24 +216,24 @@ impl Run {
         self.edge.unseen.insert(Object::Claim(name.clone()));
     }
 
-    fn give_orders(&mut self) {
+    fn set_controls(&mut self) {
         let Some((name, object)) = self.rng.choice(&mut self.cluster.balancers) else { return };
-        let (orders, outline) = (&mut object.controls, &object.copy);
+        let (controls, copy) = (&mut object.controls, &object.copy);
         match self.rng.u8(..8) {
-            0 => orders.unschedulable = true,
-            1 | 2 => (orders.drain, orders.remove, object.was_drained) = (true, self.rng.bool(), true),
+            0 => controls.unschedulable = true,
+            1 | 2 => (controls.drain, controls.remove, object.was_drained) = (true, self.rng.bool(), true),
             3..6 => {
-                let released = outline.grants.values().filter(|grant| grant.released.is_some()).map(|grant| &*grant.id);
+                let released = copy.grants.values().filter(|grant| grant.released.is_some()).map(|grant| &*grant.id);
                 let retired = self.process.view.balancers.get(name).filter(|balancer| balancer.spec.retire.is_some());
-                orders.abandon.extend(released.chain(retired.and_then(|found| found.record_id())).map(str::to_owned));
-                self.cloud.given_up.extend(orders.abandon.iter().cloned());
+                controls.abandon.extend(released.chain(retired.and_then(|found| found.record_id())).map(str::to_owned));
+                self.cloud.given_up.extend(controls.abandon.iter().cloned());
             }
-            _ => *orders = Controls::default(),
+            _ => *controls = Controls::default(),
         }
-        if orders.drain {
+        if controls.drain {
             self.pins.drained(name);
         }
-        trace!("{:>7} operator: {name}: {orders:?}", self.now);
+        trace!("{:>7} operator: {name}: {controls:?}", self.now);
         self.edge.unseen.insert(Object::Balancer(name.clone()));
     }
 
@@ -259,7 +262,7 @@ impl Run {
         let Some(object) = self.cluster.standalones.get(name).filter(|_| self.edge.has_listed) else { return };
         let Some(record) = self.rng.choice(&object.records) else { return };
         let mail = Mail::Balancer(Command::AbandonBackend(record.key.clone(), Seen::new("forced")), None);
-        self.process.post.push_back(Post::Forward(Stream::Balancer(name.clone()), mail));
+        self.process.to_router.push_back(ToRouter::Forward(Stream::Balancer(name.clone()), mail));
     }
 
     fn change_group(&mut self) {

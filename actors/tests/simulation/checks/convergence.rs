@@ -65,12 +65,13 @@ fn check_pool(run: &Run, pool: &Pool) {
         let wanted: Vec<_> = run.cluster.requests().filter(|(of, ..)| *of == claim).map(|(_, pool, _)| pool).collect();
         assert!(!wanted.is_empty(), "{claim} is never withdrawn from {name}");
         let is_served = |pool: &Pool| {
-            let seat = pool.claims.get(claim).and_then(|known| known.current_reservation());
-            seat.is_some_and(|seat| world.balancers[&seat.balancer].is_serving(claim))
+            let reservation = pool.claims.get(claim).and_then(|known| known.current_reservation());
+            reservation.is_some_and(|reservation| world.balancers[&reservation.balancer].is_serving(claim))
         };
         if wanted.contains(name) {
             check_claim(world, pool, claim, known);
-            let is_pinned = |seat: &Reservation| stays(known) && world.balancers[&seat.balancer].controls.drain;
+            let is_pinned =
+                |reservation: &Reservation| stays(known) && world.balancers[&reservation.balancer].controls.drain;
             assert!(
                 known.previous.as_ref().is_none_or(is_pinned) || !is_served(pool),
                 "the move of {claim} never ends"
@@ -88,10 +89,10 @@ fn stays(known: &PoolClaim) -> bool {
 
 /// It has its ports, or a true reason why not.
 fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim) {
-    if let Some(seat) = &known.reservation {
-        let balancer = &world.balancers[&seat.balancer];
-        let tenancy = balancer.reservations.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
-        assert!(seat.granted && seat.on(balancer).is_some(), "the reservation of {claim} never ends");
+    if let Some(reservation) = &known.reservation {
+        let balancer = &world.balancers[&reservation.balancer];
+        let arrived = balancer.reservations.get(claim).unwrap_or_else(|| panic!("{claim} never reaches its balancer"));
+        assert!(reservation.granted && reservation.on(balancer).is_some(), "the reservation of {claim} never ends");
         assert!(!known.has_pending_edit() || known.waiting.is_some(), "the edit of {claim} is ignored");
         assert!(!balancer.controls.drain || known.waiting.is_some() || stays(known), "{claim} is never drained");
         let is_at_its_address = known
@@ -101,18 +102,24 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
             .as_deref()
             .is_none_or(|address| balancer.address.as_deref() == Some(address));
         assert!(is_at_its_address || known.waiting.is_some(), "{claim} is at another address, and does not say so");
-        match &tenancy.decision {
+        match &arrived.decision {
             Decision::Granted => {
                 let held: Vec<_> = balancer.listeners_of(claim).collect();
-                let is_met = seat.request.ports.iter().all(|ask| {
+                let is_met = reservation.request.ports.iter().all(|ask| {
                     held.iter()
                         .any(|(key, held)| held.grant.desired == *ask && ask.exact.is_none_or(|port| port == key.port))
                 });
-                assert!(is_met && held.len() == seat.request.ports.len(), "{claim} has other ports than it asks for");
+                assert!(
+                    is_met && held.len() == reservation.request.ports.len(),
+                    "{claim} has other ports than it asks for"
+                );
             }
             Decision::Waiting { reason: Reason::NoCommonPort, .. } => {}
             Decision::Waiting { reason, .. } if !reason.is_passing() => {
-                assert!(balancer.fits(&seat.request, &seat.numbers).is_err(), "{claim} waits for ports that are free");
+                assert!(
+                    balancer.fits(&reservation.request, &reservation.numbers).is_err(),
+                    "{claim} waits for ports that are free"
+                );
             }
             standing => panic!("{claim} stays {standing:?}"),
         }
@@ -163,9 +170,11 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
         let pool = run.process.durable.pools.get(pool).filter(|pool| pool.balancers.contains_key(name));
         let pool = pool.unwrap_or_else(|| panic!("{name} is in no pool"));
         for claim in balancer.claims() {
-            let has_seat =
-                pool.claims.get(claim).is_some_and(|known| known.reservations().any(|seat| seat.balancer == *name));
-            assert!(has_seat, "{claim} is never released from {name}");
+            let is_reserved = pool
+                .claims
+                .get(claim)
+                .is_some_and(|known| known.reservations().any(|reservation| reservation.balancer == *name));
+            assert!(is_reserved, "{claim} is never released from {name}");
         }
     } else {
         let object = run.cluster.standalones.get(name);
@@ -186,7 +195,7 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
         check_backends(
             name,
             &device.ports[&WHOLE],
-            &groups.flat_map(|group| addresses(&group.group_members())).collect(),
+            &groups.flat_map(|group| addresses(&group.group_backends())).collect(),
         );
     }
 }
@@ -201,12 +210,12 @@ fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Lis
     let is_asked = claim.requests().iter().any(|(pool, _)| balancer.spec.pool() == Some(pool));
     let by_number = request.ports.iter().find(|ask| ask.wanted == held.grant.desired.wanted);
     match by_number.or_else(|| request.ports.iter().find(|ask| ask.is_namesake(&held.grant.desired))) {
-        Some(ask) if is_asked => addresses(&claim.members(ask)),
-        // No source speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
+        Some(ask) if is_asked => addresses(&claim.backend_specs(ask)),
+        // No door speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
         _ => {
             let port = &run.cloud.devices[device_id(balancer)].ports[key];
             let unknown = port.backends.iter().filter(|_| run.ledger.recovered.contains(&port.id)).cloned();
-            held.backends.wanted.keys().map(|holder| address_of(&holder.target)).chain(unknown).collect()
+            held.backends.wanted.keys().map(|backend| address_of(&backend.target)).chain(unknown).collect()
         }
     }
 }

@@ -36,13 +36,14 @@ pub fn check(run: &Run) {
     }
 }
 
-/// A seat that clients know cannot be given back. If no edit reaches it, since it is being left or
+/// A reservation that clients know cannot be given back. If no edit reaches it, since it is being left or
 /// its namespace is over its limit, then a port that was added to it stays granted, and closed.
 pub fn is_beside_a_served_port(world: &World, balancer: &Balancer, key: &ListenerKey) -> bool {
     let claim = &balancer.listeners[key].grant.owner.claim;
     let known = &world.pools[balancer.spec.pool().unwrap()].claims[claim];
     let is_current = known.current_reservation().is_some_and(|reservation| reservation.balancer == balancer.name);
-    let mut held = known.reservations().flat_map(|seat| world.balancers[&seat.balancer].listeners_of(claim));
+    let mut held =
+        known.reservations().flat_map(|reservation| world.balancers[&reservation.balancer].listeners_of(claim));
     known.request.placement.is_joint() && !is_current && held.any(|(_, listener)| listener.grant.serving.is_some())
 }
 

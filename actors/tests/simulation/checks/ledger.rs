@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use berth_actors::model::balancer::Origin;
 use berth_actors::model::{BalancerEvent as E, Entry, Event, ListenerKey, Name, ObjectRef, PoolEvent, World};
 
-use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, LEGACY_BACKEND, Sight, WHOLE, collide, device_id};
+use crate::cloud::{Cloud, FOREIGN_FROM_THE_START, OLD_TOOLS_BACKEND, Sight, WHOLE, collide, device_id};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -40,7 +40,7 @@ impl Ledger {
             }
             Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. }, .. }) => {
                 let pool = &world.pools[name];
-                let created = pool.balancers.values().filter(|member| matches!(member.origin, Origin::Created { .. }));
+                let created = pool.balancers.values().filter(|spec| matches!(spec.origin, Origin::Created { .. }));
                 return assert!(
                     Some(created.count() as u32) < pool.spec.create_max,
                     "{name} creates too many balancers"
@@ -83,7 +83,7 @@ impl Ledger {
             // It removes only the backends that the older tool recorded.
             E::ListenerAdopted { listener, .. } => {
                 if let Some(port) = device.ports.get_mut(listener) {
-                    port.stranded.extend(port.backends.iter().filter(|address| *address != LEGACY_BACKEND).cloned());
+                    port.stranded.extend(port.backends.iter().filter(|address| *address != OLD_TOOLS_BACKEND).cloned());
                 }
             }
             E::BackendAbandoned { .. } => {

@@ -14,10 +14,10 @@ use crate::process::Process;
 pub struct Pins(BTreeMap<(ObjectRef, Name, ListenerKey), Option<(Name, ListenerKey)>>);
 
 impl Pins {
-    /// Pins the ports of each claim that serves, if no earlier wish can still be on its way.
+    /// Pins the ports of each claim that serves, if no earlier edit can still be on its way.
     pub fn add(&mut self, cluster: &Cluster, process: &Process, edge: &Edge, cloud: &Cloud) {
         let is_busy = process.workers.values().any(|w| w.core.has_mail() || w.committing.is_some() || w.is_rebuilding);
-        if is_busy || !process.post.is_empty() || !edge.has_listed {
+        if is_busy || !process.to_router.is_empty() || !edge.has_listed {
             return;
         }
         for (claim, pool, request) in cluster.requests() {
