@@ -34,8 +34,8 @@ async fn write_log(data_dir: &Path, records: u64) -> Result<String> {
         while chronicle.world.seq < until {
             let name = |number| format!("fleet/server-{number}");
             round = round.wrapping_add(1);
-            chronicle.wish([deleted(&name(round % SERVICES))]);
-            chronicle.wish((0..SERVICES).map(|number| service(&name(number), "games", &[7000], &[round])));
+            chronicle.desire([deleted(&name(round % SERVICES))]);
+            chronicle.desire((0..SERVICES).map(|number| service(&name(number), "games", &[7000], &[round])));
             chronicle.log.append(Vec::new()).wait().await?;
             if may_snapshot && chronicle.log.status().borrow().unsnapshotted_bytes > BYTES_BETWEEN_SNAPSHOTS {
                 chronicle.snapshot().await?;
@@ -43,10 +43,10 @@ async fn write_log(data_dir: &Path, records: u64) -> Result<String> {
         }
         anyhow::Ok(())
     };
-    chronicle.wish([pool("games", 10, 50), service("team-a/lobby", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 10, 50), service("team-a/lobby", "games", &[80], &[1])]);
     churn(&mut chronicle, records / 2, true).await?;
     let held = jiff::Timestamp::from_millisecond(chronicle.now - 1)?.to_string();
-    chronicle.wish([deleted("team-a/lobby"), service("team-a/arena", "games", &[80], &[2])]);
+    chronicle.desire([deleted("team-a/lobby"), service("team-a/arena", "games", &[80], &[2])]);
     churn(&mut chronicle, records.saturating_sub(RECORDS_AFTER_SNAPSHOT), true).await?;
     chronicle.snapshot().await?;
     let end = chronicle.world.seq + RECORDS_AFTER_SNAPSHOT;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{ObjectRef, Socket};
 
 /// Why a claim does not have its ports. It holds no running counts, since each change is recorded.
+/// Users see the variants' names in conditions and in JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Reason {
     /// `owner` is `None` for a listener that Berth did not make.
@@ -31,6 +32,7 @@ pub enum Reason {
     },
     Unschedulable,
     Releasing,
+    /// The balancer's first inventory has not come yet.
     Surveying,
     NamespaceLimit {
         max: u32,

@@ -63,12 +63,12 @@ pub fn service(name: &str, pool: &str, ports: &[u16], pod_numbers: &[u16]) -> De
     let backends =
         ports.iter().map(|port| DesiredBackends { pool: pool.into(), port: port.clone(), wanted: members.clone() });
     let backends = backends.collect();
-    let wish = DesiredClaim {
+    let desired = DesiredClaim {
         requests: vec![(pool.into(), Arc::new(Request::new(owner, 0, ports)))],
         backends,
         ..DesiredClaim::default()
     };
-    Desired::Claim(claim.clone(), Some(wish), seen(format!("{claim} was applied")))
+    Desired::Claim(claim.clone(), Some(desired), seen(format!("{claim} was applied")))
 }
 
 /// A hand-written `PortClaim`, `NAME-port`, for the Service `NAMESPACE/NAME`.
@@ -87,15 +87,15 @@ pub fn claim_for(name: &str, pool: &str, port: u16) -> Desired {
 }
 
 /// The claim, open only to `ranges`.
-pub fn restricted(mut wish: Desired, ranges: &str) -> Desired {
-    if let Desired::Claim(_, Some(DesiredClaim { requests, backends, .. }), _) = &mut wish {
+pub fn restricted(mut desired: Desired, ranges: &str) -> Desired {
+    if let Desired::Claim(_, Some(DesiredClaim { requests, backends, .. }), _) = &mut desired {
         for port in
             Arc::make_mut(&mut requests[0].1).ports.iter_mut().chain(backends.iter_mut().map(|each| &mut each.port))
         {
             port.settings.source_ranges = ranges.parse().unwrap_or_else(|_| SourceRanges::nobody());
         }
     }
-    wish
+    desired
 }
 
 pub fn deleted(name: &str) -> Desired {
@@ -149,7 +149,7 @@ impl Chronicle {
         let mut chronicle =
             Self { log, world, now, failure: None, backend_failure: None, forge: |_| {}, router, cores };
         chronicle.start_with_rules(RULES_VERSION);
-        chronicle.wish([listed()]);
+        chronicle.desire([listed()]);
         Ok(chronicle)
     }
 
@@ -164,9 +164,9 @@ impl Chronicle {
     }
 
     /// Runs the actors until nothing is left to do. Each commit takes a millisecond.
-    pub fn wish(&mut self, wishes: impl IntoIterator<Item = Desired>) {
+    pub fn desire(&mut self, desired: impl IntoIterator<Item = Desired>) {
         let mut outbox = Outbox::default();
-        wishes.into_iter().for_each(|wish| self.router.set_desired(wish, &mut outbox));
+        desired.into_iter().for_each(|one| self.router.set_desired(one, &mut outbox));
         let mut queue = VecDeque::from_iter(outbox.0);
         while let Some((stream, mail)) = queue.pop_front() {
             let fresh = || State::of(&stream, &self.world).map(|state| Core::new(state, 1));

@@ -73,11 +73,11 @@ async fn serves_waiting_claims_and_balancers_that_stand_alone() -> Result<()> {
     let (name, group) = ("loadbalancer/a/edge/0f3c9a12", ObjectRef::new("backendgroup", "a", "web"));
     let balancer = DesiredBalancer { spec: Some(Arc::new(Spec::default())), ..DesiredBalancer::default() };
     let members = DesiredClaim { groups: Some([(name.into(), pods(&group, &[1]))].into()), ..DesiredClaim::default() };
-    chronicle.wish([
+    chronicle.desire([
         Desired::Balancer(name.into(), Some(balancer)),
         Desired::Claim(group, Some(members), Seen::new("made")),
     ]);
-    chronicle.wish([
+    chronicle.desire([
         pool("games", 1, 1),
         service("a/first", "games", &[80], &[]),
         service("a/late", "games", &[80], &[]),
@@ -134,7 +134,7 @@ async fn hostile_text_stays_text() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
     chronicle.failure = Some("\u{1b}[2J\r\n=1+1;@SUM(A1)\u{9b}\u{202e}");
-    chronicle.wish([pool("=cmd", 1, 5), service("a/\u{1b}]0;x\u{7}", "=cmd", &[80], &[1])]);
+    chronicle.desire([pool("=cmd", 1, 5), service("a/\u{1b}]0;x\u{7}", "=cmd", &[80], &[1])]);
     chronicle.close().await?;
     let berth = Berth::on(dir.path());
     for command in
@@ -194,7 +194,7 @@ async fn long_output_is_whole_and_a_closed_pipe_is_clean() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
     let pods: Vec<_> = (0..300).collect();
-    chronicle.wish([pool("games", 1, 10), service("a/lobby", "games", &[1, 2, 3, 4, 5, 6, 7, 8, 9], &pods)]);
+    chronicle.desire([pool("games", 1, 10), service("a/lobby", "games", &[1, 2, 3, 4, 5, 6, 7, 8, 9], &pods)]);
     let head = chronicle.world.seq;
     chronicle.close().await?;
     assert!(head > 5000, "it takes more than one page");

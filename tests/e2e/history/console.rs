@@ -61,25 +61,26 @@ async fn follows_the_log_searches_and_travels_by_keyboard() -> Result<()> {
 /// A day on which game servers come and go, and that ends with a failing driver.
 fn a_day(data_dir: &Path) -> Result<Chronicle> {
     let mut chronicle = Chronicle::begin(data_dir, now() - 24 * HOUR)?;
-    chronicle.wish([pool("games", 4, 10), pool("databases", 1, 4)]);
+    chronicle.desire([pool("games", 4, 10), pool("databases", 1, 4)]);
     for (name, port) in [("shop/orders-db", 5432), ("shop/stock-db", 5432), ("auth/redis", 6379)] {
-        chronicle.wish([service(name, "databases", &[port], &[1])]);
+        chronicle.desire([service(name, "databases", &[port], &[1])]);
     }
-    chronicle.wish([service("play/lobby", "games", &[443], &[1, 2, 3]), service("play/voice", "games", &[3478], &[4])]);
+    chronicle
+        .desire([service("play/lobby", "games", &[443], &[1, 2, 3]), service("play/voice", "games", &[3478], &[4])]);
     let (mut random, mut running) = (fastrand::Rng::with_seed(7), Vec::<String>::new());
     for round in 0..46 {
         chronicle.now += HOUR / 2;
         if running.len() > 5 {
-            chronicle.wish([deleted(&running.swap_remove(random.usize(..running.len())))]);
+            chronicle.desire([deleted(&running.swap_remove(random.usize(..running.len())))]);
         } else {
             let name = format!("play/{}-{round}", ["arena", "raid", "duel"][random.usize(..3)]);
-            chronicle.wish([service(&name, "games", &[7777], &[10 + round])]);
+            chronicle.desire([service(&name, "games", &[7777], &[10 + round])]);
             running.push(name);
         }
     }
     chronicle.failure = Some("LimitExceeded: the account's listener quota is used up");
-    chronicle.wish([service("play/finals", "games", &[9000], &[99])]);
-    chronicle.wish([service("data/kafka", "databases", &[9092, 9093], &[5])]);
+    chronicle.desire([service("play/finals", "games", &[9000], &[99])]);
+    chronicle.desire([service("data/kafka", "databases", &[9092, 9093], &[5])]);
     Ok(chronicle)
 }
 
@@ -113,8 +114,8 @@ async fn stays_small_with_200_balancers_and_10_000_ports() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
     let ports: Vec<_> = (7000..7050).collect();
-    chronicle.wish([pool("games", 250, 50)]);
-    chronicle.wish((0..200).map(|number| service(&format!("play/fleet-{number:03}"), "games", &ports, &[])));
+    chronicle.desire([pool("games", 250, 50)]);
+    chronicle.desire((0..200).map(|number| service(&format!("play/fleet-{number:03}"), "games", &ports, &[])));
     chronicle.snapshot().await?;
     chronicle.close().await?;
     let (rig, tab) = (Rig::resume(dir.path(), defaults()).await?, Tab::open(false).await?);

@@ -13,14 +13,14 @@ use super::rig::{Berth, HOUR, Rig, assert_in_order, defaults};
 async fn replay_shows_both_sides_of_the_first_difference() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
-    chronicle.wish([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
     let honest = chronicle.world.seq.to_string();
     chronicle.forge = |entry| {
         if let Event::Balancer(_, BalancerEvent::PortGranted { listener, .. }) = &mut entry.event {
             listener.port = 666;
         }
     };
-    chronicle.wish([service("a/arena", "games", &[80], &[2])]);
+    chronicle.desire([service("a/arena", "games", &[80], &[2])]);
     chronicle.close().await?;
     let berth = Berth::on(dir.path());
     assert_in_order(&berth.text(&["replay", "--verify", "--until", &honest]).await?, &["came out the same"]);
@@ -38,7 +38,7 @@ async fn replay_says_so_under_other_rules() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
     chronicle.start_with_rules(RULES_VERSION + 1);
-    chronicle.wish([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
     chronicle.close().await?;
     let verdict = Berth::on(dir.path()).text(&["replay", "--verify"]).await?;
     assert_in_order(&verdict, &["could not be checked", &format!("written under rules {}", RULES_VERSION + 1)]);
@@ -78,7 +78,7 @@ async fn a_backup_restores_through_a_pipe() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let [data, volume] = ["data", "volume"].map(|name| dir.path().join(name));
     let mut chronicle = Chronicle::begin(&data, now() - HOUR)?;
-    chronicle.wish([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
     chronicle.close().await?;
     let (original, restored) = (Berth::on(&data), Berth::on(&volume));
     let backup = original.command(&["log", "backup", "-"]).output().await?.stdout;

@@ -20,23 +20,24 @@ const NO_TARGET: &str = "the target group does not exist";
 /// Ten hours ago `a/old` had 203.0.113.1:80. Five hours ago `a/web` took its place, and the rest went wrong.
 fn a_bad_night(data_dir: &Path, start: Millis) -> Result<Chronicle> {
     let mut chronicle = Chronicle::begin(data_dir, start)?;
-    chronicle.wish([pool("games", 12, 1), service("a/old", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 12, 1), service("a/old", "games", &[80], &[1])]);
     chronicle.now = start + 5 * HOUR;
-    chronicle.wish([deleted("a/old")]);
-    chronicle.wish([restricted(claim_for("a/web", "games", 80), "198.51.100.0/24")]);
+    chronicle.desire([deleted("a/old")]);
+    chronicle.desire([restricted(claim_for("a/web", "games", 80), "198.51.100.0/24")]);
     for number in 2..=12 {
-        chronicle.wish([service(&format!("a/game-{number}"), "games", &[80], &[number])]);
+        chronicle.desire([service(&format!("a/game-{number}"), "games", &[80], &[number])]);
     }
-    chronicle.wish((0..229).map(|number| service(&format!("queue/game-{number}"), "games", &[80], &[])));
-    chronicle.wish([claim_for("queue/orders", "games", 80)]);
+    chronicle.desire((0..229).map(|number| service(&format!("queue/game-{number}"), "games", &[80], &[])));
+    chronicle.desire([claim_for("queue/orders", "games", 80)]);
 
-    chronicle.wish([pool("edge", 2, 5), service("shop/a", "edge", &[1, 2, 3, 4, 5], &[1])]);
+    chronicle.desire([pool("edge", 2, 5), service("shop/a", "edge", &[1, 2, 3, 4, 5], &[1])]);
     chronicle.backend_failure = Some(NO_TARGET);
-    chronicle.wish([service("shop/cart", "edge", &[6], &[2])]);
+    chronicle.desire([service("shop/cart", "edge", &[6], &[2])]);
     let cordon = Controls { unschedulable: true, ..Controls::default() };
-    chronicle.wish([Desired::Controls("edge-2".into(), cordon, Seen::new("cordoned"))]);
+    chronicle.desire([Desired::Controls("edge-2".into(), cordon, Seen::new("cordoned"))]);
     chronicle.failure = Some(QUOTA);
-    chronicle.wish([pool("payments", 1, 5), service("payments-production/checkout-gateway", "payments", &[443], &[3])]);
+    chronicle
+        .desire([pool("payments", 1, 5), service("payments-production/checkout-gateway", "payments", &[443], &[3])]);
     Ok(chronicle)
 }
 

@@ -67,7 +67,7 @@ impl Rig {
     /// Starts with the pool `games`, which may create two balancers of three listeners.
     pub async fn start(data_dir: &Path, args: ServerArgs) -> Result<Self> {
         let rig = Self::resume(data_dir, args).await?;
-        rig.wish(vec![pool("games", 2, 3), listed()]);
+        rig.desire(vec![pool("games", 2, 3), listed()]);
         rig.until("the pool", |world| world.pools.contains_key("games")).await?;
         Ok(rig)
     }
@@ -98,8 +98,8 @@ impl Rig {
         Ok(Self { url, journal, data_dir: data_dir.into(), view, outside, engine, system, server })
     }
 
-    pub fn wish(&self, wishes: Vec<Desired>) {
-        self.engine.set_desired(wishes);
+    pub fn desire(&self, desired: Vec<Desired>) {
+        self.engine.set_desired(desired);
     }
 
     /// Waits until `holds`, and until that is on disk.
@@ -110,12 +110,12 @@ impl Rig {
 
     /// Gives a Service one port and one pod, and waits until both work.
     pub async fn serve(&self, name: &str, port: u16, pod: u16) -> Result<()> {
-        self.wish(vec![service(name, "games", &[port], &[pod])]);
+        self.desire(vec![service(name, "games", &[port], &[pod])]);
         let claim = object(name);
         self.until(name, |world| {
             let mut listeners = world.balancers.values().flat_map(|balancer| balancer.listeners_of(&claim));
             listeners.any(|(_, listener)| listener.backends.wanted.values().any(|holder| holder.registered))
-                && world.pools["games"].claims[&claim].reservations().all(|seat| seat.granted)
+                && world.pools["games"].claims[&claim].reservations().all(|it| it.granted)
         })
         .await
     }
@@ -123,7 +123,7 @@ impl Rig {
     /// Gives a Service a port that the driver fails to open with `message`.
     pub async fn get_stuck(&self, name: &str, message: &str) -> Result<()> {
         *self.outside.failure.lock() = Some(message.into());
-        self.wish(vec![service(name, "games", &[9000], &[9])]);
+        self.desire(vec![service(name, "games", &[9000], &[9])]);
         let claim = object(name);
         self.until("a failure", |world| {
             world.balancers.values().any(|balancer| {
@@ -132,7 +132,7 @@ impl Rig {
                     && balancer
                         .listeners_of(&claim)
                         .any(|(_, held)| held.failure.is_some() && !held.backends.wanted.is_empty())
-                    && world.pools["games"].claims[&claim].reservations().all(|seat| seat.granted)
+                    && world.pools["games"].claims[&claim].reservations().all(|it| it.granted)
             })
         })
         .await?;
@@ -141,7 +141,7 @@ impl Rig {
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.wish(vec![deleted(name)]);
+        self.desire(vec![deleted(name)]);
         let claim = object(name);
         self.until("a deletion", |world| world.balancers.values().all(|b| b.claims().all(|other| *other != claim)))
             .await

@@ -57,13 +57,13 @@ async fn names_each_of_three_owners_and_nobody_in_between() -> Result<()> {
 async fn tenures_outlive_pruning_and_the_rest_says_where_history_starts() -> Result<()> {
     let (dir, start) = (tempfile::tempdir()?, now() - 10 * HOUR);
     let mut chronicle = Chronicle::begin(dir.path(), start)?;
-    for wish in [
+    for one in [
         pool("games", 1, 5),
         service("a/lobby", "games", &[80], &[1]),
         deleted("a/lobby"),
         service("a/chat", "games", &[80], &[2]),
     ] {
-        chronicle.wish([wish]);
+        chronicle.desire([one]);
         chronicle.now += 2 * HOUR;
     }
     chronicle.snapshot().await?;
@@ -89,7 +89,7 @@ async fn takes_times_as_people_type_them_and_shows_their_zone() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle =
         Chronicle::begin(dir.path(), "2024-12-01T13:00:00Z".parse::<jiff::Timestamp>()?.as_millisecond())?;
-    chronicle.wish([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
     chronicle.close().await?;
     let berth = Berth::on(dir.path());
     for (typed, shown) in [
@@ -109,9 +109,9 @@ async fn takes_times_as_people_type_them_and_shows_their_zone() -> Result<()> {
 async fn says_who_was_allowed_in_at_that_moment() -> Result<()> {
     let (dir, start) = (tempfile::tempdir()?, now() - 4 * HOUR);
     let mut chronicle = Chronicle::begin(dir.path(), start)?;
-    chronicle.wish([pool("games", 1, 5), service("a/db", "games", &[5432], &[1])]);
+    chronicle.desire([pool("games", 1, 5), service("a/db", "games", &[5432], &[1])]);
     chronicle.now += 2 * HOUR;
-    chronicle.wish([restricted(service("a/db", "games", &[5432], &[1]), "10.0.0.0/8,192.0.2.0/24")]);
+    chronicle.desire([restricted(service("a/db", "games", &[5432], &[1]), "10.0.0.0/8,192.0.2.0/24")]);
     chronicle.close().await?;
     let berth = Berth::on(dir.path());
     assert_in_order(&berth.text(&["who", "203.0.113.1:5432", "--at", "3h"]).await?, &["Allowed:   everyone\n"]);
@@ -135,12 +135,12 @@ async fn finds_the_port_of_an_lbcf_object_also_after_it_is_gone() -> Result<()> 
     };
     let (dns, group) = ("loadbalancer/a/dns", ObjectRef::new("backendgroup", "a", "web"));
     let members = DesiredClaim { groups: Some([(dns.into(), pods(&group, &[1]))].into()), ..DesiredClaim::default() };
-    chronicle.wish([balancer(dns, "53", None), Desired::Claim(group, Some(members), Seen::new("made"))]);
+    chronicle.desire([balancer(dns, "53", None), Desired::Claim(group, Some(members), Seen::new("made"))]);
     chronicle.now += 2 * HOUR;
-    chronicle.wish([balancer(dns, "53", Some(Retire::Delete))]);
-    chronicle.wish([Desired::Balancer(dns.into(), None)]);
+    chronicle.desire([balancer(dns, "53", Some(Retire::Delete))]);
+    chronicle.desire([Desired::Balancer(dns.into(), None)]);
     chronicle.now += 2 * HOUR;
-    chronicle.wish([balancer("bind/b/resolver/public", "53", None), balancer("loadbalancer/c/ntp", "123", None)]);
+    chronicle.desire([balancer("bind/b/resolver/public", "53", None), balancer("loadbalancer/c/ntp", "123", None)]);
     chronicle.close().await?;
 
     let berth = Berth::on(dir.path());
