@@ -111,8 +111,9 @@ pub struct Placed<'a> {
 
 impl std::fmt::Display for Placed<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (parent, list) = (if self.is_range { "statefulset." } else { "" }, self.protocol.to_string());
-        write!(f, "{parent}{}[{}]", list.to_lowercase(), self.index)
+        let parent = if self.is_range { "statefulset." } else { "" };
+        let list = self.protocol.to_string().to_lowercase();
+        write!(f, "{parent}{list}[{}]", self.index)
     }
 }
 

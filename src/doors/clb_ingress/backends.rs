@@ -1,4 +1,4 @@
-//! The members behind a rule.
+//! The backends behind a rule.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -8,8 +8,8 @@ use berth_actors::model::{
     BackendSpec, BackendSpecs, DesiredPort, Destination, DestinationPart as Part, Protocol, Target,
 };
 
-use super::TABLES;
 use super::api::{AppNode, AppPort, Weight};
+use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
 use crate::doors::pool::family_choice;
@@ -35,8 +35,14 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     /// `None` if they cannot be known, so that the listener keeps the ones it has.
-    pub fn members(&mut self, pool: &BalancerPoolSpec, ask: &DesiredPort, weights: &[Weight]) -> Option<BackendSpecs> {
-        let (to, protocol) = (ask.destination.as_deref()?, ask.wanted.protocol.transport());
+    pub fn behind(
+        &mut self,
+        pool: &BalancerPoolSpec,
+        desired: &DesiredPort,
+        weights: &[Weight],
+    ) -> Option<BackendSpecs> {
+        let to = desired.destination.as_deref()?;
+        let protocol = desired.wanted.protocol.transport();
         let is_overlay = pool.target_type == TargetType::NodePort;
         let family = family_choice(pool);
         let found = match (pool.rules.registry, to.part) {
@@ -45,7 +51,10 @@ impl<'a, 'r> Finder<'a, 'r> {
             (Registry::Kubernetes, Part::Ordinal(ordinal)) => {
                 let pod = self.stateful_pods(to)?.get(&ordinal).copied();
                 let target = |pod: &'a Arc<Object<Pod>>| {
-                    Some((targets::pod_target(pod, ask.wanted.port, protocol, family.unwrap_or_default())?, &*pod.meta))
+                    Some((
+                        targets::pod_target(pod, desired.wanted.port, protocol, family.unwrap_or_default())?,
+                        &*pod.meta,
+                    ))
                 };
                 pod.and_then(target).into_iter().collect()
             }
@@ -73,9 +82,10 @@ impl<'a, 'r> Finder<'a, 'r> {
         let family = family.unwrap_or(service.family_choice());
         let target = |pod: &'a Arc<Object<Pod>>| {
             let direct = targets::at_target_port(pod, port, family)?;
-            let target = match is_overlay {
-                true => targets::node_target(targets::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?,
-                false => direct,
+            let target = if is_overlay {
+                targets::node_target(targets::nodes_of(reader, &[pod]).pop()?, &found.meta, port, family)?
+            } else {
+                direct
             };
             Some((target, &*pod.meta))
         };
@@ -103,13 +113,16 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     fn of_app(&self, to: &Destination, number: u16, protocol: Protocol, is_overlay: bool) -> Option<Found<'a>> {
-        let (reader, tables) = (self.reader, self.reader.part(&TABLES));
+        let reader = self.reader;
+        let tables = reader.part(&TABLES);
         let Some(service) = reader.noting(&tables.app_services).named(&to.namespace, &to.service) else {
             return Some(Vec::new());
         };
         let service = service.get()?;
-        let port = service.ports.iter().find(|port| port.serviceport == number);
-        let Some(port) = port.filter(|_| !service.selector.is_empty()) else { return Some(Vec::new()) };
+        if service.selector.is_empty() {
+            return Some(Vec::new());
+        }
+        let Some(port) = service.ports.iter().find(|port| port.serviceport == number) else { return Some(Vec::new()) };
         let mut found = Vec::new();
         for node in reader.noting(&tables.app_nodes).select(&to.namespace, &service.selector) {
             // One that cannot be read is left out, so that it hurts only itself.
@@ -123,15 +136,20 @@ impl<'a, 'r> Finder<'a, 'r> {
 
 fn app_address(node: &AppNode, of_service: &AppPort, is_overlay: bool) -> Option<(IpAddr, u16)> {
     let own = node.ports.iter().find(|port| port.name == of_service.name)?;
-    let (ip, port) = match own.proxyport {
-        _ if is_overlay => (&node.proxy_ip, of_service.proxyport),
-        0 => (&node.node_ip, own.nodeport),
-        port => (&node.proxy_ip, port),
+    let (ip, port) = if is_overlay {
+        (&node.proxy_ip, of_service.proxyport)
+    } else if own.proxyport != 0 {
+        (&node.proxy_ip, own.proxyport)
+    } else {
+        (&node.node_ip, own.nodeport)
     };
-    Some((ip.parse().ok()?, port)).filter(|_| port != 0)
+    if port == 0 {
+        return None;
+    }
+    Some((ip.parse().ok()?, port))
 }
 
-/// The first selector that matches gives the weight. A shared target takes its heaviest holder's.
+/// The first selector that matches gives the weight. A shared target takes that of its heaviest pod.
 fn weigh(found: Found, weights: &[Weight]) -> BackendSpecs {
     let weight_of = |meta: &Meta| {
         weights
@@ -142,11 +160,11 @@ fn weigh(found: Found, weights: &[Weight]) -> BackendSpecs {
     let mut weighed: Vec<_> =
         found.into_iter().map(|(target, meta)| (!meta.terminating, weight_of(meta), target)).collect();
     weighed.sort_by_key(|(is_ready, weight, _)| (*is_ready, *weight));
-    let mut members = BackendSpecs::new();
+    let mut backends = BackendSpecs::new();
     for (is_ready, weight, target) in weighed {
         let parameters = (weight != DEFAULT_WEIGHT).then(|| ("weight".to_owned(), weight.to_string()));
         let parameters = Arc::new(parameters.into_iter().collect());
-        members.insert(target, BackendSpec { parameters, terminating: !is_ready, ..BackendSpec::default() });
+        backends.insert(target, BackendSpec { parameters, terminating: !is_ready, ..BackendSpec::default() });
     }
-    members
+    backends
 }

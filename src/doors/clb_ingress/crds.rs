@@ -81,8 +81,11 @@ fn ingress() -> Value {
 /// its unused fields as zeros. The controller checks both kinds.
 fn rule(protocol: &str, is_range: bool) -> Value {
     let limited = |mut schema: Value, limits: Value| {
-        let limits = limits.as_object().into_iter().flatten().filter(|_| !is_range);
-        limits.for_each(|(key, limit)| schema[key] = limit.clone());
+        if !is_range {
+            for (key, limit) in limits.as_object().into_iter().flatten() {
+                schema[key] = limit.clone();
+            }
+        }
         schema
     };
     let integer = |description: &str| json!({"type": "integer", "description": description});
@@ -115,9 +118,11 @@ fn rule(protocol: &str, is_range: bool) -> Value {
             "httpCheckPath": short("The path to probe; / unless given."),
         })),
     }));
-    let (fields, mut required) = (&mut rule["properties"], vec!["serviceName", "namespace", "clbPort", "servicePort"]);
+    let fields = &mut rule["properties"];
+    let mut required = vec!["serviceName", "namespace", "clbPort", "servicePort"];
     if protocol.starts_with("http") {
-        (fields["host"], fields["path"]) = (short("The host name to match."), short("The path prefix to match."));
+        fields["host"] = short("The host name to match.");
+        fields["path"] = short("The path prefix to match.");
         required.extend(["host", "path"]);
         fields["tls"] = object(json!({
             "mode": limited(text("Whether clients need a certificate too."), json!({"enum": MODES})),

@@ -112,7 +112,7 @@ impl fmt::Debug for Hidden {
 }
 
 /// What the flags amount to.
-pub(super) struct Wanted {
+pub(super) struct DesiredClb {
     pub pool: String,
     pub clb_name: String,
     /// CLB's word for it.
@@ -140,7 +140,7 @@ impl Args {
     }
 
     /// The credentials, if `name` stands for them. They stay in memory.
-    pub fn secret(&self, name: &str) -> Option<Result<Arc<SecretData>, String>> {
+    pub(super) fn secret(&self, name: &str) -> Option<Result<Arc<SecretData>, String>> {
         (name == SECRET_NAME).then(|| self.credentials().map(Arc::new).map_err(|error| error.to_string()))
     }
 
@@ -153,11 +153,11 @@ impl Args {
 
     /// Whether the flags name a CLB. Fails if they cannot work together.
     pub fn names_a_clb(&self) -> Result<bool> {
-        Ok(self.wanted()?.is_some())
+        Ok(self.desired()?.is_some())
     }
 
     /// `None` without `--clbname`.
-    pub(super) fn wanted(&self) -> Result<Option<Wanted>> {
+    pub(super) fn desired(&self) -> Result<Option<DesiredClb>> {
         let Some((clb_name, pool)) = self.clbname.clone().zip(self.pool_name()) else { return Ok(None) };
         let is_edge = |end: Option<char>| end.is_some_and(|end| end.is_ascii_alphanumeric());
         let is_label = pool.len() <= 63
@@ -196,9 +196,11 @@ impl Args {
             "ProjectId": project_id.context("--clbname needs BCS_CLB_PROJECTID, which is a number")?,
             "VpcId": given(&self.clb_vpc_id).context("--clbname needs BCS_CLB_VPCID")?,
         });
-        if let Some(subnet) = given(&self.clb_subnet).filter(|_| self.net_type == Network::Private) {
+        if self.net_type == Network::Private
+            && let Some(subnet) = given(&self.clb_subnet)
+        {
             parameters["SubnetId"] = subnet.into();
         }
-        Ok(Some(Wanted { pool, clb_name, network, driver, credentials: self.credentials()?, spec, parameters }))
+        Ok(Some(DesiredClb { pool, clb_name, network, driver, credentials: self.credentials()?, spec, parameters }))
     }
 }

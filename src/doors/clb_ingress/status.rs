@@ -8,55 +8,46 @@ use berth_actors::runtime::now;
 use serde_json::json;
 
 use super::api::{ALL, INGRESSES, Status, labelled_pool, spec_of};
-use super::claim::{self, Intent};
-use super::{Args, TABLES};
+use super::claim::{self, IngressClaim};
+use super::flags::Args;
+use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::ApiError;
-use crate::reconcile::report::Report;
-use crate::reconcile::status::{ClusterEvent, PENDING, Task, Writer};
+use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
+use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown, since the only word for it is `Abnormal`.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> Result<(), ApiError> {
-    let (env, object) = (writer.env, claim.object());
+    let env = writer.env;
+    let object = claim.object();
     if object != *claim {
         env.queue.add(Task::Claim, &object);
         return Ok(());
     }
     let found = env.shared.read(|reader| {
         let ingress = reader.part(&TABLES).ingresses.get(&object)?;
-        Some((ingress.clone(), claim::intents(args, reader, ingress)?))
+        Some((ingress.clone(), claim::claims_of(args, reader, ingress)?))
     });
-    let Some((ingress, intents)) = found else { return Ok(()) };
+    let Some((ingress, claims)) = found else { return Ok(()) };
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);
 
-    let (mut faults, mut remarks) = (Vec::new(), Vec::new());
-    for Intent { claim, pool, request } in &intents {
-        let report = Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)));
-        // The status has no endpoints that a reader could be late for, so a move need not wait.
-        env.engine.set_desired(vec![Desired::Announced(claim.clone(), report.serving_balancers())]);
-        for mut condition in
-            report.ready.err().map(|problem| problem.condition("Ready")).into_iter().chain(report.warnings)
-        {
-            if is_everywhere && request.is_ok() {
-                condition.message = format!("pool {pool}: {}", condition.message);
-            }
-            if condition.kind == "SettingsEnforced" { &mut remarks } else { &mut faults }.push(condition);
-        }
-    }
-    if intents.is_empty() && !spec_of(&ingress).is_ok_and(|spec| spec.rules().next().is_none()) {
+    let conditions = claims.iter().flat_map(|claim| announce_and_report(env, claim, is_everywhere));
+    let (warnings, mut problems): (Vec<_>, Vec<_>) = conditions.partition(|it| it.kind == SETTINGS_ENFORCED);
+    if claims.is_empty() && !spec_of(&ingress).is_ok_and(|spec| spec.rules().next().is_none()) {
         let message = format!("no pool with one balancer admits namespace {}", object.namespace());
-        faults.push(Problem::new("UnknownPool", message).condition("Ready"));
+        problems.push(Problem::new("UnknownPool", message).condition("Ready"));
     }
-    faults.sort_by_key(|fault| fault.reason == PENDING);
-    if faults.first().is_some_and(|fault| fault.reason == PENDING) && !writer.has_lasted(PENDING.into(), PATIENCE) {
+    problems.sort_by_key(|problem| problem.reason == PENDING);
+    if problems.first().is_some_and(|problem| problem.reason == PENDING) && !writer.has_lasted(PENDING.into(), PATIENCE)
+    {
         return Ok(());
     }
 
-    let told: Option<&Condition> = faults.first().or(remarks.first());
+    let told: Option<&Condition> = problems.first().or(warnings.first());
     let status = Status {
-        status: if faults.is_empty() { "Normal" } else { "Abnormal" }.to_owned(),
+        status: if problems.is_empty() { "Normal" } else { "Abnormal" }.to_owned(),
         message: told.map(|condition| condition.message.clone()).unwrap_or_default(),
     };
     if ingress.get().is_none_or(|ingress| ingress.status == status) {
@@ -77,4 +68,20 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         writer.patch(&INGRESSES, &ingress.meta, patch).await?;
     }
     Ok(())
+}
+
+/// Returns the claim's conditions that are False. `is_everywhere` makes each name its pool.
+fn announce_and_report(env: &Env, claim: &IngressClaim, is_everywhere: bool) -> Vec<Condition> {
+    let IngressClaim { claim, pool, request } = claim;
+    let report = Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)));
+    // The status has no endpoints that a reader could be late for, so a move need not wait.
+    env.engine.set_desired(vec![Desired::Announced(claim.clone(), report.serving_balancers())]);
+    let mut conditions = Vec::from_iter(report.ready.err().map(|problem| problem.condition("Ready")));
+    conditions.extend(report.warnings);
+    if is_everywhere && request.is_ok() {
+        for condition in &mut conditions {
+            condition.message = format!("pool {pool}: {}", condition.message);
+        }
+    }
+    conditions
 }

@@ -1,14 +1,8 @@
 //! A rule's certificates. Inline ones are logged as a digest, and read from the object for each call.
 
-use berth_actors::model::Attributes;
-use berth_actors::model::balancer::Grant;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-
-use super::TABLES;
-use super::api::{IngressSpec, spec_of};
-use crate::cluster::Cluster;
 
 pub const SETTING: &str = "tls";
 pub const MODES: [&str; 2] = ["unidirectional", "mutual"];
@@ -58,9 +52,10 @@ impl Tls {
     }
 
     /// What drivers get: an id wins over an inline certificate, and only mutual TLS has a CA.
-    fn whole(&self) -> String {
+    pub fn whole(&self) -> String {
         let pick = |is_used: bool, field: &String| if is_used { field.clone() } else { String::new() };
-        let (is_inline, is_mutual) = (self.cert_id.is_empty(), self.mode == "mutual");
+        let is_inline = self.cert_id.is_empty();
+        let is_mutual = self.mode == "mutual";
         let is_ca_inline = is_mutual && self.cert_ca_id.is_empty();
         let used = Self {
             mode: self.mode.clone(),
@@ -77,22 +72,11 @@ impl Tls {
 
     /// What the log gets.
     pub fn setting(&self) -> String {
-        match self.cert_id.is_empty() || self.mode == "mutual" && self.cert_ca_id.is_empty() {
-            true => json!({"mode": self.mode, "sha256": hex::encode(Sha256::digest(self.whole()))}).to_string(),
-            false => self.whole(),
+        let has_inline_part = self.cert_id.is_empty() || self.mode == "mutual" && self.cert_ca_id.is_empty();
+        if has_inline_part {
+            json!({"mode": self.mode, "sha256": hex::encode(Sha256::digest(self.whole()))}).to_string()
+        } else {
+            self.whole()
         }
     }
-}
-
-/// A listener's settings, with the certificates that its digest stands for.
-pub fn with_keys(cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-    let mut settings = grant.desired.settings.to_attributes();
-    if let Some(setting) = settings.get_mut(SETTING).filter(|setting| setting.contains(r#""sha256":"#)) {
-        let object = grant.owner.claim.object();
-        let spec = cluster.part(&TABLES).ingresses.get(&object).and_then(|ingress| spec_of(ingress).ok());
-        let rules = spec.into_iter().flat_map(IngressSpec::rules);
-        let tls = rules.filter_map(|placed| placed.rule.tls.as_ref()).find(|tls| tls.setting() == *setting);
-        *setting = tls.ok_or_else(|| format!("{object} no longer has this listener's certificate"))?.whole();
-    }
-    Ok(settings)
 }

@@ -10,12 +10,12 @@ use berth_actors::model::{
 };
 use berth_actors::runtime::now;
 
-use super::{Config, NAME};
+use super::config::{Config, NAME};
 use crate::api::{Mode, POOL_ANNOTATION};
 use crate::capabilities::Reference;
 use crate::capabilities::attachment::LOAD_BALANCER;
 use crate::cluster::watch::Watch;
-use crate::cluster::{Kube, Meta, SERVICES, Service};
+use crate::cluster::{Kube, Meta, Object, SERVICES, Service};
 use crate::doors::berth::delegated::CLAIM_ANNOTATION;
 use crate::reconcile::copies::Copies;
 
@@ -39,23 +39,34 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
     let (mut services, _) = Watch::new(kube, &SERVICES).list::<Service>().await.context("cannot list the Services")?;
     // Of two that claim one port or balancer, the older is right.
     services.sort_by_key(|service| service.meta.created);
-    let holders: BTreeSet<ObjectRef> =
-        copies.values().flat_map(|copy| copy.grants.values()).map(|grant| grant.owner.claim.clone()).collect();
-    let driver = Box::new(config.driver.clone());
     let stamp = Stamp { epoch, seq: 0 };
+    let found = grants_by_id(config, &services, copies, stamp);
 
+    let mut balancers = adopted_earlier(copies);
+    for ((id, grants), number) in found.into_iter().zip(last_number(world, copies) + 1..) {
+        let name = Name::from(format!("{NAME}-{number}"));
+        copies.insert(name.clone(), copy_of(config, id, grants, stamp));
+        balancers.push((name, id.to_owned()));
+    }
+    Ok(Adoption { balancers })
+}
+
+/// The ports of the Services that the old tool placed, by the id of their balancer.
+fn grants_by_id<'a>(
+    config: &Config,
+    services: &'a [Object<Service>],
+    copies: &Copies,
+    stamp: Stamp,
+) -> BTreeMap<&'a str, Grants> {
+    let known_claims: BTreeSet<&ObjectRef> =
+        copies.values().flat_map(|copy| copy.grants.values()).map(|grant| &grant.owner.claim).collect();
     let mut found = BTreeMap::<&str, Grants>::new();
     for (meta, service) in services.iter().filter_map(|service| Some((&service.meta, service.get()?))) {
-        let id = driver
-            .capabilities()
-            .id_annotations()
-            .iter()
-            .find_map(|key| meta.annotation(key))
-            .filter(|id| !id.is_empty());
-        let is_berths = holders.contains(&meta.object) || meta.annotation(CLAIM_ANNOTATION).is_some();
-        let Some(id) = id.filter(|_| service.kind == LOAD_BALANCER && !is_berths && !meta.terminating) else {
+        let is_berths = known_claims.contains(&meta.object) || meta.annotation(CLAIM_ANNOTATION).is_some();
+        if service.kind != LOAD_BALANCER || is_berths || meta.terminating {
             continue;
-        };
+        }
+        let Some(id) = balancer_id(config, meta) else { continue };
         let grants = match copies.iter().find(|(_, copy)| has_id(copy.handle.as_ref(), id)) {
             Some((name, _)) => Err(format!("Berth already manages its balancer, as {name}")),
             None => grants_of(config, meta, service, found.get(id).unwrap_or(&Grants::new()), stamp),
@@ -65,28 +76,38 @@ pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copi
             Err(cause) => tracing::warn!("{} is left as it is, on {id}, since {cause}", meta.object),
         }
     }
+    found
+}
 
-    let is_ours = |spec: &Spec| spec.is_in(NAME) && matches!(spec.origin, Origin::Existing { .. });
-    let earlier = copies.iter().filter(|(_, copy)| is_ours(&copy.spec));
-    let earlier = earlier.filter_map(|(name, copy)| Some((name.clone(), copy.handle.as_ref()?.get("id")?.clone())));
-    let mut balancers: Vec<_> = earlier.collect();
+/// The balancer that a Service's annotations attach it to.
+fn balancer_id<'a>(config: &Config, service: &'a Meta) -> Option<&'a str> {
+    let id = config.driver.capabilities().id_annotations().iter().find_map(|key| service.annotation(key));
+    id.filter(|id| !id.is_empty())
+}
+
+/// The balancers that a start which was cut short has adopted, with their ids.
+fn adopted_earlier(copies: &Copies) -> Vec<(Name, String)> {
+    let is_adopted = |spec: &Spec| spec.is_in(NAME) && matches!(spec.origin, Origin::Existing { .. });
+    let adopted = copies.iter().filter(|(_, copy)| is_adopted(&copy.spec));
+    adopted.filter_map(|(name, copy)| Some((name.clone(), copy.handle.as_ref()?.get("id")?.clone()))).collect()
+}
+
+/// The highest number that a balancer of the pool has had in its name.
+fn last_number(world: &World, copies: &Copies) -> u32 {
+    let recorded = world.pools.get(NAME).map_or(0, |pool| pool.last_number);
     let names = copies.keys().chain(world.balancers.keys()).filter(|name| name.starts_with(NAME));
-    let last_number = world.pools.get(NAME).map_or(0, |pool| pool.last_number);
-    let last_number = names.map(|name| Pool::number_of(name)).fold(last_number, u32::max);
-    for ((id, grants), number) in found.into_iter().zip(last_number + 1..) {
-        let name = Name::from(format!("{NAME}-{number}"));
-        let spec = Spec {
-            kind: Kind::Pooled(NAME.into()),
-            driver: Reference::Pool { driver: driver.clone(), mode: Mode::InPlace }.to_string(),
-            origin: Origin::Existing { handle: handle(id) },
-            rules: PortRules { max_listeners: config.max_listeners, ..PortRules::default() },
-            ..Spec::default()
-        };
-        let (spec, handle) = (Arc::new(spec), Some(Arc::new(handle(id))));
-        copies.insert(name.clone(), BalancerCopy { stamp, spec, handle, grants, ..BalancerCopy::default() });
-        balancers.push((name, id.to_owned()));
-    }
-    Ok(Adoption { balancers })
+    names.map(|name| Pool::number_of(name)).fold(recorded, u32::max)
+}
+
+fn copy_of(config: &Config, id: &str, grants: Grants, stamp: Stamp) -> BalancerCopy {
+    let spec = Spec {
+        kind: Kind::Pooled(NAME.into()),
+        driver: Reference::Pool { driver: Box::new(config.driver.clone()), mode: Mode::InPlace }.to_string(),
+        origin: Origin::Existing { handle: handle(id) },
+        rules: PortRules { max_listeners: config.max_listeners, ..PortRules::default() },
+        ..Spec::default()
+    };
+    BalancerCopy { stamp, spec: Arc::new(spec), handle: Some(Arc::new(handle(id))), grants, ..BalancerCopy::default() }
 }
 
 /// The grants of one Service, beside those that its balancer has.
@@ -100,13 +121,13 @@ fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, s
     }
     let grants = service.ports.iter().map(|port| {
         let protocol = port.protocol().map_err(|protocol| format!("port {} is {protocol}", port.port))?;
-        let ask = DesiredPort::new(port.port, protocol);
-        if let Some(other) = others.get(&ask.wanted) {
-            return Err(format!("{} has port {} there too", other.owner.claim, ask.wanted));
+        let desired = DesiredPort::new(port.port, protocol);
+        if let Some(other) = others.get(&desired.wanted) {
+            return Err(format!("{} has port {} there too", other.owner.claim, desired.wanted));
         }
         let grant = Grant {
             owner: Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: None },
-            desired: DesiredPort { name: port.name.clone().unwrap_or(ask.name), ..ask },
+            desired: DesiredPort { name: port.name.clone().unwrap_or(desired.name), ..desired },
             placement: Default::default(),
             chosen: None,
             id: uuid::Uuid::new_v4().to_string(),

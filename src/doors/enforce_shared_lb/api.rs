@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode, header};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::NAME;
+use super::config::NAME;
 use crate::cluster::SERVICES;
 use crate::reconcile::sources::Shared;
 

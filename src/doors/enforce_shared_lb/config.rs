@@ -6,9 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::api::DriverSpec;
-use crate::cluster::Labels;
-use crate::cluster::SecretData;
+use crate::cluster::{Labels, SecretData};
 
+/// Of the pool that the file stands for, and of its Secret.
+pub const NAME: &str = "enforce-shared-lb";
 /// One more than a balancer's listeners, as `cloud.max` counts.
 const USUAL_MAX: u64 = 51;
 const DEFAULT_LABELS: [(&str, &str); 2] = [("lb_address_type", "internet"), ("q1autoops_type", "game-service")];
@@ -124,7 +125,8 @@ fn check_labels(labels: &Labels) -> Result<()> {
 }
 
 fn driver(cloud: &Section) -> Result<(DriverSpec, Option<SecretData>)> {
-    let (name, request) = (cloud.required("name")?.to_lowercase(), cloud.section("config")?);
+    let name = cloud.required("name")?.to_lowercase();
+    let request = cloud.section("config")?;
     let mut spec = match name.as_str() {
         "fake" => return Ok((serde_json::from_value(json!({"fake": {}}))?, None)),
         "alibaba" => json!({"region": request.required("RegionId").or_else(|e| request.text("region")?.ok_or(e))?}),
@@ -132,7 +134,8 @@ fn driver(cloud: &Section) -> Result<(DriverSpec, Option<SecretData>)> {
         "huawei" => json!({"region": request.required("region")?, "projectId": request.required("project_id")?}),
         _ => bail!("cloud.name is {name:?}, but must be alibaba, huawei, tencent or fake"),
     };
-    (spec["secretName"], spec["endpoint"]) = (super::NAME.into(), cloud.text("endpoint")?.into());
+    spec["secretName"] = NAME.into();
+    spec["endpoint"] = cloud.text("endpoint")?.into();
     let keys = [("accessKeyId", "access_key_id"), ("accessKeySecret", "access_key_secret")];
     let credentials = keys.into_iter().map(|(ours, theirs)| Ok((ours.to_owned(), cloud.required(theirs)?.to_owned())));
     Ok((serde_json::from_value(json!({name: spec}))?, Some(credentials.collect::<Result<_>>()?)))

@@ -10,11 +10,11 @@ use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
 use super::adopt::{Adoption, handle};
-use super::{Config, NAME};
+use super::config::{Config, NAME};
 use crate::api::{BalancerPoolSpec, Create, Mode};
-use crate::cluster::SecretData;
-use crate::cluster::replacing;
-use crate::cluster::{self, BALANCERS, Body, Change, Kube, Meta, Object, POOLS, Resource, SECRETS};
+use crate::cluster::{
+    self, BALANCERS, Body, Change, Kube, Meta, Object, POOLS, Resource, SECRETS, SecretData, replacing,
+};
 use crate::doors::berth::delegated::COMPATIBILITY_ANNOTATION;
 use crate::reconcile::status::{Env, Task, Writer};
 
@@ -49,8 +49,10 @@ fn spec(config: &Config, old: Option<&BalancerPoolSpec>, adoption: Option<&Adopt
     spec.create = Some(Create { max, parameters: config.parameters.clone() });
     let selector = if config.labels.is_empty() { json!({}) } else { json!({"matchLabels": config.labels}) };
     spec.service_selector = Some(serde_json::from_value(selector)?);
-    (spec.driver, spec.mode) = (config.driver.clone().into(), Mode::InPlace);
-    (spec.max_listeners, spec.retire_empty) = (config.max_listeners, config.auto_clean);
+    spec.driver = config.driver.clone().into();
+    spec.mode = Mode::InPlace;
+    spec.max_listeners = config.max_listeners;
+    spec.retire_empty = config.auto_clean;
     for (_, id) in adoption.iter().flat_map(|adoption| &adoption.balancers) {
         if !spec.existing.iter().any(|listed| listed.get("id") == Some(id)) {
             spec.existing.push(handle(id));
@@ -134,7 +136,7 @@ pub async fn note_adoption(env: &Env, adoption: &Adoption) {
                 Err(error) => tracing::warn!(%error, "cannot note the adoption on the pool; retrying"),
             }
         }
-        drop(tokio::time::timeout(CHECK_INTERVAL, versions.changed()).await);
+        let _ = tokio::time::timeout(CHECK_INTERVAL, versions.changed()).await;
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use berth_actors::model::Protocol;
 
-use super::TABLES;
 use super::api::{GATEWAYS, GatewaySpec, Listener, Reference, Route, RouteSpec};
+use super::tables::TABLES;
 use crate::api::Problem;
 use crate::cluster::{Meta, Object, selects};
 use crate::reconcile::sources::Reader;
@@ -71,7 +71,8 @@ pub fn listeners_for(
     let admitting = named.filter(|(_, listener)| admits(reader, gateway, listener, route));
     let positions: Vec<_> = admitting.map(|(index, _)| index).collect();
     if positions.is_empty() {
-        let (kind, namespace) = (route.object.kind(), route.namespace());
+        let kind = route.object.kind();
+        let namespace = route.namespace();
         let message = format!("no such listener of {} admits a {kind} from namespace {namespace}", gateway.object);
         return Err(Problem::new("NotAllowedByListeners", message));
     }

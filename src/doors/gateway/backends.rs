@@ -1,16 +1,15 @@
-//! The members behind a route, and their weights.
+//! The backends behind a route, and their weights.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_actors::model::{Attributes, BackendSpec, BackendSpecs, ObjectRef, Target};
 
-use super::TABLES;
 use super::api::{GrantSpec, Reference, RouteSpec, protocol_of, routes_for};
+use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Problem, TargetType};
 use crate::cluster::{Meta, SERVICES, Service, ServicePort};
-use crate::doors::pool::Finder;
-use crate::doors::pool::has_weights;
+use crate::doors::pool::{Finder, has_weights};
 use crate::reconcile::sources::Reader;
 use crate::reconcile::sources::targets::Found;
 
@@ -19,7 +18,7 @@ const HEAVIEST: f64 = 100.0;
 const BACKEND_NOT_FOUND: &str = "BackendNotFound";
 
 /// A `backendRef` that leads to a Service's port.
-pub struct Backend<'a> {
+pub struct BackendRef<'a> {
     pub meta: &'a Meta,
     pub service: &'a Service,
     port: &'a ServicePort,
@@ -32,7 +31,7 @@ pub fn resolve<'a>(
     route: &Meta,
     spec: &RouteSpec,
     pool: Option<&BalancerPoolSpec>,
-) -> Vec<Result<Backend<'a>, Problem>> {
+) -> Vec<Result<BackendRef<'a>, Problem>> {
     let references = spec.rules.iter().flat_map(|rule| &rule.backend_refs);
     references.map(|reference| resolve_one(reader, route, reference, pool)).collect()
 }
@@ -42,7 +41,7 @@ fn resolve_one<'a>(
     route: &Meta,
     reference: &Reference,
     pool: Option<&BalancerPoolSpec>,
-) -> Result<Backend<'a>, Problem> {
+) -> Result<BackendRef<'a>, Problem> {
     let other_kind = || Problem::new("InvalidKind", format!("the backend {} is not a Service", reference.name));
     let object = reference.object(&SERVICES, route.namespace()).ok_or_else(other_kind)?;
     // Before looking for it, so that a status does not tell what another namespace holds.
@@ -56,13 +55,14 @@ fn resolve_one<'a>(
     if service.kind == "ExternalName" {
         return Err(Problem::new("InvalidKind", format!("{object} is only another name for a host")));
     }
-    let (number, protocol) = (reference.port.unwrap_or_default(), protocol_of(&route.object));
+    let number = reference.port.unwrap_or_default();
+    let protocol = protocol_of(&route.object);
     let port = service.port(number, protocol).ok_or_else(|| missing(&format!("has no port {number}/{protocol}")))?;
     if port.node_port.is_none() && pool.is_some_and(|pool| pool.target_type == TargetType::NodePort) {
         let message = format!("the pool sends traffic to node ports, and {object} has none; use type NodePort");
         return Err(Problem::new("NoNodePort", message));
     }
-    Ok(Backend { meta: &found.meta, service, port, weight: reference.weight.unwrap_or(1) })
+    Ok(BackendRef { meta: &found.meta, service, port, weight: reference.weight.unwrap_or(1) })
 }
 
 fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
@@ -75,31 +75,32 @@ fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
     grants.iter().filter_map(|grant| grant.get()).any(|grant| covers(&grant.spec))
 }
 
-/// At most about `most` for each Service. A backend that cannot be worked out gets no traffic, so
+/// At most about `most` for each Service. A `backendRef` that cannot be resolved gets no traffic, so
 /// that it never keeps another one whose grant was withdrawn.
-pub fn members(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> BackendSpecs {
+pub fn behind(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> BackendSpecs {
     let finder = Finder::new(reader, Some(pool), pool.target_type == TargetType::NodePort);
-    let backends = resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0);
-    let found: Vec<_> =
-        backends.map(|it| (it.weight, finder.behind(it.meta, it.service, it.port, most).unwrap_or_default())).collect();
-    let is_weighted = found.len() > 1 && has_weights(pool);
-    let mut members = BackendSpecs::new();
-    // Members with one weight share their parameters.
+    let mut services = Vec::new();
+    for reference in resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0) {
+        let targets = finder.behind(reference.meta, reference.service, reference.port, most);
+        services.push((reference.weight, targets.unwrap_or_default()));
+    }
+    let is_weighted = services.len() > 1 && has_weights(pool);
+    let mut backends = BackendSpecs::new();
+    // Backends with one weight share their parameters.
     let mut alike = BTreeMap::<(u8, bool), BackendSpec>::new();
-    for (target, (weight, is_terminating)) in weigh(found) {
-        let member = alike.entry((weight, is_terminating)).or_insert_with(|| {
+    for (target, (weight, is_terminating)) in weigh(services) {
+        let backend = alike.entry((weight, is_terminating)).or_insert_with(|| {
             let parameters = Attributes::from_iter(is_weighted.then(|| ("weight".to_owned(), weight.to_string())));
-            let route = Some(route.object.clone());
             BackendSpec {
                 parameters: Arc::new(parameters),
                 terminating: is_terminating,
-                route,
+                route: Some(route.object.clone()),
                 ..BackendSpec::default()
             }
         });
-        members.insert(target, member.clone());
+        backends.insert(target, backend.clone());
     }
-    members
+    backends
 }
 
 /// Divides each Service's weight among its ready targets. Returns weights from 1 to 100, and who is terminating.

@@ -1,7 +1,7 @@
 //! Which Gateways are Berth's, and the pool that each class stands for.
 
-use super::TABLES;
 use super::api::{CONTROLLER, ClassSpec, GatewaySpec};
+use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::{Meta, POOLS};
 use crate::doors::pool;

@@ -1,4 +1,4 @@
-//! Checks an object's rules, and turns each into asks for exact ports.
+//! Checks an object's rules, and turns each into exact ports.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -25,24 +25,26 @@ pub const STRATEGIES: [&str; 3] = ["wrr", "least_conn", "ip_hash"];
 pub const MAX_TEXT: usize = 80;
 const MAX_NAME: usize = 253;
 /// Several times what any balancer holds. A longer list is refused before it is built.
-const MAX_ASKS: usize = 5000;
+const MAX_PORTS: usize = 5000;
 
-/// Each listener that the spec asks for, with its rule.
-pub fn asks(spec: &IngressSpec) -> Result<Vec<(DesiredPort, Placed<'_>)>, Problem> {
-    let mut asks = Vec::new();
+/// Each listener of the spec, with its rule.
+pub fn ports(spec: &IngressSpec) -> Result<Vec<(DesiredPort, Placed<'_>)>, Problem> {
+    let mut ports = Vec::new();
     for placed in spec.rules() {
-        let new = asks_of(placed).map_err(|cause| Problem::invalid(format!("{placed}: {cause}")))?;
-        asks.extend(new.take(MAX_ASKS + 1).map(|ask| (ask, placed)));
-        if asks.len() > MAX_ASKS {
-            return Err(Problem::new("TooManyPorts", format!("{placed}: an object has at most {MAX_ASKS} listeners")));
+        let new = ports_of_rule(placed).map_err(|cause| Problem::invalid(format!("{placed}: {cause}")))?;
+        ports.extend(new.take(MAX_PORTS + 1).map(|port| (port, placed)));
+        if ports.len() > MAX_PORTS {
+            return Err(Problem::new("TooManyPorts", format!("{placed}: an object has at most {MAX_PORTS} listeners")));
         }
     }
-    check_overlaps(&asks).map(|()| asks)
+    check_overlaps(&ports)?;
+    Ok(ports)
 }
 
-fn check_overlaps(asks: &[(DesiredPort, Placed)]) -> Result<(), Problem> {
-    let (mut sockets, mut keys) = (BTreeMap::<Socket, &Placed>::new(), BTreeMap::new());
-    for (DesiredPort { wanted: key, .. }, placed) in asks {
+fn check_overlaps(ports: &[(DesiredPort, Placed)]) -> Result<(), Problem> {
+    let mut sockets = BTreeMap::<Socket, &Placed>::new();
+    let mut keys = BTreeMap::new();
+    for (DesiredPort { wanted: key, .. }, placed) in ports {
         let first = *sockets.entry(key.socket()).or_insert(placed);
         let rival = keys.insert(key, placed).or(Some(first).filter(|first| first.protocol != key.protocol));
         if let Some(rival) = rival {
@@ -52,9 +54,10 @@ fn check_overlaps(asks: &[(DesiredPort, Placed)]) -> Result<(), Problem> {
     Ok(())
 }
 
-fn asks_of(placed: Placed) -> Result<impl Iterator<Item = DesiredPort>, String> {
+fn ports_of_rule(placed: Placed) -> Result<impl Iterator<Item = DesiredPort>, String> {
     let Placed { rule, protocol, is_range, .. } = placed;
-    let (namespace, service) = (name("namespace", &rule.namespace)?, name("serviceName", &rule.service_name)?);
+    let namespace = name("namespace", &rule.namespace)?;
+    let service = name("serviceName", &rule.service_name)?;
     let route = matches!(protocol, Protocol::Http | Protocol::Https).then(|| route(rule)).transpose()?;
     let ports = if is_range { range(rule)? } else { single(rule)? };
     let settings = settings(rule, protocol)?;
@@ -72,8 +75,10 @@ fn asks_of(placed: Placed) -> Result<impl Iterator<Item = DesiredPort>, String> 
 }
 
 fn within(field: &str, value: i64, range: RangeInclusive<i64>) -> Result<u16, String> {
-    let number = u16::try_from(value).ok().filter(|_| range.contains(&value));
-    number.ok_or_else(|| format!("{field} must be from {} to {}", range.start(), range.end()))
+    match u16::try_from(value) {
+        Ok(number) if range.contains(&value) => Ok(number),
+        _ => Err(format!("{field} must be from {} to {}", range.start(), range.end())),
+    }
 }
 
 fn name<'a>(field: &str, text: &'a str) -> Result<&'a str, String> {
@@ -161,8 +166,8 @@ fn health_check(check: &HealthCheck, protocol: Protocol) -> Result<String, Strin
     if matches!(protocol, Protocol::Http | Protocol::Https) {
         let path = Some(&*check.http_check_path).filter(|path| path.starts_with('/')).unwrap_or("/");
         check_text("healthCheck.httpCheckPath", path)?;
-        (json["httpCode"], json["httpCheckPath"]) =
-            (number("httpCode", check.http_code, HTTP_CODE, 31)?.into(), path.into());
+        json["httpCode"] = number("httpCode", check.http_code, HTTP_CODE, 31)?.into();
+        json["httpCheckPath"] = path.into();
     }
     Ok(if check.enabled { json } else { json!({"enabled": false}) }.to_string())
 }

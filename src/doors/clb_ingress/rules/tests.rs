@@ -15,21 +15,21 @@ fn rule(field: &str, value: Value) -> Value {
 
 fn read(spec: Value) -> Result<Vec<DesiredPort>, String> {
     let spec = lenient(spec)?;
-    Ok(asks(&spec).map_err(|problem| problem.message)?.into_iter().map(|(ask, _)| ask).collect())
+    Ok(ports(&spec).map_err(|problem| problem.message)?.into_iter().map(|(port, _)| port).collect())
 }
 
 fn https(field: &str, value: Value) -> Result<DesiredPort, String> {
-    read(json!({"https": [rule(field, value)]})).map(|mut asks| asks.remove(0))
+    read(json!({"https": [rule(field, value)]})).map(|mut ports| ports.remove(0))
 }
 
 fn setting(list: &str, field: &str, value: Value, name: &str) -> Value {
     serde_json::from_str(&read(json!({list: [rule(field, value)]})).unwrap()[0].settings.other[name]).unwrap()
 }
 
-fn ports(list: &str, fields: Value) -> Result<Vec<(u16, String)>, String> {
+fn range_ports(list: &str, fields: Value) -> Result<Vec<(u16, String)>, String> {
     let mut rule = rule("clbPort", 0.into());
     fields.as_object().unwrap().iter().for_each(|(key, value)| rule[key] = value.clone());
-    Ok(read(json!({"statefulset": {list: [rule]}}))?.into_iter().map(|ask| (ask.wanted.port, ask.name)).collect())
+    Ok(read(json!({"statefulset": {list: [rule]}}))?.into_iter().map(|port| (port.wanted.port, port.name)).collect())
 }
 
 #[test]
@@ -91,7 +91,8 @@ fn a_health_check_has_defaults_and_is_off_unless_enabled() {
     assert_eq!(setting("tcp", "healthCheck.timeout", 3.into(), "healthCheck"), json!({"enabled": false}));
     let mut defaults = json!({"enabled": true, "timeout": 2, "intervalTime": 5, "healthNum": 3, "unHealthNum": 3});
     assert_eq!(setting("udp", "healthCheck.enabled", true.into(), "healthCheck"), defaults);
-    (defaults["httpCode"], defaults["httpCheckPath"]) = (31.into(), "/".into());
+    defaults["httpCode"] = 31.into();
+    defaults["httpCheckPath"] = "/".into();
     assert_eq!(
         setting("http", "healthCheck", json!({"enabled": true, "httpCheckPath": "list"}), "healthCheck"),
         defaults
@@ -121,12 +122,12 @@ fn inline_certificates_are_whole_and_become_a_digest() {
 #[test]
 fn an_ordinal_owns_a_segment_counted_from_zero() {
     let owned = |port, ordinal: u16| (port, format!("shop/web#{ordinal}"));
-    assert_eq!(ports("tcp", json!({})).unwrap(), [owned(3000, 0)]);
+    assert_eq!(range_ports("tcp", json!({})).unwrap(), [owned(3000, 0)]);
     for list in ["tcp", "udp", "http", "https"] {
-        let found = ports(list, json!({"startIndex": 2, "endIndex": 3, "segmentLength": 2})).unwrap();
+        let found = range_ports(list, json!({"startIndex": 2, "endIndex": 3, "segmentLength": 2})).unwrap();
         assert_eq!(found, [owned(3004, 2), owned(3005, 2), owned(3006, 3), owned(3007, 3)]);
     }
-    assert_eq!(ports("tcp", json!({"startPort": 65534, "endIndex": 1})).unwrap()[1], owned(65535, 1));
+    assert_eq!(range_ports("tcp", json!({"startPort": 65534, "endIndex": 1})).unwrap()[1], owned(65535, 1));
     for (fields, cause) in [
         (json!({"startPort": 0}), "startPort"),
         (json!({"startIndex": 1}), "endIndex must be from 1"),
@@ -136,13 +137,14 @@ fn an_ordinal_owns_a_segment_counted_from_zero() {
         (json!({"endIndex": 60000}), "at most 5000"),
         (json!({"sessionTime": 1}), "sessionTime"),
     ] {
-        assert!(ports("tcp", fields).unwrap_err().contains(cause), "{cause}");
+        assert!(range_ports("tcp", fields).unwrap_err().contains(cause), "{cause}");
     }
 }
 
 #[test]
 fn only_routes_of_one_protocol_and_udp_share_a_number() {
-    let (plain, other_path) = (rule("path", "/".into()), rule("path", "/api".into()));
+    let plain = rule("path", "/".into());
+    let other_path = rule("path", "/api".into());
     assert!(read(json!({"tcp": [plain], "udp": [plain]})).is_ok());
     assert!(read(json!({"http": [plain, other_path], "udp": [plain]})).is_ok());
     for spec in [

@@ -4,10 +4,12 @@ use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, SUPPORTED_VERSION};
+use super::fields::put;
 use crate::api::Problem;
 use crate::cluster::{ApiError, CRDS, Kube};
 use crate::doors::gateway::api::{CLASSES, CONTROLLER, GATEWAYS};
-use crate::doors::gateway::{TABLES, class};
+use crate::doors::gateway::class;
+use crate::doors::gateway::tables::TABLES;
 use crate::reconcile::status::Writer;
 
 const BUNDLE_ANNOTATION: &str = "gateway.networking.k8s.io/bundle-version";
@@ -41,7 +43,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     if minor >= Some(FIRST_MINOR_WITH_FEATURES) {
         status["supportedFeatures"] = FEATURES.iter().map(|name| json!({"name": name})).collect();
     }
-    super::put(writer, &CLASSES, &meta, &old, status).await
+    put(writer, &CLASSES, &meta, &old, status).await
 }
 
 async fn bundle_version(kube: &Kube) -> Result<String, ApiError> {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::items;
+use super::fields::items;
 use crate::api::{Condition, Problem};
 use crate::cluster::Meta;
 

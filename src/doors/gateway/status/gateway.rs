@@ -6,14 +6,15 @@ use berth_actors::model::{ObjectRef, Reason};
 use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, PROGRAMMED, RESOLVED_REFS};
-use super::items;
+use super::fields::{items, put};
 use crate::api::{Condition, Endpoint, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{GATEWAYS, GROUP, GatewaySpec, Listener, routes_for};
 use crate::doors::gateway::attachment::{self, Attached};
-use crate::doors::gateway::claim::{self, ADDRESS_NOT_USABLE, Intent, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
+use crate::doors::gateway::backends;
+use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
 use crate::doors::gateway::class::INVALID_PARAMETERS;
-use crate::doors::gateway::{TABLES, backends};
+use crate::doors::gateway::tables::TABLES;
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST, Report};
 use crate::reconcile::sources::{Cache, Reader, targets};
 use crate::reconcile::status::{PENDING, Writer};
@@ -27,34 +28,38 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     let view = &writer.env.shared.view;
     let found = writer.read_and_follow(|cache, reader| {
         let found = reader.part(&TABLES).gateways.get(object)?;
-        let (meta, gateway) = (&found.meta, found.get()?);
-        let intent = claim::intent(reader, meta, &gateway.spec)?;
+        let meta = &found.meta;
+        let gateway = found.get()?;
+        let claim = GatewayClaim::of(reader, meta, &gateway.spec)?;
         let unserved = Problem::new(LISTENERS_NOT_VALID, "it has no listener that Berth can serve");
-        let asked = intent.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
-        let report = Report::of(view, object, asked.map(|(pool, request)| (&**pool, &**request)));
+        let request = claim.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
+        let report = Report::of(view, object, request.map(|(pool, request)| (&**pool, &**request)));
         let old = gateway.status.clone().unwrap_or_default();
-        let new = Judge { cache, reader, meta, spec: &gateway.spec, intent: &intent, report: &report }.status(&old);
+        let new =
+            StatusInputs { cache, reader, meta, spec: &gateway.spec, claim: &claim, report: &report }.status(&old);
         Some((meta.clone(), old, new, report))
     });
     let Some((meta, old, new, report)) = found else { return Ok(()) };
-    super::put(writer, &GATEWAYS, &meta, &old, new).await?;
+    put(writer, &GATEWAYS, &meta, &old, new).await?;
     report.announce(writer);
     Ok(())
 }
 
-struct Judge<'a, 'r> {
+/// All that a Gateway's status is made from.
+struct StatusInputs<'a, 'r> {
     cache: &'r Cache,
     reader: &'r Reader<'a>,
     meta: &'r Meta,
     spec: &'r GatewaySpec,
-    intent: &'r Intent,
+    claim: &'r GatewayClaim,
     report: &'r Report,
 }
 
-impl Judge<'_, '_> {
+impl StatusInputs<'_, '_> {
     fn status(&self, old: &Value) -> Value {
-        let (listeners, attached) = (&self.spec.listeners, attachment::routes_on(self.reader, self.meta, self.spec));
-        let refusals = listeners.iter().zip(&self.intent.refusals);
+        let listeners = &self.spec.listeners;
+        let attached = attachment::routes_on(self.reader, self.meta, self.spec);
+        let refusals = listeners.iter().zip(&self.claim.refusals);
         let refusals: Vec<_> = refusals.map(|(listener, own)| own.clone().or_else(|| self.clash(listener))).collect();
         let of_listeners = listeners.iter().zip(&refusals).zip(attached).map(|((listener, refusal), attached)| {
             let old = items(&old["listeners"]).find(|old| old["name"] == listener.name).unwrap_or(&Value::Null);
@@ -77,7 +82,7 @@ impl Judge<'_, '_> {
     fn accepted(&self, refusals: &[Option<Problem>]) -> Condition {
         let refused = self.spec.listeners.iter().zip(refusals).filter(|(_, refusal)| refusal.is_some());
         let refused: Vec<_> = refused.map(|(listener, _)| listener.name.as_str()).collect();
-        match &self.intent.request {
+        match &self.claim.request {
             Err(problem) if [UNSUPPORTED_ADDRESS, INVALID_PARAMETERS].contains(&problem.reason) => {
                 problem.condition(ACCEPTED)
             }
@@ -95,7 +100,7 @@ impl Judge<'_, '_> {
         let reason = match problem.reason {
             PENDING | DRIVER_FAILING | LISTENER_LOST | ADDRESS_NOT_USABLE => problem.reason,
             reason if reason == Reason::AddressUnavailable.code() => ADDRESS_NOT_USABLE,
-            _ if matches!(self.intent.request, Ok(Some(_))) => NO_RESOURCES,
+            _ if matches!(self.claim.request, Ok(Some(_))) => NO_RESOURCES,
             _ => INVALID,
         };
         renamed(problem, reason).condition(PROGRAMMED)
@@ -115,21 +120,27 @@ impl Judge<'_, '_> {
             (Some(refusal), _) => Err(renamed(refusal, INVALID)),
             (_, Err(problem)) if problem.reason == LISTENER_LOST => Err(problem.clone()),
             (_, Err(problem)) if !is_open => {
-                Err(renamed(problem, if self.intent.request.is_ok() { PENDING } else { INVALID }))
+                Err(renamed(problem, if self.claim.request.is_ok() { PENDING } else { INVALID }))
             }
             _ => Ok("its port is open"),
         };
-        let accepted = match attached.oldest.filter(|_| attached.count > 1) {
-            Some(oldest) => format!("of its routes, only the oldest gets traffic: {}", oldest.meta.object),
-            None => "Berth serves it".to_owned(),
+        let accepted = match attached.oldest {
+            Some(oldest) if attached.count > 1 => {
+                format!("of its routes, only the oldest gets traffic: {}", oldest.meta.object)
+            }
+            _ => "Berth serves it".to_owned(),
         };
-        let dead_end = self.dead_end(listener, attached).filter(|_| is_open);
-        let standard = [
+        // Worked out for a closed port too, so that what it reads is followed from the start.
+        let dead_end = self.dead_end(listener, attached);
+        let mut all = vec![
             conditions::of(ACCEPTED, refusal.map_or(Ok(accepted), Err)),
             conditions::of(PROGRAMMED, programmed),
             conditions::of(RESOLVED_REFS, check_kinds(listener)),
         ];
-        standard.into_iter().chain(dead_end.map(|it| conditions::own(it.condition(BACKENDS_AVAILABLE)))).collect()
+        if is_open && let Some(problem) = dead_end {
+            all.push(conditions::own(problem.condition(BACKENDS_AVAILABLE)));
+        }
+        all
     }
 
     /// Why an open port leads nowhere. It names no pods and no counts, so that it does not change with each pod.
@@ -140,16 +151,16 @@ impl Judge<'_, '_> {
             return Some(Problem::new("NoRoutes", format!("the cluster has no CRD for {kind}")));
         }
         let Some(route) = attached.oldest else { return Some(Problem::new("NoRoutes", "no route is attached to it")) };
-        let mut wished = self.cache.claims.get(&self.meta.object)?.iter().flat_map(|(_, wish)| &wish.backends);
-        let has_members = wished.any(|it| it.port.name == listener.name && !it.wanted.is_empty());
-        // A node port, unlike a pod, is a member whether or not anything is behind it.
-        let has_pods = |backend: backends::Backend| {
+        let mut desired = self.cache.claims.get(&self.meta.object)?.iter().flat_map(|(_, desired)| &desired.backends);
+        let has_backends = desired.any(|it| it.port.name == listener.name && !it.wanted.is_empty());
+        // A node port, unlike a pod, is a backend whether or not anything is behind it.
+        let has_pods = |backend: backends::BackendRef| {
             let pods = || targets::serving_pods(self.reader, backend.meta.namespace(), backend.service);
             backend.weight > 0 && (backend.service.selector.is_empty() || !pods().is_empty())
         };
         let backends = backends::resolve(self.reader, &route.meta, &route.get()?.spec, None);
         let message = format!("no backend of {} has a ready pod that it may use", route.meta.object);
-        (!has_members || !backends.into_iter().flatten().any(has_pods)).then(|| Problem::new("NoReadyPods", message))
+        (!has_backends || !backends.into_iter().flatten().any(has_pods)).then(|| Problem::new("NoReadyPods", message))
     }
 }
 
@@ -162,7 +173,8 @@ fn check_kinds(listener: &Listener) -> Result<&'static str, Problem> {
     match listener.allowed_routes.kinds.iter().find(|kind| own.is_none_or(|own| !kind.is_to(own))) {
         None => Ok("its kinds of route fit its protocol"),
         Some(wrong) => {
-            let (kind, protocol) = (wrong.kind.as_deref().unwrap_or_default(), &listener.protocol);
+            let kind = wrong.kind.as_deref().unwrap_or_default();
+            let protocol = &listener.protocol;
             Err(Problem::new("InvalidRouteKinds", format!("Berth serves no {kind} on a {protocol} listener")))
         }
     }

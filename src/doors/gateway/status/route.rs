@@ -4,13 +4,14 @@ use berth_actors::model::{ObjectRef, Protocol};
 use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, RESOLVED_REFS};
-use super::items;
+use super::fields::{items, put};
 use crate::api::{BalancerPoolSpec, Condition, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, OLD_TCP_ROUTES, OLD_UDP_ROUTES, Reference, Route, RouteSpec};
 use crate::doors::gateway::api::{protocol_of, routes_for};
-use crate::doors::gateway::backends::{self, Backend};
-use crate::doors::gateway::{TABLES, attachment, class};
+use crate::doors::gateway::backends::{self, BackendRef};
+use crate::doors::gateway::tables::TABLES;
+use crate::doors::gateway::{attachment, class};
 use crate::doors::pool::has_weights;
 use crate::reconcile::report::SETTINGS_ENFORCED;
 use crate::reconcile::sources::Reader;
@@ -27,18 +28,20 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         (!parents.iter().eq(items(&route.status["parents"]))).then(|| (found.meta.clone(), parents))
     });
     let Some((meta, parents)) = found else { return Ok(()) };
-    let resource = match writer.env.kube.serves(routes_for(protocol)).await? {
-        true => routes_for(protocol),
-        false if protocol == Protocol::Udp => &OLD_UDP_ROUTES,
-        false => &OLD_TCP_ROUTES,
+    let resource = if writer.env.kube.serves(routes_for(protocol)).await? {
+        routes_for(protocol)
+    } else if protocol == Protocol::Udp {
+        &OLD_UDP_ROUTES
+    } else {
+        &OLD_TCP_ROUTES
     };
-    super::put(writer, resource, &meta, &Value::Null, json!({"parents": parents})).await
+    put(writer, resource, &meta, &Value::Null, json!({"parents": parents})).await
 }
 
 /// The whole list, with Berth's entries where they were.
 fn parents(reader: &Reader, meta: &Meta, route: &Route) -> Vec<Value> {
-    let judged = |parent| Some((json!(parent), judge(reader, meta, &route.spec, parent)?));
-    let mut own: Vec<_> = route.spec.parent_refs.iter().filter_map(judged).collect();
+    let with_conditions = |parent| Some((json!(parent), conditions_for(reader, meta, &route.spec, parent)?));
+    let mut own: Vec<_> = route.spec.parent_refs.iter().filter_map(with_conditions).collect();
     let entry = |(parent, new): (Value, Vec<Condition>), old: &Value| {
         let conditions = conditions::merged(new, &old["conditions"], meta);
         json!({"parentRef": parent, "controllerName": CONTROLLER, "conditions": conditions})
@@ -57,11 +60,11 @@ fn parents(reader: &Reader, meta: &Meta, route: &Route) -> Vec<Value> {
 }
 
 /// `None` if the parent is missing, or not Berth's.
-fn judge(reader: &Reader, meta: &Meta, spec: &RouteSpec, parent: &Reference) -> Option<Vec<Condition>> {
+fn conditions_for(reader: &Reader, meta: &Meta, spec: &RouteSpec, parent: &Reference) -> Option<Vec<Condition>> {
     let found = reader.noting(&reader.part(&TABLES).gateways).get(&parent.object(&GATEWAYS, meta.namespace())?)?;
-    let gateway = (&*found.meta, &found.get()?.spec);
-    let pool = class::pool_for(reader, gateway.0, gateway.1)?.ok().map(|(_, pool)| pool);
-    let accepted = attachment::listeners_for(reader, gateway, (meta, spec), parent);
+    let gateway = &found.get()?.spec;
+    let pool = class::pool_for(reader, &found.meta, gateway)?.ok().map(|(_, pool)| pool);
+    let accepted = attachment::listeners_for(reader, (&found.meta, gateway), (meta, spec), parent);
     let backends = backends::resolve(reader, meta, spec, pool);
     let unresolved = backends.iter().find_map(|backend| backend.as_ref().err().cloned());
     let standard = [
@@ -72,7 +75,7 @@ fn judge(reader: &Reader, meta: &Meta, spec: &RouteSpec, parent: &Reference) -> 
     Some(standard.into_iter().chain(ignored).collect())
 }
 
-fn ignored_weights(backends: &[Result<Backend, Problem>], pool: Option<&BalancerPoolSpec>) -> Option<Problem> {
+fn ignored_weights(backends: &[Result<BackendRef, Problem>], pool: Option<&BalancerPoolSpec>) -> Option<Problem> {
     let weighted = backends.iter().flatten().filter(|backend| backend.weight > 0).count();
     let message = "the pool's driver has no weights, so every pod of the backends gets an equal share";
     (weighted > 1 && !has_weights(pool?)).then(|| Problem::new("SettingNotEnforced", message))

@@ -1,0 +1,90 @@
+//! The flags, and the steps that a start with a configuration file takes.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use berth_actors::model::World;
+use tokio::net::TcpListener;
+
+use super::adopt::{self, Adoption};
+use super::config::Config;
+use super::{api, pool};
+use crate::cluster::{Change, Kube};
+use crate::reconcile::copies::Copies;
+use crate::reconcile::status::Env;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "shared-lb")]
+pub struct Args {
+    /// enforce-shared-lb's configuration file: make a pool of it, and take over that tool's Services
+    #[arg(short, long, env = "BERTH_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Where to serve enforce-shared-lb's /health and /api [default: the file's addr and port]
+    #[arg(long, env = "BERTH_CONFIG_LISTEN", value_name = "ADDR", requires = "config")]
+    pub config_listen: Option<SocketAddr>,
+}
+
+/// Its steps come in the order of a start.
+pub struct Takeover {
+    config: Config,
+    listen: Option<SocketAddr>,
+    /// `None` once an earlier start has finished it.
+    adoption: Option<Adoption>,
+    running: api::Running,
+}
+
+impl Takeover {
+    pub fn load(args: &Args) -> Result<Option<Self>> {
+        let Some(path) = &args.config else { return Ok(None) };
+        let config = Config::load(path)?;
+        for warning in &config.warnings {
+            tracing::warn!("{}: {warning}", path.display());
+        }
+        Ok(Some(Self { config, listen: args.config_listen, adoption: None, running: Arc::new(OnceLock::new()) }))
+    }
+
+    pub async fn listen(&self) -> Result<(TcpListener, axum::Router)> {
+        let (host, port) = match self.listen {
+            Some(address) => (address.ip().to_string(), address.port()),
+            None => (self.config.host.clone(), self.config.port),
+        };
+        let listener = TcpListener::bind((host.as_str(), port)).await.with_context(|| {
+            format!("cannot listen on {host}:{port}; change the file's addr and port, or give --config-listen")
+        })?;
+        Ok((listener, api::routes(self.running.clone())))
+    }
+
+    /// Adds the old tool's balancers to what the log is about to be compared with.
+    pub async fn adopt(&mut self, kube: &Kube, world: &World, epoch: u64, copies: Option<&mut Copies>) -> Result<()> {
+        let copies = copies.context("--config needs the pools API; install Berth's CRDs, and list it in --apis")?;
+        if !pool::has_adopted(kube).await? {
+            self.adoption = Some(adopt::adopt(&self.config, kube, world, epoch, copies).await?);
+        }
+        Ok(())
+    }
+
+    /// Whether this start took the balancer over from the old tool.
+    pub fn has_adopted(&self, balancer: &str) -> bool {
+        self.adoption.iter().flat_map(|adoption| &adoption.balancers).any(|(name, _)| **name == *balancer)
+    }
+
+    /// Writes the pool and its Secret. They go into the cache at once, since adopted balancers
+    /// must not be taken for those of a pool that is gone.
+    pub async fn install(&self, env: &Env) -> Result<Vec<Change>> {
+        pool::install(env, &self.config, self.adoption.as_ref()).await
+    }
+
+    /// Returns the work that goes on for as long as Berth runs.
+    pub async fn start(self, env: Arc<Env>) -> impl Future<Output = ()> {
+        if let Some(adoption) = &self.adoption
+            && env.dry_run.is_none()
+        {
+            pool::note_adoption(&env, adoption).await;
+        }
+        self.running.get_or_init(|| env.shared.clone());
+        pool::retire_adopted(env)
+    }
+}
