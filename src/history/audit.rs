@@ -53,7 +53,11 @@ impl Audit {
         let (done, drained) = oneshot::channel();
         let stream = Stream { path: self.path, cursor, log, written, rewinds: 0, file: None };
         let thread = std::thread::Builder::new().name("audit-log".into());
-        thread.spawn(move || (stream.run(), done.send(()))).context("cannot start the audit log")?;
+        let run = move || {
+            stream.run();
+            let _ = done.send(());
+        };
+        thread.spawn(run).context("cannot start the audit log")?;
         Ok(drained)
     }
 }
@@ -70,16 +74,17 @@ struct Stream {
 
 impl Stream {
     fn run(mut self) {
-        let (mut status, mut is_failing, mut is_open) = (self.log.status(), false, true);
+        let mut status = self.log.status();
+        let mut is_failing = false;
+        let mut is_open = true;
         loop {
-            match self.catch_up() {
-                Ok(()) if std::mem::take(&mut is_failing) => info!("the audit log is being written again"),
-                Ok(()) => {}
-                Err(error) if !std::mem::replace(&mut is_failing, true) => {
-                    warn!("the audit log is falling behind, and will catch up: {error:#}");
-                }
-                Err(_) => {}
+            let outcome = self.catch_up();
+            match &outcome {
+                Ok(()) if is_failing => info!("the audit log is being written again"),
+                Err(error) if !is_failing => warn!("the audit log is falling behind, and will catch up: {error:#}"),
+                _ => {}
             }
+            is_failing = outcome.is_err();
             if !is_open {
                 return;
             } else if is_failing {
@@ -116,7 +121,9 @@ impl Stream {
             let saved = cursor.and_then(|cursor| cursor.write_all_at(format!("{:020}\n", self.written).as_bytes(), 0));
             saved.with_context(|| format!("cannot write {}", self.cursor.display()))?;
         }
-        outcome.map(|()| self.file = Some(file))
+        outcome?;
+        self.file = Some(file);
+        Ok(())
     }
 
     fn is_rotated(&self, file: &File) -> bool {

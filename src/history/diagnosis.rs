@@ -21,7 +21,7 @@ pub struct Peers {
     pub summary: String,
 }
 
-/// A fault whose message the log gives too, for the same object, is shown once.
+/// Something that is wrong now. One whose message the log gives too, for the same object, is shown once.
 #[derive(Clone, Debug, Default)]
 pub struct LiveProblem {
     /// Whose claim it is about. Without one, it is about the balancer, else the pool, else Berth itself.

@@ -21,7 +21,7 @@ mod time;
 mod usage;
 
 pub use cli::{Command, copy_log, run};
-pub(crate) use cli::{own_peers, own_troubles};
+pub(crate) use cli::{own_peers, own_problems};
 pub(crate) use diagnosis::{Diagnosis, LiveProblem, Peers, Severity};
 pub use sentence::sentence;
 pub(crate) use sentence::system_sentence;

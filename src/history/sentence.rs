@@ -43,7 +43,7 @@ fn of_pool(pool: &str, event: &PoolEvent) -> String {
             )
         }
         E::Asked { request, seen, .. } => {
-            format!("{} asked pool {pool} for {} ({seen})", request.owner.claim, asks(&request.ports))
+            format!("{} asked pool {pool} for {} ({seen})", request.owner.claim, port_list(&request.ports))
         }
         E::PoolsCompared { claim, agreement: Agreement::Reached { numbers, may_buy } } => {
             let cost = when(*may_buy, ", if a balancer is added".into());
@@ -94,7 +94,7 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
     let without = |settings: &[String]| when(!settings.is_empty(), format!(", but cannot enforce {}", few(settings)));
     match event {
         E::Configured { spec } => format!("{name} is set to {}", balancer_spec(spec)),
-        E::ControlsSet { controls, seen } => format!("an operator set {name} to {} ({seen})", ordered(controls)),
+        E::ControlsSet { controls, seen } => format!("an operator set {name} to {} ({seen})", controls_text(controls)),
         E::Closed {} => format!("{name} is gone"),
         E::Recovered { copy: Some(copy) } => {
             format!("{name} was recovered from the cluster with {}", count(copy.grants.len(), "port"))
@@ -105,7 +105,7 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
         }
         E::Adopted { handle, .. } => format!("{name} was adopted from another tool as {}", pairs(handle)),
         E::Assigned { request, .. } => {
-            format!("{name} was asked for {} for {}", asks(&request.ports), request.owner.claim)
+            format!("{name} was asked for {} for {}", port_list(&request.ports), request.owner.claim)
         }
         E::Released { claim } => format!("{claim} no longer needs {name}"),
         E::BackendsChanged { claim, listener, joined, left, seen } => {
@@ -139,7 +139,7 @@ fn of_balancer(name: &str, event: &BalancerEvent, now: Millis) -> String {
         }
         E::Updated { .. } => format!("the driver updated {name}"),
         E::Deleted {} => format!("the driver deleted {name}"),
-        E::InventoryTaken { report } => format!("the driver listed {name}: {}", found(report)),
+        E::InventoryTaken { report } => format!("the driver listed {name}: {}", inventory_text(report)),
         E::ListenerCreated { claim, listener, unenforced, .. } => {
             format!("the driver opened {} for {claim}{}", place(listener), without(unenforced))
         }
@@ -211,9 +211,12 @@ fn those<const N: usize>(phrases: [(bool, String); N], otherwise: &str) -> Strin
     if text.is_empty() { otherwise.to_owned() } else { text }
 }
 
-pub(super) fn asks(ports: &[DesiredPort]) -> String {
-    let ask = |ask: &DesiredPort| ask.exact.map_or(ask.wanted.to_string(), |port| format!("exactly {}", ask.at(port)));
-    if ports.is_empty() { "no ports".into() } else { few(ports.iter().map(ask)) }
+pub(super) fn port_list(ports: &[DesiredPort]) -> String {
+    let describe = |port: &DesiredPort| match port.exact {
+        Some(number) => format!("exactly {}", port.at(number)),
+        None => port.wanted.to_string(),
+    };
+    if ports.is_empty() { "no ports".into() } else { few(ports.iter().map(describe)) }
 }
 
 fn public_ports(numbers: &NumbersByPort) -> String {
@@ -245,18 +248,18 @@ fn balancer_spec(spec: &Spec) -> String {
     }
 }
 
-fn ordered(orders: &Controls) -> String {
+fn controls_text(controls: &Controls) -> String {
     let phrases = [
-        (orders.unschedulable, "take no new claims".into()),
-        (orders.drain, "drain".into()),
-        (orders.remove, "leave its pool".into()),
-        (!orders.abandon.is_empty(), format!("abandon {}", few(&orders.abandon))),
+        (controls.unschedulable, "take no new claims".into()),
+        (controls.drain, "drain".into()),
+        (controls.remove, "leave its pool".into()),
+        (!controls.abandon.is_empty(), format!("abandon {}", few(&controls.abandon))),
     ];
     those(phrases, "work normally")
 }
 
-fn found(findings: &InventoryReport) -> String {
-    let InventoryReport { foreign, lost_listeners, lost_backends, strays, unchecked, .. } = findings;
+fn inventory_text(report: &InventoryReport) -> String {
+    let InventoryReport { foreign, lost_listeners, lost_backends, strays, unchecked, .. } = report;
     let forgotten: Vec<_> = strays.iter().flat_map(|(_, addresses)| addresses).collect();
     let phrases = [
         (!foreign.is_empty(), format!("Berth does not manage {}", few(foreign.keys()))),

@@ -14,7 +14,7 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub fn of<'a>(pool: &Pool, balancers: impl IntoIterator<Item = &'a Balancer>) -> Self {
-        let created = pool.balancers.values().filter(|member| matches!(member.origin, Origin::Created { .. })).count();
+        let created = pool.balancers.values().filter(|listed| matches!(listed.origin, Origin::Created { .. })).count();
         let creatable = pool.spec.create_max.unwrap_or(0).saturating_sub(created as u32);
         let mut used = 0;
         let mut free = u64::from(creatable) * u64::from(pool.spec.rules.max_listeners);

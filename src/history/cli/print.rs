@@ -8,7 +8,8 @@ use crate::history::query::history::Line;
 use crate::history::query::problem::Problem;
 use crate::history::query::replay::{Intact, Step, Verdict};
 use crate::history::query::state::{Backend, Port, Report};
-use crate::history::query::who::{Holder, Holders, Tenure};
+use crate::history::query::tenure::Tenure;
+use crate::history::query::who::{Holder, Holders};
 use crate::history::query::why::Explanation;
 use crate::history::text::{count, inert, join, pairs, plain};
 use crate::history::time::Time;
@@ -19,6 +20,11 @@ pub trait Print {
 
 macro_rules! say {
     ($out:expr, $($format:tt)+) => { writeln!($out, "{}", plain(&format!($($format)+))) };
+}
+
+/// Tells the user something on standard error, so that it is not part of the output.
+pub fn note(text: &str) {
+    let _ = say!(io::stderr(), "note: {text}");
 }
 
 /// Aligned columns after an empty line, or nothing if there are no rows.
@@ -80,10 +86,20 @@ pub fn csv_header(out: &mut dyn Write) -> io::Result<()> {
 
 pub fn csv_row(line: &Line, out: &mut dyn Write) -> io::Result<()> {
     let Line { seq, time, kind, class, cause, pool, balancer, port, objects, manager, message, .. } = line;
-    let (cause, port) = (join(cause, ""), join(port, ""));
-    let [class, pool, balancer, manager] = [class, pool, balancer, manager].map(|cell| join(cell, ""));
-    let (seq, time, objects) = (seq.to_string(), time.to_string(), join(objects, " "));
-    csv([seq, time, kind.clone(), class, cause, pool, balancer, port, objects, manager, message.clone()], out)
+    let cells = [
+        seq.to_string(),
+        time.to_string(),
+        kind.clone(),
+        join(class, ""),
+        join(cause, ""),
+        join(pool, ""),
+        join(balancer, ""),
+        join(port, ""),
+        join(objects, " "),
+        join(manager, ""),
+        message.clone(),
+    ];
+    csv(cells, out)
 }
 
 impl Print for Holders {
@@ -106,7 +122,8 @@ impl Print for Holders {
 
 impl Print for Holder {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (tenure, time) = (&self.tenure, |time: Option<Time>| or_dash(time.map(Time::local)));
+        let tenure = &self.tenure;
+        let time = |time: Option<Time>| or_dash(time.map(Time::local));
         writeln!(out)?;
         say!(out, "  Owner:     {} (UID {})", tenure.owner, tenure.uid)?;
         tenure.target.iter().try_for_each(|target| say!(out, "  Target:    {target}"))?;
@@ -141,7 +158,8 @@ impl Print for Holder {
 fn ports<'a>(out: &mut dyn Write, ports: impl Iterator<Item = &'a Port>) -> io::Result<()> {
     let row = |port: &Port| {
         let registered = port.backends.iter().filter(|backend| backend.state == "registered").count();
-        let (address, owner) = (or_dash(port.address.as_ref()), or_dash(port.owner.as_ref()));
+        let address = or_dash(port.address.as_ref());
+        let owner = or_dash(port.owner.as_ref());
         let backends = format!("{registered}/{}", port.backends.len());
         let state = if port.failure.is_some() { format!("{}, failing", port.state) } else { port.state.clone() };
         [port.balancer.clone(), address, port.listener.clone(), state, backends, owner]
@@ -153,10 +171,13 @@ impl Print for Problem {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         let subject = self.object.clone().or(self.balancer.clone());
         let subject = subject.or_else(|| self.pool.as_ref().map(|pool| format!("pool/{pool}")));
-        let place = self.balancer.as_ref().filter(|_| self.object.is_some()).map(|name| format!(" on {name}"));
+        let place = match (&self.object, &self.balancer) {
+            (Some(_), Some(balancer)) => format!(" on {balancer}"),
+            _ => String::new(),
+        };
         writeln!(out)?;
         let state = if self.warning { "has a warning".into() } else { format!("waits for {}", self.waits_for) };
-        say!(out, "{}{} {state}", subject.as_deref().unwrap_or("Berth"), place.unwrap_or_default())?;
+        say!(out, "{}{place} {state}", subject.as_deref().unwrap_or("Berth"))?;
         self.reason.iter().try_for_each(|reason| say!(out, "  Reason:     {reason}"))?;
         match (&self.message, self.since) {
             (Some(message), Some(since)) if self.attempts > 0 => {
@@ -191,23 +212,23 @@ impl Print for Explanation {
         ports(out, self.ports.iter())?;
         let row = |line: &Line| [line.seq.to_string(), or_dash(line.cause), line.time.local(), line.message.clone()];
         table(out, ["RECORD", "CAUSE", "TIME", "WHAT HAPPENED"], self.chain.iter().map(row))?;
-        let mut remarks = Vec::new();
+        let mut omissions = Vec::new();
         for (shown, total, noun) in
             [(self.waits.len(), self.wait_count, "wait"), (self.ports.len(), self.port_count, "port")]
         {
             if shown < total {
-                remarks.push(format!("only the first {shown} of {} are shown", count(total, noun)));
+                omissions.push(format!("only the first {shown} of {} are shown", count(total, noun)));
             }
         }
         if self.omitted > 0 {
-            remarks.push(format!(
+            omissions.push(format!(
                 "`berth history --object {}` has {} more",
                 self.object,
                 count(self.omitted, "record")
             ));
         }
-        remarks.extend(self.complete_from.iter().map(complete_from));
-        notes(out, remarks)
+        omissions.extend(self.complete_from.iter().map(complete_from));
+        notes(out, omissions)
     }
 }
 
@@ -228,7 +249,8 @@ impl Print for Report {
         table(out, ["POOL", "BALANCERS", "LISTENERS", "CLAIMS"], pools)?;
         let balancers = self.balancers.iter().map(|balancer| {
             let listeners = or_dash(balancer.max_listeners.map(|max| format!("{}/{max}", balancer.listeners)));
-            let (pool, address) = (or_dash(balancer.pool.as_ref()), or_dash(balancer.address.as_ref()));
+            let pool = or_dash(balancer.pool.as_ref());
+            let address = or_dash(balancer.address.as_ref());
             [balancer.name.clone(), pool, address, balancer.state.clone(), listeners, pairs(&balancer.id)]
         });
         table(out, ["BALANCER", "POOL", "ADDRESS", "STATE", "LISTENERS", "ID"], balancers)?;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::note;
+use super::print::note;
 use crate::history::Peers;
 use crate::history::query::problem::Problem;
 use crate::history::query::state::State;
@@ -71,7 +71,7 @@ pub fn copy_log(data_dir: &Path, out: &mut impl Write) -> Result<()> {
 }
 
 /// What the controller that runs on a folder finds wrong with itself. It blocks.
-pub fn own_troubles(data_dir: &Path) -> Result<Vec<String>> {
+pub fn own_problems(data_dir: &Path) -> Result<Vec<String>> {
     let state = Source::Running(Remote::in_folder(data_dir)?).ask(&State { brief: true, ..State::default() })?;
     Ok(state.problems.into_iter().filter(Problem::is_berths_own).filter_map(|problem| problem.message).collect())
 }
@@ -92,10 +92,12 @@ impl Source {
     /// Says so if answers may stop short, because the log's end is damaged or it is a standby's.
     pub fn warn_if_incomplete(self) -> Self {
         let warning = match &self {
-            Self::Files(reader) => reader.archive.fault().map(|fault| format!("the log's end is missing: {fault}")),
+            Self::Files(reader) => reader.archive.fault().map(|damage| format!("the log's end is missing: {damage}")),
             Self::Running(remote) => remote.peers().filter(|peers| peers.is_standby).map(|peers| peers.summary),
         };
-        warning.inspect(|warning| note(warning));
+        if let Some(warning) = warning {
+            note(&warning);
+        }
         self
     }
 
@@ -163,7 +165,8 @@ impl Remote {
 
     /// Returns when the log has grown beyond `known`, or after a while.
     pub fn wait(&self, known: Seq) -> Result<()> {
-        self.runtime.block_on(self.get("head", &[("known", known)])).map(drop)
+        self.runtime.block_on(self.get("head", &[("known", known)]))?;
+        Ok(())
     }
 
     /// A failure shows at the question that follows.

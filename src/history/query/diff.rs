@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::served::listener_state;
 use super::state::{backend_state, balancer_state, foreign_state};
 use super::{Point, Question, Reader};
-use crate::history::sentence::{asks, pool_spec};
+use crate::history::sentence::{pool_spec, port_list};
 use crate::history::text::pairs;
 use crate::history::time::Moment;
 
@@ -42,14 +42,16 @@ impl Question for Diff {
     type Answer = Changes;
 
     fn answer(&self, reader: &Reader) -> Result<Changes> {
-        let (from, to) = (reader.world(self.from)?, reader.world(self.to)?);
+        let from = reader.world(self.from)?;
+        let to = reader.world(self.to)?;
         Ok(Changes { from: Point::of(&from), to: Point::of(&to), changes: changes(&from, &to, None) })
     }
 }
 
 /// `only` promises that no other claim of a pool has changed, which saves comparing them all.
 pub fn changes(before: &World, after: &World, only: Option<&ObjectRef>) -> Vec<Change> {
-    let (old, mut new) = (Facts::of(before, after, only), Facts::of(after, before, only));
+    let old = Description::of(before, after, only);
+    let mut new = Description::of(after, before, only);
     let mut changes = Vec::new();
     for (what, before) in old.0 {
         let after = new.0.remove(&what);
@@ -64,45 +66,49 @@ pub fn changes(before: &World, after: &World, only: Option<&ObjectRef>) -> Vec<C
 
 /// A state in words, less the parts that it shares with the one that it is compared to.
 #[derive(Default)]
-struct Facts(BTreeMap<String, String>);
+struct Description(BTreeMap<String, String>);
 
 fn is_shared<T>(own: &Arc<T>, other: Option<&Arc<T>>) -> bool {
     other.is_some_and(|other| Arc::ptr_eq(own, other))
 }
 
-fn setback(trouble: Option<&Failure>) -> String {
-    let say = |t: &Failure| format!(", {}: {}", if t.is_running() { "still running" } else { "failing" }, t.message);
-    trouble.map(say).unwrap_or_default()
+fn failure_clause(failure: Option<&Failure>) -> String {
+    let Some(failure) = failure else { return String::new() };
+    let state = if failure.is_running() { "still running" } else { "failing" };
+    format!(", {state}: {}", failure.message)
 }
 
-impl Facts {
+impl Description {
     fn of(world: &World, other: &World, only: Option<&ObjectRef>) -> Self {
-        let mut facts = Self::default();
+        let mut description = Self::default();
         for (_, pool) in world.pools.iter().filter(|(name, pool)| !is_shared(pool, other.pools.get(*name))) {
-            facts.pool(pool, only);
+            description.pool(pool, only);
         }
         for (name, balancer) in &world.balancers {
             let other = other.balancers.get(name);
             if !is_shared(balancer, other) {
-                facts.balancer(balancer, other.map(Arc::as_ref));
+                description.balancer(balancer, other.map(Arc::as_ref));
             }
         }
-        facts
+        description
     }
 
     fn pool(&mut self, pool: &Pool, only: Option<&ObjectRef>) {
         let name = &pool.name;
         self.0.insert(format!("pool {name}"), pool_spec(&pool.spec));
-        for (balancer, member) in &pool.balancers {
-            let state = if member.retire.is_some() { "retired" } else { "member" };
+        for (balancer, listed) in &pool.balancers {
+            let state = if listed.retire.is_some() { "retired" } else { "member" };
             self.0.insert(format!("pool {name} balancer {balancer}"), state.into());
         }
         let mut add = |claim: &Arc<PoolClaim>| {
-            let mut state = format!("asks for {}", asks(&claim.request.ports));
-            let seats = claim
-                .reservations()
-                .map(|s| format!(", {} on {}", if s.granted { "placed" } else { "reserved" }, s.balancer));
-            state.extend(seats.chain(claim.waiting.iter().map(|reason| format!(", waits: {reason}"))));
+            let mut state = format!("asks for {}", port_list(&claim.request.ports));
+            for reservation in claim.reservations() {
+                let step = if reservation.granted { "placed" } else { "reserved" };
+                state += &format!(", {step} on {}", reservation.balancer);
+            }
+            if let Some(reason) = &claim.waiting {
+                state += &format!(", waits: {reason}");
+            }
             self.0.insert(format!("pool {name} claim {}", claim.request.owner.claim), state);
         };
         match only {
@@ -115,12 +121,12 @@ impl Facts {
         let name = &balancer.name;
         let mut state = balancer_state(balancer).to_owned();
         state.extend(balancer.address.iter().map(|address| format!(" at {address}")));
-        state.extend(
-            Some(&balancer.spec.attributes).filter(|map| !map.is_empty()).map(|map| format!(", {}", pairs(map))),
-        );
-        self.0.insert(name.to_string(), state + &setback(balancer.failure.as_ref()));
-        for (claim, tenancy) in &balancer.reservations {
-            let state = match &tenancy.decision {
+        if !balancer.spec.attributes.is_empty() {
+            state += &format!(", {}", pairs(&balancer.spec.attributes));
+        }
+        self.0.insert(name.to_string(), state + &failure_clause(balancer.failure.as_ref()));
+        for (claim, reservation) in &balancer.reservations {
+            let state = match &reservation.decision {
                 Decision::Granted => continue,
                 Decision::Undecided => "undecided".into(),
                 Decision::Waiting { reason, .. } => format!("waits: {reason}"),
@@ -144,7 +150,7 @@ impl Facts {
             }
             let place = format!("{name} {key}");
             let owner = &listener.grant.owner;
-            let details = details(&listener.grant) + &setback(listener.failure.as_ref());
+            let details = details(&listener.grant) + &failure_clause(listener.failure.as_ref());
             self.0.insert(
                 place.clone(),
                 format!("{} (UID {}) {}{details}", owner.claim, owner.uid, listener_state(listener)),
@@ -158,10 +164,10 @@ impl Facts {
             if !is_shared(backend, other.and_then(|other| other.get(key))) {
                 let mut state = backend_state(backends, key, backend).to_owned();
                 state.extend(backend.address.iter().map(|address| format!(" as {address}")));
-                state += &setback(backend.failure.as_deref());
+                state += &failure_clause(backend.failure.as_deref());
                 // A pod that came back under its name is a second backend with the same words.
-                let fact = self.0.entry(format!("{place} backend {} of {}", key.target, key.claim));
-                fact.and_modify(|known| *known = format!("{known}; {state}")).or_insert(state);
+                let entry = self.0.entry(format!("{place} backend {} of {}", key.target, key.claim));
+                entry.and_modify(|known| *known = format!("{known}; {state}")).or_insert(state);
             }
         }
     }

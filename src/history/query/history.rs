@@ -9,7 +9,7 @@ use berth_store::Record;
 use serde::{Deserialize, Serialize};
 
 use super::subject::Subject;
-use super::who::Tenure;
+use super::tenure::Tenure;
 use super::{Extent, Point, Question, Reader};
 use crate::history::sentence;
 use crate::history::time::{Moment, Time};
@@ -149,16 +149,22 @@ impl Question for History {
                 bail!(reader.too_early(self.until)?);
             }
         }
-        let stopped_at = records.get(MAX_PAGE - 1).map(|line| line.seq).filter(|_| self.last.is_none());
+        let stopped_at = match self.last {
+            Some(_) => None,
+            None => records.get(MAX_PAGE - 1).map(|line| line.seq),
+        };
         Ok(Page { records, through: stopped_at.unwrap_or(last), more: stopped_at.is_some(), complete_from })
     }
 }
 
 /// The last `wanted` matches. The log is only read forwards, so this looks ever further back.
 fn newest(reader: &Reader, range: RangeInclusive<Seq>, tags: &[String], wanted: usize) -> Result<VecDeque<Record>> {
-    let ((first, mut end), mut width, mut found) = (range.into_inner(), wanted as Seq, VecDeque::new());
+    let (first, mut end) = range.into_inner();
+    let mut width = wanted as Seq;
+    let mut found = VecDeque::new();
     while found.len() < wanted && end >= first {
-        let (start, mut earlier) = (end.saturating_sub(width).max(first), VecDeque::new());
+        let start = end.saturating_sub(width).max(first);
+        let mut earlier = VecDeque::new();
         reader.scan(start..=end, tags, |record| {
             earlier.push_back(record.clone());
             if earlier.len() + found.len() > wanted {
@@ -167,7 +173,9 @@ fn newest(reader: &Reader, range: RangeInclusive<Seq>, tags: &[String], wanted: 
             Ok(true)
         })?;
         earlier.append(&mut found);
-        (found, end, width) = (earlier, start - 1, width.saturating_mul(16));
+        found = earlier;
+        end = start - 1;
+        width = width.saturating_mul(16);
     }
     Ok(found)
 }

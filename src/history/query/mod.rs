@@ -12,6 +12,7 @@ mod served;
 mod standalone;
 pub mod state;
 pub mod subject;
+pub mod tenure;
 pub mod timeline;
 pub mod who;
 pub mod why;

@@ -14,7 +14,7 @@ use crate::history::time::Time;
 /// An answer that is cut here still gives the full count.
 pub const MAX_PROBLEMS: usize = 1000;
 
-/// A claim that waits, an operation that is not done, or a fault that the controller has found.
+/// A claim that waits, an operation that is not done, or a live problem that the controller has found.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Problem {
     pub object: Option<String>,
@@ -29,7 +29,7 @@ pub struct Problem {
     pub warning: bool,
     /// The reason in the object's condition. Only a running controller knows it.
     pub reason: Option<String>,
-    /// The driver's last answer, or the fault's message.
+    /// The driver's last answer, or the live problem's message.
     pub message: Option<String>,
     pub attempts: u32,
     pub since: Option<Time>,
@@ -40,9 +40,9 @@ pub struct Problem {
 impl Problem {
     pub fn of_claim(pool: &Pool, claim: &PoolClaim, world: &World) -> Option<Self> {
         let owner = &claim.request.owner;
-        let balancer = claim.reservation.as_ref().map(|seat| &seat.balancer);
-        let tenancy = balancer.and_then(|name| world.balancers.get(name)?.reservations.get(&owner.claim));
-        let reason = claim.waiting.as_ref().or(match tenancy.map(|tenancy| &tenancy.decision) {
+        let balancer = claim.reservation.as_ref().map(|reservation| &reservation.balancer);
+        let arrived = balancer.and_then(|name| world.balancers.get(name)?.reservations.get(&owner.claim));
+        let reason = claim.waiting.as_ref().or(match arrived.map(|arrived| &arrived.decision) {
             Some(Decision::Waiting { reason, .. } | Decision::Refused(reason)) => Some(reason),
             _ => None,
         })?;
@@ -59,51 +59,51 @@ impl Problem {
     /// `view` is the running controller's, if the question is about the present.
     pub fn of_op(balancer: &Balancer, op: &Op, view: Option<&View>) -> Self {
         let owner = op.listener().and_then(|key| balancer.listeners.get(key)).map(|held| &held.grant.owner);
-        let object = op.backend().map(|holder| &holder.claim).or(owner.map(|owner| &owner.claim));
-        let trouble = balancer.failure_of(op);
+        let object = op.backend().map(|backend| &backend.claim).or(owner.map(|owner| &owner.claim));
+        let failure = balancer.failure_of(op);
         let retry = view.and_then(|view| view.retry(&balancer.name, op));
         // The log counts a repeating failure ever more rarely.
-        let attempts = trouble.map(|trouble| trouble.attempts).max(retry.as_ref().map(|retry| retry.attempts));
+        let attempts = failure.map(|failure| failure.attempts).max(retry.as_ref().map(|retry| retry.attempts));
         Self {
             object: text(&object),
             target: owner.filter(|owner| Some(&owner.claim) == object).and_then(|owner| text(&owner.target)),
             balancer: Some(balancer.name.to_string()),
             pool: text(&balancer.spec.pool()),
             waits_for: op.to_string(),
-            failing: trouble.is_some_and(|trouble| !trouble.is_running()),
+            failing: failure.is_some_and(|failure| !failure.is_running()),
             warning: false,
             reason: None,
-            message: trouble.map(|trouble| trouble.message.clone()),
+            message: failure.map(|failure| failure.message.clone()),
             attempts: attempts.unwrap_or(0),
-            since: trouble.map(|trouble| Time(trouble.since)),
+            since: failure.map(|failure| Time(failure.since)),
             next_retry: retry.map(|retry| Time(retry.at)),
         }
     }
 
-    pub fn of_fault(fault: LiveProblem) -> Self {
+    pub fn of_live(live: LiveProblem) -> Self {
         Self {
-            object: text(&fault.object),
-            target: text(&fault.target),
-            balancer: text(&fault.balancer),
-            pool: text(&fault.pool),
+            object: text(&live.object),
+            target: text(&live.target),
+            balancer: text(&live.balancer),
+            pool: text(&live.pool),
             waits_for: "a repair".into(),
-            failing: fault.severity == Severity::Failing,
-            warning: fault.severity == Severity::Warning,
-            reason: Some(fault.reason),
-            message: Some(fault.message),
-            since: fault.since.map(Time),
+            failing: live.severity == Severity::Failing,
+            warning: live.severity == Severity::Warning,
+            reason: Some(live.reason),
+            message: Some(live.message),
+            since: live.since.map(Time),
             ..Self::default()
         }
     }
 
-    /// Every waiting claim, and every operation that has had a setback.
+    /// Every waiting claim, and every operation that has failed or is still running.
     pub fn all_recorded(world: &World) -> Vec<Self> {
         let mut problems = Vec::new();
         for pool in world.pools.values() {
             problems.extend(pool.claims.values().filter_map(|claim| Self::of_claim(pool, claim, world)));
         }
         for balancer in world.balancers.values() {
-            problems.extend(troubled(balancer).map(|op| Self::of_op(balancer, &op, None)));
+            problems.extend(with_failure(balancer).map(|op| Self::of_op(balancer, &op, None)));
         }
         problems
     }
@@ -117,37 +117,38 @@ impl Problem {
         self.object.is_none() && self.balancer.is_none() && self.pool.is_none()
     }
 
-    /// Whether this recorded problem is the cause that `fault` names.
-    fn explains(&self, fault: &Self) -> bool {
-        let told = fault.message.as_deref().unwrap_or_default();
+    /// Whether this recorded problem is the cause that `live` names.
+    fn explains(&self, live: &Self) -> bool {
+        let told = live.message.as_deref().unwrap_or_default();
         if !self.failing {
-            return self.object == fault.object && self.waits_for.ends_with(told);
+            return self.object == live.object && self.waits_for.ends_with(told);
         }
         let after_balancer = self.balancer.as_ref().and_then(|name| told.strip_prefix(name)?.strip_prefix(": "));
         after_balancer.and_then(|rest| rest.strip_prefix(&self.waits_for)).is_some_and(|end| end.starts_with(" failed"))
     }
 }
 
-/// Berth's own troubles first, then failing calls, other failures, waits and warnings, each by age.
-/// A fault that a recorded problem explains only lends it its reason.
-pub fn combine(mut recorded: Vec<Problem>, faults: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
+/// Berth's own problems first, then failing calls, other failures, waits and warnings, each by age.
+/// A live problem that a recorded one explains only lends it its reason.
+pub fn combine(mut recorded: Vec<Problem>, live_problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
     let mut by_object = HashMap::<Option<String>, Vec<usize>>::new();
     for (index, problem) in recorded.iter().enumerate() {
         by_object.entry(problem.object.clone()).or_default().push(index);
     }
-    let (recorded_count, of_balancers) = (recorded.len(), by_object.remove(&None).unwrap_or_default());
-    for fault in faults {
-        // A claim's trouble may be its balancer's, and a pool's may be that of anything in it.
-        let mut causes: Vec<_> = match fault.object {
-            Some(_) => by_object.get(&fault.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
+    let recorded_count = recorded.len();
+    let of_balancers = by_object.remove(&None).unwrap_or_default();
+    for live in live_problems {
+        // A claim's problem may be its balancer's, and a pool's may be that of anything in it.
+        let mut causes: Vec<_> = match live.object {
+            Some(_) => by_object.get(&live.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
             None => (0..recorded_count).collect(),
         };
-        causes.retain(|&index| recorded[index].explains(&fault));
+        causes.retain(|&index| recorded[index].explains(&live));
         for &index in &causes {
-            recorded[index].reason = fault.reason.clone();
+            recorded[index].reason = live.reason.clone();
         }
         if causes.is_empty() {
-            recorded.push(fault);
+            recorded.push(live);
         }
     }
     recorded.sort_by_key(|it| (!it.is_berths_own(), !it.failing, it.warning, it.attempts == 0, it.since));
@@ -166,7 +167,8 @@ pub fn unfinished(balancer: &Balancer) -> impl Iterator<Item = Op> {
     ops.into_iter()
 }
 
-pub fn troubled(balancer: &Balancer) -> impl Iterator<Item = Op> {
+/// The unfinished operations whose last call failed or is still running.
+pub fn with_failure(balancer: &Balancer) -> impl Iterator<Item = Op> {
     unfinished(balancer).filter(|op| balancer.failure_of(op).is_some())
 }
 

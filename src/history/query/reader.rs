@@ -82,11 +82,11 @@ impl Reader {
     /// What the running controller has found wrong, if `moment` is the present.
     pub fn live_problems(&self, moment: Moment) -> Vec<Problem> {
         let diagnosis = self.live_at(moment).and_then(|live| live.diagnosis.as_ref());
-        diagnosis.map(|diagnosis| diagnosis.live_problems()).into_iter().flatten().map(Problem::of_fault).collect()
+        diagnosis.map(|diagnosis| diagnosis.live_problems()).into_iter().flatten().map(Problem::of_live).collect()
     }
 
     fn live_at(&self, moment: Moment) -> Option<&Live> {
-        self.live.as_deref().filter(|_| moment == Moment::Now)
+        if moment == Moment::Now { self.live.as_deref() } else { None }
     }
 
     /// Visits the records in `range` that carry all of `tags`, for as long as `visit` says true.
@@ -104,12 +104,16 @@ impl Reader {
             outcome => ControlFlow::Break(outcome),
         })?;
         ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
-        stop.transpose().map(drop)
+        stop.transpose()?;
+        Ok(())
     }
 
     pub fn first(&self, range: RangeInclusive<Seq>, tags: &[String]) -> Result<Option<Record>> {
         let mut first = None;
-        self.scan(range, tags, |record| Ok(first.replace(record.clone()).is_some()))?;
+        self.scan(range, tags, |record| {
+            first = Some(record.clone());
+            Ok(false)
+        })?;
         Ok(first)
     }
 
@@ -166,9 +170,14 @@ impl Reader {
 
     pub fn world(&self, moment: Moment) -> Result<World> {
         let seq = self.retained(moment)?;
-        let Some(live) = self.live.as_ref().filter(|_| seq == self.head()) else {
-            return Ok(replay::world_at(&self.archive, seq)?);
-        };
+        match &self.live {
+            Some(live) if seq == self.head() => self.latest_world(live, seq),
+            _ => Ok(replay::world_at(&self.archive, seq)?),
+        }
+    }
+
+    /// The state at the head `seq`, caught up from the last one that was asked for if that is near.
+    fn latest_world(&self, live: &Live, seq: Seq) -> Result<World> {
         let (rewinds, mut world) = live.latest.lock().clone();
         let is_near = world.seq > 0 && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
         let catch_up = |world: &mut World| {
@@ -198,7 +207,8 @@ impl Reader {
     pub fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
         let next = self.first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
         Ok(next.map(|next| {
-            let (first, last) = (next.seq.saturating_sub(next.skipped), next.seq - 1);
+            let first = next.seq.saturating_sub(next.skipped);
+            let last = next.seq - 1;
             format!("records {first} to {last} are lost, so changes up to {} may be missing", Time(next.time))
         }))
     }

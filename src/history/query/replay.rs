@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use berth_actors::model::{Class, Entry, Event, RULES_VERSION, Seq, World};
 use berth_actors::replay::{self, Verifier};
 use serde::{Deserialize, Serialize};
@@ -29,13 +29,20 @@ pub struct Step {
 
 /// The state before the range, the range's last record, and the cut if the range starts at one.
 fn start(reader: &Reader, since: Option<Moment>, until: Moment) -> Result<(World, Seq, Option<Point>)> {
-    let ((first, last), cut) = (range(reader, since, until)?.into_inner(), reader.cut()?);
+    let (first, last) = range(reader, since, until)?.into_inner();
+    let cut = reader.cut()?;
     let oldest = cut.map_or(0, |cut| cut.seq);
-    match since {
-        Some(since) if first <= oldest => Err(reader.too_early(since)?.into()),
-        _ if last < oldest.max(1) && until != Moment::Now => Err(reader.too_early(until)?.into()),
-        _ => Ok((reader.world(Moment::Record(oldest.max(first - 1)))?, last, cut.filter(|_| since.is_none()))),
+    if let Some(since) = since
+        && first <= oldest
+    {
+        bail!(reader.too_early(since)?);
     }
+    if last < oldest.max(1) && until != Moment::Now {
+        bail!(reader.too_early(until)?);
+    }
+    let before = reader.world(Moment::Record(oldest.max(first - 1)))?;
+    let starting_cut = if since.is_none() { cut } else { None };
+    Ok((before, last, starting_cut))
 }
 
 impl Question for Replay {
@@ -46,7 +53,8 @@ impl Question for Replay {
         let (mut world, last, complete_from) = start(reader, self.since, self.until)?;
         let mut records = Vec::new();
         reader.scan(world.seq + 1..=last, &[], |record| {
-            let (before, event) = (world.clone(), replay::decode(record)?.event);
+            let before = world.clone();
+            let event = replay::decode(record)?.event;
             replay::fold(&mut world, record)?;
             let only = if let Event::Pool(_, event) = &event { event.claim() } else { None };
             records.push(Step { line: Line::of(record), changes: changes(&before, &world, only) });
@@ -102,14 +110,19 @@ impl Question for Redecide {
 
     fn answer(&self, reader: &Reader) -> Result<Verdict> {
         let (mut world, last, complete_from) = start(reader, self.0.since, self.0.until)?;
-        let (mut verifier, mut outcome, mut input) = (Verifier::default(), Ok(()), None);
-        let (mut records, mut other_rules) = (0, BTreeSet::new());
+        let mut verifier = Verifier::default();
+        let mut outcome = Ok(());
+        let mut input = None;
+        let mut records = 0;
+        let mut other_rules = BTreeSet::new();
         reader.scan(world.seq + 1..=last, &[], |record| {
             let entry = replay::decode(record)?;
             outcome = verifier.check(&world, &entry);
             if outcome.is_ok() {
                 replay::fold(&mut world, record)?;
-                other_rules.extend(Some(world.rules).filter(|rules| *rules != RULES_VERSION));
+                if world.rules != RULES_VERSION {
+                    other_rules.insert(world.rules);
+                }
                 records += 1;
                 if entry.event.describe().2 != Class::Decided {
                     input = Some(entry);
@@ -127,8 +140,15 @@ impl Question for Redecide {
             recorded: difference.recorded.as_ref().map(Side::of),
             recomputed: difference.recomputed.as_ref().map(Side::of),
         });
-        let (checked, unchecked) = (verifier.checked, verifier.skipped);
-        Ok(Verdict { records, checked, unchecked, rules: RULES_VERSION, other_rules, complete_from, difference })
+        Ok(Verdict {
+            records,
+            checked: verifier.checked,
+            unchecked: verifier.skipped,
+            rules: RULES_VERSION,
+            other_rules,
+            complete_from,
+            difference,
+        })
     }
 }
 

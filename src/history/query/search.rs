@@ -51,14 +51,15 @@ impl Question for Search {
     type Answer = Hits;
 
     fn answer(&self, reader: &Reader) -> Result<Hits> {
-        let (world, needle) = (reader.world(self.at)?, Needle::new(&self.text));
+        let world = reader.world(self.at)?;
+        let needle = Needle::new(&self.text);
 
         let pools = ranked(world.pools.values(), |pool| needle.fit_name(&format!("pool/{}", pool.name)));
         let balancers = ranked(world.balancers.values(), |balancer| needle.fit_balancer(balancer));
         let served = world.balancers.values().flat_map(|balancer| Served::all(balancer));
         let ports = ranked(served, |served| needle.fit_port(served));
         let fit = |problem: &Problem| problem.objects().filter_map(|name| needle.fit_name(name)).min();
-        // Filtered first, or a claim's fault would be folded into its balancer's, which does not match.
+        // Filtered first, or a claim's live problem would be folded into its balancer's, which does not match.
         let mut recorded = Problem::all_recorded(&world);
         recorded.retain(|problem| fit(problem).is_some());
         let mut waiting = ranked(combine(recorded, reader.live_problems(self.at)), fit);
@@ -126,9 +127,9 @@ impl Needle {
             fits.extend([self.fit(&format!("{address}:{}", key.port)), self.fit(&format!("{address}:{key}"))]);
         }
         fits.extend(owner.target.iter().chain([&owner.claim]).map(|object| self.fit_name(object.as_str())));
-        for holder in served.backends.wanted.keys() {
-            fits.push(self.fit_name(holder.claim.as_str()));
-            if let Target::Pod { pod, ip, .. } = &*holder.target {
+        for backend in served.backends.wanted.keys() {
+            fits.push(self.fit_name(backend.claim.as_str()));
+            if let Target::Pod { pod, ip, .. } = &*backend.target {
                 fits.extend([self.fit_name(pod.as_str()), (**ip == *self.text).then_some(Fit::Whole)]);
             }
         }

@@ -9,7 +9,7 @@ use berth_actors::replay;
 
 use super::Reader;
 use super::served::own_owner;
-use super::who::Tenure;
+use super::tenure::Tenure;
 use crate::history::time::{Moment, Time};
 
 pub struct Standalone<'a> {
@@ -44,9 +44,8 @@ impl<'a> Standalone<'a> {
 
     /// Its tenure, with the times that the records before and after `seq` give.
     pub fn tenure(&self, reader: &Reader, seq: Seq) -> Result<Option<Tenure>> {
-        let (Some(port), Some(standalone)) = (self.port(), &self.balancer.standalone) else {
-            return Ok(None);
-        };
+        let Some(port) = self.port() else { return Ok(None) };
+        let Some(standalone) = &self.balancer.standalone else { return Ok(None) };
         let protocol = self.field(&["listenerProtocol", "lbProtocol", "protocol"]).and_then(|name| name.parse().ok());
         let key = ListenerKey::new(port, protocol.unwrap_or(Protocol::Tcp));
         let running = balancer::Tenure {
@@ -72,9 +71,8 @@ impl<'a> Standalone<'a> {
     fn add_times(&self, tenure: &mut Tenure, reader: &Reader, seq: Seq) -> Result<()> {
         let first = reader.seq_at(Moment::At(Time(tenure.granted.0 - 1)))? + 1;
         reader.scan(first..=Seq::MAX, &[tag::balancer(&self.balancer.name)], |record| {
-            let (Event::Balancer(_, event), time) = (replay::decode(record)?.event, Time(record.time)) else {
-                return Ok(true);
-            };
+            let Event::Balancer(_, event) = replay::decode(record)?.event else { return Ok(true) };
+            let time = Time(record.time);
             match event {
                 BalancerEvent::Created { .. } | BalancerEvent::Adopted { .. } => {
                     tenure.serving.get_or_insert(time);

@@ -5,7 +5,7 @@ use berth_actors::model::balancer::{self, BackendKey, Backends, Op, Retire};
 use berth_actors::model::{self, Attributes, ListenerKey, World};
 use serde::{Deserialize, Serialize};
 
-use super::problem::{MAX_PROBLEMS, Problem, combine, troubled};
+use super::problem::{MAX_PROBLEMS, Problem, combine, with_failure};
 use super::served::Served;
 use super::{Point, Question, Reader, Unanswerable};
 use crate::history::Usage;
@@ -111,7 +111,9 @@ impl Question for State {
 
         let pools: Vec<_> = pools.map(|pool| Pool::of(pool, &world)).collect();
         let balancers: Vec<_> = balancers.map(|balancer| Balancer::of(balancer, self.brief)).collect();
-        if let Some(name) = self.balancer.as_ref().or(self.pool.as_ref()).filter(|_| pools.len() + balancers.len() == 0)
+        if pools.is_empty()
+            && balancers.is_empty()
+            && let Some(name) = self.balancer.as_ref().or(self.pool.as_ref())
         {
             let kind = if self.balancer.is_some() { "balancer" } else { "pool" };
             bail!(Unanswerable(format!("there is no {kind} {name} at record {}", world.seq)));
@@ -123,8 +125,8 @@ impl Question for State {
 
 impl Pool {
     pub fn of(pool: &model::Pool, world: &World) -> Self {
-        let members = pool.balancers.keys().filter_map(|name| world.balancers.get(name));
-        let usage = Usage::of(pool, members.map(|balancer| &**balancer));
+        let balancers = pool.balancers.keys().filter_map(|name| world.balancers.get(name));
+        let usage = Usage::of(pool, balancers.map(|balancer| &**balancer));
         Self {
             name: pool.name.to_string(),
             balancers: pool.balancers.len(),
@@ -148,7 +150,7 @@ impl Balancer {
             listeners: balancer.sockets().len() + usize::from(balancer.standalone.is_some()),
             max_listeners: balancer.spec.is_pooled().then_some(balancer.spec.rules.max_listeners),
             backends: balancer.all_backends().map(|(_, backends)| backends.wanted.len()).sum(),
-            failing: troubled(balancer).filter(is_failing).count(),
+            failing: with_failure(balancer).filter(is_failing).count(),
             ports: if brief { Vec::new() } else { Port::all(balancer) },
         }
     }

@@ -46,9 +46,9 @@ impl Subject {
         matches!(self, Self::Object(object) if owner.claim == *object || owner.target.as_ref() == Some(object))
     }
 
-    pub fn is_holder(&self, holder: &BackendKey) -> bool {
+    pub fn is_backend(&self, backend: &BackendKey) -> bool {
         let Self::Object(object) = self else { return false };
-        holder.claim == *object || matches!(&*holder.target, Target::Pod { pod, .. } if pod == object)
+        backend.claim == *object || matches!(&*backend.target, Target::Pod { pod, .. } if pod == object)
     }
 
     /// Whether it is the route that leads to one of these backends.
@@ -82,7 +82,7 @@ impl Subject {
         let is_part_of = |served: Served| {
             self.is_owner(&served.owner)
                 || self.is_route_on(served.backends)
-                || served.backends.wanted.keys().any(|backend| self.is_holder(backend))
+                || served.backends.wanted.keys().any(|backend| self.is_backend(backend))
         };
         world.pools.keys().any(|name| self.is_pool(name))
             || world.balancers.keys().any(|name| self.is_balancer(name))

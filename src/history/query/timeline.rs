@@ -7,7 +7,7 @@ use berth_actors::model::{Seq, tag};
 use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
-use super::who::Tenure;
+use super::tenure::Tenure;
 use super::{Question, Reader};
 use crate::history::time::{Moment, Time};
 
@@ -34,7 +34,8 @@ impl Question for Timeline {
 
     fn answer(&self, reader: &Reader) -> Result<Tenures> {
         let has_begun = |tenure: &Tenure| tenure.granted <= self.until;
-        let (mut tenures, mut omitted) = (VecDeque::new(), 0);
+        let mut tenures = VecDeque::new();
+        let mut omitted = 0;
         let tags = [tag::TENURE.into(), tag::balancer(&self.balancer)];
         reader.scan(reader.seq_at(Moment::At(self.since))? + 1..=Seq::MAX, &tags, |record| {
             tenures.extend(Tenure::ended_by(&replay::decode(record)?.event).filter(has_begun));

@@ -4,87 +4,15 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use berth_actors::model::{
-    Attributes, Balancer, BalancerEvent, Event, ListenerKey, Protocol, Seq, Settings, World, balancer, tag,
-};
+use berth_actors::model::{Attributes, Balancer, Protocol, Seq, Settings, World, balancer, tag};
 use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
 use super::standalone::Standalone;
 use super::state::{Backend, backends};
+use super::tenure::Tenure;
 use super::{Point, Question, Reader, Unanswerable};
-use crate::history::time::{Moment, Time};
-
-/// One owner's time on one listener.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Tenure {
-    pub owner: String,
-    pub uid: String,
-    pub target: Option<String>,
-    pub balancer: String,
-    /// What the driver knows the balancer by.
-    pub balancer_id: Attributes,
-    pub address: Option<String>,
-    pub port: u16,
-    pub protocol: String,
-    /// With the host and path, if it has them.
-    pub listener: String,
-    pub granted: Time,
-    pub serving: Option<Time>,
-    pub released: Option<Time>,
-    /// When the listener was confirmed gone.
-    pub ended: Option<Time>,
-    /// It ended in a lost part of the log, at `ended` or before.
-    pub end_is_lost: bool,
-}
-
-impl Tenure {
-    pub fn new(name: &str, tenure: balancer::Tenure, end_is_lost: bool) -> Self {
-        Self {
-            owner: tenure.owner.claim.to_string(),
-            uid: tenure.owner.uid,
-            target: tenure.owner.target.map(|target| target.to_string()),
-            balancer: name.to_owned(),
-            balancer_id: tenure.handle,
-            address: tenure.address,
-            port: tenure.listener.port,
-            protocol: tenure.listener.protocol.to_string(),
-            listener: tenure.listener.to_string(),
-            granted: Time(tenure.granted),
-            serving: tenure.serving.map(Time),
-            released: tenure.released.map(Time),
-            ended: tenure.ended.map(Time),
-            end_is_lost,
-        }
-    }
-
-    pub fn ended_by(event: &Event) -> Option<Self> {
-        match event {
-            Event::Balancer(name, BalancerEvent::TenureEnded { tenure }) => {
-                Some(Self::new(name, (**tenure).clone(), false))
-            }
-            Event::Balancer(name, BalancerEvent::TenureLost { tenure }) => {
-                Some(Self::new(name, (**tenure).clone(), true))
-            }
-            _ => None,
-        }
-    }
-
-    pub fn running(balancer: &Balancer) -> impl Iterator<Item = Self> {
-        let ports = balancer.listeners.iter();
-        ports.map(|(key, listener)| Self::new(&balancer.name, balancer.tenure(key, &listener.grant), false))
-    }
-
-    /// Its listener in a past state of its balancer.
-    fn listener_in<'a>(&self, balancer: &'a Balancer) -> Option<&'a balancer::Listener> {
-        let is_own = |key: &ListenerKey, grant: &balancer::Grant| {
-            key.port == self.port
-                && key.to_string() == self.listener
-                && (grant.granted, &grant.owner.uid) == (self.granted.0, &self.uid)
-        };
-        balancer.listeners.iter().find(|(key, held)| is_own(key, &held.grant)).map(|(_, held)| &**held)
-    }
-}
+use crate::history::time::Moment;
 
 struct Endpoint {
     address: String,
@@ -179,109 +107,171 @@ impl Question for Who {
             Moment::Record(_) => Point::of(&reader.world(self.at)?),
         };
         let cut = reader.cut()?.filter(|cut| at.seq < cut.seq);
-        let mut notes = Vec::from_iter(if cut.is_none() { reader.loss_after(at.seq)? } else { None });
-        let mut answer = Holders {
-            endpoint: self.endpoint.clone(),
-            at,
-            holders: Vec::new(),
-            before: None,
-            after: None,
-            notes: Vec::new(),
+        let notes = match cut {
+            Some(_) => Vec::new(),
+            None => Vec::from_iter(reader.loss_after(at.seq)?),
         };
-
-        let mut candidates = Vec::new();
-        let mut consider = |tenure: Tenure, has_ended: bool| match () {
-            () if !endpoint.matches(&tenure) => {}
-            () if has_ended => answer.before = Some(tenure),
-            () if self.at == Moment::Now || tenure.granted <= at.time => candidates.push(tenure),
-            () => answer.after = answer.after.take().into_iter().chain([tenure]).min_by_key(|next| next.granted),
+        let answer =
+            Holders { endpoint: self.endpoint.clone(), at, holders: Vec::new(), before: None, after: None, notes };
+        let mut lookup = Lookup {
+            reader,
+            endpoint: &endpoint,
+            moment: self.at,
+            present: &present,
+            cut,
+            is_known: false,
+            candidates: Vec::new(),
+            answer,
         };
-        let mut is_known = false;
-        reader.scan(1..=Seq::MAX, &[tag::endpoint(&endpoint.address, endpoint.port)], |record| {
-            is_known = true;
-            Tenure::ended_by(&replay::decode(record)?.event)
-                .into_iter()
-                .for_each(|t| consider(t, record.seq <= at.seq));
-            Ok(true)
-        })?;
-        for balancer in
-            present.balancers.values().filter(|balancer| balancer.address.as_ref() == Some(&endpoint.address))
-        {
-            is_known = true;
-            Tenure::running(balancer).for_each(|tenure| consider(tenure, false));
-            if let Some(key) = balancer.foreign.keys().find(|key| key.port == endpoint.port) {
-                notes.push(format!("{} now has a listener on {key} that Berth does not manage", balancer.name));
-            }
-        }
-        // Their tenures are in no record of their own, so only the whole state of the moment has them.
-        is_known |=
-            present.balancers.values().filter_map(|b| Standalone::of(b)).any(|b| b.is_known_as(&endpoint.address));
-        if at.seq == present.seq {
-            add_standalone(reader, &present, &endpoint, &mut answer.holders, &mut notes)?;
-        } else if candidates.is_empty() && cut.is_none() && at.seq > 0 {
-            let then = reader.world(Moment::Record(at.seq))?;
-            is_known |= add_standalone(reader, &then, &endpoint, &mut answer.holders, &mut notes)?;
-        }
-        if !is_known {
-            let Endpoint { address, port, .. } = endpoint;
+        lookup.read_ended_tenures()?;
+        lookup.read_running_tenures();
+        lookup.read_standalone_balancers()?;
+        if !lookup.is_known {
+            let Endpoint { address, port, .. } = &endpoint;
             bail!(Unanswerable(format!("no balancer has the address {address}, and none had port {port} there")));
         }
-
-        let mut state: Option<Arc<Balancer>> = None;
-        for tenure in candidates {
-            if cut.is_none() && state.as_ref().is_none_or(|state| *state.name != tenure.balancer) {
-                state = match at.seq == present.seq {
-                    true => present.balancers.get(tenure.balancer.as_str()).cloned(),
-                    false => reader.balancer_at(&tenure.balancer, at.seq)?,
-                };
-            }
-            let listener = state.as_deref().and_then(|state| tenure.listener_in(state));
-            // The records of one commit share a time, so there only the state can tell.
-            if listener.is_none() && matches!(self.at, Moment::Record(_)) {
-                answer.after = Some(tenure);
-            } else {
-                answer.holders.push(Holder::new(tenure, listener));
-            }
-        }
-        if answer.holders.is_empty() && (cut.is_some() || at.seq == 0) && self.at != Moment::Now {
-            // Tenures expire oldest first, so "nobody" is only sure from the oldest one on.
-            let oldest = reader.first(1..=at.seq, &[tag::TENURE.into()])?;
-            if oldest.is_none() {
-                bail!(reader.too_early(self.at)?);
-            }
-        }
-        notes
-            .extend(cut.map(|cut| format!("history is complete from {}; before that only tenures are kept", cut.time)));
-        Ok(Holders { notes, ..answer })
+        lookup.add_candidates()?;
+        lookup.finish()
     }
 }
 
-/// Adds the LBCF objects that hold the endpoint in `world`. Returns whether any has its address.
-fn add_standalone(
-    reader: &Reader,
-    world: &World,
-    endpoint: &Endpoint,
-    holders: &mut Vec<Holder>,
-    notes: &mut Vec<String>,
-) -> Result<bool> {
-    let mut is_known = false;
-    for balancer in world.balancers.values() {
-        let Some(alone) = Standalone::of(balancer).filter(|alone| alone.is_known_as(&endpoint.address)) else {
-            continue;
-        };
-        is_known = true;
-        if alone.port().is_none() {
-            notes.push(format!("{0} stands alone and names no port; see `berth why {0}`", balancer.name));
-        } else if alone.port() == Some(endpoint.port)
-            && let Some(tenure) = alone.tenure(reader, world.seq)?.filter(|tenure| endpoint.matches(tenure))
-        {
-            holders.push(Holder {
-                tenure,
-                backends: balancer.backends(None).map(backends),
-                source_ranges: Some(source_ranges(&balancer.spec.attributes)),
-                settings_pending: balancer.outdated.is_some(),
-            });
+/// An answer while it is being gathered.
+struct Lookup<'a> {
+    reader: &'a Reader,
+    endpoint: &'a Endpoint,
+    moment: Moment,
+    present: &'a World,
+    /// Where complete history starts, if the moment is before that.
+    cut: Option<Point>,
+    /// Whether anything has or had the endpoint's address.
+    is_known: bool,
+    /// The tenures whose times span the moment.
+    candidates: Vec<Tenure>,
+    answer: Holders,
+}
+
+impl Lookup<'_> {
+    fn is_about_present(&self) -> bool {
+        self.answer.at.seq == self.present.seq
+    }
+
+    /// Sorts a tenure into those before, at and after the moment. `had_ended` is as of the moment.
+    fn consider(&mut self, tenure: Tenure, had_ended: bool) {
+        if !self.endpoint.matches(&tenure) {
+            return;
+        }
+        if had_ended {
+            self.answer.before = Some(tenure);
+        } else if self.moment == Moment::Now || tenure.granted <= self.answer.at.time {
+            self.candidates.push(tenure);
+        } else if self.answer.after.as_ref().is_none_or(|next| tenure.granted < next.granted) {
+            self.answer.after = Some(tenure);
         }
     }
-    Ok(is_known)
+
+    fn read_ended_tenures(&mut self) -> Result<()> {
+        let tags = [tag::endpoint(&self.endpoint.address, self.endpoint.port)];
+        self.reader.scan(1..=Seq::MAX, &tags, |record| {
+            self.is_known = true;
+            if let Some(tenure) = Tenure::ended_by(&replay::decode(record)?.event) {
+                self.consider(tenure, record.seq <= self.answer.at.seq);
+            }
+            Ok(true)
+        })
+    }
+
+    fn read_running_tenures(&mut self) {
+        let Endpoint { address, port, .. } = self.endpoint;
+        for balancer in self.present.balancers.values().filter(|balancer| balancer.address.as_ref() == Some(address)) {
+            self.is_known = true;
+            for tenure in Tenure::running(balancer) {
+                self.consider(tenure, false);
+            }
+            if let Some(key) = balancer.foreign.keys().find(|key| key.port == *port) {
+                let note = format!("{} now has a listener on {key} that Berth does not manage", balancer.name);
+                self.answer.notes.push(note);
+            }
+        }
+    }
+
+    /// Their tenures are in no record of their own, so only the whole state of the moment has them.
+    fn read_standalone_balancers(&mut self) -> Result<()> {
+        let mut standalone = self.present.balancers.values().filter_map(|balancer| Standalone::of(balancer));
+        self.is_known |= standalone.any(|alone| alone.is_known_as(&self.endpoint.address));
+        let seq = self.answer.at.seq;
+        if self.is_about_present() {
+            self.add_standalone(self.present)?;
+        } else if self.candidates.is_empty() && self.cut.is_none() && seq > 0 {
+            let then = self.reader.world(Moment::Record(seq))?;
+            self.add_standalone(&then)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the LBCF objects that hold the endpoint in `world`.
+    fn add_standalone(&mut self, world: &World) -> Result<()> {
+        let endpoint = self.endpoint;
+        for balancer in world.balancers.values() {
+            let Some(alone) = Standalone::of(balancer).filter(|alone| alone.is_known_as(&endpoint.address)) else {
+                continue;
+            };
+            self.is_known = true;
+            if alone.port().is_none() {
+                self.answer
+                    .notes
+                    .push(format!("{0} stands alone and names no port; see `berth why {0}`", balancer.name));
+            } else if alone.port() == Some(endpoint.port)
+                && let Some(tenure) = alone.tenure(self.reader, world.seq)?.filter(|tenure| endpoint.matches(tenure))
+            {
+                self.answer.holders.push(Holder {
+                    tenure,
+                    backends: balancer.backends(None).map(backends),
+                    source_ranges: Some(source_ranges(&balancer.spec.attributes)),
+                    settings_pending: balancer.outdated.is_some(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds each candidate, with its listener where the state of the moment is still known.
+    fn add_candidates(&mut self) -> Result<()> {
+        let mut state: Option<Arc<Balancer>> = None;
+        for tenure in std::mem::take(&mut self.candidates) {
+            if self.cut.is_none() && state.as_ref().is_none_or(|state| *state.name != tenure.balancer) {
+                state = self.balancer_then(&tenure.balancer)?;
+            }
+            let listener = state.as_deref().and_then(|state| tenure.listener_in(state));
+            // The records of one commit share a time, so there only the state can tell.
+            if listener.is_none() && matches!(self.moment, Moment::Record(_)) {
+                self.answer.after = Some(tenure);
+            } else {
+                self.answer.holders.push(Holder::new(tenure, listener));
+            }
+        }
+        Ok(())
+    }
+
+    fn balancer_then(&self, name: &str) -> Result<Option<Arc<Balancer>>> {
+        if self.is_about_present() {
+            Ok(self.present.balancers.get(name).cloned())
+        } else {
+            self.reader.balancer_at(name, self.answer.at.seq)
+        }
+    }
+
+    fn finish(mut self) -> Result<Holders> {
+        let seq = self.answer.at.seq;
+        if self.answer.holders.is_empty() && (self.cut.is_some() || seq == 0) && self.moment != Moment::Now {
+            // Tenures expire oldest first, so "nobody" is only sure from the oldest one on.
+            let oldest = self.reader.first(1..=seq, &[tag::TENURE.into()])?;
+            if oldest.is_none() {
+                bail!(self.reader.too_early(self.moment)?);
+            }
+        }
+        if let Some(cut) = self.cut {
+            self.answer.notes.push(format!("history is complete from {}; before that only tenures are kept", cut.time));
+        }
+        Ok(self.answer)
+    }
 }

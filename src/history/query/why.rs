@@ -57,8 +57,10 @@ impl Question for Why {
     type Answer = Explanation;
 
     fn answer(&self, reader: &Reader) -> Result<Explanation> {
-        let (subject, world) = (Subject::parse(&self.object)?, reader.world(self.at)?);
-        let (mut ports, mut waits) = (Vec::new(), Vec::new());
+        let subject = Subject::parse(&self.object)?;
+        let world = reader.world(self.at)?;
+        let mut ports = Vec::new();
+        let mut waits = Vec::new();
         for pool in world.pools.values() {
             let claims =
                 pool.claims.values().filter(|c| subject.is_pool(&pool.name) || subject.is_owner(&c.request.owner));
@@ -69,7 +71,7 @@ impl Question for Why {
             ports.extend(listeners.values().map(Port::held));
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
-        let concerns = |fault: &Problem| subject.has(fault) || fault.is_berths_own();
+        let concerns = |problem: &Problem| subject.has(problem) || problem.is_berths_own();
         let mut waits = combine(waits, reader.live_problems(self.at).into_iter().filter(concerns));
 
         let (chain, omitted) = chain(reader, &subject, world.seq)?;
@@ -77,7 +79,8 @@ impl Question for Why {
         if chain.is_empty() && !is_present {
             subject.must_be_known(reader)?;
         }
-        let (wait_count, port_count) = (waits.len(), ports.len());
+        let wait_count = waits.len();
+        let port_count = ports.len();
         waits.truncate(MAX_PROBLEMS);
         ports.truncate(MAX_PORTS);
         Ok(Explanation {
@@ -102,39 +105,50 @@ type Listeners<'a> = BTreeMap<Option<&'a ListenerKey>, Served<'a>>;
 fn share_of<'a>(subject: &Subject, balancer: &'a Balancer) -> (Listeners<'a>, Vec<Op>) {
     let is_whole = subject.is_balancer(&balancer.name);
     let is_in_pool = balancer.spec.pool().is_some_and(|pool| subject.is_pool(pool));
-    let is_tenant = balancer.reservations.values().any(|tenancy| subject.is_owner(&tenancy.request.owner));
+    let has_reservation =
+        balancer.reservations.values().any(|reservation| subject.is_owner(&reservation.request.owner));
     let owns = |served: &Served| is_whole || subject.is_owner(&served.owner) || subject.is_route_on(served.backends);
-    let is_behind = |served: &Served| served.backends.all().any(|(key, _)| subject.is_holder(key));
+    let is_behind = |served: &Served| served.backends.all().any(|(key, _)| subject.is_backend(key));
     let own = Served::all(balancer).filter(|served| owns(served) || is_behind(served));
     let own: Listeners = own.map(|served| (served.key, served)).collect();
-    if own.is_empty() && !(is_whole || is_in_pool || is_tenant) {
+    if own.is_empty() && !(is_whole || is_in_pool || has_reservation) {
         return (own, Vec::new());
     }
     let concerns = |op: &Op| match own.get(&op.listener()) {
         _ if op.is_about_balancer() => true,
         None => is_in_pool,
-        Some(served) => owns(served) || op.backend().is_none_or(|backend| subject.is_holder(backend)),
+        Some(served) => owns(served) || op.backend().is_none_or(|backend| subject.is_backend(backend)),
     };
     let operations = unfinished(balancer).filter(concerns).collect();
     (own, operations)
 }
 
+/// The subject's last reservation.
+struct Placed {
+    balancer: Name,
+    /// The record that led to it.
+    from: Seq,
+    /// The record in which a listener first served it there.
+    served: Option<Seq>,
+}
+
 /// The subject's newest records up to `last`, and how many were left out.
 fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, usize)> {
-    let (mut of_ports, mut of_backends, mut total) = (VecDeque::new(), VecDeque::new(), 0);
-    // Where and when it was last placed, and when a listener first served it there.
-    let mut placed: Option<(Name, Seq, Option<Seq>)> = None;
+    let mut of_ports = VecDeque::new();
+    let mut of_backends = VecDeque::new();
+    let mut total = 0;
+    let mut placed: Option<Placed> = None;
     reader.scan(1..=last, &[subject.tag()], |record| {
         let event = replay::decode(record)?.event;
-        match (&event, &mut placed) {
-            (Event::Pool(_, PoolEvent::Reserved { balancer, .. }), _) => {
-                placed = Some((balancer.clone(), record.cause.unwrap_or(record.seq), None));
+        match &event {
+            Event::Pool(_, PoolEvent::Reserved { balancer, .. }) => {
+                let from = record.cause.unwrap_or(record.seq);
+                placed = Some(Placed { balancer: balancer.clone(), from, served: None });
             }
-            (
-                Event::Balancer(_, BalancerEvent::ListenerCreated { .. } | BalancerEvent::ListenerAdopted { .. }),
-                Some((_, _, served @ None)),
-            ) => {
-                *served = Some(record.seq);
+            Event::Balancer(_, BalancerEvent::ListenerCreated { .. } | BalancerEvent::ListenerAdopted { .. }) => {
+                if let Some(placed) = &mut placed {
+                    placed.served.get_or_insert(record.seq);
+                }
             }
             _ => {}
         }
@@ -148,27 +162,29 @@ fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, us
         Ok(true)
     })?;
     let omitted = total - of_ports.len() - of_backends.len();
-
-    // The making of the balancer that it waited for is part of its story, but does not carry its name.
-    let mut of_balancer = VecDeque::new();
-    if let (Subject::Object(_), Some((name, from, served))) = (subject, placed) {
-        reader.scan(from..=served.unwrap_or(last), &[tag::balancer(&name)], |record| {
-            if matches!(
-                replay::decode(record)?.event,
-                Event::Pool(_, PoolEvent::Added { .. })
-                    | Event::Balancer(
-                        _,
-                        BalancerEvent::Created { .. } | BalancerEvent::DriverFailed { claim: None, .. }
-                    )
-            ) {
-                keep(&mut of_balancer, record, MAX_BACKEND_RECORDS);
-            }
-            Ok(true)
-        })?;
-    }
+    let of_balancer = match (subject, placed) {
+        (Subject::Object(_), Some(placed)) => making_of_balancer(reader, &placed, last)?,
+        _ => VecDeque::new(),
+    };
     let mut lines: Vec<_> = of_ports.iter().chain(&of_backends).chain(&of_balancer).map(Line::of).collect();
     lines.sort_by_key(|line| line.seq);
     Ok((lines, omitted))
+}
+
+/// The making of the balancer that a claim waited for is part of its story, but does not carry its name.
+fn making_of_balancer(reader: &Reader, placed: &Placed, last: Seq) -> Result<VecDeque<Record>> {
+    let mut records = VecDeque::new();
+    reader.scan(placed.from..=placed.served.unwrap_or(last), &[tag::balancer(&placed.balancer)], |record| {
+        if matches!(
+            replay::decode(record)?.event,
+            Event::Pool(_, PoolEvent::Added { .. })
+                | Event::Balancer(_, BalancerEvent::Created { .. } | BalancerEvent::DriverFailed { claim: None, .. })
+        ) {
+            keep(&mut records, record, MAX_BACKEND_RECORDS);
+        }
+        Ok(true)
+    })?;
+    Ok(records)
 }
 
 fn keep(newest: &mut VecDeque<Record>, record: &Record, limit: usize) {

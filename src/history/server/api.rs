@@ -74,7 +74,12 @@ async fn start(queue: &Arc<Semaphore>, work: impl FnOnce() + Send + 'static) -> 
     const BUSY: &str = "the controller is busy with other questions; try again";
     let permit = timeout(QUEUE_DEADLINE, queue.clone().acquire_owned()).await.map_err(|_| BUSY)?;
     let thread = std::thread::Builder::new().name("history".into());
-    thread.spawn(move || (work(), drop(permit))).map(drop).map_err(|_| BUSY)
+    let run = move || {
+        let _permit = permit;
+        work();
+    };
+    thread.spawn(run).map_err(|_| BUSY)?;
+    Ok(())
 }
 
 async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query<Q>, QueryRejection>) -> Response {
@@ -82,9 +87,11 @@ async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query
         Ok(Query(question)) => question,
         Err(rejection) => return failure(StatusCode::BAD_REQUEST, rejection.body_text()),
     };
-    let (abandoned, (reply, answer)) = (CancellationToken::new(), oneshot::channel());
+    let (reply, answer) = oneshot::channel();
+    let abandoned = CancellationToken::new();
     let _while_wanted = abandoned.clone().drop_guard();
-    let (log, live) = (api.log.clone(), Some(api.live.clone()));
+    let log = api.log.clone();
+    let live = Some(api.live.clone());
     let work = move || {
         let reader = Reader { archive: log.archive(), live, abandoned };
         let _ = reply.send(match question.answer(&reader) {
@@ -121,7 +128,8 @@ async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryReje
 
 async fn backup(State(api): State<Arc<Api>>) -> Response {
     let (chunks, mut body) = mpsc::channel(4);
-    let (log, runtime) = (api.log.clone(), Handle::current());
+    let log = api.log.clone();
+    let runtime = Handle::current();
     let work = move || {
         let mut pipe = Pipe { chunks, runtime };
         if let Err(error) = log.backup(BufWriter::with_capacity(CHUNK_BYTES, &mut pipe)) {

@@ -25,7 +25,10 @@ pub struct Guard {
 
 /// The name or address in a Host header, without its port.
 fn host_of(authority: &str) -> Option<String> {
-    let authority: Authority = authority.parse().ok().filter(|_| !authority.contains('@'))?;
+    if authority.contains('@') {
+        return None;
+    }
+    let authority: Authority = authority.parse().ok()?;
     Some(authority.host().trim_matches(['[', ']']).to_ascii_lowercase())
 }
 

@@ -89,7 +89,8 @@ impl Server {
     ) -> Result<()> {
         info!(url = %format_args!("http://{}", self.address()?), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
-        let (api, guard) = (api::routes(log.clone(), Live::new(view, diagnosis)), Arc::new(self.guard));
+        let api = api::routes(log.clone(), Live::new(view, diagnosis));
+        let guard = Arc::new(self.guard);
         // The console's files hold no data, and it has to load before it can ask for a token.
         let public = (api.clone().layer(middleware::from_fn_with_state(guard.clone(), guard::check_caller)))
             .merge(console::routes())
