@@ -26,13 +26,15 @@ impl Duration {
 /// Go also takes `.5m`, `1.5h30m` and `30s1m`, which jiff does not.
 fn as_go_reads(text: &str) -> Option<SignedDuration> {
     let is_numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
-    let (mut rest, mut sum) = (text.strip_prefix('+').unwrap_or(text), None);
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut sum = None;
     while !rest.is_empty() {
         let (number, after) = rest.split_at(rest.find(|letter| !is_numeric(letter))?);
         let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
         let one: SignedDuration = format!("1{}", unit.replace('μ', "u")).parse().ok()?;
         let part = SignedDuration::try_from_secs_f64(number.parse::<f64>().ok()? * one.as_secs_f64()).ok()?;
-        (rest, sum) = (after, Some(part.checked_add(sum.unwrap_or_default())?));
+        sum = Some(part.checked_add(sum.unwrap_or_default())?);
+        rest = after;
     }
     sum
 }

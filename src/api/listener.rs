@@ -74,9 +74,10 @@ pub(super) fn parse_network(text: &str) -> Option<IpNet> {
 impl ListenerSettings {
     /// These settings overridden by a claim's, which can only narrow the source ranges.
     pub fn overridden_by(&self, own: &Self) -> Result<Self, Problem> {
-        let (allowed, asked) = (self.networks()?, own.networks()?);
+        let allowed = self.networks()?;
+        let desired = own.networks()?;
         let is_allowed = |network: &&IpNet| allowed.is_empty() || allowed.iter().any(|wide| wide.contains(*network));
-        if let Some(wider) = asked.iter().find(|network| !is_allowed(network)) {
+        if let Some(wider) = desired.iter().find(|network| !is_allowed(network)) {
             let message = format!("source range {wider} is outside the pool's: {}", self.source_ranges.join(", "));
             return Err(Problem::new("SourceRangeNotAllowed", message));
         }
@@ -85,13 +86,14 @@ impl ListenerSettings {
             scheduler: own.scheduler.or(self.scheduler),
             idle_timeout: own.idle_timeout.clone().or(self.idle_timeout.clone()),
             proxy_protocol: own.proxy_protocol.or(self.proxy_protocol),
-            source_ranges: if asked.is_empty() { &self.source_ranges } else { &own.source_ranges }.clone(),
+            source_ranges: if desired.is_empty() { &self.source_ranges } else { &own.source_ranges }.clone(),
         })
     }
 
     /// These settings, for only those clients that `ranges` admits too.
     pub(crate) fn restricted_to(self, ranges: &Self) -> Result<Self, Problem> {
-        let (ours, theirs) = (self.networks()?, ranges.networks()?);
+        let ours = self.networks()?;
+        let theirs = ranges.networks()?;
         if SourceRanges(theirs.clone()).admit_everyone() {
             return Ok(self);
         } else if ours.is_empty() {

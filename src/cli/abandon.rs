@@ -1,7 +1,10 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::target::Target;
+use crate::api::BalancerStatus;
 use crate::support::print;
 
 const MANAGER: &str = "berth-abandon";
@@ -25,17 +28,37 @@ pub struct Args {
     port: Option<u16>,
 }
 
+/// A listener or balancer that Berth is trying to remove.
+struct Removal<'a> {
+    what: String,
+    record_id: &'a String,
+    handle: Option<&'a BTreeMap<String, String>>,
+}
+
+/// With a `port`, only the listeners on it.
+fn removals<'a>(name: &str, status: &'a BalancerStatus, port: Option<u16>) -> Vec<Removal<'a>> {
+    let mut removals = Vec::new();
+    for grant in status.grants.iter().filter(|grant| grant.released.is_some()) {
+        let held = &grant.port;
+        if port.is_none_or(|port| held.external_port == port) {
+            let what = format!("listener {}/{} of {}", held.external_port, held.protocol, held.claim);
+            removals.push(Removal { what, record_id: &grant.record_id, handle: grant.handle.as_ref() });
+        }
+    }
+    if port.is_none()
+        && status.settings.retire.is_some()
+        && let Some(record_id) = &status.record_id
+    {
+        removals.push(Removal { what: format!("balancer {name}"), record_id, handle: status.handle.as_ref() });
+    }
+    removals
+}
+
 pub async fn run(Args { target, port }: Args) -> Result<()> {
-    let ((kube, balancer), name) = (target.open().await?, &target.name);
+    let (kube, balancer) = target.open().await?;
+    let name = &target.name;
     let status = balancer.status.unwrap_or_default();
-    let released = status.grants.iter().filter(|grant| grant.released.is_some());
-    let listeners = released.filter(|grant| port.is_none_or(|port| grant.port.external_port == port)).map(|grant| {
-        let (port, id) = (&grant.port, grant.record_id.clone());
-        (format!("listener {}/{} of {}", port.external_port, port.protocol, port.claim), id, grant.handle.clone())
-    });
-    let own = status.record_id.clone().filter(|_| port.is_none() && status.settings.retire.is_some());
-    let stuck: Vec<_> =
-        listeners.chain(own.map(|id| (format!("balancer {name}"), id, status.handle.clone()))).collect();
+    let stuck = removals(name, &status, port);
     ensure!(
         !stuck.is_empty(),
         "Berth is removing nothing there; first `berth drain {name}` for its listeners, or `kubectl delete balancer {name}` for itself"
@@ -44,11 +67,11 @@ pub async fn run(Args { target, port }: Args) -> Result<()> {
     let is_held = |id: &&String| {
         status.record_id.as_ref() == Some(id) || status.grants.iter().any(|grant| grant.record_id == **id)
     };
-    let ids: std::collections::BTreeSet<_> =
-        balancer.spec.abandon.iter().filter(is_held).chain(stuck.iter().map(|(_, id, _)| id)).collect();
-    target.order(&kube, MANAGER, json!({"spec": {"abandon": ids}})).await?;
-    for (what, id, handle) in &stuck {
-        let known_as = handle.as_ref().map_or_else(|| format!("record id {id}"), |handle| json!(handle).to_string());
+    let ids: BTreeSet<_> =
+        balancer.spec.abandon.iter().filter(is_held).chain(stuck.iter().map(|removal| removal.record_id)).collect();
+    target.patch(&kube, MANAGER, json!({"spec": {"abandon": ids}})).await?;
+    for Removal { what, record_id, handle } in &stuck {
+        let known_as = handle.map_or_else(|| format!("record id {record_id}"), |handle| json!(handle).to_string());
         print(&format!("Abandoned {what}. If it still exists, remove it by hand: {known_as}\n"))?;
     }
     Ok(())

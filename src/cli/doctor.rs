@@ -18,21 +18,22 @@ use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
-use crate::history::{LiveProblem, Severity, own_peers, own_troubles};
+use crate::history::{LiveProblem, Severity, own_peers, own_problems};
 use crate::reconcile::Metrics;
 use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
 use crate::reconcile::sources::Shared;
 use crate::support::print;
 
 const LOW_SPACE_BYTES: u64 = 64 << 20;
-const FAULTS_SHOWN: usize = 50;
+const PROBLEMS_SHOWN: usize = 50;
 
+/// Prints the outcome of each check, and counts those that fail.
 #[derive(Default)]
-struct Findings {
+struct Checks {
     failures: usize,
 }
 
-impl Findings {
+impl Checks {
     fn report(&mut self, what: &str, outcome: Result<String>) -> Result<()> {
         self.failures += usize::from(outcome.is_err());
         let (mark, text) = outcome.map_or_else(|error| ("FAIL", format!("{error:#}")), |text| ("ok", text));
@@ -40,26 +41,26 @@ impl Findings {
     }
 
     /// What a tenant has to mend is no failure of the installation.
-    fn report_faults(&mut self, faults: &[LiveProblem]) -> Result<()> {
-        if faults.is_empty() {
+    fn report_problems(&mut self, problems: &[LiveProblem]) -> Result<()> {
+        if problems.is_empty() {
             return say("ok", "conditions", "no pool, balancer or claim has a problem");
         }
-        let is_failure = |fault: &&LiveProblem| match fault.object {
-            Some(_) => [DRIVER_FAILING, LISTENER_LOST].contains(&fault.reason.as_str()),
-            None => fault.severity == Severity::Failing,
+        let is_failure = |problem: &&LiveProblem| match problem.object {
+            Some(_) => [DRIVER_FAILING, LISTENER_LOST].contains(&problem.reason.as_str()),
+            None => problem.severity == Severity::Failing,
         };
-        let (failures, warnings): (Vec<_>, Vec<_>) = faults.iter().partition(is_failure);
+        let (failures, warnings): (Vec<_>, Vec<_>) = problems.iter().partition(is_failure);
         self.failures += failures.len();
         let marked = failures.into_iter().map(|it| ("FAIL", it)).chain(warnings.into_iter().map(|it| ("warn", it)));
-        for (mark, fault) in marked.take(FAULTS_SHOWN) {
-            let subject = match (&fault.object, &fault.balancer) {
+        for (mark, problem) in marked.take(PROBLEMS_SHOWN) {
+            let subject = match (&problem.object, &problem.balancer) {
                 (Some(object), _) => object.to_string(),
                 (None, Some(balancer)) => format!("balancer/{balancer}"),
-                (None, None) => format!("pool/{}", fault.pool.as_deref().unwrap_or_default()),
+                (None, None) => format!("pool/{}", problem.pool.as_deref().unwrap_or_default()),
             };
-            say(mark, &subject, &format!("{} ({})", fault.message, fault.reason))?;
+            say(mark, &subject, &format!("{} ({})", problem.message, problem.reason))?;
         }
-        match faults.len().saturating_sub(FAULTS_SHOWN) {
+        match problems.len().saturating_sub(PROBLEMS_SHOWN) {
             0 => Ok(()),
             more => say("warn", "conditions", &format!("`berth state` lists {more} more")),
         }
@@ -71,30 +72,34 @@ fn say(mark: &str, what: &str, text: &str) -> Result<()> {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let mut findings = Findings::default();
+    let mut checks = Checks::default();
     let reached = async {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         anyhow::Ok((kube.cluster_id().await?, kube))
     };
-    let (cluster, kube) = match reached.await {
+    let reached = match reached.await {
         Ok((cluster, kube)) => {
-            findings.report("cluster", Ok(format!("{} is cluster {cluster}", kube.server)))?;
-            (Some(cluster), Some(kube))
+            checks.report("cluster", Ok(format!("{} is cluster {cluster}", kube.server)))?;
+            Some((cluster, kube))
         }
-        Err(error) => findings.report("cluster", Err(error)).map(|()| (None, None))?,
+        Err(error) => {
+            checks.report("cluster", Err(error))?;
+            None
+        }
     };
-    let (data_dir, owner) = (args.data_dir.clone(), cluster.clone());
-    findings.report("volume", spawn_blocking(move || check_volume(&data_dir, owner.as_deref())).await?)?;
+    let data_dir = args.data_dir.clone();
+    let owner = reached.as_ref().map(|(cluster, _)| cluster.clone());
+    checks.report("volume", spawn_blocking(move || check_volume(&data_dir, owner.as_deref())).await?)?;
     let data_dir = args.data_dir.clone();
     if let Some(peers) = spawn_blocking(move || own_peers(&data_dir)).await? {
         let advice = "a lost node would now cost history; read the standby's log lines";
         let outcome = if peers.is_in_step { Ok(peers.summary) } else { Err(anyhow!("{}; {advice}", peers.summary)) };
-        findings.report("standby", outcome)?;
+        checks.report("standby", outcome)?;
     }
-    if let Some((cluster, kube)) = cluster.zip(kube) {
-        check_cluster(&mut findings, args, kube, cluster).await?;
+    if let Some((cluster, kube)) = reached {
+        check_cluster(&mut checks, args, kube, cluster).await?;
     }
-    Ok(if findings.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if checks.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
@@ -109,8 +114,8 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
         Err(Error::NotAStore(_)) => "holds no log yet".into(),
         Err(Error::Locked(_)) => {
             // Some volumes cannot hold the socket that this asks through.
-            if let Some(trouble) = own_troubles(data_dir).unwrap_or_default().first() {
-                bail!("the Berth that runs on {} is not ready: {trouble}", data_dir.display());
+            if let Some(problem) = own_problems(data_dir).unwrap_or_default().first() {
+                bail!("the Berth that runs on {} is not ready: {problem}", data_dir.display());
             }
             "is in use by a running Berth".into()
         }
@@ -130,23 +135,23 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
     Ok(format!("{} {state}, with {} MiB free", data_dir.display(), free >> 20))
 }
 
-async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, cluster: String) -> Result<()> {
+async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster: String) -> Result<()> {
     let namespace = args.cluster.namespace(&kube);
     let chosen = apis::choose(&kube, &args.cluster.apis).await;
     let served = chosen.as_ref().cloned().unwrap_or_default();
     let names: Vec<_> = served.iter().map(Api::to_string).collect();
-    findings.report("CRDs", chosen.map(|_| format!("installed for {}", names.join(", "))))?;
+    checks.report("CRDs", chosen.map(|_| format!("installed for {}", names.join(", "))))?;
     if served.contains(&Api::Pools) {
         let current = crate::controller::check_balancer_crd(&kube).await;
-        findings.report("Balancer CRD", current.map(|()| "has every field that this Berth writes".into()))?;
+        checks.report("Balancer CRD", current.map(|()| "has every field that this Berth writes".into()))?;
     }
     let permitted = apis::check_permissions(&kube, &served, &namespace).await;
-    findings.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
-    findings.report("Lease", check_lease(&kube, &namespace).await)?;
+    checks.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
+    checks.report("Lease", check_lease(&kube, &namespace).await)?;
     let doors = Doors::open(&served, &args);
     for door in &doors.all {
         for (what, outcome) in door.examine(&kube).await {
-            findings.report(&what, outcome)?;
+            checks.report(&what, outcome)?;
         }
     }
     if !served.contains(&Api::Pools) {
@@ -156,26 +161,28 @@ async fn check_cluster(findings: &mut Findings, mut args: Args, kube: Kube, clus
     // As in a dry run, drivers then only look.
     args.dry_run = true;
     let shared = Shared::new(args.settings(namespace.clone(), &doors.all));
-    let loaded = async {
-        load(&shared, &kube, &SECRETS, &namespace, |cluster| &mut cluster.secrets).await?;
-        load(&shared, &kube, &POOLS, "", |cluster| &mut cluster.pools).await?;
-        load(&shared, &kube, &PORT_CLAIMS, "", |cluster| &mut cluster.claims).await?;
-        load(&shared, &kube, &SERVICES, "", |cluster| &mut cluster.services).await?;
-        load(&shared, &kube, &BALANCERS, "", |cluster| &mut cluster.balancers).await
-    };
-    if let Err(error) = loaded.await {
-        return findings.report("pools", Err(error));
+    if let Err(error) = load_all(&shared, &kube, &namespace).await {
+        return checks.report("pools", Err(error));
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
     let metrics = Metrics::new();
     let (catalogue, _) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &Fence::open(), metrics.clone());
     let registry = Registry::new(catalogue.clone(), Fence::open(), metrics, None, None);
-    let checks = pools.iter().map(|pool| check_pool(&shared, &catalogue, &registry, pool));
-    let outcomes = futures::future::join_all(checks).await;
+    let pool_checks = pools.iter().map(|pool| check_pool(&shared, &catalogue, &registry, pool));
+    let outcomes = futures::future::join_all(pool_checks).await;
     for (pool, outcome) in pools.iter().zip(outcomes) {
-        findings.report(&format!("pool {}", pool.meta.name()), outcome)?;
+        checks.report(&format!("pool {}", pool.meta.name()), outcome)?;
     }
-    findings.report_faults(&shared.live_problems())
+    checks.report_problems(&shared.live_problems())
+}
+
+/// Fills the cache with what the checks of pools and conditions read. `namespace` is Berth's own.
+async fn load_all(shared: &Shared, kube: &Kube, namespace: &str) -> Result<()> {
+    load(shared, kube, &SECRETS, namespace, |cluster| &mut cluster.secrets).await?;
+    load(shared, kube, &POOLS, "", |cluster| &mut cluster.pools).await?;
+    load(shared, kube, &PORT_CLAIMS, "", |cluster| &mut cluster.claims).await?;
+    load(shared, kube, &SERVICES, "", |cluster| &mut cluster.services).await?;
+    load(shared, kube, &BALANCERS, "", |cluster| &mut cluster.balancers).await
 }
 
 async fn load<T: Body>(
@@ -186,8 +193,8 @@ async fn load<T: Body>(
     table: impl Fn(&mut Cluster) -> &mut Table<T>,
 ) -> Result<()> {
     let listed = Watch { namespace: namespace.to_owned(), ..Watch::new(kube, resource) }.list().await;
-    table(&mut shared.cache.write().cluster)
-        .replace(listed.with_context(|| format!("cannot list {}", resource.plural))?.0);
+    let (objects, _) = listed.with_context(|| format!("cannot list {}", resource.plural))?;
+    table(&mut shared.cache.write().cluster).replace(objects);
     Ok(())
 }
 

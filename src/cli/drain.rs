@@ -7,6 +7,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::api::{BalancerPool, BalancerStatus, Condition, MOVE_GRACE_ANNOTATION};
 use crate::cluster::{Kube, POOLS};
+use crate::reconcile::report::DRIVER_FAILING;
 use crate::support::print;
 
 const MANAGER: &str = "berth-drain";
@@ -39,19 +40,21 @@ pub struct Args {
 }
 
 pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
-    let ((kube, balancer), name) = (target.open().await?, &target.name);
-    let mut order = json!({"spec": {"unschedulable": !cancel, "drain": !cancel}});
+    let (kube, balancer) = target.open().await?;
+    let name = &target.name;
+    let mut patch = json!({"spec": {"unschedulable": !cancel, "drain": !cancel}});
     // Running the command again, only to watch, keeps the drain's grace.
     if grace.is_some() || cancel || !balancer.spec.drain {
         let grace = grace.map(|grace| format!("{}ms", grace.as_millis()));
-        order["metadata"] = json!({"annotations": {MOVE_GRACE_ANNOTATION: grace}});
+        patch["metadata"] = json!({"annotations": {MOVE_GRACE_ANNOTATION: grace}});
     }
-    target.order(&kube, MANAGER, order).await?;
+    target.patch(&kube, MANAGER, patch).await?;
     if cancel {
         return print(&format!("{name} takes claims again. Those that have moved stay where they are.\n"));
     }
     let total = claims(&balancer.status.unwrap_or_default());
-    let (started, mut shown) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut shown = String::new();
     loop {
         // The drain is the controller's, so an API server that restarts must not end the wait.
         let line = match target.read(&kube).await.map(|found| found.and_then(|found| found.status).unwrap_or_default())
@@ -94,7 +97,7 @@ fn staying(status: &BalancerStatus) -> String {
 }
 
 fn failure(status: &BalancerStatus) -> Option<String> {
-    let ready = Condition::find(&status.conditions, "Ready").filter(|ready| ready.reason == "DriverFailing");
+    let ready = Condition::find(&status.conditions, "Ready").filter(|ready| ready.reason == DRIVER_FAILING);
     ready.map(|ready| ready.message.replace(char::is_control, " "))
 }
 
@@ -109,9 +112,13 @@ async fn obstacle(kube: &Kube, status: &BalancerStatus) -> String {
 }
 
 fn summary(name: &str, total: usize, status: &BalancerStatus) -> String {
-    let stuck = failure(status).filter(|_| !status.grants.is_empty()).map(|why| {
-        let left = status.grants.len();
-        format!("{left} of its old listeners remain ({why}). If it will never answer: berth abandon {name}\n")
-    });
-    format!("{name} is drained: {total} claims moved.\n{}", stuck.unwrap_or_default())
+    let mut summary = format!("{name} is drained: {total} claims moved.\n");
+    let left = status.grants.len();
+    if left > 0
+        && let Some(why) = failure(status)
+    {
+        summary +=
+            &format!("{left} of its old listeners remain ({why}). If it will never answer: berth abandon {name}\n");
+    }
+    summary
 }

@@ -34,9 +34,10 @@ impl Target {
     }
 
     /// `manager` is what the history names as having made the change.
-    pub async fn order(&self, kube: &Kube, manager: &'static str, patch: Value) -> Result<()> {
+    pub async fn patch(&self, kube: &Kube, manager: &'static str, patch: Value) -> Result<()> {
         let patch = Write::new(Verb::MergePatch, &BALANCERS, &BALANCERS.object("", &self.name), patch);
         let changed = kube.write::<Value>(&Write { manager, ..patch }).await;
-        changed.map(drop).with_context(|| format!("cannot change the Balancer {}", self.name))
+        changed.with_context(|| format!("cannot change the Balancer {}", self.name))?;
+        Ok(())
     }
 }

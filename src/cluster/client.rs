@@ -14,53 +14,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::resource::escape;
-use super::{NAMESPACES, Resource, Write};
+use super::{ApiError, NAMESPACES, Resource, Write};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status; 0 if there was no answer.
-    pub code: u16,
-    pub message: String,
-    /// Whether the object's namespace is being deleted, or does not exist.
-    pub lacks_namespace: bool,
-}
-
-impl ApiError {
-    pub fn other(message: impl ToString) -> Self {
-        Self::new(0, message)
-    }
-
-    pub fn new(code: u16, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), lacks_namespace: false }
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    /// The object changed or appeared since it was read.
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => {
-                let lacks_namespace = status.details.as_ref().is_some_and(|details| {
-                    let is_missing = status.code == 404 && details.kind == NAMESPACES.plural;
-                    is_missing || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
-                });
-                Self { code: status.code, message: status.message, lacks_namespace }
-            }
-            other => Self::other(anyhow::Error::from(other).root_cause()),
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct Kube {
@@ -95,7 +51,10 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Kube> {
 fn proxy_for(server: &Uri, proxy: Option<Uri>) -> anyhow::Result<Option<Uri>> {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    let Some(proxy) = proxy.filter(|_| !is_loopback) else { return Ok(None) };
+    if is_loopback {
+        return Ok(None);
+    }
+    let Some(proxy) = proxy else { return Ok(None) };
     match proxy.scheme_str() {
         None => Ok(Some(format!("http://{proxy}").parse()?)),
         Some("http" | "https" | "socks5" | "socks5h") => Ok(Some(proxy)),
@@ -131,7 +90,8 @@ impl Kube {
         buffer.clear();
         let read = async {
             let reply = self.client.request_stream(request).await?;
-            futures::io::copy_buf(reply, buffer).await.map(drop).map_err(ApiError::other)
+            futures::io::copy_buf(reply, buffer).await.map_err(ApiError::other)?;
+            Ok(())
         };
         tokio::time::timeout(DEADLINE, read).await.map_err(silence)?
     }

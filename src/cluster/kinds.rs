@@ -126,7 +126,7 @@ impl Body for Service {
         service.meta.has_stray_keys() || service.get().and_then(Self::unknown_class).is_some()
     }
 
-    /// The clouds' controllers take their orders from annotations.
+    /// The clouds' controllers are set up through annotations.
     fn keeps_annotation(key: &str) -> bool {
         is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
     }

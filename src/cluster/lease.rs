@@ -45,19 +45,22 @@ impl Fence {
 
     /// Waits while the Lease is in doubt, such as after the process was paused.
     pub async fn pass(&self) {
-        if let Some(Held { mut until, .. }) = self.0.clone().filter(|_| !self.is_open())
-            && until.wait_for(|until| *until > Instant::now()).await.is_err()
-        {
+        let Some(held) = &self.0 else { return };
+        if self.is_open() {
+            return;
+        }
+        let mut until = held.until.clone();
+        let is_lost = until.wait_for(|until| *until > Instant::now()).await.is_err();
+        if is_lost {
             std::future::pending::<()>().await;
         }
     }
 
     /// Waits until the Lease names a head no older than the log's present one.
     pub async fn note_head(&self) {
+        let Some(held) = &self.0 else { return };
         let (done, noted) = oneshot::channel();
-        if self.0.as_ref().is_some_and(|held| held.notes.send(done).is_err())
-            || self.0.is_some() && noted.await.is_err()
-        {
+        if held.notes.send(done).is_err() || noted.await.is_err() {
             std::future::pending::<()>().await;
         }
     }
@@ -134,18 +137,16 @@ fn holder_of(lease: &Value) -> &str {
 
 impl Lease {
     pub fn new(kube: &Kube, namespace: &str, data_dir: &Path, duration: Duration) -> Self {
-        let (object, holder, until) =
-            (LEASES.object(namespace, NAME), holder_identity(data_dir), watch::Sender::new(Instant::now()));
         Self {
             kube: kube.clone(),
-            object,
-            holder,
+            object: LEASES.object(namespace, NAME),
+            holder: holder_identity(data_dir),
             duration,
             stored: None,
             note: Note::default(),
             was_abandoned: false,
             offer: None,
-            until,
+            until: watch::Sender::new(Instant::now()),
         }
     }
 
@@ -158,7 +159,9 @@ impl Lease {
     /// look, `defer` says how long to leave a free Lease to others.
     pub async fn acquire(&mut self, known_epoch: u64, mut defer: impl FnMut(&Sighting) -> Duration) -> Result<()> {
         // Clocks differ, so it has expired only when it has been seen not to change for long enough.
-        let (mut changed_at, mut last, mut has_told) = (Instant::now(), Value::Null, false);
+        let mut changed_at = Instant::now();
+        let mut last = Value::Null;
+        let mut has_told = false;
         loop {
             self.stored = match self.read().await {
                 Ok(found) => found,
@@ -170,21 +173,29 @@ impl Lease {
             };
             // A deleted Lease counts as it was last seen, since its holder may still be acting.
             if let Some(lease) = self.stored.as_ref().filter(|lease| **lease != last) {
-                (changed_at, last) = (Instant::now(), lease.clone());
+                changed_at = Instant::now();
+                last = lease.clone();
             }
             let holder = holder_of(&last);
-            (self.note, self.was_abandoned) = (Note::of(&last), !holder.is_empty());
+            self.note = Note::of(&last);
+            self.was_abandoned = !holder.is_empty();
             let deference = defer(&Sighting { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
             // A volume that was emptied can have its old name, but no right to go first.
             let is_free = holder.is_empty() || holder == self.holder && deference.is_zero();
             let lasts = last["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
             let wait = (deference + if is_free { Duration::ZERO } else { lasts }).saturating_sub(changed_at.elapsed());
-            if wait.is_zero() && self.take(known_epoch).await? {
-                return Ok(());
-            } else if !wait.is_zero() && !std::mem::replace(&mut has_told, true) {
-                tracing::info!(holder, "waiting for the Lease");
+            if wait.is_zero() {
+                if self.take(known_epoch).await? {
+                    return Ok(());
+                }
+                sleep(POLL_INTERVAL).await;
+            } else {
+                if !has_told {
+                    tracing::info!(holder, "waiting for the Lease");
+                    has_told = true;
+                }
+                sleep(POLL_INTERVAL.min(wait)).await;
             }
-            sleep(if wait.is_zero() { POLL_INTERVAL } else { POLL_INTERVAL.min(wait) }).await;
         }
     }
 
@@ -259,7 +270,9 @@ impl Lease {
         let (notes, mut requests) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
         let fence = Fence(Some(Held { until: self.until.subscribe(), notes }));
         let task = async move {
-            let (status, epoch, every) = (log.status(), self.note.epoch, self.duration / 3);
+            let status = log.status();
+            let epoch = self.note.epoch;
+            let every = self.duration / 3;
             let note = || Note { epoch, head: Some(status.borrow().head) };
             let renewing = async {
                 let mut renewed = Instant::now();
@@ -271,7 +284,9 @@ impl Lease {
                         self.renew(note()).await?;
                         renewed = Instant::now();
                     }
-                    waiting.into_iter().for_each(|done| _ = done.send(()));
+                    for done in waiting {
+                        let _ = done.send(());
+                    }
                 }
             };
             tokio::select! {

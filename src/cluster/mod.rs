@@ -2,6 +2,7 @@
 
 mod claim;
 mod client;
+mod error;
 mod family;
 mod kinds;
 pub mod lease;
@@ -19,7 +20,8 @@ pub mod watch;
 mod write;
 
 pub use claim::PortClaim;
-pub use client::{ApiError, Kube, connect};
+pub use client::{Kube, connect};
+pub use error::ApiError;
 pub use family::FamilyChoice;
 pub use kinds::{GameServer, Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};
 pub use object::{Body, Custom, Labels, Meta, Object};

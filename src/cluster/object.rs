@@ -10,8 +10,10 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Resource;
-use super::write::FIELD_MANAGER;
 use crate::api::{self, Problem, is_for_berth, parse_time};
+
+/// The name under which the API server records Berth's changes.
+pub(super) const FIELD_MANAGER: &str = "berth";
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -93,9 +93,9 @@ impl Permission {
 /// Fails with what this account lacks of `needed`. `namespace` is Berth's own.
 pub async fn check(kube: &Kube, needed: &[Permission], namespace: &str) -> Result<()> {
     let needed = needed.iter().filter(|permission| !permission.is_optional);
-    let asks: Vec<_> = needed.flat_map(|needed| needed.verbs.iter().map(move |verb| (needed, *verb))).collect();
+    let uses: Vec<_> = needed.flat_map(|needed| needed.verbs.iter().map(move |verb| (needed, *verb))).collect();
     let mut missing = BTreeMap::<String, Vec<&str>>::new();
-    for group in asks.chunks(REVIEWS_AT_ONCE) {
+    for group in uses.chunks(REVIEWS_AT_ONCE) {
         let reviews: Vec<_> = group.iter().map(|(needed, verb)| needed.allows(kube, verb, namespace)).collect();
         let answers = try_join_all(reviews).await.with_context(|| kube.unreachable())?;
         for ((needed, verb), is_granted) in group.iter().zip(answers) {

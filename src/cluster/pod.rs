@@ -110,13 +110,17 @@ impl Body for Pod {
     type Status = Status;
 
     fn project(spec: Option<Spec>, status: Option<Status>, _: &RawValue) -> Result<Self, String> {
-        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let spec = spec.unwrap_or_default();
+        let status = status.unwrap_or_default();
         let find = |kind: &str| status.conditions.iter().find(|condition| condition.kind == kind);
         let holds = |kind: &str| find(kind).is_some_and(|condition| condition.status == "True");
-        let gate = match spec.readiness_gates.iter().any(|gate| gate.condition_type == READINESS_GATE) {
-            false => Gate::NotListed,
-            true if holds(READINESS_GATE) => Gate::Open,
-            true => Gate::Closed,
+        let is_listed = spec.readiness_gates.iter().any(|gate| gate.condition_type == READINESS_GATE);
+        let gate = if !is_listed {
+            Gate::NotListed
+        } else if holds(READINESS_GATE) {
+            Gate::Open
+        } else {
+            Gate::Closed
         };
         // When a node is lost, only Ready is set to False, some time after the gate opened.
         let is_lost = find("Ready").zip(find(READINESS_GATE)).is_some_and(|(ready, opened)| {
@@ -151,7 +155,10 @@ impl Body for Pod {
     }
 
     fn owned_ips(&self) -> Vec<IpAddr> {
-        self.ips().filter(|_| !self.has_ended).filter_map(|ip| ip.parse().ok()).collect()
+        if self.has_ended {
+            return Vec::new();
+        }
+        self.ips().filter_map(|ip| ip.parse().ok()).collect()
     }
 
     fn is_stray(pod: &Object<Self>) -> bool {

@@ -48,7 +48,7 @@ impl Resource {
     }
 
     /// Whether Kubernetes itself serves it, of the kinds that Berth watches. The others have a CRD.
-    pub fn is_built_in(&self) -> bool {
+    pub(super) fn is_built_in(&self) -> bool {
         !self.group.contains('.') || *self == ENDPOINT_SLICES
     }
 

@@ -42,7 +42,10 @@ fn if_serving(endpoint: discovery::Endpoint) -> Option<Endpoint> {
     let conditions = endpoint.conditions.unwrap_or_default();
     let is_ready = conditions.ready != Some(false);
     let is_finishing = conditions.terminating == Some(true) && conditions.serving != Some(false);
-    let address = endpoint.addresses.into_iter().next().filter(|_| is_ready || is_finishing)?;
+    if !is_ready && !is_finishing {
+        return None;
+    }
+    let address = endpoint.addresses.into_iter().next()?;
     let ip = address.parse().map(|ip: IpAddr| ip.to_canonical()).map_err(|_| address);
     Some(Endpoint { ip, is_terminating: !is_ready, node: endpoint.node_name })
 }

@@ -23,7 +23,7 @@ pub struct Table<T> {
 /// One label in one namespace.
 pub type LabelKey = Box<str>;
 
-pub fn label_key(namespace: &str, (key, value): (&String, &String)) -> LabelKey {
+fn label_key(namespace: &str, (key, value): (&String, &String)) -> LabelKey {
     format!("{namespace} {key}={value}").into()
 }
 
@@ -49,8 +49,12 @@ impl Change {
     }
 
     pub fn adding<T: Body>(found: &Object<T>) -> Self {
-        let (new, ips, referents) = (Some(found.meta.clone()), found.owned_ips(), found.referents());
-        Self { new, ips, referents, ..Self::of(found.meta.object.clone()) }
+        Self {
+            new: Some(found.meta.clone()),
+            ips: found.owned_ips(),
+            referents: found.referents(),
+            ..Self::of(found.meta.object.clone())
+        }
     }
 
     pub fn seen(&self) -> Seen {
@@ -75,8 +79,15 @@ impl Change {
 
 impl<T: Body> Table<T> {
     pub fn new(resource: &'static Resource) -> Self {
-        let (objects, by_ip, by_referent, strays) = Default::default();
-        Self { resource, objects, by_label: None, by_ip, by_referent, strays, unavailable: None }
+        Self {
+            resource,
+            objects: BTreeMap::new(),
+            by_label: None,
+            by_ip: BTreeSet::new(),
+            by_referent: BTreeSet::new(),
+            strays: BTreeSet::new(),
+            unavailable: None,
+        }
     }
 
     pub fn indexed_by_label(self) -> Self {
@@ -210,7 +221,10 @@ impl<T: Body> Table<T> {
 
     fn reindex_labels(&mut self, change: Change) -> Change {
         let [old, new] = [&change.old, &change.new].map(|meta| meta.as_ref().map(|meta| &meta.labels));
-        let Some(index) = self.by_label.as_mut().filter(|_| old != new) else { return change };
+        let Some(index) = &mut self.by_label else { return change };
+        if old == new {
+            return change;
+        }
         let key = |label| label_key(change.object.namespace(), label);
         for key in old.into_iter().flat_map(|labels| labels.iter()).map(key) {
             let Some(objects) = index.get_mut(&key) else { continue };
@@ -234,7 +248,9 @@ fn move_in<K: Ord + Clone>(
 ) -> Vec<K> {
     let [mut old, new] = keys.map(Option::unwrap_or_default);
     if old != new {
-        old.iter().for_each(|key| _ = index.remove(&(key.clone(), object.clone())));
+        for key in &old {
+            index.remove(&(key.clone(), object.clone()));
+        }
         index.extend(new.iter().map(|key| (key.clone(), object.clone())));
         old.extend(new);
     }

@@ -99,10 +99,10 @@ struct Line {
     object: Box<RawValue>,
 }
 
-/// A bookmark or an error.
+/// What a line carries in place of an object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ClusterEvent {
+struct BookmarkOrError {
     metadata: Position,
     code: u16,
     message: String,
@@ -153,7 +153,8 @@ impl Watch {
     }
 
     async fn wait_until_available<T, Sent: Future<Output = ()>>(&mut self, send: &impl Fn(Update<T>) -> Sent) {
-        let (mut told, mut backoff) = (None, Backoff::new(FIRST_RETRY, MAX_RETRY));
+        let mut told = None;
+        let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY);
         loop {
             self.follow_served_version().await;
             match self.unavailable().await {
@@ -176,7 +177,8 @@ impl Watch {
     }
 
     pub fn lacks_permission(&self) -> String {
-        let (kind, purpose) = (self.resource.qualified(), self.optional_for.unwrap_or("start"));
+        let kind = self.resource.qualified();
+        let purpose = self.optional_for.unwrap_or("start");
         format!(
             "this account may not list and watch {kind}, so Berth cannot {purpose}; grant it the rules that `berth roles` prints"
         )
@@ -184,7 +186,8 @@ impl Watch {
 
     /// Every object, and the version of the list.
     pub async fn list<T: Body>(&self) -> Result<(Vec<Object<T>>, u64), ApiError> {
-        let (mut objects, mut spare_buffer) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut spare_buffer = Vec::new();
         let mut fetching = self.fetch_page(None, Vec::new())?;
         loop {
             let buffer = fetching.await.map_err(ApiError::other)??;
@@ -228,7 +231,8 @@ impl Watch {
         if self.optional_for.is_some() {
             self.wait_until_available(&send).await;
         }
-        let (mut progress, mut backoff) = (Progress::default(), Backoff::new(FIRST_RETRY, MAX_RETRY));
+        let mut progress = Progress::default();
+        let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY);
         loop {
             if progress.missed.take_if(|missed| missed.elapsed() > RETURN_GRACE).is_some() {
                 progress.version = None;
@@ -296,7 +300,7 @@ impl Watch {
                 serde_json::from_str(&line.map_err(ApiError::other)?).map_err(ApiError::other)?;
             has_news = true;
             if matches!(kind.as_str(), "BOOKMARK" | "ERROR") {
-                let ClusterEvent { metadata, code, message } =
+                let BookmarkOrError { metadata, code, message } =
                     serde_json::from_str(raw.get()).map_err(ApiError::other)?;
                 if kind == "ERROR" {
                     return Err(ApiError::new(code, message));

@@ -4,10 +4,8 @@ use berth_actors::model::ObjectRef;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::Value;
 
+use super::object::FIELD_MANAGER;
 use super::{ApiError, Meta, Resource};
-
-/// The name under which the API server records Berth's changes.
-pub(super) const FIELD_MANAGER: &str = "berth";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -68,9 +66,10 @@ impl Write {
         let bytes = || self.body.to_string().into_bytes();
         let patch = |patch: Patch<&Value>| {
             let params = PatchParams::apply(self.manager);
-            match self.is_status {
-                true => requests.patch_subresource("status", &name, &params, &patch),
-                false => requests.patch(&name, &params, &patch),
+            if self.is_status {
+                requests.patch_subresource("status", &name, &params, &patch)
+            } else {
+                requests.patch(&name, &params, &patch)
             }
         };
         let request = match &self.verb {
@@ -90,7 +89,8 @@ impl Write {
 
 /// The merge patch that turns `old` into `new`.
 pub fn replacing(old: Value, new: Value) -> Value {
-    let (Value::Object(old), Value::Object(mut patch)) = (old, new.clone()) else { return new };
+    let Value::Object(old) = old else { return new };
+    let Value::Object(mut patch) = new else { return new };
     for (key, old) in old {
         let field = patch.remove(&key).map_or(Value::Null, |new| replacing(old, new));
         patch.insert(key, field);

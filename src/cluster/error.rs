@@ -1,0 +1,47 @@
+//! Why a request to the API server failed.
+
+use super::NAMESPACES;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status; 0 if there was no answer.
+    pub code: u16,
+    pub message: String,
+    /// Whether the object's namespace is being deleted, or does not exist.
+    pub lacks_namespace: bool,
+}
+
+impl ApiError {
+    pub fn other(message: impl ToString) -> Self {
+        Self::new(0, message)
+    }
+
+    pub fn new(code: u16, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), lacks_namespace: false }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// The object changed or appeared since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                let lacks_namespace = status.details.as_ref().is_some_and(|details| {
+                    let is_missing = status.code == 404 && details.kind == NAMESPACES.plural;
+                    is_missing || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+                });
+                Self { code: status.code, message: status.message, lacks_namespace }
+            }
+            other => Self::other(anyhow::Error::from(other).root_cause()),
+        }
+    }
+}
