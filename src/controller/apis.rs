@@ -1,18 +1,14 @@
 //! The APIs that Berth can serve, and what each needs from the cluster.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 
-use super::Args;
-use crate::capabilities::LbcfObjects;
 use crate::cluster::permissions::{self, BASIC_PERMISSIONS};
 use crate::cluster::{Kube, Resource};
-use crate::doors::{FrontDoor, Needs, berth, clb_ingress, gateway, lbcf};
-use crate::drivers::tencent;
+use crate::doors::{Needs, berth, clb_ingress, gateway, lbcf};
 
 /// How often Berth looks whether an API has become free to serve.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -30,36 +26,6 @@ pub enum Api {
     LbcfOld,
     /// Gateway API's Gateway, TCPRoute and UDPRoute; it needs pools, and is served only when it is named
     Gateway,
-}
-
-/// The doors of the APIs that are served.
-pub struct Doors {
-    pub all: Vec<Arc<dyn FrontDoor>>,
-    /// LBCF's doors, as its driver knows them.
-    pub lbcf: Vec<Arc<dyn LbcfObjects>>,
-}
-
-impl Doors {
-    pub fn open(apis: &[Api], args: &Args) -> Self {
-        let mut doors = Self { all: Vec::new(), lbcf: Vec::new() };
-        for api in apis {
-            let door: Arc<dyn FrontDoor> = match api {
-                Api::Pools => Arc::new(berth::Pools::default()),
-                Api::ClbIngress => Arc::new(clb_ingress::ClbIngresses::new(&args.clb, tencent::find_by_name)),
-                Api::Lbcf => doors.open_lbcf(&lbcf::NEW, args),
-                Api::LbcfOld => doors.open_lbcf(&lbcf::OLD, args),
-                Api::Gateway => Arc::new(gateway::Gateways),
-            };
-            doors.all.push(door);
-        }
-        doors
-    }
-
-    fn open_lbcf(&mut self, group: &'static lbcf::ApiGroup, args: &Args) -> Arc<dyn FrontDoor> {
-        let door = Arc::new(group.door(&args.lbcf));
-        self.lbcf.push(door.clone());
-        door
-    }
 }
 
 impl Api {
@@ -95,19 +61,19 @@ impl Api {
 }
 
 /// Gateway API's CRDs are not Berth's, so they are no sign that Berth should serve them.
-fn candidates(asked: &[Api]) -> Vec<Api> {
-    let unasked = <Api as strum::VariantArray>::VARIANTS.iter().copied().filter(|api| *api != Api::Gateway);
-    if asked.is_empty() { unasked.collect() } else { asked.to_vec() }
+fn candidates(named: &[Api]) -> Vec<Api> {
+    let by_default = <Api as strum::VariantArray>::VARIANTS.iter().copied().filter(|api| *api != Api::Gateway);
+    if named.is_empty() { by_default.collect() } else { named.to_vec() }
 }
 
-/// The APIs that were asked for, or else those whose CRDs are installed.
-pub async fn choose(kube: &Kube, asked: &[Api]) -> Result<Vec<Api>> {
+/// The APIs that `--apis` names, or else those whose CRDs are installed.
+pub async fn choose(kube: &Kube, named: &[Api]) -> Result<Vec<Api>> {
     let mut chosen = Vec::new();
-    for api in candidates(asked) {
+    for api in candidates(named) {
         match api.missing(kube).await?.as_slice() {
             [] => chosen.push(api),
-            missing if asked.is_empty() && missing.len() == api.needs().resources.len() => {}
-            [first, ..] if asked.is_empty() => {
+            missing if named.is_empty() && missing.len() == api.needs().resources.len() => {}
+            [first, ..] if named.is_empty() => {
                 tracing::warn!(
                     "the CRD {} is missing, so the {api} API is not served, and its ports stay as they are",
                     first.qualified()
@@ -151,18 +117,24 @@ pub async fn free_ones(kube: &Kube, apis: &[Api]) -> Result<Vec<Api>> {
 }
 
 /// Waits until another API than those `served` can be served too, and returns it.
-pub async fn next_to_serve(kube: &Kube, args: &Args, served: &[Api]) -> Api {
-    let (namespace, mut warned) = (args.cluster.namespace(kube), BTreeSet::new());
+pub async fn next_to_serve(
+    kube: &Kube,
+    namespace: &str,
+    named: &[Api],
+    clb: &clb_ingress::Args,
+    served: &[Api],
+) -> Api {
+    let mut warned = BTreeSet::new();
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        for api in candidates(&args.cluster.apis).into_iter().filter(|api| !served.contains(api)) {
+        for api in candidates(named).into_iter().filter(|api| !served.contains(api)) {
             let is_installed = api.missing(kube).await.is_ok_and(|missing| missing.is_empty());
             if !is_installed || api.is_taken(kube).await.unwrap_or(true) {
                 continue;
             }
             // A start that would fail must not take the place of this one.
-            let permitted = check_permissions(kube, &[api], &namespace).await;
-            match permitted.and_then(|()| check_flags(args, &[served, &[api]].concat())) {
+            let permitted = check_permissions(kube, &[api], namespace).await;
+            match permitted.and_then(|()| check_flags(clb, &[served, &[api]].concat())) {
                 Ok(()) => return api,
                 Err(error) if warned.insert(api) => tracing::warn!("the {api} API is not served: {error:#}"),
                 Err(_) => {}
@@ -172,9 +144,10 @@ pub async fn next_to_serve(kube: &Kube, args: &Args, served: &[Api]) -> Api {
 }
 
 /// Refuses flags and APIs that cannot work together.
-pub fn check_flags(args: &Args, apis: &[Api]) -> Result<()> {
+pub fn check_flags(clb: &clb_ingress::Args, apis: &[Api]) -> Result<()> {
     const INSTALL: &str = "run `berth crds pools clb-ingress | kubectl apply --server-side --force-conflicts -f -`";
-    let (has_flags, is_served) = (args.clb.names_a_clb()?, apis.contains(&Api::ClbIngress));
+    let has_flags = clb.names_a_clb()?;
+    let is_served = apis.contains(&Api::ClbIngress);
     ensure!(is_served || !has_flags, "--clbname needs the clb-ingress API; {INSTALL}, and name it in any --apis");
     ensure!(
         !is_served || apis.contains(&Api::Pools),

@@ -1,3 +1,5 @@
+//! The flags of `berth run` and `berth doctor`.
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -5,6 +7,7 @@ use std::time::Duration;
 
 use berth_store::Retention;
 
+use super::apis::Api;
 use crate::doors::FrontDoor;
 use crate::reconcile::sources::Settings;
 use crate::support::{duration, size, whole_seconds};
@@ -22,7 +25,7 @@ pub struct ClusterArgs {
 
     /// The APIs to serve; what the log holds of others is left as it is [default: those whose CRDs are installed, but for gateway]
     #[arg(long, env = "BERTH_APIS", value_name = "API", value_delimiter = ',')]
-    pub apis: Vec<super::Api>,
+    pub apis: Vec<Api>,
 }
 
 impl ClusterArgs {

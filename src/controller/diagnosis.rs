@@ -6,22 +6,22 @@ use super::health::Health;
 use crate::history::{Diagnosis, LiveProblem, Peers};
 use crate::reconcile::sources::Shared;
 
-pub struct InventoryReport {
+pub struct LiveDiagnosis {
     pub health: Arc<Health>,
     pub shared: Arc<Shared>,
 }
 
-impl Diagnosis for InventoryReport {
+impl Diagnosis for LiveDiagnosis {
     fn live_problems(&self) -> Vec<LiveProblem> {
-        let own = self.health.trouble().map(|it| LiveProblem {
-            reason: it.reason.into(),
-            message: it.message,
+        let own = self.health.problem().map(|problem| LiveProblem {
+            reason: problem.reason.into(),
+            message: problem.message,
             ..LiveProblem::default()
         });
         own.into_iter().chain(self.shared.live_problems()).collect()
     }
 
     fn peers(&self) -> Option<Peers> {
-        self.health.standing.get().map(|standing| standing.peers())
+        self.health.peer_status.get().map(|status| status.peers())
     }
 }

@@ -53,10 +53,8 @@ pub fn command_line() -> Vec<OsString> {
     let respell = |word: OsString| {
         is_run |= word == "run" || word == "server";
         let flag = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
-        match flag.filter(|flag| is_run && (IGNORED_VALUES.contains(flag) || IGNORED_SWITCHES.contains(flag))) {
-            Some(_) => format!("-{}", word.display()).into(),
-            None => word,
-        }
+        let is_go_flag = flag.is_some_and(|flag| IGNORED_VALUES.contains(&flag) || IGNORED_SWITCHES.contains(&flag));
+        if is_run && is_go_flag { format!("-{}", word.display()).into() } else { word }
     };
     std::env::args_os().map(respell).collect()
 }

@@ -9,7 +9,7 @@ use axum::routing::get;
 use berth_store::Log;
 use http::{StatusCode, header};
 
-use super::standby::Standing;
+use super::standby::PeerStatus;
 use super::watchdog::Watchdog;
 use crate::api::Problem;
 use crate::reconcile::metrics::{Metrics, Sample};
@@ -24,19 +24,25 @@ pub struct Health {
     pub has_started: AtomicBool,
     pub watchdog: Arc<Watchdog>,
     /// Set if this Berth has peers.
-    pub standing: OnceLock<Arc<Standing>>,
+    pub peer_status: OnceLock<Arc<PeerStatus>>,
     /// Whether a standby's watches have listed.
     pub is_warm: AtomicBool,
 }
 
 impl Health {
     pub fn new() -> Arc<Self> {
-        let (running, has_started, watchdog, standing, is_warm) = Default::default();
-        Arc::new(Self { metrics: Metrics::new(), running, has_started, watchdog, standing, is_warm })
+        Arc::new(Self {
+            metrics: Metrics::new(),
+            running: OnceLock::new(),
+            has_started: AtomicBool::new(false),
+            watchdog: Arc::default(),
+            peer_status: OnceLock::new(),
+            is_warm: AtomicBool::new(false),
+        })
     }
 
     /// What is wrong with this Berth itself. Being at its start is nothing wrong.
-    pub fn trouble(&self) -> Option<Problem> {
+    pub fn problem(&self) -> Option<Problem> {
         if let Some(failure) = self.log_failure() {
             return Some(Problem::new("LogFailing", failure));
         } else if self.running.get().is_some_and(|(env, _)| !env.fence.is_open()) {
@@ -52,19 +58,21 @@ impl Health {
     }
 
     fn readiness(&self) -> Result<(), String> {
-        if let Some(trouble) = self.trouble() {
-            return Err(trouble.message);
+        if let Some(problem) = self.problem() {
+            return Err(problem.message);
         }
-        match (self.running.get(), self.has_started.load(Ordering::Relaxed)) {
-            (None, _) => Err("waiting for the Lease".into()),
-            (_, false) => Err("waiting for the watches to list".into()),
-            _ => Ok(()),
+        if self.running.get().is_none() {
+            return Err("waiting for the Lease".into());
         }
+        if !self.has_started.load(Ordering::Relaxed) {
+            return Err("waiting for the watches to list".into());
+        }
+        Ok(())
     }
 
     /// Whether this Berth acts, or is a standby that is fit to take over.
     fn availability(&self) -> Result<(), String> {
-        match self.standing.get().and_then(|standing| standing.availability()) {
+        match self.peer_status.get().and_then(|status| status.availability()) {
             None => self.readiness(),
             Some(Ok(())) if !self.is_warm.load(Ordering::Relaxed) => Err("waiting for the watches to list".into()),
             Some(of_standby) => of_standby,
@@ -79,7 +87,9 @@ impl Health {
             })
         };
         let metrics = async |State(health): State<Arc<Self>>| {
-            health.standing.get().inspect(|standing| standing.sample(&health.metrics));
+            if let Some(status) = health.peer_status.get() {
+                status.sample(&health.metrics);
+            }
             let is_log_failing = health.log_failure().is_some();
             let sample = health.running.get().map(|(env, log)| Sample { env, log, is_log_failing });
             ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], health.metrics.render(health.readiness().is_ok(), sample))
@@ -100,7 +110,7 @@ mod tests {
     #[tokio::test]
     async fn a_panic_in_any_task_is_counted_and_fails_the_readiness_check() {
         let health = Health::new();
-        assert_eq!(health.trouble(), None);
+        assert_eq!(health.problem(), None);
         health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
         assert!(tokio::spawn(async { panic!("a bug in a task") }).await.is_err());
         assert!(health.readiness().unwrap_err().contains("a task has panicked"));

@@ -106,7 +106,8 @@ fn trace(entry: &Entry) {
         }
         _ => Level::DEBUG,
     };
-    let (seq, kind) = (entry.meta.seq, entry.event.describe().0);
+    let seq = entry.meta.seq;
+    let (kind, ..) = entry.event.describe();
     match level {
         Level::WARN => tracing::warn!(seq, kind, "{}", sentence(entry)),
         Level::INFO => tracing::info!(seq, kind, "{}", sentence(entry)),

@@ -25,7 +25,8 @@ const NEW_DRIVER_CHECK: Duration = Duration::from_secs(2);
 
 /// Each driver has a task of its own, so that one that hangs delays no other.
 pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
-    let (mut pollers, mut ticks) = (HashMap::new(), interval(NEW_DRIVER_CHECK));
+    let mut pollers = HashMap::new();
+    let mut ticks = interval(NEW_DRIVER_CHECK);
     loop {
         ticks.tick().await;
         let balancers = in_use(&env);
@@ -40,10 +41,10 @@ pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
 }
 
 /// Has every pool's balancer listed now, to restore what its driver lacks and remove what the log lacks.
-pub fn sweep_all(env: &Env) {
-    in_use(env)
-        .iter()
-        .for_each(|balancer| env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: true }));
+pub fn take_all_inventories(env: &Env) {
+    for balancer in in_use(env) {
+        env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: true });
+    }
 }
 
 fn in_use(env: &Env) -> Vec<Arc<Balancer>> {
@@ -59,9 +60,9 @@ struct Poller {
     /// Counts answers, so that each poll asks about another balancer.
     turn: usize,
     silent_since: Option<Instant>,
-    /// Spaces out the surveys for a driver whose polls always look wrong.
+    /// Spaces out the inventories for a driver whose polls always look wrong.
     pauses: Backoff,
-    next_survey: Instant,
+    next_inventory: Instant,
 }
 
 impl Poller {
@@ -73,7 +74,7 @@ impl Poller {
             turn: 0,
             silent_since: None,
             pauses: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
-            next_survey: Instant::now(),
+            next_inventory: Instant::now(),
         }
     }
 
@@ -96,7 +97,7 @@ impl Poller {
             Outcome::Failed { .. } => {
                 let silence = self.silent_since.get_or_insert(started).elapsed();
                 if silence > TOLERATED_SILENCE && balancer.failure.is_none() {
-                    self.survey_the_sound_ones();
+                    self.take_inventories_of_sound_ones();
                 }
             }
         }
@@ -107,13 +108,13 @@ impl Poller {
         let may_be_back = self.silent_since.take().is_some() || self.turn == 0;
         self.turn += 1;
         if may_be_back {
-            self.survey(|balancer| balancer.failure.is_some());
+            self.take_inventories(|balancer| balancer.failure.is_some());
         }
         if inventory.is_some_and(|inventory| self.has_lost_listeners(polled, inventory)) {
-            self.survey_the_sound_ones();
+            self.take_inventories_of_sound_ones();
         } else {
             self.pauses.reset();
-            self.next_survey = Instant::now();
+            self.next_inventory = Instant::now();
         }
     }
 
@@ -140,15 +141,15 @@ impl Poller {
         missing.any(|listener| confirmed(&after).any(|still| still == listener))
     }
 
-    fn survey_the_sound_ones(&mut self) {
-        if self.next_survey <= Instant::now() {
-            self.next_survey = Instant::now() + self.pauses.next_pause();
-            self.survey(|balancer| balancer.failure.is_none());
+    fn take_inventories_of_sound_ones(&mut self) {
+        if self.next_inventory <= Instant::now() {
+            self.next_inventory = Instant::now() + self.pauses.next_pause();
+            self.take_inventories(|balancer| balancer.failure.is_none());
         }
     }
 
-    fn survey(&self, is_wanted: impl Fn(&Balancer) -> bool) {
-        for balancer in self.balancers().iter().filter(|balancer| is_wanted(balancer)) {
+    fn take_inventories(&self, is_chosen: impl Fn(&Balancer) -> bool) {
+        for balancer in self.balancers().iter().filter(|balancer| is_chosen(balancer)) {
             self.env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: false });
         }
     }
@@ -156,6 +157,7 @@ impl Poller {
 
 /// The listeners that the driver should have, each with the id of its creation.
 fn confirmed(balancer: &Balancer) -> impl Iterator<Item = (&ListenerKey, &str)> {
-    let listeners = balancer.listeners.iter().filter(|(_, held)| held.is_live() && held.grant.handle.is_some());
-    listeners.map(|(key, held)| (key, held.grant.id.as_str()))
+    let listeners =
+        balancer.listeners.iter().filter(|(_, listener)| listener.is_live() && listener.grant.handle.is_some());
+    listeners.map(|(key, listener)| (key, listener.grant.id.as_str()))
 }

@@ -71,7 +71,8 @@ impl Driver for Registry {
 
     fn poll(&self, balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
         let (_, driver) = self.driver(&balancer.spec.driver).ok()?;
-        let (poll, fence) = (driver.poll(balancer)?, self.fence.clone());
+        let poll = driver.poll(balancer)?;
+        let fence = self.fence.clone();
         Some(Box::pin(async move {
             fence.pass().await;
             poll.await
@@ -79,8 +80,9 @@ impl Driver for Registry {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
-        let (built, fence, metrics) =
-            (self.driver(&call.balancer.spec.driver), self.fence.clone(), self.metrics.clone());
+        let built = self.driver(&call.balancer.spec.driver);
+        let fence = self.fence.clone();
+        let metrics = self.metrics.clone();
         let dry_run = self.dry_run.clone();
         Box::pin(async move {
             let (kind, driver) = match built {
@@ -91,7 +93,8 @@ impl Driver for Registry {
                 return dry_run.call(call, &*driver).await;
             }
             fence.pass().await;
-            let (started, op) = (Instant::now(), call.op.name());
+            let started = Instant::now();
+            let op = call.op.name();
             let outcome = driver.execute(call).await;
             metrics.driver_call(kind, op, &outcome, started.elapsed());
             outcome

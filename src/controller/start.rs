@@ -39,7 +39,7 @@ impl Store {
         Ok(Self { log: opened.log, world, damage: opened.damage })
     }
 
-    /// Why the log is known to be behind, given what the Lease's last holder noted.
+    /// Why the log is known to be behind, given what the last leader noted.
     fn doubt(&self, noted: Note) -> Option<String> {
         if let Some(Damage { problem, set_aside, lost_up_to: Some(_) }) = &self.damage {
             return Some(format!("the log was damaged ({problem}); its files are in {}", set_aside.display()));

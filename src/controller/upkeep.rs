@@ -15,7 +15,7 @@ const SCRUB_INTERVAL: Duration = Duration::from_hours(24);
 
 /// When each chore was last due.
 #[derive(Default)]
-pub struct Rota {
+pub struct Schedule {
     pruned: Option<Instant>,
     scrubbed: Option<Instant>,
 }
@@ -25,15 +25,10 @@ pub struct Due {
     pub prunes: bool,
 }
 
-impl Rota {
+impl Schedule {
     /// Waits until it is time to see whether a snapshot is due.
     pub async fn next(&mut self) -> Due {
         tokio::time::sleep(CHECK_INTERVAL).await;
-        let take_turn = |last: &mut Option<Instant>, interval| {
-            let is_due = last.is_none_or(|last| last.elapsed() > interval);
-            *last = if is_due { Some(Instant::now()) } else { *last };
-            is_due
-        };
         Due {
             scrubs: take_turn(&mut self.scrubbed, SCRUB_INTERVAL),
             prunes: take_turn(&mut self.pruned, PRUNE_INTERVAL),
@@ -41,13 +36,24 @@ impl Rota {
     }
 }
 
+/// Whether a chore is due. If so, it counts as done now.
+fn take_turn(last: &mut Option<Instant>, interval: Duration) -> bool {
+    let is_due = last.is_none_or(|last| last.elapsed() > interval);
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
+}
+
 pub async fn run(journal: Journal, retention: Retention, metrics: Arc<Metrics>) {
-    let mut rota = Rota::default();
+    let mut schedule = Schedule::default();
     loop {
-        let Due { scrubs, prunes } = rota.next().await;
-        let (journal, metrics) = (journal.clone(), metrics.clone());
+        let Due { scrubs, prunes } = schedule.next().await;
+        let journal = journal.clone();
+        let metrics = metrics.clone();
         let upkeep = move || {
-            for damage in if scrubs { journal.log().scrub()? } else { Vec::new() } {
+            let damages = if scrubs { journal.log().scrub()? } else { Vec::new() };
+            for damage in damages {
                 tracing::warn!(set_aside = %damage.set_aside.display(), "old history is damaged: {}", damage.problem);
                 metrics.recoveries.inc();
                 journal.note(SystemEvent::HistoryDamaged { problem: damage.problem });

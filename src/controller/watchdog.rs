@@ -34,7 +34,8 @@ impl Watchdog {
 
     /// From now on every panic is logged and counted, whether or not something catches it.
     pub fn watch_for_panics(self: &Arc<Self>, count: Counter) {
-        let (watchdog, print_backtrace) = (self.clone(), std::panic::take_hook());
+        let watchdog = self.clone();
+        let print_backtrace = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             *watchdog.last_panic.lock() = Some(Instant::now());
             count.inc();
@@ -65,7 +66,8 @@ impl Watchdog {
         }
         *self.hung_since.lock() = Some(started);
         tracing::error!("a write to the log has taken over {DISK_DEADLINE:?}; decisions wait until the disk answers");
-        drop(appended.await);
+        // The log's status tells of a write that failed.
+        let _ = appended.await;
         *self.hung_since.lock() = None;
         tracing::info!("the disk answers again");
     }

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use berth_actors::Driver;
 use berth_actors::model::Name;
 use berth_actors::runtime::Engine;
+use futures::future::{BoxFuture, try_join_all};
 
+use super::args::Args;
+use super::connection::Connection;
 use super::driver_context::{Requests, connect_drivers};
 use super::observer::Observer;
 use super::registry::Registry;
 use super::start::{Begun, Recovery};
-use super::{Args, Connection, Tasks, endless};
+use super::tasks::{Tasks, endless};
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
-use crate::cluster::*;
+use crate::cluster::{NAMESPACES, NODES, PODS, SECRETS, SERVICES};
 use crate::doors::enforce_shared_lb::Takeover;
 use crate::drivers::Catalogue;
 use crate::reconcile::sources::{Reactor, Shared};
@@ -67,19 +70,17 @@ impl Parts {
             dry_run.clone(),
             inventory_every,
         ));
-        let (inlet, times) = (reactor.inlet(), Default::default());
         let observer = Observer {
             shared: shared.clone(),
             catalogue: catalogue.clone(),
             queue: queue.clone(),
-            inlet,
+            inlet: reactor.inlet(),
             metrics: metrics.clone(),
             dry_run: dry_run.clone(),
-            times,
+            times: Default::default(),
         };
         observer.note(&entries);
         let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
-        let (move_grace, memory) = (args.move_grace, Default::default());
         let drivers = catalogue.clone();
         let env = Arc::new(Env {
             inlet: reactor.inlet(),
@@ -89,15 +90,15 @@ impl Parts {
             queue,
             fence,
             metrics,
-            move_grace,
+            move_grace: args.move_grace,
             dry_run,
-            memory,
+            memory: Default::default(),
             note_service_write: Box::new(move |write| drivers.note_service_write(write)),
         });
         Self { env, driver, catalogue, requests, reactor, recovery }
     }
 
-    /// Waits until every watch has listed, then lets the sources, actors and writers work.
+    /// Waits until every watch has listed, then lets the doors, actors and writers work.
     pub async fn start(self, takeover: Option<Takeover>, tasks: &mut Tasks) -> anyhow::Result<()> {
         let Self { env, catalogue, requests, mut reactor, recovery, .. } = self;
         let mut listed = reactor.list().await;
@@ -120,13 +121,12 @@ impl Parts {
         if let Some(takeover) = takeover {
             tasks.spawn(endless(takeover.start(env.clone()).await));
         }
-        futures::future::try_join_all(env.shared.settings.doors().map(|door| door.clone().start(env.clone())))
-            .await
-            .map(drop)
+        try_join_all(env.shared.settings.doors().map(|door| door.clone().start(env.clone()))).await?;
+        Ok(())
     }
 }
 
-fn watches(reactor: &mut Reactor, shared: &Shared, template: &Watch) -> Vec<futures::future::BoxFuture<'static, ()>> {
+fn watches(reactor: &mut Reactor, shared: &Shared, template: &Watch) -> Vec<BoxFuture<'static, ()>> {
     // Helm's release records are large, and of no use here.
     let secrets = Watch {
         namespace: shared.settings.namespace.clone(),

@@ -13,13 +13,13 @@ use super::cloud_common::{Direct, Instances};
 use super::delegated::{Delegated, ListenerChecks};
 use super::fake::Fake;
 use super::huawei::Huawei;
-use super::lbcf::Lbcf;
+use super::lbcf::{Lbcf, LbcfGroup};
 use super::service::{KubeAccess, Services};
 use super::tencent::Tencent;
 use super::webhook::PoolDriver;
 use crate::api::{DriverSpec, Mode};
 use crate::capabilities::delegated::ServiceWrite;
-use crate::capabilities::{LbcfObjects, NOT_SERVED, Reference};
+use crate::capabilities::{NOT_SERVED, Reference};
 
 pub struct Catalogue {
     context: Arc<dyn DriverContext>,
@@ -27,7 +27,7 @@ pub struct Catalogue {
     /// `None` if pools are not served, since nothing would then write a claim's Service.
     listener_checks: Option<Arc<ListenerChecks>>,
     /// One for each of LBCF's API groups that is served.
-    lbcf: Vec<Arc<dyn LbcfObjects>>,
+    lbcf: Vec<LbcfGroup>,
 }
 
 impl Catalogue {
@@ -35,7 +35,7 @@ impl Catalogue {
         context: Arc<dyn DriverContext>,
         access: KubeAccess,
         listener_grace: Option<Duration>,
-        lbcf: Vec<Arc<dyn LbcfObjects>>,
+        lbcf: Vec<LbcfGroup>,
     ) -> Self {
         let services = Arc::new(Services::new(context.clone(), access));
         let listener_checks = listener_grace.map(|grace| Arc::new(ListenerChecks::new(context.clone(), grace)));
@@ -72,8 +72,8 @@ impl Catalogue {
     }
 
     fn lbcf(&self, driver: &ObjectRef) -> Result<Arc<dyn Driver>, String> {
-        let objects = self.lbcf.iter().find(|group| group.driver_kind() == driver.kind()).ok_or(NOT_SERVED)?;
-        Ok(Arc::new(Lbcf { driver: driver.clone(), objects: objects.clone(), context: self.context.clone() }))
+        let group = self.lbcf.iter().find(|group| group.driver_kind == driver.kind()).ok_or(NOT_SERVED)?;
+        Ok(Arc::new(Lbcf { driver: driver.clone(), group: group.clone(), context: self.context.clone() }))
     }
 
     fn direct(&self, spec: &DriverSpec) -> Result<Arc<dyn Driver>, String> {

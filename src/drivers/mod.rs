@@ -1,6 +1,7 @@
 //! The drivers, which carry out a balancer's changes on a real load balancer.
 //!
-//! A driver knows the rest of Berth only through its [`DriverContext`].
+//! A driver knows the rest of Berth only through its [`DriverContext`]. LBCF's has a second, for
+//! LBCF's objects.
 
 pub mod alibaba;
 mod catalogue;
@@ -17,6 +18,7 @@ mod webhook;
 pub(crate) use catalogue::Catalogue;
 pub use cloud_common::Direct;
 pub use context::{DriverContext, Objects};
+pub(crate) use lbcf::{LbcfContext, LbcfGroup};
 pub(crate) use service::KubeAccess;
 
 // The context's own signatures name these.

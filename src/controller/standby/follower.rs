@@ -56,7 +56,7 @@ impl Follower<'_> {
             let written = self.replica.write().await;
             let Err(error) = written.and(outcome) else { continue };
             let problem = format!("cannot follow the leader at {}: {error:#}", leader.address);
-            if self.me.standing.note_problem(problem.clone()) {
+            if self.me.status.note_problem(problem.clone()) {
                 tracing::warn!("{problem}");
             }
             sleep(if error.is::<std::io::Error>() { RECONNECT_PAUSE } else { backoff.next_pause() }).await;
@@ -121,7 +121,7 @@ impl Follower<'_> {
                 let heard_at = Instant::now();
                 written_at = Some(heard_at);
                 let behind = head.saturating_sub(self.replica.write().await?);
-                self.me.standing.note_progress(leader, epoch, behind, heard_at);
+                self.me.status.note_progress(leader, epoch, behind, heard_at);
                 channel.send(&Request::Progress { is_in_step: behind == 0 }, &[]).await?;
             }
         }

@@ -153,7 +153,7 @@ impl Leader {
     async fn hear_progress(&self, mut channel: Channel<impl AsyncRead + Unpin>, name: &str) -> Result<()> {
         loop {
             if let Request::Progress { is_in_step: true } = channel.receive().await? {
-                self.me.standing.note_standby(name);
+                self.me.status.note_standby(name);
             }
         }
     }

@@ -3,32 +3,31 @@
 mod follower;
 mod label;
 mod leader;
+mod peer_status;
 mod replica;
-mod standing;
 mod this_berth;
 mod tls;
 mod wire;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_actors::runtime::Journal;
-use berth_store::Log;
+use berth_store::{Log, Retention};
 use follower::Follower;
 pub use label::keep_label;
 use leader::Leader;
+pub use peer_status::PeerStatus;
 use replica::Replica;
-pub use standing::Standing;
 use this_berth::ThisBerth;
 use tls::{Certificate, Token};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::watch;
 pub use wire::Versions;
 
-use super::Connection;
 use super::start::Store;
 use crate::cluster::Kube;
 use crate::cluster::lease::{Lease, Peer, Sighting};
@@ -72,47 +71,54 @@ pub struct Peering {
 
 impl Peering {
     /// `None` without `--peer-listen`.
-    pub async fn bind(args: &Args, connection: &Connection) -> Result<Option<Self>> {
+    pub async fn bind(args: &Args, kube: &Kube, cluster: &str) -> Result<Option<Self>> {
         let Some((address, token_file)) = args.peer_listen.zip(args.peer_token_file.clone()) else { return Ok(None) };
         let token = Token::open(token_file).await?;
         let listener = bind(address, "--peer-listen").await?;
         let mut address = args.peer_advertise.unwrap_or(listener.local_addr()?);
         if address.ip().is_unspecified() {
-            let found = facing_api_server(&connection.kube).await;
+            let found = facing_api_server(kube).await;
             address.set_ip(found.context("cannot tell this machine's address; give --peer-advertise")?.ip());
         }
         let certificate = Certificate::new()?;
         let offer = Peer { address: address.to_string(), certificate: certificate.public() };
         let name = args.pod_name.clone().unwrap_or(address.to_string());
-        let me = Arc::new(ThisBerth { name, cluster: connection.cluster.clone(), token, standing: Standing::new() });
+        let me = Arc::new(ThisBerth { name, cluster: cluster.to_owned(), token, status: PeerStatus::new() });
         Ok(Some(Self { me, listener, certificate, offer }))
     }
 
-    pub fn standing(&self) -> Arc<Standing> {
-        self.me.standing.clone()
+    pub fn status(&self) -> Arc<PeerStatus> {
+        self.me.status.clone()
     }
 
     /// Copies the leader's log until this Berth has the Lease. Also returns how far that leader's watches had come.
-    pub async fn stand_by(&self, store: Store, lease: &mut Lease, args: &super::Args) -> Result<(Store, Versions)> {
+    pub async fn stand_by(
+        &self,
+        store: Store,
+        lease: &mut Lease,
+        data_dir: &Path,
+        lease_duration: Duration,
+        retention: Retention,
+    ) -> Result<(Store, Versions)> {
         let log = store.log.clone();
         let epoch = store.world.epoch;
-        let replica = Replica::new(store, args.data_dir.clone());
+        let replica = Replica::new(store, data_dir.to_owned());
         let follower = Follower { me: &self.me, replica: &replica };
         let leader = watch::Sender::new(None);
         let on_sighting = |seen: &Sighting| {
-            self.me.standing.note_leader_is_alone(seen.is_held && seen.peer.is_none());
+            self.me.status.note_leader_is_alone(seen.is_held && seen.peer.is_none());
             let peer = seen.peer.clone().filter(|peer| peer.address != self.offer.address);
             if *leader.borrow() != peer {
                 leader.send_replace(peer);
             }
-            self.wait_before_taking_lease(&log, seen, args.lease_duration)
+            self.wait_before_taking_lease(&log, seen, lease_duration)
         };
         tokio::select! {
             acquired = lease.acquire(epoch, on_sighting) => acquired?,
             never = follower.run(leader.subscribe()) => match never {},
-            never = replica.look_after_files(args.retention()) => match never {},
+            never = replica.look_after_files(retention) => match never {},
         }
-        self.me.standing.lead();
+        self.me.status.lead();
         replica.finish().await
     }
 
@@ -120,7 +126,7 @@ impl Peering {
     fn wait_before_taking_lease(&self, log: &Log, seen: &Sighting, lease_duration: Duration) -> Duration {
         if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
             Duration::ZERO
-        } else if self.me.standing.was_in_step_in(seen.note.epoch) {
+        } else if self.me.status.was_in_step_in(seen.note.epoch) {
             WAIT_IF_BEHIND
         } else if seen.is_held {
             WAIT_IF_STALE

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::wire::Versions;
 use crate::controller::start::Store;
-use crate::controller::upkeep::{Due, Rota};
+use crate::controller::upkeep::{Due, Schedule};
 
 const UNREADABLE: &str = "this Berth cannot read the leader's records, and may need an upgrade";
 
@@ -116,9 +116,9 @@ impl Replica {
 
     /// A standby takes its own snapshots, and prunes by its own flags.
     pub async fn look_after_files(&self, retention: Retention) -> Infallible {
-        let mut rota = Rota::default();
+        let mut schedule = Schedule::default();
         loop {
-            if let Err(error) = self.look_once(rota.next().await, retention).await {
+            if let Err(error) = self.look_once(schedule.next().await, retention).await {
                 tracing::warn!("cannot look after the log's files: {error:#}");
             }
         }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::standing::Standing;
+use super::peer_status::PeerStatus;
 use super::tls::Token;
 
 pub struct ThisBerth {
     pub name: String,
     pub cluster: String,
     pub token: Token,
-    pub standing: Arc<Standing>,
+    pub status: Arc<PeerStatus>,
 }

@@ -43,7 +43,8 @@ fn object(required: &[&str], properties: Value) -> Value {
 }
 
 fn port(protocols: &str) -> Value {
-    let (port, older) = (number(0, 65535, "The port's number."), number(0, 65535, "The older spelling of port."));
+    let port = number(0, 65535, "The port's number.");
+    let older = number(0, 65535, "The older spelling of port.");
     object(
         &[],
         json!({"port": port, "portNumber": older, "protocol": matching(protocols, "TCP, the default, or UDP.")}),
@@ -127,20 +128,22 @@ pub fn define(resource: &Resource, is_new: bool) -> serde_json::Result<CustomRes
     let holds = |kind| format!(".status.conditions[?(@.type==\"{kind}\")].status");
     let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let (short, mut columns) = match resource.kind {
-        "LoadBalancerDriver" => {
-            ("driver", vec![column("URL", "string", ".spec.url"), column("Accepted", "string", &holds("Accepted"))])
-        }
-        "LoadBalancer" => {
-            ("lb", vec![column("Driver", "string", ".spec.lbDriver"), column("Created", "string", &holds("Created"))])
-        }
+        "LoadBalancerDriver" => (
+            Some("driver"),
+            vec![column("URL", "string", ".spec.url"), column("Accepted", "string", &holds("Accepted"))],
+        ),
+        "LoadBalancer" => (
+            Some("lb"),
+            vec![column("Driver", "string", ".spec.lbDriver"), column("Created", "string", &holds("Created"))],
+        ),
         "BackendGroup" => {
             let registered = column("Registered", "integer", ".status.registeredBackends");
-            ("bg", vec![column("Backends", "integer", ".status.backends"), registered])
+            (Some("bg"), vec![column("Backends", "integer", ".status.backends"), registered])
         }
         "BackendRecord" => {
             let address = column("Address", "string", ".status.backendAddr");
             (
-                "br",
+                Some("br"),
                 vec![
                     column("Balancer", "string", ".spec.lbName"),
                     address,
@@ -148,7 +151,7 @@ pub fn define(resource: &Resource, is_new: bool) -> serde_json::Result<CustomRes
                 ],
             )
         }
-        _ => ("", Vec::new()),
+        _ => (None, Vec::new()),
     };
     columns.push(column("Age", "date", ".metadata.creationTimestamp"));
     let status = json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
@@ -156,7 +159,8 @@ pub fn define(resource: &Resource, is_new: bool) -> serde_json::Result<CustomRes
         "type": "object", "x-kubernetes-preserve-unknown-fields": true, "required": ["spec"],
         "properties": {"spec": spec(resource.kind), "status": status},
     });
-    let (kind, short) = (resource.kind, (is_new && !short.is_empty()).then_some([short]));
+    let kind = resource.kind;
+    let short = if is_new { short.map(|name| [name]) } else { None };
     serde_json::from_value(json!({
         "metadata": {"name": resource.qualified()},
         "spec": {

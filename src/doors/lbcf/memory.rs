@@ -17,24 +17,32 @@ const LEAVING: &str = ".leaving";
 /// All but `written` is rebuilt at each start. No lock here is held while taking the cache's.
 #[derive(Default)]
 pub struct Memory {
-    /// What each LoadBalancer or Bind last wished for, with the object's UID.
-    pub wished: Mutex<HashMap<ObjectRef, (Arc<str>, Specs)>>,
-    /// The holders that each record stands for: two while a pod changes its IP.
-    pub slots: Mutex<HashMap<ObjectRef, Vec<Slot>>>,
+    /// The balancers that each LoadBalancer or Bind last desired.
+    pub desired: Mutex<HashMap<ObjectRef, DesiredSpecs>>,
+    /// The backends that each record stands for: two while a pod changes its IP.
+    pub backends: Mutex<HashMap<ObjectRef, Vec<BackendRef>>>,
     /// Each Bind's protocols as it writes them, which its records' names depend on.
     pub spellings: Mutex<HashMap<ObjectRef, Spellings>>,
-    pub trials: Mutex<HashMap<ObjectRef, Trial>>,
-    /// Events that are yet to be written: the last text for each reason.
-    news: Mutex<HashMap<ObjectRef, Vec<(String, String)>>>,
+    /// By group or Bind.
+    pub unready: Mutex<HashMap<ObjectRef, UnreadyPods>>,
+    /// The Events that are yet to be written: the last for each reason.
+    events: Mutex<HashMap<ObjectRef, Vec<PendingEvent>>>,
     /// The message of a driver's last success, which the log does not hold.
-    pub said: Mutex<HashMap<ObjectRef, String>>,
+    pub success_messages: Mutex<HashMap<ObjectRef, String>>,
     pub written: Written,
 }
 
 pub type Specs = BTreeMap<Name, Arc<Spec>>;
 type Spellings = BTreeMap<(u16, Protocol), String>;
 
-pub struct Slot {
+#[derive(Clone)]
+pub struct DesiredSpecs {
+    /// Of the object that desired them.
+    pub uid: Arc<str>,
+    pub specs: Specs,
+}
+
+pub struct BackendRef {
     pub balancer: Name,
     pub key: BackendKey,
     /// Offered for adoption, and not yet in the log.
@@ -43,30 +51,53 @@ pub struct Slot {
 
 /// The unready pods of one group or Bind, whose driver decides whether they stay.
 #[derive(Default)]
-pub struct Trial {
-    /// By UID, each with whether it stays once that is decided.
-    pub pods: BTreeMap<Arc<str>, (ObjectRef, Option<bool>)>,
-    pub is_asking: bool,
-    pub asked: Option<Instant>,
+pub struct UnreadyPods {
+    /// By UID.
+    pub pods: BTreeMap<Arc<str>, UnreadyPod>,
+    pub is_being_judged: bool,
+    pub judged_at: Option<Instant>,
+}
+
+pub struct UnreadyPod {
+    pub pod: ObjectRef,
+    /// `None` until that is decided.
+    pub stays: Option<bool>,
+}
+
+pub struct PendingEvent {
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl PendingEvent {
+    pub fn normal(reason: &str, message: String) -> Self {
+        Self { is_warning: false, reason: reason.to_owned(), message }
+    }
+
+    pub fn warning(reason: &str, message: String) -> Self {
+        Self { is_warning: true, reason: reason.to_owned(), message }
+    }
 }
 
 impl Memory {
-    pub fn link(&self, record: &ObjectRef, balancer: &Name, key: &BackendKey, is_awaited: bool) {
-        let mut slots = self.slots.lock();
-        let slots = slots.entry(record.clone()).or_insert_with(|| Vec::with_capacity(1));
-        slots.retain(|slot| slot.balancer != *balancer || slot.key != *key);
-        slots.push(Slot { balancer: balancer.clone(), key: key.clone(), is_awaited });
+    /// Notes that a record stands for this backend.
+    pub fn note_backend(&self, record: &ObjectRef, balancer: &Name, key: &BackendKey, is_awaited: bool) {
+        let mut all = self.backends.lock();
+        let backends = all.entry(record.clone()).or_insert_with(|| Vec::with_capacity(1));
+        backends.retain(|known| known.balancer != *balancer || known.key != *key);
+        backends.push(BackendRef { balancer: balancer.clone(), key: key.clone(), is_awaited });
     }
 
-    pub fn tell(&self, object: &ObjectRef, reason: &str, text: String) {
-        let mut news = self.news.lock();
-        let news = news.entry(object.clone()).or_default();
-        news.retain(|(known, _)| known != reason);
-        news.push((reason.to_owned(), text));
+    pub fn add_event(&self, object: &ObjectRef, event: PendingEvent) {
+        let mut all = self.events.lock();
+        let events = all.entry(object.clone()).or_default();
+        events.retain(|known| known.reason != event.reason);
+        events.push(event);
     }
 
-    pub fn take_news(&self, object: &ObjectRef) -> Vec<(String, String)> {
-        self.news.lock().remove(object).unwrap_or_default()
+    pub fn take_events(&self, object: &ObjectRef) -> Vec<PendingEvent> {
+        self.events.lock().remove(object).unwrap_or_default()
     }
 }
 
@@ -77,7 +108,7 @@ impl Memory {
 #[derive(Default)]
 pub struct Written(OnceLock<PathBuf>);
 
-/// For a standby, whose files another leader is outdating. Its next term makes them again from the records.
+/// For a standby, whose files another leader is outdating. When it leads, it makes them again from the records.
 pub fn forget_written_records(data_dir: &Path) -> anyhow::Result<()> {
     match std::fs::remove_dir_all(data_dir.join(FOLDER)) {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => anyhow::bail!("cannot remove {FOLDER}: {error}"),

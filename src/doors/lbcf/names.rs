@@ -4,9 +4,12 @@ use berth_actors::model::balancer::{BackendKey, Spec};
 use berth_actors::model::{Name, ObjectRef, Protocol, Target};
 use md5::{Digest, Md5};
 
+use super::api_group::BINDS;
 use super::objects::GroupSpec;
-use super::{BINDS, Lbcf, rules};
+use super::rules;
+use super::served::Lbcf;
 use crate::capabilities::Reference;
+use crate::capabilities::lbcf::short_name;
 use crate::cluster::{Labels, Meta, shortened};
 
 /// Stands before a record's name, for the UID of a pod that was gone when the record was adopted.
@@ -14,11 +17,6 @@ pub const LOST_POD: &str = "record:";
 
 pub fn bound(bind: &ObjectRef, balancer: &str) -> Name {
     format!("{bind}/{balancer}").into()
-}
-
-/// What LBCF's objects call a balancer.
-pub fn short(balancer: &str) -> &str {
-    balancer.rsplit('/').next().unwrap_or_default()
 }
 
 pub fn label_value(name: &str) -> String {
@@ -34,7 +32,8 @@ pub fn driver_of(spec: &Spec) -> Option<ObjectRef> {
 
 /// `spelling` is the protocol as a Bind has it.
 pub fn record_name(balancer: &str, BackendKey { claim, target }: &BackendKey, spelling: &str) -> String {
-    let (balancer, owner) = (short(balancer), claim.name());
+    let balancer = short_name(balancer);
+    let owner = claim.name();
     let text = match &**target {
         Target::Pod { uid, .. } if uid.starts_with(LOST_POD) => return uid[LOST_POD.len()..].to_owned(),
         Target::Pod { pod, ip, port, .. } if claim.kind() == BINDS.id => {
@@ -68,6 +67,22 @@ impl Lbcf {
 
     pub(super) fn is_draining(&self, driver: &Meta) -> bool {
         driver.label(&self.key("driver-draining")).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// Whether a user took the record's finalizer off, which says to leave its backend alone.
+    pub(super) fn is_forced(&self, record: &ObjectRef, found: Option<&Meta>) -> bool {
+        match found {
+            Some(meta) => !meta.has_finalizer(&self.record_finalizer()),
+            None => self.memory.written.contains(record),
+        }
+    }
+
+    /// A record's group or Bind. A label may hold a shortened name, so the reference goes first.
+    pub(super) fn owner_of(&self, record: &Meta) -> Option<ObjectRef> {
+        let labelled = [(self.groups, "backend-group"), (&BINDS, "bind")];
+        let (resource, name) =
+            labelled.into_iter().find_map(|(resource, label)| Some((resource, record.label(&self.key(label))?)))?;
+        Some(resource.object(record.namespace(), record.owner.as_ref().map_or(name, |owner| &owner.name)))
     }
 
     pub(super) fn driver_named(&self, namespace: &str, name: &str) -> ObjectRef {
@@ -104,7 +119,9 @@ impl Lbcf {
 
     /// A group's labels, with those that name its balancers brought up to date.
     pub(super) fn group_labels(&self, present: &Labels, spec: &GroupSpec) -> Labels {
-        let (mut labels, prefix, names) = (present.clone(), format!("name.lb.{}", self.key("")), spec.balancers());
+        let prefix = format!("name.lb.{}", self.key(""));
+        let names = spec.balancers();
+        let mut labels = present.clone();
         labels.retain(|key, _| !key.starts_with(&prefix));
         // A name that no object can have would make a label that the API server refuses.
         let is_name = |name: &&&str| {
@@ -126,13 +143,15 @@ mod tests {
 
     #[test]
     fn records_are_named_as_lbcf_names_them() {
-        let (node, service) = ("10.0.3.3".into(), ObjectRef::new("service", "a", "svc-test"));
+        let node = "10.0.3.3".into();
+        let service = ObjectRef::new("service", "a", "svc-test");
         let target = Target::Node { node, ip: "".into(), service, port: 80, node_port: 30080, protocol: Protocol::Tcp };
         let key =
             BackendKey { claim: ObjectRef::new("backendgroup", "a", "web-svc-backend-group"), target: target.into() };
         assert_eq!(record_name("loadbalancer/a/test-clb-load-balancer", &key, ""), "dea99df137c5b3d94d5e858a7c3ca778");
 
-        let (pod, ip) = (ObjectRef::new("pod", "a", "game-0"), "127.0.8.10".into());
+        let pod = ObjectRef::new("pod", "a", "game-0");
+        let ip = "127.0.8.10".into();
         let target = Target::Pod { pod, uid: "1".into(), ip, port: 7777, protocol: Protocol::Udp };
         let key = BackendKey { claim: BINDS.object("a", "game"), target: target.into() };
         assert_eq!(record_name("bind/a/game/edge", &key, "udp"), "965dfa14e5f45f6562e75eb772fbd512");

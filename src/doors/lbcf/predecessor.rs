@@ -1,6 +1,6 @@
 //! LBCF's own controller. It has no Lease, so only its pods tell whether it is at work.
 
-use super::rules::SYSTEM;
+use crate::capabilities::lbcf::SYSTEM;
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Kube, PODS, Pod};
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::args::Args;
 use super::objects::{BackendChoice, BalancerSpec, BindSpec, DriverSpec, EnsurePolicy, GroupSpec, PodChoice, Port};
+use crate::capabilities::lbcf::SYSTEM;
 use crate::cluster::{Labels, Meta};
 use crate::hooks::Client;
 use crate::reconcile::limits::{self, MAX_BACKEND_PARAMETER_KIB, MAX_BALANCER_PARAMETER_KIB};
 
-pub const SYSTEM: &str = "kube-system";
 pub const SHARED_PREFIX: &str = "lbcf-";
 /// The hooks that LBCF gives a default timeout. The old group has all but the last.
 pub const HOOKS: [&str; 9] = [

@@ -5,16 +5,17 @@ use serde_json::{Value, json};
 use crate::api::lenient;
 use crate::cluster::{Meta, Resource};
 use crate::doors::lbcf::objects::{GroupSpec, Port};
-use crate::doors::lbcf::{Lbcf, rules};
+use crate::doors::lbcf::rules;
+use crate::doors::lbcf::served::Lbcf;
 
 /// A JSON patch.
-pub fn patch(door: &Lbcf, resource: &Resource, meta: &Meta, object: &Value) -> Vec<Value> {
+pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, object: &Value) -> Vec<Value> {
     let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
     if meta.terminating || !object["spec"].is_object() {
         Vec::new()
-    } else if resource == door.drivers {
+    } else if resource == lbcf.drivers {
         let mut hooks = object["spec"]["webhooks"].as_array().cloned().unwrap_or_default();
-        for name in rules::HOOKS.into_iter().filter(|name| door.is_new || *name != "healthz") {
+        for name in rules::HOOKS.into_iter().filter(|name| lbcf.is_new || *name != "healthz") {
             if hooks.iter().all(|hook| hook["name"] != name) {
                 hooks.push(json!({"name": name}));
             }
@@ -23,27 +24,27 @@ pub fn patch(door: &Lbcf, resource: &Resource, meta: &Meta, object: &Value) -> V
             hook.entry("timeout").or_insert("10s".into());
         }
         vec![set("/spec/webhooks", hooks.into())]
-    } else if resource == door.groups {
+    } else if resource == lbcf.groups {
         let Ok(spec) = lenient::<GroupSpec>(object["spec"].clone()) else { return Vec::new() };
-        let labels = json!(door.group_labels(&meta.labels, &spec));
-        vec![set("/metadata/labels", labels), set("/spec", group(door, &spec, object["spec"].clone()))]
-    } else if meta.has_finalizer(&door.balancer_finalizer()) {
+        let labels = json!(lbcf.group_labels(&meta.labels, &spec));
+        vec![set("/metadata/labels", labels), set("/spec", group(lbcf, &spec, object["spec"].clone()))]
+    } else if meta.has_finalizer(&lbcf.balancer_finalizer()) {
         Vec::new()
     } else {
-        vec![set("/metadata/finalizers", json!([meta.finalizers.clone(), vec![door.balancer_finalizer()]].concat()))]
+        vec![set("/metadata/finalizers", json!([meta.finalizers.clone(), vec![lbcf.balancer_finalizer()]].concat()))]
     }
 }
 
-fn group(door: &Lbcf, spec: &GroupSpec, mut raw: Value) -> Value {
+fn group(lbcf: &Lbcf, spec: &GroupSpec, mut raw: Value) -> Value {
     let port = |port: &Port| {
         let protocol = if port.protocol.is_empty() { "TCP" } else { &port.protocol };
-        json!({(if door.is_new { "port" } else { "portNumber" }): port.number(), "protocol": protocol})
+        json!({(if lbcf.is_new { "port" } else { "portNumber" }): port.number(), "protocol": protocol})
     };
     if let Some((service, fields)) = spec.service.as_ref().zip(raw.get_mut("service").and_then(Value::as_object_mut)) {
         fields.insert("port".into(), port(&service.port));
     }
     if let Some((pods, fields)) = spec.backends.pods.as_ref().zip(raw.get_mut("pods").and_then(Value::as_object_mut)) {
-        if door.is_new {
+        if lbcf.is_new {
             let mut ports = Vec::new();
             for port in pods.ports().map(port) {
                 if !ports.contains(&port) {
@@ -56,7 +57,9 @@ fn group(door: &Lbcf, spec: &GroupSpec, mut raw: Value) -> Value {
             fields.extend(pods.port.as_ref().map(|given| ("port".into(), port(given))));
         }
     }
-    if let Some(fields) = raw.as_object_mut().filter(|_| door.is_new) {
+    if lbcf.is_new
+        && let Some(fields) = raw.as_object_mut()
+    {
         fields.remove("lbName");
         fields.insert("loadBalancers".into(), json!(spec.balancers()));
         if spec.backends.deregister_policy.is_empty() {

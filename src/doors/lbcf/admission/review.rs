@@ -12,20 +12,27 @@ use futures::future::try_join_all;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{defaults, doors};
+use super::defaults;
 use crate::cluster::{Body, Meta, Object, Resource};
 use crate::doors::lbcf::objects::{BackendChoice, Bind, BindSpec, BoundBalancer, Driver, Group, LoadBalancer};
 use crate::doors::lbcf::rules::{self, Verdict, require};
-use crate::doors::lbcf::{Lbcf, hooks, names};
+use crate::doors::lbcf::served::Lbcf;
+use crate::doors::lbcf::{hooks, names};
 use crate::hooks::request::map;
 use crate::reconcile::status::Env;
 
 /// Less than the API server's patience, after which it would admit the object unchecked.
 const DEADLINE: Duration = Duration::from_secs(28);
 
+pub struct Reviewer {
+    pub env: Arc<Env>,
+    /// The API groups that are served.
+    pub groups: Vec<Arc<Lbcf>>,
+}
+
 struct Review<'a> {
     env: &'a Env,
-    door: &'a Lbcf,
+    lbcf: &'a Lbcf,
     resource: &'static Resource,
     request: &'a Value,
     meta: Meta,
@@ -36,16 +43,16 @@ fn answer(review: &Value, mut response: Value) -> Json<Value> {
     Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }
 
-pub async fn mutate(State(env): State<Arc<Env>>, Json(body): Json<Value>) -> Json<Value> {
-    let patch = Review::of(&env, &body["request"])
-        .map(|review| defaults::patch(review.door, review.resource, &review.meta, &review.request["object"]));
+pub async fn mutate(State(reviewer): State<Arc<Reviewer>>, Json(body): Json<Value>) -> Json<Value> {
+    let patch = Review::of(&reviewer, &body["request"])
+        .map(|review| defaults::patch(review.lbcf, review.resource, &review.meta, &review.request["object"]));
     let Some(patch) = patch.filter(|patch| !patch.is_empty()) else { return answer(&body, json!({"allowed": true})) };
     let patch = BASE64_STANDARD.encode(json!(patch).to_string());
     answer(&body, json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
 }
 
-pub async fn validate(State(env): State<Arc<Env>>, Json(body): Json<Value>) -> Json<Value> {
-    let Some(review) = Review::of(&env, &body["request"]) else { return answer(&body, json!({"allowed": true})) };
+pub async fn validate(State(reviewer): State<Arc<Reviewer>>, Json(body): Json<Value>) -> Json<Value> {
+    let Some(review) = Review::of(&reviewer, &body["request"]) else { return answer(&body, json!({"allowed": true})) };
     let verdict = tokio::time::timeout(DEADLINE, review.judge()).await;
     match verdict.unwrap_or_else(|_| Err(format!("the driver gave no answer in {DEADLINE:?}"))) {
         Ok(()) => answer(&body, json!({"allowed": true})),
@@ -59,13 +66,13 @@ fn parse<T: Body>(resource: &Resource, object: &Value) -> Result<T, String> {
 }
 
 impl<'a> Review<'a> {
-    fn of(env: &'a Env, request: &'a Value) -> Option<Self> {
-        let door = doors(env).find(|door| request["resource"]["group"] == door.drivers.group)?;
-        let resource = door.user_resources().find(|resource| request["resource"]["resource"] == resource.plural)?;
+    fn of(Reviewer { env, groups }: &'a Reviewer, request: &'a Value) -> Option<Self> {
+        let lbcf = groups.iter().find(|lbcf| request["resource"]["group"] == lbcf.drivers.group)?;
+        let resource = lbcf.user_resources().find(|resource| request["resource"]["resource"] == resource.plural)?;
         let object = &request[if request["operation"] == "DELETE" { "oldObject" } else { "object" }];
         let name =
             resource.object(request["namespace"].as_str()?, object["metadata"]["name"].as_str().unwrap_or("new"));
-        Some(Self { env, door, resource, request, meta: Meta::of_reply(&name, object) })
+        Some(Self { env, lbcf, resource, request, meta: Meta::of_reply(&name, object) })
     }
 
     /// The object as it is to be, and as it was.
@@ -81,25 +88,26 @@ impl<'a> Review<'a> {
     }
 
     async fn find_driver(&self, namespace: &str, name: &str, is_new_use: bool) -> Result<Object<Driver>, String> {
-        let object = self.door.driver_named(namespace, name);
-        let found = self.read(self.door.drivers, &object).await?.ok_or_else(|| hooks::missing(&object))?;
-        let is_leaving = found.meta.terminating || self.door.is_draining(&found.meta);
-        require(!(is_new_use && is_leaving), format!("the driver {name} is draining")).map(|()| found)
+        let object = self.lbcf.driver_named(namespace, name);
+        let found = self.read(self.lbcf.drivers, &object).await?.ok_or_else(|| hooks::missing(&object))?;
+        let is_leaving = found.meta.terminating || self.lbcf.is_draining(&found.meta);
+        require(!(is_new_use && is_leaving), format!("the driver {name} is draining"))?;
+        Ok(found)
     }
 
     async fn judge(&self) -> Verdict {
-        let (door, resource, request) = (self.door, self.resource, self.request);
+        let Self { lbcf, resource, request, .. } = *self;
         if request["operation"] == "DELETE" {
             self.deletion()
         } else if self.meta.terminating || request["object"]["spec"] == request["oldObject"]["spec"] {
             Ok(())
-        } else if resource == door.drivers {
+        } else if resource == lbcf.drivers {
             let (new, old) = self.versions::<Driver>()?;
             require(old.is_none_or(|old| old.spec.url == new.spec.url), "url cannot change")?;
-            rules::driver(&self.meta, &new.spec, &door.args)
-        } else if resource == door.balancers {
+            rules::driver(&self.meta, &new.spec, &lbcf.args)
+        } else if resource == lbcf.balancers {
             self.balancer().await
-        } else if resource == door.groups {
+        } else if resource == lbcf.groups {
             self.group().await
         } else {
             self.bind().await
@@ -107,58 +115,59 @@ impl<'a> Review<'a> {
     }
 
     fn deletion(&self) -> Verdict {
-        let (door, meta) = (self.door, &self.meta);
-        if self.resource != door.drivers {
-            return require(!door.is_protected(meta), format!("remove the label {} first", door.key("do-not-delete")));
+        let Self { lbcf, meta, .. } = self;
+        if self.resource != lbcf.drivers {
+            return require(!lbcf.is_protected(meta), format!("remove the label {} first", lbcf.key("do-not-delete")));
         }
-        require(door.is_draining(meta), format!("label the driver {}=true first", door.key("driver-draining")))?;
+        require(lbcf.is_draining(meta), format!("label the driver {}=true first", lbcf.key("driver-draining")))?;
         let balancers = self.env.shared.view.balancers();
         let mut live = balancers.iter().filter(|balancer| !balancer.gone);
         let user = live.find(|balancer| names::driver_of(&balancer.spec).as_ref() == Some(&meta.object));
         user.map_or(Ok(()), |user| Err(format!("the driver is still in use by {}", user.name)))
     }
 
-    async fn ask(&self, driver: &Object<Driver>, hook: &'static str, mut fields: Value, change: Change<'_>) -> Verdict {
-        let (key, old_key, refusal) = match hook {
-            "validateBackend" => ("parameters", "OldParameters", "invalid Backend, msg"),
-            _ => ("attributes", "oldAttributes", "invalid LoadBalancer"),
-        };
-        (fields[key], fields["dryRun"]) = (map(change.0), false.into());
-        fields["operation"] = if change.1.is_some() { "Update" } else { "Create" }.into();
-        if let Some(old) = change.1.filter(|old| !old.is_empty()) {
-            fields[old_key] = json!(old);
-        }
-        let reply = hooks::call(self.door, self.env, driver, hook, &fields).await.map_err(|error| error.to_string())?;
-        require(reply.get("succ") == Ok(true), format!("{refusal}: {}", reply.message()))
+    async fn validate_balancer(&self, driver: &Object<Driver>, mut fields: Value, attributes: Change<'_>) -> Verdict {
+        attributes.add_to(&mut fields, "attributes", "oldAttributes");
+        let reply = hooks::consult(self.lbcf, self.env, driver, "validateLoadBalancer", &fields).await?;
+        require(reply.get("succ") == Ok(true), format!("invalid LoadBalancer: {}", reply.message()))
+    }
+
+    async fn validate_backend(&self, driver: &Object<Driver>, mut fields: Value, parameters: Change<'_>) -> Verdict {
+        parameters.add_to(&mut fields, "parameters", "OldParameters");
+        let reply = hooks::consult(self.lbcf, self.env, driver, "validateBackend", &fields).await?;
+        require(reply.get("succ") == Ok(true), format!("invalid Backend, msg: {}", reply.message()))
     }
 
     async fn balancer(&self) -> Verdict {
         let (LoadBalancer { spec, .. }, old) = self.versions::<LoadBalancer>()?;
-        let (namespace, old) = (self.meta.namespace(), old.map(|old| old.spec));
+        let old = old.map(|old| old.spec);
+        let namespace = self.meta.namespace();
         rules::balancer(&self.meta, &spec)?;
-        let is_misplaced = self.door.is_new && old.is_none() && rules::home(namespace, self.meta.name()) != namespace;
+        let is_misplaced = self.lbcf.is_new && old.is_none() && rules::home(namespace, self.meta.name()) != namespace;
         require(!is_misplaced, "a name that starts with lbcf- belongs in kube-system")?;
         let is_same = old.iter().all(|old| (&old.lb_driver, &old.lb_spec) == (&spec.lb_driver, &spec.lb_spec));
         require(is_same, "lbDriver and lbSpec cannot change")?;
         let driver = self.find_driver(namespace, &spec.lb_driver, old.is_none()).await?;
-        let change = (&spec.attributes, old.as_ref().map(|old| &old.attributes));
-        self.ask(&driver, "validateLoadBalancer", json!({"lbSpec": map(&spec.lb_spec)}), change).await
+        let change = Change { new: &spec.attributes, old: old.as_ref().map(|old| &old.attributes) };
+        self.validate_balancer(&driver, json!({"lbSpec": map(&spec.lb_spec)}), change).await
     }
 
     async fn group(&self) -> Verdict {
         let (Group { spec, .. }, old) = self.versions::<Group>()?;
-        let (door, namespace, old) = (self.door, self.meta.namespace(), old.map(|old| old.spec));
+        let old = old.map(|old| old.spec);
+        let lbcf = self.lbcf;
+        let namespace = self.meta.namespace();
         rules::group(&spec)?;
         check_selector(&spec.backends)?;
         spec.service.iter().try_for_each(|service| rules::selector(&service.node_selector))?;
         require(old.iter().all(|old| old.backend_type() == spec.backend_type()), "the type of backend cannot change")?;
-        require(door.is_new || old.iter().all(|old| old.lb_name == spec.lb_name), "lbName cannot change")?;
+        require(lbcf.is_new || old.iter().all(|old| old.lb_name == spec.lb_name), "lbName cannot change")?;
         let is_optional =
-            self.request["object"]["metadata"]["annotations"][door.key("validation-policy")] == "optional";
+            self.request["object"]["metadata"]["annotations"][lbcf.key("validation-policy")] == "optional";
         for name in spec.balancers() {
-            let mut found = self.read::<LoadBalancer>(door.balancers, &door.balancers.object(namespace, name)).await?;
+            let mut found = self.read::<LoadBalancer>(lbcf.balancers, &lbcf.balancers.object(namespace, name)).await?;
             if found.is_none() {
-                found = self.read(door.balancers, &door.balancers.object(rules::home(namespace, name), name)).await?;
+                found = self.read(lbcf.balancers, &lbcf.balancers.object(rules::home(namespace, name), name)).await?;
             }
             let Some(Object { meta, body }) = found else {
                 require(is_optional, format!("there is no LoadBalancer {name}"))?;
@@ -170,8 +179,9 @@ impl<'a> Review<'a> {
             require(is_in_scope, format!("the scope of LoadBalancer {name} lacks {namespace}"))?;
             let driver = self.find_driver(meta.namespace(), &body.spec.lb_driver, old.is_none()).await?;
             let fields = json!({"backendType": spec.backend_type(), "lbInfo": map(&body.status.lb_info)});
-            let change = (&*spec.backends.parameters, old.as_ref().map(|old| &*old.backends.parameters));
-            self.ask(&driver, "validateBackend", fields, change).await?;
+            let change =
+                Change { new: &spec.backends.parameters, old: old.as_ref().map(|old| &*old.backends.parameters) };
+            self.validate_backend(&driver, fields, change).await?;
         }
         Ok(())
     }
@@ -183,7 +193,8 @@ impl<'a> Review<'a> {
         // All at once, as LBCF does: in turn, a few slow answers would outlast the review.
         let old = old.as_ref().map(|old| &old.spec);
         let reviews: Vec<_> = spec.load_balancers.iter().map(|new| self.bound_balancer(new, &spec, old)).collect();
-        try_join_all(reviews).await.map(drop)
+        try_join_all(reviews).await?;
+        Ok(())
     }
 
     async fn bound_balancer(&self, new: &BoundBalancer, bind: &BindSpec, old_bind: Option<&BindSpec>) -> Verdict {
@@ -191,11 +202,12 @@ impl<'a> Review<'a> {
         let is_same = before.is_none_or(|old| (&old.driver, &old.spec) == (&new.driver, &new.spec));
         require(is_same, format!("the driver and spec of {} cannot change; give it a new name", new.name))?;
         let driver = self.find_driver(self.meta.namespace(), &new.driver, before.is_none()).await?;
-        let attributes = (&new.attributes, before.map(|old| &old.attributes));
-        let parameters = (&*bind.backends.parameters, before.and(old_bind).map(|old| &*old.backends.parameters));
+        let attributes = Change { new: &new.attributes, old: before.map(|old| &old.attributes) };
+        let old_parameters = before.and(old_bind).map(|old| &*old.backends.parameters);
+        let parameters = Change { new: &bind.backends.parameters, old: old_parameters };
         let (balancer, backend) = tokio::join!(
-            self.ask(&driver, "validateLoadBalancer", json!({"lbSpec": new.spec}), attributes),
-            self.ask(&driver, "validateBackend", json!({"backendType": "Pod", "lbInfo": new.spec}), parameters),
+            self.validate_balancer(&driver, json!({"lbSpec": new.spec}), attributes),
+            self.validate_backend(&driver, json!({"backendType": "Pod", "lbInfo": new.spec}), parameters),
         );
         balancer.and(backend)
     }
@@ -205,5 +217,21 @@ fn check_selector(spec: &BackendChoice) -> Verdict {
     spec.pods.iter().flat_map(|pods| &pods.by_label).try_for_each(|by| rules::selector(&by.selector))
 }
 
-/// Attributes or parameters, and what they were if this is an update.
-type Change<'a> = (&'a Attributes, Option<&'a Attributes>);
+/// Attributes or parameters.
+struct Change<'a> {
+    new: &'a Attributes,
+    /// `None` unless this is an update.
+    old: Option<&'a Attributes>,
+}
+
+impl Change<'_> {
+    /// Completes the request to a validating hook.
+    fn add_to(&self, fields: &mut Value, key: &str, old_key: &str) {
+        fields[key] = map(self.new);
+        fields["dryRun"] = false.into();
+        fields["operation"] = if self.old.is_some() { "Update" } else { "Create" }.into();
+        if let Some(old) = self.old.filter(|old| !old.is_empty()) {
+            fields[old_key] = json!(old);
+        }
+    }
+}

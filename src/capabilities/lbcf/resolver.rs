@@ -2,7 +2,7 @@
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use super::rules::SYSTEM;
+use super::objects::SYSTEM;
 use crate::hooks::Reach;
 
 pub struct Resolver {
@@ -13,7 +13,7 @@ pub struct Resolver {
 /// The name that a pod in `kube-system` would try before `host` itself.
 fn in_system(host: &str) -> Option<Name> {
     let is_short = !host.contains('.') && host != "localhost";
-    format!("{host}.{SYSTEM}.svc").parse().ok().filter(|_| is_short)
+    if is_short { format!("{host}.{SYSTEM}.svc").parse().ok() } else { None }
 }
 
 impl Resolver {

@@ -17,7 +17,7 @@ use crate::reconcile::metrics::{Section, add};
 /// A standby is in step if it had all of the leader's records within this time.
 const IN_STEP: Duration = Duration::from_secs(5);
 
-pub struct Standing(Mutex<Role>);
+pub struct PeerStatus(Mutex<Role>);
 
 enum Role {
     Standby(Following),
@@ -38,7 +38,7 @@ struct Following {
     leader_is_alone: bool,
 }
 
-impl Standing {
+impl PeerStatus {
     pub fn new() -> Arc<Self> {
         Arc::new(Self(Mutex::new(Role::Standby(Following {
             leader: "the leader".into(),
@@ -194,6 +194,6 @@ impl Section for Gauges {
         }
     }
 
-    /// They do not follow from the log, so [`Standing::sample`] sets them.
+    /// They do not follow from the log, so [`PeerStatus::sample`] sets them.
     fn sample(&self, _: &View) {}
 }

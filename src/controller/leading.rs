@@ -4,15 +4,18 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 
+use super::args::Args;
+use super::connection::Connection;
 use super::health::Health;
 use super::standby::{self, Versions};
 use super::start::{Begun, Store};
+use super::tasks::{Tasks, endless};
 use super::wiring::{Parts, Watches};
-use super::{Args, Connection, Tasks, endless, polling, upkeep};
+use super::{polling, upkeep};
 use crate::cluster::lease::{Fence, Lease, Note};
 use crate::doors::enforce_shared_lb::Takeover;
 
-/// The watches that a term starts with.
+/// The watches that a leader starts with.
 pub struct Warm {
     pub watches: Watches,
     /// How far the last leader's watches had come. It is empty if these started after that leader stopped.
@@ -20,7 +23,7 @@ pub struct Warm {
 }
 
 /// One Berth's time with the Lease.
-pub struct Term {
+pub struct Leadership {
     pub epoch: u64,
     pub begun: Begun,
     pub fence: Fence,
@@ -47,25 +50,35 @@ pub async fn begin(
     let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
     // Before anything acts, so that every other copy of the log is known to be behind.
     let head = Some(begun.journal.log().status().borrow().head);
-    lease.renew(Note { epoch, head }).await.map(|()| begun)
+    lease.renew(Note { epoch, head }).await?;
+    Ok(begun)
 }
 
 /// Ends only with a failure.
-pub async fn lead(args: &Args, connection: Connection, term: Term, health: &Health, tasks: &mut Tasks) -> Result<()> {
-    let Term { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, takeover } = term;
-    let (journal, log) = (begun.journal.clone(), begun.journal.log().clone());
+pub async fn lead(
+    args: &Args,
+    connection: Connection,
+    leadership: Leadership,
+    health: &Health,
+    tasks: &mut Tasks,
+) -> Result<()> {
+    let Leadership { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, takeover } =
+        leadership;
+    let journal = begun.journal.clone();
+    let log = journal.log().clone();
     // A recovery takes decisions from the cluster, and nothing says what those rested on.
     watches.reactor.catch_up(begun.recovery.is_none().then_some(&versions)).await;
     let parts = Parts::assemble(args, connection, begun, watches, fence, health.metrics.clone(), None);
-    let (env, driver) = (parts.env.clone(), parts.driver.clone());
-    let _ = health.running.set((env.clone(), log.clone()));
+    let env = parts.env.clone();
+    let driver = parts.driver.clone();
+    health.running.get_or_init(|| (env.clone(), log.clone()));
     tasks.spawn(health.watchdog.clone().run(env.engine.clone(), log));
     if let Some(pod) = args.standby.pod_name.clone() {
         tasks.spawn(endless(standby::keep_label(env.clone(), pod)));
     }
     parts.start(takeover, tasks).await?;
     if may_lack_last_records {
-        polling::sweep_all(&env);
+        polling::take_all_inventories(&env);
     }
     tasks.spawn(endless(polling::run(env.clone(), driver)));
     tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));

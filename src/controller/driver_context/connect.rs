@@ -1,0 +1,49 @@
+//! Makes the drivers, with their contexts.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::lbcf::GroupContext;
+use super::requests::{self, Requests};
+use crate::cluster::lease::Fence;
+use crate::cluster::{Kube, POOLS};
+use crate::doors::lbcf::Lookups;
+use crate::drivers::{Catalogue, KubeAccess, LbcfGroup};
+use crate::reconcile::Metrics;
+use crate::reconcile::sources::Shared;
+
+/// The drivers' requests wait until [`Requests::serve`], and are dropped if nobody keeps them.
+pub fn connect_drivers(
+    cluster_id: String,
+    kube: &Kube,
+    shared: &Arc<Shared>,
+    lbcf: Vec<Lookups>,
+    fence: &Fence,
+    metrics: Arc<Metrics>,
+) -> (Arc<Catalogue>, Requests) {
+    let (requester, requests) = requests::channel();
+    let lbcf_group = |lookups: Lookups| LbcfGroup {
+        driver_kind: lookups.driver_kind(),
+        retry_delays: lookups.retry_delays(),
+        clients: lookups.clients(),
+        context: Arc::new(GroupContext {
+            lookups,
+            kube: kube.clone(),
+            shared: shared.clone(),
+            metrics: metrics.clone(),
+            requester: requester.clone(),
+        }),
+    };
+    let lbcf = lbcf.into_iter().map(lbcf_group).collect();
+    let context = Context { cluster_id, kube: kube.clone(), shared: shared.clone(), fence: fence.clone(), requester };
+    let settings = &shared.settings;
+    let access = KubeAccess {
+        kube: kube.clone(),
+        namespace: settings.namespace.clone(),
+        may_write: !settings.is_dry_run(),
+        count_write: Box::new(move |resource, has_succeeded| metrics.api_write(resource, has_succeeded)),
+    };
+    let serves_pools = settings.door_of(POOLS.id).is_some();
+    let listener_grace = serves_pools.then_some(settings.listener_grace);
+    (Arc::new(Catalogue::new(Arc::new(context), access, listener_grace, lbcf)), requests)
+}

@@ -1,0 +1,102 @@
+//! What every driver knows of the rest of Berth.
+
+use std::sync::Arc;
+
+use berth_actors::model::balancer::Grant;
+use berth_actors::model::{Attributes, Balancer, Name, ObjectRef};
+use futures::future::BoxFuture;
+use parking_lot::RwLockReadGuard;
+use serde_json::value::RawValue;
+
+use super::requests::{Request, Requester, Warning};
+use crate::cluster::lease::Fence;
+use crate::cluster::{Kube, Meta, PODS, SERVICES, SecretData};
+use crate::drivers::{DriverContext, Objects};
+use crate::reconcile::sources::Shared;
+
+pub struct Context {
+    pub cluster_id: String,
+    pub kube: Kube,
+    pub shared: Arc<Shared>,
+    pub fence: Fence,
+    pub requester: Requester,
+}
+
+impl DriverContext for Context {
+    fn cluster_id(&self) -> &str {
+        &self.cluster_id
+    }
+
+    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.fence.pass())
+    }
+
+    fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
+        self.shared.secret(name)
+    }
+
+    fn listener_settings(&self, grant: &Grant) -> Result<Attributes, String> {
+        let claim = &grant.owner.claim;
+        let door = self.shared.settings.door_of(claim.kind());
+        let door = door.ok_or_else(|| format!("the API of {claim} is not being served"))?;
+        door.listener_settings(&self.objects(), grant)
+    }
+
+    fn objects(&self) -> Objects<'_> {
+        RwLockReadGuard::map(self.shared.cache.read(), |cache| &cache.cluster)
+    }
+
+    fn whole<'a>(
+        &'a self,
+        object: &'a ObjectRef,
+        uid: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Arc<RawValue>, String>> {
+        Box::pin(self.read_whole(object, uid))
+    }
+
+    fn balancer(&self, name: &str) -> Option<Arc<Balancer>> {
+        self.shared.view.balancer(name)
+    }
+
+    fn balancers(&self) -> Vec<Arc<Balancer>> {
+        self.shared.view.balancers()
+    }
+
+    fn list_again(&self, balancer: &Name) {
+        self.requester.send(Request::List(balancer.clone()));
+    }
+
+    fn ask_for_repair(&self, claim: &ObjectRef) {
+        self.requester.send(Request::Repair(claim.clone()));
+    }
+
+    fn warn<'a>(&'a self, object: &'a ObjectRef, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()> {
+        let warning = Warning { object: object.clone(), reason: reason.into(), message: message.into() };
+        Box::pin(self.requester.send_and_wait(Request::Warn(warning)))
+    }
+}
+
+impl Context {
+    /// From its watch event if that is still at hand, else read afresh.
+    async fn read_whole(&self, object: &ObjectRef, uid: Option<&str>) -> Result<Arc<RawValue>, String> {
+        let gone = || format!("{object} is gone");
+        let meta = self.cached_meta(object).filter(|meta| uid.is_none_or(|uid| *meta.uid == *uid)).ok_or_else(gone)?;
+        if let Some(raw) = self.shared.recent.get(object, meta.version) {
+            return Ok(raw);
+        }
+        let resource = if object.kind() == PODS.id { &PODS } else { &SERVICES };
+        let read = self.kube.get::<Box<RawValue>>(resource, object).await;
+        let raw: Arc<RawValue> =
+            read.map_err(|error| format!("cannot read {object}: {error}"))?.ok_or_else(gone)?.into();
+        self.shared.recent.put(object.clone(), meta.version, raw.clone());
+        Ok(raw)
+    }
+
+    fn cached_meta(&self, object: &ObjectRef) -> Option<Arc<Meta>> {
+        let objects = self.objects();
+        match objects.pods.get(object) {
+            Some(pod) => Some(pod.meta.clone()),
+            None => Some(objects.services.get(object)?.meta.clone()),
+        }
+    }
+}

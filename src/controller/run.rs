@@ -1,0 +1,199 @@
+//! The order in which everything starts and stops.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::{FusedFuture, FutureExt};
+use tokio::net::TcpListener;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use super::apis;
+use super::args::Args;
+use super::connection::Connection;
+use super::diagnosis::LiveDiagnosis;
+use super::health::Health;
+use super::leading::{self, Leadership, Warm};
+use super::standby::{Peering, Versions};
+use super::start::Store;
+use super::tasks::Tasks;
+use super::wiring::{Parts, Watches};
+use crate::cluster::lease::{Fence, Lease, Note, Taken};
+use crate::doors::enforce_shared_lb::Takeover;
+use crate::history;
+use crate::reconcile::{DryRun, Metrics};
+use crate::support::{bind, spawn_vital};
+
+/// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Runs the controller until SIGTERM or SIGINT. Call it inside an actix system.
+pub async fn run(args: Args) -> Result<()> {
+    if args.dry_run {
+        return dry_run(args).await;
+    }
+    let termination = crate::support::termination()?;
+    let stop = CancellationToken::new();
+    let start_again = CancellationToken::new();
+    let has_peers = args.standby.peer_listen.is_some();
+    let mut running = Box::pin(serve(args, stop.clone(), start_again.clone()).fuse());
+    let is_ending = tokio::select! {
+        ended = &mut running => match ended {
+            Err(error) if has_peers && error.is::<Taken>() => {
+                tracing::warn!("another Berth has taken the Lease; starting again as a standby");
+                false
+            }
+            ended => return ended,
+        },
+        () = termination => true,
+        () = start_again.cancelled() => false,
+    };
+    stop.cancel();
+    if !running.is_terminated()
+        && let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_DEADLINE, running).await
+    {
+        tracing::warn!("the Lease was not handed over: {error:#}");
+    }
+    if is_ending {
+        return Ok(());
+    }
+    // A start moves no port, so it is the one way to open a door or to step down. The process stays the same.
+    let failure = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(failure).context("cannot start again")
+}
+
+async fn serve(args: Args, stop: CancellationToken, start_again: CancellationToken) -> Result<()> {
+    let mut tasks = Tasks::new();
+    let health = Health::new();
+    let mut takeover = Takeover::load(&args.shared_lb)?;
+    if let Some(takeover) = &takeover {
+        let (listener, routes) = takeover.listen().await?;
+        tasks.spawn(serve_http(listener, routes));
+    }
+    let listener = bind(args.clb.listen(args.listen), "--listen").await?;
+    tasks.spawn(serve_http(listener, health.clone().routes()));
+    let history = history::Server::bind(&args.history).await?;
+    let connection = Connection::establish(&args).await?;
+    let peering = Peering::bind(&args.standby, &connection.kube, &connection.cluster).await?;
+    if let Some(peering) = &peering {
+        health.peer_status.get_or_init(|| peering.status());
+    }
+    let store = connection.open(&args.data_dir).await?;
+    // Also while waiting for the Lease, since the folder is locked by then.
+    let history = serve_history(history, &args, &connection, &store, &health);
+    start_again_for_next_api(&args, &connection, start_again, &mut tasks);
+
+    let namespace = &connection.shared.settings.namespace;
+    let mut lease = Lease::new(&connection.kube, namespace, &args.data_dir, args.lease_duration);
+    let waiting = wait_for_lease(&args, &connection, peering.as_ref(), store, &mut lease, &health, &mut tasks);
+    let Some(acquired) = stop.run_until_cancelled(waiting).await else { return Ok(()) };
+    let (store, warm) = acquired?;
+    health.metrics.crashes.inc_by(lease.was_abandoned.into());
+    // Only now, since sled may panic on a damaged log, and opening the log deals with that.
+    health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
+    let begun = leading::begin(&connection, store, &mut lease, takeover.as_mut()).await?;
+
+    let epoch = lease.note.epoch;
+    let may_lack_last_records = peering.is_some() && lease.was_abandoned;
+    let (fence, keeping) = lease.keep(begun.journal.log().clone(), stop.cancelled_owned());
+    let keeping = tokio::spawn(keeping);
+    let streaming =
+        peering.map(|peering| spawn_vital(peering.lead(begun.journal.clone(), epoch, connection.shared.clone())));
+    let leadership = Leadership { epoch, begun, fence, warm, may_lack_last_records, takeover };
+    tokio::select! {
+        biased;
+        kept = keeping => kept??,
+        failed = leading::lead(&args, connection, leadership, &health, &mut tasks) => return failed,
+    }
+    if let Some(streaming) = streaming {
+        streaming.await?;
+    }
+    history.await?
+}
+
+async fn serve_http(listener: TcpListener, routes: axum::Router) -> Result<()> {
+    Ok(axum::serve(listener, routes).await?)
+}
+
+fn serve_history(
+    server: history::Server,
+    args: &Args,
+    connection: &Connection,
+    store: &Store,
+    health: &Arc<Health>,
+) -> JoinHandle<Result<()>> {
+    let data_dir = args.data_dir.clone();
+    let log = store.log.clone();
+    let view = connection.shared.view.clone();
+    let diagnosis = LiveDiagnosis { health: health.clone(), shared: connection.shared.clone() };
+    spawn_vital(async move { server.serve(&data_dir, log, view, Some(Arc::new(diagnosis))).await })
+}
+
+fn start_again_for_next_api(args: &Args, connection: &Connection, start_again: CancellationToken, tasks: &mut Tasks) {
+    let kube = connection.kube.clone();
+    let served = connection.apis.clone();
+    let args = args.clone();
+    tasks.spawn(async move {
+        let namespace = args.cluster.namespace(&kube);
+        let api = apis::next_to_serve(&kube, &namespace, &args.cluster.apis, &args.clb, &served).await;
+        tracing::info!("the {api} API can now be served; starting again");
+        start_again.cancel();
+        std::future::pending().await
+    });
+}
+
+/// A Berth with peers is a standby meanwhile.
+async fn wait_for_lease(
+    args: &Args,
+    connection: &Connection,
+    peering: Option<&Peering>,
+    store: Store,
+    lease: &mut Lease,
+    health: &Health,
+    tasks: &mut Tasks,
+) -> Result<(Store, Warm)> {
+    let Some(peering) = peering else {
+        lease.acquire(store.world.epoch, |_| Duration::ZERO).await?;
+        // A list that starts under the Lease is newer than anything that the last leader saw.
+        let watches = Watches::start(args, connection, tasks);
+        return Ok((store, Warm { watches, versions: Versions::new() }));
+    };
+    lease.offer = Some(peering.offer.clone());
+    let mut watches = Watches::start(args, connection, tasks);
+    tokio::select! {
+        acquired = peering.stand_by(store, lease, &args.data_dir, args.lease_duration, args.retention()) => {
+            acquired.map(|(store, versions)| (store, Warm { watches, versions }))
+        }
+        never = watches.reactor.stay_warm(|| health.is_warm.store(true, Ordering::Relaxed)) => match never {},
+    }
+}
+
+async fn dry_run(args: Args) -> Result<()> {
+    let mut takeover = Takeover::load(&args.shared_lb)?;
+    let connection = Connection::establish(&args).await?;
+    let data_dir = args.data_dir.clone();
+    let dry_run = Arc::new(spawn_blocking(move || DryRun::new(&data_dir)).await??);
+    let store = connection.open(dry_run.data_dir()).await?;
+    // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
+    let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };
+    let mut copies = connection.copies(&store).await?;
+    let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
+    let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
+    if let Some(takeover) = &mut takeover {
+        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+    }
+    let begun = store.begin(&connection.cluster, epoch, noted, copies).await?;
+
+    let mut tasks = Tasks::new();
+    let watches = Watches::start(&args, &connection, &mut tasks);
+    let parts =
+        Parts::assemble(&args, connection, begun, watches, Fence::open(), Metrics::new(), Some(dry_run.clone()));
+    let queue = parts.env.queue.clone();
+    parts.start(takeover, &mut tasks).await?;
+    crate::support::print(&dry_run.finish(&queue).await)?;
+    Ok(std::fs::remove_dir_all(dry_run.data_dir())?)
+}

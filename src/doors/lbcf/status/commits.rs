@@ -1,0 +1,120 @@
+//! The jobs and Events that follow from what the log records.
+
+use berth_actors::model::balancer::{BackendKey, FailureKind, Op};
+use berth_actors::model::{Balancer, BalancerEvent as E, Event, ObjectRef};
+use berth_actors::{Commit, State};
+
+use super::{events, jobs};
+use crate::doors::lbcf::memory::PendingEvent;
+use crate::doors::lbcf::served::Lbcf;
+use crate::reconcile::status::{Env, Queue, Task};
+
+pub fn on_start(lbcf: &Lbcf, env: &Env) {
+    for balancer in env.shared.view.balancers().iter().filter(|balancer| lbcf.object_of(&balancer.name).is_some()) {
+        touch_all(lbcf, &env.queue, balancer);
+    }
+}
+
+pub fn on_commit(lbcf: &Lbcf, queue: &Queue, commit: &Commit) {
+    let State::Balancer(balancer) = &commit.state else { return };
+    let Some(object) = lbcf.object_of(&balancer.name) else { return };
+    // Without entries, it follows a rebuild, and anything may have been missed.
+    let mut is_structural = commit.entries.is_empty();
+    for entry in &commit.entries {
+        let Event::Balancer(_, event) = &entry.event else { continue };
+        is_structural |= !event.is_about_backends();
+        let about = match event.backend() {
+            Some(key) => touch(lbcf, queue, balancer, key),
+            None => object.clone(),
+        };
+        touch_listed(lbcf, queue, balancer, event);
+        if let Some(told) = cluster_event(lbcf, &about, event) {
+            events::add(lbcf, queue, &about, told);
+        }
+    }
+    if !is_structural {
+        return;
+    }
+    jobs::add(lbcf, queue, &object);
+    touch_all(lbcf, queue, balancer);
+    if balancer.spec.retire.is_some() || commit.entries.is_empty() {
+        // Backends can go with their balancer, without an event of their own.
+        for (record, backends) in lbcf.memory.backends.lock().iter() {
+            for backend in backends.iter().filter(|backend| backend.balancer == balancer.name) {
+                queue.add(Task::Record, record);
+                queue.add(Task::Claim, &backend.key.claim);
+            }
+        }
+    }
+}
+
+/// Queues the jobs for a backend's record and owner, and returns the record.
+fn touch(lbcf: &Lbcf, queue: &Queue, balancer: &Balancer, key: &BackendKey) -> ObjectRef {
+    let record = lbcf.record_of(&balancer.name, key);
+    lbcf.memory.note_backend(&record, &balancer.name, key, false);
+    queue.add(Task::Record, &record);
+    queue.add(Task::Claim, &key.claim);
+    record
+}
+
+fn touch_all(lbcf: &Lbcf, queue: &Queue, balancer: &Balancer) {
+    for (key, _) in balancer.backends(None).into_iter().flat_map(|backends| backends.all()) {
+        touch(lbcf, queue, balancer, key);
+    }
+}
+
+/// For the events that are about several backends.
+fn touch_listed(lbcf: &Lbcf, queue: &Queue, balancer: &Balancer, event: &E) {
+    match event {
+        E::BackendsChanged { claim, joined, left, .. } => {
+            for target in joined.iter().map(|(target, _)| target).chain(left) {
+                touch(lbcf, queue, balancer, &BackendKey { claim: claim.clone(), target: target.clone() });
+            }
+        }
+        E::BackendsAdopted { backends, .. } => {
+            for backend in backends {
+                touch(lbcf, queue, balancer, &backend.key);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The Event that LBCF would write on the object `about`.
+fn cluster_event(lbcf: &Lbcf, about: &ObjectRef, event: &E) -> Option<PendingEvent> {
+    let success = |reason| {
+        let message = lbcf.memory.success_messages.lock().get(about).cloned().unwrap_or_default();
+        Some(PendingEvent::normal(reason, format!("msg: {message}")))
+    };
+    match event {
+        E::Created { .. } => success("SuccCreateLoadBalancer"),
+        E::Updated { .. } => success("SuccEnsureLoadBalancer"),
+        E::BackendRegistered { .. } => success("SuccEnsureBackend"),
+        E::BackendResolved { address, .. } => {
+            Some(PendingEvent::normal("SuccGenerateAddr", format!("addr: {address}")))
+        }
+        E::DriverFailed { op, kind, message, .. } => Some(PendingEvent {
+            is_warning: *kind != FailureKind::Running,
+            reason: failure_reason(op, *kind),
+            message: format!("msg: {message}"),
+        }),
+        _ => None,
+    }
+}
+
+fn failure_reason(op: &Op, kind: FailureKind) -> String {
+    let outcome = match kind {
+        FailureKind::Running => "Running",
+        FailureKind::UnknownStatus => "Invalid",
+        _ => "Failed",
+    };
+    let step = match op {
+        Op::CreateBalancer => "CreateLoadBalancer",
+        Op::DeleteBalancer => "DeleteLoadBalancer",
+        Op::Resolve(..) => "GenerateAddr",
+        Op::Register(..) => "EnsureBackend",
+        Op::Deregister(..) => "Deregister",
+        _ => "EnsureLoadBalancer",
+    };
+    format!("{outcome}{step}")
+}
