@@ -1,4 +1,4 @@
-//! What to tell each call, once a pass has been made.
+//! What to tell each call, once the writes are done.
 
 use std::time::{Duration, Instant};
 
@@ -6,15 +6,16 @@ use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
 use berth_actors::model::{Attributes, Millis, Target};
 
-use super::pass::Results;
+use super::namespace::Namespace;
 use super::port::Port;
-use super::site::Site;
-use super::situation::{RANGES_ARE_SHARED, Situation};
+use super::settings;
+use super::view::{BalancerView, RANGES_ARE_SHARED};
+use super::writer::Written;
 use crate::support::now;
 
 /// A cloud can take minutes. After this long, waiting is shown as a failure, and goes on.
 const ADDRESS_PATIENCE: Millis = 120_000;
-/// How long a call is held for news from the provider before it is told to come back.
+/// How long a call is held for an answer from the provider before it is told to come back.
 const HOLD: Duration = Duration::from_secs(10);
 
 pub enum Verdict {
@@ -24,10 +25,10 @@ pub enum Verdict {
 }
 
 pub struct Answers<'a> {
-    pub site: &'a Site,
-    /// As the pass has left it.
-    pub now: &'a Situation,
-    pub results: &'a Results,
+    pub namespace: &'a Namespace,
+    /// As the writes have left it.
+    pub view: &'a BalancerView,
+    pub written: &'a Written,
 }
 
 fn done(answer: Answer) -> Result<Verdict, String> {
@@ -36,10 +37,10 @@ fn done(answer: Answer) -> Result<Verdict, String> {
 
 /// Holds a call that came at `since`, and in the end says that the work goes on.
 fn wait(since: Instant, message: String) -> Result<Verdict, String> {
-    match since.elapsed() < HOLD {
-        true => Ok(Verdict::Hold(since + HOLD)),
-        false => Ok(Verdict::Answer(Outcome::Running { message, retry_after: None })),
+    if since.elapsed() < HOLD {
+        return Ok(Verdict::Hold(since + HOLD));
     }
+    Ok(Verdict::Answer(Outcome::Running { message, retry_after: None }))
 }
 
 impl Answers<'_> {
@@ -48,14 +49,14 @@ impl Answers<'_> {
         let verdict = match &call.op {
             Op::CreateBalancer => self.created(since),
             Op::DeleteBalancer => self.deleted(since),
-            Op::TakeInventory => Ok(Verdict::Answer(survey(self.site, self.now, self.results))),
+            Op::TakeInventory => Ok(Verdict::Answer(inventory(self.namespace, self.view, self.written))),
             Op::UpdateBalancer | Op::Resolve(..) => done(Answer::default()),
             Op::CreateListener(_) => {
                 self.with_listener(call, |port, listener| self.opened(port, listener, since, added))
             }
             Op::UpdateListener(_) => self.with_listener(call, |_, listener| self.configured(listener)),
-            Op::Register(_, holder) => {
-                self.with_listener(call, |port, listener| self.registered(port, listener, &holder.target))
+            Op::Register(_, backend) => {
+                self.with_listener(call, |port, listener| self.registered(port, listener, &backend.target))
             }
             Op::Deregister(key, _) => {
                 self.check_slices(key.as_ref().and_then(Port::of)).and_then(|()| done(Answer::default()))
@@ -73,7 +74,7 @@ impl Answers<'_> {
         let key = call.op.listener().ok_or("the call names no listener")?;
         let port =
             Port::of(key).ok_or_else(|| format!("a Service has TCP and UDP ports, and no {} rules", key.protocol))?;
-        match self.now.balancer.listeners.get(key).filter(|listener| listener.is_live()) {
+        match self.view.balancer.listeners.get(key).filter(|listener| listener.is_live()) {
             Some(listener) => answer(port, listener),
             // It was released meanwhile, and its removal is the next call.
             None => Ok(Verdict::Answer(Outcome::Running {
@@ -84,11 +85,11 @@ impl Answers<'_> {
     }
 
     fn check_service(&self) -> Result<(), String> {
-        check_written(self.site, self.now, &self.results.service_error)
+        check_written(self.namespace, self.view, &self.written.service_error)
     }
 
     fn check_slices(&self, port: Option<Port>) -> Result<(), String> {
-        match port.and_then(|port| self.results.slice_errors.get(&port)) {
+        match port.and_then(|port| self.written.slice_errors.get(&port)) {
             Some(error) => Err(format!("cannot write its EndpointSlice: {error}")),
             None => Ok(()),
         }
@@ -96,31 +97,31 @@ impl Answers<'_> {
 
     fn created(&self, since: Instant) -> Result<Verdict, String> {
         self.check_service()?;
-        if let Some(obstacle) = self.now.obstacle(self.site.namespace()) {
+        if let Some(obstacle) = self.view.obstacle(self.namespace.name()) {
             return Err(obstacle);
         }
-        let Some(address) = self.now.address() else {
-            let waiting = format!("the Service {}/{} has no address yet", self.site.namespace(), self.now.name);
-            let is_late = self.now.service().is_some_and(|(meta, _)| now() - meta.created > ADDRESS_PATIENCE);
-            return match is_late {
-                true => Err(format!("{waiting}; check that something serves its class, or use provider static")),
-                false => wait(since, waiting),
-            };
+        let Some(address) = self.view.address() else {
+            let waiting = format!("the Service {}/{} has no address yet", self.namespace.name(), self.view.name);
+            let is_late = self.view.service().is_some_and(|(meta, _)| now() - meta.created > ADDRESS_PATIENCE);
+            if is_late {
+                return Err(format!("{waiting}; check that something serves its class, or use provider static"));
+            }
+            return wait(since, waiting);
         };
-        let mut handle = Attributes::from([("id".to_owned(), self.now.name.clone())]);
-        handle.extend(self.now.asked_address().map(|asked| ("address".to_owned(), asked)));
+        let mut handle = Attributes::from([("id".to_owned(), self.view.name.clone())]);
+        handle.extend(self.view.requested_address().map(|requested| ("address".to_owned(), requested)));
         done(Answer { handle, address: Some(address), ..Answer::default() })
     }
 
     /// It costs money until the provider has let go of it.
     fn deleted(&self, since: Instant) -> Result<Verdict, String> {
         self.check_service()?;
-        if self.now.service().is_none() {
+        if self.view.service().is_none() {
             return done(Answer::default());
         }
-        match self.now.spec.preset().signals.error(&self.now.found, now()) {
+        match self.view.spec.preset().signals.error(&self.view.found, now()) {
             Some(error) => Err(error),
-            None => wait(since, format!("the provider has yet to release the Service {}", self.now.name)),
+            None => wait(since, format!("the provider has yet to release the Service {}", self.view.name)),
         }
     }
 
@@ -131,70 +132,71 @@ impl Answers<'_> {
         since: Instant,
         added: Option<Instant>,
     ) -> Result<Verdict, String> {
-        if !self.now.spec.serves(port.protocol) {
+        if !self.view.spec.serves(port.protocol) {
             return Err(format!("the pool's protocols leave out {}", port.protocol));
         }
         let configured = self.configured(listener)?;
-        if let Some(obstacle) = self.now.obstacle(self.site.namespace()) {
+        if let Some(obstacle) = self.view.obstacle(self.namespace.name()) {
             return Err(obstacle);
         }
-        if !self.now.has_port(port) {
-            check_written(self.site, self.now, &self.results.opening_error)?;
+        if !self.view.has_port(port) {
+            check_written(self.namespace, self.view, &self.written.opening_error)?;
             return wait(since, "the Service has yet to take the port".into());
         }
-        let quiet_until = added.map(|added| self.now.spec.preset().signals.objects_until(&self.now.found, added));
-        Ok(quiet_until.filter(|until| *until > Instant::now()).map_or(configured, Verdict::Hold))
+        if let Some(added) = added {
+            let until = self.view.spec.preset().signals.objects_until(&self.view.found, added);
+            if until > Instant::now() {
+                return Ok(Verdict::Hold(until));
+            }
+        }
+        Ok(configured)
     }
 
     fn configured(&self, listener: &Listener) -> Result<Verdict, String> {
-        if !self.now.honours(listener) {
+        if !self.view.honours(listener) {
             return Err(RANGES_ARE_SHARED.into());
         }
         self.check_service()?;
-        done(Answer {
-            unenforced: super::settings::unenforced(
-                &self.now.balancer.spec.every_port,
-                &listener.grant.desired.settings,
-            ),
-            ..Answer::default()
-        })
+        let unenforced = settings::unenforced(&self.view.balancer.spec.every_port, &listener.grant.desired.settings);
+        done(Answer { unenforced, ..Answer::default() })
     }
 
     fn registered(&self, port: Port, listener: &Listener, target: &Target) -> Result<Verdict, String> {
-        if !self.now.honours(listener) {
+        if !self.view.honours(listener) {
             return Err(RANGES_ARE_SHARED.into());
-        } else if self.now.service().is_none() {
-            return Err(self.now.obstacle(self.site.namespace()).unwrap_or_default());
+        }
+        if self.view.service().is_none() {
+            return Err(self.view.obstacle(self.namespace.name()).unwrap_or_default());
         }
         self.check_slices(Some(port))?;
-        self.now.endpoint(target, &self.site.context.objects())?;
+        self.view.endpoint(target, &self.namespace.context.objects())?;
         done(Answer::default())
     }
 
     fn closed(&self, port: Option<Port>) -> Result<Verdict, String> {
         self.check_slices(port)?;
-        if port.is_some_and(|port| self.now.has_port(port)) {
+        if port.is_some_and(|port| self.view.has_port(port)) {
             self.check_service()?;
         }
         done(Answer::default())
     }
 }
 
-fn check_written(site: &Site, now: &Situation, error: &Option<String>) -> Result<(), String> {
+fn check_written(namespace: &Namespace, view: &BalancerView, error: &Option<String>) -> Result<(), String> {
     match error {
-        Some(error) => Err(format!("cannot write the Service {}/{}: {error}", site.namespace(), now.name)),
+        Some(error) => Err(format!("cannot write the Service {}/{}: {error}", namespace.name(), view.name)),
         None => Ok(()),
     }
 }
 
-/// What is wrong with the balancer as a whole, after a pass with these results.
-pub fn trouble(site: &Site, now: &Situation, results: &Results) -> Option<String> {
-    check_written(site, now, &results.service_error).err().or_else(|| now.trouble(site.namespace()))
+/// What is wrong with the balancer as a whole, after these writes.
+pub fn failure(namespace: &Namespace, view: &BalancerView, written: &Written) -> Option<String> {
+    check_written(namespace, view, &written.service_error).err().or_else(|| view.failure(namespace.name()))
 }
 
-pub fn survey(site: &Site, now: &Situation, results: &Results) -> Outcome {
-    match trouble(site, now, results) {
-        Some(trouble) => Outcome::failed(trouble),
-        None => Outcome::Done(Answer { inventory: Some(now.inventory()), ..Answer::default() }),
+pub fn inventory(namespace: &Namespace, view: &BalancerView, written: &Written) -> Outcome {
+    match failure(namespace, view, written) {
+        Some(failure) => Outcome::failed(failure),
+        None => Outcome::Done(Answer { inventory: Some(view.inventory()), ..Answer::default() }),
     }
 }

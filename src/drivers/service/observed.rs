@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use berth_actors::model::Balancer;
 
+use super::desired::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
 use super::objects::{Event, Service, Slice};
 use super::port::Port;
-use super::shape::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
 use crate::cluster::watch::Update;
 use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Object, SERVICE_NAME_LABEL, SERVICES, Table};
 

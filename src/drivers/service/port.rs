@@ -53,7 +53,8 @@ impl Port {
         let rest = slice.strip_prefix(service)?.strip_prefix('-')?;
         Self::named(rest).or_else(|| {
             let (port, index) = rest.rsplit_once('-')?;
-            Self::named(port).filter(|_| index.parse::<usize>().is_ok())
+            index.parse::<usize>().ok()?;
+            Self::named(port)
         })
     }
 }

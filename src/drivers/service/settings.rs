@@ -1,20 +1,41 @@
-//! A listener's settings, on a Service that has one set of them for all its ports.
+//! A balancer's settings, and a listener's on a Service that has one set of them for all its ports.
 
-use berth_actors::model::{EveryPort, Settings};
+use berth_actors::model::balancer::Spec;
+use berth_actors::model::{Balancer, EveryPort, Settings};
 use ipnet::IpNet;
 
-use crate::api::IpFamily;
+use crate::api::{DriverSpec, IpFamily, ServiceSpec};
+use crate::capabilities::Reference;
+use crate::capabilities::service::service_name;
+
+/// The name of its Service, once the log has it.
+pub(super) fn name_of(balancer: &Balancer) -> Option<&str> {
+    service_name(balancer.handle.as_ref()?)
+}
+
+/// `None` for a balancer of another driver.
+pub(super) fn spec_of(balancer: &Balancer) -> Option<ServiceSpec> {
+    settings_in(&balancer.spec)
+}
+
+pub(super) fn settings_in(spec: &Spec) -> Option<ServiceSpec> {
+    let Ok(Reference::Pool { driver, .. }) = Reference::parse(&spec.driver) else { return None };
+    match *driver {
+        DriverSpec::Service(spec) => Some(spec),
+        _ => None,
+    }
+}
 
 /// Whether the Service lets in nobody whom a listener with these settings would keep out.
 pub(super) fn honours(service: &EveryPort, settings: &Settings, family: IpFamily) -> bool {
     if settings.source_ranges.is_empty() {
         return true;
     }
-    let asked = IpNet::aggregate(&settings.source_ranges.0);
+    let admitted = IpNet::aggregate(&settings.source_ranges.0);
     if service.source_ranges.is_empty() {
-        return asked.iter().any(|asked| asked.prefix_len() == 0 && IpFamily::of(asked.addr()) == family);
+        return admitted.iter().any(|network| network.prefix_len() == 0 && IpFamily::of(network.addr()) == family);
     }
-    service.source_ranges.0.iter().all(|range| asked.iter().any(|asked| asked.contains(range)))
+    service.source_ranges.0.iter().all(|range| admitted.iter().any(|network| network.contains(range)))
 }
 
 /// The settings that do not hold for the listener's port.

@@ -10,7 +10,7 @@ use crate::capabilities::service::Signals;
 
 /// A provider that still fails says so again within this time, so an older error is over.
 const ERROR_LIFE: Millis = 20 * 60_000;
-/// Kubernetes drops the Events of a busy object, so news of success may never come.
+/// Kubernetes drops the Events of a busy object, so the one that tells of success may never come.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Signals {
@@ -18,10 +18,11 @@ impl Signals {
     pub(super) fn error(&self, found: &Found, now: Millis) -> Option<String> {
         let service = found.service.as_ref()?.get()?;
         for condition in service.status.conditions.iter().flatten() {
-            let is_failing = match self.conditions.contains(&condition.type_.as_str()) {
-                true => condition.status == "False",
+            let is_failing = if self.conditions.contains(&condition.type_.as_str()) {
+                condition.status == "False"
+            } else {
                 // Kubernetes' own name for ports that a provider refuses.
-                false => condition.type_ == "LoadBalancerPortsError" && condition.status == "True",
+                condition.type_ == "LoadBalancerPortsError" && condition.status == "True"
             };
             if is_failing {
                 return Some(format!("the provider reports {}: {}", condition.reason, condition.message));
@@ -78,7 +79,8 @@ mod tests {
 
     #[test]
     fn an_error_stands_until_a_success_or_until_it_is_no_longer_repeated() {
-        let (signals, failed) = (Provider::Aws.preset().signals, ("Warning", "FailedDeployModel"));
+        let signals = Provider::Aws.preset().signals;
+        let failed = ("Warning", "FailedDeployModel");
         let error = |events: &[_], now| signals.error(&having(events), now);
         assert_eq!(error(&[failed], 0).unwrap(), "the provider reports FailedDeployModel: why");
         assert!(error(&[failed, ("Normal", "EnsuringLoadBalancer")], 0).is_some());
@@ -99,7 +101,8 @@ mod tests {
 
     #[test]
     fn a_provider_that_has_begun_is_given_time_to_finish() {
-        let (signals, added) = (Provider::Generic.preset().signals, Instant::now() - Duration::from_millis(1));
+        let signals = Provider::Generic.preset().signals;
+        let added = Instant::now() - Duration::from_millis(1);
         let wait = |events: &[_]| signals.objects_until(&having(events), added) - added;
         assert_eq!(wait(&[]), signals.quiet);
         assert_eq!(wait(&[("Normal", "EnsuringLoadBalancer")]), PATIENCE);

@@ -32,7 +32,8 @@ pub fn address(target: &Target) -> Option<SocketAddr> {
 pub fn endpoint(
     target: &Target,
     cluster: &Cluster,
-    (pool, spec): (&str, &ServiceSpec),
+    pool: &str,
+    spec: &ServiceSpec,
     family: IpFamily,
 ) -> Result<(SocketAddr, Endpoint), String> {
     const REFUSED: &str = "the service driver sends traffic only to pods, and to the pool's externalBackends";
@@ -52,8 +53,12 @@ pub fn endpoint(
                 );
             }
             endpoint.node_name = pod.node.as_deref().map(str::to_owned);
-            let (namespace, name) = (object.namespace().into(), object.name().into());
-            endpoint.target_ref = Some(TargetRef { kind: "Pod".into(), namespace, name, uid: uid.to_string() });
+            endpoint.target_ref = Some(TargetRef {
+                kind: "Pod".into(),
+                namespace: object.namespace().into(),
+                name: object.name().into(),
+                uid: uid.to_string(),
+            });
         }
         _ => return Err(REFUSED.into()),
     }
@@ -61,7 +66,8 @@ pub fn endpoint(
         return Err(format!(
             "the balancer is {family}, and the pod was found at {ip}; check the pool's driver.service.ipFamily"
         ));
-    } else if !is_routable(ip) {
+    }
+    if !is_routable(ip) {
         return Err(format!("an EndpointSlice cannot hold the address {ip}"));
     }
     Ok((address, endpoint))
@@ -122,20 +128,20 @@ struct Draft<'a> {
 }
 
 impl Slices<'_> {
-    /// The writes after which `existing` holds `wanted`. No endpoint moves from one slice to another,
+    /// The writes after which `existing` holds `desired`. No endpoint moves from one slice to another,
     /// since kube-proxy could see it leave the first before it joins the second.
-    pub fn writes(&self, existing: &[Arc<Object<Slice>>], mut wanted: Endpoints) -> Vec<Write> {
+    pub fn writes(&self, existing: &[Arc<Object<Slice>>], mut desired: Endpoints) -> Vec<Write> {
         let mut drafts = Vec::new();
         for found in existing {
-            // A slice's family cannot change, so it is made again by the next pass.
+            // A slice's family cannot change, so it is made again by the next round.
             let Some(slice) = found.get().filter(|slice| slice.address_type == self.family.to_string()) else {
                 return vec![Write::delete(&ENDPOINT_SLICES, &found.meta)];
             };
-            let endpoints = sockets(slice).filter_map(|(socket, _)| wanted.remove(&socket)).collect();
+            let endpoints = sockets(slice).filter_map(|(socket, _)| desired.remove(&socket)).collect();
             let pod_port = slice.ports.first().and_then(|port| port.port).unwrap_or(self.port.number);
             drafts.push(Draft { name: found.meta.name().to_owned(), existing: Some(found), pod_port, endpoints });
         }
-        for (socket, endpoint) in wanted {
+        for (socket, endpoint) in desired {
             let has_room = |draft: &Draft| {
                 draft.pod_port == socket.port() && (1..ENDPOINTS_PER_SLICE).contains(&draft.endpoints.len())
             };
@@ -159,7 +165,10 @@ impl Slices<'_> {
     }
 
     fn write(&self, draft: Draft, may_be_empty: bool) -> Option<Write> {
-        if let Some(existing) = draft.existing.filter(|_| draft.endpoints.is_empty() && !may_be_empty) {
+        if let Some(existing) = draft.existing
+            && draft.endpoints.is_empty()
+            && !may_be_empty
+        {
             return Some(Write::delete(&ENDPOINT_SLICES, &existing.meta));
         }
         let port =
@@ -213,11 +222,11 @@ mod tests {
     }
 
     /// Carries out the writes, and returns the names of the slices that they were for.
-    fn sync(stored: &mut Vec<Arc<Object<Slice>>>, wanted: Endpoints) -> Vec<String> {
+    fn sync(stored: &mut Vec<Arc<Object<Slice>>>, desired: Endpoints) -> Vec<String> {
         let service = Meta::of_reply(&SERVICES.object("berth-system", "edge-1"), &json!({"metadata": {"uid": "u"}}));
         let port = Port { number: 80, protocol: Protocol::Tcp };
         let writes = Slices { service: &service, family: IpFamily::IPv4, port, kept_empty: 1, needs_one: false }
-            .writes(stored, wanted.clone());
+            .writes(stored, desired.clone());
         for write in &writes {
             stored.retain(|slice| slice.meta.name() != write.object.name());
             if !write.body.is_null() {
@@ -226,7 +235,7 @@ mod tests {
             }
         }
         stored.sort_by_key(|slice| slice.meta.object.clone());
-        assert_eq!(listed(stored), wanted);
+        assert_eq!(listed(stored), desired);
         writes.iter().map(|write| write.object.name().to_owned()).collect()
     }
 
@@ -250,7 +259,8 @@ mod tests {
 
     #[test]
     fn only_the_address_of_a_living_pod_is_published() {
-        let (mut on_host, mut reborn) = (pod(), pod());
+        let mut on_host = pod();
+        let mut reborn = pod();
         on_host["spec"]["hostNetwork"] = true.into();
         reborn["metadata"]["uid"] = "another".into();
         let target = Target::Pod {
@@ -263,7 +273,7 @@ mod tests {
         let refusal = |object: serde_json::Value, target: &Target, family| {
             let mut cluster = Cluster::default();
             cluster.pods.put(Object::parse(&PODS, &serde_json::value::to_raw_value(&object).unwrap()).unwrap());
-            endpoint(target, &cluster, ("edge", &ServiceSpec::default()), family).err()
+            endpoint(target, &cluster, "edge", &ServiceSpec::default(), family).err()
         };
 
         assert_eq!(refusal(pod(), &target, IpFamily::IPv4), None);

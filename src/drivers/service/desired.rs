@@ -38,7 +38,8 @@ pub fn name_for(balancer: &Balancer, is_taken: impl Fn(&str) -> bool) -> String 
 /// The port, if Berth wrote this entry.
 pub fn own_port(entry: &ServicePort) -> Option<Port> {
     let name = entry.name.as_ref()?;
-    Port::named(name).filter(|_| entry.target_port == Some(IntOrString::String(name.clone())))
+    let targets_its_name = matches!(&entry.target_port, Some(IntOrString::String(target)) if target == name);
+    if targets_its_name { Port::named(name) } else { None }
 }
 
 /// The number and protocol that an entry listens on.
@@ -64,7 +65,7 @@ struct Applied {
 }
 
 /// What a balancer's Service should say.
-pub struct Wanted<'a> {
+pub struct DesiredService<'a> {
     pub spec: &'a ServiceSpec,
     pub every_port: &'a EveryPort,
     /// `None` for a Service that was adopted. Of that, Berth changes only its own ports and what the pool names.
@@ -77,7 +78,7 @@ pub struct Wanted<'a> {
     pub keeps_source_ranges: bool,
 }
 
-impl Wanted<'_> {
+impl DesiredService<'_> {
     pub fn creation(&self, object: &ObjectRef) -> Write {
         let mut body = self.changes(&Meta::of_reply(object, &Value::Null), &Service::default());
         if let Some(family) = self.spec.family() {
@@ -95,15 +96,20 @@ impl Wanted<'_> {
 
     /// The write that publishes the address, where no provider does.
     pub fn status_patch(&self, meta: &Meta, service: &Service) -> Option<Write> {
-        let address = self.address.as_deref().filter(|_| self.spec.preset().address == AddressRequest::Status)?;
+        let address = self.address.as_deref()?;
+        if self.spec.preset().address != AddressRequest::Status || service.addresses() == [address] {
+            return None;
+        }
         let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": address}]}}});
-        (service.addresses() != [address]).then(|| Write::change(Verb::MergePatch, &SERVICES, meta, status).of_status())
+        Some(Write::change(Verb::MergePatch, &SERVICES, meta, status).of_status())
     }
 
     fn changes(&self, meta: &Meta, service: &Service) -> Value {
         let before: Applied =
             meta.annotation(APPLIED_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let (mut annotations, labels, fields) = (self.annotations(), self.labels(), self.fields(service));
+        let mut annotations = self.annotations();
+        let labels = self.labels();
+        let fields = self.fields(service);
         if self.record_id.is_none() {
             // Its owner's choices win over the provider's presets.
             annotations.retain(|key, _| {
@@ -128,12 +134,12 @@ impl Wanted<'_> {
         if !spec.is_empty() {
             changes["spec"] = spec.into();
         }
-        for (field, present, wanted, before) in [
+        for (field, present, desired, before) in [
             ("annotations", &meta.annotations, annotations, before.annotations),
             ("labels", &*meta.labels, labels, before.labels),
         ] {
-            let wanted = wanted.into_iter().map(|(key, value)| (key, value.into())).collect();
-            let differences = differences(&json!(present), &wanted, &before);
+            let desired = desired.into_iter().map(|(key, value)| (key, value.into())).collect();
+            let differences = differences(&json!(present), &desired, &before);
             if !differences.is_empty() {
                 changes["metadata"][field] = differences.into();
             }
@@ -164,7 +170,8 @@ impl Wanted<'_> {
 
     /// The fields of its spec, but for the ports. `null` stands for one that must not be set.
     fn fields(&self, service: &Service) -> Map<String, Value> {
-        let (every_port, mut fields) = (self.every_port, Map::new());
+        let every_port = self.every_port;
+        let mut fields = Map::new();
         let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
         let is_own = self.record_id.is_some();
         if self.keeps_source_ranges {
@@ -206,23 +213,14 @@ impl Wanted<'_> {
         let mut entries: Vec<_> = foreign.cloned().collect();
         let placeholder = (entries.is_empty() && self.ports.is_empty()).then_some(self.placeholder);
 
-        let keeps_node_ports = self.record_id.is_none() || self.spec.has_node_ports();
-        let listed = service
-            .ports
-            .iter()
-            .filter_map(|entry| Some((socket(entry)?, entry.node_port.filter(|_| keeps_node_ports))));
-        let listed: BTreeMap<_, _> = listed.collect();
+        let listed = self.node_ports(service);
         for port in self.ports.iter().copied().chain(placeholder) {
             let node_port = [port, port.other_half()].iter().find_map(|half| *listed.get(half)?);
             // An update gives each half of a pair its own node port, so the second waits for the first's.
             let is_second_half = port > port.other_half() && self.ports.contains(&port.other_half());
             let is_update = !service.ports.is_empty();
-            if self.spec.preset().merges_pairs
-                && is_update
-                && is_second_half
-                && node_port.is_none()
-                && !listed.contains_key(&port)
-            {
+            let is_new = node_port.is_none() && !listed.contains_key(&port);
+            if self.spec.preset().merges_pairs && is_update && is_second_half && is_new {
                 continue;
             }
             entries.push(ServicePort {
@@ -243,12 +241,19 @@ impl Wanted<'_> {
         }
         entries
     }
+
+    /// Each port that the Service lists, with the node port that it is to keep.
+    fn node_ports(&self, service: &Service) -> BTreeMap<Port, Option<u16>> {
+        let keeps_them = self.record_id.is_none() || self.spec.has_node_ports();
+        let kept = |entry: &ServicePort| if keeps_them { entry.node_port } else { None };
+        service.ports.iter().filter_map(|entry| Some((socket(entry)?, kept(entry)))).collect()
+    }
 }
 
-/// The merge patch that gives `present` the `wanted` fields, and removes those that were wanted only `before`.
-fn differences(present: &Value, wanted: &Map<String, Value>, before: &BTreeSet<String>) -> Map<String, Value> {
-    let dropped = before.iter().filter(|key| !wanted.contains_key(*key)).map(|key| (key, &Value::Null));
-    let differing = wanted.iter().chain(dropped).filter(|(key, value)| present[key.as_str()] != **value);
+/// The merge patch that gives `present` the `desired` fields, and removes those that were desired only `before`.
+fn differences(present: &Value, desired: &Map<String, Value>, before: &BTreeSet<String>) -> Map<String, Value> {
+    let dropped = before.iter().filter(|key| !desired.contains_key(*key)).map(|key| (key, &Value::Null));
+    let differing = desired.iter().chain(dropped).filter(|(key, value)| present[key.as_str()] != **value);
     differing.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
@@ -261,10 +266,11 @@ mod tests {
 
     const TCP: Port = Port { number: 7001, protocol: Protocol::Tcp };
 
-    fn wanted<'a>(spec: &'a ServiceSpec, ports: &[Port]) -> Wanted<'a> {
-        let (ports, placeholder) = (ports.iter().copied().collect(), Port { number: 7000, ..TCP });
+    fn desired<'a>(spec: &'a ServiceSpec, ports: &[Port]) -> DesiredService<'a> {
+        let ports = ports.iter().copied().collect();
+        let placeholder = Port { number: 7000, ..TCP };
         static OPEN: EveryPort = EveryPort { source_ranges: SourceRanges(Vec::new()), is_sticky: false };
-        Wanted {
+        DesiredService {
             spec,
             every_port: &OPEN,
             record_id: Some("id"),
@@ -279,13 +285,13 @@ mod tests {
         serde_json::from_value(fields).unwrap()
     }
 
-    fn created(wanted: &Wanted) -> Value {
-        wanted.creation(&SERVICES.object("berth-system", "edge-1")).body
+    fn created(desired: &DesiredService) -> Value {
+        desired.creation(&SERVICES.object("berth-system", "edge-1")).body
     }
 
-    fn patch(wanted: &Wanted, stored: &Value) -> Value {
+    fn patch(desired: &DesiredService, stored: &Value) -> Value {
         let stored = Object::<Service>::parse(&SERVICES, &serde_json::value::to_raw_value(stored).unwrap()).unwrap();
-        wanted.patch(&stored.meta, stored.get().unwrap()).map(|write| write.body).unwrap_or_default()
+        desired.patch(&stored.meta, stored.get().unwrap()).map(|write| write.body).unwrap_or_default()
     }
 
     fn names(service: &Value) -> Vec<&str> {
@@ -295,9 +301,9 @@ mod tests {
     #[test]
     fn a_placeholder_stands_in_until_the_first_listener() {
         let spec = spec(json!({}));
-        let empty = created(&wanted(&spec, &[]));
-        assert_eq!((names(&empty), patch(&wanted(&spec, &[]), &empty)), (vec!["tcp-7000"], Value::Null));
-        assert_eq!(names(&patch(&wanted(&spec, &[TCP]), &empty)), ["tcp-7001"]);
+        let empty = created(&desired(&spec, &[]));
+        assert_eq!((names(&empty), patch(&desired(&spec, &[]), &empty)), (vec!["tcp-7000"], Value::Null));
+        assert_eq!(names(&patch(&desired(&spec, &[TCP]), &empty)), ["tcp-7001"]);
     }
 
     #[test]
@@ -310,7 +316,7 @@ mod tests {
             ("gke", "203.0.113.7", "/spec/loadBalancerIP"),
         ] {
             let spec = spec(json!({"provider": provider}));
-            let service = created(&Wanted { address: Some(address.into()), ..wanted(&spec, &[]) });
+            let service = created(&DesiredService { address: Some(address.into()), ..desired(&spec, &[]) });
             assert_eq!(service.pointer(pointer), Some(&json!(address)), "{provider}");
         }
     }
@@ -327,9 +333,9 @@ mod tests {
 
     #[test]
     fn an_annotation_that_the_pool_drops_goes_and_other_peoples_stay() {
-        let mut stored = created(&wanted(&spec(json!({"annotations": {"a": "1"}})), &[]));
+        let mut stored = created(&desired(&spec(json!({"annotations": {"a": "1"}})), &[]));
         stored["metadata"]["annotations"]["theirs"] = "2".into();
-        let annotations = patch(&wanted(&spec(json!({})), &[]), &stored)["metadata"]["annotations"].take();
+        let annotations = patch(&desired(&spec(json!({})), &[]), &stored)["metadata"]["annotations"].take();
         assert_eq!(annotations.as_object().unwrap().keys().collect::<Vec<_>>(), ["a", APPLIED_ANNOTATION]);
         assert!(annotations["a"].is_null());
     }
@@ -338,7 +344,7 @@ mod tests {
     fn an_adopted_service_keeps_its_own_ports_and_settings() {
         let spec = spec(json!({}));
         let stored = json!({"metadata": {}, "spec": {"type": "LoadBalancer", "sessionAffinity": "ClientIP", "ports": [{"port": 443}]}});
-        let patch = patch(&Wanted { record_id: None, ..wanted(&spec, &[TCP]) }, &stored);
+        let patch = patch(&DesiredService { record_id: None, ..desired(&spec, &[TCP]) }, &stored);
         assert_eq!(names(&patch), ["port-443", "tcp-7001"]);
         assert_eq!(patch["spec"].as_object().unwrap().len(), 1);
     }

@@ -5,15 +5,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Inventory, Listed, Listener, StrayCheck};
-use berth_actors::model::{Balancer, Protocol, Target};
+use berth_actors::model::{Balancer, Name, Protocol, Target};
 
+use super::desired::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
+use super::namespace::Namespace;
 use super::objects::{Conditions, Endpoint, Service};
-use super::observed::Found;
+use super::observed::{Found, Observed};
 use super::port::Port;
-use super::shape::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
-use super::site::Site;
+use super::settings::{self, name_of, spec_of};
 use super::slices::{self, Endpoints};
-use super::{name_of, spec_of};
 use crate::api::{IpFamily, ServiceSpec};
 use crate::capabilities::service::AddressRequest;
 use crate::cluster::{Cluster, Meta};
@@ -21,7 +21,15 @@ use crate::support::now;
 
 pub const RANGES_ARE_SHARED: &str = "a shared Service has one list of sourceRanges for all its ports, so this port stays closed; set them in the pool's listener, or use a pool of its own";
 
-pub struct Situation {
+/// A port that no claim holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ForeignPort {
+    SomeoneElses,
+    /// Berth once made it, and it still leads somewhere.
+    Orphan,
+}
+
+pub struct BalancerView {
     pub balancer: Arc<Balancer>,
     pub spec: ServiceSpec,
     /// Of its Service.
@@ -29,32 +37,14 @@ pub struct Situation {
     pub found: Found,
 }
 
-impl Situation {
+impl BalancerView {
     /// Fails if the Service is another balancer's.
-    pub fn of(site: &Site, balancer: Arc<Balancer>) -> Result<Self, String> {
+    pub fn of(namespace: &Namespace, balancer: Arc<Balancer>) -> Result<Self, String> {
         let spec = spec_of(&balancer).ok_or("the balancer has another driver")?;
-        let observed = site.observed.read();
-        let name = match name_of(&balancer) {
-            Some(name) => name.to_owned(),
-            None => observed
-                .made_for(&balancer)
-                .unwrap_or_else(|| shape::name_for(&balancer, |name| observed.has_service(name))),
-        };
-        let found = observed.find(&name);
-        drop(observed);
-
-        let rank = |balancer: &Balancer| {
-            (
-                balancer.record_id().is_none(),
-                balancer.listeners.is_empty(),
-                !balancer.has_inventory,
-                balancer.name.clone(),
-            )
-        };
+        let (name, found) = find_service(&namespace.observed.read(), &balancer);
         let has_it = |other: &Balancer| name_of(other) == Some(&name) && rank(other) < rank(&balancer);
-        if let Some(other) =
-            site.context.balancers().iter().find(|other| has_it(other) && !other.gone && spec_of(other).is_some())
-        {
+        let others = namespace.context.balancers();
+        if let Some(other) = others.iter().find(|other| has_it(other) && !other.gone && spec_of(other).is_some()) {
             return Err(format!("the Service {name} is already the balancer {}", other.name));
         }
         Ok(Self { balancer, spec, name, found })
@@ -63,9 +53,10 @@ impl Situation {
     /// Its Service, unless that is missing or a stranger's.
     pub fn service(&self) -> Option<(&Meta, &Service)> {
         let found = self.found.service.as_ref()?;
-        let (meta, service) = (&*found.meta, found.get()?);
-        (self.balancer.record_id().is_none() || shape::is_made_for(&self.balancer, meta, service))
-            .then_some((meta, service))
+        let service = found.get()?;
+        let is_adopted = self.balancer.record_id().is_none();
+        let is_its_own = is_adopted || desired::is_made_for(&self.balancer, &found.meta, service);
+        is_its_own.then_some((&*found.meta, service))
     }
 
     pub fn family(&self) -> IpFamily {
@@ -80,12 +71,13 @@ impl Situation {
     }
 
     /// The address that its Service asks for.
-    pub fn asked_address(&self) -> Option<String> {
-        let (balancer, preset) = (&self.balancer, self.spec.preset());
+    pub fn requested_address(&self) -> Option<String> {
+        let balancer = &self.balancer;
+        let preset = self.spec.preset();
         let noted = self.service().and_then(|(meta, _)| meta.annotation(ADDRESS_ANNOTATION)).map(str::to_owned);
         let logged = balancer.handle.as_ref().and_then(|handle| handle.get("address").cloned());
         let is_lost = self.service().is_none() || preset.address == AddressRequest::Status;
-        let former = balancer.address.clone().filter(|_| is_lost && preset.returns_addresses);
+        let former = if is_lost && preset.returns_addresses { balancer.address.clone() } else { None };
         match balancer.record_id() {
             Some(_) => logged.or(former).or(noted),
             None if preset.address == AddressRequest::Status => former.or(noted).or_else(|| self.address()),
@@ -95,7 +87,10 @@ impl Situation {
 
     pub fn has_port(&self, port: Port) -> bool {
         self.service().is_some_and(|(_, service)| {
-            service.ports.iter().any(|entry| shape::own_port(entry) == Some(port) && shape::socket(entry) == Some(port))
+            service
+                .ports
+                .iter()
+                .any(|entry| desired::own_port(entry) == Some(port) && desired::socket(entry) == Some(port))
         })
     }
 
@@ -112,13 +107,13 @@ impl Situation {
         !self.balancer.listeners.contains_key(&port.key()) && !self.listed(port).is_empty()
     }
 
-    /// The ports that someone else has listed, and the orphans, which are `true`.
-    pub fn foreign(&self) -> BTreeMap<Port, bool> {
+    pub fn foreign(&self) -> BTreeMap<Port, ForeignPort> {
         let entries = self.service().into_iter().flat_map(|(_, service)| &service.ports);
-        let ports = entries.filter(|entry| shape::own_port(entry).is_none()).filter_map(shape::socket);
-        let others = ports.filter(|port| !self.balancer.listeners.contains_key(&port.key())).map(|port| (port, false));
+        let ports = entries.filter(|entry| desired::own_port(entry).is_none()).filter_map(desired::socket);
+        let others = ports.filter(|port| !self.balancer.listeners.contains_key(&port.key()));
+        let others = others.map(|port| (port, ForeignPort::SomeoneElses));
         let orphans = self.found.slices.keys().copied().filter(|port| self.is_orphan(*port));
-        others.chain(orphans.map(|port| (port, true))).collect()
+        others.chain(orphans.map(|port| (port, ForeignPort::Orphan))).collect()
     }
 
     /// The port to list on a Service that would otherwise have none.
@@ -129,12 +124,12 @@ impl Situation {
     }
 
     pub fn honours(&self, listener: &Listener) -> bool {
-        super::settings::honours(&self.balancer.spec.every_port, &listener.grant.desired.settings, self.family())
+        settings::honours(&self.balancer.spec.every_port, &listener.grant.desired.settings, self.family())
     }
 
     pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
         let pool = self.balancer.spec.pool_name();
-        slices::endpoint(target, cluster, (pool, &self.spec), self.family())
+        slices::endpoint(target, cluster, pool, &self.spec, self.family())
     }
 
     /// Where a listener should lead.
@@ -145,12 +140,12 @@ impl Situation {
         // After a lost log, its backends are unknown until its claim has been read again.
         let mut endpoints =
             if listener.stray_check == StrayCheck::AwaitingBackends { self.listed(port) } else { Endpoints::new() };
-        for address in listener.backends.leaving.keys().filter_map(|holder| slices::address(&holder.target)) {
+        for address in listener.backends.leaving.keys().filter_map(|backend| slices::address(&backend.target)) {
             endpoints.remove(&address);
         }
-        for (key, holder) in &listener.backends.wanted {
+        for (key, backend) in &listener.backends.wanted {
             let Ok((address, endpoint)) = self.endpoint(&key.target, cluster) else { continue };
-            let conditions = Conditions::of(holder.spec.terminating);
+            let conditions = Conditions::of(backend.spec.terminating);
             endpoints.insert(address, Endpoint { conditions, ..endpoint });
         }
         endpoints
@@ -165,26 +160,33 @@ impl Situation {
                 None => format!("{name} does not exist"),
             });
         };
-        let (spec, family) = (&service.spec, self.family());
-        let obstacles = [
-            (meta.terminating, "is being deleted".to_owned()),
-            (spec.type_.as_deref() != Some(LOAD_BALANCER), "must have type LoadBalancer".into()),
-            (
-                spec.selector.as_ref().is_some_and(|by| !by.is_empty()),
-                "has a selector, so its own pods would get every port's traffic".into(),
-            ),
-            (
-                spec.external_traffic_policy.as_deref() == Some("Local"),
-                "must have externalTrafficPolicy Cluster, or nodes would drop other tenants' traffic".into(),
-            ),
-            (self.spec.family().is_some_and(|wanted| wanted != family), format!("is {family}, unlike its pool")),
-        ];
-        let own = obstacles.into_iter().find(|(applies, _)| *applies).map(|(_, cause)| format!("{name} {cause}"));
-        own.or_else(|| self.spec.preset().signals.error(&self.found, now()))
+        match self.unfitness(meta, service) {
+            Some(cause) => Some(format!("{name} {cause}")),
+            None => self.spec.preset().signals.error(&self.found, now()),
+        }
+    }
+
+    /// What about the Service itself keeps it from being shared.
+    fn unfitness(&self, meta: &Meta, service: &Service) -> Option<String> {
+        let spec = &service.spec;
+        let family = self.family();
+        if meta.terminating {
+            Some("is being deleted".into())
+        } else if spec.type_.as_deref() != Some(LOAD_BALANCER) {
+            Some("must have type LoadBalancer".into())
+        } else if spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
+            Some("has a selector, so its own pods would get every port's traffic".into())
+        } else if spec.external_traffic_policy.as_deref() == Some("Local") {
+            Some("must have externalTrafficPolicy Cluster, or nodes would drop other tenants' traffic".into())
+        } else if self.spec.family().is_some_and(|of_pool| of_pool != family) {
+            Some(format!("is {family}, unlike its pool"))
+        } else {
+            None
+        }
     }
 
     /// What is wrong with the balancer as a whole.
-    pub fn trouble(&self, namespace: &str) -> Option<String> {
+    pub fn failure(&self, namespace: &str) -> Option<String> {
         let lacks_address =
             || self.address().is_none().then(|| format!("the Service {namespace}/{} has no address", self.name));
         self.obstacle(namespace).or_else(lacks_address).or_else(|| self.intrusion())
@@ -206,7 +208,8 @@ impl Situation {
 
     pub fn inventory(&self) -> Inventory {
         let mut inventory = Inventory { address: self.address(), ..Inventory::default() };
-        for (port, marked) in self.foreign() {
+        for (port, kind) in self.foreign() {
+            let marked = kind == ForeignPort::Orphan;
             inventory.listeners.insert(port.key(), Listed { marked, ..Listed::default() });
         }
         for (port, _) in self.listeners().filter(|(port, _)| self.has_port(*port)) {
@@ -215,4 +218,18 @@ impl Situation {
         }
         inventory
     }
+}
+
+/// The name that a balancer's Service has or is to get, and what is there under that name.
+fn find_service(observed: &Observed, balancer: &Balancer) -> (String, Found) {
+    let known = name_of(balancer).map(str::to_owned).or_else(|| observed.made_for(balancer));
+    let name = known.unwrap_or_else(|| desired::name_for(balancer, |name| observed.has_service(name)));
+    let found = observed.find(&name);
+    (name, found)
+}
+
+/// Of the balancers that name one Service, the lowest has it.
+fn rank(balancer: &Balancer) -> (bool, bool, bool, &Name) {
+    let is_adopted = balancer.record_id().is_none();
+    (is_adopted, balancer.listeners.is_empty(), !balancer.has_inventory, &balancer.name)
 }

@@ -1,0 +1,264 @@
+//! The one task that writes a balancer's Service and slices. It makes a round of writes for each batch
+//! of calls, and for each change that a watch reports.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_actors::Call;
+use berth_actors::model::balancer::{Listener, Op, Outcome};
+use berth_actors::model::{Balancer, ListenerKey, Name};
+use tokio::sync::{mpsc, oneshot};
+
+use super::answers::{self, Answers, Verdict};
+use super::namespace::Namespace;
+use super::port::Port;
+use super::view::BalancerView;
+use super::writer::{Allowed, Writer, Written};
+use crate::cluster::BALANCERS;
+use crate::support::{Backoff, Pace};
+
+/// A round of writes can call for the next, as when a new Service needs its status. More in a row is a fight.
+const MAX_ROUNDS: usize = 6;
+/// If another controller undoes each repair, Berth slows down to this.
+const REPAIR_INTERVAL: Duration = Duration::from_secs(2);
+const REPAIR_BURST: u32 = 10;
+/// After a pool's source ranges widen, its claims get this long to follow. Those that do not are closed.
+const RANGES_PATIENCE: Duration = Duration::from_secs(5);
+/// A provider's error can end just by growing old, which no watch reports.
+const FAILURE_RECHECK: Duration = Duration::from_secs(60);
+
+pub enum Message {
+    Call(Call, oneshot::Sender<Outcome>),
+    /// Something has changed, in the cluster or in the pool.
+    Look,
+}
+
+struct Waiting {
+    call: Call,
+    reply: oneshot::Sender<Outcome>,
+    since: Instant,
+    /// When its port was put on the Service.
+    added: Option<Instant>,
+}
+
+impl Waiting {
+    fn answer(self, outcome: Outcome) {
+        // Its caller may have ended with the process.
+        let _ = self.reply.send(outcome);
+    }
+}
+
+/// What the log learns only from an inventory.
+#[derive(PartialEq)]
+struct InventorySummary {
+    failure: Option<String>,
+    address: Option<String>,
+    foreign: Vec<ListenerKey>,
+    /// Whether a backend that counts as registered has been taken out, or may not be there.
+    lacks_backends: bool,
+}
+
+pub struct Reconciler {
+    namespace: Arc<Namespace>,
+    balancer: Name,
+    waiting: Vec<Waiting>,
+    next_look: Option<Instant>,
+    backoff: Backoff,
+    repairs: Pace,
+    /// Until when rounds that no call asks for are put off.
+    rests_until: Instant,
+    ranges_differ_since: Option<Instant>,
+    /// As it was when the log last heard of it.
+    reported: Option<InventorySummary>,
+    /// The reasons of the provider's warnings that were copied to the `Balancer`.
+    warned: BTreeSet<String>,
+}
+
+impl Reconciler {
+    pub fn new(namespace: Arc<Namespace>, balancer: Name) -> Self {
+        Self {
+            namespace,
+            balancer,
+            waiting: Vec::new(),
+            next_look: None,
+            backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(15)),
+            repairs: Pace::new(REPAIR_INTERVAL, REPAIR_BURST),
+            rests_until: Instant::now(),
+            ranges_differ_since: None,
+            reported: None,
+            warned: BTreeSet::new(),
+        }
+    }
+
+    /// Runs until the balancer is gone.
+    pub async fn run(mut self, mut messages: mpsc::UnboundedReceiver<Message>) {
+        // An endpoint whose pod is not in the cache would be removed.
+        if self.namespace.cache_is_complete.subscribe().wait_for(|is_complete| *is_complete).await.is_err() {
+            return;
+        }
+        loop {
+            self.receive(&mut messages).await;
+            let Some(balancer) = self.namespace.context.balancer(&self.balancer).filter(|balancer| !balancer.gone)
+            else {
+                return;
+            };
+            if self.waiting.is_empty() && Instant::now() < self.rests_until {
+                self.look_at(self.rests_until);
+            } else if let Err(cause) = self.reconcile(balancer).await {
+                for waiting in self.waiting.drain(..) {
+                    waiting.answer(Outcome::failed(&cause));
+                }
+            }
+        }
+    }
+
+    /// Waits for a message or for the next look, and then takes all the messages that are there.
+    async fn receive(&mut self, messages: &mut mpsc::UnboundedReceiver<Message>) {
+        let mut received = Vec::new();
+        let receiving = messages.recv_many(&mut received, usize::MAX);
+        if let Some(time) = self.next_look.take() {
+            // Running out of time only means that the look is due.
+            let _ = tokio::time::timeout_at(time.into(), receiving).await;
+        } else {
+            receiving.await;
+        }
+        for message in received {
+            if let Message::Call(call, reply) = message {
+                self.waiting.push(Waiting { call, reply, since: Instant::now(), added: None });
+            }
+        }
+    }
+
+    fn look_at(&mut self, time: Instant) {
+        self.next_look = Some(self.next_look.map_or(time, |other| other.min(time)));
+    }
+
+    async fn reconcile(&mut self, balancer: Arc<Balancer>) -> Result<(), String> {
+        let mut view = BalancerView::of(&self.namespace, balancer.clone())?;
+        let mut written = Written::default();
+        let mut writes = 0;
+        for _ in 0..MAX_ROUNDS {
+            written = self.write_round(&view).await;
+            writes += written.writes;
+            if written.writes > 0 {
+                view = BalancerView::of(&self.namespace, balancer.clone())?;
+            }
+            if !written.is_unfinished {
+                break;
+            }
+        }
+        if writes > 0 && self.waiting.is_empty() {
+            tracing::info!(balancer = %self.balancer, writes, "brought its Service and EndpointSlices up to the log");
+            self.rests_until = Instant::now() + self.repairs.take_turn();
+        }
+        if written.is_unfinished || written.service_error.is_some() || !written.slice_errors.is_empty() {
+            let pause = self.backoff.next_pause();
+            self.look_at(Instant::now() + pause);
+        } else {
+            self.backoff.reset();
+        }
+        if written.is_unfinished {
+            return Err(format!("something else keeps changing the Service {} or its EndpointSlices", view.name));
+        }
+        self.answer(&view, &written);
+        self.request_inventory_if_changed(&view, &written);
+        self.copy_warnings(&view).await;
+        Ok(())
+    }
+
+    async fn write_round(&mut self, view: &BalancerView) -> Written {
+        let keeps_source_ranges = self.must_keep_source_ranges(view);
+        let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
+        let started = Instant::now();
+        let written = Writer { namespace: &self.namespace, view, allowed, keeps_source_ranges }.run().await;
+        for waiting in &mut self.waiting {
+            if let Op::CreateListener(key) = &waiting.call.op
+                && Port::of(key).is_some_and(|port| written.added.contains(&port))
+            {
+                waiting.added = Some(started);
+            }
+        }
+        written
+    }
+
+    /// A balancer hears of its pool's new source ranges a moment before its listeners do.
+    fn must_keep_source_ranges(&mut self, view: &BalancerView) -> bool {
+        let mut open = view.listeners().filter(|(port, listener)| {
+            listener.is_live() && !listener.grant.outdated && !view.honours(listener) && !view.listed(*port).is_empty()
+        });
+        if open.next().is_none() {
+            self.ranges_differ_since = None;
+            return false;
+        }
+        let until = *self.ranges_differ_since.get_or_insert_with(Instant::now) + RANGES_PATIENCE;
+        let must_wait = Instant::now() < until;
+        if must_wait {
+            self.look_at(until);
+        }
+        must_wait
+    }
+
+    fn answer(&mut self, view: &BalancerView, written: &Written) {
+        let namespace = self.namespace.clone();
+        let answers = Answers { namespace: &namespace, view, written };
+        for waiting in std::mem::take(&mut self.waiting) {
+            match answers.to(&waiting.call, waiting.since, waiting.added) {
+                Verdict::Answer(outcome) => waiting.answer(outcome),
+                Verdict::Hold(until) => {
+                    self.look_at(until);
+                    self.waiting.push(waiting);
+                }
+            }
+        }
+    }
+
+    /// Asks for an inventory at once, if that would tell the log something new.
+    fn request_inventory_if_changed(&mut self, view: &BalancerView, written: &Written) {
+        let balancer = &view.balancer;
+        if balancer.handle.is_none() {
+            return;
+        }
+        let is_closed = |(port, listener): (Port, &Listener)| {
+            !view.honours(listener)
+                && listener.backends.wanted.values().any(|backend| backend.registered)
+                && view.listed(port).is_empty()
+        };
+        let summary = InventorySummary {
+            failure: answers::failure(&self.namespace, view, written),
+            address: view.address(),
+            foreign: view.foreign().into_keys().map(Port::key).collect(),
+            lacks_backends: view.listeners().any(is_closed),
+        };
+        if summary.failure.is_some() {
+            self.look_at(Instant::now() + FAILURE_RECHECK);
+        }
+        let reported = self.reported.get_or_insert_with(|| InventorySummary {
+            failure: balancer.failure.as_ref().map(|failure| failure.message.clone()),
+            address: balancer.address.clone(),
+            foreign: balancer.foreign.keys().cloned().collect(),
+            lacks_backends: false,
+        });
+        if *reported != summary {
+            *reported = summary;
+            self.namespace.context.list_again(&self.balancer);
+        }
+    }
+
+    /// Copies to the `Balancer` the provider's warnings that are no errors, and so show in no condition.
+    async fn copy_warnings(&mut self, view: &BalancerView) {
+        let object = BALANCERS.object("", &self.balancer);
+        if self.namespace.context.objects().balancers.get(&object).is_none() {
+            return;
+        }
+        let signals = view.spec.preset().signals;
+        for event in view.found.events.iter().filter_map(|event| event.get()) {
+            // Those from before this start were copied then.
+            let is_new = event.time.zip(self.namespace.in_use_since.get()).is_none_or(|(time, since)| time >= *since);
+            if event.is_warning && is_new && !signals.is_failure(event) && self.warned.insert(event.reason.clone()) {
+                let message = format!("Service {}: {}", view.name, event.message);
+                self.namespace.context.warn(&object, &event.reason, &message).await;
+            }
+        }
+    }
+}

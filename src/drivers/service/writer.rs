@@ -1,0 +1,300 @@
+//! One round of writes for a balancer: every write that brings its Service and slices up to the log.
+//!
+//! A round compares whole states. So calls that came together share their writes, a quiet restart
+//! writes nothing, and whatever someone else has edited is put back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_actors::Call;
+use berth_actors::model::balancer::{Listener, Op};
+use futures::StreamExt;
+
+use super::desired::DesiredService;
+use super::namespace::{Namespace, is_stale};
+use super::port::Port;
+use super::slices::{Endpoints, Slices};
+use super::view::{BalancerView, ForeignPort};
+use crate::capabilities::service::AddressRequest;
+use crate::cluster::{ApiError, ENDPOINT_SLICES, SERVICES, Write};
+
+const WRITES_AT_ONCE: usize = 8;
+
+/// What the waiting calls allow. Nothing is made or removed before its call, which itself waits
+/// until the `Balancer` object knows of the change.
+#[derive(Default)]
+pub struct Allowed {
+    creates: bool,
+    deletes: bool,
+    opens: BTreeSet<Port>,
+    closes: BTreeSet<Port>,
+    /// The ports whose backends they change.
+    fills: BTreeSet<Port>,
+}
+
+impl Allowed {
+    pub fn by<'a>(calls: impl Iterator<Item = &'a Call>) -> Self {
+        let mut allowed = Self::default();
+        for call in calls {
+            match &call.op {
+                Op::CreateBalancer => allowed.creates = true,
+                Op::DeleteBalancer => allowed.deletes = true,
+                Op::CreateListener(key) => allowed.opens.extend(Port::of(key)),
+                Op::DeleteListener(key) => allowed.closes.extend(Port::of(key)),
+                Op::Register(Some(key), _) | Op::Deregister(Some(key), _) => allowed.fills.extend(Port::of(key)),
+                _ => {}
+            }
+        }
+        allowed
+    }
+}
+
+/// What came of a round.
+#[derive(Default)]
+pub struct Written {
+    pub writes: usize,
+    /// Whether another round is needed at once.
+    pub is_unfinished: bool,
+    pub added: BTreeSet<Port>,
+    /// Why the Service could not be written.
+    pub service_error: Option<String>,
+    /// Why the Service did not take the new ports.
+    pub opening_error: Option<String>,
+    pub slice_errors: BTreeMap<Port, String>,
+}
+
+impl Written {
+    /// Counts a write. Returns its error, unless the next round will mend that.
+    fn note(&mut self, outcome: Result<(), ApiError>) -> Option<String> {
+        self.writes += 1;
+        let error = outcome.err()?;
+        if is_stale(&error) {
+            self.is_unfinished = true;
+            return None;
+        }
+        Some(error.to_string())
+    }
+}
+
+pub struct Writer<'a> {
+    pub namespace: &'a Namespace,
+    pub view: &'a BalancerView,
+    pub allowed: Allowed,
+    /// Whether the pool's new source ranges must wait for its claims to follow.
+    pub keeps_source_ranges: bool,
+}
+
+impl Writer<'_> {
+    pub async fn run(&self) -> Written {
+        let mut written = Written::default();
+        // Slices go first: a removal waits for nothing, and a port closes only once it leads nowhere.
+        // Those that a call waits for do not wait for the others to be compared.
+        self.write_slices(|port| self.allowed.fills.contains(&port), &mut written).await;
+        self.write_slices(|port| !self.allowed.fills.contains(&port), &mut written).await;
+
+        match self.view.service() {
+            Some((meta, _)) if meta.terminating => {}
+            Some(_) if self.allowed.deletes => self.delete(&mut written).await,
+            Some(_) => self.update(&mut written).await,
+            None if self.may_create() => self.create(&mut written).await,
+            None => {}
+        }
+        written
+    }
+
+    /// A Service that someone has deleted is made again, but only if Berth had made it.
+    fn may_create(&self) -> bool {
+        let balancer = &self.view.balancer;
+        let is_lost = balancer.handle.is_some() && balancer.record_id().is_some() && balancer.spec.retire.is_none();
+        self.view.found.service.is_none() && (self.allowed.creates || is_lost)
+    }
+
+    async fn write_slices(&self, is_picked: impl Fn(Port) -> bool, written: &mut Written) {
+        let writes = self.slice_writes(is_picked).into_iter();
+        let writes = writes.map(|(port, write)| async move { (port, self.namespace.write(&write).await) });
+        let outcomes: Vec<_> =
+            futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
+        for (port, outcome) in outcomes {
+            let error = written.note(outcome);
+            written.slice_errors.extend(error.map(|error| (port, error)));
+        }
+    }
+
+    fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
+        let view = self.view;
+        let service = match view.service() {
+            Some((service, _)) if !self.allowed.deletes => service,
+            // They lead from nowhere, or from a stranger's Service.
+            _ => return self.slice_deletions(is_picked),
+        };
+        let preset = view.spec.preset();
+        let mut desired = self.desired_endpoints(&is_picked);
+        let needs_one = preset.keeps_slices && view.found.slices.is_empty();
+        if needs_one && is_picked(view.placeholder()) {
+            desired.entry(view.placeholder()).or_default();
+        }
+
+        let mut writes = Vec::new();
+        for (port, endpoints) in desired {
+            let is_live = view.balancer.listeners.get(&port.key()).is_some_and(|listener| listener.is_live());
+            let kept_empty = if preset.keeps_slices { usize::MAX } else { is_live.into() };
+            let slices = Slices { service, family: view.family(), port, kept_empty, needs_one };
+            let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
+            writes.extend(slices.writes(existing, endpoints).into_iter().map(|write| (port, write)));
+        }
+        writes
+    }
+
+    fn slice_deletions(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
+        let picked = self.view.found.slices.iter().filter(|(port, _)| is_picked(**port));
+        let slices = picked.flat_map(|(port, slices)| slices.iter().map(move |slice| (*port, slice)));
+        slices.map(|(port, slice)| (port, Write::delete(&ENDPOINT_SLICES, &slice.meta))).collect()
+    }
+
+    /// A port that has slices and should lead nowhere gets no endpoints. An orphan is left out, and so stays as it is.
+    fn desired_endpoints(&self, is_picked: impl Fn(Port) -> bool) -> BTreeMap<Port, Endpoints> {
+        let view = self.view;
+        let mut desired: BTreeMap<_, _> = view.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
+        desired.retain(|port, _| is_picked(*port) && !view.is_orphan(*port));
+        let cluster = self.namespace.context.objects();
+        for (port, listener) in view.listeners() {
+            if is_picked(port) && self.may_lead_anywhere(listener) {
+                desired.insert(port, view.endpoints(port, listener, &cluster));
+            }
+        }
+        desired
+    }
+
+    /// A port that cannot be restricted as its owner asks is closed.
+    fn may_lead_anywhere(&self, listener: &Listener) -> bool {
+        let is_still_restricted = self.keeps_source_ranges && !listener.grant.outdated;
+        listener.grant.handle.is_some() && (self.view.honours(listener) || is_still_restricted)
+    }
+
+    fn desired_service(&self, opens: &BTreeSet<Port>) -> DesiredService<'_> {
+        let view = self.view;
+        let mut ports = view.spec.declared(&view.balancer.spec.rules);
+        for (port, kind) in view.foreign() {
+            match kind {
+                ForeignPort::Orphan => ports.insert(port),
+                ForeignPort::SomeoneElses => ports.remove(&port),
+            };
+        }
+        for (port, listener) in view.listeners() {
+            if self.must_list(port, listener, opens) {
+                ports.insert(port);
+            }
+        }
+        DesiredService {
+            spec: &view.spec,
+            every_port: &view.balancer.spec.every_port,
+            record_id: view.balancer.record_id(),
+            address: view.requested_address(),
+            ports,
+            placeholder: view.placeholder(),
+            keeps_source_ranges: self.keeps_source_ranges,
+        }
+    }
+
+    /// Whether a listener's port belongs on the Service.
+    fn must_list(&self, port: Port, listener: &Listener, opens: &BTreeSet<Port>) -> bool {
+        let view = self.view;
+        if !listener.is_live() {
+            return view.has_port(port) && !self.allowed.closes.contains(&port);
+        }
+        if listener.grant.handle.is_some() {
+            return true;
+        }
+        let can_open = view.spec.serves(port.protocol) && view.honours(listener);
+        can_open && (opens.contains(&port) || view.has_port(port))
+    }
+
+    async fn create(&self, written: &mut Written) {
+        let _only_one = self.namespace.creating.lock().await;
+        let mut desired = self.desired_service(&BTreeSet::new());
+        if self.allowed.creates {
+            desired.address = self.unused_address();
+            written.service_error = self.obstacle_to_creation(&desired);
+        }
+        if written.service_error.is_none() {
+            let creation = desired.creation(&SERVICES.object(self.namespace.name(), &self.view.name));
+            written.service_error = written.note(self.namespace.write(&creation).await);
+            // Its status and its slices can follow only now.
+            written.is_unfinished |= written.service_error.is_none();
+        }
+    }
+
+    fn unused_address(&self) -> Option<String> {
+        let balancer = &self.view.balancer;
+        let unused = self.namespace.unused_addresses(&self.view.spec, Some(&balancer.name));
+        let expected = unused.iter().find(|address| balancer.expected_address() == Some(address));
+        expected.or(unused.first()).cloned()
+    }
+
+    fn obstacle_to_creation(&self, desired: &DesiredService) -> Option<String> {
+        let preset = self.view.spec.preset();
+        let rules = &self.view.balancer.spec.rules;
+        if preset.address == AddressRequest::Status && desired.address.is_none() {
+            return Some("every one of the pool's addresses is in use by another Service in Berth's namespace".into());
+        }
+        self.namespace.neighbours(&self.view.balancer).iter().find_map(|(other, spec)| {
+            let shares_nodes = preset.uses_host_ports && spec.preset().uses_host_ports;
+            let has_service = self.namespace.observed.read().made_for(other).is_some() || other.handle.is_some();
+            if !shares_nodes || !has_service {
+                return None;
+            }
+            let shared = spec.declared(&other.spec.rules);
+            let port = self.view.spec.declared(rules).intersection(&shared).next().copied()?;
+            Some(format!(
+                "the balancer {} already has port {} on the nodes; keep the pools' ranges apart",
+                other.name,
+                port.key()
+            ))
+        })
+    }
+
+    async fn update(&self, written: &mut Written) {
+        let view = self.view;
+        let Some((meta, service)) = view.service() else { return };
+        let is_adopted = view.balancer.record_id().is_none();
+        if is_adopted && view.balancer.listeners.is_empty() && view.obstacle(self.namespace.name()).is_some() {
+            return;
+        }
+        let mut desired = self.desired_service(&self.allowed.opens);
+        if is_adopted && desired.address.is_none() && view.spec.preset().address == AddressRequest::Status {
+            desired.address = self.unused_address();
+        }
+        let Some(patch) = desired.patch(meta, service) else {
+            if let Some(status) = desired.status_patch(meta, service) {
+                written.service_error = written.note(self.namespace.write(&status).await);
+            }
+            return;
+        };
+        let new: BTreeSet<_> = self.allowed.opens.iter().copied().filter(|port| !view.has_port(*port)).collect();
+        let error = written.note(self.namespace.write(&patch).await);
+        if error.is_none() {
+            written.added = new;
+            // The status, or the second half of a pair, may be left.
+            let is_pair_split = view.spec.preset().merges_pairs && !written.added.is_empty();
+            written.is_unfinished |= is_pair_split || desired.status_patch(meta, service).is_some();
+        } else if new.is_empty() {
+            written.service_error = error;
+        } else {
+            // New ports that are refused, such as for want of node ports, must not hold up the rest.
+            written.opening_error = error;
+            if let Some(patch) = self.desired_service(&BTreeSet::new()).patch(meta, service) {
+                written.service_error = written.note(self.namespace.write(&patch).await);
+            }
+        }
+    }
+
+    async fn delete(&self, written: &mut Written) {
+        let Some((meta, _)) = self.view.service() else { return };
+        written.service_error =
+            match self.view.foreign().into_iter().find(|(_, kind)| *kind == ForeignPort::SomeoneElses) {
+                Some((port, _)) => {
+                    Some(format!("it is kept while it has port {}, which Berth did not make", port.key()))
+                }
+                None => written.note(self.namespace.write(&Write::delete(&SERVICES, meta)).await),
+            };
+    }
+}
