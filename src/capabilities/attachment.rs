@@ -23,7 +23,8 @@ pub fn companion_suffix(claim: &ObjectRef, balancer: &str) -> String {
 
 /// `berth-CLAIM-HASH`, cut before the hash to at most `chars`.
 fn companion_name(claim: &ObjectRef, balancer: &str, chars: usize) -> ObjectRef {
-    let (stem, suffix) = (format!("berth-{}", claim.name().replace('.', "-")), companion_suffix(claim, balancer));
+    let stem = format!("berth-{}", claim.name().replace('.', "-"));
+    let suffix = companion_suffix(claim, balancer);
     let stem: String = stem.chars().take(chars.clamp(MIN_NAME_CHARS, MAX_NAME_CHARS) - suffix.len()).collect();
     SERVICES.object(claim.namespace(), &(stem + &suffix))
 }

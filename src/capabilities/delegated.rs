@@ -36,6 +36,9 @@ pub fn is_lost(grant: &Grant) -> bool {
 /// How long ago the Service asked for this grant's listener, if it did.
 pub fn asked_ago(meta: &Meta, grant: &Grant) -> Option<Duration> {
     let (time, ids) = meta.annotation(REPAIR_ANNOTATION)?.split_once(':')?;
-    let time: Millis = time.parse().ok().filter(|_| ids.split(',').any(|id| id == grant.id))?;
+    if !ids.split(',').any(|id| id == grant.id) {
+        return None;
+    }
+    let time: Millis = time.parse().ok()?;
     Some(Duration::from_millis(now().abs_diff(time)))
 }

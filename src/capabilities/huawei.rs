@@ -12,7 +12,7 @@ const ID_ANNOTATION: &str = "kubernetes.io/elb.id";
 const OF_THE_INSTANCE: [&str; 3] =
     ["kubernetes.io/elb.eip-id", "kubernetes.io/elb.eip-auto-create-option", "kubernetes.io/elb.autocreate"];
 
-/// enforce-shared-lb wrote the second by mistake.
+/// A Service that enforce-shared-lb has set up has the id in the second.
 pub(super) const ID_ANNOTATIONS: &[&str] = &[ID_ANNOTATION, "kubernetes.io/elb.subnet-id"];
 
 impl Capabilities for HuaweiSpec {
@@ -28,7 +28,7 @@ impl Capabilities for HuaweiSpec {
         Some(&self.secret_name)
     }
 
-    /// A survey fails if the class would be wrong.
+    /// An inventory fails if the class would be wrong.
     fn annotations(&self, handle: &Attributes) -> Labels {
         let Some(id) = handle.get("id") else { return Labels::new() };
         let class = match (self.controller.unwrap_or_default(), is_dedicated(handle)) {

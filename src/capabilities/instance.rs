@@ -10,11 +10,8 @@ pub fn id_of(balancer: &Balancer) -> Option<&str> {
 
 /// Why the last inventory found a balancer out of service, if it did.
 pub fn outage(balancer: &Balancer) -> Option<&str> {
-    balancer
-        .failure
-        .as_ref()
-        .filter(|failure| failure.kind == FailureKind::OutOfService)
-        .map(|failure| &*failure.message)
+    let failure = balancer.failure.as_ref()?;
+    (failure.kind == FailureKind::OutOfService).then_some(&*failure.message)
 }
 
 /// Whether the last inventory did not find a balancer where its pool's settings point.

@@ -48,7 +48,10 @@ impl Reference {
 
     /// [`Self::identify`], for a balancer that Berth still manages.
     pub fn identify_recorded(balancer: &Balancer) -> Option<String> {
-        Self::identify(&balancer.spec.driver, balancer.handle.as_deref().filter(|_| !balancer.gone)?)
+        if balancer.gone {
+            return None;
+        }
+        Self::identify(&balancer.spec.driver, balancer.handle.as_deref()?)
     }
 }
 

@@ -72,7 +72,8 @@ impl Client {
         let parsed = Url::parse(url).map_err(|error| format!("the driver's URL is invalid: {error}"))?;
         if !matches!(parsed.scheme(), "http" | "https") {
             return Err("the driver's URL must start with http:// or https://".into());
-        } else if !parsed.username().is_empty() || parsed.password().is_some() {
+        }
+        if !parsed.username().is_empty() || parsed.password().is_some() {
             return Err("the driver's URL must not hold credentials, since it is logged; name a Secret".into());
         }
         Ok(Self { url: parsed, resolver: None, http: Mutex::new(None), turns: None })

@@ -62,8 +62,9 @@ impl Reach {
                 ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified() || ip == METADATA_V6
             }
         };
-        self.0.iter().any(|allowed| matches!(allowed, Allowed::Network(network) if network.contains(&address)))
-            || !is_local && self.lists(name)
+        let is_in_listed_network =
+            self.0.iter().any(|allowed| matches!(allowed, Allowed::Network(network) if network.contains(&address)));
+        is_in_listed_network || (!is_local && self.lists(name))
     }
 
     /// Refuses what can be told without resolving the host.

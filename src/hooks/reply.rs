@@ -17,8 +17,8 @@ impl Reply {
     /// A driver that repeats its caller's `token` in a message does not get it into the log.
     pub(super) fn parse(body: &[u8], token: Option<&str>) -> Result<Self, String> {
         let mut reply = Self::of(serde_json::from_slice(body).map_err(|_| "the reply is not a JSON object")?);
-        if let (Some(Value::String(message)), Some(token)) =
-            (reply.0.get_mut("msg"), token.filter(|token| !token.is_empty()))
+        if let Some(token) = token.filter(|token| !token.is_empty())
+            && let Some(Value::String(message)) = reply.0.get_mut("msg")
         {
             *message = message.replace(token, "[token]");
         }
@@ -64,16 +64,15 @@ impl Reply {
     /// The reply if its status is `Succ`. `default_delay` stands in for a missing retry hint.
     pub fn succeeded(self, default_delay: Option<i64>) -> Result<Self, Outcome> {
         let seconds = self.get::<i64>("minRetryDelayInSeconds")?.clamp(0, MAX_RETRY_HINT_SECONDS);
-        let (message, retry_after) = (self.message(), (seconds > 0).then_some(seconds * 1000).or(default_delay));
+        let message = self.message();
+        let retry_after = (seconds > 0).then_some(seconds * 1000).or(default_delay);
         match self.get::<String>("status")?.as_str() {
             "Succ" => Ok(self),
             "Running" => Err(Outcome::Running { message, retry_after: retry_after.or(Some(1000)) }),
-            "Fail" if message.is_empty() => Err(Outcome::Failed {
-                kind: FailureKind::Other,
-                message: "the driver gave no reason".into(),
-                retry_after,
-            }),
-            "Fail" => Err(Outcome::Failed { kind: FailureKind::Other, message, retry_after }),
+            "Fail" => {
+                let message = if message.is_empty() { "the driver gave no reason".into() } else { message };
+                Err(Outcome::Failed { kind: FailureKind::Other, message, retry_after })
+            }
             other => {
                 let shown = &other[..other.floor_char_boundary(40)];
                 let message = format!("the reply's status is {shown:?}, not Succ, Fail or Running");
@@ -101,7 +100,8 @@ mod tests {
     #[test]
     fn fuzzed_replies_are_refused_or_within_the_limits() {
         let rounds = std::env::var("BERTH_FUZZ").map_or(3000, |rounds| rounds.parse().unwrap());
-        let (long, deep) = (format!("\"{}\"", "é".repeat(5000)), "[".repeat(200));
+        let long = format!("\"{}\"", "é".repeat(5000));
+        let deep = "[".repeat(200);
         let long_map = format!("{{\"a\":{long}}}");
         let keys = ["status", "STATUS", "msg", "lbInfo", "backendAddr", "minRetryDelayInSeconds", ""];
         let values = [

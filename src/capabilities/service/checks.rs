@@ -21,7 +21,8 @@ fn require(holds: bool, refusal: impl FnOnce() -> String) -> Result<(), String> 
 
 impl ServiceSpec {
     pub(super) fn check_settings(&self) -> Result<(), String> {
-        let (provider, preset) = (self.provider, self.preset());
+        let provider = self.provider;
+        let preset = self.preset();
         self.check_addresses()?;
         self.check_metadata()?;
         require(preset.node_ports != NodePorts::Required || self.has_node_ports(), || {
@@ -64,7 +65,8 @@ impl ServiceSpec {
     }
 
     fn check_metadata(&self) -> Result<(), String> {
-        let (provider, preset) = (self.provider, self.preset());
+        let provider = self.provider;
+        let preset = self.preset();
         let all = || self.annotations.iter().chain(&self.labels);
         let bytes: usize = all().map(|(key, value)| key.len() + value.len()).sum();
         require(bytes <= MAX_METADATA_BYTES, || {
@@ -99,7 +101,8 @@ impl ServiceSpec {
         })?;
         let created = pool.create.as_ref().map_or(0, |create| create.max as usize);
         require(self.preset().address != AddressRequest::Status || created <= self.addresses.len(), || {
-            let (provider, listed) = (self.provider, self.addresses.len());
+            let provider = self.provider;
+            let listed = self.addresses.len();
             format!(
                 "provider {provider} needs one of addresses for each balancer, but create.max is {created} and {listed} are listed"
             )
@@ -133,10 +136,13 @@ impl ServiceSpec {
     }
 
     fn check_limits(&self, pool: &BalancerPoolSpec, balancers: usize) -> Result<(), String> {
-        let (provider, preset, range) = (self.provider, self.preset(), pool.ports.from..=pool.ports.to);
+        let provider = self.provider;
+        let preset = self.preset();
+        let range = pool.ports.from..=pool.ports.to;
         let blocked: std::collections::BTreeSet<_> =
             pool.ports.blocked.iter().filter(|number| range.contains(number)).collect();
-        let (numbers, protocols) = (range.len() - blocked.len(), self.protocols().len());
+        let numbers = range.len() - blocked.len();
+        let protocols = self.protocols().len();
         require(numbers >= preset.anchors.max(1), || {
             format!(
                 "provider {provider} needs a range of at least {} ports that are not blocked",
@@ -151,9 +157,10 @@ impl ServiceSpec {
         })?;
 
         let possible = if preset.merges_pairs { numbers } else { numbers * protocols };
-        let (ports, remedy) = match self.declare_ports {
-            true => (possible, "narrow ports or protocols"),
-            false => (possible.min(pool.max_listeners as usize), "lower maxListeners"),
+        let (ports, remedy) = if self.declare_ports {
+            (possible, "narrow ports or protocols")
+        } else {
+            (possible.min(pool.max_listeners as usize), "lower maxListeners")
         };
         match preset.limit {
             Some(Limit::PerBalancer(limit)) if ports > limit => Err(format!(
@@ -204,7 +211,8 @@ mod tests {
 
     #[test]
     fn a_pool_that_cannot_be_served_is_told_the_limit() {
-        let (ip, none) = (json!(["203.0.113.7"]), json!({}));
+        let ip = json!(["203.0.113.7"]);
+        let none = json!({});
         let range = |from: u16, to: u16| json!({"ports": {"from": from, "to": to}});
         let ip_targets = json!({"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip"});
         for (service, fields, cause) in [

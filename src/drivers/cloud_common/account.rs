@@ -6,8 +6,7 @@ use berth_actors::model::balancer::Answer;
 use berth_actors::model::{Attributes, Balancer};
 
 use super::signing::digest;
-use super::transport::Keys;
-use super::{Credentials, Marks, Result};
+use super::{Keys, Marks, Result};
 use crate::capabilities::instance::id_of;
 use crate::cluster::POOLS;
 use crate::drivers::DriverContext;
@@ -17,8 +16,8 @@ const KEY_DIGEST: &str = "keyDigest";
 
 /// What became of an instance that was to be deleted.
 #[derive(Clone, Copy)]
-pub enum Fate {
-    Deleted,
+pub enum Deletion {
+    Done,
     NotFound,
     /// It does not carry Berth's marks, so it stays.
     Unmarked,
@@ -33,7 +32,7 @@ pub struct Account {
 
 impl Account {
     pub fn new(context: Arc<dyn DriverContext>, secret_name: String) -> Self {
-        Self { keys: Credentials::in_secret(context.clone(), secret_name), context }
+        Self { keys: Keys::InSecret { context: context.clone(), name: secret_name }, context }
     }
 
     pub fn marks(&self, balancer: &Balancer) -> Marks {
@@ -51,13 +50,13 @@ impl Account {
     }
 
     /// The answer to a deletion.
-    pub async fn deleted(&self, balancer: &Balancer, fate: Fate) -> Result<Answer> {
-        let (reason, message) = match (fate, id_of(balancer)) {
-            (Fate::Deleted, _) | (_, None) => return Ok(Answer::default()),
-            (Fate::Unmarked, Some(id)) => {
+    pub async fn deleted(&self, balancer: &Balancer, deletion: Deletion) -> Result<Answer> {
+        let (reason, message) = match (deletion, id_of(balancer)) {
+            (Deletion::Done, _) | (_, None) => return Ok(Answer::default()),
+            (Deletion::Unmarked, Some(id)) => {
                 ("BalancerRetained", format!("{id} does not carry Berth's marks, so it is left running"))
             }
-            (Fate::NotFound, Some(id)) => {
+            (Deletion::NotFound, Some(id)) => {
                 self.check_same_key(balancer, id)?;
                 ("BalancerNotFound", format!("the cloud does not list {id}, so it counts as deleted"))
             }

@@ -11,7 +11,7 @@ pub struct Fields {
     pub texts: &'static str,
     pub numbers: &'static str,
     pub flags: &'static str,
-    /// Settings that older files keep in the request, and that Berth takes from elsewhere.
+    /// Settings that a request may hold, but that Berth takes from elsewhere.
     pub ignored: &'static str,
 }
 

@@ -35,8 +35,10 @@ impl Request {
     }
 
     pub fn sign_for_tencent(&mut self, service: &str, credentials: &Credentials, now: Timestamp) {
-        let (date, time) = (now.strftime("%F").to_string(), now.as_second().to_string());
-        let ((names, form), scope) = (self.canonical(&self.path), format!("{date}/{service}/tc3_request"));
+        let date = now.strftime("%F").to_string();
+        let time = now.as_second().to_string();
+        let (names, form) = self.canonical(&self.path);
+        let scope = format!("{date}/{service}/tc3_request");
         let key = scope.split('/').fold(format!("TC3{}", credentials.secret).into_bytes(), |key, part| mac(&key, part));
         let signature = hex::encode(mac(&key, &format!("TC3-HMAC-SHA256\n{time}\n{scope}\n{form}")));
         let id = &credentials.id;

@@ -1,10 +1,9 @@
 //! Sends a signed request within the account's rate, and reads a bounded reply.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -13,10 +12,8 @@ use tokio::time::sleep;
 use url::{Position, Url};
 
 use super::signing::Request;
-use super::{Error, Result};
+use super::{Credentials, Error, Keys, Result};
 use crate::api::drop_nulls;
-use crate::cluster::SecretData;
-use crate::drivers::DriverContext;
 use crate::support::{Backoff, Pace};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -32,73 +29,6 @@ const LONGEST_THROTTLED_PAUSE: Duration = Duration::from_secs(2);
 
 /// By host, access key and action, for all drivers of the process.
 static PACES: LazyLock<Mutex<HashMap<[String; 3], Pace>>> = LazyLock::new(Mutex::default);
-
-/// It has no `Debug`, so that it cannot be logged.
-pub struct Credentials {
-    pub id: String,
-    pub secret: String,
-    pub token: Option<String>,
-}
-
-/// On whose behalf requests are sent.
-pub trait Caller: Send + Sync {
-    /// As they are now.
-    fn credentials(&self) -> Result<Credentials, String>;
-
-    fn wait_for_lease(&self) -> BoxFuture<'_, ()>;
-}
-
-pub type Keys = Arc<dyn Caller>;
-
-/// A served driver, which has no Lease.
-impl<F: Fn() -> Result<Credentials, String> + Send + Sync> Caller for F {
-    fn credentials(&self) -> Result<Credentials, String> {
-        self()
-    }
-
-    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::ready(()))
-    }
-}
-
-struct Controller {
-    context: Arc<dyn DriverContext>,
-    secret: String,
-}
-
-impl Caller for Controller {
-    fn credentials(&self) -> Result<Credentials, String> {
-        Credentials::parse(&*self.context.secret(&self.secret)?)
-            .map_err(|cause| format!("Secret {}: {cause}", self.secret))
-    }
-
-    fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
-        self.context.wait_for_lease()
-    }
-}
-
-impl Credentials {
-    pub const KEYS: [&str; 3] = ["accessKeyId", "accessKeySecret", "securityToken"];
-
-    pub fn parse(data: &SecretData) -> Result<Self, String> {
-        // A value that came from a file usually ends in a newline.
-        let [id, secret, token] = Self::KEYS.map(|key| {
-            let value = data.get(key).map(|value| value.trim()).filter(|value| !value.is_empty());
-            value.map(str::to_owned).ok_or_else(|| format!("{key} is missing"))
-        });
-        Ok(Self { id: id?, secret: secret?, token: token.ok() })
-    }
-
-    pub fn in_secret(context: Arc<dyn DriverContext>, name: String) -> Keys {
-        Arc::new(Controller { context, secret: name })
-    }
-
-    /// Some refusals quote the request.
-    fn scrub(&self, message: String) -> String {
-        let secrets = self.token.iter().chain([&self.secret, &self.id]);
-        secrets.fold(message, |message, secret| message.replace(secret, "[hidden]"))
-    }
-}
 
 /// What tells one cloud's API from another's.
 pub trait Dialect {
@@ -121,10 +51,8 @@ pub struct Transport<D> {
 impl<D: Dialect> Transport<D> {
     /// `endpoint` is a host or a URL.
     pub fn new(dialect: D, endpoint: &str, keys: Keys) -> Result<Self, String> {
-        let url = Url::parse(&if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") });
-        let is_bare = |url: &Url| &url[Position::BeforePath..] == "/" && !url.authority().contains('@');
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_bare(url));
-        let url = url.ok_or("an endpoint must be a host, or an http or https URL without a user or path")?;
+        let url = parse_endpoint(endpoint)
+            .ok_or("an endpoint must be a host, or an http or https URL without a user or path")?;
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let http = http.connect_timeout(CONNECT_DEADLINE).timeout(REQUEST_DEADLINE);
         // Plain HTTP is for a nearby server: it goes through no proxy, and loading roots takes long.
@@ -169,9 +97,9 @@ impl<D: Dialect> Transport<D> {
         D::open(status, reply).map_err(|(code, message)| {
             let code = if code.is_empty() { format!("HTTP {status}") } else { credentials.scrub(code) };
             let message = credentials.scrub(message);
-            if status.is_server_error() && !D::THROTTLED.iter().any(|known| code.starts_with(known))
-                || code.starts_with("InternalError")
-            {
+            let is_throttled = D::THROTTLED.iter().any(|known| code.starts_with(known));
+            let may_have_acted = (status.is_server_error() && !is_throttled) || code.starts_with("InternalError");
+            if may_have_acted {
                 Error::unanswered(action, format!("{code}: {message}"))
             } else {
                 Error::Refused { action, code, message }
@@ -206,6 +134,13 @@ impl<D: Dialect> Transport<D> {
     }
 }
 
+fn parse_endpoint(endpoint: &str) -> Option<Url> {
+    let text = if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") };
+    let url = Url::parse(&text).ok()?;
+    let is_bare = &url[Position::BeforePath..] == "/" && !url.authority().contains('@');
+    (is_bare && matches!(url.scheme(), "http" | "https")).then_some(url)
+}
+
 fn take_turn(key: [String; 3]) -> Duration {
     let mut paces = PACES.lock();
     paces.retain(|_, pace| !pace.is_rested());
@@ -224,5 +159,5 @@ pub fn text(value: &Value) -> String {
 /// Refuses what could not be part of a host name or a path.
 pub fn check_label(field: &str, value: &str) -> Result<(), String> {
     let is_label = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    is_label.then_some(()).ok_or_else(|| format!("{field} must be letters, digits and dashes"))
+    if is_label { Ok(()) } else { Err(format!("{field} must be letters, digits and dashes")) }
 }

@@ -19,16 +19,17 @@ pub struct ListenerChecks {
     context: Arc<dyn DriverContext>,
     grace: Duration,
     /// By balancer.
-    doubts: Mutex<HashMap<Name, Doubts>>,
+    anomalies: Mutex<HashMap<Name, Anomalies>>,
     /// The balancers that are about to be listed.
     awaited: Mutex<HashSet<Name>>,
 }
 
 /// By the id of a grant.
-type Doubts = HashMap<String, Doubt>;
+type Anomalies = HashMap<String, Anomaly>;
 
+/// Why a grant's listener may have to be made again.
 #[derive(Clone, Copy)]
-enum Doubt {
+enum Anomaly {
     MissingSince(Instant),
     /// Another Service had its port for a while. Not every cloud's listing shows where it leads now.
     Disturbed,
@@ -36,7 +37,7 @@ enum Doubt {
 
 impl ListenerChecks {
     pub fn new(context: Arc<dyn DriverContext>, grace: Duration) -> Self {
-        Self { context, grace, doubts: Mutex::default(), awaited: Mutex::default() }
+        Self { context, grace, anomalies: Mutex::default(), awaited: Mutex::default() }
     }
 
     pub(super) fn patience(&self) -> Duration {
@@ -47,7 +48,7 @@ impl ListenerChecks {
     pub fn note_write(self: &Arc<Self>, write: &ServiceWrite) {
         let wait = self.grace / FIRST_LOOK_DIVISOR;
         for (balancer, grant) in &write.trespassed {
-            self.doubts.lock().entry(balancer.clone()).or_default().insert(grant.clone(), Doubt::Disturbed);
+            self.anomalies.lock().entry(balancer.clone()).or_default().insert(grant.clone(), Anomaly::Disturbed);
             self.list_after(balancer, wait);
         }
         for balancer in &write.balancers {
@@ -56,26 +57,29 @@ impl ListenerChecks {
     }
 
     /// Takes each grant that should have a listener, with whether a listing shows it. Returns those that count as lost.
-    pub(super) fn judge(self: &Arc<Self>, balancer: &Name, listed: Vec<(&str, bool)>) -> HashSet<String> {
-        let mut all = self.doubts.lock();
+    pub(super) fn find_lost(self: &Arc<Self>, balancer: &Name, listed: Vec<(&str, bool)>) -> HashSet<String> {
+        let mut all = self.anomalies.lock();
         let known = all.remove(balancer).unwrap_or_default();
-        let (mut doubts, mut lost) = (Doubts::new(), HashSet::new());
+        let mut anomalies = Anomalies::new();
+        let mut lost = HashSet::new();
         for (grant, is_listed) in listed {
-            let doubt = match known.get(grant) {
-                Some(Doubt::Disturbed) => Doubt::Disturbed,
+            let anomaly = match known.get(grant) {
+                Some(Anomaly::Disturbed) => Anomaly::Disturbed,
                 _ if is_listed => continue,
-                known => known.copied().unwrap_or(Doubt::MissingSince(Instant::now())),
+                known => known.copied().unwrap_or(Anomaly::MissingSince(Instant::now())),
             };
-            doubts.insert(grant.into(), doubt);
-            match doubt {
-                Doubt::MissingSince(since) if since.elapsed() < self.grace => {
+            anomalies.insert(grant.into(), anomaly);
+            match anomaly {
+                Anomaly::MissingSince(since) if since.elapsed() < self.grace => {
                     self.list_after(balancer, self.grace.saturating_sub(since.elapsed()));
                 }
-                _ => drop(lost.insert(grant.into())),
+                _ => {
+                    lost.insert(grant.into());
+                }
             }
         }
-        if !doubts.is_empty() {
-            all.insert(balancer.clone(), doubts);
+        if !anomalies.is_empty() {
+            all.insert(balancer.clone(), anomalies);
         }
         lost
     }

@@ -3,6 +3,7 @@
 
 mod checks;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,11 +60,8 @@ impl Delegated {
 
     /// What the instance holds, in whatever state it is. `None` if the driver has no cloud to list.
     async fn list(&self, attachment: &Attachment) -> Result<Option<Inventory>> {
-        match self
-            .cloud
-            .execute(Call { op: Op::TakeInventory, balancer: attachment.balancer.clone(), attempt: 1 })
-            .await
-        {
+        let call = Call { op: Op::TakeInventory, balancer: attachment.balancer.clone(), attempt: 1 };
+        match self.cloud.execute(call).await {
             Err(Error::OutOfService { inventory, .. }) => Ok(Some(Arc::unwrap_or_clone(inventory))),
             answer => Ok(answer?.inventory),
         }
@@ -71,7 +69,8 @@ impl Delegated {
 
     /// The Service that asks the cloud's controller for a grant's listener now, if its own does.
     fn carrier(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Option<Arc<Object<Service>>> {
-        let (claim, target) = (&grant.owner.claim, grant.owner.target.as_ref());
+        let claim = &grant.owner.claim;
+        let target = grant.owner.target.as_ref();
         let cluster = self.context.objects();
         let found = attachment.carrier(claim, target.unwrap_or(claim), |name| cluster.services.get(name).cloned())?;
         (!found.meta.terminating && attachment.is_carried_by(&found, key)).then_some(found)
@@ -80,20 +79,24 @@ impl Delegated {
     /// Whatever is on a granted port is the grant's, and one that the controller still has time to make is not lost.
     fn with_grants(&self, attachment: &Attachment, listing: Option<Inventory>) -> Inventory {
         let balancer = &attachment.balancer;
-        let lost = listing.as_ref().map(|listing| {
-            let confirmed = balancer.listeners.iter().filter(|(_, held)| held.is_live() && held.grant.handle.is_some());
-            let expected = confirmed.filter_map(|(key, held)| {
-                let carrier = self.carrier(attachment, key, &held.grant)?;
-                Some((held.grant.id.as_str(), has_listener_for(listing, key, &carrier.meta.object)))
-            });
-            self.checks.judge(&balancer.name, expected.collect())
-        });
-        let (mut inventory, lost) = (listing.unwrap_or_default(), lost.unwrap_or_default());
+        let lost = listing.as_ref().map(|listing| self.lost_grants(attachment, listing)).unwrap_or_default();
+        let mut inventory = listing.unwrap_or_default();
         inventory.listeners.retain(|listed, _| balancer.listeners.keys().all(|key| key.socket() != listed.socket()));
         let ours = Listed { backends: Some(Default::default()), ..Listed::default() };
         let present = balancer.listeners.iter().filter(|(_, held)| !lost.contains(&held.grant.id));
         inventory.listeners.extend(present.map(|(key, _)| (key.clone(), ours.clone())));
         inventory
+    }
+
+    /// The ids of the confirmed grants whose listeners count as lost.
+    fn lost_grants(&self, attachment: &Attachment, listing: &Inventory) -> HashSet<String> {
+        let balancer = &attachment.balancer;
+        let confirmed = balancer.listeners.iter().filter(|(_, held)| held.is_live() && held.grant.handle.is_some());
+        let expected = confirmed.filter_map(|(key, held)| {
+            let carrier = self.carrier(attachment, key, &held.grant)?;
+            Some((held.grant.id.as_str(), has_listener_for(listing, key, &carrier.meta.object)))
+        });
+        self.checks.find_lost(&balancer.name, expected.collect())
     }
 
     /// Fails until the controller has been asked for a lost listener again, and has made it.
@@ -116,9 +119,8 @@ impl Delegated {
     async fn await_removal(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
         let waited = grant.released.and_then(|released| u64::try_from(now() - released).ok()).unwrap_or(0);
         let is_overdue = Duration::from_millis(waited) > self.checks.patience();
-        let waiting = |cause: String, remedy: String| match is_overdue {
-            true => Error::Failed(format!("{cause}; {remedy}")),
-            false => Error::Running(cause),
+        let waiting = |cause: String, remedy: String| {
+            if is_overdue { Error::Failed(format!("{cause}; {remedy}")) } else { Error::Running(cause) }
         };
         let carrier = {
             let cluster = self.context.objects();
@@ -136,7 +138,8 @@ impl Delegated {
             return Ok(());
         }
         if !attachment.controller.cleans_up {
-            let (op, balancer) = (Op::DeleteListener(key.clone()), attachment.balancer.clone());
+            let op = Op::DeleteListener(key.clone());
+            let balancer = attachment.balancer.clone();
             self.cloud.execute(Call { op, balancer, attempt: 1 }).await?;
         }
         let remedy = format!("remove it and its backend group from {} by hand", attachment.id());

@@ -14,8 +14,12 @@ impl Instances for Fake {
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
-        let id = call.balancer.record_id().filter(|_| call.op == Op::CreateBalancer);
-        let handle = id.map(|id| ("id".to_owned(), id.to_owned())).into_iter().collect();
-        Box::pin(std::future::ready(Ok(Answer { handle, ..Answer::default() })))
+        let mut answer = Answer::default();
+        if call.op == Op::CreateBalancer
+            && let Some(id) = call.balancer.record_id()
+        {
+            answer.handle.insert("id".into(), id.into());
+        }
+        Box::pin(std::future::ready(Ok(answer)))
     }
 }

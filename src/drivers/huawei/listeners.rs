@@ -3,9 +3,8 @@
 use berth_actors::model::ListenerKey;
 use http::Method;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::Elb;
+use super::elb::Elb;
 use crate::drivers::cloud_common::Result;
 use crate::drivers::cloud_common::instance::protocol;
 use crate::drivers::cloud_common::signing::escape;
@@ -54,9 +53,9 @@ impl Elb {
         // The group goes first, since only the listener leads to it.
         if !listener.default_pool_id.is_empty() {
             let path = format!("elb/pools/{}/delete-cascade", escape(&listener.default_pool_id));
-            self.api.call::<Value>("DeletePoolCascade", self.request(Method::DELETE, 3, &path, None)).await?;
+            self.write("DeletePoolCascade", Method::DELETE, &path, None).await?;
         }
         let path = format!("elb/listeners/{}", escape(&listener.id));
-        self.api.call::<Value>("DeleteListener", self.request(Method::DELETE, 3, &path, None)).await.map(drop)
+        self.write("DeleteListener", Method::DELETE, &path, None).await
     }
 }

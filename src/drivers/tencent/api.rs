@@ -1,21 +1,20 @@
 //! CLB's calling convention: errors inside HTTP 200, writes as tasks, one task per instance.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::queue::Queue;
-use super::targets::Machines;
-use crate::drivers::cloud_common::instance::{MAX_PAGES, Orders};
+use crate::drivers::cloud_common::instance::MAX_PAGES;
 use crate::drivers::cloud_common::signing::Request;
-use crate::drivers::cloud_common::transport::{Dialect, Keys, Transport, check_label, text};
-use crate::drivers::cloud_common::{Credentials, Error, Result};
+use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
+use crate::drivers::cloud_common::{Credentials, Error, Keys, Orders, Result};
 use crate::support::Backoff;
 
 pub(super) const LOCKED: &str = "FailedOperation.ResourceInOperating";
@@ -31,8 +30,14 @@ pub struct Clb {
     cvm: Transport<Tc3>,
     vpc: Transport<Tc3>,
     pub(super) orders: Orders,
-    pub(super) queues: Mutex<HashMap<String, Queue>>,
-    pub(super) machines: Machines,
+    /// By VPC and IP. The lock is held during a look-up, so that others can use its result.
+    pub(super) machines: Mutex<HashMap<(String, IpAddr), KnownMachine>>,
+}
+
+/// A CVM that a look-up has found.
+pub(super) struct KnownMachine {
+    pub id: String,
+    pub seen: Instant,
 }
 
 struct Tc3 {
@@ -79,7 +84,7 @@ impl Clb {
         let clb = Transport::new(dialect("clb", "2018-03-17"), endpoint.unwrap_or("clb.tencentcloudapi.com"), keys)?;
         let cvm = clb.sibling(dialect("cvm", "2017-03-12"), cvm_endpoint, "clb", "cvm")?;
         let vpc = clb.sibling(dialect("vpc", "2017-03-12"), None, "clb", "vpc")?;
-        Ok(Self { clb, cvm, vpc, orders: Orders::default(), queues: Mutex::default(), machines: Machines::default() })
+        Ok(Self { clb, cvm, vpc, orders: Orders::default(), machines: Mutex::default() })
     }
 
     pub(super) async fn call<T: DeserializeOwned>(&self, action: &'static str, body: &Value) -> Result<T> {
@@ -103,7 +108,8 @@ impl Clb {
         }
         let mut found = Vec::new();
         for _ in 0..MAX_PAGES {
-            (filter["Offset"], filter["Limit"]) = (found.len().into(), 100.into());
+            filter["Offset"] = found.len().into();
+            filter["Limit"] = 100.into();
             let page: Page<T> = self.call("DescribeLoadBalancers", &filter).await?;
             found.extend(page.load_balancer_set.into_iter().flatten());
             if found.len() >= page.total_count {

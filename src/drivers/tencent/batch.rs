@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Clb;
 use super::api::{LOCKED, TASK_FAILED, Task};
+use super::job::{Applied, Job};
 use super::listing::Listener;
-use super::queue::{Applied, Job};
 use crate::drivers::cloud_common::{Error, Result};
 
 /// Enough to find a bad item among 500 twice over, without letting a wholly bad batch flood the API.
@@ -44,11 +44,11 @@ impl Clb {
         jobs: Vec<Job<T>>,
         failure: impl Fn(usize) -> Option<Error>,
     ) -> (Vec<Listener>, Vec<Job<T>>) {
-        let listing = match (jobs.is_empty(), T::NEEDS_TARGETS) {
-            (true, _) => Ok(Vec::new()),
-            (false, true) => self.listeners_with_targets(instance).await,
-            (false, false) => self.listeners(instance).await,
-        };
+        if jobs.is_empty() {
+            return (Vec::new(), jobs);
+        }
+        let listing =
+            if T::NEEDS_TARGETS { self.listeners_with_targets(instance).await } else { self.listeners(instance).await };
         let mut open = Vec::new();
         for (index, job) in jobs.into_iter().enumerate() {
             let verdict = listing.as_ref().map_err(Error::clone).and_then(|listeners| T::verdict(&job, listeners));
@@ -72,7 +72,8 @@ impl Clb {
         // Splits are limited, so no item may always share its batch with the same bad ones.
         fastrand::shuffle(&mut items);
         let mut batches: Vec<_> = items.chunks(limit).map(<[_]>::to_vec).collect();
-        let (mut failures, mut splits) = (HashMap::new(), 0);
+        let mut failures = HashMap::new();
+        let mut splits = 0;
         while let Some(mut batch) = batches.pop() {
             let error = match self.write(action, body(&batch)).await {
                 Ok(Task { fail_listener_id_set: failed, .. }) => {

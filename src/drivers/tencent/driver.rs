@@ -6,23 +6,34 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op};
-use berth_actors::model::{Balancer, ListenerKey, Target};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Target};
 use berth_actors::{Call, Pacing};
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use super::listing::{Listener, Slot};
-use super::{Change, Clb, Handle, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
+use super::{Backend, Change, Clb, Handle, Lookup, NewTarget, Owner, Place, Queues, RecordId, Settings, weight};
 use crate::api::{BackendMode, IpFamily, TencentSpec};
 use crate::capabilities::instance::id_of;
 use crate::cluster::{FamilyChoice, SecretData};
 use crate::drivers::DriverContext;
-use crate::drivers::cloud_common::instance::{Instance, PACING};
-use crate::drivers::cloud_common::{Account, Cloud, Credentials, Instances, Result};
+use crate::drivers::cloud_common::instance::PACING;
+use crate::drivers::cloud_common::{Account, Credentials, Instances, Keys, Result, cloud};
+
+const UNKNOWN_LISTENER: &str = "the listener is no longer known";
+const UNKNOWN_BACKEND: &str = "the backend is no longer known";
+
+/// How an instance that a pool lists by name is found.
+#[derive(PartialEq)]
+enum Names {
+    Remembered,
+    LookedUpAgain,
+}
 
 #[derive(Clone)]
 pub struct Tencent {
     clb: Arc<Clb>,
+    queues: Arc<Queues>,
     backend_mode: Option<BackendMode>,
     account: Account,
     owner: Owner,
@@ -40,7 +51,7 @@ impl Instances for Tencent {
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Result<Answer>> {
         let driver = self.clone();
-        Box::pin(async move { driver.run(&call).await })
+        Box::pin(async move { driver.perform(&call).await })
     }
 }
 
@@ -50,8 +61,15 @@ impl Tencent {
         let keys = account.keys.clone();
         let clb = Arc::new(Clb::new(&spec.region, spec.endpoint.as_deref(), spec.cvm_endpoint.as_deref(), keys)?);
         let owner = Owner::new(account.context.cluster_id());
-        let (ids, has_ipv6_targets) = Default::default();
-        Ok(Self { clb, backend_mode: spec.backend_mode, account, owner, ids, has_ipv6_targets })
+        Ok(Self {
+            queues: Arc::new(Queues::new(clb.clone())),
+            clb,
+            backend_mode: spec.backend_mode,
+            account,
+            owner,
+            ids: Arc::default(),
+            has_ipv6_targets: Arc::default(),
+        })
     }
 
     /// The IP of the other family, of a pod or node that has one of each.
@@ -70,66 +88,72 @@ impl Tencent {
         found.parse().ok().filter(|found| IpFamily::of(*found) == family)
     }
 
-    async fn run(&self, call: &Call) -> Result<Answer> {
-        let (balancer, marks) = (&call.balancer, || self.account.marks(&call.balancer));
-        let grant = || call.grant().ok_or("the listener is no longer known");
-        let holder = || call.backend().ok_or("the backend is no longer known");
-        let backend = || holder()?.address.as_deref().unwrap_or_default().parse();
-        let settings = |key| Settings::parse(key, &self.account.context.listener_settings(grant()?)?);
-        let (key, change) = match &call.op {
+    async fn perform(&self, call: &Call) -> Result<Answer> {
+        let balancer = &call.balancer;
+        match &call.op {
             Op::CreateBalancer => {
-                let handle = self.clb.provide(&balancer.spec.parameters, &marks()).await?;
-                return self.account.created(handle);
+                let instance = self.clb.provide(&balancer.spec.parameters, &self.account.marks(balancer)).await?;
+                self.account.created(instance.handle())
             }
             // An instance has no attributes.
-            Op::UpdateBalancer => return Ok(Answer::default()),
+            Op::UpdateBalancer => Ok(Answer::default()),
             Op::DeleteBalancer => {
-                let fate = self.clb.remove(id_of(balancer), &marks()).await?;
-                return self.account.deleted(balancer, fate).await;
+                let deletion = self.clb.remove(id_of(balancer), &self.account.marks(balancer)).await?;
+                self.account.deleted(balancer, deletion).await
             }
-            Op::TakeInventory => return self.survey(balancer).await,
-            Op::Resolve(_, holder) => {
-                return Ok(Answer {
-                    address: Some(self.resolve(balancer, &holder.target).await?),
-                    ..Answer::default()
-                });
+            Op::TakeInventory => self.take_inventory(balancer).await,
+            Op::Resolve(_, backend) => {
+                let address = self.resolve(balancer, &backend.target).await?;
+                Ok(Answer { address: Some(address), ..Answer::default() })
             }
-            Op::CreateListener(key) => (key, Change::AddListener(settings(key)?)),
-            Op::UpdateListener(key) => (key, Change::Configure(settings(key)?)),
-            Op::DeleteListener(key) => (key, Change::RemoveListener),
-            Op::Register(Some(key), held) => {
-                let lookup = Lookup::of(self.backend_mode, matches!(*held.target, Target::Node { .. }));
-                let weight = weight(&holder()?.spec.parameters)?;
-                (key, Change::AddTarget(NewTarget { backend: backend()?, weight, lookup }))
+            Op::CreateListener(key) => self.submit(call, key, Change::AddListener(self.settings(call, key)?)).await,
+            Op::UpdateListener(key) => self.submit(call, key, Change::Configure(self.settings(call, key)?)).await,
+            Op::DeleteListener(key) => self.submit(call, key, Change::RemoveListener).await,
+            Op::Register(Some(key), backend) => {
+                let lookup = Lookup::of(self.backend_mode, matches!(*backend.target, Target::Node { .. }));
+                let weight = weight(&call.backend().ok_or(UNKNOWN_BACKEND)?.spec.parameters)?;
+                let target = NewTarget { backend: backend_of(call)?, weight, lookup };
+                self.submit(call, key, Change::AddTarget(target)).await
             }
-            Op::Register(None, _) | Op::Deregister(None, _) => return Err("the backend has no listener".into()),
-            Op::Deregister(Some(key), _) => match backend() {
-                Ok(backend) => (key, Change::RemoveTarget(backend)),
+            Op::Deregister(Some(key), _) => match backend_of(call) {
+                Ok(backend) => self.submit(call, key, Change::RemoveTarget(backend)).await,
                 // What could never be registered is absent.
-                Err(_) => return Ok(Answer::default()),
+                Err(_) => Ok(Answer::default()),
             },
-        };
-        let place = self.place(balancer, key, grant()?);
-        let applied = self.clb.submit(&self.instance(balancer, false).await?, place, change).await?;
-        let handle = applied.handle.into_iter().flat_map(|Handle { listener, location }| {
-            location.map(|id| ("locationId".into(), id)).into_iter().chain([("listenerId".into(), listener)])
-        });
-        Ok(Answer { handle: handle.collect(), unenforced: applied.unenforced, ..Answer::default() })
+            Op::Register(None, _) | Op::Deregister(None, _) => Err("the backend has no listener".into()),
+        }
     }
 
-    async fn instance(&self, balancer: &Balancer, afresh: bool) -> Result<String> {
+    fn settings(&self, call: &Call, key: &ListenerKey) -> Result<Settings> {
+        let grant = call.grant().ok_or(UNKNOWN_LISTENER)?;
+        Settings::parse(key, &self.account.context.listener_settings(grant)?)
+    }
+
+    /// Queues a change to the call's listener, and waits until it is made.
+    async fn submit(&self, call: &Call, key: &ListenerKey, change: Change) -> Result<Answer> {
+        let place = self.place(&call.balancer, key, call.grant().ok_or(UNKNOWN_LISTENER)?);
+        let instance = self.instance(&call.balancer, Names::Remembered).await?;
+        let applied = self.queues.submit(&instance, place, change).await?;
+        let handle = applied.handle.map(attributes_of).unwrap_or_default();
+        Ok(Answer { handle, unenforced: applied.unenforced, ..Answer::default() })
+    }
+
+    /// The id of a balancer's instance.
+    async fn instance(&self, balancer: &Balancer, names: Names) -> Result<String> {
         if let Some(id) = id_of(balancer) {
             return Ok(id.into());
         }
         let name = balancer.handle.as_ref().and_then(|handle| handle.get("name")).filter(|name| !name.is_empty());
         let name = name.ok_or("an existing balancer needs an id or a name")?;
         let mut ids = self.ids.lock().await;
-        if let Some(id) = ids.get(name).filter(|_| !afresh) {
+        if names == Names::Remembered
+            && let Some(id) = ids.get(name)
+        {
             return Ok(id.clone());
         }
         let found = self.clb.named(name).await?.ok_or_else(|| format!("no instance in this region is named {name}"))?;
-        ids.insert(name.clone(), found.id().into());
-        Ok(found.id().into())
+        ids.insert(name.clone(), found.id.clone());
+        Ok(found.id)
     }
 
     /// Always `IP:PORT`, since CLB lists a machine with its IP too. Of two IPs, it is the one that the instance can reach.
@@ -148,12 +172,12 @@ impl Tencent {
     }
 
     async fn has_ipv6_targets(&self, balancer: &Balancer) -> Result<bool> {
-        let instance = self.instance(balancer, false).await?;
+        let instance = self.instance(balancer, Names::Remembered).await?;
         let mut known = self.has_ipv6_targets.lock().await;
         if let Some(answer) = known.get(&instance) {
             return Ok(*answer);
         }
-        let answer = self.clb.require(&instance).await?.has_ipv6_targets();
+        let answer = cloud::require(&*self.clb, &instance).await?.details.has_ipv6_targets();
         known.insert(instance, answer);
         Ok(answer)
     }
@@ -169,17 +193,17 @@ impl Tencent {
         Place { key: key.clone(), owner: self.owner.clone(), record: Some(RecordId::new(&grant.id)), handle, adopted }
     }
 
-    async fn survey(&self, balancer: &Balancer) -> Result<Answer> {
-        let instance = self.clb.require(&self.instance(balancer, true).await?).await?;
+    async fn take_inventory(&self, balancer: &Balancer) -> Result<Answer> {
+        let id = self.instance(balancer, Names::LookedUpAgain).await?;
+        let instance = cloud::require(&*self.clb, &id).await?;
         let mut inventory = Inventory { address: self.clb.address_of(&instance).await?, ..Inventory::default() };
-        for listener in &self.clb.listeners_with_targets(instance.id()).await? {
-            let whole = listener.keys().map(|key| (key, listener.whole()));
-            let whole = whole.filter(|_| !self.only_holds_rules(balancer, listener));
-            for (key, slot) in whole.chain(listener.routes()) {
+        for listener in &self.clb.listeners_with_targets(&instance.id).await? {
+            let takes_whole_ports = !self.only_holds_rules(balancer, listener);
+            for (key, slot) in listener.slots(takes_whole_ports) {
                 inventory.listeners.extend(self.listed(balancer, &key, slot).map(|listed| (key, listed)));
             }
         }
-        instance.surveyed(inventory)
+        instance.answer_with(inventory)
     }
 
     /// Any other listener takes its whole port, whatever rules it has.
@@ -193,7 +217,8 @@ impl Tencent {
     }
 
     fn listed(&self, balancer: &Balancer, key: &ListenerKey, slot: Slot) -> Option<Listed> {
-        let (record, found) = (self.owner.record_of(slot.listener), slot.handle());
+        let record = self.owner.record_of(slot.listener);
+        let found = slot.handle();
         let grant = balancer.listeners.get(key).map(|held| &held.grant);
         let is_found = |known: &Handle| {
             known.listener == found.listener && (known.location.is_none() || known.location == found.location)
@@ -202,12 +227,25 @@ impl Tencent {
             Some((grant, known)) if is_found(&known) => Some(grant.id.clone()),
             // Whatever is listed in an adopted listener's place would be taken for it.
             Some((grant, _)) if grant.adopted => return None,
-            None if record.is_some() => record.as_ref().filter(|_| slot.rule.is_none()).and_then(RecordId::original),
+            // A listener's name does not tell which creation made one of its rules.
+            None if record.is_some() && slot.rule.is_some() => None,
+            None if record.is_some() => record.as_ref().and_then(RecordId::original),
             _ => Some(found.location.unwrap_or(found.listener)),
         };
         let backends = slot.targets().iter().filter_map(|target| Some(target.socket()?.to_string())).collect();
         Some(Listed { id, marked: record.is_some(), backends: Some(backends) })
     }
+}
+
+fn backend_of(call: &Call) -> Result<Backend, &'static str> {
+    let recorded = call.backend().ok_or(UNKNOWN_BACKEND)?;
+    recorded.address.as_deref().unwrap_or_default().parse()
+}
+
+fn attributes_of(handle: Handle) -> Attributes {
+    let mut attributes = Attributes::from([("listenerId".to_owned(), handle.listener)]);
+    attributes.extend(handle.location.map(|id| ("locationId".to_owned(), id)));
+    attributes
 }
 
 fn handle_of(grant: &Grant) -> Option<Handle> {
@@ -223,7 +261,7 @@ pub(crate) fn find_by_name(
     network: &'static str,
 ) -> BoxFuture<'static, anyhow::Result<Option<String>>> {
     Box::pin(async move {
-        let keys = Arc::new(move || Credentials::parse(&credentials));
+        let keys = Keys::Standalone(Arc::new(move || Credentials::parse(&credentials)));
         let clb = Clb::new(&spec.region, spec.endpoint.as_deref(), None, keys).map_err(anyhow::Error::msg)?;
         clb.id_by_name(&name, network).await.with_context(|| format!("cannot use the CLB {name}"))
     })

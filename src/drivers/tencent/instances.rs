@@ -1,14 +1,14 @@
 //! Finding, ordering and deleting CLB instances.
 
-use berth_actors::model::Attributes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::Task;
 use super::{Clb, Owner};
-use crate::drivers::cloud_common::instance::{ID_TAG, Instance, Orders, Tag, check_vacant};
+use crate::drivers::cloud_common::instance::check_vacant;
+use crate::drivers::cloud_common::marks::{ID_TAG, Marking, Tag};
 use crate::drivers::cloud_common::parameters::{Fields, Object, append};
-use crate::drivers::cloud_common::{Cloud, Error, Fate, Marks, Result};
+use crate::drivers::cloud_common::{Cloud, Deletion, Error, Instance, Marks, Orders, Result, cloud};
 
 const ADOPT_BY_NAME: &str = "AdoptByName";
 const NAME: &str = "LoadBalancerName";
@@ -48,12 +48,6 @@ impl LoadBalancer {
     pub fn has_ipv6_targets(&self) -> bool {
         self.ipv6_mode.eq_ignore_ascii_case("IPv6FullChain")
     }
-}
-
-impl Instance for LoadBalancer {
-    fn id(&self) -> &str {
-        &self.load_balancer_id
-    }
 
     /// The domain comes first, since the VIPs behind it change.
     fn address(&self) -> Option<String> {
@@ -62,21 +56,33 @@ impl Instance for LoadBalancer {
         all.find(|address| !address.is_empty()).cloned()
     }
 
-    fn is_ready(&self) -> bool {
-        self.status == 1 && self.address().is_some()
+    fn stoppage(&self) -> Option<&'static str> {
+        if self.isolation == 1 {
+            Some("isolated")
+        } else if self.is_block {
+            Some("blocked")
+        } else {
+            None
+        }
     }
+}
 
-    fn carries(&self, marks: &Marks) -> bool {
-        marks.are_among(&self.tags)
-    }
-
-    fn stoppage(&self) -> Option<String> {
-        (self.isolation == 1).then(|| "isolated".into()).or_else(|| self.is_block.then(|| "blocked".into()))
+impl From<LoadBalancer> for Instance<LoadBalancer> {
+    fn from(mut listed: LoadBalancer) -> Self {
+        let address = listed.address();
+        Self {
+            id: listed.load_balancer_id.clone(),
+            is_ready: listed.status == 1 && address.is_some(),
+            address,
+            stoppage: listed.stoppage().map(str::to_owned),
+            marking: Marking::Tags(std::mem::take(&mut listed.tags)),
+            details: listed,
+        }
     }
 }
 
 impl Cloud for Clb {
-    type Instance = LoadBalancer;
+    type Details = LoadBalancer;
     const NAME: &str = "Tencent Cloud";
     const HAS_TOKENS: bool = true;
 
@@ -84,15 +90,15 @@ impl Cloud for Clb {
         &self.orders
     }
 
-    async fn get(&self, id: &str) -> Result<Option<LoadBalancer>> {
-        match self.describe_instances::<LoadBalancer>(json!({"LoadBalancerIds": [id]})).await {
+    async fn get(&self, id: &str) -> Result<Option<Instance<LoadBalancer>>> {
+        match self.instances(json!({"LoadBalancerIds": [id]})).await {
             Err(error) if error.is("InvalidParameter.LBIdNotFound") => Ok(None),
-            found => Ok(found?.into_iter().find(|found| found.id() == id)),
+            found => Ok(found?.into_iter().find(|found| found.id == id)),
         }
     }
 
-    async fn search(&self, marks: &Marks) -> Result<Vec<LoadBalancer>> {
-        self.describe_instances(json!({"Filters": [{"Name": format!("tag:{ID_TAG}"), "Values": [marks.id]}]})).await
+    async fn search(&self, marks: &Marks) -> Result<Vec<Instance<LoadBalancer>>> {
+        self.instances(json!({"Filters": [{"Name": format!("tag:{ID_TAG}"), "Values": [marks.id]}]})).await
     }
 
     async fn order(&self, mut request: Object, marks: &Marks) -> Result<String> {
@@ -115,8 +121,13 @@ impl Cloud for Clb {
 }
 
 impl Clb {
-    /// Creates the instance that `parameters` asks for, or adopts it by name. Returns its handle.
-    pub async fn provide(&self, parameters: &str, marks: &Marks) -> Result<Attributes> {
+    async fn instances(&self, filter: Value) -> Result<Vec<Instance<LoadBalancer>>> {
+        let listed = self.describe_instances::<LoadBalancer>(filter).await?;
+        Ok(listed.into_iter().map(Instance::from).collect())
+    }
+
+    /// Creates the instance that `parameters` asks for, or adopts it by name.
+    pub async fn provide(&self, parameters: &str, marks: &Marks) -> Result<Instance<LoadBalancer>> {
         let mut request = FIELDS.read(parameters)?;
         let network = request.get(NETWORK).and_then(Value::as_str).map(str::to_uppercase);
         let network = network.ok_or("creating an instance needs LoadBalancerType: OPEN or INTERNAL")?;
@@ -124,23 +135,24 @@ impl Clb {
         request.entry("Forward").or_insert(1.into());
         if request.remove(ADOPT_BY_NAME) != Some(true.into()) {
             request.insert(NAME.into(), marks.name(request.get(NAME)).into());
-            return self.handle_of(&self.create(request, marks).await?).await;
+            return self.with_public_address(cloud::create(self, request, marks).await?).await;
         }
         let name = request.get(NAME).and_then(Value::as_str).ok_or("AdoptByName needs a LoadBalancerName")?;
         match self.named_on(name, &network).await? {
-            None => self.handle_of(&self.create(request, marks).await?).await,
-            Some(found) if found.is_ready() => self.handle_of(&found).await,
+            None => self.with_public_address(cloud::create(self, request, marks).await?).await,
+            Some(found) if found.is_ready => self.with_public_address(found).await,
             Some(_) => Err(Error::Running(format!("Tencent Cloud is still creating {name}"))),
         }
     }
 
     pub async fn id_by_name(&self, name: &str, network: &str) -> Result<Option<String>> {
-        Ok(self.named_on(name, network).await?.map(|found| found.load_balancer_id))
+        Ok(self.named_on(name, network).await?.map(|found| found.id))
     }
 
-    async fn named_on(&self, name: &str, network: &str) -> Result<Option<LoadBalancer>> {
+    async fn named_on(&self, name: &str, network: &str) -> Result<Option<Instance<LoadBalancer>>> {
         match self.named(name).await? {
-            Some(LoadBalancer { load_balancer_type: found, .. }) if found != network => {
+            Some(instance) if instance.details.load_balancer_type != network => {
+                let found = instance.details.load_balancer_type;
                 Err(format!("the instance named {name} has the network type {found}, not {network}").into())
             }
             found => Ok(found),
@@ -148,57 +160,59 @@ impl Clb {
     }
 
     /// The API's own filter matches any part of a name.
-    pub(super) async fn named(&self, name: &str) -> Result<Option<LoadBalancer>> {
-        let mut found = self.describe_instances::<LoadBalancer>(json!({NAME: name})).await?;
-        found.retain(|found| found.load_balancer_name == name);
+    pub(super) async fn named(&self, name: &str) -> Result<Option<Instance<LoadBalancer>>> {
+        let mut found = self.instances(json!({NAME: name})).await?;
+        found.retain(|found| found.details.load_balancer_name == name);
         if found.len() > 1 {
             return Err(format!("{} instances are named {name}: use an id", found.len()).into());
         }
         Ok(found.pop())
     }
 
-    async fn handle_of(&self, instance: &LoadBalancer) -> Result<Attributes> {
-        let mut handle = instance.handle();
-        handle.extend(self.address_of(instance).await?.map(|address| ("address".into(), address)));
-        Ok(handle)
+    async fn with_public_address(&self, instance: Instance<LoadBalancer>) -> Result<Instance<LoadBalancer>> {
+        let address = self.address_of(&instance).await?;
+        Ok(Instance { address, ..instance })
     }
 
     pub async fn address(&self, id: &str) -> Result<Option<String>> {
-        self.address_of(&self.require(id).await?).await
+        self.address_of(&cloud::require(self, id).await?).await
     }
 
     /// A private instance may have a public IP bound to it, which only the VPC API knows of.
-    pub(super) async fn address_of(&self, instance: &LoadBalancer) -> Result<Option<String>> {
-        if instance.load_balancer_type != "INTERNAL" || !instance.load_balancer_domain.is_empty() {
-            return Ok(instance.address());
+    pub(super) async fn address_of(&self, instance: &Instance<LoadBalancer>) -> Result<Option<String>> {
+        if instance.details.load_balancer_type != "INTERNAL" || !instance.details.load_balancer_domain.is_empty() {
+            return Ok(instance.address.clone());
         }
-        let filter = json!({"Filters": [{"Name": "instance-id", "Values": [instance.id()]}]});
+        let filter = json!({"Filters": [{"Name": "instance-id", "Values": [instance.id]}]});
         match self.call_vpc::<Value>("DescribeAddresses", &filter).await {
-            Ok(found) => Ok(found["AddressSet"][0]["AddressIp"].as_str().map(str::to_owned).or(instance.address())),
+            Ok(found) => {
+                Ok(found["AddressSet"][0]["AddressIp"].as_str().map(str::to_owned).or(instance.address.clone()))
+            }
             // A pool whose instances have no public IP needs neither that right nor a way to that API.
             Err(error @ (Error::Refused { .. } | Error::Failed(_))) if !error.is("RequestLimitExceeded") => {
-                tracing::warn!(id = instance.id(), %error, "cannot look for a public IP; using the private one");
-                Ok(instance.address())
+                tracing::warn!(id = instance.id.as_str(), %error, "cannot look for a public IP; using the private one");
+                Ok(instance.address.clone())
             }
             Err(error) => Err(error),
         }
     }
 
     /// Deletes the instance that was made with `marks`, unless others have listeners on it.
-    pub async fn remove(&self, id: Option<&str>, marks: &Marks) -> Result<Fate> {
-        let instance = match self.doomed(id, marks).await? {
+    pub async fn remove(&self, id: Option<&str>, marks: &Marks) -> Result<Deletion> {
+        let instance = match cloud::find_deletable(self, id, marks).await? {
             Ok(instance) => instance,
-            Err(fate) => return Ok(fate),
+            Err(deletion) => return Ok(deletion),
         };
-        if instance.status != 1 {
-            return Err(Error::Running(format!("{} is still being created", instance.id())));
+        if instance.details.status != 1 {
+            return Err(Error::Running(format!("{} is still being created", instance.id)));
         }
-        let (listeners, owner) = (self.listeners(instance.id()).await?, Owner::new(&marks.cluster));
+        let listeners = self.listeners(&instance.id).await?;
+        let owner = Owner::new(&marks.cluster);
         let foreign = listeners.iter().filter(|listener| owner.record_of(listener).is_none());
-        check_vacant(instance.id(), foreign.map(|listener| listener.port))?;
-        match self.write("DeleteLoadBalancer", json!({"LoadBalancerIds": [instance.id()]})).await {
+        check_vacant(&instance.id, foreign.map(|listener| listener.port))?;
+        match self.write("DeleteLoadBalancer", json!({"LoadBalancerIds": [instance.id]})).await {
             Err(error) if !error.is("InvalidParameter.LBIdNotFound") => Err(error),
-            _ => Ok(Fate::Deleted),
+            _ => Ok(Deletion::Done),
         }
     }
 }

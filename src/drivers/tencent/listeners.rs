@@ -4,8 +4,8 @@ use berth_actors::model::Protocol;
 use serde_json::{Value, json};
 
 use super::batch::{Batched, Failures, Item, values};
+use super::job::{Applied, Job};
 use super::listing::Listener;
-use super::queue::{Applied, Job};
 use super::{Clb, RecordId, Settings};
 use crate::drivers::cloud_common::Result;
 
@@ -19,7 +19,8 @@ pub(super) struct OldListener;
 /// A request to create listeners, still without ports. With SNI, each host has its own certificate.
 pub(super) fn creation(instance: &str, protocol: Protocol, settings: &Settings) -> Value {
     let mut body = Value::from(settings.fields.clone());
-    (body["LoadBalancerId"], body["Protocol"]) = (instance.into(), protocol.to_string().into());
+    body["LoadBalancerId"] = instance.into();
+    body["Protocol"] = protocol.to_string().into();
     if protocol == Protocol::Https {
         body["SniSwitch"] = 1.into();
     }
@@ -29,16 +30,16 @@ pub(super) fn creation(instance: &str, protocol: Protocol, settings: &Settings) 
 impl Batched for NewListener {
     const NEEDS_TARGETS: bool = false;
 
-    fn verdict(Job { place, wish, .. }: &Job<Self>, listeners: &[Listener]) -> Result<Option<Applied>> {
+    fn verdict(Job { place, change, .. }: &Job<Self>, listeners: &[Listener]) -> Result<Option<Applied>> {
         let Some(slot) = place.find(listeners) else { return place.check_free(listeners).map(|()| None) };
-        Ok(Some(Applied { handle: Some(slot.handle()), unenforced: wish.0.unenforced.clone() }))
+        Ok(Some(Applied { handle: Some(slot.handle()), unenforced: change.0.unenforced.clone() }))
     }
 
     async fn write(clb: &Clb, instance: &str, jobs: &[Job<Self>], _: &[Listener]) -> Failures {
         // One write takes many ports, but one protocol and one set of settings.
         let mut groups: Vec<(Value, Vec<Item>)> = Vec::new();
-        for (job, Job { place, wish, .. }) in jobs.iter().enumerate() {
-            let common = creation(instance, place.key.protocol, &wish.0);
+        for (job, Job { place, change, .. }) in jobs.iter().enumerate() {
+            let common = creation(instance, place.key.protocol, &change.0);
             let name = place.owner.name(place.record.as_ref().unwrap_or(&RecordId::new("")));
             let item = Item { job, value: json!([place.key.port, name]) };
             match groups.iter_mut().find(|(known, _)| *known == common) {
@@ -51,7 +52,8 @@ impl Batched for NewListener {
             let body = |items: &[Item]| {
                 let column = |index: usize| items.iter().map(|item| item.value[index].clone()).collect();
                 let mut body = common.clone();
-                (body["Ports"], body["ListenerNames"]) = (column(0), column(1));
+                body["Ports"] = column(0);
+                body["ListenerNames"] = column(1);
                 body
             };
             failures.extend(clb.write_batches("CreateListener", MAX_CREATIONS, items, body).await);

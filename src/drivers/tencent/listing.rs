@@ -9,7 +9,7 @@ use berth_actors::model::{ListenerKey, Protocol, Route};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Clb, Handle};
+use super::Clb;
 use crate::drivers::cloud_common::Result;
 use crate::drivers::cloud_common::instance::protocol;
 
@@ -58,6 +58,13 @@ pub struct Target {
     pub weight: u8,
 }
 
+/// CLB's ids of a listener, and of a rule on it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Handle {
+    pub listener: String,
+    pub location: Option<String>,
+}
+
 /// A listener or a rule: what Berth calls a listener.
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
@@ -86,7 +93,17 @@ impl Listener {
         Slot { listener: self, rule: None }
     }
 
-    pub fn routes(&self) -> impl Iterator<Item = (ListenerKey, Slot<'_>)> {
+    /// Its ports, if they count as a whole, and then its rules.
+    pub fn slots(&self, takes_whole_ports: bool) -> Vec<(ListenerKey, Slot<'_>)> {
+        let mut slots = Vec::new();
+        if takes_whole_ports {
+            slots.extend(self.keys().map(|key| (key, self.whole())));
+        }
+        slots.extend(self.routes());
+        slots
+    }
+
+    fn routes(&self) -> impl Iterator<Item = (ListenerKey, Slot<'_>)> {
         self.rules.iter().map(|rule| {
             let route = Some(Arc::new(Route { host: rule.domain.clone(), path: rule.url.clone() }));
             let key = ListenerKey { port: self.port, protocol: protocol(&self.protocol), route };

@@ -1,11 +1,11 @@
-//! Which listener a change is about, and whether it is the asker's to change.
+//! Which listener a change is about, and whether it is the caller's to change.
 //!
 //! A listener has no tags, so its name is its mark: `berth-OWNER-RECORD`. A rule has not even a
 //! name, and belongs to its listener's owner.
 
 use berth_actors::model::ListenerKey;
 
-use super::listing::{Listener, Slot};
+use super::listing::{Handle, Listener, Slot};
 use crate::drivers::cloud_common::signing::digest;
 use crate::drivers::cloud_common::{Error, Result};
 
@@ -21,12 +21,6 @@ pub struct Owner {
 /// A creation's id, in the characters that a name or a tag may have.
 #[derive(Clone, PartialEq, Eq)]
 pub struct RecordId(pub String);
-
-#[derive(Clone, PartialEq, Eq)]
-pub struct Handle {
-    pub listener: String,
-    pub location: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Place {

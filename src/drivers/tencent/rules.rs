@@ -3,16 +3,18 @@
 use berth_actors::model::Protocol;
 use serde_json::{Value, json};
 
+use super::job::Applied;
 use super::listeners::creation;
 use super::listing::{Listener, Rule, Slot};
-use super::queue::Applied;
 use super::{Clb, Place, RecordId, Settings};
 use crate::drivers::cloud_common::Result;
 
 impl Clb {
     async fn edit(&self, action: &'static str, instance: &str, listener: &Listener, mut body: Value) -> Result<()> {
-        (body["LoadBalancerId"], body["ListenerId"]) = (instance.into(), listener.listener_id.as_str().into());
-        self.write(action, body).await.map(drop)
+        body["LoadBalancerId"] = instance.into();
+        body["ListenerId"] = listener.listener_id.as_str().into();
+        self.write(action, body).await?;
+        Ok(())
     }
 
     pub(super) async fn add_rule(&self, instance: &str, place: &Place, settings: &Settings) -> Result<Applied> {
@@ -22,7 +24,8 @@ impl Clb {
         if place.listener(&listeners).is_none() {
             place.check_free(&listeners)?;
             let mut body = creation(instance, place.key.protocol, &Settings::default());
-            (body["Ports"], body["ListenerNames"]) = (json!([place.key.port]), json!([name]));
+            body["Ports"] = json!([place.key.port]);
+            body["ListenerNames"] = json!([name]);
             self.write("CreateListener", body).await?;
             listeners = self.listeners(instance).await?;
         }
@@ -30,7 +33,7 @@ impl Clb {
 
         // A certificate belongs to a host, or without SNI to the whole port. The first one stays.
         let mut same_host = listener.rules.iter().filter(|rule| rule.domain == route.host);
-        let of_port = listener.certificate.as_ref().filter(|_| listener.sni_switch == 0);
+        let of_port = if listener.sni_switch == 0 { listener.certificate.as_ref() } else { None };
         let present = of_port.or_else(|| same_host.find_map(|rule| rule.certificate.as_ref()));
         let mut unenforced = settings.unenforced.clone();
         if !present.map_or(Ok(true), |present| settings.is_served_by(present))? {
@@ -43,8 +46,11 @@ impl Clb {
                 self.edit("ModifyListener", instance, listener, json!({"ListenerName": name})).await?;
             }
             let mut rule = Value::from(settings.fields.clone());
-            (rule["Domain"], rule["Url"]) = (route.host.as_str().into(), route.path.as_str().into());
-            if let (Some(certificate), None) = (&settings.certificate, present) {
+            rule["Domain"] = route.host.as_str().into();
+            rule["Url"] = route.path.as_str().into();
+            if present.is_none()
+                && let Some(certificate) = &settings.certificate
+            {
                 rule["Certificate"] = certificate.clone();
             }
             self.edit("CreateRule", instance, listener, json!({"Rules": [rule]})).await?;
@@ -64,7 +70,7 @@ impl Clb {
         } else if let Some(rule) = rule {
             let mut body = json!({"LocationIds": [rule.location_id]});
             let takes_default = rule.default_server && others.iter().all(|other| other.domain != rule.domain);
-            if let Some(heir) = others.first().filter(|_| takes_default) {
+            if takes_default && let Some(heir) = others.first() {
                 body["NewDefaultServerDomain"] = heir.domain.as_str().into();
             }
             self.edit("DeleteRule", instance, listener, body).await?;
@@ -104,19 +110,20 @@ impl Clb {
         rule: &Rule,
         settings: &Settings,
     ) -> Result<bool> {
-        let Some(wanted) = &settings.certificate else { return Ok(true) };
+        let Some(desired) = &settings.certificate else { return Ok(true) };
         let has_sni = listener.sni_switch == 1;
         let sharers: Vec<_> = listener.rules.iter().filter(|other| !has_sni || other.domain == rule.domain).collect();
-        if let ([first, _, ..], Some(present)) =
-            (&sharers[..], if has_sni { &rule.certificate } else { &listener.certificate })
-            && (first.domain != rule.domain || present.mode == "MUTUAL" && wanted["SSLMode"] != "MUTUAL")
+        let present = if has_sni { &rule.certificate } else { &listener.certificate };
+        if let [first, _, ..] = &sharers[..]
+            && let Some(present) = present
+            && (first.domain != rule.domain || present.mode == "MUTUAL" && desired["SSLMode"] != "MUTUAL")
         {
             return settings.is_served_by(present);
         }
         let (action, body) = if has_sni {
-            ("ModifyDomainAttributes", json!({"Domain": rule.domain, "Certificate": wanted}))
+            ("ModifyDomainAttributes", json!({"Domain": rule.domain, "Certificate": desired}))
         } else {
-            ("ModifyListener", json!({"Certificate": wanted}))
+            ("ModifyListener", json!({"Certificate": desired}))
         };
         self.edit(action, instance, listener, body).await.map(|()| true)
     }

@@ -35,7 +35,8 @@ impl Settings {
         if !model::Settings::from_attributes(attributes.clone()).source_ranges.admit_everyone() {
             return Err("CLB cannot enforce sourceRanges on a listener: use a security group instead".into());
         }
-        let (is_rule, is_http) = (key.route.is_some(), matches!(key.protocol, Protocol::Http | Protocol::Https));
+        let is_rule = key.route.is_some();
+        let is_http = matches!(key.protocol, Protocol::Http | Protocol::Https);
         if is_rule && !is_http {
             return Err("only HTTP and HTTPS listeners have a host and path".into());
         }
@@ -59,28 +60,30 @@ impl Settings {
                 ("HealthCheck".into(), health_check(get("healthCheck"), key)?),
             ]);
         }
-        match get("idleTimeout").and_then(|text| text.parse().ok()).filter(|idle| IDLE_SECONDS.contains(idle)) {
-            Some(idle) if !is_http => drop(settings.fields.insert("IdleConnectTimeout".into(), idle.into())),
-            _ => enforced.retain(|name| *name != "idleTimeout"),
+        let idle = get("idleTimeout").and_then(|text| text.parse().ok()).filter(|idle| IDLE_SECONDS.contains(idle));
+        if !is_http && let Some(idle) = idle {
+            settings.fields.insert("IdleConnectTimeout".into(), idle.into());
+        } else {
+            enforced.retain(|name| *name != "idleTimeout");
         }
         if enforced.contains(&"tls") {
             settings.certificate = Some(certificate(get("tls").ok_or("an HTTPS listener needs tls")?)?);
         }
-        let asks_for_something = |name: &&String| match (name.as_str(), get(name)) {
+        let is_unenforced = |name: &&String| match (name.as_str(), get(name)) {
             (_, None) | (model::Settings::SOURCE_RANGES, _) | ("proxyProtocol", Some("false")) => false,
             (name, _) => !enforced.contains(&name),
         };
-        settings.unenforced = attributes.keys().filter(asks_for_something).cloned().collect();
+        settings.unenforced = attributes.keys().filter(is_unenforced).cloned().collect();
         Ok(settings)
     }
 
     /// Whether a certificate that is already there is the one asked for, as far as ids can tell.
     /// It fails if clients would go unchecked, or be checked against another CA.
     pub(super) fn is_served_by(&self, present: &Certificate) -> Result<bool> {
-        let Some(wanted) = &self.certificate else { return Ok(true) };
-        let agrees = |field: &str, present: &str| wanted[field].is_null() || wanted[field] == present;
+        let Some(desired) = &self.certificate else { return Ok(true) };
+        let agrees = |field: &str, present: &str| desired[field].is_null() || desired[field] == present;
         let checks_alike = agrees("SSLMode", &present.mode) && agrees("CertCaId", &present.cert_ca_id);
-        if wanted["SSLMode"] == "MUTUAL" && !checks_alike {
+        if desired["SSLMode"] == "MUTUAL" && !checks_alike {
             return Err("this host already has a certificate on the port, without the same mutual TLS".into());
         }
         Ok(checks_alike && agrees("CertId", &present.cert_id))
@@ -122,7 +125,8 @@ fn health_check(json: Option<&str>, key: &ListenerKey) -> Result<Value> {
             default,
         )
     };
-    let (timeout, interval) = (number("timeout", 2..=60, 2)?, number("intervalTime", 2..=300, 5)?);
+    let timeout = number("timeout", 2..=60, 2)?;
+    let interval = number("intervalTime", 2..=300, 5)?;
     if timeout >= interval {
         return Err("healthCheck.timeout must be less than intervalTime".into());
     }

@@ -45,13 +45,17 @@ impl Driver for PoolDriver {
     }
 
     fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
-        let is_plain = self.has_plain_addresses.load(Ordering::Relaxed);
-        target.socket().filter(|_| is_plain).map(|socket| socket.to_string())
+        if !self.has_plain_addresses.load(Ordering::Relaxed) {
+            return None;
+        }
+        target.socket().map(|socket| socket.to_string())
     }
 
     fn poll(&self, balancer: Arc<Balancer>) -> Option<BoxFuture<'static, Outcome>> {
         let driver = self.clone();
-        Some(Box::pin(async move { driver.look_at(balancer).await.map_or_else(|outcome| outcome, Outcome::Done) }))
+        Some(Box::pin(async move {
+            driver.list_unless_durable(balancer).await.map_or_else(|outcome| outcome, Outcome::Done)
+        }))
     }
 }
 
@@ -105,7 +109,7 @@ impl PoolDriver {
     }
 
     /// A `durable` driver cannot forget, and each listing would cost it a request to its cloud.
-    async fn look_at(&self, balancer: Arc<Balancer>) -> Result<Answer, Outcome> {
+    async fn list_unless_durable(&self, balancer: Arc<Balancer>) -> Result<Answer, Outcome> {
         if self.lists_until.lock().is_none_or(|until| until < Instant::now()) {
             let described = self.describe().await;
             if matches!(&described, Ok(Some(reply)) if reply.get("durable").unwrap_or(false)) {
@@ -132,7 +136,7 @@ impl PoolDriver {
                 Err(_) => Ok(Answer::default()),
             },
             (Op::TakeInventory, _, Some(handle)) => {
-                let inventory = self.list(handle).await?.map(|(inventory, _)| inventory);
+                let inventory = self.list(handle).await?.map(|listing| listing.inventory);
                 Ok(Answer { inventory, ..Answer::default() })
             }
             (Op::CreateListener(key), Some(grant), Some(handle)) => {
@@ -147,26 +151,26 @@ impl PoolDriver {
                 Ok(Answer { unenforced, ..Answer::default() })
             }
             (Op::DeleteListener(key), Some(grant), Some(handle)) => self.delete_listener(handle, key, grant).await,
-            (op, Some(grant), _) if op.backend().is_some() => {
-                let request = backends::request(call, &grant.desired.settings.to_attributes(), &*self.context).await?;
-                self.client.take_turn(call.is_urgent(), self.context.wait_for_lease()).await;
-                if self.has_left_meanwhile(call) {
-                    return Err(Outcome::Running {
-                        message: "it left while the call was queued".into(),
-                        retry_after: None,
-                    });
-                }
-                backends::answer(op, &self.send(request).await?.succeeded(None)?)
-            }
+            (op, Some(grant), _) if op.backend().is_some() => self.call_about_backend(call, grant).await,
             (op, ..) => Err(Outcome::failed(format!("a pool's webhook has no part in {op}"))),
         }
     }
 
+    async fn call_about_backend(&self, call: &Call, grant: &Grant) -> Result<Answer, Outcome> {
+        let request = backends::request(call, &grant.desired.settings.to_attributes(), &*self.context).await?;
+        self.client.take_turn(call.is_urgent(), self.context.wait_for_lease()).await;
+        if self.has_left_meanwhile(call) {
+            return Err(Outcome::Running { message: "it left while the call was queued".into(), retry_after: None });
+        }
+        let reply = self.send(request).await?.succeeded(None)?;
+        backends::answer(&call.op, &reply)
+    }
+
     /// A registration can wait long for its turn, and its pod's IP may be a stranger's by then.
     fn has_left_meanwhile(&self, call: &Call) -> bool {
-        let Op::Register(key, holder) = &call.op else { return false };
+        let Op::Register(key, backend) = &call.op else { return false };
         let now = self.context.balancer(&call.balancer.name);
-        now.is_some_and(|now| now.backends(key.as_ref()).is_some_and(|backends| backends.leaving.contains_key(holder)))
+        now.is_some_and(|now| now.backends(key.as_ref()).is_some_and(|backends| backends.leaving.contains_key(backend)))
     }
 
     /// A driver that has lost its state gives out balancers again that Berth already has. Each of
@@ -174,7 +178,8 @@ impl PoolDriver {
     /// error says that the driver has no other to give.
     async fn create_balancer(&self, balancer: &Balancer) -> Result<Result<Attributes, String>, Outcome> {
         let first_id = balancer.record_id().unwrap_or_default();
-        let (mut id, mut owners) = (first_id.to_owned(), BTreeSet::new());
+        let mut id = first_id.to_owned();
+        let mut owners = BTreeSet::new();
         loop {
             let handle = self.create(&id, parameters(&balancer.spec), &Attributes::new()).await?;
             let identity = Reference::identify(&balancer.spec.driver, &handle);
@@ -185,7 +190,8 @@ impl PoolDriver {
             if owner.spec.retire.is_some() {
                 let message = format!("the driver answered with {}, which is still being removed", owner.name);
                 return Err(Outcome::Running { message, retry_after: None });
-            } else if !owners.insert(owner.name.clone()) {
+            }
+            if !owners.insert(owner.name.clone()) {
                 return Ok(Err(format!("the driver answered with a balancer that is already {}", owner.name)));
             }
             tracing::warn!(balancer = %owner.name, "the driver gave out a balancer again; checking what it still holds");
@@ -202,7 +208,8 @@ impl PoolDriver {
 
     async fn delete(&self, id: &str, info: &Attributes) -> Result<Answer, Outcome> {
         let fields = json!({"lbInfo": info, "attributes": null});
-        self.call(Request::retried("deleteLoadBalancer", id, fields)).await.map(|_| Answer::default())
+        self.call(Request::retried("deleteLoadBalancer", id, fields)).await?;
+        Ok(Answer::default())
     }
 
     /// The protocol's only way to learn what an unanswered creation made is to repeat it.
@@ -219,7 +226,7 @@ impl PoolDriver {
         if let Some(handle) = &grant.handle {
             return self.delete(&grant.id, handle).await;
         }
-        if let Some((inventory, mut handles)) = self.list(balancer).await? {
+        if let Some(Listing { inventory, mut handles }) = self.list(balancer).await? {
             let listed = inventory.listeners.get(key);
             match (listed.and_then(|listed| listed.id.as_ref()), handles.remove(key)) {
                 (Some(id), Some(handle)) if *id == grant.id => return self.delete(&grant.id, &handle).await,
@@ -260,37 +267,48 @@ impl PoolDriver {
         Ok(attributes.into_keys().filter(|name| !enforced.contains(name) && !is_idle(name)).collect())
     }
 
-    /// What a balancer holds, and the handles of those listeners that the driver gives them for.
-    async fn list(
-        &self,
-        balancer: &Attributes,
-    ) -> Result<Option<(Inventory, BTreeMap<ListenerKey, Attributes>)>, Outcome> {
+    /// `None` if the driver cannot list.
+    async fn list(&self, balancer: &Attributes) -> Result<Option<Listing>, Outcome> {
         let Some(reply) = self.call_optional("listLoadBalancer", json!({"lbInfo": balancer})).await? else {
             return Ok(None);
         };
         // A server that answers Succ to any path must not make every listener look lost.
         let Some(listeners) = reply.get::<Option<Vec<Map<String, Value>>>>("listeners")? else { return Ok(None) };
-        let (mut inventory, mut handles) =
-            (Inventory { address: reply.address("address")?, ..Inventory::default() }, BTreeMap::new());
+        let mut inventory = Inventory { address: reply.address("address")?, ..Inventory::default() };
+        let mut handles = BTreeMap::new();
         for listed in listeners.into_iter().map(Reply::of) {
-            let Ok(protocol) = listed.get::<String>("protocol")?.parse() else { continue };
-            let route = listed
-                .address("domain")?
-                .zip(listed.address("url")?)
-                .map(|(host, path)| Arc::new(Route { host, path }));
-            let key = ListenerKey { port: listed.get("port")?, protocol, route };
-            let unwrap = |id: String| {
-                id.strip_prefix("createLoadBalancer(").and_then(|id| id.strip_suffix(')')).unwrap_or(&id).to_owned()
-            };
+            let Some(key) = listed_key(&listed)? else { continue };
             let marked = listed.get::<String>("owner")? == self.context.cluster_id();
-            handles.extend(Some(listed.map("lbInfo")?).filter(|info| !info.is_empty()).map(|info| (key.clone(), info)));
-            inventory.listeners.insert(
-                key,
-                Listed { id: listed.address("recordID")?.map(unwrap), marked, backends: listed.get("backends")? },
-            );
+            let handle = listed.map("lbInfo")?;
+            if !handle.is_empty() {
+                handles.insert(key.clone(), handle);
+            }
+            let id = listed.address("recordID")?.map(|record| created_id(&record).to_owned());
+            inventory.listeners.insert(key, Listed { id, marked, backends: listed.get("backends")? });
         }
-        Ok(Some((inventory, handles)))
+        Ok(Some(Listing { inventory, handles }))
     }
+}
+
+/// What a balancer holds.
+struct Listing {
+    inventory: Inventory,
+    /// Of those listeners that the driver gives them for.
+    handles: BTreeMap<ListenerKey, Attributes>,
+}
+
+/// `None` for a protocol that Berth does not know.
+fn listed_key(listed: &Reply) -> Result<Option<ListenerKey>, Outcome> {
+    let Ok(protocol) = listed.get::<String>("protocol")?.parse() else { return Ok(None) };
+    let host = listed.address("domain")?;
+    let path = listed.address("url")?;
+    let route = host.zip(path).map(|(host, path)| Arc::new(Route { host, path }));
+    Ok(Some(ListenerKey { port: listed.get("port")?, protocol, route }))
+}
+
+/// The id inside a creation's `recordID`.
+fn created_id(record: &str) -> &str {
+    record.strip_prefix("createLoadBalancer(").and_then(|id| id.strip_suffix(')')).unwrap_or(record)
 }
 
 /// An `lbSpec` holds only strings, so any other value goes as its JSON text.

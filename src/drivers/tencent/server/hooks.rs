@@ -15,7 +15,9 @@ use super::Args;
 use super::spec::{self, CREATION, field};
 use crate::api::BackendMode;
 use crate::drivers::cloud_common::{Error, Marks, Result};
-use crate::drivers::tencent::{Backend, Change, Clb, Lookup, NewTarget, Owner, Place, RecordId, Settings, weight};
+use crate::drivers::tencent::{
+    Backend, Change, Clb, Lookup, NewTarget, Owner, Place, Queues, RecordId, Settings, weight,
+};
 use crate::hooks::server::{Driver, ListedListener, Listing, Map, Outcome, Ownership, Request, Unfinished};
 
 /// Within LBCF's default timeout of 10 seconds. Slower work goes on, and is answered with `Running`.
@@ -24,6 +26,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Hooks {
     clb: Arc<Clb>,
+    queues: Arc<Queues>,
     backend_mode: Option<BackendMode>,
     adopt_listeners: bool,
     answers: Family<[(&'static str, &'static str); 1], Counter>,
@@ -41,10 +44,13 @@ fn marks(request: &Request, record: RecordId) -> Marks {
 
 impl Hooks {
     pub fn new(clb: Clb, args: &Args) -> Self {
-        let (answers, mut registry) = (Family::default(), Registry::with_prefix("berth_tencent"));
+        let answers = Family::default();
+        let mut registry = Registry::with_prefix("berth_tencent");
         registry.register("answers", "Hook calls that needed the cloud, by status", answers.clone());
         let Args { backend_mode, adopt_listeners, .. } = *args;
-        Self { clb: Arc::new(clb), backend_mode, adopt_listeners, answers, registry }
+        let clb = Arc::new(clb);
+        let queues = Arc::new(Queues::new(clb.clone()));
+        Self { clb, queues, backend_mode, adopt_listeners, answers, registry }
     }
 
     /// Runs `work` to its end, even if the caller hangs up, so that no order goes unnoted.
@@ -66,9 +72,13 @@ impl Hooks {
     /// The instance and listener that `lb_info` names, if it names a listener.
     fn listener(&self, request: &Request) -> Result<Option<(String, Place)>> {
         let info = &request.lb_info;
-        let (Some(instance), Some(key)) = (spec::instance(info), spec::listener(info)?) else { return Ok(None) };
+        let Some(key) = spec::listener(info)? else { return Ok(None) };
+        let Some(instance) = spec::instance(info) else { return Ok(None) };
         let handle = spec::handle(info);
-        let adopted = handle.as_ref().filter(|_| self.adopt_listeners).map(|handle| handle.listener.clone());
+        let adopted = match &handle {
+            Some(handle) if self.adopt_listeners => Some(handle.listener.clone()),
+            _ => None,
+        };
         Ok(Some((instance.into(), Place { key, owner: Owner::new(&tenant(request)), record: None, handle, adopted })))
     }
 
@@ -76,8 +86,9 @@ impl Hooks {
         if request.dry_run {
             return Ok(());
         }
-        let clb = self.clb.clone();
-        self.finish(async move { clb.submit(&instance, place, change).await.map(drop) }).await
+        let queues = self.queues.clone();
+        self.finish(async move { queues.submit(&instance, place, change).await }).await?;
+        Ok(())
     }
 }
 
@@ -96,12 +107,12 @@ enum Instance {
 }
 
 /// What an `lbSpec` asks for.
-struct Wanted {
+struct Desired {
     instance: Instance,
     listener: Option<(ListenerKey, Settings)>,
 }
 
-impl Wanted {
+impl Desired {
     fn parse(Request { lb_spec, attributes, .. }: &Request) -> Result<Self> {
         let instance = match spec::instance(lb_spec) {
             Some(id) => Instance::Existing { id: id.into() },
@@ -111,22 +122,23 @@ impl Wanted {
         Ok(Self { instance, listener: listener.transpose()? })
     }
 
-    async fn create(self, clb: Arc<Clb>, marks: Marks) -> Result<Map> {
+    async fn create(self, clb: Arc<Clb>, queues: Arc<Queues>, marks: Marks) -> Result<Map> {
         let mut info = Map::new();
         let (instance, address) = match self.instance {
             Instance::Existing { id } if self.listener.is_some() => (id, None),
             Instance::Existing { id } => (id.clone(), clb.address(&id).await?),
             Instance::New { request } => {
-                let mut handle = clb.provide(&request, &marks).await?;
+                let created = clb.provide(&request, &marks).await?;
                 info.insert(CREATION.into(), marks.id.clone());
-                (handle.remove("id").unwrap_or_default(), handle.remove("address"))
+                (created.id, created.address)
             }
         };
         info.extend(address.map(|address| ("address".into(), address)));
         if let Some((key, settings)) = self.listener {
-            let (owner, record) = (Owner::new(&marks.cluster), Some(RecordId(marks.id)));
+            let owner = Owner::new(&marks.cluster);
+            let record = Some(RecordId(marks.id));
             let place = Place { key: key.clone(), owner, record, handle: None, adopted: None };
-            let applied = clb.submit(&instance, place, Change::AddListener(settings)).await?;
+            let applied = queues.submit(&instance, place, Change::AddListener(settings)).await?;
             info.extend(applied.handle.into_iter().flat_map(|handle| spec::listener_info(&instance, &key, handle)));
         }
         info.insert("loadBalancerID".into(), instance);
@@ -136,17 +148,20 @@ impl Wanted {
 
 impl Driver for Hooks {
     async fn validate_load_balancer(&self, request: &Request) -> Outcome<()> {
-        Ok(Wanted::parse(request).map(drop)?)
+        Desired::parse(request)?;
+        Ok(())
     }
 
     async fn create_load_balancer(&self, request: &Request) -> Outcome<Map> {
-        let wanted = Wanted::parse(request)?;
+        let desired = Desired::parse(request)?;
         if request.record_id.is_empty() {
             return Err(Unfinished::Failed("recordID is required".into()));
-        } else if request.dry_run {
+        }
+        if request.dry_run {
             return Ok(request.lb_spec.clone());
         }
-        self.finish(wanted.create(self.clb.clone(), marks(request, RecordId::new(&request.record_id)))).await
+        let marks = marks(request, RecordId::new(&request.record_id));
+        self.finish(desired.create(self.clb.clone(), self.queues.clone(), marks)).await
     }
 
     async fn ensure_load_balancer(&self, request: &Request) -> Outcome<()> {
@@ -157,7 +172,8 @@ impl Driver for Hooks {
     }
 
     async fn delete_load_balancer(&self, request: &Request) -> Outcome<()> {
-        let (listener, created) = (self.listener(request)?, field(&request.lb_info, CREATION));
+        let listener = self.listener(request)?;
+        let created = field(&request.lb_info, CREATION);
         if let Some(listener) = listener {
             // A listener's `lbSpec` may repeat its balancer's `lbInfo`, and then stand in for its own.
             let has_own_instance = created.is_some() && listener.1.handle.is_some();
@@ -173,53 +189,61 @@ impl Driver for Hooks {
         let of_creation =
             || RecordId::new(&request.record_id.replacen("deleteLoadBalancer(", "createLoadBalancer(", 1));
         let marks = marks(request, created.map_or_else(of_creation, |id| RecordId(id.into())));
-        let (clb, instance) = (self.clb.clone(), spec::instance(&request.lb_info).map(str::to_owned));
-        self.finish(async move { clb.remove(instance.as_deref(), &marks).await.map(drop) }).await
+        let clb = self.clb.clone();
+        let instance = spec::instance(&request.lb_info).map(str::to_owned);
+        self.finish(async move { clb.remove(instance.as_deref(), &marks).await }).await?;
+        Ok(())
     }
 
     async fn validate_backend(&self, request: &Request) -> Outcome<()> {
-        Ok(weight(&request.parameters).map(drop)?)
+        weight(&request.parameters)?;
+        Ok(())
     }
 
     async fn generate_backend_addr(&self, request: &Request) -> Outcome<String> {
         let socket = request.backend_socket()?;
-        if !self.backend_mode.map_or(request.service_backend.is_some(), |mode| mode == BackendMode::Cvm) {
+        let may_be_machine =
+            self.backend_mode.map_or(request.service_backend.is_some(), |mode| mode == BackendMode::Cvm);
+        if !may_be_machine {
             return Ok(Backend::Ip(socket).to_string());
         }
         let instance = spec::instance(&request.lb_info).ok_or(Error::from("lbInfo has no loadBalancerID"))?;
-        let (clb, instance, mode) = (self.clb.clone(), instance.to_owned(), self.backend_mode);
-        let lookup = Lookup::of(mode, true);
+        let clb = self.clb.clone();
+        let instance = instance.to_owned();
+        let lookup = Lookup::of(self.backend_mode, true);
         self.finish(async move { Ok(clb.backend_at(&instance, socket, lookup).await?.to_string()) }).await
     }
 
     async fn ensure_backend(&self, request: &Request) -> Outcome<()> {
         let listener = self.listener(request)?.ok_or(Error::from("lbInfo names no listener"))?;
-        let (backend, weight) = (request.backend_addr.parse().map_err(Error::from)?, weight(&request.parameters)?);
+        let backend = request.backend_addr.parse().map_err(Error::from)?;
+        let weight = weight(&request.parameters)?;
         let lookup = Lookup::of(self.backend_mode, false);
         self.submit(request, listener, Change::AddTarget(NewTarget { backend, weight, lookup })).await
     }
 
     async fn deregister_backend(&self, request: &Request) -> Outcome<()> {
         // What could never be registered is absent.
-        let (Ok(Some(listener)), Ok(backend)) = (self.listener(request), request.backend_addr.parse()) else {
-            return Ok(());
-        };
+        let Ok(Some(listener)) = self.listener(request) else { return Ok(()) };
+        let Ok(backend) = request.backend_addr.parse() else { return Ok(()) };
         self.submit(request, listener, Change::RemoveTarget(backend)).await
     }
 
     async fn list_load_balancer(&self, request: &Request) -> Outcome<Listing> {
         let instance = spec::instance(&request.lb_info).ok_or(Error::from("lbInfo has no loadBalancerID"))?;
-        let (clb, id, owner) = (self.clb.clone(), instance.to_owned(), Owner::new(&tenant(request)));
+        let clb = self.clb.clone();
+        let id = instance.to_owned();
+        let owner = Owner::new(&tenant(request));
         let read = async move { Ok((clb.address(&id).await?, clb.listeners_with_targets(&id).await?)) };
         let (address, found) = self.finish(read).await?;
         let mut listeners = Vec::new();
         for listener in &found {
             let record = owner.record_of(listener);
-            let whole = listener.keys().filter(|_| record != Some(RecordId::for_rules()));
-            for (key, slot) in whole.map(|key| (key, listener.whole())).chain(listener.routes()) {
+            let takes_whole_ports = record != Some(RecordId::for_rules());
+            for (key, slot) in listener.slots(takes_whole_ports) {
                 let ownership = record.as_ref().map(|record| Ownership {
                     // CLB has nowhere to keep a rule's.
-                    record_id: record.original().filter(|_| slot.rule.is_none()).unwrap_or_default(),
+                    record_id: if slot.rule.is_some() { String::new() } else { record.original().unwrap_or_default() },
                     owner: request.owner.clone(),
                     lb_info: spec::listener_info(instance, &key, slot.handle()),
                     backends: slot.targets().iter().filter_map(|target| Some(target.backend()?.to_string())).collect(),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use self::hooks::Hooks;
 use crate::api::BackendMode;
 use crate::cluster::SecretData;
-use crate::drivers::cloud_common::Credentials;
+use crate::drivers::cloud_common::{Credentials, Keys};
 use crate::drivers::tencent::Clb;
 use crate::hooks::server::{Server, ServerArgs};
 use crate::support::termination;
@@ -63,8 +63,9 @@ pub async fn run(args: Args) -> Result<()> {
 /// [`run`], on a socket that is already bound and until `shutdown` completes.
 pub async fn serve(server: Server, args: Args, shutdown: impl Future<Output = ()> + Send + 'static) -> Result<()> {
     let directory = args.credentials_dir.clone();
-    let keys = Arc::new(move || credentials(directory.as_deref()).map_err(|error| format!("{error:#}")));
-    keys().map_err(anyhow::Error::msg)?;
+    let keys =
+        Keys::Standalone(Arc::new(move || credentials(directory.as_deref()).map_err(|error| format!("{error:#}"))));
+    keys.credentials().map_err(anyhow::Error::msg)?;
     let clb = Clb::new(&args.region, args.endpoint.as_deref(), args.cvm_endpoint.as_deref(), keys);
     server.serve(Hooks::new(clb.map_err(anyhow::Error::msg)?, &args), shutdown).await
 }
