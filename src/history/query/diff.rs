@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use berth_actors::model::balancer::{Backends, Decision, Failure, Grant};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, ObjectRef, Pool, World};
+use berth_actors::model::{Balancer, ObjectRef, PinnedTarget, Pool, World};
 use serde::{Deserialize, Serialize};
 
 use super::served::listener_state;
@@ -180,11 +180,19 @@ fn details(grant: &Grant) -> String {
     if !settings.is_empty() {
         details += &format!(", {}", pairs(&settings));
     }
+    match grant.desired.settings.pinned_target {
+        Some(PinnedTarget::Number(number)) => details += &format!(", targetPort pinned to {number}"),
+        Some(PinnedTarget::Granted) => details += ", targetPort pinned to its public number",
+        None => {}
+    }
     if let Some(address) = &grant.placement.address {
         details += &format!(", only at {address}");
     }
     if grant.placement.is_joint() {
         details += &format!(", in pools {}", grant.placement.pools.join(" and "));
+    }
+    if let Some(number) = grant.chosen {
+        details += &format!(", with {number} as its chosen number");
     }
     if grant.placement.stay {
         details += ", spared by drains";

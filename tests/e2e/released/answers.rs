@@ -1,6 +1,7 @@
 //! Today's binary reads each release's data folder and backup, and answers as that release did.
 
 use super::fixture::*;
+use super::wording::reword_changes;
 use crate::support::*;
 
 #[tokio::test]
@@ -105,6 +106,7 @@ async fn compare_answers(commit: &'static str, allow: impl Fn(&mut Value, &mut V
             let answered = ask(BERTH, &command, source).await?;
             assert_eq!(answered.len(), lines.len(), "the lines of {command:?}");
             for (index, (mut recorded, mut today)) in lines.iter().cloned().zip(answered).enumerate() {
+                reword_changes(&mut recorded);
                 allow(&mut recorded, &mut today);
                 let place = format!("`{}`, line {}: ", command.join(" "), index + 1);
                 describe_differences(&place, &recorded, &today, &mut differences);

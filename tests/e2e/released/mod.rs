@@ -10,3 +10,4 @@ mod interface;
 mod objects;
 mod record;
 mod starts;
+mod wording;
