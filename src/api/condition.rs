@@ -1,3 +1,4 @@
+use berth_actors::model::balancer::{Failure, Op};
 use berth_actors::model::{Reason, Socket};
 use berth_actors::runtime::now;
 use schemars::JsonSchema;
@@ -7,6 +8,8 @@ use super::format_time;
 
 /// Keeps users' and drivers' text from filling a status or an Event.
 const MAX_MESSAGE_BYTES: usize = 1024;
+
+pub const DRIVER_FAILING: &str = "DriverFailing";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +84,10 @@ impl Problem {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new("InvalidSpec", message)
+    }
+
+    pub fn failed(balancer: &str, op: &Op, failure: &Failure) -> Self {
+        Self::new(DRIVER_FAILING, format!("{balancer}: {op} failed: {}", failure.message))
     }
 
     pub fn condition(&self, kind: &str) -> Condition {

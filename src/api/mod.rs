@@ -17,7 +17,7 @@ mod service;
 pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus};
 pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
-pub use condition::{Condition, Problem};
+pub use condition::{Condition, DRIVER_FAILING, Problem};
 pub use driver::{DriverChoice, DriverSpec, FakeSpec, WebhookSpec};
 pub use duration::{Duration, format_time, parse_time};
 pub use family::IpFamily;

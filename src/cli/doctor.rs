@@ -12,6 +12,7 @@ use berth_store::{Archive, Error};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
+use crate::api::DRIVER_FAILING;
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, Table, connect};
@@ -20,8 +21,8 @@ use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
 use crate::history::{LiveProblem, Severity, own_peers, own_problems};
 use crate::reconcile::Metrics;
-use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
+use crate::reconcile::report::LISTENER_LOST;
 use crate::support::print;
 
 const LOW_SPACE_BYTES: u64 = 64 << 20;

@@ -5,9 +5,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::target::Target;
-use crate::api::{BalancerPool, BalancerStatus, Condition, MOVE_GRACE_ANNOTATION};
+use crate::api::{BalancerPool, BalancerStatus, Condition, DRIVER_FAILING, MOVE_GRACE_ANNOTATION};
 use crate::cluster::{Kube, POOLS};
-use crate::reconcile::report::DRIVER_FAILING;
 use crate::support::print;
 
 const MANAGER: &str = "berth-drain";

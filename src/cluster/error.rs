@@ -5,8 +5,8 @@ use super::NAMESPACES;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
-    /// The HTTP status; 0 if there was no answer.
-    pub code: u16,
+    /// The HTTP status, if there was an answer.
+    pub code: Option<u16>,
     pub message: String,
     /// Whether the object's namespace is being deleted, or does not exist.
     pub lacks_namespace: bool,
@@ -14,20 +14,20 @@ pub struct ApiError {
 
 impl ApiError {
     pub fn other(message: impl ToString) -> Self {
-        Self::new(0, message)
+        Self { code: None, message: message.to_string(), lacks_namespace: false }
     }
 
     pub fn new(code: u16, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), lacks_namespace: false }
+        Self { code: Some(code), ..Self::other(message) }
     }
 
     pub fn is_not_found(&self) -> bool {
-        self.code == 404
+        self.code == Some(404)
     }
 
     /// The object changed or appeared since it was read.
     pub fn is_conflict(&self) -> bool {
-        self.code == 409
+        self.code == Some(409)
     }
 }
 
@@ -39,7 +39,7 @@ impl From<kube::Error> for ApiError {
                     let is_missing = status.code == 404 && details.kind == NAMESPACES.plural;
                     is_missing || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
                 });
-                Self { code: status.code, message: status.message, lacks_namespace }
+                Self { code: Some(status.code), message: status.message, lacks_namespace }
             }
             other => Self::other(anyhow::Error::from(other).root_cause()),
         }

@@ -44,7 +44,7 @@ impl Fence {
     }
 
     /// Waits while the Lease is in doubt, such as after the process was paused.
-    pub async fn pass(&self) {
+    pub async fn wait_until_open(&self) {
         let Some(held) = &self.0 else { return };
         if self.is_open() {
             return;
@@ -95,7 +95,7 @@ impl Peer {
 }
 
 /// One look at the Lease, by a Berth that waits for it.
-pub struct Sighting {
+pub struct LeaseState {
     pub note: Note,
     /// False if its last holder gave it up.
     pub is_held: bool,
@@ -157,7 +157,7 @@ impl Lease {
 
     /// Waits for the Lease, and takes an epoch above its last and above `known_epoch`. After each
     /// look, `defer` says how long to leave a free Lease to others.
-    pub async fn acquire(&mut self, known_epoch: u64, mut defer: impl FnMut(&Sighting) -> Duration) -> Result<()> {
+    pub async fn acquire(&mut self, known_epoch: u64, mut defer: impl FnMut(&LeaseState) -> Duration) -> Result<()> {
         // Clocks differ, so it has expired only when it has been seen not to change for long enough.
         let mut changed_at = Instant::now();
         let mut last = Value::Null;
@@ -179,7 +179,7 @@ impl Lease {
             let holder = holder_of(&last);
             self.note = Note::of(&last);
             self.was_abandoned = !holder.is_empty();
-            let deference = defer(&Sighting { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
+            let deference = defer(&LeaseState { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
             // A volume that was emptied can have its old name, but no right to go first.
             let is_free = holder.is_empty() || holder == self.holder && deference.is_zero();
             let lasts = last["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
@@ -206,7 +206,7 @@ impl Lease {
             Err(error) if error.is_not_found() && self.stored.is_none() => {
                 bail!("the namespace {} does not exist; create it, or give --namespace", self.object.namespace())
             }
-            Err(error) if matches!(error.code, 401 | 403 | 422) => Err(error).context("cannot take the Lease"),
+            Err(error) if matches!(error.code, Some(401 | 403 | 422)) => Err(error).context("cannot take the Lease"),
             Err(error) => {
                 tracing::debug!(%error, "did not get the Lease");
                 Ok(false)

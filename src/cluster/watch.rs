@@ -248,10 +248,10 @@ impl Watch {
                 progress.missed = Some(Instant::now());
             }
             // Any answer but "try again" may mean that the version is of no more use.
-            if !matches!(error.code, 0 | 429 | 503) {
+            if !matches!(error.code, None | Some(429 | 503)) {
                 progress.version = None;
             }
-            if error.code != 410 {
+            if error.code != Some(410) {
                 tracing::warn!(resource = self.resource.qualified(), %error, "a watch failed; retrying");
             }
             sleep(backoff.next_pause()).await;
@@ -333,7 +333,7 @@ impl Watch {
         }
         let crd = CRDS.object("", &self.resource.qualified());
         match self.kube.get::<serde_json::Value>(&CRDS, &crd).await {
-            Err(error) if error.code == 403 => Ok(true),
+            Err(error) if error.code == Some(403) => Ok(true),
             found => Ok(found?.is_some_and(|crd| crd["metadata"]["deletionTimestamp"].is_null())),
         }
     }

@@ -9,7 +9,7 @@ use berth_store::Retention;
 
 use super::apis::Api;
 use crate::doors::FrontDoor;
-use crate::reconcile::sources::Settings;
+use crate::reconcile::objects::Settings;
 use crate::support::{duration, size, whole_seconds};
 
 /// How to reach the cluster.

@@ -13,7 +13,7 @@ use super::doors::Doors;
 use super::start::Store;
 use crate::cluster::{BALANCERS, Kube, connect};
 use crate::reconcile::copies::{Copies, read_copies};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 pub struct Connection {
     pub kube: Kube,

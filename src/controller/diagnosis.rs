@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::health::Health;
 use crate::history::{Diagnosis, LiveProblem, Peers};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 pub struct LiveDiagnosis {
     pub health: Arc<Health>,

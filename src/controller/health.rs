@@ -12,8 +12,8 @@ use http::{StatusCode, header};
 use super::standby::PeerStatus;
 use super::watchdog::Watchdog;
 use crate::api::Problem;
-use crate::reconcile::metrics::{Metrics, Sample};
 use crate::reconcile::status::Env;
+use crate::reconcile::{Metrics, Sample};
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 

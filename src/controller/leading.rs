@@ -13,7 +13,7 @@ use super::tasks::{Tasks, endless};
 use super::wiring::{Parts, Watches};
 use super::{polling, upkeep};
 use crate::cluster::lease::{Fence, Lease, Note};
-use crate::doors::enforce_shared_lb::Takeover;
+use crate::doors::enforce_shared_lb::Migration;
 
 /// The watches that a leader starts with.
 pub struct Warm {
@@ -30,7 +30,7 @@ pub struct Leadership {
     pub warm: Warm,
     /// Whether its log may be the copy of one whose leader ended without warning.
     pub may_lack_last_records: bool,
-    pub takeover: Option<Takeover>,
+    pub migration: Option<Migration>,
 }
 
 /// Compares the log with the cluster, and records the start in both.
@@ -38,14 +38,14 @@ pub async fn begin(
     connection: &Connection,
     store: Store,
     lease: &mut Lease,
-    takeover: Option<&mut Takeover>,
+    migration: Option<&mut Migration>,
 ) -> Result<Begun> {
     let mut copies = connection.copies(&store).await?;
     // The objects still know the last epoch when someone has deleted the Lease.
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch).chain([store.world.epoch]);
     let epoch = epochs.map(|epoch| epoch + 1).fold(lease.note.epoch, u64::max);
-    if let Some(takeover) = takeover {
-        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+    if let Some(migration) = migration {
+        migration.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
     }
     let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
     // Before anything acts, so that every other copy of the log is known to be behind.
@@ -62,7 +62,7 @@ pub async fn lead(
     health: &Health,
     tasks: &mut Tasks,
 ) -> Result<()> {
-    let Leadership { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, takeover } =
+    let Leadership { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, migration } =
         leadership;
     let journal = begun.journal.clone();
     let log = journal.log().clone();
@@ -76,7 +76,7 @@ pub async fn lead(
     if let Some(pod) = args.standby.pod_name.clone() {
         tasks.spawn(endless(standby::keep_label(env.clone(), pod)));
     }
-    parts.start(takeover, tasks).await?;
+    parts.start(migration, tasks).await?;
     if may_lack_last_records {
         polling::take_all_inventories(&env);
     }

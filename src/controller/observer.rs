@@ -13,7 +13,7 @@ use tracing::Level;
 use crate::drivers::Catalogue;
 use crate::history::sentence;
 use crate::reconcile::metrics::labels;
-use crate::reconcile::sources::{Inlet, Shared};
+use crate::reconcile::objects::{Inlet, Shared};
 use crate::reconcile::status::{self, Queue};
 use crate::reconcile::{DryRun, Metrics};
 

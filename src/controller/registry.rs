@@ -74,7 +74,7 @@ impl Driver for Registry {
         let poll = driver.poll(balancer)?;
         let fence = self.fence.clone();
         Some(Box::pin(async move {
-            fence.pass().await;
+            fence.wait_until_open().await;
             poll.await
         }))
     }
@@ -92,7 +92,7 @@ impl Driver for Registry {
             if let Some(dry_run) = dry_run {
                 return dry_run.call(call, &*driver).await;
             }
-            fence.pass().await;
+            fence.wait_until_open().await;
             let started = Instant::now();
             let op = call.op.name();
             let outcome = driver.execute(call).await;

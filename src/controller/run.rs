@@ -23,7 +23,7 @@ use super::start::Store;
 use super::tasks::Tasks;
 use super::wiring::{Parts, Watches};
 use crate::cluster::lease::{Fence, Lease, Note, Taken};
-use crate::doors::enforce_shared_lb::Takeover;
+use crate::doors::enforce_shared_lb::Migration;
 use crate::history;
 use crate::reconcile::{DryRun, Metrics};
 use crate::support::{bind, spawn_vital};
@@ -69,9 +69,9 @@ pub async fn run(args: Args) -> Result<()> {
 async fn serve(args: Args, stop: CancellationToken, start_again: CancellationToken) -> Result<()> {
     let mut tasks = Tasks::new();
     let health = Health::new();
-    let mut takeover = Takeover::load(&args.shared_lb)?;
-    if let Some(takeover) = &takeover {
-        let (listener, routes) = takeover.listen().await?;
+    let mut migration = Migration::load(&args.shared_lb)?;
+    if let Some(migration) = &migration {
+        let (listener, routes) = migration.listen().await?;
         tasks.spawn(serve_http(listener, routes));
     }
     let listener = bind(args.clb.listen(args.listen), "--listen").await?;
@@ -95,7 +95,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     health.metrics.crashes.inc_by(lease.was_abandoned.into());
     // Only now, since sled may panic on a damaged log, and opening the log deals with that.
     health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
-    let begun = leading::begin(&connection, store, &mut lease, takeover.as_mut()).await?;
+    let begun = leading::begin(&connection, store, &mut lease, migration.as_mut()).await?;
 
     let epoch = lease.note.epoch;
     let may_lack_last_records = peering.is_some() && lease.was_abandoned;
@@ -103,7 +103,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     let keeping = tokio::spawn(keeping);
     let streaming =
         peering.map(|peering| spawn_vital(peering.lead(begun.journal.clone(), epoch, connection.shared.clone())));
-    let leadership = Leadership { epoch, begun, fence, warm, may_lack_last_records, takeover };
+    let leadership = Leadership { epoch, begun, fence, warm, may_lack_last_records, migration };
     tokio::select! {
         biased;
         kept = keeping => kept??,
@@ -173,7 +173,7 @@ async fn wait_for_lease(
 }
 
 async fn dry_run(args: Args) -> Result<()> {
-    let mut takeover = Takeover::load(&args.shared_lb)?;
+    let mut migration = Migration::load(&args.shared_lb)?;
     let connection = Connection::establish(&args).await?;
     let data_dir = args.data_dir.clone();
     let dry_run = Arc::new(spawn_blocking(move || DryRun::new(&data_dir)).await??);
@@ -183,8 +183,8 @@ async fn dry_run(args: Args) -> Result<()> {
     let mut copies = connection.copies(&store).await?;
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
-    if let Some(takeover) = &mut takeover {
-        takeover.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+    if let Some(migration) = &mut migration {
+        migration.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
     }
     let begun = store.begin(&connection.cluster, epoch, noted, copies).await?;
 
@@ -193,7 +193,7 @@ async fn dry_run(args: Args) -> Result<()> {
     let parts =
         Parts::assemble(&args, connection, begun, watches, Fence::open(), Metrics::new(), Some(dry_run.clone()));
     let queue = parts.env.queue.clone();
-    parts.start(takeover, &mut tasks).await?;
+    parts.start(migration, &mut tasks).await?;
     crate::support::print(&dry_run.finish(&queue).await)?;
     Ok(std::fs::remove_dir_all(dry_run.data_dir())?)
 }

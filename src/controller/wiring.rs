@@ -17,9 +17,9 @@ use super::tasks::{Tasks, endless};
 use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
 use crate::cluster::{NAMESPACES, NODES, PODS, SECRETS, SERVICES};
-use crate::doors::enforce_shared_lb::Takeover;
+use crate::doors::enforce_shared_lb::Migration;
 use crate::drivers::Catalogue;
-use crate::reconcile::sources::{Reactor, Shared};
+use crate::reconcile::objects::{Reactor, Shared};
 use crate::reconcile::status::{self, Env, Queue};
 use crate::reconcile::{DryRun, Metrics};
 
@@ -99,11 +99,11 @@ impl Parts {
     }
 
     /// Waits until every watch has listed, then lets the doors, actors and writers work.
-    pub async fn start(self, takeover: Option<Takeover>, tasks: &mut Tasks) -> anyhow::Result<()> {
+    pub async fn start(self, migration: Option<Migration>, tasks: &mut Tasks) -> anyhow::Result<()> {
         let Self { env, catalogue, requests, mut reactor, recovery, .. } = self;
         let mut listed = reactor.list().await;
-        if let Some(takeover) = &takeover {
-            listed.0.extend(takeover.install(&env).await?);
+        if let Some(migration) = &migration {
+            listed.0.extend(migration.install(&env).await?);
         }
         reactor.open(listed, &env.engine);
         catalogue.start();
@@ -111,15 +111,15 @@ impl Parts {
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
         // Taking over another tool's balancers goes the way of a recovery, but nothing was lost.
-        let is_adopted = |name: &Name| takeover.as_ref().is_some_and(|takeover| takeover.has_adopted(name));
+        let is_adopted = |name: &Name| migration.as_ref().is_some_and(|migration| migration.has_adopted(name));
         if let Some(Recovery { why, is_log_behind, newer }) = recovery
             && (is_log_behind || !newer.iter().all(is_adopted))
         {
             env.metrics.recoveries.inc();
             tokio::spawn(crate::reconcile::copies::announce_recovery(env.clone(), why));
         }
-        if let Some(takeover) = takeover {
-            tasks.spawn(endless(takeover.start(env.clone()).await));
+        if let Some(migration) = migration {
+            tasks.spawn(endless(migration.start(env.clone()).await));
         }
         try_join_all(env.shared.settings.doors().map(|door| door.clone().start(env.clone()))).await?;
         Ok(())

@@ -27,11 +27,11 @@ pub struct Needs {
 }
 
 /// What `berth doctor` checked, and what it found.
-pub type Finding = (String, anyhow::Result<String>);
+pub type Check = (String, anyhow::Result<String>);
 
 pub(crate) trait FrontDoor: Door {
     /// Its own checks for `berth doctor`. They change nothing.
-    fn examine<'a>(&'a self, _kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
+    fn examine<'a>(&'a self, _kube: &'a Kube) -> BoxFuture<'a, Vec<Check>> {
         Box::pin(async { Vec::new() })
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use berth_actors::model::balancer::{Answer, Op, Outcome};
-use berth_actors::model::{BalancerEvent as E, Entry, Event, PoolEvent, SystemEvent};
+use berth_actors::model::{BalancerEvent as E, Entry, Event, Name, PoolEvent, SystemEvent};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use parking_lot::Mutex;
@@ -17,8 +17,6 @@ use crate::cluster::{self, EVENTS, Write};
 use crate::history::sentence;
 use crate::reconcile::queue::Queue;
 
-/// The key in the handle of something that was only pretended to be made.
-const PRETENDED: &str = "dryRun";
 /// With no work queued, this long without a record means that nothing more will come.
 const QUIET: Duration = Duration::from_millis(750);
 
@@ -34,6 +32,8 @@ enum Verb {
 
 pub struct DryRun {
     lines: Mutex<BTreeSet<(Verb, String)>>,
+    /// The balancers that were only pretended to be made, and so cannot be listed.
+    pretended: Mutex<BTreeSet<Name>>,
     last_activity: Mutex<Instant>,
     calls_in_flight: AtomicUsize,
     folder: tempfile::TempDir,
@@ -50,6 +50,7 @@ impl DryRun {
         }
         Ok(Self {
             lines: Mutex::default(),
+            pretended: Mutex::default(),
             last_activity: Mutex::new(Instant::now()),
             calls_in_flight: 0.into(),
             folder,
@@ -81,10 +82,13 @@ impl DryRun {
 
     /// Only listing reaches the real driver.
     pub async fn call(&self, call: Call, driver: &dyn Driver) -> Outcome {
+        let name = &call.balancer.name;
+        if call.op == Op::CreateBalancer {
+            self.pretended.lock().insert(name.clone());
+        }
+        let exists = call.balancer.handle.is_some() && !self.pretended.lock().contains(name);
         let verb = match call.op {
-            Op::TakeInventory
-                if call.balancer.handle.as_ref().is_some_and(|handle| !handle.contains_key(PRETENDED)) =>
-            {
+            Op::TakeInventory if exists => {
                 self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
                 let outcome = driver.execute(call).await;
                 *self.last_activity.lock() = Instant::now();
@@ -97,10 +101,10 @@ impl DryRun {
             Op::DeleteBalancer | Op::DeleteListener(_) | Op::Deregister(..) => Some(Verb::Remove),
         };
         if let Some(verb) = verb {
-            self.add(verb, format!("{}: {}", call.balancer.name, call.op));
+            self.add(verb, format!("{name}: {}", call.op));
         }
         let address = call.op.backend().map(|backend| backend.target.to_string());
-        Outcome::Done(Answer { handle: [(PRETENDED.into(), "true".into())].into(), address, ..Answer::default() })
+        Outcome::Done(Answer { address, ..Answer::default() })
     }
 
     pub fn write(&self, Write { verb, resource, object, is_status, body, .. }: &Write) {

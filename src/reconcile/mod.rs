@@ -19,6 +19,6 @@ mod usage;
 
 pub use dry_run::DryRun;
 pub use metrics::Metrics;
-pub use runtime::objects as sources;
 pub use runtime::{objects, status};
+pub use scrape::Sample;
 pub use usage::usage;

@@ -16,7 +16,7 @@ use crate::reconcile::status::{Env, PENDING, Writer};
 use crate::support;
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
-pub const DRIVER_FAILING: &str = "DriverFailing";
+pub const MOVED: &str = "Moved";
 pub const LISTENER_LOST: &str = "ListenerLost";
 
 pub struct Report {
@@ -41,7 +41,7 @@ impl Report {
             let known = known.filter(|known| known.request.asks_the_same(request));
             let known = known.ok_or_else(|| pending("it has yet to be recorded"))?;
             readiness(&known, request, &balancers)?;
-            warnings.extend(waiting(&known).map(|problem| problem.condition("Moved")));
+            warnings.extend(waiting(&known).map(|problem| problem.condition(MOVED)));
             Ok(())
         });
         warnings.extend(unenforced(&balancers, claim));
@@ -159,9 +159,7 @@ fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<C
 /// Why an operation is not done.
 pub fn unfinished(balancer: &Balancer, op: &Op, failure: Option<&Failure>) -> Problem {
     match failure {
-        Some(failure) if !failure.is_running() => {
-            Problem::new(DRIVER_FAILING, format!("{}: {op} failed: {}", balancer.name, failure.message))
-        }
+        Some(failure) if !failure.is_running() => Problem::failed(&balancer.name, op, failure),
         _ => pending(format!("{}: {op}", balancer.name)),
     }
 }

@@ -157,7 +157,7 @@ impl Archive {
     }
 
     /// Why the end of a stopped folder's log is missing, if it is.
-    pub fn fault(&self) -> Option<&Error> {
+    pub fn end_error(&self) -> Option<&Error> {
         self.end_error.as_deref()
     }
 

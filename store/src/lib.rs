@@ -42,7 +42,7 @@ pub use error::{Error, Result};
 pub use identity::Identity;
 pub use incoming::{Arrived, Incoming, SealedFile};
 pub use link::{Link, Seq};
-pub use log::{Durable, Log};
+pub use log::{Durable, Log, SavedSnapshot};
 pub use open::{Damage, Opened};
 pub use record::{MAX_RECORD_BYTES, Record};
 pub use retention::Retention;

@@ -34,6 +34,12 @@ impl<T> Durable<T> {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SavedSnapshot {
+    pub bytes: u64,
+    pub time: i64,
+}
+
 impl Log {
     pub(crate) fn start(archive: Archive, mark: Mark, folder: Folder, lock: File) -> Result<Self> {
         let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
@@ -91,10 +97,9 @@ impl Log {
         Ok(())
     }
 
-    /// The size and time of the newest snapshot.
-    pub fn newest_snapshot(&self) -> Option<(u64, i64)> {
+    pub fn newest_snapshot(&self) -> Option<SavedSnapshot> {
         let newest = self.shared.archive.read().snapshots.last().cloned()?;
-        Some((newest.blob.len, newest.time().unwrap_or(0)))
+        Some(SavedSnapshot { bytes: newest.blob.len, time: newest.time().unwrap_or(0) })
     }
 
     /// Everything that is on disk now.

@@ -38,7 +38,7 @@ impl Archive {
         }
         self.bridge(previous.seq + 1, self.sealed.seq + 1, &mut verified)?;
         self.unsealed().for_each(|frame| verified.count(frame));
-        match self.fault() {
+        match self.end_error() {
             Some(Error::Damaged { seq, file, problem }) => Err(damaged(*seq, file, problem)),
             _ => Ok(verified),
         }

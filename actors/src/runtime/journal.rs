@@ -73,9 +73,9 @@ impl Journal {
     /// Whether replaying since the last snapshot has come to cost more than a new one.
     pub fn wants_snapshot(&self) -> bool {
         let since = self.log.status().borrow().unsnapshotted_bytes;
-        let (size, time) = self.log.newest_snapshot().unwrap_or((0, 0));
-        let is_old = now() - time > MAX_TIME_BETWEEN_SNAPSHOTS.as_millis() as i64;
-        since > MIN_BYTES_BETWEEN_SNAPSHOTS.max(size) || since > 0 && is_old
+        let newest = self.log.newest_snapshot().unwrap_or_default();
+        let is_old = now() - newest.time > MAX_TIME_BETWEEN_SNAPSHOTS.as_millis() as i64;
+        since > MIN_BYTES_BETWEEN_SNAPSHOTS.max(newest.bytes) || since > 0 && is_old
     }
 
     /// Stores the current state, so that a start need not replay what led to it. It blocks.

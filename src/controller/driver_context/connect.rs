@@ -10,7 +10,7 @@ use crate::cluster::{Kube, POOLS};
 use crate::doors::lbcf::Lookups;
 use crate::drivers::{Catalogue, KubeAccess, LbcfGroup};
 use crate::reconcile::Metrics;
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 /// The drivers' requests wait until [`Requests::serve`], and are dropped if nobody keeps them.
 pub fn connect_drivers(

@@ -12,7 +12,7 @@ use super::requests::{Request, Requester, Warning};
 use crate::cluster::lease::Fence;
 use crate::cluster::{Kube, Meta, PODS, SERVICES, SecretData};
 use crate::drivers::{DriverContext, Objects};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 pub struct Context {
     pub cluster_id: String,
@@ -28,7 +28,7 @@ impl DriverContext for Context {
     }
 
     fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.fence.pass())
+        Box::pin(self.fence.wait_until_open())
     }
 
     fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {

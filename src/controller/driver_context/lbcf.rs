@@ -12,7 +12,7 @@ use crate::cluster::Kube;
 use crate::doors::lbcf::{self, Lookups};
 use crate::drivers::LbcfContext;
 use crate::reconcile::Metrics;
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 pub struct GroupContext {
     pub lookups: Lookups,

@@ -17,7 +17,7 @@ use super::this_berth::ThisBerth;
 use super::tls::{Certificate, HANDSHAKE_DEADLINE, PeerChannel, Proofs, is_proved};
 use super::wire::{Channel, Reply, Request, Versions};
 use crate::history::system_sentence;
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 /// Handshakes included. One more is closed at once.
 const MAX_CONNECTIONS: usize = 32;

@@ -30,8 +30,8 @@ pub use wire::Versions;
 
 use super::start::Store;
 use crate::cluster::Kube;
-use crate::cluster::lease::{Lease, Peer, Sighting};
-use crate::reconcile::sources::Shared;
+use crate::cluster::lease::{Lease, LeaseState, Peer};
+use crate::reconcile::objects::Shared;
 use crate::support::bind;
 
 /// A standby that lacks the last few records leaves a free Lease to the others for this long.
@@ -105,7 +105,7 @@ impl Peering {
         let replica = Replica::new(store, data_dir.to_owned());
         let follower = Follower { me: &self.me, replica: &replica };
         let leader = watch::Sender::new(None);
-        let on_sighting = |seen: &Sighting| {
+        let on_sighting = |seen: &LeaseState| {
             self.me.status.note_leader_is_alone(seen.is_held && seen.peer.is_none());
             let peer = seen.peer.clone().filter(|peer| peer.address != self.offer.address);
             if *leader.borrow() != peer {
@@ -123,7 +123,7 @@ impl Peering {
     }
 
     /// How long to leave a free Lease to a Berth with more of the history, which would set it aside to follow this one.
-    fn wait_before_taking_lease(&self, log: &Log, seen: &Sighting, lease_duration: Duration) -> Duration {
+    fn wait_before_taking_lease(&self, log: &Log, seen: &LeaseState, lease_duration: Duration) -> Duration {
         if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
             Duration::ZERO
         } else if self.me.status.was_in_step_in(seen.note.epoch) {

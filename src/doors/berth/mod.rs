@@ -25,7 +25,7 @@ use crate::cluster::{
     ApiError, BALANCERS, Change, Cluster, ENDPOINT_SLICES, GAME_SERVERS, Kube, PODS, POOLS, PORT_CLAIMS, SERVICES,
     STATEFUL_SETS,
 };
-use crate::doors::{Finding, FrontDoor, Needs};
+use crate::doors::{Check, FrontDoor, Needs};
 use crate::history::LiveProblem;
 use crate::reconcile::copies;
 use crate::reconcile::door::Door;
@@ -69,7 +69,7 @@ fn game_servers(template: &Watch) -> Watch {
 }
 
 impl FrontDoor for Pools {
-    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
+    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Check>> {
         Box::pin(async move {
             let template = Watch::new(kube, &PODS);
             let mut checks = Vec::new();

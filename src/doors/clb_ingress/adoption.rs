@@ -11,7 +11,7 @@ use berth_actors::model::{Attributes, BackendSpec, BackendSpecs, ListenerKey, Na
 use super::api::{CloudListener, TargetGroup, labelled_pool};
 use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, DriverSpec};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// On a pool: `"true"` lets rules adopt. It is the operator's word that `CloudListener`s are true.
 pub const ANNOTATION: &str = "berth.dev/adopt-listeners";

@@ -13,7 +13,7 @@ use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
 use crate::doors::pool::family_choice;
-use crate::reconcile::sources::{Reader, targets};
+use crate::reconcile::objects::{Reader, targets};
 
 /// clb-controller never served its Services, so a rule that names one must not start to expose it.
 const HIDDEN_NAMESPACE: &str = "kube-system";

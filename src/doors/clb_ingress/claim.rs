@@ -15,7 +15,7 @@ use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::{Meta, Object};
 use crate::doors::pool::{admits, backends_of_ports, check_protocols, ports_of, usable};
 use crate::reconcile::limits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// One of an object's claims.
 pub struct IngressClaim {

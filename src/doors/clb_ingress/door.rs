@@ -16,7 +16,7 @@ use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, POOLS, SecretData};
 use crate::doors::{FrontDoor, Needs};
 use crate::reconcile::door::Door;
-use crate::reconcile::sources::{Cache, Reactor, Reader};
+use crate::reconcile::objects::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 pub struct ClbIngresses {

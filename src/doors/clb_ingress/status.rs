@@ -59,7 +59,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
             writer.event(&INGRESSES, &ingress.meta, ClusterEvent::warning(&told.reason, &told.message)).await;
         }
         Some(_) => {}
-        None => writer.forget_situation(),
+        None => writer.forget_told(),
     }
     let mut patch = json!({"status": status});
     patch["status"]["lastUpdateTime"] = format_time(now() / 1000 * 1000).into();

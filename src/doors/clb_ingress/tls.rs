@@ -8,6 +8,13 @@ pub const SETTING: &str = "tls";
 pub const MODES: [&str; 2] = ["unidirectional", "mutual"];
 const MAX_ID_BYTES: usize = 128;
 
+/// What the log has in place of certificates that are inline.
+#[derive(Serialize, Deserialize)]
+pub struct Digested {
+    mode: String,
+    sha256: String,
+}
+
 /// It has no `Debug`, since it can hold a private key.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -74,7 +81,7 @@ impl Tls {
     pub fn setting(&self) -> String {
         let has_inline_part = self.cert_id.is_empty() || self.mode == "mutual" && self.cert_ca_id.is_empty();
         if has_inline_part {
-            json!({"mode": self.mode, "sha256": hex::encode(Sha256::digest(self.whole()))}).to_string()
+            json!(Digested { mode: self.mode.clone(), sha256: hex::encode(Sha256::digest(self.whole())) }).to_string()
         } else {
             self.whole()
         }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::config::NAME;
 use crate::cluster::SERVICES;
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 /// Set once the state is known. Until then, an empty list would be a wrong answer.
 pub type Running = Arc<OnceLock<Arc<Shared>>>;

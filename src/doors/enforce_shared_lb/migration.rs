@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 /// Its steps come in the order of a start.
-pub struct Takeover {
+pub struct Migration {
     config: Config,
     listen: Option<SocketAddr>,
     /// `None` once an earlier start has finished it.
@@ -36,7 +36,7 @@ pub struct Takeover {
     running: api::Running,
 }
 
-impl Takeover {
+impl Migration {
     pub fn load(args: &Args) -> Result<Option<Self>> {
         let Some(path) = &args.config else { return Ok(None) };
         let config = Config::load(path)?;

@@ -6,7 +6,7 @@
 mod adopt;
 mod api;
 mod config;
+mod migration;
 mod pool;
-mod takeover;
 
-pub use takeover::{Args, Takeover};
+pub use migration::{Args, Migration};

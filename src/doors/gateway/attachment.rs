@@ -8,7 +8,7 @@ use super::api::{GATEWAYS, GatewaySpec, Listener, Reference, Route, RouteSpec};
 use super::tables::TABLES;
 use crate::api::Problem;
 use crate::cluster::{Meta, Object, selects};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// The routes on one listener.
 #[derive(Clone, Copy, Default)]

@@ -10,8 +10,8 @@ use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Problem, TargetType};
 use crate::cluster::{Meta, SERVICES, Service, ServicePort};
 use crate::doors::pool::{Finder, has_weights};
-use crate::reconcile::sources::Reader;
-use crate::reconcile::sources::targets::Found;
+use crate::reconcile::objects::Reader;
+use crate::reconcile::objects::targets::Found;
 
 /// The most that drivers take.
 const HEAVIEST: f64 = 100.0;

@@ -14,7 +14,7 @@ use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::Meta;
 use crate::doors::pool::{backends_of_ports, check_protocols, parse_address, ports_of};
 use crate::reconcile::limits;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 pub const UNSUPPORTED_ADDRESS: &str = "UnsupportedAddress";
 pub const ADDRESS_NOT_USABLE: &str = "AddressNotUsable";

@@ -5,7 +5,7 @@ use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::{Meta, POOLS};
 use crate::doors::pool;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 pub const INVALID_PARAMETERS: &str = "InvalidParameters";
 

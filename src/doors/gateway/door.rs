@@ -15,7 +15,7 @@ use crate::cluster::{ApiError, Change, Cluster, Resource};
 use crate::doors::{FrontDoor, Needs};
 use crate::history::LiveProblem;
 use crate::reconcile::door::Door;
-use crate::reconcile::sources::{Cache, Reactor, Reader};
+use crate::reconcile::objects::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 const KINDS: [&Resource; 4] = [&CLASSES, &GATEWAYS, &TCP_ROUTES, &UDP_ROUTES];

@@ -8,11 +8,11 @@ use serde_json::Value;
 use crate::capabilities::lbcf::SYSTEM;
 use crate::cluster::watch::Watch;
 use crate::cluster::{Custom, Kube, Object, Resource};
-use crate::doors::Finding;
+use crate::doors::Check;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn check_drivers(kube: &Kube, resource: &'static Resource) -> Vec<Finding> {
+pub async fn check_drivers(kube: &Kube, resource: &'static Resource) -> Vec<Check> {
     let drivers = match Watch::new(kube, resource).list().await {
         Ok((drivers, _)) => drivers,
         Err(error) => return vec![(resource.qualified(), Err(error.into()))],

@@ -19,9 +19,9 @@ use crate::capabilities::lbcf::Success;
 use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Kube};
-use crate::doors::{Finding, FrontDoor, Needs};
+use crate::doors::{Check, FrontDoor, Needs};
 use crate::reconcile::door::Door;
-use crate::reconcile::sources::{Cache, Reactor, Reader};
+use crate::reconcile::objects::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
 
 pub struct LbcfDoor {
@@ -72,7 +72,7 @@ pub fn note_success(env: &Env, Success { balancer, backend, message }: Success) 
 }
 
 impl FrontDoor for LbcfDoor {
-    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Finding>> {
+    fn examine<'a>(&'a self, kube: &'a Kube) -> BoxFuture<'a, Vec<Check>> {
         Box::pin(doctor::check_drivers(kube, self.lbcf.drivers))
     }
 }

@@ -13,7 +13,7 @@ use super::served::Lbcf;
 use crate::capabilities::lbcf::{Endpoint, SYSTEM};
 use crate::cluster::{Meta, Object};
 use crate::hooks::{Credentials, Reply};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 use crate::reconcile::status::Env;
 
 /// On a Secret: the tenants' drivers that may use it, as `NAMESPACE/NAME` with commas between.

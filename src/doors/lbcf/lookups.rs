@@ -11,7 +11,7 @@ use super::served::Lbcf;
 use crate::capabilities::NOT_SERVED;
 use crate::capabilities::lbcf::{Clients, Endpoint, RetryDelays};
 use crate::cluster::{Kube, Meta};
-use crate::reconcile::sources::Shared;
+use crate::reconcile::objects::Shared;
 
 pub struct Lookups {
     lbcf: Arc<Lbcf>,

@@ -1,4 +1,4 @@
-//! Finding, ordering and deleting CLB instances.
+//! Check, ordering and deleting CLB instances.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

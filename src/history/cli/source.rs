@@ -92,7 +92,9 @@ impl Source {
     /// Says so if answers may stop short, because the log's end is damaged or it is a standby's.
     pub fn warn_if_incomplete(self) -> Self {
         let warning = match &self {
-            Self::Files(reader) => reader.archive.fault().map(|damage| format!("the log's end is missing: {damage}")),
+            Self::Files(reader) => {
+                reader.archive.end_error().map(|damage| format!("the log's end is missing: {damage}"))
+            }
             Self::Running(remote) => remote.peers().filter(|peers| peers.is_standby).map(|peers| peers.summary),
         };
         if let Some(warning) = warning {

@@ -8,6 +8,7 @@ use berth_actors::model::{Balancer, Pool, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
+use crate::api;
 use crate::history::diagnosis::{LiveProblem, Severity};
 use crate::history::time::Time;
 
@@ -35,6 +36,9 @@ pub struct Problem {
     pub since: Option<Time>,
     /// Only a running controller knows it, and only between two attempts.
     pub next_retry: Option<Time>,
+    /// For a recorded problem, the message of a condition that tells of it.
+    #[serde(skip)]
+    condition_message: Option<String>,
 }
 
 impl Problem {
@@ -52,6 +56,7 @@ impl Problem {
             balancer: text(&balancer),
             pool: Some(pool.name.to_string()),
             waits_for: format!("its ports: {reason}"),
+            condition_message: Some(condition_message(reason.into())),
             ..Self::default()
         })
     }
@@ -64,19 +69,22 @@ impl Problem {
         let retry = view.and_then(|view| view.retry(&balancer.name, op));
         // The log counts a repeating failure ever more rarely.
         let attempts = failure.map(|failure| failure.attempts).max(retry.as_ref().map(|retry| retry.attempts));
+        let failed = failure.filter(|failure| !failure.is_running());
+        let told = failed.map(|failure| api::Problem::failed(&balancer.name, op, failure));
         Self {
             object: text(&object),
             target: owner.filter(|owner| Some(&owner.claim) == object).and_then(|owner| text(&owner.target)),
             balancer: Some(balancer.name.to_string()),
             pool: text(&balancer.spec.pool()),
             waits_for: op.to_string(),
-            failing: failure.is_some_and(|failure| !failure.is_running()),
+            failing: failed.is_some(),
             warning: false,
             reason: None,
             message: failure.map(|failure| failure.message.clone()),
             attempts: attempts.unwrap_or(0),
             since: failure.map(|failure| Time(failure.since)),
             next_retry: retry.map(|retry| Time(retry.at)),
+            condition_message: told.map(condition_message),
         }
     }
 
@@ -117,19 +125,19 @@ impl Problem {
         self.object.is_none() && self.balancer.is_none() && self.pool.is_none()
     }
 
-    /// Whether this recorded problem is the cause that `live` names.
-    fn explains(&self, live: &Self) -> bool {
-        let told = live.message.as_deref().unwrap_or_default();
-        if !self.failing {
-            return self.object == live.object && self.waits_for.ends_with(told);
-        }
-        let after_balancer = self.balancer.as_ref().and_then(|name| told.strip_prefix(name)?.strip_prefix(": "));
-        after_balancer.and_then(|rest| rest.strip_prefix(&self.waits_for)).is_some_and(|end| end.starts_with(" failed"))
+    /// Whether `live` only repeats this recorded problem. A failure can hold up others, while a wait is its claim's own.
+    fn is_repeated_by(&self, live: &Self) -> bool {
+        let concerns_it = self.failing || self.object == live.object;
+        concerns_it && self.condition_message.is_some() && self.condition_message == live.message
     }
 }
 
+fn condition_message(problem: api::Problem) -> String {
+    problem.condition("Ready").message
+}
+
 /// Berth's own problems first, then failing calls, other failures, waits and warnings, each by age.
-/// A live problem that a recorded one explains only lends it its reason.
+/// A live problem that repeats a recorded one only lends it its reason.
 pub fn combine(mut recorded: Vec<Problem>, live_problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
     let mut by_object = HashMap::<Option<String>, Vec<usize>>::new();
     for (index, problem) in recorded.iter().enumerate() {
@@ -143,7 +151,7 @@ pub fn combine(mut recorded: Vec<Problem>, live_problems: impl IntoIterator<Item
             Some(_) => by_object.get(&live.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
             None => (0..recorded_count).collect(),
         };
-        causes.retain(|&index| recorded[index].explains(&live));
+        causes.retain(|&index| recorded[index].is_repeated_by(&live));
         for &index in &causes {
             recorded[index].reason = live.reason.clone();
         }

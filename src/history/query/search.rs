@@ -1,4 +1,4 @@
-//! Finding pools, balancers and ports by name, address or number. What matches whole comes first.
+//! Check pools, balancers and ports by name, address or number. What matches whole comes first.
 
 use anyhow::Result;
 use berth_actors::model::{self, Target};

@@ -77,7 +77,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, 
         Ok(_) => {
             env.memory.refusals.lock().remove(object);
         }
-        Err(error) if error.code == 0 || error.is_conflict() => {}
+        Err(error) if error.code.is_none() || error.is_conflict() => {}
         Err(error) => {
             let message = format!("the API server refuses its LoadBalancer Service: {error}");
             env.memory.refusals.lock().insert(object.clone(), Problem::new("ServiceRefused", message));

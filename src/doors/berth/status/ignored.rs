@@ -74,7 +74,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
             writer.event(resource, &meta, ClusterEvent::warning(&ignored.reason, &ignored.message)).await;
         }
         Some(_) => {}
-        None => writer.forget_situation(),
+        None => writer.forget_told(),
     }
     Ok(())
 }

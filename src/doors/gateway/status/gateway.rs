@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, PROGRAMMED, RESOLVED_REFS};
 use super::fields::{items, put};
-use crate::api::{Condition, Endpoint, Problem};
+use crate::api::{Condition, DRIVER_FAILING, Endpoint, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{GATEWAYS, GROUP, GatewaySpec, Listener, routes_for};
 use crate::doors::gateway::attachment::{self, Attached};
@@ -15,8 +15,8 @@ use crate::doors::gateway::backends;
 use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::tables::TABLES;
-use crate::reconcile::report::{DRIVER_FAILING, LISTENER_LOST, Report};
-use crate::reconcile::sources::{Cache, Reader, targets};
+use crate::reconcile::objects::{Cache, Reader, targets};
+use crate::reconcile::report::{LISTENER_LOST, Report};
 use crate::reconcile::status::{PENDING, Writer};
 
 const BACKENDS_AVAILABLE: &str = "BackendsAvailable";

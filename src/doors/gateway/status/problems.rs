@@ -15,7 +15,7 @@ use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, Gateway, Reference, Route
 use crate::doors::gateway::claim::PORT_UNAVAILABLE;
 use crate::doors::gateway::tables::Tables;
 use crate::history::{LiveProblem, Severity};
-use crate::reconcile::report::SETTINGS_ENFORCED;
+use crate::reconcile::report::{MOVED, SETTINGS_ENFORCED};
 use crate::reconcile::status::PENDING;
 
 pub fn live_problems(tables: &Tables) -> Vec<LiveProblem> {
@@ -76,7 +76,7 @@ fn found_in(status: &Value, subject: &LiveProblem) -> Vec<LiveProblem> {
 fn severity(condition: &Condition) -> Severity {
     match condition.kind.strip_prefix(OWN_PREFIX) {
         _ if [NO_RESOURCES, PORT_UNAVAILABLE].contains(&condition.reason.as_str()) => Severity::Waiting,
-        Some(SETTINGS_ENFORCED | "Moved") => Severity::Warning,
+        Some(SETTINGS_ENFORCED | MOVED) => Severity::Warning,
         _ => Severity::Failing,
     }
 }

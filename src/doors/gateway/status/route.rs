@@ -13,8 +13,8 @@ use crate::doors::gateway::backends::{self, BackendRef};
 use crate::doors::gateway::tables::TABLES;
 use crate::doors::gateway::{attachment, class};
 use crate::doors::pool::has_weights;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::report::SETTINGS_ENFORCED;
-use crate::reconcile::sources::Reader;
 use crate::reconcile::status::Writer;
 
 const MAX_PARENTS: usize = 32;

@@ -12,7 +12,7 @@ use crate::doors::lbcf::api_group::BINDS;
 use crate::doors::lbcf::objects::{EnsurePolicy, Record, RecordSpec, Stored, holds};
 use crate::doors::lbcf::served::Lbcf;
 use crate::doors::lbcf::{names, rules};
-use crate::reconcile::sources::{Reader, targets};
+use crate::reconcile::objects::{Reader, targets};
 
 /// `object` is the balancer's LoadBalancer or Bind, and `info` the `lbInfo` in its status.
 pub fn adopted_backends(

@@ -13,7 +13,7 @@ use crate::doors::lbcf::objects::{BackendChoice, EnsurePolicy, GroupSpec, PodCho
 use crate::doors::lbcf::served::Lbcf;
 use crate::doors::lbcf::{names, rules};
 use crate::reconcile::limits::{self, MAX_BACKENDS};
-use crate::reconcile::sources::{Reader, targets};
+use crate::reconcile::objects::{Reader, targets};
 
 const NO_BALANCER: &str = "GetLoadBalancerFailed";
 

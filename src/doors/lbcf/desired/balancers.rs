@@ -16,7 +16,7 @@ use crate::doors::lbcf::memory::{DesiredSpecs, Specs};
 use crate::doors::lbcf::objects::{BindSpec, BindStatus, EnsurePolicy, LoadBalancer, holds};
 use crate::doors::lbcf::served::Lbcf;
 use crate::doors::lbcf::{hooks, names, rules};
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 /// One balancer, as its object describes it.
 struct Described<'a> {

@@ -11,7 +11,7 @@ use berth_actors::{Desired, DesiredClaim};
 
 use super::api_group::BINDS;
 use super::served::Lbcf;
-use crate::reconcile::sources::Reader;
+use crate::reconcile::objects::Reader;
 
 pub fn desired(lbcf: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
     if let Some(data_dir) = &reader.settings.data_dir {

@@ -100,7 +100,7 @@ async fn staying_by_driver(
         whole.extend(env.kube.get::<Value>(&PODS, pod).await.map_err(|error| format!("cannot read {pod}: {error}"))?);
     }
     let question = json!({"dryRun": false, "notReadyPods": whole});
-    env.fence.pass().await;
+    env.fence.wait_until_open().await;
     let reply = hooks::consult(lbcf, env, &driver, rules::JUDGE_HOOK, &question).await?;
     rules::require(reply.get("succ") == Ok(true), format!("msg: {}", reply.message()))?;
     let uid = |pod| Reply::of(Reply::of(pod).get("metadata")?).get::<String>("uid");

@@ -45,7 +45,7 @@ pub struct Env {
 impl Env {
     /// Makes a write, but only while this Berth holds the Lease.
     pub async fn send<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
-        self.fence.pass().await;
+        self.fence.wait_until_open().await;
         let reply = self.kube.write(write).await;
         self.metrics.api_write(write.resource, reply.is_ok());
         reply

@@ -102,7 +102,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Has the next [`Self::is_first`] say yes.
-    pub fn forget_situation(&self) {
+    pub fn forget_told(&self) {
         self.env.memory.told.lock().remove(&self.job);
     }
 
