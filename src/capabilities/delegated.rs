@@ -34,7 +34,7 @@ pub fn is_lost(grant: &Grant) -> bool {
 }
 
 /// How long ago the Service asked for this grant's listener, if it did.
-pub fn asked_ago(meta: &Meta, grant: &Grant) -> Option<Duration> {
+pub fn repair_requested_ago(meta: &Meta, grant: &Grant) -> Option<Duration> {
     let (time, ids) = meta.annotation(REPAIR_ANNOTATION)?.split_once(':')?;
     if !ids.split(',').any(|id| id == grant.id) {
         return None;

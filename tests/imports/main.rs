@@ -1,9 +1,6 @@
 //! Holds the imports of `src/`, `actors/` and `store/` to what `docs/architecture.md` draws.
-//!
-//! `cargo test --workspace --test imports -- --nocapture` also prints the offences that are known.
 
 mod direction;
-mod known;
 mod made_up;
 mod offence;
 mod rings;
@@ -48,8 +45,6 @@ fn every_import_keeps_the_rules() {
         assert!(tree.has_module(&format!("berth_actors::{module}")), "the engine has no module {module}");
     }
 
-    let (known, new): (Vec<_>, Vec<_>) = offences(&tree).into_iter().partition(known::is_known);
-    let report = |offences: &[Offence]| offences.iter().map(Offence::to_string).collect::<String>();
-    println!("Known offences:\n{}", report(&known));
-    assert!(new.is_empty(), "\n{}", report(&new));
+    let report: String = offences(&tree).iter().map(Offence::to_string).collect();
+    assert!(report.is_empty(), "\n{report}");
 }

@@ -16,7 +16,7 @@ use futures::future::BoxFuture;
 use super::DriverContext;
 use super::cloud_common::{Error, Instances, Result, error};
 use crate::capabilities::attachment::Attachment;
-use crate::capabilities::delegated::{asked_ago, is_lost};
+use crate::capabilities::delegated::{is_lost, repair_requested_ago};
 use crate::cluster::{Object, PORT_CLAIMS, SERVICES, Service};
 use crate::support::now;
 
@@ -103,7 +103,7 @@ impl Delegated {
     async fn await_repair(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
         let Some(carrier) = self.carrier(attachment, key, grant) else { return Ok(()) };
         let service = &carrier.meta.object;
-        if asked_ago(&carrier.meta, grant).is_some()
+        if repair_requested_ago(&carrier.meta, grant).is_some()
             && self.list(attachment).await?.is_none_or(|listing| has_listener_for(&listing, key, service))
         {
             return Ok(());

@@ -4,7 +4,7 @@ use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
 
 use crate::capabilities::attachment::Attachment;
-use crate::capabilities::delegated::{REPAIR_ANNOTATION, asked_ago, is_lost, patience};
+use crate::capabilities::delegated::{REPAIR_ANNOTATION, is_lost, patience, repair_requested_ago};
 use crate::cluster::Meta;
 use crate::reconcile::objects::Reader;
 
@@ -20,6 +20,6 @@ pub(super) fn repair_annotation(
     let grants = attachment.balancer.listeners_of(claim).map(|(_, held)| &held.grant);
     let lost: Vec<_> = grants.filter(|grant| is_lost(grant)).collect();
     let ids: Vec<_> = lost.iter().map(|grant| grant.id.as_str()).collect();
-    let is_due = lost.iter().any(|grant| asked_ago(meta, grant).is_none_or(|ago| ago > patience));
+    let is_due = lost.iter().any(|grant| repair_requested_ago(meta, grant).is_none_or(|ago| ago > patience));
     is_due.then(|| (REPAIR_ANNOTATION.into(), format!("{}:{}", now(), ids.join(","))))
 }
