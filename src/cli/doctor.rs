@@ -167,7 +167,7 @@ async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster:
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
     let metrics = Metrics::new();
-    let (catalogue, _) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &Fence::open(), metrics.clone());
+    let (catalogue, _) = connect_drivers(cluster, &kube, &shared, doors.for_drivers, &Fence::open(), metrics.clone());
     let registry = Registry::new(catalogue.clone(), Fence::open(), metrics, None, None);
     let pool_checks = pools.iter().map(|pool| check_pool(&shared, &catalogue, &registry, pool));
     let outcomes = futures::future::join_all(pool_checks).await;
@@ -232,7 +232,7 @@ async fn check_pool(
         outcome
     } else {
         if let Some(secret) = driver.capabilities().secret_name() {
-            shared.secret(secret).map_err(|why| anyhow!("{why}; create it"))?;
+            catalogue.check_secret(secret).map_err(|why| anyhow!("{why}; create it"))?;
         }
         return Ok("its spec is sound; the driver was not called, since it has no balancer to list".into());
     };

@@ -61,7 +61,8 @@ impl Parts {
         metrics: Arc<Metrics>,
         dry_run: Option<Arc<DryRun>>,
     ) -> Self {
-        let (catalogue, requests) = connect_drivers(cluster, &kube, &shared, doors.lbcf, &fence, metrics.clone());
+        let (catalogue, requests) =
+            connect_drivers(cluster, &kube, &shared, doors.for_drivers, &fence, metrics.clone());
         let inventory_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
         let driver = Arc::new(Registry::new(
             catalogue.clone(),

@@ -108,6 +108,11 @@ impl Catalogue {
         }
     }
 
+    /// Fails if a driver would not find this Secret.
+    pub fn check_secret(&self, name: &str) -> Result<(), String> {
+        self.context.secret(name).map(|_| ())
+    }
+
     /// Finds out whether the driver can work, if it can without a balancer. It changes nothing.
     pub async fn probe(&self, spec: &DriverSpec) -> Option<Outcome> {
         match spec {

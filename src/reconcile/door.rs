@@ -3,15 +3,14 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, ObjectRef, Seen};
+use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 
 use super::objects::{Cache, Reactor, Reader};
 use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, Cluster, SecretData};
+use crate::cluster::{ApiError, Change, Cluster};
 use crate::history::LiveProblem;
 
 /// No door has an allocator, a retry loop or driver calls of its own.
@@ -62,15 +61,5 @@ pub trait Door: Any + Send + Sync {
     /// What its objects' statuses say is wrong. The console, `why`, `doctor` and the metrics all show this.
     fn live_problems(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<LiveProblem> {
         Vec::new()
-    }
-
-    /// Credentials from its flags, if `name` stands for them and not for a Secret.
-    fn secret(&self, _name: &str) -> Option<Result<Arc<SecretData>, String>> {
-        None
-    }
-
-    /// A listener's settings as its driver needs them, with any keys that the log must not hold.
-    fn listener_settings(&self, _cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-        Ok(grant.desired.settings.to_attributes())
     }
 }

@@ -7,6 +7,7 @@ use super::lbcf::GroupContext;
 use super::requests::{self, Requests};
 use crate::cluster::lease::Fence;
 use crate::cluster::{Kube, POOLS};
+use crate::controller::doors::DriverLookups;
 use crate::doors::lbcf::Lookups;
 use crate::drivers::{Catalogue, KubeAccess, LbcfGroup};
 use crate::reconcile::Metrics;
@@ -17,7 +18,7 @@ pub fn connect_drivers(
     cluster_id: String,
     kube: &Kube,
     shared: &Arc<Shared>,
-    lbcf: Vec<Lookups>,
+    DriverLookups { lbcf, clb_keys }: DriverLookups,
     fence: &Fence,
     metrics: Arc<Metrics>,
 ) -> (Arc<Catalogue>, Requests) {
@@ -35,7 +36,8 @@ pub fn connect_drivers(
         }),
     };
     let lbcf = lbcf.into_iter().map(lbcf_group).collect();
-    let context = Context { cluster_id, kube: kube.clone(), shared: shared.clone(), fence: fence.clone(), requester };
+    let context =
+        Context { cluster_id, kube: kube.clone(), shared: shared.clone(), clb_keys, fence: fence.clone(), requester };
     let settings = &shared.settings;
     let access = KubeAccess {
         kube: kube.clone(),
@@ -43,7 +45,7 @@ pub fn connect_drivers(
         may_write: !settings.is_dry_run(),
         count_write: Box::new(move |resource, has_succeeded| metrics.api_write(resource, has_succeeded)),
     };
-    let serves_pools = settings.door_of(POOLS.id).is_some();
+    let serves_pools = settings.serves(POOLS.id);
     let listener_grace = serves_pools.then_some(settings.listener_grace);
     (Arc::new(Catalogue::new(Arc::new(context), access, listener_grace, lbcf)), requests)
 }

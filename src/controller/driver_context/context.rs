@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::requests::{Request, Requester, Warning};
 use crate::cluster::lease::Fence;
 use crate::cluster::{Kube, Meta, PODS, SERVICES, SecretData};
+use crate::doors::clb_ingress;
 use crate::drivers::{DriverContext, Objects};
 use crate::reconcile::objects::Shared;
 
@@ -18,6 +19,7 @@ pub struct Context {
     pub cluster_id: String,
     pub kube: Kube,
     pub shared: Arc<Shared>,
+    pub clb_keys: Option<clb_ingress::Keys>,
     pub fence: Fence,
     pub requester: Requester,
 }
@@ -32,14 +34,24 @@ impl DriverContext for Context {
     }
 
     fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
-        self.shared.secret(name)
+        if let Some(from_flags) = self.clb_keys.as_ref().and_then(|keys| keys.secret(name)) {
+            return from_flags;
+        }
+        let namespace = &self.shared.settings.namespace;
+        let objects = self.objects();
+        let secret = objects.secrets.named(namespace, name).and_then(|secret| secret.get());
+        secret.map(|secret| secret.0.clone()).ok_or_else(|| format!("there is no Secret {namespace}/{name}"))
     }
 
     fn listener_settings(&self, grant: &Grant) -> Result<Attributes, String> {
         let claim = &grant.owner.claim;
-        let door = self.shared.settings.door_of(claim.kind());
-        let door = door.ok_or_else(|| format!("the API of {claim} is not being served"))?;
-        door.listener_settings(&self.objects(), grant)
+        if !self.shared.settings.serves(claim.kind()) {
+            return Err(format!("the API of {claim} is not being served"));
+        }
+        match &self.clb_keys {
+            Some(keys) => keys.listener_settings(&self.objects(), grant),
+            None => Ok(grant.desired.settings.to_attributes()),
+        }
     }
 
     fn objects(&self) -> Objects<'_> {

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use berth_actors::Desired;
-use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, ObjectRef, Seen};
+use berth_actors::model::{ObjectRef, Seen};
 use futures::future::BoxFuture;
 
 use super::api::{APP_NODES, APP_SERVICES, CLOUD_LISTENERS, INGRESSES};
 use super::flags::Args;
 use super::tables::TABLES;
-use super::{certificates, claim, crds, pool, status};
+use super::{claim, crds, pool, status};
 use crate::cluster::permissions::allow;
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, Cluster, POOLS, SecretData};
+use crate::cluster::{ApiError, Change, POOLS};
 use crate::doors::{FrontDoor, Needs};
 use crate::reconcile::door::Door;
 use crate::reconcile::objects::{Cache, Reactor, Reader};
@@ -94,13 +93,5 @@ impl Door for ClbIngresses {
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
         Box::pin(async move { pool::keep(&self.args, self.find_clb, &env).await })
-    }
-
-    fn secret(&self, name: &str) -> Option<Result<Arc<SecretData>, String>> {
-        self.args.secret(name)
-    }
-
-    fn listener_settings(&self, cluster: &Cluster, grant: &Grant) -> Result<Attributes, String> {
-        certificates::with_keys(cluster, grant)
     }
 }

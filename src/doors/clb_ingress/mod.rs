@@ -9,11 +9,11 @@
 mod adoption;
 mod api;
 mod backends;
-mod certificates;
 mod claim;
 mod crds;
 mod door;
 mod flags;
+mod keys;
 mod pool;
 mod rules;
 mod status;
@@ -22,3 +22,4 @@ mod tls;
 
 pub use door::{ClbIngresses, needs};
 pub use flags::Args;
+pub use keys::Keys;

@@ -40,6 +40,11 @@ impl Settings {
         self.doors.iter()
     }
 
+    /// Whether a door serves subjects of this kind.
+    pub fn serves(&self, kind: &str) -> bool {
+        self.door_of(kind).is_some()
+    }
+
     pub fn door_of(&self, kind: &str) -> Option<&Arc<dyn Door>> {
         self.kinds.iter().find(|(known, _)| *known == kind).map(|(_, door)| door)
     }

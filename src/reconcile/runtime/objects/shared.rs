@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::reader::{Kept, Reader};
 use super::settings::Settings;
-use crate::cluster::{Change, Cluster, Recent, Resource, SecretData};
+use crate::cluster::{Change, Cluster, Recent, Resource};
 use crate::history::LiveProblem;
 use crate::reconcile::dependencies::Dependencies;
 
@@ -83,17 +83,6 @@ impl Shared {
             recent: Recent::default(),
             versions: watch::Sender::default(),
         })
-    }
-
-    /// A Secret of Berth's namespace, or the credentials that a door's flags give under that name.
-    pub fn secret(&self, name: &str) -> Result<Arc<SecretData>, String> {
-        if let Some(from_flags) = self.settings.doors().find_map(|door| door.secret(name)) {
-            return from_flags;
-        }
-        let namespace = &self.settings.namespace;
-        let cache = self.cache.read();
-        let secret = cache.cluster.secrets.named(namespace, name).and_then(|secret| secret.get());
-        secret.map(|secret| secret.0.clone()).ok_or_else(|| format!("there is no Secret {namespace}/{name}"))
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> T) -> T {
