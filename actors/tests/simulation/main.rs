@@ -83,9 +83,11 @@ fn the_rules_hold_under_faults_and_everything_converges() {
 #[test]
 fn the_rare_seeds_that_once_broke_a_rule_keep_it() {
     let joint_numbers_that_differ = [61595, 62804, 73402, 95398, 113977, 118084, 156056];
-    let (shifted_run_inherits_a_port, reservation_on_a_closed_balancer) = (60513, 119719);
-    let seeds =
-        joint_numbers_that_differ.into_iter().chain([shifted_run_inherits_a_port, reservation_on_a_closed_balancer]);
+    let joint_numbers_that_alternate = 5394;
+    let shifted_run_inherits_a_port = 60513;
+    let reservation_on_a_closed_balancer = 119719;
+    let others = [joint_numbers_that_alternate, shifted_run_inherits_a_port, reservation_on_a_closed_balancer];
+    let seeds = joint_numbers_that_differ.into_iter().chain(others);
     assert_eq!(play(seeds).0, [""; 0]);
 }
 

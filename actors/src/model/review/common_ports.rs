@@ -71,7 +71,7 @@ impl<'a> Coordinator<'a> {
             return Some(Agreement::NoneInCommon);
         }
         let fixed = joint::fixed_numbers(request, own, self.context.recorded);
-        Some(agree(&parties, &fixed, self.context))
+        Some(agree(&parties, known.agreement.as_ref(), &fixed, self.context))
     }
 
     fn open(&mut self, name: &Name, own: &Pool) {
@@ -124,10 +124,15 @@ impl Follower {
     }
 }
 
-/// Buying no balancer comes first, and then keeping the numbers that a party has chosen before.
-fn agree(parties: &[Party], fixed: &NumbersByPort, context: &Context) -> Agreement {
-    let earlier = parties.iter().map(|party| party.known.numbers.by_port().clone());
-    let mut attempts: Vec<_> = earlier.map(|earlier| or(fixed.clone(), earlier)).collect();
+/// Buying no balancer comes first, then keeping the `last` agreement, and then the numbers that a party has.
+/// A party may still have those of the agreement before, and going back to them might never end.
+fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, context: &Context) -> Agreement {
+    let mut earlier = Vec::new();
+    if let Some(Agreement::Reached { numbers, .. }) = last {
+        earlier.push(numbers);
+    }
+    earlier.extend(parties.iter().map(|party| party.known.numbers.by_port()));
+    let mut attempts: Vec<_> = earlier.into_iter().map(|earlier| or(fixed.clone(), earlier.clone())).collect();
     attempts.push(fixed.clone());
     attempts.dedup();
     for may_buy in [false, true] {
