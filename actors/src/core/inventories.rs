@@ -19,9 +19,10 @@ impl Inventories {
         self.is_wanted = true;
     }
 
+    /// Also those that this log has yet to see created, since the lost leader may have made and filled them.
     pub(super) fn doubt_every_listener(&mut self, balancer: &Balancer) {
-        let open = balancer.listeners.iter().filter(|(_, listener)| listener.is_open());
-        self.doubted = open.map(|(key, _)| key.clone()).collect();
+        let live = balancer.listeners.iter().filter(|(_, listener)| listener.is_live());
+        self.doubted = live.map(|(key, _)| key.clone()).collect();
     }
 
     /// Whether one is to start as soon as it can.
@@ -42,7 +43,7 @@ impl Inventories {
         }
         self.doubted.retain(|key| {
             let is_checked = has_answer && now.comparable(before, key).is_some();
-            !is_checked && now.listeners.get(key).is_some_and(|listener| listener.is_open())
+            !is_checked && now.listeners.get(key).is_some_and(|listener| listener.is_live())
         });
     }
 }

@@ -49,3 +49,16 @@ fn a_sweep_that_finds_nothing_records_nothing() {
     rig.take_inventory("games-1", true);
     assert_eq!((rig.take_call_names(), rig.world.seq), (vec!["survey"], before));
 }
+
+#[test]
+fn a_listener_that_opens_only_after_the_inventory_was_asked_for_loses_its_strays_too() {
+    let mut rig = Rig::new(pool_of(1, 50));
+    rig.driver = |call| (!matches!(call.op, Op::CreateListener(_))).then(|| success(call));
+    rig.desire([claim_with_backends(request("app", &[tcp(80)]), &[KNOWN])]);
+    rig.take_inventory("games-1", true);
+
+    rig.driver = lists_a_stray;
+    rig.unhang();
+    let removals: Vec<_> = rig.calls.iter().filter(|op| matches!(op, Op::Deregister(..))).collect();
+    assert!(removals.len() == 1 && format!("{removals:?}").contains(STRAY), "{:?}", rig.calls);
+}
