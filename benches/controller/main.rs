@@ -1,8 +1,8 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
 //! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes]...
-//! [--rounds N] [--shrink N]` runs it in full, or with every count divided by N. Under `cargo test` it runs
-//! at a fiftieth of the size, only to keep it working.
+//! [--rounds N] [--shrink N]` runs it in full, or with every count divided by N. Under `cargo test-size` it
+//! runs at a fiftieth of the size, only to keep it working.
 
 mod driver;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

@@ -41,6 +41,7 @@ async fn each_answers_on_its_own_ports(cluster: &Cluster, endpoints: &BTreeMap<S
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "a test of size; run `cargo test-size`"]
 async fn a_hundred_pods_keep_their_ports_when_all_are_replaced() -> Result<()> {
     let cluster = Cluster::start(Setup { nginx: true, controllers: true, apis: APIS, ..Setup::default() }).await?;
     let existing = json!({"create": null, "existing": [{"id": cluster.subnet.balancer(1)}], "maxListeners": 2 * PODS});

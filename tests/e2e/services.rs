@@ -6,6 +6,7 @@ use crate::support::manifests::*;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "a test of size; run `cargo test-size`"]
 async fn a_hundred_and_twenty_services_share_three_balancers_and_survive_a_kill() -> Result<()> {
     let mut cluster = Cluster::start(Setup { nginx: true, controllers: true, ..Setup::default() }).await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({"create": {"max": 10}}))]).await?;

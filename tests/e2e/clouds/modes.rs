@@ -263,6 +263,7 @@ async fn tencent_gets_only_targets_that_it_can_reach() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "a test of size; run `cargo test-size`"]
 async fn five_hundred_services_make_twenty_balancers_through_a_kill() -> Result<()> {
     let (mut cluster, cloud) = (start(&[]).await?, StandIn::start(Cloud::Tencent));
     cluster.kill_berth().await?;

@@ -110,6 +110,7 @@ async fn shows_a_day_in_light_and_dark() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "a test of size; run `cargo test-size`"]
 async fn stays_small_with_200_balancers_and_10_000_ports() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;

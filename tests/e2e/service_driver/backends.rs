@@ -65,6 +65,7 @@ async fn claims_become_ports_and_slices_and_leave_nothing_behind() -> Result<()>
 }
 
 #[tokio::test]
+#[ignore = "a test of size; run `cargo test-size`"]
 async fn a_port_takes_more_than_a_thousand_backends_in_few_writes() -> Result<()> {
     let cluster = start().await?;
     let ips: Vec<_> = (0..1010).map(|index| format!("198.18.{}.{}", index / 250, index % 250 + 1)).collect();
