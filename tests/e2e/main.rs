@@ -28,4 +28,5 @@ mod support;
 mod tenants;
 mod volumes;
 mod watches;
+mod whole;
 mod workloads;

@@ -7,6 +7,7 @@ mod driver;
 pub mod gateway;
 pub mod manifests;
 mod objects;
+pub mod pair;
 mod plane;
 mod relay;
 mod settled;
