@@ -76,6 +76,7 @@ impl Run {
         self.pair.cluster.driver.take_mutations();
         BerthFault::Stop.strike(&self.pair).await?;
         BerthFault::Stop.end(&mut self.pair).await?;
+        self.all_listed_again().await?;
         let now = self.come_to_rest().await?;
         checks::quiet_restart(&self.last, &now, &self.pair.cluster.driver)?;
         self.pair.finish().await
@@ -98,6 +99,21 @@ impl Run {
             *url = cluster.driver.url.as_str().into();
         }
         action.perform(cluster).await
+    }
+
+    /// A new leader may act on what it finds at its first inventory of a balancer.
+    async fn all_listed_again(&self) -> Result<()> {
+        let driver = &self.pair.cluster.driver;
+        let earlier = driver.requests("listLoadBalancer").len();
+        wait_for("an inventory of each balancer", async || {
+            let requests = driver.requests("listLoadBalancer").split_off(earlier);
+            for copy in &self.last.copies {
+                let is_listed = requests.iter().any(|request| request["lbInfo"]["id"] == copy["status"]["address"]);
+                ensure!(is_listed, "{} has had none", name(copy));
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Waits until all that must come about has, and nothing has changed while it was being looked at.
