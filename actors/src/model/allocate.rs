@@ -113,7 +113,9 @@ impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
         else {
             return Ok(());
         };
-        for base in self.rules.after(anchor) {
+        // A run that lacks its first ports fits even with its base below the range.
+        let below_range = self.rules.from.saturating_sub(first.offset())..self.rules.from;
+        for base in self.rules.after(anchor).chain(below_range) {
             let socket = first.desired.wanted.protocol.socket(base.saturating_add(first.offset()));
             if !is_crowded(socket) && self.place(group, base).is_ok() {
                 return Ok(());

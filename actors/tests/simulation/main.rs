@@ -86,7 +86,13 @@ fn the_rare_seeds_that_once_broke_a_rule_keep_it() {
     let joint_numbers_that_alternate = 5394;
     let shifted_run_inherits_a_port = 60513;
     let reservation_on_a_closed_balancer = 119719;
-    let others = [joint_numbers_that_alternate, shifted_run_inherits_a_port, reservation_on_a_closed_balancer];
+    let run_without_its_first_port = 98257;
+    let others = [
+        joint_numbers_that_alternate,
+        shifted_run_inherits_a_port,
+        reservation_on_a_closed_balancer,
+        run_without_its_first_port,
+    ];
     let seeds = joint_numbers_that_differ.into_iter().chain(others);
     assert_eq!(play(seeds).0, [""; 0]);
 }
