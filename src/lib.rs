@@ -24,3 +24,8 @@ mod reconcile;
 mod support;
 
 pub use capabilities::Capabilities;
+pub use controller::{Args as RunArgs, Ending, run_until};
+pub use support::{
+    Paces,
+    host::{Host, Listener, PanicHook, SendError, Stream, Work, simulate_host},
+};

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::resource::escape;
 use super::{ApiError, NAMESPACES, Resource, Write};
+use crate::support::host;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -44,7 +45,7 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Kube> {
     config.default_retry = false;
     config.proxy_url = proxy_for(&config.cluster_url, config.proxy_url.take())?;
     let server = config.cluster_url.to_string();
-    Ok(Kube { client: Client::try_from(config).context("cannot use the kubeconfig")?, server })
+    Ok(Kube { client: host().api_client(config).context("cannot use the kubeconfig")?, server })
 }
 
 /// Reads `HTTPS_PROXY` as kubectl does: loopback is exempt, and a proxy without a scheme speaks HTTP.

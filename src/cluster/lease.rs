@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use super::{ApiError, Kube, LEASES, Verb, Write};
+use crate::support::now;
 
 const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
@@ -231,7 +232,7 @@ impl Lease {
             "spec": {
                 "holderIdentity": if is_held { &self.holder } else { "" },
                 "leaseDurationSeconds": self.duration.as_secs(),
-                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+                "renewTime": format!("{:.6}", jiff::Timestamp::from_millisecond(now()).unwrap_or_default()),
             },
         });
         if let Some(Peer { address, certificate }) = self.offer.clone() {

@@ -100,7 +100,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
+    pub(crate) fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
         let data_dir = (!self.dry_run).then(|| self.data_dir.clone());
         Settings::new(namespace, data_dir, self.listener_grace, doors.iter().map(|door| door.clone() as _).collect())
     }

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::task::spawn_blocking;
 
 use super::apis::{self, Api};
 use super::args::Args;
@@ -14,6 +13,7 @@ use super::start::Store;
 use crate::cluster::{BALANCERS, Kube, connect};
 use crate::reconcile::copies::{Copies, read_copies};
 use crate::reconcile::objects::Shared;
+use crate::support::blocking;
 
 pub struct Connection {
     pub kube: Kube,
@@ -52,6 +52,6 @@ impl Connection {
     pub async fn open(&self, data_dir: &Path) -> Result<Store> {
         let data_dir = data_dir.to_owned();
         let cluster = self.cluster.clone();
-        spawn_blocking(move || Store::open(&data_dir, &cluster)).await?
+        blocking(move || Store::open(&data_dir, &cluster)).await?
     }
 }

@@ -27,4 +27,4 @@ pub use crd_check::check_balancer_crd;
 pub use doors::Doors;
 pub use driver_context::connect_drivers;
 pub use registry::Registry;
-pub use run::run;
+pub use run::{Ending, run, run_until};

@@ -3,14 +3,14 @@
 //! A poll records nothing. It only has the actors list their balancers, and that listing records the
 //! failure, retries it, and restores what is missing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::balancer::{Inventory, Outcome};
 use berth_actors::model::{Balancer, ListenerKey};
 use berth_actors::{Driver, Mail};
-use tokio::time::{MissedTickBehavior, interval, interval_at};
+use tokio::time::{Instant, MissedTickBehavior, interval, interval_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::reconcile::status::Env;
@@ -25,7 +25,7 @@ const NEW_DRIVER_CHECK: Duration = Duration::from_secs(2);
 
 /// Each driver has a task of its own, so that one that hangs delays no other.
 pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
-    let mut pollers = HashMap::new();
+    let mut pollers = BTreeMap::new();
     let mut ticks = interval(NEW_DRIVER_CHECK);
     loop {
         ticks.tick().await;
@@ -79,7 +79,7 @@ impl Poller {
     }
 
     async fn run(mut self) {
-        let mut ticks = interval_at(tokio::time::Instant::now() + INTERVAL, INTERVAL);
+        let mut ticks = interval_at(Instant::now() + INTERVAL, INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -130,7 +130,6 @@ impl Poller {
         let mut balancers = self.balancers();
         let best = balancers.iter().map(rank).min()?;
         balancers.retain(|balancer| rank(balancer) == best);
-        balancers.sort_by(|a, b| a.name.cmp(&b.name));
         Some(balancers.swap_remove(self.turn % balancers.len()))
     }
 

@@ -1,13 +1,13 @@
 //! Finds the driver for each call, and holds the call to the fence.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use berth_actors::model::balancer::{Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, Millis, Target};
 use berth_actors::{Call, Driver, Pacing};
 use dashmap::DashMap;
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
 use crate::capabilities::Reference;
 use crate::cluster::lease::Fence;

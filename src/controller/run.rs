@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::{FusedFuture, FutureExt};
-use tokio::net::TcpListener;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::apis;
@@ -26,31 +25,49 @@ use crate::cluster::lease::{Fence, Lease, Note, Taken};
 use crate::doors::enforce_shared_lb::Migration;
 use crate::history;
 use crate::reconcile::{DryRun, Metrics};
-use crate::support::{bind, spawn_vital};
+use crate::support::host::Listener;
+use crate::support::{bind, blocking, spawn_vital};
 
 /// Nothing needs to finish, since the log has it all; this is for handing over the Lease.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Why the controller has ended without an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    /// A start moves no port, so it is the one way to open a door or to step down.
+    StartAgain,
+}
 
 /// Runs the controller until SIGTERM or SIGINT. Call it inside an actix system.
 pub async fn run(args: Args) -> Result<()> {
     if args.dry_run {
         return dry_run(args).await;
     }
-    let termination = crate::support::termination()?;
+    if run_until(args, crate::support::termination()?).await? == Ending::Stopped {
+        return Ok(());
+    }
+    // The process stays the same.
+    let failure = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(failure).context("cannot start again")
+}
+
+/// Runs the controller until `termination`. Some of its tasks outlive it, so the runtime must end with it.
+pub async fn run_until(args: Args, termination: impl Future<Output = ()>) -> Result<Ending> {
     let stop = CancellationToken::new();
     let start_again = CancellationToken::new();
     let has_peers = args.standby.peer_listen.is_some();
     let mut running = Box::pin(serve(args, stop.clone(), start_again.clone()).fuse());
-    let is_ending = tokio::select! {
+    let ending = tokio::select! {
         ended = &mut running => match ended {
             Err(error) if has_peers && error.is::<Taken>() => {
                 tracing::warn!("another Berth has taken the Lease; starting again as a standby");
-                false
+                Ending::StartAgain
             }
-            ended => return ended,
+            ended => return ended.map(|()| Ending::Stopped),
         },
-        () = termination => true,
-        () = start_again.cancelled() => false,
+        () = termination => Ending::Stopped,
+        () = start_again.cancelled() => Ending::StartAgain,
     };
     stop.cancel();
     if !running.is_terminated()
@@ -58,12 +75,7 @@ pub async fn run(args: Args) -> Result<()> {
     {
         tracing::warn!("the Lease was not handed over: {error:#}");
     }
-    if is_ending {
-        return Ok(());
-    }
-    // A start moves no port, so it is the one way to open a door or to step down. The process stays the same.
-    let failure = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
-    Err(failure).context("cannot start again")
+    Ok(ending)
 }
 
 async fn serve(args: Args, stop: CancellationToken, start_again: CancellationToken) -> Result<()> {
@@ -115,7 +127,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     history.await?
 }
 
-async fn serve_http(listener: TcpListener, routes: axum::Router) -> Result<()> {
+async fn serve_http(listener: Listener, routes: axum::Router) -> Result<()> {
     Ok(axum::serve(listener, routes).await?)
 }
 
@@ -176,7 +188,7 @@ async fn dry_run(args: Args) -> Result<()> {
     let mut migration = Migration::load(&args.shared_lb)?;
     let connection = Connection::establish(&args).await?;
     let data_dir = args.data_dir.clone();
-    let dry_run = Arc::new(spawn_blocking(move || DryRun::new(&data_dir)).await??);
+    let dry_run = Arc::new(blocking(move || DryRun::new(&data_dir)).await??);
     let store = connection.open(dry_run.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
     let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };

@@ -12,6 +12,7 @@ use berth_store::{Damage, Error, Log};
 
 use crate::cluster::lease::Note;
 use crate::reconcile::copies::Copies;
+use crate::support::host;
 
 #[derive(Clone)]
 pub struct Store {
@@ -23,7 +24,7 @@ pub struct Store {
 impl Store {
     /// It blocks.
     pub fn open(data_dir: &Path, cluster: &str) -> Result<Self> {
-        let opened = match Log::open(data_dir, cluster) {
+        let opened = match Log::open_on(host().disk(), data_dir, cluster) {
             Err(error @ Error::Io { .. }) => bail!("{error}; --data-dir must be a writable folder with free space"),
             opened => opened?,
         };

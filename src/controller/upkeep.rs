@@ -1,13 +1,15 @@
 //! Snapshots, pruning and the check of old files, in the background.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::SystemEvent;
 use berth_actors::runtime::Journal;
 use berth_store::Retention;
+use tokio::time::Instant;
 
 use crate::reconcile::Metrics;
+use crate::support::blocking;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
@@ -62,7 +64,7 @@ pub async fn run(journal: Journal, retention: Retention, metrics: Arc<Metrics>) 
             }
             if prunes || journal.wants_snapshot() { journal.maintain(retention) } else { Ok(()) }
         };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(upkeep).await {
+        if let Ok(Err(error)) = blocking(upkeep).await {
             tracing::warn!(%error, "cannot look after the log's files");
         }
     }

@@ -1,14 +1,16 @@
 //! Notices what would stop Berth's work in silence: a disk that hangs, and a panic.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use berth_actors::runtime::Engine;
 use berth_store::Log;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::support::host;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const DISK_DEADLINE: Duration = Duration::from_secs(8);
@@ -35,13 +37,11 @@ impl Watchdog {
     /// From now on every panic is logged and counted, whether or not something catches it.
     pub fn watch_for_panics(self: &Arc<Self>, count: Counter) {
         let watchdog = self.clone();
-        let print_backtrace = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
+        host().on_panic(Box::new(move |panic| {
             *watchdog.last_panic.lock() = Some(Instant::now());
             count.inc();
             let place = panic.location().map(ToString::to_string);
             tracing::error!(place, "a task panicked: {}", panic.payload_as_str().unwrap_or_default());
-            print_backtrace(panic);
         }));
     }
 

@@ -36,7 +36,7 @@ pub trait DriverContext: Send + Sync + 'static {
     /// A balancer as the log has it now. A call carries the state in which it was planned.
     fn balancer(&self, name: &str) -> Option<Arc<Balancer>>;
 
-    /// Every balancer in the log, in no order.
+    /// Every balancer in the log, by name.
     fn balancers(&self) -> Vec<Arc<Balancer>>;
 
     /// Asks for a listing of the balancer, since the driver knows something that the log does not.

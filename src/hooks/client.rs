@@ -11,7 +11,8 @@ use serde::Serialize;
 use url::Url;
 
 use super::Reply;
-use crate::support::{Pace, Turns};
+use crate::support::host::SendError;
+use crate::support::{Pace, Turns, host};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For the hooks whose replies hold every backend, or whole Pods.
@@ -109,7 +110,7 @@ impl Client {
         if let Some(resolver) = &self.resolver {
             builder = builder.dns_resolver(resolver.clone());
         }
-        let http = builder.build().map_err(|error| cause(&error))?;
+        let http = builder.build().map_err(|error| SendError::from(error).cause)?;
         *cached = Some((ca.clone(), http.clone()));
         Ok(http)
     }
@@ -174,7 +175,7 @@ impl Client {
         let limit =
             if matches!(hook, "listLoadBalancer" | "judgePodDeregister") { MAX_LIST_BYTES } else { MAX_REPLY_BYTES };
         let exchange = async {
-            let mut response = request.send().await.map_err(|error| failed(cause(&error)))?;
+            let mut response = host().send(request).await.map_err(|error| failed(error.cause))?;
             match response.status().as_u16() {
                 200 => {}
                 404 => return Err(HookError::Missing(hook)),
@@ -182,7 +183,7 @@ impl Client {
                 _ => return Err(failed(format!("HTTP {}", response.status()))),
             }
             let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(|error| failed(cause(&error)))? {
+            while let Some(chunk) = response.chunk().await.map_err(|error| failed(SendError::from(error).cause))? {
                 if body.len() + chunk.len() > limit {
                     return Err(failed(format!("the reply is larger than {} MiB", limit >> 20)));
                 }
@@ -194,8 +195,4 @@ impl Client {
             .await
             .unwrap_or_else(|_| Err(failed(format!("no answer in {timeout:?}"))))
     }
-}
-
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }

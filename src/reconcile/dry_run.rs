@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use berth_actors::model::balancer::{Answer, Op, Outcome};
@@ -12,6 +12,7 @@ use berth_actors::model::{BalancerEvent as E, Entry, Event, Name, PoolEvent, Sys
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::cluster::{self, EVENTS, Write};
 use crate::history::sentence;

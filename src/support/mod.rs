@@ -2,6 +2,7 @@
 
 mod backoff;
 mod flags;
+pub mod host;
 mod pace;
 mod port_set;
 mod process;
@@ -9,9 +10,11 @@ mod tokens;
 mod turns;
 
 pub use backoff::Backoff;
+pub use berth_actors::runtime::now;
 pub use flags::{duration, size, whole_seconds};
-pub use pace::Pace;
+pub use host::{bind, blocking, host, spawn_vital};
+pub use pace::{Pace, Paces};
 pub use port_set::PortSet;
-pub use process::{bind, now, print, spawn_vital, termination};
+pub use process::{print, termination};
 pub use tokens::TokenFile;
 pub use turns::Turns;

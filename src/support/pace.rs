@@ -1,7 +1,9 @@
 //! Keeps something under a rate, while letting a short burst through at once.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy)]
@@ -26,5 +28,18 @@ impl Pace {
 
     pub fn is_rested(&self) -> bool {
         self.settled <= Instant::now()
+    }
+}
+
+/// A pace for each key that has taken a turn lately.
+#[derive(Default)]
+pub struct Paces(Mutex<HashMap<Vec<String>, Pace>>);
+
+impl Paces {
+    /// Like [`Pace::take_turn`]. A key that has no pace starts with `first`.
+    pub(crate) fn take_turn(&self, key: Vec<String>, first: Pace) -> Duration {
+        let mut paces = self.0.lock();
+        paces.retain(|_, pace| !pace.is_rested());
+        paces.entry(key).or_insert(first).take_turn()
     }
 }

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::blocking;
+
 /// A file of `TOKEN` or `NAME TOKEN` lines. It is read for every request, so an edit holds at once.
 pub struct TokenFile(PathBuf);
 
@@ -36,7 +38,8 @@ impl TokenFile {
 
     async fn entries(&self) -> Result<Vec<Entry>> {
         let path = self.0.display();
-        let text = tokio::fs::read_to_string(&self.0).await;
+        let file = self.0.clone();
+        let text = blocking(move || std::fs::read_to_string(file)).await?;
         let text = text.with_context(|| format!("cannot read the token file {path}"))?;
         let mut entries = Vec::new();
         for (number, line) in (1..).zip(text.lines()) {

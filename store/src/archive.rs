@@ -9,7 +9,7 @@ use crate::folder::{DAMAGED, Folder};
 use crate::record::Framed;
 use crate::segment::{self, Segment};
 use crate::snapshot::SnapshotFile;
-use crate::{Error, Identity, Link, Record, Result, Seq, Snapshot, live};
+use crate::{Disk, Error, Identity, Link, Record, Result, Seq, Snapshot, live};
 
 #[derive(Clone, Debug)]
 pub struct Archive {
@@ -120,10 +120,10 @@ impl Archive {
     }
 
     /// Adds the records of each sled among `blobs`. Returns the first error that cut one short.
-    pub(crate) fn read_live(&mut self, folder: &Folder, blobs: &[Blob]) -> Result<Option<Error>> {
+    pub(crate) fn read_live(&mut self, disk: &dyn Disk, folder: &Folder, blobs: &[Blob]) -> Result<Option<Error>> {
         let mut first_error = None;
         for blob in blobs.iter().filter(|blob| live::is_live(&blob.name)) {
-            let run = live::read(folder, &blob.name, self.head())?;
+            let run = live::read(disk, folder, &blob.name, self.head())?;
             first_error = first_error.or(run.error);
             self.push(run.frames);
         }

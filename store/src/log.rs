@@ -4,12 +4,14 @@ use std::fs::File;
 use std::sync::{Arc, mpsc};
 
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{oneshot, watch};
 
+use crate::error::Doing;
 use crate::folder::{Folder, Mark};
 use crate::snapshot::SnapshotFile;
-use crate::writer::{self, Append, Request, Shared};
-use crate::{Archive, Error, Link, Record, Result, Seq, Snapshot, Status};
+use crate::writer::{Append, Request, Shared, Writer};
+use crate::{Archive, Disk, Error, Link, Record, Result, Seq, Snapshot, Status};
 
 /// A handle to an open log.
 #[derive(Clone)]
@@ -17,20 +19,29 @@ pub struct Log {
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<Status>,
     open: watch::Receiver<()>,
+    disk: Arc<dyn Disk>,
     pub(crate) shared: Arc<Shared>,
 }
 
 /// Resolves when a request has been carried out on disk.
-pub struct Durable<T = ()>(oneshot::Receiver<T>);
+pub struct Durable<T = ()> {
+    done: oneshot::Receiver<T>,
+    disk: Arc<dyn Disk>,
+}
 
 impl<T> Durable<T> {
     pub async fn wait(self) -> Result<T> {
-        self.0.await.map_err(|_| Error::Closed)
+        self.done.await.map_err(|_| Error::Closed)
     }
 
     /// For threads outside the async runtime.
-    pub fn wait_blocking(self) -> Result<T> {
-        self.0.blocking_recv().map_err(|_| Error::Closed)
+    pub fn wait_blocking(mut self) -> Result<T> {
+        self.disk.note_blocking();
+        // A simulated disk has finished by now, on a thread that may not block.
+        match self.done.try_recv() {
+            Err(TryRecvError::Empty) => self.done.blocking_recv().map_err(|_| Error::Closed),
+            finished => finished.map_err(|_| Error::Closed),
+        }
     }
 }
 
@@ -41,11 +52,14 @@ pub struct SavedSnapshot {
 }
 
 impl Log {
-    pub(crate) fn start(archive: Archive, mark: Mark, folder: Folder, lock: File) -> Result<Self> {
+    pub(crate) fn start(disk: Arc<dyn Disk>, archive: Archive, mark: Mark, folder: Folder, lock: File) -> Result<Self> {
         let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
         let (held_open, open) = watch::channel(());
-        let (requests, status) = writer::spawn(shared.clone(), mark, lock, held_open)?;
-        Ok(Self { requests, status, open, shared })
+        let (requests, inbox) = mpsc::channel();
+        let writer = Writer::new(shared.clone(), disk.clone(), inbox, mark, lock, held_open)?;
+        let status = writer.status();
+        disk.start_writer(Box::new(writer)).doing("start the writer of", &shared.folder.0)?;
+        Ok(Self { requests, status, open, disk, shared })
     }
 
     /// Appends the records, all or none, in the order of the calls. The caller numbers them, each
@@ -83,7 +97,8 @@ impl Log {
         let (done, durable) = oneshot::channel();
         // A closed log drops `done`, which the waiter sees.
         let _ = self.requests.send(request(done));
-        Durable(durable)
+        self.disk.note_request();
+        Durable { done: durable, disk: self.disk.clone() }
     }
 
     /// Stores the state at a sealed point. It blocks.

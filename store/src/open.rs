@@ -1,13 +1,14 @@
 //! Opening a folder for writing: keep what verifies, set the rest aside, and say so.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::blob::Blob;
 use crate::error::Doing;
 use crate::folder::{Folder, MARK};
 use crate::identity::IDENTITY;
 use crate::record::Framed;
-use crate::{Archive, Error, FORMAT, Identity, Link, Log, Record, Result, Seq, Snapshot, live};
+use crate::{Archive, Disk, Error, FORMAT, Identity, Link, Log, Record, Result, Seq, SledDisk, Snapshot, live};
 
 /// An open log, with what it takes to rebuild the state at its head.
 pub struct Opened {
@@ -57,6 +58,11 @@ impl Log {
     /// Opens the log in `path` for `owner`, or creates it. Only the newest snapshot and the records
     /// after it are read, so the time this takes does not follow the length of history.
     pub fn open(path: &Path, owner: &str) -> Result<Opened> {
+        Self::open_on(Arc::new(SledDisk), path, owner)
+    }
+
+    /// [`Self::open`], with another disk for the live records.
+    pub fn open_on(disk: Arc<dyn Disk>, path: &Path, owner: &str) -> Result<Opened> {
         let folder = Folder(path.to_owned());
         std::fs::create_dir_all(path).doing("create", path)?;
         let mut problems = Problems::default();
@@ -71,7 +77,7 @@ impl Log {
         let snapshot = newest_sound_snapshot(&mut archive, &mut problems)?;
         archive.sealed = snapshot.as_ref().map(|snapshot| snapshot.link).unwrap_or_default();
         let mut records = read_sealed(&mut archive, &mut problems)?;
-        read_end(&folder, &blobs, &mut archive, &mut problems)?;
+        read_end(&*disk, &folder, &blobs, &mut archive, &mut problems)?;
         records.extend(archive.unsealed().map(|frame| frame.record.clone()));
 
         let damage = problems.set_aside(&folder)?;
@@ -86,7 +92,7 @@ impl Log {
         }
         // After a loss the mark stays up until a record covers it, so a crash now cannot hide it.
         let mark = Link { seq: problems.lost_up_to.unwrap_or(archive.sealed.seq), ..archive.sealed };
-        let log = Log::start(archive.with_set_aside(&folder), folder.write_mark(mark)?, folder, lock)?;
+        let log = Log::start(disk, archive.with_set_aside(&folder), folder.write_mark(mark)?, folder, lock)?;
         Ok(Opened { log, snapshot, records, damage })
     }
 }
@@ -148,8 +154,14 @@ fn read_sealed(archive: &mut Archive, problems: &mut Problems) -> Result<Vec<Rec
 }
 
 /// Reads the live records, and compares the log's end with the high-water mark.
-fn read_end(folder: &Folder, blobs: &[Blob], archive: &mut Archive, problems: &mut Problems) -> Result<()> {
-    let read_error = archive.read_live(folder, blobs)?;
+fn read_end(
+    disk: &dyn Disk,
+    folder: &Folder,
+    blobs: &[Blob],
+    archive: &mut Archive,
+    problems: &mut Problems,
+) -> Result<()> {
+    let read_error = archive.read_live(disk, folder, blobs)?;
     let head = archive.head();
     let mark = folder.mark()?;
     if mark.is_none() && blobs.iter().any(|blob| blob.name == MARK) {

@@ -1,4 +1,4 @@
-//! The one thread that writes. Appends that arrive during a sync share the next one.
+//! The log's one writer. Appends that arrive during a sync share the next one.
 
 use std::fs::File;
 use std::sync::{Arc, mpsc};
@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
-use crate::error::Doing;
 use crate::folder::{Folder, Mark};
 use crate::identity::IDENTITY;
 use crate::live::Live;
 use crate::record::{Framed, write_frame};
-use crate::{Archive, Error, Identity, Link, Record, Result, Seq};
+use crate::{Archive, Disk, Error, Identity, Link, LogWriter, Record, Result, Seq};
 
 /// The live records are also held in memory, and are read again at each start.
 const SEAL_BYTES: usize = 1 << 20;
@@ -56,36 +55,10 @@ fn unsnapshotted_bytes(archive: &Archive) -> u64 {
     archive.segments.iter().filter(|segment| segment.last > covered).map(|segment| segment.blob.len).sum()
 }
 
-/// Starts the thread. It keeps `lock` and `open` until the log is closed.
-pub(crate) fn spawn(
+pub(crate) struct Writer {
     shared: Arc<Shared>,
-    mark: Mark,
-    lock: File,
-    open: watch::Sender<()>,
-) -> Result<(mpsc::Sender<Request>, watch::Receiver<Status>)> {
-    let archive = shared.archive.read().clone();
-    let live = Live::create(&shared.folder, archive.sealed)?;
-    let status =
-        Status { head: archive.head(), unsnapshotted_bytes: unsnapshotted_bytes(&archive), ..Status::default() };
-    let (report, status) = watch::channel(status);
-    let (requests, inbox) = mpsc::channel();
-    let writer = Writer {
-        shared: shared.clone(),
-        live_name: Some(live.name.clone()),
-        live: Some(live),
-        live_bytes: 0,
-        mark,
-        report,
-        _lock: lock,
-        _open: open,
-    };
-    let thread = std::thread::Builder::new().name("log-writer".into());
-    thread.spawn(move || writer.run(&inbox)).doing("start the writer of", &shared.folder.0)?;
-    Ok((requests, status))
-}
-
-struct Writer {
-    shared: Arc<Shared>,
+    disk: Arc<dyn Disk>,
+    inbox: mpsc::Receiver<Request>,
     /// `None` after an error, since a sled handle never works again once a write has failed.
     live: Option<Live>,
     live_name: Option<String>,
@@ -96,14 +69,56 @@ struct Writer {
     _open: watch::Sender<()>,
 }
 
+impl LogWriter for Writer {
+    fn run(self: Box<Self>) {
+        self.serve(|inbox| inbox.recv().ok());
+    }
+
+    fn serve_waiting(self: Box<Self>) -> Option<Box<dyn LogWriter>> {
+        Some(self.serve(|inbox| inbox.try_recv().ok())?)
+    }
+}
+
 impl Writer {
-    fn run(mut self, inbox: &mpsc::Receiver<Request>) {
+    /// It keeps `lock` and `open` until the log is closed.
+    pub fn new(
+        shared: Arc<Shared>,
+        disk: Arc<dyn Disk>,
+        inbox: mpsc::Receiver<Request>,
+        mark: Mark,
+        lock: File,
+        open: watch::Sender<()>,
+    ) -> Result<Self> {
+        let archive = shared.archive.read().clone();
+        let live = Live::create(&*disk, &shared.folder, archive.sealed)?;
+        let status =
+            Status { head: archive.head(), unsnapshotted_bytes: unsnapshotted_bytes(&archive), ..Status::default() };
+        Ok(Self {
+            shared,
+            disk,
+            inbox,
+            live_name: Some(live.name.clone()),
+            live: Some(live),
+            live_bytes: 0,
+            mark,
+            report: watch::Sender::new(status),
+            _lock: lock,
+            _open: open,
+        })
+    }
+
+    pub fn status(&self) -> watch::Receiver<Status> {
+        self.report.subscribe()
+    }
+
+    /// Serves requests for as long as `receive` gives any. `None` once the log is closed.
+    fn serve(mut self: Box<Self>, receive: fn(&mpsc::Receiver<Request>) -> Option<Request>) -> Option<Box<Self>> {
         let mut next = None;
-        while let Some(request) = next.take().or_else(|| inbox.recv().ok()) {
+        while let Some(request) = next.take().or_else(|| receive(&self.inbox)) {
             match request {
                 Request::Append(first) => {
                     let mut group = vec![first];
-                    next = take_appends(inbox, &mut group);
+                    next = take_appends(&self.inbox, &mut group);
                     self.commit(group);
                 }
                 Request::Seal(done) => {
@@ -119,10 +134,11 @@ impl Writer {
                     // The folder must be free before the caller hears of it.
                     drop(self);
                     let _ = done.send(());
-                    return;
+                    return None;
                 }
             }
         }
+        Some(self)
     }
 
     fn commit(&mut self, group: Vec<Append>) {
@@ -218,7 +234,7 @@ impl Writer {
     fn rotate(&mut self) -> Result<()> {
         self.seal_live()?;
         let head = self.shared.archive.read().head();
-        let live = Live::create(&self.shared.folder, head)?;
+        let live = Live::create(&*self.disk, &self.shared.folder, head)?;
         self.live_name = Some(live.name.clone());
         self.live = Some(live);
         Ok(())

@@ -28,5 +28,4 @@ mod support;
 mod tenants;
 mod volumes;
 mod watches;
-mod whole;
 mod workloads;

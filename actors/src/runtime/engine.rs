@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use actix::{Actor, Addr};
+use tokio::time::Instant;
 
 use super::busy::Unfinished;
 use super::router::{Forward, RouterActor, SetDesired};
@@ -22,7 +23,8 @@ impl Engine {
         let world = journal.world();
         view.load(&world);
         let unfinished = Unfinished::default();
-        let shared = Shared { journal, view, driver, observer, unfinished: unfinished.clone() };
+        let shared =
+            Shared { journal, view, driver, observer, unfinished: unfinished.clone(), started: Instant::now() };
         Self { router: RouterActor::new(&world, Arc::new(shared)).start(), unfinished }
     }
 

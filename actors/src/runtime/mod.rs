@@ -12,7 +12,7 @@ mod shared;
 mod view;
 mod worker;
 
-pub use clock::now;
+pub use clock::{now, simulate_date};
 pub use engine::Engine;
 pub use journal::Journal;
 pub use shared::Observer;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::busy::Unfinished;
 use super::{Journal, View};
-use crate::model::Stream;
+use crate::model::{Millis, Stream};
 use crate::{Commit, Driver};
 
 /// Hears of what is on disk. It runs inside the actor, so it must not block.
@@ -22,4 +24,12 @@ pub(super) struct Shared {
     pub driver: Arc<dyn Driver>,
     pub observer: Arc<dyn Observer>,
     pub unfinished: Unfinished,
+    pub started: Instant,
+}
+
+impl Shared {
+    /// The time by a clock that is never set, for waits.
+    pub(super) fn steady_now(&self) -> Millis {
+        self.started.elapsed().as_millis() as Millis
+    }
 }

@@ -31,9 +31,11 @@ impl View {
         pools
     }
 
-    /// In no order.
+    /// By name.
     pub fn balancers(&self) -> Vec<Arc<Balancer>> {
-        self.balancers.iter().map(|balancer| balancer.clone()).collect()
+        let mut balancers: Vec<_> = self.balancers.iter().map(|balancer| balancer.clone()).collect();
+        balancers.sort_by(|a, b| a.name.cmp(&b.name));
+        balancers
     }
 
     /// The live count and next time of a failing operation. The log holds neither exactly.

@@ -8,7 +8,7 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use futures::FutureExt;
 
 use super::busy::Busy;
-use super::clock::{now, steady_now};
+use super::clock::now;
 use super::router::{Report, Reported, RouterActor};
 use super::shared::Shared;
 use crate::backoff::backoff;
@@ -126,7 +126,10 @@ impl Worker {
         }
         let Shared { journal, view, driver, .. } = &*self.shared;
         let appended = journal.append(|batch, tip| {
-            self.core.decide(batch, &Outside { steady: steady_now(), driver: &**driver, recorded: &**view, tip });
+            self.core.decide(
+                batch,
+                &Outside { steady: self.shared.steady_now(), driver: &**driver, recorded: &**view, tip },
+            );
             self.core.state().store_in(tip);
         });
         let Some((entries, durable)) = appended else { return self.act(ctx) };
@@ -154,7 +157,7 @@ impl Worker {
 
     fn act(&mut self, ctx: &mut Context<Self>) {
         let driver = &self.shared.driver;
-        let steady = steady_now();
+        let steady = self.shared.steady_now();
         for call in self.core.calls(|balancer| driver.pacing(&balancer.spec), steady) {
             let driver = driver.clone();
             let address = ctx.address();

@@ -1,12 +1,13 @@
 //! Calls to the servers of `LoadBalancerDriver` objects. The caller minds the fence.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::ObjectRef;
 use dashmap::DashMap;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::objects::Endpoint;
 use super::resolver::Resolver;

@@ -2,20 +2,19 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use berth_store::{Archive, Identity, Link};
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::replica::{OldLog, Replica};
 use super::this_berth::ThisBerth;
 use super::tls::{self, PeerChannel, is_proved};
 use super::wire::{Reply, Request};
 use crate::cluster::lease::Peer;
-use crate::support::Backoff;
+use crate::support::{Backoff, blocking};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const FIRST_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -97,8 +96,8 @@ impl Follower<'_> {
         for tail in self.replica.log.tails().into_iter().filter(|tail| !tail.path.join(TOLD).exists()) {
             let path = std::path::absolute(&tail.path)?.display().to_string();
             ask_whether(channel, &Request::SetAside { first: tail.first, last: tail.last, path }).await?;
-            tokio::fs::write(tail.path.join(TOLD), "")
-                .await
+            blocking(move || std::fs::write(tail.path.join(TOLD), ""))
+                .await?
                 .map_err(|error| anyhow!("cannot write {TOLD}: {error}"))?;
         }
         Ok(())
@@ -136,13 +135,13 @@ impl Follower<'_> {
         let end = loop {
             let incoming = incoming.clone();
             match channel.receive_with_bytes().await? {
-                (Reply::File(name), bytes) => spawn_blocking(move || incoming.append(&name, &bytes)).await??,
+                (Reply::File(name), bytes) => blocking(move || incoming.append(&name, &bytes)).await??,
                 (Reply::FilesEnd(end), _) => break end,
                 (other, _) => return Err(unexpected(other)),
             }
         };
         let incoming = Arc::into_inner(incoming).context("a file is still being written")?;
-        let arrived = spawn_blocking(move || incoming.finish(end)).await?.context("its log does not verify")?;
+        let arrived = blocking(move || incoming.finish(end)).await?.context("its log does not verify")?;
         self.replica.replace(arrived, old).await
     }
 }
@@ -159,7 +158,7 @@ async fn last_shared(channel: &mut PeerChannel, archive: &Archive) -> Result<Opt
     while low < high {
         let middle = low.midpoint(high);
         let archive = archive.clone();
-        let point = spawn_blocking(move || archive.link_at(middle)).await??.context("this log was pruned meanwhile")?;
+        let point = blocking(move || archive.link_at(middle)).await??.context("this log was pruned meanwhile")?;
         if ask_whether(channel, &Request::Holds(point)).await? {
             low = middle + 1;
             shared = Some(point);

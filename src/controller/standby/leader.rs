@@ -1,5 +1,7 @@
 //! Serving standbys. Each connection reads the log at its own pace, so the leader keeps and awaits nothing for it.
 
+use std::fs::File;
+use std::io::Read;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +10,8 @@ use anyhow::{Context, Result, bail};
 use berth_actors::model::SystemEvent;
 use berth_actors::runtime::Journal;
 use berth_store::{Link, Log, SealedFile};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::this_berth::ThisBerth;
@@ -18,6 +19,8 @@ use super::tls::{Certificate, HANDSHAKE_DEADLINE, PeerChannel, Proofs, is_proved
 use super::wire::{Channel, Reply, Request, Versions};
 use crate::history::system_sentence;
 use crate::reconcile::objects::Shared;
+use crate::support::blocking;
+use crate::support::host::{Listener, Stream};
 
 /// Handshakes included. One more is closed at once.
 const MAX_CONNECTIONS: usize = 32;
@@ -37,7 +40,7 @@ pub struct Leader {
 }
 
 impl Leader {
-    pub async fn serve(self, mut listener: TcpListener) {
+    pub async fn serve(self, mut listener: Listener) {
         let leader = Arc::new(self);
         let mut connections = JoinSet::new();
         loop {
@@ -60,7 +63,7 @@ impl Leader {
         self.journal.log()
     }
 
-    async fn attend(self: Arc<Self>, stream: TcpStream, from: SocketAddr) {
+    async fn attend(self: Arc<Self>, stream: Stream, from: SocketAddr) {
         match timeout(HANDSHAKE_DEADLINE, self.greet(stream)).await {
             Ok(Ok((channel, name))) => {
                 if let Err(error) = self.answer(channel, &name).await {
@@ -73,7 +76,7 @@ impl Leader {
     }
 
     /// Returns the standby's name.
-    async fn greet(&self, stream: TcpStream) -> Result<(PeerChannel, String)> {
+    async fn greet(&self, stream: Stream) -> Result<(PeerChannel, String)> {
         let (mut channel, proofs) = self.certificate.accept(stream, &self.me.token).await?;
         let Request::Hello { proof, cluster, name } = channel.receive().await? else {
             bail!("it did not say who it is")
@@ -103,7 +106,7 @@ impl Leader {
         loop {
             let log = self.log().clone();
             let reply = match channel.receive().await? {
-                Request::Holds(point) => Reply::Answer(spawn_blocking(move || log.archive().contains(point)).await?),
+                Request::Holds(point) => Reply::Answer(blocking(move || log.archive().contains(point)).await?),
                 Request::SetAside { first, last, path } => {
                     let event = SystemEvent::RecordsSetAside { standby: name.to_owned(), first, last, path };
                     tracing::warn!("{}", system_sentence(&event, self.journal.world().epoch));
@@ -112,7 +115,7 @@ impl Leader {
                     Reply::Answer(true)
                 }
                 Request::Files => return self.send_files(&mut channel).await,
-                Request::Follow(after) => match spawn_blocking(move || log.commits_after(after)).await? {
+                Request::Follow(after) => match blocking(move || log.commits_after(after)).await? {
                     Ok(Some(_)) => return self.stream(channel, name, after).await,
                     Ok(None) => Reply::Gone { is_pruned: self.log().archive().has_pruned_after(after.seq) },
                     Err(error) => Reply::Refused(format!("the leader cannot read its own log: {error}")),
@@ -131,11 +134,10 @@ impl Leader {
                 continue;
             };
             // If it has been pruned meanwhile, the standby starts again.
-            let mut file = tokio::fs::File::open(&path).await.with_context(|| format!("cannot open {name}"))?;
-            let mut piece = Vec::new();
-            while (&mut file).take(FILE_PIECE_BYTES).read_to_end(&mut piece).await? > 0 {
+            let file = blocking(move || File::open(path)).await?.with_context(|| format!("cannot open {name}"))?;
+            let file = Arc::new(file);
+            while let Some(piece) = next_piece(file.clone()).await? {
                 channel.send(&Reply::File(name.clone()), &piece).await?;
-                piece.clear();
             }
         }
         channel.send(&Reply::FilesEnd(end), &[]).await
@@ -165,7 +167,7 @@ impl Leader {
             let is_closed = status.has_changed().is_err();
             let head = status.borrow_and_update().head.seq;
             let log = self.log().clone();
-            let (end, bytes) = spawn_blocking(move || encode_commits_after(&log, sent)).await??;
+            let (end, bytes) = blocking(move || encode_commits_after(&log, sent)).await??;
             // Read after the commits, so that no decision in them rests on anything newer.
             let versions = self.versions();
             channel.send(&Reply::Commits { head, versions }, &bytes).await?;
@@ -185,6 +187,15 @@ impl Leader {
     fn versions(&self) -> Versions {
         self.shared.versions.borrow().iter().map(|(kind, at)| (kind.to_string(), *at)).collect()
     }
+}
+
+async fn next_piece(file: Arc<File>) -> Result<Option<Vec<u8>>> {
+    blocking(move || {
+        let mut piece = Vec::new();
+        let length = file.take(FILE_PIECE_BYTES).read_to_end(&mut piece)?;
+        Ok((length > 0).then_some(piece))
+    })
+    .await?
 }
 
 /// Also returns where they end.

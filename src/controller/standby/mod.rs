@@ -24,7 +24,7 @@ pub use peer_status::PeerStatus;
 use replica::Replica;
 use this_berth::ThisBerth;
 use tls::{Certificate, Token};
-use tokio::net::{TcpListener, UdpSocket};
+use tokio::net::UdpSocket;
 use tokio::sync::watch;
 pub use wire::Versions;
 
@@ -33,6 +33,7 @@ use crate::cluster::Kube;
 use crate::cluster::lease::{Lease, LeaseState, Peer};
 use crate::reconcile::objects::Shared;
 use crate::support::bind;
+use crate::support::host::Listener;
 
 /// A standby that lacks the last few records leaves a free Lease to the others for this long.
 const WAIT_IF_BEHIND: Duration = Duration::from_secs(1);
@@ -64,7 +65,7 @@ pub struct Args {
 /// This Berth as one of several.
 pub struct Peering {
     me: Arc<ThisBerth>,
-    listener: TcpListener,
+    listener: Listener,
     certificate: Certificate,
     pub offer: Peer,
 }
@@ -75,7 +76,7 @@ impl Peering {
         let Some((address, token_file)) = args.peer_listen.zip(args.peer_token_file.clone()) else { return Ok(None) };
         let token = Token::open(token_file).await?;
         let listener = bind(address, "--peer-listen").await?;
-        let mut address = args.peer_advertise.unwrap_or(listener.local_addr()?);
+        let mut address = args.peer_advertise.unwrap_or(listener.address);
         if address.ip().is_unspecified() {
             let found = facing_api_server(kube).await;
             address.set_ip(found.context("cannot tell this machine's address; give --peer-advertise")?.ip());

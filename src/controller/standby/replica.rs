@@ -10,11 +10,11 @@ use berth_actors::replay;
 use berth_actors::runtime::{Journal, now};
 use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq, Tail};
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
 
 use super::wire::Versions;
 use crate::controller::start::Store;
 use crate::controller::upkeep::{Due, Schedule};
+use crate::support::blocking;
 
 const UNREADABLE: &str = "this Berth cannot read the leader's records, and may need an upgrade";
 
@@ -53,7 +53,7 @@ impl Replica {
         change: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut state = self.state.clone().lock_owned().await;
-        spawn_blocking(move || change(&mut state)).await?
+        blocking(move || change(&mut state)).await?
     }
 
     /// Returns the log as it is, with everything from an earlier connection in it.
@@ -126,7 +126,7 @@ impl Replica {
 
     async fn look_once(&self, Due { scrubs, prunes }: Due, retention: Retention) -> Result<()> {
         let log = self.log.clone();
-        let damage = if scrubs { spawn_blocking(move || log.scrub()).await??.pop() } else { None };
+        let damage = if scrubs { blocking(move || log.scrub()).await??.pop() } else { None };
         if let Some(damage) = &damage {
             tracing::warn!("old history is damaged, so the leader's is copied again: {}", damage.problem);
             self.is_damaged.store(true, Ordering::Relaxed);
@@ -135,7 +135,7 @@ impl Replica {
         let took_snapshot = self.change(move |state| state.snapshot_if_due(found_damage)).await?;
         if took_snapshot || prunes {
             let log = self.log.clone();
-            spawn_blocking(move || log.prune(retention, now())).await??;
+            blocking(move || log.prune(retention, now())).await??;
         }
         Ok(())
     }

@@ -13,7 +13,6 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
-use tokio::net::TcpStream;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::version::TLS13;
@@ -22,6 +21,8 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::wire::{Channel, within};
 use crate::cluster::lease::Peer;
+use crate::support::host::Stream;
+use crate::support::{blocking, host};
 
 const HOST: &str = "berth";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -31,7 +32,7 @@ const STANDBYS_PATIENCE: Duration = Duration::from_secs(5);
 /// A standby is silent while its disk is busy.
 const LEADERS_PATIENCE: Duration = Duration::from_secs(30);
 
-pub type PeerChannel = Channel<TlsStream<TcpStream>>;
+pub type PeerChannel = Channel<TlsStream<Stream>>;
 
 /// It is read for every connection, so a new one needs no restart.
 pub struct Token(PathBuf);
@@ -56,7 +57,9 @@ impl Token {
     /// Without what an editor adds around it.
     async fn read(&self) -> Result<Vec<u8>> {
         let path = self.0.display();
-        let bytes = tokio::fs::read(&self.0).await.with_context(|| format!("cannot read --peer-token-file {path}"))?;
+        let file = self.0.clone();
+        let bytes = blocking(move || std::fs::read(file)).await?;
+        let bytes = bytes.with_context(|| format!("cannot read --peer-token-file {path}"))?;
         let mut token = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).trim_ascii().to_vec();
         token.retain(|byte| *byte != b'\r');
         ensure!(!token.is_empty(), "--peer-token-file {path} is empty");
@@ -96,8 +99,7 @@ impl Certificate {
         BASE64_STANDARD.encode(&self.public)
     }
 
-    pub async fn accept(&self, stream: TcpStream, token: &Token) -> Result<(PeerChannel, Proofs)> {
-        stream.set_nodelay(true)?;
+    pub async fn accept(&self, stream: Stream, token: &Token) -> Result<(PeerChannel, Proofs)> {
         let stream = self.acceptor.accept(stream).await?;
         let secret = secret_of(stream.get_ref().1)?;
         Ok((Channel::new(stream.into(), LEADERS_PATIENCE), token.proofs(secret).await?))
@@ -112,8 +114,7 @@ pub async fn connect(leader: &Peer, token: &Token) -> Result<(PeerChannel, Proof
         .with_protocol_versions(&[&TLS13])?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    let stream = within(HANDSHAKE_DEADLINE, TcpStream::connect(&leader.address)).await?;
-    stream.set_nodelay(true)?;
+    let stream = within(HANDSHAKE_DEADLINE, host().connect(&leader.address)).await?;
     let handshake = TlsConnector::from(Arc::new(config)).connect(HOST.try_into()?, stream);
     let stream = within(HANDSHAKE_DEADLINE, handshake).await?;
     let secret = secret_of(stream.get_ref().1)?;

@@ -14,6 +14,7 @@ use super::{api, pool};
 use crate::cluster::{Change, Kube};
 use crate::reconcile::copies::Copies;
 use crate::reconcile::status::Env;
+use crate::support::host::Listener;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "shared-lb")]
@@ -46,7 +47,7 @@ impl Migration {
         Ok(Some(Self { config, listen: args.config_listen, adoption: None, running: Arc::new(OnceLock::new()) }))
     }
 
-    pub async fn listen(&self) -> Result<(TcpListener, axum::Router)> {
+    pub async fn listen(&self) -> Result<(Listener, axum::Router)> {
         let (host, port) = match self.listen {
             Some(address) => (address.ip().to_string(), address.port()),
             None => (self.config.host.clone(), self.config.port),
@@ -54,7 +55,7 @@ impl Migration {
         let listener = TcpListener::bind((host.as_str(), port)).await.with_context(|| {
             format!("cannot listen on {host}:{port}; change the file's addr and port, or give --config-listen")
         })?;
-        Ok((listener, api::routes(self.running.clone())))
+        Ok((listener.try_into()?, api::routes(self.running.clone())))
     }
 
     /// Adds the old tool's balancers to what the log is about to be compared with.

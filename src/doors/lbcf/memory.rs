@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use berth_actors::model::balancer::{BackendKey, Spec};
 use berth_actors::model::{Name, ObjectRef, Protocol};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
 const FOLDER: &str = "lbcf-records";
 /// Ends the name of the file for a record that is on its way out.
@@ -20,7 +20,7 @@ pub struct Memory {
     /// The balancers that each LoadBalancer or Bind last desired.
     pub desired: Mutex<HashMap<ObjectRef, DesiredSpecs>>,
     /// The backends that each record stands for: two while a pod changes its IP.
-    pub backends: Mutex<HashMap<ObjectRef, Vec<BackendRef>>>,
+    pub backends: Mutex<BTreeMap<ObjectRef, Vec<BackendRef>>>,
     /// Each Bind's protocols as it writes them, which its records' names depend on.
     pub spellings: Mutex<HashMap<ObjectRef, Spellings>>,
     /// By group or Bind.

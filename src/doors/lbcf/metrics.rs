@@ -1,12 +1,12 @@
 //! LBCF's metrics, under its names.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use berth_actors::runtime::View;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use tokio::time::Instant;
 
 use crate::capabilities::lbcf::{BIND_KIND, CallReport, CallResult};
 use crate::reconcile;

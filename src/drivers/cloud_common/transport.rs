@@ -1,11 +1,8 @@
 //! Sends a signed request within the account's rate, and reads a bounded reply.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::StatusCode;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::sleep;
@@ -14,7 +11,8 @@ use url::{Position, Url};
 use super::signing::Request;
 use super::{Credentials, Error, Keys, Result};
 use crate::api::drop_nulls;
-use crate::support::{Backoff, Pace};
+use crate::support::host::SendError;
+use crate::support::{Backoff, Pace, host};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -26,9 +24,6 @@ const CALL_BURST: u32 = 4;
 const THROTTLED_RETRIES: usize = 4;
 const FIRST_THROTTLED_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_THROTTLED_PAUSE: Duration = Duration::from_secs(2);
-
-/// By host, access key and action, for all drivers of the process.
-static PACES: LazyLock<Mutex<HashMap<[String; 3], Pace>>> = LazyLock::new(Mutex::default);
 
 /// What tells one cloud's API from another's.
 pub trait Dialect {
@@ -57,7 +52,7 @@ impl<D: Dialect> Transport<D> {
         let http = http.connect_timeout(CONNECT_DEADLINE).timeout(REQUEST_DEADLINE);
         // Plain HTTP is for a nearby server: it goes through no proxy, and loading roots takes long.
         let http = if url.scheme() == "http" { http.no_proxy().tls_certs_only([]) } else { http };
-        let http = http.build().map_err(|error| format!("cannot make an HTTP client: {}", root_cause(error)))?;
+        let http = http.build().map_err(|error| format!("cannot make an HTTP client: {}", SendError::from(error)))?;
         Ok(Self { dialect, url, keys, http })
     }
 
@@ -87,7 +82,9 @@ impl<D: Dialect> Transport<D> {
 
     async fn call_once(&self, action: &'static str, mut request: Request) -> Result<Value> {
         let credentials = self.keys.credentials()?;
-        sleep(take_turn([self.url.authority(), &credentials.id, action].map(str::to_owned))).await;
+        let limited_by = [self.url.authority(), &credentials.id, action].map(str::to_owned);
+        let wait = host().paces().take_turn(limited_by.into(), Pace::new(CALL_INTERVAL, CALL_BURST));
+        sleep(wait).await;
         self.keys.wait_for_lease().await;
         request.headers.insert("host", self.url.authority().into());
         self.dialect.sign(&mut request, action, &credentials);
@@ -115,16 +112,16 @@ impl<D: Dialect> Transport<D> {
         for (name, value) in request.headers {
             http = http.header(name, value);
         }
-        let broken = |error: reqwest::Error| {
-            if error.is_connect() || error.is_builder() {
-                Error::Failed(format!("cannot send {action} to {}: {}", self.url.authority(), root_cause(error)))
+        let broken = |SendError { cause, may_have_arrived }| {
+            if may_have_arrived {
+                Error::unanswered(action, cause)
             } else {
-                Error::unanswered(action, root_cause(error))
+                Error::Failed(format!("cannot send {action} to {}: {cause}", self.url.authority()))
             }
         };
-        let mut response = http.body(request.body).send().await.map_err(broken)?;
+        let mut response = host().send(http.body(request.body)).await.map_err(broken)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| broken(error.into()))? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
                 return Err(Error::unanswered(action, "the reply is too large"));
             }
@@ -139,16 +136,6 @@ fn parse_endpoint(endpoint: &str) -> Option<Url> {
     let url = Url::parse(&text).ok()?;
     let is_bare = &url[Position::BeforePath..] == "/" && !url.authority().contains('@');
     (is_bare && matches!(url.scheme(), "http" | "https")).then_some(url)
-}
-
-fn take_turn(key: [String; 3]) -> Duration {
-    let mut paces = PACES.lock();
-    paces.retain(|_, pace| !pace.is_rested());
-    paces.entry(key).or_insert_with(|| Pace::new(CALL_INTERVAL, CALL_BURST)).take_turn()
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    anyhow::Error::new(error.without_url()).root_cause().to_string()
 }
 
 /// A string field's text, or nothing.

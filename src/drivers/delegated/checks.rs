@@ -4,10 +4,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::Name;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::capabilities::delegated::{ServiceWrite, patience};
 use crate::drivers::DriverContext;

@@ -1,10 +1,11 @@
 //! What to tell each call, once the writes are done.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
 use berth_actors::model::{Attributes, Millis, Target};
+use tokio::time::Instant;
 
 use super::namespace::Namespace;
 use super::port::Port;

@@ -1,12 +1,11 @@
 //! What the driver reads of the Services, EndpointSlices and Events in Berth's namespace.
 
-use std::time::Instant;
-
 use berth_actors::model::Millis;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use crate::api::{IpFamily, parse_time};
 use crate::cluster::{Body, ServicePort};

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Listener, Op, Outcome};
 use berth_actors::model::{Balancer, ListenerKey, Name};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::answers::{self, Answers, Verdict};
 use super::namespace::Namespace;
@@ -119,7 +120,7 @@ impl Reconciler {
         let receiving = messages.recv_many(&mut received, usize::MAX);
         if let Some(time) = self.next_look.take() {
             // Running out of time only means that the look is due.
-            let _ = tokio::time::timeout_at(time.into(), receiving).await;
+            let _ = tokio::time::timeout_at(time, receiving).await;
         } else {
             receiving.await;
         }

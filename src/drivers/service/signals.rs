@@ -1,8 +1,9 @@
 //! What a provider has said of a Service, through its Events and conditions.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::Millis;
+use tokio::time::Instant;
 
 use super::objects::Event;
 use super::observed::Found;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
 use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Settings, Target};
@@ -11,6 +11,7 @@ use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 
 use super::backends;
 use crate::api::WebhookSpec;

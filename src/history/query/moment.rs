@@ -31,7 +31,10 @@ impl Question for Interpret {
 
     fn answer(&self, reader: &Reader) -> Result<Meaning> {
         let read_in = |zone: TimeZone| {
-            let moment = Moment::parse_from_url(&self.text, &Timestamp::now().to_zoned(zone));
+            let moment = Moment::parse_from_url(
+                &self.text,
+                &Timestamp::from_millisecond(now()).unwrap_or_default().to_zoned(zone),
+            );
             moment.map_err(|error| Unanswerable(format!("{error:#}")))
         };
         let zone = self.zone.as_deref().unwrap_or("UTC");

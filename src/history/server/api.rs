@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::history::query::{Live, Question, Reader, Unanswerable};
 use crate::history::query::{diff, history, moment, replay, search, state, timeline, who, why};
+use crate::support::host;
 
 const MAX_SHORT_QUESTIONS: usize = 2;
 /// Verifications and backups, which have a queue of their own so that they starve nothing else.
@@ -73,13 +74,11 @@ pub fn failure(status: StatusCode, message: impl ToString) -> Response {
 async fn start(queue: &Arc<Semaphore>, work: impl FnOnce() + Send + 'static) -> Result<(), &'static str> {
     const BUSY: &str = "the controller is busy with other questions; try again";
     let permit = timeout(QUEUE_DEADLINE, queue.clone().acquire_owned()).await.map_err(|_| BUSY)?;
-    let thread = std::thread::Builder::new().name("history".into());
     let run = move || {
         let _permit = permit;
         work();
     };
-    thread.spawn(run).map_err(|_| BUSY)?;
-    Ok(())
+    host().start_thread("history", Box::new(run)).map_err(|_| BUSY)
 }
 
 async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query<Q>, QueryRejection>) -> Response {

@@ -14,13 +14,13 @@ use anyhow::{Context, Result, ensure};
 use axum::middleware;
 use berth_actors::runtime::View;
 use berth_store::Log;
-use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use super::Diagnosis;
 use super::audit::Audit;
 use super::query::Live;
-use crate::support::TokenFile;
+use crate::support::host::Listener;
+use crate::support::{TokenFile, host};
 use guard::Guard;
 
 /// What a slow audit sink has not taken by then, it gets at the next start.
@@ -49,7 +49,7 @@ pub struct ServerArgs {
 
 /// A bound listener that is waiting for its log.
 pub struct Server {
-    listener: TcpListener,
+    listener: Listener,
     guard: Guard,
     audit: Option<Audit>,
 }
@@ -68,14 +68,14 @@ impl Server {
             None => None,
         };
         let guard = Guard::new(&args.history_host, is_loopback, tokens)?;
-        let listener = TcpListener::bind(address).await;
+        let listener = host().listen(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address} (--history-listen)"))?;
         let audit = args.audit_log.as_deref().map(Audit::new).transpose()?;
         Ok(Self { listener, guard, audit })
     }
 
-    pub fn address(&self) -> Result<SocketAddr> {
-        Ok(self.listener.local_addr()?)
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address
     }
 
     /// Serves the listener and the socket in `data_dir`, and streams the audit log, until `log` closes.
@@ -87,7 +87,7 @@ impl Server {
         view: Arc<View>,
         diagnosis: Option<Arc<dyn Diagnosis>>,
     ) -> Result<()> {
-        info!(url = %format_args!("http://{}", self.address()?), "serving the history console");
+        info!(url = %format_args!("http://{}", self.address()), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
         let api = api::routes(log.clone(), Live::new(view, diagnosis));
         let guard = Arc::new(self.guard);

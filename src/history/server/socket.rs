@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 
+use crate::support::host;
+
 const NAME: &str = "history.sock";
 
 /// A path to the socket that is short enough to bind or dial, for as long as this lives.
@@ -44,7 +46,7 @@ pub fn bind(data_dir: &Path) -> Result<(UnixListener, SocketFile)> {
     let file = SocketFile(data_dir.join(NAME));
     let _ = fs::remove_file(&file.0);
     let listener = Address::new(data_dir)
-        .and_then(|address| UnixListener::bind(&address.path))
+        .and_then(|address| host().listen_in_file(&address.path))
         .and_then(|listener| fs::set_permissions(&file.0, Permissions::from_mode(0o600)).map(|()| listener))
         .with_context(|| format!("cannot listen on {}", file.0.display()))?;
     Ok((listener, file))

@@ -92,7 +92,7 @@ impl Rig {
         let (engine, system) = engine.await?;
 
         let server = Server::bind(&args).await?;
-        let (url, folder, shared) = (format!("http://{}", server.address()?), data_dir.to_owned(), view.clone());
+        let (url, folder, shared) = (format!("http://{}", server.address()), data_dir.to_owned(), view.clone());
         let server = tokio::spawn(async move { server.serve(&folder, log, shared, None).await });
         wait_for("the socket", async || Ok(data_dir.join("history.sock").metadata()?)).await?;
         Ok(Self { url, journal, data_dir: data_dir.into(), view, outside, engine, system, server })

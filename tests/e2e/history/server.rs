@@ -72,7 +72,7 @@ async fn bad_flags_fail_before_anything_starts() -> Result<()> {
     let (dir, taken) = (tempfile::tempdir()?, Server::bind(&defaults()).await?);
     for (args, cause) in [
         (ServerArgs { history_listen: "192.0.2.1:9402".parse()?, ..defaults() }, "give --history-token-file"),
-        (ServerArgs { history_listen: taken.address()?, ..defaults() }, "--history-listen"),
+        (ServerArgs { history_listen: taken.address(), ..defaults() }, "--history-listen"),
         (ServerArgs { history_token_file: Some(dir.path().join("none")), ..defaults() }, "token file"),
         (ServerArgs { history_host: vec!["http://berth/".into()], ..defaults() }, "--history-host"),
         (ServerArgs { audit_log: Some(dir.path().into()), ..defaults() }, "--audit-log"),

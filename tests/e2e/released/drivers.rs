@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fixture::{items, read_json, text, write_json};
+use super::fixture::{read_json, text, write_json};
 use crate::clouds::stand_in::{Cloud, StandIn, Target};
 use crate::support::*;
 

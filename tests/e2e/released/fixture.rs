@@ -113,10 +113,6 @@ pub fn snapshot_seq(data_dir: &Path) -> Result<u64> {
     Ok(snapshots[0].file_stem().unwrap().to_str().unwrap().parse()?)
 }
 
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

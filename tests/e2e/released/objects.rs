@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::fixture::{items, text};
+use super::fixture::text;
 use crate::support::*;
 
 const BUILT_IN: [&str; 7] = ["namespaces", "nodes", "secrets", "services", "pods", "endpointslices", "leases"];

@@ -210,6 +210,11 @@ impl Cluster {
         Ok(http_client().get(format!("{}/metrics", self.berth().url())).send().await?.text().await?)
     }
 
+    /// Waits until Berth has acted on everything, so that a test can assert that nothing else happens.
+    pub async fn settled(&self) -> Result<()> {
+        wait_for("Berth to settle", async || self.check_settled(async || self.metrics().await).await).await
+    }
+
     /// The sum of the series whose line starts with this.
     pub async fn metric(&self, start: &str) -> Result<f64> {
         let text = self.metrics().await?;

@@ -18,10 +18,16 @@ pub struct Objects {
 }
 
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object["status"]["conditions"]
-        .as_array()
-        .and_then(|all| all.iter().find(|found| found["type"] == kind))
-        .unwrap_or(&Value::Null)
+    items(&object["status"]["conditions"]).find(|found| found["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Empty unless it is a list.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
 }
 
 /// `kind` is a plural, with its group and version if it is not one of the usual ones.
@@ -113,9 +119,7 @@ impl Objects {
     pub async fn gone(&self, kind: &str, name: &str) -> Result<()> {
         wait_for(&format!("{kind} {name} to go"), async || match self.get(kind, name).await {
             Ok(object) => bail!("it is {}", brief(object)),
-            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404) => {
-                Ok(())
-            }
+            Err(error) if is_not_found(&error) => Ok(()),
             Err(error) => Err(error),
         })
         .await

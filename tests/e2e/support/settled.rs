@@ -1,10 +1,10 @@
-//! Waiting until Berth has acted on everything, so that a test can assert that nothing else happens.
+//! Whether Berth has acted on everything.
 
 use anyhow::{Context, Result, ensure};
-use berth_sandbox::{NAMESPACE, wait_for};
+use berth_sandbox::NAMESPACE;
 use serde_json::Value;
 
-use super::Cluster;
+use super::objects::{Objects, is_not_found};
 
 const USERS_SLICES: &str = "endpointslice.kubernetes.io/managed-by+notin+(endpointslice-controller.k8s.io,berth.dev)";
 
@@ -13,28 +13,21 @@ fn value(metrics: &str, series: &str) -> Result<u64> {
     Ok(line.with_context(|| format!("there is no metric {series}"))?.parse()?)
 }
 
-impl Cluster {
-    /// Waits until Berth has seen every object as it is now, and has no change, call or write under way.
-    pub async fn settled(&self) -> Result<()> {
-        wait_for("Berth to settle", async || {
-            let before = self.metrics().await?;
-            for labels in before.lines().filter_map(|line| line.strip_prefix("berth_watch_version")?.split(' ').next())
-            {
-                self.check_seen(&before, labels).await?;
+impl Objects {
+    /// Fails unless Berth has seen every object as it is now, and has no change, call or write under way.
+    pub async fn check_settled(&self, read_metrics: impl AsyncFn() -> Result<String>) -> Result<()> {
+        let before = read_metrics().await?;
+        for labels in before.lines().filter_map(|line| line.strip_prefix("berth_watch_version")?.split(' ').next()) {
+            self.check_seen(&before, labels).await?;
+        }
+        let after = read_metrics().await?;
+        for metrics in [&before, &after] {
+            for series in ["berth_work_unfinished", "berth_status_backlog"] {
+                ensure!(value(metrics, series)? == 0, "{series} is {}", value(metrics, series)?);
             }
-            let after = self.metrics().await?;
-            for metrics in [&before, &after] {
-                for series in ["berth_work_unfinished", "berth_status_backlog"] {
-                    ensure!(value(metrics, series)? == 0, "{series} is {}", value(metrics, series)?);
-                }
-            }
-            ensure!(
-                value(&before, "berth_log_sequence")? == value(&after, "berth_log_sequence")?,
-                "the log still grows"
-            );
-            Ok(())
-        })
-        .await
+        }
+        ensure!(value(&before, "berth_log_sequence")? == value(&after, "berth_log_sequence")?, "the log still grows");
+        Ok(())
     }
 
     /// The count shows a deletion, and the newest version any other change.
@@ -48,9 +41,7 @@ impl Cluster {
         };
         let list = match self.request("GET", &path, "application/json", &Value::Null).await {
             // Berth keeps the objects of a kind whose CRD has gone.
-            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404) => {
-                return Ok(());
-            }
+            Err(error) if is_not_found(&error) => return Ok(()),
             list => list?,
         };
         let items = list["items"].as_array().context("no items")?;

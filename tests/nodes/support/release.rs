@@ -42,6 +42,8 @@ impl Release {
         let version = manifest.lines().find(|line| line.starts_with("version = ")).context("it has no version")?;
         let manifest = manifest
             .replace(&format!("\n{version}"), &format!("\n{}+{commit}\"", version.trim_end_matches('"')))
+            // The rig adds this feature, and without it most dependencies would be built again.
+            .replace("features = [\"full\"]", "features = [\"full\", \"test-util\"]")
             .replace("default-run = \"berth\"", "autobins = false");
         Ok(fs::write(path, format!("{manifest}\n[[bin]]\nname = \"{PROGRAM}\"\npath = \"src/main.rs\"\n"))?)
     }

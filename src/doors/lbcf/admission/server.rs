@@ -32,7 +32,7 @@ pub async fn start(env: Arc<Env>, groups: Vec<Arc<Lbcf>>, args: &Args) -> Result
     }
     let Some(address) = args.admission_listen else { return configurations::remove_own(&env).await };
     let listener = bind(address, "--admission-listen").await?;
-    let (host, place) = host_and_place(args, &env.shared.settings.namespace, address, listener.local_addr()?)?;
+    let (host, place) = host_and_place(args, &env.shared.settings.namespace, address, listener.address)?;
     let kinds: Vec<_> = groups.iter().flat_map(|lbcf| lbcf.user_resources()).collect();
     let identity = Identity::new(&host)?;
     let (current, identities) = watch::channel(identity.clone());

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -13,6 +12,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::server::TlsStream;
+
+use crate::support::host::{self, Stream};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -37,19 +38,19 @@ impl Identity {
 
 /// Shakes hands in the background, so that a silent client holds up no other.
 pub struct Listener {
-    socket: TcpListener,
+    socket: host::Listener,
     identities: watch::Receiver<Identity>,
-    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+    handshakes: JoinSet<Option<(TlsStream<Stream>, SocketAddr)>>,
 }
 
 impl Listener {
-    pub fn new(socket: TcpListener, identities: watch::Receiver<Identity>) -> Self {
+    pub fn new(socket: host::Listener, identities: watch::Receiver<Identity>) -> Self {
         Self { socket, identities, handshakes: JoinSet::new() }
     }
 }
 
 impl axum::serve::Listener for Listener {
-    type Io = TlsStream<TcpStream>;
+    type Io = TlsStream<Stream>;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
@@ -70,6 +71,6 @@ impl axum::serve::Listener for Listener {
     }
 
     fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        self.socket.local_addr()
+        Ok(self.socket.address)
     }
 }

@@ -1,8 +1,7 @@
 //! Which job writes which object.
 
-use std::time::Instant;
-
 use berth_actors::model::ObjectRef;
+use tokio::time::Instant;
 
 use super::judge::Judge;
 use super::{balancer, bind, driver, events, group, record};

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::Desired;
 use berth_actors::model::{ObjectRef, Seen};
 use berth_actors::runtime::Engine;
 use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::time::Instant;
 
 use super::evaluate::evaluate;
 use super::inlet::{Apply, Inlet, Message};
@@ -128,7 +129,7 @@ impl Reactor {
             let own = versions.borrow().get(watch.kind).copied();
             reached.is_none_or(|reached| own < reached.get(watch.kind).copied().filter(|version| *version > 0))
         };
-        let deadline = tokio::time::Instant::now() + QUIET;
+        let deadline = Instant::now() + QUIET;
         while reached.is_some() && self.watches.iter().any(|watch| is_behind(&watch)) {
             if tokio::time::timeout_at(deadline, self.absorb()).await.is_err() || deadline.elapsed() > Duration::ZERO {
                 break;

@@ -1,10 +1,11 @@
 //! Writes that another controller keeps undoing. Answering each at once would flood the API server.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::ObjectRef;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::support::Backoff;
 

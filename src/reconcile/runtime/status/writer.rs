@@ -1,11 +1,12 @@
 //! The writes of one job.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::env::{Env, Wait};
 use crate::api::{Condition, format_time};

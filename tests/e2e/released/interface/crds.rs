@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::released::fixture::{SECOND, folder_of, items, text};
+use crate::released::fixture::{SECOND, folder_of, text};
 use crate::support::*;
 
 pub const FILE: &str = "crds.yaml";

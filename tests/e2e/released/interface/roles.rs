@@ -7,7 +7,7 @@ use std::path::Path;
 use berth_sandbox::Tools;
 use tokio::process::Command;
 
-use crate::released::fixture::{SECOND, folder_of, items, output, text};
+use crate::released::fixture::{SECOND, folder_of, output, text};
 use crate::support::*;
 
 pub const FILE: &str = "roles.yaml";

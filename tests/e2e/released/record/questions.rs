@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::released::fixture::{Answer, ask, items, snapshot_seq, text};
+use crate::released::fixture::{Answer, ask, snapshot_seq, text};
 use crate::support::*;
 
 /// The state is kept after this many moments, spread over the log.

@@ -1,0 +1,77 @@
+//! One process's way to its volume. An append lands a little later, and a kill loses those that have not.
+//!
+//! Sealed files and snapshots are real files. Only sled and the writer's thread are replaced.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use berth_store::{Disk, LiveRecords, LogWriter};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::faults::SharedFaults;
+
+const RECORDS: &str = "records";
+
+#[derive(Default)]
+pub struct SimulatedDisk {
+    writer: Mutex<Option<Box<dyn LogWriter>>>,
+    requested: Notify,
+}
+
+impl SimulatedDisk {
+    pub async fn run(self: Arc<Self>, faults: Arc<SharedFaults>) {
+        loop {
+            self.requested.notified().await;
+            faults.delay(|faults| faults.disk_delay).await;
+            self.serve_waiting();
+        }
+    }
+
+    fn serve_waiting(&self) {
+        let mut writer = self.writer.lock();
+        *writer = writer.take().and_then(LogWriter::serve_waiting);
+    }
+
+    /// Loses the requests that wait, and frees the volume.
+    pub fn lose_power(&self) {
+        self.writer.lock().take();
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn create_live(&self, path: &Path, first: &[u8]) -> io::Result<Box<dyn LiveRecords>> {
+        fs::create_dir(path)?;
+        let mut records = PlainFile(File::create(path.join(RECORDS))?);
+        records.append(first)?;
+        Ok(Box::new(records))
+    }
+
+    fn read_live(&self, path: &Path) -> berth_store::Result<Result<Vec<u8>, String>> {
+        Ok(fs::read(path.join(RECORDS)).map_err(|error| error.to_string()))
+    }
+
+    fn start_writer(&self, writer: Box<dyn LogWriter>) -> io::Result<()> {
+        *self.writer.lock() = Some(writer);
+        Ok(())
+    }
+
+    fn note_request(&self) {
+        self.requested.notify_one();
+    }
+
+    /// There is no other thread to wait for, so such a write lands at once.
+    fn note_blocking(&self) {
+        self.serve_waiting();
+    }
+}
+
+struct PlainFile(File);
+
+impl LiveRecords for PlainFile {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes)
+    }
+}

@@ -1,0 +1,63 @@
+//! What the checkers are shown, besides one observation.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use berth_rig::{ApiServer, Destination, Sent};
+
+use crate::outside::{Observation, Port};
+use crate::support::*;
+
+/// One round, from rest to rest.
+pub struct Change<'a> {
+    pub before: &'a Observation,
+    pub after: &'a Observation,
+    /// The owners that gave up their ports, or asked for others.
+    pub freed: BTreeSet<String>,
+    /// The pods, Services and routes that users changed so that traffic may have left them.
+    pub withdrawn: BTreeSet<String>,
+    /// The balancers that were being drained at any time.
+    pub drained: BTreeSet<String>,
+}
+
+impl Change<'_> {
+    /// The ports from before that nobody gave Berth a reason to touch.
+    pub fn undisturbed_ports(&self) -> Vec<Port<'_>> {
+        let mut ports = self.before.ports();
+        // One that waited may have been waiting to move.
+        let had_its_place = |port: &Port| port.is_ready && condition(port.object, "Moved").is_null();
+        let is_drained = |owner: &str| ports.iter().any(|it| it.owner == owner && self.drained.contains(it.balancer));
+        let moving: BTreeSet<_> = ports.iter().map(|port| port.owner.clone()).filter(|it| is_drained(it)).collect();
+        ports.retain(|port| port.is_constant && had_its_place(port));
+        ports.retain(|port| !self.freed.contains(&port.owner) && !moving.contains(&port.owner));
+        ports
+    }
+}
+
+/// What Berth has said and stored.
+pub struct Evidence {
+    /// The answer of `who` for each of the observation's ports.
+    pub who: Vec<Value>,
+    pub events: Vec<Value>,
+    pub recorded: Vec<u8>,
+    pub output: String,
+}
+
+/// A request, with its sender's volume and the cluster as they are at that moment.
+pub struct Sending<'a> {
+    pub sent: &'a Sent<'a>,
+    pub data_dir: &'a Path,
+    pub api_server: &'a ApiServer,
+}
+
+impl Sending<'_> {
+    /// The request, and the id of what it creates, if it asks a driver for a balancer or a listener.
+    pub fn creation(&self) -> Option<(Value, String)> {
+        if self.sent.to != Destination::Driver || self.sent.path != "/createLoadBalancer" {
+            return None;
+        }
+        let request: Value = serde_json::from_slice(self.sent.body).ok()?;
+        let id = request["recordID"].as_str()?.strip_prefix("createLoadBalancer(")?.strip_suffix(')')?.to_owned();
+        Some((request, id))
+    }
+}

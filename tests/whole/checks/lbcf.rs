@@ -1,0 +1,26 @@
+//! Each `LoadBalancer` has one real balancer, with exactly its group's ready pods. No other is left.
+
+use std::collections::BTreeSet;
+
+use crate::outside::*;
+use crate::script::objects::APP_PORT;
+use crate::support::*;
+
+pub fn check(now: &Observation) -> Result<()> {
+    for object in now.lbcf_balancers.iter().chain(&now.lbcf_groups) {
+        ensure!(!is_terminating(object), "the {} {} is still being deleted", object["kind"], name(object));
+    }
+    let mut real: Vec<_> = now.balancers.standalone.values().cloned().collect();
+    real.sort();
+    let wanted: Vec<_> =
+        now.lbcf_balancers.iter().map(|it| (name(it).to_owned(), backends_of(now, name(it)))).collect();
+    ensure!(real == wanted, "the driver has {real:?}, and not {wanted:?}");
+    Ok(())
+}
+
+fn backends_of(now: &Observation, balancer: &str) -> BTreeSet<String> {
+    let Some(group) = named(&now.lbcf_groups, balancer) else { return BTreeSet::new() };
+    let pods = now.ready_pods(group["spec"]["pods"]["byLabel"]["selector"]["app"].as_str().unwrap());
+    let staying = pods.into_iter().filter(|pod| !is_terminating(pod));
+    staying.map(|pod| format!("{}:{APP_PORT}", pod["status"]["podIP"].as_str().unwrap())).collect()
+}

@@ -1,0 +1,56 @@
+//! One checker a file. Most keep one of the rules in `docs/architecture.md`.
+
+mod at_rest;
+mod bad_objects;
+mod copies;
+mod copy_first;
+mod durable_first;
+mod history;
+mod inputs;
+mod lbcf;
+mod no_gaps;
+mod no_moves;
+mod no_secrets;
+mod one_log;
+mod one_owner;
+mod only_its_own;
+mod packets;
+mod quiet_restart;
+mod users_objects;
+
+pub use durable_first::bytes_in;
+pub use inputs::{Change, Evidence, Sending};
+pub use one_log::check as one_log;
+pub use quiet_restart::check as quiet_restart;
+
+use crate::outside::Observation;
+use crate::support::*;
+
+/// What must hold at the moment when a request leaves.
+pub fn on_sending(sending: &Sending) -> Result<()> {
+    durable_first::check(sending).context("durable first")?;
+    copy_first::check(sending).context("the cluster has a copy before the driver hears of it")
+}
+
+/// What must come about once the faults have ended. It is asked until it holds.
+pub fn in_the_end(now: &Observation) -> Result<()> {
+    bad_objects::check(now).context("one bad object hurts only itself")?;
+    copies::check(now).context("the cluster is the log's backup")?;
+    packets::check(now).context("a port leads to its owner")?;
+    lbcf::check(now).context("LBCF's objects have their balancers and backends")?;
+    at_rest::check(now).context("everything comes to rest")
+}
+
+/// What no waiting can mend.
+pub fn always(change: &Change) -> Result<()> {
+    one_owner::check(change).context("one owner per port")?;
+    no_moves::check(change).context("a granted port never moves")?;
+    no_gaps::check(change).context("no decision from a partial view")?;
+    only_its_own::check(change.after).context("touch only what Berth made")?;
+    users_objects::check(change.after).context("users' objects stay theirs")
+}
+
+pub fn on_evidence(now: &Observation, evidence: &Evidence) -> Result<()> {
+    no_secrets::check(now, evidence).context("no secret is recorded")?;
+    history::check(now, evidence).context("the history names each port's owner")
+}

@@ -1,0 +1,37 @@
+//! No port has two owners, and none passes to another before its cooldown has ended.
+
+use std::collections::BTreeMap;
+
+use super::inputs::Change;
+use crate::outside::*;
+use crate::script::objects::COOLDOWN;
+use crate::support::*;
+
+pub fn check(Change { before, after, .. }: &Change) -> Result<()> {
+    let collisions = &after.balancers.collisions;
+    ensure!(collisions.is_empty(), "a second listener was asked for on {collisions:?}");
+
+    let mut by_socket = BTreeMap::new();
+    for port in after.ports() {
+        let owner = port.owner.clone();
+        if let Some(other) = by_socket.insert(port.socket.clone(), port) {
+            anyhow::bail!("{} and {owner} both have {}", other.owner, other.socket);
+        }
+    }
+
+    for Port { owner: old_owner, socket, .. } in before.ports() {
+        let Some(new) = by_socket.get(&socket).filter(|new| new.owner != old_owner) else { continue };
+        let Some((predecessor, closed_for)) = &after.balancers.listeners[&socket].predecessor else { continue };
+        let followed_at_once = *predecessor == before.balancers.listeners[&socket].record_id;
+        if followed_at_once && !may_skip_cooldown(new) {
+            ensure!(*closed_for >= COOLDOWN, "{} got {socket} {closed_for:?} after {old_owner}", new.owner);
+        }
+    }
+    Ok(())
+}
+
+/// All claims here are in one namespace, so naming the address is enough.
+fn may_skip_cooldown(port: &Port) -> bool {
+    let names_address = |target: &Value| target["metadata"]["annotations"]["berth.dev/address"].is_string();
+    port.owner.starts_with("service/") && port.target.is_some_and(names_address)
+}

@@ -1,0 +1,14 @@
+//! The load balancers that Berth manages, and all that the checkers may look at.
+
+mod balancers;
+mod driver;
+mod observation;
+mod ports;
+pub mod provider;
+mod socket;
+
+pub use balancers::Removal;
+pub use driver::Driver;
+pub use observation::{Observation, is_ready, is_terminating, name, named};
+pub use ports::{Port, programmed_sockets};
+pub use socket::Socket;

@@ -1,0 +1,169 @@
+//! Plays rounds on a stage, and has the checkers judge each.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use berth_actors::runtime::now;
+use tokio::time::{Instant, sleep};
+
+use crate::checks::{self, Change, Evidence};
+use crate::outside::provider::Provider;
+use crate::outside::{Observation, name};
+use crate::script::objects::first_objects;
+use crate::script::{Action, Generator, LeaderFault, Role, Step};
+use crate::stage::Stage;
+use crate::support::*;
+
+/// How many rounds a failure tells of.
+const ROUNDS_TOLD: usize = 2;
+const LONGEST_UNREST: Duration = Duration::from_secs(180);
+
+pub struct Run<S> {
+    pub stage: S,
+    provider: Provider,
+    /// The end of the last round.
+    last: Observation,
+    /// The lines of each round.
+    story: Vec<Vec<String>>,
+}
+
+impl<S: Stage> Run<S> {
+    pub async fn start(stage: S) -> Result<Self> {
+        for object in first_objects() {
+            Action::Apply(object).perform(stage.objects(), &stage.driver_url()).await?;
+        }
+        let last = observe(&stage).await?;
+        Ok(Self { stage, provider: Provider::default(), last, story: Vec::new() })
+    }
+
+    pub async fn play(&mut self, mut generator: Generator, rounds: u64) -> Result<()> {
+        for round in 1..=rounds {
+            self.story.push(vec![format!("round {round}")]);
+            self.play_round(generator.round()).await?;
+        }
+        self.restart_quietly().await
+    }
+
+    pub fn story(&self) -> String {
+        let told = &self.story[self.story.len().saturating_sub(ROUNDS_TOLD)..];
+        told.iter().map(|lines| lines.join("\n  ")).collect::<Vec<_>>().join("\n")
+    }
+
+    fn tell(&mut self, line: String) {
+        let time = jiff::Timestamp::from_millisecond(now()).unwrap();
+        self.story.last_mut().unwrap().push(format!("{} {line}", time.strftime("%M:%S%.3f")));
+    }
+
+    async fn play_round(&mut self, steps: Vec<Step>) -> Result<()> {
+        let mut freed = BTreeSet::new();
+        let mut withdrawn = BTreeSet::new();
+        let draining = self.last.copies.iter().filter(|copy| copy["spec"]["drain"] == true);
+        let mut drained: BTreeSet<_> = draining.map(|copy| name(copy).to_owned()).collect();
+        self.stage.driver().balancers().removals.clear();
+
+        for step in steps {
+            match step {
+                Step::Move(step) => {
+                    self.tell(step.story);
+                    freed.extend(step.frees);
+                    withdrawn.extend(step.withdraws);
+                    drained.extend(step.action.perform(self.stage.objects(), &self.stage.driver_url()).await?);
+                }
+                Step::Wait(time) => {
+                    self.let_provider_act().await?;
+                    self.stage.wait(time).await;
+                }
+                Step::Driver(fault) => {
+                    self.tell(format!("FAULT of the driver: {fault:?}"));
+                    self.stage.driver().strike(fault);
+                }
+                Step::Leader(fault) => {
+                    self.tell(format!("FAULT of the Leader: {fault:?}"));
+                    self.stage.strike_leader(fault).await?;
+                }
+                Step::Machine(role, fault) => {
+                    if self.stage.strike_machine(role, fault) {
+                        self.tell(format!("FAULT of the {role:?}: {fault:?}"));
+                    }
+                }
+            }
+        }
+
+        self.tell("the faults end".into());
+        self.stage.driver().heal();
+        self.stage.heal().await?;
+        let now = self.come_to_rest().await?;
+        self.tell("everything is at rest".into());
+        self.stage.check_requests()?;
+        checks::always(&Change { before: &self.last, after: &now, freed, withdrawn, drained })?;
+        checks::on_evidence(&now, &self.evidence(&now).await?)?;
+        self.last = now;
+        Ok(())
+    }
+
+    async fn restart_quietly(&mut self) -> Result<()> {
+        self.tell("the leader stops in order".into());
+        self.stage.driver().take_changes();
+        self.stage.strike_leader(LeaderFault::Stop).await?;
+        self.stage.heal().await?;
+        // A new leader may act on what it finds at its first inventory of a balancer.
+        self.stage.driver().forget_listings();
+        self.wait_until(async |run| {
+            Ok(ensure!(run.stage.driver().has_listed_all(), "a balancer has had no inventory"))
+        })
+        .await?;
+        let now = self.come_to_rest().await?;
+        checks::quiet_restart(&self.last, &now, &self.stage.driver().take_changes())?;
+        self.stage.check_requests()?;
+        let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
+        let heads =
+            [self.stage.ask(Role::Leader, "log/verify").await?, self.stage.ask(Role::Standby, "log/verify").await?];
+        checks::one_log(&replayed, &heads)
+    }
+
+    async fn let_provider_act(&mut self) -> Result<()> {
+        let services = self.stage.list("services").await?;
+        self.provider.act(self.stage.objects(), &services).await
+    }
+
+    async fn wait_until<T>(&mut self, check: impl AsyncFn(&Self) -> Result<T>) -> Result<T> {
+        let deadline = Instant::now() + LONGEST_UNREST;
+        loop {
+            self.let_provider_act().await?;
+            sleep(S::LOOK_EVERY).await;
+            match check(self).await {
+                Err(_) if Instant::now() < deadline => self.stage.heal().await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Waits until all that must come about has, and nothing has changed while it was being looked at.
+    async fn come_to_rest(&mut self) -> Result<Observation> {
+        self.wait_until(async |Self { stage, .. }| {
+            let head = stage.ask(Role::Leader, "head").await?["head"].take();
+            let now = observe(stage).await?;
+            checks::in_the_end(&now)?;
+            stage.objects().check_settled(async || stage.metrics().await).await?;
+            for role in [Role::Leader, Role::Standby] {
+                ensure!(stage.ask(role, "head").await?["head"] == head, "the log of the {role:?} still grows");
+            }
+            Ok(now)
+        })
+        .await
+    }
+
+    async fn evidence(&self, now: &Observation) -> Result<Evidence> {
+        let mut who = Vec::new();
+        for port in now.ports() {
+            who.push(self.stage.ask(Role::Leader, &format!("who?endpoint={}", port.socket)).await?);
+        }
+        let events = self.stage.list("events").await?;
+        Ok(Evidence { who, events, recorded: self.stage.recorded().await?, output: self.stage.output() })
+    }
+}
+
+async fn observe(stage: &impl Stage) -> Result<Observation> {
+    let balancers = stage.driver().balancers().clone();
+    Observation::of(async |kind| stage.list(kind).await, balancers).await
+}

@@ -1,0 +1,54 @@
+//! What can go wrong. Each fault lasts until its round ends.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DriverFault {
+    /// Every other call fails.
+    Fails,
+    /// Every other call does its work, and then answers with an error.
+    LosesReplies,
+    /// Each call takes up to two seconds.
+    IsSlow,
+    /// It forgets one listener, which this number chooses.
+    ForgetsListener(usize),
+    ForgetsBackends(usize),
+    /// One balancer gets an address that none has had.
+    ChangesAddress(usize),
+}
+
+/// It strikes whichever Berth led when the round began.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeaderFault {
+    Kill,
+    /// It is killed, and starts again at once on its own volume.
+    Restart,
+    Stop,
+    Pause,
+    /// It reaches neither the API server nor its standby.
+    CutLinks,
+    /// Both Berths are killed, and come back on empty volumes.
+    LoseVolumes,
+}
+
+impl LeaderFault {
+    pub const ALL: [Self; 6] = [Self::Kill, Self::Restart, Self::Stop, Self::Pause, Self::CutLinks, Self::LoseVolumes];
+}
+
+/// What a Berth was when the round began.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Leader,
+    Standby,
+}
+
+/// Only the rig can make these.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MachineFault {
+    /// Lists and watches of this plural deliver nothing, so changes of other kinds overtake its own.
+    LateWatch(&'static str),
+    /// Every watch of every Berth has to list again.
+    ExpiredWatches,
+    SlowNetwork,
+    SlowDisk,
+    CutFromPeer,
+    CutFromApiServer,
+}

@@ -1,0 +1,93 @@
+//! Mixes moves, faults and waits into rounds.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::faults::{DriverFault, LeaderFault, MachineFault, Role};
+use super::moves::Move;
+use super::users::{Users, change_pool, pick};
+use super::{gateways, lbcf};
+
+const MOVES_A_ROUND: usize = 18;
+/// Around the Lease's duration, so that some faults end before a takeover and some after it.
+const LONGEST_LAST_WAIT_MILLIS: u64 = 12_000;
+const WATCHED: [&str; 8] =
+    ["pods", "pods", "services", "portclaims", "balancers", "balancerpools", "endpointslices", "gateways"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Move(Move),
+    Wait(Duration),
+    Driver(DriverFault),
+    Leader(LeaderFault),
+    Machine(Role, MachineFault),
+}
+
+pub struct Generator {
+    random: Rng,
+    /// The faults that have yet to come, before any comes again.
+    leader_faults: Vec<LeaderFault>,
+    users: Users,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { random: Rng::with_seed(seed), leader_faults: Vec::new(), users: Users::default() }
+    }
+
+    pub fn round(&mut self) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for _ in 0..MOVES_A_ROUND {
+            steps.push(Step::Move(self.next_move()));
+            let longest = pick(&mut self.random, [0, 0, 60, 60, 300, 1000]);
+            steps.push(Step::Wait(Duration::from_millis(self.random.u64(..=longest))));
+        }
+        for fault in self.faults() {
+            steps.insert(self.random.usize(..=steps.len()), fault);
+        }
+        steps.push(Step::Wait(Duration::from_millis(self.random.u64(..LONGEST_LAST_WAIT_MILLIS))));
+        steps
+    }
+
+    fn next_move(&mut self) -> Move {
+        let random = &mut self.random;
+        match random.u8(..24) {
+            0..7 => self.users.change_pod(random),
+            7..13 => self.users.change_service(random),
+            13..16 => self.users.change_claim(random),
+            16..18 => change_pool(random),
+            18..21 => gateways::change(random),
+            _ => lbcf::change(random),
+        }
+    }
+
+    fn faults(&mut self) -> Vec<Step> {
+        if self.leader_faults.is_empty() {
+            self.leader_faults = LeaderFault::ALL.into();
+            self.random.shuffle(&mut self.leader_faults);
+        }
+        let mut faults = vec![Step::Leader(self.leader_faults.remove(0))];
+        for _ in 0..self.random.u8(..3) {
+            faults.push(Step::Driver(self.driver_fault()));
+        }
+        for _ in 0..self.random.u8(..3) {
+            let role = pick(&mut self.random, [Role::Leader, Role::Standby]);
+            faults.push(Step::Machine(role, self.machine_fault()));
+        }
+        faults
+    }
+
+    fn driver_fault(&mut self) -> DriverFault {
+        use DriverFault::*;
+        let which = self.random.usize(..8);
+        let all = [Fails, LosesReplies, IsSlow, ForgetsListener(which), ForgetsBackends(which), ChangesAddress(which)];
+        pick(&mut self.random, all)
+    }
+
+    fn machine_fault(&mut self) -> MachineFault {
+        use MachineFault::*;
+        let late = LateWatch(pick(&mut self.random, WATCHED));
+        pick(&mut self.random, [late, late, late, ExpiredWatches, SlowNetwork, SlowDisk, CutFromPeer, CutFromApiServer])
+    }
+}

@@ -1,0 +1,75 @@
+//! Plays seeds on the rig, on every core.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use anyhow::bail;
+use parking_lot::Mutex;
+
+use crate::run::Run;
+use crate::script::Generator;
+use crate::stage::RigStage;
+use crate::support::*;
+
+const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 30 } else { 1000 };
+const USUAL_ROUNDS: u64 = 2;
+/// After this many, no more seeds begin.
+const MOST_FAILURES: usize = 30;
+
+pub fn number_in(variable: &str) -> Result<Option<u64>> {
+    let text = std::env::var(variable).ok();
+    text.map(|text| text.parse().with_context(|| format!("{variable} is no number"))).transpose()
+}
+
+pub struct Played {
+    /// Each request of each Berth, with its time.
+    pub requests: Vec<String>,
+}
+
+pub fn play_on_rig(seed: u64) -> Result<Played> {
+    let rounds = number_in("BERTH_ROUNDS")?.unwrap_or(USUAL_ROUNDS);
+    let is_alone = number_in("BERTH_SEED")?.is_some();
+    let playing = async {
+        let mut run = Run::start(RigStage::start().await?).await?;
+        if let Err(error) = run.play(Generator::new(seed), rounds).await {
+            let more = if is_alone { run.stage.evidence().await } else { "Run it alone for the logs.".into() };
+            bail!("{error:#}\n\nafter this:\n{}\n\n{more}", run.story());
+        }
+        Ok(Played { requests: run.stage.take_requests() })
+    };
+    berth_rig::simulate(seed, playing).map_err(|error| anyhow::anyhow!("BERTH_SEED={seed}: {error:#}"))
+}
+
+pub fn play_all() -> Result<()> {
+    let (first, count) = match number_in("BERTH_SEED")? {
+        Some(seed) => (seed, 1),
+        None => (number_in("BERTH_FIRST_SEED")?.unwrap_or(0), number_in("BERTH_SEEDS")?.unwrap_or(USUAL_SEEDS)),
+    };
+    let started = Instant::now();
+    let next = AtomicU64::new(first);
+    let failures = Mutex::new(Vec::new());
+    let play_some = || {
+        while failures.lock().len() < MOST_FAILURES {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if seed >= first + count {
+                return;
+            }
+            if let Err(error) = play_on_rig(seed) {
+                let story = error.to_string();
+                println!("{}", story.lines().next().unwrap_or_default());
+                failures.lock().push(story);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(play_some);
+        }
+    });
+    let failures = failures.into_inner();
+    if let Some(story) = failures.first() {
+        bail!("{} seeds failed. The first was {story}", failures.len());
+    }
+    println!("{count} seeds from {first} are clean, in {:.1?}", started.elapsed());
+    Ok(())
+}
