@@ -57,6 +57,29 @@ impl Fence {
         }
     }
 
+    /// Sends `write` once the fence is open, and gives it up if the fence closes first. A write that is stuck on its
+    /// way could otherwise land after a takeover, when the next leader has already read the cluster.
+    pub async fn guard<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        self.wait_until_open().await;
+        tokio::select! {
+            biased;
+            () = self.wait_until_closed() => Err(ApiError::other("the Lease came into doubt before there was an answer")),
+            reply = write => reply,
+        }
+    }
+
+    async fn wait_until_closed(&self) {
+        let Some(held) = &self.0 else { return std::future::pending().await };
+        let mut until = held.until.clone();
+        loop {
+            let end = *until.borrow_and_update();
+            let renewal = tokio::time::timeout_at(end, until.changed()).await;
+            if !matches!(renewal, Ok(Ok(()))) || !self.is_open() {
+                return;
+            }
+        }
+    }
+
     /// Waits until the Lease names a head no older than the log's present one.
     pub async fn note_head(&self) {
         let Some(held) = &self.0 else { return };

@@ -81,6 +81,7 @@ impl Parts {
             times: Default::default(),
         };
         observer.note(&entries);
+        let epoch = journal.world().epoch;
         let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
         let drivers = catalogue.clone();
         let env = Arc::new(Env {
@@ -90,6 +91,7 @@ impl Parts {
             engine,
             queue,
             fence,
+            epoch,
             metrics,
             move_grace: args.move_grace,
             dry_run,

@@ -44,7 +44,9 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     }
 
     let old = found.as_ref().and_then(|found| found.get()?.status.as_ref());
-    if old.is_some_and(|old| old.stamp() > balancer.stamp) {
+    // An earlier leader's copy can be ahead of the log too, if its write landed after this start. No driver has
+    // heard of what it adds, so it is written over.
+    if old.is_some_and(|old| old.stamp() > balancer.stamp && old.stamp().epoch >= env.epoch) {
         return Err(ApiError::other("a later Berth has written it"));
     }
     let meta = match &found {

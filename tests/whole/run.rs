@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::checks::{self, Change, Evidence};
 use crate::outside::provider::Provider;
 use crate::outside::{Observation, name};
-use crate::script::objects::first_objects;
+use crate::script::objects::{LBCF_RECORDS, first_objects};
 use crate::script::{Action, Generator, LeaderFault, Role, Step};
 use crate::stage::Stage;
 use crate::support::*;
@@ -37,11 +37,19 @@ impl<S: Stage> Run<S> {
     }
 
     pub async fn play(&mut self, mut generator: Generator, rounds: u64) -> Result<()> {
+        self.story.push(vec!["before the first round".into()]);
+        self.play_round(generator.opening()).await?;
         for round in 1..=rounds {
             self.story.push(vec![format!("round {round}")]);
             self.play_round(generator.round()).await?;
         }
-        self.restart_quietly().await
+        if rounds > 1 || generator.wants_quiet_restart() {
+            self.restart_quietly().await?;
+        }
+        let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
+        let leaders = self.stage.ask(Role::Leader, "log/verify").await?;
+        let standbys = self.stage.ask(Role::Standby, "log/verify").await?;
+        checks::one_log(&replayed, &[leaders, standbys]).context("the standby has the leader's log")
     }
 
     pub fn story(&self) -> String {
@@ -70,7 +78,7 @@ impl<S: Stage> Run<S> {
                     drained.extend(step.action.perform(self.stage.objects(), &self.stage.driver_url()).await?);
                 }
                 Step::Wait(time) => {
-                    self.let_provider_act().await?;
+                    self.let_outside_act().await?;
                     self.stage.wait(time).await;
                 }
                 Step::Driver(fault) => {
@@ -114,14 +122,14 @@ impl<S: Stage> Run<S> {
         .await?;
         let now = self.come_to_rest().await?;
         checks::quiet_restart(&self.last, &now, &self.stage.driver().take_changes())?;
-        self.stage.check_requests()?;
-        let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
-        let heads =
-            [self.stage.ask(Role::Leader, "log/verify").await?, self.stage.ask(Role::Standby, "log/verify").await?];
-        checks::one_log(&replayed, &heads)
+        self.stage.check_requests()
     }
 
-    async fn let_provider_act(&mut self) -> Result<()> {
+    async fn let_outside_act(&mut self) -> Result<()> {
+        if !self.stage.driver().balancers().unrecorded.is_empty() {
+            let records = self.stage.list(LBCF_RECORDS).await?;
+            self.stage.driver().balancers().note_records(&records);
+        }
         let services = self.stage.list("services").await?;
         self.provider.act(self.stage.objects(), &services).await
     }
@@ -129,7 +137,7 @@ impl<S: Stage> Run<S> {
     async fn wait_until<T>(&mut self, check: impl AsyncFn(&Self) -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + LONGEST_UNREST;
         loop {
-            self.let_provider_act().await?;
+            self.let_outside_act().await?;
             sleep(S::LOOK_EVERY).await;
             match check(self).await {
                 Err(_) if Instant::now() < deadline => self.stage.heal().await?,
@@ -165,5 +173,5 @@ impl<S: Stage> Run<S> {
 
 async fn observe(stage: &impl Stage) -> Result<Observation> {
     let balancers = stage.driver().balancers().clone();
-    Observation::of(async |kind| stage.list(kind).await, balancers).await
+    Observation::of(async |kind| stage.list(kind).await, balancers, stage.metrics().await?).await
 }

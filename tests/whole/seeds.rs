@@ -11,10 +11,10 @@ use crate::script::Generator;
 use crate::stage::RigStage;
 use crate::support::*;
 
-const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 30 } else { 1000 };
-const USUAL_ROUNDS: u64 = 2;
+const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 40 } else { 1000 };
+const USUAL_ROUNDS: u64 = 1;
 /// After this many, no more seeds begin.
-const MOST_FAILURES: usize = 30;
+const MOST_FAILURES: usize = 100;
 
 pub fn number_in(variable: &str) -> Result<Option<u64>> {
     let text = std::env::var(variable).ok();

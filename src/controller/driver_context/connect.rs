@@ -41,6 +41,7 @@ pub fn connect_drivers(
     let settings = &shared.settings;
     let access = KubeAccess {
         kube: kube.clone(),
+        fence: fence.clone(),
         namespace: settings.namespace.clone(),
         may_write: !settings.is_dry_run(),
         count_write: Box::new(move |resource, has_succeeded| metrics.api_write(resource, has_succeeded)),

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::observed::{Observed, absorb};
 use super::settings::spec_of;
 use crate::api::ServiceSpec;
+use crate::cluster::lease::Fence;
 use crate::cluster::watch::Update;
 use crate::cluster::{ApiError, Body, Kube, Object, Resource, SERVICES, Table, Verb, Write};
 use crate::drivers::DriverContext;
@@ -19,6 +20,7 @@ pub type TableOf<T> = fn(&mut Observed) -> &mut Table<T>;
 /// The API server, for the one driver whose balancers are objects in the cluster.
 pub struct KubeAccess {
     pub kube: Kube,
+    pub fence: Fence,
     /// Berth's own.
     pub namespace: String,
     /// False in a dry run and in `berth doctor`, which only look.
@@ -91,8 +93,7 @@ impl Namespace {
 
     async fn write_to<T: Body>(&self, write: &Write, table: TableOf<T>) -> Result<(), ApiError> {
         let is_deletion = matches!(write.verb, Verb::Delete { .. });
-        self.context.wait_for_lease().await;
-        let reply = self.access.kube.write::<Box<RawValue>>(write).await;
+        let reply = self.access.fence.guard(self.access.kube.write::<Box<RawValue>>(write)).await;
         (self.access.count_write)(write.resource, reply.is_ok());
         let outcome = match reply {
             Ok(stored) if !is_deletion => return self.keep(write.resource, &write.object, Some(stored), table),

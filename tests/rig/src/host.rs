@@ -25,15 +25,8 @@ use crate::network::{Network, refused};
 
 const LONGEST_WAY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Destination {
-    ApiServer,
-    Driver,
-}
-
 /// A request, as it leaves a process.
 pub struct Sent<'a> {
-    pub to: Destination,
     pub method: &'a Method,
     pub path: &'a str,
     pub body: &'a [u8],
@@ -63,7 +56,7 @@ impl Links {
     async fn call_api_server(self: Arc<Self>, request: Request<kube::client::Body>) -> kube::Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await?;
-        self.note(&Sent { to: Destination::ApiServer, method: &head.method, path: head.uri.path(), body: &body });
+        self.note(&Sent { method: &head.method, path: head.uri.path(), body: &body });
         self.delay().await;
         self.faults.wait_while(|faults| faults.is_cut_from_api_server).await;
         let response = self.api_server.answer(&self.account, &head, &body);
@@ -90,7 +83,7 @@ impl Links {
         let unsent = |cause: String| SendError { cause, may_have_arrived: false };
         let url = request.url();
         let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
-        self.note(&Sent { to: Destination::Driver, method: request.method(), path: url.path(), body });
+        self.note(&Sent { method: request.method(), path: url.path(), body });
         let left = Instant::now();
         self.delay().await;
         // A request that has left does not wait out its sender's pause. So one that would have, counts as lost.

@@ -18,7 +18,7 @@ mod turns;
 pub use api_server::{Account, ApiServer};
 pub use executor::{is_simulating, serve_http, simulate};
 pub use faults::Faults;
-pub use host::{Destination, Sent};
+pub use host::Sent;
 pub use machine::{HEALTH_PORT, HISTORY_PORT, Machine};
 pub use network::HttpServer;
 pub use process::Process;

@@ -3,11 +3,18 @@
 use super::inputs::Sending;
 use crate::support::*;
 
-pub fn check(sending: &Sending) -> Result<()> {
+pub fn check(Sending { sent, api_server, .. }: &Sending) -> Result<()> {
+    if sent.path != "/createLoadBalancer" {
+        return Ok(());
+    }
+    let request: Value = serde_json::from_slice(sent.body)?;
     // Only a pool's requests have an owner.
-    let Some((_, id)) = sending.creation().filter(|(request, _)| request["owner"].is_string()) else { return Ok(()) };
+    if request["owner"].is_null() {
+        return Ok(());
+    }
+    let id = request["recordID"].as_str().and_then(|id| id.split(['(', ')']).nth(1)).context("it has no id")?;
     let has_it =
-        |copy: &Value| items(&copy["status"]["grants"]).chain([&copy["status"]]).any(|it| it["recordId"] == id);
-    ensure!(sending.api_server.objects("balancers.berth.dev").iter().any(has_it), "no copy has {id}");
+        |copy: &Value| items(&copy["status"]["grants"]).chain([&copy["status"]]).any(|it| it["recordID"] == id);
+    ensure!(api_server.objects("balancers.berth.dev").iter().any(has_it), "no copy has {id}");
     Ok(())
 }

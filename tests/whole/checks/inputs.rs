@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use berth_rig::{ApiServer, Destination, Sent};
+use berth_rig::{ApiServer, Sent};
 
 use crate::outside::{Observation, Port};
 use crate::support::*;
@@ -48,16 +48,4 @@ pub struct Sending<'a> {
     pub sent: &'a Sent<'a>,
     pub data_dir: &'a Path,
     pub api_server: &'a ApiServer,
-}
-
-impl Sending<'_> {
-    /// The request, and the id of what it creates, if it asks a driver for a balancer or a listener.
-    pub fn creation(&self) -> Option<(Value, String)> {
-        if self.sent.to != Destination::Driver || self.sent.path != "/createLoadBalancer" {
-            return None;
-        }
-        let request: Value = serde_json::from_slice(self.sent.body).ok()?;
-        let id = request["recordID"].as_str()?.strip_prefix("createLoadBalancer(")?.strip_suffix(')')?.to_owned();
-        Some((request, id))
-    }
 }

@@ -10,7 +10,14 @@ pub fn check(now: &Observation) -> Result<()> {
     for object in now.lbcf_balancers.iter().chain(&now.lbcf_groups) {
         ensure!(!is_terminating(object), "the {} {} is still being deleted", object["kind"], name(object));
     }
-    let mut real: Vec<_> = now.balancers.standalone.values().cloned().collect();
+    let mut real = Vec::new();
+    for (id, (name, mut backends)) in now.balancers.standalone.clone() {
+        let wanted = backends_of(now, &name);
+        // LBCF's protocol lists nothing, so Berth cannot find a backend that only a lost end of its log had.
+        let may_be_unknown = |backend: &String| now.balancers.unrecorded.contains(&(id.clone(), backend.clone()));
+        backends.retain(|backend| wanted.contains(backend) || !may_be_unknown(backend));
+        real.push((name, backends));
+    }
     real.sort();
     let wanted: Vec<_> =
         now.lbcf_balancers.iter().map(|it| (name(it).to_owned(), backends_of(now, name(it)))).collect();

@@ -18,7 +18,6 @@ mod packets;
 mod quiet_restart;
 mod users_objects;
 
-pub use durable_first::bytes_in;
 pub use inputs::{Change, Evidence, Sending};
 pub use one_log::check as one_log;
 pub use quiet_restart::check as quiet_restart;

@@ -29,6 +29,8 @@ pub struct Balancers {
     pub listeners: BTreeMap<Socket, Listener>,
     /// Those of LBCF's objects, by id, each with its object's name and its backends.
     pub standalone: BTreeMap<String, (String, BTreeSet<String>)>,
+    /// The id and the backend of those that no `BackendRecord` has been seen to name since they were registered.
+    pub unrecorded: BTreeSet<(String, String)>,
     /// The sockets on which a listener was asked for while another was there.
     pub collisions: Vec<Socket>,
     /// Since the round began.
@@ -58,6 +60,13 @@ impl Balancers {
         let old = self.addresses.insert(id, new.clone()).unwrap();
         let moved: Vec<_> = self.listeners.extract_if(.., |socket, _| socket.address == old).collect();
         self.listeners.extend(moved.into_iter().map(|(socket, it)| (Socket { address: new.clone(), ..socket }, it)));
+    }
+
+    pub fn note_records(&mut self, records: &[Value]) {
+        let names = |record: &Value, (id, backend): &(String, String)| {
+            record["spec"]["lbInfo"]["id"] == **id && record["status"]["backendAddr"] == **backend
+        };
+        self.unrecorded.retain(|backend| !records.iter().any(|record| names(record, backend)));
     }
 
     fn new_address(&mut self) -> String {
@@ -171,6 +180,9 @@ impl Balancers {
 
     fn register(&mut self, info: &Value, backend: &str) -> Answer {
         self.backends(info).ok_or("there is no such listener")?.insert(backend.into());
+        if let Some(id) = info["id"].as_str().filter(|id| self.standalone.contains_key(*id)) {
+            self.unrecorded.insert((id.into(), backend.into()));
+        }
         Ok(json!({}))
     }
 

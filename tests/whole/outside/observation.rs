@@ -20,6 +20,8 @@ pub struct Observation {
     pub lbcf_groups: Vec<Value>,
     /// The webhook driver's, and the `service` driver's.
     pub balancers: Balancers,
+    /// The leader's.
+    pub metrics: String,
 }
 
 pub fn name(object: &Value) -> &str {
@@ -39,7 +41,11 @@ pub fn is_terminating(object: &Value) -> bool {
 }
 
 impl Observation {
-    pub async fn of(list: impl AsyncFn(&str) -> Result<Vec<Value>>, mut balancers: Balancers) -> Result<Self> {
+    pub async fn of(
+        list: impl AsyncFn(&str) -> Result<Vec<Value>>,
+        mut balancers: Balancers,
+        metrics: String,
+    ) -> Result<Self> {
         let mut services = list("services").await?;
         let slices = list("discovery.k8s.io/v1/endpointslices").await?;
         for service in services.extract_if(.., |service| provider::is_balancer(service)) {
@@ -57,6 +63,7 @@ impl Observation {
             lbcf_balancers: list(LBCF_BALANCERS).await?,
             lbcf_groups: list(LBCF_GROUPS).await?,
             balancers,
+            metrics,
         })
     }
 

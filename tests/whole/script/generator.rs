@@ -9,7 +9,8 @@ use super::moves::Move;
 use super::users::{Users, change_pool, pick};
 use super::{gateways, lbcf};
 
-const MOVES_A_ROUND: usize = 18;
+const OPENING_MOVES: usize = 12;
+const MOVES_A_ROUND: usize = 16;
 /// Around the Lease's duration, so that some faults end before a takeover and some after it.
 const LONGEST_LAST_WAIT_MILLIS: u64 = 12_000;
 const WATCHED: [&str; 8] =
@@ -34,6 +35,16 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: u64) -> Self {
         Self { random: Rng::with_seed(seed), leader_faults: Vec::new(), users: Users::default() }
+    }
+
+    /// Moves without faults, so that the first round has ports to lose.
+    pub fn opening(&mut self) -> Vec<Step> {
+        (0..OPENING_MOVES).map(|_| Step::Move(self.next_move())).collect()
+    }
+
+    /// It costs as much as a round, so few short runs end with one.
+    pub fn wants_quiet_restart(&mut self) -> bool {
+        self.random.u8(..4) == 0
     }
 
     pub fn round(&mut self) -> Vec<Step> {

@@ -24,6 +24,7 @@ pub const APP_PORT: u16 = 8000;
 pub const GATEWAY_PORT: u16 = 7000;
 
 pub const LBCF_BALANCERS: &str = "lbcf.tkestack.io/v1beta1/loadbalancers";
+pub const LBCF_RECORDS: &str = "lbcf.tkestack.io/v1beta1/backendrecords";
 pub const LBCF_GROUPS: &str = "lbcf.tkestack.io/v1beta1/backendgroups";
 
 pub fn first_objects() -> Vec<Value> {

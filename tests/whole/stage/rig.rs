@@ -1,5 +1,6 @@
 //! Two simulated machines.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,15 @@ use crate::support::*;
 
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(180);
 const LOOK_FOR_LEADER: Duration = Duration::from_millis(500);
+const SHOWN_KINDS: [&str; 7] = [
+    "balancers.berth.dev",
+    "portclaims.berth.dev",
+    "services",
+    "endpointslices.discovery.k8s.io",
+    "gateways.gateway.networking.k8s.io",
+    "loadbalancers.lbcf.tkestack.io",
+    "backendrecords.lbcf.tkestack.io",
+];
 
 /// What the machines' requests have shown.
 #[derive(Default)]
@@ -65,9 +75,13 @@ impl RigStage {
         std::mem::take(&mut self.tapped.lock().requests)
     }
 
-    /// The history of each Berth that answers, and what each has printed.
+    /// The objects, the history of each Berth that answers, and what each has printed.
     pub async fn evidence(&self) -> String {
-        let mut text = String::new();
+        let mut text = "The objects:\n".to_owned();
+        for mut object in SHOWN_KINDS.iter().flat_map(|kind| self.api_server.objects(kind)) {
+            object["metadata"]["managedFields"].take();
+            text += &format!("{} {} {object}\n", object["kind"], object["metadata"]["name"]);
+        }
         for Process { machine, .. } in &self.berths {
             text += &format!("The history on {}:\n", machine.name);
             let answer = machine.get(HISTORY_PORT, "/api/v1/history?last=10000").await.unwrap_or_default();
@@ -131,6 +145,16 @@ fn tap(machine: &Machine, api_server: &ApiServer, tapped: Arc<Mutex<Tapped>>) {
         }
         tapped.requests.push(request);
     });
+}
+
+/// The bytes of every file in a folder.
+fn bytes_in(folder: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        bytes.extend(if entry.file_type()?.is_dir() { bytes_in(&entry.path())? } else { std::fs::read(entry.path())? });
+    }
+    Ok(bytes)
 }
 
 impl Stage for RigStage {
@@ -223,7 +247,7 @@ impl Stage for RigStage {
     }
 
     async fn recorded(&self) -> Result<Vec<u8>> {
-        checks::bytes_in(&self.berth(Role::Leader).machine.data_dir())
+        bytes_in(&self.berth(Role::Leader).machine.data_dir())
     }
 
     fn output(&self) -> String {

@@ -33,6 +33,8 @@ pub struct Env {
     pub queue: Arc<Queue>,
     pub inlet: Inlet,
     pub fence: Fence,
+    /// That of this Berth's start.
+    pub epoch: u64,
     pub metrics: Arc<Metrics>,
     /// How long both ends of a move are published before the old one goes.
     pub move_grace: Duration,
@@ -46,8 +48,7 @@ pub struct Env {
 impl Env {
     /// Makes a write, but only while this Berth holds the Lease.
     pub async fn send<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
-        self.fence.wait_until_open().await;
-        let reply = self.kube.write(write).await;
+        let reply = self.fence.guard(self.kube.write(write)).await;
         self.metrics.api_write(write.resource, reply.is_ok());
         reply
     }
