@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::support::manifests::{With, annotated, plain_service, pod, pool, service, workload};
 use crate::support::*;
@@ -85,8 +87,8 @@ async fn a_gated_rollout_waits_for_a_slow_driver_and_fails_no_request() -> Resul
     cluster.finish().await
 }
 
-/// The cases share a cluster, since starting one takes longer than most of them.
-#[tokio::test(flavor = "multi_thread")]
+/// Each case builds on what the one before has left.
+#[apply(on_the_rig)]
 async fn backends_follow_their_pods_whatever_else_the_driver_has_to_do() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     a_pod_learns_its_ports_once_a_balancer_is_added(&cluster).await?;

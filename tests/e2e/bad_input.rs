@@ -3,7 +3,7 @@
 use crate::support::manifests::*;
 use crate::support::*;
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_bad_service_shows_its_cause_and_heals() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let url = &cluster.driver.url;
@@ -94,7 +94,7 @@ async fn a_bad_driver_shows_its_cause_and_heals() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_creation_whose_reply_was_lost_is_found_and_deleted() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     cluster.driver.react_to("createLoadBalancer", Reaction::LoseReply);

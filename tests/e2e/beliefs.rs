@@ -43,7 +43,7 @@ async fn no_queued_call_leaves_once_the_lease_is_in_doubt() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_claim_that_an_edit_of_its_pool_breaks_goes_on_following_its_pods() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     let edge = pool("edge", &cluster.driver.url, json!({}));
@@ -64,7 +64,7 @@ async fn a_claim_that_an_edit_of_its_pool_breaks_goes_on_following_its_pods() ->
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn catching_up_after_a_pause_buys_no_balancers_for_what_is_gone() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let edge = pool("edge", &cluster.driver.url, json!({"maxListeners": 10, "create": {"max": 20}}));
@@ -72,14 +72,14 @@ async fn catching_up_after_a_pause_buys_no_balancers_for_what_is_gone() -> Resul
     cluster.apply([edge].into_iter().chain(names(0).map(|name| service(&name, "edge", &["8000"])))).await?;
     cluster.all_ready(10).await?;
 
-    cluster.berth().process().signal(Signal::SIGSTOP)?;
+    cluster.set_paused(true)?;
     for round in 1..=6 {
         for name in names(round - 1) {
             cluster.delete("services", &name).await?;
         }
         cluster.apply(names(round).map(|name| service(&name, "edge", &["8000"]))).await?;
     }
-    cluster.berth().process().signal(Signal::SIGCONT)?;
+    cluster.set_paused(false)?;
     for name in names(6) {
         cluster.ready(&format!("service-{name}")).await?;
     }

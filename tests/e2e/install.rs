@@ -115,7 +115,8 @@ async fn every_manifest_in_the_docs_applies() -> Result<()> {
             cluster.plane.kubectl(&apply, &objects.join("\n")).await.with_context(|| page.display().to_string())?;
         }
     }
-    Ok(assert!(applied >= 10))
+    assert!(applied >= 10);
+    cluster.hand_on().await
 }
 
 #[tokio::test]

@@ -1,8 +1,9 @@
-//! End-to-end tests, on a real API server and a real nginx. They share one binary, since each links slowly.
+//! End-to-end tests, on the rig, or on a real API server and a real nginx. They share one binary, since each links slowly.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(…))` keeps a condition to wait for on one line")]
 
+mod api_server;
 mod backends;
 mod bad_input;
 mod beliefs;

@@ -24,7 +24,7 @@ fn classed(name: &str) -> Value {
     service(name, "edge", &["8000"]).with(json!({"spec": spec}))
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_annotation_that_is_always_undone_is_written_a_few_times_and_told_of_once() -> Result<()> {
     let cluster = Cluster::plain().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["8000"])]).await?;
@@ -43,7 +43,7 @@ async fn an_annotation_that_is_always_undone_is_written_a_few_times_and_told_of_
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_pod_is_a_backend_only_while_every_other_gate_is_open() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let edge = pool("edge", &cluster.driver.url, json!({}));
@@ -64,7 +64,7 @@ async fn a_pod_is_a_backend_only_while_every_other_gate_is_open() -> Result<()> 
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_gate_opens_when_its_claim_moves_away_from_a_dead_driver() -> Result<()> {
     let (cluster, dying) = (Cluster::plain().await?, TestDriver::in_memory().await);
     let pools = [pool("old", &dying.url, json!({})), pool("new", &cluster.driver.url, json!({}))];
@@ -82,7 +82,7 @@ async fn a_gate_opens_when_its_claim_moves_away_from_a_dead_driver() -> Result<(
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn kube_proxy_is_never_told_to_take_the_shared_address() -> Result<()> {
     let cluster = Cluster::plain().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), classed("web")]).await?;

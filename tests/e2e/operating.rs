@@ -218,5 +218,5 @@ async fn the_nginx_driver_has_every_metric_that_its_alerts_name() -> Result<()> 
     for name in named.into_iter().filter(|name| *name != "berth_nginx_refused_total") {
         assert!(metrics.contains(name), "{name} is not in {metrics}");
     }
-    Ok(())
+    cluster.hand_on().await
 }

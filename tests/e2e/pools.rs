@@ -3,7 +3,7 @@
 use crate::support::manifests::*;
 use crate::support::*;
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_waiting_service_never_takes_a_live_port() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     let one_port = json!({"create": {"max": 1}, "ports": {"from": 8000, "to": 8000}, "portCooldown": "1s"});
@@ -27,7 +27,7 @@ async fn a_waiting_service_never_takes_a_live_port() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn ports_return_to_the_pool_however_often_they_turn_over() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let small =
@@ -49,7 +49,7 @@ async fn ports_return_to_the_pool_however_often_they_turn_over() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn placement_follows_cordons_sharing_and_namespace_limits() -> Result<()> {
     let cluster = Cluster::plain().await?;
     cluster.plane.create_namespace("team").await?;

@@ -105,7 +105,7 @@ async fn edits_and_reapplying_move_no_port() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_service_that_changes_pool_is_served_throughout() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     let second = json!({"ports": {"from": 30000}, "create": {"max": 0}});
@@ -133,7 +133,7 @@ async fn a_service_that_changes_pool_is_served_throughout() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_written_claim_keeps_its_ports_while_its_target_comes_and_goes() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let exact = json!({"ports": [{"port": 5432, "externalPort": 15432}]});
@@ -165,7 +165,7 @@ async fn a_written_claim_keeps_its_ports_while_its_target_comes_and_goes() -> Re
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn selectors_annotations_and_the_class_choose_pools_and_ports() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let (url, labelled) = (&cluster.driver.url, json!({"metadata": {"labels": {"tier": "game"}}}));

@@ -46,7 +46,7 @@ async fn foreign_listeners_and_backends_stay_and_what_was_removed_by_hand_return
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn one_tenant_never_disturbs_forty_others() -> Result<()> {
     let cluster = Cluster::plain().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({"reclaimPolicy": "Delete", "portCooldown": "0"}))]).await?;

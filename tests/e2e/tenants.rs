@@ -1,6 +1,6 @@
 //! No object that the API server accepts lets one tenant hurt another.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 use crate::support::manifests::*;
 use crate::support::*;
@@ -59,7 +59,8 @@ fn past_a_limit(rng: &mut fastrand::Rng, which: usize, name: &str) -> (Value, &'
 #[tokio::test]
 async fn input_past_a_limit_is_refused_on_its_own_object_at_every_door() -> Result<()> {
     let apis = &["pools", "lbcf", "clb-ingress"];
-    let cluster = Cluster::start(Setup { apis, without_kubelet: true, ..Setup::default() }).await?;
+    let cluster =
+        Cluster::start(Setup { apis, without_kubelet: true, without_admission: true, ..Setup::default() }).await?;
     enforce_source_ranges(&cluster.driver);
     cluster.apply([pool("edge", &cluster.driver.url, json!({"maxListeners": 1000, "create": {"max": 1}}))]).await?;
     let mut rng = fastrand::Rng::with_seed(std::env::var("BERTH_SEED").map_or(Ok(0), |seed| seed.parse())?);
@@ -99,7 +100,7 @@ async fn input_past_a_limit_is_refused_on_its_own_object_at_every_door() -> Resu
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_restriction_is_enforced_or_the_port_is_not_opened() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let with_ranges = |service: Value, ranges: &str| {
@@ -130,7 +131,7 @@ async fn a_restriction_is_enforced_or_the_port_is_not_opened() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_balancer_that_two_pools_list_stays_with_the_first() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let listing =
@@ -170,7 +171,7 @@ async fn a_driver_that_lost_its_state_gives_no_tenants_port_to_another() -> Resu
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_removal_goes_ahead_of_every_other_balancers_queued_calls() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let paced = json!({"driver": {"webhook": {"callsPerSecond": 10}}, "maxListeners": 1, "create": {"max": 8}});

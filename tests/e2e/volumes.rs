@@ -200,5 +200,6 @@ async fn another_clusters_volume_is_refused_before_any_driver_call() -> Result<(
     assert!(!stray.process().wait().await.success());
     assert!(stray.process().log().contains("belongs to cluster"), "{}", stray.process().log());
     assert_eq!(first.driver.calls().len(), 0);
+    second.hand_on().await?;
     first.finish().await
 }

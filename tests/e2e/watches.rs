@@ -124,15 +124,16 @@ async fn claims_keep_their_ports_while_their_crd_is_installed_again() -> Result<
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn refused_watches_cause_at_most_five_lists_in_ten_seconds() -> Result<()> {
     let cluster = Cluster::start(Setup { args: &["--watch-timeout=1s"], ..Setup::default() }).await?;
-    let role = cluster.plane.kubectl(&["get", "clusterrole", "berth", "--output=json"], "").await?;
-    let started = std::time::Instant::now();
-    cluster.plane.kubectl(&["replace", "-f", "-"], &role.replace(r#""watch""#, r#""list""#)).await?;
+    let roles = "rbac.authorization.k8s.io/v1/clusterroles";
+    let role = cluster.get(roles, "/berth").await?.to_string();
+    let started = tokio::time::Instant::now();
+    cluster.replace(roles, &serde_json::from_str(&role.replace(r#""watch""#, r#""list""#))?).await?;
     // Each failure is followed by one list.
     let is_about_pods = |line: &&str| line.contains("a watch failed") && line.contains("pods");
-    let failures = || cluster.berth().process().log().lines().filter(is_about_pods).count();
+    let failures = || cluster.output().lines().filter(is_about_pods).count();
     wait_for("six refusals", async || Ok(ensure!(failures() >= 6))).await?;
     assert!(started.elapsed().as_secs() >= 12, "{:?}", started.elapsed());
     Ok(())

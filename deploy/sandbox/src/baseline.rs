@@ -48,7 +48,7 @@ impl Baseline {
     /// It may be called in another runtime than the one that started `plane`.
     ///
     /// It fails if that would not undo everything: if a process was signalled, a recorded object was changed or
-    /// deleted, or admission is configured. The API server's own metrics keep counting.
+    /// deleted, or admission was added. The API server's own metrics keep counting.
     pub async fn restore(&self, plane: &mut ControlPlane) -> Result<()> {
         ensure!(plane.processes().all(|process| process.is_undisturbed()), "a process has ended or was signalled");
         plane.stop_controllers();
@@ -87,7 +87,7 @@ impl Baseline {
             let may_change = key == NODE_PORTS || self.is_kept_by_api_server(key);
             ensure!(may_change || revisions.get(key) == Some(recorded), "{key} was changed or deleted");
         }
-        for Entry { key, .. } in found {
+        for Entry { key, .. } in found.iter().filter(|entry| self.is_added(entry)) {
             ensure!(!ADMISSION.iter().any(|prefix| key.starts_with(prefix)), "{key} configures admission");
         }
         Ok(())

@@ -135,6 +135,9 @@ pub fn driver(cloud: &StandIn, cluster: &Arc<Cluster>) -> Arc<dyn Driver> {
 impl Bench {
     /// With a balancer that is yet to be created from `request`.
     pub fn new(cloud: Cloud, request: Value) -> Self {
+        if berth_rig::is_simulating() {
+            berth_rig::host_the_test().unwrap();
+        }
         let cloud = StandIn::start(cloud);
         let cluster = Arc::new(Cluster { secret: Mutex::new(cloud.credentials()), objects: RwLock::default() });
         let kind = Kind::Pooled("games".into());

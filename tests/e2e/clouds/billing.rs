@@ -13,7 +13,7 @@ async fn edit_driver(site: &Site<'_>, fields: Value) -> Result<()> {
     site.cluster.patch("balancerpools", &site.name, json!({"spec": {"driver": {driver: fields}}})).await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn no_edit_of_a_pool_forgets_an_instance_or_orders_it_twice() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     on_each(&cluster, &[Kind::Alibaba, Kind::Cce, Kind::Tke], "Delegate", async |site| {
@@ -70,7 +70,7 @@ async fn no_edit_of_a_pool_forgets_an_instance_or_orders_it_twice() -> Result<()
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_locked_instance_is_reported_and_takes_no_new_claim() -> Result<()> {
     let cluster = start(&[PATIENT, "--drift-interval=1s"]).await?;
     let test = async |site: &Site<'_>| {

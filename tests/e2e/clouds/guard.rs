@@ -5,26 +5,10 @@ use super::site::{PATIENT, Site, replace, start};
 use crate::support::manifests::{With, annotated, plain_service};
 use crate::support::*;
 
-/// Returns once the API server enforces it.
-pub async fn install(cluster: &Cluster) -> Result<()> {
-    let policy = chart::helm(&cluster.tools, "template", &["-s", "templates/service-guard.yaml"]).await?;
-    cluster.plane.kubectl(&["apply", "-f", "-"], &policy).await?;
-    let carrier = annotated(json!({"berth.dev/claim": "a probe"}));
-    cluster.apply([plain_service("probe", &["80"]).with(carrier)]).await?;
-    let edit = annotated(json!({"kubernetes.io/elb.autocreate": "{}"}));
-    wait_for("the policy to hold", async || {
-        let path = "/api/v1/namespaces/default/services/probe?dryRun=All";
-        let refusal = cluster.request("PATCH", path, "application/merge-patch+json", &edit).await.err();
-        Ok(ensure!(refusal.context("it is allowed")?.to_string().contains("shares")))
-    })
-    .await?;
-    cluster.delete("services", "probe").await
-}
-
 #[tokio::test]
 async fn only_berth_opens_ports_on_a_shared_instance() -> Result<()> {
     let mut cluster = start(&[PATIENT]).await?;
-    install(&cluster).await?;
+
     let (site, delegating) =
         (Site::new(&cluster, Kind::Alibaba, "InPlace").await?, Site::new(&cluster, Kind::Tke, "Delegate").await?);
     site.join("victim", &["80", "443"], &[80, 443]).await?;

@@ -16,7 +16,7 @@ async fn is_restored(site: &Site<'_>, name: &str, kind: &str) -> Result<Value> {
     .await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_service_that_leaves_or_drops_a_port_strands_nothing() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     on_each(&cluster, &Kind::ALL, "InPlace", async |site| {
@@ -42,7 +42,7 @@ async fn a_service_that_leaves_or_drops_a_port_strands_nothing() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_move_waits_for_the_old_instance_to_let_go() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     on_each(&cluster, &Kind::ALL, "InPlace", async |site| {
@@ -80,7 +80,7 @@ async fn a_move_waits_for_the_old_instance_to_let_go() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_instance_that_the_cloud_bought_first_is_given_back() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     on_each(&cluster, &[Kind::Alibaba, Kind::Tke], "InPlace", async |site| {
@@ -104,7 +104,7 @@ async fn an_instance_that_the_cloud_bought_first_is_given_back() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_tenants_annotations_neither_change_the_instance_nor_lose_their_port() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     let tags = annotated(json!({format!("{ALIBABA}-additional-resource-tags"): "team=a"}));

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::bench::{Bench, driver, map, plain_request, spec, tcp};
 use super::stand_in::{Cloud, Fault};
+use crate::support::{apply, on_the_rig};
 
 const CREATE: &str = "CreateLoadBalancer";
 
@@ -23,7 +24,7 @@ async fn on_every_cloud(test: impl AsyncFn(Bench)) {
     .await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_lost_reply_never_makes_a_second_instance() {
     for fault in [Fault::LoseReply, Fault::Garble] {
         on_every_cloud(async |mut bench| {
@@ -37,7 +38,7 @@ async fn a_lost_reply_never_makes_a_second_instance() {
     }
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_order_that_is_not_listed_yet_is_neither_repeated_nor_forgotten() {
     on_every_cloud(async |bench| {
         bench.cloud.account().inject(CREATE, Fault::LoseReply);
@@ -59,7 +60,7 @@ async fn an_order_that_is_not_listed_yet_is_neither_repeated_nor_forgotten() {
     .await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn only_a_marked_instance_without_foreign_listeners_is_deleted() {
     on_every_cloud(async |mut bench| {
         let foreign = bench.cloud.account().add_instance("by-hand").id.clone();
@@ -81,7 +82,7 @@ async fn only_a_marked_instance_without_foreign_listeners_is_deleted() {
     .await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_survey_reads_every_page_through_throttling() {
     on_every_cloud(async |mut bench| {
         let id = bench.create().await["id"].clone();
@@ -100,7 +101,7 @@ async fn a_survey_reads_every_page_through_throttling() {
     .await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn credentials_rotate_and_refusals_name_the_cause_but_no_secret() {
     on_every_cloud(async |mut bench| {
         bench.cloud.account().token = Some("dummy-token".into());
@@ -120,14 +121,14 @@ async fn credentials_rotate_and_refusals_name_the_cause_but_no_secret() {
     .await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn only_tencent_has_listeners() {
     for cloud in [Cloud::Alibaba, Cloud::Huawei] {
         Bench::existing(cloud).0.fails(Op::CreateListener(tcp(80)), "use mode Delegate or InPlace").await;
     }
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_bad_spec_is_refused() {
     let (bench, _) = Bench::existing(Cloud::Tencent);
     let error = |spec| Tencent::new(spec, bench.cluster.clone()).err().unwrap();
@@ -137,7 +138,7 @@ async fn a_bad_spec_is_refused() {
     }
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn tencent_orders_again_after_a_failed_delivery() {
     let request =
         json!({"loadBalancerType": "open", "ProjectId": "7", "DynamicVip": "true", "region": "x", "Number": 3});
@@ -157,7 +158,7 @@ async fn tencent_orders_again_after_a_failed_delivery() {
     assert_eq!(annotations[spec::<TencentSpec>(&bench.cloud).id_annotations()[0]], instance.id);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn tencent_finds_an_instance_by_its_exact_name() {
     let mut bench = Bench::new(
         Cloud::Tencent,
@@ -184,7 +185,7 @@ async fn tencent_finds_an_instance_by_its_exact_name() {
     bench.fails(Op::TakeInventory, "is named edg").await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn alibaba_takes_an_older_files_request() {
     let request = json!({
         "RegionId": "cn-hangzhou", "addresstype": "internet", "Bandwidth": 10, "AutoPay": true, "Address": "192.168.XX.XX",
@@ -199,7 +200,7 @@ async fn alibaba_takes_an_older_files_request() {
     assert!(annotations.values().eq(["true", &instance.id]));
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn huawei_releases_only_a_public_ip_that_it_bought() {
     let publicip = json!({"network_type": "5_bgp", "bandwidth": {"size": "10"}});
     for (request, class) in [
@@ -222,7 +223,7 @@ async fn huawei_releases_only_a_public_ip_that_it_bought() {
     }
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn huawei_refuses_an_entry_with_the_wrong_class() {
     let (mut bench, id) = Bench::existing(Cloud::Huawei);
     bench.survey().await;
@@ -232,7 +233,7 @@ async fn huawei_refuses_an_entry_with_the_wrong_class() {
     bench.survey().await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_order_that_cannot_end_well_is_not_sent() {
     let prepaid = json!({"availability_zone_list": ["a"], "prepaid_options": {"period_type": "month"}});
     for (cloud, request, cause) in
@@ -247,7 +248,7 @@ async fn an_order_that_cannot_end_well_is_not_sent() {
     bench.fails(Op::TakeInventory, "IPv6").await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn huawei_waits_after_a_restart_for_an_order_that_was_under_way() {
     let mut bench = Bench::new(Cloud::Huawei, plain_request(Cloud::Huawei));
     bench.balancer.failure =
@@ -256,7 +257,7 @@ async fn huawei_waits_after_a_restart_for_an_order_that_was_under_way() {
     assert_eq!(bench.cloud.account().writes(), 0);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn alibaba_takes_a_pool_whose_name_it_reserves() {
     let mut bench = Bench::new(Cloud::Alibaba, plain_request(Cloud::Alibaba));
     Arc::make_mut(&mut bench.balancer.spec).kind = Kind::Pooled("aliyun-prod".into());
@@ -266,7 +267,7 @@ async fn alibaba_takes_a_pool_whose_name_it_reserves() {
     assert!(bench.cloud.account().instances.is_empty());
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn tencent_publishes_the_public_ip_of_a_private_instance() {
     let (bench, id) = Bench::existing(Cloud::Tencent);
     bench.cloud.account().instance(&id).is_public = false;

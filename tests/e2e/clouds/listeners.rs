@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::bench::{Bench, driver, map, node, pod, rule, tcp};
 use super::stand_in::{Cloud, Fault, Target};
+use crate::support::{apply, on_the_rig};
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn settings_are_sent_reported_and_undone() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     let health = r#"{"enabled": true, "timeout": 3, "intervalTime": 10, "healthNum": 4, "httpCode": 2}"#;
@@ -43,7 +44,7 @@ async fn settings_are_sent_reported_and_undone() {
     assert!(bench.instance().listener("UDP", 53).is_some());
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_setting_that_must_not_be_ignored_opens_no_port() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     let secure = rule(Protocol::Https, 443, "a.example", "/");
@@ -62,7 +63,7 @@ async fn a_setting_that_must_not_be_ignored_opens_no_port() {
     assert_eq!(bench.cloud.account().writes(), 0);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_foreign_listener_is_listed_and_never_touched() {
     let (mut bench, id) = Bench::existing(Cloud::Tencent);
     bench.cloud.account().add_listener(&id, "TCP", 80);
@@ -80,7 +81,7 @@ async fn a_foreign_listener_is_listed_and_never_touched() {
     assert_eq!(bench.cloud.account().writes(), 0);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_listener_whose_reply_was_lost_is_found_by_its_mark() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     bench.cloud.account().limits.task_time = Duration::from_millis(300);
@@ -97,7 +98,7 @@ async fn a_listener_whose_reply_was_lost_is_found_by_its_mark() {
     assert!(bench.instance().listeners.is_empty());
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn writes_wait_for_the_lock_and_survive_a_failed_task() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     bench.cloud.account().inject("CreateListener", Fault::Refuse("FailedOperation.ResourceInOperating"));
@@ -109,7 +110,7 @@ async fn writes_wait_for_the_lock_and_survive_a_failed_task() {
     bench.done(Op::DeleteListener(tcp(80))).await;
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn one_bad_item_does_not_fail_its_batch() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     // The stand-in reserves port 843.
@@ -129,7 +130,7 @@ async fn one_bad_item_does_not_fail_its_batch() {
     assert_eq!(bench.instance().listener("TCP", 840).unwrap().targets.len(), 7);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
     let (mut bench, id) = Bench::existing(Cloud::Tencent);
     let key = tcp(80);
@@ -165,7 +166,7 @@ async fn nodes_are_machines_pods_are_ips_and_foreign_targets_stay() {
     assert_eq!(bench.cloud.account().writes(), 4);
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn removals_go_first() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     bench.listen(&tcp(80), map([])).await;
@@ -184,7 +185,7 @@ async fn removals_go_first() {
     assert!(writes.eq(["BatchDeregisterTargets", "BatchRegisterTargets", "CreateListener"]));
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn rules_share_a_listener_that_goes_with_the_last() {
     let (mut bench, _) = Bench::existing(Cloud::Tencent);
     let keys = [("a.example", "/"), ("b.example", "/"), ("b.example", "/api")]
@@ -224,7 +225,7 @@ async fn rules_share_a_listener_that_goes_with_the_last() {
     }
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_adopted_listener_is_used_as_it_is() {
     let (mut bench, id) = Bench::existing(Cloud::Tencent);
     let listener = bench.cloud.account().add_listener(&id, "HTTPS", 443).id.clone();

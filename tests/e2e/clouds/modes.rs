@@ -1,4 +1,4 @@
-//! Berth on a real API server and the clouds' stand-ins, in each mode.
+//! Berth on the clouds' stand-ins, in each mode.
 
 use super::controller::{Controller, Kind};
 use super::site::{PATIENT, Site, add_pool, numbers, replace};
@@ -45,7 +45,7 @@ async fn the_port_waits_for_the_controller(cluster: &Cluster, tke: &mut Controll
     Ok(())
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
     let cluster = start(&["--service-node-port-range=30000-30023"]).await?;
     let mut tke = Controller::new(Kind::Tke, "default");
@@ -105,7 +105,7 @@ async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn in_place_rewrites_and_restores() -> Result<()> {
     let (mut cluster, cloud) = (start(&[]).await?, StandIn::start(Cloud::Alibaba));
     let mut alibaba = Controller::new(Kind::Alibaba, "default");
@@ -141,7 +141,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     cluster.settled().await?;
     let before = cluster.get("services", "second").await?;
     cluster.kill_berth().await?;
-    std::fs::remove_dir_all(cluster.data_dir())?;
+    cluster.lose_volume()?;
     cluster.start_berth().await?;
     cluster.settled().await?;
     assert_eq!(cluster.get("services", "second").await?, before);
@@ -162,8 +162,8 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     // A written claim rewrites its target, which may gain a port, until the claim goes.
     cluster.apply([plain_service("written", &["80"]), claim("written", "edge", "written", json!({}))]).await?;
     cluster.ready_on("written", &[83]).await?;
-    let added = json!([{"op": "add", "path": "/spec/ports/-", "value": {"name": "tls", "port": 443}}]).to_string();
-    cluster.plane.kubectl(&["patch", "service", "written", "--type=json", "-p", &added], "").await?;
+    let kept = cluster.get("services", "written").await?["spec"]["ports"][0].take();
+    cluster.patch("services", "written", json!({"spec": {"ports": [kept, {"name": "tls", "port": 443}]}})).await?;
     cluster.ready_on("written", &[83, 445]).await?;
     assert_eq!(numbers(&cluster.get("services", "written").await?), [83, 445]);
     cluster.delete("portclaims", "written").await?;
@@ -178,7 +178,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn the_traffic_policy_suits_the_cloud_and_an_upgrade_rewrites_nothing() -> Result<()> {
     const POLICY: &str = "berth.dev/external-traffic-policy";
     const ORIGINAL: &str = "berth.dev/original";
@@ -228,7 +228,7 @@ async fn the_traffic_policy_suits_the_cloud_and_an_upgrade_rewrites_nothing() ->
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn tencent_gets_only_targets_that_it_can_reach() -> Result<()> {
     let (cluster, cloud) = (start(&[]).await?, StandIn::start(Cloud::Tencent));
     let targets_are = async |port: u16, wanted: &[&str]| {

@@ -7,7 +7,7 @@ use crate::support::*;
 
 const REPAIR: &str = "berth.dev/repair";
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_missing_listener_is_reported_and_asked_for_again() -> Result<()> {
     let cluster = start(&["--listener-grace=1s", "--drift-interval=2s"]).await?;
     let test = async |site: &Site<'_>| {
@@ -34,7 +34,7 @@ async fn a_missing_listener_is_reported_and_asked_for_again() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
     let cluster = start(&["--listener-grace=1s"]).await?;
     for kind in [Kind::Alibaba, Kind::HuaweiOpenSource] {
@@ -45,10 +45,10 @@ async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
         let steal = async |name: &str| {
             let mut ports = site.get("web").await?["spec"]["ports"].take();
             ports.as_array_mut().unwrap().push(json!({"name": name, "port": 443}));
-            cluster.berth().process().signal(Signal::SIGSTOP)?;
+            cluster.set_paused(true)?;
             site.patch("web", json!({"spec": {"ports": ports}})).await?;
             site.let_controller_act().await?;
-            cluster.berth().process().signal(Signal::SIGCONT)?;
+            cluster.set_paused(false)?;
             Ok(ensure!(site.listeners() == [["80 web", "443 web"]]))
         };
         steal("tls").await?;
@@ -69,7 +69,7 @@ async fn without_the_guard_a_stolen_listener_is_given_back() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn what_only_a_person_can_mend_is_said() -> Result<()> {
     let cluster = start(&["--listener-grace=1s"]).await?;
     let site = Site::new(&cluster, Kind::Alibaba, "InPlace").await?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::controller::{Kind, owner_of};
-use super::guard;
+
 use super::site::{PATIENT, Site, on_each, start};
 use crate::support::manifests::annotated;
 use crate::support::*;
@@ -165,13 +165,22 @@ async fn run(site: &Site<'_>, mode: &str, seed: u64) -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn a_seeded_run_leaves_exactly_the_wanted_listeners_and_instances() -> Result<()> {
+async fn run_in_each_mode(kinds: &[Kind]) -> Result<()> {
     let seed = std::env::var("BERTH_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let cluster = start(&[PATIENT]).await?;
-    guard::install(&cluster).await?;
-    let in_mode = async |mode| on_each(&cluster, &Kind::ALL, mode, async |site| run(site, mode, seed).await).await;
+    let in_mode = async |mode| on_each(&cluster, kinds, mode, async |site| run(site, mode, seed).await).await;
     let (delegate, in_place) = tokio::join!(in_mode("Delegate"), in_mode("InPlace"));
     delegate.and(in_place).with_context(|| format!("BERTH_SEED={seed}"))?;
     cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn a_seeded_run_leaves_exactly_the_wanted_listeners_and_instances() -> Result<()> {
+    run_in_each_mode(&Kind::ALL).await
+}
+
+/// One controller is enough, and this one writes the most to a Service.
+#[tokio::test]
+async fn the_guard_refuses_no_step_of_a_seeded_run() -> Result<()> {
+    run_in_each_mode(&[Kind::Alibaba]).await
 }

@@ -34,7 +34,7 @@ pub fn numbers(service: &Value) -> Vec<u64> {
 }
 
 pub async fn replace(cluster: &Cluster, service: &Value) -> Result<()> {
-    cluster.plane.kubectl(&["replace", "-f", "-"], &service.to_string()).await.map(drop)
+    cluster.replace("services", service).await
 }
 
 pub struct Site<'a> {

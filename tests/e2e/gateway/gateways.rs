@@ -54,7 +54,7 @@ async fn two_namespaces_share_an_address_and_a_taken_port_goes_elsewhere() -> Re
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn what_cannot_be_served_says_why_and_harms_no_other_listener() -> Result<()> {
     let rules = json!({"namespaces": ["default", "team-a"], "maxPortsPerNamespace": 3, "ports": {"blocked": [22]}});
     let cluster = start(Setup::default(), &usual_crds()?, rules).await?;

@@ -8,7 +8,7 @@ async fn route_says(cluster: &Cluster, name: &str, wanted: &[&str]) -> Result<Va
     says(cluster, TCP_ROUTES, name, "/parents/0", wanted).await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn routes_attach_where_they_are_allowed_and_the_oldest_gets_the_traffic() -> Result<()> {
     let cluster = start(Setup::default(), &usual_crds()?, json!({})).await?;
     let (own, theirs) = ([app(&cluster, "own").await?], [app(&cluster, "team-a/theirs").await?]);
@@ -48,7 +48,7 @@ async fn routes_attach_where_they_are_allowed_and_the_oldest_gets_the_traffic() 
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_backend_in_another_namespace_lasts_as_long_as_its_grant() -> Result<()> {
     let cluster = start(Setup::default(), &usual_crds()?, json!({})).await?;
     let theirs = [app(&cluster, "team-a/db").await?];
@@ -84,7 +84,7 @@ async fn a_backend_in_another_namespace_lasts_as_long_as_its_grant() -> Result<(
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn weights_reach_the_driver_and_other_controllers_entries_stay() -> Result<()> {
     let cluster = start(Setup::default(), &usual_crds()?, json!({})).await?;
     let (most, some) = (app(&cluster, "most").await?, app(&cluster, "some").await?);

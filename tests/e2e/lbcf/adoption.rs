@@ -63,7 +63,8 @@ async fn live_backends_are_taken_over_without_a_driver_call() -> Result<()> {
     assert_eq!(cluster.list(VALIDATING).await?.len(), 1);
 
     cluster.start_berth().await?;
-    assert_eq!(cluster.list(VALIDATING).await?.len(), 0);
+    let configurations = cluster.list(VALIDATING).await?;
+    assert!(configurations.iter().map(|found| &found["metadata"]["name"]).eq(["berth-lbcf"]), "{configurations:?}");
     cluster.when(GROUPS, "pods", |group| group["status"]["registeredBackends"] == 3).await?;
     cluster.settled().await?;
     assert_eq!(cluster.driver.calls().len(), 0);
@@ -78,7 +79,12 @@ async fn live_backends_are_taken_over_without_a_driver_call() -> Result<()> {
     cluster.driver.take_mutations();
     cluster.start_berth().await?;
     cluster.settled().await?;
-    assert_eq!(cluster.metric("berth_api_writes_total").await?, 0.0);
+    // It writes only its new certificate, into its two webhook configurations.
+    for step in ["mutating", "validating"] {
+        let writes = format!("berth_api_writes_total{{resource=\"{step}webhookconfigurations");
+        assert_eq!(cluster.metric(&writes).await?, 1.0);
+    }
+    assert_eq!(cluster.metric("berth_api_writes_total").await?, 2.0);
 
     cluster.kill_berth().await?;
     std::fs::remove_dir_all(cluster.data_dir())?;

@@ -4,8 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn every_odd_object_that_lbcf_admitted_is_admitted_and_served() -> Result<()> {
-    let mut cluster = Cluster::start(Setup { without_berth: true, ..setup() }).await?;
-    start_with_admission(&mut cluster).await?;
+    let cluster = Cluster::start(setup()).await?;
     let hooks = json!([{"name": "ensureBackend", "timeout": ".5m"}, {"name": "validateBackend", "timeout": "+30s"}]);
     cluster.apply([driver(&cluster.driver.url).with(json!({"spec": {"webhooks": hooks}}))]).await?;
     run_pod(&cluster, "web-1", "web", 1).await?;
@@ -38,8 +37,7 @@ async fn every_odd_object_that_lbcf_admitted_is_admitted_and_served() -> Result<
 
 #[tokio::test]
 async fn the_balancers_of_a_bind_are_validated_together() -> Result<()> {
-    let mut cluster = Cluster::start(Setup { without_berth: true, ..setup() }).await?;
-    start_with_admission(&mut cluster).await?;
+    let cluster = Cluster::start(setup()).await?;
     cluster.apply([driver(&cluster.driver.url)]).await?;
     // In turn, the six calls would outlast the review.
     cluster.driver.react(|hook, _| hook.starts_with("validate").then_some(Reaction::Slow(5000)));
@@ -75,7 +73,9 @@ async fn a_running_lbcf_keeps_its_objects_and_a_later_crd_is_served() -> Result<
     let predecessor = "kube-system/lbcf-controller-5d9c7-x2x7k";
     run_pod(&cluster, predecessor, "lbcf", 9).await?;
     cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
-    cluster.start_berth().await?;
+    // Its admission starts only with the API, so there is none to wait for.
+    cluster.berth = Some(cluster.spawn_berth("a")?);
+    cluster.berth().wait_ready().await?;
     cluster.settled().await?;
     assert!(cluster.berth().process().log().contains("the lbcf API is left to it"));
     assert_eq!(cluster.driver.calls().len(), 0);

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn kills_under_churn_strand_no_backend_and_no_balancer() -> Result<()> {
     let mut cluster = Cluster::start(setup()).await?;
     cluster.driver.react(|_, _| Some(Reaction::Slow(fastrand::u64(0..40))));

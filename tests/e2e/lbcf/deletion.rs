@@ -1,4 +1,4 @@
-//! Every way in which balancers and backends go, without admission.
+//! Every way in which balancers and backends go.
 
 use super::*;
 
@@ -12,9 +12,10 @@ async fn strip_finalizers(cluster: &Cluster, group: &str) -> Result<Vec<String>>
     Ok(names)
 }
 
+/// Admission would refuse the deletion of the protected balancer, which the controller must hold back too.
 #[tokio::test]
 async fn forced_records_cause_no_driver_call_and_other_deletions_do() -> Result<()> {
-    let mut cluster = Cluster::start(setup()).await?;
+    let mut cluster = Cluster::start(Setup { without_admission: true, ..setup() }).await?;
     cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
     for (name, host) in ["running", "down", "stuck", "plain"].into_iter().zip(1..) {
         run_pod(&cluster, name, name, host).await?;

@@ -103,16 +103,3 @@ async fn is_refused(cluster: &Cluster, object: Value, cause: &str) -> Result<()>
     let error = cluster.apply([object]).await.err().with_context(|| format!("not refused with {cause:?}"))?;
     Ok(ensure!(error.to_string().contains(cause), "{error}"))
 }
-
-/// Starts Berth with admission, and waits until the API server asks it.
-async fn start_with_admission(cluster: &mut Cluster) -> Result<()> {
-    cluster.args.push(format!("--admission-listen=127.0.0.1:{}", berth_sandbox::free_port()?));
-    cluster.start_berth().await?;
-    let path = format!("/apis/{NEW}/v1beta1/namespaces/default/loadbalancers?dryRun=All");
-    wait_for("admission", async || {
-        let probe = balancer("probe", json!({"lbDriver": "none"}));
-        let reply = cluster.request("POST", &path, "application/json", &probe).await;
-        Ok(ensure!(format!("{reply:?}").contains("there is no LoadBalancerDriver"), "{reply:?}"))
-    })
-    .await
-}

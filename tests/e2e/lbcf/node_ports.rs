@@ -16,7 +16,7 @@ async fn has_nodes(cluster: &Cluster, nodes: &[&str]) -> Result<()> {
     records(cluster, RECORDS, nodes.len()).await.map(drop)
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_node_selector_follows_the_labels_of_nodes_and_its_own_edits() -> Result<()> {
     let cluster = Cluster::start(setup()).await?;
     let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30080}]});

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn edits_reach_the_driver_and_policies_decide_which_pods_stay() -> Result<()> {
     let mut cluster = Cluster::start(Setup { without_berth: true, ..setup() }).await?;
     cluster.args.push("--informer-resync-period=300ms".into());
@@ -50,7 +50,16 @@ async fn edits_reach_the_driver_and_policies_decide_which_pods_stay() -> Result<
     has_pods(&cluster, "running", &[1]).await?;
     set_status(&cluster, "pods", "web-1", json!({"phase": "Failed"})).await?;
     has_pods(&cluster, "running", &[]).await?;
+    assert_eq!(cluster.driver.made().len(), 3);
 
+    cluster.finish().await
+}
+
+/// Admission would refuse the balancer before the controller saw it. Only a real host resolves the name.
+#[tokio::test]
+async fn a_tenants_driver_reaches_only_the_networks_and_secrets_that_are_offered() -> Result<()> {
+    let mut cluster = Cluster::start(Setup { without_admission: true, ..setup() }).await?;
+    cluster.apply([secret("edge", json!({"token": "sesame"}))]).await?;
     let url = cluster.driver.url.replace("127.0.0.1", "localhost");
     let tenant = lbcf("LoadBalancerDriver", "own", json!({"driverType": "Webhook", "url": url}));
     cluster.apply([tenant, balancer("tenant", json!({"lbDriver": "own"}))]).await?;
@@ -59,7 +68,7 @@ async fn edits_reach_the_driver_and_policies_decide_which_pods_stay() -> Result<
     cluster.args.push("--tenant-driver-allow=127.0.0.0/8".into());
     cluster.start_berth().await?;
     cluster.event("tenant", "FailedCreateLoadBalancer", "does not list default/own").await?;
-    assert_eq!(cluster.driver.made().len(), 3);
+    assert_eq!(cluster.driver.made().len(), 0);
     let offered =
         secret("edge", json!({"token": "sesame"})).with(annotated(json!({"berth.dev/drivers": "default/own"})));
     cluster.apply([offered]).await?;

@@ -1,16 +1,17 @@
 //! `ensurePolicy: Always`, and the timeout of each hook.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::*;
 
 /// The shortest that a `LoadBalancer` or a group may ask for.
 const PERIOD: Duration = Duration::from_secs(30);
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn always_repeats_each_ensure_once_a_period_and_the_default_never() -> Result<()> {
     let cluster = Cluster::start(setup()).await?;
     let calls = Arc::new(Mutex::new(Vec::new()));
@@ -49,7 +50,7 @@ async fn always_repeats_each_ensure_once_a_period_and_the_default_never() -> Res
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn each_hook_has_its_own_timeout_which_an_edit_changes() -> Result<()> {
     let cluster = Cluster::start(setup()).await?;
     let with_timeout = |hook: &str, timeout: &str| {

@@ -8,9 +8,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_group_carries_traffic_through_nginx_and_works_with_the_example_driver() -> Result<()> {
-    let mut cluster =
-        Cluster::start(Setup { nginx: true, without_kubelet: false, without_berth: true, ..setup() }).await?;
-    start_with_admission(&mut cluster).await?;
+    let cluster = Cluster::start(Setup { nginx: true, without_kubelet: false, ..setup() }).await?;
     let front = SocketAddr::from((cluster.subnet.balancer(1), 18000));
     let listener = json!({"name": null, "id": front.ip(), "listenerPort": "18000", "listenerProtocol": "TCP"});
     let gate = json!({"spec": {"readinessGates": [{"conditionType": "berth.dev/registered"}]}});

@@ -4,8 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn the_walk_through_passes() -> Result<()> {
-    let mut cluster = Cluster::start(Setup { without_berth: true, ..setup() }).await?;
-    start_with_admission(&mut cluster).await?;
+    let cluster = Cluster::start(setup()).await?;
     walk(&cluster).await?;
     refusals(&cluster).await?;
     cluster.finish().await
@@ -30,7 +29,7 @@ async fn the_walk_through_passes_on_kubernetes_1_21_over_schemaless_crds() -> Re
     let crds = berth(&["crds", "lbcf", "lbcf-old"]).await?;
     cluster.apply_crds(&crds).await?;
 
-    start_with_admission(&mut cluster).await?;
+    cluster.start_berth().await?;
     walk(&cluster).await?;
     let kept = cluster.when(BALANCERS, "stored", |lb| condition(lb, "Created")["reason"] == "DriverNotFound").await?;
     assert_eq!(kept["spec"], stored["spec"]);

@@ -80,7 +80,7 @@ async fn a_port_takes_more_than_a_thousand_backends_in_few_writes() -> Result<()
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others() -> Result<()> {
     let cluster = start().await?;
     let ranges = |ranges: &[&str]| json!({"listener": {"sourceRanges": ranges}});

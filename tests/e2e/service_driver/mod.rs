@@ -1,4 +1,4 @@
-//! The `service` driver on a real API server. The test plays the provider, and no packet is sent.
+//! The `service` driver. The test plays the provider, and no packet is sent.
 
 mod backends;
 mod providers;

@@ -18,7 +18,7 @@ async fn say(cluster: &Cluster, service: &str, kind: &str, reason: &str, message
         .await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_providers_errors_reach_the_balancer_and_its_claims() -> Result<()> {
     let cluster = start().await?;
     cluster.apply([shared("edge", json!({}), json!({})), service("web", "edge", &["7000"])]).await?;
@@ -99,7 +99,7 @@ async fn presets_shape_the_service_and_a_pool_past_a_limit_is_refused() -> Resul
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_existing_service_is_shared_and_keeps_what_it_had() -> Result<()> {
     let cluster = start().await?;
     let theirs =

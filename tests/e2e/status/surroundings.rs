@@ -115,5 +115,5 @@ async fn https_proxy_is_used_as_kubectl_uses_it() -> Result<()> {
         let said = String::from_utf8(doctor.env_clear().env("HTTPS_PROXY", &variable).output().await?.stdout)?;
         assert!(said.contains(wanted) && !said.contains("s3cret"), "{variable}: {said}");
     }
-    Ok(())
+    cluster.hand_on().await
 }

@@ -1,6 +1,8 @@
 //! What a truthful status costs.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::{lacks, sound};
 use crate::support::manifests::*;
@@ -8,7 +10,7 @@ use crate::support::*;
 
 const SERVICES: usize = 40;
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Result<()> {
     let (cluster, cloud) = (Cluster::plain().await?, TestDriver::in_memory().await);
     let writes = async |resource: &str| {
@@ -56,7 +58,7 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_new_claim_gives_its_pool_namespace_or_target_time_to_arrive_before_it_warns() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let url = &cluster.driver.url;

@@ -66,10 +66,27 @@ impl Rendered {
         Ok(())
     }
 
+    fn find(&self, kind: &str) -> Result<&Value> {
+        self.0.iter().find(|object| object["kind"] == kind).with_context(|| format!("the chart has no {kind}"))
+    }
+
+    fn container(&self) -> Result<&Value> {
+        Ok(&self.find("StatefulSet")?["spec"]["template"]["spec"]["containers"][0])
+    }
+
+    /// The policy that guards Services, and its binding.
+    pub fn guard(&self) -> Result<[Value; 2]> {
+        Ok([self.find("ValidatingAdmissionPolicy")?.clone(), self.find("ValidatingAdmissionPolicyBinding")?.clone()])
+    }
+
+    /// Whether its Berth serves admission.
+    pub fn has_webhooks(&self) -> Result<bool> {
+        Ok(items(&self.container()?["args"]).filter_map(Value::as_str).any(|arg| arg.starts_with("--admission-listen")))
+    }
+
     /// The arguments of `berth run`, less those that name an address or a path in the pod.
     pub fn args(&self) -> Result<Vec<String>> {
-        let set = self.0.iter().find(|object| object["kind"] == "StatefulSet").context("no StatefulSet")?;
-        let container = &set["spec"]["template"]["spec"]["containers"][0];
+        let container = self.container()?;
         let mut args: Vec<String> = serde_json::from_value(container["args"].clone())?;
         args.retain(|arg| arg != "run" && !arg.starts_with("--listen") && !arg.starts_with("--admission"));
         let served = items(&container["env"]).find(|variable| variable["name"] == "BERTH_APIS");
@@ -78,15 +95,13 @@ impl Rendered {
     }
 }
 
-/// Gives the chart's account its roles. Returns a kubeconfig for it, and [`Rendered::args`].
-pub async fn account(tools: &Tools, plane: &ControlPlane, apis: &[&str]) -> Result<(PathBuf, Vec<String>)> {
-    let rendered = Rendered::with(tools, apis)?;
+/// Gives the chart's account its roles. Returns a kubeconfig for it.
+pub async fn account(rendered: &Rendered, plane: &ControlPlane) -> Result<PathBuf> {
     rendered.create_account(&plane.client()).await?;
     let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
     let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{ACCOUNT}/token");
     let token = post(&plane.client(), &path, &request).await?;
-    let kubeconfig = plane.kubeconfig_for(token["status"]["token"].as_str().context("no token")?, NAMESPACE)?;
-    Ok((kubeconfig, rendered.args()?))
+    plane.kubeconfig_for(token["status"]["token"].as_str().context("no token")?, NAMESPACE)
 }
 
 async fn post(client: &kube::Client, path: &str, body: &Value) -> Result<Value> {

@@ -1,53 +1,40 @@
 //! One test's own cluster, with Berth in it.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
-use berth_sandbox::{Controller, Kubelet, NginxDriver, Options, Subnet, Tools};
-use berth_sandbox::{free_port, install_crds, probe, wait_for};
+use berth_rig::is_simulating;
+use berth_sandbox::{Controller, Kubelet, NginxDriver, Signal, Subnet, Tools, probe, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::TestDriver;
+use super::admission::{self, WEBHOOKS_FLAG};
+use super::chart::{self, Rendered};
 use super::driver::http_client;
 use super::manifests::With;
 use super::objects::{Endpoint, Objects, condition};
 use super::plane::Plane;
+use super::setup::{BERTH, Setup};
+use super::simulated::SimulatedBerth;
 
-pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
-/// Short waits, so that a test does not sit through the defaults.
-const QUICK: [&str; 2] = ["--lease-duration=6s", "--move-grace=1s"];
-
-#[derive(Default)]
-pub struct Setup {
-    /// With a real nginx behind the driver, instead of its memory.
-    pub nginx: bool,
-    /// With kube-controller-manager, for workloads, garbage collection and namespace deletion.
-    pub controllers: bool,
-    pub without_kubelet: bool,
-    /// The test starts Berth itself.
-    pub without_berth: bool,
-    /// The chart's switches, which decide what Berth may do; `pools` unless given.
-    pub apis: &'static [&'static str],
-    /// Another release, on a control plane of the test's own and without Berth's CRDs.
-    pub kubernetes: Option<&'static str>,
-    /// With any, the test gets a control plane of its own.
-    pub api_server_flags: &'static [&'static str],
-    pub args: &'static [&'static str],
-}
+const SHOWN_LINES: usize = 25;
 
 pub struct Cluster {
+    /// `None` while it is stopped, and on the rig.
     pub berth: Option<Controller>,
+    simulated: Option<SimulatedBerth>,
     pub nginx: Option<NginxDriver>,
     pub driver: TestDriver,
     _kubelet: Option<Kubelet>,
     pub plane: Plane,
     pub subnet: Subnet,
     pub tools: Tools,
-    /// Berth's own.
+    /// Berth's own. On the rig it is empty.
     pub kubeconfig: PathBuf,
     pub args: Vec<String>,
     pub dir: TempDir,
@@ -64,8 +51,16 @@ impl Deref for Cluster {
 
 /// Runs `berth`, and returns its output or fails with its error.
 pub async fn berth(args: &[&str]) -> Result<String> {
-    let output =
-        tokio::process::Command::new(BERTH).args(args).env_remove("KUBECONFIG").kill_on_drop(true).output().await?;
+    printed(tokio::process::Command::from(command(args)).kill_on_drop(true).output().await?)
+}
+
+fn command(args: &[&str]) -> Command {
+    let mut command = Command::new(BERTH);
+    command.args(args).env_remove("KUBECONFIG");
+    command
+}
+
+fn printed(output: Output) -> Result<String> {
     let (out, err) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
     ensure!(output.status.success(), "{err}{out}");
     Ok(out)
@@ -86,55 +81,41 @@ pub fn copy_volume(from: &std::path::Path, to: &std::path::Path) -> Result<()> {
     Ok(())
 }
 
-async fn start_plane(tools: &Tools, setup: &Setup) -> Result<Plane> {
-    let mut plane = if setup.kubernetes.is_some() {
-        Plane::private(tools, setup.api_server_flags).await?
-    } else if setup.api_server_flags.is_empty() {
-        Plane::reused(tools, BERTH).await?
-    } else {
-        let plane = Plane::private(tools, setup.api_server_flags).await?;
-        install_crds(BERTH, &plane).await?;
-        plane
-    };
-    if setup.controllers {
-        plane.start_controllers(tools, &Options::default().controllers).await?;
-    }
-    Ok(plane)
-}
-
 impl Cluster {
+    /// Inside a simulation, it starts on the rig.
     pub async fn start(setup: Setup) -> Result<Self> {
         let tools = setup.kubernetes.map_or_else(Tools::find, Tools::kubernetes)?;
-        let (dir, subnet) = (tempfile::tempdir()?, Subnet::reserve()?);
-        let plane = start_plane(&tools, &setup).await?;
-        let kubelet =
-            if setup.without_kubelet { None } else { Some(Kubelet::start(plane.client(), &subnet, 3).await?) };
-        let (mut nginx, mut driver) = (None, TestDriver::in_memory().await);
-        if setup.nginx {
-            let (listen, addresses) =
-                ((Ipv4Addr::LOCALHOST, free_port()?), [1, 2, 3].map(|index| subnet.balancer(index)));
-            let started = nginx.insert(NginxDriver::start(BERTH, &tools, dir.path(), listen, &addresses, &[]).await?);
-            driver = TestDriver::in_front_of(started.url()).await;
-        }
-        let is_given = |flag: &str| setup.args.iter().any(|arg| arg.split('=').next() == flag.split('=').next());
-        let apis = if setup.apis.is_empty() { &["pools"] } else { setup.apis };
-        let (kubeconfig, mut args) = super::chart::account(&tools, &plane, apis).await?;
-        args.extend(QUICK.map(str::to_owned));
-        args.retain(|flag| !is_given(flag));
-        args.extend(setup.args.iter().map(ToString::to_string));
-        let objects = Objects::new(plane.client());
+        let dir = tempfile::tempdir()?;
+        let subnet = Subnet::reserve()?;
+        let chart = Rendered::with(&tools, setup.apis())?;
+        let (plane, simulated, kubeconfig) = if is_simulating() {
+            let installation = setup.install_on_the_rig().await?;
+            let berth = SimulatedBerth::on(installation.machine("a")?);
+            (Plane::simulated(installation.api_server), Some(berth), PathBuf::new())
+        } else {
+            let plane = setup.start_plane(&tools).await?;
+            let kubeconfig = chart::account(&chart, &plane).await?;
+            (plane, None, kubeconfig)
+        };
+        let kubelet = setup.start_kubelet(&plane, &subnet).await?;
+        let nginx = setup.start_nginx(&tools, dir.path(), &subnet).await?;
+        let driver = match &nginx {
+            Some(nginx) => TestDriver::in_front_of(nginx.url()).await,
+            None => TestDriver::in_memory().await,
+        };
         let mut cluster = Self {
             berth: None,
+            simulated,
             nginx,
             driver,
             _kubelet: kubelet,
+            objects: Objects::new(plane.client()),
             plane,
             subnet,
             tools,
             kubeconfig,
-            args,
+            args: setup.berths_args(&chart)?,
             dir,
-            objects,
         };
         if !setup.without_berth {
             cluster.start_berth().await?;
@@ -159,7 +140,18 @@ impl Cluster {
     /// Kills Berth if it runs, and starts it on the same volume.
     pub async fn start_berth(&mut self) -> Result<()> {
         self.kill_berth().await?;
-        self.berth.insert(self.spawn_berth("a")?).wait_ready().await
+        if let Some(simulated) = &mut self.simulated {
+            return simulated.start(&self.args).await;
+        }
+        self.berth.insert(self.spawn_berth("a")?).wait_ready().await?;
+        if self.has_webhooks() {
+            admission::wait_for_webhooks(self).await?;
+        }
+        Ok(())
+    }
+
+    fn has_webhooks(&self) -> bool {
+        self.args.iter().any(|arg| arg == WEBHOOKS_FLAG)
     }
 
     pub async fn install_crds(&self, api: &str) -> Result<()> {
@@ -171,13 +163,40 @@ impl Cluster {
     }
 
     pub async fn kill_berth(&mut self) -> Result<()> {
+        if let Some(simulated) = &mut self.simulated {
+            return simulated.kill().await;
+        }
         let Some(berth) = self.berth.take() else { return Ok(()) };
         ensure!(berth.process().exited().is_none(), "Berth ended by itself:\n{}", berth.process().log_tail());
         berth.process().kill().await
     }
 
     pub fn berth(&self) -> &Controller {
-        self.berth.as_ref().unwrap()
+        self.berth.as_ref().expect("no real Berth runs")
+    }
+
+    /// As SIGSTOP and SIGCONT do.
+    pub fn set_paused(&self, is_paused: bool) -> Result<()> {
+        match &self.simulated {
+            Some(simulated) => Ok(simulated.set_paused(is_paused)),
+            None => self.berth().process().signal(if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT }),
+        }
+    }
+
+    /// Berth must be stopped.
+    pub fn lose_volume(&self) -> Result<()> {
+        match &self.simulated {
+            Some(simulated) => simulated.lose_volume(),
+            None => Ok(std::fs::remove_dir_all(self.data_dir())?),
+        }
+    }
+
+    /// What Berth has printed, earlier runs included.
+    pub fn output(&self) -> String {
+        match &self.simulated {
+            Some(simulated) => simulated.output(),
+            None => self.berth.as_ref().map(|berth| berth.process().log()).unwrap_or_default(),
+        }
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -186,6 +205,9 @@ impl Cluster {
 
     /// Runs a command that reads the log.
     pub async fn ask(&self, args: &[&str]) -> Result<String> {
+        if let Some(simulated) = &self.simulated {
+            return printed(simulated.ask(command(args)).await?);
+        }
         let data_dir = self.berth.as_ref().map_or_else(|| self.data_dir(), |berth| berth.data_dir().to_owned());
         berth(&[args, &["--data-dir", data_dir.to_str().unwrap()]].concat()).await
     }
@@ -197,16 +219,27 @@ impl Cluster {
 
     /// Every test ends with this: the log must verify, and its decisions must come out the same again.
     /// Only then may a later test have the control plane.
-    pub async fn finish(mut self) -> Result<()> {
+    pub async fn finish(self) -> Result<()> {
         self.ask(&["log", "verify"]).await?;
         self.ask(&["replay", "--verify"]).await?;
-        let log = self.berth.as_ref().map(|berth| berth.process().log()).unwrap_or_default();
+        let log = self.output();
         ensure!(!log.contains("is forbidden: User") && !log.contains("an actor panicked"), "{log}");
+        self.hand_on().await
+    }
+
+    /// Ends a test that has no log to check.
+    pub async fn hand_on(mut self) -> Result<()> {
+        if self.has_webhooks() {
+            admission::remove_webhooks(&self).await?;
+        }
         self.plane.hand_on();
         Ok(())
     }
 
     pub async fn metrics(&self) -> Result<String> {
+        if let Some(simulated) = &self.simulated {
+            return simulated.metrics().await;
+        }
         Ok(http_client().get(format!("{}/metrics", self.berth().url())).send().await?.text().await?)
     }
 
@@ -290,6 +323,8 @@ impl Cluster {
 impl Drop for Cluster {
     /// The harness shows this only for a test that failed.
     fn drop(&mut self) {
-        self.berth.iter().for_each(|berth| eprintln!("{}", berth.process().log_tail()));
+        let output = self.output();
+        let earlier = output.lines().count().saturating_sub(SHOWN_LINES);
+        output.lines().skip(earlier).for_each(|line| eprintln!("{line}"));
     }
 }

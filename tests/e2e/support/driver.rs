@@ -62,7 +62,13 @@ struct Shared {
 pub struct TestDriver {
     pub url: String,
     shared: Shared,
-    _server: AbortOnDropHandle<()>,
+    _server: Server,
+}
+
+/// It stops on drop.
+enum Server {
+    Real { _task: AbortOnDropHandle<()> },
+    Simulated { _server: berth_rig::HttpServer },
 }
 
 pub fn http_client() -> reqwest::Client {
@@ -80,12 +86,16 @@ impl TestDriver {
     }
 
     async fn start(upstream: Option<(reqwest::Client, String)>) -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (url, shared) =
-            (format!("http://{}", listener.local_addr().unwrap()), Shared { inner: Arc::default(), upstream });
+        let shared = Shared { inner: Arc::default(), upstream };
         let routes = Router::new().route("/{hook}", axum::routing::post(handle)).with_state(shared.clone());
-        let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
-        Self { url, shared, _server: AbortOnDropHandle::new(server) }
+        if berth_rig::is_simulating() {
+            let server = berth_rig::serve_http(routes).unwrap();
+            return Self { url: server.url(), shared, _server: Server::Simulated { _server: server } };
+        }
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let task = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
+        Self { url, shared, _server: Server::Real { _task: AbortOnDropHandle::new(task) } }
     }
 
     /// Replaces how calls are answered. `None` from the rule gives the usual answer.

@@ -1,5 +1,6 @@
 //! What the tests share: a cluster with Berth in it, a driver that they can watch, and manifests.
 
+mod admission;
 pub mod chart;
 pub mod churn;
 mod cluster;
@@ -7,16 +8,23 @@ mod driver;
 pub mod gateway;
 pub mod manifests;
 mod objects;
+mod on_the_rig;
 pub mod pair;
 mod plane;
 mod relay;
 pub mod rig;
 mod settled;
+mod setup;
+mod simulated;
 
 pub use anyhow::{Context, Result, ensure};
 pub use berth_sandbox::{NAMESPACE, Signal, probe, wait_for};
-pub use cluster::{BERTH, Cluster, Setup, berth, copy_volume};
+pub use cluster::{Cluster, berth, copy_volume};
 pub use driver::{Reaction, TestDriver, http_client};
+pub use macro_rules_attribute::apply;
 pub use objects::{Endpoint, GAME_SERVERS, Objects, condition, is_not_found, items};
+pub(crate) use on_the_rig::on_the_rig;
+pub use on_the_rig::run_on_the_rig;
 pub use relay::Relay;
 pub use serde_json::{Value, json};
+pub use setup::{BERTH, Setup};

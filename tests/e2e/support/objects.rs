@@ -92,6 +92,12 @@ impl Objects {
         self.request("PATCH", &named(kind, name), "application/merge-patch+json", &patch).await.map(drop)
     }
 
+    /// As `kubectl replace` does, for one of Kubernetes' own kinds.
+    pub async fn replace(&self, kind: &str, object: &Value) -> Result<()> {
+        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
+        self.request("PUT", &path(kind, namespace, name), "application/json", object).await.map(drop)
+    }
+
     pub async fn delete(&self, kind: &str, name: &str) -> Result<()> {
         self.request("DELETE", &named(kind, name), "application/json", &Value::Null).await.map(drop)
     }

@@ -9,7 +9,7 @@ fn classed(name: &str, port: &str, address: Option<&str>) -> Value {
     plain_service(name, &[port]).with(json!({"spec": spec}))
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_address_picks_the_balancer_and_passes_to_a_renamed_service() -> Result<()> {
     let cluster = start().await?;
     cluster.plane.create_namespace("other").await?;

@@ -6,7 +6,7 @@ fn selecting(app: &str) -> Value {
     json!({"spec": {"selector": {"app": app}}})
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_listener_is_never_empty_for_nothing() -> Result<()> {
     let cluster = start().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["80"])]).await?;
@@ -57,7 +57,7 @@ async fn a_listener_is_never_empty_for_nothing() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn the_service_driver_leaves_a_terminating_pod_its_flows() -> Result<()> {
     let cluster = start().await?;
     let outside = json!({"externalBackends": ["198.51.100.0/24"]});
@@ -97,7 +97,7 @@ fn slice(service: &str, port: &str, addresses: &[&str]) -> Value {
     }))
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_service_without_a_selector_publishes_only_what_is_its_own_or_permitted() -> Result<()> {
     let cluster = start().await?;
     let url = &cluster.driver.url;

@@ -8,7 +8,7 @@ fn range(from: u16, to: u16) -> Value {
     json!({"ports": {"from": from, "to": to}, "portCooldown": "0s"})
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn a_claim_gets_one_number_in_all_its_pools_or_in_none() -> Result<()> {
     let mut cluster = start().await?;
     let east = pool_at("east", &["203.0.113.1", "203.0.113.2"], range(7777, 7800));

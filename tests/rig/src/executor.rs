@@ -39,6 +39,7 @@ struct LeaveOnDrop;
 impl Drop for LeaveOnDrop {
     fn drop(&mut self) {
         WORLD.take();
+        berth::simulate_host(None);
     }
 }
 

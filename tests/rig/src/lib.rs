@@ -19,7 +19,7 @@ pub use api_server::{Account, ApiServer};
 pub use executor::{is_simulating, serve_http, simulate};
 pub use faults::Faults;
 pub use host::{Destination, Sent};
-pub use machine::{HEALTH_PORT, HISTORY_PORT, Machine};
+pub use machine::{HEALTH_PORT, HISTORY_PORT, Machine, host_the_test};
 pub use network::HttpServer;
 pub use process::Process;
 pub use turns::elapsed;

@@ -14,7 +14,7 @@ use crate::api_server::{Account, ApiServer};
 use crate::disk::SimulatedDisk;
 use crate::executor;
 use crate::faults::{Faults, SharedFaults};
-use crate::host::{Links, Sent};
+use crate::host::{Links, Sent, SimulatedHost};
 use crate::output::Output;
 
 pub const HEALTH_PORT: u16 = 9401;
@@ -42,17 +42,9 @@ impl Machine {
         fs::create_dir(&folder).with_context(|| format!("there is a machine {name} already"))?;
         fs::write(folder.join("kubeconfig"), KUBECONFIG.replace("NAMESPACE", namespace))?;
         fs::write(folder.join("token"), "the same on every machine")?;
-        let network = executor::network()?;
-        let faults = Arc::new(SharedFaults::default());
-        let links = Links {
-            address: network.add_machine(faults.clone()),
-            network,
-            api_server: api_server.clone(),
-            account: Account::Service { namespace: namespace.into(), name: account.into() },
-            faults,
-            taps: Default::default(),
-        };
-        Ok(Self { name: name.into(), folder, links: Arc::new(links), output: Arc::default() })
+        let links =
+            plug_in(api_server.clone(), Account::Service { namespace: namespace.into(), name: account.into() })?;
+        Ok(Self { name: name.into(), folder, links, output: Arc::default() })
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -115,4 +107,18 @@ impl Machine {
         let (head, body) = response.split_once("\r\n\r\n").context("there was no answer")?;
         Ok((head.split(' ').nth(1).context("there is no status")?.parse()?, body.into()))
     }
+}
+
+/// Lets the test call Berth's drivers itself, over the simulated network. It may start no process.
+pub fn host_the_test() -> Result<()> {
+    let links = plug_in(ApiServer::default(), Account::Administrator)?;
+    berth::simulate_host(Some(Arc::new(SimulatedHost::new(links))));
+    Ok(())
+}
+
+fn plug_in(api_server: ApiServer, account: Account) -> Result<Arc<Links>> {
+    let network = executor::network()?;
+    let faults = Arc::new(SharedFaults::default());
+    let address = network.add_machine(faults.clone());
+    Ok(Arc::new(Links { address, network, api_server, account, faults, taps: Default::default() }))
 }

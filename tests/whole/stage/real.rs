@@ -24,7 +24,8 @@ pub struct RealStage {
 impl RealStage {
     pub async fn start() -> Result<Self> {
         let setup = Setup { apis: &APIS, args: &FLAGS, without_kubelet: true, without_berth: true, ..Setup::default() };
-        let mut cluster = Cluster::start(setup).await?;
+        // As on the rig. A paused leader would also hold up each write that its webhooks review.
+        let mut cluster = Cluster::start(Setup { without_admission: true, ..setup }).await?;
         cluster.apply_crds(&gateway::usual_crds()?).await?;
         let sites = [Site::new(&cluster, "a").await?, Site::new(&cluster, "b").await?];
         cluster.berth = Some(sites[0].spawn(&cluster)?);

@@ -41,29 +41,24 @@ const CONCURRENT_REQUESTS: usize = 16;
 /// Pods go to the nodes in turn; set `spec.nodeName` to choose. A pod on any other node is left alone.
 #[derive(Debug)]
 pub struct Kubelet {
-    _tasks: [Task; 2],
+    _tasks: Vec<Task>,
 }
 
 impl Kubelet {
     /// Registers Ready nodes named `node-0`, `node-1` and so on, at `subnet.node(0)`, `subnet.node(1)` and so on.
     pub async fn start(client: Client, subnet: &Subnet, nodes: u8) -> Result<Self> {
-        ensure!(nodes > 0, "the kubelet needs at least one node");
         // Every port of every pod is a file descriptor, and the usual limit is 1024.
         let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
 
-        let nodes: BTreeMap<_, _> = (0..nodes).map(|index| (format!("node-{index}"), subnet.node(index))).collect();
-        for (name, &address) in &nodes {
-            register(&client, name, address).await.with_context(|| format!("cannot register the node {name}"))?;
-        }
-        let cluster = Arc::new(Cluster {
-            client,
-            subnet: subnet.clone(),
-            nodes,
-            pods_scheduled: AtomicUsize::new(0),
-            ready_pods: Mutex::default(),
-            requests: Semaphore::new(CONCURRENT_REQUESTS),
-        });
-        Ok(Self { _tasks: [Task::spawn(run_pods(cluster.clone())), Task::spawn(node_ports::run(cluster))] })
+        let cluster = Cluster::register(client, subnet, nodes).await?;
+        let cluster = Arc::new(Cluster { has_sockets: true, ..cluster });
+        Ok(Self { _tasks: vec![Task::spawn(run_pods(cluster.clone())), Task::spawn(node_ports::run(cluster))] })
+    }
+
+    /// As [`start`](Self::start), but no pod or node port answers. It suits a runtime that has no I/O.
+    pub async fn start_without_sockets(client: Client, subnet: &Subnet, nodes: u8) -> Result<Self> {
+        let cluster = Cluster::register(client, subnet, nodes).await?;
+        Ok(Self { _tasks: vec![Task::spawn(run_pods(Arc::new(cluster)))] })
     }
 }
 
@@ -72,6 +67,7 @@ struct Cluster {
     client: Client,
     subnet: Subnet,
     nodes: BTreeMap<String, Ipv4Addr>,
+    has_sockets: bool,
     pods_scheduled: AtomicUsize,
     /// By UID: the pods that node ports answer for.
     ready_pods: Mutex<BTreeMap<String, Arc<Pod>>>,
@@ -80,6 +76,23 @@ struct Cluster {
 }
 
 impl Cluster {
+    async fn register(client: Client, subnet: &Subnet, nodes: u8) -> Result<Self> {
+        ensure!(nodes > 0, "the kubelet needs at least one node");
+        let nodes: BTreeMap<_, _> = (0..nodes).map(|index| (format!("node-{index}"), subnet.node(index))).collect();
+        for (name, &address) in &nodes {
+            register(&client, name, address).await.with_context(|| format!("cannot register the node {name}"))?;
+        }
+        Ok(Self {
+            client,
+            subnet: subnet.clone(),
+            nodes,
+            has_sockets: false,
+            pods_scheduled: AtomicUsize::new(0),
+            ready_pods: Mutex::default(),
+            requests: Semaphore::new(CONCURRENT_REQUESTS),
+        })
+    }
+
     fn next_node(&self) -> Option<&String> {
         self.nodes.keys().nth(self.pods_scheduled.fetch_add(1, Ordering::Relaxed) % self.nodes.len())
     }

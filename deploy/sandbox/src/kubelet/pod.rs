@@ -135,7 +135,8 @@ impl Runtime {
         let name = self.name.clone();
         let responder: Responder = Arc::new(move || Some(name.clone()));
         let bind = |(protocol, port)| Server::bind(protocol, (address, port).into(), responder.clone());
-        self.servers = Some(ports.into_iter().map(bind).collect::<Result<_>>()?);
+        let servers = if self.cluster.has_sockets { ports.into_iter().map(bind).collect() } else { Ok(Vec::new()) };
+        self.servers = Some(servers?);
         Ok(())
     }
 

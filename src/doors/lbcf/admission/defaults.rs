@@ -8,8 +8,9 @@ use crate::doors::lbcf::objects::{GroupSpec, Port};
 use crate::doors::lbcf::rules;
 use crate::doors::lbcf::served::Lbcf;
 
-/// A JSON patch.
-pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, object: &Value) -> Vec<Value> {
+/// A JSON patch for the object of an admission `request`.
+pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, request: &Value) -> Vec<Value> {
+    let object = &request["object"];
     let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
     if meta.terminating || !object["spec"].is_object() {
         Vec::new()
@@ -28,7 +29,8 @@ pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, object: &Value) -> V
         let Ok(spec) = lenient::<GroupSpec>(object["spec"].clone()) else { return Vec::new() };
         let labels = json!(lbcf.group_labels(&meta.labels, &spec));
         vec![set("/metadata/labels", labels), set("/spec", group(lbcf, &spec, object["spec"].clone()))]
-    } else if meta.has_finalizer(&lbcf.balancer_finalizer()) {
+    } else if request["operation"] != "CREATE" || meta.has_finalizer(&lbcf.balancer_finalizer()) {
+        // A user takes the finalizer off to keep the real balancer, so no edit puts it back.
         Vec::new()
     } else {
         vec![set("/metadata/finalizers", json!([meta.finalizers.clone(), vec![lbcf.balancer_finalizer()]].concat()))]

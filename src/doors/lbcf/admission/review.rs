@@ -45,7 +45,7 @@ fn answer(review: &Value, mut response: Value) -> Json<Value> {
 
 pub async fn mutate(State(reviewer): State<Arc<Reviewer>>, Json(body): Json<Value>) -> Json<Value> {
     let patch = Review::of(&reviewer, &body["request"])
-        .map(|review| defaults::patch(review.lbcf, review.resource, &review.meta, &review.request["object"]));
+        .map(|review| defaults::patch(review.lbcf, review.resource, &review.meta, review.request));
     let Some(patch) = patch.filter(|patch| !patch.is_empty()) else { return answer(&body, json!({"allowed": true})) };
     let patch = BASE64_STANDARD.encode(json!(patch).to_string());
     answer(&body, json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))

@@ -27,33 +27,31 @@ pub enum Cloud {
     Huawei,
 }
 
-/// It runs on a thread of its own until it is dropped, and accepts any region and project.
+/// It runs on a thread of its own, or on the rig, until it is dropped, and accepts any region and project.
 pub struct StandIn {
     pub cloud: Cloud,
     /// The `endpoint` of a driver. It serves the cloud's other APIs (CVM, VPC) too.
     pub url: String,
     account: Arc<Mutex<Account>>,
-    _stop: oneshot::Sender<()>,
+    _server: Server,
+}
+
+enum Server {
+    Real { _stop: oneshot::Sender<()> },
+    Simulated { _server: berth_rig::HttpServer },
 }
 
 impl StandIn {
     pub fn start(cloud: Cloud) -> Self {
-        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
-        socket.set_nonblocking(true).unwrap();
-        let url = format!("http://{}", socket.local_addr().unwrap());
         let account = Arc::new(Mutex::new(Account::new(cloud)));
         let routes = axum::Router::new().fallback(answer).with_state(account.clone());
-        let (stop, stopped) = oneshot::channel();
-        let serve = async move {
-            tokio::select! {
-                served = axum::serve(tokio::net::TcpListener::from_std(socket).unwrap(), routes) => served.unwrap(),
-                _ = stopped => {}
-            }
+        let (url, server) = if berth_rig::is_simulating() {
+            let server = berth_rig::serve_http(routes).unwrap();
+            (server.url(), Server::Simulated { _server: server })
+        } else {
+            serve_on_a_thread(routes)
         };
-        std::thread::spawn(|| {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
-        });
-        Self { cloud, url, account, _stop: stop }
+        Self { cloud, url, account, _server: server }
     }
 
     /// Everything that the cloud knows, to read or to change. It answers no request meanwhile.
@@ -70,6 +68,21 @@ impl StandIn {
         let token = account.token.clone().map(|token| ("securityToken", token));
         pair.into_iter().chain(token).map(|(key, value)| (key.into(), value)).collect()
     }
+}
+
+fn serve_on_a_thread(routes: axum::Router) -> (String, Server) {
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let (stop, stopped) = oneshot::channel();
+    let serve = async move {
+        tokio::select! {
+            served = axum::serve(tokio::net::TcpListener::from_std(socket).unwrap(), routes) => served.unwrap(),
+            _ = stopped => {}
+        }
+    };
+    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
+    (url, Server::Real { _stop: stop })
 }
 
 async fn answer(State(account): State<Arc<Mutex<Account>>>, head: http::request::Parts, body: String) -> Response {

@@ -1,12 +1,17 @@
 //! What a stand-in knows. Tests read it, and change it as a person or the cloud's controller would.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Cloud, Exchange};
+
+/// The time since 1970. On the rig, only this clock is the same for the test and for Berth.
+pub(super) fn clock() -> Duration {
+    Duration::from_millis(berth_actors::runtime::now().unsigned_abs())
+}
 
 pub struct Account {
     pub cloud: Cloud,
@@ -24,7 +29,7 @@ pub struct Account {
     pub exchanges: Vec<Exchange>,
     pub(super) tasks: BTreeMap<String, Task>,
     faults: Vec<(String, Fault)>,
-    recent: BTreeMap<String, VecDeque<Instant>>,
+    recent: BTreeMap<String, VecDeque<Duration>>,
     last_id: u32,
 }
 
@@ -71,7 +76,7 @@ pub struct Instance {
     pub is_dedicated: bool,
     /// The id of the public IP that is bound to it.
     pub public_ip: Option<String>,
-    pub(super) ready_at: Instant,
+    pub(super) ready_at: Duration,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -108,7 +113,7 @@ pub struct Target {
 
 pub(super) struct Task {
     pub instance: String,
-    pub ends: Instant,
+    pub ends: Duration,
     pub fails: bool,
     /// What the instance holds once the task ends.
     pub listeners: Option<Vec<Listener>>,
@@ -120,7 +125,7 @@ impl Instance {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.ready_at <= Instant::now()
+        self.ready_at <= clock()
     }
 }
 
@@ -164,8 +169,10 @@ impl Account {
 
     /// Keeps its ids apart from every other account's, as a real cloud's are.
     pub fn use_own_ids(&mut self) {
-        static ACCOUNTS: AtomicU32 = AtomicU32::new(1);
-        self.last_id = ACCOUNTS.fetch_add(1, Ordering::Relaxed) * 1000;
+        // Counted by thread, so that no other test changes a seed's run.
+        thread_local!(static ACCOUNTS: Cell<u32> = const { Cell::new(0) });
+        ACCOUNTS.set(ACCOUNTS.get() + 1);
+        self.last_id = ACCOUNTS.get() * 1000;
     }
 
     /// Adds a public instance that is ready and has no marks.
@@ -183,7 +190,7 @@ impl Account {
             is_locked: false,
             is_dedicated: false,
             public_ip: None,
-            ready_at: Instant::now(),
+            ready_at: clock(),
         });
         self.instances.last_mut().unwrap()
     }
@@ -234,7 +241,7 @@ impl Account {
 
     /// Adds an instance that takes a while to get ready.
     pub(super) fn order(&mut self, name: &str, tags: BTreeMap<String, String>, request: Value) -> &mut Instance {
-        let ready_at = Instant::now() + self.limits.creation_time;
+        let ready_at = clock() + self.limits.creation_time;
         let instance = self.add_instance(name);
         (instance.tags, instance.request, instance.ready_at) = (tags, request, ready_at);
         instance
@@ -251,14 +258,14 @@ impl Account {
 
     pub(super) fn is_over_rate(&mut self, action: &str) -> bool {
         let recent = self.recent.entry(action.into()).or_default();
-        recent.retain(|time| time.elapsed() < Duration::from_secs(1));
+        recent.retain(|time| clock() < *time + Duration::from_secs(1));
         let is_over = recent.len() >= self.limits.calls_per_second;
-        recent.extend((!is_over).then(Instant::now));
+        recent.extend((!is_over).then(clock));
         is_over
     }
 
     pub(super) fn finish_tasks(&mut self) {
-        let now = Instant::now();
+        let now = clock();
         for task in self.tasks.values_mut().filter(|task| task.ends <= now) {
             if let Some(listeners) = task.listeners.take()
                 && let Some(instance) = self.instances.iter_mut().find(|instance| instance.id == task.instance)

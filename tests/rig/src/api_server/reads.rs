@@ -113,7 +113,13 @@ impl Watch {
             (false, false) => return None,
             (false, true) => "ADDED",
             (true, true) => "MODIFIED",
-            (true, false) => "DELETED",
+            (true, false) if change.is_deletion => "DELETED",
+            (true, false) => {
+                let mut last_selected = change.old.as_ref()?.value.clone();
+                last_selected["apiVersion"] = self.api_version.clone().into();
+                last_selected["metadata"]["resourceVersion"] = change.revision.to_string().into();
+                return Some(line("DELETED", &last_selected.to_string()));
+            }
         };
         Some(line(event, &change.new.in_version(&self.api_version)))
     }

@@ -1,5 +1,6 @@
 //! Takes a request to the read or the write that it asks for.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -46,15 +47,26 @@ impl ApiServer {
 
     /// A client with every permission, and without delays. It works only in the runtime that made it.
     pub fn client(&self) -> kube::Client {
+        self.client_of(Account::Administrator)
+    }
+
+    /// As [`client`](Self::client), with the permissions of `account`.
+    pub fn client_of(&self, account: Account) -> kube::Client {
         let server = self.clone();
         let answer = move |request: Request<kube::client::Body>| {
             let server = server.clone();
+            let account = account.clone();
             async move {
                 let (head, body) = request.into_parts();
-                Ok::<_, kube::Error>(server.answer(&Account::Administrator, &head, &body.collect_bytes().await?))
+                Ok::<_, kube::Error>(server.answer(&account, &head, &body.collect_bytes().await?))
             }
         };
         kube::Client::new(tower::service_fn(answer), "default")
+    }
+
+    /// As `--service-node-port-range` does.
+    pub fn set_node_ports(&self, range: RangeInclusive<u64>) {
+        self.0.lock().node_ports = Some(range);
     }
 
     /// Ends every watch with "too old resource version", as a restart of the real one can.

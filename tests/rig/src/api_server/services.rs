@@ -1,6 +1,6 @@
 //! A Service's defaults, its cluster IP and its node ports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
@@ -28,7 +28,14 @@ pub fn complete(state: &mut State, old: &Value, service: &mut Value) -> Result<(
     check(&old["spec"], spec)?;
     allocate_node_ports(state, &uid, &old["spec"], spec)?;
 
-    if spec["type"] != "LoadBalancer" || service["status"]["loadBalancer"].is_null() {
+    let is_balancer = spec["type"] == "LoadBalancer";
+    let shown = &service["status"]["loadBalancer"];
+    if !is_balancer && shown["ingress"].is_array() && *shown != old["status"]["loadBalancer"] {
+        return Err(Refusal::invalid(
+            "status.loadBalancer.ingress: Forbidden: may only be used with the type LoadBalancer",
+        ));
+    }
+    if !is_balancer || shown.is_null() {
         service["status"]["loadBalancer"] = json!({});
     }
     for entry in items_mut(&mut service["status"]["loadBalancer"], "ingress").filter(|entry| entry["ip"].is_string()) {
@@ -102,6 +109,7 @@ fn check(old: &Value, spec: &Value) -> Result<(), Refusal> {
         (ports.is_empty() && needs_ports, "spec.ports: Required value"),
         (!are_distinct(|port| format!("{}/{}", port["port"], port["protocol"])), "spec.ports: Duplicate value"),
         (!are_distinct(|port| text(&port["name"]).to_owned()), "spec.ports.name: Duplicate value"),
+        (ports.len() > 1 && ports.iter().any(|port| text(&port["name"]).is_empty()), "spec.ports.name: Required value"),
         (!has_node_ports(spec) && !node_ports(spec).is_empty(), "spec.ports.nodePort: Forbidden"),
         (!is_balancer && spec["loadBalancerSourceRanges"].is_array(), "spec.LoadBalancerSourceRanges: Forbidden"),
         (!is_balancer && spec["loadBalancerClass"].is_string(), "spec.loadBalancerClass: Forbidden"),
@@ -129,10 +137,11 @@ fn allocate_node_ports(state: &State, uid: &Value, old: &Value, spec: &mut Value
     if !has_node_ports(spec) {
         return Ok(());
     }
+    let range = state.node_ports.clone().unwrap_or(NODE_PORTS);
     let others = state.objects("services").filter(|other| other.value["metadata"]["uid"] != *uid);
     let mut taken: BTreeSet<_> = others.flat_map(|other| node_ports(&other.value["spec"])).collect();
     let asked = node_ports(spec);
-    if let Some(number) = asked.iter().find(|number| taken.contains(number) || !NODE_PORTS.contains(number)) {
+    if let Some(number) = asked.iter().find(|number| taken.contains(number) || !range.contains(number)) {
         return Err(Refusal::invalid(format!(
             "nodePort {number}: provided port is already allocated, or out of range"
         )));
@@ -140,19 +149,34 @@ fn allocate_node_ports(state: &State, uid: &Value, old: &Value, spec: &mut Value
     taken.extend(asked);
     let allocates = spec["allocateLoadBalancerNodePorts"] != false;
     let mut allocate = |field: &mut Value, earlier: Option<u64>| {
-        if field.as_u64().unwrap_or(0) == 0 {
-            let random = std::iter::repeat_with(|| fastrand::u64(NODE_PORTS));
-            *field = earlier.into_iter().chain(random).find(|number| taken.insert(*number)).into();
+        if field.as_u64().unwrap_or(0) > 0 {
+            return Ok(());
         }
+        if range.clone().all(|number| taken.contains(&number)) {
+            let message = "Internal error occurred: failed to allocate a nodePort: range is full";
+            return Err(Refusal::new(500, "InternalError", message));
+        }
+        let random = std::iter::repeat_with(|| fastrand::u64(range.clone()));
+        *field = earlier.into_iter().chain(random).find(|number| taken.insert(*number)).into();
+        Ok(())
     };
+    // Only in a new Service do the protocols of one number share their node port.
+    let mut by_number = BTreeMap::new();
     for port in items_mut(spec, "ports") {
         let earlier = items(&old["ports"]).find(|it| it["name"] == port["name"]).and_then(|it| it["nodePort"].as_u64());
-        if allocates || earlier.is_some() {
-            allocate(&mut port["nodePort"], earlier);
+        if !allocates && earlier.is_none() {
+            continue;
+        }
+        if let Some(shared) = by_number.get(&port["port"].as_u64()) {
+            default(port, "nodePort", Value::clone(shared));
+        }
+        allocate(&mut port["nodePort"], earlier)?;
+        if old.is_null() {
+            by_number.insert(port["port"].as_u64(), port["nodePort"].clone());
         }
     }
     if has_health_port(spec) {
-        allocate(&mut spec["healthCheckNodePort"], old["healthCheckNodePort"].as_u64());
+        allocate(&mut spec["healthCheckNodePort"], old["healthCheckNodePort"].as_u64())?;
     }
     Ok(())
 }

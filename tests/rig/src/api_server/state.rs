@@ -1,6 +1,7 @@
 //! The stored objects, and the changes that watches have yet to read.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -63,6 +64,8 @@ pub struct State {
     pub compacted: u64,
     /// The rest of each list that was cut into pages, with its revision.
     pub continuations: Vec<(u64, Vec<Arc<Stored>>)>,
+    /// `None` for the usual range.
+    pub node_ports: Option<RangeInclusive<u64>>,
     last_number: u32,
 }
 

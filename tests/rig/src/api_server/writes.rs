@@ -48,6 +48,11 @@ impl Write<'_> {
 
     pub fn replace(&mut self, object: Value) -> Written {
         let old = self.find()?;
+        check_preconditions(&old.value, &object["metadata"])?;
+        let needs_version = self.kind.schema.is_some() || self.kind.is("Lease");
+        if needs_version && object["metadata"]["resourceVersion"].is_null() {
+            return Err(Refusal::invalid("metadata.resourceVersion: must be specified for an update"));
+        }
         self.update(&old, object, old.applied.clone())
     }
 
@@ -101,12 +106,16 @@ impl Write<'_> {
         }
         // Only a pod, or an object that has to wait, is ever seen with a deletion time.
         if !self.kind.is("Pod") && metadata["finalizers"].is_null() {
-            return Ok(self.state.commit(self.kind, self.key(), old.value.clone(), BTreeMap::new(), true));
+            return Ok(self.remove(&old));
         }
+        let is_first = metadata["deletionTimestamp"].is_null();
         metadata["deletionTimestamp"] = timestamp(now() + grace * 1000).into();
         metadata["deletionGracePeriodSeconds"] = grace.into();
-        self.raise_generation(&mut object);
-        Ok(self.commit(object, old.applied.clone()))
+        if is_first {
+            self.raise_generation(&mut object);
+        }
+        let marked = self.commit(object, old.applied.clone());
+        Ok(if is_due_to_go(&marked.value) { self.remove(&marked) } else { marked })
     }
 
     fn grace_seconds(&self, object: &Value, options: &Value) -> i64 {
@@ -154,7 +163,12 @@ impl Write<'_> {
     fn update(&mut self, stored: &Arc<Stored>, given: Value, applied: BTreeMap<String, Value>) -> Written {
         let mut old = stored.value.clone();
         old["apiVersion"] = self.route.api_version().into();
-        check_preconditions(&old, &given["metadata"])?;
+        check_version(&old, &given["metadata"])?;
+        // The status of a custom resource takes no notice of its metadata.
+        let ignores_uid = self.route.subresource == "status" && self.kind.schema.is_some();
+        if differs(&old, &given["metadata"], "uid") && !ignores_uid {
+            return Err(Refusal::invalid("metadata.uid: field is immutable"));
+        }
         let mut object = if self.route.subresource == "status" {
             let mut object = old.clone();
             copy_field(&given, &mut object, "status");
@@ -169,6 +183,11 @@ impl Write<'_> {
         };
         self.complete(&old, &mut object)?;
         check_finalizers(&old["metadata"], &object["metadata"])?;
+        if is_due_to_go(&object) {
+            // The write is not stored, so watches see the object go with its last finalizer still on it.
+            self.remove(stored);
+            return Ok(Stored::new(object, applied));
+        }
         if object == old {
             let unchanged = Stored::new(old, applied);
             let key = self.key();
@@ -218,15 +237,16 @@ impl Write<'_> {
         object["metadata"]["managedFields"] = entries.into();
     }
 
-    /// Stores it, or removes it if nothing holds its deletion back.
+    fn remove(&mut self, last: &Stored) -> Arc<Stored> {
+        self.state.commit(self.kind, self.key(), last.value.clone(), BTreeMap::new(), true)
+    }
+
     fn commit(&mut self, object: Value, applied: BTreeMap<String, Value>) -> Arc<Stored> {
         if self.kind.is("CustomResourceDefinition") {
             self.state.kinds.retain(|kind| kind.qualified() != self.route.name);
             self.state.kinds.extend(Kind::defined_by(&object).into_iter().map(Arc::new));
         }
-        let metadata = &object["metadata"];
-        let is_deletion = metadata["deletionGracePeriodSeconds"] == 0 && metadata["finalizers"].is_null();
-        self.state.commit(self.kind, self.key(), object, applied, is_deletion)
+        self.state.commit(self.kind, self.key(), object, applied, false)
     }
 }
 
@@ -235,12 +255,27 @@ fn changed_fields<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = &'
     fields.map(String::as_str).filter(|field| old[field] != new[field])
 }
 
+fn differs(old: &Value, given: &Value, field: &str) -> bool {
+    !text(&given[field]).is_empty() && given[field] != old["metadata"][field]
+}
+
 fn check_preconditions(old: &Value, given: &Value) -> Result<(), Refusal> {
-    let differs = |field: &str| !text(&given[field]).is_empty() && given[field] != old["metadata"][field];
-    if differs("resourceVersion") || differs("uid") {
+    if differs(old, given, "uid") {
+        return Err(Refusal::conflict("Precondition failed: the UID differs"));
+    }
+    check_version(old, given)
+}
+
+fn check_version(old: &Value, given: &Value) -> Result<(), Refusal> {
+    if differs(old, given, "resourceVersion") {
         return Err(Refusal::conflict("the object has been modified; please apply your changes to the latest version"));
     }
     Ok(())
+}
+
+/// Whether nothing holds its deletion back.
+fn is_due_to_go(object: &Value) -> bool {
+    object["metadata"]["deletionGracePeriodSeconds"] == 0 && object["metadata"]["finalizers"].is_null()
 }
 
 fn check_finalizers(old: &Value, new: &Value) -> Result<(), Refusal> {

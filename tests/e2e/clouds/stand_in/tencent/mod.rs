@@ -3,8 +3,6 @@
 mod reads;
 mod writes;
 
-use std::time::Instant;
-
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -12,6 +10,7 @@ use serde_json::{Value, json};
 use super::exchange::{Api, Refusal, Reply, hmac, is_recent, items, require, text};
 use super::state::Task;
 use super::{Account, Exchange, Fault};
+use crate::clouds::stand_in::state::clock;
 
 const INVALID: &str = "InvalidParameterValue";
 
@@ -84,7 +83,7 @@ fn create(account: &mut Account, request: Value, fails: bool) -> Reply {
     require(request["ProjectId"].is_null() || request["ProjectId"].is_u64(), INVALID, "ProjectId is a number")?;
     require(token.len() <= 64 && name.len() <= 80, INVALID, "the token or the name is too long")?;
     require(account.instances.len() < account.limits.instances, "LimitExceeded", "too many instances")?;
-    let mut order = Task { instance: String::new(), ends: Instant::now(), fails, listeners: None };
+    let mut order = Task { instance: String::new(), ends: clock(), fails, listeners: None };
     if !fails {
         let name = if account.instances.iter().any(|instance| instance.name == name) { "replaced" } else { name };
         let tags =
@@ -100,7 +99,7 @@ fn create(account: &mut Account, request: Value, fails: bool) -> Reply {
 fn write(account: &mut Account, action: &str, request: &Value, fails: bool) -> Reply {
     let index = position(account, request.get("LoadBalancerId").unwrap_or(&request["LoadBalancerIds"][0]))?;
     let (id, mut listeners) = (account.instances[index].id.clone(), account.instances[index].listeners.clone());
-    let now = Instant::now();
+    let now = clock();
     let is_free =
         account.tasks.values().all(|task| task.instance != id || task.ends <= now && task.listeners.is_none());
     require(is_free, "FailedOperation.ResourceInOperating", "the instance is busy")?;

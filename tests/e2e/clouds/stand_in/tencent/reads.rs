@@ -1,12 +1,11 @@
 //! Tencent's listings. Like the real ones, they write `null` for what is empty.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
 use super::super::exchange::{Refusal, Reply, items, require, text};
 use super::super::{Account, Instance, Target};
 use super::INVALID;
+use crate::clouds::stand_in::state::clock;
 
 fn or_null(list: impl Iterator<Item = Value>) -> Value {
     Some(list.collect::<Vec<_>>()).filter(|list| !list.is_empty()).into()
@@ -66,7 +65,7 @@ pub fn public_ips(account: &Account, request: &Value) -> Value {
 pub fn task(account: &Account, request: &Value) -> Reply {
     let task = account.tasks.get(text(request.get("TaskId").unwrap_or(&request["DealName"])));
     Ok(match task.ok_or(Refusal::new("InvalidParameter", "no such task"))? {
-        task if task.ends > Instant::now() => json!({"Status": 2, "LoadBalancerIds": null}),
+        task if task.ends > clock() => json!({"Status": 2, "LoadBalancerIds": null}),
         task if task.fails => json!({"Status": 1, "Message": "the task failed"}),
         task => json!({"Status": 0, "LoadBalancerIds": [task.instance], "Message": null}),
     })
