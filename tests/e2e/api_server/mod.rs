@@ -5,7 +5,7 @@ mod script;
 mod services;
 mod writes;
 
-use self::script::{Script, answers_alike};
+use self::script::answers_alike;
 use crate::support::manifests::*;
 use crate::support::*;
 

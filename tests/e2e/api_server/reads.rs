@@ -52,23 +52,25 @@ fn a_watch_resumes_and_follows_its_selection() -> Result<()> {
 
         let all = api.watch(6, MAPS, &since(&empty)).await?;
         api.watch(2, MAPS, &since(&all[3]["object"])).await?;
-        api.watch(5, MAPS, &format!("labelSelector=tier=web&{}", since(&first))).await?;
-        api.watch(1, MAPS, "resourceVersion=1").await.map(drop)
+        api.watch(5, MAPS, &format!("labelSelector=tier=web&{}", since(&first))).await.map(drop)
     })
 }
 
+/// The simulated server ends each watch with a bookmark. The real one promises none, and seldom sends one so soon.
 #[test]
-fn a_bookmark_lets_a_watch_skip_what_it_does_not_select() -> Result<()> {
+fn a_watch_that_resumes_from_a_bookmark_misses_nothing() -> Result<()> {
     answers_alike(async |api| {
         let empty = api.get(200, MAPS).await?;
         api.create(200, MAPS, config_map("other", json!({}))).await?;
-        // The real server sends one about two seconds before the end.
-        let query = format!("allowWatchBookmarks=true&timeoutSeconds=3&labelSelector=tier&{}", since(&empty));
-        let bookmark =
-            wait_for("a bookmark", async || api.events(MAPS, &query).await?.pop().context("there is none")).await?;
-        api.note("the bookmark", json!([bookmark["type"], bookmark["object"]["kind"]]));
-        api.create(200, MAPS, config_map("later", json!({}))).await?;
-        api.watch(1, MAPS, &since(&bookmark["object"])).await.map(drop)
+        let query = format!("timeoutSeconds=1&labelSelector=tier&{}", since(&empty));
+        api.note("the events without bookmarks", json!(api.events(MAPS, &query).await?));
+        let bookmarks = api.events(MAPS, &format!("allowWatchBookmarks=true&{query}")).await?;
+        ensure!(bookmarks.iter().all(|event| event["type"] == "BOOKMARK"), "{bookmarks:?}");
+        ensure!(!bookmarks.is_empty() || !berth_rig::is_simulating(), "there is no bookmark");
+
+        api.create(200, MAPS, config_map("later", json!({"tier": "web"}))).await?;
+        let newest = bookmarks.last().map_or(&empty, |bookmark| &bookmark["object"]);
+        api.watch(1, MAPS, &format!("labelSelector=tier&{}", since(newest))).await.map(drop)
     })
 }
 

@@ -324,7 +324,8 @@ impl Drop for Cluster {
     /// The harness shows this only for a test that failed.
     fn drop(&mut self) {
         let output = self.output();
-        let earlier = output.lines().count().saturating_sub(SHOWN_LINES);
+        let shown = if self.simulated.is_some() { usize::MAX } else { SHOWN_LINES };
+        let earlier = output.lines().count().saturating_sub(shown);
         output.lines().skip(earlier).for_each(|line| eprintln!("{line}"));
     }
 }

@@ -22,7 +22,9 @@ pub use berth_sandbox::{NAMESPACE, Signal, probe, wait_for};
 pub use cluster::{Cluster, berth, copy_volume};
 pub use driver::{Reaction, TestDriver, http_client};
 pub use macro_rules_attribute::apply;
-pub use objects::{Endpoint, GAME_SERVERS, Objects, condition, is_not_found, items};
+#[allow(unused_imports, reason = "only `tests/whole` uses it")]
+pub use objects::is_not_found;
+pub use objects::{Endpoint, GAME_SERVERS, Objects, condition, items};
 pub(crate) use on_the_rig::on_the_rig;
 pub use on_the_rig::run_on_the_rig;
 pub use relay::Relay;

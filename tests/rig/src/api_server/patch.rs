@@ -40,7 +40,7 @@ pub fn apply(object: &mut Value, last: &Value, new: &Value, is_built_in: bool) {
         if let Some(found) = object.get_mut(field).filter(|found| found.is_object() && !is_atomic(field, is_built_in)) {
             apply(found, last, &Map::new().into(), is_built_in);
         }
-        if object[field] == *last || object[field].as_object().is_some_and(Map::is_empty) {
+        if has_only_gained_defaults(&object[field], last) || object[field].as_object().is_some_and(Map::is_empty) {
             remove(object, field);
         }
     }
@@ -51,6 +51,16 @@ pub fn apply(object: &mut Value, last: &Value, new: &Value, is_built_in: bool) {
             None => apply(&mut object[field], &last[field], value, is_built_in),
         }
     }
+}
+
+/// The items of a list count as unchanged if they only have more fields.
+fn has_only_gained_defaults(found: &Value, applied: &Value) -> bool {
+    let (Some(found), Some(applied)) = (found.as_array(), applied.as_array()) else { return found == applied };
+    let is_kept = |(found, applied): (&Value, &Value)| match applied.as_object() {
+        Some(fields) => fields.iter().all(|(field, value)| has_only_gained_defaults(&found[field], value)),
+        None => found == applied,
+    };
+    found.len() == applied.len() && found.iter().zip(applied).all(is_kept)
 }
 
 fn is_atomic(field: &str, is_built_in: bool) -> bool {
@@ -71,14 +81,23 @@ fn key_of_items(field: &str, is_built_in: bool) -> Option<fn(&Value) -> Value> {
     }
 }
 
+/// The applied items come in their own order, and the others keep their places among them.
 fn apply_list(found: &Value, last: &Value, new: &Value, key: fn(&Value) -> Value) -> Value {
     let find = |list: &Value, item: &Value| items(list).find(|other| key(other) == key(item)).cloned();
-    let mut merged = Vec::new();
-    for item in items(new) {
+    let merge = |item: &Value| {
         let mut present = find(found, item).unwrap_or_default();
         apply(&mut present, &find(last, item).unwrap_or_default(), item, true);
-        merged.push(present);
+        present
+    };
+    let mut waiting: Vec<_> = items(new).collect();
+    let mut merged = Vec::new();
+    for item in items(found) {
+        if let Some(place) = waiting.iter().position(|applied| key(applied) == key(item)) {
+            merged.extend(waiting.drain(..=place).map(merge));
+        } else if find(new, item).is_none() && find(last, item).is_none() {
+            merged.push(item.clone());
+        }
     }
-    merged.extend(items(found).filter(|item| find(new, item).is_none() && find(last, item).is_none()).cloned());
+    merged.extend(waiting.into_iter().map(merge));
     merged.into()
 }

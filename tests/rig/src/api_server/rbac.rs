@@ -51,7 +51,12 @@ impl<'a> Access<'a> {
         }
         let Self { plural, verb, group, .. } = self;
         let user = format!("system:serviceaccount:{namespace}:{name}");
-        Err(format!("{plural} is forbidden: User {user:?} cannot {verb} resource {resource:?} in API group {group:?}"))
+        let scope = match self.namespace {
+            "" => "at the cluster scope".to_owned(),
+            namespace => format!("in the namespace {namespace:?}"),
+        };
+        let deed = format!("{verb} resource {resource:?} in API group {group:?} {scope}");
+        Err(format!("{plural} is forbidden: User {user:?} cannot {deed}"))
     }
 
     /// `None` also if the binding is for another namespace.

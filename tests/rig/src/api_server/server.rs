@@ -132,7 +132,10 @@ fn serve_one(mut write: Write, verb: &str, content_type: &str, body: Value) -> R
         (_, "status") if !write.kind.has_status => Err(Refusal::no_such_path()),
         ("get", "" | "status") => write.find(),
         ("create", "") => write.create(body),
-        ("create", "binding") => write.bind(&body),
+        ("create", "binding") => {
+            write.bind(&body)?;
+            return Ok(json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}).to_string().into());
+        }
         ("update", "" | "status") => write.replace(body),
         ("patch", "" | "status") => write.patch(content_type, body),
         ("delete", "") => write.delete(&body),

@@ -146,9 +146,10 @@ fn allocate_node_ports(state: &State, uid: &Value, old: &Value, spec: &mut Value
             "nodePort {number}: provided port is already allocated, or out of range"
         )));
     }
-    taken.extend(asked);
-    let allocates = spec["allocateLoadBalancerNodePorts"] != false;
-    let mut allocate = |field: &mut Value, earlier: Option<u64>| {
+    keep_earlier_node_ports(old, spec, &asked);
+    taken.extend(node_ports(spec));
+
+    let mut allocate = |field: &mut Value| {
         if field.as_u64().unwrap_or(0) > 0 {
             return Ok(());
         }
@@ -156,27 +157,43 @@ fn allocate_node_ports(state: &State, uid: &Value, old: &Value, spec: &mut Value
             let message = "Internal error occurred: failed to allocate a nodePort: range is full";
             return Err(Refusal::new(500, "InternalError", message));
         }
-        let random = std::iter::repeat_with(|| fastrand::u64(range.clone()));
-        *field = earlier.into_iter().chain(random).find(|number| taken.insert(*number)).into();
+        *field = std::iter::repeat_with(|| fastrand::u64(range.clone())).find(|number| taken.insert(*number)).into();
         Ok(())
     };
+
+    if has_health_port(spec) {
+        allocate(&mut spec["healthCheckNodePort"])?;
+    }
+    if spec["allocateLoadBalancerNodePorts"] == false {
+        return Ok(());
+    }
     // Only in a new Service do the protocols of one number share their node port.
     let mut by_number = BTreeMap::new();
     for port in items_mut(spec, "ports") {
-        let earlier = items(&old["ports"]).find(|it| it["name"] == port["name"]).and_then(|it| it["nodePort"].as_u64());
-        if !allocates && earlier.is_none() {
-            continue;
-        }
         if let Some(shared) = by_number.get(&port["port"].as_u64()) {
             default(port, "nodePort", Value::clone(shared));
         }
-        allocate(&mut port["nodePort"], earlier)?;
+        allocate(&mut port["nodePort"])?;
         if old.is_null() {
             by_number.insert(port["port"].as_u64(), port["nodePort"].clone());
         }
     }
-    if has_health_port(spec) {
-        allocate(&mut spec["healthCheckNodePort"], old["healthCheckNodePort"].as_u64())?;
-    }
     Ok(())
+}
+
+/// A port that asks for none keeps the one that it had under its name, unless another port asks for that.
+fn keep_earlier_node_ports(old: &Value, spec: &mut Value, asked: &BTreeSet<u64>) {
+    let keep = |object: &mut Value, field: &str, earlier: &Value| {
+        let is_free = earlier[field].as_u64().is_some_and(|number| !asked.contains(&number));
+        if is_free && object[field].as_u64().unwrap_or(0) == 0 {
+            object[field] = earlier[field].clone();
+        }
+    };
+    for port in items_mut(spec, "ports") {
+        let earlier = items(&old["ports"]).find(|earlier| earlier["name"] == port["name"]);
+        keep(port, "nodePort", earlier.unwrap_or_default());
+    }
+    if has_health_port(spec) {
+        keep(spec, "healthCheckNodePort", old);
+    }
 }
