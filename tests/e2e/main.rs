@@ -1,4 +1,4 @@
-//! End-to-end tests, on the rig, or on a real API server and a real nginx. They share one binary, since each links slowly.
+//! End-to-end tests, on the rig or on a real API server. They share one binary, since each links slowly.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(…))` keeps a condition to wait for on one line")]

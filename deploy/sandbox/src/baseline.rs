@@ -11,6 +11,7 @@ use crate::etcd::{Entry, Etcd};
 use crate::{ControlPlane, wait_for};
 
 const CRDS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions/";
+const NAMESPACES: &str = "/registry/namespaces/";
 const NODE_PORTS: &str = "/registry/ranges/servicenodeports";
 const OWN_SERVICE: &str = "/registry/services/specs/default/kubernetes";
 const OWN_LEASE: &str = "/registry/leases/kube-system/apiserver-";
@@ -27,7 +28,8 @@ const ADMISSION: [&str; 4] = [
 pub struct Baseline {
     revisions: BTreeMap<String, u64>,
     crd_groups: BTreeSet<String>,
-    node_ports: ByteString,
+    /// By key, the values that are written back: the namespaces, and which node ports are taken.
+    values: BTreeMap<String, ByteString>,
 }
 
 impl Baseline {
@@ -39,16 +41,20 @@ impl Baseline {
             let crd_groups = crd_groups(&entries);
             let revisions: BTreeMap<_, _> = entries.into_iter().map(|entry| (entry.key, entry.revision)).collect();
             ensure!(revisions.contains_key(OWN_SERVICE), "its Service is missing");
-            Ok(Self { revisions, crd_groups, node_ports: etcd.get(NODE_PORTS).await? })
+            let mut values = BTreeMap::from([(NODE_PORTS.to_owned(), etcd.get(NODE_PORTS).await?)]);
+            for key in revisions.keys().filter(|key| key.starts_with(NAMESPACES)) {
+                values.insert(key.clone(), etcd.get(key).await?);
+            }
+            Ok(Self { revisions, crd_groups, values })
         })
         .await
     }
 
-    /// Deletes every object that was made since, and frees the node ports. Nothing else may be writing to `plane`.
-    /// It may be called in another runtime than the one that started `plane`.
+    /// Deletes every object that was made since, frees the node ports, and undoes changes to namespaces. Nothing else
+    /// may be writing to `plane`. It may be called in another runtime than the one that started `plane`.
     ///
-    /// It fails if that would not undo everything: if a process was signalled, a recorded object was changed or
-    /// deleted, or admission was added. The API server's own metrics keep counting.
+    /// It fails if that would not undo everything: if a process was signalled, another recorded object was changed
+    /// or deleted, or admission was added. The API server's own metrics keep counting.
     pub async fn restore(&self, plane: &mut ControlPlane) -> Result<()> {
         ensure!(plane.processes().all(|process| process.is_undisturbed()), "a process has ended or was signalled");
         plane.stop_controllers();
@@ -69,7 +75,10 @@ impl Baseline {
             bail!("{} has appeared", late.key)
         })
         .await?;
-        etcd.put(NODE_PORTS, &self.node_ports).await
+        for (key, value) in &self.values {
+            etcd.put(key, value).await?;
+        }
+        Ok(())
     }
 
     fn is_added(&self, entry: &Entry) -> bool {
@@ -84,7 +93,7 @@ impl Baseline {
     fn check_restorable(&self, found: &[Entry]) -> Result<()> {
         let revisions: BTreeMap<_, _> = found.iter().map(|entry| (&entry.key, entry.revision)).collect();
         for (key, recorded) in &self.revisions {
-            let may_change = key == NODE_PORTS || self.is_kept_by_api_server(key);
+            let may_change = self.values.contains_key(key) || self.is_kept_by_api_server(key);
             ensure!(may_change || revisions.get(key) == Some(recorded), "{key} was changed or deleted");
         }
         for Entry { key, .. } in found.iter().filter(|entry| self.is_added(entry)) {

@@ -51,14 +51,16 @@ async fn a_control_plane_is_restored_whole_or_refused() -> Result<()> {
         plane.apply_crds(CRD).await?;
         wait_for("Widgets to be served", async || plane.kubectl(&["get", "widgets"], "").await).await?;
         plane.kubectl(&["create", "-f", "-"], OBJECTS).await?;
+        plane.kubectl(&["label", "namespace", "default", "changed=yes"], "").await?;
         baseline.restore(&mut plane).await?;
         assert_eq!(names(&plane).await?, before);
+        assert!(!plane.kubectl(&["get", "namespace", "default", "--show-labels"], "").await?.contains("changed"));
     }
 
     plane.apply(WEBHOOKS).await?;
     assert!(refusal(&baseline, &mut plane).await?.contains("configures admission"));
-    plane.kubectl(&["label", "namespace", "default", "changed=yes"], "").await?;
-    assert!(refusal(&baseline, &mut plane).await?.contains("namespaces/default was changed"));
+    plane.kubectl(&["label", "clusterrole", "view", "changed=yes"], "").await?;
+    assert!(refusal(&baseline, &mut plane).await?.contains("clusterroles/view was changed"));
     plane.api_server().signal(Signal::SIGSTOP)?;
     assert!(refusal(&baseline, &mut plane).await?.contains("was signalled"));
     Ok(())

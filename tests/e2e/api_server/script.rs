@@ -13,7 +13,7 @@ const JSON: &str = "application/json";
 const CHOSEN: [&str; 6] = ["uid", "resourceVersion", "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort"];
 const TIMES: [&str; 2] = ["creationTimestamp", "deletionTimestamp"];
 
-/// Plays `script` on both servers, and reports every step in which they differ or that gets another status than it says.
+/// Plays `script` on both servers, and reports each step in which they differ or that gets the wrong status.
 pub fn answers_alike(script: impl AsyncFn(&mut Script) -> Result<()>) -> Result<()> {
     let simulated = simulate(1, play(&script)).context("on the simulated API server")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -163,11 +163,12 @@ impl Script {
 /// The simulated server has few of a pod's many defaults.
 fn common_part_of_pod(pod: &Value) -> Value {
     let status = &pod["status"];
+    let spec = &pod["spec"];
     let conditions = items(&status["conditions"]).filter(|condition| condition["type"] != "PodScheduled");
     let conditions: BTreeMap<_, _> = conditions.map(|it| (it["type"].to_string(), it["status"].clone())).collect();
     json!({
         "metadata": pod["metadata"],
-        "spec": [pod["spec"]["nodeName"], pod["spec"]["terminationGracePeriodSeconds"], pod["spec"]["containers"][0]["ports"]],
+        "spec": [spec["nodeName"], spec["terminationGracePeriodSeconds"], spec["containers"][0]["ports"]],
         "status": [status["phase"], status["podIP"], status["podIPs"], conditions],
     })
 }

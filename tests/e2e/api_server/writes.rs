@@ -45,7 +45,8 @@ fn a_status_is_written_apart_and_only_the_spec_raises_the_generation() -> Result
         let status_path = format!("{path}/status");
         let both = |name: &str| {
             let condition = json!({
-                "type": "Ready", "status": "True", "reason": name, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z",
+                "type": "Ready", "status": "True", "reason": name, "message": "",
+                "lastTransitionTime": "2026-01-01T00:00:00Z",
             });
             json!({"metadata": {"labels": {"by": name}}, "spec": {"pool": name}, "status": {"conditions": [condition]}})
         };
@@ -103,8 +104,9 @@ fn an_apply_removes_only_what_its_manager_had_set() -> Result<()> {
         let path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/web";
         let slice = |port: u16, address: &str| {
             json!({
-                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": {"name": "web"}, "addressType": "IPv4",
-                "ports": [{"port": port}], "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
+                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": {"name": "web"},
+                "addressType": "IPv4", "ports": [{"port": port}],
+                "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
             })
         };
         api.apply(200, path, "one", slice(80, "192.0.2.1")).await?;

@@ -7,6 +7,7 @@ thread_local! {
 }
 
 /// `#[apply(on_the_rig)]` takes the place of `#[tokio::test]`.
+#[allow(unused_macros, reason = "`tests/whole` includes this file too")]
 macro_rules! on_the_rig {
     ($(#[$attribute:meta])* async fn $name:ident() $(-> $output:ty)? $body:block) => {
         $(#[$attribute])*
