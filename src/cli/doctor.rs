@@ -13,9 +13,8 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use crate::api::DRIVER_FAILING;
-use crate::cluster::lease::Fence;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Body, Cluster, Kube, LEASES, Object, POOLS, Resource, Table, connect};
+use crate::cluster::{self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, Object, POOLS, Resource, Table, connect};
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;

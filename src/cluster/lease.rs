@@ -1,4 +1,4 @@
-//! One writer: the Lease, and the fence that stops this process acting without it.
+//! The Lease, by which only one Berth acts.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Kube, LEASES, Verb, Write};
-use crate::support::now;
+use super::{ApiError, Fence, Kube, LEASES, Verb, Write};
+use crate::support::date;
 
 const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
@@ -23,72 +23,6 @@ const CERTIFICATE_ANNOTATION: &str = "berth.dev/peer-certificate";
 /// While the log grows, its head is noted this often. A rollback within that can go unnoticed.
 const NOTE_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-
-/// Lets driver calls and API writes through only while no other Berth can have the Lease.
-#[derive(Clone)]
-pub struct Fence(Option<Held>);
-
-#[derive(Clone)]
-struct Held {
-    until: watch::Receiver<Instant>,
-    notes: mpsc::UnboundedSender<oneshot::Sender<()>>,
-}
-
-impl Fence {
-    /// For a dry run, which changes nothing anyway.
-    pub fn open() -> Self {
-        Self(None)
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.0.as_ref().is_none_or(|held| *held.until.borrow() > Instant::now())
-    }
-
-    /// Waits while the Lease is in doubt, such as after the process was paused.
-    pub async fn wait_until_open(&self) {
-        let Some(held) = &self.0 else { return };
-        if self.is_open() {
-            return;
-        }
-        let mut until = held.until.clone();
-        let is_lost = until.wait_for(|until| *until > Instant::now()).await.is_err();
-        if is_lost {
-            std::future::pending::<()>().await;
-        }
-    }
-
-    /// Sends `write` once the fence is open, and gives it up if the fence closes first. A write that is stuck on its
-    /// way could otherwise land after a takeover, when the next leader has already read the cluster.
-    pub async fn guard<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        self.wait_until_open().await;
-        tokio::select! {
-            biased;
-            () = self.wait_until_closed() => Err(ApiError::other("the Lease came into doubt before there was an answer")),
-            reply = write => reply,
-        }
-    }
-
-    async fn wait_until_closed(&self) {
-        let Some(held) = &self.0 else { return std::future::pending().await };
-        let mut until = held.until.clone();
-        loop {
-            let end = *until.borrow_and_update();
-            let renewal = tokio::time::timeout_at(end, until.changed()).await;
-            if !matches!(renewal, Ok(Ok(()))) || !self.is_open() {
-                return;
-            }
-        }
-    }
-
-    /// Waits until the Lease names a head no older than the log's present one.
-    pub async fn note_head(&self) {
-        let Some(held) = &self.0 else { return };
-        let (done, noted) = oneshot::channel();
-        if held.notes.send(done).is_err() || noted.await.is_err() {
-            std::future::pending::<()>().await;
-        }
-    }
-}
 
 /// What the last holder left in the Lease.
 #[derive(Clone, Copy, Debug, Default)]
@@ -255,7 +189,7 @@ impl Lease {
             "spec": {
                 "holderIdentity": if is_held { &self.holder } else { "" },
                 "leaseDurationSeconds": self.duration.as_secs(),
-                "renewTime": format!("{:.6}", jiff::Timestamp::from_millisecond(now()).unwrap_or_default()),
+                "renewTime": format!("{:.6}", date()),
             },
         });
         if let Some(Peer { address, certificate }) = self.offer.clone() {
@@ -292,7 +226,7 @@ impl Lease {
     /// Returns the fence, and the task that keeps the Lease until `stop` and then gives it up.
     pub fn keep(mut self, log: Log, stop: impl Future<Output = ()>) -> (Fence, impl Future<Output = Result<()>>) {
         let (notes, mut requests) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
-        let fence = Fence(Some(Held { until: self.until.subscribe(), notes }));
+        let fence = Fence::new(self.until.subscribe(), notes);
         let task = async move {
             let status = log.status();
             let epoch = self.note.epoch;

@@ -12,7 +12,8 @@ use super::start::{Begun, Store};
 use super::tasks::{Tasks, endless};
 use super::wiring::{Parts, Watches};
 use super::{polling, upkeep};
-use crate::cluster::lease::{Fence, Lease, Note};
+use crate::cluster::Fence;
+use crate::cluster::lease::{Lease, Note};
 use crate::doors::enforce_shared_lb::Migration;
 
 /// The watches that a leader starts with.

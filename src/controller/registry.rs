@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use tokio::time::Instant;
 
 use crate::capabilities::Reference;
-use crate::cluster::lease::Fence;
+use crate::cluster::Fence;
 use crate::drivers::Catalogue;
 use crate::reconcile::{DryRun, Metrics};
 

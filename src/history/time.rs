@@ -123,7 +123,7 @@ impl Serialize for Moment {
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let now = Timestamp::now().to_zoned(TimeZone::UTC);
+        let now = crate::support::date().to_zoned(TimeZone::UTC);
         Self::parse_from_url(&String::deserialize(deserializer)?, &now).map_err(de::Error::custom)
     }
 }

@@ -15,6 +15,6 @@ pub use flags::{duration, size, whole_seconds};
 pub use host::{bind, blocking, host, spawn_vital};
 pub use pace::{Pace, Paces};
 pub use port_set::PortSet;
-pub use process::{print, termination};
+pub use process::{date, print, termination};
 pub use tokens::TokenFile;
 pub use turns::Turns;

@@ -1,9 +1,15 @@
-//! What a process needs from the system: signals and standard output.
+//! What a process needs from the system: the date, signals and standard output.
 
 use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
+use berth_actors::runtime::now;
 use tokio::signal::unix::{SignalKind, signal};
+
+/// [`now`], as a date.
+pub fn date() -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(now()).unwrap_or_default()
+}
 
 /// Catches SIGTERM and SIGINT from now on, and completes at the first.
 pub fn termination() -> Result<impl Future<Output = ()> + Send + 'static> {

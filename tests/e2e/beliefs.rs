@@ -88,3 +88,38 @@ async fn catching_up_after_a_pause_buys_no_balancers_for_what_is_gone() -> Resul
     assert!(balancers <= 2, "{balancers}");
     cluster.finish().await
 }
+
+#[apply(on_the_rig)]
+async fn a_copy_that_an_earlier_leader_wrote_after_this_start_is_written_over() -> Result<()> {
+    let mut cluster = Cluster::plain().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["8000"])]).await?;
+    cluster.ready("service-web").await?;
+    cluster.start_berth().await?;
+    cluster.settled().await?;
+    let own = cluster.get("balancers", "edge-1").await?["status"].take();
+    assert_eq!(own["epoch"], 1);
+
+    let late = json!({"sequence": own["sequence"].as_u64().unwrap() + 1000, "grants": []});
+    cluster.patch("balancers", "/edge-1/status", json!({"status": late})).await?;
+    cluster.when("balancers", "edge-1", |copy| copy["status"] == own).await?;
+    cluster.finish().await
+}
+
+/// The claim takes its port's name from the Service, and keeps the last one once that has gone.
+#[apply(on_the_rig)]
+async fn a_claim_whose_service_goes_within_a_commit_of_its_coming_comes_to_rest() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
+    cluster.apply([claim("web", "edge", "web", json!({"ports": [{"port": 8000}]}))]).await?;
+    cluster.ready("web").await?;
+    // One of these gaps ends while the new name is on its way to the disk.
+    for gap in 0..30 {
+        let ports = json!([{"name": format!("name-{gap}"), "port": 8000}]);
+        cluster.apply([plain_service("web", &[]).with(json!({"spec": {"ports": ports}}))]).await?;
+        tokio::time::sleep(std::time::Duration::from_millis(gap)).await;
+        cluster.delete("services", "web").await?;
+        cluster.settled().await?;
+    }
+    assert!(cluster.metric("berth_log_sequence").await? < 500.0);
+    cluster.finish().await
+}

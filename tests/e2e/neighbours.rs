@@ -24,7 +24,7 @@ fn classed(name: &str) -> Value {
     service(name, "edge", &["8000"]).with(json!({"spec": spec}))
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_annotation_that_is_always_undone_is_written_a_few_times_and_told_of_once() -> Result<()> {
     let cluster = Cluster::plain().await?;
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["8000"])]).await?;

@@ -1,6 +1,7 @@
 //! Holds the imports of `src/`, `actors/` and `store/` to what `docs/architecture.md` draws.
 
 mod direction;
+mod host;
 mod made_up;
 mod offence;
 mod rings;
@@ -47,4 +48,9 @@ fn every_import_keeps_the_rules() {
 
     let report: String = offences(&tree).iter().map(Offence::to_string).collect();
     assert!(report.is_empty(), "\n{report}");
+}
+
+#[test]
+fn the_controller_goes_through_its_host() {
+    assert_eq!(host::offences(&sources("src").unwrap()), [""; 0]);
 }

@@ -17,6 +17,8 @@ use crate::support::*;
 /// How many rounds a failure tells of.
 const ROUNDS_TOLD: usize = 2;
 const LONGEST_UNREST: Duration = Duration::from_secs(180);
+/// Many times what a round writes. A Berth that goes round in circles gets there in seconds.
+const MOST_RECORDS_A_ROUND: u64 = 20_000;
 
 pub struct Run<S> {
     pub stage: S,
@@ -136,11 +138,16 @@ impl<S: Stage> Run<S> {
 
     async fn wait_until<T>(&mut self, check: impl AsyncFn(&Self) -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + LONGEST_UNREST;
+        let head = async |stage: &S| anyhow::Ok(stage.ask(Role::Leader, "head").await?["head"].as_u64().unwrap_or(0));
+        let most = head(&self.stage).await? + MOST_RECORDS_A_ROUND;
         loop {
             self.let_outside_act().await?;
             sleep(S::LOOK_EVERY).await;
             match check(self).await {
-                Err(_) if Instant::now() < deadline => self.stage.heal().await?,
+                Err(_) if Instant::now() < deadline => {
+                    self.stage.heal().await?;
+                    ensure!(head(&self.stage).await? < most, "the log grows without end");
+                }
                 outcome => return outcome,
             }
         }

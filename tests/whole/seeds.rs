@@ -54,6 +54,9 @@ pub fn play_all() -> Result<()> {
             if seed >= first + count {
                 return;
             }
+            if seed > first && seed.is_multiple_of(1000) {
+                println!("seed {seed} begins, after {:.0?}", started.elapsed());
+            }
             if let Err(error) = play_on_rig(seed) {
                 let story = error.to_string();
                 println!("{}", story.lines().next().unwrap_or_default());

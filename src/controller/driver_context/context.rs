@@ -9,8 +9,7 @@ use parking_lot::RwLockReadGuard;
 use serde_json::value::RawValue;
 
 use super::requests::{Request, Requester, Warning};
-use crate::cluster::lease::Fence;
-use crate::cluster::{Kube, Meta, PODS, SERVICES, SecretData};
+use crate::cluster::{Fence, Kube, Meta, PODS, SERVICES, SecretData};
 use crate::doors::clb_ingress;
 use crate::drivers::{DriverContext, Objects};
 use crate::reconcile::objects::Shared;

@@ -17,6 +17,7 @@ use crate::drivers::cloud_common::parameters::{Fields, Object, append};
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
 use crate::drivers::cloud_common::{Cloud, Credentials, Instance, InstancesOnly, Keys, Marks, Orders, Result, cloud};
+use crate::support::date;
 
 /// The older regions, which share one endpoint.
 const CENTRAL_REGIONS: &str = "cn-qingdao cn-beijing cn-hangzhou cn-shanghai cn-shenzhen cn-hongkong ap-southeast-1 \
@@ -45,7 +46,7 @@ impl Dialect for Acs {
 
     fn sign(&self, request: &mut Request, action: &'static str, credentials: &Credentials) {
         request.headers.extend([("x-acs-action", action.into()), ("x-acs-version", "2014-05-15".into())]);
-        request.sign_for_alibaba(uuid::Uuid::new_v4().to_string(), credentials, jiff::Timestamp::now());
+        request.sign_for_alibaba(uuid::Uuid::new_v4().to_string(), credentials, date());
     }
 
     fn open(status: StatusCode, reply: Value) -> Result<Value, (String, String)> {

@@ -19,6 +19,7 @@ use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, t
 use crate::drivers::cloud_common::{
     Cloud, Credentials, Error, Instance, InstancesOnly, Keys, Marks, Orders, Result, cloud,
 };
+use crate::support::date;
 
 /// In the handle of an instance whose public IP Berth bought.
 const PUBLIC_IP_ID: &str = "publicIpId";
@@ -46,7 +47,7 @@ impl Dialect for Gateway {
     const THROTTLED: &[&str] = &["APIGW.0308", "HTTP 429"];
 
     fn sign(&self, request: &mut Request, _: &'static str, credentials: &Credentials) {
-        request.sign_for_huawei(credentials, jiff::Timestamp::now());
+        request.sign_for_huawei(credentials, date());
     }
 
     fn open(status: StatusCode, reply: Value) -> Result<Value, (String, String)> {

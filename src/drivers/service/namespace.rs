@@ -10,9 +10,8 @@ use tokio::sync::watch;
 use super::observed::{Observed, absorb};
 use super::settings::spec_of;
 use crate::api::ServiceSpec;
-use crate::cluster::lease::Fence;
 use crate::cluster::watch::Update;
-use crate::cluster::{ApiError, Body, Kube, Object, Resource, SERVICES, Table, Verb, Write};
+use crate::cluster::{ApiError, Body, Fence, Kube, Object, Resource, SERVICES, Table, Verb, Write};
 use crate::drivers::DriverContext;
 
 pub type TableOf<T> = fn(&mut Observed) -> &mut Table<T>;

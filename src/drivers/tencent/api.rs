@@ -15,7 +15,7 @@ use crate::drivers::cloud_common::instance::MAX_PAGES;
 use crate::drivers::cloud_common::signing::Request;
 use crate::drivers::cloud_common::transport::{Dialect, Transport, check_label, text};
 use crate::drivers::cloud_common::{Credentials, Error, Keys, Orders, Result};
-use crate::support::Backoff;
+use crate::support::{Backoff, date};
 
 pub(super) const LOCKED: &str = "FailedOperation.ResourceInOperating";
 const LOCK_DEADLINE: Duration = Duration::from_secs(30);
@@ -50,7 +50,7 @@ impl Dialect for Tc3 {
     const THROTTLED: &[&str] = &["RequestLimitExceeded"];
 
     fn sign(&self, request: &mut Request, action: &'static str, credentials: &Credentials) {
-        request.sign_for_tencent(self.service, credentials, jiff::Timestamp::now());
+        request.sign_for_tencent(self.service, credentials, date());
         let unsigned = [("x-tc-action", action), ("x-tc-version", self.version), ("x-tc-region", &self.region)];
         request.headers.extend(unsigned.map(|(name, value)| (name, value.into())));
     }

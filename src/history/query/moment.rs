@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail};
 use berth_actors::runtime::now;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::{Question, Reader, Unanswerable};
 use crate::history::time::{Moment, Time};
+use crate::support::date;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,10 +31,7 @@ impl Question for Interpret {
 
     fn answer(&self, reader: &Reader) -> Result<Meaning> {
         let read_in = |zone: TimeZone| {
-            let moment = Moment::parse_from_url(
-                &self.text,
-                &Timestamp::from_millisecond(now()).unwrap_or_default().to_zoned(zone),
-            );
+            let moment = Moment::parse_from_url(&self.text, &date().to_zoned(zone));
             moment.map_err(|error| Unanswerable(format!("{error:#}")))
         };
         let zone = self.zone.as_deref().unwrap_or("UTC");

@@ -80,7 +80,7 @@ async fn a_move_waits_for_the_old_instance_to_let_go() -> Result<()> {
     cluster.finish().await
 }
 
-#[tokio::test]
+#[apply(on_the_rig)]
 async fn an_instance_that_the_cloud_bought_first_is_given_back() -> Result<()> {
     let cluster = start(&[PATIENT]).await?;
     on_each(&cluster, &[Kind::Alibaba, Kind::Tke], "InPlace", async |site| {

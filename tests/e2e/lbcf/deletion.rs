@@ -105,3 +105,19 @@ async fn force_delete_holds_under_the_garbage_collector() -> Result<()> {
     assert_eq!(cluster.driver.requests("deregisterBackend").len(), 3);
     cluster.finish().await
 }
+
+#[apply(on_the_rig)]
+async fn a_creation_that_only_a_lost_log_knew_of_is_found_and_deleted() -> Result<()> {
+    let mut cluster = Cluster::start(setup()).await?;
+    cluster.driver.react_to("createLoadBalancer", Reaction::LoseReply);
+    cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
+    wait_for("the creation", async || Ok(ensure!(cluster.driver.made().len() == 1))).await?;
+    cluster.kill_berth().await?;
+    cluster.lose_volume()?;
+    cluster.delete(BALANCERS, "web").await?;
+    cluster.driver.heal();
+    cluster.start_berth().await?;
+    cluster.gone(BALANCERS, "web").await?;
+    assert_eq!(cluster.driver.made(), []);
+    cluster.finish().await
+}

@@ -80,7 +80,8 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         fields.also_pools = placements.pools[1..].to_vec();
         let Some(meta) = meta else {
             // A StatefulSet's pod between two lives.
-            let kept = |name: &String| held.iter().find(|(pool, _)| **pool == **name).cloned();
+            let last = || reader.last_asked(subject).iter().chain(held);
+            let kept = |name: &String| last().find(|(pool, _)| **pool == **name).cloned();
             return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
         let (ports, is_narrowed) = annotated_ports(reader, subject, annotations)?;
@@ -136,7 +137,8 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Desir
     let target = target_of(meta.namespace(), &spec.target);
     let requests = Placements::of_claim(reader, &meta.object, &target, spec).and_then(|placements| {
         let pools = usable(reader, &placements, meta.namespace())?;
-        let ports = written_ports(reader, spec, &target, held)?;
+        let last = reader.last_asked(&meta.object).first().or(held.first());
+        let ports = written_ports(reader, spec, &target, last.map_or(&[], |(_, request)| &request.ports))?;
         let settings_in = |pool: &BalancerPoolSpec| {
             pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)
         };
@@ -153,14 +155,13 @@ fn unreadable(meta: &Meta, held: &Requests, problem: &Problem) -> DesiredPortCla
     new_claim(target, pool, Err(problem.clone()))
 }
 
-/// Those that it lists, or else all of its target's. While that is missing, they are the recorded ones.
+/// Those that it lists, or else all of its target's. While that is missing, they are the `last` ones.
 fn written_ports(
     reader: &Reader,
     spec: &PortClaimSpec,
     target: &ObjectRef,
-    held: &Requests,
+    last: &[DesiredPort],
 ) -> Result<Vec<DesiredPort>, Problem> {
-    let last = held.first().map(|(_, request)| &request.ports[..]).unwrap_or_default();
     let offered = ports::offered(reader, target)?;
     if !spec.ports.is_empty() {
         return ports::listed(&spec.ports, offered.as_ref(), last);

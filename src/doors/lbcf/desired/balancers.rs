@@ -216,7 +216,9 @@ fn next_specs<'a>(
             spec.parameters = last.parameters.clone();
         } else if offer.is_none() {
             let problem = names::driver_of(&spec).and_then(|driver| driver_problem(lbcf, reader, &driver));
-            let may_create = problem.is_none() && !is_dropped && !meta.terminating && is_guarded;
+            // The log may have lost a creation that was under way. Deleting the balancer repeats that, and so finds it.
+            let may_exist = is_first && !lbcf.is_protected(meta);
+            let may_create = problem.is_none() && !is_dropped && is_guarded && (!meta.terminating || may_exist);
             if !may_create {
                 continue;
             }

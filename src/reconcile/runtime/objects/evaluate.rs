@@ -40,7 +40,8 @@ pub(super) fn evaluate(
 
 /// What a subject desires, within the limits. The cache gets what the door read, and what it kept.
 fn run_door(door: &dyn Door, shared: &Shared, cache: &mut Cache, subject: &ObjectRef, seen: &Seen) -> Vec<Desired> {
-    let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(subject));
+    let last_desired = cache.claims.get(subject).map_or(&[][..], Vec::as_slice);
+    let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(subject)).after(last_desired);
     let mut all = door.desired(&reader, subject, seen.clone());
     for desired in &mut all {
         limits::enforce(desired);

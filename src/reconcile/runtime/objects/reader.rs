@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use berth_actors::DesiredClaim;
 use berth_actors::model::{self, Name, ObjectRef, Request};
 use berth_actors::runtime::View;
 use ipnet::IpNet;
@@ -21,6 +22,8 @@ pub struct Reader<'a> {
     view: &'a View,
     /// It is run again when its own object or claims change, so reading those needs no note.
     subject: Option<&'a ObjectRef>,
+    /// The claims that the subject desired when its door last ran.
+    last_desired: &'a [(ObjectRef, DesiredClaim)],
     notes: RefCell<Notes>,
 }
 
@@ -50,7 +53,20 @@ macro_rules! tables {
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a Cluster, view: &'a View, settings: &'a Settings, subject: Option<&'a ObjectRef>) -> Self {
-        Self { settings, cluster, view, subject, notes: RefCell::default() }
+        Self { settings, cluster, view, subject, last_desired: &[], notes: RefCell::default() }
+    }
+
+    pub(super) fn after(self, last_desired: &'a [(ObjectRef, DesiredClaim)]) -> Self {
+        Self { last_desired, ..self }
+    }
+
+    /// What a claim last asked of its pools, for a door that can only repeat that. It is empty after a start.
+    ///
+    /// [`Self::held`] can be a commit behind. A door that repeated it could undo each change with the one before,
+    /// without end.
+    pub fn last_asked(&self, claim: &ObjectRef) -> &'a [(Name, Arc<Request>)] {
+        let last = self.last_desired.iter().find(|(known, _)| known == claim);
+        last.map_or(&[], |(_, desired)| &desired.requests)
     }
 
     tables! {

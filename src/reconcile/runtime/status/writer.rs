@@ -119,7 +119,8 @@ impl<'a> Writer<'a> {
     }
 
     pub fn run_again_after(&mut self, wait: Duration) {
-        self.again = Some(wait);
+        // At the very end of a wait, the job would otherwise run again and again within one instant.
+        self.again = Some(wait.max(Duration::from_millis(1)));
     }
 
     /// Runs this job again when something is recorded or desired for `claim`.

@@ -117,7 +117,7 @@ pub fn hmac(key: impl AsRef<[u8]>, message: &str) -> Vec<u8> {
 }
 
 pub fn is_recent(time: Option<Timestamp>) -> bool {
-    time.is_some_and(|time| (Timestamp::now().as_second() - time.as_second()).abs() <= 300)
+    time.is_some_and(|time| (berth_actors::runtime::now() / 1000 - time.as_second()).abs() <= 300)
 }
 
 pub fn text(value: &Value) -> &str {
