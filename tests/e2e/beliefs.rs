@@ -1,5 +1,7 @@
 //! Berth does not act on what is no longer true.
 
+use std::time::Duration;
+
 use crate::support::manifests::*;
 use crate::support::*;
 
@@ -112,11 +114,12 @@ async fn a_claim_whose_service_goes_within_a_commit_of_its_coming_comes_to_rest(
     cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
     cluster.apply([claim("web", "edge", "web", json!({"ports": [{"port": 8000}]}))]).await?;
     cluster.ready("web").await?;
-    // One of these gaps ends while the new name is on its way to the disk.
-    for gap in 0..30 {
-        let ports = json!([{"name": format!("name-{gap}"), "port": 8000}]);
+    cluster.slow_down_disk(Duration::from_millis(500));
+    for round in 0..10 {
+        let ports = json!([{"name": format!("name-{round}"), "port": 8000}]);
         cluster.apply([plain_service("web", &[]).with(json!({"spec": {"ports": ports}}))]).await?;
-        tokio::time::sleep(std::time::Duration::from_millis(gap)).await;
+        // Long enough for Berth to see the Service, and mostly too short to record its port's name.
+        tokio::time::sleep(Duration::from_millis(50)).await;
         cluster.delete("services", "web").await?;
         cluster.settled().await?;
     }

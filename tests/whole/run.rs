@@ -69,6 +69,7 @@ impl<S: Stage> Run<S> {
         let mut withdrawn = BTreeSet::new();
         let draining = self.last.copies.iter().filter(|copy| copy["spec"]["drain"] == true);
         let mut drained: BTreeSet<_> = draining.map(|copy| name(copy).to_owned()).collect();
+        let mut named_address: BTreeSet<_> = self.last.services.iter().filter_map(owner_naming_address).collect();
         self.stage.driver().balancers().removals.clear();
 
         for step in steps {
@@ -77,6 +78,9 @@ impl<S: Stage> Run<S> {
                     self.tell(step.story);
                     freed.extend(step.frees);
                     withdrawn.extend(step.withdraws);
+                    if let Action::Apply(object) = &step.action {
+                        named_address.extend(owner_naming_address(object));
+                    }
                     drained.extend(step.action.perform(self.stage.objects(), &self.stage.driver_url()).await?);
                 }
                 Step::Wait(time) => {
@@ -105,7 +109,7 @@ impl<S: Stage> Run<S> {
         let now = self.come_to_rest().await?;
         self.tell("everything is at rest".into());
         self.stage.check_requests()?;
-        checks::always(&Change { before: &self.last, after: &now, freed, withdrawn, drained })?;
+        checks::always(&Change { before: &self.last, after: &now, freed, withdrawn, named_address, drained })?;
         checks::on_evidence(&now, &self.evidence(&now).await?)?;
         self.last = now;
         Ok(())
@@ -176,6 +180,11 @@ impl<S: Stage> Run<S> {
         let events = self.stage.list("events").await?;
         Ok(Evidence { who, events, recorded: self.stage.recorded().await?, output: self.stage.output() })
     }
+}
+
+fn owner_naming_address(service: &Value) -> Option<String> {
+    let names_one = service["metadata"]["annotations"]["berth.dev/address"].is_string();
+    names_one.then(|| format!("service/default/{}", name(service)))
 }
 
 async fn observe(stage: &impl Stage) -> Result<Observation> {

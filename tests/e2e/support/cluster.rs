@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use berth_rig::is_simulating;
@@ -181,6 +182,11 @@ impl Cluster {
             Some(simulated) => Ok(simulated.set_paused(is_paused)),
             None => self.berth().process().signal(if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT }),
         }
+    }
+
+    /// Delays each write to the log by up to this long. A real disk keeps its own pace.
+    pub fn slow_down_disk(&self, most: Duration) {
+        self.simulated.iter().for_each(|simulated| simulated.slow_down_disk(most));
     }
 
     /// Berth must be stopped.

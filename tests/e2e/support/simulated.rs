@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use berth_rig::{HEALTH_PORT, HISTORY_PORT, Machine, Process};
@@ -41,6 +42,10 @@ impl SimulatedBerth {
 
     pub fn set_paused(&self, is_paused: bool) {
         self.process.as_ref().expect("Berth does not run").set_paused(is_paused);
+    }
+
+    pub fn slow_down_disk(&self, most: Duration) {
+        self.machine.change_faults(|faults| faults.disk_delay = most);
     }
 
     pub fn lose_volume(&self) -> Result<()> {

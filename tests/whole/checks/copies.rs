@@ -6,19 +6,26 @@ use crate::outside::*;
 use crate::support::*;
 
 pub fn check(now: &Observation) -> Result<()> {
+    let ports = now.ports();
+    let mut shown: BTreeSet<_> = ports.iter().map(|port| port.socket.clone()).collect();
     let mut addresses = BTreeSet::new();
     let mut granted = BTreeSet::new();
     for copy in &now.copies {
         let address = &copy["status"]["address"];
         addresses.insert(address.as_str().with_context(|| format!("{} has no address", name(copy)))?);
-        let grants = items(&copy["status"]["grants"]);
-        granted.extend(grants.map(|grant| Socket::new(address, &grant["externalPort"], &grant["protocol"])));
+        for grant in items(&copy["status"]["grants"]) {
+            let socket = Socket::new(address, &grant["externalPort"], &grant["protocol"]);
+            // A mistake can stop a move halfway, before the owner is shown its new port.
+            if ports.iter().any(|port| grant["claim"] == port.owner && !port.is_ready) {
+                shown.insert(socket.clone());
+            }
+            granted.insert(socket);
+        }
     }
     let existing: BTreeSet<_> = now.balancers.addresses.values().map(String::as_str).collect();
     ensure!(addresses == existing, "the copies have {addresses:?}, and the drivers {existing:?}");
 
     let open = now.balancers.own_sockets();
-    let shown = now.ports().into_iter().map(|port| port.socket).collect();
     for (what, sockets) in [("the copies", granted), ("the owners", shown)] {
         let differing: Vec<_> = open.symmetric_difference(&sockets).map(Socket::to_string).collect();
         ensure!(differing.is_empty(), "{what} and the drivers differ on {differing:?}");

@@ -16,6 +16,8 @@ pub struct Change<'a> {
     pub freed: BTreeSet<String>,
     /// The pods, Services and routes that users changed so that traffic may have left them.
     pub withdrawn: BTreeSet<String>,
+    /// The owners that named an address at any time.
+    pub named_address: BTreeSet<String>,
     /// The balancers that were being drained at any time.
     pub drained: BTreeSet<String>,
 }

@@ -10,6 +10,12 @@ pub fn check(now: &Observation) -> Result<()> {
     for object in now.lbcf_balancers.iter().chain(&now.lbcf_groups) {
         ensure!(!is_terminating(object), "the {} {} is still being deleted", object["kind"], name(object));
     }
+    for (objects, kind) in [(&now.lbcf_balancers, "AttributesSynced"), (&now.lbcf_records, "Registered")] {
+        for object in objects {
+            let is_done = condition(object, kind)["status"] == "True" && !is_terminating(object);
+            ensure!(is_done, "the {} {} says {}", object["kind"], name(object), object["status"]);
+        }
+    }
     let mut real = Vec::new();
     for (id, (name, mut backends)) in now.balancers.standalone.clone() {
         let wanted = backends_of(now, &name);

@@ -7,7 +7,7 @@ use crate::outside::*;
 use crate::script::objects::COOLDOWN;
 use crate::support::*;
 
-pub fn check(Change { before, after, .. }: &Change) -> Result<()> {
+pub fn check(Change { before, after, named_address, .. }: &Change) -> Result<()> {
     let collisions = &after.balancers.collisions;
     ensure!(collisions.is_empty(), "a second listener was asked for on {collisions:?}");
 
@@ -23,15 +23,10 @@ pub fn check(Change { before, after, .. }: &Change) -> Result<()> {
         let Some(new) = by_socket.get(&socket).filter(|new| new.owner != old_owner) else { continue };
         let Some((predecessor, closed_for)) = &after.balancers.listeners[&socket].predecessor else { continue };
         let followed_at_once = *predecessor == before.balancers.listeners[&socket].record_id;
-        if followed_at_once && !may_skip_cooldown(new) {
+        // All claims here are in one namespace, so naming the address is enough to skip the cooldown.
+        if followed_at_once && !named_address.contains(&new.owner) {
             ensure!(*closed_for >= COOLDOWN, "{} got {socket} {closed_for:?} after {old_owner}", new.owner);
         }
     }
     Ok(())
-}
-
-/// All claims here are in one namespace, so naming the address is enough.
-fn may_skip_cooldown(port: &Port) -> bool {
-    let names_address = |target: &Value| target["metadata"]["annotations"]["berth.dev/address"].is_string();
-    port.owner.starts_with("service/") && port.target.is_some_and(names_address)
 }

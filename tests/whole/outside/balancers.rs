@@ -62,6 +62,10 @@ impl Balancers {
         self.listeners.extend(moved.into_iter().map(|(socket, it)| (Socket { address: new.clone(), ..socket }, it)));
     }
 
+    pub fn has_made_standalone(&self, request: &Value) -> bool {
+        self.created.get(&request["recordID"].to_string()).is_some_and(|id| self.standalone.contains_key(id))
+    }
+
     pub fn note_records(&mut self, records: &[Value]) {
         let names = |record: &Value, (id, backend): &(String, String)| {
             record["spec"]["lbInfo"]["id"] == **id && record["status"]["backendAddr"] == **backend

@@ -99,7 +99,9 @@ impl Inner {
             self.changes.push(format!("{hook} {} {}", request["lbInfo"], request["backendAddr"]));
         }
         self.is_hit = !self.is_hit;
-        if self.is_hit && self.faults.contains(&DriverFault::Fails) {
+        // If one of LBCF's is refused when it is repeated, Berth takes it for one that never happened.
+        let is_repeated_creation = hook == "createLoadBalancer" && self.balancers.has_made_standalone(request);
+        if self.is_hit && self.faults.contains(&DriverFault::Fails) && !is_repeated_creation {
             // Some drivers quote the request.
             return Json(json!({"status": "Fail", "msg": format!("not now, {DRIVER_TOKEN}")})).into_response();
         }

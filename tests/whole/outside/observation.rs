@@ -2,7 +2,7 @@
 
 use super::balancers::Balancers;
 use super::provider;
-use crate::script::objects::{LBCF_BALANCERS, LBCF_GROUPS};
+use crate::script::objects::{LBCF_BALANCERS, LBCF_GROUPS, LBCF_RECORDS};
 use crate::support::gateway::{GATEWAYS, TCP_ROUTES};
 use crate::support::*;
 
@@ -18,6 +18,7 @@ pub struct Observation {
     pub routes: Vec<Value>,
     pub lbcf_balancers: Vec<Value>,
     pub lbcf_groups: Vec<Value>,
+    pub lbcf_records: Vec<Value>,
     /// The webhook driver's, and the `service` driver's.
     pub balancers: Balancers,
     /// The leader's.
@@ -62,6 +63,7 @@ impl Observation {
             routes: list(TCP_ROUTES).await?,
             lbcf_balancers: list(LBCF_BALANCERS).await?,
             lbcf_groups: list(LBCF_GROUPS).await?,
+            lbcf_records: list(LBCF_RECORDS).await?,
             balancers,
             metrics,
         })
