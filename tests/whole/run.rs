@@ -51,7 +51,7 @@ impl<S: Stage> Run<S> {
         let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
         let leaders = self.stage.ask(Role::Leader, "log/verify").await?;
         let standbys = self.stage.ask(Role::Standby, "log/verify").await?;
-        checks::one_log(&replayed, &[leaders, standbys]).context("the standby has the leader's log")
+        checks::one_log(&replayed, &[leaders, standbys]).context("there is one log, and it replays")
     }
 
     pub fn story(&self) -> String {
