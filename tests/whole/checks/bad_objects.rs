@@ -30,6 +30,10 @@ pub fn check(now: &Observation) -> Result<()> {
     now.gateways.iter().try_for_each(|gateway| check_gateway(now, gateway))
 }
 
+pub fn has_mistake(claim: &Value) -> bool {
+    MISTAKES.iter().any(|reason| condition(claim, "Ready")["reason"] == *reason)
+}
+
 fn check_gateway(now: &Observation, gateway: &Value) -> Result<()> {
     let programmed = condition(gateway, "Programmed");
     let is_fitting = programmed["status"] == "True" || programmed["reason"] == "NoResources";

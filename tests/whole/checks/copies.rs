@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::bad_objects::has_mistake;
 use crate::outside::*;
 use crate::support::*;
 
@@ -10,6 +11,7 @@ pub fn check(now: &Observation) -> Result<()> {
     let mut shown: BTreeSet<_> = ports.iter().map(|port| port.socket.clone()).collect();
     let mut addresses = BTreeSet::new();
     let mut granted = BTreeSet::new();
+    let mut undecided = BTreeSet::new();
     for copy in &now.copies {
         let address = &copy["status"]["address"];
         addresses.insert(address.as_str().with_context(|| format!("{} has no address", name(copy)))?);
@@ -19,6 +21,9 @@ pub fn check(now: &Observation) -> Result<()> {
             if ports.iter().any(|port| grant["claim"] == port.owner && !port.is_ready) {
                 shown.insert(socket.clone());
             }
+            if is_stopped_before_any_port(now, grant) {
+                undecided.extend([socket.clone(), Socket::placeholder(address)]);
+            }
             granted.insert(socket);
         }
     }
@@ -27,8 +32,15 @@ pub fn check(now: &Observation) -> Result<()> {
 
     let open = now.balancers.own_sockets();
     for (what, sockets) in [("the copies", granted), ("the owners", shown)] {
-        let differing: Vec<_> = open.symmetric_difference(&sockets).map(Socket::to_string).collect();
+        let differing = open.symmetric_difference(&sockets).filter(|socket| !undecided.contains(socket));
+        let differing: Vec<_> = differing.map(Socket::to_string).collect();
         ensure!(differing.is_empty(), "{what} and the drivers differ on {differing:?}");
     }
     Ok(())
+}
+
+/// Such a port is kept for its owner, and need not be open until the mistake is mended.
+fn is_stopped_before_any_port(now: &Observation, grant: &Value) -> bool {
+    let claim = now.claims.iter().find(|claim| grant["claim"] == owner_of(claim));
+    claim.is_some_and(|claim| has_mistake(claim) && items(&claim["status"]["endpoints"]).next().is_none())
 }

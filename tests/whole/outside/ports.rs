@@ -29,12 +29,8 @@ impl Observation {
     }
 
     fn ports_of_claim<'a>(&'a self, claim: &'a Value) -> impl Iterator<Item = Port<'a>> {
-        let owner = match name(claim).split_once('-') {
-            Some((kind @ ("service" | "pod"), target)) => format!("{kind}/default/{target}"),
-            _ => format!("portclaim/default/{}", name(claim)),
-        };
         items(&claim["status"]["endpoints"]).map(move |endpoint| Port {
-            owner: owner.clone(),
+            owner: owner_of(claim),
             object: claim,
             socket: Socket::new(&endpoint["address"], &endpoint["externalPort"], &endpoint["protocol"]),
             balancer: endpoint["balancer"].as_str().unwrap(),
@@ -67,6 +63,14 @@ impl Observation {
             }
         }
         ports
+    }
+}
+
+/// As `berth who` names it.
+pub fn owner_of(claim: &Value) -> String {
+    match name(claim).split_once('-') {
+        Some((kind @ ("service" | "pod"), target)) => format!("{kind}/default/{target}"),
+        _ => format!("portclaim/default/{}", name(claim)),
     }
 }
 

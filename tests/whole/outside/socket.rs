@@ -27,6 +27,11 @@ impl Socket {
     pub fn foreign() -> Self {
         Self { address: EXISTING.into(), port: 8001, protocol: "TCP".into() }
     }
+
+    /// What the `service` driver lists on a Service that has no other port.
+    pub fn placeholder(address: &Value) -> Self {
+        Self::new(address, &json!(1), &json!("TCP"))
+    }
 }
 
 impl fmt::Display for Socket {
