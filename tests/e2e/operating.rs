@@ -186,7 +186,7 @@ async fn a_dead_balancer_is_drained_and_abandoned_and_the_metrics_hold() -> Resu
     assert!(cluster.ask(&["history", "--balancer", "edge-1"]).await?.contains("berth-abandon"));
 
     let (metrics, files) = (cluster.metrics().await?, format!("{}/deploy/chart/files", chart::ROOT));
-    // For promtool, which .ci/run gives it to.
+    // `.ci/run` has promtool check it.
     std::fs::write(format!("{}/metrics.txt", env!("CARGO_TARGET_TMPDIR")), &metrics)?;
     let alerts = format!("{files}/alerts.yaml");
     let text = std::fs::read_to_string(&alerts)? + &std::fs::read_to_string(format!("{files}/dashboard.json"))?;

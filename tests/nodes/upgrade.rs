@@ -8,12 +8,22 @@ use berth_sandbox::nodes::BERTH_TAG;
 use crate::support::manifests::{annotated, pool, service};
 use crate::support::*;
 
+const FIRST_RELEASE: &str = "1fae184";
+const LAST_RELEASE: &str = "7455c82";
 const PORTS: [&str; 2] = ["8080", "7777/UDP"];
 const REPLICAS: [&str; 2] = ["berth-0", "berth-1"];
 
 #[test]
+#[ignore = "it only builds ahead what the tests below would build"]
+fn build_the_releases() -> Result<()> {
+    Release::build(FIRST_RELEASE)?;
+    Release::build(LAST_RELEASE)?;
+    Ok(())
+}
+
+#[test]
 fn an_upgrade_from_the_first_release_moves_no_port_and_calls_no_driver() -> Result<()> {
-    let release = Release::build("1fae184")?;
+    let release = Release::build(FIRST_RELEASE)?;
     on_nodes(async |rig| {
         install(rig, &release, &[]).await?;
         let before = serve(rig).await?;
@@ -53,7 +63,7 @@ fn an_upgrade_from_the_first_release_moves_no_port_and_calls_no_driver() -> Resu
 
 #[test]
 fn a_rolling_upgrade_with_a_standby_moves_no_port_and_fails_no_request() -> Result<()> {
-    let release = Release::build("7455c82")?;
+    let release = Release::build(LAST_RELEASE)?;
     on_nodes(async |rig| {
         install(rig, &release, &["replicas=2"]).await?;
         let before = serve(rig).await?;

@@ -20,6 +20,9 @@ impl Release {
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let source = scratch.join(format!("release-{commit}"));
         let release = Self { berth: source.join(PROGRAM), source };
+        // Another process may be building it.
+        let lock = fs::File::create(scratch.join(format!("release-{commit}.lock")))?;
+        lock.lock()?;
         if !release.berth.exists() {
             release.check_out(commit)?;
             release.compile(scratch.parent().unwrap())?;
