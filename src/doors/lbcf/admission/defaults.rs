@@ -12,7 +12,9 @@ use crate::doors::lbcf::served::Lbcf;
 pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, request: &Value) -> Vec<Value> {
     let object = &request["object"];
     let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
-    if meta.terminating || !object["spec"].is_object() {
+    // Berth's own edits of labels come here too. A default would turn one into a change of spec, for a driver to judge.
+    let is_same_spec = object["spec"] == request["oldObject"]["spec"];
+    if meta.terminating || !object["spec"].is_object() || is_same_spec && resource != lbcf.groups {
         Vec::new()
     } else if resource == lbcf.drivers {
         let mut hooks = object["spec"]["webhooks"].as_array().cloned().unwrap_or_default();
@@ -27,8 +29,11 @@ pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, request: &Value) -> 
         vec![set("/spec/webhooks", hooks.into())]
     } else if resource == lbcf.groups {
         let Ok(spec) = lenient::<GroupSpec>(object["spec"].clone()) else { return Vec::new() };
-        let labels = json!(lbcf.group_labels(&meta.labels, &spec));
-        vec![set("/metadata/labels", labels), set("/spec", group(lbcf, &spec, object["spec"].clone()))]
+        let mut patch = vec![set("/metadata/labels", json!(lbcf.group_labels(&meta.labels, &spec)))];
+        if !is_same_spec {
+            patch.push(set("/spec", group(lbcf, &spec, object["spec"].clone())));
+        }
+        patch
     } else if request["operation"] != "CREATE" || meta.has_finalizer(&lbcf.balancer_finalizer()) {
         // A user takes the finalizer off to keep the real balancer, so no edit puts it back.
         Vec::new()
