@@ -10,11 +10,10 @@ mod tokens;
 mod turns;
 
 pub use backoff::Backoff;
-pub use berth_actors::runtime::now;
 pub use flags::{duration, size, whole_seconds};
 pub use host::{bind, blocking, host, spawn_vital};
 pub use pace::{Pace, Paces};
 pub use port_set::PortSet;
-pub use process::{date, print, termination};
+pub use process::{date, now, print, termination};
 pub use tokens::TokenFile;
 pub use turns::Turns;

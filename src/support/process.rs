@@ -3,8 +3,13 @@
 use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
-use berth_actors::runtime::now;
+use berth_actors::model::Millis;
 use tokio::signal::unix::{SignalKind, signal};
+
+/// The time by the clock that stamps the log's records.
+pub fn now() -> Millis {
+    berth_actors::runtime::now()
+}
 
 /// [`now`], as a date.
 pub fn date() -> jiff::Timestamp {
