@@ -8,6 +8,8 @@ ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
 FROM ${RUST_IMAGE} AS build
 # `dev` builds much sooner, and runs slower.
 ARG PROFILE=release
+# The commit, for the history. The build has no repository to ask.
+ARG BERTH_COMMIT
 WORKDIR /src
 COPY . .
 RUN cargo install --locked --path . --profile "$PROFILE" --root /out && strip /out/bin/berth

@@ -9,12 +9,18 @@ use crate::commit::get_or_new;
 use crate::model::balancer::{BalancerCopy, Origin, Tenure};
 use crate::model::pool::{PoolBalancer, PoolSpec, Reservation};
 use crate::model::{Balancer, BalancerEvent, Batch, Name, ObjectRef, PoolEvent, RULES_VERSION, Seq};
-use crate::model::{SystemEvent, World};
+use crate::model::{Predecessor, SystemEvent, World};
 
 /// What is known at a start, besides the log.
 #[derive(Clone, Debug, Default)]
 pub struct Start {
     pub version: String,
+    /// The commit of its source, if that is known.
+    pub build: Option<String>,
+    /// This Berth's pod or machine.
+    pub leader: String,
+    /// `None` if nobody has had the Lease.
+    pub predecessor: Option<Predecessor>,
     pub cluster: String,
     /// The `Balancer` objects; `None` if their CRD is missing, which is not the same as none.
     pub copies: Option<BTreeMap<Name, BalancerCopy>>,
@@ -26,10 +32,17 @@ pub struct Start {
 ///
 /// All of it must go to the log in one append, so that a crash cannot leave half a recovery.
 pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<String> {
-    let Start { version, cluster, copies, doubt } = start;
-    batch.note(SystemEvent::Started { version, rules: RULES_VERSION, cluster: cluster.clone() });
-    world.rules = RULES_VERSION;
-    world.cluster = cluster;
+    let Start { version, build, leader, predecessor, cluster, copies, doubt } = start;
+    let started = SystemEvent::Started { version, rules: RULES_VERSION, cluster, leader: Some(leader.clone()), build };
+    world.apply_system(&started);
+    batch.note(started);
+    if let Some(predecessor) = predecessor {
+        batch.note(if predecessor.name.as_ref() == Some(&leader) {
+            SystemEvent::Restart { leader, ending: predecessor.ending }
+        } else {
+            SystemEvent::Failover { leader, predecessor }
+        });
+    }
 
     let is_newer = |name: &Name, copy: &BalancerCopy| world.balancers.get(name).is_none_or(|it| copy.stamp > it.stamp);
     let newer: BTreeMap<_, _> = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy)).collect();
@@ -54,12 +67,34 @@ pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<Strin
 
     let owners = world.balancers.values().filter_map(|balancer| balancer.spec.pool());
     for name in world.pools.keys().chain(owners).cloned().collect::<BTreeSet<_>>() {
-        let mut pool = get_or_new(&world.pools, &name);
-        let balancers: Vec<_> = world.balancers.values().filter(|balancer| balancer.spec.is_in(&name)).collect();
-        batch.run(Arc::make_mut(&mut pool), pool_from(&balancers), cause);
-        State::Pool(pool).store_in(world);
+        let FoundPool { spec, balancers, reservations } = FoundPool::of(&name, world);
+        record_in_pool(world, batch, &name, PoolEvent::Recovered { spec, balancers, reservations }, cause);
     }
     Some(why)
+}
+
+/// Records that Berth takes over another tool's balancers, which the log does not know. No other pool is touched.
+pub fn take_over(world: &mut World, batch: &mut Batch, tool: &str, copies: BTreeMap<Name, BalancerCopy>) {
+    if copies.is_empty() {
+        return;
+    }
+    let cause = Some(batch.note(SystemEvent::Takeover { tool: tool.to_owned() }));
+    let pools: BTreeSet<_> = copies.values().filter_map(|copy| copy.spec.pool().cloned()).collect();
+    for (name, copy) in copies {
+        let mut balancer = get_or_new(&world.balancers, &name);
+        batch.run(Arc::make_mut(&mut balancer), BalancerEvent::TakenOver { copy: Arc::new(copy) }, cause);
+        State::Balancer(balancer).store_in(world);
+    }
+    for name in pools {
+        let FoundPool { spec, balancers, reservations } = FoundPool::of(&name, world);
+        record_in_pool(world, batch, &name, PoolEvent::TakenOver { spec, balancers, reservations }, cause);
+    }
+}
+
+fn record_in_pool(world: &mut World, batch: &mut Batch, name: &Name, input: PoolEvent, cause: Option<Seq>) {
+    let mut pool = get_or_new(&world.pools, name);
+    batch.run(Arc::make_mut(&mut pool), input, cause);
+    State::Pool(pool).store_in(world);
 }
 
 fn close_lost_tenures(balancer: &mut Balancer, batch: &mut Batch, copy: Option<&BalancerCopy>, cause: Option<Seq>) {
@@ -67,7 +102,9 @@ fn close_lost_tenures(balancer: &mut Balancer, batch: &mut Batch, copy: Option<&
     for (key, listener) in &balancer.listeners {
         let in_copy = copy.and_then(|copy| copy.grants.get(key));
         if in_copy.is_none_or(|grant| grant.granted != listener.grant.granted) {
-            lost.push(Tenure { ended: Some(batch.meta.time), ..balancer.tenure(key, &listener.grant) });
+            // It was over by the time that the next one began.
+            let next = in_copy.map(|grant| grant.granted).filter(|next| *next > listener.grant.granted);
+            lost.push(Tenure { ended: Some(next.unwrap_or(batch.meta.time)), ..balancer.tenure(key, &listener.grant) });
         }
     }
     for tenure in lost {
@@ -76,28 +113,37 @@ fn close_lost_tenures(balancer: &mut Balancer, batch: &mut Batch, copy: Option<&
 }
 
 /// A pool that holds what its balancers hold. Until its object is read, it creates and reclaims nothing.
-fn pool_from(recovered: &[&Arc<Balancer>]) -> PoolEvent {
-    let newest = recovered.iter().max_by_key(|balancer| balancer.stamp).map(|balancer| balancer.spec.clone());
-    let newest = Arc::unwrap_or_clone(newest.unwrap_or_default());
-    let mut spec = PoolSpec {
-        driver: newest.driver,
-        parameters: newest.parameters,
-        rules: newest.rules,
-        every_port: newest.every_port,
-        batch_window: newest.batch_window,
-        ..PoolSpec::default()
-    };
-    let mut balancers = BTreeMap::new();
-    for balancer in recovered {
-        let origin = balancer.spec.origin.clone();
-        if let Origin::Existing { handle } = &origin
-            && !balancer.spec.delisted
-        {
-            spec.existing.push(handle.clone());
+struct FoundPool {
+    spec: Arc<PoolSpec>,
+    balancers: BTreeMap<Name, Arc<PoolBalancer>>,
+    reservations: BTreeMap<ObjectRef, Vec<Reservation>>,
+}
+
+impl FoundPool {
+    fn of(name: &str, world: &World) -> Self {
+        let recovered: Vec<_> = world.balancers.values().filter(|balancer| balancer.spec.is_in(name)).collect();
+        let newest = recovered.iter().max_by_key(|balancer| balancer.stamp).map(|balancer| balancer.spec.clone());
+        let newest = Arc::unwrap_or_clone(newest.unwrap_or_default());
+        let mut spec = PoolSpec {
+            driver: newest.driver,
+            parameters: newest.parameters,
+            rules: newest.rules,
+            every_port: newest.every_port,
+            batch_window: newest.batch_window,
+            ..PoolSpec::default()
+        };
+        let mut balancers = BTreeMap::new();
+        for balancer in &recovered {
+            let origin = balancer.spec.origin.clone();
+            if let Origin::Existing { handle } = &origin
+                && !balancer.spec.delisted
+            {
+                spec.existing.push(handle.clone());
+            }
+            balancers.insert(balancer.name.clone(), Arc::new(PoolBalancer { origin, retire: balancer.spec.retire }));
         }
-        balancers.insert(balancer.name.clone(), Arc::new(PoolBalancer { origin, retire: balancer.spec.retire }));
+        Self { spec: Arc::new(spec), balancers, reservations: reservations_on(&recovered) }
     }
-    PoolEvent::Recovered { spec: Arc::new(spec), balancers, reservations: reservations_on(recovered) }
 }
 
 /// For each claim that holds ports, its reservations, the newest first.

@@ -1,12 +1,16 @@
 //! Rebuilding state from the log, and running its decisions again.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use berth_store::{Archive, Query, Record, Snapshot};
 
 use crate::State;
-use crate::model::{Batch, Class, DecodeError, Entry, Event, RULES_VERSION, Seq, World};
+use crate::model::review::{Context, Memory, review};
+use crate::model::{
+    Batch, Class, DecodeError, Entry, Event, Name, Pool, PoolEvent, RULES_VERSION, Seq, SystemEvent, World,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
@@ -66,6 +70,8 @@ pub struct Verifier {
     pub skipped: u64,
     pub checked: u64,
     is_checking: bool,
+    /// By pool. As in its actor, it only saves work.
+    memories: BTreeMap<Name, Memory>,
 }
 
 impl Verifier {
@@ -90,7 +96,10 @@ impl Verifier {
         }
         let mut batch = Batch::new(entry.meta);
         match (State::of(&entry.event.stream(), world), entry.event.clone()) {
-            (Some(State::Pool(mut pool)), Event::Pool(_, input)) => batch.run(Arc::make_mut(&mut pool), input, None),
+            (Some(State::Pool(mut pool)), Event::Pool(_, input)) => {
+                self.run_pool(Arc::make_mut(&mut pool), input, world, &mut batch);
+            }
+            (_, Event::System(SystemEvent::Started { .. })) => self.memories.clear(),
             (Some(State::Balancer(mut state)), Event::Balancer(_, input)) => {
                 batch.run(Arc::make_mut(&mut state), input, None);
             }
@@ -98,6 +107,17 @@ impl Verifier {
         }
         self.expected = batch.entries.into_iter().skip(1).rev().collect();
         Ok(())
+    }
+
+    fn run_pool(&mut self, pool: &mut Pool, input: PoolEvent, world: &World, batch: &mut Batch) {
+        let memory = self.memories.entry(pool.name.clone()).or_default();
+        if let PoolEvent::Reviewed { is_patient, obtainable } = input {
+            let can_get_address = &|_: &_, address: &str| obtainable.contains(address);
+            review(pool, batch, &Context { recorded: world, can_get_address, is_patient }, memory);
+        } else {
+            memory.note(&input, pool);
+            batch.run(pool, input, None);
+        }
     }
 
     /// Call this at the end of the log.

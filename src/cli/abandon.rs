@@ -1,10 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::target::Target;
 use crate::api::BalancerStatus;
+use crate::history::PortFilter;
 use crate::support::print;
 
 const MANAGER: &str = "berth-abandon";
@@ -23,9 +24,9 @@ pub struct Args {
     #[command(flatten)]
     target: Target,
 
-    /// Only the listeners on this port [default: every stuck listener, or the balancer itself]
+    /// Only the listeners on this port, such as 443 or 203.0.113.7:443/TCP [default: every stuck listener, or the balancer itself]
     #[arg(long, env = "BERTH_ABANDON_PORT", value_name = "PORT")]
-    port: Option<u16>,
+    port: Option<PortFilter>,
 }
 
 /// A listener or balancer that Berth is trying to remove.
@@ -36,11 +37,13 @@ struct Removal<'a> {
 }
 
 /// With a `port`, only the listeners on it.
-fn removals<'a>(name: &str, status: &'a BalancerStatus, port: Option<u16>) -> Vec<Removal<'a>> {
+fn removals<'a>(name: &str, status: &'a BalancerStatus, port: Option<&PortFilter>) -> Vec<Removal<'a>> {
     let mut removals = Vec::new();
     for grant in status.grants.iter().filter(|grant| grant.released.is_some()) {
         let held = &grant.port;
-        if port.is_none_or(|port| held.external_port == port) {
+        if port.is_none_or(|port| {
+            held.protocol.parse().is_ok_and(|protocol| port.has_socket(held.external_port, protocol))
+        }) {
             let what = format!("listener {}/{} of {}", held.external_port, held.protocol, held.claim);
             removals.push(Removal { what, record_id: &grant.record_id, handle: grant.handle.as_ref() });
         }
@@ -58,7 +61,10 @@ pub async fn run(Args { target, port }: Args) -> Result<()> {
     let (kube, balancer) = target.open().await?;
     let name = &target.name;
     let status = balancer.status.unwrap_or_default();
-    let stuck = removals(name, &status, port);
+    if let Some(port) = port.as_ref().filter(|port| !port.has_address(status.address.as_deref())) {
+        bail!("{port} is not on {name}, whose address is {}", status.address.as_deref().unwrap_or("not known"));
+    }
+    let stuck = removals(name, &status, port.as_ref());
     ensure!(
         !stuck.is_empty(),
         "Berth is removing nothing there; first `berth drain {name}` for its listeners, or `kubectl delete balancer {name}` for itself"

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use berth_actors::model::Balancer;
 use berth_actors::model::balancer::{Kind, Op, Origin, Outcome, Spec};
+use berth_actors::model::{KnownProblem, Severity};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
 use serde_json::Value;
@@ -18,7 +19,7 @@ use crate::cluster::{self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, Object
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
-use crate::history::{LiveProblem, Severity, own_peers, own_problems};
+use crate::history::{own_peers, own_problems};
 use crate::reconcile::Metrics;
 use crate::reconcile::objects::Shared;
 use crate::reconcile::report::LISTENER_LOST;
@@ -41,11 +42,11 @@ impl Checks {
     }
 
     /// What a tenant has to mend is no failure of the installation.
-    fn report_problems(&mut self, problems: &[LiveProblem]) -> Result<()> {
+    fn report_problems(&mut self, problems: &[KnownProblem]) -> Result<()> {
         if problems.is_empty() {
             return say("ok", "conditions", "no pool, balancer or claim has a problem");
         }
-        let is_failure = |problem: &&LiveProblem| match problem.object {
+        let is_failure = |problem: &&KnownProblem| match problem.object {
             Some(_) => [DRIVER_FAILING, LISTENER_LOST].contains(&problem.reason.as_str()),
             None => problem.severity == Severity::Failing,
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{Ending, ObjectRef, Predecessor};
 use berth_store::{Link, Log};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -18,6 +18,7 @@ use crate::support::date;
 const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
 const HEAD_ANNOTATION: &str = "berth.dev/log-head";
+const LEADER_ANNOTATION: &str = "berth.dev/leader";
 const PEER_ANNOTATION: &str = "berth.dev/peer";
 const CERTIFICATE_ANNOTATION: &str = "berth.dev/peer-certificate";
 /// While the log grows, its head is noted this often. A rollback within that can go unnoticed.
@@ -68,6 +69,9 @@ pub struct Lease {
     kube: Kube,
     object: ObjectRef,
     holder: String,
+    /// This Berth's pod or machine.
+    pub leader: String,
+    pub predecessor: Option<Predecessor>,
     duration: Duration,
     /// As last read or written.
     stored: Option<Value>,
@@ -93,12 +97,24 @@ fn holder_of(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
 }
 
+/// `None` if there is nothing to tell: nobody has led, or a Berth that left no name has stopped in order.
+fn predecessor_in(lease: &Value) -> Option<Predecessor> {
+    let name = lease["metadata"]["annotations"][LEADER_ANNOTATION].as_str().map(str::to_owned);
+    if holder_of(lease).is_empty() {
+        return name.map(|name| Predecessor { name: Some(name), ending: Ending::Stopped });
+    }
+    let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+    Some(Predecessor { name, ending: Ending::Lapsed { last_renewal: renewed.map(|time| time.as_millisecond()) } })
+}
+
 impl Lease {
-    pub fn new(kube: &Kube, namespace: &str, data_dir: &Path, duration: Duration) -> Self {
+    pub fn new(kube: &Kube, namespace: &str, leader: String, data_dir: &Path, duration: Duration) -> Self {
         Self {
             kube: kube.clone(),
             object: LEASES.object(namespace, NAME),
             holder: holder_identity(data_dir),
+            leader,
+            predecessor: None,
             duration,
             stored: None,
             note: Note::default(),
@@ -120,6 +136,7 @@ impl Lease {
         let mut changed_at = Instant::now();
         let mut last = Value::Null;
         let mut has_told = false;
+        let mut has_tried = false;
         loop {
             self.stored = match self.read().await {
                 Ok(found) => found,
@@ -137,12 +154,17 @@ impl Lease {
             let holder = holder_of(&last);
             self.note = Note::of(&last);
             self.was_abandoned = !holder.is_empty();
+            // An attempt whose answer was lost may have taken the Lease all the same.
+            if !has_tried || holder != self.holder {
+                self.predecessor = predecessor_in(&last);
+            }
             let deference = defer(&LeaseState { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
             // A volume that was emptied can have its old name, but no right to go first.
             let is_free = holder.is_empty() || holder == self.holder && deference.is_zero();
             let lasts = last["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
             let wait = (deference + if is_free { Duration::ZERO } else { lasts }).saturating_sub(changed_at.elapsed());
             if wait.is_zero() {
+                has_tried = true;
                 if self.take(known_epoch).await? {
                     return Ok(());
                 }
@@ -184,7 +206,11 @@ impl Lease {
         let mut lease = json!({
             "metadata": {
                 "resourceVersion": self.stored.as_ref().map(|stored| &stored["metadata"]["resourceVersion"]),
-                "annotations": {EPOCH_ANNOTATION: note.epoch.to_string(), HEAD_ANNOTATION: note.head.map(|head| head.to_string()).unwrap_or_default()},
+                "annotations": {
+                    EPOCH_ANNOTATION: note.epoch.to_string(),
+                    HEAD_ANNOTATION: note.head.map(|head| head.to_string()).unwrap_or_default(),
+                    LEADER_ANNOTATION: self.leader,
+                },
             },
             "spec": {
                 "holderIdentity": if is_held { &self.holder } else { "" },

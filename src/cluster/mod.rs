@@ -3,6 +3,7 @@
 mod claim;
 mod client;
 mod error;
+mod failing_watches;
 mod family;
 mod fence;
 mod kinds;
@@ -23,6 +24,7 @@ mod write;
 pub use claim::PortClaim;
 pub use client::{Kube, connect};
 pub use error::ApiError;
+pub use failing_watches::FailingWatches;
 pub use family::FamilyChoice;
 pub use fence::Fence;
 pub use kinds::{GameServer, Namespace, Node, Secret, SecretData, Service, ServicePort, StatefulSet};

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::permissions::allow;
-use super::{ApiError, Body, CRDS, Kube, Object, Resource};
+use super::{ApiError, Body, CRDS, FailingWatches, Kube, Object, Resource};
 use crate::support::Backoff;
 
 const PAGE_SIZE: u32 = 500;
@@ -62,6 +62,7 @@ pub struct Watch {
     pub optional_for: Option<&'static str>,
     /// How long one watch request lasts, and so how long a dead connection can go unnoticed.
     pub duration: Duration,
+    pub failing: FailingWatches,
 }
 
 /// How far a watch has come.
@@ -119,6 +120,7 @@ impl Watch {
             label_selector: "",
             optional_for: None,
             duration: Duration::from_secs(60),
+            failing: FailingWatches::default(),
         }
     }
 
@@ -251,6 +253,12 @@ impl Watch {
             if !matches!(error.code, None | Some(429 | 503)) {
                 progress.version = None;
             }
+            // A kind whose CRD is gone has no objects to miss.
+            if error.is_not_found() {
+                self.failing.note_success(self.resource);
+            } else if error.code != Some(410) {
+                self.failing.note_failure(self.resource, &error);
+            }
             if error.code != Some(410) {
                 tracing::warn!(resource = self.resource.qualified(), %error, "a watch failed; retrying");
             }
@@ -292,6 +300,7 @@ impl Watch {
         let patience = duration + STALL_MARGIN;
         let stalled = |_| ApiError::new(408, format!("it was silent for {patience:?}"));
         let stream = timeout(patience, self.kube.client.request_stream(request)).await.map_err(stalled)??;
+        self.failing.note_success(self.resource);
         let mut lines = std::pin::pin!(stream.lines());
         let mut has_news = false;
         let started = Instant::now();

@@ -62,7 +62,7 @@ pub struct Args {
     #[arg(long, env = "BERTH_RETAIN_AGE", value_name = "TIME", default_value = "400d", value_parser = duration)]
     pub retain_age: Duration,
 
-    /// How much history is kept; who held which port is kept for the full age regardless
+    /// How much history is kept, up to two thirds of the volume; backend changes go first, and who held which port last
     #[arg(long, env = "BERTH_RETAIN_SIZE", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     pub retain_size: u64,
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
+use berth_actors::model::KnownProblem;
 use berth_store::Log;
 use http::{StatusCode, header};
 
@@ -51,6 +52,26 @@ impl Health {
         self.watchdog.recent_panic().map(|panic| Problem::new("Panicked", panic))
     }
 
+    pub fn known_problem(&self) -> Option<KnownProblem> {
+        let Problem { reason, message, .. } = self.problem()?;
+        Some(KnownProblem { aspect: "Ready".into(), reason: reason.into(), message, ..KnownProblem::default() })
+    }
+
+    /// Whether it has the Lease, or had it, and has read the cluster.
+    pub fn is_acting(&self) -> bool {
+        self.has_started.load(Ordering::Relaxed)
+    }
+
+    /// Why this Berth does not follow the cluster now.
+    pub fn why_idle(&self) -> Option<String> {
+        match self.running.get() {
+            None => Some("Berth is starting, and waits for the Lease".into()),
+            Some((env, _)) if !env.fence.is_open() => Some("Berth cannot renew its Lease".into()),
+            Some(_) if !self.is_acting() => Some("Berth is starting, and has yet to read the cluster".into()),
+            Some(_) => self.log_failure().map(|failure| format!("Berth cannot write its log: {failure}")),
+        }
+    }
+
     fn log_failure(&self) -> Option<String> {
         let (_, log) = self.running.get()?;
         let refusal = log.status().borrow().failure.clone();
@@ -64,7 +85,7 @@ impl Health {
         if self.running.get().is_none() {
             return Err("waiting for the Lease".into());
         }
-        if !self.has_started.load(Ordering::Relaxed) {
+        if !self.is_acting() {
             return Err("waiting for the watches to list".into());
         }
         Ok(())

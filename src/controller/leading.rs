@@ -1,5 +1,6 @@
 //! What a Berth does once it has the Lease.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
@@ -8,10 +9,10 @@ use super::args::Args;
 use super::connection::Connection;
 use super::health::Health;
 use super::standby::{self, Versions};
-use super::start::{Begun, Store};
+use super::start::{Begun, Store, Turn};
 use super::tasks::{Tasks, endless};
 use super::wiring::{Parts, Watches};
-use super::{polling, upkeep};
+use super::{polling, problems, upkeep};
 use crate::cluster::Fence;
 use crate::cluster::lease::{Lease, Note};
 use crate::doors::enforce_shared_lb::Migration;
@@ -41,14 +42,15 @@ pub async fn begin(
     lease: &mut Lease,
     migration: Option<&mut Migration>,
 ) -> Result<Begun> {
-    let mut copies = connection.copies(&store).await?;
+    let copies = connection.copies(&store).await?;
     // The objects still know the last epoch when someone has deleted the Lease.
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch).chain([store.world.epoch]);
     let epoch = epochs.map(|epoch| epoch + 1).fold(lease.note.epoch, u64::max);
+    let turn = Turn { epoch, noted: lease.note, leader: lease.leader.clone(), predecessor: lease.predecessor.clone() };
+    let mut begun = store.begin(&connection.cluster, turn, copies).await?;
     if let Some(migration) = migration {
-        migration.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+        begun.take_over(connection, migration).await?;
     }
-    let begun = store.begin(&connection.cluster, epoch, lease.note, copies).await?;
     // Before anything acts, so that every other copy of the log is known to be behind.
     let head = Some(begun.journal.log().status().borrow().head);
     lease.renew(Note { epoch, head }).await?;
@@ -60,15 +62,16 @@ pub async fn lead(
     args: &Args,
     connection: Connection,
     leadership: Leadership,
-    health: &Health,
+    health: &Arc<Health>,
     tasks: &mut Tasks,
 ) -> Result<()> {
     let Leadership { epoch, begun, fence, warm: Warm { mut watches, versions }, may_lack_last_records, migration } =
         leadership;
     let journal = begun.journal.clone();
     let log = journal.log().clone();
-    // A recovery takes decisions from the cluster, and nothing says what those rested on.
-    watches.reactor.catch_up(begun.recovery.is_none().then_some(&versions)).await;
+    // A recovery or a takeover takes decisions from the cluster, and nothing says what those rested on.
+    let rests_on_log = begun.recovery.is_none() && !begun.has_taken_over;
+    watches.reactor.catch_up(rests_on_log.then_some(&versions)).await;
     let parts = Parts::assemble(args, connection, begun, watches, fence, health.metrics.clone(), None);
     let env = parts.env.clone();
     let driver = parts.driver.clone();
@@ -82,6 +85,7 @@ pub async fn lead(
         polling::take_all_inventories(&env);
     }
     tasks.spawn(endless(polling::run(env.clone(), driver)));
+    tasks.spawn(endless(problems::record(env.clone(), health.clone())));
     tasks.spawn(endless(crate::doors::reserved_ports::follow(env)));
     tasks.spawn(endless(upkeep::run(journal, args.retention(), health.metrics.clone())));
     health.has_started.store(true, Ordering::Relaxed);

@@ -12,6 +12,7 @@ mod health;
 mod leading;
 mod observer;
 mod polling;
+mod problems;
 mod registry;
 mod run;
 mod standby;

@@ -38,7 +38,15 @@ impl runtime::Observer for Observer {
         if commit.entries.iter().any(|entry| matches!(entry.event, Event::Balancer(_, E::Configured { .. }))) {
             self.catalogue.note_new_settings();
         }
-        self.note(&commit.entries);
+        self.note_commit(&commit.entries);
+    }
+
+    fn noted(&self, entries: &[Entry]) {
+        self.metrics.records.inc_by(entries.len() as u64);
+        match &self.dry_run {
+            Some(dry_run) => entries.iter().for_each(|entry| dry_run.record(entry)),
+            None => entries.iter().for_each(trace),
+        }
     }
 
     fn panicked(&self, _: &Stream) {
@@ -47,9 +55,8 @@ impl runtime::Observer for Observer {
 }
 
 impl Observer {
-    pub fn note(&self, entries: &[Entry]) {
+    pub fn note_commit(&self, entries: &[Entry]) {
         let Some(first) = entries.first() else { return };
-        self.metrics.records.inc_by(entries.len() as u64);
         self.metrics.commit_seconds.observe((now() - first.meta.time) as f64 / 1000.0);
         let is_damage = |entry: &&Entry| {
             matches!(
@@ -59,10 +66,7 @@ impl Observer {
         };
         self.metrics.recoveries.inc_by(entries.iter().filter(is_damage).count() as u64);
         self.time_confirmations(entries);
-        match &self.dry_run {
-            Some(dry_run) => entries.iter().for_each(|entry| dry_run.record(entry)),
-            None => entries.iter().for_each(trace),
-        }
+        runtime::Observer::noted(self, entries);
     }
 
     fn time_confirmations(&self, entries: &[Entry]) {
@@ -71,7 +75,7 @@ impl Observer {
             let change = match &entry.event {
                 Event::Balancer(_, E::BackendRegistered { .. }) => "backend_added",
                 Event::Balancer(_, E::BackendDeregistered { .. }) => "backend_removed",
-                Event::Balancer(_, E::ListenerCreated { .. }) => "listener_added",
+                Event::Balancer(_, event) if event.opens_listener() => "listener_added",
                 Event::Balancer(_, E::ListenerDeleted { .. }) => "listener_removed",
                 _ => continue,
             };
@@ -94,8 +98,17 @@ impl Observer {
 /// The history has everything, so only what an operator would look for is logged by default.
 fn trace(entry: &Entry) {
     let level = match &entry.event {
-        Event::System(SystemEvent::Started { .. }) => Level::INFO,
-        Event::System(_) => Level::WARN,
+        Event::System(
+            SystemEvent::Recovery { .. } | SystemEvent::HistoryDamaged { .. } | SystemEvent::RecordsSetAside { .. },
+        ) => Level::WARN,
+        Event::System(
+            SystemEvent::Started { .. }
+            | SystemEvent::Failover { .. }
+            | SystemEvent::Restart { .. }
+            | SystemEvent::Takeover { .. }
+            | SystemEvent::Repaired { .. },
+        ) => Level::INFO,
+        Event::Balancer(_, E::AddressChanged { .. } | E::Cordoned { .. }) => Level::WARN,
         Event::Balancer(_, E::DriverFailed { kind, .. }) if *kind != FailureKind::Running => Level::WARN,
         Event::Balancer(_, E::InventoryTaken { report }) if !report.unchecked.is_empty() => Level::WARN,
         Event::Balancer(_, E::Created { .. } | E::Deleted {} | E::LetGo { .. } | E::InventoryTaken { .. }) => {

@@ -18,7 +18,7 @@ use super::diagnosis::LiveDiagnosis;
 use super::health::Health;
 use super::leading::{self, Leadership, Warm};
 use super::standby::{Peering, Versions};
-use super::start::Store;
+use super::start::{Store, Turn};
 use super::tasks::Tasks;
 use super::wiring::{Parts, Watches};
 use crate::cluster::Fence;
@@ -101,7 +101,8 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     start_again_for_next_api(&args, &connection, start_again, &mut tasks);
 
     let namespace = &connection.shared.settings.namespace;
-    let mut lease = Lease::new(&connection.kube, namespace, &args.data_dir, args.lease_duration);
+    let leader = peering.as_ref().map_or_else(host_name, Peering::name);
+    let mut lease = Lease::new(&connection.kube, namespace, leader, &args.data_dir, args.lease_duration);
     let waiting = wait_for_lease(&args, &connection, peering.as_ref(), store, &mut lease, &health, &mut tasks);
     let Some(acquired) = stop.run_until_cancelled(waiting).await else { return Ok(()) };
     let (store, warm) = acquired?;
@@ -126,6 +127,12 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
         streaming.await?;
     }
     history.await?
+}
+
+/// In a pod, this is the pod's name.
+fn host_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+    name.map_or("an unknown machine".into(), |name| name.trim().to_owned())
 }
 
 async fn serve_http(listener: Listener, routes: axum::Router) -> Result<()> {
@@ -193,13 +200,14 @@ async fn dry_run(args: Args) -> Result<()> {
     let store = connection.open(dry_run.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
     let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };
-    let mut copies = connection.copies(&store).await?;
+    let copies = connection.copies(&store).await?;
     let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
+    let turn = Turn { epoch, noted, leader: host_name(), predecessor: None };
+    let mut begun = store.begin(&connection.cluster, turn, copies).await?;
     if let Some(migration) = &mut migration {
-        migration.adopt(&connection.kube, &store.world, epoch, copies.as_mut()).await?;
+        begun.take_over(&connection, migration).await?;
     }
-    let begun = store.begin(&connection.cluster, epoch, noted, copies).await?;
 
     let mut tasks = Tasks::new();
     let watches = Watches::start(&args, &connection, &mut tasks);

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_actors::model::balancer::BalancerCopy;
-use berth_actors::model::{Entry, Name, SystemEvent, World};
+use berth_actors::model::{Entry, Predecessor, SystemEvent, World};
 use berth_actors::recovery::{self, Start};
 use berth_actors::replay;
 use berth_actors::runtime::Journal;
 use berth_store::{Damage, Error, Log};
 
+use super::apis::Api;
+use super::connection::Connection;
 use crate::cluster::lease::Note;
+use crate::doors::enforce_shared_lb::Migration;
 use crate::reconcile::copies::Copies;
 use crate::support::host;
 
@@ -53,21 +55,23 @@ impl Store {
     }
 
     /// Records the start of an epoch, with a recovery if one is needed. It is on disk on return.
-    pub async fn begin(self, cluster: &str, epoch: u64, noted: Note, copies: Option<Copies>) -> Result<Begun> {
+    pub async fn begin(self, cluster: &str, turn: Turn, copies: Option<Copies>) -> Result<Begun> {
+        let Turn { epoch, noted, leader, predecessor } = turn;
         let doubt = self.doubt(noted);
         let lost = self.damage.as_ref().and_then(|damage| damage.lost_up_to);
         let stamped = copies.iter().flatten().map(|(_, copy)| copy.stamp.seq);
         let used = stamped.chain(lost).chain(noted.head.map(|head| head.seq)).max().unwrap_or(0);
 
-        let is_log_behind = doubt.is_some();
-        let is_newer = |name: &Name, copy: &BalancerCopy| {
-            self.world.balancers.get(name).is_none_or(|known| copy.stamp > known.stamp)
-        };
-        let newer = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy));
-        let newer = newer.map(|(name, _)| name.clone()).collect();
-
         let journal = Journal::new(self.log, self.world, epoch, used);
-        let start = Start { version: env!("CARGO_PKG_VERSION").to_owned(), cluster: cluster.to_owned(), copies, doubt };
+        let start = Start {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            build: option_env!("BERTH_COMMIT").filter(|commit| !commit.is_empty()).map(str::to_owned),
+            leader,
+            predecessor,
+            cluster: cluster.to_owned(),
+            copies,
+            doubt,
+        };
         let mut recovery = None;
         let appended = journal.append(|batch, world| {
             recovery = recovery::begin(world, batch, start);
@@ -77,22 +81,42 @@ impl Store {
         });
         let (entries, durable) = appended.context("the start was not recorded")?;
         durable.wait().await?;
-        let recovery = recovery.map(|why| Recovery { why, is_log_behind, newer });
-        Ok(Begun { journal, entries, recovery })
+        Ok(Begun { journal, entries, recovery, has_taken_over: false })
     }
+}
+
+/// One Berth's turn to lead.
+pub struct Turn {
+    pub epoch: u64,
+    /// What the last leader left in the Lease.
+    pub noted: Note,
+    pub leader: String,
+    pub predecessor: Option<Predecessor>,
 }
 
 pub struct Begun {
     pub journal: Journal,
     pub entries: Vec<Entry>,
-    pub recovery: Option<Recovery>,
+    /// Why the start had to take state from the cluster, if it did.
+    pub recovery: Option<String>,
+    pub has_taken_over: bool,
 }
 
-/// A start that had to take state from the cluster.
-pub struct Recovery {
-    pub why: String,
-    /// Whether the log is known to be damaged, stale or missing.
-    pub is_log_behind: bool,
-    /// The balancers whose objects knew more than the log.
-    pub newer: Vec<Name>,
+impl Begun {
+    /// Records the balancers of enforce-shared-lb that the log does not have yet.
+    pub async fn take_over(&mut self, connection: &Connection, migration: &mut Migration) -> Result<()> {
+        ensure!(
+            connection.apis.contains(&Api::Pools),
+            "--config needs the pools API; install Berth's CRDs, and list it in --apis"
+        );
+        let copies = migration.adopt(&connection.kube, &self.journal.world()).await?;
+        let appended =
+            self.journal.append(|batch, world| recovery::take_over(world, batch, "enforce-shared-lb", copies));
+        if let Some((entries, durable)) = appended {
+            durable.wait().await?;
+            self.entries.extend(entries);
+            self.has_taken_over = true;
+        }
+        Ok(())
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_actors::model::SystemEvent;
 use berth_actors::runtime::Journal;
-use berth_store::Retention;
+use berth_store::{Pruned, Retention};
 use tokio::time::Instant;
 
 use crate::reconcile::Metrics;
@@ -53,16 +53,21 @@ pub async fn run(journal: Journal, retention: Retention, metrics: Arc<Metrics>) 
         let Due { scrubs, prunes } = schedule.next().await;
         let journal = journal.clone();
         let metrics = metrics.clone();
-        let upkeep = move || {
+        let upkeep = move || -> berth_store::Result<()> {
             let damages = if scrubs { journal.log().scrub()? } else { Vec::new() };
             for damage in damages {
                 tracing::warn!(set_aside = %damage.set_aside.display(), "old history is damaged: {}", damage.problem);
                 metrics.recoveries.inc();
-                journal.note(SystemEvent::HistoryDamaged { problem: damage.problem });
+                journal.note([SystemEvent::HistoryDamaged { problem: damage.problem }]);
                 // It may have been the snapshot that the next start would rely on.
                 journal.snapshot()?;
             }
-            if prunes || journal.wants_snapshot() { journal.maintain(retention) } else { Ok(()) }
+            if prunes || journal.wants_snapshot(retention) {
+                let Pruned { max_bytes, is_cut_by_size } = journal.maintain(retention)?;
+                metrics.log_limit.set(max_bytes.try_into().unwrap_or(i64::MAX));
+                metrics.log_cut_by_size.set(is_cut_by_size.into());
+            }
+            Ok(())
         };
         if let Ok(Err(error)) = blocking(upkeep).await {
             tracing::warn!(%error, "cannot look after the log's files");

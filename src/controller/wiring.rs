@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use berth_actors::Driver;
-use berth_actors::model::Name;
 use berth_actors::runtime::Engine;
 use futures::future::{BoxFuture, try_join_all};
 
@@ -12,7 +11,7 @@ use super::connection::Connection;
 use super::driver_context::{Requests, connect_drivers};
 use super::observer::Observer;
 use super::registry::Registry;
-use super::start::{Begun, Recovery};
+use super::start::Begun;
 use super::tasks::{Tasks, endless};
 use crate::cluster::watch::Watch;
 use crate::cluster::{Fence, NAMESPACES, NODES, PODS, SECRETS, SERVICES};
@@ -28,7 +27,7 @@ pub(super) struct Parts {
     catalogue: Arc<Catalogue>,
     requests: Requests,
     reactor: Reactor,
-    recovery: Option<Recovery>,
+    recovery: Option<String>,
 }
 
 /// Watches that fill the cache, before anything is decided from it.
@@ -41,7 +40,8 @@ impl Watches {
     pub fn start(args: &Args, Connection { kube, shared, .. }: &Connection, tasks: &mut Tasks) -> Self {
         let queue = Arc::new(Queue::default());
         let mut reactor = Reactor::new(shared.clone(), queue.clone());
-        let template = Watch { duration: args.watch_timeout, ..Watch::new(kube, &PODS) };
+        let template =
+            Watch { duration: args.watch_timeout, failing: shared.failing_watches.clone(), ..Watch::new(kube, &PODS) };
         for watch in watches(&mut reactor, shared, &template) {
             tasks.spawn(endless(watch));
         }
@@ -54,7 +54,7 @@ impl Parts {
     pub fn assemble(
         args: &Args,
         Connection { kube, cluster, doors, shared, .. }: Connection,
-        Begun { journal, entries, recovery }: Begun,
+        Begun { journal, entries, recovery, .. }: Begun,
         Watches { reactor, queue }: Watches,
         fence: Fence,
         metrics: Arc<Metrics>,
@@ -79,7 +79,7 @@ impl Parts {
             dry_run: dry_run.clone(),
             times: Default::default(),
         };
-        observer.note(&entries);
+        observer.note_commit(&entries);
         let epoch = journal.world().epoch;
         let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
         let drivers = catalogue.clone();
@@ -107,16 +107,13 @@ impl Parts {
         if let Some(migration) = &migration {
             listed.0.extend(migration.install(&env).await?);
         }
+        env.shared.settings.doors().for_each(|door| door.resume(&env.engine));
         reactor.open(listed, &env.engine);
         catalogue.start();
         tasks.spawn(endless(requests.serve(env.clone())));
         tasks.spawn(endless(reactor.run(env.engine.clone())));
         tasks.spawn(endless(status::run(env.clone())));
-        // Taking over another tool's balancers goes the way of a recovery, but nothing was lost.
-        let is_adopted = |name: &Name| migration.as_ref().is_some_and(|migration| migration.has_adopted(name));
-        if let Some(Recovery { why, is_log_behind, newer }) = recovery
-            && (is_log_behind || !newer.iter().all(is_adopted))
-        {
+        if let Some(why) = recovery {
             env.metrics.recoveries.inc();
             tokio::spawn(crate::reconcile::copies::announce_recovery(env.clone(), why));
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::DesiredPool;
-use berth_actors::model::ObjectRef;
 use berth_actors::model::pool::PoolSpec;
+use berth_actors::model::{ObjectRef, PortRules};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::interval;
@@ -54,18 +54,22 @@ pub fn desired(reader: &Reader, pool: &Object<Pool>, mut spec: PoolSpec) -> Desi
     let recorded = reader.recorded_pool(pool.meta.name());
     let has_balancers = pool.get().and_then(|pool| pool.status.as_ref()).is_some_and(|status| status.balancers > 0);
     let is_dry_run = reader.settings.is_dry_run();
-    match (asked.map(|asked| &asked.answer), recorded) {
-        (Some(Answer::Reserves(ports)), _) => spec.rules.reserved = Some(ports.clone()),
-        (Some(Answer::NeverReserves), _) => {}
+    let reserved = match (asked.map(|asked| &asked.answer), recorded) {
+        (Some(Answer::Reserves(ports)), _) => ports.clone(),
+        (Some(Answer::NeverReserves), _) => BTreeSet::new(),
         // What it reserved before is in the log, and holds until it answers again.
-        (_, Some(recorded)) => match &recorded.spec.rules.reserved {
-            Some(ports) => spec.rules.reserved = Some(ports.clone()),
-            None => spec.rules.blocked.extend(&recorded.spec.rules.blocked),
-        },
+        (_, Some(recorded)) => reserved_in(&recorded.spec.rules, &spec.rules),
         (None, None) if !has_balancers && !is_dry_run => return DesiredPool::Frozen,
-        (_, None) => {}
-    }
+        (_, None) => BTreeSet::new(),
+    };
+    // Even none are recorded, or the blocked ports could later pass for the driver's.
+    spec.rules.reserved = (!reserved.is_empty() || !spec.rules.blocked.is_empty()).then_some(reserved);
     DesiredPool::Spec(Arc::new(spec))
+}
+
+/// Format 1 kept the driver's ports among the blocked ones.
+fn reserved_in(recorded: &PortRules, desired: &PortRules) -> BTreeSet<u16> {
+    recorded.reserved.clone().unwrap_or_else(|| &recorded.blocked - &desired.blocked)
 }
 
 /// Asks each pool's driver when the pool appears or names another, and then regularly.

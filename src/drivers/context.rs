@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, Balancer, Name, ObjectRef};
+use berth_actors::model::{Attributes, Balancer, Name, ObjectRef, Repair};
 use futures::future::BoxFuture;
 use parking_lot::MappedRwLockReadGuard;
 use serde_json::value::RawValue;
@@ -44,6 +44,9 @@ pub trait DriverContext: Send + Sync + 'static {
 
     /// Says that a claim still lacks a listener which only the cloud's own controller can make.
     fn ask_for_repair(&self, claim: &ObjectRef);
+
+    /// Records a write that no call asked for. It is on disk on return.
+    fn record_repair(&self, balancer: &Balancer, repair: Repair) -> BoxFuture<'_, ()>;
 
     /// Writes a warning Event on a pool or a `Balancer`.
     fn warn<'a>(&'a self, object: &'a ObjectRef, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()>;

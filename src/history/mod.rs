@@ -13,6 +13,7 @@
 mod audit;
 mod cli;
 mod diagnosis;
+mod port_filter;
 mod query;
 mod sentence;
 mod server;
@@ -22,7 +23,8 @@ mod usage;
 
 pub use cli::{Command, copy_log, run};
 pub(crate) use cli::{own_peers, own_problems};
-pub(crate) use diagnosis::{Diagnosis, LiveProblem, Peers, Severity};
+pub(crate) use diagnosis::{Diagnosis, Peers};
+pub(crate) use port_filter::PortFilter;
 pub use sentence::sentence;
 pub(crate) use sentence::system_sentence;
 pub use server::{Server, ServerArgs};

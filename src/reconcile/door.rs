@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{KnownProblem, ObjectRef, Seen};
+use berth_actors::runtime::Engine;
 use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 
@@ -11,7 +12,6 @@ use super::objects::{Cache, Reactor, Reader};
 use super::status::{Env, Queue, Task, Writer};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster};
-use crate::history::LiveProblem;
 
 /// No door has an allocator, a retry loop or driver calls of its own.
 pub trait Door: Any + Send + Sync {
@@ -55,11 +55,14 @@ pub trait Door: Any + Send + Sync {
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>>;
 
+    /// Takes from the log what it needs before it first works out any desired state.
+    fn resume(&self, _engine: &Engine) {}
+
     /// Runs once the first desired state is sent, and before Berth is ready.
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>>;
 
-    /// What its objects' statuses say is wrong. The console, `why`, `doctor` and the metrics all show this.
-    fn live_problems(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<LiveProblem> {
+    /// What its objects' statuses say is wrong. The log records it, and `doctor` and the metrics show it.
+    fn live_problems(&self, _cluster: &Cluster, _reader: &Reader) -> Vec<KnownProblem> {
         Vec::new()
     }
 }

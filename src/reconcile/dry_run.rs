@@ -72,7 +72,7 @@ impl DryRun {
             Event::Balancer(_, E::Adopted { .. } | E::BackendsAdopted { .. } | E::Recovered { copy: Some(_) }) => {
                 Verb::Adopt
             }
-            Event::Balancer(_, E::ListenerAdopted { .. }) => Verb::Adopt,
+            Event::Balancer(_, E::ListenerAdopted { .. } | E::TakenOver { .. }) => Verb::Adopt,
             Event::Balancer(_, E::PortGranted { .. }) => Verb::Create,
             Event::Balancer(_, E::DriverFailed { .. } | E::LetGo { .. }) => Verb::Note,
             Event::Pool(_, PoolEvent::Waiting { .. }) | Event::System(SystemEvent::Recovery { .. }) => Verb::Note,

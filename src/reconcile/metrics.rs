@@ -57,6 +57,8 @@ pub struct Metrics {
     pub all_panics: Counter,
     pub crashes: Counter,
     pub records: Counter,
+    pub log_limit: Gauge,
+    pub log_cut_by_size: Gauge,
     pub commit_seconds: Histogram,
     pub confirm_seconds: Histograms,
     driver_calls: Family<Labels, Counter>,
@@ -150,6 +152,13 @@ impl Metrics {
             ),
             ready: add(r, "berth_ready", "1 while this Berth holds the Lease and is acting", Gauge::default()),
             log_size: add(r, "berth_log_size_bytes", "Size of the log's sealed files", Gauge::default()),
+            log_limit: add(r, "berth_log_limit_bytes", "The size that the log is kept within", Gauge::default()),
+            log_cut_by_size: add(
+                r,
+                "berth_log_cut_by_size",
+                "1 while size keeps complete history shorter than its age",
+                Gauge::default(),
+            ),
             log_sequence: add(r, "berth_log_sequence", "The last record on disk", Gauge::default()),
             log_failing: add(r, "berth_log_failing", "1 while the log cannot be written", Gauge::default()),
             status_backlog: add(

@@ -56,8 +56,7 @@ impl Metrics {
     fn sample_problems(&self, shared: &Shared) {
         self.problems.clear();
         for problem in shared.live_problems() {
-            // A tenant can name any pool, so only a real one becomes a label.
-            let pool = problem.pool.as_deref().filter(|name| shared.view.pool(name).is_some()).unwrap_or_default();
+            let pool = problem.pool.as_deref().unwrap_or_default();
             let labels = labels([("pool", pool), ("reason", &problem.reason), ("severity", problem.severity.into())]);
             self.problems.get_or_create(&labels).inc();
         }

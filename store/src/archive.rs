@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::blob::Blob;
 use crate::error::damaged;
 use crate::folder::{DAMAGED, Folder};
+use crate::kept::{GAP, without_merged_parts};
 use crate::record::Framed;
 use crate::segment::{self, Segment};
 use crate::snapshot::SnapshotFile;
@@ -46,7 +47,7 @@ impl Archive {
         let segments = |extension| blobs.iter().filter_map(|blob| Segment::of(blob, extension)).collect();
         Self {
             identity,
-            kept: segments("kept"),
+            kept: without_merged_parts(segments("kept")),
             segments: segments("log"),
             snapshots: blobs.iter().filter_map(SnapshotFile::of).collect(),
             set_aside: Vec::new(),
@@ -167,7 +168,8 @@ impl Archive {
         let to = *query.range.end();
         let mut visit = |record: &Record| {
             let matches = query.range.contains(&record.seq) && query.tags.iter().all(|tag| record.tags.contains(tag));
-            if matches { visit(record) } else { ControlFlow::Continue(()) }
+            let is_hidden = record.kind == GAP && query.tags.is_empty();
+            if matches && !is_hidden { visit(record) } else { ControlFlow::Continue(()) }
         };
         // A crash while pruning leaves a segment beside its thinned copy.
         let kept = self.kept.iter().filter(|kept| self.segments.first().is_none_or(|whole| !whole.spans_like(kept)));

@@ -22,6 +22,7 @@ impl Log {
 }
 
 impl Archive {
+    /// Each file is verified before it is written. At the first damage it fails, and what it has written has no end.
     pub fn backup(&self, out: impl Write) -> Result<()> {
         let mut tar = tar::Builder::new(out);
         let mut add = |name: &str, bytes: &[u8]| {
@@ -31,9 +32,7 @@ impl Archive {
             tar.append_data(&mut header, name, bytes).doing("write", Path::new("the backup"))
         };
         add(IDENTITY, &self.identity.encode())?;
-        for blob in self.blobs() {
-            add(&blob.name, &blob.read()?)?;
-        }
+        self.verify_files(|blob| add(&blob.name, &blob.read()?))?;
         if !self.tail.is_empty() {
             let name = segment::file_name(self.sealed.seq + 1, self.head().seq, "log");
             add(&name, &segment::encode(self.sealed, self.unsealed()))?;

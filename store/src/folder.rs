@@ -15,6 +15,7 @@ use crate::segment::{self, Segment};
 use crate::{Error, Link, Result, Seq};
 
 pub(crate) const DAMAGED: &str = "damaged";
+pub(crate) const SET_ASIDE: &str = "set-aside";
 /// How the name of a folder begins in which another log's files arrive.
 pub(crate) const INCOMING: &str = "incoming";
 const LOCK: &str = "lock";
@@ -95,6 +96,26 @@ impl Folder {
         let first = previous.seq + 1;
         let blob = self.write(&segment::file_name(first, last, "log"), &segment::encode(previous, frames))?;
         Ok(Some(Segment { first, last, blob }))
+    }
+
+    /// The most that sealed files may take of the volume. The rest is for live records, for a file that is being
+    /// written, and for what has been set aside.
+    pub fn room_for_history(&self) -> Result<u64> {
+        let volume = nix::sys::statvfs::statvfs(&self.0).map_err(io::Error::from).doing("measure", &self.0)?;
+        let size = volume.blocks().saturating_mul(volume.fragment_size());
+        // Some file systems do not say.
+        if size == 0 {
+            return Ok(u64::MAX);
+        }
+        let set_aside: u64 = [DAMAGED, SET_ASIDE].iter().map(|name| Self(self.0.join(name)).bytes_below()).sum();
+        // History is not given up altogether for files that an operator can delete.
+        Ok((size / 3 * 2).saturating_sub(set_aside).max(size / 6))
+    }
+
+    /// Of the files in its folders.
+    fn bytes_below(&self) -> u64 {
+        let folders = self.list().unwrap_or_default().into_iter();
+        folders.flat_map(|folder| Self(folder.path).list().unwrap_or_default()).map(|file| file.len).sum()
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -9,7 +9,7 @@
 //! | `head` | the high-water mark, which exposes a sled that silently lost its end |
 //! | `live-*/` | sled: the records that are not sealed yet |
 //! | `FIRST-LAST.log` | sealed records |
-//! | `FIRST-LAST.kept` | the lasting records of a pruned segment |
+//! | `FIRST-LAST.kept` | what pruning has left of old records |
 //! | `SEQ.snap` | the caller's state after record `SEQ` |
 //! | `damaged/` | files that failed a check, exactly as they were found |
 //! | `set-aside/` | records that the log which this one copies does not have, each run as a data folder |
@@ -20,9 +20,11 @@ mod blob;
 mod commits;
 mod disk;
 mod error;
+mod fair_share;
 mod folder;
 mod identity;
 mod incoming;
+mod kept;
 mod link;
 mod live;
 mod log;
@@ -30,6 +32,7 @@ mod open;
 mod record;
 mod retention;
 mod rewrite;
+mod scrub;
 mod segment;
 mod sled_disk;
 mod snapshot;
@@ -42,13 +45,14 @@ pub use backup::restore;
 pub use commits::Commits;
 pub use disk::{Disk, LiveRecords, LogWriter};
 pub use error::{Error, Result};
+pub use fair_share::{Share, Worth};
 pub use identity::Identity;
 pub use incoming::{Arrived, Incoming, SealedFile};
 pub use link::{Link, Seq};
 pub use log::{Durable, Log, SavedSnapshot};
 pub use open::{Damage, Opened};
 pub use record::{MAX_RECORD_BYTES, Record};
-pub use retention::Retention;
+pub use retention::{Pruned, Retention};
 pub use rewrite::Tail;
 pub use sled_disk::SledDisk;
 pub use snapshot::Snapshot;

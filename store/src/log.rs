@@ -53,7 +53,12 @@ pub struct SavedSnapshot {
 
 impl Log {
     pub(crate) fn start(disk: Arc<dyn Disk>, archive: Archive, mark: Mark, folder: Folder, lock: File) -> Result<Self> {
-        let shared = Arc::new(Shared { folder, archive: RwLock::new(archive), housekeeping: Mutex::new(()) });
+        let shared = Arc::new(Shared {
+            folder,
+            archive: RwLock::new(archive),
+            housekeeping: Mutex::new(()),
+            tallies: Mutex::default(),
+        });
         let (held_open, open) = watch::channel(());
         let (requests, inbox) = mpsc::channel();
         let writer = Writer::new(shared.clone(), disk.clone(), inbox, mark, lock, held_open)?;

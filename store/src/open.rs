@@ -73,6 +73,9 @@ impl Log {
         folder.remove_leftovers()?;
         let blobs = folder.list()?;
         let mut archive = Archive::of(identity, &blobs);
+        let is_merged_part =
+            |blob: &&Blob| blob.name.ends_with(".kept") && archive.kept.iter().all(|it| it.blob.name != blob.name);
+        blobs.iter().filter(is_merged_part).try_for_each(|blob| folder.remove(&blob.name))?;
 
         let snapshot = newest_sound_snapshot(&mut archive, &mut problems)?;
         archive.sealed = snapshot.as_ref().map(|snapshot| snapshot.link).unwrap_or_default();

@@ -26,7 +26,7 @@ pub struct Record {
     pub version: u8,
     /// What the record can be looked up by.
     pub tags: Vec<String>,
-    /// Whether it is kept for the full age, even when size forces its neighbours out.
+    /// Set if it has outlived its neighbours, or may, so that `skipped` is no loss.
     pub lasting: bool,
     pub payload: Vec<u8>,
 }

@@ -1,15 +1,18 @@
-//! Housekeeping on old files: pruning them, and finding those that have rotted.
+//! Pruning: keeping the log within an age and a size.
+//!
+//! History is complete from the first snapshot on. Age removes all before a snapshot. Size moves that snapshot
+//! on too, but what lies before it is only thinned, as [`crate::fair_share`] says.
 
 use std::time::Duration;
 
-use crate::record::Framed;
-use crate::segment::{self, Segment};
-use crate::{Archive, Damage, Error, Link, Log, Record, Result, Seq};
+use crate::fair_share::excess;
+use crate::kept::{ShareOf, records_in};
+use crate::{Archive, Log, Result, Seq};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
     pub max_age: Duration,
-    /// Lasting records do not count against it, and stay for the full age.
+    /// For all sealed files together. Only the newest snapshot and what follows it stay regardless.
     pub max_bytes: u64,
 }
 
@@ -19,123 +22,89 @@ impl Default for Retention {
     }
 }
 
+/// How the log stands after a pruning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pruned {
+    /// The size that was applied, which a small volume lowers.
+    pub max_bytes: u64,
+    /// Whether complete history is shorter than the age asks for.
+    pub is_cut_by_size: bool,
+}
+
 impl Log {
     /// Removes history from the oldest end, and only up to a snapshot. It blocks.
-    pub fn prune(&self, retention: Retention, now: i64) -> Result<()> {
+    pub fn prune(&self, retention: Retention, now: i64, share_of: ShareOf) -> Result<Pruned> {
         let _exclusive = self.shared.housekeeping.lock();
-        let oldest_wanted = now.saturating_sub(retention.max_age.as_millis().try_into().unwrap_or(i64::MAX));
+        let max_age = i64::try_from(retention.max_age.as_millis()).unwrap_or(i64::MAX);
+        let oldest_wanted = now.saturating_sub(max_age);
+        let max_bytes = retention.max_bytes.min(self.shared.folder.room_for_history()?);
+        self.remove_expired(oldest_wanted)?;
+
+        let size_before = self.size();
+        loop {
+            let excess = excess(&self.tally_kept(share_of)?, max_bytes);
+            self.thin(excess, share_of)?;
+            match self.archive().next_cut().filter(|_| self.size() > max_bytes) {
+                Some(cut) => self.cut_at(cut, |_| true)?,
+                None => break,
+            }
+        }
+        if self.size() != size_before {
+            self.merge_small_kept(max_age / 100)?;
+        }
+
         let archive = self.archive();
-        let cut = last_to_prune(&archive, oldest_wanted, retention.max_bytes)?;
-        for snapshot in archive.snapshots.iter().filter(|snapshot| snapshot.seq < cut) {
-            self.shared.archive.write().snapshots.retain(|other| other.seq != snapshot.seq);
-            self.shared.folder.remove(&snapshot.blob.name)?;
+        let start =
+            archive.snapshots.first().filter(|_| archive.next_cut() != archive.snapshots.first().map(|it| it.seq));
+        let is_cut_by_size = start.map(|start| start.time()).transpose()?.is_some_and(|time| time > oldest_wanted);
+        Ok(Pruned { max_bytes, is_cut_by_size })
+    }
+
+    fn remove_expired(&self, oldest_wanted: i64) -> Result<()> {
+        let mut cut = 0;
+        for snapshot in &self.archive().snapshots {
+            if snapshot.time()? > oldest_wanted {
+                break;
+            }
+            cut = snapshot.seq;
         }
-        for segment in archive.segments.iter().filter(|segment| segment.last <= cut) {
-            let kept = self.thin(segment, segment.read(None)?.frames)?;
-            self.shared.archive.write().note_thinned(segment, kept);
-            self.shared.folder.remove(&segment.blob.name)?;
-        }
+        self.cut_at(cut, |time| time > oldest_wanted)?;
         for kept in self.archive().kept {
             if kept.header()?.last_time <= oldest_wanted {
-                self.shared.archive.write().kept.retain(|other| !other.spans_like(&kept));
-                self.shared.folder.remove(&kept.blob.name)?;
+                self.replace_kept(&[kept], Vec::new())?;
             }
         }
         Ok(())
     }
 
-    /// Writes the lasting records among `frames` as a chain of their own.
-    fn thin(&self, segment: &Segment, frames: Vec<Framed>) -> Result<Option<Segment>> {
-        let mut previous = 0;
-        let mut lasting = Vec::new();
-        for Framed { record, hash, .. } in frames.into_iter().filter(|frame| frame.record.lasting) {
-            let skipped = record.seq - previous - 1;
-            previous = record.seq;
-            lasting.push(Framed { record: Record { skipped, ..record }, closes: true, hash });
-        }
-        if lasting.is_empty() {
-            return Ok(None);
-        }
-        let name = segment::file_name(segment.first, segment.last, "kept");
-        let blob = self.shared.folder.write(&name, &segment::encode(Link::default(), &lasting))?;
-        Ok(Some(Segment { blob, ..*segment }))
-    }
-
-    /// Checks every byte of the sealed files. A damaged one is set aside, and the part of it that
-    /// verifies is kept. If there was any, take a snapshot, so that no start has to read across it.
-    pub fn scrub(&self) -> Result<Vec<Damage>> {
-        let _exclusive = self.shared.housekeeping.lock();
+    /// Makes the snapshot at `cut` the start of complete history. Earlier records are kept if their time is wanted.
+    fn cut_at(&self, cut: Seq, is_wanted: impl Fn(i64) -> bool) -> Result<()> {
         let archive = self.archive();
         let folder = &self.shared.folder;
-        let mut found = Vec::new();
-        let mut set_aside = |name: &String, error: Error| {
-            let set_aside = folder.set_aside(std::slice::from_ref(name))?;
-            found.push(Damage { problem: error.to_string(), set_aside, lost_up_to: None });
-            Ok::<_, Error>(())
-        };
-        for snapshot in &archive.snapshots {
-            if let Err(error @ Error::Damaged { .. }) = snapshot.read() {
-                self.shared.archive.write().snapshots.retain(|other| other.seq != snapshot.seq);
-                set_aside(&snapshot.blob.name, error)?;
+        for snapshot in archive.snapshots.iter().filter(|snapshot| snapshot.seq < cut) {
+            self.shared.archive.write().snapshots.retain(|other| other.seq != snapshot.seq);
+            folder.remove(&snapshot.blob.name)?;
+        }
+        for segment in archive.segments.iter().filter(|segment| segment.last <= cut) {
+            let wanted = records_in(segment)?.into_iter().filter(|record| is_wanted(record.time));
+            let kept = folder.keep(segment.first..=segment.last, wanted)?;
+            {
+                let mut shared = self.shared.archive.write();
+                shared.segments.retain(|other| other.first != segment.first);
+                shared.kept.retain(|other| !other.spans_like(segment));
+                shared.kept.extend(kept);
             }
+            folder.remove(&segment.blob.name)?;
         }
-        for kept in &archive.kept {
-            let Some((error, frames)) = damage_in(kept)? else { continue };
-            set_aside(&kept.blob.name, error)?;
-            let rest = self.thin(kept, frames)?;
-            replace(&mut self.shared.archive.write().kept, kept, rest);
-        }
-        for segment in &archive.segments {
-            let Some((error, frames)) = damage_in(segment)? else { continue };
-            let previous = segment.header().map(|header| header.previous).unwrap_or_default();
-            set_aside(&segment.blob.name, error)?;
-            let rest = folder.seal(previous, &frames)?;
-            let mut shared = self.shared.archive.write();
-            replace(&mut shared.segments, segment, rest);
-            shared.set_aside.push(segment.first..=segment.last);
-        }
-        Ok(found)
+        Ok(())
     }
 }
 
 impl Archive {
-    fn note_thinned(&mut self, segment: &Segment, kept: Option<Segment>) {
-        self.segments.retain(|other| other.first != segment.first);
-        self.kept.retain(|other| !other.spans_like(segment));
-        self.kept.extend(kept);
-    }
-
-    /// The bytes that stay if all up to the snapshot at `cut` is pruned, without the lasting records.
-    fn size_after(&self, cut: Seq) -> u64 {
-        let segments = self.segments.iter().filter(|segment| segment.last > cut).map(|segment| segment.blob.len);
-        let snapshots = self.snapshots.iter().filter(|snapshot| snapshot.seq >= cut).map(|snapshot| snapshot.blob.len);
-        segments.chain(snapshots).sum()
-    }
-}
-
-/// The record whose snapshot is to start the log; 0 if nothing is to go.
-fn last_to_prune(archive: &Archive, oldest_wanted: i64, max_bytes: u64) -> Result<Seq> {
-    let mut cut = 0;
-    for snapshot in &archive.snapshots {
-        if snapshot.time()? > oldest_wanted && archive.size_after(cut) <= max_bytes {
-            break;
-        }
-        cut = snapshot.seq;
-    }
-    Ok(cut)
-}
-
-/// What is wrong with the segment, and the part of it that verifies.
-fn damage_in(segment: &Segment) -> Result<Option<(Error, Vec<Framed>)>> {
-    match segment.check(None, |_| {}) {
-        Err(error @ Error::Damaged { .. }) => Ok(Some((error, segment.read(None)?.frames))),
-        Err(unreadable) => Err(unreadable),
-        Ok(()) => Ok(None),
-    }
-}
-
-fn replace(segments: &mut Vec<Segment>, old: &Segment, new: Option<Segment>) {
-    if let Some(position) = segments.iter().position(|segment| segment.spans_like(old)) {
-        segments.splice(position..=position, new);
+    /// The oldest snapshot that has anything before it but thinned files.
+    fn next_cut(&self) -> Option<Seq> {
+        let first = self.snapshots.first()?;
+        let has_records_before = self.segments.first().is_some_and(|segment| segment.last <= first.seq);
+        self.snapshots.get(usize::from(!has_records_before)).map(|snapshot| snapshot.seq)
     }
 }

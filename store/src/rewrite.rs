@@ -5,11 +5,9 @@ use std::path::PathBuf;
 
 use crate::blob::Blob;
 use crate::error::Doing;
-use crate::folder::Folder;
+use crate::folder::{Folder, SET_ASIDE};
 use crate::identity::IDENTITY;
 use crate::{Archive, Arrived, Link, Log, Result, Seq, segment};
-
-const SET_ASIDE: &str = "set-aside";
 
 /// Records that left the log. `path` is a data folder of its own, which every reader can open.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -45,6 +45,14 @@ fn tag_hash(tag: &str) -> u64 {
     word(&Sha256::digest(tag), 0)
 }
 
+/// About what a record adds to a file, and never much less.
+pub(crate) fn bytes_for(record: &Record) -> u64 {
+    // Its length, its hash, and its numbers at their usual widths.
+    const FRAME_BYTES: usize = 4 + HASH_BYTES + 28;
+    let tags: usize = record.tags.iter().map(|tag| tag.len() + 1 + INDEX_ENTRY_BYTES as usize).sum();
+    (FRAME_BYTES + record.kind.len() + tags + record.payload.len()) as u64
+}
+
 fn word(bytes: &[u8], index: usize) -> u64 {
     bytes.get(index * 8..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_be_bytes(*word))
 }

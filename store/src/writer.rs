@@ -1,5 +1,6 @@
 //! The log's one writer. Appends that arrive during a sync share the next one.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{oneshot, watch};
 
+use crate::fair_share::Tally;
 use crate::folder::{Folder, Mark};
 use crate::identity::IDENTITY;
 use crate::live::Live;
@@ -22,6 +24,8 @@ pub(crate) struct Shared {
     pub archive: RwLock<Archive>,
     /// Held while old files are removed or copied.
     pub housekeeping: Mutex<()>,
+    /// What each thinned file holds, by its name and length.
+    pub tallies: Mutex<BTreeMap<(String, u64), Tally>>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! Berth as a pod, on real nodes. Run these as root, with `cargo test-nodes`.
 //!
-//! The tests take turns on one cluster of three nodes, and each acts as the client outside it.
+//! The tests share two clusters of three nodes. Each has one to itself, and acts as the client outside it.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 

@@ -19,7 +19,7 @@ const FLOOD_PAUSE: Duration = Duration::from_millis(20);
 
 #[test]
 fn a_flapping_pod_and_a_udp_flood_end_no_connection_of_another_tenant() -> Result<()> {
-    on_nodes(async |rig| {
+    on_nodes_alone(async |rig| {
         rig.install(&[]).await?;
         rig.nginx_pool("edge", json!({})).await?;
         for tenant in ["noisy", "quiet", "newcomer"] {

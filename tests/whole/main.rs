@@ -39,13 +39,22 @@ fn a_seed_repeats_its_run() -> Result<()> {
     Ok(())
 }
 
-/// Here a seed repeats the moves, but not the timing.
 #[tokio::test]
-async fn the_rules_hold_on_a_real_api_server() -> Result<()> {
+async fn the_rules_hold_on_a_real_api_server_when_the_leader_ends() -> Result<()> {
+    play_on_a_real_api_server(&[LeaderFault::Kill, LeaderFault::Restart, LeaderFault::Stop]).await
+}
+
+#[tokio::test]
+async fn the_rules_hold_on_a_real_api_server_when_the_leader_is_cut_off() -> Result<()> {
+    play_on_a_real_api_server(&[LeaderFault::Pause, LeaderFault::CutLinks, LeaderFault::LoseVolumes]).await
+}
+
+/// Here a seed repeats the moves, but not the timing.
+async fn play_on_a_real_api_server(faults: &'static [LeaderFault]) -> Result<()> {
     let seed = number_in("BERTH_SEED")?.unwrap_or(1);
-    let rounds = number_in("BERTH_ROUNDS")?.unwrap_or(LeaderFault::ALL.len() as u64);
+    let rounds = number_in("BERTH_ROUNDS")?.unwrap_or(faults.len() as u64);
     let mut run = Run::start(RealStage::start().await?).await?;
-    let outcome = run.play(Generator::new(seed), rounds).await;
+    let outcome = run.play(Generator::new(seed, faults), rounds).await;
     outcome.with_context(|| format!("BERTH_SEED={seed} failed after this:\n{}", run.story()))?;
     run.stage.finish().await
 }

@@ -7,7 +7,7 @@ use anyhow::bail;
 use parking_lot::Mutex;
 
 use crate::run::Run;
-use crate::script::Generator;
+use crate::script::{Generator, LeaderFault};
 use crate::stage::RigStage;
 use crate::support::*;
 
@@ -31,7 +31,7 @@ pub fn play_on_rig(seed: u64) -> Result<Played> {
     let is_alone = number_in("BERTH_SEED")?.is_some();
     let playing = async {
         let mut run = Run::start(RigStage::start().await?).await?;
-        if let Err(error) = run.play(Generator::new(seed), rounds).await {
+        if let Err(error) = run.play(Generator::new(seed, &LeaderFault::ALL), rounds).await {
             let more = if is_alone { run.stage.evidence().await } else { "Run it alone for the logs.".into() };
             bail!("{error:#}\n\nafter this:\n{}\n\n{more}", run.story());
         }

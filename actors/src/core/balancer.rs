@@ -1,6 +1,6 @@
 //! A balancer's turn.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Outside;
@@ -10,7 +10,7 @@ use super::inventories::Inventories;
 use super::schedule::Schedule;
 use crate::model::balancer::{Attempt, BackendKey, Command, Op, Outcome, Work};
 use crate::model::review::held_back;
-use crate::model::{Balancer, BalancerEvent, Batch, Event, ListenerKey, Millis, Seq, Stamp};
+use crate::model::{Balancer, BalancerEvent, Batch, Event, ListenerKey, Millis, Name, Seq, Stamp};
 use crate::{Call, Driver, Pacing};
 
 pub(super) struct BalancerCore {
@@ -20,8 +20,8 @@ pub(super) struct BalancerCore {
     pub schedule: Schedule,
     /// The stamp that its object in the cluster has.
     pub published: Stamp,
-    /// Listeners that are not created yet, since another of their claim's pools lacks the number.
-    pub held_back: BTreeSet<ListenerKey>,
+    /// Listeners that are not created yet, each with those of its claim's pools that lack the number.
+    pub held_back: BTreeMap<ListenerKey, Vec<Name>>,
     cooldowns: Cooldowns,
     inventories: Inventories,
 }
@@ -34,7 +34,7 @@ impl BalancerCore {
             answers: Vec::new(),
             schedule: Schedule::new(seed),
             published: Stamp::default(),
-            held_back: BTreeSet::new(),
+            held_back: BTreeMap::new(),
             cooldowns: Cooldowns::default(),
             inventories: Inventories::default(),
         }
@@ -56,7 +56,7 @@ impl BalancerCore {
             self.take_answer(batch, outside, call, outcome);
         }
         for (command, cause) in self.inbox.take() {
-            for input in self.state.observe(command).map(BalancerEvent::split).unwrap_or_default() {
+            for input in self.state.observe(command) {
                 self.record(batch, input, cause);
             }
         }
@@ -67,7 +67,18 @@ impl BalancerCore {
             self.take_answer(batch, outside, call, outcome);
         }
         self.end_cooldowns(batch, outside.steady);
+        self.hold_back(batch, outside);
+    }
+
+    fn hold_back(&mut self, batch: &mut Batch, outside: &Outside) {
         self.held_back = held_back(&self.state, outside.recorded);
+        for (key, pools) in self.held_back.clone() {
+            let Some(listener) = self.state.listeners.get(&key).filter(|it| it.is_live() && !it.was_held_back) else {
+                continue;
+            };
+            let (claim, cause) = (listener.grant.owner.claim.clone(), listener.revised.seq);
+            self.record(batch, BalancerEvent::ListenerHeldBack { claim, listener: key, pools }, Some(cause));
+        }
     }
 
     fn record(&mut self, batch: &mut Batch, input: BalancerEvent, cause: Option<Seq>) {
@@ -86,11 +97,11 @@ impl BalancerCore {
         let has_answer = matches!(outcome, Outcome::Done(_));
         let cause = before.cause_of(&op);
         let attempt = Attempt { op, before: &before, number: attempt, doubted: &self.inventories.doubted };
-        let input = self.state.observe_outcome(attempt, outcome);
+        let inputs = self.state.observe_outcome(attempt, outcome);
         if is_inventory {
             self.inventories.ended(has_answer, &before, &self.state);
         }
-        if let Some(input) = input {
+        for input in inputs {
             self.record(batch, input, cause);
         }
     }
@@ -130,7 +141,7 @@ impl BalancerCore {
             return Vec::new();
         }
         let mut pending = self.state.pending();
-        pending.retain(|work| !matches!(&work.op, Op::CreateListener(key) if self.held_back.contains(key)));
+        pending.retain(|work| !matches!(&work.op, Op::CreateListener(key) if self.held_back.contains_key(key)));
         if self.state.can_be_listed() && pending.iter().all(|work| work.op != Op::TakeInventory) {
             if self.inventories.is_due(&self.state) {
                 pending.insert(0, Work::new(Op::TakeInventory, None));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{ListenerKey, ObjectRef, Seq, balancer, pool};
+use crate::model::{ListenerKey, ObjectRef, Seen, Seq, balancer, pool};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subject {
@@ -19,6 +19,9 @@ pub(super) enum Subject {
 pub(super) trait HasSubject {
     /// `None` if nothing replaces it.
     fn subject(&self) -> Option<Subject>;
+
+    /// The changes in the cluster that it follows from.
+    fn seen(&mut self) -> Option<&mut Seen>;
 }
 
 pub(super) struct Inbox<T> {
@@ -35,11 +38,16 @@ impl<T: HasSubject> Inbox<T> {
         self.unread.is_empty()
     }
 
-    pub(super) fn put(&mut self, command: T) {
+    pub(super) fn put(&mut self, mut command: T) {
         let end = self.unread.len();
         let place = command.subject().map_or(end, |subject| *self.places.entry(subject).or_insert(end));
         match self.unread.get_mut(place) {
-            Some(earlier) => *earlier = command,
+            Some(earlier) => {
+                if let Some((earlier, later)) = earlier.seen().zip(command.seen()) {
+                    *later = earlier.and(later);
+                }
+                *earlier = command;
+            }
             None => self.unread.push(command),
         }
     }
@@ -62,6 +70,14 @@ impl HasSubject for pool::Command {
             Self::FinishMove(claim, _) => Subject::Move(claim.clone()),
         })
     }
+
+    fn seen(&mut self) -> Option<&mut Seen> {
+        match self {
+            Self::Ask(_, seen) | Self::Withdraw(_, seen) => Some(seen),
+            // The router repeats a pool's last change with every spec.
+            Self::Configure(..) | Self::FinishMove(..) => None,
+        }
+    }
 }
 
 /// With the record that led to it.
@@ -78,5 +94,12 @@ impl HasSubject for (balancer::Command, Option<Seq>) {
             C::RemoveBackends { claim, listener, .. } => Subject::Departures(claim.clone(), listener.clone()),
             C::Close | C::For(..) | C::Adopt { .. } | C::AdoptBackends(_) | C::AbandonBackend(..) => return None,
         })
+    }
+
+    fn seen(&mut self) -> Option<&mut Seen> {
+        match &mut self.0 {
+            balancer::Command::SetBackends { seen, .. } | balancer::Command::RemoveBackends { seen, .. } => Some(seen),
+            _ => None,
+        }
     }
 }

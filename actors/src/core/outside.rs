@@ -6,8 +6,9 @@ pub struct Outside<'a> {
     /// The time by a clock that is never set. All of a core's waits use it.
     pub steady: Millis,
     pub driver: &'a dyn Driver,
+    /// What is on disk. A driver call may rest only on this.
     pub recorded: &'a dyn Recorded,
-    /// The state after every entry so far, on disk or not. Only [`Self::owner_of`] may look at it.
+    /// The state after every entry so far, on disk or not.
     pub tip: &'a World,
 }
 

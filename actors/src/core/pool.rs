@@ -31,7 +31,7 @@ impl PoolCore {
 
     pub(super) fn decide(&mut self, batch: &mut Batch, outside: &Outside, was_woken: bool) {
         for command in self.inbox.take() {
-            if let Some(input) = self.state.observe(command) {
+            for input in self.state.observe(command) {
                 self.memory.note(&input, &self.state);
                 batch.run(Arc::make_mut(&mut self.state), input, None);
             }
@@ -43,7 +43,8 @@ impl PoolCore {
         let is_patient = self.waits_for_room_until.is_none_or(|until| until > outside.steady);
         if was_woken || !is_patient || !batch.entries.is_empty() {
             let can_get_address = &|spec: &_, address: &str| outside.driver.can_get_address(spec, address);
-            let context = Context { recorded: outside.recorded, can_get_address, is_patient };
+            // What it decides comes later in the log than all that it reads, so it is on disk only once that is.
+            let context = Context { recorded: outside.tip, can_get_address, is_patient };
             if review(Arc::make_mut(&mut self.state), batch, &context, &mut self.memory) {
                 self.waits_for_room_until.get_or_insert(outside.steady + WAIT_FOR_ROOM);
             } else {

@@ -30,7 +30,7 @@ impl Batch {
     /// Records an event of the controller itself, and returns its number.
     pub fn note(&mut self, event: SystemEvent) -> Seq {
         let meta = self.meta;
-        self.entries.push(Entry { meta, cause: None, tags: Vec::new(), event: Event::System(event) });
+        self.entries.push(Entry { meta, cause: None, tags: event.tags(), event: Event::System(event) });
         self.meta.seq += 1;
         meta.seq
     }

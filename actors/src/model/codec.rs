@@ -16,6 +16,8 @@ pub enum Class {
     Outcome,
     /// What the rules made of the input before it.
     Decided,
+    /// Something that Berth did or held back, for a cause that the rules do not see.
+    Action,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,9 @@
 
 use berth_store::Record;
 
-use super::{BalancerEvent, DecodeError, Event, Meta, PoolEvent, Seq, Stream, SystemEvent, World, codec, format1, tag};
+use super::{
+    BalancerEvent, Class, DecodeError, Event, Meta, PoolEvent, Seq, Stream, SystemEvent, World, codec, format1,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -24,13 +26,25 @@ impl Entry {
         let Meta { epoch, seq, time, .. } = self.meta;
         let (kind, version, _) = self.event.describe();
         let tags = self.tags.clone();
-        let lasting = tags.iter().any(|found| found == tag::TENURE);
-        Record { seq, skipped: 0, time, epoch, cause: self.cause, kind: kind.into(), version, tags, lasting, payload }
+        Record { seq, time, epoch, cause: self.cause, kind: kind.into(), version, tags, payload, ..Record::default() }
     }
 
     pub fn from_record(record: &Record) -> Result<Self, DecodeError> {
         let (meta, event) = Self::decode(record)?;
-        Ok(Self { meta, cause: record.cause, tags: record.tags.clone(), event })
+        Ok(Self { meta, cause: record.cause, tags: Self::tags_of(record).to_vec(), event })
+    }
+
+    /// The record's tags, less one that a tenant chose.
+    pub fn tags_of(record: &Record) -> &[String] {
+        match record.tags.split_last() {
+            Some((last, others)) if format1::is_tenants_tag(record, last) => others,
+            _ => &record.tags,
+        }
+    }
+
+    /// The class that `record`, which holds this entry, was written with.
+    pub fn class_in(&self, record: &Record) -> Class {
+        if format1::was_input(record) { Class::Observed } else { self.event.describe().2 }
     }
 
     /// Just what folding needs.

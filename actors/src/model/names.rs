@@ -165,28 +165,3 @@ impl Meta {
         format!("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", groups.0, groups.1, groups.2, groups.3, groups.4)
     }
 }
-
-/// The watch event behind an observation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seen {
-    /// Such as "pod/team-a/lobby-0 was deleted".
-    pub what: Arc<str>,
-    /// The field manager that made the change.
-    pub manager: Option<Arc<str>>,
-}
-
-impl Seen {
-    pub fn new(what: impl Into<Arc<str>>) -> Self {
-        Self { what: what.into(), manager: None }
-    }
-}
-
-impl Display for Seen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.what)?;
-        if let Some(manager) = &self.manager {
-            write!(f, " by {manager}")?;
-        }
-        Ok(())
-    }
-}

@@ -2,7 +2,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectRef, Socket};
+use super::{Name, ObjectRef, Socket};
 
 /// Why a claim does not have its ports. It holds no running counts, since each change is recorded.
 /// Users see the variants' names in conditions and in JSON.
@@ -46,6 +46,14 @@ pub enum Reason {
     AddressUnavailable,
     /// The claim's pools cannot all give it the same numbers.
     NoCommonPort,
+    /// Another of the claim's pools cannot take it.
+    #[strum(serialize = "NoCommonPort")]
+    OtherPool {
+        pool: Name,
+    },
+    /// This pool could take the claim, and its pools have yet to agree.
+    #[strum(serialize = "NoCommonPort")]
+    Comparing,
 }
 
 impl Reason {
@@ -62,6 +70,11 @@ impl Reason {
         }
     }
 
+    /// Whether it comes from comparing the claim's pools, and is not this pool's own.
+    pub fn is_joint(&self) -> bool {
+        matches!(self, Self::NoCommonPort | Self::OtherPool { .. } | Self::Comparing)
+    }
+
     /// Whether it passes without anyone's help.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Releasing | Self::Surveying)
@@ -75,6 +88,10 @@ impl Display for Reason {
                 f.write_str("no balancer of the pool has the address that it names, or can get it")
             }
             Self::NoCommonPort => f.write_str("its pools have no free port number in common"),
+            Self::OtherPool { pool } => {
+                write!(f, "pool {pool} cannot take it, and it gets ports in all its pools or none")
+            }
+            Self::Comparing => f.write_str("its pools have yet to agree on its port numbers"),
             Self::PortTaken { socket, owner: Some(owner) } => write!(f, "{socket} is held by {owner}"),
             Self::PortTaken { socket, owner: None } => {
                 write!(f, "{socket} is held by a listener that Berth did not make")

@@ -3,6 +3,12 @@
 /// On each record that closes a port's tenure.
 pub const TENURE: &str = "tenure";
 
+/// On each record of a problem's beginning, change or end.
+pub const PROBLEM: &str = "problem";
+
+/// On failovers, crashes and recoveries, which are part of every object's story.
+pub const INTERRUPTION: &str = "interruption";
+
 pub fn pool(name: &str) -> String {
     format!("pool:{name}")
 }

@@ -1,9 +1,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Balancer, Event, Machine, Meta, Millis, Name, Pool, Seq, SystemEvent};
+use super::{
+    Balancer, Event, KnownProblem, Machine, Meta, Millis, Name, ObjectRef, Pool, ProblemKey, RecordMark, Seq,
+    SystemEvent,
+};
 
 /// Everything that the log says, up to one record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +21,10 @@ pub struct World {
     pub rules: u32,
     pub pools: BTreeMap<Name, Arc<Pool>>,
     pub balancers: BTreeMap<Name, Arc<Balancer>>,
+    /// The problems that have begun and not ended.
+    pub problems: OrdMap<ProblemKey, Arc<KnownProblem>>,
+    /// By `BackendRecord`.
+    pub record_marks: OrdMap<ObjectRef, RecordMark>,
 }
 
 impl World {
@@ -25,18 +33,36 @@ impl World {
         self.epoch = meta.epoch;
         self.time = meta.time;
         match event {
-            Event::System(SystemEvent::Started { rules, cluster, .. }) => {
-                self.rules = *rules;
-                self.cluster = cluster.clone();
-            }
-            Event::System(_) => {}
+            Event::System(event) => self.apply_system(event),
             Event::Pool(name, event) => apply_to(&mut self.pools, name, event, meta),
             Event::Balancer(name, event) => apply_to(&mut self.balancers, name, event, meta),
         }
     }
+
+    pub(crate) fn apply_system(&mut self, event: &SystemEvent) {
+        match event {
+            SystemEvent::Started { rules, cluster, .. } => {
+                self.rules = *rules;
+                self.cluster = cluster.clone();
+            }
+            SystemEvent::ProblemBegan { problem, .. } | SystemEvent::ProblemChanged { problem, .. } => {
+                self.problems.insert(problem.key(), problem.clone());
+            }
+            SystemEvent::ProblemEnded { problem, .. } => {
+                self.problems.remove(&problem.key());
+            }
+            SystemEvent::RecordMarked { record, mark: Some(mark) } => {
+                self.record_marks.insert(record.clone(), *mark);
+            }
+            SystemEvent::RecordMarked { record, mark: None } => {
+                self.record_marks.remove(record);
+            }
+            _ => {}
+        }
+    }
 }
 
-/// The pools and balancers as they are on disk. An actor sees the others only through this.
+/// The pools and balancers as the log has them. An actor sees the others only through this.
 pub trait Recorded {
     fn pool(&self, name: &str) -> Option<Arc<Pool>>;
 

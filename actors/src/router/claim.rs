@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Router;
+use super::causes::{Causes, Occasion};
 use super::state::MISSING;
 use crate::model::balancer::{BackendKey, Command};
 use crate::model::pool::{self, PoolClaim, Reservation};
@@ -20,7 +21,10 @@ struct Routing<'a> {
     claim: &'a ObjectRef,
     /// `None` if it is gone.
     desired: Option<&'a DesiredClaim>,
-    seen: Seen,
+    /// The changes that this mail is the first to follow from.
+    news: Causes,
+    /// The last change of its requests.
+    asked: Seen,
     /// The record that has led to this, if one has.
     cause: Option<Seq>,
 }
@@ -36,11 +40,11 @@ impl Router {
         desired.old_backends.values().any(|old| !old.still_serving.is_empty())
     }
 
-    pub(super) fn route_claim(&self, claim: &ObjectRef, seen: Option<Seen>, cause: Option<Seq>, out: &mut Outbox) {
+    pub(super) fn route_claim(&self, claim: &ObjectRef, occasion: Occasion, out: &mut Outbox) {
         if self.is_open() {
-            let routing = self.routing(claim, seen, cause);
+            let routing = self.routing(claim, occasion);
             routing.to_pools(out);
-            routing.wake_joint_pools(cause.is_some(), out);
+            routing.wake_joint_pools(routing.cause.is_some(), out);
             routing.to_balancers(out);
         }
     }
@@ -48,19 +52,23 @@ impl Router {
     /// A listener that opens can let a move finish, but changes nothing that its balancer should have.
     pub(super) fn route_opening(&self, claim: &ObjectRef, out: &mut Outbox) {
         if self.is_open() {
-            let routing = self.routing(claim, None, None);
+            let routing = self.routing(claim, Occasion::Repeat);
             routing.to_pools(out);
             routing.wake_joint_pools(true, out);
         }
     }
 
-    fn routing<'a>(&'a self, claim: &'a ObjectRef, seen: Option<Seen>, cause: Option<Seq>) -> Routing<'a> {
-        let (desired, last_seen) = match self.desired_claims.get(claim) {
-            Some((desired, seen)) => (Some(desired), seen.clone()),
-            None if self.is_listed(claim) => (None, Seen::new(MISSING)),
-            None => (Some(&FROZEN), Seen::new(MISSING)),
+    fn routing<'a>(&'a self, claim: &'a ObjectRef, occasion: Occasion) -> Routing<'a> {
+        let (desired, latest) = match self.desired_claims.get(claim) {
+            Some((desired, latest)) => (Some(desired), latest.clone()),
+            None => ((!self.is_listed(claim)).then_some(&FROZEN), Causes::of_both(Seen::new(MISSING))),
         };
-        Routing { router: self, claim, desired, seen: seen.unwrap_or(last_seen), cause }
+        let (news, cause) = match occasion {
+            Occasion::Desired(news) => (news, None),
+            Occasion::Recorded(seq) => (Causes::default(), Some(seq)),
+            Occasion::Repeat => (Causes { backends: latest.backends.clone(), ..Causes::default() }, None),
+        };
+        Routing { router: self, claim, desired, asked: news.after(&latest).requests, news, cause }
     }
 }
 
@@ -71,7 +79,7 @@ impl Routing<'_> {
     }
 
     fn to_pools(&self, out: &mut Outbox) {
-        let withdraw = || pool::Command::Withdraw(self.claim.clone(), self.seen.clone());
+        let withdraw = || pool::Command::Withdraw(self.claim.clone(), self.asked.clone());
         let Some(desired) = self.desired else {
             for (pool, _) in self.recorded() {
                 out.pool(&pool.name, withdraw());
@@ -79,7 +87,12 @@ impl Routing<'_> {
             return;
         };
         for (name, request) in &desired.requests {
-            out.pool(name, pool::Command::Ask(request.clone(), self.seen.clone()));
+            // A repeat must not lend an old cause to an edit that joins it in the inbox.
+            let known = self.router.pools.get(name).and_then(|pool| pool.claims.get(self.claim));
+            let is_recorded =
+                known.is_some_and(|known| Arc::ptr_eq(&known.request, request) || known.request.asks_the_same(request));
+            let seen = if is_recorded { &self.news.requests } else { &self.asked };
+            out.pool(name, pool::Command::Ask(request.clone(), seen.clone()));
         }
         let serves_in_all_it_asks =
             || desired.requests.iter().all(|(name, _)| self.serving_reservation(name).is_some());
@@ -93,7 +106,7 @@ impl Routing<'_> {
                 }
                 // Its other pools have moved on, and would never agree with this one again.
                 if known.request.placement.is_joint() {
-                    out.pool(name, pool::Command::Ask(known.request.alone(), self.seen.clone()));
+                    out.pool(name, pool::Command::Ask(known.request.alone(), self.asked.clone()));
                 }
             }
             if let Some(previous) = &known.previous
@@ -185,7 +198,8 @@ impl Routing<'_> {
             listener: None,
             wanted,
             still_serving: Arc::default(),
-            seen: self.seen.clone(),
+            ranges: Default::default(),
+            seen: self.news.backends.clone(),
         };
         out.balancer(balancer, command, None);
     }
@@ -196,17 +210,20 @@ impl Routing<'_> {
         let old = desired.old_backends.get(pool).cloned().unwrap_or_default();
         for (key, listener) in balancer.listeners_of(self.claim) {
             let claim = self.claim.clone();
-            let seen = self.seen.clone();
+            let seen = self.news.backends.clone();
             let command = match backends.of(&listener.grant.desired) {
-                Some(backends) if listener.may_fill(&backends.port) => {
-                    let wanted = backends.wanted.clone();
-                    let still_serving = old.still_serving.clone();
-                    Command::SetBackends { claim, listener: Some(key.clone()), wanted, still_serving, seen }
-                }
+                Some(backends) => Command::SetBackends {
+                    claim,
+                    listener: Some(key.clone()),
+                    wanted: backends.wanted.clone(),
+                    still_serving: old.still_serving.clone(),
+                    ranges: backends.port.settings.source_ranges.clone(),
+                    seen,
+                },
                 None if !old.departed.is_empty() => {
                     Command::RemoveBackends { claim, listener: key.clone(), departed: old.departed.clone(), seen }
                 }
-                _ => continue,
+                None => continue,
             };
             out.balancer(&balancer.name, command, self.cause);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Router;
+use super::causes::Occasion;
 use crate::commit::store;
 use crate::model::{Balancer, BalancerEvent, Entry, Event, Machine, ObjectRef, Pool, Seq};
 use crate::{Commit, Outbox, State};
@@ -40,11 +41,11 @@ impl Router {
         for (claim, news) in news {
             let may_end_succession = news.has_registered_backend && self.has_old_backends_serving(claim);
             if news.cause.is_some() || may_end_succession {
-                self.route_claim(claim, None, news.cause, out);
+                self.route_claim(claim, news.cause.map_or(Occasion::Repeat, Occasion::Recorded), out);
             } else if news.has_opened_listener {
                 self.route_opening(claim, out);
             } else if self.is_moving(claim) {
-                self.route_claim(claim, None, None, out);
+                self.route_claim(claim, Occasion::Repeat, out);
             }
         }
     }
@@ -76,7 +77,7 @@ impl Router {
             self.route_pool(&pool.name, None, out);
             for (claim, (desired, _)) in &self.desired_claims {
                 if desired.asks(&pool.name) {
-                    self.route_claim(claim, None, None, out);
+                    self.route_claim(claim, Occasion::Repeat, out);
                 }
             }
         }
@@ -97,7 +98,7 @@ impl Router {
         for claim in claims {
             // Its group may have dropped this balancer while the backends were on their way.
             if self.update_home(claim, balancer) && !balancer.spec.is_pooled() {
-                self.route_claim(claim, None, None, out);
+                self.route_claim(claim, Occasion::Repeat, out);
             }
         }
         if !balancer.exists() {
@@ -116,7 +117,7 @@ impl Router {
         } else if old.is_none() {
             for (claim, (desired, _)) in &self.desired_claims {
                 if desired.groups.as_ref().is_some_and(|groups| groups.contains_key(name)) {
-                    self.route_claim(claim, None, None, out);
+                    self.route_claim(claim, Occasion::Repeat, out);
                 }
             }
         }
@@ -172,10 +173,11 @@ fn news_by_claim(entries: &[Entry]) -> BTreeMap<&ObjectRef, News> {
                 let Some(claim) = event.claim() else { continue };
                 let news = all.entry(claim).or_default();
                 match event {
-                    BalancerEvent::ListenerCreated { .. } => news.has_opened_listener = true,
+                    _ if event.opens_listener() => news.has_opened_listener = true,
                     BalancerEvent::BackendRegistered { .. } => news.has_registered_backend = true,
                     // Its owner may still want it.
                     BalancerEvent::BackendAbandoned { .. } => news.cause = seq,
+                    BalancerEvent::ListenerHeldBack { .. } | BalancerEvent::BackendsWithheld { .. } => {}
                     _ if event.is_about_backends() => {}
                     _ => news.cause = seq,
                 }

@@ -4,6 +4,7 @@
 //! sent again and a repeated one changes nothing.
 
 mod balancer;
+mod causes;
 mod claim;
 mod commits;
 mod state;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::causes::{Causes, Occasion};
 use crate::model::balancer::{AdoptedListeners, Command, Controls};
 use crate::model::pool::{self, PoolSpec};
 use crate::model::{Balancer, Name, ObjectRef, Pool, Seen, World};
@@ -19,7 +20,7 @@ pub struct Router {
     pub(super) desired_pools: BTreeMap<Name, (DesiredPool, Seen)>,
     /// The spec that each pool's object last had. The log may not have it yet when the object goes.
     pub(super) last_specs: BTreeMap<Name, Arc<PoolSpec>>,
-    pub(super) desired_claims: BTreeMap<ObjectRef, (DesiredClaim, Seen)>,
+    pub(super) desired_claims: BTreeMap<ObjectRef, (DesiredClaim, Causes)>,
     pub(super) desired_balancers: BTreeMap<Name, DesiredBalancer>,
     pub(super) controls: BTreeMap<Name, (Controls, Seen)>,
     pub(super) announced: BTreeMap<ObjectRef, BTreeSet<Name>>,
@@ -74,8 +75,16 @@ impl Router {
                     self.announced.remove(&claim);
                     self.set_adoption(&claim, None, out);
                 }
-                set(&mut self.desired_claims, &claim, desired.map(|desired| (desired, seen.clone())));
-                self.route_claim(&claim, Some(seen), None, out);
+                let (news, latest) = match (self.desired_claims.get(&claim), &desired) {
+                    (Some((old, earlier)), Some(new)) => {
+                        let news = Causes::of_change(old, new, &seen);
+                        let latest = news.after(earlier);
+                        (news, latest)
+                    }
+                    _ => (Causes::of_both(seen.clone()), Causes::of_both(seen)),
+                };
+                set(&mut self.desired_claims, &claim, desired.map(|desired| (desired, latest)));
+                self.route_claim(&claim, Occasion::Desired(news), out);
             }
             Desired::Balancer(name, mut desired) => {
                 if let (Some(new), Some(old)) = (&mut desired, self.desired_balancers.remove(&name)) {
@@ -97,7 +106,7 @@ impl Router {
                     self.announced.insert(claim.clone(), balancers);
                 }
                 if self.is_moving(&claim) {
-                    self.route_claim(&claim, None, None, out);
+                    self.route_claim(&claim, Occasion::Repeat, out);
                 }
             }
             Desired::Listed(kinds) => {
@@ -142,7 +151,7 @@ impl Router {
         }
         let recorded = self.pools.values().flat_map(|pool| pool.claims.keys()).chain(self.homes.keys());
         for claim in self.desired_claims.keys().chain(recorded).collect::<BTreeSet<_>>() {
-            self.route_claim(claim, None, None, out);
+            self.route_claim(claim, Occasion::Repeat, out);
         }
     }
 

@@ -1,20 +1,21 @@
 use std::sync::Arc;
 
 use actix::{Actor, Addr};
+use berth_store::Durable;
 use tokio::time::Instant;
 
 use super::busy::Unfinished;
 use super::router::{Forward, RouterActor, SetDesired};
 use super::shared::Shared;
 use super::{Journal, Observer, View};
-use crate::model::{Name, Stream};
+use crate::model::{Name, Stream, SystemEvent, World};
 use crate::{Desired, Driver, Mail};
 
 /// The way to the actors, for doors and status jobs.
 #[derive(Clone)]
 pub struct Engine {
     router: Addr<RouterActor>,
-    unfinished: Unfinished,
+    shared: Arc<Shared>,
 }
 
 impl Engine {
@@ -23,18 +24,30 @@ impl Engine {
         let world = journal.world();
         view.load(&world);
         let unfinished = Unfinished::default();
-        let shared =
-            Shared { journal, view, driver, observer, unfinished: unfinished.clone(), started: Instant::now() };
-        Self { router: RouterActor::new(&world, Arc::new(shared)).start(), unfinished }
+        let shared = Arc::new(Shared { journal, view, driver, observer, unfinished, started: Instant::now() });
+        Self { router: RouterActor::new(&world, shared.clone()).start(), shared }
+    }
+
+    /// The state after every entry so far, on disk or not.
+    pub fn world(&self) -> World {
+        self.shared.journal.world()
+    }
+
+    /// Records events that belong to no pool or balancer. The result also waits for all earlier entries.
+    pub fn note(&self, events: impl IntoIterator<Item = SystemEvent>) -> Durable {
+        let journal = &self.shared.journal;
+        let Some((entries, durable)) = journal.note(events) else { return journal.log().append(Vec::new()) };
+        self.shared.observer.noted(&entries);
+        durable
     }
 
     /// They take effect together.
     pub fn set_desired(&self, desired: Vec<Desired>) {
-        self.router.do_send(SetDesired(desired, self.unfinished.begin()));
+        self.router.do_send(SetDesired(desired, self.shared.unfinished.begin()));
     }
 
     pub fn tell(&self, balancer: Name, mail: Mail) {
-        self.router.do_send(Forward(Stream::Balancer(balancer), mail, self.unfinished.begin()));
+        self.router.do_send(Forward(Stream::Balancer(balancer), mail, self.shared.unfinished.begin()));
     }
 
     /// False once the router has panicked. It cannot be rebuilt, since only it knows the desired state.
@@ -45,7 +58,7 @@ impl Engine {
     /// How many messages, commits and driver calls are under way. At 0, only a new message or a
     /// timer makes anything happen.
     pub fn unfinished(&self) -> usize {
-        self.unfinished.count()
+        self.shared.unfinished.count()
     }
 }
 
@@ -57,7 +70,6 @@ mod tests {
     use futures::future::BoxFuture;
 
     use super::*;
-    use crate::model::World;
     use crate::model::balancer::{Outcome, Spec};
     use crate::{Call, Commit, Pacing};
 
@@ -97,7 +109,7 @@ mod tests {
         actix::System::new().block_on(async {
             let journal = Journal::new(log, World::default(), 1, 0);
             let engine = Engine::start(journal, Arc::default(), Arc::new(Idle), Arc::new(Idle));
-            engine.router.send(SetDesired(Vec::new(), engine.unfinished.begin())).await.unwrap();
+            engine.router.send(SetDesired(Vec::new(), engine.shared.unfinished.begin())).await.unwrap();
             assert!(engine.is_running());
 
             engine.router.do_send(Bug);

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_store::{Durable, Log, Retention, Snapshot};
+use berth_store::{Durable, Log, Pruned, Retention, Snapshot};
 use parking_lot::Mutex;
 
 use super::now;
 use crate::State;
-use crate::model::{Batch, Entry, Meta, Seq, Stream, SystemEvent, World};
+use crate::model::{Batch, Entry, Meta, Seq, Stream, SystemEvent, World, share_of};
 
 /// Below this, replaying is quicker than snapshots are worth.
 const MIN_BYTES_BETWEEN_SNAPSHOTS: u64 = 1 << 20;
@@ -63,19 +63,24 @@ impl Journal {
         Some((batch.entries, self.log.append(records)))
     }
 
-    pub fn note(&self, event: SystemEvent) -> Option<Durable> {
-        let (_, durable) = self.append(|batch, _| {
-            batch.note(event);
-        })?;
-        Some(durable)
+    /// Appends events that belong to no pool or balancer.
+    pub fn note(&self, events: impl IntoIterator<Item = SystemEvent>) -> Option<(Vec<Entry>, Durable)> {
+        self.append(|batch, world| {
+            for event in events {
+                world.apply_system(&event);
+                batch.note(event);
+            }
+        })
     }
 
     /// Whether replaying since the last snapshot has come to cost more than a new one.
-    pub fn wants_snapshot(&self) -> bool {
+    pub fn wants_snapshot(&self, retention: Retention) -> bool {
         let since = self.log.status().borrow().unsnapshotted_bytes;
         let newest = self.log.newest_snapshot().unwrap_or_default();
         let is_old = now() - newest.time > MAX_TIME_BETWEEN_SNAPSHOTS.as_millis() as i64;
-        since > MIN_BYTES_BETWEEN_SNAPSHOTS.max(newest.bytes) || since > 0 && is_old
+        // Nothing after the newest snapshot can be pruned, so a small log needs them more often.
+        let least = MIN_BYTES_BETWEEN_SNAPSHOTS.min(retention.max_bytes / 8);
+        since > least.max(newest.bytes) || since > 0 && is_old
     }
 
     /// Stores the current state, so that a start need not replay what led to it. It blocks.
@@ -93,10 +98,15 @@ impl Journal {
     }
 
     /// Takes a snapshot if one is due, and prunes behind it. It blocks.
-    pub fn maintain(&self, retention: Retention) -> berth_store::Result<()> {
-        if self.wants_snapshot() {
+    pub fn maintain(&self, retention: Retention) -> berth_store::Result<Pruned> {
+        if self.wants_snapshot(retention) {
             self.snapshot()?;
         }
-        self.log.prune(retention, now())
+        prune(&self.log, retention)
     }
+}
+
+/// Brings the log within `retention`, and shares what room there is fairly between namespaces. It blocks.
+pub fn prune(log: &Log, retention: Retention) -> berth_store::Result<Pruned> {
+    log.prune(retention, now(), &share_of)
 }

@@ -14,6 +14,6 @@ mod worker;
 
 pub use clock::{now, simulate_date};
 pub use engine::Engine;
-pub use journal::Journal;
+pub use journal::{Journal, prune};
 pub use shared::Observer;
 pub use view::View;

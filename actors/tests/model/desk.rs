@@ -24,7 +24,7 @@ impl Desk {
     }
 
     pub fn tell(&mut self, command: Command) {
-        if let Some(input) = self.balancer.observe(command) {
+        for input in self.balancer.observe(command) {
             self.batch.run(&mut self.balancer, input, None);
         }
     }
@@ -65,7 +65,7 @@ impl Desk {
 
     pub fn report(&mut self, op: Op, answer: Answer) {
         let attempt = Attempt { op, before: &self.balancer, number: 1, doubted: &BTreeSet::new() };
-        if let Some(input) = self.balancer.observe_outcome(attempt, Outcome::Done(answer)) {
+        for input in self.balancer.observe_outcome(attempt, Outcome::Done(answer)) {
             self.batch.run(&mut self.balancer, input, None);
         }
     }

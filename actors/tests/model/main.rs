@@ -14,6 +14,7 @@ mod rig;
 mod runtime;
 mod samples;
 mod samples_of_facts;
+mod samples_of_history;
 mod sizes;
 mod stored_log;
 mod strays;

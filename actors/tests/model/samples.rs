@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_actors::model::balancer::{
     AdoptedBackend, AdoptedListener, BackendKey, BalancerCopy, Controls, Cooling, Grant, InventoryReport, Op, Origin,
 };
-use berth_actors::model::balancer::{FailureKind, Kind, Retire, Spec, Tenure};
+use berth_actors::model::balancer::{FailureKind, Grounds, Kind, Retire, Spec, Tenure, TenureEnd};
 use berth_actors::model::pool::{Offer, PoolBalancer, PoolSpec, Reservation};
 use berth_actors::model::{
     Attributes, BackendSpec, BalancerEvent, Event, ListenerKey, Name, ObjectRef, Owner, PoolEvent,
@@ -19,13 +19,19 @@ use berth_actors::model::{
 use crate::fixture::{POOL, http, service, udp};
 
 pub fn all() -> Vec<Event> {
-    [of_format_1(), crate::samples_of_facts::all()].concat()
+    [of_format_1(), crate::samples_of_facts::all(), crate::samples_of_history::all()].concat()
 }
 
 /// Events that have nothing which format 1 could not store.
 pub fn of_format_1() -> Vec<Event> {
     let system = [
-        SystemEvent::Started { version: "0.1.0".into(), rules: 1, cluster: "cluster".into() },
+        SystemEvent::Started {
+            version: "0.1.0".into(),
+            rules: 1,
+            cluster: "cluster".into(),
+            leader: None,
+            build: None,
+        },
         SystemEvent::Recovery { why: "why".into() },
         SystemEvent::HistoryDamaged { problem: "problem".into() },
     ];
@@ -113,7 +119,7 @@ fn reasons() -> [Reason; 12] {
     ]
 }
 
-fn tenure() -> Arc<Tenure> {
+pub fn tenure() -> Arc<Tenure> {
     let (address, handle) = (Some("address".into()), map("id"));
     let (granted, serving, released, ended) = (1, Some(2), Some(3), Some(4));
     Arc::new(Tenure { owner: owner(), listener: key(), address, handle, granted, serving, released, ended })
@@ -148,7 +154,13 @@ fn pool_events() -> Vec<PoolEvent> {
         },
         E::Asked { request: request(), numbers: Numbers::Any, seen: seen() },
         E::Withdrawn { claim: claim(), seen: seen() },
-        E::CapacitySeen { claim: claim(), offers: vec![offer], obstacle: Some(Reason::Releasing), moving: true },
+        E::CapacitySeen {
+            claim: claim(),
+            offers: vec![offer],
+            obstacle: Some(Reason::Releasing),
+            moving: true,
+            address: None,
+        },
         E::Answered { claim: claim(), balancer: balancer(), refusal: Some(Reason::Unschedulable) },
         E::MoveFinished { claim: claim(), from: balancer() },
         E::Emptied { balancer: balancer(), unwanted: true },
@@ -281,7 +293,7 @@ fn balancer_decisions() -> Vec<BalancerEvent> {
             desired: port(),
             placement: Placement::default(),
             chosen: None,
-            displaced_by: Some(reasons()[0].clone()),
+            grounds: Grounds::Displaced(reasons()[0].clone()),
         },
         E::PortAmended {
             owner: owner(),
@@ -289,10 +301,11 @@ fn balancer_decisions() -> Vec<BalancerEvent> {
             desired: port(),
             placement: Placement::default(),
             chosen: None,
+            before: None,
         },
         E::PortReleasing { claim: claim(), listener: key() },
         E::PortFreed { claim: claim(), listener: key(), cooling_until: Some(32), abandoned: true },
-        E::TenureEnded { tenure: tenure() },
+        E::TenureEnded { tenure: tenure(), because: TenureEnd::Closed },
         E::ClaimGranted { claim: claim() },
         E::ClaimDelayed { claim: claim(), reason: Reason::Surveying, movable: true },
         E::ClaimRefused { claim: claim(), reason: Reason::Unschedulable },

@@ -20,7 +20,7 @@ pub fn all() -> Vec<Event> {
     [Event::System(set_aside)].into_iter().chain(pool).chain(of_balancer).collect()
 }
 
-fn ranges() -> SourceRanges {
+pub fn ranges() -> SourceRanges {
     "10.0.0.0/8,2001:db8::/32".parse().unwrap()
 }
 
@@ -55,8 +55,12 @@ fn pool_events() -> Vec<PoolEvent> {
     vec![
         asked(Some(TargetType::Pod), Numbers::Preferred(numbers())),
         asked(Some(TargetType::NodePort), Numbers::Required(numbers())),
-        E::PoolsCompared { claim: claim(), agreement: Agreement::Reached { numbers: numbers(), may_buy: true } },
-        E::PoolsCompared { claim: claim(), agreement: Agreement::NoneInCommon },
+        E::PoolsCompared {
+            claim: claim(),
+            agreement: Agreement::Reached { numbers: numbers(), may_buy: true },
+            passed_over: Vec::new(),
+        },
+        E::PoolsCompared { claim: claim(), agreement: Agreement::NoneInCommon, passed_over: Vec::new() },
         E::NumbersChosen { claim: claim(), numbers: Numbers::Required(numbers()) },
         E::Waiting { claim: claim(), reason: Reason::AddressUnavailable },
         E::Waiting { claim: claim(), reason: Reason::NoCommonPort },
@@ -76,7 +80,14 @@ fn balancer_events() -> Vec<BalancerEvent> {
     let mut events = vec![
         E::Configured { spec: Arc::new(standalone) },
         E::BackendsChanged { claim: claim(), listener: None, joined, left: Vec::new(), seen: seen() },
-        E::PortAmended { owner: owner(), listener: key(), desired: port(), placement: placement(), chosen: Some(82) },
+        E::PortAmended {
+            owner: owner(),
+            listener: key(),
+            desired: port(),
+            placement: placement(),
+            chosen: Some(82),
+            before: None,
+        },
     ];
     use FailureKind::*;
     for kind in [Other, NoAnswer, UnknownStatus, BalancerMissing, OutOfService] {

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Berth's disk is full, failing or hung, so it has stopped deciding."
+      - alert: BerthHistoryCutShort
+        expr: berth_log_cut_by_size == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The log has reached its size, so complete history is shorter than --retain-age."
       - alert: BerthStandbyBehind
         expr: berth_standby_lag_seconds > 30
         for: 2m

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
-use berth_actors::model::{Attributes, Balancer, Name, ObjectRef};
+use berth_actors::model::{Attributes, Balancer, Name, ObjectRef, Repair, SystemEvent};
 use futures::future::BoxFuture;
 use parking_lot::RwLockReadGuard;
 use serde_json::value::RawValue;
@@ -79,6 +79,12 @@ impl DriverContext for Context {
 
     fn ask_for_repair(&self, claim: &ObjectRef) {
         self.requester.send(Request::Repair(claim.clone()));
+    }
+
+    fn record_repair(&self, balancer: &Balancer, repair: Repair) -> BoxFuture<'_, ()> {
+        let event =
+            SystemEvent::Repaired { balancer: balancer.name.clone(), pool: balancer.spec.pool_name().into(), repair };
+        Box::pin(self.requester.send_and_wait(Request::Record(event)))
     }
 
     fn warn<'a>(&'a self, object: &'a ObjectRef, reason: &'a str, message: &'a str) -> BoxFuture<'a, ()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_actors::Mail;
 use berth_actors::model::balancer::BackendKey;
-use berth_actors::model::{Name, ObjectRef};
+use berth_actors::model::{Name, ObjectRef, SystemEvent};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::capabilities::lbcf::Success;
@@ -16,6 +16,7 @@ pub enum Request {
     List(Name),
     Repair(ObjectRef),
     Warn(Warning),
+    Record(SystemEvent),
     /// A user has deleted the record of this balancer's backend by force.
     AbandonForced(Name, BackendKey),
     NoteSuccess(Success),
@@ -75,6 +76,11 @@ impl Requests {
                 Request::Repair(claim) => env.queue.add(Task::Target, &claim),
                 Request::AbandonForced(balancer, backend) => lbcf::abandon(&env, &balancer, &backend),
                 Request::NoteSuccess(success) => lbcf::note_success(&env, success),
+                Request::Record(event) => {
+                    let durable = env.engine.note([event]);
+                    tokio::spawn(async move { durable.wait().await.map(|()| receipt.give()) });
+                    continue;
+                }
                 Request::Warn(warning) => {
                     // A slow write must not hold up other requests.
                     tokio::spawn(warning.write(env.clone(), receipt));

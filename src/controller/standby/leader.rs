@@ -110,8 +110,8 @@ impl Leader {
                 Request::SetAside { first, last, path } => {
                     let event = SystemEvent::RecordsSetAside { standby: name.to_owned(), first, last, path };
                     tracing::warn!("{}", system_sentence(&event, self.journal.world().epoch));
-                    let noted = self.journal.note(event);
-                    noted.context("it was not recorded")?.wait().await?;
+                    let (_, durable) = self.journal.note([event]).context("it was not recorded")?;
+                    durable.wait().await?;
                     Reply::Answer(true)
                 }
                 Request::Files => return self.send_files(&mut channel).await,

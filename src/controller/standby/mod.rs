@@ -88,6 +88,10 @@ impl Peering {
         Ok(Some(Self { me, listener, certificate, offer }))
     }
 
+    pub fn name(&self) -> String {
+        self.me.name.clone()
+    }
+
     pub fn status(&self) -> Arc<PeerStatus> {
         self.me.status.clone()
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use berth_actors::replay;
-use berth_actors::runtime::{Journal, now};
+use berth_actors::runtime::{Journal, prune};
 use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq, Tail};
 use tokio::sync::Mutex;
 
@@ -60,7 +60,7 @@ impl Replica {
     pub async fn begin_following(&self) -> Result<Archive> {
         let data_dir = self.data_dir.clone();
         self.change(move |state| {
-            crate::doors::lbcf::forget_written_records(&data_dir)?;
+            crate::doors::lbcf::remove_old_marks(&data_dir)?;
             state.write()?;
             Ok(state.store.log.archive())
         })
@@ -132,10 +132,10 @@ impl Replica {
             self.is_damaged.store(true, Ordering::Relaxed);
         }
         let found_damage = damage.is_some();
-        let took_snapshot = self.change(move |state| state.snapshot_if_due(found_damage)).await?;
+        let took_snapshot = self.change(move |state| state.snapshot_if_due(found_damage, retention)).await?;
         if took_snapshot || prunes {
             let log = self.log.clone();
-            blocking(move || log.prune(retention, now())).await??;
+            blocking(move || prune(&log, retention)).await??;
         }
         Ok(())
     }
@@ -167,10 +167,10 @@ impl State {
     }
 
     /// Returns whether it took one. After damage one is always due, so that no start has to read across that.
-    fn snapshot_if_due(&self, found_damage: bool) -> Result<bool> {
+    fn snapshot_if_due(&self, found_damage: bool, retention: Retention) -> Result<bool> {
         let Store { log, world, .. } = &self.store;
         let journal = Journal::new(log.clone(), world.clone(), world.epoch, 0);
-        let is_due = found_damage || journal.wants_snapshot();
+        let is_due = found_damage || journal.wants_snapshot(retention);
         if is_due {
             journal.snapshot()?;
         }

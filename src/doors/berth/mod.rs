@@ -12,7 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{KnownProblem, ObjectRef, Seen};
 use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -26,7 +26,6 @@ use crate::cluster::{
     STATEFUL_SETS,
 };
 use crate::doors::{Check, FrontDoor, Needs};
-use crate::history::LiveProblem;
 use crate::reconcile::copies;
 use crate::reconcile::door::Door;
 use crate::reconcile::objects::{Cache, Reactor, Reader};
@@ -140,7 +139,7 @@ impl Door for Pools {
         Box::pin(status::write(writer, task, object))
     }
 
-    fn live_problems(&self, cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
+    fn live_problems(&self, cluster: &Cluster, reader: &Reader) -> Vec<KnownProblem> {
         status::problems::all(cluster, reader)
     }
 

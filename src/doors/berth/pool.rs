@@ -5,7 +5,6 @@ use berth_actors::model::{Name, ObjectRef, Seen};
 use berth_actors::{Desired, DesiredPool};
 
 use super::existing;
-use crate::capabilities::instance::outage;
 use crate::doors::pool::check;
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
@@ -24,9 +23,8 @@ pub(super) fn desired(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desire
 pub(super) fn controls(reader: &Reader, object: &ObjectRef, seen: Seen) -> Option<Desired> {
     let balancer = reader.balancers().get(object)?;
     let spec = &balancer.get()?.spec;
-    let is_out_of_service = reader.recorded_balancer(object.name()).is_some_and(|recorded| outage(&recorded).is_some());
     let controls = Controls {
-        unschedulable: spec.unschedulable || is_out_of_service,
+        unschedulable: spec.unschedulable,
         drain: spec.drain,
         remove: balancer.meta.terminating,
         abandon: spec.abandon.iter().cloned().collect(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::Desired;
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{KnownProblem, ObjectRef, Seen};
 use futures::future::BoxFuture;
 
 use super::api::{APP_NODES, APP_SERVICES, CLOUD_LISTENERS, INGRESSES};
@@ -12,7 +12,7 @@ use super::tables::TABLES;
 use super::{claim, crds, pool, status};
 use crate::cluster::permissions::allow;
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, POOLS};
+use crate::cluster::{ApiError, Change, Cluster, POOLS};
 use crate::doors::{FrontDoor, Needs};
 use crate::reconcile::door::Door;
 use crate::reconcile::objects::{Cache, Reactor, Reader};
@@ -89,6 +89,10 @@ impl Door for ClbIngresses {
         object: &'a ObjectRef,
     ) -> BoxFuture<'a, Result<(), ApiError>> {
         Box::pin(async move { status::write(&self.args, writer, object).await })
+    }
+
+    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<KnownProblem> {
+        status::live_problems(cluster)
     }
 
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {

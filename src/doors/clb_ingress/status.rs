@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_actors::Desired;
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{KnownProblem, ObjectRef, Severity};
 use berth_actors::runtime::now;
 use serde_json::json;
 
@@ -12,12 +12,31 @@ use super::claim::{self, IngressClaim};
 use super::flags::Args;
 use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, Cluster};
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
 use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown, since the only word for it is `Abnormal`.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+const ABNORMAL: &str = "Abnormal";
+
+pub fn live_problems(cluster: &Cluster) -> Vec<KnownProblem> {
+    let mut problems = Vec::new();
+    for ingress in cluster.part(&TABLES).ingresses.iter() {
+        let Some(status) = ingress.get().map(|body| &body.status).filter(|it| !it.message.is_empty()) else { continue };
+        let is_abnormal = status.status == ABNORMAL;
+        problems.push(KnownProblem {
+            object: Some(ingress.meta.object.clone()),
+            aspect: "Ready".into(),
+            reason: if is_abnormal { ABNORMAL } else { "NotEnforced" }.into(),
+            message: status.message.clone(),
+            severity: if is_abnormal { Severity::Failing } else { Severity::Warning },
+            ..KnownProblem::default()
+        });
+    }
+    problems
+}
 
 pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> Result<(), ApiError> {
     let env = writer.env;
@@ -47,7 +66,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
 
     let told: Option<&Condition> = problems.first().or(warnings.first());
     let status = Status {
-        status: if problems.is_empty() { "Normal" } else { "Abnormal" }.to_owned(),
+        status: if problems.is_empty() { "Normal" } else { ABNORMAL }.to_owned(),
         message: told.map(|condition| condition.message.clone()).unwrap_or_default(),
     };
     if ingress.get().is_none_or(|ingress| ingress.status == status) {

@@ -34,21 +34,24 @@ fn has_id(found: Option<&Arc<Attributes>>, id: &str) -> bool {
     found.and_then(|found| found.get("id")).is_some_and(|found| found == id)
 }
 
-/// A start that is cut short repeats this, so what already has a `Balancer` object is only listed.
-pub async fn adopt(config: &Config, kube: &Kube, world: &World, epoch: u64, copies: &mut Copies) -> Result<Adoption> {
+/// Also returns the balancers that the log lacks. A start that is cut short repeats this, and finds none of those.
+pub async fn adopt(config: &Config, kube: &Kube, world: &World) -> Result<(Adoption, Copies)> {
     let (mut services, _) = Watch::new(kube, &SERVICES).list::<Service>().await.context("cannot list the Services")?;
     // Of two that claim one port or balancer, the older is right.
     services.sort_by_key(|service| service.meta.created);
-    let stamp = Stamp { epoch, seq: 0 };
-    let found = grants_by_id(config, &services, copies, stamp);
+    let pooled = world.balancers.iter().filter(|(_, balancer)| balancer.spec.is_pooled());
+    let known: Copies = pooled.map(|(name, balancer)| (name.clone(), balancer.copy())).collect();
+    let stamp = Stamp { epoch: world.epoch, seq: world.seq };
+    let found = grants_by_id(config, &services, &known, stamp);
 
-    let mut balancers = adopted_earlier(copies);
-    for ((id, grants), number) in found.into_iter().zip(last_number(world, copies) + 1..) {
+    let mut balancers = adopted_earlier(&known);
+    let mut new = Copies::new();
+    for ((id, grants), number) in found.into_iter().zip(last_number(world) + 1..) {
         let name = Name::from(format!("{NAME}-{number}"));
-        copies.insert(name.clone(), copy_of(config, id, grants, stamp));
+        new.insert(name.clone(), copy_of(config, id, grants, stamp));
         balancers.push((name, id.to_owned()));
     }
-    Ok(Adoption { balancers })
+    Ok((Adoption { balancers }, new))
 }
 
 /// The ports of the Services that the old tool placed, by the id of their balancer.
@@ -93,9 +96,9 @@ fn adopted_earlier(copies: &Copies) -> Vec<(Name, String)> {
 }
 
 /// The highest number that a balancer of the pool has had in its name.
-fn last_number(world: &World, copies: &Copies) -> u32 {
+fn last_number(world: &World) -> u32 {
     let recorded = world.pools.get(NAME).map_or(0, |pool| pool.last_number);
-    let names = copies.keys().chain(world.balancers.keys()).filter(|name| name.starts_with(NAME));
+    let names = world.balancers.keys().filter(|name| name.starts_with(NAME));
     names.map(|name| Pool::number_of(name)).fold(recorded, u32::max)
 }
 

@@ -58,18 +58,14 @@ impl Migration {
         Ok((listener.try_into()?, api::routes(self.running.clone())))
     }
 
-    /// Adds the old tool's balancers to what the log is about to be compared with.
-    pub async fn adopt(&mut self, kube: &Kube, world: &World, epoch: u64, copies: Option<&mut Copies>) -> Result<()> {
-        let copies = copies.context("--config needs the pools API; install Berth's CRDs, and list it in --apis")?;
-        if !pool::has_adopted(kube).await? {
-            self.adoption = Some(adopt::adopt(&self.config, kube, world, epoch, copies).await?);
+    /// The old tool's balancers that the log has yet to take over.
+    pub async fn adopt(&mut self, kube: &Kube, world: &World) -> Result<Copies> {
+        if pool::has_adopted(kube).await? {
+            return Ok(Copies::new());
         }
-        Ok(())
-    }
-
-    /// Whether this start took the balancer over from the old tool.
-    pub fn has_adopted(&self, balancer: &str) -> bool {
-        self.adoption.iter().flat_map(|adoption| &adoption.balancers).any(|(name, _)| **name == *balancer)
+        let (adoption, copies) = adopt::adopt(&self.config, kube, world).await?;
+        self.adoption = Some(adoption);
+        Ok(copies)
     }
 
     /// Writes the pool and its Secret. They go into the cache at once, since adopted balancers

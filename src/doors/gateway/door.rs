@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::Desired;
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{KnownProblem, ObjectRef, Seen};
 use futures::future::BoxFuture;
 
 use super::api::{CLASSES, GATEWAYS, GRANTS, OLD_GRANTS, OLD_TCP_ROUTES, OLD_UDP_ROUTES, TCP_ROUTES, UDP_ROUTES};
@@ -13,7 +13,6 @@ use crate::cluster::permissions::{allow, allow_status};
 use crate::cluster::watch::Watch;
 use crate::cluster::{ApiError, Change, Cluster, Resource};
 use crate::doors::{FrontDoor, Needs};
-use crate::history::LiveProblem;
 use crate::reconcile::door::Door;
 use crate::reconcile::objects::{Cache, Reactor, Reader};
 use crate::reconcile::status::{Env, Queue, Task, Writer};
@@ -85,7 +84,7 @@ impl Door for Gateways {
         Box::pin(status::write(writer, object))
     }
 
-    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<LiveProblem> {
+    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<KnownProblem> {
         status::live_problems(cluster.part(&TABLES))
     }
 

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use berth_actors::model::{ObjectRef, Seen};
+use berth_actors::model::{KnownProblem, ObjectRef, Seen};
+use berth_actors::runtime::Engine;
 use berth_actors::{Commit, Desired};
 use futures::future::BoxFuture;
 
@@ -14,11 +15,12 @@ use super::lookups::Lookups;
 use super::metrics::Metrics;
 use super::served::Lbcf;
 use super::status::{self, Judge};
+use super::written::remove_old_marks;
 use super::{admission, crds, desired, doctor};
 use crate::capabilities::lbcf::Success;
 use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, Change, Kube};
+use crate::cluster::{ApiError, Change, Cluster, Kube};
 use crate::doors::{Check, FrontDoor, Needs};
 use crate::reconcile::door::Door;
 use crate::reconcile::objects::{Cache, Reactor, Reader};
@@ -130,6 +132,14 @@ impl Door for LbcfDoor {
         })
     }
 
+    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<KnownProblem> {
+        status::live_problems(&self.lbcf, cluster)
+    }
+
+    fn resume(&self, engine: &Engine) {
+        self.lbcf.memory.written.resume(engine, self.lbcf.records.id);
+    }
+
     fn start(self: Arc<Self>, env: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {
         // This registers them, so that they are served before the first call.
         Metrics::of(&env);
@@ -141,6 +151,10 @@ impl Door for LbcfDoor {
             // One server serves both API groups, so only the first of their doors starts it.
             if groups.first().is_some_and(|first| first.is_new != self.lbcf.is_new) {
                 return Ok(());
+            }
+            if let Some(data_dir) = &env.shared.settings.data_dir {
+                self.lbcf.memory.written.wait_until_stored().await?;
+                remove_old_marks(data_dir)?;
             }
             admission::start(env, groups, &self.lbcf.args).await
         })

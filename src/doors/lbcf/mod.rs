@@ -20,12 +20,13 @@ mod predecessor;
 mod rules;
 mod served;
 mod status;
+mod written;
 
 pub use api_group::{ApiGroup, NEW, OLD};
 pub use args::Args;
 pub use door::{LbcfDoor, note_success};
 pub use lookups::Lookups;
-pub use memory::forget_written_records;
 pub use metrics::count_call;
 pub use predecessor::is_running;
 pub use status::abandon;
+pub use written::remove_old_marks;

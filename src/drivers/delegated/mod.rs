@@ -48,7 +48,8 @@ impl Delegated {
                 let answer = accept(grant()?)?;
                 self.await_repair(&attachment, key, grant()?).await.map(|()| answer)
             }
-            Op::CreateListener(_) | Op::UpdateListener(_) => accept(grant()?),
+            Op::CreateListener(_) => Ok(Answer { is_delegated: true, ..accept(grant()?)? }),
+            Op::UpdateListener(_) => accept(grant()?),
             Op::DeleteListener(key) => self.await_removal(&attachment, key, grant()?).await.map(|()| Answer::default()),
             Op::TakeInventory => {
                 let listing = self.cloud.execute(call).await?.inventory;

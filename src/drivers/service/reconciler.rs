@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Listener, Op, Outcome};
-use berth_actors::model::{Balancer, ListenerKey, Name};
+use berth_actors::model::{Balancer, ListenerKey, Name, Repair};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ use super::namespace::Namespace;
 use super::port::Port;
 use super::view::BalancerView;
 use super::writer::{Allowed, Writer, Written};
-use crate::cluster::BALANCERS;
+use crate::cluster::{BALANCERS, SERVICES};
 use crate::support::{Backoff, Pace};
 
 /// A round of writes can call for the next, as when a new Service needs its status. More in a row is a fight.
@@ -74,6 +74,8 @@ pub struct Reconciler {
     reported: Option<InventorySummary>,
     /// The reasons of the provider's warnings that were copied to the `Balancer`.
     warned: BTreeSet<String>,
+    /// Whether the log knows that its Service is being made again.
+    has_recorded_loss: bool,
 }
 
 impl Reconciler {
@@ -89,6 +91,7 @@ impl Reconciler {
             ranges_differ_since: None,
             reported: None,
             warned: BTreeSet::new(),
+            has_recorded_loss: false,
         }
     }
 
@@ -150,7 +153,6 @@ impl Reconciler {
             }
         }
         if writes > 0 && self.waiting.is_empty() {
-            tracing::info!(balancer = %self.balancer, writes, "brought its Service and EndpointSlices up to the log");
             self.rests_until = Instant::now() + self.repairs.take_turn();
         }
         if written.is_unfinished || written.service_error.is_some() || !written.slice_errors.is_empty() {
@@ -169,6 +171,13 @@ impl Reconciler {
     }
 
     async fn write_round(&mut self, view: &BalancerView) -> Written {
+        let namespace = self.namespace.clone();
+        let service = SERVICES.object(namespace.name(), &view.name);
+        let record = |repair| namespace.context.record_repair(&view.balancer, repair);
+        // Beforehand, since it may cost money.
+        if !std::mem::replace(&mut self.has_recorded_loss, view.has_lost_service()) && view.has_lost_service() {
+            record(Repair::ServiceMadeAgain(service.clone())).await;
+        }
         let keeps_source_ranges = self.must_keep_source_ranges(view);
         let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
         let started = Instant::now();
@@ -179,6 +188,12 @@ impl Reconciler {
             {
                 waiting.added = Some(started);
             }
+        }
+        if written.has_repaired_service {
+            record(Repair::ServicePutBack(service)).await;
+        }
+        if !written.repaired_ports.is_empty() {
+            record(Repair::BackendsPutBack(written.repaired_ports.iter().map(|port| port.key()).collect())).await;
         }
         written
     }

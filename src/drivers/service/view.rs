@@ -59,6 +59,13 @@ impl BalancerView {
         is_its_own.then_some((&*found.meta, service))
     }
 
+    /// A Service that has been deleted is made again, but only if Berth had made it.
+    pub fn has_lost_service(&self) -> bool {
+        let balancer = &self.balancer;
+        let was_made = balancer.handle.is_some() && balancer.record_id().is_some();
+        was_made && balancer.spec.retire.is_none() && self.found.service.is_none()
+    }
+
     pub fn family(&self) -> IpFamily {
         self.service().and_then(|(_, service)| service.family()).or(self.spec.family()).unwrap_or(IpFamily::IPv4)
     }
@@ -212,9 +219,10 @@ impl BalancerView {
             let marked = kind == ForeignPort::Orphan;
             inventory.listeners.insert(port.key(), Listed { marked, ..Listed::default() });
         }
-        for (port, _) in self.listeners().filter(|(port, _)| self.has_port(*port)) {
+        for (port, listener) in self.listeners().filter(|(port, _)| self.has_port(*port)) {
             let backends = Some(self.listed(port).keys().map(SocketAddr::to_string).collect());
-            inventory.listeners.insert(port.key(), Listed { id: None, marked: true, backends });
+            let is_kept_empty = !self.honours(listener);
+            inventory.listeners.insert(port.key(), Listed { id: None, marked: true, backends, is_kept_empty });
         }
         inventory
     }

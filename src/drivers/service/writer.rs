@@ -60,6 +60,10 @@ pub struct Written {
     /// Why the Service did not take the new ports.
     pub opening_error: Option<String>,
     pub slice_errors: BTreeMap<Port, String>,
+    /// Whether the Service was rewritten although no call asked for that.
+    pub has_repaired_service: bool,
+    /// The ports whose slices were.
+    pub repaired_ports: BTreeSet<Port>,
 }
 
 impl Written {
@@ -101,11 +105,8 @@ impl Writer<'_> {
         written
     }
 
-    /// A Service that someone has deleted is made again, but only if Berth had made it.
     fn may_create(&self) -> bool {
-        let balancer = &self.view.balancer;
-        let is_lost = balancer.handle.is_some() && balancer.record_id().is_some() && balancer.spec.retire.is_none();
-        self.view.found.service.is_none() && (self.allowed.creates || is_lost)
+        self.view.has_lost_service() || self.view.found.service.is_none() && self.allowed.creates
     }
 
     async fn write_slices(&self, is_picked: impl Fn(Port) -> bool, written: &mut Written) {
@@ -114,9 +115,21 @@ impl Writer<'_> {
         let outcomes: Vec<_> =
             futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
         for (port, outcome) in outcomes {
+            if outcome.is_ok() && self.should_be_at_rest(port) {
+                written.repaired_ports.insert(port);
+            }
             let error = written.note(outcome);
             written.slice_errors.extend(error.map(|error| (port, error)));
         }
+    }
+
+    /// Whether the log has backends for the port, and has all of them as registered.
+    fn should_be_at_rest(&self, port: Port) -> bool {
+        self.view.balancer.listeners.get(&port.key()).is_some_and(|listener| {
+            let backends = &listener.backends;
+            let is_settled = backends.leaving.is_empty() && backends.unfinished().next().is_none();
+            listener.is_open() && self.view.honours(listener) && is_settled && !backends.wanted.is_empty()
+        })
     }
 
     fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
@@ -270,7 +283,10 @@ impl Writer<'_> {
             return;
         };
         let new: BTreeSet<_> = self.allowed.opens.iter().copied().filter(|port| !view.has_port(*port)).collect();
-        let error = written.note(self.namespace.write(&patch).await);
+        let outcome = self.namespace.write(&patch).await;
+        let Allowed { creates, opens, closes, .. } = &self.allowed;
+        written.has_repaired_service = outcome.is_ok() && !creates && opens.is_empty() && closes.is_empty();
+        let error = written.note(outcome);
         if error.is_none() {
             written.added = new;
             // The status, or the second half of a pair, may be left.

@@ -285,7 +285,9 @@ impl PoolDriver {
                 handles.insert(key.clone(), handle);
             }
             let id = listed.address("recordID")?.map(|record| created_id(&record).to_owned());
-            inventory.listeners.insert(key, Listed { id, marked, backends: listed.get("backends")? });
+            inventory
+                .listeners
+                .insert(key, Listed { id, marked, backends: listed.get("backends")?, is_kept_empty: false });
         }
         Ok(Some(Listing { inventory, handles }))
     }

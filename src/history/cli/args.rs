@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::source::SourceArgs;
+use crate::history::PortFilter;
 
 macro_rules! examples {
     ($($line:literal),+) => { concat!("Examples:", $("\n  ", $line),+) };
@@ -32,10 +33,15 @@ pub enum Command {
     /// Name who held an address and port, and the backends behind it
     #[command(after_help = examples!(times:
         "berth who 203.0.113.7:7777 --data-dir /var/lib/berth",
-        "berth who 203.0.113.7:7777/UDP --at \"2026-12-01 14:05\" --backup berth.tar"))]
+        "berth who 203.0.113.7:7777/UDP --at \"2026-12-01 14:05\" --backup berth.tar",
+        "berth who 203.0.113.7:443 --since 7d --server http://127.0.0.1:9402"))]
+    #[command(mut_arg("since", |arg| arg.help("List each owner and each allow-list from here on")))]
+    #[command(mut_arg("until", |arg| arg.help("List each owner and each allow-list up to here")))]
     Who {
         #[arg(value_name = "ADDRESS:PORT[/PROTOCOL]")]
         endpoint: String,
+        #[command(flatten)]
+        range: RangeArgs,
         #[command(flatten)]
         at: AtArgs,
     },
@@ -102,10 +108,10 @@ pub enum LogCommand {
     #[command(after_help = examples!("berth log verify --data-dir /var/lib/berth", "berth log verify --backup berth.tar"))]
     Verify(CommonArgs),
 
-    /// Write the whole log to one portable file; the controller can keep running
+    /// Verify the whole log and write it to one portable file; the controller can keep running
     #[command(after_help = examples!(
         "berth log backup berth.tar --data-dir /var/lib/berth",
-        "kubectl exec -n berth-system POD -- berth log backup - > berth.tar"))]
+        "kubectl exec -n berth-system POD -- berth log backup - > new.tar && mv new.tar berth.tar"))]
     Backup {
         /// Where to write it; `-` is standard output
         file: PathBuf,
@@ -129,9 +135,9 @@ pub struct HistoryArgs {
     /// Only records about this object, such as service/NAMESPACE/NAME
     #[arg(long, env = "BERTH_FILTER_OBJECT")]
     pub object: Option<String>,
-    /// Only records about this port of a balancer
+    /// Only records about this port, such as 443 or 203.0.113.7:443/TCP
     #[arg(long, env = "BERTH_FILTER_PORT")]
-    pub port: Option<u16>,
+    pub port: Option<PortFilter>,
     #[command(flatten)]
     pub scope: ScopeArgs,
     #[command(flatten)]

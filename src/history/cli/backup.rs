@@ -15,7 +15,9 @@ pub fn backup(file: &Path, source: &SourceArgs, out: &mut impl Write) -> Result<
     if file == "-" {
         ensure!(!io::stdout().is_terminal(), "a backup is not text; redirect it to a file");
         // A backup that is cut short is a failure, even if its reader chose to stop.
-        return source.backup(out).map_err(|error| anyhow!("{error:#}"));
+        return source
+            .backup(out)
+            .map_err(|error| anyhow!("the backup failed, and what was written is of no use: {error:#}"));
     }
     let cannot_write = || format!("cannot write {}", file.display());
     let is_replaceable = !file.exists() || file.is_file() && Archive::open(file).is_ok();

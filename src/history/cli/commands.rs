@@ -31,7 +31,11 @@ pub fn run(command: Command) -> Result<ExitCode> {
 fn dispatch(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::History(args) => history(args, out)?,
-        Command::Who { endpoint, at } => show(&Who { endpoint, at: moment(&at.at)? }, &at.common, out)?,
+        Command::Who { endpoint, range, at } => {
+            let Replay { since, until } = range.parse()?;
+            let until = range.until.is_some().then_some(until);
+            show(&Who { endpoint, at: moment(&at.at)?, since, until }, &at.common, out)?;
+        }
         Command::Why { object, at } => show(&Why { object, at: moment(&at.at)? }, &at.common, out)?,
         Command::State { scope, at } => {
             let state = State { at: moment(&at.at)?, pool: scope.pool, balancer: scope.balancer, brief: false };

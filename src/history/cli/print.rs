@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use crate::history::query::Point;
 use crate::history::query::diff::{Change, Changes};
 use crate::history::query::history::Line;
+use crate::history::query::holder::Holder;
+use crate::history::query::periods::Period;
 use crate::history::query::problem::Problem;
 use crate::history::query::replay::{Intact, Step, Verdict};
 use crate::history::query::state::{Backend, Port, Report};
 use crate::history::query::tenure::Tenure;
-use crate::history::query::who::{Holder, Holders};
+use crate::history::query::who::Holders;
 use crate::history::query::why::Explanation;
 use crate::history::text::{count, inert, join, pairs, plain};
 use crate::history::time::Time;
@@ -57,7 +59,7 @@ fn point(at: &Point) -> String {
 }
 
 pub fn complete_from(cut: &Point) -> String {
-    format!("history is complete from {}; before that only port tenures are kept", point(cut))
+    format!("history is complete from {}; before that only some records are kept", point(cut))
 }
 
 fn notes(out: &mut dyn Write, notes: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
@@ -102,8 +104,40 @@ pub fn csv_row(line: &Line, out: &mut dyn Write) -> io::Result<()> {
     csv(cells, out)
 }
 
+fn allowed(ranges: Option<&[String]>) -> String {
+    match ranges {
+        None => "not known".to_owned(),
+        Some([]) => "everyone".to_owned(),
+        Some(ranges) => join(ranges, ", "),
+    }
+}
+
+fn periods(out: &mut dyn Write, endpoint: &str, periods: &[Period]) -> io::Result<()> {
+    match periods {
+        [] => say!(out, "In that time, {endpoint} was held by nobody.")?,
+        _ => say!(out, "In that time, {endpoint} was held by:")?,
+    }
+    let row = |period: &Period| {
+        let target = period.target.as_ref().map(|target| format!(" for {target}")).unwrap_or_default();
+        [
+            period.from.local(),
+            or_dash(period.until.map(Time::local)),
+            format!("{}{target}", period.owner),
+            period.uid.clone(),
+            period.balancer.clone(),
+            period.listener.clone(),
+            allowed(period.source_ranges.as_deref()),
+        ]
+    };
+    table(out, ["FROM", "UNTIL", "OWNER", "UID", "BALANCER", "LISTENER", "ALLOWED"], periods.iter().map(row))
+}
+
 impl Print for Holders {
     fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(rows) = &self.periods {
+            periods(out, &self.endpoint, rows)?;
+            return notes(out, &self.notes);
+        }
         let owners = join(self.holders.iter().map(|holder| &holder.tenure.owner), " and ");
         let owners = if owners.is_empty() { "nobody" } else { &owners };
         say!(out, "At {}, {} was held by {owners}.", point(&self.at), self.endpoint)?;
@@ -134,13 +168,12 @@ impl Print for Holder {
         say!(out, "  Released:  {}", time(tenure.released))?;
         let doubt = if tenure.end_is_lost { " or earlier, in a part of the log that is lost" } else { "" };
         say!(out, "  Closed:    {}{doubt}", time(tenure.ended))?;
-        let allowed = match self.source_ranges.as_deref() {
-            None => "not known".to_owned(),
-            Some([]) => "everyone".to_owned(),
-            Some(ranges) => join(ranges, ", "),
+        let pending = match &self.requested_ranges {
+            Some(ranges) => format!(" (the driver had not confirmed {})", allowed(Some(ranges))),
+            None if self.settings_pending => " (the driver had yet to confirm a change)".to_owned(),
+            None => String::new(),
         };
-        let pending = if self.settings_pending { " (the driver had yet to confirm a change)" } else { "" };
-        say!(out, "  Allowed:   {allowed}{pending}")?;
+        say!(out, "  Allowed:   {}{pending}", allowed(self.source_ranges.as_deref()))?;
         let backend = |backend: &Backend| {
             let route = backend.route.as_ref().map(|route| format!(", by {route}")).unwrap_or_default();
             format!("{} ({}) {}{route}", backend.target, or_dash(backend.address.as_ref()), backend.state)
@@ -177,7 +210,8 @@ impl Print for Problem {
         };
         writeln!(out)?;
         let state = if self.warning { "has a warning".into() } else { format!("waits for {}", self.waits_for) };
-        say!(out, "{}{place} {state}", subject.as_deref().unwrap_or("Berth"))?;
+        let manner = if self.intermittent { ", on and off" } else { "" };
+        say!(out, "{}{place} {state}{manner}", subject.as_deref().unwrap_or("Berth"))?;
         self.reason.iter().try_for_each(|reason| say!(out, "  Reason:     {reason}"))?;
         match (&self.message, self.since) {
             (Some(message), Some(since)) if self.attempts > 0 => {
@@ -201,6 +235,7 @@ impl Print for Explanation {
             _ => "is waiting",
         };
         say!(out, "At {}, {} {state}.", point(&self.at), self.object)?;
+        notes(out, &self.notes)?;
         for wait in &self.waits {
             wait.print(out)?;
             match wait.next_retry {

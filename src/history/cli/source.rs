@@ -16,6 +16,7 @@ use url::Url;
 use super::print::note;
 use crate::history::Peers;
 use crate::history::query::problem::Problem;
+use crate::history::query::replay::Integrity;
 use crate::history::query::state::State;
 use crate::history::query::{Question, Reader};
 use crate::history::server::socket;
@@ -116,13 +117,11 @@ impl Source {
     pub fn backup(&self, out: &mut impl Write) -> Result<()> {
         match self {
             Self::Files(reader) => Ok(reader.archive.backup(out)?),
-            Self::Running(remote) => remote.runtime.block_on(async {
-                let mut response = remote.get("log/backup", &()).await?;
-                while let Some(chunk) = response.chunk().await.map_err(|error| remote.unreachable(error))? {
-                    out.write_all(&chunk)?;
-                }
-                Ok(out.flush()?)
-            }),
+            Self::Running(remote) => match remote.runtime.block_on(remote.backup(out)) {
+                // An answer that breaks off cannot say why, and damage is the likeliest cause.
+                Err(broken) if !broken.is::<std::io::Error>() => Err(self.ask(&Integrity {}).err().unwrap_or(broken)),
+                outcome => outcome,
+            },
         }
     }
 }
@@ -163,6 +162,14 @@ impl Remote {
         let socket = socket::Address::new(folder).with_context(|| format!("cannot reach {name}"))?;
         let client = Client::builder().unix_socket(socket.path.clone());
         Ok(Self { _socket: Some(socket), ..Self::new(client, Url::parse("http://localhost/")?, name)? })
+    }
+
+    async fn backup(&self, out: &mut impl Write) -> Result<()> {
+        let mut response = self.get("log/backup", &()).await?;
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
+            out.write_all(&chunk)?;
+        }
+        Ok(out.flush()?)
     }
 
     /// Returns when the log has grown beyond `known`, or after a while.

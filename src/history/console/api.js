@@ -5,30 +5,31 @@
  * @typedef {{seq: number, time: string, class: ?string, cause: ?number, objects: string[], message: string}} Line
  * @typedef {{target: string, address: ?string, claim: string, route?: string, state: string,
  *   failure: ?string}} Backend
- * @typedef {{balancer: string, address: ?string, port: ?number, listener: string, state: string, owner: ?string,
- *   target: ?string, failure: ?string, backends: Backend[]}} Port
+ * @typedef {{balancer: string, pool: ?string, address: ?string, port: ?number, listener: string, state: string,
+ *   owner: ?string, owner_port: ?number, target: ?string, failure: ?string, backends: Backend[]}} Port
  * @typedef {{object: ?string, target: ?string, balancer: ?string, pool: ?string, waits_for: string, failing: boolean,
  *   warning: boolean, reason: ?string, message: ?string, attempts: number, since: ?string,
- *   next_retry: ?string}} Problem
+ *   next_retry: ?string, intermittent?: boolean}} Problem
  * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number}} Pool
  * @typedef {{name: string, pool: ?string, address: ?string, id: Record<string, string>, state: string,
  *   listeners: number, max_listeners: ?number, backends: number, failing: number, ports?: Port[]}} Balancer
  * @typedef {{owner: string, uid: string, balancer: string, balancer_id: Record<string, string>, address: ?string,
  *   port: number, listener: string, granted: string, serving: ?string, released: ?string, ended: ?string,
  *   target: ?string, end_is_lost: boolean}} Tenure
- * @typedef {Tenure & {backends: ?Backend[], source_ranges: ?string[], settings_pending: boolean}} Holder
+ * @typedef {Tenure & {backends: ?Backend[], source_ranges: ?string[], requested_ranges?: string[],
+ *   settings_pending: boolean}} Holder
  *
  * @typedef {object} Answers
- * @property {{head: number, peers?: {is_standby: boolean, is_in_step: boolean, summary: string}}} head
+ * @property {{head: number, doubt?: string, peers?: {is_standby: boolean, is_in_step: boolean, summary: string}}} head
  * @property {{head: number, complete_from: Point}} extent
  * @property {{at: string, time: string, is_future: boolean}} moment
  * @property {{records: Line[]}} history
  * @property {{pools: Pool[], balancers: Balancer[], problems: Problem[], problem_count: number, notes: string[]}} state
  * @property {{tenures: Tenure[], omitted: number}} timeline
  * @property {{pools: Pool[], balancers: Balancer[], balancer_count: number, ports: Port[], port_count: number,
- *   waiting: Problem[], waiting_count: number}} search
+ *   waiting: Problem[], waiting_count: number, former: Tenure[], notes: string[]}} search
  * @property {{object: string, gone: boolean, ports: Port[], port_count: number, waits: Problem[], wait_count: number,
- *   chain: Line[], omitted: number}} why
+ *   chain: Line[], omitted: number, notes: string[]}} why
  * @property {{holders: Holder[], before: ?Tenure, after: ?Tenure, notes: string[]}} who
  *
  * @typedef {Record<string, string | number | boolean | null | undefined>} Fields

@@ -16,6 +16,8 @@ const HEARTBEAT_SECONDS = 3;
 const PATIENCE = 3000;
 /** A question on a dead connection is never answered, and a slow one needs its time. So this doubles. */
 const FIRST_DEADLINE = 8000;
+/** A problem is recorded up to this long after it was noticed. */
+const SETTLING = 75_000;
 const SILENCE = "the controller does not answer";
 
 const main = find("main", HTMLElement);
@@ -25,6 +27,7 @@ const standing = {
   needsToken: false,
   outage: null,
   standby: null,
+  doubt: null,
   moment: null,
   isBadMoment: false,
   isPaused: false,
@@ -36,7 +39,7 @@ let drawing = null;
 let deadline = FIRST_DEADLINE;
 /** The address that the page shows, and its title. */
 let shown = { hash: "nothing", title: "" };
-/** The past does not change, so a page that shows it need not be drawn again. */
+/** The settled past does not change, so a page that shows it for sure need not be drawn again. */
 let isFinal = false;
 
 /** @param {Partial<import("./notice.js").Standing>} changes */
@@ -84,11 +87,13 @@ async function draw() {
   drawing = own;
   const late = setTimeout(() => own === drawing && update({ isBehind: true }), PATIENCE);
   try {
+    const wasInDoubt = standing.doubt !== null;
     const children = await answer(AbortSignal.any([own.signal, AbortSignal.timeout(deadline)]));
     const wouldLoseSelection = standing.isPaused && shown.hash === location.hash && standing.drawnAt !== null;
     if (own.signal.aborted || wouldLoseSelection) return;
     show(children);
-    isFinal = standing.moment !== null && !standing.moment.is_future;
+    const isSettled = standing.moment !== null && Date.parse(standing.moment.time) < Date.now() - SETTLING;
+    isFinal = isSettled && !wasInDoubt && standing.doubt === null;
     deadline = FIRST_DEADLINE;
     update({ drawnAt: Date.now(), outage: null, isBehind: false });
   } catch (error) {
@@ -130,12 +135,14 @@ async function follow() {
   for (;;) {
     const signal = AbortSignal.timeout(1000 * HEARTBEAT_SECONDS + PATIENCE);
     try {
-      const { head, peers } = await ask("head", { known, wait: HEARTBEAT_SECONDS }, signal);
-      update({ standby: peers?.is_standby ? peers : null });
+      const { head, peers, doubt = null } = await ask("head", { known, wait: HEARTBEAT_SECONDS }, signal);
+      // What was drawn in doubt, or is in doubt now, has to be asked again.
+      if (doubt !== standing.doubt) isFinal = false;
+      update({ standby: peers?.is_standby ? peers : null, doubt });
       // This question can queue behind others, so it must not pass for silence.
       if (known === undefined) ask("extent", {}).then(setHistoryStart, () => {});
       known = head;
-      // Also when the log is as it was, since what the controller finds wrong is not in it.
+      // Also when the log is as it was, since a new problem is not in it yet.
       refresh();
     } catch (error) {
       known = undefined;

@@ -27,8 +27,9 @@ export async function overview(_, at, signal) {
   ]);
   const members = Map.groupBy(state.balancers, (balancer) => balancer.pool);
   const alone = members.get(null);
+  const isClear = state.problem_count === 0 && state.notes.length === 0;
   return [
-    el("div.row", el("h1", "Overview"), state.problem_count === 0 && el("span.good", "Nothing is failing or waiting.")),
+    el("div.row", el("h1", "Overview"), isClear && el("span.good", "Nothing is failing or waiting.")),
     ...parts.notes(state.notes),
     parts.problems(state.problems, state.problem_count),
     ...state.pools.map((pool) => parts.pool(pool, members.get(pool.name) ?? [])),
@@ -78,14 +79,16 @@ async function balancer(name, at, signal) {
 /** @type {Page} */
 async function why(name, at, signal) {
   const pool = /^(?:balancer)?pool\/(.+)$/i.exec(name)?.[1];
-  const [{ object, gone, ports, port_count, waits, wait_count, chain, omitted }, state] = await Promise.all([
+  const [{ object, gone, ports, port_count, waits, wait_count, chain, omitted, notes }, state] = await Promise.all([
     ask("why", { object: name, at }, signal),
     pool ? ask("state", { at, pool, brief: true }, signal).catch(absent) : "",
   ]);
   const rest = omitted > 0 ? `berth history --object ${object} has ${omitted} more` : undefined;
+  const isClear = wait_count === 0 && notes.length === 0;
   const idle = chain.length > 0 || ports.length > 0 ? "waits for nothing" : "has no records at this moment";
   return [
-    el("div.row", el("h1", object), gone ? parts.badge("gone") : wait_count === 0 && el("span.quiet", idle)),
+    el("div.row", el("h1", object), gone ? parts.badge("gone") : isClear && el("span.quiet", idle)),
+    ...parts.notes(notes),
     gone && el("section.gone", "It is gone: it was deleted, or no longer uses Berth. Its last records say which."),
     parts.problems(waits, wait_count),
     ...(typeof state === "string" ? [] : state.pools.map((found) => parts.pool(found, state.balancers))),
@@ -95,18 +98,20 @@ async function why(name, at, signal) {
 }
 
 /** @param {Holder} holder */
-function allowed({ source_ranges, settings_pending }) {
-  const who = source_ranges ? source_ranges.join(", ") || "everyone" : "not known";
+function allowed({ source_ranges, requested_ranges, settings_pending }) {
+  const clients = (/** @type {string[]} */ ranges) => ranges.join(", ") || "everyone";
+  const who = source_ranges ? clients(source_ranges) : "not known";
+  if (requested_ranges) return `${who} (the driver had not confirmed ${clients(requested_ranges)})`;
   return settings_pending ? `${who} (the driver had yet to confirm a change)` : who;
 }
 
-/** @param {Tenure} tenure @param {string} [admitted] */
-function tenureFacts(tenure, admitted) {
+/** @param {Tenure} tenure @param {{admitted?: string, at?: string}} view `at` is when its links show the owner */
+function tenureFacts(tenure, { admitted, at }) {
   const { owner, target, uid, listener, balancer, balancer_id, granted, serving, released, ended, end_is_lost } =
     tenure;
   return list({
-    Owner: parts.objectLink(owner),
-    Target: parts.objectLink(target),
+    Owner: parts.objectLink(owner, at),
+    Target: parts.objectLink(target, at),
     UID: el("code", uid),
     Listener: listener,
     Allowed: admitted,
@@ -125,7 +130,7 @@ async function who(endpoint, at, signal) {
     el(
       "section.holder",
       el("h2", `Held by ${holder.owner}`),
-      tenureFacts(holder, allowed(holder)),
+      tenureFacts(holder, { admitted: allowed(holder) }),
       holder.backends ? parts.backends(holder.backends) : el("p.quiet", "Its backends at that moment are not known."),
     ),
   );
@@ -133,24 +138,26 @@ async function who(endpoint, at, signal) {
     el("h1", endpoint),
     ...parts.notes(notes),
     ...(held.length > 0 ? held : [el("section.holder", el("h2", "Held by nobody"))]),
-    before && el("section", el("h2.quiet", "Before"), tenureFacts(before)),
-    after && el("section", el("h2.quiet", "After"), tenureFacts(after)),
+    before && el("section", el("h2.quiet", "Before"), tenureFacts(before, {})),
+    after && el("section", el("h2.quiet", "After"), tenureFacts(after, { at: after.serving ?? after.granted })),
   ];
 }
 
 /** @type {Page} */
 async function search(text, at, signal) {
   const hits = await ask("search", { text, at }, signal);
-  const { pools, balancers, balancer_count, ports, port_count, waiting, waiting_count } = hits;
+  const { pools, balancers, balancer_count, ports, port_count, waiting, waiting_count, former, notes } = hits;
   const balancersTitle = el("h2", parts.share(balancers.length, balancer_count, "balancer"));
   return [
     el("h1", `Search for ${text}`),
+    ...parts.notes(notes),
     parts.problems(waiting, waiting_count),
     ...pools.map((pool) => parts.pool(pool, [])),
     balancer_count > 0 && el("section.balancers", balancersTitle, parts.tiles(balancers)),
     parts.ports(parts.share(ports.length, port_count, "port"), ports, waiting),
-    pools.length + balancer_count + port_count + waiting_count === 0 &&
-      el("section", "Nothing matches at this moment. For something that is gone, give service/NAMESPACE/NAME."),
+    parts.formerOwners(former),
+    pools.length + balancer_count + port_count + waiting_count + former.length === 0 &&
+      el("section", "Nothing matches at this moment. For something that went long ago, give service/NAMESPACE/NAME."),
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { count, el, link, place, table, when } from "./dom.js";
 
-/** @import { Backend, Balancer, Line, Pool, Port, Problem } from "./api.js" */
+/** @import { Backend, Balancer, Line, Pool, Port, Problem, Tenure } from "./api.js" */
 
 const SHOWN_PROBLEMS = 8;
 const SHOWN_BACKENDS = 500;
@@ -13,9 +13,14 @@ export function badge(state) {
   return el(`span.badge.${isGood ? "good" : state === "failing" ? "bad" : "warn"}`, state);
 }
 
-/** @param {?string} object */
-export function objectLink(object) {
-  return object && link({ why: object }, object);
+/** @param {?string} object @param {string} [at] another moment than the one shown */
+export function objectLink(object, at = place().at) {
+  return object && link({ why: object, at }, object);
+}
+
+/** @param {?string} pool */
+function poolLink(pool) {
+  return pool && link({ why: `pool/${pool}` }, pool);
 }
 
 /** @param {?string} balancer */
@@ -71,7 +76,7 @@ export function tiles(balancers) {
 export function pool({ name, balancers, max_balancers, listeners, max_listeners }, members) {
   const heading = el(
     "div.row",
-    el("h2", "Pool ", link({ why: `pool/${name}` }, name)),
+    el("h2", "Pool ", poolLink(name)),
     el("span.quiet", `${balancers} of ${count(max_balancers, "balancer")}`),
     el("span.end", `${listeners.toLocaleString("en")} of ${count(max_listeners, "port")}`),
     el("span.usage", meter(listeners, max_listeners)),
@@ -104,12 +109,14 @@ function problemRow({
   attempts,
   since,
   next_retry,
+  intermittent,
 }) {
-  const tries = attempts > 0 ? `${count(attempts, "attempt")} ` : "";
+  const tries = attempts > 0 ? `${count(attempts, "attempt")} ` : intermittent ? "on and off " : "";
   const cause = message && el(failing ? "code.bad" : "code", message);
   return [
     badge(failing ? "failing" : warning ? "warning" : "waiting"),
-    owner(object, target) ?? objectLink(pool && `pool/${pool}`) ?? (balancer ? null : "Berth"),
+    owner(object, target) ?? (balancer || pool ? null : "Berth"),
+    poolLink(pool),
     balancerLink(balancer),
     el(
       "div",
@@ -132,7 +139,7 @@ export function problems(all, total = all.length) {
         el("span.quiet", total > shown.length ? `${shown.length} of ${total}` : String(total)),
         all.length > shown.length && link({ ...place(), problems: "all" }, "Show more"),
       ),
-      table(["State", "Object", "Balancer", "Waits for"], shown.map(problemRow)),
+      table(["State", "Object", "Pool", "Balancer", "Waits for"], shown.map(problemRow)),
     )
   );
 }
@@ -163,13 +170,28 @@ export function ports(title, all, problems) {
     return [
       address && port ? link({ who: endpoint(address, port, listener) }, `${address}:${listener}`) : listener,
       portBadge(held, podless),
+      poolLink(held.pool),
       balancerLink(balancer),
       `${backends.filter(isRegistered).length} of ${backends.length}`,
+      held.owner_port === null ? null : String(held.owner_port),
       owner(held.owner, held.target),
     ];
   });
-  const head = ["Endpoint", "State", "Balancer", "Backends", "Owner"];
+  const head = ["Endpoint", "State", "Pool", "Balancer", "Backends", "Service port", "Owner"];
   return all.length > 0 && el("section.ports", el("h2", title), table(head, rows));
+}
+
+/** @param {Tenure[]} tenures */
+export function formerOwners(tenures) {
+  const rows = tenures.map(({ owner, uid, address, port, listener, granted, ended }) => [
+    objectLink(owner),
+    address ? link({ who: endpoint(address, port, listener), at: granted }, `${address}:${listener}`) : listener,
+    when(granted),
+    ended && when(ended),
+    el("code", uid),
+  ]);
+  const head = ["Owner", "Endpoint", "From", "Until", "UID"];
+  return rows.length > 0 && el("section.former", el("h2", "Former owners"), table(head, rows));
 }
 
 /** @param {Backend[]} all */

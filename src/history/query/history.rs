@@ -1,9 +1,9 @@
 //! Records, a page at a time.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
+use berth_actors::model::pool::MoveCause;
 use berth_actors::model::{BalancerEvent, Entry, Event, PoolEvent, Seen, Seq, tag};
 use berth_store::Record;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::subject::Subject;
 use super::tenure::Tenure;
 use super::{Extent, Point, Question, Reader};
-use crate::history::sentence;
 use crate::history::time::{Moment, Time};
+use crate::history::{PortFilter, sentence};
 
 pub const MAX_PAGE: usize = 5000;
 
@@ -44,9 +44,10 @@ impl Line {
     pub fn of(record: &Record) -> Self {
         let decoded = Entry::from_record(record);
         let event = decoded.as_ref().ok().map(|entry| &entry.event);
-        let tagged = |prefix: String| record.tags.iter().find_map(|tag| tag.strip_prefix(&prefix)).map(str::to_owned);
+        let tags = Entry::tags_of(record);
+        let tagged = |prefix: String| tags.iter().find_map(|tag| tag.strip_prefix(&prefix)).map(str::to_owned);
         let is_object = |tag: &&String| tag.split_once('/').is_some_and(|(kind, _)| !kind.contains(':'));
-        let mut objects: Vec<_> = record.tags.iter().filter(is_object).cloned().collect();
+        let mut objects: Vec<_> = tags.iter().filter(is_object).cloned().collect();
         objects.dedup();
         let listener =
             event.and_then(|event| if let Event::Balancer(_, event) = event { event.listener() } else { None });
@@ -55,7 +56,7 @@ impl Line {
             time: Time(record.time),
             epoch: record.epoch,
             kind: record.kind.clone(),
-            class: event.map(|event| <&str>::from(event.describe().2).to_owned()),
+            class: decoded.as_ref().ok().map(|entry| <&str>::from(entry.class_in(record)).to_owned()),
             cause: record.cause,
             pool: tagged(tag::pool("")),
             balancer: tagged(tag::balancer("")),
@@ -63,7 +64,7 @@ impl Line {
             objects,
             manager: event.and_then(seen).and_then(|seen| seen.manager.as_deref()).map(str::to_owned),
             message: decoded.as_ref().map_or_else(|error| format!("this record cannot be read: {error}"), sentence),
-            // Among the tenures that outlive pruning, a gap is no loss.
+            // Among the records that outlive pruning, a gap is no loss.
             lost_before: Some(record.skipped).filter(|lost| *lost > 0 && !record.lasting),
             tenure: event.and_then(Tenure::ended_by),
         }
@@ -74,6 +75,7 @@ fn seen(event: &Event) -> Option<&Seen> {
     use {BalancerEvent as B, PoolEvent as P};
     match event {
         Event::Pool(_, P::Configured { seen, .. } | P::Asked { seen, .. } | P::Withdrawn { seen, .. })
+        | Event::Pool(_, P::MoveNeeded { cause: MoveCause::Drain(seen), .. })
         | Event::Balancer(
             _,
             B::ControlsSet { seen, .. } | B::BackendsChanged { seen, .. } | B::BackendAbandoned { seen, .. },
@@ -86,7 +88,7 @@ fn seen(event: &Event) -> Option<&Seen> {
 #[serde(default, deny_unknown_fields)]
 pub struct History {
     pub object: Option<String>,
-    pub port: Option<u16>,
+    pub port: Option<PortFilter>,
     pub balancer: Option<String>,
     pub pool: Option<String>,
     pub since: Option<Moment>,
@@ -123,22 +125,23 @@ impl Question for History {
     type Answer = Page<Line>;
 
     fn answer(&self, reader: &Reader) -> Result<Page<Line>> {
-        let object = self.object.as_deref().map(Subject::parse).transpose()?;
+        let object = self.object.as_deref().map(|text| Subject::find(text, reader)).transpose()?;
         let subjects = [object, self.balancer.clone().map(Subject::Balancer), self.pool.clone().map(Subject::Pool)];
         let mut tags: Vec<_> = subjects.iter().flatten().map(Subject::tag).collect();
         // The index is asked for the first tag, and only an object is rarer than a port.
-        if let Some(port) = self.port {
-            tags.insert(usize::from(self.object.is_some()), tag::port(port));
+        if let Some(filter) = &self.port {
+            tags.insert(usize::from(self.object.is_some()), tag::port(filter.port));
         }
+        let on_port = self.port.as_ref().map(|filter| OnPort::new(reader, filter)).transpose()?;
+        let is_wanted = |record: &Record| on_port.as_ref().is_none_or(|on_port| on_port.has(record));
         let (first, last) = range(reader, self.since, self.until)?.into_inner();
         let first = first.max(self.after.unwrap_or(0).saturating_add(1));
         let mut records = Vec::new();
         match self.last {
-            Some(wanted) => {
-                records.extend(newest(reader, first..=last, &tags, wanted.min(MAX_PAGE))?.iter().map(Line::of))
-            }
+            Some(wanted) => records
+                .extend(reader.newest(first..=last, &tags, wanted.min(MAX_PAGE), is_wanted)?.iter().map(Line::of)),
             None => reader.scan(first..=last, &tags, |record| {
-                records.push(Line::of(record));
+                records.extend(is_wanted(record).then(|| Line::of(record)));
                 Ok(records.len() < MAX_PAGE)
             })?,
         }
@@ -157,27 +160,35 @@ impl Question for History {
     }
 }
 
-/// The last `wanted` matches. The log is only read forwards, so this looks ever further back.
-fn newest(reader: &Reader, range: RangeInclusive<Seq>, tags: &[String], wanted: usize) -> Result<VecDeque<Record>> {
-    let (first, mut end) = range.into_inner();
-    let mut width = wanted as Seq;
-    let mut found = VecDeque::new();
-    while found.len() < wanted && end >= first {
-        let start = end.saturating_sub(width).max(first);
-        let mut earlier = VecDeque::new();
-        reader.scan(start..=end, tags, |record| {
-            earlier.push_back(record.clone());
-            if earlier.len() + found.len() > wanted {
-                earlier.pop_front();
-            }
-            Ok(true)
-        })?;
-        earlier.append(&mut found);
-        found = earlier;
-        end = start - 1;
-        width = width.saturating_mul(16);
+/// Tells which records of a port's number are of one address and protocol.
+struct OnPort<'a> {
+    filter: &'a PortFilter,
+    /// `None` if any address will do.
+    tenures: Option<Vec<Tenure>>,
+}
+
+impl<'a> OnPort<'a> {
+    fn new(reader: &Reader, filter: &'a PortFilter) -> Result<Self> {
+        if filter.address.is_none() {
+            return Ok(Self { filter, tenures: None });
+        }
+        let tenures = Tenure::all_on(reader, &reader.world(Moment::Now)?, filter)?;
+        Ok(Self { filter, tenures: Some(tenures.into_iter().map(|(tenure, _)| tenure).collect()) })
     }
-    Ok(found)
+
+    fn has(&self, record: &Record) -> bool {
+        let event = Entry::decode(record).ok().map(|(_, event)| event);
+        let event =
+            event.as_ref().and_then(|event| if let Event::Balancer(_, event) = event { Some(event) } else { None });
+        let is_on_socket =
+            event.and_then(BalancerEvent::listener).is_none_or(|key| self.filter.has_socket(key.port, key.protocol));
+        let is_cooldown = matches!(event, Some(BalancerEvent::CooldownEnded { .. }));
+        let is_during = |tenure: &Tenure| {
+            let has_ended = tenure.ended.is_some_and(|ended| ended.0 < record.time) && !is_cooldown;
+            tenure.granted.0 <= record.time && !has_ended && record.tags.contains(&tag::balancer(&tenure.balancer))
+        };
+        is_on_socket && self.tenures.as_ref().is_none_or(|tenures| tenures.iter().any(is_during))
+    }
 }
 
 /// How much history there is.

@@ -3,7 +3,10 @@
 
 pub mod diff;
 pub mod history;
+pub mod holder;
+mod known_problems;
 pub mod moment;
+pub mod periods;
 pub mod problem;
 mod reader;
 pub mod replay;
@@ -11,6 +14,7 @@ pub mod search;
 mod served;
 mod standalone;
 pub mod state;
+mod story;
 pub mod subject;
 pub mod tenure;
 pub mod timeline;

@@ -4,18 +4,17 @@ use std::collections::HashMap;
 
 use berth_actors::model::balancer::{Decision, Op};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, Pool, World};
+use berth_actors::model::{Balancer, KnownProblem, Pool, Severity, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
 use crate::api;
-use crate::history::diagnosis::{LiveProblem, Severity};
 use crate::history::time::Time;
 
 /// An answer that is cut here still gives the full count.
 pub const MAX_PROBLEMS: usize = 1000;
 
-/// A claim that waits, an operation that is not done, or a live problem that the controller has found.
+/// A claim that waits, an operation that is not done, or a problem that an object's conditions tell of.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Problem {
     pub object: Option<String>,
@@ -28,15 +27,18 @@ pub struct Problem {
     /// Nothing waits, but not all is as it was asked for.
     #[serde(default)]
     pub warning: bool,
-    /// The reason in the object's condition. Only a running controller knows it.
+    /// It comes and goes, and need not have been there at this very moment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intermittent: bool,
+    /// The reason in the object's condition.
     pub reason: Option<String>,
-    /// The driver's last answer, or the live problem's message.
+    /// The driver's last answer, or the condition's message.
     pub message: Option<String>,
     pub attempts: u32,
     pub since: Option<Time>,
     /// Only a running controller knows it, and only between two attempts.
     pub next_retry: Option<Time>,
-    /// For a recorded problem, the message of a condition that tells of it.
+    /// For a claim or an operation, the message of a condition that tells of it.
     #[serde(skip)]
     condition_message: Option<String>,
 }
@@ -56,6 +58,7 @@ impl Problem {
             balancer: text(&balancer),
             pool: Some(pool.name.to_string()),
             waits_for: format!("its ports: {reason}"),
+            reason: (!reason.is_passing()).then(|| reason.code().to_owned()),
             condition_message: Some(condition_message(reason.into())),
             ..Self::default()
         })
@@ -79,7 +82,8 @@ impl Problem {
             waits_for: op.to_string(),
             failing: failed.is_some(),
             warning: false,
-            reason: None,
+            intermittent: false,
+            reason: told.as_ref().map(|told| told.reason.to_owned()),
             message: failure.map(|failure| failure.message.clone()),
             attempts: attempts.unwrap_or(0),
             since: failure.map(|failure| Time(failure.since)),
@@ -88,24 +92,25 @@ impl Problem {
         }
     }
 
-    pub fn of_live(live: LiveProblem) -> Self {
+    pub fn of_known(known: &KnownProblem) -> Self {
         Self {
-            object: text(&live.object),
-            target: text(&live.target),
-            balancer: text(&live.balancer),
-            pool: text(&live.pool),
+            object: text(&known.object),
+            target: text(&known.target),
+            balancer: text(&known.balancer),
+            pool: text(&known.pool),
             waits_for: "a repair".into(),
-            failing: live.severity == Severity::Failing,
-            warning: live.severity == Severity::Warning,
-            reason: Some(live.reason),
-            message: Some(live.message),
-            since: live.since.map(Time),
+            failing: known.severity == Severity::Failing,
+            warning: known.severity == Severity::Warning,
+            intermittent: known.is_intermittent,
+            reason: Some(known.reason.clone()),
+            message: Some(known.message.clone()),
+            since: known.since.map(Time),
             ..Self::default()
         }
     }
 
     /// Every waiting claim, and every operation that has failed or is still running.
-    pub fn all_recorded(world: &World) -> Vec<Self> {
+    pub fn all_in_model(world: &World) -> Vec<Self> {
         let mut problems = Vec::new();
         for pool in world.pools.values() {
             problems.extend(pool.claims.values().filter_map(|claim| Self::of_claim(pool, claim, world)));
@@ -125,10 +130,12 @@ impl Problem {
         self.object.is_none() && self.balancer.is_none() && self.pool.is_none()
     }
 
-    /// Whether `live` only repeats this recorded problem. A failure can hold up others, while a wait is its claim's own.
-    fn is_repeated_by(&self, live: &Self) -> bool {
-        let concerns_it = self.failing || self.object == live.object;
-        concerns_it && self.condition_message.is_some() && self.condition_message == live.message
+    /// Whether `known` only repeats this one. A failure can hold up others, while a wait is its claim's own.
+    fn is_repeated_by(&self, known: &Self) -> bool {
+        let concerns_it = self.failing || self.object == known.object;
+        // A joint claim's condition starts with the name of the pool.
+        let messages = self.condition_message.as_ref().zip(known.message.as_ref());
+        concerns_it && messages.is_some_and(|(own, told)| told.ends_with(own))
     }
 }
 
@@ -137,30 +144,30 @@ fn condition_message(problem: api::Problem) -> String {
 }
 
 /// Berth's own problems first, then failing calls, other failures, waits and warnings, each by age.
-/// A live problem that repeats a recorded one only lends it its reason.
-pub fn combine(mut recorded: Vec<Problem>, live_problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
+/// A known problem that repeats one of the model only lends it its reason.
+pub fn combine(mut problems: Vec<Problem>, known: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
     let mut by_object = HashMap::<Option<String>, Vec<usize>>::new();
-    for (index, problem) in recorded.iter().enumerate() {
+    for (index, problem) in problems.iter().enumerate() {
         by_object.entry(problem.object.clone()).or_default().push(index);
     }
-    let recorded_count = recorded.len();
+    let count_in_model = problems.len();
     let of_balancers = by_object.remove(&None).unwrap_or_default();
-    for live in live_problems {
+    for known in known {
         // A claim's problem may be its balancer's, and a pool's may be that of anything in it.
-        let mut causes: Vec<_> = match live.object {
-            Some(_) => by_object.get(&live.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
-            None => (0..recorded_count).collect(),
+        let mut causes: Vec<_> = match known.object {
+            Some(_) => by_object.get(&known.object).into_iter().flatten().chain(&of_balancers).copied().collect(),
+            None => (0..count_in_model).collect(),
         };
-        causes.retain(|&index| recorded[index].is_repeated_by(&live));
+        causes.retain(|&index| problems[index].is_repeated_by(&known));
         for &index in &causes {
-            recorded[index].reason = live.reason.clone();
+            problems[index].reason = known.reason.clone();
         }
         if causes.is_empty() {
-            recorded.push(live);
+            problems.push(known);
         }
     }
-    recorded.sort_by_key(|it| (!it.is_berths_own(), !it.failing, it.warning, it.attempts == 0, it.since));
-    recorded
+    problems.sort_by_key(|it| (!it.is_berths_own(), !it.failing, it.warning, it.attempts == 0, it.since));
+    problems
 }
 
 /// The operations that are not done, and rechecks that fail.

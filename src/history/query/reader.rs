@@ -1,10 +1,11 @@
 //! One fixed view of the log, and the ways to find a moment and its state in it.
 
+use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use berth_actors::model::{Balancer, Event, Millis, Seq, World, tag};
+use berth_actors::model::{Entry, KnownProblem, Millis, Seq, World};
 use berth_actors::replay;
 use berth_actors::runtime::{View, now};
 use berth_store::{Archive, Query, Record};
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::Unanswerable;
-use super::problem::Problem;
 use crate::history::time::{Moment, Time};
 use crate::history::{Diagnosis, Peers};
 
@@ -63,6 +63,10 @@ impl Live {
     pub fn peers(&self) -> Option<Peers> {
         self.diagnosis.as_ref()?.peers()
     }
+
+    pub fn doubt(&self) -> Option<String> {
+        self.diagnosis.as_ref()?.doubt()
+    }
 }
 
 impl Reader {
@@ -79,10 +83,21 @@ impl Reader {
         self.live_at(moment).map(|live| &*live.view)
     }
 
-    /// What the running controller has found wrong, if `moment` is the present.
-    pub fn live_problems(&self, moment: Moment) -> Vec<Problem> {
-        let diagnosis = self.live_at(moment).and_then(|live| live.diagnosis.as_ref());
-        diagnosis.map(|diagnosis| diagnosis.live_problems()).into_iter().flatten().map(Problem::of_live).collect()
+    /// What the controller finds wrong, if it acts and `moment` is the present.
+    pub(super) fn live_problems(&self, moment: Moment) -> Option<Vec<KnownProblem>> {
+        self.live_at(moment)?.diagnosis.as_ref()?.live_problems()
+    }
+
+    /// Why an answer about the state after record `seq` may not be true.
+    pub fn caveats(&self, seq: Seq) -> Result<Vec<String>> {
+        Ok(self.loss_after(seq)?.into_iter().chain(self.doubt_of(seq)).collect())
+    }
+
+    /// A standby that is not in step may also have records that the leader's log has not.
+    pub fn doubt_of(&self, seq: Seq) -> Option<String> {
+        let live = self.live.as_ref()?;
+        let is_in_doubt = seq >= self.head() || live.peers().is_some_and(|peers| peers.is_standby);
+        live.doubt().filter(|_| is_in_doubt).map(|doubt| format!("this answer may be out of date: {doubt}"))
     }
 
     fn live_at(&self, moment: Moment) -> Option<&Live> {
@@ -99,6 +114,10 @@ impl Reader {
         if range.is_empty() {
             return Ok(());
         }
+        let mut visit = |record: &Record| {
+            let has_tags = tags.iter().all(|tag| Entry::tags_of(record).contains(tag));
+            if has_tags { visit(record) } else { Ok(true) }
+        };
         let stop = self.archive.scan(&Query { range, tags: tags.to_vec() }, |record| match visit(record) {
             Ok(true) if !self.abandoned.is_cancelled() => ControlFlow::Continue(()),
             outcome => ControlFlow::Break(outcome),
@@ -106,6 +125,35 @@ impl Reader {
         ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
         stop.transpose()?;
         Ok(())
+    }
+
+    /// The last `wanted` records that `is_wanted` takes. The log is only read forwards, so this looks ever further back.
+    pub fn newest(
+        &self,
+        range: RangeInclusive<Seq>,
+        tags: &[String],
+        wanted: usize,
+        is_wanted: impl Fn(&Record) -> bool,
+    ) -> Result<VecDeque<Record>> {
+        let (first, mut end) = range.into_inner();
+        let mut width = wanted as Seq;
+        let mut found = VecDeque::new();
+        while found.len() < wanted && end >= first {
+            let start = end.saturating_sub(width).max(first);
+            let mut earlier = VecDeque::new();
+            self.scan(start..=end, tags, |record| {
+                earlier.extend(is_wanted(record).then(|| record.clone()));
+                if earlier.len() + found.len() > wanted {
+                    earlier.pop_front();
+                }
+                Ok(true)
+            })?;
+            earlier.append(&mut found);
+            found = earlier;
+            end = start - 1;
+            width = width.saturating_mul(16);
+        }
+        Ok(found)
     }
 
     pub fn first(&self, range: RangeInclusive<Seq>, tags: &[String]) -> Result<Option<Record>> {
@@ -190,21 +238,8 @@ impl Reader {
         Ok(world)
     }
 
-    /// One balancer after record `seq`, from the nearest snapshot and its own records alone.
-    pub fn balancer_at(&self, name: &str, seq: Seq) -> Result<Option<Arc<Balancer>>> {
-        let mut world = replay::base(self.archive.snapshot_at(seq)?.as_ref())?;
-        self.scan(world.seq + 1..=seq, &[tag::balancer(name)], |record| {
-            let entry = replay::decode(record)?;
-            if matches!(entry.event, Event::Balancer(..)) {
-                world.apply(&entry.event, entry.meta);
-            }
-            Ok(true)
-        })?;
-        Ok(world.balancers.remove(name))
-    }
-
     /// A warning, if records that followed `seq` were lost, so that the state there may be stale.
-    pub fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
+    fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
         let next = self.first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
         Ok(next.map(|next| {
             let first = next.seq.saturating_sub(next.skipped);

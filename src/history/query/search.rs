@@ -1,17 +1,21 @@
-//! Check pools, balancers and ports by name, address or number. What matches whole comes first.
+//! Finds pools, balancers and ports by name, address or number. What matches whole comes first.
 
 use anyhow::Result;
-use berth_actors::model::{self, Target};
+use berth_actors::model::{self, ObjectRef, Seq, Target, tag};
+use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{MAX_PROBLEMS, Problem, combine};
 use super::served::Served;
 use super::standalone::Standalone;
 use super::state::{Balancer, Pool, Port};
+use super::tenure::Tenure;
 use super::{Question, Reader};
 use crate::history::time::Moment;
 
 const MAX_HITS: usize = 100;
+/// Former owners are looked for among this many of the last tenures.
+const MAX_TENURES_SEARCHED: usize = 50_000;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +35,10 @@ pub struct Hits {
     /// What waits or fails, of the objects that match.
     pub waiting: Vec<Problem>,
     pub waiting_count: usize,
+    /// The newest ended tenures of owners that match, unless a present one matches whole.
+    pub former: Vec<Tenure>,
+    /// Why the answer may not be true.
+    pub notes: Vec<String>,
 }
 
 /// How well something matches. The better one sorts first.
@@ -59,12 +67,15 @@ impl Question for Search {
         let served = world.balancers.values().flat_map(|balancer| Served::all(balancer));
         let ports = ranked(served, |served| needle.fit_port(served));
         let fit = |problem: &Problem| problem.objects().filter_map(|name| needle.fit_name(name)).min();
-        // Filtered first, or a claim's live problem would be folded into its balancer's, which does not match.
-        let mut recorded = Problem::all_recorded(&world);
-        recorded.retain(|problem| fit(problem).is_some());
-        let mut waiting = ranked(combine(recorded, reader.live_problems(self.at)), fit);
+        // Filtered first, or a claim's known problem would be folded into its balancer's, which does not match.
+        let mut in_model = Problem::all_in_model(&world);
+        in_model.retain(|problem| fit(problem).is_some());
+        let mut waiting = ranked(combine(in_model, reader.known_problems(self.at, &world)?), fit);
         let waiting_count = waiting.len();
         waiting.truncate(MAX_PROBLEMS);
+
+        let is_found = needle.port.is_some() || ports.first().is_some_and(|it| needle.fit_port(it) == Some(Fit::Whole));
+        let former = if is_found { Vec::new() } else { former_tenures(reader, &needle, world.seq)? };
 
         Ok(Hits {
             pools: pools.iter().take(MAX_HITS).map(|pool| Pool::of(pool, &world)).collect(),
@@ -74,8 +85,19 @@ impl Question for Search {
             port_count: ports.len(),
             waiting,
             waiting_count,
+            former,
+            notes: reader.caveats(world.seq)?,
         })
     }
+}
+
+fn former_tenures(reader: &Reader, needle: &Needle, last: Seq) -> Result<Vec<Tenure>> {
+    let mut tenures = Vec::new();
+    for record in reader.newest(1..=last, &[tag::TENURE.into()], MAX_TENURES_SEARCHED, |_| true)?.iter().rev() {
+        tenures.extend(Tenure::ended_by(&replay::decode(record)?.event));
+    }
+    let fit = |tenure: &Tenure| needle.fit_owner(&tenure.owner, tenure.target.as_deref(), &tenure.uid);
+    Ok(ranked(tenures, fit).into_iter().take(MAX_HITS).collect())
 }
 
 fn ranked<T>(all: impl IntoIterator<Item = T>, fit: impl Fn(&T) -> Option<Fit>) -> Vec<T> {
@@ -100,10 +122,28 @@ impl Needle {
         if value == self.text { Some(Fit::Whole) } else { value.contains(&self.text).then_some(Fit::Part) }
     }
 
-    /// `service/a/lobby` is matched whole by `a/lobby` and `lobby` too.
+    /// `service/a/lobby` is matched whole by `a/lobby`, `lobby` and `service/lobby`, and by its `PortClaim`'s name.
     fn fit_name(&self, name: &str) -> Option<Fit> {
-        let is_whole = name.strip_suffix(&self.text).is_some_and(|head| head.is_empty() || head.ends_with('/'));
-        if is_whole { Some(Fit::Whole) } else { name.contains(&self.text).then_some(Fit::Part) }
+        let ends_with_text =
+            |name: &str| name.strip_suffix(&self.text).is_some_and(|head| head.is_empty() || head.ends_with('/'));
+        let is_alias = |object: ObjectRef| {
+            let (kind, namespace, name) = (object.kind(), object.namespace(), object.name());
+            let of_claim = [format!("portclaim/{namespace}/{kind}-{name}"), format!("portclaim/{kind}-{name}")];
+            self.text == format!("{kind}/{name}")
+                || matches!(kind, "service" | "pod") && of_claim.iter().any(|claim| ends_with_text(claim))
+        };
+        // Every alias has one of these in it.
+        let may_be_alias = self.text.contains(['/', '-']);
+        if ends_with_text(name) || may_be_alias && ObjectRef::parse(name).is_some_and(is_alias) {
+            Some(Fit::Whole)
+        } else {
+            name.contains(&self.text).then_some(Fit::Part)
+        }
+    }
+
+    fn fit_owner(&self, claim: &str, target: Option<&str>, uid: &str) -> Option<Fit> {
+        let by_name = target.into_iter().chain([claim]).filter_map(|name| self.fit_name(name));
+        by_name.chain(uid.eq_ignore_ascii_case(&self.text).then_some(Fit::Whole)).min()
     }
 
     fn fit_balancer(&self, balancer: &model::Balancer) -> Option<Fit> {
@@ -126,7 +166,7 @@ impl Needle {
             let address = balancer.address.as_deref().unwrap_or_default();
             fits.extend([self.fit(&format!("{address}:{}", key.port)), self.fit(&format!("{address}:{key}"))]);
         }
-        fits.extend(owner.target.iter().chain([&owner.claim]).map(|object| self.fit_name(object.as_str())));
+        fits.push(self.fit_owner(owner.claim.as_str(), owner.target.as_ref().map(ObjectRef::as_str), &owner.uid));
         for backend in served.backends.wanted.keys() {
             fits.push(self.fit_name(backend.claim.as_str()));
             if let Target::Pod { pod, ip, .. } = &*backend.target {

@@ -42,10 +42,10 @@ impl<'a> Standalone<'a> {
         names.iter().find_map(find).map(|(_, value)| value.as_str())
     }
 
-    /// Its tenure, with the times that the records before and after `seq` give.
-    pub fn tenure(&self, reader: &Reader, seq: Seq) -> Result<Option<Tenure>> {
-        let Some(port) = self.port() else { return Ok(None) };
-        let Some(standalone) = &self.balancer.standalone else { return Ok(None) };
+    /// Its tenure, as far as its state knows it. Until a driver has confirmed it, it is only a tenant's word.
+    pub fn tenure(&self) -> Option<Tenure> {
+        let port = self.port()?;
+        let standalone = self.balancer.standalone.as_ref().filter(|_| self.balancer.handle.is_some())?;
         let protocol = self.field(&["listenerProtocol", "lbProtocol", "protocol"]).and_then(|name| name.parse().ok());
         let key = ListenerKey::new(port, protocol.unwrap_or(Protocol::Tcp));
         let running = balancer::Tenure {
@@ -64,32 +64,30 @@ impl<'a> Standalone<'a> {
             .extend(["domain", "url"].iter().filter_map(|name| self.field(&[name])).flat_map(|part| [" ", part]));
         // A Bind's balancer has a fourth part to its name.
         tenure.owner = tenure.owner.split('/').take(3).collect::<Vec<_>>().join("/");
-        self.add_times(&mut tenure, reader, seq)?;
-        Ok(Some(tenure))
+        Some(tenure)
     }
+}
 
-    fn add_times(&self, tenure: &mut Tenure, reader: &Reader, seq: Seq) -> Result<()> {
-        let first = reader.seq_at(Moment::At(Time(tenure.granted.0 - 1)))? + 1;
-        reader.scan(first..=Seq::MAX, &[tag::balancer(&self.balancer.name)], |record| {
-            let Event::Balancer(_, event) = replay::decode(record)?.event else { return Ok(true) };
-            let time = Time(record.time);
-            match event {
-                BalancerEvent::Created { .. } | BalancerEvent::Adopted { .. } => {
-                    tenure.serving.get_or_insert(time);
-                }
-                BalancerEvent::Configured { spec } if spec.retire.is_some() && record.seq > seq => {
-                    tenure.released.get_or_insert(time);
-                }
-                BalancerEvent::Deleted {} | BalancerEvent::LetGo { .. } | BalancerEvent::Closed {}
-                    if record.seq > seq =>
-                {
-                    tenure.released.get_or_insert(time);
-                    tenure.ended = Some(time);
-                }
-                _ => {}
+/// Adds to such a tenure the times that the records before and after `seq` give.
+pub fn add_times(tenure: &mut Tenure, reader: &Reader, seq: Seq) -> Result<()> {
+    let first = reader.seq_at(Moment::At(Time(tenure.granted.0 - 1)))? + 1;
+    reader.scan(first..=Seq::MAX, &[tag::balancer(&tenure.balancer)], |record| {
+        let Event::Balancer(_, event) = replay::decode(record)?.event else { return Ok(true) };
+        let time = Time(record.time);
+        match event {
+            BalancerEvent::Created { .. } | BalancerEvent::Adopted { .. } => {
+                tenure.serving.get_or_insert(time);
             }
-            let is_still_held = seq == reader.head() && tenure.serving.is_some();
-            Ok(tenure.ended.is_none() && !is_still_held)
-        })
-    }
+            BalancerEvent::Configured { spec } if spec.retire.is_some() && record.seq > seq => {
+                tenure.released.get_or_insert(time);
+            }
+            BalancerEvent::Deleted {} | BalancerEvent::LetGo { .. } | BalancerEvent::Closed {} if record.seq > seq => {
+                tenure.released.get_or_insert(time);
+                tenure.ended = Some(time);
+            }
+            _ => {}
+        }
+        let is_still_held = seq == reader.head() && tenure.serving.is_some();
+        Ok(tenure.ended.is_none() && !is_still_held)
+    })
 }

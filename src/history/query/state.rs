@@ -63,10 +63,13 @@ pub struct Balancer {
 #[derive(Serialize, Deserialize)]
 pub struct Port {
     pub balancer: String,
+    pub pool: Option<String>,
     pub address: Option<String>,
     /// `None` for the one listener of a balancer that stands alone.
     pub port: Option<u16>,
     pub listener: String,
+    /// The number that the port has on its Service or pod.
+    pub owner_port: Option<u16>,
     pub state: String,
     pub owner: Option<String>,
     pub uid: Option<String>,
@@ -102,7 +105,7 @@ impl Question for State {
         let balancers = balancers
             .filter(|b| fits(&self.balancer, Some(&b.name)) && fits(&self.pool, b.spec.pool().map(|pool| &**pool)));
 
-        let mut problems = combine(Problem::all_recorded(&world), reader.live_problems(self.at));
+        let mut problems = combine(Problem::all_in_model(&world), reader.known_problems(self.at, &world)?);
         problems.retain(|p| fits(&self.balancer, p.balancer.as_deref()) && fits(&self.pool, p.pool.as_deref()));
         let problem_count = problems.len();
         if self.brief {
@@ -118,7 +121,7 @@ impl Question for State {
             let kind = if self.balancer.is_some() { "balancer" } else { "pool" };
             bail!(Unanswerable(format!("there is no {kind} {name} at record {}", world.seq)));
         }
-        let notes = Vec::from_iter(reader.loss_after(world.seq)?);
+        let notes = reader.caveats(world.seq)?;
         Ok(Report { at: Point::of(&world), pools, balancers, problems, problem_count, notes })
     }
 }
@@ -160,7 +163,9 @@ impl Port {
     fn unheld(balancer: &model::Balancer, key: Option<&ListenerKey>, state: &str) -> Self {
         Self {
             balancer: balancer.name.to_string(),
+            pool: balancer.spec.pool().map(ToString::to_string),
             address: balancer.address.clone(),
+            owner_port: None,
             port: key.map(|key| key.port),
             listener: key.map_or("all".into(), ListenerKey::to_string),
             state: state.into(),
@@ -178,6 +183,7 @@ impl Port {
             owner: Some(owner.claim.to_string()),
             uid: Some(owner.uid.clone()),
             target: owner.target.as_ref().map(ToString::to_string),
+            owner_port: served.key.and_then(|key| Some(served.balancer.listeners.get(key)?.grant.desired.wanted.port)),
             failure: failure(served),
             backends: backends(served.backends),
             ..Self::unheld(served.balancer, served.key, served.state)

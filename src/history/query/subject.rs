@@ -18,7 +18,17 @@ pub enum Subject {
 }
 
 impl Subject {
-    pub fn parse(text: &str) -> Result<Self> {
+    /// The `PortClaim` that Berth keeps for a Service or Pod stands for that, unless a user wrote one of its name.
+    pub fn find(text: &str, reader: &Reader) -> Result<Self> {
+        let subject = Self::parse(text)?;
+        let Self::Object(object) = &subject else { return Ok(subject) };
+        let Some((kind @ ("service" | "pod"), name)) = object.name().split_once('-') else { return Ok(subject) };
+        let target = Self::Object(ObjectRef::new(kind, object.namespace(), name));
+        let is_generated = object.kind() == "portclaim" && !subject.is_known(reader)? && target.is_known(reader)?;
+        Ok(if is_generated { target } else { subject })
+    }
+
+    fn parse(text: &str) -> Result<Self> {
         let (kind, rest) = text.split_once('/').unwrap_or_default();
         let kind = kind.to_lowercase();
         Ok(match (kind.as_str(), rest.split_once('/')) {
@@ -90,9 +100,13 @@ impl Subject {
             || world.balancers.values().flat_map(|balancer| Served::all(balancer)).any(is_part_of)
     }
 
-    /// Fails if neither a record nor the present state mentions it.
+    /// Whether a record or the present state mentions it.
+    fn is_known(&self, reader: &Reader) -> Result<bool> {
+        Ok(reader.first(1..=Seq::MAX, &[self.tag()])?.is_some() || self.is_in(&reader.world(Moment::Now)?))
+    }
+
     pub fn must_be_known(&self, reader: &Reader) -> Result<()> {
-        if reader.first(1..=Seq::MAX, &[self.tag()])?.is_some() || self.is_in(&reader.world(Moment::Now)?) {
+        if self.is_known(reader)? {
             return Ok(());
         }
         let since = reader.cut()?.map(|cut| format!(" since {}", cut.time)).unwrap_or_default();
@@ -105,7 +119,8 @@ impl Subject {
             ),
             _ => String::new(),
         };
-        bail!(Unanswerable(format!("the log has no record of {self}{since}{hint}")))
+        let doubt = reader.doubt_of(reader.head()).map(|doubt| format!("; {doubt}")).unwrap_or_default();
+        bail!(Unanswerable(format!("the log has no record of {self}{since}{hint}{doubt}")))
     }
 }
 

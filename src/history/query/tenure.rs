@@ -1,8 +1,12 @@
 //! A tenure, as answers show it.
 
-use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, ListenerKey, balancer};
+use anyhow::Result;
+use berth_actors::model::{Attributes, Balancer, BalancerEvent, Event, Protocol, Seq, World, balancer, tag};
+use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
+use super::Reader;
+use crate::history::PortFilter;
 use crate::history::time::Time;
 
 /// One owner's time on one listener.
@@ -50,7 +54,7 @@ impl Tenure {
 
     pub fn ended_by(event: &Event) -> Option<Self> {
         match event {
-            Event::Balancer(name, BalancerEvent::TenureEnded { tenure }) => {
+            Event::Balancer(name, BalancerEvent::TenureEnded { tenure, .. }) => {
                 Some(Self::new(name, (**tenure).clone(), false))
             }
             Event::Balancer(name, BalancerEvent::TenureLost { tenure }) => {
@@ -65,13 +69,28 @@ impl Tenure {
         ports.map(|(key, listener)| Self::new(&balancer.name, balancer.tenure(key, &listener.grant), false))
     }
 
-    /// Its listener in a past state of its balancer.
-    pub fn listener_in<'a>(&self, balancer: &'a Balancer) -> Option<&'a balancer::Listener> {
-        let is_own = |key: &ListenerKey, grant: &balancer::Grant| {
-            key.port == self.port
-                && key.to_string() == self.listener
-                && (grant.granted, &grant.owner.uid) == (self.granted.0, &self.uid)
-        };
-        balancer.listeners.iter().find(|(key, held)| is_own(key, &held.grant)).map(|(_, held)| &**held)
+    /// Those of one address and port, each with the record that ended it. Balancers that stand alone have none.
+    pub fn all_on(reader: &Reader, present: &World, endpoint: &PortFilter) -> Result<Vec<(Self, Option<Seq>)>> {
+        let mut tenures = Vec::new();
+        let address = endpoint.address.as_deref().unwrap_or_default();
+        reader.scan(1..=Seq::MAX, &[tag::endpoint(address, endpoint.port)], |record| {
+            tenures.extend(Self::ended_by(&replay::decode(record)?.event).map(|tenure| (tenure, Some(record.seq))));
+            Ok(true)
+        })?;
+        for balancer in present.balancers.values().filter(|it| endpoint.has_address(it.address.as_deref())) {
+            tenures.extend(Self::running(balancer).map(|tenure| (tenure, None)));
+        }
+        tenures.retain(|(tenure, _)| tenure.is_on(endpoint));
+        Ok(tenures)
+    }
+
+    pub fn is_on(&self, endpoint: &PortFilter) -> bool {
+        endpoint.has_socket(self.port, self.protocol.parse().unwrap_or(Protocol::Tcp))
+    }
+
+    /// Whether both are one tenure, as it was at two moments.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.balancer, &self.listener, &self.uid, self.granted)
+            == (&other.balancer, &other.listener, &other.uid, other.granted)
     }
 }

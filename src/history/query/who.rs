@@ -1,92 +1,43 @@
-//! Who held an address and port at one moment.
-
-use std::net::IpAddr;
-use std::sync::Arc;
+//! Who held an address and port at one moment, or over a stretch of time.
 
 use anyhow::{Result, bail};
-use berth_actors::model::{Attributes, Balancer, Protocol, Seq, Settings, World, balancer, tag};
-use berth_actors::replay;
+use berth_actors::model::{Seq, World, tag};
 use serde::{Deserialize, Serialize};
 
-use super::standalone::Standalone;
-use super::state::{Backend, backends};
+use super::holder::Holder;
+use super::periods::{self, Period};
+use super::standalone::{self, Standalone};
 use super::tenure::Tenure;
 use super::{Point, Question, Reader, Unanswerable};
+use crate::history::PortFilter;
 use crate::history::time::Moment;
 
-struct Endpoint {
-    address: String,
-    port: u16,
-    protocol: Option<Protocol>,
-}
-
-impl Endpoint {
-    fn parse(text: &str) -> Option<Self> {
-        let (socket, protocol) = match text.split_once('/') {
-            Some((socket, protocol)) => (socket, Some(protocol.parse().ok()?)),
-            None => (text, None),
-        };
-        let (host, port) = socket.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
-        let address = host.trim_matches(['[', ']']).parse().map_or(host.to_owned(), |ip: IpAddr| ip.to_string());
-        Some(Self { address, port: port.parse().ok().filter(|port| *port != 0)?, protocol })
-    }
-
-    /// A flow log says TCP for an HTTPS listener, so only the transport has to agree.
-    fn matches(&self, tenure: &Tenure) -> bool {
-        let transport = tenure.protocol.parse().ok().map(Protocol::transport);
-        tenure.port == self.port && self.protocol.is_none_or(|protocol| transport == Some(protocol.transport()))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Who {
     /// `ADDRESS:PORT[/PROTOCOL]`
     pub endpoint: String,
     #[serde(default)]
     pub at: Moment,
+    /// With either of these, the answer has `periods`.
+    pub since: Option<Moment>,
+    pub until: Option<Moment>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Holders {
     pub endpoint: String,
+    /// For a stretch of time, its end.
     pub at: Point,
     /// Several if the number is held for both TCP and UDP, or shared by HTTP routes.
     pub holders: Vec<Holder>,
     /// The tenure that had ended last, and the one that began next.
     pub before: Option<Tenure>,
     pub after: Option<Tenure>,
+    /// A row for each owner and each allow-list, the oldest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub periods: Option<Vec<Period>>,
     pub notes: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Holder {
-    #[serde(flatten)]
-    pub tenure: Tenure,
-    /// `None` where only the tenure has been kept.
-    pub backends: Option<Vec<Backend>>,
-    /// Who was allowed in. Empty for everyone, and `None` where only the tenure has been kept.
-    pub source_ranges: Option<Vec<String>>,
-    /// The driver had yet to confirm a change of settings, so earlier ranges may still have held.
-    #[serde(default)]
-    pub settings_pending: bool,
-}
-
-impl Holder {
-    fn new(tenure: Tenure, listener: Option<&balancer::Listener>) -> Self {
-        Self {
-            tenure,
-            backends: listener.map(|listener| backends(&listener.backends)),
-            source_ranges: listener.map(|listener| listener.grant.desired.settings.source_ranges.to_strings()),
-            settings_pending: listener.is_some_and(|listener| listener.grant.outdated),
-        }
-    }
-}
-
-/// Those of a balancer that stands alone, as a tenant typed them for its driver.
-fn source_ranges(attributes: &Attributes) -> Vec<String> {
-    let ranges = attributes.get(Settings::SOURCE_RANGES).into_iter().flat_map(|list| list.split(',')).map(str::trim);
-    ranges.filter(|range| !range.is_empty()).map(str::to_owned).collect()
 }
 
 impl Question for Who {
@@ -94,184 +45,143 @@ impl Question for Who {
     type Answer = Holders;
 
     fn answer(&self, reader: &Reader) -> Result<Holders> {
-        let Some(endpoint) = Endpoint::parse(&self.endpoint) else {
+        let Some(endpoint) = self.endpoint.parse::<PortFilter>().ok().filter(|it| it.address.is_some()) else {
             bail!(Unanswerable(format!(
                 "{:?} is not ADDRESS:PORT[/PROTOCOL], such as 203.0.113.7:443/TCP",
                 self.endpoint
             )));
         };
-        let present = reader.world(Moment::Now)?;
-        let at = match self.at {
-            Moment::Now => Point::of(&present),
-            Moment::At(time) => Point { seq: reader.past(self.at)?, time },
-            Moment::Record(_) => Point::of(&reader.world(self.at)?),
-        };
-        let cut = reader.cut()?.filter(|cut| at.seq < cut.seq);
-        let notes = match cut {
-            Some(_) => Vec::new(),
-            None => Vec::from_iter(reader.loss_after(at.seq)?),
-        };
-        let answer =
-            Holders { endpoint: self.endpoint.clone(), at, holders: Vec::new(), before: None, after: None, notes };
-        let mut lookup = Lookup {
-            reader,
-            endpoint: &endpoint,
-            moment: self.at,
-            present: &present,
-            cut,
-            is_known: false,
-            candidates: Vec::new(),
-            answer,
-        };
-        lookup.read_ended_tenures()?;
-        lookup.read_running_tenures();
-        lookup.read_standalone_balancers()?;
-        if !lookup.is_known {
-            let Endpoint { address, port, .. } = &endpoint;
-            bail!(Unanswerable(format!("no balancer has the address {address}, and none had port {port} there")));
+        let is_stretch = self.since.is_some() || self.until.is_some();
+        if is_stretch && self.at != Moment::Now {
+            bail!(Unanswerable("give either a moment, or since and until".into()));
         }
-        lookup.add_candidates()?;
-        lookup.finish()
+        let moment = self.until.unwrap_or(self.at);
+        let present = reader.world(Moment::Now)?;
+        let at = match moment {
+            Moment::Now => Point::of(&present),
+            Moment::At(time) => Point { seq: reader.past(moment)?, time },
+            Moment::Record(_) => Point::of(&reader.world(moment)?),
+        };
+        let tenures = Tenure::all_on(reader, &present, &endpoint)?;
+        let lookup = Lookup { reader, endpoint: &endpoint, present: &present, tenures: &tenures, at };
+        let (holders, mut notes) = lookup.holders(moment)?;
+        let periods = is_stretch.then(|| periods::between(reader, &endpoint, &tenures, self.since, at, &mut notes));
+        let periods = periods.transpose()?;
+        if holders.is_empty() && periods.as_ref().is_none_or(Vec::is_empty) {
+            lookup.check_that_nobody_is_sure(moment)?;
+        }
+        let (before, after) = lookup.neighbours(&holders);
+        Ok(Holders { endpoint: self.endpoint.clone(), at, holders, before, after, periods, notes })
     }
 }
 
-/// An answer while it is being gathered.
 struct Lookup<'a> {
     reader: &'a Reader,
-    endpoint: &'a Endpoint,
-    moment: Moment,
+    endpoint: &'a PortFilter,
     present: &'a World,
-    /// Where complete history starts, if the moment is before that.
-    cut: Option<Point>,
-    /// Whether anything has or had the endpoint's address.
-    is_known: bool,
-    /// The tenures whose times span the moment.
-    candidates: Vec<Tenure>,
-    answer: Holders,
+    /// All that the endpoint has had, each with the record that ended it.
+    tenures: &'a [(Tenure, Option<Seq>)],
+    at: Point,
 }
 
 impl Lookup<'_> {
-    fn is_about_present(&self) -> bool {
-        self.answer.at.seq == self.present.seq
+    fn address(&self) -> &str {
+        self.endpoint.address.as_deref().unwrap_or_default()
     }
 
-    /// Sorts a tenure into those before, at and after the moment. `had_ended` is as of the moment.
-    fn consider(&mut self, tenure: Tenure, had_ended: bool) {
-        if !self.endpoint.matches(&tenure) {
-            return;
-        }
-        if had_ended {
-            self.answer.before = Some(tenure);
-        } else if self.moment == Moment::Now || tenure.granted <= self.answer.at.time {
-            self.candidates.push(tenure);
-        } else if self.answer.after.as_ref().is_none_or(|next| tenure.granted < next.granted) {
-            self.answer.after = Some(tenure);
-        }
+    /// The tenures that had not ended by the moment.
+    fn unended(&self) -> impl Iterator<Item = &Tenure> {
+        self.tenures.iter().filter(|(_, end)| end.is_none_or(|end| end > self.at.seq)).map(|(tenure, _)| tenure)
     }
 
-    fn read_ended_tenures(&mut self) -> Result<()> {
-        let tags = [tag::endpoint(&self.endpoint.address, self.endpoint.port)];
-        self.reader.scan(1..=Seq::MAX, &tags, |record| {
-            self.is_known = true;
-            if let Some(tenure) = Tenure::ended_by(&replay::decode(record)?.event) {
-                self.consider(tenure, record.seq <= self.answer.at.seq);
+    /// With the notes that go with them.
+    fn holders(&self, moment: Moment) -> Result<(Vec<Holder>, Vec<String>)> {
+        let seq = self.at.seq;
+        let (holders, mut notes) = match self.reader.cut()?.filter(|cut| seq < cut.seq) {
+            Some(cut) => {
+                let note = format!("history is complete from {}; before that only tenures are known", cut.time);
+                (self.holders_by_tenure(), [note].into_iter().chain(self.reader.doubt_of(seq)).collect())
             }
-            Ok(true)
-        })
-    }
-
-    fn read_running_tenures(&mut self) {
-        let Endpoint { address, port, .. } = self.endpoint;
-        for balancer in self.present.balancers.values().filter(|balancer| balancer.address.as_ref() == Some(address)) {
-            self.is_known = true;
-            for tenure in Tenure::running(balancer) {
-                self.consider(tenure, false);
+            None if seq == 0 && moment != Moment::Now => (Vec::new(), Vec::new()),
+            None => {
+                let then = self.reader.world(Moment::Record(seq))?;
+                let mut notes = self.reader.caveats(seq)?;
+                (self.holders_in(&then, &mut notes)?, notes)
             }
-            if let Some(key) = balancer.foreign.keys().find(|key| key.port == *port) {
-                let note = format!("{} now has a listener on {key} that Berth does not manage", balancer.name);
-                self.answer.notes.push(note);
+        };
+        for balancer in self.present.balancers.values().filter(|it| self.endpoint.has_address(it.address.as_deref())) {
+            if let Some(key) = balancer.foreign.keys().find(|key| key.port == self.endpoint.port) {
+                notes.push(format!("{} now has a listener on {key} that Berth does not manage", balancer.name));
             }
         }
+        Ok((holders, notes))
     }
 
-    /// Their tenures are in no record of their own, so only the whole state of the moment has them.
-    fn read_standalone_balancers(&mut self) -> Result<()> {
-        let mut standalone = self.present.balancers.values().filter_map(|balancer| Standalone::of(balancer));
-        self.is_known |= standalone.any(|alone| alone.is_known_as(&self.endpoint.address));
-        let seq = self.answer.at.seq;
-        if self.is_about_present() {
-            self.add_standalone(self.present)?;
-        } else if self.candidates.is_empty() && self.cut.is_none() && seq > 0 {
-            let then = self.reader.world(Moment::Record(seq))?;
-            self.add_standalone(&then)?;
+    fn holders_by_tenure(&self) -> Vec<Holder> {
+        let time = self.at.time;
+        let mut held: Vec<_> = self.unended().filter(|tenure| tenure.granted <= time).collect();
+        // A port can be granted before its balancer has the address, which another may have had until then.
+        if let Some(serving) = held.iter().find(|tenure| tenure.serving.is_some_and(|since| since <= time)).copied() {
+            held.retain(|tenure| tenure.balancer == serving.balancer);
+        }
+        held.into_iter().cloned().map(Holder::of_tenure).collect()
+    }
+
+    fn holders_in(&self, then: &World, notes: &mut Vec<String>) -> Result<Vec<Holder>> {
+        let (pooled, alone): (Vec<_>, Vec<_>) = then.balancers.values().partition(|it| it.spec.is_pooled());
+        let mut holders: Vec<_> = pooled.iter().flat_map(|balancer| Holder::all_on(balancer, self.endpoint)).collect();
+        for Holder { tenure, .. } in &mut holders {
+            if let Some(later) = self.unended().find(|later| later.is_same(tenure)) {
+                // Format 1 let a tenure run on through a change of target.
+                *tenure = Tenure { target: tenure.target.take(), ..later.clone() };
+            }
+        }
+        // A tenant can write any address into an LBCF object, so a port that Berth granted goes first.
+        if !holders.is_empty() {
+            return Ok(holders);
+        }
+        for balancer in alone {
+            if Standalone::of(balancer).is_some_and(|it| it.is_known_as(self.address()) && it.port().is_none()) {
+                notes.push(format!("{0} stands alone and names no port; see `berth why {0}`", balancer.name));
+            }
+            for mut holder in Holder::all_on(balancer, self.endpoint) {
+                standalone::add_times(&mut holder.tenure, self.reader, then.seq)?;
+                holders.push(holder);
+            }
+        }
+        Ok(holders)
+    }
+
+    fn neighbours(&self, holders: &[Holder]) -> (Option<Tenure>, Option<Tenure>) {
+        let before = self.tenures.iter().rfind(|(_, end)| end.is_some_and(|end| end <= self.at.seq));
+        let later = self.unended().filter(|tenure| !holders.iter().any(|holder| holder.tenure.is_same(tenure)));
+        (before.map(|(tenure, _)| tenure.clone()), later.min_by_key(|tenure| tenure.granted).cloned())
+    }
+
+    /// Fails if the address is unknown, or if a tenure of that time may have been pruned.
+    fn check_that_nobody_is_sure(&self, moment: Moment) -> Result<()> {
+        let Self { reader, endpoint, at: Point { seq, .. }, .. } = *self;
+        let is_complete = seq > 0 && reader.cut()?.is_none_or(|cut| seq >= cut.seq);
+        let has_address = |world: &World| {
+            let is_named = |it| Standalone::of(it).is_some_and(|alone| alone.is_known_as(self.address()));
+            world.balancers.values().any(|it| endpoint.has_address(it.address.as_deref()) || is_named(it))
+        };
+        let is_known = has_address(self.present)
+            || reader.first(1..=Seq::MAX, &[tag::endpoint(self.address(), endpoint.port)])?.is_some()
+            || is_complete && has_address(&reader.world(Moment::Record(seq))?);
+        let has_gap = !is_complete && reader.archive.last_gap()?.is_some_and(|gap| gap > seq);
+        if !is_known && !has_gap {
+            let doubt = reader.doubt_of(seq).map(|doubt| format!("; {doubt}")).unwrap_or_default();
+            let (address, port) = (self.address(), endpoint.port);
+            bail!(Unanswerable(format!(
+                "no balancer has the address {address}, and none had port {port} there{doubt}"
+            )));
+        }
+        // Age takes the oldest tenures first, so there is no doubt from the oldest one on.
+        if !is_complete && moment != Moment::Now && (has_gap || reader.first(1..=seq, &[tag::TENURE.into()])?.is_none())
+        {
+            bail!(reader.too_early(moment)?);
         }
         Ok(())
-    }
-
-    /// Adds the LBCF objects that hold the endpoint in `world`.
-    fn add_standalone(&mut self, world: &World) -> Result<()> {
-        let endpoint = self.endpoint;
-        for balancer in world.balancers.values() {
-            let Some(alone) = Standalone::of(balancer).filter(|alone| alone.is_known_as(&endpoint.address)) else {
-                continue;
-            };
-            self.is_known = true;
-            if alone.port().is_none() {
-                self.answer
-                    .notes
-                    .push(format!("{0} stands alone and names no port; see `berth why {0}`", balancer.name));
-            } else if alone.port() == Some(endpoint.port)
-                && let Some(tenure) = alone.tenure(self.reader, world.seq)?.filter(|tenure| endpoint.matches(tenure))
-            {
-                self.answer.holders.push(Holder {
-                    tenure,
-                    backends: balancer.backends(None).map(backends),
-                    source_ranges: Some(source_ranges(&balancer.spec.attributes)),
-                    settings_pending: balancer.outdated.is_some(),
-                });
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds each candidate, with its listener where the state of the moment is still known.
-    fn add_candidates(&mut self) -> Result<()> {
-        let mut state: Option<Arc<Balancer>> = None;
-        for tenure in std::mem::take(&mut self.candidates) {
-            if self.cut.is_none() && state.as_ref().is_none_or(|state| *state.name != tenure.balancer) {
-                state = self.balancer_then(&tenure.balancer)?;
-            }
-            let listener = state.as_deref().and_then(|state| tenure.listener_in(state));
-            // The records of one commit share a time, so there only the state can tell.
-            if listener.is_none() && matches!(self.moment, Moment::Record(_)) {
-                self.answer.after = Some(tenure);
-            } else {
-                self.answer.holders.push(Holder::new(tenure, listener));
-            }
-        }
-        Ok(())
-    }
-
-    fn balancer_then(&self, name: &str) -> Result<Option<Arc<Balancer>>> {
-        if self.is_about_present() {
-            Ok(self.present.balancers.get(name).cloned())
-        } else {
-            self.reader.balancer_at(name, self.answer.at.seq)
-        }
-    }
-
-    fn finish(mut self) -> Result<Holders> {
-        let seq = self.answer.at.seq;
-        if self.answer.holders.is_empty() && (self.cut.is_some() || seq == 0) && self.moment != Moment::Now {
-            // Tenures expire oldest first, so "nobody" is only sure from the oldest one on.
-            let oldest = self.reader.first(1..=seq, &[tag::TENURE.into()])?;
-            if oldest.is_none() {
-                bail!(self.reader.too_early(self.moment)?);
-            }
-        }
-        if let Some(cut) = self.cut {
-            self.answer.notes.push(format!("history is complete from {}; before that only tenures are kept", cut.time));
-        }
-        Ok(self.answer)
     }
 }

@@ -1,25 +1,21 @@
 //! How an object came to be as it is, and what it waits for.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use berth_actors::model::balancer::Op;
-use berth_actors::model::{Balancer, BalancerEvent, Event, ListenerKey, Name, PoolEvent, Seq, tag};
-use berth_actors::replay;
-use berth_store::Record;
+use berth_actors::model::{Balancer, ListenerKey};
 use serde::{Deserialize, Serialize};
 
 use super::history::Line;
 use super::problem::{MAX_PROBLEMS, Problem, combine, unfinished};
 use super::served::Served;
 use super::state::Port;
+use super::story::chain;
 use super::subject::Subject;
 use super::{Point, Question, Reader};
 use crate::history::time::Moment;
 
-/// Kept apart, so that backend churn cannot push out the decision about the port.
-const MAX_PORT_RECORDS: usize = 100;
-const MAX_BACKEND_RECORDS: usize = 30;
 const MAX_PORTS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +46,9 @@ pub struct Explanation {
     pub complete_from: Option<Point>,
     /// Whether a controller is there to retry.
     pub running: bool,
+    /// Why the answer may not be true.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl Question for Why {
@@ -57,7 +56,7 @@ impl Question for Why {
     type Answer = Explanation;
 
     fn answer(&self, reader: &Reader) -> Result<Explanation> {
-        let subject = Subject::parse(&self.object)?;
+        let subject = Subject::find(&self.object, reader)?;
         let world = reader.world(self.at)?;
         let mut ports = Vec::new();
         let mut waits = Vec::new();
@@ -72,7 +71,7 @@ impl Question for Why {
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
         }
         let concerns = |problem: &Problem| subject.has(problem) || problem.is_berths_own();
-        let mut waits = combine(waits, reader.live_problems(self.at).into_iter().filter(concerns));
+        let mut waits = combine(waits, reader.known_problems(self.at, &world)?.into_iter().filter(concerns));
 
         let (chain, omitted) = chain(reader, &subject, world.seq)?;
         let is_present = waits.iter().any(|wait| !wait.is_berths_own()) || subject.is_in(&world);
@@ -95,6 +94,7 @@ impl Question for Why {
             omitted,
             complete_from: reader.cut()?,
             running: reader.live.is_some(),
+            notes: reader.caveats(world.seq)?,
         })
     }
 }
@@ -121,75 +121,4 @@ fn share_of<'a>(subject: &Subject, balancer: &'a Balancer) -> (Listeners<'a>, Ve
     };
     let operations = unfinished(balancer).filter(concerns).collect();
     (own, operations)
-}
-
-/// The subject's last reservation.
-struct Placed {
-    balancer: Name,
-    /// The record that led to it.
-    from: Seq,
-    /// The record in which a listener first served it there.
-    served: Option<Seq>,
-}
-
-/// The subject's newest records up to `last`, and how many were left out.
-fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, usize)> {
-    let mut of_ports = VecDeque::new();
-    let mut of_backends = VecDeque::new();
-    let mut total = 0;
-    let mut placed: Option<Placed> = None;
-    reader.scan(1..=last, &[subject.tag()], |record| {
-        let event = replay::decode(record)?.event;
-        match &event {
-            Event::Pool(_, PoolEvent::Reserved { balancer, .. }) => {
-                let from = record.cause.unwrap_or(record.seq);
-                placed = Some(Placed { balancer: balancer.clone(), from, served: None });
-            }
-            Event::Balancer(_, BalancerEvent::ListenerCreated { .. } | BalancerEvent::ListenerAdopted { .. }) => {
-                if let Some(placed) = &mut placed {
-                    placed.served.get_or_insert(record.seq);
-                }
-            }
-            _ => {}
-        }
-        match event {
-            Event::Balancer(_, event) if event.is_about_backends() => {
-                keep(&mut of_backends, record, MAX_BACKEND_RECORDS)
-            }
-            _ => keep(&mut of_ports, record, MAX_PORT_RECORDS),
-        }
-        total += 1;
-        Ok(true)
-    })?;
-    let omitted = total - of_ports.len() - of_backends.len();
-    let of_balancer = match (subject, placed) {
-        (Subject::Object(_), Some(placed)) => making_of_balancer(reader, &placed, last)?,
-        _ => VecDeque::new(),
-    };
-    let mut lines: Vec<_> = of_ports.iter().chain(&of_backends).chain(&of_balancer).map(Line::of).collect();
-    lines.sort_by_key(|line| line.seq);
-    Ok((lines, omitted))
-}
-
-/// The making of the balancer that a claim waited for is part of its story, but does not carry its name.
-fn making_of_balancer(reader: &Reader, placed: &Placed, last: Seq) -> Result<VecDeque<Record>> {
-    let mut records = VecDeque::new();
-    reader.scan(placed.from..=placed.served.unwrap_or(last), &[tag::balancer(&placed.balancer)], |record| {
-        if matches!(
-            replay::decode(record)?.event,
-            Event::Pool(_, PoolEvent::Added { .. })
-                | Event::Balancer(_, BalancerEvent::Created { .. } | BalancerEvent::DriverFailed { claim: None, .. })
-        ) {
-            keep(&mut records, record, MAX_BACKEND_RECORDS);
-        }
-        Ok(true)
-    })?;
-    Ok(records)
-}
-
-fn keep(newest: &mut VecDeque<Record>, record: &Record, limit: usize) {
-    if newest.len() == limit {
-        newest.pop_front();
-    }
-    newest.push_back(record.clone());
 }

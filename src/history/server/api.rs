@@ -13,13 +13,14 @@ use axum::{Json, Router};
 use berth_actors::model::Seq;
 use berth_store::Log;
 use http::{StatusCode, Uri, header};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::history::Peers;
 use crate::history::query::{Live, Question, Reader, Unanswerable};
 use crate::history::query::{diff, history, moment, replay, search, state, timeline, who, why};
 use crate::support::host;
@@ -92,8 +93,14 @@ async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query
     let log = api.log.clone();
     let live = Some(api.live.clone());
     let work = move || {
-        let reader = Reader { archive: log.archive(), live, abandoned };
-        let _ = reply.send(match question.answer(&reader) {
+        let ask =
+            || question.answer(&Reader { archive: log.archive(), live: live.clone(), abandoned: abandoned.clone() });
+        let mut answer = ask();
+        // Pruning waits for no question, and may have removed or rewritten a file under this one.
+        if answer.as_ref().is_err_and(|error| !error.is::<Unanswerable>()) && !Q::IS_LONG {
+            answer = ask();
+        }
+        let _ = reply.send(match answer {
             Ok(answer) => Json(answer).into_response(),
             Err(error) if error.is::<Unanswerable>() => failure(StatusCode::NOT_FOUND, error),
             Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
@@ -112,6 +119,16 @@ struct Known {
     wait: Option<u64>,
 }
 
+#[derive(Serialize)]
+struct Head {
+    head: Seq,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peers: Option<Peers>,
+    /// Why the end of the log may not be how things are now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    doubt: Option<String>,
+}
+
 /// Answers when the head is no longer the one that the caller knows, or after a while.
 async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryRejection>) -> Response {
     let Known { known, wait } = match query {
@@ -122,7 +139,7 @@ async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryReje
     let mut status = api.log.status();
     let _ = timeout(wait, status.wait_for(|status| Some(status.head.seq) != known)).await;
     let head = status.borrow().head.seq;
-    Json(api.live.peers().map_or(json!({"head": head}), |peers| json!({"head": head, "peers": peers}))).into_response()
+    Json(Head { head, peers: api.live.peers(), doubt: api.live.doubt() }).into_response()
 }
 
 async fn backup(State(api): State<Arc<Api>>) -> Response {

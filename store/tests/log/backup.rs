@@ -31,7 +31,7 @@ fn a_backup_of_a_running_log_can_be_read_and_restored() {
 #[test]
 fn thinned_history_and_known_losses_are_restored_as_they_were() {
     let (folder, log) = long_log();
-    log.prune(Retention { max_bytes: log.size() - 1, ..Retention::default() }, 0).unwrap();
+    log.prune(Retention { max_bytes: log.size() - 1, ..Retention::default() }, 0, &one_tenant).unwrap();
     spoil_record(&folder.path().join(segment_name(61, 90)), 77);
     log.scrub().unwrap();
     let (scratch, backup) = back_up(&log);

@@ -28,7 +28,7 @@ fn copy_files(copy: &Log, source: &Log) -> berth_store::Result<()> {
 }
 
 fn prune_all(log: &Log) {
-    log.prune(Retention { max_age: Duration::MAX, max_bytes: 0 }, 0).unwrap();
+    log.prune(Retention { max_age: Duration::MAX, max_bytes: 0 }, 0, &one_tenant).unwrap();
 }
 
 #[test]

@@ -13,7 +13,7 @@ const DEFAULT_TRIALS: u64 = 100;
 /// Files of every sort, and the records in them.
 fn sound_store() -> (Files, Vec<Record>) {
     let (folder, log) = long_log();
-    log.prune(Retention { max_bytes: log.size() - 1, ..Retention::default() }, 0).unwrap();
+    log.prune(Retention { max_bytes: log.size() - 1, ..Retention::default() }, 0, &one_tenant).unwrap();
     close(&log);
     (files(folder.path()), everything(&log.archive()))
 }

@@ -3,7 +3,7 @@ use std::fs;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::{Path, PathBuf};
 
-use berth_store::{Archive, Log, Opened, Query, Record, Seq, Snapshot};
+use berth_store::{Archive, Log, Opened, Query, Record, Seq, Share, Snapshot, Worth};
 use tempfile::TempDir;
 
 pub const OWNER: &str = "cluster-a";
@@ -27,6 +27,11 @@ pub fn record(seq: Seq) -> Record {
 
 pub fn records(seqs: impl IntoIterator<Item = Seq>) -> Vec<Record> {
     seqs.into_iter().map(record).collect()
+}
+
+/// Every record is the same tenant's.
+pub fn one_tenant(record: &Record) -> Share {
+    Share { worth: if record.lasting { Worth::Lasting } else { Worth::Usual }, tenant: String::new() }
 }
 
 pub fn open(path: &Path) -> Opened {

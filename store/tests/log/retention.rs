@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use berth_store::{Archive, Error, Query, Record, Retention};
+use berth_store::{Archive, Error, Query, Record, Retention, Share, Worth};
 
 use crate::fixture::*;
 
@@ -18,7 +18,7 @@ fn by_size(max_bytes: u64) -> Retention {
 #[test]
 fn history_within_the_limits_stays() {
     let (_folder, log) = long_log();
-    log.prune(Retention::default(), NOW).unwrap();
+    log.prune(Retention::default(), NOW, &one_tenant).unwrap();
     assert_eq!(everything(&log.archive()), records(1..=150));
     assert_eq!(log.archive().complete_from().unwrap(), None);
 }
@@ -26,7 +26,7 @@ fn history_within_the_limits_stays() {
 #[test]
 fn old_history_goes_up_to_a_snapshot() {
     let (folder, log) = long_log();
-    log.prune(by_age(800), NOW).unwrap();
+    log.prune(by_age(800), NOW, &one_tenant).unwrap();
     close(&log);
     for archive in [log.archive(), Archive::open(folder.path()).unwrap()] {
         assert_eq!(everything(&archive), records(61..=150));
@@ -37,27 +37,55 @@ fn old_history_goes_up_to_a_snapshot() {
 }
 
 #[test]
-fn size_takes_no_more_than_it_must() {
-    let (_folder, log) = long_log();
-    log.prune(by_size(log.size() - 1), NOW).unwrap();
-    assert_eq!(everything(&log.archive()), records([10, 20, 30].into_iter().chain(31..=150)));
+fn size_holds_and_lasting_records_go_last() {
+    let (folder, log) = long_log();
+    let max_bytes = log.size() * 2 / 3;
+    let pruned = log.prune(by_size(max_bytes), NOW, &one_tenant).unwrap();
+    assert!(pruned.is_cut_by_size && log.size() <= max_bytes, "{pruned:?} {}", log.size());
+    close(&log);
+    let archive = open(folder.path()).log.archive();
+    let (start, _) = archive.complete_from().unwrap().unwrap();
+    let left = everything(&archive);
+    assert!(left.len() < 150 && left.ends_with(&records(start + 1..=150)));
+    assert!(records((10..=90).step_by(10)).iter().all(|lasting| left.contains(lasting)));
+    assert_eq!((archive.last_gap().unwrap(), archive.verify().unwrap().lost), (None, Vec::new()));
 }
 
 #[test]
-fn lasting_records_outlive_the_size_limit_but_not_the_age() {
+fn age_takes_thinned_records_too() {
+    let (_folder, log) = long_log();
+    log.prune(by_size(log.size() * 2 / 3), NOW, &one_tenant).unwrap();
+    log.prune(by_age(800), NOW, &one_tenant).unwrap();
+    let left = everything(&log.archive());
+    assert!(left.iter().all(|record| record.seq > 60) && left.contains(&record(70)));
+}
+
+#[test]
+fn lasting_records_that_do_not_fit_leave_a_gap() {
     let (folder, log) = long_log();
-    log.prune(by_size(0), NOW).unwrap();
+    log.prune(by_size(0), NOW, &one_tenant).unwrap();
     close(&log);
     let opened = open(folder.path());
     assert_eq!((opened.records, opened.damage), (records(91..=150), None));
     let archive = opened.log.archive();
-    assert_eq!(everything(&archive), records((10..=90).step_by(10).chain(91..=150)));
-    assert_eq!(scan(&archive, &Query { range: 1..=92, tags: vec!["third:0".into()] }), records([30, 60, 90]));
-    assert_eq!(archive.complete_from().unwrap(), Some((90, 900)));
-    assert_eq!(archive.verify().unwrap().records, 69);
+    assert_eq!(everything(&archive), records(91..=150));
+    assert_eq!((archive.last_gap().unwrap(), archive.complete_from().unwrap()), (Some(90), Some((90, 900))));
+}
 
-    opened.log.prune(by_age(800), NOW).unwrap();
-    assert_eq!(everything(&opened.log.archive()), records([70, 80, 90].into_iter().chain(91..=150)));
+#[test]
+fn a_noisy_tenant_does_not_push_out_a_quiet_ones_records() {
+    let (_folder, log) = new_log();
+    let is_quiet = |seq: u64| seq % 100 == 7;
+    let share_of = |record: &Record| Share { worth: Worth::Usual, tenant: is_quiet(record.seq).to_string() };
+    for last in (100..=1000).step_by(100) {
+        log.append(records(last - 99..=last)).wait_blocking().unwrap();
+        snapshot(&log);
+        log.prune(by_size(60_000), NOW, &share_of).unwrap();
+        assert!(log.size() <= 60_000, "{}", log.size());
+    }
+    let (quiet, noisy): (Vec<_>, Vec<_>) = everything(&log.archive()).into_iter().partition(|it| is_quiet(it.seq));
+    assert_eq!(quiet, records((7..1000).step_by(100)));
+    assert!(noisy.len() < 400, "{}", noisy.len());
 }
 
 #[test]
@@ -65,7 +93,7 @@ fn a_crash_while_pruning_shows_no_record_twice() {
     let (folder, log) = long_log();
     let path = folder.path().join(segment_name(1, 30));
     let whole = fs::read(&path).unwrap();
-    log.prune(by_size(log.size() - 1), NOW).unwrap();
+    log.prune(by_size(log.size() - 1), NOW, &one_tenant).unwrap();
     close(&log);
     fs::write(path, whole).unwrap();
     assert_eq!(everything(&open(folder.path()).log.archive()), records(1..=150));
@@ -74,7 +102,11 @@ fn a_crash_while_pruning_shows_no_record_twice() {
 #[test]
 fn lasting_records_outlive_the_loss_of_the_only_snapshot() {
     let (folder, log) = long_log();
-    log.prune(by_size(0), NOW).unwrap();
+    let only_lasting = |record: &Record| {
+        let worth = if record.lasting { Worth::Lasting } else { Worth::Passing };
+        Share { worth, tenant: String::new() }
+    };
+    log.prune(by_size(6000), NOW, &only_lasting).unwrap();
     close(&log);
     fs::write(folder.path().join(format!("{:016}.snap", 90)), "rotten").unwrap();
     let opened = open(folder.path());
@@ -82,8 +114,9 @@ fn lasting_records_outlive_the_loss_of_the_only_snapshot() {
     opened.log.append(vec![Record { skipped: 159, ..record(160) }]).wait_blocking().unwrap();
     for _ in ["before pruning", "after"] {
         snapshot(&opened.log);
-        assert_eq!(everything(&opened.log.archive()), records((10..=90).step_by(10).chain([160])));
-        opened.log.prune(by_size(0), NOW).unwrap();
+        let lasting = everything(&opened.log.archive()).into_iter().filter(|record| record.lasting);
+        assert_eq!(lasting.collect::<Vec<_>>(), records((10..=90).step_by(10).chain([160])));
+        opened.log.prune(by_size(6000), NOW, &only_lasting).unwrap();
     }
 }
 

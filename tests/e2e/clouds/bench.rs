@@ -11,8 +11,8 @@ use berth_actors::model::balancer::{
     Answer, Backend, BackendKey, Grant, Inventory, Kind, Listener, Op, Origin, Outcome, Spec,
 };
 use berth_actors::model::{
-    Attributes, BackendSpec, Balancer, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Protocol, Route, Settings,
-    Target,
+    Attributes, BackendSpec, Balancer, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Protocol, Repair, Route,
+    Settings, Target,
 };
 use berth_actors::{Call, Driver};
 use berth_sandbox::wait_for;
@@ -35,6 +35,10 @@ impl DriverContext for Cluster {
     }
 
     fn wait_for_lease(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    fn record_repair(&self, _: &Balancer, _: Repair) -> BoxFuture<'_, ()> {
         Box::pin(async {})
     }
 
@@ -215,7 +219,17 @@ impl Bench {
                 released: None,
             });
             let (revised, failure, stray_check, backends) = Default::default();
-            Arc::new(Listener { grant, revised, failure, stray_check, backends })
+            let (earlier_ranges, is_withholding, was_held_back) = Default::default();
+            Arc::new(Listener {
+                grant,
+                revised,
+                failure,
+                stray_check,
+                backends,
+                earlier_ranges,
+                is_withholding,
+                was_held_back,
+            })
         });
         let grant = Arc::make_mut(&mut Arc::make_mut(listener).grant);
         grant.desired.settings = Settings::from_attributes(settings);

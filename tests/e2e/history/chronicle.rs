@@ -159,6 +159,8 @@ impl Chronicle {
             version: env!("CARGO_PKG_VERSION").into(),
             rules,
             cluster: "cluster".into(),
+            leader: None,
+            build: None,
         });
         self.append(&batch.entries);
     }

@@ -48,7 +48,7 @@ async fn watch_ports(rig: &Rig, ports: &[SocketAddr], is_over: &AtomicBool) -> B
 
 #[test]
 fn fifty_pods_answer_on_their_own_ports_and_no_port_ever_reaches_another_tenant() -> Result<()> {
-    on_nodes(async |rig| {
+    on_nodes_alone(async |rig| {
         // The range has no spare number, so the newcomers must take those that were just freed.
         shared_pool(rig, "games", "IPv4", json!({"create": {"max": 1}, "ports": {"to": 7049}})).await?;
         let first = move_in(rig, &["red", "green", "blue", "white", "black"]).await?;
@@ -77,7 +77,7 @@ fn fifty_pods_answer_on_their_own_ports_and_no_port_ever_reaches_another_tenant(
 
 #[test]
 fn five_hundred_ports_work_and_a_quiet_restart_writes_nothing() -> Result<()> {
-    on_nodes(async |rig| {
+    on_nodes_alone(async |rig| {
         shared_pool(rig, "games", "IPv4", json!({})).await?;
         rig.tenant("wide").await?;
         let ports: Vec<_> = (7000..7500)

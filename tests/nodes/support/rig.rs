@@ -1,4 +1,4 @@
-//! The shared cluster, with Berth in a `restricted` namespace.
+//! The shared clusters, with Berth in a `restricted` namespace.
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use berth_sandbox::nodes::{Answer, BERTH_TAG, NodeCluster, Outside, Protocol};
 use berth_sandbox::{NAMESPACE, wait_for};
 use futures::FutureExt;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -39,11 +39,26 @@ impl Deref for Rig {
     }
 }
 
-/// Runs `test` alone on the shared cluster, checks Berth's log, and removes the test's namespaces and every pool.
+/// Tests mostly wait for kubelets, so two clusters fit on two cores.
+static CLUSTERS: [Mutex<Option<Rig>>; 2] = [const { Mutex::new(None) }; 2];
+/// Each running test reads it, but for one that needs the whole machine.
+static MACHINE: RwLock<()> = RwLock::new(());
+
+/// Runs `test` alone on a shared cluster, checks Berth's log, and removes the test's namespaces and every pool.
 /// A test undoes its faults itself. After a failure the next test gets a new cluster.
 pub fn on_nodes(test: impl AsyncFnOnce(&Rig) -> Result<()>) -> Result<()> {
-    static SHARED: Mutex<Option<Rig>> = Mutex::new(None);
-    let mut shared = SHARED.lock();
+    let _shared = MACHINE.read();
+    on_a_free_cluster(test)
+}
+
+/// For a test that keeps every core busy, and would make its neighbour lose packets.
+pub fn on_nodes_alone(test: impl AsyncFnOnce(&Rig) -> Result<()>) -> Result<()> {
+    let _alone = MACHINE.write();
+    on_a_free_cluster(test)
+}
+
+fn on_a_free_cluster(test: impl AsyncFnOnce(&Rig) -> Result<()>) -> Result<()> {
+    let mut shared = CLUSTERS.iter().find_map(Mutex::try_lock).unwrap_or_else(|| CLUSTERS[0].lock());
     let rig = shared.take().map_or_else(Rig::start, Ok)?;
     rig.cluster.block_on(async {
         let run = async {

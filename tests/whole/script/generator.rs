@@ -27,14 +27,15 @@ pub enum Step {
 
 pub struct Generator {
     random: Rng,
-    /// The faults that have yet to come, before any comes again.
+    all_leader_faults: &'static [LeaderFault],
+    /// Those that have yet to come, before any comes again.
     leader_faults: Vec<LeaderFault>,
     users: Users,
 }
 
 impl Generator {
-    pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), leader_faults: Vec::new(), users: Users::default() }
+    pub fn new(seed: u64, all_leader_faults: &'static [LeaderFault]) -> Self {
+        Self { random: Rng::with_seed(seed), all_leader_faults, leader_faults: Vec::new(), users: Users::default() }
     }
 
     /// Moves without faults, so that the first round has ports to lose.
@@ -75,7 +76,7 @@ impl Generator {
 
     fn faults(&mut self) -> Vec<Step> {
         if self.leader_faults.is_empty() {
-            self.leader_faults = LeaderFault::ALL.into();
+            self.leader_faults = self.all_leader_faults.into();
             self.random.shuffle(&mut self.leader_faults);
         }
         let mut faults = vec![Step::Leader(self.leader_faults.remove(0))];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     BackendKey, Backends, Balancer, BalancerEvent as E, Cooling, Decision, Failure, Grant, Kind, Listener, Op, Origin,
-    Reservation, Spec, Standalone, StrayCheck,
+    Reservation, Spec, Standalone, StrayCheck, TenureEnd,
 };
 use crate::model::allocate::clash;
 use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef};
@@ -17,7 +17,18 @@ impl Balancer {
                 return;
             }
             E::Configured { spec } => self.configure(spec, meta),
-            E::ControlsSet { controls, .. } => self.controls = controls.clone(),
+            E::ControlsSet { controls, seen } => {
+                let order = self.drain_order.take().unwrap_or_else(|| (meta.seq, seen.clone()));
+                self.drain_order = controls.drain.then_some(order);
+                self.controls = controls.clone();
+            }
+            E::Cordoned { .. } => self.is_out_of_service = true,
+            E::Uncordoned {} => self.is_out_of_service = false,
+            E::TakenOver { copy } => self.recover(Some(copy), meta),
+            E::AddressChanged { to, .. } => {
+                self.address = Some(to.clone());
+                self.stamp = meta.stamp();
+            }
             E::Recovered { copy } => self.recover(copy.as_deref(), meta),
             E::Adopted { handle, outdated } => {
                 self.set_handle(handle, handle.get("address").cloned(), meta);
@@ -75,7 +86,9 @@ impl Balancer {
             E::ListenersOffered { claim, listeners } => self.set_offer(claim, listeners),
             E::ListenerAdopted { listener, adopted, .. } => self.adopt_listener(listener, adopted, meta),
             E::PortAmended { listener, .. }
+            | E::AccessChanged { listener, .. }
             | E::PortReleasing { listener, .. }
+            | E::ListenerDelegated { listener, .. }
             | E::ListenerCreated { listener, .. }
             | E::ListenerUpdated { listener, .. } => {
                 if self.listeners.contains_key(listener) {
@@ -88,13 +101,25 @@ impl Balancer {
                 self.cooling.remove(listener);
                 self.stamp = meta.stamp();
             }
-            E::TenureEnded { .. } | E::TenureLost { .. } | E::ListenerDeleted { .. } => {}
+            E::TenureEnded { tenure, because: TenureEnd::TargetChanged | TenureEnd::AddressChanged } => {
+                self.change_listener(&tenure.listener, |listener| Arc::make_mut(&mut listener.grant).renew(meta.time));
+                self.stamp = meta.stamp();
+            }
+            E::ListenerHeldBack { listener, .. } => self.change_listener(listener, |it| it.was_held_back = true),
+            E::BackendsWithheld { listener, .. } => self.change_listener(listener, |it| it.is_withholding = true),
+            E::PortEmptied { listener, .. } => self.change_listener(listener, |it| it.backends.revise_all(meta.seq)),
+            E::TenureEnded { .. }
+            | E::TenureLost { .. }
+            | E::ListenerDeleted { .. }
+            | E::BackendsKept { .. }
+            | E::RangesEdited { .. } => {}
 
             E::BackendsChanged { listener, .. }
             | E::BackendsAdopted { listener, .. }
             | E::BackendAbandoned { listener, .. }
             | E::BackendResolved { listener, .. }
             | E::BackendRegistered { listener, .. }
+            | E::BackendDraining { listener, .. }
             | E::BackendDeregistered { listener, .. }
             | E::BackendDropped { listener, .. } => self.apply_to_backends(listener.as_ref(), event, meta),
         }
@@ -204,8 +229,11 @@ impl Balancer {
         if let Some(key) = key {
             self.change_listener(key, |listener| {
                 listener.backends.apply(event, listener.grant.released.is_none(), meta);
-                if matches!(event, E::BackendsChanged { .. }) && listener.stray_check == StrayCheck::AwaitingBackends {
-                    listener.stray_check = StrayCheck::Due;
+                if matches!(event, E::BackendsChanged { .. }) {
+                    listener.is_withholding = false;
+                    if listener.stray_check == StrayCheck::AwaitingBackends {
+                        listener.stray_check = StrayCheck::Due;
+                    }
                 }
             });
         } else if let Some(standalone) = &mut self.standalone {
@@ -214,15 +242,21 @@ impl Balancer {
     }
 }
 
+impl Grant {
+    /// Starts a new tenure on the same listener.
+    fn renew(&mut self, now: Millis) {
+        self.granted = now;
+        self.serving = self.serving.and(Some(now));
+    }
+}
+
 impl Listener {
     fn apply(&mut self, event: &E, meta: Meta) {
         let grant = Arc::make_mut(&mut self.grant);
         match event {
             E::PortAmended { owner, desired, placement, chosen, .. } => {
-                // An object that was made again starts a new tenure on the same listener.
                 if grant.owner.uid != owner.uid {
-                    grant.granted = meta.time;
-                    grant.serving = grant.serving.and(Some(meta.time));
+                    grant.renew(meta.time);
                 }
                 if grant.desired.settings != desired.settings {
                     grant.outdated = true;
@@ -234,6 +268,15 @@ impl Listener {
                 grant.placement = placement.clone();
                 grant.chosen = *chosen;
             }
+            E::AccessChanged { from, to, .. } => {
+                if grant.handle.is_some() {
+                    self.earlier_ranges.get_or_insert_with(|| from.clone());
+                }
+                grant.desired.settings.source_ranges = to.clone();
+                grant.outdated = true;
+                self.revised = meta.stamp();
+                self.failure = None;
+            }
             E::PortReleasing { .. } => {
                 grant.released = Some(meta.time);
                 self.revised = meta.stamp();
@@ -241,15 +284,18 @@ impl Listener {
                 self.stray_check = StrayCheck::NotNeeded;
                 self.backends.leave_all(meta.seq);
             }
-            E::ListenerCreated { handle, unenforced, .. } => {
+            E::ListenerCreated { unenforced, .. } | E::ListenerDelegated { unenforced, .. } => {
+                let handle = if let E::ListenerCreated { handle, .. } = event { handle } else { &Attributes::new() };
                 grant.handle = Some(Arc::new(handle.clone()));
                 grant.unenforced = unenforced.clone();
                 grant.serving.get_or_insert(meta.time);
+                self.earlier_ranges = None;
                 self.failure = None;
             }
             E::ListenerUpdated { unenforced, as_of, .. } => {
                 if self.revised.seq <= *as_of {
                     grant.outdated = false;
+                    self.earlier_ranges = None;
                 }
                 grant.unenforced = unenforced.clone();
                 self.failure = None;
@@ -277,7 +323,8 @@ impl Backends {
                 backend.address = Some(address.clone());
                 backend.failure = None;
             }),
-            E::BackendRegistered { backend, injected, as_of, .. } => {
+            E::BackendRegistered { backend, injected, as_of, .. }
+            | E::BackendDraining { backend, injected, as_of, .. } => {
                 let is_wanted = self.wanted.contains_key(backend);
                 self.change(backend, |backend| {
                     backend.registered = is_wanted && backend.revised <= *as_of;

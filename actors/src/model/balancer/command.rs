@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    AdoptedBackend, AdoptedListeners, BackendKey, Backends, Balancer, BalancerEvent as E, Controls, Origin, Retire,
-    Spec, StrayCheck,
+    AdoptedBackend, AdoptedListeners, BackendKey, Backends, Balancer, BalancerEvent as E, Controls, Listener, Origin,
+    Retire, Spec, StrayCheck,
 };
-use crate::model::{Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, Request, Seen, Seq, Target};
+use crate::model::{
+    Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, Request, Seen, Seq, Settings, SourceRanges,
+    Target,
+};
 
 /// Every command says how things should be, so a repeat changes nothing.
 #[derive(Clone, Debug)]
@@ -36,6 +39,8 @@ pub enum Command {
         wanted: Arc<BackendSpecs>,
         /// Targets that are no longer wanted as they were, but that would still answer.
         still_serving: Arc<BTreeSet<Arc<Target>>>,
+        /// The source ranges that the claim wants for them, which may not have reached the listener yet.
+        ranges: SourceRanges,
         seen: Seen,
     },
     /// For a listener whose backends cannot be worked out: it keeps all that it has but these.
@@ -52,13 +57,30 @@ pub enum Command {
 }
 
 impl Balancer {
-    /// The input that `command` amounts to, or `None` if it changes nothing.
-    pub fn observe(&self, command: Command) -> Option<E> {
+    /// The inputs that `command` amounts to. There are none if it changes nothing.
+    pub fn observe(&self, command: Command) -> Vec<E> {
         match command {
-            Command::Configure(spec) => self.takes_spec(&spec).then_some(E::Configured { spec }),
-            _ if !self.exists() => None,
+            Command::Configure(spec) => self.observe_spec(spec),
+            _ if !self.exists() => Vec::new(),
             Command::For(origin, command) if origin == self.spec.origin => self.observe(*command),
-            Command::For(..) => None,
+            Command::SetBackends { claim, listener: Some(key), wanted, still_serving, ranges, seen } => {
+                let Some(listener) = self.listeners.get(&key) else { return Vec::new() };
+                if !listener.is_live() || listener.grant.owner.claim != claim {
+                    Vec::new()
+                } else if listener.may_fill(&ranges) {
+                    listener.observe_backends(key, wanted, &still_serving, seen)
+                } else {
+                    let is_news = !wanted.is_empty() && !listener.is_withholding;
+                    Vec::from_iter(is_news.then_some(E::BackendsWithheld { claim, listener: key, ranges }))
+                }
+            }
+            command => self.observe_one(command).map(E::split).unwrap_or_default(),
+        }
+    }
+
+    fn observe_one(&self, command: Command) -> Option<E> {
+        match command {
+            Command::Configure(_) | Command::For(..) | Command::SetBackends { listener: Some(_), .. } => None,
             Command::Close => self.gone.then_some(E::Closed {}),
             Command::Control(controls, seen) => {
                 (self.controls != controls).then_some(E::ControlsSet { controls, seen })
@@ -72,9 +94,6 @@ impl Balancer {
             }
             Command::Release(claim) => self.reservations.contains_key(&claim).then_some(E::Released { claim }),
             Command::Offer(claim, listeners) => self.observe_offer(claim, listeners),
-            Command::SetBackends { claim, listener: Some(key), wanted, still_serving, seen } => {
-                self.observe_listeners_backends(claim, key, wanted, &still_serving, seen)
-            }
             Command::SetBackends { claim, listener: None, wanted, seen, .. } => {
                 let standalone = self.standalone.as_ref().filter(|standalone| standalone.released.is_none())?;
                 let change = Change::between(&standalone.backends, &claim, &wanted);
@@ -95,27 +114,21 @@ impl Balancer {
         }
     }
 
+    fn observe_spec(&self, spec: Arc<Spec>) -> Vec<E> {
+        if !self.takes_spec(&spec) {
+            return Vec::new();
+        }
+        let [from, to] = [&self.spec, &spec].map(|spec| spec.attributes.get(Settings::SOURCE_RANGES).cloned());
+        let edit = (self.exists() && from != to).then_some(E::RangesEdited { from, to });
+        [E::Configured { spec }].into_iter().chain(edit).collect()
+    }
+
     fn takes_spec(&self, spec: &Arc<Spec>) -> bool {
         if self.exists() {
             return !self.gone && self.spec != *spec && self.spec.origin == spec.origin;
         }
         // Only its object says whether a balancer that stands alone may exist.
         spec.retire.is_none_or(|retire| retire == Retire::Delete && !spec.is_pooled())
-    }
-
-    fn observe_listeners_backends(
-        &self,
-        claim: ObjectRef,
-        key: ListenerKey,
-        wanted: Arc<BackendSpecs>,
-        still_serving: &BTreeSet<Arc<Target>>,
-        seen: Seen,
-    ) -> Option<E> {
-        let listener = self.listeners.get(&key).filter(|it| it.is_live() && it.grant.owner.claim == claim)?;
-        let wanted = listener.with_predecessors(wanted, still_serving);
-        let change = Change::between(&listener.backends, &claim, &wanted);
-        let is_news = !change.is_empty() || listener.stray_check == StrayCheck::AwaitingBackends;
-        is_news.then(|| change.into_event(claim, Some(key), seen))
     }
 
     fn observe_departures(
@@ -131,6 +144,29 @@ impl Balancer {
         let left = targets.filter(|target| departed.contains(*target)).cloned().collect();
         let change = Change { joined: BackendSpecs::new(), left };
         (!change.is_empty()).then(|| change.into_event(claim, Some(key), seen))
+    }
+}
+
+impl Listener {
+    fn observe_backends(
+        &self,
+        key: ListenerKey,
+        wanted: Arc<BackendSpecs>,
+        still_serving: &BTreeSet<Arc<Target>>,
+        seen: Seen,
+    ) -> Vec<E> {
+        let claim = &self.grant.owner.claim;
+        let (wanted, kept) = self.with_predecessors(wanted, still_serving);
+        let change = Change::between(&self.backends, claim, &wanted);
+        if change.is_empty() && self.stray_check != StrayCheck::AwaitingBackends {
+            return Vec::new();
+        }
+        let successor = change.joined.iter().find(|(_, spec)| spec.successor).map(|(target, _)| target.clone());
+        let mut inputs = change.into_event(claim.clone(), Some(key.clone()), seen).split();
+        if let Some(successor) = successor {
+            inputs.push(E::BackendsKept { claim: claim.clone(), listener: key, kept, successor });
+        }
+        inputs
     }
 }
 

@@ -41,6 +41,7 @@ impl Balancer {
         self.failure = None;
         // Its object has the real controls. A drain that was called off must not move ports meanwhile.
         self.controls = Controls::default();
+        self.drain_order = None;
 
         // Backends are in the log alone, so whatever it says of them may be out of date.
         for listener in self.listeners.values_mut().map(Arc::make_mut) {

@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Balancer, BalancerEvent as E, Decision, Origin, Reservation, Retire, Tenure};
-use crate::model::{DesiredPort, ListenerKey, ObjectRef, Reason, Request, Step};
+use super::{
+    Balancer, BalancerEvent as E, Decision, FailureKind, Origin, Reservation, Retire, Tenure, TenureEnd, Terms,
+};
+use crate::model::{DesiredPort, ListenerKey, NumbersByPort, ObjectRef, Reason, Request, Step};
 
 pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
+    follow_outage(step);
     match input {
         E::BackendsChanged { listener, .. }
         | E::BackendResolved { listener, .. }
         | E::BackendsAdopted { listener, .. } => return drop_shared_backends(step, listener.as_ref()),
         E::Closed {} | E::TenureLost { .. } => return,
-        E::DriverFailed { .. } | E::ListenerCreated { .. } | E::ListenerUpdated { .. } => return,
-        _ if input.is_about_backends() => return,
+        E::DriverFailed { .. } | E::ListenerUpdated { .. } | E::ListenerHeldBack { .. } => return,
+        E::BackendsWithheld { .. } | E::PortEmptied { .. } | E::RangesEdited { .. } => return,
+        _ if input.is_about_backends() || input.opens_listener() => return,
+        E::AddressChanged { from, .. } => return end_tenures_at(step, from),
         E::Released { claim } => release_except(step, claim, &BTreeSet::new()),
         E::ListenerDeleted { listener, .. } => free(step, listener, false),
         _ => {}
@@ -26,6 +31,24 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         settle(step, &reservation);
     }
     let_go(step);
+}
+
+/// A balancer that passes no traffic takes no new claims.
+fn follow_outage(step: &mut Step<Balancer>) {
+    let state = step.state();
+    match state.failure.as_ref().filter(|failure| failure.kind == FailureKind::OutOfService) {
+        Some(outage) if !state.is_out_of_service => step.emit(E::Cordoned { why: outage.message.clone() }),
+        None if state.is_out_of_service => step.emit(E::Uncordoned {}),
+        _ => {}
+    }
+}
+
+/// A tenure is of one address, since another balancer may get that next.
+fn end_tenures_at(step: &mut Step<Balancer>, old_address: &str) {
+    for (key, listener) in step.state().listeners.clone() {
+        let running = Tenure { address: Some(old_address.to_owned()), ..step.state().tenure(&key, &listener.grant) };
+        end(step, running, TenureEnd::AddressChanged);
+    }
 }
 
 /// An address leaves the driver only with the last backend that has it.
@@ -90,15 +113,22 @@ fn settle(step: &mut Step<Balancer>, reservation: &Reservation) {
     if step.state().must_wait_for(&new_keys) {
         return delay(step, claim, Reason::Releasing, false);
     }
+    let former = step.state().former(request);
     for (port, key) in request.ports.iter().zip(&keys) {
         if !staying.contains(key) {
-            grant(step, reservation, key, port);
+            grant(step, reservation, &former, key, port);
         }
     }
     step.emit(E::ClaimGranted { claim: claim.clone() });
 }
 
-fn grant(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey, port: &DesiredPort) {
+fn grant(
+    step: &mut Step<Balancer>,
+    reservation: &Reservation,
+    former: &NumbersByPort,
+    key: &ListenerKey,
+    port: &DesiredPort,
+) {
     let Reservation { request, numbers, .. } = reservation;
     let claim = &request.owner.claim;
     let offered = step.state().offered(claim, key).cloned();
@@ -108,21 +138,11 @@ fn grant(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey
         desired: port.clone(),
         placement: request.placement.clone(),
         chosen: numbers.of(port),
-        displaced_by: displacement(step.state(), request, port, key),
+        grounds: step.state().grounds(request, numbers, former, port, key),
     });
     if let Some(adopted) = offered {
         step.emit(E::ListenerAdopted { claim: claim.clone(), listener: key.clone(), adopted });
     }
-}
-
-/// Why a port did not get the number that it wanted.
-fn displacement(state: &Balancer, request: &Request, desired: &DesiredPort, granted: &ListenerKey) -> Option<Reason> {
-    let port = desired.wanted.port;
-    if granted.port == port || desired.exact.is_some() {
-        return None;
-    }
-    let is_forbidden = !state.spec.rules.allows(port);
-    state.obstacle(request, &desired.wanted).or(is_forbidden.then_some(Reason::PortNotAllowed { port }))
 }
 
 fn delay(step: &mut Step<Balancer>, claim: &ObjectRef, reason: Reason, movable: bool) {
@@ -137,15 +157,26 @@ fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey
     let Request { owner, placement, .. } = &*reservation.request;
     let chosen = reservation.numbers.of(port);
     if grant.owner.uid != owner.uid {
-        end_tenure(step, key);
+        end_tenure(step, key, TenureEnd::OwnerReplaced);
+    } else if grant.owner.target != owner.target {
+        end_tenure(step, key, TenureEnd::TargetChanged);
     }
-    if grant.owner != *owner || grant.desired != *port || grant.placement != *placement || grant.chosen != chosen {
+    let mut desired = grant.desired.clone();
+    if desired.settings.source_ranges != port.settings.source_ranges {
+        let to = port.settings.source_ranges.clone();
+        let from = std::mem::replace(&mut desired.settings.source_ranges, to.clone());
+        step.emit(E::AccessChanged { claim: owner.claim.clone(), listener: key.clone(), from, to });
+    }
+    if grant.owner != *owner || desired != *port || grant.placement != *placement || grant.chosen != chosen {
+        let before =
+            Terms { owner: grant.owner.clone(), desired, placement: grant.placement.clone(), chosen: grant.chosen };
         step.emit(E::PortAmended {
             owner: owner.clone(),
             listener: key.clone(),
             desired: port.clone(),
             placement: placement.clone(),
             chosen,
+            before: Some(Arc::new(before)),
         });
     }
 }
@@ -183,16 +214,21 @@ fn free(step: &mut Step<Balancer>, key: &ListenerKey, abandoned: bool) {
     // Nobody can have dialled a balancer that never existed.
     let must_cool = cooldown > 0 && state.handle.is_some();
     let cooling_until = must_cool.then(|| step.meta().time.saturating_add(cooldown));
-    end_tenure(step, key);
+    end_tenure(step, key, TenureEnd::Closed);
     step.emit(E::PortFreed { claim, listener: key.clone(), cooling_until, abandoned });
 }
 
-fn end_tenure(step: &mut Step<Balancer>, key: &ListenerKey) {
+fn end_tenure(step: &mut Step<Balancer>, key: &ListenerKey, because: TenureEnd) {
     let state = step.state();
-    let now = step.meta().time;
-    let Some(tenure) = state.listeners.get(key).map(|listener| state.tenure(key, &listener.grant)) else { return };
-    let tenure = Tenure { released: tenure.released.or(Some(now)), ended: Some(now), ..tenure };
-    step.emit(E::TenureEnded { tenure: Arc::new(tenure) });
+    if let Some(running) = state.listeners.get(key).map(|listener| state.tenure(key, &listener.grant)) {
+        end(step, running, because);
+    }
+}
+
+fn end(step: &mut Step<Balancer>, running: Tenure, because: TenureEnd) {
+    let now = Some(step.meta().time);
+    let tenure = Arc::new(Tenure { released: running.released.or(now), ended: now, ..running });
+    step.emit(E::TenureEnded { tenure, because });
 }
 
 fn let_go(step: &mut Step<Balancer>) {

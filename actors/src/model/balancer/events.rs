@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use super::{
-    AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey, BalancerCopy, Controls, FailureKind,
-    InventoryReport, Op, Spec, Tenure,
+    AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey, BalancerCopy, Controls, FailureKind, Grounds,
+    InventoryReport, Op, Spec, Tenure, TenureEnd, Terms,
 };
 use crate::model::codec::events;
 use crate::model::{
-    Attributes, BackendSpec, DesiredPort, ListenerKey, Millis, Numbers, ObjectRef, Owner, Placement, Reason, Request,
-    Seen, Seq, Target,
+    Attributes, BackendSpec, DesiredPort, ListenerKey, Millis, Name, Numbers, ObjectRef, Owner, Placement, Reason,
+    Request, Seen, Seq, SourceRanges, Target,
 };
 
 events! {
@@ -23,6 +23,10 @@ events! {
         Observed "balancer-recovered" 2 Recovered { copy: Option<Arc<BalancerCopy>> }
         /// The tenure ended at some time before this record, in a part of the log that is lost.
         Observed "tenure-lost" 1 TenureLost { tenure: Arc<Tenure> }
+        /// Another tool made it, and had placed these claims on it.
+        Observed "balancer-taken-over" 1 TakenOver { copy: Arc<BalancerCopy> }
+        /// The source ranges among the attributes of a balancer that stands alone, as its owner typed them.
+        Observed "ranges-edited" 1 RangesEdited { from: Option<String>, to: Option<String> }
         /// Another tool made it.
         Observed "balancer-adopted" 1 Adopted { handle: Attributes, outdated: bool }
         /// All the listeners of another tool that the claim may adopt.
@@ -48,6 +52,9 @@ events! {
         Outcome "balancer-created" 1 Created { handle: Attributes, address: Option<String> }
         Outcome "balancer-updated" 1 Updated { as_of: Seq }
         Outcome "balancer-deleted" 1 Deleted {}
+        Outcome "address-changed" 1 AddressChanged { from: String, to: String }
+        /// The driver took the backends off a port that it cannot restrict to `ranges`.
+        Outcome "port-emptied" 1 PortEmptied { claim: ObjectRef, listener: ListenerKey, ranges: SourceRanges }
         Outcome "balancer-surveyed" 1 InventoryTaken { report: Arc<InventoryReport> }
         Outcome "listener-created" 1 ListenerCreated {
             claim: ObjectRef,
@@ -55,6 +62,8 @@ events! {
             handle: Attributes,
             unenforced: Vec<String>,
         }
+        /// The cloud's own controller is to make the listener, once Berth has written its Service.
+        Outcome "listener-delegated" 1 ListenerDelegated { claim: ObjectRef, listener: ListenerKey, unenforced: Vec<String> }
         Outcome "listener-updated" 1 ListenerUpdated {
             claim: ObjectRef,
             listener: ListenerKey,
@@ -68,6 +77,14 @@ events! {
             address: Arc<str>,
         }
         Outcome "backend-registered" 2 BackendRegistered {
+            listener: Option<ListenerKey>,
+            backend: BackendKey,
+            address: Arc<str>,
+            injected: Attributes,
+            as_of: Seq,
+        }
+        /// A terminating backend keeps its open flows, and gets no new ones.
+        Outcome "backend-draining" 1 BackendDraining {
             listener: Option<ListenerKey>,
             backend: BackendKey,
             address: Arc<str>,
@@ -88,14 +105,25 @@ events! {
             attempts: u32,
         }
 
-        /// `displaced_by` says why it did not get the number that it wanted.
+        /// The port gets no backends until the driver has confirmed these source ranges.
+        Action "backends-withheld" 1 BackendsWithheld { claim: ObjectRef, listener: ListenerKey, ranges: SourceRanges }
+        /// They are no longer wanted, and stay until `successor` is registered.
+        Action "backends-kept" 1 BackendsKept {
+            claim: ObjectRef,
+            listener: ListenerKey,
+            kept: Vec<Arc<Target>>,
+            successor: Arc<Target>,
+        }
+        /// It is not created until these other pools of its claim have granted the same number.
+        Action "listener-held-back" 1 ListenerHeldBack { claim: ObjectRef, listener: ListenerKey, pools: Vec<Name> }
+
         Decided "port-granted" 2 PortGranted {
             owner: Owner,
             listener: ListenerKey,
             desired: DesiredPort,
             placement: Placement,
             chosen: Option<u16>,
-            displaced_by: Option<Reason>,
+            grounds: Grounds,
         }
         /// The port just granted already has a listener.
         Decided "listener-adopted" 2 ListenerAdopted {
@@ -103,13 +131,21 @@ events! {
             listener: ListenerKey,
             adopted: Arc<AdoptedListener>,
         }
-        /// The same port, with a new name, settings, placement or owner UID.
+        /// Another list of clients may connect, once the driver has confirmed it.
+        Decided "access-changed" 1 AccessChanged {
+            claim: ObjectRef,
+            listener: ListenerKey,
+            from: SourceRanges,
+            to: SourceRanges,
+        }
+        /// The same port, on other terms. Format 1 does not say what they were `before`.
         Decided "port-amended" 2 PortAmended {
             owner: Owner,
             listener: ListenerKey,
             desired: DesiredPort,
             placement: Placement,
             chosen: Option<u16>,
+            before: Option<Arc<Terms>>,
         }
         Decided "port-releasing" 1 PortReleasing { claim: ObjectRef, listener: ListenerKey }
         /// `abandoned`: on an operator's word, and not the driver's.
@@ -119,12 +155,15 @@ events! {
             cooling_until: Option<Millis>,
             abandoned: bool,
         }
-        Decided "tenure-ended" 1 TenureEnded { tenure: Arc<Tenure> }
+        Decided "tenure-ended" 2 TenureEnded { tenure: Arc<Tenure>, because: TenureEnd }
         Decided "claim-granted" 1 ClaimGranted { claim: ObjectRef }
         Decided "claim-delayed" 2 ClaimDelayed { claim: ObjectRef, reason: Reason, movable: bool }
         Decided "claim-refused" 2 ClaimRefused { claim: ObjectRef, reason: Reason }
         /// A wanted backend has the same address, so the driver is not called.
         Decided "holder-dropped" 2 BackendDropped { listener: Option<ListenerKey>, backend: BackendKey }
+        /// It takes no new claims while it is out of service.
+        Decided "balancer-cordoned" 1 Cordoned { why: String }
+        Decided "balancer-uncordoned" 1 Uncordoned {}
         /// Berth stops managing it without deleting it.
         Decided "balancer-let-go" 1 LetGo { handle: Option<Attributes>, abandoned: bool }
     }
@@ -136,6 +175,12 @@ impl BalancerEvent {
             Self::CooldownEnded { listener, .. }
             | Self::ListenerAdopted { listener, .. }
             | Self::ListenerCreated { listener, .. }
+            | Self::ListenerDelegated { listener, .. }
+            | Self::ListenerHeldBack { listener, .. }
+            | Self::AccessChanged { listener, .. }
+            | Self::PortEmptied { listener, .. }
+            | Self::BackendsWithheld { listener, .. }
+            | Self::BackendsKept { listener, .. }
             | Self::ListenerUpdated { listener, .. }
             | Self::ListenerDeleted { listener, .. }
             | Self::PortGranted { listener, .. }
@@ -147,9 +192,10 @@ impl BalancerEvent {
             | Self::BackendAbandoned { listener, .. }
             | Self::BackendResolved { listener, .. }
             | Self::BackendRegistered { listener, .. }
+            | Self::BackendDraining { listener, .. }
             | Self::BackendDeregistered { listener, .. }
             | Self::BackendDropped { listener, .. } => listener.as_ref(),
-            Self::TenureEnded { tenure } | Self::TenureLost { tenure } => Some(&tenure.listener),
+            Self::TenureEnded { tenure, .. } | Self::TenureLost { tenure } => Some(&tenure.listener),
             Self::DriverFailed { op, .. } => op.listener(),
             _ => None,
         }
@@ -160,6 +206,7 @@ impl BalancerEvent {
             Self::BackendAbandoned { backend, .. }
             | Self::BackendResolved { backend, .. }
             | Self::BackendRegistered { backend, .. }
+            | Self::BackendDraining { backend, .. }
             | Self::BackendDeregistered { backend, .. }
             | Self::BackendDropped { backend, .. } => Some(backend),
             Self::DriverFailed { op, .. } => op.backend(),
@@ -175,6 +222,12 @@ impl BalancerEvent {
             | Self::ListenersOffered { claim, .. }
             | Self::ListenerAdopted { claim, .. }
             | Self::ListenerCreated { claim, .. }
+            | Self::ListenerDelegated { claim, .. }
+            | Self::ListenerHeldBack { claim, .. }
+            | Self::AccessChanged { claim, .. }
+            | Self::PortEmptied { claim, .. }
+            | Self::BackendsWithheld { claim, .. }
+            | Self::BackendsKept { claim, .. }
             | Self::ListenerUpdated { claim, .. }
             | Self::ListenerDeleted { claim, .. }
             | Self::PortReleasing { claim, .. }
@@ -190,14 +243,20 @@ impl BalancerEvent {
 
     /// Whether it is about backends alone, so that no grant, pool or `Balancer` object changes.
     pub fn is_about_backends(&self) -> bool {
-        matches!(self, Self::BackendsChanged { .. } | Self::BackendsAdopted { .. }) || self.backend().is_some()
+        matches!(self, Self::BackendsChanged { .. } | Self::BackendsAdopted { .. } | Self::BackendsKept { .. })
+            || self.backend().is_some()
+    }
+
+    /// Whether a port counts as open from here on.
+    pub fn opens_listener(&self) -> bool {
+        matches!(self, Self::ListenerCreated { .. } | Self::ListenerDelegated { .. })
     }
 
     pub(super) fn owner(&self) -> Option<&Owner> {
         match self {
             Self::Assigned { request, .. } => Some(&request.owner),
             Self::PortGranted { owner, .. } | Self::PortAmended { owner, .. } => Some(owner),
-            Self::TenureEnded { tenure } | Self::TenureLost { tenure } => Some(&tenure.owner),
+            Self::TenureEnded { tenure, .. } | Self::TenureLost { tenure } => Some(&tenure.owner),
             _ => None,
         }
     }
@@ -206,6 +265,7 @@ impl BalancerEvent {
         match self {
             Self::Configured { spec } => Some(spec),
             Self::Recovered { copy } => copy.as_ref().map(|copy| &copy.spec),
+            Self::TakenOver { copy } => Some(&copy.spec),
             _ => None,
         }
     }
@@ -216,6 +276,8 @@ impl BalancerEvent {
         if let Self::BackendsChanged { joined, left, .. } = self {
             targets.extend(joined.iter().map(|(target, _)| target));
             targets.extend(left);
+        } else if let Self::BackendsKept { kept, .. } = self {
+            targets.extend(kept);
         }
         targets.into_iter().filter_map(|target| if let Target::Pod { pod, .. } = &**target { Some(pod) } else { None })
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackendKey, Balancer, Listener, StrayCheck};
-use crate::model::{ListenerKey, Meta, Seq};
+use super::{BackendKey, Balancer, BalancerEvent as E, Listener, StrayCheck};
+use crate::model::{ListenerKey, Meta, Seq, is_same_address};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
@@ -22,6 +22,8 @@ pub struct Listed {
     pub marked: bool,
     /// `None` if the driver does not list backends.
     pub backends: Option<BTreeSet<String>>,
+    /// The driver keeps it without backends, since it cannot enforce its source ranges.
+    pub is_kept_empty: bool,
 }
 
 /// What an inventory showed.
@@ -30,7 +32,7 @@ pub struct InventoryReport {
     pub address: Option<String>,
     /// All listeners that Berth does not manage; true for an orphan.
     pub foreign: BTreeMap<ListenerKey, bool>,
-    /// Removed by someone else, so they are made again.
+    /// They are missing, so they are made again.
     pub lost_listeners: Vec<ListenerKey>,
     pub lost_backends: Vec<(ListenerKey, BackendKey)>,
     /// Listeners that were searched for backends which the log has forgotten, with those to remove from each.
@@ -46,23 +48,48 @@ impl Balancer {
         self.stamp.seq > before.seq
     }
 
-    /// What an inventory shows that was asked for in the state `before`, or `None` if that is nothing new.
+    /// What an inventory shows that was asked for in the state `before`, as far as that is new.
     pub(super) fn compare(
         &self,
         inventory: Option<&Inventory>,
         before: &Self,
         doubted: &BTreeSet<ListenerKey>,
-    ) -> Option<InventoryReport> {
+    ) -> Vec<E> {
         let is_stale = self.has_changed_since(before);
         if is_stale && !self.has_inventory {
-            return None;
+            return Vec::new();
         }
-        let unchanged =
+        let mut unchanged =
             InventoryReport { address: self.address.clone(), foreign: self.foreign.clone(), ..Default::default() };
         let mut report = if is_stale { unchanged.clone() } else { self.drift(inventory, before.seq) };
         self.find_strays(&mut report, inventory, before, doubted);
+
+        let mut inputs = Vec::new();
+        if let Some((from, to)) = self.address.clone().zip(report.address.clone())
+            && !is_same_address(&from, &to)
+        {
+            unchanged.address = report.address.clone();
+            inputs.push(E::AddressChanged { from, to });
+        }
+        inputs.extend(inventory.map(|inventory| self.take_emptied(&mut report, inventory)).unwrap_or_default());
         let was_awaited = !is_stale && (!self.has_inventory || self.failure.is_some());
-        (report != unchanged || was_awaited).then_some(report)
+        if report != unchanged || was_awaited {
+            inputs.push(E::InventoryTaken { report: Arc::new(report) });
+        }
+        inputs
+    }
+
+    /// Backends that the driver itself has taken off are not lost.
+    fn take_emptied(&self, report: &mut InventoryReport, inventory: &Inventory) -> Vec<E> {
+        let is_kept_empty = |key: &ListenerKey| inventory.listeners.get(key).is_some_and(|listed| listed.is_kept_empty);
+        let emptied = report.lost_backends.extract_if(.., |(key, _)| is_kept_empty(key));
+        let emptied: BTreeSet<_> = emptied.map(|(key, _)| key).collect();
+        let input = |(key, listener): (&ListenerKey, &Arc<Listener>)| E::PortEmptied {
+            claim: listener.grant.owner.claim.clone(),
+            listener: key.clone(),
+            ranges: listener.grant.desired.settings.source_ranges.clone(),
+        };
+        emptied.iter().filter_map(|key| self.listeners.get_key_value(key)).map(input).collect()
     }
 
     /// What the driver lists under `key`, if that is the listener that Berth has there.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{AdoptedBackend, Backends, Failure};
-use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Stamp};
+use crate::model::{
+    Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Settings, SourceRanges, Stamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
@@ -16,6 +18,12 @@ pub struct Listener {
     pub failure: Option<Failure>,
     pub stray_check: StrayCheck,
     pub backends: Backends,
+    /// The source ranges that the driver last confirmed, while it has yet to confirm others.
+    pub earlier_ranges: Option<SourceRanges>,
+    /// Set while it gets no backends, for want of its source ranges.
+    pub is_withholding: bool,
+    /// Whether its wait for its claim's other pools has been recorded.
+    pub was_held_back: bool,
 }
 
 /// The part of a listener that is copied to the cluster. It has all that a recovery needs of the claim.
@@ -87,8 +95,25 @@ pub struct Tenure {
 }
 
 impl Listener {
-    pub(super) fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
-        Self { grant, revised, failure: None, stray_check: StrayCheck::NotNeeded, backends: Backends::default() }
+    pub(in crate::model) fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
+        Self {
+            grant,
+            revised,
+            failure: None,
+            stray_check: StrayCheck::NotNeeded,
+            backends: Backends::default(),
+            earlier_ranges: None,
+            is_withholding: false,
+            was_held_back: false,
+        }
+    }
+
+    /// Who may connect, as far as the driver has said. Empty for everyone.
+    pub fn admitted(&self) -> SourceRanges {
+        if self.grant.unenforced.iter().any(|name| name == Settings::SOURCE_RANGES) {
+            return SourceRanges::default();
+        }
+        self.earlier_ranges.as_ref().unwrap_or(&self.grant.desired.settings.source_ranges).clone()
     }
 
     /// Whether its owner still wants it.
@@ -101,10 +126,9 @@ impl Listener {
         self.is_live() && self.grant.handle.is_some()
     }
 
-    /// An open port that leads nowhere gets no backends until the driver has the source ranges of
-    /// `desired`. Otherwise a Service that came later than its claim would start out open to all.
-    pub(crate) fn may_fill(&self, desired: &DesiredPort) -> bool {
-        let ranges = &desired.settings.source_ranges;
+    /// An open port that leads nowhere gets no backends until the driver has these source
+    /// `ranges`. Otherwise a Service that came later than its claim would start out open to all.
+    pub(super) fn may_fill(&self, ranges: &SourceRanges) -> bool {
         if ranges.is_empty() || !self.backends.wanted.is_empty() {
             return true;
         }

@@ -26,20 +26,21 @@ impl Machine for Balancer {
 
     fn tags(&self, event: &BalancerEvent) -> Vec<String> {
         let mut tags = vec![tag::balancer(&self.name)];
-        // One that stands alone is also found by its object, whose name lacks the last part of its own.
-        let object = self.name.rsplit_once('/').and_then(|(object, _)| ObjectRef::parse(object));
-        tags.extend(object.as_ref().map(ObjectRef::to_string));
+        // One that stands alone is also found by its object.
+        tags.extend(ObjectRef::parse(&self.name).map(|name| name.object().to_string()));
         tags.extend(event.spec().unwrap_or(&self.spec).pool().map(|pool| tag::pool(pool)));
         tags.extend(event.listener().map(|key| tag::port(key.port)));
         if let Some(claim) = event.claim() {
             tags.push(claim.to_string());
             tags.extend(self.target_of(claim, event).map(ObjectRef::to_string));
+        } else if let BalancerEvent::TakenOver { copy } = event {
+            tags.extend(copy.grants.values().map(|grant| grant.owner.claim.to_string()));
         }
         tags.extend(event.pods().map(ObjectRef::to_string));
         if let BalancerEvent::BackendsChanged { joined, .. } = event {
             tags.extend(joined.iter().find_map(|(_, spec)| spec.route.as_ref()).map(ObjectRef::to_string));
         }
-        if let BalancerEvent::TenureEnded { tenure } | BalancerEvent::TenureLost { tenure } = event {
+        if let BalancerEvent::TenureEnded { tenure, .. } | BalancerEvent::TenureLost { tenure } = event {
             tags.push(tag::TENURE.into());
             tags.extend(tenure.address.iter().map(|address| tag::endpoint(address, tenure.listener.port)));
         }

@@ -1,8 +1,8 @@
 //! One balancer: the only authority on its ports, listeners and backends.
 //!
-//! [`Balancer::observe`] turns a [`Command`] into an input, or drops it if it changes nothing.
+//! [`Balancer::observe`] turns a [`Command`] into inputs, of which there are none if it changes nothing.
 //! The rules answer the input with decisions, and [`Balancer::pending`] says what a driver still
-//! has to do. [`Balancer::observe_outcome`] turns the driver's answer into the next input.
+//! has to do. [`Balancer::observe_outcome`] turns the driver's answer into the next inputs.
 
 mod adoption;
 mod apply;
@@ -12,6 +12,7 @@ mod copy;
 mod decide;
 mod events;
 mod failure;
+mod grounds;
 mod index;
 mod inventory;
 mod listener;
@@ -31,6 +32,7 @@ pub use command::Command;
 pub use copy::BalancerCopy;
 pub use events::BalancerEvent;
 pub use failure::{Failure, FailureKind};
+pub use grounds::{Grounds, TenureEnd, Terms};
 pub use inventory::{Inventory, InventoryReport, Listed};
 pub use listener::{AdoptedListener, AdoptedListeners, Cooling, Grant, Listener, StrayCheck, Tenure};
 pub use op::Op;

@@ -1,10 +1,9 @@
 //! What a driver answers, and how that becomes an input worth recording.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::{Balancer, BalancerEvent as E, Failure, FailureKind, Inventory, Op};
-use crate::model::{Attributes, ListenerKey, Millis, Seq};
+use crate::model::{Attributes, ListenerKey, Millis};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -42,6 +41,8 @@ pub struct Answer {
     /// A balancer's public address, or a backend's.
     pub address: Option<String>,
     pub unenforced: Vec<String>,
+    /// The listener is not there yet: a cloud's own controller will make it.
+    pub is_delegated: bool,
     /// `None` if the driver cannot list.
     pub inventory: Option<Inventory>,
 }
@@ -58,21 +59,20 @@ pub struct Attempt<'a> {
 }
 
 impl Balancer {
-    /// The input that the outcome amounts to, or `None` if it changes nothing.
-    pub fn observe_outcome(&self, attempt: Attempt, outcome: Outcome) -> Option<E> {
+    /// The inputs that the outcome amounts to. There are none if it changes nothing.
+    pub fn observe_outcome(&self, attempt: Attempt, outcome: Outcome) -> Vec<E> {
         let Attempt { op, before, number, doubted } = attempt;
         if self.seq == 0 || self.gone || !self.has_same_subject(before, &op) {
-            return None;
+            return Vec::new();
         }
-        match outcome {
+        Vec::from_iter(match outcome {
             Outcome::Done(answer) if op == Op::TakeInventory => {
-                let report = self.compare(answer.inventory.as_ref(), before, doubted)?;
-                Some(E::InventoryTaken { report: Arc::new(report) })
+                return self.compare(answer.inventory.as_ref(), before, doubted);
             }
-            Outcome::Done(answer) => self.confirmation(op, before.seq, answer),
+            Outcome::Done(answer) => self.confirmation(op, before, answer),
             Outcome::Running { message, .. } => self.failure(op, FailureKind::Running, message, number),
             Outcome::Failed { kind, message, .. } => self.failure(op, kind, message, number),
-        }
+        })
     }
 
     /// Whether `op` is still about what it was about `before`. Names and ports get reused, so
@@ -91,8 +91,10 @@ impl Balancer {
         is_same && self.spec.origin == before.spec.origin
     }
 
-    fn confirmation(&self, op: Op, as_of: Seq, answer: Answer) -> Option<E> {
-        let Answer { handle, address, unenforced, .. } = answer;
+    fn confirmation(&self, op: Op, before: &Self, answer: Answer) -> Option<E> {
+        let Answer { handle, address, unenforced, is_delegated, .. } = answer;
+        let as_of = before.seq;
+        let was_terminating = before.backend(&op).is_some_and(|backend| backend.spec.terminating);
         let held = op.listener().and_then(|key| self.listeners.get(key));
         let claim = held.map(|held| held.grant.owner.claim.clone());
         let known = self.backend(&op);
@@ -102,6 +104,9 @@ impl Balancer {
             Op::UpdateBalancer => E::Updated { as_of },
             Op::DeleteBalancer => E::Deleted {},
             Op::TakeInventory => return None,
+            Op::CreateListener(listener) if is_delegated => {
+                E::ListenerDelegated { claim: claim?, listener, unenforced }
+            }
             Op::CreateListener(listener) => E::ListenerCreated { claim: claim?, listener, handle, unenforced },
             Op::UpdateListener(listener) => E::ListenerUpdated { claim: claim?, listener, unenforced, as_of },
             Op::DeleteListener(_) if held?.is_live() => return None,
@@ -114,7 +119,12 @@ impl Balancer {
                 if known.registered && known.failure.is_none() && (handle.is_empty() || handle == known.injected) {
                     return None;
                 }
-                E::BackendRegistered { listener, backend, address: known.address.clone()?, injected: handle, as_of }
+                let address = known.address.clone()?;
+                if was_terminating {
+                    E::BackendDraining { listener, backend, address, injected: handle, as_of }
+                } else {
+                    E::BackendRegistered { listener, backend, address, injected: handle, as_of }
+                }
             }
             Op::Deregister(listener, backend) => {
                 E::BackendDeregistered { listener, backend, address: known?.address.clone()? }

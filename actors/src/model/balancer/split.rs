@@ -10,7 +10,7 @@ const PART_BYTES: usize = 1 << 20;
 
 impl E {
     /// Inputs that together mean the same as this one.
-    pub(crate) fn split(self) -> Vec<Self> {
+    pub(super) fn split(self) -> Vec<Self> {
         match self {
             E::BackendsChanged { claim, listener, joined, left, seen } => {
                 let mut joined = parts(joined).into_iter();

@@ -10,7 +10,7 @@ use super::{
     AdoptedListeners, Backend, Backends, Controls, Cooling, Decision, Failure, Grant, Listener, Op, Origin,
     Reservation, Spec, Tenure,
 };
-use crate::model::{Attributes, ListenerKey, Millis, Name, ObjectRef, Seq, Socket, Stamp, is_same_address};
+use crate::model::{Attributes, ListenerKey, Millis, Name, ObjectRef, Seen, Seq, Socket, Stamp, is_same_address};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Balancer {
@@ -19,6 +19,10 @@ pub struct Balancer {
     pub seq: Seq,
     pub spec: Arc<Spec>,
     pub controls: Controls,
+    /// The record that began its drain, and who asked.
+    pub drain_order: Option<(Seq, Seen)>,
+    /// Whether Berth has cordoned it, since it passes no traffic.
+    pub is_out_of_service: bool,
     /// What the driver knows it by, once it exists.
     pub handle: Option<Arc<Attributes>>,
     pub address: Option<String>,
@@ -65,7 +69,8 @@ impl Balancer {
     /// Whether the pool may send new claims here.
     pub fn is_schedulable(&self) -> bool {
         let Controls { unschedulable, drain, remove, .. } = self.controls;
-        !(unschedulable || drain || remove || self.spec.delisted || self.spec.retire.is_some())
+        let is_leaving = drain || remove || self.spec.delisted || self.spec.retire.is_some();
+        !(unschedulable || self.is_out_of_service || is_leaving)
     }
 
     /// Nothing holds it, and no owner can come back for a port.

@@ -16,16 +16,19 @@ impl Listener {
     }
 
     /// The `wanted` backends and, until a ready one of them is registered, the old ones that still serve.
+    /// Those old ones are also returned by themselves.
     pub(super) fn with_predecessors(
         &self,
         mut wanted: Arc<BackendSpecs>,
         still_serving: &BTreeSet<Arc<Target>>,
-    ) -> Arc<BackendSpecs> {
+    ) -> (Arc<BackendSpecs>, Vec<Arc<Target>>) {
         if still_serving.is_empty() || !self.awaits_successor(&wanted) {
-            return wanted;
+            return (wanted, Vec::new());
         }
         let is_ready = |target: &Arc<Target>| wanted.get(target).is_some_and(|spec| !spec.terminating);
-        let Some(successor) = wanted.keys().find(|target| is_ready(target)).cloned() else { return wanted };
+        let Some(successor) = wanted.keys().find(|target| is_ready(target)).cloned() else {
+            return (wanted, Vec::new());
+        };
 
         // A backend in a third namespace may be going because that namespace has withdrawn its consent.
         let is_near =
@@ -37,11 +40,12 @@ impl Listener {
                 predecessors.insert(key.target.clone(), backend.spec.clone());
             }
         }
+        let kept = predecessors.keys().cloned().collect();
         if !predecessors.is_empty() {
             let wanted = Arc::make_mut(&mut wanted);
             wanted.append(&mut predecessors);
             wanted.entry(successor).and_modify(|spec| spec.successor = true);
         }
-        wanted
+        (wanted, kept)
     }
 }

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_store::Record;
 use serde::Deserialize;
 
 use super::backends::{Adoptee, Legacies, Legacy, Member, convert_legacies};
 use super::facts::{self, LiftedPort};
 use super::ports::{PortAsk, Request, Seat};
 use super::specs::{Outline, PoolSpec, Spec};
-use crate::model::balancer::{self, BackendKey};
+use crate::model::balancer::{self, BackendKey, Grounds, TenureEnd};
 use crate::model::codec::decode;
-use crate::model::{BalancerEvent, DecodeError, ListenerKey, ObjectRef, Owner, PoolEvent, Reason, SystemEvent, Target};
+use crate::model::{
+    BalancerEvent, DecodeError, Entry, Event, ListenerKey, ObjectRef, Owner, PoolEvent, Reason, SystemEvent, Target,
+};
 
 #[derive(Deserialize)]
 enum Op {
@@ -45,11 +48,36 @@ impl Op {
 }
 
 pub(in crate::model) fn system_event(kind: &str, bytes: &mut &[u8]) -> Result<SystemEvent, DecodeError> {
-    if kind != "history-damaged" {
-        return SystemEvent::decode(kind, 1, bytes);
+    Ok(match kind {
+        "started" => {
+            let (version, rules, cluster) = decode(bytes)?;
+            SystemEvent::Started { version, rules, cluster, leader: None, build: None }
+        }
+        "history-damaged" => {
+            let problem: String = decode(bytes)?;
+            facts::records_set_aside(&problem).unwrap_or(SystemEvent::HistoryDamaged { problem })
+        }
+        _ => SystemEvent::decode(kind, 1, bytes)?,
+    })
+}
+
+/// What a review found was an input, since nothing could work it out again.
+pub(in crate::model) fn was_input(record: &Record) -> bool {
+    let kinds = ["capacity-seen", "reservation-ended", "balancer-emptied", "balancer-removed"];
+    record.version == 1 && kinds.contains(&record.kind.as_str())
+}
+
+/// A backend's route became its record's last tag, also on a balancer whose tenant typed the parameters.
+pub(in crate::model) fn is_tenants_tag(record: &Record, tag: &str) -> bool {
+    if record.version != 1 || record.kind != "members-changed" {
+        return false;
     }
-    let problem: String = decode(bytes)?;
-    Ok(facts::records_set_aside(&problem).unwrap_or(SystemEvent::HistoryDamaged { problem }))
+    let Ok((_, Event::Balancer(_, BalancerEvent::BackendsChanged { listener: None, joined, .. }))) =
+        Entry::decode(record)
+    else {
+        return false;
+    };
+    joined.iter().find_map(|(_, spec)| spec.parameters.get("berth.dev/route")).is_some_and(|route| route == tag)
 }
 
 /// Fields are read in the order in which they stand here.
@@ -72,7 +100,10 @@ pub(in crate::model) fn pool_event(kind: &str, bytes: &mut &[u8]) -> Result<Pool
             offers: decode(bytes)?,
             obstacle: optional_reason(bytes)?,
             moving: decode(bytes)?,
+            address: None,
         },
+        "balancer-emptied" => E::Emptied { balancer: decode(bytes)?, unwanted: decode(bytes)? },
+        "balancer-removed" => E::Removed { balancer: decode(bytes)? },
         "reservation-ended" => {
             E::Answered { claim: decode(bytes)?, balancer: decode(bytes)?, refusal: optional_reason(bytes)? }
         }
@@ -138,13 +169,15 @@ pub(in crate::model) fn balancer_event(kind: &str, bytes: &mut &[u8]) -> Result<
         "port-granted" => {
             let (owner, listener, ask): (Owner, _, PortAsk) = decode(bytes)?;
             let LiftedPort { desired, placement, chosen } = ask.convert(&owner.claim);
-            E::PortGranted { owner, listener, desired, placement, chosen, displaced_by: optional_reason(bytes)? }
+            let grounds = optional_reason(bytes)?.map_or(Grounds::Asked, Grounds::Displaced);
+            E::PortGranted { owner, listener, desired, placement, chosen, grounds }
         }
         "port-amended" => {
             let (owner, listener, ask): (Owner, _, PortAsk) = decode(bytes)?;
             let LiftedPort { desired, placement, chosen } = ask.convert(&owner.claim);
-            E::PortAmended { owner, listener, desired, placement, chosen }
+            E::PortAmended { owner, listener, desired, placement, chosen, before: None }
         }
+        "tenure-ended" => E::TenureEnded { tenure: decode(bytes)?, because: TenureEnd::Closed },
         "claim-delayed" => E::ClaimDelayed { claim: decode(bytes)?, reason: reason(bytes)?, movable: decode(bytes)? },
         "claim-refused" => E::ClaimRefused { claim: decode(bytes)?, reason: reason(bytes)? },
         _ => E::decode(kind, 1, bytes)?,

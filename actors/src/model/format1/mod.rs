@@ -11,6 +11,6 @@ mod ports;
 mod specs;
 mod state;
 
-pub(super) use events::{balancer_event, pool_event, system_event};
+pub(super) use events::{balancer_event, is_tenants_tag, pool_event, system_event, was_input};
 pub use facts::{LiftedPort, lift_every_port, lift_port};
 pub(super) use state::world;

@@ -112,7 +112,7 @@ pub(in crate::model) fn world(bytes: &[u8]) -> Result<model::World, DecodeError>
     let World { seq, epoch, time, cluster, rules, pools, balancers } = decode_state(bytes)?;
     let pools = pools.into_iter().map(|(name, pool)| (name, pool.convert())).collect();
     let balancers = balancers.into_iter().map(|(name, balancer)| (name, balancer.convert())).collect();
-    Ok(model::World { seq, epoch, time, cluster, rules, pools, balancers })
+    Ok(model::World { seq, epoch, time, cluster, rules, pools, balancers, ..Default::default() })
 }
 
 impl Pool {
@@ -141,6 +141,8 @@ impl PoolClaim {
             reservation: self.seat.map(Seat::convert),
             previous: self.previous.map(Seat::convert),
             waiting: self.waiting.map(facts::reason),
+            must_move_since: None,
+            put_off: None,
         })
     }
 }
@@ -161,6 +163,8 @@ impl Balancer {
             seq: self.seq,
             spec: self.spec.convert(),
             controls: self.orders,
+            drain_order: None,
+            is_out_of_service: false,
             handle: self.handle,
             address: self.address,
             has_inventory: self.surveyed,
@@ -195,11 +199,10 @@ impl Tenancy {
 impl Listener {
     fn convert(self) -> Arc<balancer::Listener> {
         Arc::new(balancer::Listener {
-            grant: self.grant.convert(),
-            revised: self.revised,
             failure: self.trouble.map(Trouble::convert),
             stray_check: self.sweep,
             backends: backends(self.holders, self.leaving, true),
+            ..balancer::Listener::new(self.grant.convert(), self.revised)
         })
     }
 

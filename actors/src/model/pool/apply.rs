@@ -13,8 +13,11 @@ impl Pool {
                 *self = Self::new(self.name.clone());
                 return;
             }
+            // A review that decides nothing is not recorded, so its input must leave no trace.
+            E::Reviewed { .. } => return,
             E::Configured { spec, .. } => self.spec = spec.clone(),
-            E::Recovered { spec, balancers, reservations } => {
+            E::PortsReserved { ports } => Arc::make_mut(&mut self.spec).rules.reserved = ports.clone(),
+            E::Recovered { spec, balancers, reservations } | E::TakenOver { spec, balancers, reservations } => {
                 self.spec = spec.clone();
                 self.recover(balancers, reservations, meta);
             }
@@ -44,6 +47,9 @@ impl Pool {
             E::CapacitySeen { .. } | E::Emptied { .. } => {}
             E::PoolsCompared { claim, .. }
             | E::NumbersChosen { claim, .. }
+            | E::MoveNeeded { claim, .. }
+            | E::PutOff { claim, .. }
+            | E::GivenBack { claim, .. }
             | E::Answered { claim, .. }
             | E::MoveFinished { claim, .. }
             | E::Reserved { claim, .. }
@@ -91,12 +97,22 @@ impl PoolClaim {
             reservation: None,
             previous: None,
             waiting: None,
+            must_move_since: None,
+            put_off: None,
         }
     }
 
     fn apply(&mut self, event: &E, meta: Meta) {
         self.revised = meta.seq;
+        if matches!(event, E::Reserved { .. } | E::Admitted { .. } | E::Waiting { .. }) {
+            self.put_off = None;
+        }
         match event {
+            E::MoveNeeded { since, .. } => self.must_move_since = Some(*since),
+            E::PutOff { cause, .. } => self.put_off = Some(cause.clone()),
+            E::GivenBack { balancer, .. } if self.previous.as_ref().is_some_and(|it| it.balancer == *balancer) => {
+                self.previous = None;
+            }
             E::PoolsCompared { agreement, .. } => self.agreement = Some(agreement.clone()),
             E::NumbersChosen { numbers, .. } => self.numbers = numbers.clone(),
             E::Reserved { balancer, .. } => {
@@ -111,7 +127,7 @@ impl PoolClaim {
                 self.previous = self.previous.take().or(old);
                 self.waiting = None;
             }
-            E::Answered { refusal: Some(_), .. } => self.reservation = self.previous.take(),
+            E::Answered { refusal: Some(_), .. } | E::GivenBack { .. } => self.reservation = self.previous.take(),
             E::Answered { refusal: None, .. } => {
                 if let Some(reservation) = &mut self.reservation {
                     reservation.granted = true;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::balancer::{self, Decision};
-use crate::model::{Balancer, Name, Numbers, NumbersByPort, Reason, Request, Seq};
+use crate::model::{Balancer, Name, Numbers, NumbersByPort, Reason, Request, Seen, Seq};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PoolClaim {
@@ -23,6 +23,29 @@ pub struct PoolClaim {
     /// During a move, the reservation that it keeps until the new one serves.
     pub previous: Option<Reservation>,
     pub waiting: Option<Reason>,
+    /// The record behind its last need to move, so that each need is recorded once.
+    pub must_move_since: Option<Seq>,
+    pub put_off: Option<PutOff>,
+}
+
+/// Why a claim has to leave its balancer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MoveCause {
+    /// With who ordered it.
+    Drain(Seen),
+    /// The claim names this address, and the balancer has another.
+    Address(String),
+    /// The claim was edited, and the balancer cannot grant that.
+    Edit(Reason),
+}
+
+/// Why a pool has not acted on a claim yet, although nothing is wrong with it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PutOff {
+    /// Listeners that are on their way out will leave room, so no balancer is bought yet.
+    AwaitsRoom,
+    /// The edit would make this balancer's object too large.
+    LacksBytes(Name),
 }
 
 /// A claim's place on a balancer.
@@ -44,6 +67,19 @@ pub enum Agreement {
     Reached { numbers: NumbersByPort, may_buy: bool },
     /// The pools give back whatever no client knows of.
     NoneInCommon,
+    /// This pool cannot take the claim at all. The pools give back as they do without common numbers.
+    Blocked { pool: Name },
+}
+
+impl Agreement {
+    /// Why the claim waits in `pool`, if that could take it.
+    pub(in crate::model) fn reason_in(&self, pool: &Name) -> Reason {
+        match self {
+            Self::NoneInCommon => Reason::NoCommonPort,
+            Self::Blocked { pool: other } if other != pool => Reason::OtherPool { pool: other.clone() },
+            Self::Blocked { .. } | Self::Reached { .. } => Reason::Comparing,
+        }
+    }
 }
 
 impl PoolClaim {

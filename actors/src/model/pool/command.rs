@@ -16,13 +16,34 @@ pub enum Command {
 }
 
 impl Pool {
-    /// The input that `command` amounts to, or `None` if it changes nothing.
-    pub fn observe(&self, command: Command) -> Option<E> {
+    /// The inputs that `command` amounts to. There are none if it changes nothing.
+    pub fn observe(&self, command: Command) -> Vec<E> {
         match command {
-            Command::Configure(spec, seen) => {
-                let is_news = if self.exists() { self.spec != spec } else { !spec.deleting };
-                is_news.then_some(E::Configured { spec, seen })
-            }
+            Command::Configure(spec, seen) => self.observe_spec(spec, seen),
+            command => Vec::from_iter(self.observe_claim(command)),
+        }
+    }
+
+    /// The driver's reserved ports come with the spec, and are no edit of the pool.
+    fn observe_spec(&self, spec: Arc<PoolSpec>, seen: Seen) -> Vec<E> {
+        let is_news = if self.exists() { self.spec != spec } else { !spec.deleting };
+        if !is_news {
+            return Vec::new();
+        }
+        let (old, new) = (&self.spec.rules.reserved, &spec.rules.reserved);
+        // A pool that is being deleted may close at its first input.
+        if old.iter().flatten().eq(new.iter().flatten()) || spec.deleting {
+            return vec![E::Configured { spec, seen }];
+        }
+        let mut own = PoolSpec::clone(&spec);
+        let ports = std::mem::replace(&mut own.rules.reserved, old.clone());
+        let edit = (!self.exists() || *self.spec != own).then(|| E::Configured { spec: Arc::new(own), seen });
+        edit.into_iter().chain([E::PortsReserved { ports }]).collect()
+    }
+
+    fn observe_claim(&self, command: Command) -> Option<E> {
+        match command {
+            Command::Configure(..) => None,
             _ if !self.exists() => None,
             Command::Ask(request, seen) => {
                 let numbers = match self.claims.get(&request.owner.claim) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Offer, Pool, PoolBalancer, PoolClaim, PoolEvent as E};
 use crate::model::balancer::{Origin, Retire};
-use crate::model::{Balancer, Name, ObjectRef, Reason, Step};
+use crate::model::{Balancer, Batch, Name, ObjectRef, Reason, Seq, Step};
 
 /// What to do about a claim.
 #[derive(Debug, PartialEq, Eq)]
@@ -19,35 +19,16 @@ pub(in crate::model) enum Choice {
 
 pub(super) fn decide(step: &mut Step<Pool>, input: &E) {
     match input {
-        E::Configured { .. } | E::Recovered { .. } | E::Removed { .. } => add_existing(step),
+        E::Configured { .. } | E::Recovered { .. } | E::TakenOver { .. } | E::Removed { .. } => add_existing(step),
         E::Emptied { balancer, unwanted } => {
             if let Some(retire) = step.state().retirement(balancer, *unwanted) {
                 step.emit(E::Retired { balancer: balancer.clone(), retire });
-            }
-        }
-        E::CapacitySeen { claim, offers, obstacle, moving } => {
-            if let Some(known) = step.state().claims.get(claim) {
-                let choice = step.state().choose(known, offers, obstacle.as_ref(), *moving);
-                carry_out(step, claim.clone(), choice);
             }
         }
         _ => {}
     }
     if step.state().spec.deleting && step.state().balancers.is_empty() {
         step.emit(E::Closed {});
-    }
-}
-
-fn carry_out(step: &mut Step<Pool>, claim: ObjectRef, choice: Choice) {
-    match choice {
-        Choice::Nothing => {}
-        Choice::Admit => step.emit(E::Admitted { claim }),
-        Choice::Wait(reason) => step.emit(E::Waiting { claim, reason }),
-        Choice::Reserve(balancer) => step.emit(E::Reserved { claim, balancer }),
-        Choice::Create => {
-            let balancer = add(step, Origin::Created { id: step.meta().id(0) });
-            step.emit(E::Reserved { claim, balancer });
-        }
     }
 }
 
@@ -59,18 +40,32 @@ fn add_existing(step: &mut Step<Pool>) {
     for handle in &spec.existing {
         let origin = Origin::Existing { handle: handle.clone() };
         if !step.state().balancers.values().any(|balancer| balancer.origin == origin) {
-            add(step, origin);
+            step.emit(E::Added { balancer: step.state().next_balancer(), origin });
         }
     }
 }
 
-fn add(step: &mut Step<Pool>, origin: Origin) -> Name {
-    let balancer = Name::from(format!("{}-{}", step.state().name, step.state().last_number + 1));
-    step.emit(E::Added { balancer: balancer.clone(), origin });
-    balancer
-}
-
 impl Pool {
+    fn next_balancer(&self) -> Name {
+        format!("{}-{}", self.name, self.last_number + 1).into()
+    }
+
+    pub(in crate::model) fn carry_out(&mut self, batch: &mut Batch, claim: ObjectRef, choice: Choice, cause: Seq) {
+        let decision = match choice {
+            Choice::Nothing => return,
+            Choice::Admit => E::Admitted { claim },
+            Choice::Wait(reason) => E::Waiting { claim, reason },
+            Choice::Reserve(balancer) => E::Reserved { claim, balancer },
+            Choice::Create => {
+                let balancer = self.next_balancer();
+                let origin = Origin::Created { id: batch.meta.id(0) };
+                batch.run(self, E::Added { balancer: balancer.clone(), origin }, Some(cause));
+                E::Reserved { claim, balancer }
+            }
+        };
+        batch.run(self, decision, Some(cause));
+    }
+
     /// What becomes of a balancer that is empty; `None` if it stays.
     pub(in crate::model) fn retirement(&self, name: &Name, unwanted: bool) -> Option<Retire> {
         let balancer = self.balancers.get(name).filter(|balancer| balancer.retire.is_none())?;
@@ -116,7 +111,7 @@ impl Pool {
         }
         match obstacle {
             // A new balancer would not help with these.
-            Some(reason) if claim.request.placement.address.is_some() || *reason == Reason::NoCommonPort => {
+            Some(reason) if claim.request.placement.address.is_some() || reason.is_joint() => {
                 Choice::Wait(reason.clone())
             }
             _ if self.may_create() => Choice::Create,

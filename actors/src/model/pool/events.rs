@@ -1,12 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agreement, PoolBalancer, PoolSpec, Reservation};
+use super::{Agreement, MoveCause, PoolBalancer, PoolSpec, PutOff, Reservation};
 use crate::model::balancer::{Origin, Retire};
 use crate::model::codec::events;
-use crate::model::{Name, Numbers, ObjectRef, Reason, Request, Seen};
+use crate::model::{Name, Numbers, ObjectRef, Reason, Request, Seen, Seq};
 
 /// A balancer that could take a claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,26 +29,48 @@ events! {
             balancers: BTreeMap<Name, Arc<PoolBalancer>>,
             reservations: BTreeMap<ObjectRef, Vec<Reservation>>,
         }
+        /// Its balancers and their claims, some of which were another tool's until now.
+        Observed "pool-taken-over" 1 TakenOver {
+            spec: Arc<PoolSpec>,
+            balancers: BTreeMap<Name, Arc<PoolBalancer>>,
+            reservations: BTreeMap<ObjectRef, Vec<Reservation>>,
+        }
+        /// The numbers that its driver cannot serve.
+        Observed "ports-reserved" 1 PortsReserved { ports: Option<BTreeSet<u16>> }
         /// `numbers` are those of the pool's choice that outlast the edit.
         Observed "claim-asked" 2 Asked { request: Arc<Request>, numbers: Numbers, seen: Seen }
-        /// As the coordinator of a claim on several pools, it has compared what they all can give.
-        Observed "pools-compared" 1 PoolsCompared { claim: ObjectRef, agreement: Agreement }
-        /// It follows the claim's coordinator, or notes the numbers that a moving claim would keep.
-        Observed "numbers-chosen" 1 NumbersChosen { claim: ObjectRef, numbers: Numbers }
         Observed "claim-withdrawn" 1 Withdrawn { claim: ObjectRef, seen: Seen }
-        /// `obstacle` is a port that kept the claim off a balancer that had room.
-        Observed "capacity-seen" 2 CapacitySeen {
+        Observed "move-finished" 1 MoveFinished { claim: ObjectRef, from: Name }
+        /// The input of a review, whose decisions follow. It holds all that they rest on besides the log.
+        Observed "pool-reviewed" 1 Reviewed { is_patient: bool, obtainable: BTreeSet<String> }
+
+        /// As the coordinator of a claim on several pools, it has compared what they all can give.
+        /// `passed_over` has the first few obstacles to other numbers, each with its pool.
+        Decided "pools-compared" 1 PoolsCompared {
+            claim: ObjectRef,
+            agreement: Agreement,
+            passed_over: Vec<(Name, Reason)>,
+        }
+        /// It follows the claim's coordinator, or notes the numbers that a moving claim would keep.
+        Decided "numbers-chosen" 1 NumbersChosen { claim: ObjectRef, numbers: Numbers }
+        /// `since` is the record that made it necessary.
+        Decided "move-needed" 1 MoveNeeded { claim: ObjectRef, from: Name, cause: MoveCause, since: Seq }
+        /// `obstacle` is a port that kept the claim off a balancer that had room. With an `address`, only the
+        /// balancer there would do.
+        Decided "capacity-seen" 2 CapacitySeen {
             claim: ObjectRef,
             offers: Vec<Offer>,
             obstacle: Option<Reason>,
             moving: bool,
+            address: Option<String>,
         }
-        Observed "reservation-ended" 2 Answered { claim: ObjectRef, balancer: Name, refusal: Option<Reason> }
-        Observed "move-finished" 1 MoveFinished { claim: ObjectRef, from: Name }
+        Decided "claim-put-off" 1 PutOff { claim: ObjectRef, cause: PutOff }
+        Decided "reservation-ended" 2 Answered { claim: ObjectRef, balancer: Name, refusal: Option<Reason> }
+        /// The pool itself ends a reservation, whatever its balancer made of it.
+        Decided "reservation-given-back" 1 GivenBack { claim: ObjectRef, balancer: Name, reason: Reason }
         /// `unwanted`: an operator asked for it to leave the pool.
-        Observed "balancer-emptied" 1 Emptied { balancer: Name, unwanted: bool }
-        Observed "balancer-removed" 1 Removed { balancer: Name }
-
+        Decided "balancer-emptied" 2 Emptied { balancer: Name, unwanted: bool }
+        Decided "balancer-removed" 2 Removed { balancer: Name }
         Decided "balancer-added" 1 Added { balancer: Name, origin: Origin }
         Decided "balancer-retired" 1 Retired { balancer: Name, retire: Retire }
         Decided "claim-reserved" 1 Reserved { claim: ObjectRef, balancer: Name }
@@ -67,6 +89,9 @@ impl PoolEvent {
             | Self::PoolsCompared { claim, .. }
             | Self::NumbersChosen { claim, .. }
             | Self::CapacitySeen { claim, .. }
+            | Self::MoveNeeded { claim, .. }
+            | Self::PutOff { claim, .. }
+            | Self::GivenBack { claim, .. }
             | Self::Answered { claim, .. }
             | Self::MoveFinished { claim, .. }
             | Self::Reserved { claim, .. }
@@ -79,6 +104,8 @@ impl PoolEvent {
     pub fn balancer(&self) -> Option<&Name> {
         match self {
             Self::Answered { balancer, .. }
+            | Self::GivenBack { balancer, .. }
+            | Self::MoveNeeded { from: balancer, .. }
             | Self::MoveFinished { from: balancer, .. }
             | Self::Emptied { balancer, .. }
             | Self::Removed { balancer }

@@ -10,7 +10,7 @@ mod machine;
 mod spec;
 mod state;
 
-pub use claim::{Agreement, PoolClaim, Reservation};
+pub use claim::{Agreement, MoveCause, PoolClaim, PutOff, Reservation};
 pub use command::Command;
 pub(super) use decide::Choice;
 pub use events::{Offer, PoolEvent};

@@ -13,6 +13,22 @@ use crate::model::{
     budget,
 };
 
+/// How many obstacles a comparison names.
+const MOST_PASSED_OVER: usize = 4;
+
+/// What the coordinator has found.
+pub(super) struct Comparison {
+    pub agreement: Agreement,
+    /// What stood in the way of other numbers, each with its pool.
+    pub passed_over: Vec<(Name, Reason)>,
+}
+
+impl Comparison {
+    fn blocked_by(pool: &Name) -> Self {
+        Self { agreement: Agreement::Blocked { pool: pool.clone() }, passed_over: Vec::new() }
+    }
+}
+
 /// What one review knows of the other pools.
 pub(super) struct Coordinator<'a> {
     context: &'a Context<'a>,
@@ -46,29 +62,31 @@ impl<'a> Coordinator<'a> {
     }
 
     /// `None` until every pool has heard the claim's latest form.
-    pub(super) fn compare_pools(&mut self, own: &Pool, forecast: &Forecast, known: &PoolClaim) -> Option<Agreement> {
+    pub(super) fn compare_pools(&mut self, own: &Pool, forecast: &Forecast, known: &PoolClaim) -> Option<Comparison> {
         let request = &known.request;
         let claim = &request.owner.claim;
         for name in request.placement.pools.iter().filter(|name| **name != own.name) {
             self.open(name, own);
         }
         let mut parties = Vec::new();
-        let mut is_blocked = false;
+        let mut blocker = None;
         for name in &request.placement.pools {
             if *name == own.name {
                 parties.push(Party { pool: own, forecast, known });
             } else if let Some(Follower { recorded, expected, forecast }) = self.followers.get(name) {
                 let recorded = recorded.claims.get(claim).filter(|its| its.request.has_same_ports(request))?;
                 // Its own reason can be one that no search for numbers sees.
-                let has_own_reason = recorded.waiting.as_ref().is_some_and(|reason| *reason != Reason::NoCommonPort);
-                is_blocked |= recorded.reservation.is_none() && has_own_reason;
+                let has_own_reason = recorded.waiting.as_ref().is_some_and(|reason| !reason.is_joint());
+                if recorded.reservation.is_none() && has_own_reason {
+                    blocker = blocker.or(Some(name));
+                }
                 parties.push(Party { pool: expected, forecast, known: expected.claims.get(claim)? });
             } else {
-                is_blocked = true;
+                blocker = blocker.or(Some(name));
             }
         }
-        if is_blocked {
-            return Some(Agreement::NoneInCommon);
+        if let Some(pool) = blocker {
+            return Some(Comparison::blocked_by(pool));
         }
         let fixed = joint::fixed_numbers(request, own, self.context.recorded);
         Some(agree(&parties, known.agreement.as_ref(), &fixed, self.context))
@@ -117,7 +135,8 @@ impl Follower {
         let obstacle = self.forecast.address_obstacle(&self.expected, &known, context);
         let batch = &mut Batch::new(meta);
         batch.run(&mut self.expected, E::NumbersChosen { claim: claim.clone(), numbers }, None);
-        batch.run(&mut self.expected, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving: false }, None);
+        let choice = self.expected.choose(&known, &offers, obstacle.as_ref(), false);
+        self.expected.carry_out(batch, claim.clone(), choice, known.revised);
         if let Some(reservation) = self.expected.claims.get(claim).and_then(|known| known.reservation.as_ref()) {
             self.forecast.assume(&self.expected, reservation);
         }
@@ -126,7 +145,7 @@ impl Follower {
 
 /// Buying no balancer comes first, then keeping the `last` agreement, and then the numbers that a party has.
 /// A party may still have those of the agreement before, and going back to them might never end.
-fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, context: &Context) -> Agreement {
+fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, context: &Context) -> Comparison {
     let mut earlier = Vec::new();
     if let Some(Agreement::Reached { numbers, .. }) = last {
         earlier.push(numbers);
@@ -140,27 +159,55 @@ fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, con
             let given = Numbers::Required(given.clone());
             let candidates: Vec<_> = parties.iter().map(|party| party.candidates(&given, may_buy, context)).collect();
             if candidates.iter().all(|party| !party.balancers.is_empty())
-                && let Some(numbers) = search(&candidates, &[], &given)
+                && let Some((numbers, passed_over)) = search(&candidates, &[], &given)
             {
-                return Agreement::Reached { numbers, may_buy };
+                return Comparison { agreement: Agreement::Reached { numbers, may_buy }, passed_over };
             }
         }
     }
-    Agreement::NoneInCommon
+    let fixed = Numbers::Required(fixed.clone());
+    match parties.iter().find(|party| party.candidates(&fixed, true, context).balancers.is_empty()) {
+        Some(party) => Comparison::blocked_by(&party.pool.name),
+        None => Comparison { agreement: Agreement::NoneInCommon, passed_over: Vec::new() },
+    }
 }
 
+type Picked<'a> = [(&'a Request, &'a Balancer)];
+
 /// Picks a balancer of each party that is left, so that all have numbers in common with those `picked`.
-fn search(left: &[Candidates], picked: &[(&Request, &Balancer)], given: &Numbers) -> Option<NumbersByPort> {
+fn search(left: &[Candidates], picked: &Picked, given: &Numbers) -> Option<(NumbersByPort, Vec<(Name, Reason)>)> {
     let (next, left) = left.split_first()?;
     next.balancers.iter().find_map(|balancer| {
         let picked = [picked, &[(next.request, balancer)]].concat();
         let numbers = common_numbers(&picked, given)?;
-        if left.is_empty() { Some(numbers) } else { search(left, &picked, given) }
+        if !left.is_empty() {
+            return search(left, &picked, given);
+        }
+        let passed_over = passed_over(&picked, &numbers);
+        Some((numbers, passed_over))
     })
 }
 
+/// What keeps the first ports from the numbers that they want, and from the next few.
+fn passed_over(picked: &Picked, numbers: &NumbersByPort) -> Vec<(Name, Reason)> {
+    let obstacle = |key: ListenerKey| {
+        picked.iter().find_map(|(request, balancer)| {
+            let forbidden =
+                (!balancer.spec.rules.allows(key.port)).then_some(Reason::PortNotAllowed { port: key.port });
+            Some((balancer.spec.pool()?.clone(), balancer.obstacle(request, &key).or(forbidden)?))
+        })
+    };
+    let ports = picked.iter().take(1).flat_map(|(request, _)| &request.ports).filter(|port| port.exact.is_none());
+    let skipped = ports.flat_map(|port| {
+        let agreed = numbers.get(&port.wanted).copied();
+        let before_agreed = (port.wanted.port..=u16::MAX).take_while(move |number| Some(*number) != agreed);
+        before_agreed.take(MOST_PASSED_OVER).map(|number| port.at(number))
+    });
+    skipped.filter_map(obstacle).take(MOST_PASSED_OVER).collect()
+}
+
 /// Each balancer is known to take the numbers that are given or exact, so only the others are chosen.
-fn common_numbers(picked: &[(&Request, &Balancer)], given: &Numbers) -> Option<NumbersByPort> {
+fn common_numbers(picked: &Picked, given: &Numbers) -> Option<NumbersByPort> {
     let mut rules = PortRules::default();
     for (_, balancer) in picked {
         rules.from = rules.from.max(balancer.spec.rules.from);

@@ -192,7 +192,7 @@ fn is_failing(balancer: &Balancer) -> bool {
 }
 
 fn suppose(balancer: &mut Arc<Balancer>, command: Command, meta: Meta) {
-    if let Some(input) = balancer.observe(command) {
+    for input in balancer.observe(command) {
         Batch::new(meta).run(Arc::make_mut(balancer), input, None);
     }
 }

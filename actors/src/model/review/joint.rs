@@ -4,11 +4,11 @@
 //! reserves exactly those. No listener is created until all have granted. So if one cannot, the others
 //! give back their reservations, and no client has seen a port.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::pool::{Agreement, PoolClaim};
-use crate::model::{Balancer, ListenerKey, NumbersByPort, ObjectRef, Pool, Recorded, Request};
+use crate::model::{Balancer, ListenerKey, Name, NumbersByPort, ObjectRef, Pool, Recorded, Request};
 
 /// What the pool `name` knows of a claim. `own` may be ahead of its record.
 fn claim_in(name: &str, claim: &ObjectRef, own: &Pool, recorded: &dyn Recorded) -> Option<Arc<PoolClaim>> {
@@ -19,7 +19,7 @@ fn claim_in(name: &str, claim: &ObjectRef, own: &Pool, recorded: &dyn Recorded) 
 pub(super) fn agreement(request: &Request, own: &Pool, recorded: &dyn Recorded) -> Option<Agreement> {
     let coordinator = request.placement.coordinator()?;
     if *coordinator != own.name && recorded.pool(coordinator).is_none() {
-        return Some(Agreement::NoneInCommon);
+        return Some(Agreement::Blocked { pool: coordinator.clone() });
     }
     let known = claim_in(coordinator, &request.owner.claim, own, recorded)?;
     if known.request.has_same_ports(request) { known.agreement.clone() } else { None }
@@ -61,10 +61,10 @@ pub(super) fn or(first: NumbersByPort, mut second: NumbersByPort) -> NumbersByPo
     second
 }
 
-/// The listeners of `balancer` that must not be created yet, since not all of their claim's pools
-/// have granted the number.
-pub(crate) fn held_back(balancer: &Balancer, recorded: &dyn Recorded) -> BTreeSet<ListenerKey> {
-    let mut held_back = BTreeSet::new();
+/// The listeners of `balancer` that must not be created yet, each with those of its claim's pools
+/// that have not granted the number.
+pub(crate) fn held_back(balancer: &Balancer, recorded: &dyn Recorded) -> BTreeMap<ListenerKey, Vec<Name>> {
+    let mut held_back = BTreeMap::new();
     let own_pool = balancer.spec.pool_name();
     for (key, listener) in balancer.unfinished_listeners() {
         let grant = &listener.grant;
@@ -79,8 +79,10 @@ pub(crate) fn held_back(balancer: &Balancer, recorded: &dyn Recorded) -> BTreeSe
         // The claim's latest form counts, which the pool may not have passed on.
         let latest = recorded.pool(own_pool).and_then(|pool| pool.claims.get(claim).cloned());
         let pools = latest.as_ref().map_or(&grant.placement.pools, |known| &known.request.placement.pools);
-        if pools.iter().any(|pool| **pool != *own_pool && progress_in(pool, claim, key, recorded) == Progress::None) {
-            held_back.insert(key.clone());
+        let lacks_it = |pool: &&Name| ***pool != *own_pool && progress_in(pool, claim, key, recorded) == Progress::None;
+        let lacking: Vec<_> = pools.iter().filter(lacks_it).cloned().collect();
+        if !lacking.is_empty() {
+            held_back.insert(key.clone(), lacking);
         }
     }
     held_back

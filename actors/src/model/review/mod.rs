@@ -1,5 +1,5 @@
 //! What a pool makes of its balancers' recorded state: it ends reservations, places claims, and retires
-//! balancers. Whatever it acts on becomes an input, so its decisions can be run again without them.
+//! balancers. It reads only the log up to its own first record, so its decisions can be made again from there.
 
 mod common_ports;
 mod context;

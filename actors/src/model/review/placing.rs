@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::common_ports::Coordinator;
+use super::common_ports::{Comparison, Coordinator};
 use super::context::Balancers;
 use super::forecast::Forecast;
 use super::{Context, joint};
 use crate::model::balancer::Decision;
 use crate::model::budget::{self, Budget};
-use crate::model::pool::{Agreement, Choice, Offer, PoolClaim, Reservation};
-use crate::model::{Batch, Meta, Numbers, NumbersByPort, ObjectRef, Pool, PoolEvent as E, Reason};
+use crate::model::pool::{Agreement, Choice, MoveCause, Offer, PoolClaim, PutOff, Reservation};
+use crate::model::{Batch, Meta, Numbers, NumbersByPort, ObjectRef, Pool, PoolEvent as E, Reason, Seq};
 
 pub(super) struct Placer<'a> {
     context: &'a Context<'a>,
@@ -27,13 +27,12 @@ pub(super) struct Placer<'a> {
 }
 
 /// What a claim's other pools leave this one free to do.
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Leeway {
     Full,
     /// The numbers were chosen for being free on the balancers that there are.
     NoNewBalancer,
-    /// The pools have no numbers in common, so it gets no first reservation.
-    NoReservation,
+    /// The pools have not agreed, for this reason, so it gets no first reservation.
+    NoReservation(Reason),
 }
 
 /// What a pool sees of its balancers for one claim.
@@ -107,12 +106,13 @@ impl<'a> Placer<'a> {
                 self.coordinate(pool, batch, &known)?;
             }
             leeway = self.follow_agreement(pool, batch, claim)?;
-        } else if self.must_move(&known) {
+        }
+        let moving = self.note_move(pool, batch, claim);
+        if moving && !known.request.placement.is_joint() {
             choose_numbers(pool, batch, claim, self.numbers_to_keep(&known)?);
         }
 
         let known = pool.claims.get(claim)?;
-        let moving = self.must_move(known);
         if known.reservation.is_some() && !moving {
             return Some((Capacity::default(), leeway));
         }
@@ -122,41 +122,53 @@ impl<'a> Placer<'a> {
 
     fn place(&mut self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, capacity: Capacity, leeway: Leeway) {
         let Some(known) = pool.claims.get(claim).cloned() else { return };
-        let Capacity { mut offers, mut obstacle, moving } = capacity;
+        let Capacity { offers, obstacle, moving } = capacity;
         let mut choice = pool.choose(&known, &offers, obstacle.as_ref(), moving);
-        if self.is_barred(&known, &choice, leeway) {
-            offers.clear();
-            obstacle = Some(Reason::NoCommonPort);
-            choice = pool.choose(&known, &offers, obstacle.as_ref(), moving);
+        if let Some(reason) = self.bar(&known, &choice, leeway) {
+            choice = pool.choose(&known, &[], Some(&reason), moving);
         }
-        if choice == Choice::Nothing || self.must_wait(pool, &known, &choice, batch.meta) {
+        if choice == Choice::Nothing {
             return;
         }
-        batch.run(pool, E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving }, Some(known.revised));
+        if let Some(cause) = self.put_off(pool, &known, &choice, batch.meta) {
+            if known.put_off.as_ref() != Some(&cause) {
+                batch.run(pool, E::PutOff { claim: claim.clone(), cause }, Some(known.revised));
+            }
+            return;
+        }
+        let mut cause = known.revised;
+        if rests_on_capacity(&choice) {
+            let address = known.request.placement.address.clone();
+            let seen = E::CapacitySeen { claim: claim.clone(), offers, obstacle, moving, address };
+            cause = batch.meta.seq;
+            batch.run(pool, seen, Some(known.revised));
+        }
+        let is_wait = matches!(choice, Choice::Wait(_));
+        pool.carry_out(batch, claim.clone(), choice, cause);
 
         let Some(reservation) = pool.claims.get(claim).and_then(|known| known.reservation.as_ref()) else { return };
         self.last_reservation = Some(reservation.clone());
-        if !matches!(choice, Choice::Wait(_)) {
+        if !is_wait {
             self.budget.promise(reservation);
         }
     }
 
-    /// Whether the claim's other pools rule the choice out.
-    fn is_barred(&self, known: &PoolClaim, choice: &Choice, leeway: Leeway) -> bool {
+    /// Why the claim's other pools rule the choice out, if they do.
+    fn bar(&self, known: &PoolClaim, choice: &Choice, leeway: Leeway) -> Option<Reason> {
         if !matches!(choice, Choice::Reserve(_) | Choice::Create) {
-            return false;
+            return None;
         }
         // Such a claim moves for a drain or an address, and not for its numbers.
         let fits_where_it_is = || {
             let balancer = known.reservation.as_ref().and_then(|it| self.balancers.get(&it.balancer));
             balancer.is_some_and(|balancer| balancer.fits(&known.request, &known.numbers).is_ok())
         };
-        known.numbers.are_missing_for(&known.request)
-            || match leeway {
-                Leeway::Full => false,
-                Leeway::NoNewBalancer => *choice == Choice::Create && !fits_where_it_is(),
-                Leeway::NoReservation => known.reservation.is_none(),
-            }
+        let lacks_numbers = known.numbers.are_missing_for(&known.request);
+        match leeway {
+            Leeway::NoReservation(reason) => (lacks_numbers || known.reservation.is_none()).then_some(reason),
+            Leeway::NoNewBalancer if *choice == Choice::Create && !fits_where_it_is() => Some(Reason::Comparing),
+            Leeway::NoNewBalancer | Leeway::Full => lacks_numbers.then_some(Reason::Comparing),
+        }
     }
 
     /// Records what the claim's pools have in common, if that is news. `None` if it is too early to say.
@@ -165,7 +177,7 @@ impl<'a> Placer<'a> {
         let forecast =
             self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
         let coordinator = self.coordinator.get_or_insert_with(|| Coordinator::new(self.context, meta));
-        let agreement = coordinator.compare_pools(pool, forecast, known)?;
+        let Comparison { agreement, passed_over } = coordinator.compare_pools(pool, forecast, known)?;
         let is_news = match (&known.agreement, &agreement) {
             // Once the balancer is bought, the same numbers need none.
             (Some(Agreement::Reached { numbers: old, .. }), Agreement::Reached { numbers, may_buy: false }) => {
@@ -176,7 +188,7 @@ impl<'a> Placer<'a> {
         if is_news {
             coordinator.expect(&known.request, &agreement);
             let claim = known.request.owner.claim.clone();
-            batch.run(pool, E::PoolsCompared { claim, agreement }, Some(known.revised));
+            batch.run(pool, E::PoolsCompared { claim, agreement, passed_over }, Some(known.revised));
         }
         Some(())
     }
@@ -196,25 +208,24 @@ impl<'a> Placer<'a> {
             return Some(if may_buy { Leeway::Full } else { Leeway::NoNewBalancer });
         }
 
+        let reason = agreement.reason_in(&pool.name);
         let served = joint::served_in(&known, &known.request, recorded);
         if served.is_empty() {
-            give_back_reservations(pool, batch, &known);
+            give_back(pool, batch, &known, known.reservations(), &reason);
         } else {
-            self.give_back_unknown_previous(pool, batch, &known);
+            give_back(pool, batch, &known, known.previous.iter().filter(|it| self.is_unknown(it)), &reason);
             // A port that serves here takes no other number until every pool can give that.
             fixed.retain(|port, number| served.get(port) == Some(number));
         }
         choose_numbers(pool, batch, claim, fixed);
-        Some(Leeway::NoReservation)
+        Some(Leeway::NoReservation(reason))
     }
 
-    /// Ends a move whose old place no client knows of.
-    fn give_back_unknown_previous(&self, pool: &mut Pool, batch: &mut Batch, known: &PoolClaim) {
-        let Some(previous) = &known.previous else { return };
-        if self.balancers.get(&previous.balancer).is_none_or(|balancer| balancer.served(&previous.request).is_empty()) {
-            let claim = known.request.owner.claim.clone();
-            batch.run(pool, E::MoveFinished { claim, from: previous.balancer.clone() }, Some(known.revised));
-        }
+    /// Whether no client can know of this place.
+    fn is_unknown(&self, reservation: &Reservation) -> bool {
+        self.balancers
+            .get(&reservation.balancer)
+            .is_none_or(|balancer| balancer.served(&reservation.request).is_empty())
     }
 
     /// Those of its oldest reservation, which is the one that clients know.
@@ -226,13 +237,33 @@ impl<'a> Placer<'a> {
         Some(served)
     }
 
-    fn must_move(&self, known: &PoolClaim) -> bool {
+    /// Returns whether the claim has to move, and records why if that is news.
+    fn note_move(&self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef) -> bool {
+        let Some(known) = pool.claims.get(claim).cloned() else { return false };
         let Some(reservation) = &known.reservation else { return false };
-        let Some(balancer) = self.balancers.get(&reservation.balancer) else { return false };
-        let Some(arrived) = reservation.on(balancer) else { return false };
-        balancer.controls.drain && !known.request.placement.stay
-            || balancer.lacks_address(reservation.request.placement.address.as_deref())
-            || matches!(arrived.decision, Decision::Waiting { movable: true, .. })
+        let Some((cause, since)) = self.cause_to_move(&known, reservation) else { return false };
+        if known.must_move_since != Some(since) {
+            let from = reservation.balancer.clone();
+            batch.run(pool, E::MoveNeeded { claim: claim.clone(), from, cause, since }, Some(since));
+        }
+        true
+    }
+
+    /// With the record behind it.
+    fn cause_to_move(&self, known: &PoolClaim, reservation: &Reservation) -> Option<(MoveCause, Seq)> {
+        let balancer = self.balancers.get(&reservation.balancer)?;
+        let arrived = reservation.on(balancer)?;
+        let named = reservation.request.placement.address.as_deref();
+        if balancer.controls.drain && !known.request.placement.stay {
+            let (since, seen) = balancer.drain_order.clone().unwrap_or((arrived.id, Default::default()));
+            Some((MoveCause::Drain(seen), since))
+        } else if balancer.lacks_address(named) {
+            Some((MoveCause::Address(named?.to_owned()), arrived.decided))
+        } else if let Decision::Waiting { reason, movable: true } = &arrived.decision {
+            Some((MoveCause::Edit(reason.clone()), arrived.decided))
+        } else {
+            None
+        }
     }
 
     fn offers(&mut self, pool: &Pool, known: &PoolClaim, meta: Meta) -> (Vec<Offer>, Option<Reason>) {
@@ -262,23 +293,33 @@ impl<'a> Placer<'a> {
         true
     }
 
-    /// Whether a choice is put off, without a record.
-    fn must_wait(&mut self, pool: &Pool, known: &PoolClaim, choice: &Choice, meta: Meta) -> bool {
+    /// Why a choice is not carried out yet, if it is not.
+    fn put_off(&mut self, pool: &Pool, known: &PoolClaim, choice: &Choice, meta: Meta) -> Option<PutOff> {
         match (choice, &known.reservation) {
-            // An edit that its balancer has no bytes for, unless it is leaving anyway.
             (Choice::Admit, Some(Reservation { balancer, .. })) if known.has_pending_edit() => {
-                !self.balancers.get(balancer).is_some_and(|balancer| balancer.controls.drain)
-                    && !self.budget.allows_edit(pool, balancer, known)
+                let is_leaving = self.balancers.get(balancer).is_some_and(|balancer| balancer.controls.drain);
+                let must_wait = !is_leaving && !self.budget.allows_edit(pool, balancer, known);
+                must_wait.then(|| PutOff::LacksBytes(balancer.clone()))
             }
             (Choice::Create, _) if self.context.is_patient => {
                 let later =
                     self.after_departures.get_or_insert_with(|| Forecast::after_departures(pool, self.balancers, meta));
                 let will_have_room = later.keep_room_for(pool, known);
                 self.is_waiting_for_room |= will_have_room;
-                will_have_room
+                will_have_room.then_some(PutOff::AwaitsRoom)
             }
-            _ => false,
+            _ => None,
         }
+    }
+}
+
+/// Whether the room on the pool's balancers had a say in it.
+fn rests_on_capacity(choice: &Choice) -> bool {
+    match choice {
+        Choice::Nothing | Choice::Admit => false,
+        Choice::Reserve(_) | Choice::Create => true,
+        Choice::Wait(Reason::TooManyPorts { .. } | Reason::NamespaceLimit { .. } | Reason::PoolDeleting) => false,
+        Choice::Wait(reason) => !reason.is_joint(),
     }
 }
 
@@ -292,10 +333,16 @@ fn choose_numbers(pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, numbers
 }
 
 /// All or none: a place that no client knows of is given back.
-fn give_back_reservations(pool: &mut Pool, batch: &mut Batch, known: &PoolClaim) {
-    for reservation in known.reservations() {
+fn give_back<'a>(
+    pool: &mut Pool,
+    batch: &mut Batch,
+    known: &PoolClaim,
+    reservations: impl Iterator<Item = &'a Reservation>,
+    reason: &Reason,
+) {
+    for reservation in reservations {
         let claim = known.request.owner.claim.clone();
         let balancer = reservation.balancer.clone();
-        batch.run(pool, E::Answered { claim, balancer, refusal: Some(Reason::NoCommonPort) }, Some(known.revised));
+        batch.run(pool, E::GivenBack { claim, balancer, reason: reason.clone() }, Some(known.revised));
     }
 }

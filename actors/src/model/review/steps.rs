@@ -1,16 +1,40 @@
 //! The steps of one review.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::context::Balancers;
 use super::placing::Placer;
 use super::{Context, Memory, joint};
-use crate::model::balancer::Decision;
+use crate::model::balancer::{Decision, Spec};
 use crate::model::pool::QueueKey;
 use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Pool, PoolEvent as E, Reason};
 
 /// Returns whether any claim waits for listeners that are on their way out.
 pub(crate) fn review(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Memory) -> bool {
+    let (input_meta, input_place) = (batch.meta, batch.entries.len());
+    batch.run(pool, E::Reviewed { is_patient: context.is_patient, obtainable: BTreeSet::new() }, None);
+    let found_obtainable = RefCell::new(BTreeSet::new());
+    let can_get_address = &|spec: &Spec, address: &str| {
+        let can_get = (context.can_get_address)(spec, address);
+        found_obtainable.borrow_mut().extend(can_get.then(|| address.to_owned()));
+        can_get
+    };
+    let is_waiting = decide(pool, batch, &Context { can_get_address, ..*context }, memory);
+
+    match &mut batch.entries[input_place..] {
+        [Entry { event: Event::Pool(_, E::Reviewed { obtainable, .. }), .. }, _, ..] => {
+            *obtainable = found_obtainable.into_inner();
+        }
+        _ => {
+            batch.entries.truncate(input_place);
+            batch.meta = input_meta;
+        }
+    }
+    is_waiting
+}
+
+fn decide(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Memory) -> bool {
     let balancers = context.balancers_of(pool);
     let first_entry = batch.entries.len();
     memory.follow(&balancers);
@@ -83,8 +107,8 @@ fn remove_closed_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balan
         for known in pool.claims.clone().values() {
             if known.reservation.as_ref().is_some_and(|reservation| reservation.balancer == balancer) {
                 let claim = known.request.owner.claim.clone();
-                let refusal = Some(Reason::Unschedulable);
-                batch.run(pool, E::Answered { claim, balancer: balancer.clone(), refusal }, None);
+                let reason = Reason::Unschedulable;
+                batch.run(pool, E::GivenBack { claim, balancer: balancer.clone(), reason }, None);
                 homeless.push(QueueKey::of(known));
             }
         }

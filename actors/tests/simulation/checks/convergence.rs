@@ -114,7 +114,7 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
                     "{claim} has other ports than it asks for"
                 );
             }
-            Decision::Waiting { reason: Reason::NoCommonPort, .. } => {}
+            Decision::Waiting { reason, .. } if reason.is_joint() => {}
             Decision::Waiting { reason, .. } if !reason.is_passing() => {
                 assert!(
                     balancer.fits(&reservation.request, &reservation.numbers).is_err(),
@@ -127,10 +127,9 @@ fn check_claim(world: &World, pool: &Pool, claim: &ObjectRef, known: &PoolClaim)
     }
     let reason = known.waiting.as_ref().unwrap_or_else(|| panic!("{claim} waits without a reason"));
     assert!(!reason.is_passing(), "{claim} never stops waiting: {reason}");
-    if matches!(
-        *reason,
-        Reason::NoCommonPort | Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. }
-    ) {
+    if reason.is_joint()
+        || matches!(*reason, Reason::PoolDeleting | Reason::NamespaceLimit { .. } | Reason::TooManyPorts { .. })
+    {
         return;
     }
     for balancer in pool.balancers.keys().map(|name| &world.balancers[name]).filter(|found| found.is_schedulable()) {

@@ -28,7 +28,9 @@ pub fn check(run: &Run) {
         }
         let is_untouched = requests.iter().all(|(pool, _)| {
             let known = world.pools.get(pool).and_then(|pool| pool.claims.get(claim));
-            known.is_some_and(|known| known.reservation.is_none() && known.waiting == Some(Reason::NoCommonPort))
+            known.is_some_and(|known| {
+                known.reservation.is_none() && known.waiting.as_ref().is_some_and(Reason::is_joint)
+            })
         });
         if is_untouched && let Some(number) = common_number(world, &requests) {
             panic!("{claim} waits although both pools have {number} free");

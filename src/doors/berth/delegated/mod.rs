@@ -16,6 +16,7 @@ mod in_place;
 mod original;
 mod qualify;
 mod repair;
+mod rewrite;
 mod write;
 
 pub(super) use admit::{admit, is_selectable};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_actors::model::{BalancerEvent, Event, Name, ObjectRef};
+use berth_actors::model::{BalancerEvent, Event, Name, ObjectRef, SystemEvent};
 use berth_actors::{Commit, Desired, State};
 
 use super::annotations::carried_claim;
@@ -72,6 +72,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, 
         env.memory.refusals.lock().remove(object);
         return Ok(false);
     };
+    let rewrite = plan.due.rewrite();
     let written = take(writer, object, plan.due).await;
     match &written {
         Ok(_) => {
@@ -86,6 +87,11 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<bool, 
     }
     if matches!(written, Ok(true)) {
         (env.note_service_write)(&plan.effect);
+        env.engine.note(rewrite.map(|(service, rewrite)| SystemEvent::ServiceRewritten {
+            claim: object.clone(),
+            service,
+            rewrite,
+        }));
     }
     written
 }
@@ -136,7 +142,7 @@ pub fn on_commit(queue: &Queue, commit: &Commit) {
     for entry in &commit.entries {
         match &entry.event {
             Event::Balancer(_, BalancerEvent::PortReleasing { .. }) => has_released = true,
-            Event::Balancer(_, BalancerEvent::TenureEnded { tenure }) => owners.push(&tenure.owner),
+            Event::Balancer(_, BalancerEvent::TenureEnded { tenure, .. }) => owners.push(&tenure.owner),
             _ => {}
         }
     }

@@ -1,8 +1,8 @@
-//! What the conditions say is wrong, gathered for the console, `why`, `doctor` and the metrics.
+//! What the conditions say is wrong, gathered for the log, `doctor` and the metrics.
 //!
 //! Nothing is judged here a second time, so none of those can disagree with `kubectl`.
 
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{KnownProblem, Name, ObjectRef, Severity};
 
 use super::backends::BACKENDS_AVAILABLE;
 use super::claim::FLOWS_KEPT;
@@ -10,7 +10,6 @@ use super::ignored;
 use crate::api::{Condition, parse_time};
 use crate::cluster::{Cluster, Object, PortClaim};
 use crate::doors::berth::claim::generated_for;
-use crate::history::{LiveProblem, Severity};
 use crate::reconcile::objects::Reader;
 use crate::reconcile::status::PENDING;
 
@@ -20,31 +19,31 @@ const WAITS: [&str; 8] =
 /// While one of these is False, a port may not answer.
 const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
 
-pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<LiveProblem> {
+pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<KnownProblem> {
     let mut problems = Vec::new();
     for pool in cluster.pools.iter() {
         let Some(status) = pool.get().and_then(|pool| pool.status.as_ref()) else { continue };
         problems.extend(found_in(
             &status.conditions,
-            LiveProblem { pool: Some(pool.meta.name().into()), ..LiveProblem::default() },
+            KnownProblem { pool: Some(pool.meta.name().into()), ..KnownProblem::default() },
         ));
     }
     for balancer in cluster.balancers.iter() {
         let Some(status) = balancer.get().and_then(|balancer| balancer.status.as_ref()) else { continue };
         let pool = Some(status.pool.as_str().into());
         let balancer = Some(balancer.meta.name().into());
-        problems.extend(found_in(&status.conditions, LiveProblem { balancer, pool, ..LiveProblem::default() }));
+        problems.extend(found_in(&status.conditions, KnownProblem { balancer, pool, ..KnownProblem::default() }));
     }
-    problems.extend(cluster.claims.iter().filter_map(|claim| of_claim(claim)).flatten());
+    problems.extend(cluster.claims.iter().filter_map(|claim| of_claim(reader, claim)).flatten());
 
     for meta in cluster.services.strays().chain(cluster.pods.strays()) {
-        let subject = LiveProblem { object: Some(meta.object.clone()), ..LiveProblem::default() };
+        let subject = KnownProblem { object: Some(meta.object.clone()), ..KnownProblem::default() };
         problems.extend(found_in(ignored::of_bystander(cluster, reader, meta).as_slice(), subject));
     }
     problems
 }
 
-fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<LiveProblem>> {
+fn of_claim(reader: &Reader, claim: &Object<PortClaim>) -> Option<Vec<KnownProblem>> {
     let body = claim.get()?;
     let status = body.status.as_ref().filter(|status| status.conditions.iter().any(is_problem))?;
     let (object, target) = match generated_for(claim) {
@@ -56,18 +55,39 @@ fn of_claim(claim: &Object<PortClaim>) -> Option<Vec<LiveProblem>> {
     };
     let balancer = status.endpoints.first().map(|endpoint| endpoint.balancer.as_str().into());
     let pool = Some(body.spec.pool.as_str().into());
-    Some(found_in(
-        &status.conditions,
-        LiveProblem { object: Some(object), target, balancer, pool, ..LiveProblem::default() },
-    ))
+    let subject = KnownProblem { object: Some(object.clone()), target, balancer, pool, ..KnownProblem::default() };
+    let mut problems = found_in(&status.conditions, subject);
+    if !body.spec.also_pools.is_empty() {
+        for problem in &mut problems {
+            let (pool, balancer) = place_of_joint(reader, &object, &body.spec.also_pools, &problem.message);
+            problem.pool = pool.or(problem.pool.take());
+            problem.balancer = balancer;
+        }
+    }
+    Some(problems)
+}
+
+/// The pool and the balancer that a joint claim's condition names. Those that it does not name may be healthy.
+fn place_of_joint(
+    reader: &Reader,
+    claim: &ObjectRef,
+    further: &[String],
+    message: &str,
+) -> (Option<Name>, Option<Name>) {
+    let names = |name: &str| message.split(' ').any(|word| word.strip_suffix(':') == Some(name));
+    match reader.reservations(claim).into_iter().find(|(balancer, _)| names(&balancer.name)) {
+        Some((balancer, _)) => (balancer.spec.pool().cloned(), Some(balancer.name.clone())),
+        None => (further.iter().find(|pool| names(pool)).map(|pool| pool.as_str().into()), None),
+    }
 }
 
 fn is_problem(condition: &Condition) -> bool {
     !condition.holds() && condition.reason != PENDING && condition.kind != FLOWS_KEPT
 }
 
-fn found_in(conditions: &[Condition], subject: LiveProblem) -> Vec<LiveProblem> {
-    let problem = |condition: &Condition| LiveProblem {
+fn found_in(conditions: &[Condition], subject: KnownProblem) -> Vec<KnownProblem> {
+    let problem = |condition: &Condition| KnownProblem {
+        aspect: condition.kind.clone(),
         reason: condition.reason.clone(),
         message: condition.message.clone(),
         severity: severity(condition),

@@ -14,9 +14,6 @@ use super::served::Lbcf;
 use crate::reconcile::objects::Reader;
 
 pub fn desired(lbcf: &Lbcf, reader: &Reader, subject: &ObjectRef, seen: Seen) -> Vec<Desired> {
-    if let Some(data_dir) = &reader.settings.data_dir {
-        lbcf.memory.written.keep_in(data_dir);
-    }
     let mut desired = match subject.kind() {
         kind if kind == lbcf.balancers.id => return balancers::of_load_balancer(lbcf, reader, subject),
         kind if kind == lbcf.groups.id => Vec::new(),

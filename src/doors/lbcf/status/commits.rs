@@ -10,9 +10,26 @@ use crate::doors::lbcf::served::Lbcf;
 use crate::reconcile::status::{Env, Queue, Task};
 
 pub fn on_start(lbcf: &Lbcf, env: &Env) {
+    if let Some(data_dir) = &env.shared.settings.data_dir {
+        lbcf.memory.written.import(data_dir, || possible_records(lbcf, env));
+    }
+    // A record may have gone while no Berth ran, and its mark must go too.
+    lbcf.memory.written.all().iter().for_each(|record| env.queue.add(Task::Record, record));
     for balancer in env.shared.view.balancers().iter().filter(|balancer| lbcf.object_of(&balancer.name).is_some()) {
         touch_all(lbcf, &env.queue, balancer);
     }
+}
+
+/// Those that exist, and those that the log's backends would have.
+fn possible_records(lbcf: &Lbcf, env: &Env) -> Vec<ObjectRef> {
+    let cache = env.shared.cache.read();
+    let mut records: Vec<_> =
+        cache.cluster.part(lbcf.tables()).records.iter().map(|it| it.meta.object.clone()).collect();
+    for balancer in env.shared.view.balancers().iter().filter(|balancer| lbcf.object_of(&balancer.name).is_some()) {
+        let backends = balancer.backends(None).into_iter().flat_map(|backends| backends.all());
+        records.extend(backends.map(|(key, _)| lbcf.record_of(&balancer.name, key)));
+    }
+    records
 }
 
 pub fn on_commit(lbcf: &Lbcf, queue: &Queue, commit: &Commit) {

@@ -10,10 +10,12 @@ mod finalizer;
 mod group;
 mod jobs;
 mod judge;
+mod problems;
 mod record;
 mod record_copy;
 
 pub use commits::{on_commit, on_start};
 pub use jobs::{add, write};
 pub use judge::Judge;
+pub use problems::live_problems;
 pub use record::abandon;

@@ -158,8 +158,9 @@ async fn remove(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef, meta: 
         return metrics.time(lbcf.records.kind, "Delete", writer.delete(lbcf.records, meta)).await;
     }
     if let Some(meta) = meta {
-        lbcf.memory.written.release(object).map_err(ApiError::other)?;
+        lbcf.memory.written.release(object).await.map_err(ApiError::other)?;
         writer.set_finalizer(lbcf.records, meta, &lbcf.record_finalizer(), false).await?;
     }
-    lbcf.memory.written.remove(object).map_err(ApiError::other)
+    lbcf.memory.written.remove(object);
+    Ok(())
 }

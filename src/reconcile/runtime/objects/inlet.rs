@@ -74,7 +74,10 @@ impl Inlet {
             return;
         }
         let registered = entries.iter().filter_map(|entry| match &entry.event {
-            Event::Balancer(_, BalancerEvent::BackendRegistered { backend, .. }) => Some(&backend.claim),
+            Event::Balancer(
+                _,
+                BalancerEvent::BackendRegistered { backend, .. } | BalancerEvent::BackendDraining { backend, .. },
+            ) => Some(&backend.claim),
             _ => None,
         });
         for claim in registered.collect::<BTreeSet<_>>() {
@@ -105,6 +108,8 @@ fn changes_requests(event: &PoolEvent) -> bool {
         event,
         PoolsCompared { .. }
             | NumbersChosen { .. }
+            | MoveNeeded { .. }
+            | PutOff { .. }
             | CapacitySeen { .. }
             | Reserved { .. }
             | Waiting { .. }
@@ -116,7 +121,8 @@ fn changes_requests(event: &PoolEvent) -> bool {
 fn changes_pool(events: &[&PoolEvent], balancers: usize) -> bool {
     let added = events.iter().filter(|event| matches!(event, PoolEvent::Added { .. })).count();
     events.iter().any(|event| match event {
-        PoolEvent::Configured { .. } | PoolEvent::Recovered { .. } | PoolEvent::Closed {} => true,
+        PoolEvent::Configured { .. } | PoolEvent::PortsReserved { .. } | PoolEvent::Closed {} => true,
+        PoolEvent::Recovered { .. } | PoolEvent::TakenOver { .. } => true,
         PoolEvent::Added { .. } | PoolEvent::Removed { .. } => balancers == added,
         _ => false,
     })

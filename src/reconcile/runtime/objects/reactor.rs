@@ -201,8 +201,7 @@ impl Reactor {
             let messages = self.receive().await;
             let mut cache = shared.cache.write();
             let (changes, reconsidered) = self.apply(&mut cache, messages);
-            let mut dirty: BTreeMap<_, _> =
-                reconsidered.into_iter().map(|subject| (subject, Seen::new("its last change was recorded"))).collect();
+            let mut dirty = BTreeMap::<_, Seen>::new();
             for change in changes.iter().filter(|change| change.matters) {
                 let mut subjects = cache.dependencies.affected_by(change);
                 if self.kinds.contains(&change.object.kind()) {
@@ -210,8 +209,14 @@ impl Reactor {
                 }
                 if !subjects.is_empty() {
                     let seen = change.seen();
-                    dirty.extend(subjects.into_iter().map(|subject| (subject, seen.clone())));
+                    for subject in subjects {
+                        let causes = dirty.entry(subject).or_default();
+                        *causes = causes.and(&seen);
+                    }
                 }
+            }
+            for subject in reconsidered {
+                dirty.entry(subject).or_insert_with(|| Seen::new("its last change was recorded"));
             }
             let news = evaluate(&shared, &self.queue, &mut cache, dirty);
             if !news.is_empty() {

@@ -5,16 +5,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
-use berth_actors::model::ObjectRef;
+use berth_actors::model::{KnownProblem, ObjectRef};
 use berth_actors::runtime::View;
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::reader::{Kept, Reader};
 use super::settings::Settings;
-use crate::cluster::{Change, Cluster, Recent, Resource};
-use crate::history::LiveProblem;
+use crate::cluster::{Change, Cluster, FailingWatches, Recent, Resource};
 use crate::reconcile::dependencies::Dependencies;
+
+/// Above what Berth itself writes into a condition.
+const MAX_PROBLEM_BYTES: usize = 2048;
 
 pub(super) type Claims = Vec<(ObjectRef, DesiredClaim)>;
 
@@ -70,6 +72,7 @@ pub struct Shared {
     /// All desired state that follows from the objects in here has been sent.
     pub cache: RwLock<Cache>,
     pub recent: Recent,
+    pub failing_watches: FailingWatches,
     /// The version that the cache has reached, by kind.
     pub versions: watch::Sender<HashMap<&'static str, u64>>,
 }
@@ -81,6 +84,7 @@ impl Shared {
             view: Arc::default(),
             cache: RwLock::default(),
             recent: Recent::default(),
+            failing_watches: FailingWatches::default(),
             versions: watch::Sender::default(),
         })
     }
@@ -96,11 +100,24 @@ impl Shared {
     }
 
     /// What is wrong with the objects of every door, the worst first.
-    pub fn live_problems(&self) -> Vec<LiveProblem> {
+    pub fn live_problems(&self) -> Vec<KnownProblem> {
         let mut problems: Vec<_> = self.read_cache(|cache, reader| {
-            self.settings.doors().flat_map(|door| door.live_problems(&cache.cluster, reader)).collect()
+            let found = self.settings.doors().flat_map(|door| door.live_problems(&cache.cluster, reader));
+            found.map(|problem| self.vetted(problem, &cache.cluster)).collect()
         });
         problems.sort_by_key(|problem| problem.severity);
         problems
+    }
+
+    /// A tenant can name any pool, and can write some statuses. Neither may fill the log, or become a tag or a label.
+    fn vetted(&self, mut problem: KnownProblem, cluster: &Cluster) -> KnownProblem {
+        problem.pool.take_if(|pool| cluster.pools.named("", pool).is_none() && self.view.pool(pool).is_none());
+        problem
+            .balancer
+            .take_if(|name| cluster.balancers.named("", name).is_none() && self.view.balancer(name).is_none());
+        for text in [&mut problem.aspect, &mut problem.reason, &mut problem.message] {
+            text.truncate(text.floor_char_boundary(MAX_PROBLEM_BYTES));
+        }
+        problem
     }
 }

@@ -1,0 +1,120 @@
+//! Events that say why something happened, who did it, or what was wrong.
+
+use std::sync::Arc;
+
+use berth_actors::model::balancer::{Grounds, TenureEnd, Terms};
+use berth_actors::model::pool::{Agreement, MoveCause, PutOff};
+use berth_actors::model::{
+    BalancerEvent, Ending, Event, KnownProblem, Placement, PoolEvent, Predecessor, Reason, RecordMark, Repair, Rewrite,
+    Severity, SourceRanges, SystemEvent,
+};
+
+use crate::fixture::{POOL, service};
+use crate::samples::{backend, balancer, claim, copy, key, of_format_1, owner, port, seen, tenure};
+use crate::samples_of_facts::ranges;
+
+pub fn all() -> Vec<Event> {
+    let pool = pool_events().into_iter().map(|event| Event::Pool(POOL.into(), event));
+    let of_balancer = balancer_events().into_iter().map(|event| Event::Balancer(balancer(), event));
+    system_events().into_iter().map(Event::System).chain(pool).chain(of_balancer).collect()
+}
+
+fn problem(severity: Severity) -> Arc<KnownProblem> {
+    Arc::new(KnownProblem {
+        object: Some(claim()),
+        target: Some(service("target")),
+        balancer: Some(balancer()),
+        pool: Some(POOL.into()),
+        aspect: "Ready".into(),
+        reason: "UnknownPool".into(),
+        message: "message".into(),
+        severity,
+        since: Some(1),
+        is_intermittent: true,
+    })
+}
+
+fn system_events() -> Vec<SystemEvent> {
+    use SystemEvent as E;
+    let predecessor = Predecessor { name: Some("berth-0".into()), ending: Ending::Lapsed { last_renewal: Some(2) } };
+    let (leader, build) = (Some("berth-1".into()), Some("commit".into()));
+    let mut events = vec![
+        E::Started { version: "0.2.0".into(), rules: 2, cluster: "cluster".into(), leader, build },
+        E::Failover { leader: "berth-1".into(), predecessor },
+        E::Restart { leader: "berth-1".into(), ending: Ending::Stopped },
+        E::ProblemBegan { problem: problem(Severity::Failing), noticed: 3 },
+        E::ProblemChanged { problem: problem(Severity::Waiting), noticed: 4 },
+        E::ProblemEnded { problem: problem(Severity::Warning), noticed: 5 },
+        E::Takeover { tool: "LBCF".into() },
+    ];
+    let repairs =
+        [Repair::ServiceMadeAgain(claim()), Repair::ServicePutBack(claim()), Repair::BackendsPutBack(vec![key()])];
+    events.extend(repairs.map(|repair| E::Repaired { balancer: balancer(), pool: POOL.into(), repair }));
+    let rewrites = [Rewrite::Created, Rewrite::Changed(vec!["ports".into()]), Rewrite::Deleted];
+    events.extend(rewrites.map(|rewrite| E::ServiceRewritten { claim: claim(), service: service("target"), rewrite }));
+    let marks = [Some(RecordMark::Written), Some(RecordMark::Leaving), None];
+    events.extend(marks.map(|mark| E::RecordMarked { record: claim(), mark }));
+    events
+}
+
+fn pool_events() -> Vec<PoolEvent> {
+    use PoolEvent as E;
+    let taken_over = of_format_1().into_iter().filter_map(|event| match event {
+        Event::Pool(_, E::Recovered { spec, balancers, reservations }) => {
+            Some(E::TakenOver { spec, balancers, reservations })
+        }
+        _ => None,
+    });
+    let (agreement, passed_over) = (Agreement::Blocked { pool: "other".into() }, vec![(balancer(), Reason::Releasing)]);
+    let mut events = vec![
+        E::PortsReserved { ports: Some([6].into()) },
+        E::Reviewed { is_patient: true, obtainable: ["address".into()].into() },
+        E::PoolsCompared { claim: claim(), agreement, passed_over },
+        E::CapacitySeen { claim: claim(), offers: vec![], obstacle: None, moving: false, address: Some("at".into()) },
+        E::PutOff { claim: claim(), cause: PutOff::AwaitsRoom },
+        E::PutOff { claim: claim(), cause: PutOff::LacksBytes(balancer()) },
+        E::GivenBack { claim: claim(), balancer: balancer(), reason: Reason::OtherPool { pool: "other".into() } },
+        E::Waiting { claim: claim(), reason: Reason::Comparing },
+    ];
+    let causes = [MoveCause::Drain(seen()), MoveCause::Address("address".into()), MoveCause::Edit(Reason::Releasing)];
+    events.extend(causes.map(|cause| E::MoveNeeded { claim: claim(), from: balancer(), cause, since: 7 }));
+    events.extend(taken_over);
+    events
+}
+
+fn balancer_events() -> Vec<BalancerEvent> {
+    use BalancerEvent as E;
+    let placement = Placement::default;
+    let before = Some(Arc::new(Terms { owner: owner(), desired: port(), placement: placement(), chosen: Some(8) }));
+    let (address, injected) = ("address".into(), [("id".into(), "value".into())].into());
+    let mut events = vec![
+        E::TakenOver { copy: Arc::new(copy()) },
+        E::RangesEdited { from: Some("10.0.0.0/8".into()), to: None },
+        E::AddressChanged { from: "old".into(), to: "new".into() },
+        E::PortEmptied { claim: claim(), listener: key(), ranges: ranges() },
+        E::ListenerDelegated { claim: claim(), listener: key(), unenforced: vec!["scheduler".into()] },
+        E::BackendDraining { listener: Some(key()), backend: backend(), address, injected, as_of: 9 },
+        E::BackendsWithheld { claim: claim(), listener: key(), ranges: ranges() },
+        E::BackendsKept { claim: claim(), listener: key(), kept: vec![backend().target], successor: backend().target },
+        E::ListenerHeldBack { claim: claim(), listener: key(), pools: vec!["other".into()] },
+        E::AccessChanged { claim: claim(), listener: key(), from: SourceRanges::default(), to: ranges() },
+        E::PortAmended {
+            owner: owner(),
+            listener: key(),
+            desired: port(),
+            placement: placement(),
+            chosen: None,
+            before,
+        },
+        E::Cordoned { why: "why".into() },
+        E::Uncordoned {},
+    ];
+    let renumbered = Grounds::Renumbered { had: 10, obstacle: Some(Reason::Releasing) };
+    for grounds in [Grounds::Asked, Grounds::Agreed, Grounds::Moved, Grounds::Former, renumbered, Grounds::Together] {
+        let (owner, listener, desired) = (owner(), key(), port());
+        events.push(E::PortGranted { owner, listener, desired, placement: placement(), chosen: None, grounds });
+    }
+    let ends = [TenureEnd::OwnerReplaced, TenureEnd::TargetChanged, TenureEnd::AddressChanged];
+    events.extend(ends.map(|because| E::TenureEnded { tenure: tenure(), because }));
+    events
+}
