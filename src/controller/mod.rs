@@ -17,6 +17,7 @@ mod registry;
 mod run;
 mod standby;
 mod start;
+mod takeover;
 mod tasks;
 mod upkeep;
 mod watchdog;

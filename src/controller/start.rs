@@ -9,10 +9,7 @@ use berth_actors::replay;
 use berth_actors::runtime::Journal;
 use berth_store::{Damage, Error, Log};
 
-use super::apis::Api;
-use super::connection::Connection;
 use crate::cluster::lease::Note;
-use crate::doors::enforce_shared_lb::Migration;
 use crate::reconcile::copies::Copies;
 use crate::support::host;
 
@@ -100,23 +97,4 @@ pub struct Begun {
     /// Why the start had to take state from the cluster, if it did.
     pub recovery: Option<String>,
     pub has_taken_over: bool,
-}
-
-impl Begun {
-    /// Records the balancers of enforce-shared-lb that the log does not have yet.
-    pub async fn take_over(&mut self, connection: &Connection, migration: &mut Migration) -> Result<()> {
-        ensure!(
-            connection.apis.contains(&Api::Pools),
-            "--config needs the pools API; install Berth's CRDs, and list it in --apis"
-        );
-        let copies = migration.adopt(&connection.kube, &self.journal.world()).await?;
-        let appended =
-            self.journal.append(|batch, world| recovery::take_over(world, batch, "enforce-shared-lb", copies));
-        if let Some((entries, durable)) = appended {
-            durable.wait().await?;
-            self.entries.extend(entries);
-            self.has_taken_over = true;
-        }
-        Ok(())
-    }
 }

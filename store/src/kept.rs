@@ -4,12 +4,10 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use crate::fair_share::Tally;
 use crate::folder::Folder;
-use crate::record::Framed;
+use crate::record::{Framed, GAP};
 use crate::segment::{self, Segment};
 use crate::{Archive, Link, Log, Query, Record, Result, Seq, Share, Worth};
 
-/// The kind and the tag of a record that stands in for lasting ones that had to go.
-pub(crate) const GAP: &str = "gap";
 /// Neighbours are merged while they are smaller than this together.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 
@@ -48,13 +46,6 @@ impl Archive {
         })?;
         Ok(last)
     }
-}
-
-/// A crash while merging leaves the parts beside the whole.
-pub(crate) fn without_merged_parts(mut files: Vec<Segment>) -> Vec<Segment> {
-    files.sort_by_key(|file| (file.first, std::cmp::Reverse(file.last)));
-    files.dedup_by(|later, earlier| later.last <= earlier.last);
-    files
 }
 
 impl Log {

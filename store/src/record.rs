@@ -11,6 +11,8 @@ use crate::{Error, Link, Seq};
 
 /// The size that writers keep a record within. A larger one is still read back.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
+/// The kind and the tag of a record that stands in for lasting ones that had to go.
+pub(crate) const GAP: &str = "gap";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {

@@ -232,3 +232,10 @@ impl Segment {
         Ok(frame.record)
     }
 }
+
+/// A crash while merging leaves the parts beside the whole.
+pub(crate) fn without_merged_parts(mut files: Vec<Segment>) -> Vec<Segment> {
+    files.sort_by_key(|file| (file.first, std::cmp::Reverse(file.last)));
+    files.dedup_by(|later, earlier| later.last <= earlier.last);
+    files
+}

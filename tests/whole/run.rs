@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use berth_actors::runtime::now;
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::checks::{self, Change, Evidence};
+use crate::checks::{self, Change, Evidence, Recollection};
 use crate::outside::provider::Provider;
 use crate::outside::{Observation, name};
 use crate::script::objects::{LBCF_RECORDS, first_objects};
@@ -19,6 +20,8 @@ const ROUNDS_TOLD: usize = 2;
 const LONGEST_UNREST: Duration = Duration::from_secs(180);
 /// Many times what a round writes. A Berth that goes round in circles gets there in seconds.
 const MOST_RECORDS_A_ROUND: u64 = 20_000;
+/// By then every problem that lasts is in the log.
+const TIME_TO_RECORD: Duration = Duration::from_secs(5);
 
 pub struct Run<S> {
     pub stage: S,
@@ -41,17 +44,53 @@ impl<S: Stage> Run<S> {
     pub async fn play(&mut self, mut generator: Generator, rounds: u64) -> Result<()> {
         self.story.push(vec!["before the first round".into()]);
         self.play_round(generator.opening()).await?;
+        let mut remembered = None;
         for round in 1..=rounds {
+            if round == rounds / 2 + 1 {
+                remembered = Some(self.remember().await?);
+            }
             self.story.push(vec![format!("round {round}")]);
             self.play_round(generator.round()).await?;
         }
         if rounds > 1 || generator.wants_quiet_restart() {
             self.restart_quietly().await?;
         }
-        let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
-        let leaders = self.stage.ask(Role::Leader, "log/verify").await?;
-        let standbys = self.stage.ask(Role::Standby, "log/verify").await?;
-        checks::one_log(&replayed, &[leaders, standbys]).context("there is one log, and it replays")
+        if let Some((time, then)) = remembered {
+            self.recall(time, &then).await.with_context(|| format!("the history knows how things stood at {time}"))?;
+        }
+        // A problem may be recorded between two of these questions.
+        self.wait_until(async |Self { stage, .. }| {
+            let replayed = stage.ask(Role::Leader, "replay/verify?until=now").await?;
+            let leaders = stage.ask(Role::Leader, "log/verify").await?;
+            let standbys = stage.ask(Role::Standby, "log/verify").await?;
+            checks::one_log(&replayed, &[leaders, standbys]).context("there is one log, and it replays")
+        })
+        .await
+    }
+
+    /// A moment of rest to ask about later.
+    async fn remember(&mut self) -> Result<(Timestamp, Observation)> {
+        self.stage.wait(TIME_TO_RECORD).await;
+        let then = self.come_to_rest().await?;
+        let time = Timestamp::from_millisecond(now())?;
+        // The next round's first record must have a later time.
+        sleep(Duration::from_millis(10)).await;
+        Ok((time, then))
+    }
+
+    async fn recall(&self, time: Timestamp, then: &Observation) -> Result<()> {
+        let ask = async |question: String| self.stage.ask(Role::Leader, &format!("{question}at={time}")).await;
+        let state = match ask("state?".into()).await {
+            // Every volume was lost since, and the history says so.
+            Err(error) if error.to_string().contains("before the log begins") => return Ok(()),
+            answer => answer?,
+        };
+        let mut ports = Vec::new();
+        for port in then.ports() {
+            let who = ask(format!("who?endpoint={}&", port.socket)).await?;
+            ports.push((who, ask(format!("why?object={}&", port.owner)).await?));
+        }
+        checks::past(then, &Recollection { state, ports })
     }
 
     pub fn story(&self) -> String {
@@ -60,7 +99,7 @@ impl<S: Stage> Run<S> {
     }
 
     fn tell(&mut self, line: String) {
-        let time = jiff::Timestamp::from_millisecond(now()).unwrap();
+        let time = Timestamp::from_millisecond(now()).unwrap();
         self.story.last_mut().unwrap().push(format!("{} {line}", time.strftime("%M:%S%.3f")));
     }
 

@@ -33,8 +33,31 @@ use run::Run;
 
 const DEFAULT_SEEDS: u64 = 1000;
 const MAX_FAILURES_SHOWN: usize = 10;
-/// No step of the simulation leads to these.
-const NOT_SIMULATED: [&str; 2] = ["history-damaged", "records-set-aside"];
+/// No step of this simulation leads to these. Most come from the controller or a driver, which it leaves out.
+const NOT_SIMULATED: &[&str] = &[
+    "history-damaged",
+    "records-set-aside",
+    "failover",
+    "restart",
+    "problem-began",
+    "problem-changed",
+    "problem-ended",
+    "takeover",
+    "pool-taken-over",
+    "balancer-taken-over",
+    "balancer-repaired",
+    "service-rewritten",
+    "backend-record-marked",
+    "listener-delegated",
+    "port-emptied",
+    "ranges-edited",
+    "ports-reserved",
+    "address-changed",
+    "backends-withheld",
+    "access-changed",
+    "balancer-cordoned",
+    "balancer-uncordoned",
+];
 
 static ONE_SEED: LazyLock<Option<u64>> = LazyLock::new(|| number_in("BERTH_SEED"));
 
@@ -44,7 +67,7 @@ fn number_in(variable: &str) -> Option<u64> {
 
 /// Returns the failures, and the kinds of event that were recorded.
 fn play(seeds: impl Iterator<Item = u64>) -> (Vec<String>, BTreeSet<&'static str>) {
-    let (mut failures, mut kinds) = (Vec::new(), BTreeSet::from(NOT_SIMULATED));
+    let (mut failures, mut kinds) = (Vec::new(), NOT_SIMULATED.iter().copied().collect::<BTreeSet<_>>());
     for seed in seeds {
         match catch_unwind(|| Run::new(seed).play()) {
             Ok(run) => kinds.extend(run.ledger.kinds),
@@ -93,7 +116,8 @@ fn the_rare_seeds_that_once_broke_a_rule_keep_it() {
         reservation_on_a_closed_balancer,
         run_without_its_first_port,
     ];
-    let seeds = joint_numbers_that_differ.into_iter().chain(others);
+    let reviews_that_depend_on_memory = [71, 136, 855];
+    let seeds = joint_numbers_that_differ.into_iter().chain(others).chain(reviews_that_depend_on_memory);
     assert_eq!(play(seeds).0, [""; 0]);
 }
 

@@ -106,7 +106,8 @@ fn first_bad_record(path: &Path) -> u64 {
 
 #[test]
 fn verifying_names_the_first_bad_record() {
-    let folder = folder_with(&sound_store().0);
+    let (folder, log) = long_log();
+    close(&log);
     spoil_record(&folder.path().join(segment_name(91, 120)), 108);
     assert_eq!(first_bad_record(folder.path()), 108);
     fs::remove_file(folder.path().join(segment_name(61, 90))).unwrap();

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 pub const OWNER: &str = "cluster-a";
 
-/// Everything in it follows from its number. Its time is ten times that, and every tenth is lasting.
+/// Everything in it follows from its number. Its time is ten times that.
 pub fn record(seq: Seq) -> Record {
     let mut rng = fastrand::Rng::with_seed(seq);
     Record {
@@ -19,7 +19,6 @@ pub fn record(seq: Seq) -> Record {
         kind: "sample".into(),
         version: 1,
         tags: vec![format!("third:{}", seq % 3), format!("half:{}", seq % 2)],
-        lasting: seq.is_multiple_of(10),
         payload: (0..rng.usize(20..300)).map(|_| rng.u8(..)).collect(),
         ..Record::default()
     }
@@ -29,9 +28,9 @@ pub fn records(seqs: impl IntoIterator<Item = Seq>) -> Vec<Record> {
     seqs.into_iter().map(record).collect()
 }
 
-/// Every record is the same tenant's.
+/// Every record is the same tenant's, and every tenth is lasting.
 pub fn one_tenant(record: &Record) -> Share {
-    Share { worth: if record.lasting { Worth::Lasting } else { Worth::Usual }, tenant: String::new() }
+    Share { worth: if record.seq.is_multiple_of(10) { Worth::Lasting } else { Worth::Usual }, tenant: String::new() }
 }
 
 pub fn open(path: &Path) -> Opened {
@@ -74,8 +73,8 @@ pub fn close(log: &Log) {
 pub fn scan(archive: &Archive, query: &Query) -> Vec<Record> {
     let mut found = Vec::new();
     let visit = |record: &Record| {
-        // A thinned file numbers its gaps afresh.
-        found.push(Record { skipped: 0, ..record.clone() });
+        // A thinned file numbers its gaps afresh, and marks its records.
+        found.push(Record { skipped: 0, lasting: false, ..record.clone() });
         ControlFlow::<()>::Continue(())
     };
     archive.scan(query, visit).unwrap();

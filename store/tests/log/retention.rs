@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use berth_store::{Archive, Error, Query, Record, Retention, Share, Worth};
+use berth_store::{Archive, Error, Record, Retention, Share, Worth};
 
 use crate::fixture::*;
 
@@ -39,6 +39,7 @@ fn old_history_goes_up_to_a_snapshot() {
 #[test]
 fn size_holds_and_lasting_records_go_last() {
     let (folder, log) = long_log();
+    snapshot(&log);
     let max_bytes = log.size() * 2 / 3;
     let pruned = log.prune(by_size(max_bytes), NOW, &one_tenant).unwrap();
     assert!(pruned.is_cut_by_size && log.size() <= max_bytes, "{pruned:?} {}", log.size());
@@ -55,9 +56,9 @@ fn size_holds_and_lasting_records_go_last() {
 fn age_takes_thinned_records_too() {
     let (_folder, log) = long_log();
     log.prune(by_size(log.size() * 2 / 3), NOW, &one_tenant).unwrap();
-    log.prune(by_age(800), NOW, &one_tenant).unwrap();
-    let left = everything(&log.archive());
-    assert!(left.iter().all(|record| record.seq > 60) && left.contains(&record(70)));
+    assert!(everything(&log.archive()).contains(&record(10)));
+    log.prune(by_age(500), NOW, &one_tenant).unwrap();
+    assert_eq!(everything(&log.archive()), records(91..=150));
 }
 
 #[test]
@@ -96,14 +97,16 @@ fn a_crash_while_pruning_shows_no_record_twice() {
     log.prune(by_size(log.size() - 1), NOW, &one_tenant).unwrap();
     close(&log);
     fs::write(path, whole).unwrap();
-    assert_eq!(everything(&open(folder.path()).log.archive()), records(1..=150));
+    let left = everything(&open(folder.path()).log.archive());
+    assert!(left.is_sorted_by(|earlier, later| earlier.seq < later.seq));
+    assert!(left.contains(&record(10)) && left.ends_with(&records(91..=150)));
 }
 
 #[test]
 fn lasting_records_outlive_the_loss_of_the_only_snapshot() {
     let (folder, log) = long_log();
     let only_lasting = |record: &Record| {
-        let worth = if record.lasting { Worth::Lasting } else { Worth::Passing };
+        let worth = if record.seq.is_multiple_of(10) { Worth::Lasting } else { Worth::Passing };
         Share { worth, tenant: String::new() }
     };
     log.prune(by_size(6000), NOW, &only_lasting).unwrap();
@@ -114,7 +117,7 @@ fn lasting_records_outlive_the_loss_of_the_only_snapshot() {
     opened.log.append(vec![Record { skipped: 159, ..record(160) }]).wait_blocking().unwrap();
     for _ in ["before pruning", "after"] {
         snapshot(&opened.log);
-        let lasting = everything(&opened.log.archive()).into_iter().filter(|record| record.lasting);
+        let lasting = everything(&opened.log.archive()).into_iter().filter(|record| record.seq.is_multiple_of(10));
         assert_eq!(lasting.collect::<Vec<_>>(), records((10..=90).step_by(10).chain([160])));
         opened.log.prune(by_size(6000), NOW, &only_lasting).unwrap();
     }

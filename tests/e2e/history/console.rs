@@ -25,7 +25,7 @@ async fn follows_the_log_searches_and_travels_by_keyboard() -> Result<()> {
 
     tab.press(&format!("/lobby{ENTER}")).await?;
     tab.sees(".ports", "203.0.113.1:7777/TCP").await?;
-    tab.press(&format!("{TAB}{TAB}{ENTER}")).await?;
+    tab.press(&format!("{TAB}{TAB}{TAB}{ENTER}")).await?;
     tab.sees(".bar", "a/lobby").await?;
 
     tab.press(TAB).await?;

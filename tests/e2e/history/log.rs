@@ -2,7 +2,7 @@ use std::fs;
 use std::process::{Output, Stdio};
 
 use anyhow::{Context, Result};
-use berth_actors::model::{BalancerEvent, Event, RULES_VERSION};
+use berth_actors::model::{BalancerEvent, Event, PoolEvent, RULES_VERSION};
 use berth_actors::runtime::now;
 use tokio::io::AsyncWriteExt;
 
@@ -30,6 +30,44 @@ async fn replay_shows_both_sides_of_the_first_difference() -> Result<()> {
         &String::from_utf8(output.stdout)?,
         &["Input:", "Recorded:", "got 666/TCP", "Recomputed:", "got 81/TCP"],
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn replay_checks_what_a_pool_saw() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.forge = |entry| {
+        if let Event::Pool(_, PoolEvent::CapacitySeen { offers, .. }) = &mut entry.event {
+            offers[0].free = 666;
+        }
+    };
+    chronicle.desire([service("a/arena", "games", &[80], &[2])]);
+    chronicle.close().await?;
+    let output = Berth::on(dir.path()).command(&["replay", "--verify"]).output().await?;
+    assert_eq!(output.status.code(), Some(1));
+    assert_in_order(&String::from_utf8(output.stdout)?, &["Recorded:", "666 free", "Recomputed:", "4 free"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_to_standard_output_fails_on_a_damaged_log() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let mut chronicle = Chronicle::begin(dir.path(), now() - HOUR)?;
+    chronicle.desire([pool("games", 1, 5), service("a/lobby", "games", &[80], &[1])]);
+    chronicle.snapshot().await?;
+    chronicle.close().await?;
+    let mut paths = fs::read_dir(dir.path())?.flatten().map(|entry| entry.path());
+    let file = paths.find(|path| path.extension().is_some_and(|it| it == "log")).context("no sealed file")?;
+    let mut bytes = fs::read(&file)?;
+    let position = bytes.windows(12).position(|window| window == b"port-granted").context("no grant")?;
+    bytes[position] ^= 1;
+    fs::write(&file, bytes)?;
+
+    let output = Berth::on(dir.path()).command(&["log", "backup", "-"]).output().await?;
+    assert_eq!(output.status.code(), Some(1));
+    assert_in_order(&String::from_utf8(output.stderr)?, &["is bad"]);
     Ok(())
 }
 

@@ -10,4 +10,5 @@ mod on_call;
 mod rig;
 mod running;
 mod server;
+mod telling;
 mod who;

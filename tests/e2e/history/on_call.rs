@@ -88,6 +88,10 @@ impl Console<'_> {
             ("balancer", "balancer=edge-2", "h1 + .badge.bad", "failing"),
             ("search", "search=cart", ".ports .badge.bad", "failing"),
             ("pool", "why=pool/edge", ".pool .tile", "edge-2"),
+            ("alias", "why=portclaim/shop/service-cart", ".ports", "service/shop/cart"),
+            ("own-port", "search=cart", ".ports td[data-label='Service port']", "6"),
+            ("ports-pool", "search=cart", ".ports a[href*='pool']", "edge"),
+            ("full", "why=service/queue/game-1", ".problems a[href*='pool']", "games"),
             ("gone", "why=service/a/old", ".gone", "It is gone"),
             ("target", "who=203.0.113.1:80", ".holder dl", "service/a/web"),
             ("allowed", "who=203.0.113.1:80", ".holder dl", "198.51.100.0/24"),
@@ -108,6 +112,10 @@ impl Console<'_> {
             ("balancer/edge-1", "h1", "edge-1"),
             ("203.0.113.2", ".tile:first-child", "games-2"),
             ("game-1", ".problems tbody tr:first-child", "service/queue/game-1"),
+            ("service-cart", ".ports tbody tr:first-child", "service/shop/cart"),
+            ("svc/cart", ".ports tbody tr:first-child", "service/shop/cart"),
+            ("a/old", ".former", "service/a/old"),
+            ("uid-old", ".former", "203.0.113.1:80"),
             (" A/Game-2 ", ".ports tbody tr:first-child", "service/a/game-2"),
         ] {
             self.search(typed).await?;

@@ -67,7 +67,10 @@ async fn tenures_outlive_pruning_and_the_rest_says_where_history_starts() -> Res
         chronicle.now += 2 * HOUR;
     }
     chronicle.snapshot().await?;
-    berth_actors::runtime::prune(&chronicle.log, Retention { max_age: Duration::from_hours(100), max_bytes: 0 })?;
+    berth_actors::runtime::prune(
+        &chronicle.log,
+        Retention { max_age: Duration::from_hours(100), max_bytes: chronicle.log.size() - 1 },
+    )?;
     chronicle.close().await?;
 
     let (berth, at) = (Berth::on(dir.path()), |hours| rfc3339(start + hours * HOUR));

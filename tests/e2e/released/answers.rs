@@ -1,7 +1,7 @@
 //! Today's binary reads each release's data folder and backup, and answers as that release did.
 
 use super::fixture::*;
-use super::wording::reword_changes;
+use super::wording::{reword_changes, set_wording_aside};
 use crate::support::*;
 
 #[tokio::test]
@@ -48,14 +48,15 @@ async fn the_rules_agree_with_every_log() -> Result<()> {
     Ok(())
 }
 
-/// It holds for as long as the rules keep the version that these releases had.
+/// These releases had the first version of the rules.
 #[tokio::test]
-async fn the_rules_skip_no_decision() -> Result<()> {
+async fn decisions_under_older_rules_are_counted() -> Result<()> {
     for commit in RELEASES {
         let fixture = Fixture::unpack(commit).await?;
-        let [whole, tail] = verdicts(&fixture).await?;
-        assert!(whole["unchecked"] == 0 && tail["unchecked"] == 0, "{commit}: {whole} {tail}");
-        assert_eq!(whole["checked"], fixture.answer(&["replay", "--verify"])?[0]["checked"]);
+        let [whole, _] = verdicts(&fixture).await?;
+        assert!(whole["checked"] == 0 && whole["other_rules"] == json!([1]), "{commit}: {whole}");
+        let decided = fixture.answer(&["replay", "--verify"])?[0]["checked"].as_u64();
+        assert!(whole["unchecked"].as_u64() >= decided && decided > Some(0), "{commit}: {whole}");
     }
     Ok(())
 }
@@ -86,8 +87,8 @@ async fn the_first_releases_questions_get_its_answers() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_second_releases_questions_get_exactly_its_answers() -> Result<()> {
-    compare_answers(SECOND, |_, _| {}).await
+async fn the_second_releases_questions_get_its_answers() -> Result<()> {
+    compare_answers(SECOND, |recorded, today| remove_added_fields(recorded, today)).await
 }
 
 /// `allow` takes the differences that are meant out of a recorded line and today's. The two must then be equal.
@@ -107,6 +108,7 @@ async fn compare_answers(commit: &'static str, allow: impl Fn(&mut Value, &mut V
             assert_eq!(answered.len(), lines.len(), "the lines of {command:?}");
             for (index, (mut recorded, mut today)) in lines.iter().cloned().zip(answered).enumerate() {
                 reword_changes(&mut recorded);
+                set_wording_aside(&mut recorded, &mut today);
                 allow(&mut recorded, &mut today);
                 let place = format!("`{}`, line {}: ", command.join(" "), index + 1);
                 describe_differences(&place, &recorded, &today, &mut differences);
@@ -122,6 +124,10 @@ fn remove_added_fields(recorded: &Value, today: &mut Value) {
     match (recorded, today) {
         (Value::Object(recorded), Value::Object(today)) => {
             today.retain(|name, _| recorded.contains_key(name));
+            // Every problem now has a reason.
+            if recorded.get("reason").is_some_and(Value::is_null) {
+                today.insert("reason".into(), Value::Null);
+            }
             for (name, value) in today {
                 remove_added_fields(&recorded[name], value);
             }

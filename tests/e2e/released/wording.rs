@@ -19,6 +19,33 @@ pub fn reword_changes(recorded: &mut Value) {
     }
 }
 
+/// The manual lets a record's sentence change, and a pool's description now has its source ranges.
+pub fn set_wording_aside(recorded: &mut Value, today: &mut Value) {
+    for answer in [recorded, today] {
+        remove_sentences(answer);
+        let Some(Value::Array(changes)) = answer.get_mut("changes") else { continue };
+        for change in changes {
+            for side in ["before", "after"] {
+                if let Value::String(text) = &mut change[side] {
+                    let is_range = |part: &&str| part.trim_start_matches("only for ").parse::<ipnet::IpNet>().is_ok();
+                    *text = text.split(", ").filter(|part| !is_range(part)).collect::<Vec<_>>().join(", ");
+                }
+            }
+        }
+    }
+}
+
+fn remove_sentences(answer: &mut Value) {
+    match answer {
+        Value::Object(record) if record.contains_key("kind") && record.contains_key("seq") => {
+            assert!(record.remove("message").is_some_and(|message| message != ""), "{record:?}");
+        }
+        Value::Object(fields) => fields.values_mut().for_each(remove_sentences),
+        Value::Array(items) => items.iter_mut().for_each(remove_sentences),
+        _ => {}
+    }
+}
+
 fn reword(text: &str) -> String {
     let has_old_key = |part: &str| KEYS.iter().any(|key| part.contains(&format!("{key}=")));
     let parts = text.split(", ").flat_map(|part| if has_old_key(part) { clauses(part) } else { vec![part.into()] });

@@ -10,8 +10,6 @@ async fn a_wrong_token_another_clusters_log_and_a_broken_chain_are_refused() -> 
     cluster.ready("service-a").await?;
     // The leader checks its old files before its first snapshot, and then not for a day.
     wait_for("a snapshot", async || Ok(ensure!(!files_ending(&sites[0].data_dir(), "snap")?.is_empty()))).await?;
-    cluster.settled().await?;
-    let head = chain_head(cluster.berth()).await?;
     tokio::net::TcpStream::connect(sites[0].listen).await?.write_all(b"GET / HTTP/1.1\r\n\r\n").await?;
 
     berth_store::Log::open(&sites[1].data_dir(), "another-cluster")?.log.close().wait().await?;
@@ -41,6 +39,7 @@ async fn a_wrong_token_another_clusters_log_and_a_broken_chain_are_refused() -> 
     std::fs::write(&file, sound)?;
     let pair = Pair { standby, sites, cluster };
     pair.in_step().await?;
-    assert_eq!(chain_head(&pair.standby).await?, head);
+    let heads = async || Ok(ensure!(chain_head(&pair.standby).await? == chain_head(pair.cluster.berth()).await?));
+    wait_for("one chain", heads).await?;
     pair.finish().await
 }

@@ -44,6 +44,11 @@ async fn conditions_add_no_write_to_a_join_to_a_pods_change_or_to_rest() -> Resu
     cluster.backends(port, &[second]).await?;
     assert_eq!(writes("").await?, before);
 
+    wait_for("the record of each Service without pods", async || {
+        let history = cluster.ask(&["history", "-o", "json"]).await?;
+        Ok(ensure!(history.matches("problem-began").count() >= SERVICES - 1))
+    })
+    .await?;
     let head = cluster.metric("berth_log_sequence").await?;
     cluster.driver.take_mutations();
     cloud.take_mutations();

@@ -15,11 +15,13 @@ mod one_log;
 mod one_owner;
 mod only_its_own;
 mod packets;
+mod past;
 mod quiet_restart;
 mod users_objects;
 
 pub use inputs::{Change, Evidence, Sending};
 pub use one_log::check as one_log;
+pub use past::{Recollection, check as past};
 pub use quiet_restart::check as quiet_restart;
 
 use crate::outside::Observation;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Offer, Pool, PoolBalancer, PoolClaim, PoolEvent as E};
 use crate::model::balancer::{Origin, Retire};
-use crate::model::{Balancer, Batch, Name, ObjectRef, Reason, Seq, Step};
+use crate::model::{Balancer, Name, Reason, Step};
 
 /// What to do about a claim.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,24 +46,8 @@ fn add_existing(step: &mut Step<Pool>) {
 }
 
 impl Pool {
-    fn next_balancer(&self) -> Name {
+    pub(in crate::model) fn next_balancer(&self) -> Name {
         format!("{}-{}", self.name, self.last_number + 1).into()
-    }
-
-    pub(in crate::model) fn carry_out(&mut self, batch: &mut Batch, claim: ObjectRef, choice: Choice, cause: Seq) {
-        let decision = match choice {
-            Choice::Nothing => return,
-            Choice::Admit => E::Admitted { claim },
-            Choice::Wait(reason) => E::Waiting { claim, reason },
-            Choice::Reserve(balancer) => E::Reserved { claim, balancer },
-            Choice::Create => {
-                let balancer = self.next_balancer();
-                let origin = Origin::Created { id: batch.meta.id(0) };
-                batch.run(self, E::Added { balancer: balancer.clone(), origin }, Some(cause));
-                E::Reserved { claim, balancer }
-            }
-        };
-        batch.run(self, decision, Some(cause));
     }
 
     /// What becomes of a balancer that is empty; `None` if it stays.

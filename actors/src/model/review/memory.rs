@@ -57,6 +57,10 @@ impl Memory {
         claims
     }
 
+    pub(super) fn is_at_standstill(&self) -> bool {
+        self.standstill.is_some()
+    }
+
     /// The only unsettled claims that can have news, if the pool is at a standstill. That ends it.
     pub(super) fn end_standstill(&mut self) -> Option<BTreeSet<ObjectRef>> {
         self.standstill.take()

@@ -1,6 +1,7 @@
 //! What a pool makes of its balancers' recorded state: it ends reservations, places claims, and retires
 //! balancers. It reads only the log up to its own first record, so its decisions can be made again from there.
 
+mod carry_out;
 mod common_ports;
 mod context;
 mod forecast;

@@ -36,19 +36,43 @@ pub(crate) fn review(pool: &mut Pool, batch: &mut Batch, context: &Context, memo
 
 fn decide(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Memory) -> bool {
     let balancers = context.balancers_of(pool);
-    let first_entry = batch.entries.len();
     memory.follow(&balancers);
-
-    let mut queue = claims_to_review(pool, &balancers, context, memory);
-    for key in &queue {
-        hear_answer(pool, batch, &key.claim, &balancers);
+    if let Some(open) = memory.end_standstill() {
+        let (pool_before, meta_before, entries_before) = (pool.clone(), batch.meta, batch.entries.len());
+        let known = open.iter().filter_map(|claim| pool.claims.get(claim));
+        let queue = known.filter(|it| !it.is_settled()).map(|it| QueueKey::of(it)).collect();
+        review_claims(pool, batch, context, memory, &balancers, queue);
+        if memory.is_at_standstill() {
+            return false;
+        }
+        // The other claims may have news now, and what is decided must not depend on the memory.
+        (*pool, batch.meta) = (pool_before, meta_before);
+        batch.entries.truncate(entries_before);
     }
-    queue.extend(remove_closed_balancers(pool, batch, &balancers));
+    let queue = pool.unsettled().cloned().collect();
+    review_claims(pool, batch, context, memory, &balancers, queue)
+}
+
+/// Reviews `queue`, and the settled claims that may have to change.
+fn review_claims(
+    pool: &mut Pool,
+    batch: &mut Batch,
+    context: &Context,
+    memory: &mut Memory,
+    balancers: &Balancers,
+    mut queue: BTreeSet<QueueKey>,
+) -> bool {
+    let first_entry = batch.entries.len();
+    queue.extend(disturbed_claims(pool, balancers, context));
+    for key in &queue {
+        hear_answer(pool, batch, &key.claim, balancers);
+    }
+    queue.extend(remove_closed_balancers(pool, batch, balancers));
 
     let claims: Vec<_> = queue.into_iter().map(|key| key.claim).collect();
-    let under_way = memory.under_way(pool, &balancers, &claims);
-    let is_waiting = Placer::new(context, &balancers, &claims, under_way).place_all(pool, batch);
-    retire_empty_balancers(pool, batch, &balancers);
+    let under_way = memory.under_way(pool, balancers, &claims);
+    let is_waiting = Placer::new(context, balancers, &claims, under_way).place_all(pool, batch);
+    retire_empty_balancers(pool, batch, balancers);
 
     let only_waits = |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
     if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
@@ -57,12 +81,9 @@ fn decide(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Me
     is_waiting
 }
 
-fn claims_to_review(pool: &Pool, balancers: &Balancers, context: &Context, memory: &mut Memory) -> BTreeSet<QueueKey> {
+fn disturbed_claims(pool: &Pool, balancers: &Balancers, context: &Context) -> BTreeSet<QueueKey> {
     let known = |claim: &ObjectRef| pool.claims.get(claim).map(|known| &**known);
-    let mut queue: BTreeSet<_> = match memory.end_standstill() {
-        Some(open) => open.iter().filter_map(known).filter(|it| !it.is_settled()).map(QueueKey::of).collect(),
-        None => pool.unsettled().cloned().collect(),
-    };
+    let mut queue = BTreeSet::new();
     for balancer in balancers.values() {
         queue.extend(may_have_to_move(balancer).into_iter().filter_map(known).map(QueueKey::of));
     }
