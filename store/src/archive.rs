@@ -173,7 +173,9 @@ impl Archive {
             if matches && !is_hidden { visit(record) } else { ControlFlow::Continue(()) }
         };
         // A crash while pruning leaves a segment beside its thinned copy.
-        let kept = self.kept.iter().filter(|kept| self.segments.first().is_none_or(|whole| !whole.spans_like(kept)));
+        let kept = self.kept.iter().filter(|kept| {
+            !self.segments.iter().take_while(|whole| whole.first <= kept.first).any(|whole| whole.spans_like(kept))
+        });
         for segment in kept.chain(&self.segments).filter(|segment| segment.last >= from && segment.first <= to) {
             let flow = match query.tags.first() {
                 Some(tag) => segment.tagged(tag)?.iter().try_for_each(&mut visit),

@@ -92,14 +92,15 @@ fn a_noisy_tenant_does_not_push_out_a_quiet_ones_records() {
 #[test]
 fn a_crash_while_pruning_shows_no_record_twice() {
     let (folder, log) = long_log();
-    let path = folder.path().join(segment_name(1, 30));
-    let whole = fs::read(&path).unwrap();
-    log.prune(by_size(log.size() - 1), NOW, &one_tenant).unwrap();
+    let paths = log_files(folder.path()).into_iter().map(|name| folder.path().join(name));
+    let whole: Vec<_> = paths.map(|path| (fs::read(&path).unwrap(), path)).collect();
+    // The age is too short for thinned files to be merged, which comes only after the removals.
+    log.prune(Retention { max_bytes: log.size() - 1, ..by_age(2000) }, NOW, &one_tenant).unwrap();
     close(&log);
-    fs::write(path, whole).unwrap();
-    let left = everything(&open(folder.path()).log.archive());
-    assert!(left.is_sorted_by(|earlier, later| earlier.seq < later.seq));
-    assert!(left.contains(&record(10)) && left.ends_with(&records(91..=150)));
+    for (bytes, path) in whole {
+        fs::write(path, bytes).unwrap();
+    }
+    assert_eq!(everything(&open(folder.path()).log.archive()), records(1..=150));
 }
 
 #[test]
