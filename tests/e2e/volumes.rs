@@ -92,12 +92,18 @@ async fn a_lost_or_old_volume_moves_no_port() -> Result<()> {
     cluster.apply([service("g", "edge", &["8001"]), pod("g-1", "g", &["8001"])]).await?;
     assert_ne!(cluster.ready("service-g").await?[0].balancer, "edge-1", "it is full, and 8001 still cools there");
 
-    // Only a running Berth knows why a port has no backends, so every Service needs its pod.
+    // A problem takes seconds to reach the log, so every Service gets its pod.
     cluster.apply([pod("f-1", "f", &["8000"])]).await?;
     for name in ["f", "g"] {
         cluster.answers(&cluster.ready(&format!("service-{name}")).await?[0], name).await?;
     }
-    let running = cluster.settled().await.and(cluster.ask(&["state", "-o", "json"]).await)?;
+    cluster.settled().await?;
+    wait_for("the end of every recorded problem", async || {
+        let history = cluster.ask(&["history", "-o", "json"]).await?;
+        Ok(ensure!(history.matches("problem-began").count() == history.matches("problem-ended").count()))
+    })
+    .await?;
+    let running = cluster.ask(&["state", "-o", "json"]).await?;
     cluster.kill_berth().await?;
     assert_eq!(cluster.ask(&["state", "-o", "json"]).await?, running);
     cluster.finish().await

@@ -21,7 +21,7 @@ const LONGEST_UNREST: Duration = Duration::from_secs(180);
 /// Many times what a round writes. A Berth that goes round in circles gets there in seconds.
 const MOST_RECORDS_A_ROUND: u64 = 20_000;
 /// By then every problem that lasts is in the log.
-const TIME_TO_RECORD: Duration = Duration::from_secs(5);
+const TIME_TO_RECORD: Duration = Duration::from_secs(8);
 
 pub struct Run<S> {
     pub stage: S,

@@ -91,5 +91,8 @@ async fn a_locked_instance_is_reported_and_takes_no_new_claim() -> Result<()> {
         on_each(&cluster, &[Kind::Alibaba, Kind::Cce], "Delegate", test),
         on_each(&cluster, &[Kind::Tke], "Direct", test)
     )?;
+    let history = cluster.tells(&["history"], "Berth sends no new claims to").await?;
+    assert!(history.contains("has lifted its cordon") && !history.contains("an operator set"), "{history}");
+    assert!(history.contains("Berth will ask the cloud's controller to open 80/TCP"), "{history}");
     cluster.finish().await
 }

@@ -245,3 +245,25 @@ async fn says_when_it_is_not_live(screen: Screen) -> Result<()> {
     tab.close().await?;
     rig.stop().await
 }
+
+#[tokio::test]
+async fn a_long_name_leaves_the_cause_in_view_and_a_later_owner_has_its_page() -> Result<()> {
+    let (dir, start) = (tempfile::tempdir()?, now() - 10 * HOUR);
+    let mut chronicle = Chronicle::begin(dir.path(), start)?;
+    chronicle.desire([pool("games", 1, 5), service("a/early", "games", &[81], &[1])]);
+    chronicle.now = start + 5 * HOUR;
+    chronicle.desire([service("a/later", "games", &[80], &[1])]);
+    chronicle.failure = Some(QUOTA);
+    chronicle.desire([service(&format!("{}/{}", "n".repeat(30), "s".repeat(60)), "games", &[443], &[2])]);
+    chronicle.close().await?;
+    let (rig, tab) = (Rig::resume(dir.path(), defaults()).await?, Tab::open_in("UTC", Screen::Desktop).await?);
+
+    tab.visit(&rig.url).await?;
+    tab.sees_in_view(".problems code", QUOTA).await?;
+    tab.visit(&format!("{}/#who=203.0.113.1:80&at={}", rig.url, rfc3339(start + HOUR)?)).await?;
+    tab.sees("main a[href*='later']", "service/a/later").await?;
+    tab.click("main a[href*='later']").await?;
+    tab.sees(".ports", "203.0.113.1:80/TCP").await?;
+    tab.close().await?;
+    rig.stop().await
+}

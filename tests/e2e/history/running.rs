@@ -2,6 +2,7 @@
 
 use super::browser::{Screen, Tab};
 use crate::support::manifests::{With, annotated, pool, service};
+use crate::support::pair::leader_alone;
 use crate::support::*;
 
 #[tokio::test]
@@ -39,12 +40,15 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     cluster.berth().process().signal(Signal::SIGCONT)?;
     both_notice("Live").await?;
 
+    cluster.tells(&["history", "--object", "service/default/lost"], "has the problem UnknownPool").await?;
     cluster.berth().process().signal(Signal::SIGKILL)?;
     both_notice("Cut off").await?;
     both_see(".problems", "service/default/lost").await?;
     tokio::try_join!(desk.visit(&past), phone.visit(&past))?;
     both_see("h1", "Not loaded yet").await?;
     cluster.berth.as_mut().unwrap().restart().await?;
+    let first_answer = wait_for("an answer", async || cluster.ask(&["state"]).await).await?;
+    assert!(first_answer.contains("no BalancerPool named"), "{first_answer}");
     both_see(".bar", "default/web").await?;
     both_notice("In the past").await?;
 
@@ -55,5 +59,23 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     desk.sees(".pool", "edge-1").await?;
     desk.waits_for("!/lost|typo/.test(document.querySelector('.problems')?.innerText)").await?;
     tokio::try_join!(desk.close(), phone.close())?;
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn the_console_is_not_live_while_berth_is_cut_off_from_the_cluster() -> Result<()> {
+    let (cluster, sites) =
+        leader_alone(Setup { args: &["--lease-duration=60s", "--watch-timeout=2s"], ..Setup::default() }).await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["80"])]).await?;
+    cluster.ready("service-web").await?;
+    let tab = Tab::open(false).await?;
+    tab.visit(&format!("{}/#search=web", cluster.berth().history_url())).await?;
+    tab.sees(".ports", "service/default/web").await?;
+
+    sites[0].api.cut();
+    tab.sees_in_view("#banner", "Not live").await?;
+    sites[0].api.mend();
+    tab.sees_in_view("#banner", "Live").await?;
+    tab.close().await?;
     cluster.finish().await
 }

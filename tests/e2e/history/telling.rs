@@ -1,17 +1,11 @@
 //! The records of a whole controller say what happened, and why.
 
-use crate::support::manifests::{annotated, claim, plain_service, pod, pool, service};
-use crate::support::*;
+use std::collections::BTreeSet;
 
-/// Waits until the answer to a command has `text`.
-async fn tells(cluster: &Cluster, command: &[&str], text: &str) -> Result<String> {
-    wait_for(text, async || {
-        let answer = cluster.ask(command).await?;
-        ensure!(answer.contains(text), "{answer}");
-        Ok(answer)
-    })
-    .await
-}
+use axum::http::StatusCode;
+
+use crate::support::manifests::{With, annotated, claim, object, plain_service, pod, pool, service};
+use crate::support::*;
 
 #[apply(on_the_rig)]
 async fn a_past_moment_has_the_problems_that_it_had() -> Result<()> {
@@ -19,14 +13,14 @@ async fn a_past_moment_has_the_problems_that_it_had() -> Result<()> {
     cluster.apply([pool("edge", &cluster.driver.url, json!({}))]).await?;
     cluster.apply([service("lost", "nowhere", &["80"]), service("empty", "edge", &["80"])]).await?;
     for object in ["service/default/lost", "service/default/empty"] {
-        tells(&cluster, &["history", "--object", object, "-o", "json"], "problem-began").await?;
+        cluster.tells(&["history", "--object", object, "-o", "json"], "problem-began").await?;
     }
     let then = cluster.metric("berth_log_sequence").await?.to_string();
 
     cluster.delete("services", "lost").await?;
     cluster.run(pod("empty-1", "empty", &["80"]), "198.18.0.1").await?;
     for object in ["service/default/lost", "service/default/empty"] {
-        tells(&cluster, &["history", "--object", object, "-o", "json"], "problem-ended").await?;
+        cluster.tells(&["history", "--object", object, "-o", "json"], "problem-ended").await?;
     }
     let past = cluster.ask(&["state", "--at", &then]).await?;
     assert!(past.contains("no BalancerPool named") && past.contains("app=empty"), "{past}");
@@ -46,12 +40,12 @@ async fn a_new_target_begins_a_new_tenure() -> Result<()> {
     let then = cluster.metric("berth_log_sequence").await?.to_string();
 
     cluster.patch("portclaims", "front", json!({"spec": {"target": {"name": "green"}}})).await?;
-    tells(&cluster, &["who", &socket], "service/default/green").await?;
+    cluster.tells(&["who", &socket], "service/default/green").await?;
     let past = cluster.ask(&["who", &socket, "--at", &then]).await?;
     assert!(past.contains("service/default/blue") && !past.contains("green"), "{past}");
     let period = cluster.ask(&["who", &socket, "--since", "1"]).await?;
     assert!(period.contains("service/default/blue") && period.contains("service/default/green"), "{period}");
-    tells(&cluster, &["history", "--port", &socket], "until its target was no longer service/default/blue").await?;
+    cluster.tells(&["history", "--port", &socket], "until its target was no longer service/default/blue").await?;
     cluster.finish().await
 }
 
@@ -64,13 +58,13 @@ async fn a_drain_and_a_wider_allow_list_are_named() -> Result<()> {
     let why = ["why", "service/default/web"];
 
     cluster.patch("balancers", "edge-1", json!({"spec": {"drain": true}})).await?;
-    let story = tells(&cluster, &why, "finished moving off edge-1").await?;
+    let story = cluster.tells(&why, "finished moving off edge-1").await?;
     assert!(story.contains("has to leave edge-1, which is being drained"), "{story}");
 
     cluster.patch("services", "web", ranges("10.0.0.0/24")).await?;
-    tells(&cluster, &why, "changes from everyone to 10.0.0.0/24").await?;
+    cluster.tells(&why, "changes from everyone to 10.0.0.0/24").await?;
     cluster.patch("services", "web", ranges("10.0.0.0/8")).await?;
-    tells(&cluster, &why, "changes from 10.0.0.0/24 to 10.0.0.0/8").await?;
+    cluster.tells(&why, "changes from 10.0.0.0/24 to 10.0.0.0/8").await?;
     cluster.finish().await
 }
 
@@ -84,12 +78,12 @@ async fn a_joint_claim_is_told_what_stood_in_its_way() -> Result<()> {
     cluster.ready("service-first").await?;
 
     cluster.apply([service("both", "east,west", &["7000"])]).await?;
-    let story = tells(&cluster, &["why", "service/default/both"], "the number that its pools agreed on").await?;
+    let story = cluster.tells(&["why", "service/default/both"], "the number that its pools agreed on").await?;
     assert!(story.contains("in pool west, ") && story.contains("service/default/first"), "{story}");
 
     cluster.ready("service-both").await?;
     cluster.apply([service("late", "east,west", &["9000"])]).await?;
-    let story = tells(&cluster, &["why", "service/default/late"], "pool west cannot take service/default/late").await?;
+    let story = cluster.tells(&["why", "service/default/late"], "pool west cannot take service/default/late").await?;
     assert!(!story.contains("no free port number") && !story.contains("pool east saw no free"), "{story}");
     cluster.finish().await
 }
@@ -101,6 +95,64 @@ async fn a_start_says_how_the_last_leader_ended() -> Result<()> {
     cluster.ready("service-web").await?;
     cluster.kill_berth().await?;
     cluster.start_berth().await?;
-    tells(&cluster, &["why", "service/default/web"], "had stopped renewing the Lease").await?;
+    cluster.tells(&["why", "service/default/web"], "had stopped renewing the Lease").await?;
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn reserved_ports_are_the_drivers_and_outlast_its_failure() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    cluster.driver.reserve(Ok("7000"));
+    cluster.apply([pool("edge", &cluster.driver.url, json!({"ports": {"blocked": [8000]}}))]).await?;
+    cluster.tells(&["history"], "the driver of pool edge cannot serve 7000").await?;
+
+    cluster.driver.reserve(Err(StatusCode::INTERNAL_SERVER_ERROR));
+    cluster.patch("balancerpools", "edge", json!({"spec": {"ports": {"blocked": null}}})).await?;
+    cluster.settled().await?;
+    cluster.apply([service("web", "edge", &["8000"]), service("game", "edge", &["7000"])]).await?;
+    assert_eq!(cluster.ready("service-web").await?[0].external_port, 8000);
+    assert_eq!(cluster.ready("service-game").await?[0].external_port, 7001);
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn a_noisy_namespace_leaves_another_its_records() -> Result<()> {
+    let cluster = Cluster::start(Setup { args: &["--retain-size=1MiB"], ..Setup::default() }).await?;
+    cluster
+        .apply([object("v1", "Namespace", "quiet", Value::Null).with(json!({"metadata": {"namespace": null}}))])
+        .await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("quiet/web", "edge", &["80"])]).await?;
+    let quiet = ["history", "--object", "service/quiet/web"];
+    let before = cluster.tells(&quiet, "NoPodsMatch").await?;
+
+    let ports: Vec<_> = (8000..8010).map(|port| port.to_string()).collect();
+    cluster.apply([service("noisy", "edge", &ports.iter().map(String::as_str).collect::<Vec<_>>())]).await?;
+    cluster.apply_many((0..20).map(|number| pod(&format!("noisy-{number}"), "noisy", &[]))).await?;
+    for app in ["none", "noisy"].into_iter().cycle().take(24) {
+        cluster.patch("services", "noisy", json!({"spec": {"selector": {"app": app}}})).await?;
+        cluster.settled().await?;
+    }
+    wait_for("a pruning", async || Ok(ensure!(cluster.metric("berth_log_cut_by_size").await? == 1.0))).await?;
+    let after = cluster.ask(&quiet).await?;
+    assert!(before.lines().all(|line| after.contains(line.rsplit("  ").next().unwrap())), "{before}\n{after}");
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn a_joint_claims_failure_names_the_balancer_that_fails() -> Result<()> {
+    let (cluster, other) = (Cluster::plain().await?, TestDriver::in_memory().await);
+    other.react(|hook, request| {
+        let is_listener = hook == "createLoadBalancer" && request["lbSpec"]["listenerPort"].is_string();
+        is_listener.then(|| Reaction::fail("no quota"))
+    });
+    cluster.apply([pool("east", &cluster.driver.url, json!({})), pool("west", &other.url, json!({}))]).await?;
+    cluster.apply([service("both", "east,west", &["7000"])]).await?;
+    cluster.shows("portclaims", "service-both", "DriverFailing", "no quota").await?;
+    let state: Value = serde_json::from_str(&cluster.ask(&["state", "-o", "json"]).await?)?;
+    let failing = items(&state["problems"]).filter(|problem| problem["message"].to_string().contains("no quota"));
+    let named: BTreeSet<_> = failing.map(|problem| problem["balancer"].as_str()).collect();
+    assert_eq!(named, [Some("west-1")].into(), "{state}");
+    other.heal();
+    cluster.ready("service-both").await?;
     cluster.finish().await
 }

@@ -121,3 +121,28 @@ async fn a_creation_that_only_a_lost_log_knew_of_is_found_and_deleted() -> Resul
     assert_eq!(cluster.driver.made(), []);
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn a_backup_knows_which_records_were_written() -> Result<()> {
+    let mut cluster = Cluster::start(Setup { without_admission: true, ..setup() }).await?;
+    cluster
+        .apply([driver(&cluster.driver.url), balancer("web", json!({})), group("app", "web", "app", json!({}))])
+        .await?;
+    run_pod(&cluster, "app", "app", 1).await?;
+    records(&cluster, RECORDS, 1).await?;
+    cluster.tells(&["history"], "Berth has put its finalizer on").await?;
+    let backup = cluster.dir.path().join("backup.tar");
+    cluster.ask(&["log", "backup", backup.to_str().unwrap()]).await?;
+
+    cluster.kill_berth().await?;
+    let forced = strip_finalizers(&cluster, "app").await?;
+    cluster.delete(GROUPS, "app").await?;
+    cluster.delete(RECORDS, &forced[0]).await?;
+    std::fs::remove_dir_all(cluster.data_dir())?;
+    cluster.ask(&["log", "restore", backup.to_str().unwrap()]).await?;
+    cluster.start_berth().await?;
+    cluster.tells(&["history"], "was abandoned behind").await?;
+    cluster.settled().await?;
+    has_pods(&cluster, "web", &[1]).await?;
+    cluster.finish().await
+}

@@ -4,6 +4,7 @@ mod adoption;
 mod as_lbcf;
 mod churn;
 mod deletion;
+mod history;
 mod node_ports;
 mod policies;
 mod timing;

@@ -116,6 +116,8 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         .await?;
     assert!(cluster.get(SLICES, &own("edge-1-tcp-7003")).await?["endpoints"].as_array().is_none_or(Vec::is_empty));
     cluster.warns("same", "BackendsRegistered", "one list of sourceRanges").await?;
+    let story = cluster.tells(&["why", "portclaim/default/same"], "Berth took the backends of").await?;
+    assert!(!story.contains("someone"), "{story}");
     assert_eq!(cluster.get(SLICES, &own("edge-1-tcp-7000")).await?, untouched);
 
     cluster.run(pod("web-2", "web", &[]).with(json!({"spec": {"hostNetwork": true}})), "192.0.2.10").await?;

@@ -35,6 +35,10 @@ async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
     cluster.start_berth().await?;
     is_whole(&cluster).await?;
 
+    for repair in ["rewrote the EndpointSlices of 7000/TCP", "since it differed from edge-1", "may charge for a new"] {
+        cluster.tells(&["history", "--balancer", "edge-1"], repair).await?;
+    }
+
     let intruder = object("discovery.k8s.io/v1", "EndpointSlice", &own("extra"), Value::Null).with(json!({
         "spec": null, "metadata": {"labels": {"kubernetes.io/service-name": "edge-1"}}, "addressType": "IPv4",
         "ports": [{"name": "tcp-7000", "port": 22}], "endpoints": [{"addresses": ["198.18.9.9"]}],

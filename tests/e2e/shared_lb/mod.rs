@@ -65,6 +65,8 @@ async fn its_services_are_adopted_once_where_they_are() -> Result<()> {
     cluster.start_berth().await?;
     cluster.all_ready(4).await?;
     assert_eq!(specs(&cluster).await?, before);
+    let history = cluster.tells(&["history"], "Berth took over the balancers of enforce-shared-lb").await?;
+    assert!(!history.contains("recovered") && cluster.metric("berth_recoveries_total").await? == 0.0, "{history}");
     assert!(cluster.berth().process().log().contains("service/default/twin is left as it is"));
     assert_eq!(reply(&url, "/health").await?, json!({"code": 200, "message": "running"}));
     let port = |name, port, target| json!({"name": name, "protocol": "TCP", "port": port, "target_port": target});

@@ -35,6 +35,7 @@ async fn a_standby_answers_and_says_how_far_behind_it_is() -> Result<()> {
     says(&pair.standby, "/availablez", "cannot follow the leader at").await?;
     says(cluster.berth(), "/metrics", "\nberth_standbys 0").await?;
     assert!(remarks(&copy, &["history"]).await?.contains(" s behind"));
+    assert!(ask(&copy, &["who", &endpoint, "-o", "json"]).await?.contains("this answer may be out of date"));
     for site in [0, 1] {
         assert!(doctor(&pair, site).await.contains("FAIL  standby"));
     }

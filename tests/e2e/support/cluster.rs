@@ -279,6 +279,16 @@ impl Cluster {
         self.when("portclaims", claim, says).await.map(drop)
     }
 
+    /// Waits until the answer to a history command has `text`.
+    pub async fn tells(&self, command: &[&str], text: &str) -> Result<String> {
+        wait_for(text, async || {
+            let answer = self.ask(command).await?;
+            ensure!(answer.contains(text), "{answer}");
+            Ok(answer)
+        })
+        .await
+    }
+
     /// Waits until the in-memory driver's listener on `port` has exactly these backends.
     pub async fn backends(&self, port: u16, wanted: &[String]) -> Result<()> {
         wait_for(&format!("the backends of port {port}"), async || {

@@ -48,6 +48,7 @@ type Rule = Box<dyn FnMut(&str, &Value) -> Option<Reaction> + Send>;
 struct Inner {
     calls: Vec<Call>,
     rule: Option<Rule>,
+    reserved_ports: Option<Result<&'static str, StatusCode>>,
     /// The `lbInfo` and backends of everything created, by `recordID`.
     made: BTreeMap<String, (Value, BTreeSet<String>)>,
     created: u32,
@@ -87,7 +88,10 @@ impl TestDriver {
 
     async fn start(upstream: Option<(reqwest::Client, String)>) -> Self {
         let shared = Shared { inner: Arc::default(), upstream };
-        let routes = Router::new().route("/{hook}", axum::routing::post(handle)).with_state(shared.clone());
+        let routes = Router::new()
+            .route("/reservedPorts", axum::routing::get(reserved_ports))
+            .route("/{hook}", axum::routing::post(handle))
+            .with_state(shared.clone());
         if berth_rig::is_simulating() {
             let server = berth_rig::serve_http(routes).unwrap();
             return Self { url: server.url(), shared, _server: Server::Simulated { _server: server } };
@@ -105,6 +109,11 @@ impl TestDriver {
 
     pub fn react_to(&self, hook: &'static str, reaction: Reaction) {
         self.react(move |called, _| (called == hook).then(|| reaction.clone()));
+    }
+
+    /// Sets the answer to `GET /reservedPorts`, which it does not know until then.
+    pub fn reserve(&self, ports: Result<&'static str, StatusCode>) {
+        self.shared.inner.lock().reserved_ports = Some(ports);
     }
 
     pub fn heal(&self) {
@@ -144,6 +153,11 @@ impl TestDriver {
         assert_eq!(reply["status"], "Succ", "{reply}");
         reply
     }
+}
+
+async fn reserved_ports(State(shared): State<Shared>) -> Result<Json<Value>, StatusCode> {
+    let ports = shared.inner.lock().reserved_ports.unwrap_or(Err(StatusCode::METHOD_NOT_ALLOWED))?;
+    Ok(Json(json!({"ports": ports})))
 }
 
 async fn handle(

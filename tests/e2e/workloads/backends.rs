@@ -77,6 +77,9 @@ async fn the_service_driver_leaves_a_terminating_pod_its_flows() -> Result<()> {
     cluster.delete("pods", "old").await?;
     cluster.run(pod("new", "web", &[]), "198.18.0.2").await?;
     holds("tcp-80", json!([["198.18.0.1", false, true], ["198.18.0.2", true, true]])).await?;
+    let story = cluster.tells(&["why", "service/default/web"], "the driver sends no new connections").await?;
+    assert!(story.contains("wants no new connections to the terminating pod/default/old"), "{story}");
+    assert_eq!(story.matches("the driver put pod/default/old").count(), 1, "{story}");
     cluster.end_pod("old").await?;
     holds("tcp-80", json!([["198.18.0.2", true, true]])).await?;
 

@@ -10,10 +10,7 @@ pub fn check(now: &Observation) -> Result<()> {
     for object in now.lbcf_balancers.iter().chain(&now.lbcf_groups) {
         ensure!(!is_terminating(object), "the {} {} is still being deleted", object["kind"], name(object));
     }
-    // A standby does not know which records its leader wrote, so it leaves one whose balancer has gone.
-    let has_balancer =
-        |record: &&Value| now.lbcf_balancers.iter().any(|it| it["status"]["lbInfo"] == record["spec"]["lbInfo"]);
-    let records = now.lbcf_records.iter().filter(has_balancer).map(|record| (record, "Registered"));
+    let records = now.lbcf_records.iter().map(|record| (record, "Registered"));
     for (object, kind) in now.lbcf_balancers.iter().map(|balancer| (balancer, "AttributesSynced")).chain(records) {
         let is_done = condition(object, kind)["status"] == "True" && !is_terminating(object);
         ensure!(is_done, "the {} {} says {}", object["kind"], name(object), object["status"]);

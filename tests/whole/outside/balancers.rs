@@ -37,8 +37,9 @@ pub struct Balancers {
     pub removals: Vec<Removal>,
     /// The id that each `recordID` got.
     created: BTreeMap<String, String>,
-    /// No address is given twice.
     addresses_given: u8,
+    /// The address that a balancer gave up last. The next new balancer gets it.
+    given_up: Option<String>,
     /// The last listener on each socket, and when it closed.
     closed: BTreeMap<Socket, (Value, i64)>,
 }
@@ -58,6 +59,7 @@ impl Balancers {
         let Some(id) = self.addresses.keys().filter(|id| *id != EXISTING).cycle().nth(which).cloned() else { return };
         let new = self.new_address();
         let old = self.addresses.insert(id, new.clone()).unwrap();
+        self.given_up = Some(old.clone());
         let moved: Vec<_> = self.listeners.extract_if(.., |socket, _| socket.address == old).collect();
         self.listeners.extend(moved.into_iter().map(|(socket, it)| (Socket { address: new.clone(), ..socket }, it)));
     }
@@ -122,7 +124,7 @@ impl Balancers {
             return json!({"lbInfo": {"id": id}});
         }
         if !self.addresses.contains_key(&id) {
-            let address = self.new_address();
+            let address = self.given_up.take().unwrap_or_else(|| self.new_address());
             self.addresses.insert(id.clone(), address);
         }
         json!({"lbInfo": {"id": id, "address": self.addresses[&id]}})

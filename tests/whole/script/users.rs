@@ -132,7 +132,8 @@ impl Users {
         if pool != POOLS[2] && random.bool() {
             more["listener"] = json!({"sourceRanges": [CLAIM_RANGE]});
         }
-        let object = claim(&name, pool, &app, more);
+        let target = if random.u8(..3) == 0 { some_app(random) } else { app };
+        let object = claim(&name, pool, &target, more);
         let story = format!("apply PortClaim {name} with {}", object["spec"]);
         self.claims.insert(name.clone());
         Move::new(story, Action::Apply(object)).freeing("portclaim", &name)
