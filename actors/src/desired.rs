@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::model::balancer::{AdoptedBackend, AdoptedListeners, Controls, Spec};
 use crate::model::pool::PoolSpec;
 use crate::model::{
-    Attributes, BackendSpecs, Balancer, DesiredPort, ListenerKey, Name, ObjectRef, Request, Seen, Target,
+    Attributes, BackendSpecs, Balancer, DesiredPort, ListenerKey, Name, ObjectRef, OwnRanges, Request, Seen,
+    SourceRanges, Target,
 };
 
 /// The kind that stands for pools in [`Desired::Listed`].
@@ -36,6 +37,8 @@ pub enum DesiredPool {
     Spec(Arc<PoolSpec>),
     /// The object cannot be used, so the pool keeps its last good spec.
     Frozen,
+    /// The same, except that it no longer admits clients outside these ranges.
+    Narrowed(SourceRanges),
 }
 
 /// The default changes nothing, which is right for an object that cannot be read.
@@ -43,6 +46,8 @@ pub enum DesiredPool {
 pub struct DesiredClaim {
     /// What it asks of each of its pools. With none, it keeps the ports that it has.
     pub requests: Vec<(Name, Arc<Request>)>,
+    /// Whom its owner admits, even if it asks for nothing now. `None` keeps what it has.
+    pub ranges: Option<OwnRanges>,
     /// A listener that none of these is for keeps the backends that it has.
     pub backends: Vec<DesiredBackends>,
     /// By pool, what has become of backends that the log has and `backends` lacks.

@@ -1,8 +1,9 @@
+use std::future::ready;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use crate::model::balancer::{Backend, Grant, Op, Outcome, Spec};
+use crate::model::balancer::{Backend, Grant, Op, Outcome, Refusal, Spec};
 use crate::model::{Attributes, Balancer, Millis, Target};
 
 /// Carries out operations on real load balancers.
@@ -15,6 +16,12 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Must end by itself, so give every request a deadline.
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome>;
+
+    /// Whether it can enforce the safeguards of the listener that `call` is to make or update. It changes nothing.
+    /// The error is the call's outcome. Unless a driver says otherwise, it can enforce none.
+    fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
+        Box::pin(ready(call.refuse_all_but(&[], |settings| format!("the driver cannot enforce {settings}"))))
+    }
 
     /// The answer to [`Op::Resolve`], if it takes no request. The address is then recorded together
     /// with the backend, which saves a commit and a call. It must not block.
@@ -71,6 +78,22 @@ impl Call {
     /// The grant of the listener that the operation is about.
     pub fn grant(&self) -> Option<&Grant> {
         Some(&self.balancer.listeners.get(self.op.listener()?)?.grant)
+    }
+
+    /// The names of the safeguards that it is to give a listener.
+    pub fn safeguards(&self) -> Vec<String> {
+        let (Op::CreateListener(key) | Op::UpdateListener(key)) = &self.op else { return Vec::new() };
+        self.balancer.listeners.get(key).map(|listener| listener.safeguards().names()).unwrap_or_default()
+    }
+
+    /// Refuses the safeguards that are not `enforced`. `why` gets their names.
+    pub fn refuse_all_but(&self, enforced: &[&str], why: impl FnOnce(&str) -> String) -> Result<(), Outcome> {
+        let mut settings = self.safeguards();
+        settings.retain(|name| !enforced.contains(&name.as_str()));
+        if settings.is_empty() {
+            return Ok(());
+        }
+        Err(Outcome::Refused(Refusal { why: why(&settings.join(" or ")), settings }))
     }
 
     /// Whether it removes a backend, or a removal waits for it. Such calls go ahead of others.

@@ -23,7 +23,7 @@ pub struct ListenerSettings {
     /// Whether backends get the client's address in a PROXY protocol header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy_protocol: Option<bool>,
-    /// The client networks that may connect, as CIDRs. No port opens if the driver cannot enforce them.
+    /// The client networks that may connect, as CIDRs. A port has no backends unless the driver enforces them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), inner(length(max = 43)))]
     pub source_ranges: Vec<String>,
@@ -71,50 +71,64 @@ pub(super) fn parse_network(text: &str) -> Option<IpNet> {
     network.ok().map(|network| network.trunc())
 }
 
-impl ListenerSettings {
-    /// These settings overridden by a claim's, which can only narrow the source ranges.
-    pub fn overridden_by(&self, own: &Self) -> Result<Self, Problem> {
-        let allowed = self.networks()?;
-        let desired = own.networks()?;
-        let is_allowed = |network: &&IpNet| allowed.is_empty() || allowed.iter().any(|wide| wide.contains(*network));
-        if let Some(wider) = desired.iter().find(|network| !is_allowed(network)) {
-            let message = format!("source range {wider} is outside the pool's: {}", self.source_ranges.join(", "));
-            return Err(Problem::new("SourceRangeNotAllowed", message));
+pub(crate) const RANGES_NOT_ALLOWED: &str = "SourceRangeNotAllowed";
+
+/// A list of source ranges, as far as it can be read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RangeList {
+    /// They admit nobody whom the list was meant to keep out.
+    pub readable: SourceRanges,
+    pub mistake: Option<Problem>,
+}
+
+impl RangeList {
+    pub fn read<'a>(entries: impl Iterator<Item = &'a str>) -> Self {
+        let mut list = Self::default();
+        for entry in entries {
+            match parse_network(entry) {
+                Some(network) => list.readable.0.push(network),
+                None if list.mistake.is_none() => {
+                    list.mistake = Some(Problem::invalid(format!("source range {entry:?} is not a CIDR")));
+                }
+                None => {}
+            }
         }
-        Ok(Self {
+        if list.mistake.is_some() && list.readable.is_empty() {
+            list.readable = SourceRanges::nobody();
+        }
+        list
+    }
+
+    pub fn checked(self) -> Result<SourceRanges, Problem> {
+        self.mistake.map_or(Ok(self.readable), Err)
+    }
+}
+
+impl ListenerSettings {
+    /// These settings overridden by a claim's, for the clients that both these and its `ranges` admit.
+    pub fn overridden_by(&self, own: &Self, ranges: &SourceRanges) -> Result<Settings, Problem> {
+        let mut settings = Self {
             health_check: own.health_check.clone().or(self.health_check.clone()),
             scheduler: own.scheduler.or(self.scheduler),
             idle_timeout: own.idle_timeout.clone().or(self.idle_timeout.clone()),
             proxy_protocol: own.proxy_protocol.or(self.proxy_protocol),
-            source_ranges: if desired.is_empty() { &self.source_ranges } else { &own.source_ranges }.clone(),
-        })
+            source_ranges: self.source_ranges.clone(),
+        }
+        .checked()?;
+        let shared = ranges.within(&settings.source_ranges);
+        if shared == SourceRanges::nobody() && ![ranges, &settings.source_ranges].contains(&&shared) {
+            let message = format!(
+                "the source ranges {ranges} have no address in common with the pool's: {}",
+                settings.source_ranges
+            );
+            return Err(Problem::new(RANGES_NOT_ALLOWED, message));
+        }
+        settings.source_ranges = shared;
+        Ok(settings)
     }
 
-    /// These settings, for only those clients that `ranges` admits too.
-    pub(crate) fn restricted_to(self, ranges: &Self) -> Result<Self, Problem> {
-        let ours = self.networks()?;
-        let theirs = ranges.networks()?;
-        if SourceRanges(theirs.clone()).admit_everyone() {
-            return Ok(self);
-        } else if ours.is_empty() {
-            return Ok(Self { source_ranges: ranges.source_ranges.clone(), ..self });
-        }
-        // Two networks either nest or have nothing in common.
-        let inside = |wide: &[IpNet], network: &IpNet| wide.iter().any(|wide| wide.contains(network));
-        let mut shared: Vec<_> = ours.iter().filter(|network| inside(&theirs, network)).collect();
-        shared.extend(theirs.iter().filter(|network| inside(&ours, network) && !ours.contains(network)));
-        if shared.is_empty() {
-            let message = "the Service's source ranges and those of the claim or pool have no address in common";
-            return Err(Problem::new("SourceRangeNotAllowed", message));
-        }
-        Ok(Self { source_ranges: shared.into_iter().map(IpNet::to_string).collect(), ..self })
-    }
-
-    fn networks(&self) -> Result<Vec<IpNet>, Problem> {
-        let parse = |text: &String| {
-            parse_network(text).ok_or_else(|| Problem::invalid(format!("source range {text:?} is not a CIDR")))
-        };
-        self.source_ranges.iter().map(parse).collect()
+    pub(crate) fn ranges(&self) -> RangeList {
+        RangeList::read(self.source_ranges.iter().map(String::as_str))
     }
 
     /// The settings as the log records them.
@@ -129,7 +143,7 @@ impl ListenerSettings {
             ("proxyProtocol", self.proxy_protocol.filter(|on| *on).map(|on| on.to_string())),
         ];
         Ok(Settings {
-            source_ranges: SourceRanges(self.networks()?),
+            source_ranges: self.ranges().checked()?,
             scheduler: self.scheduler.map(|scheduler| match scheduler {
                 Scheduler::Wrr => model::Scheduler::Wrr,
                 Scheduler::LeastConn => model::Scheduler::LeastConn,

@@ -23,6 +23,7 @@ pub use duration::{Duration, format_time, parse_time};
 pub use family::IpFamily;
 pub(crate) use json::{drop_nulls, lenient};
 pub use listener::{HealthCheck, ListenerSettings, Scheduler};
+pub(crate) use listener::{RANGES_NOT_ALLOWED, RangeList};
 pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
     Rules, Sharing, TargetType,
@@ -43,8 +44,10 @@ pub(crate) const MOVE_GRACE_ANNOTATION: &str = "berth.dev/move-grace";
 pub(crate) const READY_LABEL: &str = "berth.dev/ready";
 /// Written by Berth on its own pod, while that holds the Lease and has peers.
 pub(crate) const LEADER_LABEL: &str = "berth.dev/leader";
+/// On a Service or Pod: the client networks that may connect, with commas between.
+pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "berth.dev/source-ranges";
 /// On a Service: Kubernetes' older spelling of `loadBalancerSourceRanges`, with commas between.
-pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+pub(crate) const KUBERNETES_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 /// Written by Berth: the target's endpoints, as JSON.
 pub const ENDPOINTS_ANNOTATION: &str = "berth.dev/endpoints";
 /// On an object that Berth keeps for another: that one's kind.

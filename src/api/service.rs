@@ -42,6 +42,10 @@ pub struct ServiceSpec {
     /// Labels for the Services.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// Says whether the provider enforces source ranges and no client can reach a node port. Where Berth cannot know
+    /// that, it opens a restricted port only if this is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trust_source_ranges: Option<bool>,
     /// Lets a hostNetwork pod be a backend. Its owner can then publish any port of its node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_host_network: bool,

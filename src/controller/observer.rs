@@ -108,7 +108,7 @@ fn trace(entry: &Entry) {
             | SystemEvent::Takeover { .. }
             | SystemEvent::Repaired { .. },
         ) => Level::INFO,
-        Event::Balancer(_, E::AddressChanged { .. } | E::Cordoned { .. }) => Level::WARN,
+        Event::Balancer(_, E::AddressChanged { .. } | E::Cordoned { .. } | E::PortEmptied { .. }) => Level::WARN,
         Event::Balancer(_, E::DriverFailed { kind, .. }) if *kind != FailureKind::Running => Level::WARN,
         Event::Balancer(_, E::InventoryTaken { report }) if !report.unchecked.is_empty() => Level::WARN,
         Event::Balancer(_, E::Created { .. } | E::Deleted {} | E::LetGo { .. } | E::InventoryTaken { .. }) => {

@@ -93,7 +93,7 @@ impl Poller {
         let started = Instant::now();
         match poll.await {
             Outcome::Done(answer) => self.on_answer(&balancer, answer.inventory.as_ref()),
-            Outcome::Running { .. } => {}
+            Outcome::Running { .. } | Outcome::Refused(_) => {}
             Outcome::Failed { .. } => {
                 let silence = self.silent_since.get_or_insert(started).elapsed();
                 if silence > TOLERATED_SILENCE && balancer.failure.is_none() {

@@ -95,7 +95,11 @@ impl Driver for Registry {
             fence.wait_until_open().await;
             let started = Instant::now();
             let op = call.op.name();
-            let outcome = driver.execute(call).await;
+            let vetted = if call.safeguards().is_empty() { Ok(()) } else { driver.vet(call.clone()).await };
+            let outcome = match vetted {
+                Ok(()) => driver.execute(call).await,
+                Err(outcome) => outcome,
+            };
             metrics.driver_call(kind, op, &outcome, started.elapsed());
             outcome
         })

@@ -105,7 +105,9 @@ impl Parts {
         let Self { env, catalogue, requests, mut reactor, recovery, .. } = self;
         let mut listed = reactor.list().await;
         if let Some(migration) = &migration {
-            listed.0.extend(migration.install(&env).await?);
+            let written = migration.install(&env).await?;
+            env.shared.cache.write().count(&written);
+            listed.0.extend(written);
         }
         env.shared.settings.doors().for_each(|door| door.resume(&env.engine));
         reactor.open(listed, &env.engine);

@@ -74,28 +74,37 @@ impl DryRun {
             }
             Event::Balancer(_, E::ListenerAdopted { .. } | E::TakenOver { .. }) => Verb::Adopt,
             Event::Balancer(_, E::PortGranted { .. }) => Verb::Create,
-            Event::Balancer(_, E::DriverFailed { .. } | E::LetGo { .. }) => Verb::Note,
+            Event::Balancer(_, E::AccessChanged { .. }) => Verb::Update,
+            Event::Balancer(_, E::PortEmptied { .. }) => Verb::Remove,
+            Event::Balancer(_, E::DriverFailed { .. } | E::ListenerRefused { .. } | E::LetGo { .. }) => Verb::Note,
             Event::Pool(_, PoolEvent::Waiting { .. }) | Event::System(SystemEvent::Recovery { .. }) => Verb::Note,
             _ => return,
         };
         self.add(verb, sentence(entry));
     }
 
-    /// Only listing reaches the real driver.
+    async fn wait_for<T>(&self, answer: impl Future<Output = T>) -> T {
+        self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
+        let answer = answer.await;
+        *self.last_activity.lock() = Instant::now();
+        self.calls_in_flight.fetch_sub(1, Ordering::Relaxed);
+        answer
+    }
+
+    /// Only questions reach the real driver.
     pub async fn call(&self, call: Call, driver: &dyn Driver) -> Outcome {
+        if !call.safeguards().is_empty()
+            && let Err(outcome) = self.wait_for(driver.vet(call.clone())).await
+        {
+            return outcome;
+        }
         let name = &call.balancer.name;
         if call.op == Op::CreateBalancer {
             self.pretended.lock().insert(name.clone());
         }
         let exists = call.balancer.handle.is_some() && !self.pretended.lock().contains(name);
         let verb = match call.op {
-            Op::TakeInventory if exists => {
-                self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
-                let outcome = driver.execute(call).await;
-                *self.last_activity.lock() = Instant::now();
-                self.calls_in_flight.fetch_sub(1, Ordering::Relaxed);
-                return outcome;
-            }
+            Op::TakeInventory if exists => return self.wait_for(driver.execute(call)).await,
             Op::TakeInventory | Op::Resolve(..) => None,
             Op::CreateBalancer | Op::CreateListener(_) | Op::Register(..) => Some(Verb::Create),
             Op::UpdateBalancer | Op::UpdateListener(_) => Some(Verb::Update),

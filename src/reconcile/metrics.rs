@@ -224,6 +224,7 @@ impl Metrics {
         let outcome = match outcome {
             Outcome::Done(_) => "done",
             Outcome::Running { .. } => "running",
+            Outcome::Refused(_) => "refused",
             Outcome::Failed { .. } => "failed",
         };
         self.driver_calls

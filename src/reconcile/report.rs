@@ -18,6 +18,7 @@ use crate::support;
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
 pub const MOVED: &str = "Moved";
 pub const LISTENER_LOST: &str = "ListenerLost";
+pub const NOT_ENFORCEABLE: &str = "NotEnforceable";
 
 pub struct Report {
     claim: ObjectRef,
@@ -94,6 +95,13 @@ impl Report {
         if !self.is_moving() || writer.has_lasted(format!("{balancers:?}"), self.move_grace(writer.env)) {
             writer.env.engine.set_desired(vec![Desired::Announced(self.claim.clone(), balancers)]);
         }
+    }
+
+    /// Whether the port has lost its backends, for want of a safeguard.
+    pub fn is_emptied(&self, endpoint: &Endpoint) -> bool {
+        let on_its_balancer = self.balancers.iter().filter(|balancer| *balancer.name == endpoint.balancer);
+        let mut listeners = on_its_balancer.flat_map(|balancer| balancer.listeners_of(&self.claim));
+        listeners.any(|(key, listener)| key.port == endpoint.external_port && listener.is_emptied)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -205,6 +213,9 @@ fn reservation_state(balancers: &[Arc<Balancer>], reservation: &Reservation) -> 
     let arrived = reservation.on(balancer).ok_or_else(not_arrived)?;
     let own_problem =
         || balancer.all_listeners_of(claim).find_map(|(key, listener)| problem_of(balancer, key, listener));
+    if let Some(problem) = not_enforceable(balancer, claim) {
+        return Err(problem);
+    }
     match &arrived.decision {
         Decision::Granted if balancer.is_serving(claim) => {
             let is_outdated = balancer.listeners_of(claim).any(|(_, listener)| listener.failure.is_some());
@@ -220,8 +231,13 @@ fn reservation_state(balancers: &[Arc<Balancer>], reservation: &Reservation) -> 
         _ => Err(own_problem()
             .or_else(|| balancer_problem(balancer))
             .or_else(|| lost_listener(balancer, claim))
-            .unwrap_or_else(|| pending(format!("{}: creating its listeners", balancer.name)))),
+            .unwrap_or_else(|| pending(format!("{}: setting up its listeners", balancer.name)))),
     }
+}
+
+fn not_enforceable(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
+    let (key, refusal) = balancer.listeners_of(claim).find_map(|(key, it)| Some((key, it.refusal.as_ref()?)))?;
+    Some(Problem::new(NOT_ENFORCEABLE, format!("{}: port {key} is kept closed, since {}", balancer.name, refusal.why)))
 }
 
 /// A port that was served and is now closed is an outage, however soon it will be open again.
@@ -253,7 +269,10 @@ fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
 fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
     let mut settings = BTreeSet::new();
     for (key, listener) in balancers.iter().flat_map(|balancer| balancer.listeners_of(claim)) {
-        settings.extend(listener.grant.unenforced.iter().map(|name| format!("{name} for {}", key.protocol)));
+        // `Ready` tells of a safeguard that is missing.
+        let safeguards = if listener.grant.unenforced.is_empty() { Vec::new() } else { listener.safeguards().names() };
+        let others = listener.grant.unenforced.iter().filter(|name| !safeguards.contains(name));
+        settings.extend(others.map(|name| format!("{name} for {}", key.protocol)));
     }
     if settings.is_empty() {
         return None;

@@ -251,15 +251,19 @@ async fn listener_settings_are_enforced_or_reported() -> Result<()> {
     cluster.event("web", "SettingNotEnforced", "healthCheck for TCP").await?;
 
     let narrowed = |range: &str| json!({"spec": {"listener": {"sourceRanges": [range]}}});
-    cluster.patch("portclaims", "web", narrowed("0.0.0.0/0")).await?;
-    cluster.shows("portclaims", "web", "SourceRangeNotAllowed", "0.0.0.0/0").await?;
+    cluster.patch("portclaims", "web", narrowed("192.0.2.0/24")).await?;
+    cluster.shows("portclaims", "web", "SourceRangeNotAllowed", "192.0.2.0/24").await?;
     cluster.patch("portclaims", "web", narrowed("127.0.0.0/8; allow all")).await?;
     cluster.shows("portclaims", "web", "InvalidSpec", "is not a CIDR").await?;
+    cluster.patch("portclaims", "web", narrowed("0.0.0.0/0")).await?;
+    cluster.answers(&endpoint, "web-1").await?;
     cluster.patch("portclaims", "web", narrowed("127.255.255.0/30")).await?;
     wait_for("this client to be refused", async || Ok(ensure!(Cluster::dial(&endpoint).await.is_err()))).await?;
 
     cluster.apply([claim("closed", "plain", "web", json!({}))]).await?;
-    cluster.shows("portclaims", "closed", "DriverFailing", "the port is not opened").await?;
+    cluster.shows("portclaims", "closed", "NotEnforceable", "does not say that it enforces sourceRanges").await?;
+    let data_dir = format!("--data-dir={}", cluster.data_dir().display());
+    cluster.operate(&["doctor", "--namespace", NAMESPACE, &data_dir]).await?;
     cluster.delete("portclaims", "closed").await?;
     cluster.when("balancers", "plain-1", |balancer| balancer["status"]["used"] == 0).await?;
     assert_eq!(plain.requests("createLoadBalancer").len(), 1);

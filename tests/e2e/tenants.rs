@@ -101,37 +101,6 @@ async fn input_past_a_limit_is_refused_on_its_own_object_at_every_door() -> Resu
 }
 
 #[apply(on_the_rig)]
-async fn a_restriction_is_enforced_or_the_port_is_not_opened() -> Result<()> {
-    let cluster = Cluster::plain().await?;
-    let with_ranges = |service: Value, ranges: &str| {
-        let annotation = annotated(json!({"service.beta.kubernetes.io/load-balancer-source-ranges": ranges}));
-        service.with(annotation).with(json!({"spec": {"type": "LoadBalancer"}}))
-    };
-    let field = json!({"spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["198.51.100.0/24"]}});
-    cluster
-        .apply([
-            pool("edge", &cluster.driver.url, json!({})),
-            with_ranges(service("open", "edge", &["7000"]), "0.0.0.0/0"),
-            with_ranges(service("annotated", "edge", &["8000"]), "198.51.100.0/24"),
-            plain_service("target", &["9000"]).with(field),
-            claim("written", "edge", "target", json!({})),
-        ])
-        .await?;
-    cluster.ready("service-open").await?;
-    for claim in ["service-annotated", "written"] {
-        cluster.shows("portclaims", claim, "DriverFailing", "sourceRanges").await?;
-    }
-    assert!(cluster.driver.listeners().keys().eq(&[7000]));
-
-    enforce_source_ranges(&cluster.driver);
-    cluster.all_ready(3).await?;
-    let created = cluster.driver.requests("createLoadBalancer");
-    let restricted = created.iter().filter(|request| request["attributes"]["sourceRanges"] == "198.51.100.0/24");
-    assert_eq!(restricted.count(), 2);
-    cluster.finish().await
-}
-
-#[apply(on_the_rig)]
 async fn a_balancer_that_two_pools_list_stays_with_the_first() -> Result<()> {
     let cluster = Cluster::plain().await?;
     let listing =

@@ -12,6 +12,7 @@ pub(super) enum Subject {
     Claim(ObjectRef),
     Move(ObjectRef),
     Offer(ObjectRef),
+    Ranges(ObjectRef),
     Backends(ObjectRef, Option<ListenerKey>),
     Departures(ObjectRef, ListenerKey),
 }
@@ -89,6 +90,7 @@ impl HasSubject for (balancer::Command, Option<Seq>) {
             C::Control(..) => Subject::Controls,
             C::Assign { request, .. } => Subject::Claim(request.owner.claim.clone()),
             C::Release(claim) => Subject::Claim(claim.clone()),
+            C::Admit(claim, ..) => Subject::Ranges(claim.clone()),
             C::Offer(claim, _) => Subject::Offer(claim.clone()),
             C::SetBackends { claim, listener, .. } => Subject::Backends(claim.clone(), listener.clone()),
             C::RemoveBackends { claim, listener, .. } => Subject::Departures(claim.clone(), listener.clone()),

@@ -127,7 +127,7 @@ impl Schedule {
     pub(super) fn finish(&mut self, op: &Op, outcome: &Outcome, now: Millis) {
         let Some((_, retry)) = self.in_flight.remove(op) else { return };
         let (failures, hint) = match outcome {
-            Outcome::Done(_) => return,
+            Outcome::Done(_) | Outcome::Refused(_) => return,
             Outcome::Running { retry_after, .. } => (0, retry_after),
             Outcome::Failed { retry_after, .. } => (retry.failures + 1, retry_after),
         };

@@ -10,9 +10,30 @@ pub struct Batch {
     pub entries: Vec<Entry>,
 }
 
+/// Where a batch ended at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    meta: Meta,
+    place: usize,
+}
+
 impl Batch {
     pub fn new(meta: Meta) -> Self {
         Self { meta, entries: Vec::new() }
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark { meta: self.meta, place: self.entries.len() }
+    }
+
+    pub(super) fn since(&mut self, mark: Mark) -> &mut [Entry] {
+        &mut self.entries[mark.place..]
+    }
+
+    /// Drops the entries since `mark`. The caller undoes what they did to its state.
+    pub(super) fn rewind(&mut self, mark: Mark) {
+        self.entries.truncate(mark.place);
+        self.meta = mark.meta;
     }
 
     /// Records `input` and the decisions that follow from it, and applies them all to `state`.

@@ -123,6 +123,14 @@ pub fn allows_edit(balancer: &Balancer, request: &Request, numbers: &Numbers) ->
     allows_edit_at(used(balancer), Some(balancer), request, numbers)
 }
 
+/// Whether each of a claim's ports has room for these ranges.
+pub(super) fn allows_ranges(balancer: &Balancer, claim: &ObjectRef, ranges: &SourceRanges) -> bool {
+    let size = ranges.to_string().len();
+    let present = balancer.listeners_of(claim).map(|(_, listener)| &listener.grant.desired.settings.source_ranges);
+    let growth: usize = present.map(|present| size.saturating_sub(present.to_string().len())).sum();
+    growth == 0 || used(balancer) + growth <= MAX_BYTES + SPARE_BYTES
+}
+
 pub(super) fn has_room(balancer: &Balancer, request: &Request) -> bool {
     used(balancer) + size_of(request) <= MAX_BYTES
 }

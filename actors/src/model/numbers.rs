@@ -45,7 +45,7 @@ impl Numbers {
     }
 
     /// The one number that will do for `port`, if there is only one.
-    pub(super) fn required(&self, port: &DesiredPort) -> Option<u16> {
+    pub fn required(&self, port: &DesiredPort) -> Option<u16> {
         match self {
             Self::Required(_) => port.exact.or(self.of(port)),
             Self::Any | Self::Preferred(_) => port.exact,

@@ -106,7 +106,7 @@ impl Display for Reason {
             Self::Surveying => f.write_str("the balancer's existing listeners have not been listed yet"),
             Self::NamespaceLimit { max } => write!(f, "the namespace would pass its limit of {max} ports in this pool"),
             Self::PoolFull { max: Some(max) } => {
-                write!(f, "no balancer has room, and the pool may create no more than {max}")
+                write!(f, "no balancer has room, and the pool may create no more than {max} (its create.max)")
             }
             Self::PoolFull { max: None } => f.write_str("no balancer has room, and the pool may not create one"),
             Self::PoolDeleting => f.write_str("the pool is being deleted"),

@@ -1,13 +1,8 @@
 //! How a listener behaves.
 
-use std::fmt::{self, Display};
-use std::net::{AddrParseError, IpAddr, Ipv4Addr};
-use std::str::FromStr;
+use serde::{Deserialize, Serialize};
 
-use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use super::Attributes;
+use super::{Attributes, SourceRanges};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -42,10 +37,6 @@ pub enum PinnedTarget {
     /// The public number that the port was granted.
     Granted,
 }
-
-/// The client networks that may connect. With none, everyone may.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceRanges(pub Vec<IpNet>);
 
 impl Settings {
     /// The name by which drivers get the source ranges, and report that they cannot enforce them.
@@ -86,56 +77,5 @@ impl Settings {
 impl EveryPort {
     pub fn of(settings: &Settings) -> Self {
         Self { source_ranges: settings.source_ranges.clone(), is_sticky: settings.is_sticky() }
-    }
-}
-
-impl SourceRanges {
-    /// A list that no client's address is in.
-    pub fn nobody() -> Self {
-        Self(vec![IpAddr::from(Ipv4Addr::UNSPECIFIED).into()])
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Whether they keep nobody out. As for Kubernetes, all of IPv4 means everyone.
-    pub fn admit_everyone(&self) -> bool {
-        let is_all_of_ipv4 = |network: &IpNet| matches!(network, IpNet::V4(_)) && network.prefix_len() == 0;
-        self.is_empty() || IpNet::aggregate(&self.0).iter().any(is_all_of_ipv4)
-    }
-
-    pub fn to_strings(&self) -> Vec<String> {
-        self.0.iter().map(IpNet::to_string).collect()
-    }
-}
-
-/// CIDRs, with commas between them.
-impl Display for SourceRanges {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.to_strings().join(","))
-    }
-}
-
-impl FromStr for SourceRanges {
-    type Err = AddrParseError;
-
-    fn from_str(list: &str) -> Result<Self, Self::Err> {
-        let network = |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let ranges = list.split(',').map(str::trim).filter(|range| !range.is_empty());
-        ranges.map(network).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-/// They are stored as text, so that the log's bytes do not depend on how a library lays out a network.
-impl Serialize for SourceRanges {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.to_string())
-    }
-}
-
-impl<'de> Deserialize<'de> for SourceRanges {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

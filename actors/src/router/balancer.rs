@@ -34,7 +34,9 @@ impl Router {
     fn route_pooled(&self, name: &Name, pool: &Pool, recorded: Option<&Balancer>, out: &mut Outbox) {
         let spec = pool.balancer_spec(&pool.balancers[name]);
         if recorded.is_none_or(|recorded| *recorded.spec != spec) {
-            out.balancer(name, Command::Configure(Arc::new(spec)), Some(pool.seq));
+            let is_edit = recorded.is_some_and(|recorded| recorded.spec.retire == spec.retire);
+            let cause = if is_edit { self.last_edits.get(&pool.name).copied() } else { Some(pool.seq) };
+            out.balancer(name, Command::Configure(Arc::new(spec)), cause);
         }
         let may_have_any = |listeners: &AdoptedListeners| {
             recorded.is_none_or(|it| !it.has_inventory || listeners.keys().any(|key| it.foreign.contains_key(key)))

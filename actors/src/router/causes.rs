@@ -20,7 +20,8 @@ impl Causes {
         let cause_if = |differs: bool| if differs { seen.clone() } else { Seen::default() };
         let has_same_backends =
             old.backends == new.backends && old.old_backends == new.old_backends && old.groups == new.groups;
-        Self { requests: cause_if(old.requests != new.requests), backends: cause_if(!has_same_backends) }
+        let asks_the_same = old.requests == new.requests && old.ranges == new.ranges;
+        Self { requests: cause_if(!asks_the_same), backends: cause_if(!has_same_backends) }
     }
 
     /// Each part's latest cause.

@@ -8,12 +8,17 @@ use super::causes::{Causes, Occasion};
 use super::state::MISSING;
 use crate::model::balancer::{BackendKey, Command};
 use crate::model::pool::{self, PoolClaim, Reservation};
-use crate::model::{Balancer, Name, ObjectRef, Pool, Seen, Seq};
-use crate::{DesiredClaim, Outbox};
+use crate::model::{Balancer, Name, ObjectRef, OwnRanges, Pool, Seen, Seq};
+use crate::{DesiredClaim, DesiredPool, Outbox};
 
 /// For a claim of a kind that has not been listed.
-static FROZEN: DesiredClaim =
-    DesiredClaim { requests: Vec::new(), backends: Vec::new(), old_backends: BTreeMap::new(), groups: None };
+static FROZEN: DesiredClaim = DesiredClaim {
+    requests: Vec::new(),
+    ranges: None,
+    backends: Vec::new(),
+    old_backends: BTreeMap::new(),
+    groups: None,
+};
 
 /// One claim, while its mail is written.
 struct Routing<'a> {
@@ -111,11 +116,18 @@ impl Routing<'_> {
             }
             if let Some(previous) = &known.previous
                 && !self.is_pinned_to(previous, known)
-                && let Some(reservation) = self.serving_reservation(name)
+                && let Some(reservation) =
+                    self.serving_reservation(name).or_else(|| self.no_worse_than(previous, known))
             {
                 out.pool(name, pool::Command::FinishMove(self.claim.clone(), reservation.id));
             }
         }
+    }
+
+    /// Its new reservation, if that is granted and no client can use the old one.
+    fn no_worse_than<'a>(&self, previous: &Reservation, known: &'a PoolClaim) -> Option<&'a Reservation> {
+        let is_refused = self.router.balancers.get(&previous.balancer).is_some_and(|old| old.refuses(self.claim));
+        known.reservation.as_ref().filter(|new| new.granted && is_refused)
     }
 
     /// Whether a claim that a drain has begun to move has since asked to stay.
@@ -198,14 +210,36 @@ impl Routing<'_> {
             listener: None,
             wanted,
             still_serving: Arc::default(),
-            ranges: Default::default(),
             seen: self.news.backends.clone(),
         };
         out.balancer(balancer, command, None);
     }
 
+    /// The owner's ranges, if they are news to the balancer.
+    fn ranges_for(&self, balancer: &Balancer, pool: &Name) -> Option<OwnRanges> {
+        let asked = self.desired?.ranges.as_ref()?;
+        let reservation = balancer.reservations.get(self.claim)?;
+        reservation.news_in(asked)?;
+        let has_pools_ranges = || match self.router.desired_pools.get(pool) {
+            Some((DesiredPool::Spec(spec), _)) => {
+                spec.every_port.source_ranges.covers(&balancer.spec.every_port.source_ranges)
+            }
+            _ => false,
+        };
+        match asked {
+            // A request has its pool's ranges in it. Until the balancer has them too, nothing may replace it.
+            OwnRanges::Exactly(ranges) if !has_pools_ranges() => {
+                (!ranges.covers(&reservation.own_ranges())).then(|| OwnRanges::AtMost(ranges.clone()))
+            }
+            _ => Some(asked.clone()),
+        }
+    }
+
     fn to_listeners(&self, balancer: &Balancer, pool: &Name, out: &mut Outbox) {
         let Some(desired) = self.desired else { return };
+        if let Some(asked) = self.ranges_for(balancer, pool) {
+            out.balancer(&balancer.name, Command::Admit(self.claim.clone(), asked, self.asked.clone()), None);
+        }
         let backends = desired.backends_in(pool);
         let old = desired.old_backends.get(pool).cloned().unwrap_or_default();
         for (key, listener) in balancer.listeners_of(self.claim) {
@@ -217,7 +251,6 @@ impl Routing<'_> {
                     listener: Some(key.clone()),
                     wanted: backends.wanted.clone(),
                     still_serving: old.still_serving.clone(),
-                    ranges: backends.port.settings.source_ranges.clone(),
                     seen,
                 },
                 None if !old.departed.is_empty() => {

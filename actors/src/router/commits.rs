@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Router;
 use super::causes::Occasion;
 use crate::commit::store;
-use crate::model::{Balancer, BalancerEvent, Entry, Event, Machine, ObjectRef, Pool, Seq};
+use crate::model::{Balancer, BalancerEvent, Entry, Event, Machine, ObjectRef, Pool, PoolEvent, Seq};
 use crate::{Commit, Outbox, State};
 
 /// What one commit did to one claim.
@@ -22,7 +22,11 @@ impl Router {
     pub fn committed(&mut self, commit: &Commit, out: &mut Outbox) {
         let news = news_by_claim(&commit.entries);
         match &commit.state {
-            State::Pool(pool) => self.pool_committed(pool, out),
+            State::Pool(pool) => {
+                let edit = commit.entries.iter().rfind(|entry| is_edit_of_pool(entry));
+                self.last_edits.extend(edit.map(|entry| (pool.name.clone(), entry.meta.seq)));
+                self.pool_committed(pool, out);
+            }
             State::Balancer(balancer) => {
                 // They came in the actor's first mail, so it has seen them.
                 if let Some(desired) = self.desired_balancers.get_mut(&balancer.name)
@@ -72,6 +76,7 @@ impl Router {
         }
         if !pool.exists() && !self.desired_pools.contains_key(&pool.name) {
             self.last_specs.remove(&pool.name);
+            self.last_edits.remove(&pool.name);
         }
         if old.is_some() != pool.exists() {
             self.route_pool(&pool.name, None, out);
@@ -109,6 +114,9 @@ impl Router {
             return;
         }
         self.route_balancer(name, out);
+        if old.as_ref().is_some_and(|old| old.spec.every_port != balancer.spec.every_port) {
+            balancer.reservations.keys().for_each(|claim| self.route_claim(claim, Occasion::Repeat, out));
+        }
         if let Some(pool) = old.as_ref().unwrap_or(balancer).spec.pool() {
             out.wake_pool(pool);
             if let Some(pool) = self.pools.get(pool) {
@@ -141,6 +149,10 @@ fn wake_coordinators(pool: &Pool, out: &mut Outbox) {
     for coordinator in pool.coordinators() {
         out.wake_pool(coordinator);
     }
+}
+
+fn is_edit_of_pool(entry: &Entry) -> bool {
+    matches!(entry.event, Event::Pool(_, PoolEvent::Configured { .. } | PoolEvent::PortsReserved { .. }))
 }
 
 /// Whether it can change more than backends.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::causes::{Causes, Occasion};
 use crate::model::balancer::{AdoptedListeners, Command, Controls};
 use crate::model::pool::{self, PoolSpec};
-use crate::model::{Balancer, Name, ObjectRef, Pool, Seen, World};
+use crate::model::{Balancer, Name, ObjectRef, Pool, Seen, Seq, World};
 use crate::{Desired, DesiredBalancer, DesiredClaim, DesiredPool, Outbox, POOL_KIND};
 
 pub(super) const MISSING: &str = "it was missing from a full list";
@@ -20,6 +20,8 @@ pub struct Router {
     pub(super) desired_pools: BTreeMap<Name, (DesiredPool, Seen)>,
     /// The spec that each pool's object last had. The log may not have it yet when the object goes.
     pub(super) last_specs: BTreeMap<Name, Arc<PoolSpec>>,
+    /// The record that last changed each pool's spec, if that was since this start.
+    pub(super) last_edits: BTreeMap<Name, Seq>,
     pub(super) desired_claims: BTreeMap<ObjectRef, (DesiredClaim, Causes)>,
     pub(super) desired_balancers: BTreeMap<Name, DesiredBalancer>,
     pub(super) controls: BTreeMap<Name, (Controls, Seen)>,
@@ -63,7 +65,13 @@ impl Router {
 
     pub fn set_desired(&mut self, desired: Desired, out: &mut Outbox) {
         match desired {
-            Desired::Pool(name, pool, seen) => {
+            Desired::Pool(name, pool, mut seen) => {
+                // Its last edit may have waited for its driver until now.
+                if let Some((_, earlier)) = self.desired_pools.get(&name)
+                    && seen.is_empty()
+                {
+                    seen = earlier.clone();
+                }
                 if let Some(DesiredPool::Spec(spec)) = &pool {
                     self.last_specs.insert(name.clone(), spec.clone());
                 }
@@ -162,6 +170,12 @@ impl Router {
         match (self.desired_pools.get(name), self.pools.get(name)) {
             (Some((DesiredPool::Spec(spec), seen)), _) => {
                 out.pool(name, pool::Command::Configure(spec.clone(), seen.clone()));
+            }
+            (Some((DesiredPool::Narrowed(ranges), seen)), recorded) => {
+                let Some(last) = self.last_specs.get(name).or(recorded.map(|pool| &pool.spec)) else { return };
+                let mut spec = PoolSpec::clone(last);
+                spec.every_port.source_ranges = spec.every_port.source_ranges.within(ranges);
+                out.pool(name, pool::Command::Configure(Arc::new(spec), seen.clone()));
             }
             (None, Some(pool)) => {
                 let last = self.last_specs.get(name).unwrap_or(&pool.spec);

@@ -66,3 +66,17 @@ fn a_pool_buys_a_balancer_for_numbers_that_are_free_on_no_other() {
     rig.desire([claim_in(&[POOL, WEST], "joint", exact(tcp(80)))]);
     assert_eq!(rig.endpoints("joint"), ["games-1 80/TCP", "west-2 80/TCP"]);
 }
+
+#[test]
+fn a_pool_gives_its_place_back_when_another_fills_up_first() {
+    let mut rig = Rig::new(pool_of(5, 50));
+    rig.desire([Desired::Pool(WEST.into(), Some(DesiredPool::Spec(Arc::new(pool_of(1, 2)))), Seen::default())]);
+    rig.desire([claim_in(&[POOL], "ours", tcp(70)), claim_in(&[WEST], "theirs", tcp(70))]);
+    rig.held_up = Some(Stream::Pool(POOL.into()));
+    rig.desire([claim_in(&[POOL, WEST], "joint", tcp(80))]);
+    let before_the_race = rig.world.clone();
+    rig.desire([claim_in(&[WEST], "quick", tcp(90))]);
+    rig.release_with_view(before_the_race);
+    assert_eq!(rig.endpoints("joint"), [""; 0]);
+    assert_eq!((rig.count("reservation-given-back"), rig.count("claim-refused")), (1, 0));
+}

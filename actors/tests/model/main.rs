@@ -1,6 +1,7 @@
 //! The model's rules case by case, its stored forms, and the actors that run it.
 #![cfg(test)]
 
+mod access;
 mod adoption;
 mod desk;
 mod field_cases;

@@ -151,6 +151,11 @@ impl Rig {
         self.world.pools[POOL].claims[&service(name)].waiting.clone()
     }
 
+    /// How many records of this kind the log has.
+    pub fn count(&self, kind: &str) -> usize {
+        self.appends.iter().flatten().filter(|entry| entry.event.describe().0 == kind).count()
+    }
+
     pub fn take_call_names(&mut self) -> Vec<&'static str> {
         take(&mut self.calls).iter().map(Op::name).collect()
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Grounds, TenureEnd, Terms};
+use berth_actors::model::balancer::{Grounds, Refusal, TenureEnd, Terms};
 use berth_actors::model::pool::{Agreement, MoveCause, PutOff};
 use berth_actors::model::{
     BalancerEvent, Ending, Event, KnownProblem, Placement, PoolEvent, Predecessor, Reason, RecordMark, Repair, Rewrite,
-    Severity, SourceRanges, SystemEvent,
+    Seen, Severity, SourceRanges, SystemEvent,
 };
 
 use crate::fixture::{POOL, service};
@@ -85,16 +85,24 @@ fn pool_events() -> Vec<PoolEvent> {
 fn balancer_events() -> Vec<BalancerEvent> {
     use BalancerEvent as E;
     let placement = Placement::default;
+    let settings = || vec!["sourceRanges".to_owned()];
     let before = Some(Arc::new(Terms { owner: owner(), desired: port(), placement: placement(), chosen: Some(8) }));
     let (address, injected) = ("address".into(), [("id".into(), "value".into())].into());
     let mut events = vec![
         E::TakenOver { copy: Arc::new(copy()) },
         E::RangesEdited { from: Some("10.0.0.0/8".into()), to: None },
         E::AddressChanged { from: "old".into(), to: "new".into() },
-        E::PortEmptied { claim: claim(), listener: key(), ranges: ranges() },
+        E::RangesAsked { claim: claim(), ranges: ranges(), seen: Seen::new("it was changed") },
+        E::ListenerRefused {
+            claim: claim(),
+            listener: key(),
+            refusal: Refusal { settings: settings(), why: "why".into() },
+        },
+        E::PortEmptied { claim: claim(), listener: key(), settings: settings() },
+        E::PortRestored { claim: claim(), listener: key() },
         E::ListenerDelegated { claim: claim(), listener: key(), unenforced: vec!["scheduler".into()] },
         E::BackendDraining { listener: Some(key()), backend: backend(), address, injected, as_of: 9 },
-        E::BackendsWithheld { claim: claim(), listener: key(), ranges: ranges() },
+        E::BackendsWithheld { claim: claim(), listener: key(), settings: settings() },
         E::BackendsKept { claim: claim(), listener: key(), kept: vec![backend().target], successor: backend().target },
         E::ListenerHeldBack { claim: claim(), listener: key(), pools: vec!["other".into()] },
         E::AccessChanged { claim: claim(), listener: key(), from: SourceRanges::default(), to: ranges() },

@@ -63,3 +63,10 @@ fn a_listener_whose_backends_are_unknown_loses_only_those_that_have_departed() {
     rig.desire([app(None, OldBackends { departed: targets(&["gone"]), ..OldBackends::default() })]);
     assert_eq!(take_calls(&mut rig), ["deregister gone"]);
 }
+
+#[test]
+fn keeping_an_outgoing_backend_is_recorded() {
+    let mut rig = rig_with(&["old"]);
+    rig.desire([app(Some(&["new"]), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
+    assert_eq!(rig.count("backends-kept"), 1);
+}

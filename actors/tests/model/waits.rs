@@ -1,10 +1,9 @@
-//! What waits: retries, listings, cooldowns, claims for which room is being freed,
-//! and the first backends of a port that is about to be restricted.
+//! What waits: retries, listings, cooldowns, and claims for which room is being freed.
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{DesiredPort, Millis, PortRules, Settings};
+use berth_actors::model::{Millis, PortRules};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -100,24 +99,9 @@ fn a_claim_waits_only_for_room_that_is_coming_and_only_for_a_while() {
     rig.desire([claim("old", &[tcp(80)])]);
     rig.desire([deleted("old"), claim("first", &[tcp(80)]), claim("second", &[tcp(80)])]);
     assert_eq!(rig.world.balancers.len(), 2, "the room that is coming is enough for only one");
+    assert_eq!(rig.count("claim-put-off"), 1);
     rig.wait(10_000);
     assert_eq!((rig.endpoints("first").len(), rig.endpoints("second").len(), rig.world.balancers.len()), (1, 1, 3));
-}
-
-#[test]
-fn an_empty_port_gets_its_first_backends_only_once_its_source_ranges_are_enforced() {
-    let mut rig = Rig::new(pool_of(1, 50));
-    rig.desire([claim("app", &[tcp(80)])]);
-    rig.take_call_names();
-    rig.driver = |call| (!matches!(call.op, Op::UpdateListener(_))).then(|| success(call));
-    let restricted = DesiredPort {
-        settings: Settings { source_ranges: "10.0.0.0/8".parse().unwrap(), ..Settings::default() },
-        ..tcp(80)
-    };
-    rig.desire([claim_with_backends(request("app", &[restricted]), &["10.0.0.1"])]);
-    assert_eq!(rig.take_call_names(), ["update_listener"]);
-    rig.unhang();
-    assert_eq!(rig.take_call_names(), ["register"]);
 }
 
 #[test]

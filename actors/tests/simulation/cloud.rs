@@ -219,7 +219,6 @@ impl Device {
         let listed = |port: &Port| Listed {
             id: Some(port.id.clone()),
             marked: port.owner.is_some(),
-            is_kept_empty: false,
             backends: (sight == Sight::Backends).then(|| port.backends.clone()),
         };
         Inventory {

@@ -130,7 +130,7 @@ impl Claim {
             };
             backends.extend(request.ports.iter().map(of));
         }
-        DesiredClaim { requests, backends, old_backends, groups: None }
+        DesiredClaim { requests, backends, old_backends, ..DesiredClaim::default() }
     }
 
     /// Its request to each pool, with its placement.

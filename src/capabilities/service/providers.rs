@@ -17,6 +17,7 @@ pub struct Preset {
     /// What sharing needs. A pool may not give these another value.
     pub annotations: &'static [(&'static str, &'static str)],
     pub node_ports: NodePorts,
+    pub ranges: RangesHold,
     /// Its listeners serve TCP and UDP together, through one node port.
     pub merges_pairs: bool,
     pub limit: Option<Limit>,
@@ -46,6 +47,16 @@ pub enum NodePorts {
     OffUnlessAsked,
     OnUnlessRefused,
     Required,
+}
+
+/// Where a Service's source ranges keep clients out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RangesHold {
+    Unknown,
+    /// A node port bypasses them.
+    AtTheAddress,
+    /// The cloud's firewall guards the node ports too.
+    Everywhere,
 }
 
 /// The most ports.
@@ -108,6 +119,7 @@ const GENERIC: Preset = Preset {
     refuses_class: false,
     annotations: &[],
     node_ports: NodePorts::OnUnlessRefused,
+    ranges: RangesHold::Unknown,
     merges_pairs: false,
     limit: None,
     anchors: 0,
@@ -131,6 +143,7 @@ impl Provider {
                 class: Some("berth.dev/static"),
                 node_ports: NodePorts::OffUnlessAsked,
                 signals: SILENT,
+                ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },
             Self::Metallb => Preset {
@@ -138,12 +151,14 @@ impl Provider {
                 returns_addresses: true,
                 node_ports: NodePorts::OffUnlessAsked,
                 signals: ANNOUNCER,
+                ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },
             Self::Cilium => Preset {
                 address: annotation("lbipam.cilium.io/ips"),
                 returns_addresses: true,
                 signals: ANNOUNCER,
+                ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },
             Self::KubeVip => Preset {
@@ -154,6 +169,7 @@ impl Provider {
                 node_ports: NodePorts::OffUnlessAsked,
                 keeps_slices: true,
                 signals: ANNOUNCER,
+                ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },
             Self::K3s => Preset {
@@ -163,6 +179,7 @@ impl Provider {
                 // Each port is a container on every node.
                 limit: Some(Limit::PerBalancer(200)),
                 uses_host_ports: true,
+                ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },
             Self::Aws => Preset {
@@ -183,6 +200,7 @@ impl Provider {
                 merges_pairs: true,
                 limit: Some(Limit::PerBalancer(50)),
                 signals: CLOUD,
+                ranges: RangesHold::Everywhere,
                 ..GENERIC
             },
             Self::Gke => Preset {
@@ -192,6 +210,7 @@ impl Provider {
                 // whenever that range changes.
                 anchors: 6,
                 signals: CLOUD,
+                ranges: RangesHold::Everywhere,
                 ..GENERIC
             },
             Self::Azure => Preset {
@@ -203,6 +222,7 @@ impl Provider {
                 node_ports: NodePorts::Required,
                 limit: Some(Limit::PerCluster(300)),
                 signals: CLOUD,
+                ranges: RangesHold::Everywhere,
                 ..GENERIC
             },
         }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use berth_actors::model::{Attributes, Protocol};
 
-use super::providers::{NodePorts, Preset};
+use super::providers::{NodePorts, Preset, RangesHold};
 use crate::api::{IpFamily, ServiceSpec};
 
 /// The Service that a handle, or an entry of a pool's `existing`, stands for.
@@ -32,6 +32,24 @@ impl ServiceSpec {
 
     pub(crate) fn has_node_ports(&self) -> bool {
         self.node_ports.unwrap_or(self.preset().node_ports != NodePorts::OffUnlessAsked)
+    }
+
+    /// Why a Service's source ranges may not keep clients out, and what an operator can do.
+    pub(crate) fn doubt_of_ranges(&self) -> Option<String> {
+        let why = match (self.trust_source_ranges, self.preset().ranges) {
+            (Some(true), _) => return None,
+            (Some(false), _) => "the pool has trustSourceRanges: false",
+            (None, RangesHold::Unknown) => {
+                "Berth cannot know whether the provider enforces sourceRanges, and node ports bypass them; name the \
+                 pool's provider, or set trustSourceRanges: true"
+            }
+            (None, RangesHold::AtTheAddress) if self.has_node_ports() => {
+                "node ports bypass sourceRanges; give the pool nodePorts: false, or trustSourceRanges: true if no \
+                 client can reach a node"
+            }
+            (None, RangesHold::AtTheAddress | RangesHold::Everywhere) => return None,
+        };
+        Some(why.into())
     }
 
     pub(crate) fn serves(&self, protocol: Protocol) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::{Name, ObjectRef, Request};
+use berth_actors::model::{Name, ObjectRef, OwnRanges, Request};
 
 use crate::api::{ClaimPort, ClaimTarget, Condition, ListenerSettings, PortClaimSpec, Problem, TargetKind};
 use crate::cluster::PODS;
@@ -22,6 +22,8 @@ pub(super) struct DesiredPortClaim {
     pub request: Result<Arc<Request>, Problem>,
     /// What it asks of its other pools.
     pub further: Requests,
+    /// Whom its owner admits, with or without a problem. `None` if that cannot be read.
+    pub ranges: Option<OwnRanges>,
     /// What it asks for that cannot be done, but closes no port.
     pub warnings: Vec<Condition>,
     pub implied: ImpliedFields,

@@ -15,7 +15,10 @@ pub(super) fn desired(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desire
             existing::refuse_taken(reader, &pool.meta, &mut spec);
             reserved_ports::desired(reader, pool, spec)
         }
-        Err(_) => DesiredPool::Frozen,
+        Err(_) => match pool.get().map(|pool| pool.spec.listener.ranges().readable) {
+            Some(ranges) if !ranges.admit_everyone() => DesiredPool::Narrowed(ranges),
+            _ => DesiredPool::Frozen,
+        },
     });
     Desired::Pool(Name::from(object.name()), desired, seen)
 }

@@ -1,6 +1,6 @@
 //! Objects in, desired state out.
 
-use berth_actors::model::{ObjectRef, Target};
+use berth_actors::model::{ObjectRef, OwnRanges, Target};
 use serde_json::{Value, json};
 
 use super::desired::DesiredPortClaim;
@@ -134,7 +134,7 @@ fn ranges(pool_ranges: &[&str], claim_ranges: &[&str], service: Value) -> String
 
 #[test]
 fn a_port_admits_only_clients_that_its_pool_claim_and_service_all_admit() {
-    let by_annotation = |ranges: &str| annotated(json!({api::SOURCE_RANGES_ANNOTATION: ranges}));
+    let by_annotation = |ranges: &str| annotated(json!({api::KUBERNETES_RANGES_ANNOTATION: ranges}));
     let mut by_both = by_annotation("192.0.2.0/24");
     by_both["spec"]["loadBalancerSourceRanges"] = json!([" 10.1.0.0/16"]);
     assert_eq!(ranges(&[], &[], by_annotation(" 10.1.0.0/16, 10.2.0.0/16")), "10.1.0.0/16,10.2.0.0/16");
@@ -146,6 +146,33 @@ fn a_port_admits_only_clients_that_its_pool_claim_and_service_all_admit() {
     assert_eq!(ranges(&[], &[], by_annotation("::/0")), "::/0");
     assert_eq!(ranges(&[], &[], by_annotation("everyone")), "InvalidSpec");
     assert_eq!(ranges(&[], &[], by_annotation(" ")), "");
+    assert_eq!(ranges(&["10.0.0.0/8"], &[], by_annotation("10.1.0.0/16,192.168.0.0/16")), "10.1.0.0/16");
+    assert_eq!(ranges(&["10.0.0.0/8"], &["0.0.0.0/0"], by_annotation("")), "10.0.0.0/8");
+    assert_eq!(ranges(&["10.0.0.0/8"], &["192.0.2.0/24"], by_annotation("")), "SourceRangeNotAllowed");
+}
+
+#[test]
+fn berths_own_annotation_is_read_as_people_type_it_and_no_slip_leaves_a_port_open() {
+    let own = |key: &str, text: &str| {
+        let service = annotated(json!({api::POOL_ANNOTATION: "edge", key: text}));
+        let claim = work_out(&Fixture::with([pool("edge", json!({})), service]), &web()).unwrap();
+        let (OwnRanges::Exactly(ranges) | OwnRanges::AtMost(ranges)) = claim.ranges.clone().unwrap();
+        (ranges.to_string(), claim.request.as_ref().err().map(|problem| problem.reason))
+    };
+    let key = api::SOURCE_RANGES_ANNOTATION;
+    for text in [
+        "10.1.0.0/16,192.0.2.7",
+        " 10.1.2.3/16\n192.0.2.7/32,\n",
+        "10.1.0.0/16，192.0.2.7",
+        r#"["10.1.0.0/16", "192.0.2.7"]"#,
+    ] {
+        assert_eq!(own(key, text), ("10.1.0.0/16,192.0.2.7/32".into(), None), "{text}");
+    }
+    let refused = |ranges: &str| (ranges.to_owned(), Some("InvalidAnnotation"));
+    assert_eq!(own(key, ""), refused("0.0.0.0/32"));
+    assert_eq!(own(key, "10.0.0.0/33"), refused("0.0.0.0/32"));
+    assert_eq!(own(key, "10.0.0.0/8,office"), refused("10.0.0.0/8"));
+    assert_eq!(own("berth.dev/sourceRanges", "10.0.0.0/8"), refused("10.0.0.0/8"));
 }
 
 /// `BERTH_FUZZ=n` tries that many Services.

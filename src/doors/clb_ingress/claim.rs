@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, Owner, Request, Seen};
+use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, OwnRanges, Owner, Request, Seen};
 use berth_actors::{Desired, DesiredClaim};
 
 use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
@@ -51,7 +51,8 @@ pub fn desired(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -
             let listeners = adoption::adoptable(reader, &claim, &pool, &backends);
             desired.push(Desired::Adoption(claim.clone(), pool, listeners));
         }
-        let desired_claim = DesiredClaim { requests, backends, ..DesiredClaim::default() };
+        let desired_claim =
+            DesiredClaim { requests, ranges: Some(OwnRanges::EVERYONE), backends, ..DesiredClaim::default() };
         desired.push(Desired::Claim(claim, Some(desired_claim), seen.clone()));
     }
     desired

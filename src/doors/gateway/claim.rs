@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
-use berth_actors::model::{BackendSpecs, DesiredPort, ListenerKey, Name, ObjectRef, Owner, Request};
+use berth_actors::model::{BackendSpecs, DesiredPort, ListenerKey, Name, ObjectRef, OwnRanges, Owner, Request};
 
 use super::api::{GatewaySpec, Listener};
 use super::class::{self, INVALID_PARAMETERS};
@@ -137,7 +137,7 @@ pub fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
             None => BackendSpecs::new(),
         })
     });
-    Some(DesiredClaim { requests, backends, ..DesiredClaim::default() })
+    Some(DesiredClaim { requests, ranges: Some(OwnRanges::EVERYONE), backends, ..DesiredClaim::default() })
 }
 
 /// The position of the listener for a port, which may still go by an older number.

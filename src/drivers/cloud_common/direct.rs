@@ -1,7 +1,9 @@
 //! A cloud's driver, and its use in mode `Direct`.
 
+use std::future::ready;
 use std::sync::Arc;
 
+use berth_actors::model::Safeguards;
 use berth_actors::model::balancer::{Answer, Outcome, Spec};
 use berth_actors::{Call, Driver, Pacing};
 use futures::FutureExt;
@@ -26,5 +28,10 @@ impl Driver for Direct {
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         Box::pin(self.0.execute(call).map(outcome))
+    }
+
+    fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
+        let why = |settings: &str| format!("the cloud cannot enforce {settings} on one listener");
+        Box::pin(ready(call.refuse_all_but(&[Safeguards::TLS], why)))
     }
 }

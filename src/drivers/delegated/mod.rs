@@ -37,6 +37,11 @@ impl Driver for Delegated {
         let this = self.clone();
         Box::pin(async move { error::outcome(this.perform(call).await) })
     }
+
+    fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
+        let why = |settings: &str| format!("only mode Direct can enforce {settings}");
+        Box::pin(std::future::ready(call.refuse_all_but(&[], why)))
+    }
 }
 
 impl Delegated {
@@ -153,8 +158,6 @@ fn accept(grant: &Grant) -> Result<Answer> {
     let settings = &grant.desired.settings;
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
         return Err(format!("{} needs a pool with mode Direct", grant.owner.claim).into());
-    } else if !settings.source_ranges.admit_everyone() {
-        return Err("only mode Direct can enforce sourceRanges; use the cloud's own access control".into());
     }
     let unenforced = settings.to_attributes().into_keys().filter(|name| name != Settings::SOURCE_RANGES);
     Ok(Answer { unenforced: unenforced.collect(), ..Answer::default() })

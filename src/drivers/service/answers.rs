@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::namespace::Namespace;
 use super::port::Port;
 use super::settings;
-use super::view::{BalancerView, RANGES_ARE_SHARED};
+use super::view::BalancerView;
 use super::writer::Written;
 use crate::support::now;
 
@@ -56,9 +56,7 @@ impl Answers<'_> {
                 self.with_listener(call, |port, listener| self.opened(port, listener, since, added))
             }
             Op::UpdateListener(_) => self.with_listener(call, |_, listener| self.configured(listener)),
-            Op::Register(_, backend) => {
-                self.with_listener(call, |port, listener| self.registered(port, listener, &backend.target))
-            }
+            Op::Register(_, backend) => self.with_listener(call, |port, _| self.registered(port, &backend.target)),
             Op::Deregister(key, _) => {
                 self.check_slices(key.as_ref().and_then(Port::of)).and_then(|()| done(Answer::default()))
             }
@@ -76,7 +74,10 @@ impl Answers<'_> {
         let port =
             Port::of(key).ok_or_else(|| format!("a Service has TCP and UDP ports, and no {} rules", key.protocol))?;
         match self.view.balancer.listeners.get(key).filter(|listener| listener.is_live()) {
-            Some(listener) => answer(port, listener),
+            Some(listener) => match self.view.refusal(listener) {
+                Some(refusal) => Ok(Verdict::Answer(Outcome::Refused(refusal))),
+                None => answer(port, listener),
+            },
             // It was released meanwhile, and its removal is the next call.
             None => Ok(Verdict::Answer(Outcome::Running {
                 message: "the port is being released".into(),
@@ -154,18 +155,12 @@ impl Answers<'_> {
     }
 
     fn configured(&self, listener: &Listener) -> Result<Verdict, String> {
-        if !self.view.honours(listener) {
-            return Err(RANGES_ARE_SHARED.into());
-        }
         self.check_service()?;
         let unenforced = settings::unenforced(&self.view.balancer.spec.every_port, &listener.grant.desired.settings);
         done(Answer { unenforced, ..Answer::default() })
     }
 
-    fn registered(&self, port: Port, listener: &Listener, target: &Target) -> Result<Verdict, String> {
-        if !self.view.honours(listener) {
-            return Err(RANGES_ARE_SHARED.into());
-        }
+    fn registered(&self, port: Port, target: &Target) -> Result<Verdict, String> {
         if self.view.service().is_none() {
             return Err(self.view.obstacle(self.namespace.name()).unwrap_or_default());
         }

@@ -74,8 +74,6 @@ pub struct DesiredService<'a> {
     pub ports: BTreeSet<Port>,
     /// Listed if there would be no port at all, which Kubernetes refuses.
     pub placeholder: Port,
-    /// Whether the source ranges must stay as they are for now.
-    pub keeps_source_ranges: bool,
 }
 
 impl DesiredService<'_> {
@@ -174,9 +172,7 @@ impl DesiredService<'_> {
         let mut fields = Map::new();
         let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
         let is_own = self.record_id.is_some();
-        if self.keeps_source_ranges {
-            set("loadBalancerSourceRanges", json!(service.spec.load_balancer_source_ranges));
-        } else if !every_port.source_ranges.is_empty() {
+        if !every_port.source_ranges.is_empty() {
             set("loadBalancerSourceRanges", json!(every_port.source_ranges.to_strings()));
         } else if is_own {
             set("loadBalancerSourceRanges", Value::Null);
@@ -270,15 +266,7 @@ mod tests {
         let ports = ports.iter().copied().collect();
         let placeholder = Port { number: 7000, ..TCP };
         static OPEN: EveryPort = EveryPort { source_ranges: SourceRanges(Vec::new()), is_sticky: false };
-        DesiredService {
-            spec,
-            every_port: &OPEN,
-            record_id: Some("id"),
-            address: None,
-            ports,
-            placeholder,
-            keeps_source_ranges: false,
-        }
+        DesiredService { spec, every_port: &OPEN, record_id: Some("id"), address: None, ports, placeholder }
     }
 
     fn spec(fields: Value) -> ServiceSpec {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::Target;
 use berth_actors::model::balancer::{Answer, Op, Outcome, Spec};
+use berth_actors::model::{Settings, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 
@@ -56,6 +56,17 @@ impl Driver for Services {
     fn can_get_address(&self, spec: &Spec, address: &str) -> bool {
         let Some(settings) = settings_in(spec) else { return false };
         self.0.namespace.unused_addresses(&settings, None).iter().any(|unused| unused == address)
+    }
+
+    fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
+        let dispatcher = self.0.clone();
+        Box::pin(async move {
+            call.refuse_all_but(&[Settings::SOURCE_RANGES], |settings| format!("a Service cannot enforce {settings}"))?;
+            dispatcher.wait_until_listed().await.map_err(Outcome::failed)?;
+            let view = BalancerView::of(&dispatcher.namespace, call.balancer.clone()).map_err(Outcome::failed)?;
+            let listener = call.op.listener().and_then(|key| view.balancer.listeners.get(key));
+            listener.and_then(|listener| view.refusal(listener)).map_or(Ok(()), |it| Err(Outcome::Refused(it)))
+        })
     }
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {

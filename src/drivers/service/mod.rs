@@ -17,6 +17,7 @@ mod namespace;
 mod objects;
 mod observed;
 mod port;
+mod ranges;
 mod reconciler;
 mod settings;
 mod signals;

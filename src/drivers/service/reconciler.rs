@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::Call;
-use berth_actors::model::balancer::{Listener, Op, Outcome};
+use berth_actors::model::balancer::{Op, Outcome};
 use berth_actors::model::{Balancer, ListenerKey, Name, Repair};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -24,8 +24,6 @@ const MAX_ROUNDS: usize = 6;
 /// If another controller undoes each repair, Berth slows down to this.
 const REPAIR_INTERVAL: Duration = Duration::from_secs(2);
 const REPAIR_BURST: u32 = 10;
-/// After a pool's source ranges widen, its claims get this long to follow. Those that do not are closed.
-const RANGES_PATIENCE: Duration = Duration::from_secs(5);
 /// A provider's error can end just by growing old, which no watch reports.
 const FAILURE_RECHECK: Duration = Duration::from_secs(60);
 
@@ -56,8 +54,6 @@ struct InventorySummary {
     failure: Option<String>,
     address: Option<String>,
     foreign: Vec<ListenerKey>,
-    /// Whether a backend that counts as registered has been taken out, or may not be there.
-    lacks_backends: bool,
 }
 
 pub struct Reconciler {
@@ -69,7 +65,6 @@ pub struct Reconciler {
     repairs: Pace,
     /// Until when rounds that no call asks for are put off.
     rests_until: Instant,
-    ranges_differ_since: Option<Instant>,
     /// As it was when the log last heard of it.
     reported: Option<InventorySummary>,
     /// The reasons of the provider's warnings that were copied to the `Balancer`.
@@ -88,7 +83,6 @@ impl Reconciler {
             backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(15)),
             repairs: Pace::new(REPAIR_INTERVAL, REPAIR_BURST),
             rests_until: Instant::now(),
-            ranges_differ_since: None,
             reported: None,
             warned: BTreeSet::new(),
             has_recorded_loss: false,
@@ -178,10 +172,9 @@ impl Reconciler {
         if !std::mem::replace(&mut self.has_recorded_loss, view.has_lost_service()) && view.has_lost_service() {
             record(Repair::ServiceMadeAgain(service.clone())).await;
         }
-        let keeps_source_ranges = self.must_keep_source_ranges(view);
         let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
         let started = Instant::now();
-        let written = Writer { namespace: &self.namespace, view, allowed, keeps_source_ranges }.run().await;
+        let written = Writer { namespace: &self.namespace, view, allowed }.run().await;
         for waiting in &mut self.waiting {
             if let Op::CreateListener(key) = &waiting.call.op
                 && Port::of(key).is_some_and(|port| written.added.contains(&port))
@@ -196,23 +189,6 @@ impl Reconciler {
             record(Repair::BackendsPutBack(written.repaired_ports.iter().map(|port| port.key()).collect())).await;
         }
         written
-    }
-
-    /// A balancer hears of its pool's new source ranges a moment before its listeners do.
-    fn must_keep_source_ranges(&mut self, view: &BalancerView) -> bool {
-        let mut open = view.listeners().filter(|(port, listener)| {
-            listener.is_live() && !listener.grant.outdated && !view.honours(listener) && !view.listed(*port).is_empty()
-        });
-        if open.next().is_none() {
-            self.ranges_differ_since = None;
-            return false;
-        }
-        let until = *self.ranges_differ_since.get_or_insert_with(Instant::now) + RANGES_PATIENCE;
-        let must_wait = Instant::now() < until;
-        if must_wait {
-            self.look_at(until);
-        }
-        must_wait
     }
 
     fn answer(&mut self, view: &BalancerView, written: &Written) {
@@ -235,16 +211,10 @@ impl Reconciler {
         if balancer.handle.is_none() {
             return;
         }
-        let is_closed = |(port, listener): (Port, &Listener)| {
-            !view.honours(listener)
-                && listener.backends.wanted.values().any(|backend| backend.registered)
-                && view.listed(port).is_empty()
-        };
         let summary = InventorySummary {
             failure: answers::failure(&self.namespace, view, written),
             address: view.address(),
             foreign: view.foreign().into_keys().map(Port::key).collect(),
-            lacks_backends: view.listeners().any(is_closed),
         };
         if summary.failure.is_some() {
             self.look_at(Instant::now() + FAILURE_RECHECK);
@@ -253,7 +223,6 @@ impl Reconciler {
             failure: balancer.failure.as_ref().map(|failure| failure.message.clone()),
             address: balancer.address.clone(),
             foreign: balancer.foreign.keys().cloned().collect(),
-            lacks_backends: false,
         });
         if *reported != summary {
             *reported = summary;

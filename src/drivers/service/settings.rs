@@ -2,9 +2,8 @@
 
 use berth_actors::model::balancer::Spec;
 use berth_actors::model::{Balancer, EveryPort, Settings};
-use ipnet::IpNet;
 
-use crate::api::{DriverSpec, IpFamily, ServiceSpec};
+use crate::api::{DriverSpec, ServiceSpec};
 use crate::capabilities::Reference;
 use crate::capabilities::service::service_name;
 
@@ -26,18 +25,6 @@ pub(super) fn settings_in(spec: &Spec) -> Option<ServiceSpec> {
     }
 }
 
-/// Whether the Service lets in nobody whom a listener with these settings would keep out.
-pub(super) fn honours(service: &EveryPort, settings: &Settings, family: IpFamily) -> bool {
-    if settings.source_ranges.is_empty() {
-        return true;
-    }
-    let admitted = IpNet::aggregate(&settings.source_ranges.0);
-    if service.source_ranges.is_empty() {
-        return admitted.iter().any(|network| network.prefix_len() == 0 && IpFamily::of(network.addr()) == family);
-    }
-    service.source_ranges.0.iter().all(|range| admitted.iter().any(|network| network.contains(range)))
-}
-
 /// The settings that do not hold for the listener's port.
 pub(super) fn unenforced(service: &EveryPort, settings: &Settings) -> Vec<String> {
     let is_sticky = service.is_sticky && settings.is_sticky();
@@ -50,18 +37,6 @@ mod tests {
     use berth_actors::model::Scheduler;
 
     use super::*;
-
-    fn ranges(list: &str) -> Settings {
-        Settings { source_ranges: list.parse().unwrap(), ..Settings::default() }
-    }
-
-    #[test]
-    fn a_restriction_is_judged_by_whom_it_keeps_out() {
-        let honours = |pool, own| honours(&EveryPort::of(&ranges(pool)), &ranges(own), IpFamily::IPv4);
-        let pool = "10.0.0.0/8";
-        assert!(honours(pool, "10.0.0.0/8") && honours(pool, "10.0.0.0/9,10.128.0.0/9") && honours("", "0.0.0.0/0"));
-        assert!(!honours(pool, "10.1.0.0/16") && !honours("", "10.0.0.0/8") && !honours("", "::/0"));
-    }
 
     #[test]
     fn stickiness_holds_only_if_the_whole_pool_has_it() {

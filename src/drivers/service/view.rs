@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Inventory, Listed, Listener, StrayCheck};
+use berth_actors::model::balancer::{Inventory, Listed, Listener, Refusal, StrayCheck};
 use berth_actors::model::{Balancer, Name, Protocol, Target};
 
 use super::desired::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
@@ -12,14 +12,13 @@ use super::namespace::Namespace;
 use super::objects::{Conditions, Endpoint, Service};
 use super::observed::{Found, Observed};
 use super::port::Port;
-use super::settings::{self, name_of, spec_of};
+use super::ranges;
+use super::settings::{name_of, spec_of};
 use super::slices::{self, Endpoints};
 use crate::api::{IpFamily, ServiceSpec};
 use crate::capabilities::service::AddressRequest;
 use crate::cluster::{Cluster, Meta};
 use crate::support::now;
-
-pub const RANGES_ARE_SHARED: &str = "a shared Service has one list of sourceRanges for all its ports, so this port stays closed; set them in the pool's listener, or use a pool of its own";
 
 /// A port that no claim holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,8 +129,9 @@ impl BalancerView {
         Port { number, protocol: self.spec.protocols().first().copied().unwrap_or(Protocol::Tcp) }
     }
 
-    pub fn honours(&self, listener: &Listener) -> bool {
-        settings::honours(&self.balancer.spec.every_port, &listener.grant.desired.settings, self.family())
+    /// Why the port cannot be restricted as it should be.
+    pub fn refusal(&self, listener: &Listener) -> Option<Refusal> {
+        ranges::refusal(&self.spec, &self.balancer.spec.every_port.source_ranges, self.family(), listener)
     }
 
     pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
@@ -219,10 +219,9 @@ impl BalancerView {
             let marked = kind == ForeignPort::Orphan;
             inventory.listeners.insert(port.key(), Listed { marked, ..Listed::default() });
         }
-        for (port, listener) in self.listeners().filter(|(port, _)| self.has_port(*port)) {
+        for (port, _) in self.listeners().filter(|(port, _)| self.has_port(*port)) {
             let backends = Some(self.listed(port).keys().map(SocketAddr::to_string).collect());
-            let is_kept_empty = !self.honours(listener);
-            inventory.listeners.insert(port.key(), Listed { id: None, marked: true, backends, is_kept_empty });
+            inventory.listeners.insert(port.key(), Listed { id: None, marked: true, backends });
         }
         inventory
     }

@@ -83,8 +83,6 @@ pub struct Writer<'a> {
     pub namespace: &'a Namespace,
     pub view: &'a BalancerView,
     pub allowed: Allowed,
-    /// Whether the pool's new source ranges must wait for its claims to follow.
-    pub keeps_source_ranges: bool,
 }
 
 impl Writer<'_> {
@@ -128,7 +126,7 @@ impl Writer<'_> {
         self.view.balancer.listeners.get(&port.key()).is_some_and(|listener| {
             let backends = &listener.backends;
             let is_settled = backends.leaving.is_empty() && backends.unfinished().next().is_none();
-            listener.is_open() && self.view.honours(listener) && is_settled && !backends.wanted.is_empty()
+            listener.is_usable() && self.may_lead_anywhere(listener) && is_settled && !backends.wanted.is_empty()
         })
     }
 
@@ -177,10 +175,9 @@ impl Writer<'_> {
         desired
     }
 
-    /// A port that cannot be restricted as its owner asks is closed.
+    /// A port whose pool has widened the Service's list is emptied first, without waiting for the log to say so.
     fn may_lead_anywhere(&self, listener: &Listener) -> bool {
-        let is_still_restricted = self.keeps_source_ranges && !listener.grant.outdated;
-        listener.grant.handle.is_some() && (self.view.honours(listener) || is_still_restricted)
+        listener.grant.handle.is_some() && self.view.refusal(listener).is_none()
     }
 
     fn desired_service(&self, opens: &BTreeSet<Port>) -> DesiredService<'_> {
@@ -204,7 +201,6 @@ impl Writer<'_> {
             address: view.requested_address(),
             ports,
             placeholder: view.placeholder(),
-            keeps_source_ranges: self.keeps_source_ranges,
         }
     }
 
@@ -217,7 +213,7 @@ impl Writer<'_> {
         if listener.grant.handle.is_some() {
             return true;
         }
-        let can_open = view.spec.serves(port.protocol) && view.honours(listener);
+        let can_open = view.spec.serves(port.protocol) && view.refusal(listener).is_none();
         can_open && (opens.contains(&port) || view.has_port(port))
     }
 

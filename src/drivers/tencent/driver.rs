@@ -233,7 +233,7 @@ impl Tencent {
             _ => Some(found.location.unwrap_or(found.listener)),
         };
         let backends = slot.targets().iter().filter_map(|target| Some(target.socket()?.to_string())).collect();
-        Some(Listed { id, marked: record.is_some(), backends: Some(backends), is_kept_empty: false })
+        Some(Listed { id, marked: record.is_some(), backends: Some(backends) })
     }
 }
 

@@ -9,6 +9,9 @@ use super::listing::{Listener, Rule, Slot};
 use super::{Clb, Place, RecordId, Settings};
 use crate::drivers::cloud_common::Result;
 
+/// Reported as unenforced for a rule that has TLS, but with the certificate of another rule.
+const OWN_CERTIFICATE: &str = "tls.certId";
+
 impl Clb {
     async fn edit(&self, action: &'static str, instance: &str, listener: &Listener, mut body: Value) -> Result<()> {
         body["LoadBalancerId"] = instance.into();
@@ -37,7 +40,7 @@ impl Clb {
         let present = of_port.or_else(|| same_host.find_map(|rule| rule.certificate.as_ref()));
         let mut unenforced = settings.unenforced.clone();
         if !present.map_or(Ok(true), |present| settings.is_served_by(present))? {
-            unenforced.push("tls".into());
+            unenforced.push(OWN_CERTIFICATE.into());
         }
 
         if place.find(&listeners).is_none() {
@@ -96,7 +99,7 @@ impl Clb {
         if let Some(rule) = rule
             && !self.replace_certificate(instance, listener, rule, settings).await?
         {
-            unenforced.push("tls".into());
+            unenforced.push(OWN_CERTIFICATE.into());
         }
         Ok(Applied { handle: None, unenforced })
     }

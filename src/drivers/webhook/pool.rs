@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Settings, Target};
+use berth_actors::model::{Attributes, Balancer, ListenerKey, Route, Safeguards, Settings, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -43,6 +43,17 @@ impl Driver for PoolDriver {
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let driver = self.clone();
         Box::pin(async move { driver.perform(&call).await.map_or_else(|outcome| outcome, Outcome::Done) })
+    }
+
+    fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
+        let driver = self.clone();
+        Box::pin(async move {
+            let Some(key) = call.op.listener() else { return Ok(()) };
+            let enforced = driver.enforced(key).await?;
+            call.refuse_all_but(&enforced.iter().map(String::as_str).collect::<Vec<_>>(), |settings| {
+                format!("the driver does not say that it enforces {settings} for {}", key.protocol)
+            })
+        })
     }
 
     fn known_address(&self, _: &Spec, target: &Target) -> Option<String> {
@@ -236,8 +247,9 @@ impl PoolDriver {
                 _ => return Ok(Answer::default()),
             }
         }
-        let was_never_sent = !grant.outdated
-            && self.unenforced(key, &grant.desired.settings).await?.iter().any(|name| name == Settings::SOURCE_RANGES);
+        let unenforced = self.unenforced(key, &grant.desired.settings).await?;
+        let is_refused = Safeguards::of(&grant.desired.settings).names().iter().any(|name| unenforced.contains(name));
+        let was_never_sent = is_refused && !grant.outdated;
         if was_never_sent {
             Ok(Answer::default())
         } else {
@@ -248,13 +260,13 @@ impl PoolDriver {
     /// A listener's settings, and those of them that the driver does not enforce.
     async fn settings(&self, key: &ListenerKey, grant: &Grant) -> Result<(Attributes, Vec<String>), Outcome> {
         let settings = self.context.listener_settings(grant).map_err(Outcome::failed)?;
-        let unenforced = self.unenforced(key, &grant.desired.settings).await?;
-        if unenforced.iter().any(|name| name == Settings::SOURCE_RANGES) {
-            return Err(Outcome::failed(
-                "the driver does not say that it enforces sourceRanges, so the port is not opened",
-            ));
-        }
-        Ok((settings, unenforced))
+        Ok((settings, self.unenforced(key, &grant.desired.settings).await?))
+    }
+
+    /// The names of the settings that the driver enforces for such a listener.
+    async fn enforced(&self, key: &ListenerKey) -> Result<Vec<String>, Outcome> {
+        let described = self.describe().await?.unwrap_or_default();
+        Reply::of(described.get("settings")?).get(&key.protocol.to_string())
     }
 
     async fn unenforced(&self, key: &ListenerKey, settings: &Settings) -> Result<Vec<String>, Outcome> {
@@ -262,8 +274,7 @@ impl PoolDriver {
         if attributes.is_empty() {
             return Ok(Vec::new());
         }
-        let described = self.describe().await?.unwrap_or_default();
-        let enforced = Reply::of(described.get("settings")?).get::<Vec<String>>(&key.protocol.to_string())?;
+        let enforced = self.enforced(key).await?;
         let is_idle = |name: &str| name == Settings::SOURCE_RANGES && settings.source_ranges.admit_everyone();
         Ok(attributes.into_keys().filter(|name| !enforced.contains(name) && !is_idle(name)).collect())
     }
@@ -285,9 +296,7 @@ impl PoolDriver {
                 handles.insert(key.clone(), handle);
             }
             let id = listed.address("recordID")?.map(|record| created_id(&record).to_owned());
-            inventory
-                .listeners
-                .insert(key, Listed { id, marked, backends: listed.get("backends")?, is_kept_empty: false });
+            inventory.listeners.insert(key, Listed { id, marked, backends: listed.get("backends")? });
         }
         Ok(Some(Listing { inventory, handles }))
     }

@@ -7,7 +7,7 @@ use crate::history::query::diff::{Change, Changes};
 use crate::history::query::history::Line;
 use crate::history::query::holder::Holder;
 use crate::history::query::periods::Period;
-use crate::history::query::problem::Problem;
+use crate::history::query::problem::{A_REPAIR, Problem};
 use crate::history::query::replay::{Intact, Step, Verdict};
 use crate::history::query::state::{Backend, Port, Report};
 use crate::history::query::tenure::Tenure;
@@ -206,10 +206,17 @@ impl Print for Problem {
         let subject = subject.or_else(|| self.pool.as_ref().map(|pool| format!("pool/{pool}")));
         let place = match (&self.object, &self.balancer) {
             (Some(_), Some(balancer)) => format!(" on {balancer}"),
+            (Some(_), None) if self.message.is_none() => {
+                join(self.pool.iter().map(|pool| format!(" in pool {pool}")), "")
+            }
             _ => String::new(),
         };
         writeln!(out)?;
-        let state = if self.warning { "has a warning".into() } else { format!("waits for {}", self.waits_for) };
+        let state = match self.waits_for.as_str() {
+            _ if self.warning => "has a warning".into(),
+            A_REPAIR => "has a problem".into(),
+            awaited => format!("waits for {awaited}"),
+        };
         let manner = if self.intermittent { ", on and off" } else { "" };
         say!(out, "{}{place} {state}{manner}", subject.as_deref().unwrap_or("Berth"))?;
         self.reason.iter().try_for_each(|reason| say!(out, "  Reason:     {reason}"))?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use berth_actors::model::balancer::{Decision, Op};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, KnownProblem, Pool, Severity, World};
+use berth_actors::model::{Balancer, KnownProblem, Pool, Reason, Severity, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ use crate::history::time::Time;
 
 /// An answer that is cut here still gives the full count.
 pub const MAX_PROBLEMS: usize = 1000;
+
+/// What a problem waits for that only a condition tells of.
+pub const A_REPAIR: &str = "a repair";
 
 /// A claim that waits, an operation that is not done, or a problem that an object's conditions tell of.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,6 +55,13 @@ impl Problem {
             Some(Decision::Waiting { reason, .. } | Decision::Refused(reason)) => Some(reason),
             _ => None,
         })?;
+        // That pool's own reason tells it.
+        if let Reason::OtherPool { pool: other } = reason
+            && let Some(there) = world.pools.get(other).and_then(|other| other.claims.get(&owner.claim))
+            && there.waiting.as_ref().is_some_and(|reason| !reason.is_joint())
+        {
+            return None;
+        }
         Some(Self {
             object: Some(owner.claim.to_string()),
             target: text(&owner.target),
@@ -98,7 +108,7 @@ impl Problem {
             target: text(&known.target),
             balancer: text(&known.balancer),
             pool: text(&known.pool),
-            waits_for: "a repair".into(),
+            waits_for: A_REPAIR.into(),
             failing: known.severity == Severity::Failing,
             warning: known.severity == Severity::Warning,
             intermittent: known.is_intermittent,

@@ -52,6 +52,7 @@ pub fn own_owner(balancer: &Balancer) -> Owner {
 pub fn listener_state(listener: &Listener) -> &'static str {
     match &*listener.grant {
         Grant { released: Some(_), .. } => "releasing",
+        _ if listener.refusal.is_some() || listener.is_emptied => "closed",
         Grant { handle: None, .. } => "granted",
         Grant { outdated: true, .. } => "updating",
         _ => "serving",

@@ -1,6 +1,6 @@
 //! The records that tell how an object came to be as it is.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::Result;
 use berth_actors::model::balancer::TenureEnd;
@@ -17,13 +17,15 @@ const MAX_PORT_RECORDS: usize = 100;
 const MAX_BACKEND_RECORDS: usize = 30;
 const MAX_PROBLEM_RECORDS: usize = 20;
 const MAX_INTERRUPTIONS: usize = 10;
+/// Enough for a claim on four pools that moves once.
+const MAX_PLACEMENTS: usize = 8;
 
-/// The subject's last reservation.
+/// One of the subject's reservations.
 struct Placed {
     balancer: Name,
     /// The record that led to it.
     from: Seq,
-    /// The record in which a listener first served it there.
+    /// The record in which a listener first served it there, or in which it left.
     served: Option<Seq>,
 }
 
@@ -31,10 +33,10 @@ struct Placed {
 pub fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>, usize)> {
     let [mut of_ports, mut of_backends, mut of_problems] = <[VecDeque<Record>; 3]>::default();
     let mut total = 0;
-    let mut placed: Option<Placed> = None;
+    let mut placements = VecDeque::new();
     reader.scan(1..=last, &[subject.tag()], |record| {
         let event = replay::decode(record)?.event;
-        follow_placement(&mut placed, record, &event);
+        follow_placements(&mut placements, record, &event);
         match event {
             Event::Balancer(_, event) if event.is_about_backends() => {
                 keep(&mut of_backends, record, MAX_BACKEND_RECORDS)
@@ -52,8 +54,10 @@ pub fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>
 
     // These are part of its story, but do not carry its name.
     records.extend(outside_causes(reader, &records)?);
-    if let (Subject::Object(_), Some(placed)) = (subject, placed) {
-        records.extend(making_of_balancer(reader, &placed, last)?);
+    if let Subject::Object(_) = subject {
+        for placed in &placements {
+            records.extend(making_of_balancer(reader, placed, last)?);
+        }
     }
     if let Some(first) = records.iter().map(|record| record.seq).min() {
         records.extend(reader.newest(first..=last, &[tag::INTERRUPTION.into()], MAX_INTERRUPTIONS, |_| true)?);
@@ -63,32 +67,51 @@ pub fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>
     Ok((records.iter().map(Line::of).collect(), omitted))
 }
 
-fn follow_placement(placed: &mut Option<Placed>, record: &Record, event: &Event) {
-    match (event, placed) {
-        (Event::Pool(_, PoolEvent::Reserved { balancer, .. }), placed) => {
-            *placed =
-                Some(Placed { balancer: balancer.clone(), from: record.cause.unwrap_or(record.seq), served: None });
+fn follow_placements(placements: &mut VecDeque<Placed>, record: &Record, event: &Event) {
+    match event {
+        Event::Pool(_, PoolEvent::Reserved { balancer, .. }) => {
+            if placements.len() == MAX_PLACEMENTS {
+                placements.pop_front();
+            }
+            let from = record.cause.unwrap_or(record.seq);
+            placements.push_back(Placed { balancer: balancer.clone(), from, served: None });
         }
-        (Event::Balancer(_, event), Some(placed))
-            if event.opens_listener() || matches!(event, BalancerEvent::ListenerAdopted { .. }) =>
+        Event::Balancer(name, event)
+            if event.opens_listener()
+                || matches!(event, BalancerEvent::ListenerAdopted { .. } | BalancerEvent::Released { .. }) =>
         {
-            placed.served.get_or_insert(record.seq);
+            for placed in placements.iter_mut().filter(|placed| placed.balancer == *name) {
+                placed.served.get_or_insert(record.seq);
+            }
         }
         _ => {}
     }
 }
 
-/// The order to drain, or the change of address, behind any of `records`.
+/// The edits of a pool or a balancer that lie behind any of `records`.
 fn outside_causes(reader: &Reader, records: &[Record]) -> Result<Vec<Record>> {
+    let mut known: BTreeSet<_> = records.iter().map(|record| record.seq).collect();
     let mut causes = Vec::new();
     for record in records {
-        let balancer = match replay::decode(record)?.event {
-            Event::Pool(_, PoolEvent::MoveNeeded { from, .. }) => from,
-            Event::Balancer(name, BalancerEvent::TenureEnded { because: TenureEnd::AddressChanged, .. }) => name,
-            _ => continue,
+        let mut next = match replay::decode(record)?.event {
+            Event::Pool(_, PoolEvent::MoveNeeded { .. })
+            | Event::Balancer(
+                _,
+                BalancerEvent::TenureEnded { because: TenureEnd::AddressChanged, .. }
+                | BalancerEvent::AccessChanged { .. }
+                | BalancerEvent::ListenerRefused { .. },
+            ) => record.cause,
+            _ => None,
         };
-        let Some(cause) = record.cause else { continue };
-        causes.extend(reader.first(cause..=cause, &[tag::balancer(&balancer)])?);
+        while let Some(seq) = next.filter(|seq| known.insert(*seq))
+            && let Some(cause) = reader.first(seq..=seq, &[])?
+        {
+            // A balancer's settings come from its pool's.
+            let is_passed_on =
+                matches!(replay::decode(&cause)?.event, Event::Balancer(_, BalancerEvent::Configured { .. }));
+            next = if is_passed_on { cause.cause } else { None };
+            causes.push(cause);
+        }
     }
     Ok(causes)
 }

@@ -31,8 +31,8 @@ pub fn amendments(
         (before.placement.stay != placement.stay)
             .then(|| if placement.stay { "drains now spare it" } else { "drains no longer spare it" }.to_owned()),
         (before.chosen != chosen).then(|| match chosen {
-            Some(number) => format!("its pool now holds it to {number}"),
-            None => "its pool no longer holds it to a number".to_owned(),
+            Some(number) => format!("its pool has set its public number to {number}"),
+            None => "its pool no longer sets its public number".to_owned(),
         }),
     ];
     phrases.into_iter().flatten().chain(settings(&old.settings, &desired.settings)).collect()

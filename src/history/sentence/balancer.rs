@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Controls, FailureKind, Grounds, InventoryReport, Retire, Spec, Tenure, TenureEnd};
-use berth_actors::model::{BackendSpec, BalancerEvent as E, ListenerKey, Millis, Target};
+use berth_actors::model::{BackendSpec, BalancerEvent as E, DesiredPort, ListenerKey, Millis, Target};
 
 use super::amendment::amendments;
 use super::words::{cause, clause, clients, port_list, those, when};
@@ -37,17 +37,22 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
             format!("{} gave up {} in a part of the log that is lost", tenure.owner.claim, place(&tenure.listener))
         }
         E::Adopted { handle, .. } => format!("{name} was adopted from another tool as {}", pairs(handle)),
-        E::Assigned { request, .. } => {
-            format!("{name} was asked for {} for {}", port_list(&request.ports), request.owner.claim)
+        E::Assigned { request, numbers, .. } => {
+            let required = |port: &DesiredPort| DesiredPort { exact: numbers.required(port), ..port.clone() };
+            let ports: Vec<_> = request.ports.iter().map(required).collect();
+            format!("{name} was asked for {} for {}", port_list(&ports), request.owner.claim)
         }
         E::Released { claim } => format!("{claim} no longer needs {name}"),
         E::BackendsChanged { claim, listener, joined, left, seen } => {
             format!("{claim} {} behind {}{}", backends_change(joined, left), behind(listener), cause(seen))
         }
-        E::BackendsWithheld { claim, listener, ranges } => format!(
-            "Berth gives {} no backends of {claim} until the driver has restricted it to {}",
+        E::RangesAsked { claim, ranges, seen } => {
+            format!("{claim} admits {} on {name}, as far as its pool does{}", clients(ranges), cause(seen))
+        }
+        E::BackendsWithheld { claim, listener, settings } => format!(
+            "Berth gives {} no backends of {claim} until the driver has confirmed its {}",
             place(listener),
-            clients(ranges)
+            join(settings, " and ")
         ),
         E::BackendsKept { listener, kept, successor, .. } => {
             format!("Berth keeps {} behind {} until {successor} is registered", few(kept), place(listener))
@@ -83,11 +88,17 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
         E::AddressChanged { from, to } => {
             format!("the driver found that the address of {name} has changed from {from} to {to}")
         }
-        E::PortEmptied { claim, listener, ranges } => format!(
-            "Berth took the backends of {claim} off {}, since its driver cannot restrict the port to {}",
+        E::ListenerRefused { claim, listener, refusal } => {
+            format!("{} cannot have the settings of {claim}: {}", place(listener), refusal.why)
+        }
+        E::PortEmptied { claim, listener, settings } => format!(
+            "Berth took the backends of {claim} off {}, since the driver has not confirmed its {}",
             place(listener),
-            clients(ranges)
+            join(settings, " and ")
         ),
+        E::PortRestored { claim, listener } => {
+            format!("{} may have the backends of {claim} again, since its settings now hold", place(listener))
+        }
         E::InventoryTaken { report } => format!("the driver listed {name}: {}", inventory_text(report)),
         E::ListenerCreated { claim, listener, unenforced, .. } => {
             format!("the driver opened {} for {claim}{}", place(listener), without(unenforced))
@@ -218,7 +229,11 @@ fn balancer_spec(spec: &Spec) -> String {
         (Some(Retire::Delete), _) => "be deleted".into(),
         (Some(Retire::Retain), _) => "be let go".into(),
         (None, Some(pool)) if spec.delisted => format!("take no new claims, since pool {pool} no longer lists it"),
-        (None, Some(pool)) => format!("serve pool {pool} with up to {}", count(spec.rules.max_listeners, "listener")),
+        (None, Some(pool)) => {
+            let ranges = &spec.every_port.source_ranges;
+            let access = when(!ranges.is_empty(), format!(", only for {}", clients(ranges)));
+            format!("serve pool {pool} with up to {}{access}", count(spec.rules.max_listeners, "listener"))
+        }
         (None, None) => format!("stand alone, with {}", count(spec.attributes.len(), "attribute")),
     }
 }

@@ -171,6 +171,7 @@ impl Bench {
         let ended = async || match self.attempt(op.clone()).await {
             Outcome::Done(answer) => Ok(Ok(answer)),
             Outcome::Failed { message, .. } => Ok(Err(message)),
+            Outcome::Refused(refusal) => Ok(Err(refusal.why)),
             Outcome::Running { message, .. } => bail!(message),
         };
         wait_for("an operation to end", ended).await.unwrap()
@@ -218,18 +219,7 @@ impl Bench {
                 serving: None,
                 released: None,
             });
-            let (revised, failure, stray_check, backends) = Default::default();
-            let (earlier_ranges, is_withholding, was_held_back) = Default::default();
-            Arc::new(Listener {
-                grant,
-                revised,
-                failure,
-                stray_check,
-                backends,
-                earlier_ranges,
-                is_withholding,
-                was_held_back,
-            })
+            Arc::new(Listener::new(grant, Default::default()))
         });
         let grant = Arc::make_mut(&mut Arc::make_mut(listener).grant);
         grant.desired.settings = Settings::from_attributes(settings);

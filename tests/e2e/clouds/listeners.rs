@@ -201,7 +201,7 @@ async fn rules_share_a_listener_that_goes_with_the_last() {
     bench.listen(&keys[1], map([("tls", r#"{"certId": "one"}"#)])).await;
     bench.grant(&keys[2], map([("tls", r#"{"mode": "mutual", "certId": "one", "certCaId": "ca"}"#)]));
     bench.fails(Op::CreateListener(keys[2].clone()), "mutual TLS").await;
-    assert_eq!(bench.listen(&keys[2], map([("tls", r#"{"certId": "two"}"#)])).await.unenforced, ["tls"]);
+    assert_eq!(bench.listen(&keys[2], map([("tls", r#"{"certId": "two"}"#)])).await.unenforced, ["tls.certId"]);
     bench.done(Op::UpdateListener(keys[2].clone())).await;
     let holder = bench.hold(&keys[0], pod("10.0.0.1"), map([])).await;
     bench.done(Op::Register(Some(keys[0].clone()), holder)).await;
@@ -217,7 +217,7 @@ async fn rules_share_a_listener_that_goes_with_the_last() {
 
     bench.grant(&keys[2], map([("tls", r#"{"mode": "mutual", "certId": "two", "certCaId": "ca"}"#)]));
     bench.done(Op::UpdateListener(keys[2].clone())).await;
-    assert_eq!(bench.done(Op::UpdateListener(keys[1].clone())).await.unenforced, ["tls"]);
+    assert_eq!(bench.done(Op::UpdateListener(keys[1].clone())).await.unenforced, ["tls.certId"]);
     assert_eq!(bench.instance().listeners[0].rules[2].settings["Certificate"]["SSLMode"], "MUTUAL");
     for (key, left) in keys.into_iter().zip([Some(2), Some(1), None]) {
         bench.done(Op::DeleteListener(key)).await;
@@ -241,7 +241,7 @@ async fn an_adopted_listener_is_used_as_it_is() {
     bench.done(Op::UpdateListener(old.clone())).await;
     assert_eq!(bench.listen(&new, settings).await.handle["listenerId"], listener);
     bench.grant(&new, map([("tls", r#"{"certId": "two"}"#)]));
-    assert_eq!(bench.done(Op::UpdateListener(new.clone())).await.unenforced, ["tls"]);
+    assert_eq!(bench.done(Op::UpdateListener(new.clone())).await.unenforced, ["tls.certId"]);
     bench.done(Op::DeleteListener(old)).await;
     bench.done(Op::DeleteListener(new)).await;
     let account = bench.cloud.account();

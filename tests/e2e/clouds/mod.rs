@@ -8,6 +8,7 @@ mod in_place;
 mod instances;
 mod listeners;
 mod modes;
+mod ranges;
 mod repairs;
 mod scale;
 mod sdk;

@@ -173,7 +173,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     let guarded = json!({"spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["10.0.0.0/8"]}});
     cluster.apply([narrowed, service("guarded", "edge", &["3"]).with(guarded)]).await?;
     cluster.shows("portclaims", "service-narrowed", "UnsupportedTarget", "each must be claimed").await?;
-    cluster.shows("portclaims", "service-guarded", "DriverFailing", "sourceRanges").await?;
+    cluster.shows("portclaims", "service-guarded", "NotEnforceable", "sourceRanges").await?;
     assert!(cluster.get("services", "guarded").await?["metadata"]["annotations"]["berth.dev/claim"].is_null());
     cluster.finish().await
 }

@@ -5,6 +5,7 @@ pub mod browser;
 mod chronicle;
 mod commands;
 mod console;
+mod decisions;
 mod log;
 mod on_call;
 mod rig;

@@ -44,11 +44,18 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     cluster.berth().process().signal(Signal::SIGKILL)?;
     both_notice("Cut off").await?;
     both_see(".problems", "service/default/lost").await?;
-    tokio::try_join!(desk.visit(&past), phone.visit(&past))?;
-    both_see("h1", "Not loaded yet").await?;
+    phone.visit(&past).await?;
+    phone.sees("h1", "Not loaded yet").await?;
+    let watch = "window.wasClear = false; new MutationObserver(() => { \
+                 window.wasClear ||= /Nothing is failing/.test(document.body.innerText) \
+                 }).observe(document.body, {childList: true, subtree: true})";
+    desk.eval(watch).await?;
     cluster.berth.as_mut().unwrap().restart().await?;
     let first_answer = wait_for("an answer", async || cluster.ask(&["state"]).await).await?;
     assert!(first_answer.contains("no BalancerPool named"), "{first_answer}");
+    desk.sees_in_view("#banner", "Live").await?;
+    assert_eq!(desk.eval("window.wasClear").await?, false);
+    desk.visit(&past).await?;
     both_see(".bar", "default/web").await?;
     both_notice("In the past").await?;
 
@@ -58,6 +65,19 @@ async fn the_console_shows_refused_services_and_outlasts_its_controller() -> Res
     desk.click("#home").await?;
     desk.sees(".pool", "edge-1").await?;
     desk.waits_for("!/lost|typo/.test(document.querySelector('.problems')?.innerText)").await?;
+
+    let failing = TestDriver::in_memory().await;
+    failing.react(|hook, request| {
+        let is_listener = hook == "createLoadBalancer" && request["lbSpec"]["listenerPort"].is_string();
+        is_listener.then(|| Reaction::fail("no quota"))
+    });
+    cluster.apply([pool("west", &failing.url, json!({})), service("both", "edge,west", &["7000"])]).await?;
+    cluster.shows("portclaims", "service-both", "DriverFailing", "no quota").await?;
+    desk.sees(".problems", "no quota").await?;
+    let rows = "[...document.querySelectorAll('.problems tr')].filter(row => /no quota/.test(row.innerText))";
+    desk.waits_for(&format!("{rows}.length && {rows}.every(row => /west-1/.test(row.innerText))")).await?;
+    assert_eq!(desk.eval(&format!("{rows}.some(row => /edge-1/.test(row.innerText))")).await?, false);
+    failing.heal();
     tokio::try_join!(desk.close(), phone.close())?;
     cluster.finish().await
 }

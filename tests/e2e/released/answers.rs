@@ -128,6 +128,10 @@ fn remove_added_fields(recorded: &Value, today: &mut Value) {
             if recorded.get("reason").is_some_and(Value::is_null) {
                 today.insert("reason".into(), Value::Null);
             }
+            // `why` shows more of the records that lie behind an object's own.
+            if let (Some(old), Some(Value::Array(new))) = (recorded.get("chain"), today.get_mut("chain")) {
+                new.retain(|line| items(old).any(|known| known["seq"] == line["seq"]));
+            }
             for (name, value) in today {
                 remove_added_fields(&recorded[name], value);
             }

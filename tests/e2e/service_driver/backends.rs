@@ -99,7 +99,7 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         ])
         .await?;
     cluster.warns("sticky", "SettingsEnforced", "idleTimeout for TCP, scheduler for TCP").await?;
-    cluster.shows("portclaims", "narrower", "DriverFailing", "one list of sourceRanges").await?;
+    cluster.shows("portclaims", "narrower", "NotEnforceable", "one list of sourceRanges").await?;
     cluster.shows("portclaims", "service-game", "UnsupportedProtocol", "offers no UDP").await?;
     let stored = has_ports(&cluster, "edge-1", &["tcp-7000", "tcp-7001", "tcp-7003"]).await?;
     assert_eq!(
@@ -115,9 +115,13 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         .when("services", &own("edge-1"), |found| found["spec"]["loadBalancerSourceRanges"] == json!(["192.0.2.0/24"]))
         .await?;
     assert!(cluster.get(SLICES, &own("edge-1-tcp-7003")).await?["endpoints"].as_array().is_none_or(Vec::is_empty));
-    cluster.warns("same", "BackendsRegistered", "one list of sourceRanges").await?;
+    cluster.shows("portclaims", "same", "NotEnforceable", "one list of sourceRanges").await?;
     let story = cluster.tells(&["why", "portclaim/default/same"], "Berth took the backends of").await?;
-    assert!(!story.contains("someone"), "{story}");
+    assert!(
+        story.contains("only for 192.0.2.0/24, up to 1 new balancer (balancerpool/edge was changed by test)"),
+        "{story}"
+    );
+    assert!(!story.contains("someone") && !story.contains("Next retry"), "{story}");
     assert_eq!(cluster.get(SLICES, &own("edge-1-tcp-7000")).await?, untouched);
 
     cluster.run(pod("web-2", "web", &[]).with(json!({"spec": {"hostNetwork": true}})), "192.0.2.10").await?;

@@ -2,6 +2,7 @@
 
 mod backends;
 mod providers;
+mod ranges;
 mod repairs;
 
 use std::collections::BTreeSet;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-async fn give_address(cluster: &Cluster, service: &str, ingress: Value) -> Result<()> {
+pub(super) async fn give_address(cluster: &Cluster, service: &str, ingress: Value) -> Result<()> {
     cluster.when("services", &own(service), |_| true).await?;
     let status = json!({"status": {"loadBalancer": {"ingress": [ingress]}}});
     cluster.patch("services", &own(&format!("{service}/status")), status).await
@@ -122,5 +122,27 @@ async fn an_existing_service_is_shared_and_keeps_what_it_had() -> Result<()> {
     cluster.delete("balancerpools", "edge").await?;
     cluster.gone("balancerpools", "edge").await?;
     has_ports(&cluster, "front", &["https"]).await?;
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn an_address_that_passes_to_another_balancer_keeps_its_past() -> Result<()> {
+    let cluster = start().await?;
+    let socket = format!("{ADDRESS}:7000");
+    let open = async |name: &str| {
+        cluster.apply([shared(name, json!({}), json!({})), service(name, name, &["7000"])]).await?;
+        give_address(&cluster, &format!("{name}-1"), json!({"ip": ADDRESS})).await?;
+        cluster.ready(&format!("service-{name}")).await
+    };
+    open("first").await?;
+    let then = cluster.metric("berth_log_sequence").await?.to_string();
+    give_address(&cluster, "first-1", json!({"ip": "203.0.113.8"})).await?;
+    cluster.tells(&["why", "service/default/first"], &format!("has changed from {ADDRESS} to 203.0.113.8")).await?;
+    open("second").await?;
+
+    for (moment, owner) in [(then.as_str(), "first"), ("now", "second")] {
+        let who = cluster.ask(&["who", &socket, "--at", moment]).await?;
+        assert!(who.contains(&format!("was held by service/default/{owner}.")), "{who}");
+    }
     cluster.finish().await
 }

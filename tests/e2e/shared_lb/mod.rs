@@ -3,7 +3,7 @@
 use berth_sandbox::free_port;
 
 use crate::clouds::stand_in::{Cloud, StandIn};
-use crate::support::manifests::{With, annotated, plain_service};
+use crate::support::manifests::{With, annotated, plain_service, pool, service};
 use crate::support::*;
 
 const POOL: &str = "enforce-shared-lb";
@@ -138,5 +138,30 @@ async fn a_real_cloud_gets_the_files_credentials_and_keeps_its_balancers() -> Re
     cluster.delete("services", "lobby").await?;
     cluster.event(POOL, "BalancerRetained", "left running").await?;
     assert_eq!(cloud.account().instances.len(), 1);
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn the_config_leaves_the_pools_that_berth_has_as_they_are() -> Result<()> {
+    let (mut cluster, _) = cluster_with(json!({"name": "fake", "max": 5, "config": {}})).await?;
+    let config = cluster.args.pop().unwrap();
+    cluster.start_berth().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("web", "edge", &["80"])]).await?;
+    cluster.apply([placed("chat", "lb-a", json!([{"name": "web", "port": 82}]))]).await?;
+    cluster.ready("service-web").await?;
+    let (listener, _) = cluster.driver.made().into_iter().find(|(info, _)| info["listenerPort"] == "80").unwrap();
+    let request = json!({"owner": cluster.id().await?, "lbInfo": listener, "backendAddr": "198.18.0.9:80"});
+    cluster.driver.by_hand("ensureBackend", request).await;
+    cluster.settled().await?;
+    cluster.driver.take_mutations();
+
+    cluster.args.push(config);
+    cluster.start_berth().await?;
+    cluster.ready_on("service-chat", &[82]).await?;
+    cluster.settled().await?;
+    let history = cluster.ask(&["history"]).await?;
+    assert!(history.contains("Berth took over") && !history.contains("recover"), "{history}");
+    assert!(cluster.driver.take_mutations().is_empty());
+    cluster.backends(80, &["198.18.0.9:80".into()]).await?;
     cluster.finish().await
 }

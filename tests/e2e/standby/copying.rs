@@ -43,7 +43,23 @@ async fn a_standby_answers_and_says_how_far_behind_it_is() -> Result<()> {
     let lag = metrics.lines().find_map(|line| line.strip_prefix("berth_standby_lag_seconds "));
     assert!(lag.unwrap().parse::<f64>()? >= 5.0);
 
+    // The port passes to another owner, which the standby hears of only later.
+    cluster.delete("services", "a").await?;
+    let address = annotated(json!({"berth.dev/address": endpoint.trim_end_matches(":8000")}));
+    cluster
+        .apply([service("b", "edge", &["8000"])
+            .with(address)
+            .with(annotated(json!({"berth.dev/exact-ports": "true"})))])
+        .await?;
+    cluster.ready_on("service-b", &[8000]).await?;
+    let url = pair.standby.history_url();
+    tab.visit(&format!("{url}/#who={endpoint}&at={}", jiff::Timestamp::now())).await?;
+    tab.sees("main", "may be out of date").await?;
+
     pair.sites[0].peers.mend();
+    tab.waits_for("!/out of date/.test(document.querySelector('main').innerText)").await?;
+    tab.sees("main", "service/default/b").await?;
+    tab.visit(&url).await?;
     tab.sees_in_view("#banner", "Live: this is a standby").await?;
     tab.close().await?;
     pair.finish().await

@@ -117,6 +117,7 @@ async fn a_service_without_a_selector_publishes_only_what_is_its_own_or_permitte
     leads_to(&cluster, 5432, &["10.0.0.1:6432"]).await?;
     cluster.apply([slice("db", "5432", &["10.0.0.1", "10.0.0.2", "10.0.1.1", "10.0.2.1", "10.0.3.1"])]).await?;
     cluster.warns("service-db", "EndpointsAccepted", "10.0.3.1 is not a pod of this namespace").await?;
+    cluster.tells(&["history", "--object", "service/default/db"], "10.0.3.1 is not a pod of this namespace").await?;
     still_leads_to(&cluster, 5432, &["10.0.0.1:6432"]).await?;
 
     let permit = async |networks: Value| {

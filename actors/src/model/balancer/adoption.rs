@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{AdoptedListener, AdoptedListeners, Balancer, BalancerEvent as E};
-use crate::model::{ListenerKey, Meta, ObjectRef};
+use crate::model::{ListenerKey, Meta, ObjectRef, Safeguards};
 
 impl Balancer {
     /// Only what is foreign can be adopted, so an offer never displaces a grant.
@@ -62,6 +62,7 @@ impl Balancer {
             grant.adopted = true;
             // The other tool's record need not be what the driver has.
             grant.outdated = true;
+            listener.assured = Some(Safeguards::inherent_in(&grant.desired.settings));
             listener.backends.adopt(&adopted.backends, grant.released.is_none(), meta.seq);
             listener.revised = meta.stamp();
         });

@@ -53,10 +53,16 @@ impl Balancer {
                     id: *reservation,
                     request: request.clone(),
                     numbers: numbers.clone(),
+                    ranges: self.reservations.get(&request.owner.claim).and_then(|known| known.ranges.clone()),
                     decision: Decision::Undecided,
                     decided: meta.seq,
                 };
                 self.set_reservation(&request.owner.claim, Some(reservation));
+            }
+            E::RangesAsked { claim, ranges, .. } => {
+                if let Some(reservation) = self.reservations.get_mut(claim) {
+                    Arc::make_mut(reservation).ranges = Some(ranges.clone());
+                }
             }
             E::Released { claim } => self.set_reservation(claim, None),
             E::ClaimGranted { claim } => self.set_decision(claim, Decision::Granted, meta),
@@ -88,6 +94,7 @@ impl Balancer {
             E::PortAmended { listener, .. }
             | E::AccessChanged { listener, .. }
             | E::PortReleasing { listener, .. }
+            | E::ListenerRefused { listener, .. }
             | E::ListenerDelegated { listener, .. }
             | E::ListenerCreated { listener, .. }
             | E::ListenerUpdated { listener, .. } => {
@@ -107,7 +114,9 @@ impl Balancer {
             }
             E::ListenerHeldBack { listener, .. } => self.change_listener(listener, |it| it.was_held_back = true),
             E::BackendsWithheld { listener, .. } => self.change_listener(listener, |it| it.is_withholding = true),
-            E::PortEmptied { listener, .. } => self.change_listener(listener, |it| it.backends.revise_all(meta.seq)),
+            E::PortEmptied { listener, .. } | E::PortRestored { listener, .. } => {
+                self.change_listener(listener, |listener| listener.apply(event, meta));
+            }
             E::TenureEnded { .. }
             | E::TenureLost { .. }
             | E::ListenerDeleted { .. }
@@ -143,7 +152,7 @@ impl Balancer {
             }
         }
 
-        let Some(standalone) = &mut self.standalone else { return };
+        let Some(standalone) = &mut self.standalone else { return self.doubt_safeguards(&old, meta) };
         if spec.retire.is_some() && standalone.released.is_none() {
             standalone.released = Some(meta.time);
             standalone.backends.leave_all(meta.seq);
@@ -252,54 +261,69 @@ impl Grant {
 
 impl Listener {
     fn apply(&mut self, event: &E, meta: Meta) {
-        let grant = Arc::make_mut(&mut self.grant);
         match event {
             E::PortAmended { owner, desired, placement, chosen, .. } => {
+                if self.grant.desired.settings != desired.settings {
+                    self.outdate(meta);
+                }
+                let grant = Arc::make_mut(&mut self.grant);
                 if grant.owner.uid != owner.uid {
                     grant.renew(meta.time);
-                }
-                if grant.desired.settings != desired.settings {
-                    grant.outdated = true;
-                    self.revised = meta.stamp();
-                    self.failure = None;
                 }
                 grant.owner = owner.clone();
                 grant.desired = desired.clone();
                 grant.placement = placement.clone();
                 grant.chosen = *chosen;
             }
-            E::AccessChanged { from, to, .. } => {
-                if grant.handle.is_some() {
-                    self.earlier_ranges.get_or_insert_with(|| from.clone());
-                }
-                grant.desired.settings.source_ranges = to.clone();
-                grant.outdated = true;
-                self.revised = meta.stamp();
-                self.failure = None;
+            E::AccessChanged { to, .. } => {
+                self.outdate(meta);
+                Arc::make_mut(&mut self.grant).desired.settings.source_ranges = to.clone();
             }
             E::PortReleasing { .. } => {
-                grant.released = Some(meta.time);
+                Arc::make_mut(&mut self.grant).released = Some(meta.time);
                 self.revised = meta.stamp();
                 self.failure = None;
+                self.refusal = None;
                 self.stray_check = StrayCheck::NotNeeded;
                 self.backends.leave_all(meta.seq);
             }
             E::ListenerCreated { unenforced, .. } | E::ListenerDelegated { unenforced, .. } => {
                 let handle = if let E::ListenerCreated { handle, .. } = event { handle } else { &Attributes::new() };
+                let grant = Arc::make_mut(&mut self.grant);
                 grant.handle = Some(Arc::new(handle.clone()));
                 grant.unenforced = unenforced.clone();
                 grant.serving.get_or_insert(meta.time);
-                self.earlier_ranges = None;
                 self.failure = None;
+                self.refusal = None;
             }
             E::ListenerUpdated { unenforced, as_of, .. } => {
+                let grant = Arc::make_mut(&mut self.grant);
                 if self.revised.seq <= *as_of {
                     grant.outdated = false;
-                    self.earlier_ranges = None;
+                    grant.unenforced = unenforced.clone();
+                    self.assured = None;
+                    self.refusal = None;
                 }
-                grant.unenforced = unenforced.clone();
                 self.failure = None;
             }
+            E::ListenerRefused { refusal, .. } => {
+                if self.grant.handle.is_some() {
+                    let unenforced = &mut Arc::make_mut(&mut self.grant).unenforced;
+                    unenforced.retain(|name| !refusal.settings.contains(name));
+                    unenforced.extend(refusal.settings.iter().cloned());
+                }
+                self.refusal = Some(refusal.clone());
+                self.failure = None;
+            }
+            E::PortEmptied { .. } => {
+                self.is_emptied = true;
+                self.is_withholding = true;
+                self.backends.leave_all(meta.seq);
+                if self.stray_check == StrayCheck::AwaitingBackends {
+                    self.stray_check = StrayCheck::Due;
+                }
+            }
+            E::PortRestored { .. } => self.is_emptied = false,
             _ => {}
         }
     }

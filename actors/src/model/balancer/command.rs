@@ -8,8 +8,7 @@ use super::{
     Retire, Spec, StrayCheck,
 };
 use crate::model::{
-    Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, Request, Seen, Seq, Settings, SourceRanges,
-    Target,
+    Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, OwnRanges, Request, Seen, Seq, Settings, Target,
 };
 
 /// Every command says how things should be, so a repeat changes nothing.
@@ -30,6 +29,8 @@ pub enum Command {
         reservation: Seq,
     },
     Release(ObjectRef),
+    /// Whom the claim's owner admits.
+    Admit(ObjectRef, OwnRanges, Seen),
     /// All the foreign listeners that a claim may adopt.
     Offer(ObjectRef, AdoptedListeners),
     /// All that `claim` wants behind a listener, or behind a balancer that stands alone.
@@ -39,8 +40,6 @@ pub enum Command {
         wanted: Arc<BackendSpecs>,
         /// Targets that are no longer wanted as they were, but that would still answer.
         still_serving: Arc<BTreeSet<Arc<Target>>>,
-        /// The source ranges that the claim wants for them, which may not have reached the listener yet.
-        ranges: SourceRanges,
         seen: Seen,
     },
     /// For a listener whose backends cannot be worked out: it keeps all that it has but these.
@@ -63,15 +62,16 @@ impl Balancer {
             Command::Configure(spec) => self.observe_spec(spec),
             _ if !self.exists() => Vec::new(),
             Command::For(origin, command) if origin == self.spec.origin => self.observe(*command),
-            Command::SetBackends { claim, listener: Some(key), wanted, still_serving, ranges, seen } => {
+            Command::SetBackends { claim, listener: Some(key), wanted, still_serving, seen } => {
                 let Some(listener) = self.listeners.get(&key) else { return Vec::new() };
                 if !listener.is_live() || listener.grant.owner.claim != claim {
                     Vec::new()
-                } else if listener.may_fill(&ranges) {
-                    listener.observe_backends(key, wanted, &still_serving, seen)
-                } else {
+                } else if listener.withholds_backends() {
                     let is_news = !wanted.is_empty() && !listener.is_withholding;
-                    Vec::from_iter(is_news.then_some(E::BackendsWithheld { claim, listener: key, ranges }))
+                    let settings = listener.unconfirmed();
+                    Vec::from_iter(is_news.then_some(E::BackendsWithheld { claim, listener: key, settings }))
+                } else {
+                    listener.observe_backends(key, wanted, &still_serving, seen)
                 }
             }
             command => self.observe_one(command).map(E::split).unwrap_or_default(),
@@ -93,6 +93,9 @@ impl Balancer {
                 (!is_known).then_some(E::Assigned { request, numbers, reservation })
             }
             Command::Release(claim) => self.reservations.contains_key(&claim).then_some(E::Released { claim }),
+            Command::Admit(claim, asked, seen) => {
+                self.observe_ranges(&claim, &asked).map(|ranges| E::RangesAsked { claim, ranges, seen })
+            }
             Command::Offer(claim, listeners) => self.observe_offer(claim, listeners),
             Command::SetBackends { claim, listener: None, wanted, seen, .. } => {
                 let standalone = self.standalone.as_ref().filter(|standalone| standalone.released.is_none())?;

@@ -48,7 +48,8 @@ impl Balancer {
             listener.revised = meta.stamp();
             listener.backends.revise_all(meta.seq);
             if listener.is_live() {
-                listener.stray_check = StrayCheck::AwaitingBackends;
+                // One that is emptied is known to want none.
+                listener.stray_check = if listener.is_emptied { StrayCheck::Due } else { StrayCheck::AwaitingBackends };
             }
         }
         if let Some(standalone) = &mut self.standalone {
@@ -99,5 +100,6 @@ fn reservation_for(grants: &[(&ListenerKey, &Grant)], meta: Meta) -> Option<Arc<
     let numbers = Numbers::new(&request.placement, chosen.collect());
     let awaits_other_numbers = grants.iter().any(|(key, grant)| !numbers.allow(&grant.desired, key.port));
     let decision = if awaits_other_numbers { Decision::Undecided } else { Decision::Granted };
-    Some(Arc::new(Reservation { id: meta.seq, request: Arc::new(request), numbers, decision, decided: meta.seq }))
+    let request = Arc::new(request);
+    Some(Arc::new(Reservation { id: meta.seq, request, numbers, ranges: None, decision, decided: meta.seq }))
 }

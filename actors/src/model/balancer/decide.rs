@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::access::{follow_ranges, guard, set_ranges};
 use super::{
-    Balancer, BalancerEvent as E, Decision, FailureKind, Origin, Reservation, Retire, Tenure, TenureEnd, Terms,
+    Balancer, BalancerEvent as E, Decision, FailureKind, Op, Origin, Reservation, Retire, Tenure, TenureEnd, Terms,
 };
 use crate::model::{DesiredPort, ListenerKey, NumbersByPort, ObjectRef, Reason, Request, Step};
 
@@ -15,9 +16,16 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         | E::BackendResolved { listener, .. }
         | E::BackendsAdopted { listener, .. } => return drop_shared_backends(step, listener.as_ref()),
         E::Closed {} | E::TenureLost { .. } => return,
-        E::DriverFailed { .. } | E::ListenerUpdated { .. } | E::ListenerHeldBack { .. } => return,
-        E::BackendsWithheld { .. } | E::PortEmptied { .. } | E::RangesEdited { .. } => return,
-        _ if input.is_about_backends() || input.opens_listener() => return,
+        E::ListenerRefused { listener, .. }
+        | E::ListenerCreated { listener, .. }
+        | E::ListenerDelegated { listener, .. }
+        | E::ListenerUpdated { listener, .. }
+        | E::DriverFailed { op: Op::UpdateListener(listener), .. } => return guard(step, listener),
+        E::RangesAsked { claim, .. } => return follow_ranges(step, claim),
+        E::DriverFailed { .. } | E::ListenerHeldBack { .. } => return,
+        E::BackendsWithheld { .. } | E::RangesEdited { .. } => return,
+        _ if input.is_about_backends() => return,
+        E::Configured { .. } => step.state().reservations.clone().keys().for_each(|claim| follow_ranges(step, claim)),
         E::AddressChanged { from, .. } => return end_tenures_at(step, from),
         E::Released { claim } => release_except(step, claim, &BTreeSet::new()),
         E::ListenerDeleted { listener, .. } => free(step, listener, false),
@@ -132,10 +140,12 @@ fn grant(
     let Reservation { request, numbers, .. } = reservation;
     let claim = &request.owner.claim;
     let offered = step.state().offered(claim, key).cloned();
+    let mut desired = port.clone();
+    desired.settings.source_ranges = step.state().ranges_for(reservation);
     step.emit(E::PortGranted {
         owner: request.owner.clone(),
         listener: key.clone(),
-        desired: port.clone(),
+        desired,
         placement: request.placement.clone(),
         chosen: numbers.of(port),
         grounds: step.state().grounds(request, numbers, former, port, key),
@@ -153,31 +163,35 @@ fn delay(step: &mut Step<Balancer>, claim: &ObjectRef, reason: Reason, movable: 
 }
 
 fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey, port: &DesiredPort) {
-    let Some(grant) = step.state().listeners.get(key).map(|listener| listener.grant.clone()) else { return };
+    let Some(old) = step.state().listeners.get(key).map(|listener| listener.grant.owner.clone()) else { return };
     let Request { owner, placement, .. } = &*reservation.request;
-    let chosen = reservation.numbers.of(port);
-    if grant.owner.uid != owner.uid {
+    if old.uid != owner.uid {
         end_tenure(step, key, TenureEnd::OwnerReplaced);
-    } else if grant.owner.target != owner.target {
+    } else if old.target != owner.target {
         end_tenure(step, key, TenureEnd::TargetChanged);
     }
-    let mut desired = grant.desired.clone();
-    if desired.settings.source_ranges != port.settings.source_ranges {
-        let to = port.settings.source_ranges.clone();
-        let from = std::mem::replace(&mut desired.settings.source_ranges, to.clone());
-        step.emit(E::AccessChanged { claim: owner.claim.clone(), listener: key.clone(), from, to });
-    }
-    if grant.owner != *owner || desired != *port || grant.placement != *placement || grant.chosen != chosen {
-        let before =
-            Terms { owner: grant.owner.clone(), desired, placement: grant.placement.clone(), chosen: grant.chosen };
+    set_ranges(step, key, &step.state().ranges_for(reservation));
+
+    let Some(grant) = step.state().listeners.get(key).map(|listener| listener.grant.clone()) else { return };
+    let mut desired = port.clone();
+    desired.settings.source_ranges = grant.desired.settings.source_ranges.clone();
+    let chosen = reservation.numbers.of(port);
+    if grant.owner != *owner || grant.desired != desired || grant.placement != *placement || grant.chosen != chosen {
+        let before = Terms {
+            owner: old,
+            desired: grant.desired.clone(),
+            placement: grant.placement.clone(),
+            chosen: grant.chosen,
+        };
         step.emit(E::PortAmended {
             owner: owner.clone(),
             listener: key.clone(),
-            desired: port.clone(),
+            desired,
             placement: placement.clone(),
             chosen,
             before: Some(Arc::new(before)),
         });
+        guard(step, key);
     }
 }
 

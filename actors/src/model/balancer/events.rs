@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{
     AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey, BalancerCopy, Controls, FailureKind, Grounds,
-    InventoryReport, Op, Spec, Tenure, TenureEnd, Terms,
+    InventoryReport, Op, Refusal, Spec, Tenure, TenureEnd, Terms,
 };
 use crate::model::codec::events;
 use crate::model::{
@@ -32,6 +32,8 @@ events! {
         /// All the listeners of another tool that the claim may adopt.
         Observed "listeners-offered" 2 ListenersOffered { claim: ObjectRef, listeners: AdoptedListeners }
         Observed "claim-assigned" 2 Assigned { request: Arc<Request>, numbers: Numbers, reservation: Seq }
+        /// Whom the claim's owner admits, whatever its pool does.
+        Observed "ranges-asked" 1 RangesAsked { claim: ObjectRef, ranges: SourceRanges, seen: Seen }
         Observed "claim-released" 1 Released { claim: ObjectRef }
         Observed "members-changed" 2 BackendsChanged {
             claim: ObjectRef,
@@ -53,8 +55,7 @@ events! {
         Outcome "balancer-updated" 1 Updated { as_of: Seq }
         Outcome "balancer-deleted" 1 Deleted {}
         Outcome "address-changed" 1 AddressChanged { from: String, to: String }
-        /// The driver took the backends off a port that it cannot restrict to `ranges`.
-        Outcome "port-emptied" 1 PortEmptied { claim: ObjectRef, listener: ListenerKey, ranges: SourceRanges }
+        Outcome "listener-refused" 1 ListenerRefused { claim: ObjectRef, listener: ListenerKey, refusal: Refusal }
         Outcome "balancer-surveyed" 1 InventoryTaken { report: Arc<InventoryReport> }
         Outcome "listener-created" 1 ListenerCreated {
             claim: ObjectRef,
@@ -105,8 +106,8 @@ events! {
             attempts: u32,
         }
 
-        /// The port gets no backends until the driver has confirmed these source ranges.
-        Action "backends-withheld" 1 BackendsWithheld { claim: ObjectRef, listener: ListenerKey, ranges: SourceRanges }
+        /// The port gets no backends until the driver has confirmed these settings.
+        Action "backends-withheld" 1 BackendsWithheld { claim: ObjectRef, listener: ListenerKey, settings: Vec<String> }
         /// They are no longer wanted, and stay until `successor` is registered.
         Action "backends-kept" 1 BackendsKept {
             claim: ObjectRef,
@@ -138,6 +139,10 @@ events! {
             from: SourceRanges,
             to: SourceRanges,
         }
+        /// It loses its backends, since the driver has not confirmed these settings.
+        Decided "port-emptied" 1 PortEmptied { claim: ObjectRef, listener: ListenerKey, settings: Vec<String> }
+        /// It may have backends again.
+        Decided "port-restored" 1 PortRestored { claim: ObjectRef, listener: ListenerKey }
         /// The same port, on other terms. Format 1 does not say what they were `before`.
         Decided "port-amended" 2 PortAmended {
             owner: Owner,
@@ -179,6 +184,8 @@ impl BalancerEvent {
             | Self::ListenerHeldBack { listener, .. }
             | Self::AccessChanged { listener, .. }
             | Self::PortEmptied { listener, .. }
+            | Self::PortRestored { listener, .. }
+            | Self::ListenerRefused { listener, .. }
             | Self::BackendsWithheld { listener, .. }
             | Self::BackendsKept { listener, .. }
             | Self::ListenerUpdated { listener, .. }
@@ -226,6 +233,9 @@ impl BalancerEvent {
             | Self::ListenerHeldBack { claim, .. }
             | Self::AccessChanged { claim, .. }
             | Self::PortEmptied { claim, .. }
+            | Self::PortRestored { claim, .. }
+            | Self::ListenerRefused { claim, .. }
+            | Self::RangesAsked { claim, .. }
             | Self::BackendsWithheld { claim, .. }
             | Self::BackendsKept { claim, .. }
             | Self::ListenerUpdated { claim, .. }

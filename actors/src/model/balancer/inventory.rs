@@ -22,8 +22,6 @@ pub struct Listed {
     pub marked: bool,
     /// `None` if the driver does not list backends.
     pub backends: Option<BTreeSet<String>>,
-    /// The driver keeps it without backends, since it cannot enforce its source ranges.
-    pub is_kept_empty: bool,
 }
 
 /// What an inventory showed.
@@ -71,25 +69,11 @@ impl Balancer {
             unchanged.address = report.address.clone();
             inputs.push(E::AddressChanged { from, to });
         }
-        inputs.extend(inventory.map(|inventory| self.take_emptied(&mut report, inventory)).unwrap_or_default());
         let was_awaited = !is_stale && (!self.has_inventory || self.failure.is_some());
         if report != unchanged || was_awaited {
             inputs.push(E::InventoryTaken { report: Arc::new(report) });
         }
         inputs
-    }
-
-    /// Backends that the driver itself has taken off are not lost.
-    fn take_emptied(&self, report: &mut InventoryReport, inventory: &Inventory) -> Vec<E> {
-        let is_kept_empty = |key: &ListenerKey| inventory.listeners.get(key).is_some_and(|listed| listed.is_kept_empty);
-        let emptied = report.lost_backends.extract_if(.., |(key, _)| is_kept_empty(key));
-        let emptied: BTreeSet<_> = emptied.map(|(key, _)| key).collect();
-        let input = |(key, listener): (&ListenerKey, &Arc<Listener>)| E::PortEmptied {
-            claim: listener.grant.owner.claim.clone(),
-            listener: key.clone(),
-            ranges: listener.grant.desired.settings.source_ranges.clone(),
-        };
-        emptied.iter().filter_map(|key| self.listeners.get_key_value(key)).map(input).collect()
     }
 
     /// What the driver lists under `key`, if that is the listener that Berth has there.

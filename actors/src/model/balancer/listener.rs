@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdoptedBackend, Backends, Failure};
-use crate::model::{
-    Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Settings, SourceRanges, Stamp,
-};
+use super::{AdoptedBackend, Backends, Failure, Refusal};
+use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Safeguards, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
@@ -18,9 +16,13 @@ pub struct Listener {
     pub failure: Option<Failure>,
     pub stray_check: StrayCheck,
     pub backends: Backends,
-    /// The source ranges that the driver last confirmed, while it has yet to confirm others.
-    pub earlier_ranges: Option<SourceRanges>,
-    /// Set while it gets no backends, for want of its source ranges.
+    /// While the driver has yet to confirm its settings: the safeguards that hold whichever of them it has.
+    pub assured: Option<Safeguards>,
+    /// The driver's answer to its present settings, if that was no.
+    pub refusal: Option<Refusal>,
+    /// Whether it has lost its backends, for want of a safeguard.
+    pub is_emptied: bool,
+    /// Whether the log says that it gets no backends for now.
     pub is_withholding: bool,
     /// Whether its wait for its claim's other pools has been recorded.
     pub was_held_back: bool,
@@ -95,25 +97,19 @@ pub struct Tenure {
 }
 
 impl Listener {
-    pub(in crate::model) fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
+    pub fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
         Self {
+            assured: grant.outdated.then(|| Safeguards::inherent_in(&grant.desired.settings)),
             grant,
             revised,
             failure: None,
             stray_check: StrayCheck::NotNeeded,
             backends: Backends::default(),
-            earlier_ranges: None,
+            refusal: None,
+            is_emptied: false,
             is_withholding: false,
             was_held_back: false,
         }
-    }
-
-    /// Who may connect, as far as the driver has said. Empty for everyone.
-    pub fn admitted(&self) -> SourceRanges {
-        if self.grant.unenforced.iter().any(|name| name == Settings::SOURCE_RANGES) {
-            return SourceRanges::default();
-        }
-        self.earlier_ranges.as_ref().unwrap_or(&self.grant.desired.settings.source_ranges).clone()
     }
 
     /// Whether its owner still wants it.
@@ -126,15 +122,8 @@ impl Listener {
         self.is_live() && self.grant.handle.is_some()
     }
 
-    /// An open port that leads nowhere gets no backends until the driver has these source
-    /// `ranges`. Otherwise a Service that came later than its claim would start out open to all.
-    pub(super) fn may_fill(&self, ranges: &SourceRanges) -> bool {
-        if ranges.is_empty() || !self.backends.wanted.is_empty() {
-            return true;
-        }
-        let is_enforced = self.grant.desired.settings.source_ranges == *ranges && !self.grant.outdated;
-        // After a recovery, an empty listener may well have backends at the driver.
-        is_enforced || self.stray_check != StrayCheck::NotNeeded
+    pub(super) fn is_being_recovered(&self) -> bool {
+        self.stray_check != StrayCheck::NotNeeded
     }
 
     /// Whether an inventory could now show which of its backends the log does not know.
@@ -149,6 +138,6 @@ impl Listener {
 
     /// Whether the driver has anything to do for it or its backends.
     pub(super) fn has_work(&self) -> bool {
-        !self.is_open() || self.grant.outdated || self.stray_check == StrayCheck::Due || self.backends.has_work()
+        !self.is_usable() || self.grant.outdated || self.stray_check == StrayCheck::Due || self.backends.has_work()
     }
 }

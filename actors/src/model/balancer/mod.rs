@@ -4,6 +4,7 @@
 //! The rules answer the input with decisions, and [`Balancer::pending`] says what a driver still
 //! has to do. [`Balancer::observe_outcome`] turns the driver's answer into the next inputs.
 
+mod access;
 mod adoption;
 mod apply;
 mod backends;
@@ -27,6 +28,7 @@ mod split;
 mod state;
 mod succession;
 
+pub use access::Refusal;
 pub use backends::{AdoptedBackend, Backend, BackendKey, Backends};
 pub use command::Command;
 pub use copy::BalancerCopy;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Balancer, BalancerEvent as E, Failure, FailureKind, Inventory, Op};
+use super::{Balancer, BalancerEvent as E, Failure, FailureKind, Inventory, Op, Refusal};
 use crate::model::{Attributes, ListenerKey, Millis};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
@@ -15,6 +15,8 @@ pub enum Outcome {
         message: String,
         retry_after: Option<Millis>,
     },
+    /// Nothing was done, since the listener would lack a safeguard.
+    Refused(Refusal),
     /// The operation may have taken effect all the same.
     Failed {
         kind: FailureKind,
@@ -69,7 +71,11 @@ impl Balancer {
             Outcome::Done(answer) if op == Op::TakeInventory => {
                 return self.compare(answer.inventory.as_ref(), before, doubted);
             }
+            Outcome::Done(answer) if matches!(op, Op::CreateListener(_) | Op::UpdateListener(_)) => {
+                return self.listener_confirmation(op, before, answer);
+            }
             Outcome::Done(answer) => self.confirmation(op, before, answer),
+            Outcome::Refused(refusal) => self.refusal(&op, before, refusal),
             Outcome::Running { message, .. } => self.failure(op, FailureKind::Running, message, number),
             Outcome::Failed { kind, message, .. } => self.failure(op, kind, message, number),
         })
@@ -89,6 +95,29 @@ impl Balancer {
             }
         };
         is_same && self.spec.origin == before.spec.origin
+    }
+
+    /// A driver may find out only as it works that a safeguard does not hold. That counts as a refusal too.
+    fn listener_confirmation(&self, op: Op, before: &Self, answer: Answer) -> Vec<E> {
+        let Some(asked) = op.listener().and_then(|key| before.listeners.get(key)) else { return Vec::new() };
+        let mut settings = asked.safeguards().names();
+        settings.retain(|name| answer.unenforced.contains(name));
+        if settings.is_empty() {
+            return Vec::from_iter(self.confirmation(op, before, answer));
+        }
+        let why = format!("the driver does not enforce {}", settings.join(" or "));
+        let refusal = self.refusal(&op, before, Refusal { settings, why });
+        let creation = if asked.is_open() { None } else { self.confirmation(op, before, answer) };
+        creation.into_iter().chain(refusal).collect()
+    }
+
+    fn refusal(&self, op: &Op, before: &Self, refusal: Refusal) -> Option<E> {
+        let key = op.listener()?;
+        let listener = self.listeners.get(key)?;
+        let is_current = listener.is_live() && listener.revised.seq <= before.seq;
+        let is_news = listener.refusal.as_ref() != Some(&refusal) || listener.failure.is_some();
+        let claim = listener.grant.owner.claim.clone();
+        (is_current && is_news).then(|| E::ListenerRefused { claim, listener: key.clone(), refusal })
     }
 
     fn confirmation(&self, op: Op, before: &Self, answer: Answer) -> Option<E> {

@@ -4,6 +4,9 @@
 use super::{Backends, Balancer, Listener, Op, Retire};
 use crate::model::{ListenerKey, Millis, Stamp};
 
+/// A driver can learn to enforce a setting without a word to Berth.
+const RECHECK_REFUSAL: Millis = 15_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Work {
     pub op: Op,
@@ -94,16 +97,22 @@ impl Balancer {
         }
         for (key, listener) in self.unfinished_listeners() {
             if let Some(op) = listener_op(key, listener) {
-                pending.push(self.after_copy(op, listener.revised.max(self.revised)));
+                let Work { needs, .. } = self.after_copy(op.clone(), listener.revised.max(self.revised));
+                let every = listener.refusal.as_ref().map(|_| RECHECK_REFUSAL);
+                pending.push(Work { needs, ..Work::new(op, every) });
             }
         }
         for (key, listener) in self.unfinished_listeners() {
             if listener.grant.handle.is_some() {
-                add_backend_work(Some(key), &listener.backends, pending);
+                add_removals(Some(key), &listener.backends, pending);
+            }
+            if listener.is_usable() {
+                add_registrations(Some(key), &listener.backends, pending);
             }
         }
         if let Some(own) = self.backends(None) {
-            add_backend_work(None, own, pending);
+            add_removals(None, own, pending);
+            add_registrations(None, own, pending);
         }
     }
 }
@@ -117,14 +126,17 @@ fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
     } else if !is_created {
         Some(Op::CreateListener(key.clone()))
     } else {
-        listener.grant.outdated.then(|| Op::UpdateListener(key.clone()))
+        (listener.grant.outdated || !listener.is_usable()).then(|| Op::UpdateListener(key.clone()))
     }
 }
 
-fn add_backend_work(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
+fn add_removals(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
     for key in backends.leaving.keys() {
         pending.push(Work::new(Op::Deregister(listener.cloned(), key.clone()), None));
     }
+}
+
+fn add_registrations(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
     for (key, backend) in backends.unfinished() {
         let mut work = if backend.address.is_none() {
             Work::new(Op::Resolve(listener.cloned(), key.clone()), None)

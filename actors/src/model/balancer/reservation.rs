@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Numbers, Reason, Request, Seq};
+use crate::model::{Numbers, Reason, Request, Seq, SourceRanges};
 
 /// A pool's reservation, as it has reached the balancer, with what the balancer made of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +11,9 @@ pub struct Reservation {
     pub id: Seq,
     pub request: Arc<Request>,
     pub numbers: Numbers,
+    /// Whom the claim's owner admits, once that has differed from a request. They come straight from the owner, so
+    /// that no mistake and no limit that holds a request back can hold them back.
+    pub ranges: Option<SourceRanges>,
     pub decision: Decision,
     /// The record of that decision.
     pub decided: Seq,

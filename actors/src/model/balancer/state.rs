@@ -137,10 +137,10 @@ impl Balancer {
         self.backends(op.listener())?.get(op.backend()?)
     }
 
-    /// Whether `claim` has every port that it asked for, each with a confirmed listener.
+    /// Whether `claim` has every port that it asked for, each with a usable listener.
     pub fn is_serving(&self, claim: &ObjectRef) -> bool {
         self.reservations.get(claim).is_some_and(|reservation| reservation.decision == Decision::Granted)
-            && self.listeners_of(claim).all(|(_, listener)| listener.is_open())
+            && self.listeners_of(claim).all(|(_, listener)| listener.is_usable())
     }
 
     /// Its address, or until it is created, the one that a claim on it asks for.

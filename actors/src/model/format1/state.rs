@@ -192,7 +192,14 @@ impl Tenancy {
             Decision::Refused(reason) => Decision::Refused(facts::reason(reason)),
             decision => decision,
         };
-        Arc::new(balancer::Reservation { id: self.ticket, request, numbers, decision, decided: self.decided })
+        Arc::new(balancer::Reservation {
+            id: self.ticket,
+            request,
+            numbers,
+            ranges: None,
+            decision,
+            decided: self.decided,
+        })
     }
 }
 

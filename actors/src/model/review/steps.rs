@@ -12,7 +12,7 @@ use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Pool, PoolEve
 
 /// Returns whether any claim waits for listeners that are on their way out.
 pub(crate) fn review(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Memory) -> bool {
-    let (input_meta, input_place) = (batch.meta, batch.entries.len());
+    let start = batch.mark();
     batch.run(pool, E::Reviewed { is_patient: context.is_patient, obtainable: BTreeSet::new() }, None);
     let found_obtainable = RefCell::new(BTreeSet::new());
     let can_get_address = &|spec: &Spec, address: &str| {
@@ -22,14 +22,11 @@ pub(crate) fn review(pool: &mut Pool, batch: &mut Batch, context: &Context, memo
     };
     let is_waiting = decide(pool, batch, &Context { can_get_address, ..*context }, memory);
 
-    match &mut batch.entries[input_place..] {
+    match batch.since(start) {
         [Entry { event: Event::Pool(_, E::Reviewed { obtainable, .. }), .. }, _, ..] => {
             *obtainable = found_obtainable.into_inner();
         }
-        _ => {
-            batch.entries.truncate(input_place);
-            batch.meta = input_meta;
-        }
+        _ => batch.rewind(start),
     }
     is_waiting
 }
@@ -38,7 +35,8 @@ fn decide(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Me
     let balancers = context.balancers_of(pool);
     memory.follow(&balancers);
     if let Some(open) = memory.end_standstill() {
-        let (pool_before, meta_before, entries_before) = (pool.clone(), batch.meta, batch.entries.len());
+        let pool_before = pool.clone();
+        let start = batch.mark();
         let known = open.iter().filter_map(|claim| pool.claims.get(claim));
         let queue = known.filter(|it| !it.is_settled()).map(|it| QueueKey::of(it)).collect();
         review_claims(pool, batch, context, memory, &balancers, queue);
@@ -46,8 +44,8 @@ fn decide(pool: &mut Pool, batch: &mut Batch, context: &Context, memory: &mut Me
             return false;
         }
         // The other claims may have news now, and what is decided must not depend on the memory.
-        (*pool, batch.meta) = (pool_before, meta_before);
-        batch.entries.truncate(entries_before);
+        *pool = pool_before;
+        batch.rewind(start);
     }
     let queue = pool.unsettled().cloned().collect();
     review_claims(pool, batch, context, memory, &balancers, queue)
@@ -62,7 +60,7 @@ fn review_claims(
     balancers: &Balancers,
     mut queue: BTreeSet<QueueKey>,
 ) -> bool {
-    let first_entry = batch.entries.len();
+    let start = batch.mark();
     queue.extend(disturbed_claims(pool, balancers, context));
     for key in &queue {
         hear_answer(pool, batch, &key.claim, balancers);
@@ -75,7 +73,7 @@ fn review_claims(
     retire_empty_balancers(pool, batch, balancers);
 
     let only_waits = |entry: &Entry| matches!(entry.event, Event::Pool(_, E::CapacitySeen { .. } | E::Waiting { .. }));
-    if !is_waiting && batch.entries[first_entry..].iter().all(only_waits) {
+    if !is_waiting && batch.since(start).iter().all(only_waits) {
         memory.begin_standstill(pool, claims);
     }
     is_waiting

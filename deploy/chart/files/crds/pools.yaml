@@ -213,6 +213,13 @@ spec:
                         - gke
                         - azure
                         type: string
+                      trustSourceRanges:
+                        description: >-
+                          Says whether the provider enforces source ranges and no client can reach a node
+                          port. Where Berth cannot know that, it opens a restricted port only if this is
+                          true.
+                        nullable: true
+                        type: boolean
                     type: object
                   tencent:
                     description: Tencent Cloud CLB.
@@ -360,8 +367,8 @@ spec:
                     type: string
                   sourceRanges:
                     description: >-
-                      The client networks that may connect, as CIDRs. No port opens if the driver
-                      cannot enforce them.
+                      The client networks that may connect, as CIDRs. A port has no backends unless
+                      the driver enforces them.
                     items:
                       maxLength: 43
                       type: string
@@ -1270,8 +1277,8 @@ spec:
                     type: string
                   sourceRanges:
                     description: >-
-                      The client networks that may connect, as CIDRs. No port opens if the driver
-                      cannot enforce them.
+                      The client networks that may connect, as CIDRs. A port has no backends unless
+                      the driver enforces them.
                     items:
                       maxLength: 43
                       type: string

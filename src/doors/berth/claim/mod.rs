@@ -6,21 +6,23 @@ mod choose;
 mod generated;
 mod placement;
 mod ports;
+mod ranges;
 mod way;
 
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
-use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request};
+use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request, Settings};
 pub(super) use choose::{has_class, is_claiming, stateful_set_of};
 pub(super) use generated::{generated_claim, generated_for, generated_for_name};
 
 use self::choose::Choice;
 use self::generated::{MAX_NAME_BYTES, target_of};
 use self::placement::Placements;
+pub(super) use self::ranges::Admitted;
 use super::delegated;
 use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
-use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, PortClaimSpec, Problem};
+use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, PortClaimSpec, Problem, RangeList};
 use crate::cluster::{Labels, Meta, Object, PORT_CLAIMS, PortClaim, SERVICES};
 use crate::doors::pool;
 use crate::reconcile::limits;
@@ -39,8 +41,9 @@ pub(super) fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredCla
         }
     };
     let backends = backends::of(reader, &claim.target, &[&requests[..], &held[..]].concat(), way_in);
+    let ranges = claim.ranges.clone();
     reader.keep(claim);
-    Some(DesiredClaim { requests, backends, ..DesiredClaim::default() })
+    Some(DesiredClaim { requests, ranges, backends, ..DesiredClaim::default() })
 }
 
 /// `None` if the subject asks for nothing. `held` has its recorded requests.
@@ -57,7 +60,15 @@ pub(super) fn work_out(reader: &Reader, subject: &ObjectRef, held: &Requests) ->
 fn new_claim(target: ObjectRef, pool: Name, requests: Result<Requests, Problem>) -> DesiredPortClaim {
     let further = requests.iter().flatten().skip(1).cloned().collect();
     let request = requests.and_then(|all| Ok(all.into_iter().next().ok_or_else(|| missing(&target))?.1));
-    DesiredPortClaim { target, pool, request, further, warnings: Vec::new(), implied: ImpliedFields::default() }
+    DesiredPortClaim {
+        target,
+        pool,
+        request,
+        further,
+        ranges: None,
+        warnings: Vec::new(),
+        implied: ImpliedFields::default(),
+    }
 }
 
 /// What a Service or Pod asks for by its annotations, its class or its labels.
@@ -71,6 +82,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
     };
 
     // A claim with a problem shows the fields that were read before it.
+    let admitted = Admitted::by(reader, RangeList::default(), subject);
     let mut fields = ImpliedFields::default();
     let requests = pools.and_then(|pools| {
         let placements = Placements::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
@@ -88,12 +100,17 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         if is_narrowed {
             fields.ports = ports.iter().map(claim_port).collect();
         }
-        let listener = source_ranges_of(reader, subject)?;
-        fields.source_ranges.clone_from(&listener.source_ranges);
-        requests(reader, (meta, None), &placements, &pools, &ports, |pool| pool.listener.overridden_by(&listener))
+        let ranges = admitted.checked()?;
+        fields.source_ranges = ranges.to_strings();
+        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&ListenerSettings::default(), &ranges);
+        requests(reader, (meta, None), &placements, &pools, &ports, settings_in)
     });
-    let warnings = address.err().iter().map(|problem| problem.condition("AddressHonoured")).collect();
-    Some(DesiredPortClaim { warnings, implied: fields, ..new_claim(subject.clone(), first_pool, requests) })
+    Some(DesiredPortClaim {
+        ranges: Some(admitted.into_own()),
+        warnings: address.err().iter().map(|problem| problem.condition("AddressHonoured")).collect(),
+        implied: fields,
+        ..new_claim(subject.clone(), first_pool, requests)
+    })
 }
 
 /// The pool that a generated `PortClaim` names. Its schema must accept that, whatever was typed.
@@ -135,16 +152,19 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Desir
         Err(problem) => return unreadable(meta, held, problem),
     };
     let target = target_of(meta.namespace(), &spec.target);
+    let admitted = Admitted::by(reader, spec.listener.ranges(), &target);
     let requests = Placements::of_claim(reader, &meta.object, &target, spec).and_then(|placements| {
         let pools = usable(reader, &placements, meta.namespace())?;
         let last = reader.last_asked(&meta.object).first().or(held.first());
         let ports = written_ports(reader, spec, &target, last.map_or(&[], |(_, request)| &request.ports))?;
-        let settings_in = |pool: &BalancerPoolSpec| {
-            pool.listener.overridden_by(&spec.listener)?.restricted_to(&source_ranges_of(reader, &target)?)
-        };
+        let ranges = admitted.checked()?;
+        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&spec.listener, &ranges);
         requests(reader, (meta, Some(&target)), &placements, &pools, &ports, settings_in)
     });
-    new_claim(target, Name::from(spec.pool.as_str()), requests)
+    DesiredPortClaim {
+        ranges: Some(admitted.into_own()),
+        ..new_claim(target, Name::from(spec.pool.as_str()), requests)
+    }
 }
 
 /// A `PortClaim` that cannot be read goes by the pool and the target that the log has for it.
@@ -188,7 +208,7 @@ fn requests(
     placements: &Placements,
     pools: &[&BalancerPoolSpec],
     ports: &[DesiredPort],
-    settings_in: impl Fn(&BalancerPoolSpec) -> Result<ListenerSettings, Problem>,
+    settings_in: impl Fn(&BalancerPoolSpec) -> Result<Settings, Problem>,
 ) -> Result<Requests, Problem> {
     let served = target.unwrap_or(&meta.object);
     let mut requests = Vec::new();
@@ -208,34 +228,16 @@ fn requests(
     Ok(requests)
 }
 
-/// The clients that a Service admits. As in Kubernetes, its field wins over its annotation.
-fn source_ranges_of(reader: &Reader, target: &ObjectRef) -> Result<ListenerSettings, Problem> {
-    let Some(found) = reader.services().get(target) else { return Ok(ListenerSettings::default()) };
-    let listed = &found.body.as_ref().map_err(Problem::clone)?.load_balancer_source_ranges;
-    let mut ranges: Vec<_> = listed.iter().map(|range| range.trim()).collect();
-    if ranges.is_empty() {
-        let annotated = found.meta.annotation(api::SOURCE_RANGES_ANNOTATION).unwrap_or_default();
-        ranges.extend(annotated.split(',').map(str::trim).filter(|range| !range.is_empty()));
-    }
-    limits::check_source_ranges(ranges.len())?;
-    let source_ranges = ranges.into_iter().map(str::to_owned).collect();
-    let settings = ListenerSettings { source_ranges, ..ListenerSettings::default() };
-    // Checked here, since a generated claim with a bad range could not be written to say so.
-    settings.checked()?;
-    Ok(settings)
-}
-
 /// Checks that the pool can serve the target, and gives each port its settings.
 fn complete(
     reader: &Reader,
     pool: &BalancerPoolSpec,
     target: &ObjectRef,
-    settings: &ListenerSettings,
+    settings: &Settings,
     ports: &mut [DesiredPort],
 ) -> Result<(), Problem> {
     pool::check_protocols(pool, ports)?;
     backends::check(reader, pool, target, ports)?;
-    let settings = settings.checked()?;
     ports.iter_mut().for_each(|port| port.settings = settings.clone());
     affinity::apply(reader, pool, target, ports);
     Ok(())

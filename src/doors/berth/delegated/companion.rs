@@ -1,6 +1,7 @@
 //! The `LoadBalancer` Service that Berth keeps for a claim in `Delegate`, one for each balancer that it is on.
 
 use berth_actors::model::ObjectRef;
+use berth_actors::model::balancer::Listener;
 use serde_json::{Value, json};
 
 use super::annotations::{CLAIM_ANNOTATION, carried_claim, chosen_policy};
@@ -105,7 +106,8 @@ fn spec_of(kind: &str, policy: Option<&str>, ports: &[ServicePort], pods: &Servi
 
 /// The confirmed grants that the target has a port for. Node ports are the companion's own.
 fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: Option<&Service>) -> Vec<ServicePort> {
-    let confirmed = attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some());
+    let is_confirmed = |held: &Listener| held.grant.serving.is_some() && !held.is_emptied;
+    let confirmed = attachment.balancer.listeners_of(claim).filter(|(_, held)| is_confirmed(held));
     let ports = confirmed.filter_map(|(key, held)| {
         let desired = &held.grant.desired;
         let mut alike = own.iter().filter(|port| port.protocol() == Ok(desired.wanted.protocol));

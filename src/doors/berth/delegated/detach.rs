@@ -6,18 +6,21 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::{Millis, ObjectRef, Owner};
+use berth_actors::model::{Millis, ObjectRef, OwnRanges, Owner};
 use serde_json::{Value, json};
 
 use super::annotations::{CLAIM_ANNOTATION, carried_claim};
 use super::due::Due;
 use super::granted::{granted_ports, is_changing};
 use super::original::{CLUSTER_IP, Detached, NODE_PORT, ORIGINAL_ANNOTATION, Original, original_ports};
-use crate::api::{ENDPOINTS_ANNOTATION, GENERATED_LABEL, Mode, SOURCE_RANGES_ANNOTATION};
+use crate::api::{
+    ENDPOINTS_ANNOTATION, GENERATED_LABEL, KUBERNETES_RANGES_ANNOTATION, Mode, RangeList, SOURCE_RANGES_ANNOTATION,
+};
 use crate::capabilities::attachment::{Attachment, LOAD_BALANCER, names_a_balancer};
 use crate::capabilities::cloud_controller::{CLEANUP_FINALIZER, cloud_finalizer, is_never_cleaned_up};
 use crate::capabilities::delegated::REPAIR_ANNOTATION;
-use crate::cluster::{Body, Meta, Object, Service};
+use crate::cluster::{Body, Meta, Object, Service, ServicePort};
+use crate::doors::berth::claim::Admitted;
 use crate::reconcile::objects::Reader;
 
 fn is_for(owner: &Owner, claim: &ObjectRef, service: &ObjectRef) -> bool {
@@ -105,14 +108,51 @@ pub(super) fn detachment(
 ) -> Value {
     let policy = if until.is_none() { service.external_traffic_policy.clone() } else { None };
     original.detached = Some(Detached { source_ranges: service.load_balancer_source_ranges.clone(), policy, until });
-    if meta.annotation(SOURCE_RANGES_ANNOTATION).is_some() {
-        original.remember(meta, SOURCE_RANGES_ANNOTATION.into());
+    if meta.annotation(KUBERNETES_RANGES_ANNOTATION).is_some() {
+        original.remember(meta, KUBERNETES_RANGES_ANNOTATION.into());
     }
     let annotations = json!({
         CLAIM_ANNOTATION: claim.to_string(), ORIGINAL_ANNOTATION: json!(original).to_string(),
-        ENDPOINTS_ANNOTATION: null, SOURCE_RANGES_ANNOTATION: null,
+        ENDPOINTS_ANNOTATION: null, KUBERNETES_RANGES_ANNOTATION: null,
     });
     json!({"metadata": {"annotations": annotations}, "spec": {"type": NODE_PORT, "loadBalancerSourceRanges": null}})
+}
+
+/// Takes a Service off an instance that cannot safeguard its ports. It keeps its grants.
+///
+/// Only a `LoadBalancer` Service may have Kubernetes' source ranges, so they go to Berth's annotation. Were they
+/// gone, the ports would open again.
+pub(super) fn closure(
+    reader: &Reader,
+    found: &Object<Service>,
+    service: &Service,
+    claim: &ObjectRef,
+    attachment: &Attachment,
+) -> Due {
+    let meta = &found.meta;
+    let mut original = Original::before(attachment, meta, service);
+    original.detached = Some(Detached { policy: service.external_traffic_policy.clone(), ..Detached::default() });
+    let mut annotations = json!({
+        CLAIM_ANNOTATION: claim.to_string(), ORIGINAL_ANNOTATION: json!(original).to_string(),
+        ENDPOINTS_ANNOTATION: null, KUBERNETES_RANGES_ANNOTATION: null,
+    });
+    let mut warning = "Berth has taken it off its instance, which cannot enforce its settings".to_owned();
+    if !service.load_balancer_source_ranges.is_empty() || meta.annotation(KUBERNETES_RANGES_ANNOTATION).is_some() {
+        let (OwnRanges::Exactly(ranges) | OwnRanges::AtMost(ranges)) =
+            Admitted::by(reader, RangeList::default(), &meta.object).into_own();
+        if !ranges.is_empty() {
+            annotations[SOURCE_RANGES_ANNOTATION] = ranges.to_string().into();
+            warning += &format!("; its source ranges are now in the annotation {SOURCE_RANGES_ANNOTATION}");
+        }
+    }
+    let mut spec = json!({"type": NODE_PORT, "loadBalancerSourceRanges": null});
+    // Such a controller leaves its listeners, which would still lead to the node ports.
+    if !attachment.controller.cleans_up {
+        let ports: Vec<_> = service.ports.iter().map(|port| ServicePort { node_port: None, ..port.clone() }).collect();
+        spec = json!({"type": CLUSTER_IP, "loadBalancerSourceRanges": null, "externalTrafficPolicy": null, "ports": ports});
+    }
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": spec});
+    Due::PatchAndWarn { meta: meta.clone(), patch, reason: "Detached", warning }
 }
 
 /// The last write.
@@ -131,7 +171,7 @@ fn restoration(found: &Object<Service>, service: &Service) -> Due {
     let mut spec = json!({"type": kind, "externalTrafficPolicy": external_traffic_policy, "ports": ports});
     if kind != LOAD_BALANCER {
         spec["loadBalancerSourceRanges"] = json!(null);
-        annotations.insert(SOURCE_RANGES_ANNOTATION.into(), None);
+        annotations.insert(KUBERNETES_RANGES_ANNOTATION.into(), None);
     } else if let Some(detached) = detached {
         spec["loadBalancerSourceRanges"] = detached.source_ranges.into();
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::admit::check_annotations;
 use super::annotations::{CLAIM_ANNOTATION, carried_claim, chosen_policy};
-use super::detach::{attachments_of, await_finalizer, detachment, has_listener_on};
+use super::detach::{attachments_of, await_finalizer, closure, detachment, has_listener_on};
 use super::due::Due;
 use super::granted::granted_ports;
 use super::original::{ORIGINAL_ANNOTATION, Original, Shift};
@@ -42,6 +42,12 @@ impl<'a> Rewrite<'a> {
     /// The next step towards the first of `attachments` that has every port of the Service.
     pub fn due(&self, attachments: &[Attachment], report: &Report, pause: Duration) -> Result<Option<Due>, Problem> {
         for attachment in attachments {
+            if attachment.balancer.listeners_of(self.claim).any(|(_, held)| held.is_emptied) {
+                if self.is_on(attachment) {
+                    return Ok(Some(closure(self.reader, self.found, self.service, self.claim, attachment)));
+                }
+                continue;
+            }
             let Some((ports, shifts)) =
                 granted_ports(self.claim, self.meta, self.service, attachment, self.is_on(attachment))
             else {

@@ -183,10 +183,24 @@ async fn keep_generated(
     if is_owned && has_spec {
         return Ok(Some((**meta).clone()));
     }
+    if existing.get().is_some_and(|found| is_edited(meta, found)) && !has_spec {
+        let message = format!(
+            "Berth keeps this PortClaim for {subject}, and has undone an edit of its spec; set the annotations of \
+             {subject} instead, such as {} for who may connect, or write a PortClaim of your own",
+            api::SOURCE_RANGES_ANNOTATION
+        );
+        writer.event(&PORT_CLAIMS, meta, ClusterEvent::warning("EditReverted", &message)).await;
+    }
     let spec = replacing(existing.get().map_or(Value::Null, |found| json!(found.spec)), json!(spec));
     let version = writer.patch(&PORT_CLAIMS, meta, json!({"metadata": metadata, "spec": spec})).await?;
     let generation = meta.generation.map(|generation| generation + i64::from(!has_spec));
     Ok(version.map(|version| Meta { version, generation, ..(**meta).clone() }))
+}
+
+/// Whether someone else has changed the spec since Berth wrote the status.
+fn is_edited(meta: &Meta, claim: &PortClaim) -> bool {
+    let ready = claim.status.as_ref().and_then(|status| Condition::find(&status.conditions, "Ready"));
+    meta.manager.is_some() && ready.and_then(|ready| ready.observed_generation) < meta.generation
 }
 
 fn status(report: &Report, subject: &ObjectRef, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {

@@ -99,7 +99,7 @@ fn of_target(cluster: &Cluster, target: &ObjectRef) -> Vec<String> {
 }
 
 fn unknown_keys(cluster: &Cluster, meta: &Meta) -> Vec<String> {
-    let claiming = || [api::POOL_ANNOTATION].into_iter().chain(OPTIONS);
+    let claiming = || [api::POOL_ANNOTATION, api::SOURCE_RANGES_ANNOTATION].into_iter().chain(OPTIONS);
     let known: Vec<_> = match meta.object.kind() {
         kind if kind == SERVICES.id => claiming().chain([POLICY_ANNOTATION]).collect(),
         kind if kind == PODS.id => claiming().collect(),

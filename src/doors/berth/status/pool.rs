@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_actors::model::{Balancer, ObjectRef, Pool};
 
-use crate::api::{self, BalancerPoolStatus, Condition, Problem};
+use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, DriverSpec, Problem};
 use crate::cluster::{ApiError, POOLS};
 use crate::doors::berth::existing::refuse_taken;
 use crate::doors::pool::check;
@@ -39,14 +39,26 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
     let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
     let ignored = super::ignored::of_pool(&shared.cache.read().cluster, &meta);
+    let undecided = found.get().and_then(|found| undecided_ranges(&found.spec));
+    let conditions = [ready].into_iter().chain(undecided).chain(ignored).collect();
     let status = BalancerPoolStatus {
-        conditions: Condition::follow([ready].into_iter().chain(ignored).collect(), &old.conditions, meta.generation),
+        conditions: Condition::follow(conditions, &old.conditions, meta.generation),
         ..usage(&pool, &balancers)
     };
     if status != old && writer.put_status(&POOLS, &meta, &status).await?.is_some() {
         writer.warn_of(&POOLS, &meta, &status.conditions, &old.conditions).await;
     }
     Ok(())
+}
+
+/// Asks the operator to say whether the pool's source ranges hold, where Berth cannot know.
+fn undecided_ranges(spec: &BalancerPoolSpec) -> Option<Condition> {
+    let Ok(DriverSpec::Service(service)) = spec.driver.get() else { return None };
+    if service.trust_source_ranges.is_some() || spec.listener.ranges().readable.admit_everyone() {
+        return None;
+    }
+    let message = format!("{}. Until then, open ports stay open and no new one opens", service.doubt_of_ranges()?);
+    Some(Condition::new("SourceRangesTrusted", false, "Undecided", message))
 }
 
 /// A failing removal shows here, since the claim that it was for may be gone with its namespace.

@@ -16,7 +16,7 @@ use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAI
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::tables::TABLES;
 use crate::reconcile::objects::{Cache, Reader, targets};
-use crate::reconcile::report::{LISTENER_LOST, Report};
+use crate::reconcile::report::{LISTENER_LOST, NOT_ENFORCEABLE, Report};
 use crate::reconcile::status::{PENDING, Writer};
 
 const BACKENDS_AVAILABLE: &str = "BackendsAvailable";
@@ -98,7 +98,7 @@ impl StatusInputs<'_, '_> {
     fn programmed(&self) -> Condition {
         let Err(problem) = &self.report.ready else { return conditions::of(PROGRAMMED, Ok("its ports are open")) };
         let reason = match problem.reason {
-            PENDING | DRIVER_FAILING | LISTENER_LOST | ADDRESS_NOT_USABLE => problem.reason,
+            PENDING | DRIVER_FAILING | LISTENER_LOST | NOT_ENFORCEABLE | ADDRESS_NOT_USABLE => problem.reason,
             reason if reason == Reason::AddressUnavailable.code() => ADDRESS_NOT_USABLE,
             _ if matches!(self.claim.request, Ok(Some(_))) => NO_RESOURCES,
             _ => INVALID,
@@ -115,10 +115,10 @@ impl StatusInputs<'_, '_> {
 
     fn of_listener(&self, listener: &Listener, refusal: Option<Problem>, attached: Attached) -> Vec<Condition> {
         let is_own = |it: &Endpoint| it.external_port == listener.port && it.protocol == listener.protocol;
-        let is_open = self.report.endpoints.iter().any(is_own);
+        let is_open = self.report.endpoints.iter().any(|it| is_own(it) && !self.report.is_emptied(it));
         let programmed = match (&refusal, &self.report.ready) {
             (Some(refusal), _) => Err(renamed(refusal, INVALID)),
-            (_, Err(problem)) if problem.reason == LISTENER_LOST => Err(problem.clone()),
+            (_, Err(problem)) if [LISTENER_LOST, NOT_ENFORCEABLE].contains(&problem.reason) => Err(problem.clone()),
             (_, Err(problem)) if !is_open => {
                 Err(renamed(problem, if self.claim.request.is_ok() { PENDING } else { INVALID }))
             }

@@ -216,7 +216,7 @@ impl Reactor {
                 }
             }
             for subject in reconsidered {
-                dirty.entry(subject).or_insert_with(|| Seen::new("its last change was recorded"));
+                dirty.entry(subject).or_default();
             }
             let news = evaluate(&shared, &self.queue, &mut cache, dirty);
             if !news.is_empty() {

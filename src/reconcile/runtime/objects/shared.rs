@@ -57,6 +57,17 @@ pub struct Watched {
     pub objects: usize,
 }
 
+impl Cache {
+    /// Counts objects that were put here ahead of their watch.
+    pub fn count(&mut self, changes: &[Change]) {
+        for change in changes {
+            if let Some(watched) = self.watched.get_mut(change.object.kind()) {
+                watched.follow(watched.version, std::slice::from_ref(change));
+            }
+        }
+    }
+}
+
 impl Watched {
     pub(super) fn follow(&mut self, version: u64, changes: &[Change]) {
         let added = changes.iter().filter(|change| change.old.is_none()).count();

@@ -1,0 +1,178 @@
+//! Who may connect to a port. It has backends only while its driver keeps all others out.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Balancer, BalancerEvent as E, Listener, Reservation, Spec};
+use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step, budget};
+
+/// How long a driver may work on a new safeguard before the port loses its backends.
+const PATIENCE: Millis = 10_000;
+
+/// A driver's word that it cannot enforce some of a port's safeguards. It is no failure of the driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// By name.
+    pub settings: Vec<String>,
+    /// For people only.
+    pub why: String,
+}
+
+impl Reservation {
+    /// Whom its owner admits. A request has the same ranges for all its ports.
+    pub(crate) fn own_ranges(&self) -> SourceRanges {
+        let requested = self.request.ports.first().map(|port| &port.settings.source_ranges);
+        self.ranges.as_ref().or(requested).cloned().unwrap_or_default()
+    }
+
+    /// The ranges to record, if `asked` is news.
+    pub(crate) fn news_in(&self, asked: &OwnRanges) -> Option<SourceRanges> {
+        let known = self.own_ranges();
+        match asked {
+            OwnRanges::Exactly(ranges) => (!ranges.admit_the_same(&known)).then(|| ranges.clone()),
+            OwnRanges::AtMost(ranges) => {
+                // Once they are recorded, no later request widens them.
+                let could_widen = self.ranges.is_none() && !known.admit_everyone();
+                (could_widen || !ranges.covers(&known)).then(|| known.within(ranges))
+            }
+        }
+    }
+}
+
+impl Balancer {
+    /// Who may connect to a claim's ports: those whom both its owner and its pool admit now.
+    pub(super) fn ranges_for(&self, reservation: &Reservation) -> SourceRanges {
+        reservation.own_ranges().within(&self.spec.every_port.source_ranges)
+    }
+
+    /// What to record of an owner's ranges. If they are too long for this balancer, nobody is let in.
+    pub(super) fn observe_ranges(&self, claim: &ObjectRef, asked: &OwnRanges) -> Option<SourceRanges> {
+        let reservation = self.reservations.get(claim)?;
+        let ranges = reservation.news_in(asked)?;
+        if budget::allows_ranges(self, claim, &ranges) {
+            return Some(ranges);
+        }
+        let known = reservation.own_ranges();
+        (!ranges.covers(&known)).then(SourceRanges::nobody)
+    }
+
+    /// Whether the driver refuses every port of the claim.
+    pub fn refuses(&self, claim: &ObjectRef) -> bool {
+        let mut listeners = self.listeners_of(claim).peekable();
+        listeners.peek().is_some() && listeners.all(|(_, listener)| listener.refusal.is_some())
+    }
+
+    /// A driver may judge a port by its pool's ranges and by its own settings, so it is asked again when those change.
+    pub(super) fn doubt_safeguards(&mut self, old: &Spec, meta: Meta) {
+        let ranges = self.spec.every_port.source_ranges.clone();
+        let has_other_driver = old.driver != self.spec.driver;
+        if !has_other_driver && old.every_port.source_ranges == ranges {
+            return;
+        }
+        let is_wider = !old.every_port.source_ranges.covers(&ranges);
+        let is_in_doubt = |listener: &Listener| {
+            let asked = listener.safeguards();
+            listener.refusal.is_some()
+                || has_other_driver && !asked.names().is_empty()
+                || is_wider && !asked.ranges.covers(&ranges)
+        };
+        for (key, listener) in self.listeners.clone() {
+            if listener.is_live() && is_in_doubt(&listener) {
+                self.change_listener(&key, |listener| listener.ask_again(meta));
+            }
+        }
+    }
+}
+
+impl Listener {
+    /// Those that it is meant to have.
+    pub fn safeguards(&self) -> Safeguards {
+        Safeguards::of(&self.grant.desired.settings)
+    }
+
+    /// Those that it has for certain, as far as the driver has said.
+    fn confirmed(&self) -> Safeguards {
+        self.assured.clone().unwrap_or_else(|| self.safeguards()).without(&self.grant.unenforced)
+    }
+
+    /// The names of the safeguards that the driver has not confirmed.
+    pub fn unconfirmed(&self) -> Vec<String> {
+        if self.assured.is_none() && self.grant.unenforced.is_empty() {
+            return Vec::new();
+        }
+        self.safeguards().missing_from(&self.confirmed())
+    }
+
+    /// Whether the driver has it, with every safeguard. Nothing may say that a port works before this holds.
+    pub fn is_usable(&self) -> bool {
+        self.is_open() && self.unconfirmed().is_empty()
+    }
+
+    /// Who can connect, as far as the driver has said. Empty for everyone.
+    pub fn admitted(&self) -> SourceRanges {
+        if self.is_emptied && self.backends.leaving.is_empty() {
+            return SourceRanges::nobody();
+        }
+        self.confirmed().ranges
+    }
+
+    /// Whether it takes no backends for now. One that has some keeps following its pods while the driver works.
+    pub(super) fn withholds_backends(&self) -> bool {
+        // After a recovery, an empty listener may well have backends at the driver.
+        let is_empty = self.backends.wanted.is_empty() && !self.is_being_recovered();
+        self.is_emptied || self.is_open() && is_empty && !self.is_usable()
+    }
+
+    /// Call this before its settings change. Until the driver answers, it may have any of those that it was given.
+    pub(super) fn outdate(&mut self, meta: Meta) {
+        let present = self.safeguards();
+        self.assured = Some(self.assured.as_ref().map_or(present.clone(), |assured| assured.or(&present)));
+        self.ask_again(meta);
+    }
+
+    fn ask_again(&mut self, meta: Meta) {
+        Arc::make_mut(&mut self.grant).outdated = true;
+        self.revised = meta.stamp();
+        self.failure = None;
+        self.refusal = None;
+    }
+
+    fn has_given_up(&self, now: Millis) -> bool {
+        let failure = self.failure.as_ref();
+        self.refusal.is_some() || failure.is_some_and(|it| !it.is_running() || now - it.since >= PATIENCE)
+    }
+}
+
+/// Gives each of a claim's ports the ranges that it should have now.
+pub(super) fn follow_ranges(step: &mut Step<Balancer>, claim: &ObjectRef) {
+    let state = step.state();
+    let Some(ranges) = state.reservations.get(claim).map(|reservation| state.ranges_for(reservation)) else { return };
+    for key in state.listeners_of(claim).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+        set_ranges(step, &key, &ranges);
+    }
+}
+
+pub(super) fn set_ranges(step: &mut Step<Balancer>, key: &ListenerKey, to: &SourceRanges) {
+    let Some(grant) = step.state().listeners.get(key).map(|listener| listener.grant.clone()) else { return };
+    let from = &grant.desired.settings.source_ranges;
+    if !from.admit_the_same(to) {
+        let claim = grant.owner.claim.clone();
+        step.emit(E::AccessChanged { claim, listener: key.clone(), from: from.clone(), to: to.clone() });
+        guard(step, key);
+    }
+}
+
+/// Takes the backends off a port that the driver does not safeguard, and lets them back once it does.
+///
+/// The driver gets one attempt at an edit first, or every edit of a list would be an outage.
+pub(super) fn guard(step: &mut Step<Balancer>, key: &ListenerKey) {
+    let Some(listener) = step.state().listeners.get(key).filter(|listener| listener.is_open()) else { return };
+    let claim = listener.grant.owner.claim.clone();
+    let settings = listener.unconfirmed();
+    if listener.is_emptied && settings.is_empty() {
+        step.emit(E::PortRestored { claim, listener: key.clone() });
+    } else if !listener.is_emptied && !settings.is_empty() && listener.has_given_up(step.meta().time) {
+        step.emit(E::PortEmptied { claim, listener: key.clone(), settings });
+    }
+}
