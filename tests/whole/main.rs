@@ -6,6 +6,7 @@
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(…))` keeps a condition to wait for on one line")]
 
 mod checks;
+mod memory;
 mod outside;
 mod run;
 mod script;

@@ -7,11 +7,12 @@ use berth_actors::runtime::now;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::checks::{self, Change, Evidence, Recollection};
+use crate::checks::{self, Change, Evidence};
+use crate::memory::{Asked, Memory};
 use crate::outside::provider::Provider;
 use crate::outside::{Observation, name};
 use crate::script::objects::{LBCF_RECORDS, first_objects};
-use crate::script::{Action, Generator, LeaderFault, Role, Step};
+use crate::script::{Action, Generator, LeaderFault, MachineFault, Role, Step};
 use crate::stage::Stage;
 use crate::support::*;
 
@@ -20,14 +21,13 @@ const ROUNDS_TOLD: usize = 2;
 const LONGEST_UNREST: Duration = Duration::from_secs(180);
 /// Many times what a round writes. A Berth that goes round in circles gets there in seconds.
 const MOST_RECORDS_A_ROUND: u64 = 20_000;
-/// By then every problem that lasts is in the log.
-const TIME_TO_RECORD: Duration = Duration::from_secs(8);
 
 pub struct Run<S> {
     pub stage: S,
     provider: Provider,
     /// The end of the last round.
     last: Observation,
+    memory: Memory,
     /// The lines of each round.
     story: Vec<Vec<String>>,
 }
@@ -38,59 +38,49 @@ impl<S: Stage> Run<S> {
             Action::Apply(object).perform(stage.objects(), &stage.driver_url()).await?;
         }
         let last = observe(&stage).await?;
-        Ok(Self { stage, provider: Provider::default(), last, story: Vec::new() })
+        Ok(Self { stage, provider: Provider::default(), last, memory: Memory::default(), story: Vec::new() })
     }
 
-    pub async fn play(&mut self, mut generator: Generator, rounds: u64) -> Result<()> {
+    pub async fn play(&mut self, mut generator: Generator, rounds: u64) -> Result<Asked> {
         self.story.push(vec!["before the first round".into()]);
         self.play_round(generator.opening()).await?;
-        let mut remembered = None;
         for round in 1..=rounds {
-            if round == rounds / 2 + 1 {
-                remembered = Some(self.remember().await?);
-            }
+            self.remember_rest().await?;
             self.story.push(vec![format!("round {round}")]);
             self.play_round(generator.round()).await?;
         }
+        self.remember_rest().await?;
+        self.play_round(generator.closing()).await?;
         if rounds > 1 || generator.wants_quiet_restart() {
             self.restart_quietly().await?;
         }
-        if let Some((time, then)) = remembered {
-            self.recall(time, &then).await.with_context(|| format!("the history knows how things stood at {time}"))?;
-        }
-        // A problem may be recorded between two of these questions.
+        let asked = self.memory.recall(&self.stage).await?;
+        self.check_logs().await.context("there is one log, and it replays")?;
+        Ok(asked)
+    }
+
+    /// Waits until the log has the problems that the conditions tell of, which takes some seconds.
+    async fn remember_rest(&mut self) -> Result<()> {
+        let recorded = self.wait_until(async |Self { stage, .. }| {
+            let now = observe(stage).await?;
+            let head = stage.ask(Role::Leader, "head").await?["head"].take();
+            checks::problems(&now, &stage.ask(Role::Leader, &format!("state?brief=true&at={head}")).await?)?;
+            Ok(now)
+        });
+        let then = recorded.await.context("problems that last are recorded")?;
+        self.memory.remember_rest(then).await
+    }
+
+    async fn check_logs(&mut self) -> Result<()> {
+        let extent = self.stage.ask(Role::Leader, "extent").await?;
+        let replayed = self.stage.ask(Role::Leader, "replay/verify?until=now").await?;
+        checks::replay(&replayed, extent["complete_from"]["seq"] != 0)?;
+        // A problem may be recorded between the two questions.
         self.wait_until(async |Self { stage, .. }| {
-            let replayed = stage.ask(Role::Leader, "replay/verify?until=now").await?;
             let leaders = stage.ask(Role::Leader, "log/verify").await?;
-            let standbys = stage.ask(Role::Standby, "log/verify").await?;
-            checks::one_log(&replayed, &[leaders, standbys]).context("there is one log, and it replays")
+            checks::one_log(&leaders, &stage.ask(Role::Standby, "log/verify").await?)
         })
         .await
-    }
-
-    /// A moment of rest to ask about later.
-    async fn remember(&mut self) -> Result<(Timestamp, Observation)> {
-        self.stage.wait(TIME_TO_RECORD).await;
-        let then = self.come_to_rest().await?;
-        let time = Timestamp::from_millisecond(now())?;
-        // The next round's first record must have a later time.
-        sleep(Duration::from_millis(10)).await;
-        Ok((time, then))
-    }
-
-    async fn recall(&self, time: Timestamp, then: &Observation) -> Result<()> {
-        let ask = async |question: String| self.stage.ask(Role::Leader, &format!("{question}at={time}")).await;
-        let state = match ask("state?".into()).await {
-            // Every volume was lost since, and the history says so.
-            Err(error) if error.to_string().contains("before the log begins") => return Ok(()),
-            answer => answer?,
-        };
-        let mut ports = Vec::new();
-        for port in then.ports() {
-            let who = ask(format!("who?endpoint={}&", port.socket)).await?;
-            ports.push((who, ask(format!("why?object={}&", port.owner)).await?));
-        }
-        checks::past(then, &Recollection { state, ports })
     }
 
     pub fn story(&self) -> String {
@@ -106,10 +96,12 @@ impl<S: Stage> Run<S> {
     async fn play_round(&mut self, steps: Vec<Step>) -> Result<()> {
         let mut freed = BTreeSet::new();
         let mut withdrawn = BTreeSet::new();
+        let mut has_lost_volumes = false;
         let draining = self.last.copies.iter().filter(|copy| copy["spec"]["drain"] == true);
         let mut drained: BTreeSet<_> = draining.map(|copy| name(copy).to_owned()).collect();
         let mut named_address: BTreeSet<_> = self.last.services.iter().filter_map(owner_naming_address).collect();
         self.stage.driver().balancers().removals.clear();
+        self.stage.driver().balancers().changed_addresses.clear();
 
         for step in steps {
             match step {
@@ -126,6 +118,10 @@ impl<S: Stage> Run<S> {
                     self.let_outside_act().await?;
                     self.stage.wait(time).await;
                 }
+                Step::Remember => {
+                    self.tell("this moment is remembered".into());
+                    self.memory.remember_unrest(async || observe_without_berth(&self.stage).await).await?;
+                }
                 Step::Driver(fault) => {
                     self.tell(format!("FAULT of the driver: {fault:?}"));
                     self.stage.driver().strike(fault);
@@ -133,15 +129,23 @@ impl<S: Stage> Run<S> {
                 Step::Leader(fault) => {
                     self.tell(format!("FAULT of the Leader: {fault:?}"));
                     self.stage.strike_leader(fault).await?;
+                    self.memory.note_leader_struck();
+                    has_lost_volumes |= fault == LeaderFault::LoseVolumes;
                 }
                 Step::Machine(role, fault) => {
                     if self.stage.strike_machine(role, fault) {
                         self.tell(format!("FAULT of the {role:?}: {fault:?}"));
+                        if role == Role::Leader && fault == MachineFault::CutFromApiServer {
+                            self.memory.note_leader_struck();
+                        }
                     }
                 }
             }
         }
 
+        if has_lost_volumes {
+            self.memory.note_volumes_lost();
+        }
         self.tell("the faults end".into());
         self.stage.driver().heal();
         self.stage.heal().await?;
@@ -227,6 +231,11 @@ fn owner_naming_address(service: &Value) -> Option<String> {
 }
 
 async fn observe(stage: &impl Stage) -> Result<Observation> {
+    let metrics = stage.metrics().await?;
+    Ok(Observation { metrics, ..observe_without_berth(stage).await? })
+}
+
+async fn observe_without_berth(stage: &impl Stage) -> Result<Observation> {
     let balancers = stage.driver().balancers().clone();
-    Observation::of(async |kind| stage.list(kind).await, balancers, stage.metrics().await?).await
+    Observation::of(async |kind| stage.list(kind).await, balancers).await
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::bail;
 use parking_lot::Mutex;
 
+use crate::memory::Asked;
 use crate::run::Run;
 use crate::script::{Generator, LeaderFault};
 use crate::stage::RigStage;
@@ -13,6 +14,8 @@ use crate::support::*;
 
 const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 40 } else { 1000 };
 const USUAL_ROUNDS: u64 = 1;
+/// A seed writes more than this, so its first moments are pruned.
+const SMALL_LOG: &str = "--retain-size=32KiB";
 /// After this many, no more seeds begin.
 const MOST_FAILURES: usize = 100;
 
@@ -24,18 +27,22 @@ pub fn number_in(variable: &str) -> Result<Option<u64>> {
 pub struct Played {
     /// Each request of each Berth, with its time.
     pub requests: Vec<String>,
+    asked: Asked,
 }
 
 pub fn play_on_rig(seed: u64) -> Result<Played> {
     let rounds = number_in("BERTH_ROUNDS")?.unwrap_or(USUAL_ROUNDS);
     let is_alone = number_in("BERTH_SEED")?.is_some();
     let playing = async {
-        let mut run = Run::start(RigStage::start().await?).await?;
-        if let Err(error) = run.play(Generator::new(seed, &LeaderFault::ALL), rounds).await {
-            let more = if is_alone { run.stage.evidence().await } else { "Run it alone for the logs.".into() };
-            bail!("{error:#}\n\nafter this:\n{}\n\n{more}", run.story());
+        let flags: &[&str] = if seed % 4 == 3 { &[SMALL_LOG] } else { &[] };
+        let mut run = Run::start(RigStage::start(flags).await?).await?;
+        match run.play(Generator::new(seed, &LeaderFault::ALL), rounds).await {
+            Ok(asked) => Ok(Played { requests: run.stage.take_requests(), asked }),
+            Err(error) => {
+                let more = if is_alone { run.stage.evidence().await } else { "Run it alone for the logs.".into() };
+                bail!("{error:#}\n\nafter this:\n{}\n\n{more}", run.story())
+            }
         }
-        Ok(Played { requests: run.stage.take_requests() })
     };
     berth_rig::simulate(seed, playing).map_err(|error| anyhow::anyhow!("BERTH_SEED={seed}: {error:#}"))
 }
@@ -48,6 +55,7 @@ pub fn play_all() -> Result<()> {
     let started = Instant::now();
     let next = AtomicU64::new(first);
     let failures = Mutex::new(Vec::new());
+    let asked = Mutex::new(Asked::default());
     let play_some = || {
         while failures.lock().len() < MOST_FAILURES {
             let seed = next.fetch_add(1, Ordering::Relaxed);
@@ -57,10 +65,13 @@ pub fn play_all() -> Result<()> {
             if seed > first && seed.is_multiple_of(1000) {
                 println!("seed {seed} begins, after {:.0?}", started.elapsed());
             }
-            if let Err(error) = play_on_rig(seed) {
-                let story = error.to_string();
-                println!("{}", story.lines().next().unwrap_or_default());
-                failures.lock().push(story);
+            match play_on_rig(seed) {
+                Ok(played) => *asked.lock() += played.asked,
+                Err(error) => {
+                    let story = error.to_string();
+                    println!("{}", story.lines().next().unwrap_or_default());
+                    failures.lock().push(story);
+                }
             }
         }
     };
@@ -73,6 +84,9 @@ pub fn play_all() -> Result<()> {
     if let Some(story) = failures.first() {
         bail!("{} seeds failed. The first was {story}", failures.len());
     }
-    println!("{count} seeds from {first} are clean, in {:.1?}", started.elapsed());
+    let asked = asked.into_inner();
+    println!("{count} seeds from {first} are clean, in {:.1?}: {asked:?}", started.elapsed());
+    let fewest = asked.ports_at_rest.min(asked.ports_in_mid_round).min(asked.ports_of_pruned_moments);
+    ensure!(fewest > 0 || count < USUAL_SEEDS, "the history was not asked about every sort of moment");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! An object with a typo says so. Every other has its ports, or waits for something that it cannot have.
 
+use super::who_may_connect::is_unenforceable;
 use crate::outside::*;
 use crate::script::objects::TYPO;
 use crate::support::*;
@@ -22,6 +23,7 @@ pub fn check(now: &Observation) -> Result<()> {
         let is_fitting = match now.target_of(claim) {
             None if !is_written => false,
             Some(target) if !is_written && has_typo(target) => MISTAKES.contains(&reason),
+            _ if reason == "NotEnforceable" => is_unenforceable(now, &owner_of(claim)),
             _ => is_ready(claim) || WAITS.contains(&reason),
         };
         let is_current = ready["observedGeneration"] == claim["metadata"]["generation"];
@@ -36,7 +38,9 @@ pub fn has_mistake(claim: &Value) -> bool {
 
 fn check_gateway(now: &Observation, gateway: &Value) -> Result<()> {
     let programmed = condition(gateway, "Programmed");
-    let is_fitting = programmed["status"] == "True" || programmed["reason"] == "NoResources";
+    let is_refused = programmed["reason"] == "NotEnforceable"
+        && is_unenforceable(now, &format!("gateway/default/{}", name(gateway)));
+    let is_fitting = programmed["status"] == "True" || programmed["reason"] == "NoResources" || is_refused;
     let is_current = programmed["observedGeneration"] == gateway["metadata"]["generation"];
     ensure!(is_fitting && is_current, "{} says {programmed}", name(gateway));
     let ports = now.ports();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::bad_objects::has_mistake;
+use super::who_may_connect::is_unenforceable;
 use crate::outside::*;
 use crate::support::*;
 
@@ -21,7 +22,7 @@ pub fn check(now: &Observation) -> Result<()> {
             if ports.iter().any(|port| grant["claim"] == port.owner && !port.is_ready) {
                 shown.insert(socket.clone());
             }
-            if is_stopped_before_any_port(now, grant) {
+            if is_stopped_before_any_port(now, grant) || is_unenforceable(now, grant["claim"].as_str().unwrap()) {
                 undecided.extend([socket.clone(), Socket::placeholder(address)]);
             }
             granted.insert(socket);

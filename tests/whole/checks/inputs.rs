@@ -14,7 +14,7 @@ pub struct Change<'a> {
     pub after: &'a Observation,
     /// The owners that gave up their ports, or asked for others.
     pub freed: BTreeSet<String>,
-    /// The pods, Services and routes that users changed so that traffic may have left them.
+    /// The pods, Services, routes, claims and pools that users changed so that traffic may have left them.
     pub withdrawn: BTreeSet<String>,
     /// The owners that named an address at any time.
     pub named_address: BTreeSet<String>,

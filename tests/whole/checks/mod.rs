@@ -18,10 +18,11 @@ mod packets;
 mod past;
 mod quiet_restart;
 mod users_objects;
+mod who_may_connect;
 
 pub use inputs::{Change, Evidence, Sending};
-pub use one_log::check as one_log;
-pub use past::{Recollection, check as past};
+pub use one_log::{check_heads as one_log, check_replay as replay};
+pub use past::{Answers, Moment, check as past, check_problems as problems};
 pub use quiet_restart::check as quiet_restart;
 
 use crate::outside::Observation;
@@ -37,6 +38,7 @@ pub fn on_sending(sending: &Sending) -> Result<()> {
 pub fn in_the_end(now: &Observation) -> Result<()> {
     bad_objects::check(now).context("one bad object hurts only itself")?;
     copies::check(now).context("the cluster is the log's backup")?;
+    who_may_connect::check(now).context("a port admits nobody whom its owner or its pool excludes")?;
     packets::check(now).context("a port leads to its owner")?;
     lbcf::check(now).context("LBCF's objects have their balancers and backends")?;
     at_rest::check(now).context("everything comes to rest")

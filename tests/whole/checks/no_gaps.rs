@@ -16,7 +16,8 @@ pub fn check(change: &Change) -> Result<()> {
         ensure!(!was_removed(None), "{} of {} was closed", port.socket, port.owner);
 
         let Some(target) = port.target.map(name) else { continue };
-        if withdrawn.contains(target) || withdrawn.contains(name(port.object)) {
+        let pool = named(&before.copies, port.balancer).and_then(|copy| copy["status"]["pool"].as_str());
+        if [target, name(port.object)].into_iter().chain(pool).any(|name| withdrawn.contains(name)) {
             continue;
         }
         for pod in before.ready_pods(target) {

@@ -2,10 +2,15 @@
 
 use crate::support::*;
 
-/// Takes the answers of `replay --verify`, and of `log verify` on the leader and the standby.
-pub fn check(replayed: &Value, [leaders, standbys]: &[Value; 2]) -> Result<()> {
+/// Takes the answer of `replay --verify`. Pruning may have left no record after the last snapshot.
+pub fn check_replay(replayed: &Value, is_pruned: bool) -> Result<()> {
     ensure!(replayed["difference"].is_null(), "a replay decides otherwise: {}", replayed["difference"]);
-    ensure!(replayed["records"].as_u64() > Some(0), "nothing was replayed: {replayed}");
+    ensure!(is_pruned || replayed["records"].as_u64() > Some(0), "nothing was replayed: {replayed}");
+    Ok(())
+}
+
+/// Takes the answers of `log verify`.
+pub fn check_heads(leaders: &Value, standbys: &Value) -> Result<()> {
     ensure!(leaders["head"] == standbys["head"], "the logs end at {} and {}", leaders["head"], standbys["head"]);
     Ok(())
 }

@@ -35,6 +35,8 @@ pub struct Balancers {
     pub collisions: Vec<Socket>,
     /// Since the round began.
     pub removals: Vec<Removal>,
+    /// The addresses that a balancer has got or given up since the round began. Berth may not know yet.
+    pub changed_addresses: BTreeSet<String>,
     /// The id that each `recordID` got.
     created: BTreeMap<String, String>,
     addresses_given: u8,
@@ -60,8 +62,20 @@ impl Balancers {
         let new = self.new_address();
         let old = self.addresses.insert(id, new.clone()).unwrap();
         self.given_up = Some(old.clone());
+        self.changed_addresses.extend([old.clone(), new.clone()]);
         let moved: Vec<_> = self.listeners.extract_if(.., |socket, _| socket.address == old).collect();
         self.listeners.extend(moved.into_iter().map(|(socket, it)| (Socket { address: new.clone(), ..socket }, it)));
+    }
+
+    /// Drops the listeners and backends that are gone in `later`, and those whose address Berth may not know.
+    pub fn keep_what_lasts(&mut self, later: &Self) {
+        self.listeners.retain(|socket, listener| {
+            let Some(same) = later.listeners.get(socket).filter(|it| it.record_id == listener.record_id) else {
+                return false;
+            };
+            listener.backends.retain(|backend| same.backends.contains(backend));
+            !later.changed_addresses.contains(&socket.address)
+        });
     }
 
     pub fn has_made_standalone(&self, request: &Value) -> bool {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use axum::{Json, Router};
 use http::StatusCode;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -36,7 +37,7 @@ impl Driver {
     }
 
     pub fn routes(&self) -> Router {
-        Router::new().route("/{hook}", axum::routing::post(handle)).with_state(self.clone())
+        Router::new().route("/{hook}", post(handle)).route("/lax/{hook}", post(handle_laxly)).with_state(self.clone())
     }
 
     pub fn balancers(&self) -> MappedMutexGuard<'_, Balancers> {
@@ -91,6 +92,15 @@ async fn handle(State(driver): State<Driver>, Path(hook): Path<String>, Json(req
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..SLOWEST_MILLIS))).await;
     }
     response
+}
+
+/// As a driver that knows no settings: it says nothing of itself, and ignores what it is given.
+async fn handle_laxly(driver: State<Driver>, hook: Path<String>, Json(mut request): Json<Value>) -> Response {
+    if *hook == "describeDriver" {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    request["attributes"].take();
+    handle(driver, hook, Json(request)).await
 }
 
 impl Inner {

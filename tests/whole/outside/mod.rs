@@ -10,5 +10,5 @@ mod socket;
 pub use balancers::Removal;
 pub use driver::Driver;
 pub use observation::{Observation, is_ready, is_terminating, name, named};
-pub use ports::{Port, owner_of, programmed_sockets};
+pub use ports::{Port, grants_of, owner_of, programmed_sockets};
 pub use socket::Socket;

@@ -42,11 +42,7 @@ pub fn is_terminating(object: &Value) -> bool {
 }
 
 impl Observation {
-    pub async fn of(
-        list: impl AsyncFn(&str) -> Result<Vec<Value>>,
-        mut balancers: Balancers,
-        metrics: String,
-    ) -> Result<Self> {
+    pub async fn of(list: impl AsyncFn(&str) -> Result<Vec<Value>>, mut balancers: Balancers) -> Result<Self> {
         let mut services = list("services").await?;
         let slices = list("discovery.k8s.io/v1/endpointslices").await?;
         for service in services.extract_if(.., |service| provider::is_balancer(service)) {
@@ -65,7 +61,7 @@ impl Observation {
             lbcf_groups: list(LBCF_GROUPS).await?,
             lbcf_records: list(LBCF_RECORDS).await?,
             balancers,
-            metrics,
+            metrics: String::new(),
         })
     }
 

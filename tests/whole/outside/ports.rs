@@ -28,6 +28,28 @@ impl Observation {
         of_claims.chain(self.gateways.iter().flat_map(|gateway| self.ports_of_gateway(gateway))).collect()
     }
 
+    /// Every granted port with its owner, as the copies have them.
+    pub fn grants(&self) -> Vec<(Socket, String)> {
+        self.copies.iter().flat_map(grants_of).collect()
+    }
+
+    /// The owner of each listener that carries traffic, or that a webhook was asked to make for it.
+    pub fn owners_of_listeners(&self) -> Vec<(Socket, String)> {
+        let mut owners = Vec::new();
+        for copy in &self.copies {
+            for (grant, (socket, owner)) in items(&copy["status"]["grants"]).zip(grants_of(copy)) {
+                let Some(listener) = self.balancers.listeners.get(&socket) else { continue };
+                let is_its = if listener.owner.is_null() {
+                    !listener.backends.is_empty()
+                } else {
+                    listener.record_id == format!("createLoadBalancer({})", grant["recordID"].as_str().unwrap())
+                };
+                owners.extend(is_its.then_some((socket, owner)));
+            }
+        }
+        owners
+    }
+
     fn ports_of_claim<'a>(&'a self, claim: &'a Value) -> impl Iterator<Item = Port<'a>> {
         items(&claim["status"]["endpoints"]).map(move |endpoint| Port {
             owner: owner_of(claim),
@@ -64,6 +86,13 @@ impl Observation {
         }
         ports
     }
+}
+
+pub fn grants_of(copy: &Value) -> impl Iterator<Item = (Socket, String)> {
+    items(&copy["status"]["grants"]).map(|grant| {
+        let socket = Socket::new(&copy["status"]["address"], &grant["externalPort"], &grant["protocol"]);
+        (socket, grant["claim"].as_str().unwrap().to_owned())
+    })
 }
 
 /// As `berth who` names it.

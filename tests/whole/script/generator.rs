@@ -11,6 +11,8 @@ use super::{gateways, lbcf};
 
 const OPENING_MOVES: usize = 12;
 const MOVES_A_ROUND: usize = 16;
+const CLOSING_MOVES: usize = 4;
+const MOMENTS_A_ROUND: usize = 2;
 /// Around the Lease's duration, so that some faults end before a takeover and some after it.
 const LONGEST_LAST_WAIT_MILLIS: u64 = 12_000;
 const WATCHED: [&str; 8] =
@@ -20,6 +22,8 @@ const WATCHED: [&str; 8] =
 pub enum Step {
     Move(Move),
     Wait(Duration),
+    /// The history will be asked about this moment.
+    Remember,
     Driver(DriverFault),
     Leader(LeaderFault),
     Machine(Role, MachineFault),
@@ -43,6 +47,11 @@ impl Generator {
         (0..OPENING_MOVES).map(|_| Step::Move(self.next_move())).collect()
     }
 
+    /// Moves without faults, so that the end of the last round is in the past.
+    pub fn closing(&mut self) -> Vec<Step> {
+        (0..CLOSING_MOVES).map(|_| Step::Move(self.next_move())).collect()
+    }
+
     /// It costs as much as a round, so few short runs end with one.
     pub fn wants_quiet_restart(&mut self) -> bool {
         self.random.u8(..4) == 0
@@ -59,6 +68,9 @@ impl Generator {
             steps.insert(self.random.usize(..=steps.len()), fault);
         }
         steps.push(Step::Wait(Duration::from_millis(self.random.u64(..LONGEST_LAST_WAIT_MILLIS))));
+        for _ in 0..MOMENTS_A_ROUND {
+            steps.insert(self.random.usize(..=steps.len()), Step::Remember);
+        }
         steps
     }
 

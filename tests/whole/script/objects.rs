@@ -7,6 +7,9 @@ use crate::support::*;
 
 /// The first two have a webhook driver, and the last has the `service` driver.
 pub const POOLS: [&str; 3] = ["east", "west", "north"];
+/// Its driver enforces no setting.
+pub const LAX_POOL: &str = POOLS[1];
+pub const SERVICE_POOL: &str = POOLS[2];
 /// The balancer of the first pool that was there before Berth. It is its id and its address.
 pub const EXISTING: &str = "192.0.2.1";
 pub const COOLDOWN: Duration = Duration::from_secs(2);
@@ -48,7 +51,7 @@ pub fn pool_with(name: &str, is_restricted: bool, max_listeners: u32) -> Value {
     });
     let own = match name {
         "east" => json!({"existing": [{"id": EXISTING, "address": EXISTING}]}),
-        "west" => json!({"placement": "Spread"}),
+        "west" => json!({"placement": "Spread", "driver": {"webhook": {"url": format!("{DRIVER_URL}/lax")}}}),
         _ => json!({"driver": {"webhook": null, "service": {"provider": "metallb"}}}),
     };
     pool(name, DRIVER_URL, common).with(json!({"spec": own}))

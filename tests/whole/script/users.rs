@@ -26,6 +26,7 @@ struct Service {
     pools: &'static str,
     ports: &'static [&'static str],
     names_address: bool,
+    ranges: Option<&'static str>,
     /// The annotation that is misspelt.
     typo: Option<&'static str>,
 }
@@ -77,10 +78,11 @@ impl Users {
         let app = some_app(random);
         let Some(mut service) = self.services.remove(&app) else {
             let pools = pick(random, POOL_CHOICES);
-            let service = Service { pools, ports: pick(random, PORT_CHOICES), names_address: false, typo: None };
+            let service =
+                Service { pools, ports: pick(random, PORT_CHOICES), names_address: false, ranges: None, typo: None };
             return self.apply_service(&app, service).freeing("service", &app);
         };
-        match random.u8(..8) {
+        match random.u8(..10) {
             // What its owner asked for meanwhile takes effect now.
             _ if service.typo.is_some() && random.bool() => service.typo = None,
             0 => {
@@ -96,6 +98,10 @@ impl Users {
                 return self.apply_service(&app, service).freeing("service", &app);
             }
             4 | 5 => service.typo = Some(pick(random, ["berth.dev/pool", "berth.dev/exact-ports"])),
+            6 | 7 => {
+                service.ranges = pick(random, [None, Some(CLAIM_RANGE), Some(POOL_RANGE)]);
+                return self.apply_service(&app, service).withdrawing(&app);
+            }
             _ => service.ports = pick(random, PORT_CHOICES),
         }
         self.apply_service(&app, service)
@@ -105,6 +111,9 @@ impl Users {
         let mut annotations = json!({"berth.dev/pool": service.pools});
         if service.names_address {
             annotations["berth.dev/address"] = EXISTING.into();
+        }
+        if let Some(ranges) = service.ranges {
+            annotations["berth.dev/source-ranges"] = ranges.into();
         }
         if let Some(misspelt) = service.typo {
             annotations[misspelt] = TYPO.into();
@@ -128,8 +137,7 @@ impl Users {
         if random.bool() {
             more["ports"][0]["externalPort"] = random.u16(APP_PORT..APP_PORT + 4).into();
         }
-        // The `service` driver has no ranges for one port.
-        if pool != POOLS[2] && random.bool() {
+        if is_restricted_in(random, pool) {
             more["listener"] = json!({"sourceRanges": [CLAIM_RANGE]});
         }
         let target = if random.u8(..3) == 0 { some_app(random) } else { app };
@@ -140,17 +148,23 @@ impl Users {
     }
 }
 
+/// Less often where that closes ports, or a run would carry little traffic.
+fn is_restricted_in(random: &mut Rng, pool: &str) -> bool {
+    random.u8(..if pool == POOLS[0] { 2 } else { 4 }) == 0
+}
+
 pub fn change_pool(random: &mut Rng) -> Move {
     match random.u8(..5) {
         0 | 1 => Move::new("drain a balancer".into(), Action::Drain(random.usize(..8))),
         2 => Move::new("cancel all drains".into(), Action::CancelDrains),
         _ => {
             let name = pick(random, POOLS);
-            // A claim with a typo keeps its pool's old ranges, and the `service` driver then closes its port.
-            let is_restricted = random.bool() && name != POOLS[2];
+            let is_restricted = is_restricted_in(random, name) || name == SERVICE_POOL && random.bool();
             let max_listeners = random.u32(2..8);
             let story = format!("give pool {name} {max_listeners} listeners a balancer, and ranges: {is_restricted}");
-            Move::new(story, Action::Apply(pool_with(name, is_restricted, max_listeners)))
+            let edit = Move::new(story, Action::Apply(pool_with(name, is_restricted, max_listeners)));
+            // A port loses its backends if its driver does not take new ranges, or its Service's list widens.
+            if is_restricted || name == SERVICE_POOL { edit.withdrawing(name) } else { edit }
         }
     }
 }

@@ -47,9 +47,11 @@ pub struct RigStage {
 }
 
 impl RigStage {
-    pub async fn start() -> Result<Self> {
+    pub async fn start(flags: &[&str]) -> Result<Self> {
         let installation = Installation::of(&APIS)?;
-        let args = [installation.args.clone(), FLAGS.map(str::to_owned).into()].concat();
+        let mut args = installation.args.clone();
+        args.retain(|arg| !flags.iter().any(|flag| flag.split('=').next() == arg.split('=').next()));
+        args.extend(FLAGS.iter().chain(flags).map(ToString::to_string));
         let tapped = Arc::<Mutex<Tapped>>::default();
         let start = |name| {
             let machine = installation.machine(name)?;
