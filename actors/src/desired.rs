@@ -48,6 +48,8 @@ pub struct DesiredClaim {
     pub requests: Vec<(Name, Arc<Request>)>,
     /// Whom its owner admits, even if it asks for nothing now. `None` keeps what it has.
     pub ranges: Option<OwnRanges>,
+    /// What a hand-written claim points at, and its `backends` belong to. `None` keeps what it has.
+    pub target: Option<ObjectRef>,
     /// A listener that none of these is for keeps the backends that it has.
     pub backends: Vec<DesiredBackends>,
     /// By pool, what has become of backends that the log has and `backends` lacks.

@@ -80,10 +80,11 @@ impl Call {
         Some(&self.balancer.listeners.get(self.op.listener()?)?.grant)
     }
 
-    /// The names of the safeguards that it is to give a listener.
+    /// The names of the safeguards that its driver must be able to enforce, or else refuse it.
     pub fn safeguards(&self) -> Vec<String> {
         let (Op::CreateListener(key) | Op::UpdateListener(key)) = &self.op else { return Vec::new() };
-        self.balancer.listeners.get(key).map(|listener| listener.safeguards().names()).unwrap_or_default()
+        let Some(listener) = self.balancer.listeners.get(key) else { return Vec::new() };
+        if listener.may_exist_unrecorded() { Vec::new() } else { listener.safeguards().names() }
     }
 
     /// Refuses the safeguards that are not `enforced`. `why` gets their names.

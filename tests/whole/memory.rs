@@ -83,6 +83,10 @@ impl Memory {
                 let why = ask(format!("why?object={}&", port.owner)).await;
                 answers.ports.push((port, who, why));
             }
+            // The moment may have been pruned between two questions.
+            if answers.ports.iter().any(|(_, _, why)| why.is_err()) {
+                answers.state = ask("state?".into()).await;
+            }
             checks::past(moment, &answers).with_context(|| format!("the history knows how things stood at {time}"))?;
 
             asked.moments += 1;

@@ -13,6 +13,7 @@ pub(super) enum Subject {
     Move(ObjectRef),
     Offer(ObjectRef),
     Ranges(ObjectRef),
+    Target(ObjectRef),
     Backends(ObjectRef, Option<ListenerKey>),
     Departures(ObjectRef, ListenerKey),
 }
@@ -91,6 +92,7 @@ impl HasSubject for (balancer::Command, Option<Seq>) {
             C::Assign { request, .. } => Subject::Claim(request.owner.claim.clone()),
             C::Release(claim) => Subject::Claim(claim.clone()),
             C::Admit(claim, ..) => Subject::Ranges(claim.clone()),
+            C::Retarget(claim, ..) => Subject::Target(claim.clone()),
             C::Offer(claim, _) => Subject::Offer(claim.clone()),
             C::SetBackends { claim, listener, .. } => Subject::Backends(claim.clone(), listener.clone()),
             C::RemoveBackends { claim, listener, .. } => Subject::Departures(claim.clone(), listener.clone()),

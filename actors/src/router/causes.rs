@@ -20,7 +20,7 @@ impl Causes {
         let cause_if = |differs: bool| if differs { seen.clone() } else { Seen::default() };
         let has_same_backends =
             old.backends == new.backends && old.old_backends == new.old_backends && old.groups == new.groups;
-        let asks_the_same = old.requests == new.requests && old.ranges == new.ranges;
+        let asks_the_same = old.requests == new.requests && old.ranges == new.ranges && old.target == new.target;
         Self { requests: cause_if(!asks_the_same), backends: cause_if(!has_same_backends) }
     }
 

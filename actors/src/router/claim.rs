@@ -15,6 +15,7 @@ use crate::{DesiredClaim, DesiredPool, Outbox};
 static FROZEN: DesiredClaim = DesiredClaim {
     requests: Vec::new(),
     ranges: None,
+    target: None,
     backends: Vec::new(),
     old_backends: BTreeMap::new(),
     groups: None,
@@ -237,6 +238,12 @@ impl Routing<'_> {
 
     fn to_listeners(&self, balancer: &Balancer, pool: &Name, out: &mut Outbox) {
         let Some(desired) = self.desired else { return };
+        if let Some(target) = &desired.target
+            && balancer.reservations.get(self.claim).is_some_and(|reservation| reservation.target() != Some(target))
+        {
+            let command = Command::Retarget(self.claim.clone(), target.clone(), self.asked.clone());
+            out.balancer(&balancer.name, command, None);
+        }
         if let Some(asked) = self.ranges_for(balancer, pool) {
             out.balancer(&balancer.name, Command::Admit(self.claim.clone(), asked, self.asked.clone()), None);
         }

@@ -104,3 +104,15 @@ fn a_claim_that_asks_for_nothing_new_still_follows_its_pool() {
         assert_eq!(listener(&rig).admitted().to_string(), admitted);
     }
 }
+
+#[test]
+fn a_list_widens_only_once_the_backends_that_it_guarded_have_gone() {
+    let mut rig = rig_with(&["10.0.0.1"], |call| Some(success(call)));
+    rig.desire([app("10.0.0.0/8", &["10.0.0.1"])]);
+    rig.take_call_names();
+    rig.driver = |call| (!matches!(call.op, Op::Deregister(..))).then(|| success(call));
+    rig.desire([app("", &[])]);
+    assert_eq!(rig.take_call_names(), ["deregister"]);
+    rig.unhang();
+    assert_eq!(rig.take_call_names(), ["update_listener"]);
+}

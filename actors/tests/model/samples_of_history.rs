@@ -99,6 +99,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
             refusal: Refusal { settings: settings(), why: "why".into() },
         },
         E::PortEmptied { claim: claim(), listener: key(), settings: settings() },
+        E::Retargeted { claim: claim(), target: claim(), seen: Seen::new("it was changed") },
         E::PortRestored { claim: claim(), listener: key() },
         E::ListenerDelegated { claim: claim(), listener: key(), unenforced: vec!["scheduler".into()] },
         E::BackendDraining { listener: Some(key()), backend: backend(), address, injected, as_of: 9 },

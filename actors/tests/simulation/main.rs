@@ -50,6 +50,7 @@ const NOT_SIMULATED: &[&str] = &[
     "backend-record-marked",
     "listener-delegated",
     "ranges-asked",
+    "claim-retargeted",
     "listener-refused",
     "port-emptied",
     "port-restored",

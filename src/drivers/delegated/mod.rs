@@ -159,7 +159,8 @@ fn accept(grant: &Grant) -> Result<Answer> {
     if ![SERVICES.id, PORT_CLAIMS.id].contains(&grant.owner.claim.kind()) {
         return Err(format!("{} needs a pool with mode Direct", grant.owner.claim).into());
     }
-    let unenforced = settings.to_attributes().into_keys().filter(|name| name != Settings::SOURCE_RANGES);
+    let is_idle = |name: &str| name == Settings::SOURCE_RANGES && settings.source_ranges.admit_everyone();
+    let unenforced = settings.to_attributes().into_keys().filter(|name| !is_idle(name));
     Ok(Answer { unenforced: unenforced.collect(), ..Answer::default() })
 }
 

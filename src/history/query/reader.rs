@@ -227,7 +227,9 @@ impl Reader {
     /// The state at the head `seq`, caught up from the last one that was asked for if that is near.
     fn latest_world(&self, live: &Live, seq: Seq) -> Result<World> {
         let (rewinds, mut world) = live.latest.lock().clone();
-        let is_near = world.seq > 0 && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
+        // Pruning may have taken records that follow it.
+        let is_followed = world.seq > 0 && self.cut()?.is_none_or(|cut| cut.seq <= world.seq);
+        let is_near = is_followed && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
         let catch_up = |world: &mut World| {
             self.scan(world.seq + 1..=seq, &[], |record| Ok(replay::fold(world, record).map(|()| true)?))
         };

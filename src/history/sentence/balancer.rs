@@ -46,6 +46,7 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
         E::BackendsChanged { claim, listener, joined, left, seen } => {
             format!("{claim} {} behind {}{}", backends_change(joined, left), behind(listener), cause(seen))
         }
+        E::Retargeted { claim, target, seen } => format!("{claim} now points at {target} on {name}{}", cause(seen)),
         E::RangesAsked { claim, ranges, seen } => {
             format!("{claim} admits {} on {name}, as far as its pool does{}", clients(ranges), cause(seen))
         }

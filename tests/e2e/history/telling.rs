@@ -46,6 +46,10 @@ async fn a_new_target_begins_a_new_tenure() -> Result<()> {
     let period = cluster.ask(&["who", &socket, "--since", "1"]).await?;
     assert!(period.contains("service/default/blue") && period.contains("service/default/green"), "{period}");
     cluster.tells(&["history", "--port", &socket], "until its target was no longer service/default/blue").await?;
+
+    // The backends follow the target even if the rest of the edit cannot be had.
+    cluster.patch("portclaims", "front", json!({"spec": {"pool": "nowhere", "target": {"name": "blue"}}})).await?;
+    cluster.tells(&["who", &socket], "Target:    service/default/blue").await?;
     cluster.finish().await
 }
 

@@ -117,6 +117,18 @@ impl Listener {
         self.confirmed().ranges
     }
 
+    /// Whether a lost log may have made it with other settings, and given it backends. Only repeating the creation
+    /// finds those, so that goes ahead whatever the driver can enforce.
+    pub(crate) fn may_exist_unrecorded(&self) -> bool {
+        self.grant.handle.is_none() && self.grant.outdated && self.is_being_recovered()
+    }
+
+    /// Whether the driver's next update would let new clients reach backends that are on their way out.
+    pub(super) fn would_expose_old_backends(&self) -> bool {
+        let widens = || !self.confirmed().ranges.covers(&self.grant.desired.settings.source_ranges);
+        !self.backends.leaving.is_empty() && self.is_usable() && widens()
+    }
+
     /// Whether it takes no backends for now. One that has some keeps following its pods while the driver works.
     pub(super) fn withholds_backends(&self) -> bool {
         // After a recovery, an empty listener may well have backends at the driver.

@@ -49,11 +49,13 @@ impl Balancer {
             }
 
             E::Assigned { request, numbers, reservation } => {
+                let known = self.reservations.get(&request.owner.claim);
                 let reservation = Reservation {
                     id: *reservation,
                     request: request.clone(),
                     numbers: numbers.clone(),
-                    ranges: self.reservations.get(&request.owner.claim).and_then(|known| known.ranges.clone()),
+                    ranges: known.and_then(|known| known.ranges.clone()),
+                    target: known.and_then(|known| known.target.clone()),
                     decision: Decision::Undecided,
                     decided: meta.seq,
                 };
@@ -62,6 +64,11 @@ impl Balancer {
             E::RangesAsked { claim, ranges, .. } => {
                 if let Some(reservation) = self.reservations.get_mut(claim) {
                     Arc::make_mut(reservation).ranges = Some(ranges.clone());
+                }
+            }
+            E::Retargeted { claim, target, .. } => {
+                if let Some(reservation) = self.reservations.get_mut(claim) {
+                    Arc::make_mut(reservation).target = Some(target.clone());
                 }
             }
             E::Released { claim } => self.set_reservation(claim, None),

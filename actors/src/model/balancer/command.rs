@@ -31,6 +31,8 @@ pub enum Command {
     Release(ObjectRef),
     /// Whom the claim's owner admits.
     Admit(ObjectRef, OwnRanges, Seen),
+    /// A hand-written claim, and what it points at.
+    Retarget(ObjectRef, ObjectRef, Seen),
     /// All the foreign listeners that a claim may adopt.
     Offer(ObjectRef, AdoptedListeners),
     /// All that `claim` wants behind a listener, or behind a balancer that stands alone.
@@ -95,6 +97,10 @@ impl Balancer {
             Command::Release(claim) => self.reservations.contains_key(&claim).then_some(E::Released { claim }),
             Command::Admit(claim, asked, seen) => {
                 self.observe_ranges(&claim, &asked).map(|ranges| E::RangesAsked { claim, ranges, seen })
+            }
+            Command::Retarget(claim, target, seen) => {
+                let is_news = self.reservations.get(&claim)?.target() != Some(&target);
+                is_news.then_some(E::Retargeted { claim, target, seen })
             }
             Command::Offer(claim, listeners) => self.observe_offer(claim, listeners),
             Command::SetBackends { claim, listener: None, wanted, seen, .. } => {

@@ -101,5 +101,13 @@ fn reservation_for(grants: &[(&ListenerKey, &Grant)], meta: Meta) -> Option<Arc<
     let awaits_other_numbers = grants.iter().any(|(key, grant)| !numbers.allow(&grant.desired, key.port));
     let decision = if awaits_other_numbers { Decision::Undecided } else { Decision::Granted };
     let request = Arc::new(request);
-    Some(Arc::new(Reservation { id: meta.seq, request, numbers, ranges: None, decision, decided: meta.seq }))
+    Some(Arc::new(Reservation {
+        id: meta.seq,
+        request,
+        numbers,
+        ranges: None,
+        target: None,
+        decision,
+        decided: meta.seq,
+    }))
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::access::{follow_ranges, guard, set_ranges};
 use super::{
-    Balancer, BalancerEvent as E, Decision, FailureKind, Op, Origin, Reservation, Retire, Tenure, TenureEnd, Terms,
+    Balancer, BalancerEvent as E, Decision, FailureKind, Grant, Op, Origin, Reservation, Retire, Tenure, TenureEnd,
+    Terms,
 };
-use crate::model::{DesiredPort, ListenerKey, NumbersByPort, ObjectRef, Reason, Request, Step};
+use crate::model::{DesiredPort, ListenerKey, NumbersByPort, ObjectRef, Owner, Reason, Step};
 
 pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
     follow_outage(step);
@@ -22,6 +23,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         | E::ListenerUpdated { listener, .. }
         | E::DriverFailed { op: Op::UpdateListener(listener), .. } => return guard(step, listener),
         E::RangesAsked { claim, .. } => return follow_ranges(step, claim),
+        E::Retargeted { claim, .. } => return follow_target(step, claim),
         E::DriverFailed { .. } | E::ListenerHeldBack { .. } => return,
         E::BackendsWithheld { .. } | E::RangesEdited { .. } => return,
         _ if input.is_about_backends() => return,
@@ -143,7 +145,7 @@ fn grant(
     let mut desired = port.clone();
     desired.settings.source_ranges = step.state().ranges_for(reservation);
     step.emit(E::PortGranted {
-        owner: request.owner.clone(),
+        owner: reservation.owner(),
         listener: key.clone(),
         desired,
         placement: request.placement.clone(),
@@ -164,7 +166,8 @@ fn delay(step: &mut Step<Balancer>, claim: &ObjectRef, reason: Reason, movable: 
 
 fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey, port: &DesiredPort) {
     let Some(old) = step.state().listeners.get(key).map(|listener| listener.grant.owner.clone()) else { return };
-    let Request { owner, placement, .. } = &*reservation.request;
+    let owner = &reservation.owner();
+    let placement = &reservation.request.placement;
     if old.uid != owner.uid {
         end_tenure(step, key, TenureEnd::OwnerReplaced);
     } else if old.target != owner.target {
@@ -192,6 +195,19 @@ fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey
             before: Some(Arc::new(before)),
         });
         guard(step, key);
+    }
+}
+
+/// A tenure is of one target, even while the rest of the claim's edit waits.
+fn follow_target(step: &mut Step<Balancer>, claim: &ObjectRef) {
+    let Some(target) = step.state().reservations.get(claim).map(|it| it.target().cloned()) else { return };
+    let grants = step.state().listeners_of(claim).map(|(key, listener)| (key.clone(), listener.grant.clone()));
+    for (listener, grant) in grants.filter(|(_, grant)| grant.owner.target != target).collect::<Vec<_>>() {
+        end_tenure(step, &listener, TenureEnd::TargetChanged);
+        let Grant { owner, desired, placement, chosen, .. } = Grant::clone(&grant);
+        let before = Terms { owner: owner.clone(), desired: desired.clone(), placement: placement.clone(), chosen };
+        let owner = Owner { target: target.clone(), ..owner };
+        step.emit(E::PortAmended { owner, listener, desired, placement, chosen, before: Some(Arc::new(before)) });
     }
 }
 

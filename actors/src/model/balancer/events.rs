@@ -34,6 +34,7 @@ events! {
         Observed "claim-assigned" 2 Assigned { request: Arc<Request>, numbers: Numbers, reservation: Seq }
         /// Whom the claim's owner admits, whatever its pool does.
         Observed "ranges-asked" 1 RangesAsked { claim: ObjectRef, ranges: SourceRanges, seen: Seen }
+        Observed "claim-retargeted" 1 Retargeted { claim: ObjectRef, target: ObjectRef, seen: Seen }
         Observed "claim-released" 1 Released { claim: ObjectRef }
         Observed "members-changed" 2 BackendsChanged {
             claim: ObjectRef,
@@ -236,6 +237,7 @@ impl BalancerEvent {
             | Self::PortRestored { claim, .. }
             | Self::ListenerRefused { claim, .. }
             | Self::RangesAsked { claim, .. }
+            | Self::Retargeted { claim, .. }
             | Self::BackendsWithheld { claim, .. }
             | Self::BackendsKept { claim, .. }
             | Self::ListenerUpdated { claim, .. }

@@ -52,7 +52,9 @@ impl Balancer {
     /// The Service or Pod that the event's claim points at.
     fn target_of<'a>(&'a self, claim: &ObjectRef, event: &'a BalancerEvent) -> Option<&'a ObjectRef> {
         let of_listener = || Some(&self.listeners.get(event.listener()?)?.grant.owner);
-        let of_reservation = || Some(&self.reservations.get(claim)?.request.owner);
-        event.owner().or_else(of_listener).or_else(of_reservation)?.target.as_ref()
+        match event.owner().or_else(of_listener) {
+            Some(owner) => owner.target.as_ref(),
+            None => self.reservations.get(claim)?.target(),
+        }
     }
 }

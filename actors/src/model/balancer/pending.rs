@@ -126,7 +126,8 @@ fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
     } else if !is_created {
         Some(Op::CreateListener(key.clone()))
     } else {
-        (listener.grant.outdated || !listener.is_usable()).then(|| Op::UpdateListener(key.clone()))
+        let is_due = listener.grant.outdated || !listener.is_usable();
+        (is_due && !listener.would_expose_old_backends()).then(|| Op::UpdateListener(key.clone()))
     }
 }
 

@@ -197,6 +197,7 @@ impl Tenancy {
             request,
             numbers,
             ranges: None,
+            target: None,
             decision,
             decided: self.decided,
         })

@@ -42,8 +42,9 @@ pub(super) fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredCla
     };
     let backends = backends::of(reader, &claim.target, &[&requests[..], &held[..]].concat(), way_in);
     let ranges = claim.ranges.clone();
+    let target = (claim.target != *subject).then(|| claim.target.clone());
     reader.keep(claim);
-    Some(DesiredClaim { requests, ranges, backends, ..DesiredClaim::default() })
+    Some(DesiredClaim { requests, ranges, target, backends, ..DesiredClaim::default() })
 }
 
 /// `None` if the subject asks for nothing. `held` has its recorded requests.
@@ -106,7 +107,8 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         requests(reader, (meta, None), &placements, &pools, &ports, settings_in)
     });
     Some(DesiredPortClaim {
-        ranges: Some(admitted.into_own()),
+        // A StatefulSet's pod keeps its ranges between two lives.
+        ranges: meta.is_some().then(|| admitted.into_own()),
         warnings: address.err().iter().map(|problem| problem.condition("AddressHonoured")).collect(),
         implied: fields,
         ..new_claim(subject.clone(), first_pool, requests)

@@ -10,7 +10,7 @@ use crate::reconcile::objects::Reader;
 /// All the lists of one claim together.
 pub(in crate::doors::berth) struct Admitted {
     list: RangeList,
-    /// False if its target, which may have a list of its own, is missing or cannot be read.
+    /// False if its target, which may have a list of its own, cannot be read.
     is_complete: bool,
 }
 
@@ -19,7 +19,7 @@ impl Admitted {
     pub fn by(reader: &Reader, own: RangeList, target: &ObjectRef) -> Self {
         let service = reader.services().get(target);
         let meta = service.map(|it| &it.meta).or_else(|| reader.pods().get(target).map(|it| &it.meta));
-        let is_complete = meta.is_some() && service.is_none_or(|service| service.get().is_some());
+        let is_complete = service.is_none_or(|service| service.get().is_some());
         let mut admitted = Self { list: RangeList::default(), is_complete };
         admitted.add(own);
         let Some(meta) = meta else { return admitted };
