@@ -37,7 +37,7 @@ async fn a_standby_takes_over_in_time_and_in_silence() -> Result<()> {
         pair.restart_standby().await?;
     }
     assert_eq!(pair.cluster.ready("service-a").await?, granted);
-    let story = ask(&pair.sites[0].data_dir(), &["why", "service/default/a"]).await?;
+    let story = pair.cluster.tells(&["why", "service/default/a"], "Berth failed over").await?;
     assert_eq!(story.matches("Berth failed over").count(), 2, "{story}");
     assert!(story.contains("had stopped in order") && story.contains("had stopped renewing the Lease"), "{story}");
     pair.finish().await

@@ -284,6 +284,9 @@ impl Cluster {
         wait_for(text, async || {
             let answer = self.ask(command).await?;
             ensure!(answer.contains(text), "{answer}");
+            if command[0] == "why" {
+                println!("{answer}");
+            }
             Ok(answer)
         })
         .await
