@@ -2,11 +2,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use berth_actors::model::Owner;
 use serde_json::json;
 
 use super::target::Target;
 use crate::api::{BalancerPool, BalancerStatus, Condition, DRIVER_FAILING, MOVE_GRACE_ANNOTATION};
-use crate::cluster::{Kube, POOLS};
+use crate::cluster::{Kube, PODS, POOLS};
 use crate::support::print;
 
 const MANAGER: &str = "berth-drain";
@@ -15,7 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const EXAMPLES: &str = "\
 Examples:
   berth drain games-3
-  berth drain games-3 --grace 10m
+  berth drain games-3 --grace 30m
   berth drain games-3 --cancel";
 
 /// Cordon a balancer and move its claims; each gets its new listener before it loses the old
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, env = "BERTH_CANCEL")]
     cancel: bool,
 
-    /// Keep each old port open for this long after its new one is published [default: the controller's --move-grace]
+    /// Keep each old port open for this long after its new one is published, also a running pod's own [default: as the controller's --move-grace says]
     #[arg(long, env = "BERTH_GRACE", value_name = "TIME", value_parser = crate::support::duration, conflicts_with = "cancel")]
     grace: Option<Duration>,
 
@@ -51,6 +52,8 @@ pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
     if cancel {
         return print(&format!("{name} takes claims again. Those that have moved stay where they are.\n"));
     }
+    let annotations = balancer.metadata.annotations.unwrap_or_default();
+    let has_grace = grace.is_some() || balancer.spec.drain && annotations.contains_key(MOVE_GRACE_ANNOTATION);
     let total = claims(&balancer.status.unwrap_or_default());
     let started = Instant::now();
     let mut shown = String::new();
@@ -64,7 +67,7 @@ pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
             Ok(status) => format!(
                 "{name}: {} of {total} claims moved{}{}\n",
                 total.saturating_sub(claims(&status)),
-                staying(&status),
+                staying(&status, has_grace),
                 obstacle(&kube, &status).await
             ),
             Err(error) => format!("{error:#}\n"),
@@ -86,13 +89,29 @@ fn claims(status: &BalancerStatus) -> usize {
     live.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len()
 }
 
-fn staying(status: &BalancerStatus) -> String {
-    let grants = status.grants.iter().filter_map(|grant| grant.parse().ok());
-    let staying = grants.filter(|(_, grant)| grant.released.is_none() && grant.placement.stay);
-    match staying.map(|(_, grant)| grant.owner.claim.clone()).collect::<BTreeSet<_>>().len() {
-        0 => String::new(),
-        count => format!("; {count} stay until their game servers end"),
+/// Says which claims wait for their pods.
+fn staying(status: &BalancerStatus, has_grace: bool) -> String {
+    let mut in_use = BTreeSet::new();
+    let mut of_other_pods = BTreeSet::new();
+    for (_, grant) in status.grants.iter().filter_map(|grant| grant.parse().ok()) {
+        let Owner { claim, target, .. } = &grant.owner;
+        if grant.released.is_some() {
+            continue;
+        }
+        if grant.placement.stay {
+            in_use.insert(claim.clone());
+        } else if target.as_ref().unwrap_or(claim).kind() == PODS.id {
+            of_other_pods.insert(claim.clone());
+        }
     }
+    let mut text = String::new();
+    if !in_use.is_empty() {
+        text += &format!("; {} stay until their game servers end", in_use.len());
+    }
+    if !of_other_pods.is_empty() && !has_grace {
+        text += &format!("; {} stay until their pods end, unless --grace or --move-grace is set", of_other_pods.len());
+    }
+    text
 }
 
 fn failure(status: &BalancerStatus) -> Option<String> {

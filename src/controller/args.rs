@@ -70,9 +70,9 @@ pub struct Args {
     #[arg(long, env = "BERTH_DRIFT_INTERVAL", value_name = "TIME", default_value = "10m", value_parser = duration)]
     pub drift_interval: Duration,
 
-    /// How long a moving claim's old and new endpoints are both published
-    #[arg(long, env = "BERTH_MOVE_GRACE", value_name = "TIME", default_value = "10s", value_parser = duration)]
-    pub move_grace: Duration,
+    /// How long a moving claim keeps its old ports beside the new ones [default: 10m, but in a drain a pod keeps its own until it ends]
+    #[arg(long, env = "BERTH_MOVE_GRACE", value_name = "TIME", value_parser = duration)]
+    pub move_grace: Option<Duration>,
 
     /// How long a cloud's own controller may take to make a listener, in the modes Delegate and InPlace
     #[arg(long, env = "BERTH_LISTENER_GRACE", value_name = "TIME", default_value = "30s", value_parser = duration)]

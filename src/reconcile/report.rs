@@ -2,18 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use berth_actors::Desired;
 use berth_actors::model::balancer::{Decision, Failure, Listener, Op};
 use berth_actors::model::pool::{PoolClaim, Reservation};
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
 
-use crate::api::{Condition, Endpoint, MOVE_GRACE_ANNOTATION, Problem};
+use crate::api::{Condition, Endpoint, Problem};
 use crate::reconcile::limits;
-use crate::reconcile::status::{Env, PENDING, Writer};
-use crate::support;
+use crate::reconcile::status::PENDING;
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
 pub const MOVED: &str = "Moved";
@@ -21,7 +18,7 @@ pub const LISTENER_LOST: &str = "ListenerLost";
 pub const NOT_ENFORCEABLE: &str = "NotEnforceable";
 
 pub struct Report {
-    claim: ObjectRef,
+    pub claim: ObjectRef,
     /// The confirmed listeners, those of the newest reservation first.
     pub endpoints: Vec<Endpoint>,
     pub ready: Result<(), Problem>,
@@ -29,6 +26,8 @@ pub struct Report {
     pub warnings: Vec<Condition>,
     /// The balancers where it has a reservation.
     pub balancers: Vec<Arc<Balancer>>,
+    /// Those of them that it gives up when its move ends.
+    pub leaving: Vec<Arc<Balancer>>,
 }
 
 impl Report {
@@ -49,7 +48,8 @@ impl Report {
         warnings.extend(too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim)));
         warnings.extend(failing_balancer(&balancers, claim));
         let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
-        Self { claim: claim.clone(), endpoints, ready, warnings, balancers }
+        let leaving = leaving(&balancers, claim, asked.ok());
+        Self { claim: claim.clone(), endpoints, ready, warnings, balancers, leaving }
     }
 
     /// Takes in the report on another of the claim's pools. It is ready once it is so in all of them.
@@ -80,23 +80,6 @@ impl Report {
         self.balancers.len() > request.map_or(1, |request| request.placement.pools.len().max(1))
     }
 
-    /// How long both ends of its move are published. A drain can ask for another time than the usual.
-    pub fn move_grace(&self, env: &Env) -> Duration {
-        let cache = env.shared.cache.read();
-        let drained = self.balancers.iter().filter(|balancer| balancer.controls.drain);
-        let objects = drained.filter_map(|balancer| cache.cluster.balancers.named("", &balancer.name));
-        let asked = objects.filter_map(|object| support::duration(object.meta.annotation(MOVE_GRACE_ANNOTATION)?).ok());
-        asked.max().unwrap_or(env.move_grace)
-    }
-
-    /// Lets a move finish, once clients have had time to read the new endpoints.
-    pub fn announce(&self, writer: &mut Writer<'_>) {
-        let balancers = self.serving_balancers();
-        if !self.is_moving() || writer.has_lasted(format!("{balancers:?}"), self.move_grace(writer.env)) {
-            writer.env.engine.set_desired(vec![Desired::Announced(self.claim.clone(), balancers)]);
-        }
-    }
-
     /// Whether the port has lost its backends, for want of a safeguard.
     pub fn is_emptied(&self, endpoint: &Endpoint) -> bool {
         let on_its_balancer = self.balancers.iter().filter(|balancer| *balancer.name == endpoint.balancer);
@@ -125,6 +108,24 @@ fn balancers_of(view: &View, claim: &ObjectRef, asked: Option<(&str, &Request)>)
     pools.sort_by_key(|pool| named.iter().position(|name| *pool.name == **name).unwrap_or(usize::MAX));
     let reservations = pools.iter().filter_map(|pool| pool.claims.get(claim)).flat_map(|known| known.reservations());
     reservations.filter_map(|reservation| view.balancer(&reservation.balancer)).collect()
+}
+
+/// Those in a pool that the claim no longer asks, and all but the newest in each other pool.
+fn leaving(balancers: &[Arc<Balancer>], claim: &ObjectRef, asked: Option<(&str, &Request)>) -> Vec<Arc<Balancer>> {
+    // An object with a mistake goes by what it asked before.
+    let recorded = balancers.iter().find_map(|it| Some((it.spec.pool_name(), &*it.reservations.get(claim)?.request)));
+    let Some((first, request)) = asked.or(recorded) else { return Vec::new() };
+    let mut pools = BTreeSet::new();
+    let mut leaving = Vec::new();
+    for balancer in balancers {
+        let pool = balancer.spec.pool_name();
+        let is_newest = pools.insert(pool);
+        let is_asked = first == pool || request.placement.pools.iter().any(|other| **other == *pool);
+        if !is_newest || !is_asked {
+            leaving.push(balancer.clone());
+        }
+    }
+    leaving
 }
 
 /// A claim is ready if any of its reservations serves what it asks for now.

@@ -49,6 +49,9 @@ impl BalancerCore {
     }
 
     pub(super) fn decide(&mut self, batch: &mut Batch, outside: &Outside, was_woken: bool) {
+        if let Some(inherited) = self.state.observe_cooldowns(outside.tip, batch.meta.time) {
+            self.record(batch, inherited, None);
+        }
         let answers = std::mem::take(&mut self.answers);
         let (inventories, others): (Vec<_>, Vec<_>) =
             answers.into_iter().partition(|(it, _)| it.op == Op::TakeInventory);
@@ -57,7 +60,7 @@ impl BalancerCore {
         }
         for (command, cause) in self.inbox.take() {
             for input in self.state.observe(command) {
-                self.record(batch, input, cause);
+                self.record_after_cooldowns(batch, outside, input, cause);
             }
         }
         let unresolved = if was_woken { unfinished_backends(&self.state) } else { joined_backends(batch) };
@@ -85,6 +88,19 @@ impl BalancerCore {
         batch.run(Arc::make_mut(&mut self.state), input, cause);
     }
 
+    fn record_after_cooldowns(
+        &mut self,
+        batch: &mut Batch,
+        outside: &Outside,
+        input: BalancerEvent,
+        cause: Option<Seq>,
+    ) {
+        if let Some(inherited) = self.state.observe_cooldowns_before(&input, outside.tip, batch.meta.time) {
+            self.record(batch, inherited, cause);
+        }
+        self.record(batch, input, cause);
+    }
+
     fn take_answer(&mut self, batch: &mut Batch, outside: &Outside, call: Call, mut outcome: Outcome) {
         let Call { op, balancer: before, attempt } = call;
         if let (Op::CreateBalancer, Outcome::Done(answer)) = (&op, &outcome)
@@ -102,7 +118,7 @@ impl BalancerCore {
             self.inventories.ended(has_answer, &before, &self.state);
         }
         for input in inputs {
-            self.record(batch, input, cause);
+            self.record_after_cooldowns(batch, outside, input, cause);
         }
     }
 

@@ -21,7 +21,8 @@ impl Cooldowns {
         for (key, cooling) in &balancer.cooling {
             if !self.0.contains_key(key) {
                 // More than a whole cooldown can seem to be left if the clock was set back before this start.
-                let left = cooling.until.saturating_sub(wall).min(balancer.spec.rules.cooldown);
+                let whole = cooling.inherited_length.unwrap_or(balancer.spec.rules.cooldown);
+                let left = cooling.until.saturating_sub(wall).min(whole);
                 self.0.insert(key.clone(), End { recorded: cooling.until, steady: steady.saturating_add(left) });
             }
         }

@@ -1,5 +1,6 @@
 //! What a claim asks of one pool.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
@@ -91,6 +92,19 @@ impl Request {
         self.placement.pools == other.placement.pools
             && self.ports.len() == other.ports.len()
             && self.ports.iter().zip(&other.ports).all(is_same)
+    }
+
+    /// This request, with the settings that each of its ports has in a `later` one.
+    pub(super) fn with_settings_of(&self, later: &Self) -> Self {
+        let by_number: BTreeMap<_, _> = later.ports.iter().map(|port| (&port.wanted, port)).collect();
+        let mut amended = self.clone();
+        for port in &mut amended.ports {
+            let by_name = || later.ports.iter().find(|other| other.is_namesake(port));
+            if let Some(edited) = by_number.get(&port.wanted).copied().or_else(by_name) {
+                port.settings = edited.settings.clone();
+            }
+        }
+        amended
     }
 
     /// This request, as if it named no other pool.

@@ -5,8 +5,8 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Balancer, Event, KnownProblem, Machine, Meta, Millis, Name, ObjectRef, Pool, ProblemKey, RecordMark, Seq,
-    SystemEvent,
+    Balancer, Event, KnownProblem, LeftCooldowns, Machine, Meta, Millis, Name, ObjectRef, Pool, ProblemKey, RecordMark,
+    Seq, SystemEvent,
 };
 
 /// Everything that the log says, up to one record.
@@ -25,6 +25,7 @@ pub struct World {
     pub problems: OrdMap<ProblemKey, Arc<KnownProblem>>,
     /// By `BackendRecord`.
     pub record_marks: OrdMap<ObjectRef, RecordMark>,
+    pub left_cooldowns: LeftCooldowns,
 }
 
 impl World {
@@ -32,6 +33,7 @@ impl World {
         self.seq = meta.seq;
         self.epoch = meta.epoch;
         self.time = meta.time;
+        self.left_cooldowns.apply(event, meta);
         match event {
             Event::System(event) => self.apply_system(event),
             Event::Pool(name, event) => apply_to(&mut self.pools, name, event, meta),

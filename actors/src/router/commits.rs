@@ -35,7 +35,9 @@ impl Router {
                 {
                     desired.adopted_backends.clear();
                 }
-                let is_structural = commit.entries.iter().any(is_structural);
+                // A claim that was still arriving on a drained balancer moves on if its backends fail there.
+                let may_redirect = balancer.controls.drain && commit.entries.iter().any(is_failure);
+                let is_structural = may_redirect || commit.entries.iter().any(is_structural);
                 self.balancer_committed(balancer, news.keys().copied(), is_structural, out);
             }
         }
@@ -162,6 +164,10 @@ fn is_structural(entry: &Entry) -> bool {
         Event::Balancer(_, event) => !event.is_about_backends(),
         Event::Pool(..) | Event::System(_) => false,
     }
+}
+
+fn is_failure(entry: &Entry) -> bool {
+    matches!(entry.event, Event::Balancer(_, BalancerEvent::DriverFailed { .. }))
 }
 
 fn news_by_claim(entries: &[Entry]) -> BTreeMap<&ObjectRef, News> {

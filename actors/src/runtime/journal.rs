@@ -56,6 +56,10 @@ impl Journal {
         decide(&mut batch, &mut tip.world);
         let mut records: Vec<_> = batch.entries.iter().map(Entry::to_record).collect();
         records.first_mut()?.skipped = meta.seq - tip.world.seq - 1;
+        // They are in no actor's state.
+        for entry in &batch.entries {
+            tip.world.left_cooldowns.apply(&entry.event, entry.meta);
+        }
         tip.next = batch.meta.seq;
         tip.world.seq = batch.meta.seq - 1;
         tip.world.epoch = meta.epoch;

@@ -3,6 +3,7 @@
 
 mod access;
 mod adoption;
+mod cooldowns;
 mod desk;
 mod field_cases;
 mod fixture;

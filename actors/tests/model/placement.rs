@@ -1,7 +1,7 @@
 //! Which balancer a claim gets.
 
 use berth_actors::Desired;
-use berth_actors::model::balancer::{Controls, Retire};
+use berth_actors::model::balancer::{Controls, Op, Outcome, Retire};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{PortRules, Reason, Request, Seen};
 
@@ -108,6 +108,45 @@ fn a_drained_claim_keeps_its_old_port_until_its_owner_knows_the_new_one() {
     assert_eq!(rig.endpoints("app"), ["games-1 80/TCP", "games-2 80/TCP"]);
     rig.desire([Desired::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
     assert_eq!(rig.endpoints("app"), ["games-2 80/TCP"]);
+}
+
+#[test]
+fn a_second_drain_waits_for_the_first_move_unless_its_new_port_fails() {
+    let drain = |name| controls(name, Controls { drain: true, ..Controls::default() });
+    let app = |backends| claim_with_backends(request("app", &[tcp(80)]), backends);
+    let twice_drained = || {
+        let mut rig = Rig::new(pool_of(3, 50));
+        rig.desire([app(&["a"])]);
+        rig.desire([drain("games-1")]);
+        rig.desire([drain("games-2")]);
+        assert_eq!(rig.endpoints("app"), ["games-1 80/TCP", "games-2 80/TCP"]);
+        rig
+    };
+    let mut rig = twice_drained();
+    rig.desire([Desired::Announced(service("app"), ["games-1".into(), "games-2".into()].into())]);
+    assert_eq!(rig.endpoints("app"), ["games-2 80/TCP", "games-3 80/TCP"]);
+
+    let mut rig = twice_drained();
+    rig.driver = |call| {
+        let is_refused = &*call.balancer.name == "games-2" && matches!(call.op, Op::Register(..));
+        Some(if is_refused { Outcome::failed("refused") } else { success(call) })
+    };
+    rig.desire([app(&["a", "b"])]);
+    assert_eq!(rig.endpoints("app"), ["games-1 80/TCP", "games-3 80/TCP"]);
+}
+
+#[test]
+fn an_edit_during_a_move_reaches_the_old_port_too() {
+    let mut rig = Rig::new(pool_of(2, 50));
+    rig.desire([claim("app", &[tcp(80)])]);
+    rig.desire([controls("games-1", Controls { drain: true, ..Controls::default() })]);
+    let mut edited = tcp(80);
+    edited.settings.other.insert("proxyProtocol".into(), "v1".into());
+    rig.desire([claim("app", std::slice::from_ref(&edited))]);
+    for name in ["games-1", "games-2"] {
+        let listener = &rig.world.balancers[name].listeners[&edited.wanted];
+        assert!(listener.grant.desired == edited && listener.is_usable(), "{name}: {listener:?}");
+    }
 }
 
 #[test]

@@ -211,7 +211,8 @@ pub fn copy() -> BalancerCopy {
         address: Some("address".into()),
         gone: true,
         grants: [(key(), Arc::new(grant))].into(),
-        cooling: [(key(), Arc::new(Cooling { claim: claim(), desired: port(), until: 26 }))].into(),
+        cooling: [(key(), Arc::new(Cooling { claim: claim(), desired: port(), until: 26, inherited_length: None }))]
+            .into(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::{Grounds, Refusal, TenureEnd, Terms};
+use berth_actors::model::balancer::{Cooling, CoolingPorts, Grounds, Refusal, TenureEnd, Terms};
 use berth_actors::model::pool::{Agreement, MoveCause, PutOff};
 use berth_actors::model::{
     BalancerEvent, Ending, Event, KnownProblem, Placement, PoolEvent, Predecessor, Reason, RecordMark, Repair, Rewrite,
@@ -75,11 +75,16 @@ fn pool_events() -> Vec<PoolEvent> {
         E::PutOff { claim: claim(), cause: PutOff::LacksBytes(balancer()) },
         E::GivenBack { claim: claim(), balancer: balancer(), reason: Reason::OtherPool { pool: "other".into() } },
         E::Waiting { claim: claim(), reason: Reason::Comparing },
+        E::OldPlaceAmended { claim: claim(), balancer: balancer() },
     ];
     let causes = [MoveCause::Drain(seen()), MoveCause::Address("address".into()), MoveCause::Edit(Reason::Releasing)];
     events.extend(causes.map(|cause| E::MoveNeeded { claim: claim(), from: balancer(), cause, since: 7 }));
     events.extend(taken_over);
     events
+}
+
+fn inherited() -> CoolingPorts {
+    [(key(), Arc::new(Cooling { claim: claim(), desired: port(), until: 11, inherited_length: Some(12) }))].into()
 }
 
 fn balancer_events() -> Vec<BalancerEvent> {
@@ -117,6 +122,8 @@ fn balancer_events() -> Vec<BalancerEvent> {
         },
         E::Cordoned { why: "why".into() },
         E::Uncordoned {},
+        E::CooldownsLeft { address: "address".into(), ports: inherited() },
+        E::CooldownsInherited { address: "address".into(), ports: inherited() },
     ];
     let renumbered = Grounds::Renumbered { had: 10, obstacle: Some(Reason::Releasing) };
     for grounds in [Grounds::Asked, Grounds::Agreed, Grounds::Moved, Grounds::Former, renumbered, Grounds::Together] {

@@ -48,6 +48,7 @@ impl Process {
     pub fn append(&mut self, batch: Batch) {
         let mut records: Vec<_> = batch.entries.iter().map(Entry::to_record).collect();
         records[0].skipped = records[0].seq - self.tip.seq - 1;
+        batch.entries.iter().for_each(|entry| self.tip.left_cooldowns.apply(&entry.event, entry.meta));
         self.next = batch.meta.seq;
         (self.tip.seq, self.tip.epoch, self.tip.time) = (self.next - 1, batch.meta.epoch, batch.meta.time);
         self.unsynced.push_back((batch.entries, records));

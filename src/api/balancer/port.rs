@@ -133,11 +133,15 @@ pub struct GrantStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct CoolingStatus {
     #[serde(flatten)]
     pub port: PortStatus,
     /// When others may have it.
     pub until: String,
+    /// Set if another balancer released it at this address: how long that one's pool lets a port cool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited_millis: Option<i64>,
 }
 
 /// The pool's listener settings that hold for the whole balancer.
@@ -268,14 +272,26 @@ impl GrantStatus {
 
 impl CoolingStatus {
     pub(super) fn new((key, cooling): (&ListenerKey, &Arc<Cooling>)) -> Self {
-        Self { port: PortStatus::new(&cooling.claim, key, &cooling.desired), until: format_time(cooling.until) }
+        Self {
+            port: PortStatus::new(&cooling.claim, key, &cooling.desired),
+            until: format_time(cooling.until),
+            inherited_millis: cooling.inherited_length,
+        }
     }
 
     pub(super) fn parse(&self) -> Result<(ListenerKey, Arc<Cooling>), String> {
         let claim = object(&self.port.claim)?;
         let desired = self.port.parse(&claim)?.desired;
         let key = desired.at(self.port.external_port);
-        Ok((key, Arc::new(Cooling { claim, desired, until: parse_time(&self.until)? })))
+        Ok((
+            key,
+            Arc::new(Cooling {
+                claim,
+                desired,
+                until: parse_time(&self.until)?,
+                inherited_length: self.inherited_millis,
+            }),
+        ))
     }
 }
 

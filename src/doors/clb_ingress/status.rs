@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use berth_actors::Desired;
 use berth_actors::model::{KnownProblem, ObjectRef, Severity};
 use berth_actors::runtime::now;
 use serde_json::json;
@@ -13,6 +12,7 @@ use super::flags::Args;
 use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::{ApiError, Cluster};
+use crate::reconcile::moves;
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
 use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
 
@@ -52,7 +52,9 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     let Some((ingress, claims)) = found else { return Ok(()) };
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);
 
-    let conditions = claims.iter().flat_map(|claim| announce_and_report(env, claim, is_everywhere));
+    let reports: Vec<_> = claims.iter().map(|claim| report_on(env, claim)).collect();
+    moves::announce(writer, &reports);
+    let conditions = claims.iter().zip(reports).flat_map(|(claim, report)| failing(claim, report, is_everywhere));
     let (warnings, mut problems): (Vec<_>, Vec<_>) = conditions.partition(|it| it.kind == SETTINGS_ENFORCED);
     if claims.is_empty() && !spec_of(&ingress).is_ok_and(|spec| spec.rules().next().is_none()) {
         let message = format!("no pool with one balancer admits namespace {}", object.namespace());
@@ -89,12 +91,12 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     Ok(())
 }
 
-/// Returns the claim's conditions that are False. `is_everywhere` makes each name its pool.
-fn announce_and_report(env: &Env, claim: &IngressClaim, is_everywhere: bool) -> Vec<Condition> {
-    let IngressClaim { claim, pool, request } = claim;
-    let report = Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)));
-    // The status has no endpoints that a reader could be late for, so a move need not wait.
-    env.engine.set_desired(vec![Desired::Announced(claim.clone(), report.serving_balancers())]);
+fn report_on(env: &Env, IngressClaim { claim, pool, request }: &IngressClaim) -> Report {
+    Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)))
+}
+
+/// The claim's conditions that are False. `is_everywhere` makes each name its pool.
+fn failing(IngressClaim { pool, request, .. }: &IngressClaim, report: Report, is_everywhere: bool) -> Vec<Condition> {
     let mut conditions = Vec::from_iter(report.ready.err().map(|problem| problem.condition("Ready")));
     conditions.extend(report.warnings);
     if is_everywhere && request.is_ok() {

@@ -7,6 +7,7 @@ use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
 use berth_actors::model::{Attributes, Millis, Target};
 use tokio::time::Instant;
 
+use super::dead_ends::DeadEnds;
 use super::namespace::Namespace;
 use super::port::Port;
 use super::settings;
@@ -30,6 +31,7 @@ pub struct Answers<'a> {
     /// As the writes have left it.
     pub view: &'a BalancerView,
     pub written: &'a Written,
+    pub dead_ends: &'a DeadEnds,
 }
 
 fn done(answer: Answer) -> Result<Verdict, String> {
@@ -171,6 +173,9 @@ impl Answers<'_> {
 
     fn closed(&self, port: Option<Port>) -> Result<Verdict, String> {
         self.check_slices(port)?;
+        if let Some(end) = port.and_then(|port| self.dead_ends.end_of(port)) {
+            return Ok(Verdict::Hold(end));
+        }
         if port.is_some_and(|port| self.view.has_port(port)) {
             self.check_service()?;
         }

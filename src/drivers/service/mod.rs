@@ -10,6 +10,7 @@
 //! ```
 
 mod answers;
+mod dead_ends;
 mod desired;
 mod dispatcher;
 mod driver;

@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::answers::{self, Answers, Verdict};
+use super::dead_ends::DeadEnds;
 use super::namespace::Namespace;
 use super::port::Port;
 use super::view::BalancerView;
@@ -65,6 +66,7 @@ pub struct Reconciler {
     repairs: Pace,
     /// Until when rounds that no call asks for are put off.
     rests_until: Instant,
+    dead_ends: DeadEnds,
     /// As it was when the log last heard of it.
     reported: Option<InventorySummary>,
     /// The reasons of the provider's warnings that were copied to the `Balancer`.
@@ -83,6 +85,7 @@ impl Reconciler {
             backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(15)),
             repairs: Pace::new(REPAIR_INTERVAL, REPAIR_BURST),
             rests_until: Instant::now(),
+            dead_ends: DeadEnds::default(),
             reported: None,
             warned: BTreeSet::new(),
             has_recorded_loss: false,
@@ -136,17 +139,23 @@ impl Reconciler {
         let mut view = BalancerView::of(&self.namespace, balancer.clone())?;
         let mut written = Written::default();
         let mut writes = 0;
+        let has_ended_dead_end = self.dead_ends.end_those_due();
+        self.dead_ends.follow(&view);
         for _ in 0..MAX_ROUNDS {
             written = self.write_round(&view).await;
             writes += written.writes;
             if written.writes > 0 {
                 view = BalancerView::of(&self.namespace, balancer.clone())?;
+                self.dead_ends.follow(&view);
             }
             if !written.is_unfinished {
                 break;
             }
         }
-        if writes > 0 && self.waiting.is_empty() {
+        if let Some(end) = self.dead_ends.next_end() {
+            self.look_at(end);
+        }
+        if writes > 0 && self.waiting.is_empty() && !has_ended_dead_end {
             self.rests_until = Instant::now() + self.repairs.take_turn();
         }
         if written.is_unfinished || written.service_error.is_some() || !written.slice_errors.is_empty() {
@@ -174,7 +183,7 @@ impl Reconciler {
         }
         let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
         let started = Instant::now();
-        let written = Writer { namespace: &self.namespace, view, allowed }.run().await;
+        let written = Writer { namespace: &self.namespace, view, allowed, dead_ends: &self.dead_ends }.run().await;
         for waiting in &mut self.waiting {
             if let Op::CreateListener(key) = &waiting.call.op
                 && Port::of(key).is_some_and(|port| written.added.contains(&port))
@@ -193,8 +202,8 @@ impl Reconciler {
 
     fn answer(&mut self, view: &BalancerView, written: &Written) {
         let namespace = self.namespace.clone();
-        let answers = Answers { namespace: &namespace, view, written };
         for waiting in std::mem::take(&mut self.waiting) {
+            let answers = Answers { namespace: &namespace, view, written, dead_ends: &self.dead_ends };
             match answers.to(&waiting.call, waiting.since, waiting.added) {
                 Verdict::Answer(outcome) => waiting.answer(outcome),
                 Verdict::Hold(until) => {

@@ -127,6 +127,13 @@ struct Draft<'a> {
     endpoints: Vec<Endpoint>,
 }
 
+impl Draft<'_> {
+    fn is_being_emptied(&self) -> bool {
+        let slice = self.existing.and_then(|existing| existing.get());
+        self.endpoints.is_empty() && slice.is_some_and(|slice| !slice.endpoints.is_empty())
+    }
+}
+
 impl Slices<'_> {
     /// The writes after which `existing` holds `desired`. No endpoint moves from one slice to another,
     /// since kube-proxy could see it leave the first before it joins the second.
@@ -145,9 +152,13 @@ impl Slices<'_> {
             let has_room = |draft: &Draft| {
                 draft.pod_port == socket.port() && (1..ENDPOINTS_PER_SLICE).contains(&draft.endpoints.len())
             };
-            let place =
-                drafts.iter().position(has_room).or_else(|| drafts.iter().position(|draft| draft.endpoints.is_empty()));
-            let place = place.unwrap_or_else(|| self.add_draft(&mut drafts));
+            // A slice that loses its last endpoint comes before an empty one, so that one write swaps the two.
+            let place = drafts
+                .iter()
+                .position(has_room)
+                .or_else(|| drafts.iter().position(Draft::is_being_emptied))
+                .or_else(|| drafts.iter().position(|draft| draft.endpoints.is_empty()))
+                .unwrap_or_else(|| self.add_draft(&mut drafts));
             drafts[place].pod_port = socket.port();
             drafts[place].endpoints.push(endpoint);
         }

@@ -1,7 +1,7 @@
 //! One balancer as the log has it, beside its Service as the cluster has it.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Inventory, Listed, Listener, Refusal, StrayCheck};
@@ -104,8 +104,24 @@ impl BalancerView {
         self.balancer.listeners.iter().filter_map(|(key, listener)| Some((Port::of(key)?, &**listener)))
     }
 
+    pub fn cluster_ip(&self) -> Option<IpAddr> {
+        self.service()?.1.spec.cluster_ip.as_ref()?.parse().ok()
+    }
+
+    /// The backends in the port's slices. A dead end is none.
     pub fn listed(&self, port: Port) -> Endpoints {
-        self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default()
+        let mut endpoints = self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default();
+        let cluster_ip = self.cluster_ip();
+        endpoints.retain(|socket, _| Some(socket.ip()) != cluster_ip);
+        endpoints
+    }
+
+    pub fn has_dead_end(&self, port: Port) -> bool {
+        let Some((_, service)) = self.service() else { return false };
+        let slices = self.found.slices.get(&port).into_iter().flatten().filter_map(|slice| slice.get());
+        // A dead end is alone in its slice.
+        let mut addresses = slices.filter_map(|slice| slice.endpoints.first()?.addresses.first());
+        port.protocol == Protocol::Udp && addresses.any(|address| Some(address) == service.spec.cluster_ip.as_ref())
     }
 
     /// Whether Berth once made the port and it still leads somewhere, but no claim holds it.

@@ -3,12 +3,15 @@
 //! A round compares whole states. So calls that came together share their writes, a quiet restart
 //! writes nothing, and whatever someone else has edited is put back.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_actors::Call;
+use berth_actors::model::Protocol;
 use berth_actors::model::balancer::{Listener, Op};
 use futures::StreamExt;
 
+use super::dead_ends::{self, DeadEnds};
 use super::desired::DesiredService;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
@@ -83,6 +86,7 @@ pub struct Writer<'a> {
     pub namespace: &'a Namespace,
     pub view: &'a BalancerView,
     pub allowed: Allowed,
+    pub dead_ends: &'a DeadEnds,
 }
 
 impl Writer<'_> {
@@ -172,7 +176,18 @@ impl Writer<'_> {
                 desired.insert(port, view.endpoints(port, listener, &cluster));
             }
         }
+        let dead_end = LazyCell::new(|| dead_ends::endpoints(view));
+        for (port, endpoints) in &mut desired {
+            if endpoints.is_empty() && self.may_have_flows(*port) {
+                endpoints.clone_from(&dead_end);
+            }
+        }
         desired
+    }
+
+    /// Whether kube-proxy may still have flows from the port to a backend.
+    fn may_have_flows(&self, port: Port) -> bool {
+        self.dead_ends.end_of(port).is_some() || port.protocol == Protocol::Udp && !self.view.listed(port).is_empty()
     }
 
     /// A port whose pool has widened the Service's list is emptied first, without waiting for the log to say so.
@@ -191,6 +206,12 @@ impl Writer<'_> {
         }
         for (port, listener) in view.listeners() {
             if self.must_list(port, listener, opens) {
+                ports.insert(port);
+            }
+        }
+        // kube-proxy drops no flow of a port that has left its Service.
+        for &port in view.found.slices.keys() {
+            if !ports.contains(&port) && self.may_have_flows(port) && view.has_port(port) {
                 ports.insert(port);
             }
         }

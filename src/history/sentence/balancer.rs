@@ -79,6 +79,12 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
             format!("{} was abandoned behind {} without the driver{}", backend.target, behind(listener), cause(seen))
         }
         E::CooldownEnded { claim, listener } => format!("{} has cooled down after {claim}", place(listener)),
+        E::CooldownsInherited { address, ports } => {
+            format!("{name} takes over the cooldowns of {}, which were released at {address}", few(ports.keys()))
+        }
+        E::CooldownsLeft { address, ports } => {
+            format!("{name} gives up {address}, where the cooldowns of {} go on", few(ports.keys()))
+        }
 
         E::Created { handle, address } => {
             let address = clause(address.as_ref().map(|address| format!(" at {address}")));

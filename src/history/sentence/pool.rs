@@ -104,6 +104,9 @@ pub fn of_pool(pool: &str, event: &E) -> String {
         E::Retired { balancer, retire: Retire::Retain } => format!("pool {pool} decided to let go of {balancer}"),
         E::Reserved { claim, balancer } => format!("pool {pool} chose {balancer} for {claim}"),
         E::Admitted { claim } => format!("pool {pool} passed the new request of {claim} to its balancer"),
+        E::OldPlaceAmended { claim, balancer } => {
+            format!("pool {pool} passed the new settings of {claim} to {balancer}, which it is leaving")
+        }
         E::Waiting { claim, reason } => format!("{claim} waits in pool {pool}: {reason}"),
         E::Closed {} => format!("pool {pool} is gone"),
     }

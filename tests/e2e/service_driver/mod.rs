@@ -1,6 +1,7 @@
 //! The `service` driver. The test plays the provider, and no packet is sent.
 
 mod backends;
+mod old_clients;
 mod providers;
 mod ranges;
 mod repairs;

@@ -1,6 +1,104 @@
-//! A drain keeps numbers, takes its own grace, and waits for matches to end.
+//! A drain keeps numbers, takes its own grace, and waits for pods and matches to end.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
 
 use super::*;
+
+const DEFAULT_GRACE: Duration = Duration::from_mins(10);
+
+/// Without the short grace that other tests have.
+async fn start_with_default_grace() -> Result<Cluster> {
+    let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
+    cluster.args.retain(|flag| !flag.starts_with("--move-grace"));
+    cluster.start_berth().await?;
+    cluster.apply([pool("games", &cluster.driver.url, json!({}))]).await?;
+    Ok(cluster)
+}
+
+async fn set_drain(cluster: &Cluster, is_on: bool, grace: Option<&str>) -> Result<()> {
+    let order = annotated(json!({"berth.dev/move-grace": grace})).with(json!({"spec": {"drain": is_on}}));
+    cluster.patch("balancers", "games-1", order).await
+}
+
+/// Waits until a claim has one endpoint on each of these balancers, and no others.
+async fn is_on(cluster: &Cluster, claim: &str, balancers: &[&str]) -> Result<()> {
+    let is_there = |claim: &Value| items(&claim["status"]["endpoints"]).map(|at| &at["balancer"]).eq(balancers);
+    cluster.when("portclaims", claim, is_there).await.map(drop)
+}
+
+const BOTH: &[&str] = &["games-2", "games-1"];
+
+#[apply(on_the_rig)]
+async fn a_running_pod_keeps_its_old_port_and_other_claims_get_ten_minutes() -> Result<()> {
+    let mut cluster = start_with_default_grace().await?;
+    let written = claim("written", "games", "", json!({"target": {"kind": "Pod", "name": "plain"}}));
+    cluster.apply([workload("StatefulSet", "set", 1, &[]), service("web", "games", &["8000"]), written]).await?;
+    cluster.run(pod("plain", "plain", &["9000"]), "10.0.0.1").await?;
+    cluster.run(arena("set-0", "games"), "10.0.0.2").await?;
+    cluster.run(arena("lasting", "games"), "10.0.0.3").await?;
+    let of_pods = ["written", "pod-set-0", "pod-lasting"];
+    cluster.all_ready(4).await?;
+
+    set_drain(&cluster, true, None).await?;
+    is_on(&cluster, "service-web", BOTH).await?;
+
+    // Neither the end of the drain nor a restart cuts anyone off.
+    for claim in of_pods {
+        is_on(&cluster, claim, BOTH).await?;
+    }
+    set_drain(&cluster, false, None).await?;
+    cluster.start_berth().await?;
+    let restarted = Instant::now();
+    sleep(DEFAULT_GRACE - Duration::from_secs(10)).await;
+    is_on(&cluster, "service-web", &["games-2"]).await?;
+    assert!(restarted.elapsed() > DEFAULT_GRACE - Duration::from_secs(2), "{:?}", restarted.elapsed());
+    cluster.settled().await?;
+    for claim in of_pods {
+        is_on(&cluster, claim, BOTH).await?;
+    }
+
+    cluster.end_pod("plain").await?;
+    is_on(&cluster, "written", &["games-2"]).await?;
+    cluster.kill_berth().await?;
+    cluster.end_pod("set-0").await?;
+    cluster.run(arena("set-0", "games"), "10.0.0.4").await?;
+    cluster.start_berth().await?;
+    is_on(&cluster, "pod-set-0", &["games-2"]).await?;
+
+    cluster.settled().await?;
+    is_on(&cluster, "pod-lasting", BOTH).await?;
+    set_drain(&cluster, true, Some("5s")).await?;
+    is_on(&cluster, "pod-lasting", &["games-2"]).await?;
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn the_grace_runs_only_while_the_new_port_works_and_can_be_shortened() -> Result<()> {
+    let cluster = start_with_default_grace().await?;
+    cluster.apply([service("web", "games", &["8000"])]).await?;
+    cluster.run(pod("web-1", "web", &[]), "10.0.0.1").await?;
+    leads_to(&cluster, 8000, &["10.0.0.1:8000"]).await?;
+    cluster.driver.react_to("ensureBackend", Reaction::fail("no room"));
+    set_drain(&cluster, true, None).await?;
+    cluster.warns("service-web", "BackendsRegistered", "no room").await?;
+    set_drain(&cluster, true, Some("20s")).await?;
+    sleep(Duration::from_secs(30)).await;
+
+    cluster.driver.heal();
+    cluster.when("portclaims", "service-web", |claim| condition(claim, "BackendsRegistered").is_null()).await?;
+    let works = Instant::now();
+    is_on(&cluster, "service-web", &["games-2"]).await?;
+    assert!(works.elapsed() > Duration::from_secs(18), "{:?}", works.elapsed());
+
+    cluster.patch("balancers", "games-2", json!({"spec": {"drain": true}})).await?;
+    is_on(&cluster, "service-web", &["games-3", "games-2"]).await?;
+    cluster.settled().await?;
+    cluster.patch("balancers", "games-2", annotated(json!({"berth.dev/move-grace": "0"}))).await?;
+    is_on(&cluster, "service-web", &["games-3"]).await?;
+    cluster.finish().await
+}
 
 #[tokio::test]
 async fn a_drain_keeps_numbers_and_waits_for_allocated_game_servers() -> Result<()> {
@@ -43,8 +141,8 @@ async fn a_drain_keeps_numbers_and_waits_for_allocated_game_servers() -> Result<
         is_at(&cluster, "pod-idle", &["127.0.0.6:7779"]).await?;
         is_at(&cluster, "pod-plain", &["127.0.0.6:7780"]).await?;
         is_offered_on("idle", Some("games-2")).await?;
-        is_offered_on("busy", None).await?;
         cluster.settled().await?;
+        is_offered_on("busy", Some("games-1")).await?;
         is_at(&cluster, "pod-busy", &["127.0.0.1:7778"]).await?;
         set_state("busy", "Ready").await?;
         is_at(&cluster, "pod-busy", &["127.0.0.6:7778"]).await

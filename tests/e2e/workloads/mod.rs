@@ -4,6 +4,7 @@
 mod addresses;
 mod backends;
 mod drains;
+mod own_ports;
 mod several_pools;
 
 use crate::support::manifests::*;

@@ -68,6 +68,7 @@ fn a_drain_and_a_lost_volume_fail_no_request() -> Result<()> {
         rig.answers(&new, "shop/web").await?;
         let on_new = rig.outside.load(Protocol::Http, socket_address(&new));
         on_old.stop().await?.ensure_lossless()?;
+        rig.patch("balancers", &old.balancer, annotated(json!({"berth.dev/move-grace": "0"}))).await?;
         rig.gone("services", &format!("{NAMESPACE}/{}", old.balancer)).await?;
 
         let kubectl = async |command: &str| {

@@ -3,6 +3,7 @@
 mod flows;
 mod matches;
 mod metallb;
+mod old_clients;
 mod tenants;
 
 use anyhow::bail;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     BackendKey, Backends, Balancer, BalancerEvent as E, Cooling, Decision, Failure, Grant, Kind, Listener, Op, Origin,
-    Reservation, Spec, Standalone, StrayCheck, TenureEnd,
+    Reservation, Spec, Standalone, StrayCheck, TenureEnd, merge_cooldowns,
 };
 use crate::model::allocate::clash;
 use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef};
@@ -115,6 +115,17 @@ impl Balancer {
                 self.cooling.remove(listener);
                 self.stamp = meta.stamp();
             }
+            E::CooldownsInherited { ports, .. } => {
+                merge_cooldowns(&mut self.cooling, ports);
+                self.stamp = meta.stamp();
+            }
+            E::CooldownsLeft { address, .. } => {
+                // After a change of address it keeps them, for clients that follow it there.
+                if self.address.as_ref() == Some(address) {
+                    self.cooling.clear();
+                    self.stamp = meta.stamp();
+                }
+            }
             E::TenureEnded { tenure, because: TenureEnd::TargetChanged | TenureEnd::AddressChanged } => {
                 self.change_listener(&tenure.listener, |listener| Arc::make_mut(&mut listener.grant).renew(meta.time));
                 self.stamp = meta.stamp();
@@ -220,7 +231,8 @@ impl Balancer {
             && let Some(until) = cooling_until
         {
             let Grant { owner, desired, .. } = &*freed.grant;
-            let cooling = Cooling { claim: owner.claim.clone(), desired: desired.clone(), until };
+            let cooling =
+                Cooling { claim: owner.claim.clone(), desired: desired.clone(), until, inherited_length: None };
             self.cooling.insert(key.clone(), Arc::new(cooling));
         }
         self.stamp = meta.stamp();

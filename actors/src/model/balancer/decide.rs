@@ -28,7 +28,11 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         E::BackendsWithheld { .. } | E::RangesEdited { .. } => return,
         _ if input.is_about_backends() => return,
         E::Configured { .. } => step.state().reservations.clone().keys().for_each(|claim| follow_ranges(step, claim)),
-        E::AddressChanged { from, .. } => return end_tenures_at(step, from),
+        E::AddressChanged { from, .. } => {
+            end_tenures_at(step, from);
+            return leave_cooldowns_at(step, from);
+        }
+        E::CooldownsInherited { .. } => take_back_cooling_ports(step),
         E::Released { claim } => release_except(step, claim, &BTreeSet::new()),
         E::ListenerDeleted { listener, .. } => free(step, listener, false),
         _ => {}
@@ -40,7 +44,32 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
     for reservation in open {
         settle(step, &reservation);
     }
+    // Before the driver gives the address up, since another balancer may have it a moment later.
+    if step.state().grants_no_more()
+        && let Some(address) = step.state().address.clone()
+    {
+        leave_cooldowns_at(step, &address);
+    }
     let_go(step);
+}
+
+fn leave_cooldowns_at(step: &mut Step<Balancer>, address: &str) {
+    let ports = step.state().cooldowns_to_leave(step.meta().time);
+    if !ports.is_empty() {
+        step.emit(E::CooldownsLeft { address: address.to_owned(), ports });
+    }
+}
+
+/// A new balancer grants ports before its address is known. None of them has a listener yet, so a claim that got
+/// a cooling one starts over.
+fn take_back_cooling_ports(step: &mut Step<Balancer>) {
+    if step.state().handle.is_some() {
+        return;
+    }
+    for (claim, reason) in step.state().claims_on_cooling_ports() {
+        delay(step, &claim, reason, false);
+        release_except(step, &claim, &BTreeSet::new());
+    }
 }
 
 /// A balancer that passes no traffic takes no new claims.

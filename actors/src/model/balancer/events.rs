@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::{
-    AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey, BalancerCopy, Controls, FailureKind, Grounds,
-    InventoryReport, Op, Refusal, Spec, Tenure, TenureEnd, Terms,
+    AdoptedBackend, AdoptedListener, AdoptedListeners, BackendKey, BalancerCopy, Controls, CoolingPorts, FailureKind,
+    Grounds, InventoryReport, Op, Refusal, Spec, Tenure, TenureEnd, Terms,
 };
 use crate::model::codec::events;
 use crate::model::{
@@ -51,6 +51,8 @@ events! {
             seen: Seen,
         }
         Observed "cooldown-ended" 1 CooldownEnded { claim: ObjectRef, listener: ListenerKey }
+        /// Other balancers have released these ports at the address that it has, or is about to get.
+        Observed "cooldowns-inherited" 1 CooldownsInherited { address: String, ports: CoolingPorts }
 
         Outcome "balancer-created" 1 Created { handle: Attributes, address: Option<String> }
         Outcome "balancer-updated" 1 Updated { as_of: Seq }
@@ -161,6 +163,8 @@ events! {
             cooling_until: Option<Millis>,
             abandoned: bool,
         }
+        /// It gives up the address, and these ports go on cooling there.
+        Decided "cooldowns-left" 1 CooldownsLeft { address: String, ports: CoolingPorts }
         Decided "tenure-ended" 2 TenureEnded { tenure: Arc<Tenure>, because: TenureEnd }
         Decided "claim-granted" 1 ClaimGranted { claim: ObjectRef }
         Decided "claim-delayed" 2 ClaimDelayed { claim: ObjectRef, reason: Reason, movable: bool }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{AdoptedBackend, Backends, Failure, Refusal};
-use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, ObjectRef, Owner, Placement, Safeguards, Stamp};
+use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, Owner, Placement, Safeguards, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
@@ -72,14 +72,6 @@ pub struct AdoptedListener {
 }
 
 pub type AdoptedListeners = BTreeMap<ListenerKey, Arc<AdoptedListener>>;
-
-/// A released port that only its last owner may have.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cooling {
-    pub claim: ObjectRef,
-    pub desired: DesiredPort,
-    pub until: Millis,
-}
 
 /// Who held a port, and when. It is complete in itself, since it outlives the records around it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -115,10 +115,7 @@ impl Balancer {
     pub(in crate::model) fn obstacle(&self, request: &Request, key: &ListenerKey) -> Option<Reason> {
         let claim = &request.owner.claim;
         let socket = key.socket();
-        let blocks = |other: &ListenerKey, owner: &ObjectRef| {
-            let same_host = key.route.as_ref().zip(other.route.as_ref()).is_some_and(|(a, b)| a.host == b.host);
-            owner != claim && (clash(key, other) || same_host && owner.namespace() != claim.namespace())
-        };
+        let blocks = |other: &ListenerKey, owner: &ObjectRef| excludes((key, claim), (other, owner));
         for (other, listener) in on_port(&self.listeners, key.port) {
             let owner = &listener.grant.owner.claim;
             if blocks(other, owner) {
@@ -139,7 +136,7 @@ impl Balancer {
     fn is_heir(&self, request: &Request, key: &ListenerKey, last_owner: &ObjectRef) -> bool {
         request.placement.address.as_deref().is_some_and(|address| self.has_address(address))
             && last_owner.namespace() == request.owner.claim.namespace()
-            && request.ports.iter().any(|port| port.at(port.exact.unwrap_or(port.wanted.port)) == *key)
+            && request.ports.iter().any(|port| names_port(port, key))
     }
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.
@@ -157,7 +154,18 @@ impl Balancer {
     }
 }
 
-fn on_port<V>(map: &BTreeMap<ListenerKey, V>, port: u16) -> impl Iterator<Item = (&ListenerKey, &V)> {
+/// Whether two listeners on one number, each with its claim, keep each other out.
+pub(super) fn excludes((key, claim): (&ListenerKey, &ObjectRef), (other, owner): (&ListenerKey, &ObjectRef)) -> bool {
+    let same_host = key.route.as_ref().zip(other.route.as_ref()).is_some_and(|(a, b)| a.host == b.host);
+    owner != claim && (clash(key, other) || same_host && owner.namespace() != claim.namespace())
+}
+
+/// Whether `key` has the very number that the port asks for.
+pub(super) fn names_port(port: &DesiredPort, key: &ListenerKey) -> bool {
+    port.at(port.exact.unwrap_or(port.wanted.port)) == *key
+}
+
+pub(super) fn on_port<V>(map: &BTreeMap<ListenerKey, V>, port: u16) -> impl Iterator<Item = (&ListenerKey, &V)> {
     map.range(ListenerKey::new(port, Protocol::Tcp)..).take_while(move |(key, _)| key.port == port)
 }
 

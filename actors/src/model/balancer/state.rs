@@ -143,6 +143,19 @@ impl Balancer {
             && self.listeners_of(claim).all(|(_, listener)| listener.is_usable())
     }
 
+    /// Whether `claim` has all its ports here, and the driver fails on nothing that they need. It may be at work on
+    /// an edit or a backend.
+    pub fn works_for(&self, claim: &ObjectRef) -> bool {
+        let is_sound = |failure: Option<&Failure>| failure.is_none_or(Failure::is_running);
+        let works = |listener: &Listener| {
+            let mut backends = listener.backends.unfinished();
+            listener.is_open() && !listener.is_emptied && backends.all(|(_, it)| is_sound(it.failure.as_deref()))
+        };
+        self.reservations.get(claim).is_some_and(|reservation| reservation.decision == Decision::Granted)
+            && is_sound(self.failure.as_ref())
+            && self.listeners_of(claim).all(|(_, listener)| works(listener))
+    }
+
     /// Its address, or until it is created, the one that a claim on it asks for.
     pub fn expected_address(&self) -> Option<&str> {
         if self.handle.is_some() {
@@ -161,10 +174,11 @@ impl Balancer {
         named.is_some_and(|address| self.handle.is_some() && !self.has_address(address))
     }
 
-    /// The claims that have a reservation, a listener or a cooling port here.
+    /// The claims that have a reservation or a listener here, or a cooling port that they released here.
     pub fn claims(&self) -> impl Iterator<Item = &ObjectRef> {
         let listeners = self.listeners.values().map(|listener| &listener.grant.owner.claim);
-        self.reservations.keys().chain(listeners).chain(self.cooling.values().map(|cooling| &cooling.claim))
+        let cooling = self.cooling.values().filter(|cooling| cooling.inherited_length.is_none());
+        self.reservations.keys().chain(listeners).chain(cooling.map(|cooling| &cooling.claim))
     }
 
     /// The running tenure of a listener.

@@ -114,6 +114,6 @@ impl Grant {
 impl Cooling {
     pub(super) fn convert(self) -> Arc<balancer::Cooling> {
         let desired = self.ask.convert(&self.claim).desired;
-        Arc::new(balancer::Cooling { claim: self.claim, desired, until: self.until })
+        Arc::new(balancer::Cooling { claim: self.claim, desired, until: self.until, inherited_length: None })
     }
 }

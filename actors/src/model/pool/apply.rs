@@ -54,6 +54,7 @@ impl Pool {
             | E::MoveFinished { claim, .. }
             | E::Reserved { claim, .. }
             | E::Admitted { claim }
+            | E::OldPlaceAmended { claim, .. }
             | E::Waiting { claim, .. } => {
                 if let Some(mut known) = self.take(claim) {
                     known.apply(event, meta);
@@ -140,6 +141,11 @@ impl PoolClaim {
                     reservation.numbers = self.numbers.clone();
                 }
                 self.waiting = None;
+            }
+            E::OldPlaceAmended { .. } => {
+                if let Some(previous) = &mut self.previous {
+                    previous.request = Arc::new(previous.request.with_settings_of(&self.request));
+                }
             }
             E::Waiting { reason, .. } => self.waiting = Some(reason.clone()),
             _ => {}

@@ -76,6 +76,8 @@ events! {
         Decided "claim-reserved" 1 Reserved { claim: ObjectRef, balancer: Name }
         /// It stays where it is, with its latest request.
         Decided "claim-admitted" 1 Admitted { claim: ObjectRef }
+        /// The place that it is leaving gets the settings of its latest request.
+        Decided "old-place-amended" 1 OldPlaceAmended { claim: ObjectRef, balancer: Name }
         Decided "claim-waiting" 2 Waiting { claim: ObjectRef, reason: Reason }
         Decided "pool-closed" 1 Closed {}
     }
@@ -96,6 +98,7 @@ impl PoolEvent {
             | Self::MoveFinished { claim, .. }
             | Self::Reserved { claim, .. }
             | Self::Admitted { claim }
+            | Self::OldPlaceAmended { claim, .. }
             | Self::Waiting { claim, .. } => Some(claim),
             _ => None,
         }
@@ -107,6 +110,7 @@ impl PoolEvent {
             | Self::GivenBack { balancer, .. }
             | Self::MoveNeeded { from: balancer, .. }
             | Self::MoveFinished { from: balancer, .. }
+            | Self::OldPlaceAmended { balancer, .. }
             | Self::Emptied { balancer, .. }
             | Self::Removed { balancer }
             | Self::Added { balancer, .. }

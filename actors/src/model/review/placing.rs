@@ -254,7 +254,9 @@ impl<'a> Placer<'a> {
         let balancer = self.balancers.get(&reservation.balancer)?;
         let arrived = reservation.on(balancer)?;
         let named = reservation.request.placement.address.as_deref();
-        if balancer.controls.drain && !known.request.placement.stay {
+        // A claim has two places at most, so a second move would close ports that clients use.
+        let must_finish_move = known.previous.is_some() && balancer.works_for(&known.request.owner.claim);
+        if balancer.controls.drain && !known.request.placement.stay && !must_finish_move {
             let (since, seen) = balancer.drain_order.clone().unwrap_or((arrived.id, Default::default()));
             Some((MoveCause::Drain(seen), since))
         } else if balancer.lacks_address(named) {

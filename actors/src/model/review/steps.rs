@@ -145,7 +145,7 @@ fn retire_empty_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balanc
     }
 }
 
-/// A cooling port keeps a balancer, so that its owner can come back, unless nobody can.
+/// A cooling port keeps a balancer, so that its owner can come back, unless nobody can. It then cools on without it.
 fn has_no_use_for(pool: &Pool, balancer: &Balancer) -> bool {
     let is_closed = pool.spec.deleting || balancer.controls.remove || balancer.spec.delisted;
     balancer.is_empty() || is_closed && balancer.reservations.is_empty() && balancer.listeners.is_empty()

@@ -811,6 +811,11 @@ spec:
                       description: An HTTP rule's host name.
                       nullable: true
                       type: string
+                    inheritedMillis:
+                      description: "Set if another balancer released it at this address: how long that one's pool lets a port cool."
+                      format: int64
+                      nullable: true
+                      type: integer
                     name:
                       description: The port's name in the claim.
                       type: string

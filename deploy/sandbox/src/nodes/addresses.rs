@@ -46,6 +46,10 @@ pub(super) fn pods_of(node: u8) -> Range<String> {
     Range { v4: format!("198.18.{node}.0/24"), v6: format!("2001:db8:a:{node}::/64") }
 }
 
+pub(super) const fn pod_address(node: u8, index: u8) -> Ipv4Addr {
+    Ipv4Addr::new(198, 18, node, index)
+}
+
 /// A place on the LAN.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Host(pub u8);

@@ -19,7 +19,7 @@ use uuid::Uuid;
 
 use super::addresses::{CLIENT_HOST, MAX_NODES, ROUTED, SERVICES};
 use super::machine::Machine;
-use super::{Image, Node, Outside, control_plane, lan, sample, volumes};
+use super::{Image, Node, Outside, ProxyMode, control_plane, lan, sample, volumes};
 use crate::process::output;
 use crate::tools::NodeTools;
 
@@ -207,6 +207,11 @@ impl NodeCluster {
     pub async fn route(&self, address: IpAddr, node: &Node) -> Result<()> {
         let via: IpAddr = if address.is_ipv4() { node.address().into() } else { node.address_v6().into() };
         self.outside.ip(&[format!("route replace {address} via {via}")]).await
+    }
+
+    /// Restarts a node's kube-proxy in another mode. Open flows go on.
+    pub async fn set_proxy_mode(&self, node: &Node, mode: ProxyMode) -> Result<()> {
+        node.restart_proxy(&self.kubeconfig, mode).await
     }
 
     /// Drops every packet to and from a node, whose pods keep running. It turns NotReady after about 20 seconds.

@@ -78,7 +78,9 @@ set +e
 while read -r program; do
     mapfile -d '' -t command < "$program.command"
     {
-        "${command[@]}"
+        "${command[@]}" &
+        echo $! > "$program.pid"
+        wait $!
         echo $? > "$program.status"
     } < /dev/null &> "$program.log" &
 done

@@ -51,12 +51,27 @@ impl Machine {
 
     /// Starts a program that runs as long as the machine does. It starts in the machine's folder, and logs there.
     pub fn launch(&self, program: impl AsRef<Path>, args: &[&str]) -> Result<()> {
-        let program = program.as_ref();
+        let name = self.start_program(program.as_ref(), args)?;
+        self.programs.lock().push(name);
+        Ok(())
+    }
+
+    /// Ends a launched program, which can then be launched again.
+    pub async fn stop(&self, program: &str) -> Result<()> {
+        self.programs.lock().retain(|name| name != program);
+        // Its id means something only inside the machine.
+        let pid = fs::read_to_string(self.dir.join(format!("{program}.pid")))?;
+        self.start_program(Path::new("bash"), &["-c", &format!("kill {}", pid.trim())])?;
+        let status = self.dir.join(format!("{program}.status"));
+        self.wait_for(&format!("{program} to end"), async || Ok(fs::remove_file(&status)?)).await
+    }
+
+    /// Returns its name.
+    fn start_program(&self, program: &Path, args: &[&str]) -> Result<String> {
         let name = program.file_name().context("the program has no name")?.display().to_string();
         self.write(&format!("{name}.command"), format!("{}\0{}\0", program.display(), args.join("\0")))?;
         self.keeper.tell(&name).with_context(|| format!("cannot start {name} on {}", self.name))?;
-        self.programs.lock().push(name);
-        Ok(())
+        Ok(name)
     }
 
     /// Fails, with the end of its log, if a launched program has ended.

@@ -28,7 +28,7 @@ mod volumes;
 pub use chart::{BERTH_REPOSITORY, BERTH_TAG};
 pub use cluster::NodeCluster;
 pub use image::Image;
-pub use node::Node;
+pub use node::{Node, ProxyMode};
 pub use outside::{Outside, Protocol};
 pub use sample::{Answer, SAMPLE_IMAGE};
 pub use traffic::{Tally, Traffic};

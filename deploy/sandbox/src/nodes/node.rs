@@ -1,19 +1,31 @@
 //! One node: a machine with containerd, a kubelet and kube-proxy.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::addresses::{CONTROL_HOST, Host, PODS, Range, pods_of};
+use super::addresses::{CONTROL_HOST, Host, KUBERNETES_SERVICE, PODS, Range, pod_address, pods_of};
 use super::lan;
 use super::machine::Machine;
 use super::sample::PAUSE_IMAGE;
 use crate::tools::NodeTools;
+
+/// How kube-proxy programs the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyMode {
+    /// Every node starts with this.
+    Nftables,
+    Iptables,
+}
+
+/// The file that says how pods get their addresses.
+const POD_NETWORK: &str = "cni/pods.conflist";
 
 /// A node of a [`NodeCluster`](super::NodeCluster).
 pub struct Node {
@@ -71,7 +83,7 @@ impl Node {
         self.route(&machine, all).await?;
 
         fs::create_dir(machine.dir.join("cni"))?;
-        machine.write("cni/pods.conflist", self.pod_network())?;
+        machine.write(POD_NETWORK, self.pod_network(None))?;
         let config = machine.write("containerd.toml", containerd_config(&machine.dir, &tools.cni_plugins))?;
         machine.launch("containerd", &["--config", &config])?;
         machine.wait_for("containerd", async || Ok(fs::metadata(socket(&machine.dir))?)).await?;
@@ -101,9 +113,23 @@ impl Node {
         machine.run("nft", &["--file", "-"], &rules).await.map(drop)
     }
 
-    fn pod_network(&self) -> Value {
+    /// Gives new pods only the last `count` IPv4 addresses of the node, or with `None` all of them again.
+    pub fn limit_pod_addresses(&self, count: Option<u8>) -> Result<()> {
+        let machine = self.machine()?;
+        // containerd must never find the file half written, and reads it again only after a write.
+        let written = machine.write("pods.conflist.new", self.pod_network(count))?;
+        let path = machine.dir.join(POD_NETWORK);
+        fs::rename(written, &path)?;
+        Ok(writeln!(File::options().append(true).open(path)?)?)
+    }
+
+    fn pod_network(&self, count: Option<u8>) -> Value {
         let Range { v4, v6 } = self.pods();
-        let ipam = json!({"type": "host-local", "ranges": [[{"subnet": v4}], [{"subnet": v6}]]});
+        let mut range = json!({"subnet": v4});
+        if let Some(count) = count {
+            range["rangeStart"] = json!(pod_address(self.number, u8::MAX - count));
+        }
+        let ipam = json!({"type": "host-local", "ranges": [[range], [{"subnet": v6}]]});
         let bridge =
             json!({"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "hairpinMode": true, "ipam": ipam});
         json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]})
@@ -127,10 +153,9 @@ impl Node {
     /// Starts the kubelet and kube-proxy.
     pub(super) fn join(&self, kubeconfig: &Path) -> Result<()> {
         let machine = self.machine()?;
-        let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
         let state = machine.dir.join("kubelet-state").display().to_string();
         let flags: [&str; _] = [
-            &kubeconfig,
+            &format!("--kubeconfig={}", kubeconfig.display()),
             &format!("--config={}", machine.write("kubelet.json", kubelet_config(&machine.dir))?),
             &format!("--root-dir={state}"),
             &format!("--cert-dir={state}/pki"),
@@ -139,15 +164,37 @@ impl Node {
             "--housekeeping-interval=10m",
         ];
         machine.launch("kubelet", &flags)?;
+        self.start_proxy(kubeconfig, ProxyMode::Nftables)
+    }
+
+    /// Starts kube-proxy again, and waits until it has rules of that mode. It removes the other mode's itself.
+    pub(super) async fn restart_proxy(&self, kubeconfig: &Path, mode: ProxyMode) -> Result<()> {
+        let machine = self.machine()?;
+        machine.stop("kube-proxy").await?;
+        self.start_proxy(kubeconfig, mode)?;
+        let has_switched = async || {
+            let iptables = machine.run("iptables-save", &[], "").await?.contains(KUBERNETES_SERVICE);
+            let nftables = machine.run("nft", &["list", "table", "ip", "kube-proxy"], "").await;
+            let nftables = nftables.is_ok_and(|rules| rules.contains(KUBERNETES_SERVICE));
+            ensure!(iptables != nftables && iptables == (mode == ProxyMode::Iptables), "its rules are not there");
+            Ok(())
+        };
+        machine.wait_for(&format!("kube-proxy to use {mode:?}"), has_switched).await
+    }
+
+    fn start_proxy(&self, kubeconfig: &Path, mode: ProxyMode) -> Result<()> {
         let flags: [&str; _] = [
-            &kubeconfig,
-            "--proxy-mode=nftables",
+            &format!("--kubeconfig={}", kubeconfig.display()),
+            match mode {
+                ProxyMode::Nftables => "--proxy-mode=nftables",
+                ProxyMode::Iptables => "--proxy-mode=iptables",
+            },
             &format!("--cluster-cidr={},{}", PODS.v4, PODS.v6),
             // The size of the connection table belongs to the whole host.
             "--conntrack-max-per-core=0",
             "--oom-score-adj=0",
         ];
-        machine.launch("kube-proxy", &flags)
+        self.machine()?.launch("kube-proxy", &flags)
     }
 
     /// Kills every process at once, and waits until they have gone.

@@ -34,6 +34,8 @@ pub struct Tally {
     pub sent: usize,
     /// The answers of each pod, by `NAMESPACE/NAME`.
     pub pods: BTreeMap<String, usize>,
+    /// When each of those pods last answered.
+    pub last_answers: BTreeMap<String, Instant>,
     /// The sources that the pods saw. A flow that kept its source port has one.
     pub peers: BTreeSet<SocketAddr>,
     /// One for each answer.
@@ -103,6 +105,7 @@ impl Tally {
     fn count_answer(&mut self, answer: Answer, sent_at: Instant) {
         self.round_trips.push(sent_at.elapsed());
         self.peers.insert(answer.peer);
+        self.last_answers.insert(answer.pod.clone(), Instant::now());
         *self.pods.entry(answer.pod).or_default() += 1;
     }
 

@@ -3,7 +3,8 @@
 use std::env::{self, consts};
 use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -13,7 +14,7 @@ use super::{Tools, cache, conda, debian, nginx_build, stream_module_path};
 const FROM_CONDA: [&str; 5] =
     ["kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "runc=1.4.1", "cni-plugins=1.3.0", "coredns=1.8.4"];
 /// conda-forge has none of these.
-const FROM_DEBIAN: [&str; 4] = ["containerd", "nftables", "conntrack", "iproute2"];
+const FROM_DEBIAN: [&str; 5] = ["containerd", "nftables", "iptables", "conntrack", "iproute2"];
 const SAMPLE_SOURCE: &str = include_str!("../bin/berth-sample.rs");
 
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub(crate) struct NodeTools {
     /// The server of the sample pods.
     pub sample: PathBuf,
     /// The whole environment of a machine's programs.
-    pub environment: [(&'static str, OsString); 2],
+    pub environment: [(&'static str, OsString); 3],
 }
 
 impl NodeTools {
@@ -34,11 +35,15 @@ impl NodeTools {
         let debian = debian::unpack(&FROM_DEBIAN)?;
 
         let system = ["usr/sbin", "usr/bin", "sbin", "bin"];
-        let mut programs = vec![conda.join("bin")];
+        let mut programs = vec![conda.join("bin"), link_iptables(&debian)?];
         programs.extend(system.map(|folder| debian.join(folder)));
         programs.extend(system.map(|folder| PathBuf::from("/").join(folder)));
         let libraries = ["usr/lib", "lib"].map(|folder| debian.join(format!("{folder}/{}-linux-gnu", consts::ARCH)));
-        let environment = [("PATH", env::join_paths(programs)?), ("LD_LIBRARY_PATH", env::join_paths(libraries)?)];
+        let environment = [
+            ("PATH", env::join_paths(programs)?),
+            ("XTABLES_LIBDIR", libraries[0].join("xtables").into()),
+            ("LD_LIBRARY_PATH", env::join_paths(libraries)?),
+        ];
         Ok(Self { common, cni_plugins: conda.join("lib/cni"), sample: build_sample()?, environment })
     }
 
@@ -54,6 +59,20 @@ impl NodeTools {
         let path = stream_module_path(&nginx_build(&self.common.path("nginx"))?);
         Ok(path.is_file().then_some(path))
     }
+}
+
+/// Returns a folder with the usual names of iptables' programs, which its package makes only when it is installed.
+fn link_iptables(debian: &Path) -> Result<PathBuf> {
+    let program = debian.join("usr/sbin/xtables-nft-multi");
+    cache::folder(&format!("links to {}", program.display()), |folder| {
+        fs::create_dir(folder)?;
+        for family in ["iptables", "ip6tables"] {
+            for suffix in ["", "-save", "-restore"] {
+                symlink(&program, folder.join(format!("{family}{suffix}")))?;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Cargo builds no program of a dependency, so a test or a benchmark could not count on finding this one.

@@ -94,7 +94,10 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         let Some(meta) = meta else {
             // A StatefulSet's pod between two lives.
             let last = || reader.last_asked(subject).iter().chain(held);
-            let kept = |name: &String| last().find(|(pool, _)| **pool == **name).cloned();
+            let kept = |name: &String| {
+                let (pool, request) = last().find(|(pool, _)| **pool == **name)?;
+                Some((pool.clone(), placements.repeated(request)))
+            };
             return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
         let (ports, is_narrowed) = annotated_ports(reader, subject, annotations)?;

@@ -1,6 +1,8 @@
 //! What a claim asks besides its ports: several pools, an address, and to be spared by a drain.
 
-use berth_actors::model::{Name, ObjectRef, Placement, is_same_address};
+use std::sync::Arc;
+
+use berth_actors::model::{Name, ObjectRef, Placement, Request, is_same_address};
 
 use super::choose::has_class;
 use crate::api::{self, BalancerPoolSpec, Mode, PortClaimSpec, Problem};
@@ -70,6 +72,15 @@ impl Placements {
         self.addresses.iter().any(Option::is_some).then(|| listed.join(","))
     }
 
+    /// What it `last` asked, for a pod that has gone. A drain need not spare that any longer.
+    pub fn repeated(&self, last: &Arc<Request>) -> Arc<Request> {
+        let mut request = last.clone();
+        if request.placement.stay != self.stays {
+            Arc::make_mut(&mut request).placement.stay = self.stays;
+        }
+        request
+    }
+
     /// What it asks of one of its pools.
     pub fn placement_in(&self, index: usize, pool: &BalancerPoolSpec) -> Result<Placement, Problem> {
         let is_joint = self.pools.len() > 1;
@@ -126,7 +137,7 @@ fn must_stay(reader: &Reader, claim: &ObjectRef, target: &ObjectRef) -> bool {
     };
     if agones::is_owned_by_game_server(&pod.meta) && reader.game_servers().unavailable().is_none() {
         // It stays from the start, so that no drain can be quicker than the news of a match.
-        let may_move = agones::game_server_of(reader, target).is_none_or(|server| agones::may_move(server));
+        let may_move = agones::game_server_of(reader, target).is_none_or(|server| agones::is_idle(server));
         return pod.meta.terminating || !(is_drained() && may_move);
     }
     pod.meta.terminating && is_drained()

@@ -1,5 +1,7 @@
 //! What is due for a claim's Services, whichever of the two modes each of its balancers has.
 
+use std::time::Duration;
+
 use berth_actors::model::ObjectRef;
 
 use super::companion;
@@ -10,6 +12,9 @@ use crate::capabilities::attachment::Attachment;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::report::Report;
 use crate::reconcile::status::Env;
+
+/// A rewritten Service is down while it waits, so it does not get the long grace of other moves.
+const IN_PLACE_WAIT: Duration = Duration::from_secs(10);
 
 /// The claim's balancers of this mode, the newest first.
 fn attachments_in(report: &Report, mode: Mode) -> Vec<Attachment> {
@@ -30,7 +35,7 @@ pub(super) fn due(
         }
     }
     let Some(rewrite) = Rewrite::of(reader, claim, target) else { return Ok(None) };
-    rewrite.due(&attachments_in(report, Mode::InPlace), report, env.move_grace)
+    rewrite.due(&attachments_in(report, Mode::InPlace), report, env.move_grace.unwrap_or(IN_PLACE_WAIT))
 }
 
 pub(super) fn warnings(reader: &Reader, claim: &ObjectRef, target: &ObjectRef, report: &Report) -> Vec<Condition> {

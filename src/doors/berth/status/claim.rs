@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::backends::{self, BACKENDS_AVAILABLE};
 use super::report::report_on;
-use super::{advice, ignored, target};
+use super::{advice, ignored, old_ports, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::claim;
@@ -88,7 +88,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     });
     // A move must not wait for an annotation that never stays.
     if is_on_target || writer.env.memory.contests.is_contested(subject) {
-        report.announce(writer);
+        old_ports::announce(writer, desired, &report);
     }
     Ok(())
 }

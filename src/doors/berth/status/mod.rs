@@ -5,6 +5,7 @@ mod backends;
 mod claim;
 mod game_server;
 mod ignored;
+mod old_ports;
 mod pool;
 pub(super) mod problems;
 mod report;
@@ -16,9 +17,9 @@ use berth_actors::{Commit, State};
 use super::delegated;
 use crate::api;
 use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES};
-use crate::reconcile::copies;
 use crate::reconcile::objects::Cache;
 use crate::reconcile::status::{Queue, Task, Writer};
+use crate::reconcile::{copies, moves};
 
 pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRef) -> Result<(), ApiError> {
     match task {
@@ -48,7 +49,10 @@ pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
     let cluster = &cache.cluster;
     let metas = || change.old.iter().chain(&change.new);
     match object.kind() {
-        kind if kind == BALANCERS.id => queue.add(Task::Balancer, object),
+        kind if kind == BALANCERS.id => {
+            queue.add(Task::Balancer, object);
+            moves::on_balancer_change(queue, change);
+        }
         kind if kind == POOLS.id => queue.add(Task::Pool, object),
         kind if kind == PORT_CLAIMS.id => {
             let by_object = cluster.claims.get(object).and_then(|claim| super::claim::generated_for(claim));

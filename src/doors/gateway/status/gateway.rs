@@ -15,6 +15,7 @@ use crate::doors::gateway::backends;
 use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::tables::TABLES;
+use crate::reconcile::moves;
 use crate::reconcile::objects::{Cache, Reader, targets};
 use crate::reconcile::report::{LISTENER_LOST, NOT_ENFORCEABLE, Report};
 use crate::reconcile::status::{PENDING, Writer};
@@ -41,7 +42,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     });
     let Some((meta, old, new, report)) = found else { return Ok(()) };
     put(writer, &GATEWAYS, &meta, &old, new).await?;
-    report.announce(writer);
+    moves::announce(writer, &[report]);
     Ok(())
 }
 

@@ -35,8 +35,8 @@ pub struct Env {
     /// That of this Berth's start.
     pub epoch: u64,
     pub metrics: Arc<Metrics>,
-    /// How long both ends of a move are published before the old one goes.
-    pub move_grace: Duration,
+    /// How long both ends of a move are published before the old one goes, if the operator has said.
+    pub move_grace: Option<Duration>,
     /// Set for a dry run, which gets the writes instead of the cluster.
     pub dry_run: Option<Arc<DryRun>>,
     pub memory: Memory,

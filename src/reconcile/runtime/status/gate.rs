@@ -1,17 +1,17 @@
-//! The readiness gate: a pod turns Ready only when every balancer that wants it has confirmed.
+//! The readiness gate: a pod turns Ready only when its own ports serve, and every balancer that wants it has confirmed.
 
 use std::sync::Arc;
 
-use berth_actors::model::balancer::BackendKey;
-use berth_actors::model::{BackendSpecs, Balancer, ListenerKey, ObjectRef, Target};
+use berth_actors::model::{Balancer, ObjectRef};
 use berth_actors::runtime::{View, now};
 use berth_actors::{DesiredBackends, DesiredClaim};
 use serde_json::json;
 
 use super::writer::Writer;
-use crate::api::{READINESS_GATE, format_time};
+use crate::api::{READINESS_GATE, TargetKind, format_time};
 use crate::cluster::{ApiError, Change, Gate, Meta, PODS, Verb};
 use crate::reconcile::objects::Cache;
+use crate::reconcile::reach::{Behind, Reach};
 
 pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
@@ -31,12 +31,15 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
                 writer.follow(claim);
                 writer.follow(&claim.object());
             }
-            let stands_for_pod = |target: &Target| match target {
-                Target::Pod { uid, .. } => *uid == found.meta.uid,
-                Target::Node { node, .. } => Some(node) == pod.node.as_ref(),
-                _ => false,
+            let lets_gate_open = |(claim, desired): &(ObjectRef, DesiredClaim)| {
+                let behind = Behind { pod: &found, claim, desired };
+                if is_for_pod_alone(&shared.cache.read(), claim, object) {
+                    behind.own_ports(&shared.view).reach == Reach::Yes
+                } else {
+                    is_confirmed(&shared.view, &behind)
+                }
             };
-            if !claims.iter().all(|(claim, desired)| is_confirmed(&shared.view, claim, desired, &stands_for_pod)) {
+            if !claims.iter().all(lets_gate_open) {
                 return Ok(());
             }
             true
@@ -65,26 +68,28 @@ fn claims_near(cache: &Cache, pod: &Arc<Meta>) -> Vec<(ObjectRef, DesiredClaim)>
     subjects.iter().filter_map(|subject| cache.claims.get(subject)).flatten().cloned().collect()
 }
 
-/// Says of a target whether traffic to it reaches the pod.
-type StandsForPod<'a> = &'a dyn Fn(&Target) -> bool;
-
-fn is_confirmed(view: &View, claim: &ObjectRef, desired: &DesiredClaim, stands_for_pod: StandsForPod) -> bool {
-    let wants_pod = |specs: &BackendSpecs| specs.keys().any(|target| stands_for_pod(target));
-    let mut groups = desired.groups.iter().flatten().filter(|(_, specs)| wants_pod(specs));
-    let in_groups = groups.all(|(name, specs)| {
-        view.balancer(name).is_some_and(|balancer| is_registered(&balancer, None, claim, specs, stands_for_pod))
-    });
-    let mut ports = desired.backends.iter().filter(|backends| wants_pod(&backends.wanted));
-    in_groups && ports.all(|backends| is_confirmed_in_pool(view, claim, desired, backends, stands_for_pod))
+/// Whether the claim is the pod's own, or a `PortClaim` that a user wrote for it.
+fn is_for_pod_alone(cache: &Cache, claim: &ObjectRef, pod: &ObjectRef) -> bool {
+    let target = cache.cluster.claims.get(claim).and_then(|claim| Some(&claim.get()?.spec.target));
+    let names_pod = target.is_some_and(|target| target.kind == TargetKind::Pod && target.name == pod.name());
+    claim == pod || names_pod && claim.namespace() == pod.namespace()
 }
 
-fn is_confirmed_in_pool(
-    view: &View,
-    claim: &ObjectRef,
-    desired: &DesiredClaim,
-    backends: &DesiredBackends,
-    stands_for_pod: StandsForPod,
-) -> bool {
+/// For a claim that the pod shares with others.
+fn is_confirmed(view: &View, behind: &Behind) -> bool {
+    let desired = behind.desired;
+    let mut groups = desired.groups.iter().flatten().filter(|(_, wanted)| behind.is_among(wanted));
+    let in_groups = groups.all(|(name, wanted)| {
+        let balancer = view.balancer(name);
+        let recorded = balancer.as_ref().and_then(|balancer| balancer.backends(None));
+        recorded.is_some_and(|recorded| behind.reach_among(recorded, wanted) == Reach::Yes)
+    });
+    let mut ports = desired.backends.iter().filter(|backends| behind.is_among(&backends.wanted));
+    in_groups && ports.all(|backends| is_confirmed_in_pool(view, behind, backends))
+}
+
+fn is_confirmed_in_pool(view: &View, behind: &Behind, backends: &DesiredBackends) -> bool {
+    let Behind { claim, desired, .. } = *behind;
     // A pool that the claim has left will never confirm anything.
     let is_left = !desired.requests.is_empty() && !desired.asks(&backends.pool);
     let Some(known) = view.pool(&backends.pool).and_then(|pool| pool.claims.get(claim).cloned()) else {
@@ -99,25 +104,11 @@ fn is_confirmed_in_pool(
     let has_pod = |balancer: &Balancer| {
         let mut listeners =
             balancer.listeners_of(claim).filter(|(_, held)| held.grant.desired.wanted == backends.port.wanted);
-        listeners.all(|(key, _)| is_registered(balancer, Some(key), claim, &backends.wanted, stands_for_pod))
+        listeners.all(|(_, listener)| behind.reach_through(listener, &backends.wanted) == Reach::Yes)
     };
     let previous = known.previous.iter().filter_map(|previous| view.balancer(&previous.balancer));
     // A balancer that is being drained may be dead.
     has_pod(&current) && previous.filter(|balancer| !balancer.controls.drain).all(|balancer| has_pod(&balancer))
-}
-
-/// Whether the driver has confirmed each of `specs` that stands for the pod.
-fn is_registered(
-    balancer: &Balancer,
-    listener: Option<&ListenerKey>,
-    claim: &ObjectRef,
-    specs: &BackendSpecs,
-    stands_for_pod: StandsForPod,
-) -> bool {
-    specs.keys().filter(|target| stands_for_pod(target)).all(|target| {
-        let key = BackendKey { claim: claim.clone(), target: target.clone() };
-        balancer.backends(listener).and_then(|backends| backends.wanted.get(&key)).is_some_and(|it| it.registered)
-    })
 }
 
 #[cfg(test)]
@@ -141,11 +132,11 @@ mod tests {
     #[test]
     fn only_a_claim_that_wants_the_pod_holds_its_gate_shut() {
         let fixture = Fixture::with([pod("shop/a", "web"), pod("shop/b", "web")]);
-        let is_a = |target: &Target| matches!(target, Target::Pod { pod, .. } if pod.name() == "a");
+        let pod = fixture.cluster.pods.named("shop", "a").unwrap();
         let view = View::default();
         let claim = SERVICES.object("shop", "web");
-        assert!(!is_confirmed(&view, &claim, &claim_for(&fixture, "a"), &is_a));
-        assert!(is_confirmed(&view, &claim, &claim_for(&fixture, "b"), &is_a));
+        assert!(!is_confirmed(&view, &Behind { pod, claim: &claim, desired: &claim_for(&fixture, "a") }));
+        assert!(is_confirmed(&view, &Behind { pod, claim: &claim, desired: &claim_for(&fixture, "b") }));
     }
 
     #[test]

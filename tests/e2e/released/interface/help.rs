@@ -11,6 +11,9 @@ use crate::support::*;
 
 pub const FILE: &str = "help.txt";
 const PROMPT: &str = "$ berth";
+/// Each has its upgrade step in the changelog.
+const CHANGED: [&str; 2] =
+    ["berth doctor --move-grace by default 10s is gone", "berth run --move-grace by default 10s is gone"];
 
 /// The help of every command, each after a line that names it.
 pub async fn render(program: &Path) -> Result<String> {
@@ -119,7 +122,7 @@ fn released() -> Result<String> {
 #[tokio::test]
 async fn the_commands_keep_all_that_was_released() -> Result<()> {
     let today = Interface::parse(&render(Path::new(BERTH)).await?);
-    assert_eq!(Interface::parse(&released()?).losses_in(&today), [""; 0]);
+    assert_eq!(Interface::parse(&released()?).losses_in(&today), CHANGED);
     Ok(())
 }
 
