@@ -30,6 +30,8 @@ async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
     let renumbered = json!({"selector": {"a": "b"}, "ports": [{"name": "tcp-7000", "port": 7040}]});
     cluster.patch("services", &service, json!({"spec": renumbered})).await?;
     is_whole(&cluster).await?;
+    // The record follows the repair, and the kill must not come between them.
+    cluster.tells(&["history", "--balancer", "edge-1"], "since it differed from edge-1").await?;
     cluster.kill_berth().await?;
     cluster.delete("services", &service).await?;
     cluster.start_berth().await?;
