@@ -26,6 +26,8 @@ use crate::support::{blocking, host};
 
 const HOST: &str = "berth";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// All that a blank file holds, also in UTF-16.
+const BLANKS: &[u8] = b" \t\0\xfe\xff";
 pub const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// A leader speaks several times a second, even when it has nothing new.
 const STANDBYS_PATIENCE: Duration = Duration::from_secs(5);
@@ -63,6 +65,10 @@ impl Token {
         let mut token = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).trim_ascii().to_vec();
         token.retain(|byte| *byte != b'\r');
         ensure!(!token.is_empty(), "--peer-token-file {path} is empty");
+        // The whole file is the token, so one with only a heading would have a token that anyone can guess.
+        let mut lines = token.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"# "));
+        let has_token = lines.any(|line| line.iter().any(|byte| !BLANKS.contains(byte)));
+        ensure!(has_token, "--peer-token-file {path} holds no token, only comments or blanks");
         Ok(token)
     }
 

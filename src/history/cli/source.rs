@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use berth_actors::model::Seq;
 use berth_store::{Archive, Error};
 use reqwest::{Client, ClientBuilder, Response};
@@ -20,6 +20,7 @@ use crate::history::query::replay::Integrity;
 use crate::history::query::state::State;
 use crate::history::query::{Question, Reader};
 use crate::history::server::socket;
+use crate::support::TokenFile;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -154,7 +155,7 @@ impl Remote {
         let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let client = if is_local { Client::builder().no_proxy() } else { Client::builder() };
         let name = url.origin().ascii_serialization();
-        Ok(Self { token: token_file.map(read_token).transpose()?, ..Self::new(client, url, name)? })
+        Ok(Self { token: token_file.map(TokenFile::first_token).transpose()?, ..Self::new(client, url, name)? })
     }
 
     fn in_folder(folder: &Path) -> Result<Self> {
@@ -204,14 +205,4 @@ impl Remote {
     fn unreachable(&self, error: reqwest::Error) -> anyhow::Error {
         anyhow!("no answer from {}: {}", self.name, anyhow::Error::new(error).root_cause())
     }
-}
-
-/// The first token of a file in the server's own format: `TOKEN` or `NAME TOKEN` lines.
-fn read_token(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
-    let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let token = lines.find_map(|line| line.split_whitespace().next_back()).unwrap_or_default();
-    ensure!(!token.is_empty(), "{} holds no token", path.display());
-    Ok(token.to_owned())
 }

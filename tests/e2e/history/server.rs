@@ -53,11 +53,13 @@ async fn every_failure_is_json() -> Result<()> {
 async fn a_token_guards_every_answer() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let (data, token) = (dir.path().join("data"), dir.path().join("token"));
-    std::fs::write(&token, "# on call\nops s3cret\n")?;
+    std::fs::write(&token, "\u{feff}# operators\nops s3cret\n")?;
     let rig = Rig::start(&data, ServerArgs { history_token_file: Some(token.clone()), ..defaults() }).await?;
     for path in ["/api/v1/state", "/api/v1/head", "/api/v1/log/backup"] {
         assert_eq!(get(&rig, path, &[]).await?.status(), StatusCode::UNAUTHORIZED);
-        assert_eq!(get(&rig, path, &[("authorization", "Bearer ops")]).await?.status(), StatusCode::UNAUTHORIZED);
+        for guess in ["Bearer ops", "Bearer operators"] {
+            assert_eq!(get(&rig, path, &[("authorization", guess)]).await?.status(), StatusCode::UNAUTHORIZED);
+        }
     }
     let server = Berth::with("--server", &rig.url);
     server.refuses(&["state"], "--token-file").await?;

@@ -22,6 +22,10 @@ async fn a_wrong_token_another_clusters_log_and_a_broken_chain_are_refused() -> 
     let without_token = sites[1].spawn(&cluster)?;
     assert!(!without_token.process().wait().await.success() && without_token.process().log().contains("is empty"));
 
+    std::fs::write(&sites[1].token, "\u{feff}# the token goes here\r\n")?;
+    let with_heading = sites[1].spawn(&cluster)?;
+    assert!(!with_heading.process().wait().await.success() && with_heading.process().log().contains("holds no token"));
+
     std::fs::write(&sites[1].token, "another text")?;
     let standby = sites[1].spawn(&cluster)?;
     says(&standby, "/availablez", "the tokens in --peer-token-file differ").await?;

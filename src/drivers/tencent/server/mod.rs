@@ -15,7 +15,7 @@ use crate::cluster::SecretData;
 use crate::drivers::cloud_common::{Credentials, Keys};
 use crate::drivers::tencent::Clb;
 use crate::hooks::server::{Server, ServerArgs};
-use crate::support::termination;
+use crate::support::{termination, without_byte_order_mark};
 
 /// In the order of [`Credentials::KEYS`]. They have no flags, since any user can read a command line.
 const VARIABLES: [&str; 3] = ["BERTH_ACCESS_KEY_ID", "BERTH_ACCESS_KEY_SECRET", "BERTH_SECURITY_TOKEN"];
@@ -80,7 +80,7 @@ fn credentials(directory: Option<&Path>) -> Result<Credentials> {
                 read => Some(read.with_context(|| format!("cannot read {}", path.display()))?),
             },
         };
-        data.extend(value.map(|value| (key.to_owned(), value)));
+        data.extend(value.map(|value| (key.to_owned(), without_byte_order_mark(&value).to_owned())));
     }
     Credentials::parse(&data).map_err(|cause| match directory {
         Some(directory) => anyhow!("{}: {cause}", directory.display()),
