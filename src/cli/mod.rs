@@ -112,6 +112,9 @@ enum Driver {
     },
     #[command(after_help = TENCENT_EXAMPLES)]
     Tencent(Box<tencent::server::Args>),
+    /// Carry the UDP ports of `berth driver nginx`, which starts this itself
+    #[command(hide = true)]
+    UdpRelay,
 }
 
 pub fn main() -> ExitCode {
@@ -134,6 +137,7 @@ impl Cli {
             Command::Crds(args) => print(&crds::render(&args)?)?,
             Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run(args, limits))?,
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,
+            Command::Driver(Driver::UdpRelay) => nginx::run_udp_relay()?,
             Command::Doctor(args) => return block_on(doctor::run(*args)),
             Command::Drain(args) => block_on(drain::run(args))?,
             Command::Abandon(args) => block_on(abandon::run(args))?,
@@ -170,7 +174,8 @@ mod tests {
         let flags = flags.filter_map(|arg| Some(format!("{name} --{} has no variable", arg.get_long()?)));
         let help = command.get_after_help().or(command.get_after_long_help());
         let examples = (help.is_none() && !command.has_subcommands()).then(|| format!("{name} has no examples"));
-        flags.chain(examples).chain(command.get_subcommands().flat_map(omissions)).collect()
+        let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+        flags.chain(examples).chain(shown.flat_map(omissions)).collect()
     }
 
     #[test]

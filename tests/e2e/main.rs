@@ -28,6 +28,7 @@ mod standby;
 mod status;
 mod support;
 mod tenants;
+mod udp_relay;
 mod volumes;
 mod watches;
 mod workloads;

@@ -113,7 +113,7 @@ async fn a_namespace_goes_although_its_clean_up_fails() -> Result<()> {
 }
 
 #[tokio::test]
-async fn nginx_grants_no_port_that_another_program_holds_and_warns_of_udp() -> Result<()> {
+async fn nginx_grants_no_port_that_another_program_holds_and_serves_udp_without_a_warning() -> Result<()> {
     let cluster = Cluster::with_nginx().await?;
     let addresses = [1, 2, 3].map(|index| cluster.subnet.balancer(index));
     let _held =
@@ -126,6 +126,6 @@ async fn nginx_grants_no_port_that_another_program_holds_and_warns_of_udp() -> R
     let [web, game] =
         [cluster.get("portclaims", "service-web").await?, cluster.get("portclaims", "service-game").await?];
     assert_eq!(condition(&web, "FlowsKept"), &Value::Null);
-    assert!(condition(&game, "FlowsKept")["message"].as_str().unwrap().contains("the service driver"));
+    assert_eq!(condition(&game, "FlowsKept"), &Value::Null);
     cluster.finish().await
 }

@@ -22,6 +22,7 @@ pub const CONFIG_FILE: &str = "nginx.conf";
 pub const ERROR_LOG: &str = "error.log";
 pub const PROBE_SOCKET: &str = "probe.sock";
 pub const REFUSAL_LOG: &str = "refusals.log";
+pub const RELAY_SOCKET: &str = "udp.sock";
 pub const TLS_DIR: &str = "tls";
 const STATE_FILE: &str = "state.json";
 const STATE_VERSION: u32 = 1;
@@ -69,12 +70,17 @@ impl DataDir {
         self.short_path().join(PROBE_SOCKET)
     }
 
+    pub fn relay_socket(&self) -> PathBuf {
+        self.short_path().join(RELAY_SOCKET)
+    }
+
     /// A socket's path may have 107 bytes, so this one goes through the open directory.
     fn short_path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.locked.as_raw_fd()).into()
     }
 
-    /// nginx leaves these behind when it is killed or gives up a reload, and then cannot bind them again.
+    /// The relay leaves its socket behind, and so does an nginx that is killed or gives up a reload.
+    /// Neither could bind it again.
     pub fn remove_dead_sockets(&self) -> Result<()> {
         for file in fs::read_dir(self.short_path())? {
             let path = file?.path();
@@ -96,7 +102,9 @@ impl DataDir {
         let Envelope { version, sha256, state } = decode_secret(&bytes).with_context(damaged)?;
         ensure!(version == STATE_VERSION, "{} has the unknown version {version}", path.display());
         ensure!(sha256 == checksum(&state), "{}: wrong checksum", damaged());
-        decode_secret(state.get().as_bytes()).with_context(damaged)
+        // 0.1.0 took a token file's byte order mark for a part of its first caller's name.
+        let state = state.get().replace("\"caller\":\"name:\u{feff}", "\"caller\":\"name:");
+        decode_secret(state.as_bytes()).with_context(damaged)
     }
 
     pub async fn save(&self, state: &State) -> Result<()> {

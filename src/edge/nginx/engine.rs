@@ -1,8 +1,8 @@
-//! The one task that changes the state, and keeps nginx serving it.
+//! The one task that changes the state, and keeps nginx and the UDP relay serving it.
 //!
-//! A change that needs a reload is served first, then saved, then answered. After a crash in between
-//! nobody has heard of it, and the next start takes nginx back to what was saved. A change of
-//! backends is saved, then handed to the resolver, and answered once nginx has taken it in.
+//! A change for the relay or for a reload is served first, then saved, then answered. After a crash
+//! in between nobody has heard of it, and the next start goes back to what was saved. A change of
+//! nginx's backends is saved, then handed to the resolver, and answered once nginx has taken it in.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,8 +21,8 @@ use super::job::{EngineHandle, Job, Waiting};
 use super::metrics::Metrics;
 use super::place::{Socket, is_unicast};
 use super::state::{Applied, Change, State};
-use super::stranded::StrandedFlows;
 use super::supervisor::{Refused, Supervisor};
+use super::udp::{Launch, Relay, Routes};
 use super::upstreams::{Upstreams, upstream_name};
 use super::{Args, Limits};
 
@@ -37,23 +37,25 @@ const START_PATIENCE: Duration = Duration::from_secs(8);
 pub struct Engine {
     dir: Arc<DataDir>,
     nginx: Supervisor,
+    relay: Relay,
     jobs: mpsc::Receiver<Job>,
     waiting: Waiting,
     /// What is saved.
     state: watch::Sender<Arc<State>>,
-    /// The rendering of `state`.
+    /// nginx's part of `state`.
     config: Config,
+    /// The relay's part of `state`.
+    routes: Routes,
     /// The backends of `state`, which the resolver answers from.
     upstreams: watch::Sender<Upstreams>,
     sockets: watch::Sender<BTreeSet<Socket>>,
-    stranded: StrandedFlows,
     metrics: Metrics,
     max_connections: u32,
 }
 
 impl Engine {
-    /// Returns once nginx serves the saved state.
-    pub async fn start(args: &Args, limits: &Limits) -> Result<(Self, EngineHandle)> {
+    /// Returns once the saved state is served.
+    pub async fn start(args: &Args, limits: &Limits, launch_relay: Launch) -> Result<(Self, EngineHandle)> {
         let dir = Arc::new(DataDir::lock(&args.data_dir).await?);
         let state = dir.load()?;
         check_addresses(args, &state)?;
@@ -63,7 +65,9 @@ impl Engine {
         if config.max_connections() < max_connections.into() {
             warn!("the limit on open files leaves room for only {} connections", config.max_connections());
         }
+        let routes = Routes::of(&state, config.max_connections());
         let metrics = Metrics::default();
+        let relay = Relay::new(dir.clone(), launch_relay, metrics.clone());
         let (upstreams, records) = watch::channel(Upstreams::default().after(&state));
         let nginx = Supervisor::new(installation, dir.clone(), records, args.max_old_workers, metrics.clone()).await?;
         let was_running = nginx.is_running();
@@ -74,16 +78,21 @@ impl Engine {
         let mut engine = Self {
             dir,
             nginx,
+            relay,
             jobs,
             waiting: Waiting::default(),
             state,
             config,
+            routes,
             upstreams,
             sockets,
-            stranded: StrandedFlows::default(),
             metrics,
             max_connections,
         };
+        if was_running {
+            // An earlier release's nginx has to let go of the UDP ports before the relay can have them.
+            engine.nginx.serve(&engine.config, BTreeSet::new()).await?;
+        }
         engine.restore().await?;
         if !was_running && timeout(START_PATIENCE, engine.all_backends_served()).await.is_err() {
             warn!("nginx has yet to ask for the backends of some listeners");
@@ -91,14 +100,14 @@ impl Engine {
         Ok((engine, handle))
     }
 
-    /// Works until `closed`, then stops nginx.
+    /// Works until `closed`, then stops nginx and the relay.
     pub async fn run(mut self, closed: &CancellationToken) -> Result<()> {
         let mut next_check = Instant::now() + CHECK_INTERVAL;
         loop {
             self.waiting.answer(|upstream, revision| self.nginx.serves(&self.config, upstream, revision));
             let first = tokio::select! {
                 biased;
-                () = closed.cancelled() => return self.nginx.stop().await,
+                () = closed.cancelled() => return self.relay.stop().await.and(self.nginx.stop().await),
                 Some(job) = self.jobs.recv() => Some(job),
                 () = sleep_until(next_check) => None,
                 () = self.nginx.backend_progress() => continue,
@@ -111,7 +120,7 @@ impl Engine {
                     self.reload_if_stuck().await;
                 }
                 Err(error) => {
-                    warn!("nginx does not serve the saved state: {error:#}");
+                    warn!("the saved state is not served: {error:#}");
                     pause = RETRY_INTERVAL;
                     fail(batch, &error);
                 }
@@ -141,7 +150,7 @@ impl Engine {
         batch
     }
 
-    /// Makes nginx serve the saved state, as far as its ports can be bound.
+    /// Has the saved state served, as far as its ports can be bound.
     async fn restore(&mut self) -> Result<()> {
         let restored = self.rebind_and_serve().await;
         self.metrics.up.set(restored.is_ok().into());
@@ -151,17 +160,21 @@ impl Engine {
 
     async fn rebind_and_serve(&mut self) -> Result<()> {
         let saved = self.saved();
-        let mut unbound = saved.unbound.clone();
-        if !self.nginx.is_running() {
+        let is_nginx_running = self.nginx.is_running();
+        if !is_nginx_running {
             self.metrics.up.set(0);
             self.nginx.stop().await?;
-            unbound = saved.sockets();
-        } else if !unbound.is_empty() {
-            unbound = &unbound & &saved.sockets();
         }
-        unbound.retain(|socket| socket.try_bind().is_err());
+        let relayed = self.relay.ports().await?;
+        let is_held = |socket: &Socket| match socket {
+            Socket::Tcp(_) => is_nginx_running && !saved.unbound.contains(socket),
+            Socket::Udp(address) => relayed.contains(address),
+        };
+        let mut unbound = saved.sockets();
+        unbound.retain(|socket| !is_held(socket) && socket.try_bind().is_err());
         if unbound == saved.unbound {
-            return self.nginx.serve(&self.config, BTreeSet::new()).await;
+            self.nginx.serve(&self.config, BTreeSet::new()).await?;
+            return self.relay.serve(&self.routes).await;
         }
         for socket in unbound.difference(&saved.unbound) {
             warn!("cannot bind {socket}; serving the other listeners until that changes");
@@ -202,7 +215,7 @@ impl Engine {
         (draft, outcomes)
     }
 
-    /// `bound` are the sockets that nginx holds already.
+    /// `bound` are the sockets that are held already.
     fn apply(&self, job: &Job, draft: &mut State, bound: &BTreeSet<Socket>) -> Result<Applied> {
         // A removal is never held up, and there can be no more of them than there were additions.
         if !job.change.is_removal() {
@@ -231,7 +244,11 @@ impl Engine {
     fn reloaded_port(&self, change: &Change) -> Option<Socket> {
         let is_backend = matches!(change, Change::SetBackend(..) | Change::RemoveBackend(..));
         let is_resolved = || self.upstream_of(change).is_some_and(|name| self.config.resolved.contains(&name));
-        if is_backend && is_resolved() { None } else { change.socket() }
+        match change.socket()? {
+            Socket::Udp(_) => None,
+            Socket::Tcp(_) if is_backend && is_resolved() => None,
+            socket => Some(socket),
+        }
     }
 
     fn upstream_of(&self, change: &Change) -> Option<String> {
@@ -253,32 +270,25 @@ impl Engine {
         let config = Config::render(&draft, &self.nginx.installation, self.max_connections, Some(&self.config));
         self.sockets.send_modify(|sockets| sockets.extend(draft.sockets()));
         self.nginx.serve(&config, causes).await?;
+        let routes = Routes::of(&draft, config.max_connections());
+        self.relay.serve(&routes).await?;
         self.dir.save(&draft).await?;
         self.sockets.send_replace(draft.sockets());
         info!(listeners = draft.listeners.len(), "saved the new state");
-        if config.digest != self.config.digest {
-            self.stranded.note_reload();
-        }
-        self.stranded.note_change(&self.saved(), &draft);
         self.config = config;
+        self.routes = routes;
         self.upstreams.send_modify(|upstreams| *upstreams = upstreams.after(&draft));
         self.state.send_replace(Arc::new(draft));
         Ok(())
     }
 
     async fn reload_if_stuck(&mut self) {
-        let mut ports = self.stranded.ports();
-        ports.retain(|port| self.nginx.old_workers.check_may_reload(*port).is_ok());
-        if let Some(port) = ports.first() {
-            info!("reloading nginx, since a flow of {port} still leads to a removed backend");
-        } else if self.waiting.take_stall() {
-            warn!("reloading nginx, since it has stopped asking for backends");
-        } else {
+        if !self.waiting.take_stall() {
             return;
         }
-        match self.nginx.reload(&self.config, ports).await {
-            Ok(()) => self.stranded.note_reload(),
-            Err(error) => warn!("{error:#}"),
+        warn!("reloading nginx, since it has stopped asking for backends");
+        if let Err(error) = self.nginx.reload(&self.config, BTreeSet::new()).await {
+            warn!("{error:#}");
         }
     }
 

@@ -16,7 +16,7 @@ pub struct HostPorts {
     pub hooks: SocketAddr,
     /// From `--reserved-ports`.
     pub listed: PortSet,
-    /// The sockets that nginx holds, or is being told to.
+    /// The sockets that nginx and the relay hold, or are being told to.
     pub own: watch::Receiver<BTreeSet<Socket>>,
 }
 

@@ -20,10 +20,11 @@ const STALL: Duration = Duration::from_secs(45);
 /// time for a balancer, so if all of them waited, one large rollout would hold up every other port.
 const MAX_WAITING_PER_UPSTREAM: usize = 4;
 
+#[derive(Clone)]
 pub struct EngineHandle {
     pub jobs: mpsc::Sender<Job>,
     pub state: watch::Receiver<Arc<State>>,
-    /// The sockets that nginx holds, or is being told to.
+    /// The sockets that nginx and the relay hold, or are being told to.
     pub sockets: watch::Receiver<BTreeSet<Socket>>,
     pub metrics: Metrics,
 }

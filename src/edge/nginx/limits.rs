@@ -6,7 +6,7 @@ const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Limits {
-    /// How many connections and UDP flows nginx carries; a TCP port may have half, a UDP port a quarter
+    /// How many connections nginx carries; a TCP port may have half, a UDP port a quarter
     #[arg(long, env = "BERTH_MAX_CONNECTIONS", value_name = "N", default_value_t = DEFAULT_MAX_CONNECTIONS)]
     #[arg(value_parser = clap::value_parser!(u32).range(16..=500_000))]
     pub max_connections: u32,

@@ -5,6 +5,7 @@
 //!
 //! Listeners reach nginx as configuration (`config`) and a reload (`supervisor`). A reload disturbs
 //! every port (`old_workers`), so backends take another way: nginx asks the `resolver` for them.
+//! nginx carries no UDP: a relay does (`udp`).
 
 mod args;
 mod config;
@@ -22,15 +23,16 @@ mod place;
 mod probe;
 mod process;
 mod refusals;
+mod renewal;
 mod resolver;
 mod settings;
 mod sockets;
 mod state;
-mod stranded;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod udp;
 mod upstreams;
 
 use anyhow::Result;
@@ -42,23 +44,25 @@ use self::engine::Engine;
 use self::hooks::Hooks;
 use self::host_ports::HostPorts;
 pub use self::limits::Limits;
+pub use self::udp::run as run_udp_relay;
 use crate::hooks::server::Server;
 use crate::support::termination;
 
-/// Serves the driver until SIGTERM or SIGINT, then stops nginx.
+/// Serves the driver until SIGTERM or SIGINT, then stops nginx and the relay.
 pub async fn run(args: Args, limits: Limits) -> Result<()> {
     let shutdown = termination()?;
-    serve(Server::bind(&args.server).await?, args, limits, shutdown).await
+    serve(Server::bind(&args.server).await?, args, limits, udp::launch_process, shutdown).await
 }
 
-/// Dropping this future leaves nginx serving, as a crash does.
+/// Dropping this future leaves nginx and the relay serving, as a crash does.
 async fn serve(
     server: Server,
     args: Args,
     limits: Limits,
+    launch_relay: udp::Launch,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<()> {
-    let (engine, handle) = Engine::start(&args, &limits).await?;
+    let (engine, handle) = Engine::start(&args, &limits, launch_relay).await?;
     let address = server.address()?;
     if address.ip().is_unspecified() || args.addresses.contains(&address.ip()) {
         warn!("whoever can reach a balancer can reach the hooks at {address}; give --listen a private address");
@@ -69,10 +73,15 @@ async fn serve(
         listed: limits.reserved_ports,
         own: handle.sockets.clone(),
     };
+    let certificate_dir = args.certificate_dir.clone();
+    let renewing = renewal::follow(handle.clone(), certificate_dir.as_deref());
     let hooks = Hooks::new(handle, args, host_ports);
     let closed = CancellationToken::new();
     let serving = async {
-        let served = server.serve(hooks, shutdown).await;
+        let served = tokio::select! {
+            served = server.serve(hooks, shutdown) => served,
+            never = renewing => match never {},
+        };
         closed.cancel();
         served
     };

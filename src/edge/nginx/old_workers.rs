@@ -13,6 +13,7 @@ use tracing::warn;
 use super::metrics::Metrics;
 use super::place::Socket;
 use super::process::Process;
+use super::resolver::Resolver;
 use super::sockets;
 
 /// How often a port that is slowed down may cause a reload.
@@ -33,6 +34,7 @@ struct OldWorker {
     replaced: Instant,
     /// The ports whose changes caused that reload.
     causes: BTreeSet<Socket>,
+    _resolver: Option<Resolver>,
 }
 
 impl OldWorkers {
@@ -41,9 +43,10 @@ impl OldWorkers {
         Self { workers: Vec::new(), max, next_inspection: Instant::now(), metrics }
     }
 
-    pub fn add(&mut self, process: Process, causes: BTreeSet<Socket>) {
+    pub fn add(&mut self, process: Process, resolver: Option<Resolver>, causes: BTreeSet<Socket>) {
+        resolver.iter().for_each(Resolver::wind_down);
         if self.workers.iter().all(|known| known.process != process) {
-            self.workers.push(OldWorker { process, replaced: Instant::now(), causes });
+            self.workers.push(OldWorker { process, replaced: Instant::now(), causes, _resolver: resolver });
             self.next_inspection = Instant::now();
         }
     }
@@ -78,7 +81,7 @@ impl OldWorkers {
 
     fn inspect(&mut self) {
         let not_tcp = sockets::inodes_without_tcp();
-        // Such a worker only waits for UDP flows to expire, and can no longer reach their clients.
+        // Such a worker has no client. One of an earlier release would wait for UDP flows that it cannot serve.
         let is_idle = |worker: &mut OldWorker| worker.process.sockets_besides(&not_tcp, 1) == 0;
         for idle in self.workers.extract_if(.., is_idle) {
             idle.process.signal(Signal::SIGTERM);

@@ -25,7 +25,7 @@ impl Protocol {
     }
 }
 
-/// A socket that nginx binds. TCP, HTTP and HTTPS compete for the same ones.
+/// A socket that nginx or the relay binds. TCP, HTTP and HTTPS compete for the same ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Socket {
     Tcp(SocketAddr),

@@ -1,10 +1,16 @@
 //! Processes as Linux's `/proc` shows them, since nginx may be an earlier driver's child.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::time::{Duration, Instant};
 
+use anyhow::{Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use tokio::time::sleep;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(3);
+const STOP_DEADLINE: Duration = Duration::from_secs(3);
 
 /// One process, told from a later one with the same pid by its start time. Older ones sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,4 +72,19 @@ impl Process {
         let started = fields.nth(17)?.parse().ok()?;
         Some((Self { started, pid }, parent))
     }
+}
+
+/// Asks them to end, and kills those that do not.
+pub async fn end(processes: &BTreeSet<Process>) -> Result<()> {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        processes.iter().for_each(|process| process.signal(signal));
+        let signalled = Instant::now();
+        while signalled.elapsed() < STOP_DEADLINE {
+            if !processes.iter().any(|process| process.is_alive()) {
+                return Ok(());
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+    bail!("the processes {:?} do not stop", Vec::from_iter(processes.iter().map(|process| process.pid)))
 }

@@ -1,4 +1,4 @@
-//! Counts the connections and datagrams that nginx refused because a limit was reached.
+//! Counts the connections that nginx refused because a limit was reached.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -31,11 +31,6 @@ pub fn listening() -> Vec<Socket> {
     tcp.chain(udp_rows().filter(is_server).map(|row| Socket::Udp(row.local))).collect()
 }
 
-/// Everywhere that a UDP socket is connected to.
-pub fn udp_peers() -> HashSet<SocketAddr> {
-    udp_rows().map(|row| row.remote).collect()
-}
-
 /// The inodes of all UDP and Unix sockets. A table that changes while it is read can miss a row,
 /// so a socket that is not here only may be a TCP connection.
 pub fn inodes_without_tcp() -> HashSet<String> {

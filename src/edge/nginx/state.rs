@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::place::{Place, Protocol, Socket};
 use super::settings::Settings;
+use super::tls::Tls;
 use crate::hooks::server::{Map, Tenant};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ pub struct State {
     pub balancers: BTreeMap<IpAddr, Creation>,
     /// Oldest first.
     pub listeners: Vec<Listener>,
-    /// Sockets that were lost while nginx was down. They are left out until they can be bound.
+    /// Sockets that were lost while nginx or the relay was down. They are left out until they can be bound.
     pub unbound: BTreeSet<Socket>,
 }
 
@@ -50,6 +51,12 @@ pub enum Change {
     DeleteBalancer(Tenant, IpAddr),
     CreateListener(Listener),
     Configure(ListenerRef, Settings),
+    /// It does nothing unless the listener still has `old`, so it undoes no call.
+    Renew {
+        listener: ListenerRef,
+        old: Tls,
+        new: Tls,
+    },
     DeleteListener(ListenerRef),
     SetBackend(ListenerRef, SocketAddr, u32),
     RemoveBackend(ListenerRef, SocketAddr),
@@ -68,6 +75,7 @@ impl Change {
             Self::CreateBalancer(..) | Self::DeleteBalancer(..) => None,
             Self::CreateListener(listener) => Some(&listener.place),
             Self::Configure(listener, _)
+            | Self::Renew { listener, .. }
             | Self::DeleteListener(listener)
             | Self::SetBackend(listener, ..)
             | Self::RemoveBackend(listener, _) => Some(&listener.place),
@@ -93,6 +101,7 @@ impl State {
             Change::CreateListener(listener) => return self.create_listener(listener),
             Change::DeleteBalancer(tenant, address) => self.delete_balancer(tenant, *address)?,
             Change::Configure(listener, settings) => self.configure(self.require(listener)?, settings),
+            Change::Renew { listener, old, new } => self.renew(listener, old, new)?,
             Change::DeleteListener(listener) => self.delete_listener(listener)?,
             Change::SetBackend(listener, backend, weight) => self.set_backend(listener, *backend, *weight)?,
             Change::RemoveBackend(listener, backend) => self.remove_backend(listener, backend)?,
@@ -102,6 +111,11 @@ impl State {
 
     pub fn listeners_on(&self, balancer: IpAddr) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(move |listener| listener.place.address.ip() == balancer)
+    }
+
+    /// All but those for UDP, which the relay serves.
+    pub fn nginx_listeners(&self) -> impl Iterator<Item = &Listener> {
+        self.listeners.iter().filter(|listener| listener.place.protocol != Protocol::Udp)
     }
 
     pub fn listener_at(&self, place: &Place) -> Option<&Listener> {
@@ -171,6 +185,15 @@ impl State {
         Ok(self.listeners[index].backends.remove(backend).is_some())
     }
 
+    fn renew(&mut self, listener: &ListenerRef, old: &Tls, new: &Tls) -> Result<bool> {
+        let Some(index) = self.find(listener)? else { return Ok(false) };
+        let settings = self.listeners[index].settings.clone();
+        if settings.tls.as_ref() != Some(old) {
+            return Ok(false);
+        }
+        Ok(self.configure(index, &Settings { tls: Some(new.clone()), ..settings }))
+    }
+
     fn configure(&mut self, index: usize, settings: &Settings) -> bool {
         let listener = &mut self.listeners[index];
         let changed = listener.settings != *settings;
@@ -182,8 +205,10 @@ impl State {
         let rules = self.listeners.iter_mut().filter(|rule| rule.place.shares_host(&place));
         for tls in rules.filter_map(|rule| rule.settings.tls.as_mut()) {
             tls.identity = new.identity.clone();
+            tls.identity_id = new.identity_id.clone();
             if let (Some(ca), Some(new_ca)) = (&mut tls.client_ca, &new.client_ca) {
                 *ca = new_ca.clone();
+                tls.client_ca_id = new.client_ca_id.clone();
             }
         }
         changed
@@ -216,10 +241,6 @@ impl Listener {
         }
         if place.url.is_some() {
             add("url", place.path());
-        }
-        if place.protocol == Protocol::Udp {
-            // Berth tells the claim's owner what this means.
-            add("udpFlows", "endOnReload");
         }
         info
     }

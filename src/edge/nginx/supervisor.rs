@@ -20,14 +20,13 @@ use super::metrics::Metrics;
 use super::old_workers::OldWorkers;
 use super::place::Socket;
 use super::probe::Probe;
-use super::process::Process;
+use super::process::{Process, end};
 use super::refusals;
 use super::resolver::Resolver;
 use super::upstreams::Upstreams;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 const LOAD_DEADLINE: Duration = Duration::from_secs(30);
-const STOP_DEADLINE: Duration = Duration::from_secs(3);
 
 /// nginx refused a configuration. If it was running, it still serves the one before.
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +66,7 @@ impl Supervisor {
         if let Some(master) = master {
             info!(pid = master.pid, "adopted a running nginx");
             for old in master.children().filter(|child| Some(*child) != worker) {
-                old_workers.add(old, BTreeSet::new());
+                old_workers.add(old, None, BTreeSet::new());
             }
         }
         Ok(Self { installation, old_workers, dir, upstreams, metrics, master, worker, resolver: None, installed: None })
@@ -127,12 +126,11 @@ impl Supervisor {
         if loaded.is_err() {
             self.dir.remove_dead_sockets()?;
         }
-        self.worker = Process::find(loaded?.worker_pid);
+        let old_worker = std::mem::replace(&mut self.worker, Process::find(loaded?.worker_pid));
+        let mut old_resolver = self.resolver.replace(resolver);
         for replaced in master.children().filter(|child| Some(*child) != self.worker) {
-            self.old_workers.add(replaced, causes.clone());
-        }
-        if let Some(replaced) = self.resolver.replace(resolver) {
-            replaced.retire();
+            let its_resolver = if Some(replaced) == old_worker { old_resolver.take() } else { None };
+            self.old_workers.add(replaced, its_resolver, causes.clone());
         }
         Ok(())
     }
@@ -236,18 +234,4 @@ impl Supervisor {
     fn exit_message(&self) -> String {
         format!("nginx exited; see {}", self.dir.path().join(ERROR_LOG).display())
     }
-}
-
-async fn end(processes: &BTreeSet<Process>) -> Result<()> {
-    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-        processes.iter().for_each(|process| process.signal(signal));
-        let signalled = Instant::now();
-        while signalled.elapsed() < STOP_DEADLINE {
-            if !processes.iter().any(|process| process.is_alive()) {
-                return Ok(());
-            }
-            sleep(POLL_INTERVAL).await;
-        }
-    }
-    bail!("nginx does not stop")
 }

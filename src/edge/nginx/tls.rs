@@ -16,19 +16,24 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 
 use super::place::is_made_of;
 use crate::hooks::server::decode_secret;
+use crate::support::without_byte_order_mark;
 
 const MAX_PEM_BYTES: usize = 256 << 10;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Tls {
     /// The certificate chain and its key.
     pub identity: Pem,
+    /// The `certId` that names the file of `identity`, if it came from one.
+    pub identity_id: Option<String>,
     /// Present when clients must show a certificate.
     pub client_ca: Option<Pem>,
+    /// The `certCaId` that names the file of `client_ca`, if it came from one.
+    pub client_ca_id: Option<String>,
 }
 
 /// PEM text, written anew from what was parsed. It has no `Debug`, because it can hold a key.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pem(Arc<str>);
 
 impl Pem {
@@ -67,23 +72,45 @@ impl Tls {
         let tls: Attribute = decode_secret(json.as_bytes())?;
         let given = |value: Option<String>| value.filter(|text| !text.is_empty());
         let inline = given(tls.cert_server_content).zip(given(tls.cert_server_key));
-        let identity = match (given(tls.cert_id), inline) {
-            (Some(id), _) => {
-                let pem = read_named(directory, &id).context("certId")?;
-                identity(&pem, &pem)?
-            }
+        let identity_id = given(tls.cert_id);
+        let identity = match (&identity_id, inline) {
+            (Some(id), _) => named_identity(directory, id)?,
             (None, Some((chain, key))) => identity(&chain, &key)?,
             (None, None) => bail!("give certId, or certServerContent and certServerKey"),
         };
-        let client_ca = match (tls.mode, given(tls.cert_ca_id), given(tls.cert_client_ca_content)) {
-            (Mode::Unidirectional, ..) => None,
-            (Mode::Mutual, Some(id), _) => Some(read_named(directory, &id).context("certCaId")?),
-            (Mode::Mutual, None, Some(pem)) => Some(pem),
+        let (client_ca, client_ca_id) = match (tls.mode, given(tls.cert_ca_id), given(tls.cert_client_ca_content)) {
+            (Mode::Unidirectional, ..) => (None, None),
+            (Mode::Mutual, Some(id), _) => (Some(named_client_ca(directory, &id)?), Some(id)),
+            (Mode::Mutual, None, Some(pem)) => (Some(client_ca(&pem)?), None),
             (Mode::Mutual, None, None) => bail!("mutual needs certCaId or certClientCaContent"),
         };
-        let client_ca = client_ca.map(|pem| certificates(&pem)).transpose().context("client CA")?;
-        Ok(Self { identity, client_ca: client_ca.map(|ca| Pem(encode_chain(&ca).into())) })
+        Ok(Self { identity, identity_id, client_ca, client_ca_id })
     }
+
+    /// With what its named files hold now.
+    pub fn read_again(&self, directory: Option<&Path>) -> Result<Self> {
+        let mut tls = self.clone();
+        if let Some(id) = &self.identity_id {
+            tls.identity = named_identity(directory, id)?;
+        }
+        if let Some(id) = &self.client_ca_id {
+            tls.client_ca = Some(named_client_ca(directory, id)?);
+        }
+        Ok(tls)
+    }
+}
+
+fn named_identity(directory: Option<&Path>, id: &str) -> Result<Pem> {
+    let pem = read_named(directory, id).context("certId")?;
+    identity(&pem, &pem)
+}
+
+fn named_client_ca(directory: Option<&Path>, id: &str) -> Result<Pem> {
+    client_ca(&read_named(directory, id).context("certCaId")?)
+}
+
+fn client_ca(pem: &str) -> Result<Pem> {
+    Ok(Pem(encode_chain(&certificates(pem).context("client CA")?).into()))
 }
 
 fn read_named(directory: Option<&Path>, id: &str) -> Result<String> {
@@ -93,7 +120,8 @@ fn read_named(directory: Option<&Path>, id: &str) -> Result<String> {
         "must be a name of letters, digits and -_."
     );
     let file = format!("{id}.pem");
-    fs::read_to_string(directory.join(&file)).with_context(|| format!("cannot read {file}"))
+    let text = fs::read_to_string(directory.join(&file)).with_context(|| format!("cannot read {file}"))?;
+    Ok(without_byte_order_mark(&text).to_owned())
 }
 
 fn identity(chain: &str, key: &str) -> Result<Pem> {

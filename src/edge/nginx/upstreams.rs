@@ -32,7 +32,7 @@ impl Upstreams {
         // An adopted nginx may hold anything.
         let is_start = self.latest_revision == 0;
         let mut by_name = HashMap::new();
-        for listener in &state.listeners {
+        for listener in state.nginx_listeners() {
             let name = upstream_name(listener);
             let weights = weights(listener);
             let mut upstream = self.get(&name);

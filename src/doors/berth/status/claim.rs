@@ -27,8 +27,6 @@ const AWAITS_ARRIVAL: [&str; 3] = ["UnknownPool", "NamespaceNotAllowed", "Target
 /// A pod that is ready within this turns `NoPodsMatch` into nothing, without a write for `NoReadyPods`.
 const POD_START: Duration = Duration::from_secs(3);
 
-pub(super) const FLOWS_KEPT: &str = "FlowsKept";
-
 struct Found {
     desired: Option<Arc<DesiredPortClaim>>,
     claim: Option<Arc<Object<PortClaim>>>,
@@ -80,7 +78,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         claim => keep_generated(writer, subject, desired, claim.as_deref(), &found).await?,
     };
     if let Some(meta) = meta {
-        write_status(writer, subject, &found, &report, &meta).await?;
+        write_status(writer, &found, &report, &meta).await?;
     }
 
     let is_on_target = found.target.is_none_or(|(_, meta)| {
@@ -94,23 +92,17 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
 }
 
 /// Writes the status of the `PortClaim` that `meta` belongs to, and an Event for each new problem.
-async fn write_status(
-    writer: &mut Writer<'_>,
-    subject: &ObjectRef,
-    found: &Found,
-    report: &Report,
-    meta: &Meta,
-) -> Result<(), ApiError> {
+async fn write_status(writer: &mut Writer<'_>, found: &Found, report: &Report, meta: &Meta) -> Result<(), ApiError> {
     let old = found.claim.as_ref().and_then(|claim| claim.get()?.status.clone()).unwrap_or_default();
-    let status = status(report, subject, &old, meta);
+    let status = status(report, &old, meta);
     if status == old || is_pod_starting(writer, report, &status, &old) {
         return Ok(());
     }
     if writer.put_status(&PORT_CLAIMS, meta, &status).await?.is_none() {
         return Ok(());
     }
-    // One holds for every UDP claim of its pool, and the other for every Service before its pods.
-    let is_news = |condition: &Condition| ![FLOWS_KEPT, BACKENDS_AVAILABLE].contains(&condition.kind.as_str());
+    // Every Service lacks backends before its pods start.
+    let is_news = |condition: &Condition| condition.kind != BACKENDS_AVAILABLE;
     let news: Vec<_> = status.conditions.into_iter().filter(is_news).collect();
     writer.warn_of(&PORT_CLAIMS, meta, &news, &old.conditions).await;
     if let Some((resource, target)) = &found.target {
@@ -203,7 +195,7 @@ fn is_edited(meta: &Meta, claim: &PortClaim) -> bool {
     meta.manager.is_some() && ready.and_then(|ready| ready.observed_generation) < meta.generation
 }
 
-fn status(report: &Report, subject: &ObjectRef, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
+fn status(report: &Report, old: &PortClaimStatus, meta: &Meta) -> PortClaimStatus {
     let ready = match &report.ready {
         Ok(()) if report.is_moving() => Condition::new("Ready", true, "Moving", "it is moving to another balancer"),
         Ok(()) => Condition::new("Ready", true, "Serving", ""),
@@ -216,18 +208,7 @@ fn status(report: &Report, subject: &ObjectRef, old: &PortClaimStatus, meta: &Me
         let more = ports.len() - 4;
         ports.splice(4.., [format!("+{more}")]);
     }
-    let conditions =
-        [ready].into_iter().chain(report.warnings.clone()).chain(interrupted_flows(report, subject)).collect();
+    let conditions = [ready].into_iter().chain(report.warnings.clone()).collect();
     let conditions = Condition::follow(conditions, &old.conditions, meta.generation);
     PortClaimStatus { endpoints: report.endpoints.clone(), ports: ports.join(","), conditions }
-}
-
-/// The nginx driver marks its UDP listeners, since it cannot carry their flows across a reload.
-fn interrupted_flows(report: &Report, claim: &ObjectRef) -> Option<Condition> {
-    let listeners = report.balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
-    let mut handles = listeners.filter_map(|(_, held)| held.grant.handle.as_ref());
-    let is_marked = handles.any(|handle| handle.get("udpFlows").is_some_and(|mark| mark == "endOnReload"));
-    let message = "nginx ends UDP flows when any tenant's listener is added, changed or removed, and they resume from \
-                   a new source port; a pool with the service driver keeps them";
-    is_marked.then(|| Condition::new(FLOWS_KEPT, false, "ReloadsEndFlows", message))
 }

@@ -5,7 +5,6 @@
 use berth_actors::model::{KnownProblem, Name, ObjectRef, Severity};
 
 use super::backends::BACKENDS_AVAILABLE;
-use super::claim::FLOWS_KEPT;
 use super::ignored;
 use crate::api::{Condition, parse_time};
 use crate::cluster::{Cluster, Object, PortClaim};
@@ -82,7 +81,7 @@ fn place_of_joint(
 }
 
 fn is_problem(condition: &Condition) -> bool {
-    !condition.holds() && condition.reason != PENDING && condition.kind != FLOWS_KEPT
+    !condition.holds() && condition.reason != PENDING
 }
 
 fn found_in(conditions: &[Condition], subject: KnownProblem) -> Vec<KnownProblem> {

@@ -11,25 +11,21 @@ const SPARE_SLOTS: u64 = 128;
 /// What a count takes in its zone, at most.
 const BYTES_PER_COUNT: u64 = 256;
 
-/// A variable is empty for the other protocol, and nginx does not count under an empty key.
 const KEYS: &str = "map $protocol $tcp_port { TCP $server_addr:$server_port; }
-map $protocol $udp { UDP udp; }
-map $protocol $udp_port { UDP $server_addr:$server_port; }
-map $protocol $udp_client { UDP $server_addr:$server_port:$remote_addr; }
 map $limit_conn_status $is_refused { REJECTED 1; }";
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Capacity {
     /// nginx's `worker_connections`, which counts sockets of every kind.
     pub slots: u64,
-    /// Clients' connections and UDP flows. Each takes two slots.
+    /// Clients' connections. Each takes two slots.
     pub connections: u64,
 }
 
 impl Capacity {
     pub fn of(state: &State, max_connections: u32, max_files: u64) -> Self {
         let rules = state.listeners.iter().filter(|listener| listener.place.protocol.has_rules()).count() as u64;
-        let own_slots = SPARE_SLOTS + state.listeners.len() as u64 + rules * (1 + IDLE_BACKEND_CONNECTIONS);
+        let own_slots = SPARE_SLOTS + state.nginx_listeners().count() as u64 + rules * (1 + IDLE_BACKEND_CONNECTIONS);
         // With less than a sixteenth of its slots free, nginx closes idle connections of any port.
         let usable_slots = max_files - max_files / 16;
         let affordable = usable_slots.saturating_sub(own_slots) / 2;
@@ -42,13 +38,7 @@ impl Capacity {
     pub fn write_limits(self, out: &mut Writer, zone_suffix: u32) {
         let all = self.connections;
         out.line(KEYS);
-        for (zone, key, limit) in [
-            ("udp_client", "$udp_client", all / 8),
-            ("udp_port", "$udp_port", all / 4),
-            ("udp", "$udp", all / 2),
-            ("tcp_port", "$tcp_port", all / 2),
-            ("all", "all", all),
-        ] {
+        for (zone, key, limit) in [("tcp_port", "$tcp_port", all / 2), ("all", "all", all)] {
             let size = (64 << 10) + all * BYTES_PER_COUNT;
             out.line(format!("limit_conn_zone {key} zone={zone}_{zone_suffix}:{size};"));
             out.line(format!("limit_conn {zone}_{zone_suffix} {limit};"));

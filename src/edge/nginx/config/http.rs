@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use super::upstream::{UpstreamWriter, write_access_rules};
+use super::upstream::{CONNECT_TIMEOUT, UpstreamWriter, write_access_rules};
 use super::writer::Writer;
 use crate::edge::nginx::data_dir::TLS_DIR;
 use crate::edge::nginx::installation::Installation;
@@ -26,7 +26,6 @@ proxy_buffering off;
 proxy_buffer_size 16k;
 proxy_buffers 4 16k;
 proxy_http_version 1.1;
-proxy_connect_timeout 5s;
 proxy_redirect off;
 proxy_headers_hash_bucket_size 128;
 map $http_upgrade $upstream_connection { default upgrade; "" ""; }
@@ -66,6 +65,7 @@ pub fn inner_socket(address: SocketAddr) -> String {
 impl HttpWriter<'_, '_> {
     pub fn write_defaults(&self, out: &mut Writer) {
         out.line(DEFAULTS);
+        out.line(CONNECT_TIMEOUT);
         for module in &self.nginx.temp_path_modules {
             out.line(format!("{module}_temp_path temp;"));
         }

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use self::capacity::Capacity;
 use self::http::{Hosts, HttpWriter};
-use self::upstream::UpstreamWriter;
+use self::upstream::{CONNECT_TIMEOUT, UpstreamWriter};
 use self::writer::Writer;
 use super::data_dir::{ERROR_LOG, PROBE_SOCKET};
 use super::installation::Installation;
@@ -44,12 +44,12 @@ impl Config {
     pub fn render(state: &State, nginx: &Installation, max_connections: u32, previous: Option<&Self>) -> Self {
         let nothing = BTreeSet::new();
         let listed_before = previous.map_or(&nothing, |previous| &previous.listed);
-        let mut upstreams = UpstreamWriter::new(nginx, state.listeners.len(), listed_before);
+        let mut upstreams = UpstreamWriter::new(nginx, state.nginx_listeners().count(), listed_before);
 
         let mut stream = Writer::default();
-        stream.line("proxy_connect_timeout 5s;");
+        stream.line(CONNECT_TIMEOUT);
         let mut http_ports = BTreeMap::<SocketAddr, Hosts>::new();
-        for listener in state.listeners.iter().filter(|listener| !state.unbound.contains(&listener.place.socket())) {
+        for listener in state.nginx_listeners().filter(|listener| !state.unbound.contains(&listener.place.socket())) {
             let place = &listener.place;
             if place.protocol.has_rules() {
                 let hosts = http_ports.entry(place.address).or_default();
@@ -86,7 +86,7 @@ impl Config {
         }
     }
 
-    /// How many connections and UDP flows nginx carries, which the limit on open files can lower.
+    /// How many connections nginx carries, which the limit on open files can lower.
     pub fn max_connections(&self) -> u64 {
         self.capacity.connections
     }
@@ -126,7 +126,7 @@ fn main_context(nginx: &Installation, capacity: Capacity) -> String {
         out.line(format!("user {user} {group};"));
     }
     out.line(format!("daemon off;\npid nginx.pid;\nerror_log {ERROR_LOG} error;"));
-    // With one worker, one probe speaks for all traffic and a UDP flow is one session.
+    // With one worker, one probe speaks for all traffic.
     out.line("worker_processes 1;");
     out.line(format!("events {{ worker_connections {}; }}", capacity.slots));
     out.text

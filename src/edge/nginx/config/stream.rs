@@ -5,21 +5,13 @@ use std::net::SocketAddr;
 use super::http::inner_socket;
 use super::upstream::{UpstreamWriter, write_access_rules};
 use super::writer::Writer;
-use crate::edge::nginx::data_dir::ERROR_LOG;
-use crate::edge::nginx::place::Protocol;
 use crate::edge::nginx::state::Listener;
 
 pub fn write_listener(out: &mut Writer, upstreams: &mut UpstreamWriter, listener: &Listener) {
     let Listener { place, settings, .. } = listener;
     let upstream = upstreams.write(out, listener);
     out.block("server", |out| {
-        if place.protocol == Protocol::Udp {
-            out.line(format!("listen {} udp;", place.address));
-            // Each datagram of a flood can be an error of its own.
-            out.line(format!("error_log {ERROR_LOG} alert;"));
-        } else {
-            out.line(format!("listen {};\nproxy_half_close on;", place.address));
-        }
+        out.line(format!("listen {};\nproxy_half_close on;", place.address));
         write_access_rules(out, listener);
         let Some(upstream) = upstream else { return out.line(r#"return "";"#) };
         out.line(format!("proxy_pass {upstream};\nproxy_timeout {}s;", settings.idle_seconds));

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use super::writer::Writer;
 use crate::edge::nginx::installation::Installation;
-use crate::edge::nginx::place::Protocol;
 use crate::edge::nginx::resolver::wire::{MAX_BACKENDS, SERVICE};
 use crate::edge::nginx::settings::Scheduler;
 use crate::edge::nginx::state::Listener;
 use crate::edge::nginx::upstreams::{upstream_name, weights};
 
+/// The kernel keeps calling a silent backend for this long, even one that has since been removed, and
+/// whose IP another pod has got.
+pub const CONNECT_TIMEOUT: &str = "proxy_connect_timeout 2s;";
 /// How many connections to its backends a rule keeps open between requests.
 pub const IDLE_BACKEND_CONNECTIONS: u64 = 8;
 /// A listener that outgrew the resolver returns to it only when so few backends are left that
@@ -70,12 +72,10 @@ impl<'a> UpstreamWriter<'a> {
 }
 
 fn write_scheduler(out: &mut Writer, listener: &Listener) {
-    match (listener.settings.scheduler, listener.place.protocol) {
-        // A reload forgets UDP flows. Hashing sends a flow back to the same backend.
-        (Scheduler::Wrr, Protocol::Udp) => out.line("hash $remote_addr:$remote_port consistent;"),
-        (Scheduler::Wrr, _) => {}
-        (Scheduler::LeastConn, _) => out.line("least_conn;"),
-        (Scheduler::IpHash, _) => out.line("hash $remote_addr consistent;"),
+    match listener.settings.scheduler {
+        Scheduler::Wrr => {}
+        Scheduler::LeastConn => out.line("least_conn;"),
+        Scheduler::IpHash => out.line("hash $remote_addr consistent;"),
     }
 }
 

@@ -92,7 +92,7 @@ impl Exchange {
                 Ok(()) = self.records.upstreams.changed() => self.queue_changed(),
                 () = std::future::ready(()), if has_work => {}
                 _ = self.readable.peek_sender() => {}
-                () = sleep(PROBE_PAUSE), if !self.unconfirmed.is_empty() && !is_retired => {}
+                () = sleep(PROBE_PAUSE), if !self.unconfirmed.is_empty() => {}
             }
             self.receive();
             if self.send_round()? > 0 || !self.unconfirmed.is_empty() {
@@ -164,7 +164,7 @@ impl Exchange {
     fn tell(&mut self, name: String) -> Result<usize> {
         let Some(conversation) = self.conversations.get_mut(&name) else { return Ok(0) };
         let Some(Asked { query, from }) = conversation.held.take() else { return Ok(0) };
-        let upstream = self.records.upstreams.borrow().get(&name);
+        let upstream = self.records.upstream(&name);
         conversation.told_revision = upstream.revision;
         let answer = query.answer_backends(&upstream.weights, self.records.time_to_live())?;
         if answer.len() > MAX_DATAGRAM_BYTES {
@@ -183,6 +183,12 @@ impl Exchange {
     }
 
     async fn confirm_round(&mut self) -> Result<()> {
+        if self.records.replaced.is_cancelled() {
+            // No probe reaches a replaced worker, and no call waits for it. It gets time to read the round.
+            self.unconfirmed.clear();
+            sleep(PROBE_PAUSE).await;
+            return Ok(());
+        }
         let probe_socket = self.probe_socket.clone();
         let mut probe = std::pin::pin!(Probe::send(&probe_socket));
         let reply = loop {

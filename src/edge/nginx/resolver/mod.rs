@@ -1,6 +1,10 @@
 //! A DNS server on loopback, from which one nginx worker learns its backends without a reload.
 //!
 //! Each reload brings a new resolver on a new port, so a resolver always knows which worker asks.
+//!
+//! A replaced worker still calls backends: for a request on a connection that it had accepted, or
+//! when a backend fails. So its resolver goes on telling it of changes for a while. It then retires:
+//! it tells the worker that there are no backends, and never to ask again.
 
 mod exchange;
 mod records;
@@ -25,6 +29,8 @@ use self::records::Records;
 use super::data_dir::DataDir;
 use super::upstreams::Upstreams;
 
+/// How long nginx waits for a new connection's first request.
+const WINDING_DOWN: Duration = Duration::from_secs(60);
 /// Long enough for a replaced worker to ask about each upstream once more, even after a lost query.
 const RETIREMENT: Duration = Duration::from_secs(12);
 /// A new worker asks about every upstream at once. The kernel may allow less.
@@ -35,7 +41,7 @@ const PORT_ATTEMPTS: usize = 16;
 pub struct Resolver {
     pub port: u16,
     served: watch::Receiver<Served>,
-    retired: CancellationToken,
+    replaced: CancellationToken,
     task: AbortOnDropHandle<()>,
 }
 
@@ -49,14 +55,16 @@ impl Resolver {
     ) -> Result<Self> {
         let (udp, tcp) = bind(port).context("cannot open a loopback port for nginx's resolver")?;
         let port = udp.local_addr()?.port();
-        let retired = CancellationToken::new();
-        let records = Records { names, upstreams, retired: retired.clone() };
+        let replaced = CancellationToken::new();
+        let records = Records { names, upstreams, replaced: replaced.clone(), retired: CancellationToken::new() };
         let (report, served) = watch::channel(Served::new());
         let exchange = Exchange::new(udp, records.clone(), report, dir.probe_socket())?;
         let tcp = tokio::net::TcpListener::from_std(tcp)?;
         let task = tokio::spawn(async move {
             let retirement = async {
-                records.retired.cancelled().await;
+                records.replaced.cancelled().await;
+                tokio::time::sleep(WINDING_DOWN).await;
+                records.retired.cancel();
                 tokio::time::sleep(RETIREMENT).await;
             };
             tokio::select! {
@@ -65,7 +73,7 @@ impl Resolver {
                 () = retirement => {}
             }
         });
-        Ok(Self { port, served, retired, task: AbortOnDropHandle::new(task) })
+        Ok(Self { port, served, replaced, task: AbortOnDropHandle::new(task) })
     }
 
     pub fn is_running(&self) -> bool {
@@ -83,10 +91,9 @@ impl Resolver {
         }
     }
 
-    /// Tells a replaced worker never to ask again, and then ends.
-    pub fn retire(self) {
-        self.retired.cancel();
-        self.task.detach();
+    /// Tells it that its worker has been replaced.
+    pub fn wind_down(&self) {
+        self.replaced.cancel();
     }
 }
 

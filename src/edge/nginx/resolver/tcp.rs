@@ -29,9 +29,7 @@ async fn answer(connection: &mut TcpStream, records: &Records) -> Result<()> {
     connection.read_exact(&mut message).await?;
     let query = Query::parse(&message).context("not a query of nginx's")?;
     let weights = match &query.subject {
-        Subject::Backends { upstream } if records.names.contains(upstream) => {
-            records.upstreams.borrow().get(upstream).weights
-        }
+        Subject::Backends { upstream } if records.names.contains(upstream) => records.upstream(upstream).weights,
         _ => bail!("not an upstream of this worker's"),
     };
     let answer = query.answer_backends(&weights, records.time_to_live())?;

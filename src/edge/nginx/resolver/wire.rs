@@ -12,8 +12,8 @@ use simple_dns::{CLASS, Name, Packet, PacketFlag, QTYPE, Question, ResourceRecor
 use crate::edge::nginx::upstreams::Weights;
 
 pub const SERVICE: &str = "backends";
-/// The only backend of an upstream that has none. The kernel refuses to connect to it, even for UDP,
-/// so nothing is sent. After an empty answer, nginx would ask nothing for ten seconds.
+/// The only backend of an upstream that has none. The kernel refuses to connect to it, so nothing
+/// is sent. After an empty answer, nginx would ask nothing for ten seconds.
 pub const NOWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::BROADCAST), 0);
 /// How many backends fit the largest DNS message, with IPv6 addresses.
 pub const MAX_BACKENDS: usize = 1000;

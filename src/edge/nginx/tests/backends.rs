@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 
 use futures::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 
 use super::peers::*;
@@ -119,6 +120,37 @@ async fn a_dead_backend_is_set_aside() {
 }
 
 #[tokio::test]
+async fn a_replaced_worker_sends_no_request_to_a_backend_that_was_removed_since() {
+    let rig = Rig::start().await;
+    let gone = http_backend("stranger").await;
+    let info = rig.listen("HTTP", 8000, gone).await;
+    let mut early = Vec::new();
+    for _ in 0..100 {
+        let mut connection = TcpStream::connect(rig.at(8000)).await.unwrap();
+        connection.write_all(b"GET / HTTP/1.0\r\n").await.unwrap();
+        early.push(connection);
+    }
+    // By this answer, the worker has accepted them all.
+    assert_eq!(fetch(rig.client.get(format!("http://{}/", rig.at(8000)))).await, "stranger / 0");
+    rig.create(rig.creation("TCP", 8001, Value::Null)).await;
+    rig.register(&info, http_backend("own").await, 10).await;
+    rig.deregister(&info, gone).await;
+
+    // No call waits for a replaced worker. With both backends, it would take turns.
+    let mut ticks = tokio::time::interval(Duration::from_millis(100));
+    let mut own_in_a_row = 0;
+    while own_in_a_row < 5 {
+        ticks.tick().await;
+        let mut connection = early.pop().expect("the removed backend still gets requests");
+        let mut response = String::new();
+        connection.write_all(b"Host: a.test\r\n\r\n").await.unwrap();
+        connection.read_to_string(&mut response).await.unwrap();
+        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+        own_in_a_row = if response.ends_with("own / 0") { own_in_a_row + 1 } else { 0 };
+    }
+}
+
+#[tokio::test]
 async fn a_udp_flow_leaves_a_removed_backend_that_stays_silent() {
     let rig = Rig::start().await;
     let silent = UdpSocket::bind("127.0.0.1:0").await.unwrap();
@@ -140,7 +172,7 @@ async fn a_udp_flow_leaves_a_removed_backend_that_stays_silent() {
         rig.deregister(&info, silent.local_addr().unwrap()).await;
     };
     tokio::join!(replace, eventually("an answer from the next backend", async || is_answered(&flow.0).await));
-    assert_eq!(rig.metric("reloads_total").await, 2);
+    assert_eq!(rig.metric("reloads_total").await, 0);
 }
 
 #[tokio::test]

@@ -58,6 +58,23 @@ async fn a_udp_port_gets_a_quarter_and_one_client_half_of_that() {
 }
 
 #[tokio::test]
+async fn two_flooded_udp_ports_leave_a_third_its_even_share() {
+    let rig = crowded().await;
+    let mut flood = Vec::new();
+    for port in [8003, 8000] {
+        rig.listen("UDP", port, udp_backend("flooded").await).await;
+        for client in 0..MAX_CONNECTIONS / 4 {
+            let flow = Flow::open_from(rig.subnet.node(client as u8), rig.at(port)).await;
+            assert_eq!(flow.ask().await, "flooded");
+            flood.push(flow);
+        }
+    }
+    Flow::open_from(rig.subnet.node(0), rig.at(8000)).await.0.send(b"one more").await.unwrap();
+    rig.await_refusals("UDP", 1).await;
+    rig.assert_others_are_served().await;
+}
+
+#[tokio::test]
 async fn a_tcp_or_http_port_gets_half_even_if_no_request_ever_ends() {
     for protocol in ["TCP", "HTTP"] {
         let rig = crowded().await;

@@ -198,3 +198,22 @@ async fn a_rule_without_backends_is_told_from_one_whose_backend_fails() {
     tokio::join!(rig.deregister(&bare, closed), rig.deregister(&rule, closed));
     assert_eq!(statuses().await, ["404", "503"]);
 }
+
+#[tokio::test]
+async fn a_renewed_file_is_served_without_a_call_and_a_broken_one_is_not() {
+    let rig = Rig::start().await;
+    let [old, new] = ["old", "new"].map(Authority::new);
+    let file = |id: &str| rig.dir.path().join(format!("{id}.pem"));
+    for id in ["a", "b"] {
+        let host = format!("{id}.test");
+        let (certificate, key) = old.issue(&host);
+        fs::write(file(id), certificate + &key).unwrap();
+        rig.route(rig.rule(&host, "/", Some(&json!({"mode": "unidirectional", "certId": id}))), id).await;
+    }
+    let (certificate, key) = new.issue("a.test");
+    fs::write(file("b"), &certificate).unwrap();
+    fs::write(file("a"), format!("\u{feff}{certificate}{key}")).unwrap();
+
+    eventually("the new certificate", async || rig.get_tls(new.client(), "a.test", "/").await == "a / 0").await;
+    assert_eq!(rig.get_tls(old.client(), "b.test", "/").await, "b / 0");
+}

@@ -1,6 +1,5 @@
 //! Restarts and crashes, of the driver and of nginx.
 
-use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
 use super::peers::{Connection, ask, tcp_backend};
@@ -92,10 +91,7 @@ async fn the_first_releases_data_folder_opens() {
     let mut rig = Rig::start().await;
     rig.stop().await;
     let backend = tcp_backend("a").await;
-    let state = include_str!("first_release_state.json").trim();
-    let state = state.replace("BALANCER", &rig.ip().to_string()).replace("BACKEND", &backend.to_string());
-    let checksum = hex::encode(Sha256::digest(&state));
-    fs::write(rig.file("state.json"), format!(r#"{{"version":1,"sha256":"{checksum}","state":{state}}}"#)).unwrap();
+    rig.save_state(include_str!("first_release_state.json"), backend);
 
     rig.launch().await.unwrap();
     assert_eq!(ask(rig.at(8000)).await.unwrap(), "a");
@@ -148,7 +144,7 @@ async fn damaged_state_is_an_error_and_stays_as_it_is() {
 async fn a_start_that_would_do_harm_is_refused() {
     let mut rig = serving().await;
     let second = Server::bind(&rig.args.server).await.unwrap();
-    let error = serve(second, rig.args.clone(), Limits::default(), async {}).await.unwrap_err();
+    let error = serve(second, rig.args.clone(), Limits::default(), launch_relay, async {}).await.unwrap_err();
     assert!(error.to_string().contains("another driver uses"));
 
     rig.stop().await;

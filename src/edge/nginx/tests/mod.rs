@@ -9,6 +9,7 @@ mod peers;
 mod protocol;
 mod reloads;
 mod stream;
+mod udp;
 
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
@@ -19,10 +20,13 @@ use anyhow::{Result, ensure};
 use berth_sandbox::{Subnet, Tools, wait_within};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
+use tokio::net::UnixListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::data_dir::DataDir;
 use super::process::Process;
 use super::{Args, Limits, serve};
 use crate::hooks::server::{Server, ServerArgs};
@@ -90,7 +94,7 @@ impl Rig {
         self.url = format!("http://{}", server.address()?);
         self.shutdown = CancellationToken::new();
         let shutdown = self.shutdown.clone().cancelled_owned();
-        self.task = Some(tokio::spawn(serve(server, self.args.clone(), self.limits.clone(), shutdown)));
+        self.task = Some(tokio::spawn(serve(server, self.args.clone(), self.limits.clone(), launch_relay, shutdown)));
         match self.client.get(format!("{}/healthz", self.url)).send().await {
             Ok(health) => {
                 health.error_for_status()?;
@@ -114,6 +118,14 @@ impl Rig {
 
     fn file(&self, name: &str) -> PathBuf {
         self.args.data_dir.join(name)
+    }
+
+    /// Writes a state that a release saved, with this driver's balancer and `backend` filled in.
+    fn save_state(&self, state: &str, backend: SocketAddr) {
+        let state = state.trim().replace("BALANCER", &self.ip().to_string()).replace("BACKEND", &backend.to_string());
+        let checksum = hex::encode(Sha256::digest(&state));
+        fs::write(self.file("state.json"), format!(r#"{{"version":1,"sha256":"{checksum}","state":{state}}}"#))
+            .unwrap();
     }
 
     fn master(&self) -> Option<Process> {
@@ -202,6 +214,12 @@ impl Drop for Rig {
             [master].iter().chain(&workers).for_each(|process| process.signal(Signal::SIGKILL));
         }
     }
+}
+
+/// This program is not `berth`, so the relay is a task of the test. `tests/e2e/udp_relay.rs` has the process.
+fn launch_relay(dir: &DataDir) -> Result<()> {
+    tokio::spawn(super::udp::serve(UnixListener::bind(dir.relay_socket())?));
+    Ok(())
 }
 
 #[track_caller]

@@ -140,7 +140,7 @@ async fn a_port_that_keeps_changing_is_slowed_before_it_ends_anothers_connection
 }
 
 #[tokio::test]
-async fn an_old_worker_left_with_only_udp_flows_is_ended_at_once() {
+async fn a_udp_flow_keeps_no_old_worker() {
     let rig = Rig::start().await;
     rig.listen("TCP", 8000, tcp_backend("t").await).await;
     let info = rig.listen("UDP", 8000, udp_backend("u").await).await;

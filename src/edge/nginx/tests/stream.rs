@@ -146,7 +146,7 @@ async fn a_udp_flow_keeps_its_backend_across_reloads() {
     }
     assert_eq!(flows.iter().map(|(name, _)| name).collect::<BTreeSet<_>>().len(), 2);
     for port in 8001..8004 {
-        rig.create(rig.creation("UDP", port, Value::Null)).await;
+        rig.create(rig.creation("TCP", port, Value::Null)).await;
         flows.rotate_left(1);
         for (name, flow) in &flows {
             assert_eq!(flow.ask().await, *name);
