@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_actors::model::Protocol;
+use berth_actors::model::{ObjectRef, Protocol};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, NodeAddress, ServiceStatus, SessionAffinityConfig};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -13,8 +13,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, FamilyChoice, Labels, Object};
+use super::{Body, FamilyChoice, Labels, NODE_PORTS, Object, every_node};
 use crate::api::{IpFamily, LOAD_BALANCER_CLASS, is_for_berth};
+use crate::support::without_byte_order_mark;
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
     match name.unwrap_or("TCP") {
@@ -120,6 +121,11 @@ impl Body for Service {
     fn owned_ips(&self) -> Vec<IpAddr> {
         let published = self.ingress.iter().filter_map(|entry| entry.ip.as_ref());
         self.cluster_ips.iter().chain(&self.external_ips).chain(published).filter_map(|ip| ip.parse().ok()).collect()
+    }
+
+    fn referents(&self, _namespace: &str) -> Vec<ObjectRef> {
+        let is_unusual = self.ports.iter().filter_map(|port| port.node_port).any(|port| !NODE_PORTS.contains(&port));
+        Vec::from_iter(is_unusual.then(every_node))
     }
 
     fn is_stray(service: &Object<Self>) -> bool {
@@ -295,7 +301,8 @@ impl Body for Secret {
             data: Option<BTreeMap<String, ByteString>>,
         }
         let wire: Wire = serde_json::from_str(raw.get()).map_err(|_| "its data is not base64")?;
-        let text = |(key, ByteString(bytes))| Some((key, String::from_utf8(bytes).ok()?));
+        let text =
+            |(key, ByteString(bytes))| Some((key, without_byte_order_mark(str::from_utf8(&bytes).ok()?).to_owned()));
         Ok(Self(Arc::new(wire.data.into_iter().flatten().filter_map(text).collect())))
     }
 

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_actors::model::Protocol;
+use berth_actors::model::{ObjectRef, Protocol};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Body, Object};
+use super::{Body, NODES, Object};
 use crate::api::{READINESS_GATE, is_for_berth};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,6 +161,14 @@ impl Body for Pod {
         self.ips().filter_map(|ip| ip.parse().ok()).collect()
     }
 
+    /// Its node, while it has a host port there.
+    fn referents(&self, _namespace: &str) -> Vec<ObjectRef> {
+        match &self.node {
+            Some(node) if !self.has_ended && self.host_ports().next().is_some() => vec![NODES.object("", node)],
+            _ => Vec::new(),
+        }
+    }
+
     fn is_stray(pod: &Object<Self>) -> bool {
         pod.meta.has_stray_keys() || pod.get().is_some_and(|pod| pod.unknown_gate.is_some())
     }
@@ -169,6 +177,11 @@ impl Body for Pod {
 impl Pod {
     pub fn ips(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
         self.ip.iter().chain(&self.second_ip)
+    }
+
+    /// On the node's own network, Kubernetes makes each of its ports a host port.
+    pub fn host_ports(&self) -> impl Iterator<Item = u16> {
+        self.ports.iter().filter_map(|port| port.host_port)
     }
 
     pub fn named_port(&self, name: &str, protocol: Protocol) -> Option<u16> {

@@ -189,7 +189,9 @@ impl Client {
                 }
                 body.extend_from_slice(&chunk);
             }
-            Reply::parse(&body, credentials.token.as_deref()).map_err(failed)
+            let reply = Reply::parse(&body, credentials.token.as_deref());
+            // Some servers greet every GET, whatever its path.
+            reply.map_err(|why| if method == Method::GET { HookError::Missing(hook) } else { failed(why) })
         };
         tokio::time::timeout(timeout, exchange)
             .await

@@ -151,7 +151,7 @@ async fn a_token_and_a_ca_come_from_a_secret_and_reach_nothing_else() -> Result<
     cluster.driver.react_to("createLoadBalancer", Reaction::fail("refused"));
     cluster
         .apply([
-            secret("edge", json!({"token": "new-s3cret", "ca.crt": cert.pem()})),
+            secret("edge", json!({"token": "\u{feff}new-s3cret", "ca.crt": cert.pem()})),
             pod("web-1", "web", &[]).with(private),
         ])
         .await?;

@@ -20,6 +20,7 @@ mod neighbours;
 mod operating;
 mod pools;
 mod released;
+mod reserved_ports;
 mod service_driver;
 mod services;
 mod shared_lb;

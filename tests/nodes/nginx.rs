@@ -84,11 +84,6 @@ fn no_port_that_the_node_uses_is_granted() -> Result<()> {
         rig.apply([agent, samples::pod("host/app", "app", &ports)]).await?;
         rig.ready_pods("host", 2).await?;
         rig.nginx_pool("edge", json!({})).await?;
-        // A driver that has just started may miss Berth's first question.
-        wait_for("the driver's reserved ports", async || {
-            Ok(ensure!(rig.berth(&["history"]).await?.contains("the driver of pool edge cannot serve 8125")))
-        })
-        .await?;
         rig.apply([service("host/app", "edge", &ports)]).await?;
 
         let endpoints = rig.ready("host/service-app").await?;

@@ -1,19 +1,18 @@
 //! The pools that the driver or its provider cannot serve. Each refusal names the limit.
 
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
 
 use super::providers::{AddressRequest, Limit, NodePorts};
 use super::settings::service_name;
 use crate::api::{self, BalancerPoolSpec, IpFamily, ServiceSpec, TargetType};
+use crate::cluster::NODE_PORTS;
 
 /// Far more than this makes each write of the Service, and each sync of kube-proxy, slow.
 const MAX_DECLARED_PORTS: usize = 2000;
 /// They are copied into the log and into each `Balancer` object.
 const MAX_METADATA_BYTES: usize = 16 << 10;
 /// SSH, the API server and the kubelet.
-const NODES_OWN_PORTS: [u16; 3] = [22, 6443, 10250];
-const NODE_PORT_RANGE: RangeInclusive<u16> = 30000..=32767;
+const VITAL_PORTS: [u16; 3] = [22, 6443, 10250];
 
 fn require(holds: bool, refusal: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(refusal()) }
@@ -127,7 +126,7 @@ impl ServiceSpec {
         })?;
         let is_allowed =
             |number: &u16| (pool.ports.from..=pool.ports.to).contains(number) && !pool.ports.blocked.contains(number);
-        match NODES_OWN_PORTS.into_iter().chain(NODE_PORT_RANGE).find(is_allowed) {
+        match VITAL_PORTS.into_iter().chain(NODE_PORTS).find(is_allowed) {
             Some(number) => Err(format!(
                 "provider {provider} would take port {number} from every node; narrow ports, or add it to ports.blocked"
             )),

@@ -16,6 +16,7 @@ use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Proble
 use crate::capabilities::Reference;
 use crate::capabilities::instance::is_missing;
 use crate::cluster::{self, FamilyChoice, Labels, Meta, Object, selects};
+use crate::doors::reserved_ports;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
 
@@ -97,6 +98,7 @@ pub fn usable<'a>(reader: &Reader<'a>, name: &str, namespace: &str) -> Result<&'
     } else if pool.meta.terminating && reader.recorded_pool(name).is_none() {
         return Err((&berth_actors::model::Reason::PoolDeleting).into());
     }
+    reserved_ports::check_answered(reader, pool)?;
     Ok(spec)
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use berth_actors::model::{Balancer, ObjectRef, Pool};
 
 use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, DriverSpec, Problem};
-use crate::cluster::{ApiError, POOLS};
+use crate::cluster::{self, ApiError, Object, POOLS};
 use crate::doors::berth::existing::refuse_taken;
 use crate::doors::pool::check;
+use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::status::{PENDING, Writer};
 use crate::reconcile::{report, usage};
@@ -19,7 +20,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let read = |reader: &Reader| {
         let found = reader.pools().get(object)?;
         let problem = match check(reader, found) {
-            Ok(spec) => refuse_taken(reader, &found.meta, &mut spec.clone()),
+            Ok(spec) => refuse_taken(reader, &found.meta, &mut spec.clone()).or_else(|| unanswered(reader, found)),
             Err(problem) => Some(problem),
         };
         Some((found.clone(), problem))
@@ -59,6 +60,10 @@ fn undecided_ranges(spec: &BalancerPoolSpec) -> Option<Condition> {
     }
     let message = format!("{}. Until then, open ports stay open and no new one opens", service.doubt_of_ranges()?);
     Some(Condition::new("SourceRangesTrusted", false, "Undecided", message))
+}
+
+fn unanswered(reader: &Reader, pool: &Object<cluster::Pool>) -> Option<Problem> {
+    reserved_ports::check_answered(reader, pool).err().filter(|problem| problem.reason != PENDING)
 }
 
 /// A failing removal shows here, since the claim that it was for may be gone with its namespace.

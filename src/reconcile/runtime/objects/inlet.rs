@@ -44,6 +44,11 @@ impl Inlet {
         self.send(Message::Reconsider(subject));
     }
 
+    /// Also has the subjects run again that read this one.
+    pub fn reconsider_with_readers(&self, subject: ObjectRef) {
+        self.send(Message::Recorded(Key::Object(subject)));
+    }
+
     /// Has the subjects run again that read what `commit` changed.
     pub fn recorded(&self, commit: &Commit) {
         match &commit.state {
