@@ -257,6 +257,11 @@ spec:
         object.spec.type != 'LoadBalancer' || variables.ids.all(key, !(key in variables.changed) &&
         (key in variables.after || !(key in variables.before) || !('berth.dev/claim' in variables.after)))
       message: Berth chooses the load balancer of this Service; to move it, change its pool or drain its balancer
+    # Without that annotation, the next edit would not be guarded.
+    - expression: >-
+        !variables.ids.exists(key, key in variables.after) ||
+        'berth.dev/claim' in variables.after && !('berth.dev/claim' in variables.changed)
+      message: berth.dev/claim must stay as it is while the Service names a shared load balancer; to leave, remove its claim
     - expression: >-
         object.spec.type != 'LoadBalancer' || !variables.ids.exists(key, key in variables.after) ||
         oldObject.spec.type == 'LoadBalancer' && (object.spec.ports == oldObject.spec.ports ||

@@ -23,16 +23,14 @@ impl State {
     pub fn of(stream: &Stream, world: &World) -> Option<Self> {
         match stream {
             Stream::System => None,
-            Stream::Pool(name) => Some(Self::Pool(get_or_new(&world.pools, name))),
+            Stream::Pool(name) => Some(Self::Pool(world.pool_or_new(name))),
             Stream::Balancer(name) => Some(Self::Balancer(get_or_new(&world.balancers, name))),
         }
     }
 
     pub fn store_in(&self, world: &mut World) {
         match self {
-            Self::Pool(pool) => {
-                store(&mut world.pools, pool);
-            }
+            Self::Pool(pool) => world.store_pool(pool),
             Self::Balancer(balancer) => {
                 store(&mut world.balancers, balancer);
             }

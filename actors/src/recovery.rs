@@ -92,7 +92,7 @@ pub fn take_over(world: &mut World, batch: &mut Batch, tool: &str, copies: BTree
 }
 
 fn record_in_pool(world: &mut World, batch: &mut Batch, name: &Name, input: PoolEvent, cause: Option<Seq>) {
-    let mut pool = get_or_new(&world.pools, name);
+    let mut pool = world.pool_or_new(name);
     batch.run(Arc::make_mut(&mut pool), input, cause);
     State::Pool(pool).store_in(world);
 }

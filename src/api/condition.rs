@@ -4,7 +4,7 @@ use berth_actors::runtime::now;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::format_time;
+use super::{format_time, without_strangers};
 
 /// Keeps users' and drivers' text from filling a status or an Event.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -88,6 +88,11 @@ impl Problem {
 
     pub fn failed(balancer: &str, op: &Op, failure: &Failure) -> Self {
         Self::new(DRIVER_FAILING, format!("{balancer}: {op} failed: {}", failure.message))
+    }
+
+    /// As the readers of `namespace` may see it.
+    pub fn told_in(self, namespace: &str) -> Self {
+        Self { message: without_strangers(&self.message, namespace), ..self }
     }
 
     pub fn condition(&self, kind: &str) -> Condition {

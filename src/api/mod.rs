@@ -13,6 +13,7 @@ mod json;
 mod listener;
 mod pool;
 mod service;
+mod strangers;
 
 pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus};
 pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
@@ -29,6 +30,7 @@ pub use pool::{
     Rules, Sharing, TargetType,
 };
 pub use service::{Provider, ServiceSpec};
+pub use strangers::without_strangers;
 
 /// On a Service or Pod: the pool to claim ports from, or several with commas between.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_actors::model::balancer::Grant;
+use berth_actors::model::balancer::{Grant, Listener};
 use berth_actors::model::{Millis, Name};
 
 use crate::cluster::Meta;
@@ -31,6 +31,12 @@ pub const REPAIR_ANNOTATION: &str = "berth.dev/repair";
 /// Whether a listing has found the listener missing, after the grant was confirmed.
 pub fn is_lost(grant: &Grant) -> bool {
     grant.serving.is_some() && grant.handle.is_none()
+}
+
+/// Whether the cloud's controller has lost the listener, or is late in making it.
+pub fn needs_repair(listener: &Listener) -> bool {
+    let is_late = listener.grant.awaited && listener.failure.as_ref().is_some_and(|failure| !failure.is_running());
+    is_late || is_lost(&listener.grant)
 }
 
 /// How long ago the Service asked for this grant's listener, if it did.

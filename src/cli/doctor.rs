@@ -17,6 +17,7 @@ use crate::api::DRIVER_FAILING;
 use crate::cluster::watch::Watch;
 use crate::cluster::{self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, Object, POOLS, Resource, Table, connect};
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
+use crate::controller::wanted_apis::{self, WantedApis};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
 use crate::history::{own_peers, own_problems};
@@ -138,7 +139,7 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
 
 async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster: String) -> Result<()> {
     let namespace = args.cluster.namespace(&kube);
-    let chosen = apis::choose(&kube, &args.cluster.apis).await;
+    let chosen = wanted_apis::installed(&kube, &WantedApis::by_flags(&args)?).await.and_then(wanted_apis::at_least_one);
     let served = chosen.as_ref().cloned().unwrap_or_default();
     let names: Vec<_> = served.iter().map(Api::to_string).collect();
     checks.report("CRDs", chosen.map(|_| format!("installed for {}", names.join(", "))))?;
@@ -167,7 +168,15 @@ async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster:
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
     let metrics = Metrics::new();
-    let (catalogue, _) = connect_drivers(cluster, &kube, &shared, doors.for_drivers, &Fence::open(), metrics.clone());
+    let (catalogue, _) = connect_drivers(
+        cluster,
+        &Default::default(),
+        &kube,
+        &shared,
+        doors.for_drivers,
+        &Fence::open(),
+        metrics.clone(),
+    );
     let registry = Registry::new(catalogue.clone(), Fence::open(), metrics, None, None);
     let pool_checks = pools.iter().map(|pool| check_pool(&shared, &catalogue, &registry, pool));
     let outcomes = futures::future::join_all(pool_checks).await;

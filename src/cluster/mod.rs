@@ -2,6 +2,7 @@
 
 mod claim;
 mod client;
+mod containers;
 mod error;
 mod failing_watches;
 mod family;
@@ -24,6 +25,7 @@ mod write;
 
 pub use claim::PortClaim;
 pub use client::{Kube, connect};
+pub use containers::PortRole;
 pub use error::ApiError;
 pub use failing_watches::FailingWatches;
 pub use family::FamilyChoice;

@@ -7,6 +7,7 @@ use berth_actors::model::{ObjectRef, Protocol};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::containers::{self, Container, ContainerPort};
 use super::{Body, NODES, Object};
 use crate::api::{READINESS_GATE, is_for_berth};
 
@@ -39,22 +40,6 @@ pub enum Gate {
     Open,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ContainerPort {
-    pub name: Option<Box<str>>,
-    pub container_port: u16,
-    pub host_port: Option<u16>,
-    protocol: Option<Box<str>>,
-}
-
-impl ContainerPort {
-    /// The error is the name of a protocol that Berth does not balance.
-    pub fn protocol(&self) -> Result<Protocol, &str> {
-        super::kinds::protocol(self.protocol.as_deref())
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
@@ -63,13 +48,6 @@ pub struct Spec {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
     readiness_gates: Vec<ReadinessGate>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    ports: Vec<ContainerPort>,
-    restart_policy: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +87,7 @@ impl Body for Pod {
     type Spec = Spec;
     type Status = Status;
 
-    fn project(spec: Option<Spec>, status: Option<Status>, _: &RawValue) -> Result<Self, String> {
+    fn project(spec: Option<Spec>, status: Option<Status>, raw: &RawValue) -> Result<Self, String> {
         let spec = spec.unwrap_or_default();
         let status = status.unwrap_or_default();
         let find = |kind: &str| status.conditions.iter().find(|condition| condition.kind == kind);
@@ -133,7 +111,6 @@ impl Body for Pod {
         let unknown_gate = gates.clone().find(|kind| *kind != READINESS_GATE && is_for_berth(kind)).map(Box::from);
         let are_other_gates_open = gates.all(|kind| kind == READINESS_GATE || holds(kind));
         let is_ready = holds("Ready") || gate != Gate::NotListed && containers_ready && !is_lost;
-        let sidecars = spec.init_containers.into_iter().filter(|init| init.restart_policy.as_deref() == Some("Always"));
         Ok(Self {
             can_serve: is_ready && are_other_gates_open,
             are_other_gates_open,
@@ -141,7 +118,7 @@ impl Body for Pod {
             second_ip: status.pod_ips.into_iter().nth(1).map(|second| second.ip),
             node: spec.node_name,
             is_on_host_network: spec.host_network,
-            ports: spec.containers.into_iter().chain(sidecars).flat_map(|container| container.ports).collect(),
+            ports: containers::ports_of(spec.containers, spec.init_containers, raw),
             is_running: status.phase == "Running",
             has_ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             containers_ready,

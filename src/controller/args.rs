@@ -23,7 +23,7 @@ pub struct ClusterArgs {
     #[arg(long, env = "BERTH_NAMESPACE", value_name = "NAME")]
     pub namespace: Option<String>,
 
-    /// The APIs to serve; what the log holds of others is left as it is [default: those whose CRDs are installed, but for gateway]
+    /// The APIs to serve; what the log holds of others is left as it is [default: pools, those that other flags are for, and those that the log holds]
     #[arg(long, env = "BERTH_APIS", value_name = "API", value_delimiter = ',')]
     pub apis: Vec<Api>,
 }
@@ -96,7 +96,7 @@ pub struct Args {
     pub lbcf: crate::doors::lbcf::Args,
 
     #[command(flatten)]
-    _ignored: super::go_flags::Ignored,
+    pub(super) ignored: super::go_flags::Ignored,
 }
 
 impl Args {

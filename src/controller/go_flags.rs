@@ -22,12 +22,18 @@ const IGNORED_VALUES: [&str; 13] = [
 const IGNORED_SWITCHES: [&str; 6] =
     ["logtostderr", "alsologtostderr", "skip_headers", "skip_log_headers", "add_dir_header", "one_output"];
 
+/// Of these, clb-controller had none.
+const LBCFS_OWN: [&str; 4] = ["server-crt", "server-key", "client-qps", "client-burst"];
+
 #[derive(Clone, Debug)]
-pub struct Ignored;
+pub struct Ignored {
+    /// Whether the command line was LBCF's.
+    pub has_lbcfs_own: bool,
+}
 
 impl clap::FromArgMatches for Ignored {
-    fn from_arg_matches(_: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self)
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self { has_lbcfs_own: LBCFS_OWN.iter().any(|name| matches.contains_id(name)) })
     }
 
     fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {

@@ -20,6 +20,7 @@ mod start;
 mod takeover;
 mod tasks;
 mod upkeep;
+pub(crate) mod wanted_apis;
 mod watchdog;
 mod wiring;
 

@@ -11,7 +11,6 @@ use futures::future::{FusedFuture, FutureExt};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::apis;
 use super::args::Args;
 use super::connection::Connection;
 use super::diagnosis::LiveDiagnosis;
@@ -20,6 +19,7 @@ use super::leading::{self, Leadership, Warm};
 use super::standby::{Peering, Versions};
 use super::start::{Store, Turn};
 use super::tasks::Tasks;
+use super::wanted_apis;
 use super::wiring::{Parts, Watches};
 use crate::cluster::Fence;
 use crate::cluster::lease::{Lease, Note, Taken};
@@ -90,15 +90,14 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     let listener = bind(args.clb.listen(args.listen), "--listen").await?;
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = history::Server::bind(&args.history).await?;
-    let connection = Connection::establish(&args).await?;
+    let (connection, store) = Connection::establish(&args, &args.data_dir).await?;
     let peering = Peering::bind(&args.standby, &connection.kube, &connection.cluster).await?;
     if let Some(peering) = &peering {
         health.peer_status.get_or_init(|| peering.status());
     }
-    let store = connection.open(&args.data_dir).await?;
     // Also while waiting for the Lease, since the folder is locked by then.
     let history = serve_history(history, &args, &connection, &store, &health);
-    start_again_for_next_api(&args, &connection, start_again, &mut tasks);
+    start_again_for_other_apis(&args, &connection, start_again, &mut tasks);
 
     let namespace = &connection.shared.settings.namespace;
     let leader = peering.as_ref().map_or_else(host_name, Peering::name);
@@ -153,14 +152,15 @@ fn serve_history(
     spawn_vital(async move { server.serve(&data_dir, log, view, Some(Arc::new(diagnosis))).await })
 }
 
-fn start_again_for_next_api(args: &Args, connection: &Connection, start_again: CancellationToken, tasks: &mut Tasks) {
+fn start_again_for_other_apis(args: &Args, connection: &Connection, start_again: CancellationToken, tasks: &mut Tasks) {
     let kube = connection.kube.clone();
     let served = connection.apis.clone();
-    let args = args.clone();
+    let shared = connection.shared.clone();
+    let wanted = connection.wanted.clone();
+    let clb = args.clb.clone();
     tasks.spawn(async move {
-        let namespace = args.cluster.namespace(&kube);
-        let api = apis::next_to_serve(&kube, &namespace, &args.cluster.apis, &args.clb, &served).await;
-        tracing::info!("the {api} API can now be served; starting again");
+        let change = wanted_apis::next_change(&kube, &shared, wanted, &clb, &served).await;
+        tracing::info!("{change}; starting again");
         start_again.cancel();
         std::future::pending().await
     });
@@ -194,10 +194,9 @@ async fn wait_for_lease(
 
 async fn dry_run(args: Args) -> Result<()> {
     let mut migration = Migration::load(&args.shared_lb)?;
-    let connection = Connection::establish(&args).await?;
     let data_dir = args.data_dir.clone();
     let dry_run = Arc::new(blocking(move || DryRun::new(&data_dir)).await??);
-    let store = connection.open(dry_run.data_dir()).await?;
+    let (connection, store) = Connection::establish(&args, dry_run.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
     let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };
     let copies = connection.copies(&store).await?;

@@ -61,7 +61,7 @@ impl Parts {
         dry_run: Option<Arc<DryRun>>,
     ) -> Self {
         let (catalogue, requests) =
-            connect_drivers(cluster, &kube, &shared, doors.for_drivers, &fence, metrics.clone());
+            connect_drivers(cluster, &journal.world(), &kube, &shared, doors.for_drivers, &fence, metrics.clone());
         let inventory_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
         let driver = Arc::new(Registry::new(
             catalogue.clone(),

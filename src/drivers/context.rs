@@ -39,6 +39,9 @@ pub trait DriverContext: Send + Sync + 'static {
     /// Every balancer in the log, by name.
     fn balancers(&self) -> Vec<Arc<Balancer>>;
 
+    /// Whether the log already had the balancer, and not its handle, when this Berth began to lead.
+    fn was_being_created_at_start(&self, balancer: &Balancer) -> bool;
+
     /// Asks for a listing of the balancer, since the driver knows something that the log does not.
     fn list_again(&self, balancer: &Name);
 

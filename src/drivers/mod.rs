@@ -12,6 +12,7 @@ mod fake;
 pub mod huawei;
 mod lbcf;
 mod service;
+mod taking_back;
 pub mod tencent;
 mod webhook;
 

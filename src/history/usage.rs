@@ -1,6 +1,5 @@
 //! How full a pool is. Its status, the metrics, the commands and the console all show this.
 
-use berth_actors::model::balancer::Origin;
 use berth_actors::model::{Balancer, Pool};
 
 pub(crate) struct Usage {
@@ -14,7 +13,7 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub fn of<'a>(pool: &Pool, balancers: impl IntoIterator<Item = &'a Balancer>) -> Self {
-        let created = pool.balancers.values().filter(|listed| matches!(listed.origin, Origin::Created { .. })).count();
+        let created = pool.balancers.values().filter(|listed| listed.origin.record_id().is_some()).count();
         let creatable = pool.spec.create_max.unwrap_or(0).saturating_sub(created as u32);
         let mut used = 0;
         let mut free = u64::from(creatable) * u64::from(pool.spec.rules.max_listeners);

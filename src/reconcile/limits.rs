@@ -164,11 +164,17 @@ mod tests {
                 outdated: true,
                 unenforced: vec![odd()],
                 adopted: true,
+                awaited: false,
                 granted: time,
                 serving: Some(time),
                 released: Some(time),
                 desired,
-                placement: Placement { address: Some(odd()), pools: vec![odd().into(); 4], stay: true },
+                placement: Placement {
+                    address: Some(odd()),
+                    pools: vec![odd().into(); 4],
+                    stay: true,
+                    class: Some(odd().into()),
+                },
                 chosen: Some(port),
             };
             (grant.desired.wanted.clone(), Arc::new(grant))

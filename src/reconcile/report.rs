@@ -8,7 +8,7 @@ use berth_actors::model::pool::{PoolClaim, Reservation};
 use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Request, budget};
 use berth_actors::runtime::View;
 
-use crate::api::{Condition, Endpoint, Problem};
+use crate::api::{Condition, Endpoint, Problem, without_strangers};
 use crate::reconcile::limits;
 use crate::reconcile::status::PENDING;
 
@@ -40,13 +40,16 @@ impl Report {
             let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
             let known = known.filter(|known| known.request.asks_the_same(request));
             let known = known.ok_or_else(|| pending("it has yet to be recorded"))?;
-            readiness(&known, request, &balancers)?;
+            readiness(&known, request, &balancers).map_err(|problem| problem.told_in(claim.namespace()))?;
             warnings.extend(waiting(&known).map(|problem| problem.condition(MOVED)));
             Ok(())
         });
         warnings.extend(unenforced(&balancers, claim));
         warnings.extend(too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim)));
         warnings.extend(failing_balancer(&balancers, claim));
+        for warning in &mut warnings {
+            warning.message = without_strangers(&warning.message, claim.namespace());
+        }
         let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
         let leaving = leaving(&balancers, claim, asked.ok());
         Self { claim: claim.clone(), endpoints, ready, warnings, balancers, leaving }
@@ -91,9 +94,11 @@ impl Report {
         self.ready.as_ref().is_err_and(|problem| problem.reason == PENDING)
     }
 
-    /// The balancers that it has endpoints on.
+    /// The balancers that it has endpoints on, less those where a cloud has yet to make some of its listeners.
     pub fn serving_balancers(&self) -> BTreeSet<Name> {
-        self.endpoints.iter().map(|endpoint| Name::from(endpoint.balancer.as_str())).collect()
+        let complete = self.balancers.iter().filter(|balancer| !balancer.awaits_listeners_of(&self.claim));
+        let names = complete.map(|balancer| balancer.name.clone());
+        names.filter(|name| self.endpoints.iter().any(|endpoint| endpoint.balancer == **name)).collect()
     }
 }
 
@@ -232,6 +237,7 @@ fn reservation_state(balancers: &[Arc<Balancer>], reservation: &Reservation) -> 
         _ => Err(own_problem()
             .or_else(|| balancer_problem(balancer))
             .or_else(|| lost_listener(balancer, claim))
+            .or_else(|| awaited_listener(balancer, claim))
             .unwrap_or_else(|| pending(format!("{}: setting up its listeners", balancer.name)))),
     }
 }
@@ -248,6 +254,11 @@ fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
         let message = format!("{}: the driver has lost a listener, and Berth is making it again", balancer.name);
         Problem::new(LISTENER_LOST, message)
     })
+}
+
+fn awaited_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
+    let message = || format!("{}: the cloud's controller has yet to make its listeners", balancer.name);
+    balancer.awaits_listeners_of(claim).then(|| pending(message()))
 }
 
 /// In the order in which the claim lists its ports.

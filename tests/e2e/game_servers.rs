@@ -52,7 +52,7 @@ async fn a_hundred_pods_keep_their_ports_when_all_are_replaced() -> Result<()> {
             ingress("arena", "edge", json!({"statefulset": {"tcp": [range]}})),
         ])
         .await?;
-    says(&cluster, "arena", "Normal", "").await?;
+    says(&cluster, "arena", "Abnormal", "no StatefulSet").await?;
 
     // The stand-in kubelet serves only declared ports, and all pods have one template.
     let ports: Vec<_> =
@@ -62,6 +62,7 @@ async fn a_hundred_pods_keep_their_ports_when_all_are_replaced() -> Result<()> {
     let set = workload("StatefulSet", "arena", PODS.into(), &ports.iter().map(String::as_str).collect::<Vec<_>>());
     cluster.apply([set.with(json!({"spec": {"template": template}}))]).await?;
     let (ips, before) = ready_pods(&cluster, &BTreeSet::new()).await?;
+    says(&cluster, "arena", "Normal", "").await?;
     each_answers_on_its_own_ports(&cluster, &before).await?;
 
     cluster.delete("pods", "").await?;

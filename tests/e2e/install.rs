@@ -65,6 +65,12 @@ async fn the_chart_installs_upgrades_and_uninstalls_in_a_restricted_namespace() 
     let crds = names("crds").await?;
     assert_eq!(crds.lines().count(), berth(&["crds"]).await?.matches("kind: CustomResourceDefinition").count());
 
+    let installed: Value = serde_json::from_str(&plane.kubectl(&["get", "crds", "-o", "json"], "").await?)?;
+    for annotations in items(&installed["items"]).map(|crd| &crd["metadata"]["annotations"]) {
+        assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
+        assert_eq!(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    }
+
     run("upgrade", &["--reset-values"]).await?;
     assert!(!plane.kubectl(&["get", "clusterrole", "berth", "-o", "json"], "").await?.contains("lbcf"));
     run("uninstall", &[]).await?;

@@ -102,11 +102,11 @@ async fn a_namespace_goes_although_its_clean_up_fails() -> Result<()> {
 
     let exact = |name, port| service(name, "edge", &[port]).with(annotated(json!({"berth.dev/exact-ports": "true"})));
     cluster.apply([exact("a", "8000"), exact("b", "9000")]).await?;
-    cluster.shows("portclaims", "service-a", "PortTaken", "service/team/web").await?;
+    cluster.shows("portclaims", "service-a", "PortTaken", "an object of another namespace").await?;
     cluster.operate(&["abandon", "edge-1", "--port", "8000"]).await?;
     cluster.ready_on("service-a", &[8000]).await?;
     assert!(cluster.ask(&["history", "--port", "8000"]).await?.contains("abandon"));
-    cluster.shows("portclaims", "service-b", "PortTaken", "service/team/web").await?;
+    cluster.shows("portclaims", "service-b", "PortTaken", "an object of another namespace").await?;
     cluster.driver.heal();
     cluster.ready_on("service-b", &[9000]).await?;
     cluster.finish().await

@@ -59,7 +59,8 @@ fn placement_size(placement: &Placement) -> usize {
         return 0;
     }
     let pools: usize = placement.pools.iter().map(|pool| text_size(pool) + 3).sum();
-    PART_BYTES + pools + placement.address.as_deref().map_or(0, text_size)
+    let class = placement.class.as_deref().map_or(0, |class| text_size(class) + 11);
+    PART_BYTES + pools + class + placement.address.as_deref().map_or(0, text_size)
 }
 
 fn owner_size(owner: &Owner) -> usize {

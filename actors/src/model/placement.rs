@@ -14,6 +14,8 @@ pub struct Placement {
     pub pools: Vec<Name>,
     /// No drain may move it yet.
     pub stay: bool,
+    /// The class by which a Gateway came to its pool. It stays there for as long as it names that class.
+    pub class: Option<Name>,
 }
 
 impl Placement {

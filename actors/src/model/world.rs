@@ -4,6 +4,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+use super::pool::Retained;
 use super::{
     Balancer, Event, KnownProblem, LeftCooldowns, Machine, Meta, Millis, Name, ObjectRef, Pool, ProblemKey, RecordMark,
     Seq, SystemEvent,
@@ -21,6 +22,8 @@ pub struct World {
     pub rules: u32,
     pub pools: BTreeMap<Name, Arc<Pool>>,
     pub balancers: BTreeMap<Name, Arc<Balancer>>,
+    /// What the deletion of each pool that is gone left running.
+    pub retained: BTreeMap<Name, Vec<Retained>>,
     /// The problems that have begun and not ended.
     pub problems: OrdMap<ProblemKey, Arc<KnownProblem>>,
     /// By `BackendRecord`.
@@ -36,8 +39,32 @@ impl World {
         self.left_cooldowns.apply(event, meta);
         match event {
             Event::System(event) => self.apply_system(event),
-            Event::Pool(name, event) => apply_to(&mut self.pools, name, event, meta),
+            Event::Pool(name, event) => {
+                let mut pool = self.pools.remove(name).unwrap_or_else(|| self.pool_or_new(name));
+                Arc::make_mut(&mut pool).apply(event, meta);
+                self.store_pool(&pool);
+            }
             Event::Balancer(name, event) => apply_to(&mut self.balancers, name, event, meta),
+        }
+    }
+
+    /// A pool that does not exist yet has only what its namesakes retained.
+    pub(crate) fn pool_or_new(&self, name: &Name) -> Arc<Pool> {
+        self.pools.get(name).cloned().unwrap_or_else(|| {
+            let retained = self.retained.get(name).cloned().unwrap_or_default();
+            Arc::new(Pool { retained, ..Pool::new(name.clone()) })
+        })
+    }
+
+    pub(crate) fn store_pool(&mut self, pool: &Arc<Pool>) {
+        self.retained.remove(&pool.name);
+        if pool.exists() {
+            self.pools.insert(pool.name.clone(), pool.clone());
+            return;
+        }
+        self.pools.remove(&pool.name);
+        if !pool.retained.is_empty() {
+            self.retained.insert(pool.name.clone(), pool.retained.clone());
         }
     }
 

@@ -143,7 +143,9 @@ impl Routing<'_> {
         let reservation = router.pools.get(pool)?.claims.get(claim)?.reservation.as_ref()?;
         let balancer = router.balancers.get(&reservation.balancer)?;
         let is_announced = router.announced.get(claim).is_some_and(|names| names.contains(&balancer.name));
-        if !reservation.granted || !is_announced || !balancer.is_serving(claim) {
+        // A Service that is rewritten in place has to leave its old balancer before the new listeners can come.
+        if !reservation.granted || !is_announced || !(balancer.is_serving(claim) || balancer.awaits_listeners_of(claim))
+        {
             return None;
         }
         let backends = self.desired?.backends_in(pool);

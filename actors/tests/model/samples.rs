@@ -200,6 +200,7 @@ pub fn copy() -> BalancerCopy {
         outdated: true,
         unenforced: vec!["scheduler".into()],
         adopted: false,
+        awaited: false,
         granted: 21,
         serving: Some(22),
         released: Some(23),

@@ -25,7 +25,7 @@ pub fn ranges() -> SourceRanges {
 }
 
 fn placement() -> Placement {
-    Placement { address: Some("address".into()), pools: vec![POOL.into(), "other".into()], stay: true }
+    Placement { address: Some("address".into()), pools: vec![POOL.into(), "other".into()], stay: true, class: None }
 }
 
 fn numbers() -> NumbersByPort {

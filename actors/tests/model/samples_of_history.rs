@@ -76,6 +76,8 @@ fn pool_events() -> Vec<PoolEvent> {
         E::GivenBack { claim: claim(), balancer: balancer(), reason: Reason::OtherPool { pool: "other".into() } },
         E::Waiting { claim: claim(), reason: Reason::Comparing },
         E::OldPlaceAmended { claim: claim(), balancer: balancer() },
+        E::Retained { balancer: balancer(), id: "id".into() },
+        E::Added { balancer: balancer(), origin: berth_actors::model::balancer::Origin::Retained { id: "id".into() } },
     ];
     let causes = [MoveCause::Drain(seen()), MoveCause::Address("address".into()), MoveCause::Edit(Reason::Releasing)];
     events.extend(causes.map(|cause| E::MoveNeeded { claim: claim(), from: balancer(), cause, since: 7 }));

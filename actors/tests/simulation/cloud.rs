@@ -70,7 +70,7 @@ pub fn handle_of(id: &str) -> Attributes {
 
 pub fn device_id(balancer: &Balancer) -> &str {
     match &balancer.spec.origin {
-        Origin::Created { id } => id,
+        Origin::Created { id } | Origin::Retained { id } => id,
         Origin::Existing { handle } => &handle["id"],
     }
 }

@@ -144,6 +144,7 @@ impl Claim {
                 address,
                 pools: if self.is_in_both { pools.clone() } else { Vec::new() },
                 stay: self.stays,
+                class: None,
             };
             (pool.clone(), Arc::new(Request { placement, ..Request::clone(request) }))
         };

@@ -194,6 +194,14 @@ lbcf:
   - patch
   - delete
 - apiGroups:
+  - apps
+  resourceNames:
+  - lbcf-controller
+  resources:
+  - deployments
+  verbs:
+  - get
+- apiGroups:
   - lbcf.tkestack.io
   resources:
   - loadbalancerdrivers/status
@@ -323,6 +331,14 @@ lbcf-old:
   - create
   - patch
   - delete
+- apiGroups:
+  - apps
+  resourceNames:
+  - lbcf-controller
+  resources:
+  - deployments
+  verbs:
+  - get
 - apiGroups:
   - lbcf.tke.cloud.tencent.com
   resources:

@@ -113,7 +113,7 @@ impl BalancerStatus {
             pool: spec.pool_name().to_owned(),
             address: copy.address.clone(),
             handle: copy.handle.as_deref().cloned(),
-            record_id: if let Origin::Created { id } = &spec.origin { Some(id.clone()) } else { None },
+            record_id: spec.origin.record_id().map(str::to_owned),
             grants: copy.grants.iter().map(GrantStatus::new).collect(),
             cooling: copy.cooling.iter().map(CoolingStatus::new).collect(),
             settings: BalancerSettings {

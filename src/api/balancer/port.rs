@@ -85,6 +85,9 @@ pub struct PlacementStatus {
     /// Whether a drain has to leave it for now.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stay: bool,
+    /// The GatewayClass by which a Gateway came to this pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
     /// The number that its pools agreed on, or that it wanted to keep in a move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u16>,
@@ -118,6 +121,9 @@ pub struct GrantStatus {
     /// Whether another tool made the listener.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
+    /// Whether the cloud's own controller has yet to make the listener.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaited: bool,
     /// When the port was granted.
     pub granted: String,
     /// When its listener was confirmed.
@@ -227,6 +233,7 @@ impl GrantStatus {
                 address: grant.placement.address.clone(),
                 pools: grant.placement.pools.iter().map(ToString::to_string).collect(),
                 stay: grant.placement.stay,
+                class: grant.placement.class.as_deref().map(str::to_owned),
                 number: grant.chosen,
             },
             record_id: grant.id.clone(),
@@ -234,6 +241,7 @@ impl GrantStatus {
             outdated: grant.outdated,
             unenforced: grant.unenforced.clone(),
             adopted: grant.adopted,
+            awaited: grant.awaited,
             granted: format_time(grant.granted),
             serving: grant.serving.map(format_time),
             released: grant.released.map(format_time),
@@ -246,8 +254,13 @@ impl GrantStatus {
         let claim = object(&self.port.claim)?;
         let LiftedPort { desired, mut placement, mut chosen } = self.port.parse(&claim)?;
         if !is_default(&self.placement) {
-            let PlacementStatus { address, pools, stay, number } = self.placement.clone();
-            placement = Placement { address, pools: pools.into_iter().map(Name::from).collect(), stay };
+            let PlacementStatus { address, pools, stay, class, number } = self.placement.clone();
+            placement = Placement {
+                address,
+                pools: pools.into_iter().map(Name::from).collect(),
+                stay,
+                class: class.map(Name::from),
+            };
             chosen = number;
         }
         let key = desired.at(self.port.external_port);
@@ -262,6 +275,7 @@ impl GrantStatus {
             outdated: self.outdated,
             unenforced: self.unenforced.clone(),
             adopted: self.adopted,
+            awaited: self.awaited,
             granted: parse_time(&self.granted)?,
             serving: self.serving.as_deref().map(parse_time).transpose()?,
             released: self.released.as_deref().map(parse_time).transpose()?,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use berth_actors::model::World;
+
 use super::context::Context;
 use super::lbcf::GroupContext;
 use super::requests::{self, Requests};
@@ -15,6 +17,7 @@ use crate::reconcile::objects::Shared;
 /// The drivers' requests wait until [`Requests::serve`], and are dropped if nobody keeps them.
 pub fn connect_drivers(
     cluster_id: String,
+    at_start: &World,
     kube: &Kube,
     shared: &Arc<Shared>,
     DriverLookups { lbcf, clb_keys }: DriverLookups,
@@ -35,8 +38,17 @@ pub fn connect_drivers(
         }),
     };
     let lbcf = lbcf.into_iter().map(lbcf_group).collect();
-    let context =
-        Context { cluster_id, kube: kube.clone(), shared: shared.clone(), clb_keys, fence: fence.clone(), requester };
+    let uncreated = at_start.balancers.values().filter(|balancer| balancer.handle.is_none());
+    let unfinished_creations = uncreated.filter_map(|balancer| balancer.record_id()).map(str::to_owned).collect();
+    let context = Context {
+        cluster_id,
+        kube: kube.clone(),
+        shared: shared.clone(),
+        clb_keys,
+        fence: fence.clone(),
+        requester,
+        unfinished_creations,
+    };
     let settings = &shared.settings;
     let access = KubeAccess {
         kube: kube.clone(),

@@ -1,5 +1,6 @@
 //! What every driver knows of the rest of Berth.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::model::balancer::Grant;
@@ -21,6 +22,8 @@ pub struct Context {
     pub clb_keys: Option<clb_ingress::Keys>,
     pub fence: Fence,
     pub requester: Requester,
+    /// The ids of the balancers whose creation an earlier leader left unfinished.
+    pub unfinished_creations: BTreeSet<String>,
 }
 
 impl DriverContext for Context {
@@ -71,6 +74,10 @@ impl DriverContext for Context {
 
     fn balancers(&self) -> Vec<Arc<Balancer>> {
         self.shared.view.balancers()
+    }
+
+    fn was_being_created_at_start(&self, balancer: &Balancer) -> bool {
+        balancer.record_id().is_some_and(|id| self.unfinished_creations.contains(id))
     }
 
     fn list_again(&self, balancer: &Name) {

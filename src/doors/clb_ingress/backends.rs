@@ -12,12 +12,13 @@ use super::api::{AppNode, AppPort, Weight};
 use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Registry, TargetType};
 use crate::cluster::{FamilyChoice, Meta, Object, Pod, selects};
-use crate::doors::pool::family_choice;
+use crate::doors::pool::{family_choice, has_weights};
 use crate::reconcile::objects::{Reader, targets};
 
 /// clb-controller never served its Services, so a rule that names one must not start to expose it.
-const HIDDEN_NAMESPACE: &str = "kube-system";
+pub const HIDDEN_NAMESPACE: &str = "kube-system";
 const DEFAULT_WEIGHT: i64 = 10;
+pub const WEIGHT_PARAMETER: &str = "weight";
 
 /// Each target, with the object whose labels give its weight.
 type Found<'a> = Vec<(Arc<Target>, &'a Meta)>;
@@ -61,7 +62,12 @@ impl<'a, 'r> Finder<'a, 'r> {
             (Registry::Custom, Part::Port(port)) => self.of_app(to, port, protocol, is_overlay)?,
             (Registry::Custom, Part::Ordinal(_)) => Vec::new(),
         };
-        Some(weigh(found, weights))
+        let weighed = weigh(found, weights);
+        if has_weights(pool) || weights.is_empty() {
+            return Some(specs_of(weighed, Some(DEFAULT_WEIGHT)));
+        }
+        // Each is recorded with its weight, which shows that others may have been left out.
+        Some(specs_of(heaviest_of(weighed), None))
     }
 
     fn of_service(
@@ -149,20 +155,35 @@ fn app_address(node: &AppNode, of_service: &AppPort, is_overlay: bool) -> Option
     Some((ip.parse().ok()?, port))
 }
 
-/// The first selector that matches gives the weight. A shared target takes that of its heaviest pod.
-fn weigh(found: Found, weights: &[Weight]) -> BackendSpecs {
-    let weight_of = |meta: &Meta| {
-        weights
-            .iter()
-            .find(|weight| meta.has_labels(&weight.label_selector))
-            .map_or(DEFAULT_WEIGHT, |found| found.weight)
+struct Weighed {
+    target: Arc<Target>,
+    weight: i64,
+    is_ready: bool,
+}
+
+/// The first selector that matches gives the weight.
+fn weigh(found: Found, weights: &[Weight]) -> Vec<Weighed> {
+    let weighed = |(target, meta): (_, &Meta)| {
+        let matching = weights.iter().find(|weight| meta.has_labels(&weight.label_selector));
+        Weighed { target, weight: matching.map_or(DEFAULT_WEIGHT, |it| it.weight), is_ready: !meta.terminating }
     };
-    let mut weighed: Vec<_> =
-        found.into_iter().map(|(target, meta)| (!meta.terminating, weight_of(meta), target)).collect();
-    weighed.sort_by_key(|(is_ready, weight, _)| (*is_ready, *weight));
+    found.into_iter().map(weighed).collect()
+}
+
+/// For a driver without weights, which would give a canary or a drained pod an equal share.
+fn heaviest_of(mut all: Vec<Weighed>) -> Vec<Weighed> {
+    all.retain(|it| it.weight > 0);
+    let heaviest = all.iter().max_by_key(|it| (it.is_ready, it.weight)).map_or(0, |it| it.weight);
+    all.retain(|it| it.weight >= heaviest);
+    all
+}
+
+/// A shared target takes the weight of its heaviest pod. The `implied` weight needs no parameter.
+fn specs_of(mut all: Vec<Weighed>, implied: Option<i64>) -> BackendSpecs {
+    all.sort_by_key(|it| (it.is_ready, it.weight));
     let mut backends = BackendSpecs::new();
-    for (is_ready, weight, target) in weighed {
-        let parameters = (weight != DEFAULT_WEIGHT).then(|| ("weight".to_owned(), weight.to_string()));
+    for Weighed { target, weight, is_ready } in all {
+        let parameters = (Some(weight) != implied).then(|| (WEIGHT_PARAMETER.to_owned(), weight.to_string()));
         let parameters = Arc::new(parameters.into_iter().collect());
         backends.insert(target, BackendSpec { parameters, terminating: !is_ready, ..BackendSpec::default() });
     }

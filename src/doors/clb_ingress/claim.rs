@@ -7,13 +7,13 @@ use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, OwnRanges,
 use berth_actors::{Desired, DesiredClaim};
 
 use super::api::{ALL, Ingress, NAME_LABEL, Placed, labelled_pool, spec_of};
-use super::backends::Finder;
+use super::backends::{Finder, WEIGHT_PARAMETER};
 use super::flags::Args;
 use super::tables::TABLES;
 use super::{adoption, rules};
 use crate::api::{BalancerPoolSpec, Mode, Problem};
 use crate::cluster::{Meta, Object};
-use crate::doors::pool::{admits, backends_of_ports, check_protocols, ports_of, usable};
+use crate::doors::pool::{admits, backends_of_ports, check_protocols, has_weights, ports_of, usable};
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
 
@@ -43,6 +43,9 @@ pub fn desired(args: &Args, reader: &Reader, subject: &ObjectRef, seen: &Seen) -
             let mut backends =
                 finder.behind(spec, port, policies.get(&port.wanted).map_or(&[], |policy| &policy.backend_weights))?;
             if ruled_ports.is_empty() {
+                if !has_weights(spec) && may_have_left_out_pods(reader, &claim, port) {
+                    return None;
+                }
                 keep_weights(reader, &claim, port, &mut backends);
             }
             Some(backends)
@@ -68,6 +71,14 @@ fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &DesiredPort, backends
                 .and_modify(|backend| backend.parameters = recorded.spec.parameters.clone());
         }
     }
+}
+
+/// Whether the last valid rule may have kept light pods from a driver that has no weights.
+fn may_have_left_out_pods(reader: &Reader, claim: &ObjectRef, port: &DesiredPort) -> bool {
+    let balancers = reader.recorded_balancers(|balancer| balancer.reservations.contains_key(claim));
+    let listeners = balancers.iter().filter_map(|balancer| balancer.listeners.get(&port.wanted));
+    let mut backends = listeners.flat_map(|listener| listener.backends.of(claim));
+    backends.all(|(_, backend)| backend.spec.parameters.contains_key(WEIGHT_PARAMETER))
 }
 
 /// `None` if the object is another controller's. A pool that holds a claim keeps that very claim

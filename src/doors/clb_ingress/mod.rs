@@ -16,6 +16,7 @@ mod flags;
 mod keys;
 mod pool;
 mod rules;
+mod shortfalls;
 mod status;
 mod tables;
 mod tls;

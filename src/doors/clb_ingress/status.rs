@@ -9,6 +9,7 @@ use serde_json::json;
 use super::api::{ALL, INGRESSES, Status, labelled_pool, spec_of};
 use super::claim::{self, IngressClaim};
 use super::flags::Args;
+use super::shortfalls;
 use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::{ApiError, Cluster};
@@ -45,16 +46,19 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         env.queue.add(Task::Claim, &object);
         return Ok(());
     }
-    let found = env.shared.read(|reader| {
+    let found = writer.read_and_follow(|_, reader| {
         let ingress = reader.part(&TABLES).ingresses.get(&object)?;
-        Some((ingress.clone(), claim::claims_of(args, reader, ingress)?))
+        let claims = claim::claims_of(args, reader, ingress)?;
+        let shortfalls: Vec<_> = claims.iter().flat_map(|claim| shortfalls::of(reader, ingress, claim)).collect();
+        Some((ingress.clone(), claims, shortfalls))
     });
-    let Some((ingress, claims)) = found else { return Ok(()) };
+    let Some((ingress, claims, shortfalls)) = found else { return Ok(()) };
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);
 
     let reports: Vec<_> = claims.iter().map(|claim| report_on(env, claim)).collect();
     moves::announce(writer, &reports);
     let conditions = claims.iter().zip(reports).flat_map(|(claim, report)| failing(claim, report, is_everywhere));
+    let conditions = conditions.chain(shortfalls);
     let (warnings, mut problems): (Vec<_>, Vec<_>) = conditions.partition(|it| it.kind == SETTINGS_ENFORCED);
     if claims.is_empty() && !spec_of(&ingress).is_ok_and(|spec| spec.rules().next().is_none()) {
         let message = format!("no pool with one balancer admits namespace {}", object.namespace());
@@ -66,7 +70,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         return Ok(());
     }
 
-    let told: Option<&Condition> = problems.first().or(warnings.first());
+    let told: Option<&Condition> = problems.first().or(warnings.last());
     let status = Status {
         status: if problems.is_empty() { "Normal" } else { ABNORMAL }.to_owned(),
         message: told.map(|condition| condition.message.clone()).unwrap_or_default(),

@@ -140,6 +140,7 @@ fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, s
             unenforced: Vec::new(),
             // Its listener is the cloud controller's, like every other in this mode.
             adopted: false,
+            awaited: false,
             granted: now(),
             serving: Some(now()),
             released: None,

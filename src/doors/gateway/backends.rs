@@ -79,10 +79,14 @@ fn is_granted(reader: &Reader, route: &Meta, service: &ObjectRef) -> bool {
 /// that it never keeps another one whose grant was withdrawn.
 pub fn behind(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPoolSpec, most: usize) -> BackendSpecs {
     let finder = Finder::new(reader, Some(pool), pool.target_type == TargetType::NodePort);
+    let least = least_served_weight(spec, pool);
     let mut services = Vec::new();
-    for reference in resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight > 0) {
+    for reference in resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight >= least) {
         let targets = finder.behind(reference.meta, reference.service, reference.port, most);
         services.push((reference.weight, targets.unwrap_or_default()));
+    }
+    if has_weights(pool) && lacks_most_weight(spec, &services) {
+        return BackendSpecs::new();
     }
     let is_weighted = services.len() > 1 && has_weights(pool);
     let mut backends = BackendSpecs::new();
@@ -101,6 +105,24 @@ pub fn behind(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPo
         backends.insert(target, backend.clone());
     }
     backends
+}
+
+/// The weight of each `backendRef`, whether or not it can be resolved.
+pub fn weights_of(spec: &RouteSpec) -> impl Iterator<Item = u32> {
+    spec.rules.iter().flat_map(|rule| &rule.backend_refs).map(|reference| reference.weight.unwrap_or(1))
+}
+
+/// A driver without weights would give a canary an equal share, so there only the heaviest backends are served.
+pub fn least_served_weight(spec: &RouteSpec, pool: &BalancerPoolSpec) -> u32 {
+    if has_weights(pool) { 1 } else { weights_of(spec).fold(1, u32::max) }
+}
+
+/// No driver can refuse a share of its connections, so the share of a backend without targets goes to the
+/// others. That may double their traffic, and no more.
+fn lacks_most_weight(spec: &RouteSpec, services: &[(u32, Vec<Found>)]) -> bool {
+    let with_targets = services.iter().filter(|(_, targets)| !targets.is_empty());
+    let served: u64 = with_targets.map(|(weight, _)| u64::from(*weight)).sum();
+    2 * served < weights_of(spec).map(u64::from).sum()
 }
 
 /// Divides each Service's weight among its ready targets. Returns weights from 1 to 100, and who is terminating.

@@ -43,7 +43,7 @@ impl GatewayClaim {
         }
         let request = pool.and_then(|(name, pool)| {
             let request = request_for(gateway, spec, pool, ports)?;
-            Ok((!request.ports.is_empty()).then(|| (name.into(), Arc::new(request))))
+            Ok((!request.ports.is_empty()).then(|| (name, Arc::new(request))))
         });
         Some(Self { request, refusals })
     }
@@ -66,6 +66,7 @@ fn request_for(
     let owner = Owner { claim: gateway.object.clone(), uid: gateway.uid.to_string(), target: None };
     let mut request = Request::new(owner, gateway.created, ports);
     request.placement.address = address_of(spec)?;
+    request.placement.class = Some(spec.gateway_class_name.as_str().into());
     limits::check_request(&request)?;
     Ok(request)
 }

@@ -1,5 +1,7 @@
 //! Which Gateways are Berth's, and the pool that each class stands for.
 
+use berth_actors::model::Name;
+
 use super::api::{CONTROLLER, ClassSpec, GatewaySpec};
 use super::tables::TABLES;
 use crate::api::{BalancerPoolSpec, Mode, Problem};
@@ -29,7 +31,7 @@ pub fn pool_for<'a>(
     reader: &Reader<'a>,
     gateway: &Meta,
     spec: &GatewaySpec,
-) -> Option<Result<(&'a str, &'a BalancerPoolSpec), Problem>> {
+) -> Option<Result<(Name, &'a BalancerPoolSpec), Problem>> {
     let name = &spec.gateway_class_name;
     let found = reader.noting(&reader.part(&TABLES).classes).named("", name);
     let Some(class) = found.and_then(|class| class.get()) else {
@@ -39,7 +41,25 @@ pub fn pool_for<'a>(
     };
     (class.spec.controller_name == CONTROLLER).then(|| {
         let of_class = |problem: Problem| Problem::new("InvalidClass", format!("class {name}: {}", problem.message));
-        let pool_name = pool_of(reader, &class.spec).map_err(of_class)?;
-        Ok((pool_name, pool::usable(reader, pool_name, gateway.namespace())?))
+        let pool_name = match earlier_pool(reader, gateway, name, &class.spec) {
+            Some(earlier) => earlier,
+            None => pool_of(reader, &class.spec).map_err(of_class)?.into(),
+        };
+        let pool = pool::usable(reader, &pool_name, gateway.namespace())?;
+        Ok((pool_name, pool))
     })
+}
+
+/// The pool in which the Gateway got its place by this class, if the class has named another since.
+fn earlier_pool(reader: &Reader, gateway: &Meta, class: &str, spec: &ClassSpec) -> Option<Name> {
+    let mut pools = Vec::new();
+    for (balancer, request) in reader.reservations(&gateway.object) {
+        // 0.1.0 recorded no class.
+        let is_by_this_class = request.placement.class.as_deref().is_none_or(|recorded| recorded == class);
+        if is_by_this_class && request.owner.uid == *gateway.uid {
+            pools.extend(balancer.spec.pool().cloned());
+        }
+    }
+    let is_named = |pool: &Name| spec.parameters_ref.as_ref().is_some_and(|named| named.name == **pool);
+    if pools.iter().any(is_named) { None } else { pools.pop() }
 }

@@ -84,8 +84,8 @@ impl Door for Gateways {
         Box::pin(status::write(writer, object))
     }
 
-    fn live_problems(&self, cluster: &Cluster, _: &Reader) -> Vec<KnownProblem> {
-        status::live_problems(cluster.part(&TABLES))
+    fn live_problems(&self, cluster: &Cluster, reader: &Reader) -> Vec<KnownProblem> {
+        status::live_problems(cluster.part(&TABLES), reader)
     }
 
     fn start(self: Arc<Self>, _: Arc<Env>) -> BoxFuture<'static, anyhow::Result<()>> {

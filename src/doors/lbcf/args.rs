@@ -53,6 +53,11 @@ pub struct Args {
 }
 
 impl Args {
+    /// Whether any of the flags that have no default is given.
+    pub fn are_given(&self) -> bool {
+        self.admission_listen.is_some() || !self.tenant_driver_allow.is_empty()
+    }
+
     pub fn reach(&self) -> Reach {
         Reach::new(&self.tenant_driver_allow)
     }

@@ -16,7 +16,7 @@ use super::metrics::Metrics;
 use super::served::Lbcf;
 use super::status::{self, Judge};
 use super::written::remove_old_marks;
-use super::{admission, crds, desired, doctor};
+use super::{admission, crds, desired, doctor, predecessor};
 use crate::capabilities::lbcf::Success;
 use crate::cluster::permissions::{Permission, READ, allow, allow_status};
 use crate::cluster::watch::Watch;
@@ -45,7 +45,12 @@ impl ApiGroup {
         Needs {
             resources: self.resources().collect(),
             crds: Box::new(|| self.resources().map(|resource| crds::define(resource, self.is_new)).collect()),
-            permissions: own.chain([records]).chain(statuses).chain(owners).chain(admission::permissions()).collect(),
+            permissions: own
+                .chain([records, predecessor::PERMISSION])
+                .chain(statuses)
+                .chain(owners)
+                .chain(admission::permissions())
+                .collect(),
         }
     }
 }

@@ -27,6 +27,6 @@ pub use args::Args;
 pub use door::{LbcfDoor, note_success};
 pub use lookups::Lookups;
 pub use metrics::count_call;
-pub use predecessor::is_running;
+pub use predecessor::{has_ready_pod, is_running};
 pub use status::abandon;
 pub use written::remove_old_marks;

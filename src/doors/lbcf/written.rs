@@ -1,7 +1,8 @@
 //! The records that have had their finalizer, as the log has them.
 //!
 //! Such a record can only be missing because a user forced it, while any other may just not have
-//! been written yet. A lost log errs towards calling the driver.
+//! been written yet. After a lost log, Berth knows only the backends whose records it
+//! finds, and marks those as it adopts them.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -50,7 +51,7 @@ impl Written {
     }
 
     /// Lets the record outlive its balancer without looking like one that could not be adopted.
-    pub fn note_leaving(&self, record: &ObjectRef) {
+    fn note_leaving(&self, record: &ObjectRef) {
         if !self.knows(record) {
             self.set(record, Some(RecordMark::Leaving));
         }

@@ -4,14 +4,16 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use berth_actors::model::Balancer;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::account::Deletion;
+use super::account::{Account, Deletion};
 use super::error::{Error, Result};
 use super::instance::Instance;
 use super::marks::Marks;
 use super::parameters::Object;
+use crate::drivers::taking_back;
 
 /// How long an instance that may have been ordered can take to show in a listing.
 const LISTING_LAG: Duration = Duration::from_secs(60);
@@ -75,6 +77,15 @@ pub async fn create<C: Cloud>(cloud: &C, request: Object, marks: &Marks) -> Resu
     };
     cloud.orders().forget(marks);
     Ok(ready)
+}
+
+/// Call this before a creation. For a retained balancer, it fails unless that would only find the instance.
+pub async fn check_retained<C: Cloud>(cloud: &C, account: &Account, balancer: &Balancer) -> Result<()> {
+    if !balancer.is_being_taken_back() {
+        return Ok(());
+    }
+    let found = find(cloud, &account.marks(balancer)).await?.map(|instance| instance.handle());
+    Ok(taking_back::check(&*account.context, balancer, found.as_ref())?)
 }
 
 async fn place_order<C: Cloud>(cloud: &C, request: Object, marks: &Marks) -> Result<String> {

@@ -75,9 +75,11 @@ impl<C: InstancesOnly> InstanceDriver<C> {
     }
 
     async fn create(&self, Call { balancer, attempt, .. }: &Call) -> Result<Answer> {
+        cloud::check_retained(&*self.cloud, &self.account, balancer).await?;
         let marks = self.account.marks(balancer);
-        // Only the log remembers an order that was under way before a restart.
-        if *attempt == 1 && balancer.failure.as_ref().is_some_and(|failure| failure.is_running()) {
+        // An earlier Berth may have ordered it, and ended before it could record that.
+        let was_running = balancer.failure.as_ref().is_some_and(|failure| failure.is_running());
+        if *attempt == 1 && (was_running || self.account.context.was_being_created_at_start(balancer)) {
             self.cloud.orders().note(&marks);
         }
         let handle = self.cloud.provide(&balancer.spec.parameters, &marks).await?;

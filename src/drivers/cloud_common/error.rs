@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use berth_actors::model::balancer::{Answer, FailureKind, Inventory, Outcome};
 
+use crate::drivers::taking_back::NotTakenBack;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// No variant holds a secret, since all end up in statuses.
@@ -21,6 +23,8 @@ pub enum Error {
     /// The instance is there, and passes no traffic.
     #[error("{id} is out of service at the cloud: it is {state}")]
     OutOfService { id: String, state: String, inventory: Arc<Inventory> },
+    #[error(transparent)]
+    NotTakenBack(#[from] NotTakenBack),
     #[error("{0}")]
     Running(String),
     #[error("{0}")]
@@ -56,6 +60,7 @@ pub fn outcome(result: Result<Answer>) -> Outcome {
         Err(Error::Running(message)) => Outcome::Running { message, retry_after: None },
         Err(error @ Error::NoInstance { .. }) => Outcome::failed_as(FailureKind::BalancerMissing, error),
         Err(error @ Error::OutOfService { .. }) => Outcome::failed_as(FailureKind::OutOfService, error),
+        Err(Error::NotTakenBack(cause)) => cause.into(),
         Err(error) => Outcome::failed(error),
     }
 }

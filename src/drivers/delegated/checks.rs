@@ -10,6 +10,7 @@ use berth_actors::model::Name;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::arrivals::Arrivals;
 use crate::capabilities::delegated::{ServiceWrite, patience};
 use crate::drivers::DriverContext;
 
@@ -18,7 +19,8 @@ const FIRST_LOOK_DIVISOR: u32 = 6;
 
 pub struct ListenerChecks {
     context: Arc<dyn DriverContext>,
-    grace: Duration,
+    pub(super) grace: Duration,
+    pub(super) arrivals: Arrivals,
     /// By balancer.
     anomalies: Mutex<HashMap<Name, Anomalies>>,
     /// The balancers that are about to be listed.
@@ -38,7 +40,7 @@ enum Anomaly {
 
 impl ListenerChecks {
     pub fn new(context: Arc<dyn DriverContext>, grace: Duration) -> Self {
-        Self { context, grace, anomalies: Mutex::default(), awaited: Mutex::default() }
+        Self { context, grace, arrivals: Arrivals::default(), anomalies: Mutex::default(), awaited: Mutex::default() }
     }
 
     pub(super) fn patience(&self) -> Duration {

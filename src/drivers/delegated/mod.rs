@@ -1,6 +1,7 @@
 //! The driver for the modes `Delegate` and `InPlace`. The cloud's driver makes the instances, and
 //! the cloud's own controller the listeners, so a call about a listener waits for that controller.
 
+mod arrivals;
 mod checks;
 
 use std::collections::HashSet;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op, Outcome, Spec};
-use berth_actors::model::{ListenerKey, ObjectRef, Settings};
+use berth_actors::model::{ListenerKey, Millis, ObjectRef, Settings};
 use berth_actors::{Call, Driver, Pacing};
 pub use checks::ListenerChecks;
 use futures::future::BoxFuture;
@@ -19,6 +20,10 @@ use crate::capabilities::attachment::Attachment;
 use crate::capabilities::delegated::{is_lost, repair_requested_ago};
 use crate::cluster::{Object, PORT_CLAIMS, SERVICES, Service};
 use crate::support::now;
+
+/// The pauses between two looks for a new listener.
+const FIRST_PAUSE: Millis = 250;
+const LONGEST_PAUSE: Millis = 3000;
 
 #[derive(Clone)]
 pub struct Delegated {
@@ -35,7 +40,16 @@ impl Driver for Delegated {
 
     fn execute(&self, call: Call) -> BoxFuture<'static, Outcome> {
         let this = self.clone();
-        Box::pin(async move { error::outcome(this.perform(call).await) })
+        let is_for_new_listener = matches!(call.op, Op::CreateListener(_));
+        let pause = (FIRST_PAUSE * Millis::from(call.attempt)).min(LONGEST_PAUSE);
+        Box::pin(async move {
+            match error::outcome(this.perform(call).await) {
+                Outcome::Running { message, .. } if is_for_new_listener => {
+                    Outcome::Running { message, retry_after: Some(pause) }
+                }
+                outcome => outcome,
+            }
+        })
     }
 
     fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
@@ -52,6 +66,10 @@ impl Delegated {
             Op::CreateListener(key) if is_lost(grant()?) => {
                 let answer = accept(grant()?)?;
                 self.await_repair(&attachment, key, grant()?).await.map(|()| answer)
+            }
+            Op::CreateListener(key) if grant()?.awaited => {
+                let answer = accept(grant()?)?;
+                self.await_arrival(&attachment, key, grant()?).await.map(|()| answer)
             }
             Op::CreateListener(_) => Ok(Answer { is_delegated: true, ..accept(grant()?)? }),
             Op::UpdateListener(_) => accept(grant()?),
@@ -105,6 +123,27 @@ impl Delegated {
         self.checks.find_lost(&balancer.name, expected.collect())
     }
 
+    /// Ends once the cloud lists a new listener. That is a failure only when the controller has had its time.
+    async fn await_arrival(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
+        let arrivals = &self.checks.arrivals;
+        let balancer = &attachment.balancer.name;
+        let Some(carrier) = self.carrier(attachment, key, grant) else {
+            arrivals.end(balancer, &grant.id);
+            return Err(Error::Running("no Service asks the cloud's controller for it yet".into()));
+        };
+        let service = &carrier.meta.object;
+        let asked = arrivals.begin(balancer, &grant.id);
+        let listing = arrivals.listing(balancer, asked, self.list(attachment)).await?;
+        if listing.is_none_or(|listing| has_listener_for(&listing, key, service)) {
+            arrivals.end(balancer, &grant.id);
+            return Ok(());
+        }
+        if asked.elapsed() < self.checks.grace {
+            return Err(Error::Running("the cloud's controller has yet to make it".into()));
+        }
+        Err(self.ask_again(attachment, grant, service))
+    }
+
     /// Fails until the controller has been asked for a lost listener again, and has made it.
     async fn await_repair(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
         let Some(carrier) = self.carrier(attachment, key, grant) else { return Ok(()) };
@@ -114,15 +153,21 @@ impl Delegated {
         {
             return Ok(());
         }
+        Err(self.ask_again(attachment, grant, service))
+    }
+
+    /// Has the controller asked for a missing listener, and says what is wrong meanwhile.
+    fn ask_again(&self, attachment: &Attachment, grant: &Grant, service: &ObjectRef) -> Error {
         self.context.ask_for_repair(&grant.owner.claim);
         let id = attachment.id();
-        Err(format!(
+        format!(
             "{id} has no listener for {service}; that Service's Events may show why the cloud's controller makes none"
         )
-        .into())
+        .into()
     }
 
     async fn await_removal(&self, attachment: &Attachment, key: &ListenerKey, grant: &Grant) -> Result<()> {
+        self.checks.arrivals.end(&attachment.balancer.name, &grant.id);
         let waited = grant.released.and_then(|released| u64::try_from(now() - released).ok()).unwrap_or(0);
         let is_overdue = Duration::from_millis(waited) > self.checks.patience();
         let waiting = |cause: String, remedy: String| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Answer, Op, Outcome, Spec};
-use berth_actors::model::{Settings, Target};
+use berth_actors::model::{Attributes, Settings, Target};
 use berth_actors::{Call, Driver, Pacing};
 use futures::future::BoxFuture;
 
@@ -13,7 +13,7 @@ use super::settings::settings_in;
 use super::view::BalancerView;
 use super::writer::Written;
 use super::{answers, slices};
-use crate::drivers::DriverContext;
+use crate::drivers::{DriverContext, taking_back};
 
 /// It reads its settings from each balancer, so one serves for every pool.
 pub struct Services(Arc<Dispatcher>);
@@ -82,6 +82,13 @@ async fn perform(dispatcher: &Arc<Dispatcher>, call: Call) -> Result<Outcome, St
     }
     dispatcher.wait_until_listed().await?;
     let namespace = &dispatcher.namespace;
+    if call.op == Op::CreateBalancer && call.balancer.is_being_taken_back() {
+        let name = namespace.observed.read().made_for(&call.balancer);
+        let found = name.map(|name| Attributes::from([("id".to_owned(), name)]));
+        if let Err(cause) = taking_back::check(&*namespace.context, &call.balancer, found.as_ref()) {
+            return Ok(cause.into());
+        }
+    }
     if !namespace.may_write() {
         let view = BalancerView::of(namespace, call.balancer)?;
         return Ok(answers::inventory(namespace, &view, &Written::default()));

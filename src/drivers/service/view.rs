@@ -252,7 +252,7 @@ fn find_service(observed: &Observed, balancer: &Balancer) -> (String, Found) {
 }
 
 /// Of the balancers that name one Service, the lowest has it.
-fn rank(balancer: &Balancer) -> (bool, bool, bool, &Name) {
+fn rank(balancer: &Balancer) -> (bool, bool, bool, bool, &Name) {
     let is_adopted = balancer.record_id().is_none();
-    (is_adopted, balancer.listeners.is_empty(), !balancer.has_inventory, &balancer.name)
+    (balancer.is_being_taken_back(), is_adopted, balancer.listeners.is_empty(), !balancer.has_inventory, &balancer.name)
 }

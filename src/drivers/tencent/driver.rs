@@ -92,6 +92,7 @@ impl Tencent {
         let balancer = &call.balancer;
         match &call.op {
             Op::CreateBalancer => {
+                cloud::check_retained(&*self.clb, &self.account, balancer).await?;
                 let instance = self.clb.provide(&balancer.spec.parameters, &self.account.marks(balancer)).await?;
                 self.account.created(instance.handle())
             }
@@ -196,7 +197,8 @@ impl Tencent {
     async fn take_inventory(&self, balancer: &Balancer) -> Result<Answer> {
         let id = self.instance(balancer, Names::LookedUpAgain).await?;
         let instance = cloud::require(&*self.clb, &id).await?;
-        let mut inventory = Inventory { address: self.clb.address_of(&instance).await?, ..Inventory::default() };
+        let address = self.clb.address_of(&instance, balancer.address.as_deref()).await?;
+        let mut inventory = Inventory { address, ..Inventory::default() };
         for listener in &self.clb.listeners_with_targets(&instance.id).await? {
             let takes_whole_ports = !self.only_holds_rules(balancer, listener);
             for (key, slot) in listener.slots(takes_whole_ports) {

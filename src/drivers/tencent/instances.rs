@@ -1,5 +1,7 @@
 //! Check, ordering and deleting CLB instances.
 
+use std::net::Ipv4Addr;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -170,16 +172,21 @@ impl Clb {
     }
 
     async fn with_public_address(&self, instance: Instance<LoadBalancer>) -> Result<Instance<LoadBalancer>> {
-        let address = self.address_of(&instance).await?;
+        let address = self.address_of(&instance, None).await?;
         Ok(Instance { address, ..instance })
     }
 
-    pub async fn address(&self, id: &str) -> Result<Option<String>> {
-        self.address_of(&cloud::require(self, id).await?).await
+    pub async fn address(&self, id: &str, published: Option<&str>) -> Result<Option<String>> {
+        self.address_of(&cloud::require(self, id).await?, published).await
     }
 
-    /// A private instance may have a public IP bound to it, which only the VPC API knows of.
-    pub(super) async fn address_of(&self, instance: &Instance<LoadBalancer>) -> Result<Option<String>> {
+    /// A private instance may have a public IP bound to it, which only the VPC API knows of. So only an answer
+    /// from that API replaces a public IP that has been `published`.
+    pub(super) async fn address_of(
+        &self,
+        instance: &Instance<LoadBalancer>,
+        published: Option<&str>,
+    ) -> Result<Option<String>> {
         if instance.details.load_balancer_type != "INTERNAL" || !instance.details.load_balancer_domain.is_empty() {
             return Ok(instance.address.clone());
         }
@@ -190,8 +197,10 @@ impl Clb {
             }
             // A pool whose instances have no public IP needs neither that right nor a way to that API.
             Err(error @ (Error::Refused { .. } | Error::Failed(_))) if !error.is("RequestLimitExceeded") => {
-                tracing::warn!(id = instance.id.as_str(), %error, "cannot look for a public IP; using the private one");
-                Ok(instance.address.clone())
+                let public = published.filter(|address| is_public_ip(address));
+                let address = public.map(str::to_owned).or(instance.address.clone());
+                tracing::warn!(id = instance.id.as_str(), address, %error, "cannot look for a public IP");
+                Ok(address)
             }
             Err(error) => Err(error),
         }
@@ -215,4 +224,8 @@ impl Clb {
             _ => Ok(Deletion::Done),
         }
     }
+}
+
+fn is_public_ip(address: &str) -> bool {
+    address.parse::<Ipv4Addr>().is_ok_and(|ip| !ip.is_private())
 }

@@ -2,5 +2,6 @@
 
 pub mod backends;
 mod pool;
+mod redaction;
 
 pub use pool::PoolDriver;

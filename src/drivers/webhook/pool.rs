@@ -14,10 +14,11 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::backends;
+use super::redaction::redacted;
 use crate::api::WebhookSpec;
 use crate::capabilities::Reference;
 use crate::capabilities::webhook::timeout;
-use crate::drivers::DriverContext;
+use crate::drivers::{DriverContext, taking_back};
 use crate::hooks::request::{Request, map};
 use crate::hooks::{Client, Credentials, HookError, Reply};
 
@@ -137,6 +138,12 @@ impl PoolDriver {
         let balancer = &call.balancer;
         let id = balancer.record_id().unwrap_or_default();
         match (&call.op, call.grant(), balancer.handle.as_deref()) {
+            // The id of its creation is its mark, and only a repeat of that tells what the driver has under it.
+            (Op::CreateBalancer, ..) if balancer.is_being_taken_back() => {
+                let handle = self.create(id, parameters(&balancer.spec), &Attributes::new()).await?;
+                taking_back::check(&*self.context, balancer, Some(&handle))?;
+                Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
+            }
             (Op::CreateBalancer, ..) => {
                 let handle = self.create_balancer(balancer).await?.map_err(Outcome::failed)?;
                 Ok(Answer { address: handle.get("address").cloned(), handle, ..Answer::default() })
@@ -148,7 +155,7 @@ impl PoolDriver {
                 Err(_) => Ok(Answer::default()),
             },
             (Op::TakeInventory, _, Some(handle)) => {
-                let inventory = self.list(handle).await?.map(|listing| listing.inventory);
+                let inventory = self.list(handle, balancer.address.as_deref()).await?.map(|listing| listing.inventory);
                 Ok(Answer { inventory, ..Answer::default() })
             }
             (Op::CreateListener(key), Some(grant), Some(handle)) => {
@@ -169,7 +176,10 @@ impl PoolDriver {
     }
 
     async fn call_about_backend(&self, call: &Call, grant: &Grant) -> Result<Answer, Outcome> {
-        let request = backends::request(call, &grant.desired.settings.to_attributes(), &*self.context).await?;
+        let mut request = backends::request(call, &grant.desired.settings.to_attributes(), &*self.context).await?;
+        if let Some(Some(backend)) = &mut request.pod_backend {
+            backend.pod = redacted(&backend.pod).map_err(Outcome::failed)?;
+        }
         self.client.take_turn(call.is_urgent(), self.context.wait_for_lease()).await;
         if self.has_left_meanwhile(call) {
             return Err(Outcome::Running { message: "it left while the call was queued".into(), retry_after: None });
@@ -238,7 +248,7 @@ impl PoolDriver {
         if let Some(handle) = &grant.handle {
             return self.delete(&grant.id, handle).await;
         }
-        if let Some(Listing { inventory, mut handles }) = self.list(balancer).await? {
+        if let Some(Listing { inventory, mut handles }) = self.list(balancer, None).await? {
             let listed = inventory.listeners.get(key);
             match (listed.and_then(|listed| listed.id.as_ref()), handles.remove(key)) {
                 (Some(id), Some(handle)) if *id == grant.id => return self.delete(&grant.id, &handle).await,
@@ -280,8 +290,10 @@ impl PoolDriver {
     }
 
     /// `None` if the driver cannot list.
-    async fn list(&self, balancer: &Attributes) -> Result<Option<Listing>, Outcome> {
-        let Some(reply) = self.call_optional("listLoadBalancer", json!({"lbInfo": balancer})).await? else {
+    async fn list(&self, balancer: &Attributes, published: Option<&str>) -> Result<Option<Listing>, Outcome> {
+        let Some(reply) =
+            self.call_optional("listLoadBalancer", json!({"lbInfo": balancer, "address": published})).await?
+        else {
             return Ok(None);
         };
         // A server that answers Succ to any path must not make every listener look lost.

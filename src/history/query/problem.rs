@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use berth_actors::model::balancer::{Decision, Op};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, KnownProblem, Pool, Reason, Severity, World};
+use berth_actors::model::{Balancer, KnownProblem, ObjectRef, Pool, Reason, Severity, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
@@ -145,7 +145,9 @@ impl Problem {
         let concerns_it = self.failing || self.object == known.object;
         // A joint claim's condition starts with the name of the pool.
         let messages = self.condition_message.as_ref().zip(known.message.as_ref());
-        concerns_it && messages.is_some_and(|(own, told)| told.ends_with(own))
+        let object = known.object.as_deref().and_then(ObjectRef::parse);
+        let for_tenant = |own| api::without_strangers(own, object.as_ref().map_or("", ObjectRef::namespace));
+        concerns_it && messages.is_some_and(|(own, told)| told.ends_with(own) || told.ends_with(&for_tenant(own)))
     }
 }
 

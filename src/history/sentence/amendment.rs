@@ -27,6 +27,7 @@ pub fn amendments(
         change("its destination", old.destination.as_ref(), desired.destination.as_ref()),
         change("its pinned targetPort", pinned(&old.settings), pinned(&desired.settings)),
         change("the address that it names", before.placement.address.as_ref(), placement.address.as_ref()),
+        change("its class", before.placement.class.as_ref(), placement.class.as_ref()),
         change("its list of pools", pools(&before.placement), pools(placement)),
         (before.placement.stay != placement.stay)
             .then(|| if placement.stay { "drains now spare it" } else { "drains no longer spare it" }.to_owned()),

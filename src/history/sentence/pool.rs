@@ -100,6 +100,10 @@ pub fn of_pool(pool: &str, event: &E) -> String {
         E::Added { balancer, origin: Origin::Existing { handle } } => {
             format!("pool {pool} took in the existing balancer {} as {balancer}", pairs(handle))
         }
+        E::Added { balancer, origin: Origin::Retained { .. } } => {
+            format!("pool {pool} decided to take back, as {balancer}, a balancer that its deletion had retained")
+        }
+        E::Retained { balancer, .. } => format!("{balancer} keeps running, and a new pool {pool} can take it back"),
         E::Retired { balancer, retire: Retire::Delete } => format!("pool {pool} decided to delete {balancer}"),
         E::Retired { balancer, retire: Retire::Retain } => format!("pool {pool} decided to let go of {balancer}"),
         E::Reserved { claim, balancer } => format!("pool {pool} chose {balancer} for {claim}"),

@@ -39,6 +39,8 @@ pub struct Request {
     pub parameters: Map,
     #[serde(deserialize_with = "nullable")]
     pub backend_addr: String,
+    /// In a listing, the balancer's address as Berth last published it.
+    pub address: Option<String>,
     pub pod_backend: Option<PodBackend>,
     pub service_backend: Option<ServiceBackend>,
 }

@@ -1,6 +1,7 @@
 //! `ClbIngress`, on the Tencent stand-in and through a real nginx.
 
 mod adoption;
+mod shortfalls;
 mod tencent;
 mod traffic;
 mod variables;

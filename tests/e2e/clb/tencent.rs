@@ -59,6 +59,8 @@ async fn every_kind_of_rule(cluster: &Cluster, cloud: &StandIn) -> Result<()> {
         ("UDP 3005", &[]),
     ];
     holds(cloud, "Test_CLB", &wanted).await?;
+    says(cluster, "shop", "Abnormal", "7001/TCP leads nowhere: service/default/absent does not exist").await?;
+    cluster.apply([plain_service("absent", &["8000"])]).await?;
     assert_eq!(says(cluster, "shop", "Normal", "").await?["status"]["message"], "");
     assert_eq!(cluster.get(INGRESSES, "elsewhere").await?["status"], Value::Null);
     assert_eq!(cluster.get("balancerpools", "test-clb").await?["spec"]["batchWindow"], "1s");
@@ -102,9 +104,9 @@ async fn conflicts_and_bad_edits(cluster: &Cluster, cloud: &StandIn) -> Result<(
         assert!(refused.unwrap_err().to_string().contains("sessionTime"));
     }
     cluster.apply([late(json!({"http": [route("web", 80, "shop.test", "/admin")]}))]).await?;
-    says(cluster, "other/late", "Abnormal", "80/TCP is held by clbingress/default/shop").await?;
+    says(cluster, "other/late", "Abnormal", "80/TCP is held by an object of another namespace").await?;
     cluster.apply([late(json!({"tcp": [rule("web", 7000)]}))]).await?;
-    says(cluster, "other/late", "Abnormal", "7000/TCP is held by clbingress/default/shop").await?;
+    says(cluster, "other/late", "Abnormal", "7000/TCP is held by an object of another namespace").await?;
     cluster.event("late", "PortTaken", "7000/TCP").await?;
     assert_eq!(cluster.get(INGRESSES, "shop").await?["status"]["status"], "Normal");
     cluster.delete(INGRESSES, "shop").await?;

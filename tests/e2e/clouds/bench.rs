@@ -66,6 +66,10 @@ impl DriverContext for Cluster {
         Vec::new()
     }
 
+    fn was_being_created_at_start(&self, _: &Balancer) -> bool {
+        false
+    }
+
     fn list_again(&self, balancer: &Name) {
         panic!("a cloud's driver asked for a listing of {balancer}");
     }
@@ -215,6 +219,7 @@ impl Bench {
                 outdated: false,
                 unenforced: Vec::new(),
                 adopted: false,
+                awaited: false,
                 granted: 0,
                 serving: None,
                 released: None,

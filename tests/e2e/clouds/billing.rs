@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::controller::Kind;
-use super::site::{PATIENT, Site, on_each, start};
+use super::site::{PATIENT, Site, add_pool, on_each, start};
 use super::stand_in::{Cloud, StandIn};
-use crate::support::manifests::secret;
+use crate::support::manifests::{secret, service};
 use crate::support::*;
 
 async fn edit_driver(site: &Site<'_>, fields: Value) -> Result<()> {
@@ -85,7 +85,7 @@ async fn a_locked_instance_is_reported_and_takes_no_new_claim() -> Result<()> {
 
         site.cloud.account().instances[0].is_locked = false;
         cluster.ready_on(&site.claim("web"), &[80]).await?;
-        cluster.ready_on(&site.claim("new"), &[81]).await.map(drop)
+        site.ready_on(&site.claim("new"), &[81]).await.map(drop)
     };
     tokio::try_join!(
         on_each(&cluster, &[Kind::Alibaba, Kind::Cce], "Delegate", test),
@@ -94,5 +94,23 @@ async fn a_locked_instance_is_reported_and_takes_no_new_claim() -> Result<()> {
     let history = cluster.tells(&["history"], "Berth sends no new claims to").await?;
     assert!(history.contains("has lifted its cordon") && !history.contains("an operator set"), "{history}");
     assert!(history.contains("Berth will ask the cloud's controller to open 80/TCP"), "{history}");
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn an_order_that_only_a_killed_berth_knew_of_is_not_repeated() -> Result<()> {
+    let mut cluster = start(&[PATIENT]).await?;
+    let cloud = StandIn::start(Cloud::Huawei);
+    cloud.account().limits.instances = 0;
+    add_pool(&cluster, "edge", &cloud, json!({"mode": "Delegate"})).await?;
+    cluster.apply([service("web", "edge", &["80"])]).await?;
+    cluster.shows("balancerpools", "edge", "DriverFailing", "refused").await?;
+
+    // Nothing in the log says whether one more order went out just before the end.
+    cluster.kill_berth().await?;
+    cloud.account().limits.instances = 1;
+    cluster.start_berth().await?;
+    cluster.tells(&["why", "balancer/edge-1"], "whether an earlier order made an instance").await?;
+    assert!(cloud.account().instances.is_empty());
     cluster.finish().await
 }

@@ -26,6 +26,9 @@ async fn only_berth_opens_ports_on_a_shared_instance() -> Result<()> {
             (json!({"spec": {"ports": [{"name": "tcp-80", "port": 443}]}}), "may be another tenant's"),
             (annotated(json!({id: "lb-other"})), "Berth chooses"),
             (annotated(json!({id: null})), "Berth chooses"),
+            (annotated(json!({"berth.dev/claim": null})), "must stay"),
+            (annotated(json!({"berth.dev/claim": "service/other/web"})), "must stay"),
+            (annotated(json!({"berth.dev/claim": null})).with(json!({"spec": {"type": "NodePort"}})), "must stay"),
             (annotated(json!({"service.beta.kubernetes.io/alicloud-loadbalancer-spec": "slb.s3.large"})), "shares"),
         ] {
             let refusal = site.patch(name, edit).await.unwrap_err().to_string();

@@ -269,7 +269,7 @@ async fn alibaba_takes_a_pool_whose_name_it_reserves() {
 
 #[apply(on_the_rig)]
 async fn tencent_publishes_the_public_ip_of_a_private_instance() {
-    let (bench, id) = Bench::existing(Cloud::Tencent);
+    let (mut bench, id) = Bench::existing(Cloud::Tencent);
     bench.cloud.account().instance(&id).is_public = false;
     assert_eq!(bench.survey().await.address, Some(bench.instance().address));
     bench.cloud.account().public_ips.insert("eip-1".into(), "203.0.113.9".into());
@@ -280,5 +280,13 @@ async fn tencent_publishes_the_public_ip_of_a_private_instance() {
     bench.cloud.account().inject("DescribeAddresses", Fault::Garble);
     bench.fails(Op::TakeInventory, "DescribeAddresses").await;
     bench.cloud.account().inject("DescribeAddresses", Fault::Refuse("UnauthorizedOperation"));
+    assert_eq!(bench.survey().await.address, Some(bench.instance().address));
+
+    bench.balancer.address = Some("203.0.113.9".into());
+    for code in ["ServiceUnavailable", "UnauthorizedOperation"] {
+        bench.cloud.account().inject("DescribeAddresses", Fault::Refuse(code));
+        assert_eq!(bench.survey().await.address.unwrap(), "203.0.113.9");
+    }
+    bench.cloud.account().instance(&id).public_ip = None;
     assert_eq!(bench.survey().await.address, Some(bench.instance().address));
 }

@@ -1,7 +1,7 @@
 //! Berth on the clouds' stand-ins, in each mode.
 
 use super::controller::{Controller, Kind};
-use super::site::{PATIENT, Site, add_pool, numbers, replace};
+use super::site::{PATIENT, Site, add_pool, numbers, ready_under, replace};
 use super::stand_in::{Cloud, StandIn};
 use crate::support::manifests::{With, annotated, claim, plain_service, pod, service};
 use crate::support::*;
@@ -48,38 +48,34 @@ async fn the_port_waits_for_the_controller(cluster: &Cluster, tke: &mut Controll
 #[apply(on_the_rig)]
 async fn delegate_keeps_a_companion_on_each_cloud() -> Result<()> {
     let cluster = start(&["--service-node-port-range=30000-30023"]).await?;
-    let mut tke = Controller::new(Kind::Tke, "default");
+    let mut controllers = [Kind::Tke, Kind::Alibaba, Kind::Cce].map(|kind| Controller::new(kind, "default"));
     let clouds = [Cloud::Tencent, Cloud::Alibaba, Cloud::Huawei].map(StandIn::start);
-    for ((name, policy), cloud) in
-        [("tencent", "Local"), ("alibaba", "Local"), ("huawei", "Cluster")].into_iter().zip(&clouds)
-    {
+    let policies = [("tencent", "Local"), ("alibaba", "Local"), ("huawei", "Cluster")];
+    for (((name, policy), cloud), controller) in policies.into_iter().zip(&clouds).zip(&mut controllers) {
         let (first, second) = (format!("{name}-a"), format!("{name}-b"));
         add_pool(&cluster, name, cloud, json!({"mode": "Delegate", "portCooldown": "0s"})).await?;
         cluster.apply([service(&first, name, &["53", "53/UDP"])]).await?;
-        cluster.ready_on(&format!("service-{first}"), &[53, 53]).await?;
+        ready_under(controller, &cluster, cloud, &format!("service-{first}"), &[53, 53]).await?;
         let ports = json!([{"port": 53, "targetPort": "dns", "appProtocol": "dns"}]);
         cluster.apply([service(&second, name, &[]).with(json!({"spec": {"ports": ports}}))]).await?;
-        let endpoints = cluster.ready_on(&format!("service-{second}"), &[54]).await?;
+        let endpoints = ready_under(controller, &cluster, cloud, &format!("service-{second}"), &[54]).await?;
         assert_eq!(endpoints[0].address, cloud.account().instances[0].address);
-        if cloud.cloud == Cloud::Tencent {
-            reconcile(&mut tke, &cluster, cloud, &["53/TCP", "53/UDP", "54/TCP"]).await?;
-        }
+        reconcile(controller, &cluster, cloud, &["53/TCP", "53/UDP", "54/TCP"]).await?;
 
         let spec = companions(&cluster, &format!("service/default/{second}")).await?.remove(0)["spec"].take();
         assert_eq!((&spec["selector"]["app"], &spec["externalTrafficPolicy"]), (&json!(second), &json!(policy)));
         assert_eq!((&spec["ports"][0]["targetPort"], &spec["ports"][0]["appProtocol"]), (&json!("dns"), &json!("dns")));
         let own = cluster.get("services", &second).await?;
         assert_eq!((&own["spec"]["type"], numbers(&own)), (&json!("ClusterIP"), vec![53]));
-        // TKE would buy instances for the other clouds' companions.
         if cloud.cloud == Cloud::Tencent {
-            the_port_waits_for_the_controller(&cluster, &mut tke, cloud).await?;
+            the_port_waits_for_the_controller(&cluster, controller, cloud).await?;
         }
     }
 
     // A written claim, whose companion comes back when someone deletes it.
     let exact = json!({"ports": [{"port": 80, "externalPort": 54}]});
     cluster.apply([plain_service("web", &["80", "81"]), claim("web", "tencent", "web", exact)]).await?;
-    cluster.ready_on("web", &[54]).await?;
+    ready_under(&mut controllers[0], &cluster, &clouds[0], "web", &[54]).await?;
     let old = companions(&cluster, "portclaim/default/web").await?.remove(0)["metadata"].take();
     let name = old["name"].as_str().unwrap();
     cluster.delete("services", name).await?;
@@ -111,7 +107,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     let mut alibaba = Controller::new(Kind::Alibaba, "default");
     add_pool(&cluster, "edge", &cloud, json!({"mode": "InPlace"})).await?;
     cluster.apply([service("first", "edge", &["80", "443"])]).await?;
-    cluster.ready_on("service-first", &[80, 443]).await?;
+    ready_under(&mut alibaba, &cluster, &cloud, "service-first", &[80, 443]).await?;
     let ports = json!([
         {"name": "web", "port": 80, "targetPort": "http", "nodePort": 30080, "appProtocol": "http"},
         {"name": "tls", "port": 443, "targetPort": 8443, "nodePort": 30443},
@@ -119,7 +115,7 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     ]);
     let second = service("second", "edge", &[]).with(json!({"spec": {"type": "NodePort", "ports": ports}}));
     cluster.apply([second.clone()]).await?;
-    cluster.ready_on("service-second", &[81, 444, 444]).await?;
+    ready_under(&mut alibaba, &cluster, &cloud, "service-second", &[81, 444, 444]).await?;
     let rewritten = cluster.get("services", "second").await?;
     assert_eq!(rewritten["spec"]["externalTrafficPolicy"], "Local");
     for (index, port) in [81, 444, 444].into_iter().enumerate() {
@@ -128,14 +124,15 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
     }
     reconcile(&mut alibaba, &cluster, &cloud, &["80/TCP", "81/TCP", "443/TCP", "444/TCP", "444/UDP"]).await?;
     cluster.settled().await?;
-    assert_eq!(cluster.metric("berth_api_writes_total{resource=\"services\",outcome=\"done\"").await?, 2.0);
+    // For each Service, one write rewrites it, and one publishes its endpoints once the cloud has the listeners.
+    assert_eq!(cluster.metric("berth_api_writes_total{resource=\"services\",outcome=\"done\"").await?, 4.0);
 
     // Neither the original, nor a forged account of it, moves a port or takes another's.
     replace(&cluster, &second).await?;
     cluster.when("services", "second", |service| numbers(service) == [81, 444, 444]).await?;
     let forged = cluster.get("services", "first").await?["metadata"]["annotations"].take();
     cluster.apply([service("copy", "edge", &["80"]).with(annotated(forged))]).await?;
-    cluster.ready_on("service-copy", &[82]).await?;
+    ready_under(&mut alibaba, &cluster, &cloud, "service-copy", &[82]).await?;
 
     // What it was outlives the log.
     cluster.settled().await?;
@@ -161,12 +158,14 @@ async fn in_place_rewrites_and_restores() -> Result<()> {
 
     // A written claim rewrites its target, which may gain a port, until the claim goes.
     cluster.apply([plain_service("written", &["80"]), claim("written", "edge", "written", json!({}))]).await?;
-    cluster.ready_on("written", &[83]).await?;
+    ready_under(&mut alibaba, &cluster, &cloud, "written", &[83]).await?;
     let kept = cluster.get("services", "written").await?["spec"]["ports"][0].take();
     cluster.patch("services", "written", json!({"spec": {"ports": [kept, {"name": "tls", "port": 443}]}})).await?;
-    cluster.ready_on("written", &[83, 445]).await?;
+    cluster.when("services", "written", |written| numbers(written) == [83, 445]).await?;
+    ready_under(&mut alibaba, &cluster, &cloud, "written", &[83, 445]).await?;
     assert_eq!(numbers(&cluster.get("services", "written").await?), [83, 445]);
     cluster.delete("portclaims", "written").await?;
+    reconcile(&mut alibaba, &cluster, &cloud, &["80/TCP", "443/TCP"]).await?;
     cluster.when("services", "written", |it| it["spec"]["type"] == "ClusterIP" && numbers(it) == [80, 443]).await?;
 
     let narrowed = service("narrowed", "edge", &["1", "2"]).with(annotated(json!({"berth.dev/ports": "1"})));
@@ -217,9 +216,12 @@ async fn the_traffic_policy_suits_the_cloud_and_an_upgrade_rewrites_nothing() ->
     }
     let short_name = short["metadata"]["name"].as_str().unwrap();
     let full_name = format!("berth-a-name-too-long-for-alibaba-{}", short_name.rsplit('-').next().unwrap());
+    cluster.patch("services", &format!("ali-de/{short_name}"), json!({"metadata": {"finalizers": null}})).await?;
     cluster.delete("services", &format!("ali-de/{short_name}")).await?;
+    let served = json!({"status": short["status"]});
     let fresh = json!({"name": full_name, "uid": null, "resourceVersion": null, "managedFields": null});
     cluster.apply([short.with(json!({"apiVersion": "v1", "kind": "Service", "metadata": fresh}))]).await?;
+    cluster.patch("services", &format!("ali-de/{full_name}/status"), served).await?;
     let before = cluster.list("services").await?;
     cluster.start_berth().await?;
     cluster.settled().await?;

@@ -1,27 +1,82 @@
 //! Listeners that a cloud's controller never makes, loses, gives to another or never removes.
 
 use super::controller::Kind;
-use super::site::{Site, on_each, replace, start};
+use super::site::{PATIENT, Site, on_each, replace, start};
 use crate::support::manifests::{annotated, plain_service};
 use crate::support::*;
 
 const REPAIR: &str = "berth.dev/repair";
 
 #[apply(on_the_rig)]
+async fn nothing_is_published_before_the_cloud_has_the_listener() -> Result<()> {
+    let mut cluster = start(&[PATIENT]).await?;
+    for mode in ["Delegate", "InPlace"] {
+        let site = Site::new(&cluster, Kind::Alibaba, mode).await?;
+        cluster.apply([site.service("web", &["80"])]).await?;
+        site.warns("web", "Ready", "the cloud's controller has yet to make its listeners").await?;
+        assert_eq!(site.carriers("web").await?.len(), 1);
+        assert!(site.get("web").await?["metadata"]["annotations"]["berth.dev/endpoints"].is_null());
+        assert_eq!(items(&cluster.get("portclaims", &site.claim("web")).await?["status"]["endpoints"]).count(), 0);
+
+        // Ranges that come meanwhile close the port before it has opened.
+        site.patch("web", annotated(json!({"berth.dev/source-ranges": "10.0.0.0/8"}))).await?;
+        wait_for("no Service to ask for the port", async || {
+            Ok(ensure!(site.carriers("web").await?.iter().all(|it| it["spec"]["type"] != "LoadBalancer")))
+        })
+        .await?;
+        site.patch("web", annotated(json!({"berth.dev/source-ranges": null}))).await?;
+        site.ready_on(&site.claim("web"), &[80]).await?;
+    }
+
+    // The old companion outlasts the grace of a move for as long as the new listener is missing.
+    let site = Site::new(&cluster, Kind::Tke, "Delegate").await?;
+    site.join("web", &["80"], &[80]).await?;
+    site.drain("tke-de-1").await?;
+    wait_for("its new companion", async || Ok(ensure!(site.carriers("web").await?.len() == 2))).await?;
+    let looks = site.cloud.account().calls("DescribeListeners");
+    wait_for("many looks at the cloud", async || {
+        Ok(ensure!(site.cloud.account().calls("DescribeListeners") > looks + 5))
+    })
+    .await?;
+    assert_eq!(site.carriers("web").await?.len(), 2);
+    assert_eq!(cluster.get("portclaims", &site.claim("web")).await?["status"]["endpoints"][0]["balancer"], "tke-de-1");
+    site.until("the move", async || Ok(ensure!(cluster.get("balancers", "tke-de-1").await.is_err()))).await?;
+
+    // A companion that is made again has to be served again.
+    cluster.settled().await?;
+    let companion = site.carriers("web").await?.remove(0);
+    cluster.delete("services", &site.path(companion["metadata"]["name"].as_str().unwrap())).await?;
+    site.warns("web", "Ready", "the cloud's controller has yet to serve").await?;
+    site.let_controller_act().await?;
+    site.ready_on(&site.claim("web"), &[80]).await?;
+
+    // The cluster's copy knows that a listener is still awaited.
+    cluster.apply([site.service("late", &["90"])]).await?;
+    site.warns("late", "Ready", "yet to make its listeners").await?;
+    let late = site.claim("late");
+    drop(site);
+    cluster.kill_berth().await?;
+    cluster.lose_volume()?;
+    cluster.start_berth().await?;
+    cluster.tells(&["why", "service/tke-de/late"], "the cloud's controller has yet to make it").await?;
+    assert_eq!(condition(&cluster.get("portclaims", &late).await?, "Ready")["status"], "False");
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
 async fn a_missing_listener_is_reported_and_asked_for_again() -> Result<()> {
     let cluster = start(&["--listener-grace=1s", "--drift-interval=2s"]).await?;
     let test = async |site: &Site<'_>| {
-        site.join("web", &["80"], &[80]).await?;
+        cluster.apply([site.service("web", &["80"])]).await?;
         for _ in ["it never appears", "it is lost"] {
-            site.cloud.account().instances[0].listeners.clear();
             site.warns("web", "Ready", "has no listener").await?;
             site.has(&[&["80 web"]]).await?;
             cluster.ready_on(&site.claim("web"), &[80]).await?;
+            site.cloud.account().instances[0].listeners.clear();
         }
         // Berth keeps asking, since the answer to one request may be lost too.
         let asked = async || anyhow::Ok(site.carriers("web").await?[0]["metadata"]["annotations"][REPAIR].clone());
         let last = asked().await?;
-        site.cloud.account().instances[0].listeners.clear();
         wait_for("Berth to ask for it", async || Ok(ensure!(asked().await? != last))).await?;
         let first = asked().await?;
         wait_for("Berth to ask again", async || Ok(ensure!(asked().await? != first))).await?;

@@ -37,6 +37,23 @@ pub async fn replace(cluster: &Cluster, service: &Value) -> Result<()> {
     cluster.replace("services", service).await
 }
 
+/// Lets `controller` work until a claim is Ready on these ports.
+pub async fn ready_under(
+    controller: &mut Controller,
+    cluster: &Cluster,
+    cloud: &StandIn,
+    claim: &str,
+    ports: &[u16],
+) -> Result<Vec<Endpoint>> {
+    wait_for(&format!("{claim} to have the ports {ports:?}"), async || {
+        controller.catch_up(cluster, cloud).await?;
+        let status = cluster.get("portclaims", claim).await?["status"].take();
+        Ok(ensure!(items(&status["endpoints"]).map(|it| &it["externalPort"]).eq(ports), "it is {status}"))
+    })
+    .await?;
+    cluster.ready_on(claim, ports).await
+}
+
 pub struct Site<'a> {
     pub cluster: &'a Cluster,
     pub kind: Kind,
@@ -141,7 +158,12 @@ impl<'a> Site<'a> {
     /// Adds a Service, and waits until Berth has put it on these ports.
     pub async fn join(&self, name: &str, ports: &[&str], granted: &[u16]) -> Result<()> {
         self.cluster.apply([self.service(name, ports)]).await?;
-        self.cluster.ready_on(&self.claim(name), granted).await.map(drop)
+        self.ready_on(&self.claim(name), granted).await.map(drop)
+    }
+
+    /// Lets the controller work until a claim is Ready on these ports.
+    pub async fn ready_on(&self, claim: &str, ports: &[u16]) -> Result<Vec<Endpoint>> {
+        ready_under(&mut *self.controller.lock().await, self.cluster, self.cloud, claim, ports).await
     }
 
     /// Waits until a claim has this condition False, with this in its message.

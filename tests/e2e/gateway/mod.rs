@@ -1,7 +1,9 @@
 //! Gateway API, with its own CRDs.
 
+mod classes;
 mod gateways;
 mod routes;
+mod weights;
 
 use crate::support::gateway::*;
 use crate::support::manifests::*;

@@ -146,3 +146,38 @@ async fn a_backup_knows_which_records_were_written() -> Result<()> {
     has_pods(&cluster, "web", &[1]).await?;
     cluster.finish().await
 }
+
+#[apply(on_the_rig)]
+async fn a_force_delete_holds_without_the_log() -> Result<()> {
+    let mut cluster = Cluster::start(setup()).await?;
+    cluster.apply([driver(&cluster.driver.url), balancer("web", json!({}))]).await?;
+    for (name, host) in ["collected", "left", "stuck"].into_iter().zip(1..) {
+        run_pod(&cluster, name, name, host).await?;
+        cluster.apply([group(name, "web", name, json!({}))]).await?;
+    }
+    records(&cluster, RECORDS, 3).await?;
+
+    cluster.kill_berth().await?;
+    cluster.lose_volume()?;
+    let collected = strip_finalizers(&cluster, "collected").await?;
+    cluster.delete(RECORDS, &collected[0]).await?;
+    let left = strip_finalizers(&cluster, "left").await?;
+    for record in cluster.list(RECORDS).await?.iter().filter(|record| record["metadata"]["name"] != left[0]) {
+        cluster.delete(RECORDS, record["metadata"]["name"].as_str().unwrap()).await?;
+    }
+    for name in ["collected", "left", "stuck"] {
+        cluster.delete(GROUPS, name).await?;
+    }
+
+    // The last record is forced only when its driver has failed to remove the backend.
+    cluster.driver.react_to("deregisterBackend", Reaction::fail("not now"));
+    cluster.start_berth().await?;
+    cluster.tells(&["history"], "not now").await?;
+    strip_finalizers(&cluster, "stuck").await?;
+    cluster.tells(&["why", "backendgroup/default/stuck"], "was abandoned behind").await?;
+    cluster.driver.heal();
+    records(&cluster, RECORDS, 0).await?;
+    cluster.settled().await?;
+    has_pods(&cluster, "web", &[1, 2, 3]).await?;
+    cluster.finish().await
+}

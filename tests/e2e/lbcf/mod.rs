@@ -7,6 +7,7 @@ mod deletion;
 mod history;
 mod node_ports;
 mod policies;
+mod predecessor;
 mod timing;
 mod traffic;
 mod walk_through;

@@ -26,7 +26,7 @@ fn shared(name: &str, service: Value, more: Value) -> Value {
     pool(name, "", spec.with(more))
 }
 
-fn static_pool(name: &str, more: Value) -> Value {
+pub fn static_pool(name: &str, more: Value) -> Value {
     shared(name, json!({"provider": "static", "addresses": [ADDRESS]}), more)
 }
 
@@ -43,7 +43,7 @@ async fn has_ports(cluster: &Cluster, service: &str, names: &[&str]) -> Result<V
 }
 
 /// Waits until a port leads to exactly these addresses, as kube-proxy would work it out.
-async fn leads_to(cluster: &Cluster, service: &str, port: &str, wanted: &[&str]) -> Result<()> {
+pub async fn leads_to(cluster: &Cluster, service: &str, port: &str, wanted: &[&str]) -> Result<()> {
     wait_for(&format!("the endpoints of {port}"), async || {
         let mut found = BTreeSet::new();
         for slice in cluster.list(SLICES).await? {

@@ -2,6 +2,8 @@
 
 use berth_sandbox::free_port;
 
+use crate::clouds::controller::{Controller, Kind};
+use crate::clouds::site::ready_under;
 use crate::clouds::stand_in::{Cloud, StandIn};
 use crate::support::manifests::{With, annotated, plain_service, pool, service};
 use crate::support::*;
@@ -129,13 +131,15 @@ async fn a_real_cloud_gets_the_files_credentials_and_keeps_its_balancers() -> Re
     cluster.apply([labelled("lobby", json!([{"port": 80}]))]).await?;
     cluster.shows("balancerpools", POOL, "DriverFailing", "SignatureDoesNotMatch").await?;
     cloud.account().key_secret = keys["accessKeySecret"].clone();
-    cluster.ready_on("service-lobby", &[80]).await?;
+    let mut controller = Controller::new(Kind::Alibaba, "default");
+    ready_under(&mut controller, &cluster, &cloud, "service-lobby", &[80]).await?;
 
     let history = cluster.ask(&["history", "-o", "json"]).await?;
     let told = [history, cluster.berth().process().log(), json!(cluster.list("balancerpools").await?).to_string()];
     assert!(told.iter().all(|text| text.contains(POOL) && !text.contains(&keys["accessKeySecret"])));
 
     cluster.delete("services", "lobby").await?;
+    controller.catch_up(&cluster, &cloud).await?;
     cluster.event(POOL, "BalancerRetained", "left running").await?;
     assert_eq!(cloud.account().instances.len(), 1);
     cluster.finish().await

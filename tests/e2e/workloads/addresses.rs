@@ -28,7 +28,7 @@ async fn an_address_picks_the_balancer_and_passes_to_a_renamed_service() -> Resu
     cluster.delete("services", "old").await?;
     is_at(&cluster, "service-new", &["203.0.113.2:443"]).await?;
     cluster.delete("services", "new").await?;
-    cluster.shows("portclaims", "other/service-stranger", "PortCooling", "service/default/new").await?;
+    cluster.shows("portclaims", "other/service-stranger", "PortCooling", "an object of another namespace").await?;
 
     cluster.apply([claim("lost", "edge", "dns-tcp", json!({"address": "192.0.2.9"}))]).await?;
     cluster.shows("portclaims", "lost", "AddressUnavailable", "no balancer of the pool has the address").await?;

@@ -179,7 +179,9 @@ pub(super) fn set_ranges(step: &mut Step<Balancer>, key: &ListenerKey, to: &Sour
 ///
 /// The driver gets one attempt at an edit first, or every edit of a list would be an outage.
 pub(super) fn guard(step: &mut Step<Balancer>, key: &ListenerKey) {
-    let Some(listener) = step.state().listeners.get(key).filter(|listener| listener.is_open()) else { return };
+    // A cloud's own controller may open an awaited listener at any moment.
+    let may_be_open = |listener: &&Arc<Listener>| listener.is_open() || listener.is_live() && listener.grant.awaited;
+    let Some(listener) = step.state().listeners.get(key).filter(may_be_open) else { return };
     let claim = listener.grant.owner.claim.clone();
     let settings = listener.unconfirmed();
     if listener.is_emptied && settings.is_empty() {

@@ -90,6 +90,7 @@ impl Balancer {
                     outdated: false,
                     unenforced: Vec::new(),
                     adopted: false,
+                    awaited: false,
                     granted: meta.time,
                     serving: None,
                     released: None,
@@ -306,9 +307,16 @@ impl Listener {
                 self.stray_check = StrayCheck::NotNeeded;
                 self.backends.leave_all(meta.seq);
             }
-            E::ListenerCreated { unenforced, .. } | E::ListenerDelegated { unenforced, .. } => {
-                let handle = if let E::ListenerCreated { handle, .. } = event { handle } else { &Attributes::new() };
+            E::ListenerDelegated { unenforced, .. } => {
                 let grant = Arc::make_mut(&mut self.grant);
+                grant.awaited = true;
+                grant.unenforced = unenforced.clone();
+                self.failure = None;
+                self.refusal = None;
+            }
+            E::ListenerCreated { handle, unenforced, .. } => {
+                let grant = Arc::make_mut(&mut self.grant);
+                grant.awaited = false;
                 grant.handle = Some(Arc::new(handle.clone()));
                 grant.unenforced = unenforced.clone();
                 grant.serving.get_or_insert(meta.time);

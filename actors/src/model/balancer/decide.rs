@@ -17,6 +17,8 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         | E::BackendResolved { listener, .. }
         | E::BackendsAdopted { listener, .. } => return drop_shared_backends(step, listener.as_ref()),
         E::Closed {} | E::TenureLost { .. } => return,
+        // The claims that wait for it have to go elsewhere.
+        E::DriverFailed { .. } if step.state().cannot_be_taken_back() => {}
         E::ListenerRefused { listener, .. }
         | E::ListenerCreated { listener, .. }
         | E::ListenerDelegated { listener, .. }

@@ -265,7 +265,7 @@ impl BalancerEvent {
 
     /// Whether a port counts as open from here on.
     pub fn opens_listener(&self) -> bool {
-        matches!(self, Self::ListenerCreated { .. } | Self::ListenerDelegated { .. })
+        matches!(self, Self::ListenerCreated { .. })
     }
 
     pub(super) fn owner(&self) -> Option<&Owner> {

@@ -48,6 +48,8 @@ pub struct Grant {
     pub unenforced: Vec<String>,
     /// Whether another tool made it.
     pub adopted: bool,
+    /// Whether a cloud's own controller is to make it, and the cloud has yet to show it for the first time.
+    pub awaited: bool,
     pub granted: Millis,
     pub serving: Option<Millis>,
     pub released: Option<Millis>,
@@ -86,6 +88,13 @@ pub struct Tenure {
     pub released: Option<Millis>,
     /// When the listener was confirmed gone.
     pub ended: Option<Millis>,
+}
+
+impl Grant {
+    /// Whether a Service may ask a cloud's own controller for its listener.
+    pub fn is_handed_over(&self) -> bool {
+        self.awaited || self.serving.is_some()
+    }
 }
 
 impl Listener {

@@ -42,6 +42,9 @@ pub enum Origin {
     Created { id: String },
     /// It was there before, and is never deleted.
     Existing { handle: Attributes },
+    /// An earlier pool of this name created it with this id, and left it running. The driver's creation only
+    /// finds it, and fails as [`BalancerMissing`](super::FailureKind::BalancerMissing) if it is no longer Berth's.
+    Retained { id: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +84,16 @@ impl Spec {
 
     pub fn is_in(&self, pool: &str) -> bool {
         self.pool().is_some_and(|own| **own == *pool)
+    }
+}
+
+impl Origin {
+    /// The id of its creation, if Berth created it.
+    pub fn record_id(&self) -> Option<&str> {
+        match self {
+            Self::Created { id } | Self::Retained { id } => Some(id),
+            Self::Existing { .. } => None,
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::index::Index;
 use super::{
-    AdoptedListeners, Backend, Backends, Controls, Cooling, Decision, Failure, Grant, Listener, Op, Origin,
-    Reservation, Spec, Tenure,
+    AdoptedListeners, Backend, Backends, Controls, Cooling, Decision, Failure, FailureKind, Grant, Listener, Op,
+    Origin, Reservation, Spec, Tenure,
 };
 use crate::model::{Attributes, ListenerKey, Millis, Name, ObjectRef, Seen, Seq, Socket, Stamp, is_same_address};
 
@@ -70,7 +70,7 @@ impl Balancer {
     pub fn is_schedulable(&self) -> bool {
         let Controls { unschedulable, drain, remove, .. } = self.controls;
         let is_leaving = drain || remove || self.spec.delisted || self.spec.retire.is_some();
-        !(unschedulable || self.is_out_of_service || is_leaving)
+        !(unschedulable || self.is_out_of_service || is_leaving || self.cannot_be_taken_back())
     }
 
     /// Nothing holds it, and no owner can come back for a port.
@@ -156,6 +156,15 @@ impl Balancer {
             && self.listeners_of(claim).all(|(_, listener)| works(listener))
     }
 
+    /// Whether `claim` lacks nothing but listeners that a cloud's own controller is to make.
+    pub fn awaits_listeners_of(&self, claim: &ObjectRef) -> bool {
+        self.reservations.get(claim).is_some_and(|reservation| reservation.decision == Decision::Granted)
+            && self.listeners_of(claim).any(|(_, listener)| listener.grant.awaited)
+            && self
+                .listeners_of(claim)
+                .all(|(_, listener)| listener.is_usable() || listener.grant.awaited && !listener.is_emptied)
+    }
+
     /// Its address, or until it is created, the one that a claim on it asks for.
     pub fn expected_address(&self) -> Option<&str> {
         if self.handle.is_some() {
@@ -196,10 +205,17 @@ impl Balancer {
     }
 
     pub fn record_id(&self) -> Option<&str> {
-        match &self.spec.origin {
-            Origin::Created { id } => Some(id),
-            Origin::Existing { .. } => None,
-        }
+        self.spec.origin.record_id()
+    }
+
+    /// Whether it was retained, and the driver has yet to find it again.
+    pub fn is_being_taken_back(&self) -> bool {
+        self.handle.is_none() && matches!(self.spec.origin, Origin::Retained { .. })
+    }
+
+    /// Whether it was retained, and has turned out to be gone or no longer Berth's.
+    pub fn cannot_be_taken_back(&self) -> bool {
+        self.is_being_taken_back() && self.failure.as_ref().is_some_and(|it| it.kind == FailureKind::BalancerMissing)
     }
 
     pub fn failure_of(&self, op: &Op) -> Option<&Failure> {

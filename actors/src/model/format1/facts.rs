@@ -24,6 +24,7 @@ pub fn lift_port(claim: &ObjectRef, mut port: DesiredPort, mut settings: Attribu
         address: settings.remove("berth.dev/address"),
         pools: pools.iter().flat_map(|pools| pools.split(',')).map(Name::from).collect(),
         stay: settings.remove("berth.dev/stay").is_some(),
+        class: None,
     };
     let chosen = settings.remove("berth.dev/number").and_then(|number| number.parse().ok());
     let pinned_target = match settings.remove("pinnedTargetPort").and_then(|number| number.parse().ok()) {
@@ -138,7 +139,7 @@ mod tests {
             lift_port(&ObjectRef::new("clbingress", "a", "b"), port, settings);
 
         let pools = vec!["west".into(), "east".into()];
-        assert_eq!(placement, Placement { address: Some("192.0.2.1".into()), pools, stay: true });
+        assert_eq!(placement, Placement { address: Some("192.0.2.1".into()), pools, stay: true, class: None });
         assert_eq!(chosen, Some(81));
         assert_eq!(desired.settings.pinned_target, Some(PinnedTarget::Granted));
         assert_eq!(desired.settings.scheduler, Some(Scheduler::IpHash));

@@ -104,6 +104,7 @@ impl Grant {
             outdated,
             unenforced,
             adopted,
+            awaited: false,
             granted,
             serving,
             released,

@@ -124,6 +124,7 @@ impl Pool {
             balancers: self.members,
             last_number: self.last_number,
             claims: self.claims.into_iter().map(|(claim, known)| (claim, known.convert())).collect(),
+            retained: Vec::new(),
             index: Default::default(),
         })
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Pool, PoolBalancer, PoolClaim, PoolEvent as E, Reservation};
+use super::{Pool, PoolBalancer, PoolClaim, PoolEvent as E, PoolSpec, Reservation, Retained};
 use crate::model::{Machine, Meta, Name, Numbers, ObjectRef, Request};
 
 impl Pool {
     pub(super) fn apply_event(&mut self, event: &E, meta: Meta) {
         match event {
             E::Closed {} => {
-                *self = Self::new(self.name.clone());
+                *self = Self { retained: std::mem::take(&mut self.retained), ..Self::new(self.name.clone()) };
                 return;
             }
             // A review that decides nothing is not recorded, so its input must leave no trace.
@@ -21,7 +21,13 @@ impl Pool {
                 self.spec = spec.clone();
                 self.recover(balancers, reservations, meta);
             }
+            E::Retained { id, .. } => {
+                let PoolSpec { driver, parameters, .. } = PoolSpec::clone(&self.spec);
+                self.retained.retain(|retained| retained.id != *id);
+                self.retained.push(Retained { id: id.clone(), driver, parameters });
+            }
             E::Added { balancer, origin } => {
+                self.retained.retain(|retained| origin.record_id() != Some(&retained.id));
                 self.last_number = self.last_number.max(Self::number_of(balancer));
                 self.balancers
                     .insert(balancer.clone(), Arc::new(PoolBalancer { origin: origin.clone(), retire: None }));

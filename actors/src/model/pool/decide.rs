@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Offer, Pool, PoolBalancer, PoolClaim, PoolEvent as E};
+use super::{Offer, Pool, PoolBalancer, PoolClaim, PoolEvent as E, Retained};
 use crate::model::balancer::{Origin, Retire};
 use crate::model::{Balancer, Name, Reason, Step};
 
@@ -19,7 +19,10 @@ pub(in crate::model) enum Choice {
 
 pub(super) fn decide(step: &mut Step<Pool>, input: &E) {
     match input {
-        E::Configured { .. } | E::Recovered { .. } | E::TakenOver { .. } | E::Removed { .. } => add_existing(step),
+        E::Configured { .. } | E::Recovered { .. } | E::TakenOver { .. } | E::Removed { .. } => {
+            add_existing(step);
+            take_back_retained(step);
+        }
         E::Emptied { balancer, unwanted } => {
             if let Some(retire) = step.state().retirement(balancer, *unwanted) {
                 step.emit(E::Retired { balancer: balancer.clone(), retire });
@@ -45,7 +48,27 @@ fn add_existing(step: &mut Step<Pool>) {
     }
 }
 
+/// A pool that gives up empty balancers would lose them again at once, so it waits until a claim needs one.
+fn take_back_retained(step: &mut Step<Pool>) {
+    if step.state().spec.deleting || step.state().spec.reclaim.is_some() {
+        return;
+    }
+    while step.state().may_create()
+        && let Some(origin) = step.state().next_retained()
+    {
+        step.emit(E::Added { balancer: step.state().next_balancer(), origin });
+    }
+}
+
 impl Pool {
+    /// A balancer that it can take back instead of buying one.
+    pub(in crate::model) fn next_retained(&self) -> Option<Origin> {
+        let is_in_pool = |id: &str| self.balancers.values().any(|balancer| balancer.origin.record_id() == Some(id));
+        let fits = |it: &&Retained| it.driver == self.spec.driver && it.parameters == self.spec.parameters;
+        let retained = self.retained.iter().filter(fits).find(|it| !is_in_pool(&it.id))?;
+        Some(Origin::Retained { id: retained.id.clone() })
+    }
+
     pub(in crate::model) fn next_balancer(&self) -> Name {
         format!("{}-{}", self.name, self.last_number + 1).into()
     }
@@ -56,10 +79,13 @@ impl Pool {
         let must_go = unwanted || self.spec.deleting;
         let retire = match &balancer.origin {
             Origin::Existing { handle } => (must_go || !self.spec.existing.contains(handle)).then_some(Retire::Retain),
-            Origin::Created { .. } => self.spec.reclaim.or(must_go.then_some(Retire::Retain)),
+            Origin::Created { .. } | Origin::Retained { .. } => self.spec.reclaim.or(must_go.then_some(Retire::Retain)),
         }?;
-        let is_reserved = self.claims.values().any(|claim| claim.reservations().any(|it| it.balancer == *name));
-        (!is_reserved).then_some(retire)
+        (!self.has_reservation_on(name)).then_some(retire)
+    }
+
+    pub(in crate::model) fn has_reservation_on(&self, balancer: &Name) -> bool {
+        self.claims.values().any(|claim| claim.reservations().any(|it| it.balancer == *balancer))
     }
 
     pub(in crate::model) fn choose(
@@ -116,7 +142,7 @@ impl Pool {
     }
 
     pub(in crate::model) fn may_create(&self) -> bool {
-        let created = self.balancers.values().filter(|balancer| matches!(balancer.origin, Origin::Created { .. }));
+        let created = self.balancers.values().filter(|balancer| balancer.origin.record_id().is_some());
         self.spec.create_max.is_some_and(|max| created.count() < max as usize)
     }
 

@@ -73,6 +73,8 @@ events! {
         Decided "balancer-removed" 2 Removed { balancer: Name }
         Decided "balancer-added" 1 Added { balancer: Name, origin: Origin }
         Decided "balancer-retired" 1 Retired { balancer: Name, retire: Retire }
+        /// Its deletion leaves the balancer running, for a later pool of this name to take back.
+        Decided "balancer-retained" 1 Retained { balancer: Name, id: String }
         Decided "claim-reserved" 1 Reserved { claim: ObjectRef, balancer: Name }
         /// It stays where it is, with its latest request.
         Decided "claim-admitted" 1 Admitted { claim: ObjectRef }
@@ -115,6 +117,7 @@ impl PoolEvent {
             | Self::Removed { balancer }
             | Self::Added { balancer, .. }
             | Self::Retired { balancer, .. }
+            | Self::Retained { balancer, .. }
             | Self::Reserved { balancer, .. } => Some(balancer),
             _ => None,
         }

@@ -14,6 +14,6 @@ pub use claim::{Agreement, MoveCause, PoolClaim, PutOff, Reservation};
 pub use command::Command;
 pub(super) use decide::Choice;
 pub use events::{Offer, PoolEvent};
-pub use spec::{PoolBalancer, PoolSpec};
+pub use spec::{PoolBalancer, PoolSpec, Retained};
 pub use state::Pool;
 pub(super) use state::QueueKey;

@@ -31,3 +31,13 @@ pub struct PoolBalancer {
     pub origin: Origin,
     pub retire: Option<Retire>,
 }
+
+/// A balancer that a pool's deletion left running.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retained {
+    /// The id of its creation.
+    pub id: String,
+    /// The pool's `driver` and `parameters` then. Under others it may be out of reach, or of the wrong kind.
+    pub driver: String,
+    pub parameters: String,
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{PoolBalancer, PoolClaim, PoolSpec};
+use super::{PoolBalancer, PoolClaim, PoolSpec, Retained};
 use crate::model::balancer::{self, Kind, Origin};
 use crate::model::{Millis, Name, ObjectRef, Seq};
 
@@ -20,6 +20,8 @@ pub struct Pool {
     /// The highest number that a balancer's name has had.
     pub last_number: u32,
     pub claims: OrdMap<ObjectRef, Arc<PoolClaim>>,
+    /// What its deletions left running, oldest first. This alone outlives the pool.
+    pub retained: Vec<Retained>,
     #[serde(skip)]
     pub(in crate::model) index: Index,
 }

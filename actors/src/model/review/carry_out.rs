@@ -18,7 +18,7 @@ impl Pool {
             Choice::Reserve(balancer) => E::Reserved { claim, balancer },
             Choice::Create => {
                 let balancer = self.next_balancer();
-                let origin = Origin::Created { id: batch.meta.id(0) };
+                let origin = self.next_retained().unwrap_or_else(|| Origin::Created { id: batch.meta.id(0) });
                 batch.run(self, E::Added { balancer: balancer.clone(), origin }, Some(cause));
                 E::Reserved { claim, balancer }
             }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::context::Balancers;
 use super::placing::Placer;
 use super::{Context, Memory, joint};
-use crate::model::balancer::{Decision, Spec};
+use crate::model::balancer::{Decision, Retire, Spec};
 use crate::model::pool::QueueKey;
 use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Pool, PoolEvent as E, Reason};
 
@@ -139,9 +139,37 @@ fn remove_closed_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balan
 fn retire_empty_balancers(pool: &mut Pool, batch: &mut Batch, balancers: &Balancers) {
     for (name, balancer) in balancers {
         let unwanted = balancer.controls.remove;
-        if has_no_use_for(pool, balancer) && pool.retirement(name, unwanted).is_some() {
-            batch.run(pool, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
+        if balancer.cannot_be_taken_back() {
+            give_up(pool, batch, balancer);
+        } else if has_no_use_for(pool, balancer)
+            && let Some(retire) = pool.retirement(name, unwanted)
+        {
+            if balancer.is_being_taken_back() {
+                give_up(pool, batch, balancer);
+            } else {
+                batch.run(pool, E::Emptied { balancer: name.clone(), unwanted }, Some(balancer.seq));
+            }
+            let is_retained_by_deletion = pool.spec.deleting && retire == Retire::Retain;
+            if !unwanted && (is_retained_by_deletion || balancer.is_being_taken_back()) {
+                remember(pool, batch, balancer);
+            }
         }
+    }
+}
+
+/// Whatever the pool's policy is, Berth must not delete what may no longer be its own.
+fn give_up(pool: &mut Pool, batch: &mut Batch, balancer: &Balancer) {
+    let name = &balancer.name;
+    let is_retired = pool.balancers.get(name).is_none_or(|own| own.retire.is_some());
+    if !is_retired && !pool.has_reservation_on(name) {
+        batch.run(pool, E::Retired { balancer: name.clone(), retire: Retire::Retain }, Some(balancer.seq));
+    }
+}
+
+fn remember(pool: &mut Pool, batch: &mut Batch, balancer: &Balancer) {
+    let was_created = balancer.handle.is_some() || balancer.is_being_taken_back();
+    if was_created && let Some(id) = balancer.record_id() {
+        batch.run(pool, E::Retained { balancer: balancer.name.clone(), id: id.to_owned() }, Some(balancer.seq));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::balancer::{Decision, Listener, Op, Origin};
+use berth_actors::model::balancer::{Decision, Listener, Op};
 use berth_actors::model::pool::{PoolClaim, Reservation};
 use berth_actors::model::{BackendSpecs, Balancer, ListenerKey, ObjectRef, Pool, Reason, World};
 
@@ -57,7 +57,7 @@ fn check_pool(run: &Run, pool: &Pool) {
     for (member, state) in &pool.balancers {
         let balancer = world.balancers.get(member).unwrap_or_else(|| panic!("{member} is never configured"));
         assert!(*balancer.spec == pool.balancer_spec(state), "{member} has an old spec");
-        let is_reclaimed = pool.spec.reclaim.is_some() && matches!(state.origin, Origin::Created { .. });
+        let is_reclaimed = pool.spec.reclaim.is_some() && state.origin.record_id().is_some();
         let must_go = is_reclaimed || pool.spec.deleting || balancer.controls.remove || balancer.spec.delisted;
         assert!(!(must_go && balancer.is_empty()), "the empty {member} is never retired");
     }

@@ -38,9 +38,9 @@ impl Ledger {
             Event::Balancer(name, E::Configured { spec }) if spec.is_pooled() && spec.rules.to == u16::MAX => {
                 panic!("{name} gets rules that no user wrote");
             }
-            Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. }, .. }) => {
+            Event::Pool(name, PoolEvent::Added { origin: Origin::Created { .. } | Origin::Retained { .. }, .. }) => {
                 let pool = &world.pools[name];
-                let created = pool.balancers.values().filter(|spec| matches!(spec.origin, Origin::Created { .. }));
+                let created = pool.balancers.values().filter(|spec| spec.origin.record_id().is_some());
                 return assert!(
                     Some(created.count() as u32) < pool.spec.create_max,
                     "{name} creates too many balancers"
@@ -51,6 +51,9 @@ impl Ledger {
         };
         if let E::LetGo { .. } = event {
             cloud.given_up.insert(device_id(balancer).to_owned());
+        }
+        if matches!(event, E::Created { .. }) && balancer.is_being_taken_back() {
+            cloud.given_up.remove(device_id(balancer));
         }
         if let (E::ListenerCreated { claim, listener, .. }, Some(pool)) = (event, balancer.spec.pool()) {
             self.served.insert((pool.clone(), claim.clone(), listener.clone()));

@@ -862,6 +862,9 @@ spec:
                     adopted:
                       description: Whether another tool made the listener.
                       type: boolean
+                    awaited:
+                      description: Whether the cloud's own controller has yet to make the listener.
+                      type: boolean
                     claim:
                       description: Who asked, as kind/namespace/name.
                       type: string
@@ -945,6 +948,10 @@ spec:
                       properties:
                         address:
                           description: The balancer's address, if the claim names one.
+                          nullable: true
+                          type: string
+                        class:
+                          description: The GatewayClass by which a Gateway came to this pool.
                           nullable: true
                           type: string
                         number:

@@ -100,7 +100,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
             };
             return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
-        let (ports, is_narrowed) = annotated_ports(reader, subject, annotations)?;
+        let (ports, is_narrowed) = annotated_ports(reader, meta, annotations)?;
         if is_narrowed {
             fields.ports = ports.iter().map(claim_port).collect();
         }
@@ -125,16 +125,13 @@ fn shown_pool(named: &[String], held: &Requests) -> Name {
 }
 
 /// The ports of an annotated target, and whether they are other than all its ports, free to shift.
-fn annotated_ports(
-    reader: &Reader,
-    target: &ObjectRef,
-    annotations: &Labels,
-) -> Result<(Vec<DesiredPort>, bool), Problem> {
+fn annotated_ports(reader: &Reader, meta: &Meta, annotations: &Labels) -> Result<(Vec<DesiredPort>, bool), Problem> {
+    let target = &meta.object;
     let offered = ports::offered(reader, target)?.ok_or_else(|| missing(target))?;
     let picks = annotations.get(api::PORTS_ANNOTATION);
     let mut ports = match picks {
         Some(picks) => ports::pick(picks, &offered)?,
-        None => offered.all()?,
+        None => offered.by_default(reader, meta)?,
     };
     let is_exact =
         match annotations.get(api::EXACT_PORTS_ANNOTATION).map(|value| value.trim().to_ascii_lowercase()).as_deref() {
@@ -161,7 +158,7 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Desir
     let requests = Placements::of_claim(reader, &meta.object, &target, spec).and_then(|placements| {
         let pools = usable(reader, &placements, meta.namespace())?;
         let last = reader.last_asked(&meta.object).first().or(held.first());
-        let ports = written_ports(reader, spec, &target, last.map_or(&[], |(_, request)| &request.ports))?;
+        let ports = written_ports(reader, meta, spec, &target, last.map_or(&[], |(_, request)| &request.ports))?;
         let ranges = admitted.checked()?;
         let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&spec.listener, &ranges);
         requests(reader, (meta, Some(&target)), &placements, &pools, &ports, settings_in)
@@ -180,9 +177,10 @@ fn unreadable(meta: &Meta, held: &Requests, problem: &Problem) -> DesiredPortCla
     new_claim(target, pool, Err(problem.clone()))
 }
 
-/// Those that it lists, or else all of its target's. While that is missing, they are the `last` ones.
+/// Those that it lists, or else its target's own. While that is missing, they are the `last` ones.
 fn written_ports(
     reader: &Reader,
+    meta: &Meta,
     spec: &PortClaimSpec,
     target: &ObjectRef,
     last: &[DesiredPort],
@@ -192,7 +190,7 @@ fn written_ports(
         return ports::listed(&spec.ports, offered.as_ref(), last);
     }
     match offered {
-        Some(offered) => offered.all(),
+        Some(offered) => offered.by_default(reader, meta),
         None if last.is_empty() => Err(missing(target)),
         None => Ok(last.iter().map(|port| DesiredPort { exact: None, ..port.clone() }).collect()),
     }

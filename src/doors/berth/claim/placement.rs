@@ -93,7 +93,7 @@ impl Placements {
         }
         let pools =
             if is_joint { self.pools.iter().map(|pool| Name::from(pool.as_str())).collect() } else { Vec::new() };
-        Ok(Placement { address: self.addresses.get(index).cloned().flatten(), pools, stay: self.stays })
+        Ok(Placement { address: self.addresses.get(index).cloned().flatten(), pools, stay: self.stays, class: None })
     }
 }
 

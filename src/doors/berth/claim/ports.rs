@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use berth_actors::model::{DesiredPort, ObjectRef, Protocol};
+use berth_actors::model::{DesiredPort, ListenerKey, ObjectRef, Protocol};
 
 use crate::api::{self, ClaimPort, Problem};
-use crate::cluster::PODS;
+use crate::cluster::{Meta, PODS, PortRole};
 use crate::doors::berth::delegated::original_ports;
+use crate::doors::pool::ports_of;
 use crate::reconcile::limits::{self, MAX_PORTS};
 use crate::reconcile::objects::Reader;
 
@@ -20,23 +21,25 @@ struct Port {
     name: Option<String>,
     number: u16,
     protocol: Result<Protocol, String>,
+    role: PortRole,
 }
 
 /// `None` if the target does not exist.
 pub(super) fn offered(reader: &Reader, target: &ObjectRef) -> Result<Option<Offered>, Problem> {
-    let port = |name: Option<&str>, number, protocol: Result<_, &str>| Port {
+    let port = |name: Option<&str>, number, protocol: Result<_, &str>, role| Port {
         name: name.map(str::to_owned),
         number,
         protocol: protocol.map_err(str::to_owned),
+        role,
     };
     let ports = if target.kind() == PODS.id {
         let Some(pod) = reader.pods().named(target.namespace(), target.name()) else { return Ok(None) };
         let ports = pod.body.as_ref().map_err(Problem::clone)?.ports.iter();
-        ports.map(|found| port(found.name.as_deref(), found.container_port, found.protocol())).collect()
+        ports.map(|found| port(found.name.as_deref(), found.container_port, found.protocol(), found.role)).collect()
     } else {
         let Some(service) = reader.services().named(target.namespace(), target.name()) else { return Ok(None) };
         let ports = original_ports(&service.meta, service.body.as_ref().map_err(Problem::clone)?);
-        ports.iter().map(|found| port(found.name.as_deref(), found.port, found.protocol())).collect()
+        ports.iter().map(|found| port(found.name.as_deref(), found.port, found.protocol(), PortRole::Own)).collect()
     };
     Ok(Some(Offered { target: target.clone(), ports }))
 }
@@ -55,13 +58,32 @@ impl Port {
 }
 
 impl Offered {
-    pub fn all(&self) -> Result<Vec<DesiredPort>, Problem> {
-        if self.ports.is_empty() {
-            return Err(Problem::new("NoPorts", format!("{} has no ports", self.target)));
+    /// The ports of a claim that names none: the target's own, and any other that the claim has already.
+    pub fn by_default(&self, reader: &Reader, claim: &Meta) -> Result<Vec<DesiredPort>, Problem> {
+        let has_others = self.ports.iter().any(|port| port.role != PortRole::Own);
+        let granted = if has_others { granted_to(reader, claim) } else { BTreeSet::new() };
+        let is_granted = |port: &Port| port.desired().is_ok_and(|desired| granted.contains(&desired.wanted));
+        let chosen = self.ports.iter().filter(|port| port.role == PortRole::Own || is_granted(port));
+        let chosen = without_repeats(chosen.map(Port::desired).collect::<Result<_, _>>()?);
+        limits::check_ports(chosen.len())?;
+        if chosen.is_empty() { Err(self.lacks_own_ports()) } else { Ok(chosen) }
+    }
+
+    fn lacks_own_ports(&self) -> Problem {
+        let target = &self.target;
+        let advice =
+            format!("name the ports to publish in the annotation {}, or in a PortClaim", api::PORTS_ANNOTATION);
+        let unclear = self.ports.iter().filter(|port| port.role == PortRole::Unclear);
+        let unclear: Vec<_> = unclear.map(|port| port.number.to_string()).collect();
+        if !unclear.is_empty() {
+            let numbers = unclear.join(", ");
+            let message = format!("several containers of {target} declare ports, and one may be a sidecar; {advice}");
+            Problem::new("PortsUnclear", format!("{message}: they declare {numbers}"))
+        } else if self.ports.is_empty() {
+            Problem::new("NoPorts", format!("{target} has no ports"))
+        } else {
+            Problem::new("NoPorts", format!("only sidecars of {target} declare ports; {advice}"))
         }
-        let all = without_repeats(self.ports.iter().map(Port::desired).collect::<Result<_, _>>()?);
-        limits::check_ports(all.len())?;
-        Ok(all)
     }
 
     /// A pod may listen on ports that it does not declare; a Service has only its own.
@@ -83,6 +105,21 @@ impl Offered {
     fn lacks(&self, port: impl std::fmt::Display) -> Problem {
         Problem::new("PortNotFound", format!("{} has no port {port}", self.target))
     }
+}
+
+/// The ports that this very object holds, and has not given up since.
+fn granted_to(reader: &Reader, claim: &Meta) -> BTreeSet<ListenerKey> {
+    let mut granted = BTreeSet::new();
+    for (balancer, _) in reader.reservations(&claim.object) {
+        let grants = balancer.listeners_of(&claim.object).map(|(_, listener)| &listener.grant);
+        let own = grants.filter(|grant| grant.owner.uid == *claim.uid);
+        granted.extend(own.map(|grant| grant.desired.wanted.clone()));
+    }
+    let last_asked = reader.last_asked(&claim.object);
+    if !last_asked.is_empty() {
+        granted.retain(|key| ports_of(last_asked).any(|(_, port)| port.wanted == *key));
+    }
+    granted
 }
 
 fn without_repeats(mut all: Vec<DesiredPort>) -> Vec<DesiredPort> {

@@ -106,7 +106,7 @@ fn spec_of(kind: &str, policy: Option<&str>, ports: &[ServicePort], pods: &Servi
 
 /// The confirmed grants that the target has a port for. Node ports are the companion's own.
 fn ports(claim: &ObjectRef, attachment: &Attachment, own: &[ServicePort], old: Option<&Service>) -> Vec<ServicePort> {
-    let is_confirmed = |held: &Listener| held.grant.serving.is_some() && !held.is_emptied;
+    let is_confirmed = |held: &Listener| held.grant.is_handed_over() && !held.is_emptied;
     let confirmed = attachment.balancer.listeners_of(claim).filter(|(_, held)| is_confirmed(held));
     let ports = confirmed.filter_map(|(key, held)| {
         let desired = &held.grant.desired;

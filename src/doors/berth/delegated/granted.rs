@@ -9,7 +9,7 @@ use crate::cluster::{Meta, Service, ServicePort};
 
 /// Whether a grant is about to be confirmed, so that a write now would soon be followed by another.
 pub(super) fn is_changing(balancer: &Balancer, claim: &ObjectRef) -> bool {
-    balancer.listeners_of(claim).any(|(_, held)| held.grant.serving.is_none() && held.failure.is_none())
+    balancer.listeners_of(claim).any(|(_, held)| !held.grant.is_handed_over() && held.failure.is_none())
 }
 
 /// `None` unless every port has a confirmed grant of its own.
@@ -21,7 +21,7 @@ pub(super) fn granted_ports(
     is_attached: bool,
 ) -> Option<(Vec<ServicePort>, Vec<Shift>)> {
     let mut grants: Vec<_> =
-        attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.serving.is_some()).collect();
+        attachment.balancer.listeners_of(claim).filter(|(_, held)| held.grant.is_handed_over()).collect();
     let mut ports = Vec::new();
     let mut shifts = Vec::new();
     for (own, now) in original_ports(meta, service).into_iter().zip(&service.ports) {

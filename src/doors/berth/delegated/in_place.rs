@@ -196,7 +196,7 @@ impl<'a> Rewrite<'a> {
 
         if has_spec && annotations.is_empty() {
             return Ok(None);
-        } else if *self.claim == meta.object {
+        } else if *self.claim == meta.object && attachment.balancer.is_serving(self.claim) {
             let endpoints: Vec<_> =
                 report.endpoints.iter().filter(|it| it.balancer == *attachment.balancer.name).collect();
             annotations.insert(ENDPOINTS_ANNOTATION.into(), Some(json!(endpoints).to_string()));

@@ -4,7 +4,7 @@ use berth_actors::model::{ListenerKey, ObjectRef};
 
 use super::claim::{due, warnings};
 use super::due::Due;
-use crate::api::{Endpoint, Problem};
+use crate::api::{Endpoint, Mode, Problem};
 use crate::capabilities::attachment::Attachment;
 use crate::capabilities::instance::outage;
 use crate::reconcile::objects::Reader;
@@ -19,6 +19,7 @@ pub fn qualify(env: &Env, claim: &ObjectRef, target: &ObjectRef, report: &mut Re
             let problem = service_problem(env, reader, claim, target, report);
             report.endpoints.retain(|endpoint| is_carried(reader, claim, target, &attachments, endpoint));
             let problem = problem.or_else(|| report.endpoints.is_empty().then(|| unwritten(env, claim)));
+            let problem = problem.or_else(|| unserved_companion(reader, claim, target, &attachments));
             add_problem(report, problem);
             report.warnings.extend(warnings(reader, claim, target, report));
         });
@@ -26,11 +27,10 @@ pub fn qualify(env: &Env, claim: &ObjectRef, target: &ObjectRef, report: &mut Re
     add_problem(report, outage_problem(report));
 }
 
-/// A problem that the claim already has comes first.
+/// A problem that the claim already has comes first, unless it only says that work is under way.
 fn add_problem(report: &mut Report, problem: Option<Problem>) {
-    if report.ready.is_ok()
-        && let Some(problem) = problem
-    {
+    let Some(problem) = problem else { return };
+    if report.ready.is_ok() || report.is_pending() && problem.reason != PENDING {
         report.ready = Err(problem);
     }
 }
@@ -55,6 +55,23 @@ fn service_problem(
         Ok(Some(_)) => Some(unwritten(env, claim)),
         Err(problem) => Some(problem),
     }
+}
+
+/// The listeners went with a companion that was deleted, and the log may not show that yet. So one that Berth has
+/// made again counts only when the cloud's controller has given it an address.
+fn unserved_companion(
+    reader: &Reader,
+    claim: &ObjectRef,
+    target: &ObjectRef,
+    attachments: &[Attachment],
+) -> Option<Problem> {
+    // The `fake` driver has no addresses, and no controller.
+    let newest = attachments.first().filter(|it| it.mode == Mode::Delegate && it.balancer.address.is_some())?;
+    let companion = newest.carrier(claim, target, |name| reader.services().get(name))?;
+    let mut confirmed = newest.balancer.listeners_of(claim).filter_map(|(_, held)| held.grant.serving);
+    let is_made_again = confirmed.any(|since| since < companion.meta.created);
+    let message = format!("the cloud's controller has yet to serve {}", companion.meta.object);
+    (is_made_again && companion.get()?.ingress.is_empty()).then(|| Problem::new(PENDING, message))
 }
 
 fn unwritten(env: &Env, claim: &ObjectRef) -> Problem {

@@ -4,7 +4,7 @@ use berth_actors::model::ObjectRef;
 use berth_actors::runtime::now;
 
 use crate::capabilities::attachment::Attachment;
-use crate::capabilities::delegated::{REPAIR_ANNOTATION, is_lost, patience, repair_requested_ago};
+use crate::capabilities::delegated::{REPAIR_ANNOTATION, needs_repair, patience, repair_requested_ago};
 use crate::cluster::Meta;
 use crate::reconcile::objects::Reader;
 
@@ -17,8 +17,8 @@ pub(super) fn repair_annotation(
     attachment: &Attachment,
 ) -> Option<(String, String)> {
     let patience = patience(reader.settings.listener_grace);
-    let grants = attachment.balancer.listeners_of(claim).map(|(_, held)| &held.grant);
-    let lost: Vec<_> = grants.filter(|grant| is_lost(grant)).collect();
+    let missing = attachment.balancer.listeners_of(claim).filter(|(_, held)| needs_repair(held));
+    let lost: Vec<_> = missing.map(|(_, held)| &held.grant).collect();
     let ids: Vec<_> = lost.iter().map(|grant| grant.id.as_str()).collect();
     let is_due = lost.iter().any(|grant| repair_requested_ago(meta, grant).is_none_or(|ago| ago > patience));
     is_due.then(|| (REPAIR_ANNOTATION.into(), format!("{}:{}", now(), ids.join(","))))

@@ -23,7 +23,8 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     let found = writer.read_and_follow(|_, reader| {
         let found = reader.part(&TABLES).classes.get(object)?;
         let class = found.get().filter(|class| class.spec.controller_name == CONTROLLER)?;
-        let accepted = class::pool_of(reader, &class.spec).map(|pool| format!("its Gateways claim from pool {pool}"));
+        let accepted =
+            class::pool_of(reader, &class.spec).map(|pool| format!("its new Gateways claim from pool {pool}"));
         Some((found.meta.clone(), class.status.clone().unwrap_or_default(), accepted))
     });
     let Some((meta, old, accepted)) = found else { return Ok(()) };

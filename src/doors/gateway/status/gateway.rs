@@ -35,6 +35,9 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         let unserved = Problem::new(LISTENERS_NOT_VALID, "it has no listener that Berth can serve");
         let request = claim.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
         let report = Report::of(view, object, request.map(|(pool, request)| (&**pool, &**request)));
+        if is_only_recording_class(&report, object) {
+            return None;
+        }
         let old = gateway.status.clone().unwrap_or_default();
         let new =
             StatusInputs { cache, reader, meta, spec: &gateway.spec, claim: &claim, report: &report }.status(&old);
@@ -44,6 +47,12 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     put(writer, &GATEWAYS, &meta, &old, new).await?;
     moves::announce(writer, &[report]);
     Ok(())
+}
+
+/// An upgrade adds the class to the grants of 0.1.0. Their ports stay open, so the status must not say `Pending`.
+fn is_only_recording_class(report: &Report, gateway: &ObjectRef) -> bool {
+    let mut listeners = report.balancers.iter().flat_map(|balancer| balancer.listeners_of(gateway));
+    report.is_pending() && listeners.any(|(_, listener)| listener.grant.placement.class.is_none())
 }
 
 /// All that a Gateway's status is made from.
@@ -160,8 +169,15 @@ impl StatusInputs<'_, '_> {
             backend.weight > 0 && (backend.service.selector.is_empty() || !pods().is_empty())
         };
         let backends = backends::resolve(self.reader, &route.meta, &route.get()?.spec, None);
-        let message = format!("no backend of {} has a ready pod that it may use", route.meta.object);
-        (!has_backends || !backends.into_iter().flatten().any(has_pods)).then(|| Problem::new("NoReadyPods", message))
+        let name = &route.meta.object;
+        let message = if !backends.into_iter().flatten().any(has_pods) {
+            format!("no backend of {name} has a ready pod that it may use")
+        } else if !has_backends {
+            format!("the backends that have most of the weight of {name} have no ready pod that it may use")
+        } else {
+            return None;
+        };
+        Some(Problem::new("NoReadyPods", message))
     }
 }
 

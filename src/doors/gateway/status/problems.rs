@@ -14,22 +14,24 @@ use crate::cluster::Object;
 use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, Gateway, Reference, Route};
 use crate::doors::gateway::claim::PORT_UNAVAILABLE;
 use crate::doors::gateway::tables::Tables;
+use crate::reconcile::objects::Reader;
 use crate::reconcile::report::{MOVED, SETTINGS_ENFORCED};
 use crate::reconcile::status::PENDING;
 
-pub fn live_problems(tables: &Tables) -> Vec<KnownProblem> {
-    let of_gateways = tables.gateways.iter().flat_map(|gateway| of_gateway(tables, gateway));
+pub fn live_problems(tables: &Tables, reader: &Reader) -> Vec<KnownProblem> {
+    let of_gateways = tables.gateways.iter().flat_map(|gateway| of_gateway(tables, reader, gateway));
     let routes = [Protocol::Tcp, Protocol::Udp].into_iter().flat_map(|protocol| tables.routes(protocol).iter());
     of_gateways.chain(routes.flat_map(|route| of_route(route))).collect()
 }
 
-fn of_gateway(tables: &Tables, found: &Object<Gateway>) -> Vec<KnownProblem> {
+fn of_gateway(tables: &Tables, reader: &Reader, found: &Object<Gateway>) -> Vec<KnownProblem> {
     let Some(Gateway { spec, status: Some(status) }) = found.get() else { return Vec::new() };
     let class = tables.classes.named("", &spec.gateway_class_name).and_then(|class| class.get());
     if class.is_some_and(|class| class.spec.controller_name != CONTROLLER) {
         return Vec::new();
     }
-    let pool = class.and_then(|class| class.spec.parameters_ref.as_ref()).map(|pool| pool.name.as_str().into());
+    let named = class.and_then(|class| class.spec.parameters_ref.as_ref()).map(|pool| pool.name.as_str().into());
+    let pool = reader.held(&found.meta.object).pop().map(|(pool, _)| pool).or(named);
     let subject = KnownProblem { object: Some(found.meta.object.clone()), pool, ..KnownProblem::default() };
     let mut problems = Vec::new();
     // A cause is often on the Gateway and on its listeners, and is told once.

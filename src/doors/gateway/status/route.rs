@@ -9,7 +9,7 @@ use crate::api::{BalancerPoolSpec, Condition, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{CONTROLLER, GATEWAYS, OLD_TCP_ROUTES, OLD_UDP_ROUTES, Reference, Route, RouteSpec};
 use crate::doors::gateway::api::{protocol_of, routes_for};
-use crate::doors::gateway::backends::{self, BackendRef};
+use crate::doors::gateway::backends;
 use crate::doors::gateway::tables::TABLES;
 use crate::doors::gateway::{attachment, class};
 use crate::doors::pool::has_weights;
@@ -71,12 +71,24 @@ fn conditions_for(reader: &Reader, meta: &Meta, spec: &RouteSpec, parent: &Refer
         conditions::of(ACCEPTED, accepted.map(|_| format!("it is attached to {}", found.meta.object))),
         conditions::of(RESOLVED_REFS, unresolved.map_or(Ok("its backends are found"), Err)),
     ];
-    let ignored = ignored_weights(&backends, pool).map(|problem| conditions::own(problem.condition(SETTINGS_ENFORCED)));
+    let ignored = ignored_weights(spec, pool).map(|problem| conditions::own(problem.condition(SETTINGS_ENFORCED)));
     Some(standard.into_iter().chain(ignored).collect())
 }
 
-fn ignored_weights(backends: &[Result<BackendRef, Problem>], pool: Option<&BalancerPoolSpec>) -> Option<Problem> {
-    let weighted = backends.iter().flatten().filter(|backend| backend.weight > 0).count();
-    let message = "the pool's driver has no weights, so every pod of the backends gets an equal share";
-    (weighted > 1 && !has_weights(pool?)).then(|| Problem::new("SettingNotEnforced", message))
+fn ignored_weights(spec: &RouteSpec, pool: Option<&BalancerPoolSpec>) -> Option<Problem> {
+    let pool = pool?;
+    let weights: Vec<_> = backends::weights_of(spec).filter(|weight| *weight > 0).collect();
+    if has_weights(pool) || weights.len() < 2 {
+        return None;
+    }
+    let heaviest = backends::least_served_weight(spec, pool);
+    let outcome = if weights.iter().all(|weight| *weight == heaviest) {
+        "every pod of the backends gets an equal share".to_owned()
+    } else {
+        let references = spec.rules.iter().flat_map(|rule| &rule.backend_refs).zip(backends::weights_of(spec));
+        let served = references.filter(|(_, weight)| *weight == heaviest);
+        let names: Vec<_> = served.map(|(reference, _)| reference.name.as_str()).collect();
+        format!("only the heaviest backend gets traffic: {}", names.join(" and "))
+    };
+    Some(Problem::new("SettingNotEnforced", format!("the pool's driver has no weights, so {outcome}")))
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::permissions::{Permission, allow};
 use crate::cluster::{ApiError, Meta, Resource};
+use crate::doors::lbcf::predecessor;
 use crate::reconcile::status::{Env, Task, Writer};
 
 const GROUP: &str = "admissionregistration.k8s.io";
@@ -35,6 +36,10 @@ pub fn permissions() -> [Permission; 6] {
 
 /// LBCF's own fail closed, so with LBCF stopped they refuse every write.
 pub async fn remove_lbcfs(env: &Env) -> Result<()> {
+    // It may have come back while Berth waited for the Lease. A dry run shows what follows its end.
+    if env.dry_run.is_none() && predecessor::is_running(&env.kube).await.context("cannot look for LBCF")? {
+        return Ok(());
+    }
     for (resource, name) in [(&VALIDATING, "lbcf-validate"), (&MUTATING, "lbcf-mutate")] {
         configure(env, resource, name, None).await.with_context(|| format!("cannot remove LBCF's {name}"))?;
     }

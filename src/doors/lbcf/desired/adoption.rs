@@ -41,8 +41,9 @@ pub fn adopted_backends(
         }
         let key = backend_key(lbcf, reader, name, claim, meta, &given)?;
         lbcf.memory.note_backend(&meta.object, name, &key, true);
-        if spec.retire.is_some() || meta.terminating {
-            lbcf.memory.written.note_leaving(&meta.object);
+        // At once, since a record that has lost its finalizer may be gone before its status job runs.
+        if !lbcf.memory.written.knows(&meta.object) {
+            lbcf.memory.written.insert(&meta.object);
         }
         let policy = tables.backends_of(&key.claim).map_or(&given.ensure_policy, |owner| &owner.ensure_policy);
         // Records are written behind the log, so one that the log has forgotten may be out of date.

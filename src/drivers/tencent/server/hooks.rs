@@ -126,7 +126,7 @@ impl Desired {
         let mut info = Map::new();
         let (instance, address) = match self.instance {
             Instance::Existing { id } if self.listener.is_some() => (id, None),
-            Instance::Existing { id } => (id.clone(), clb.address(&id).await?),
+            Instance::Existing { id } => (id.clone(), clb.address(&id, None).await?),
             Instance::New { request } => {
                 let created = clb.provide(&request, &marks).await?;
                 info.insert(CREATION.into(), marks.id.clone());
@@ -234,7 +234,9 @@ impl Driver for Hooks {
         let clb = self.clb.clone();
         let id = instance.to_owned();
         let owner = Owner::new(&tenant(request));
-        let read = async move { Ok((clb.address(&id).await?, clb.listeners_with_targets(&id).await?)) };
+        let published = request.address.clone();
+        let read =
+            async move { Ok((clb.address(&id, published.as_deref()).await?, clb.listeners_with_targets(&id).await?)) };
         let (address, found) = self.finish(read).await?;
         let mut listeners = Vec::new();
         for listener in &found {

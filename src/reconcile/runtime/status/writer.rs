@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::env::{Env, Wait};
-use crate::api::{Condition, format_time};
+use crate::api::{Condition, format_time, without_strangers};
 use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::queue::{Job, Task};
@@ -233,6 +233,9 @@ impl<'a> Writer<'a> {
     /// Events are a courtesy, so one that cannot be written is only logged.
     pub async fn event(&mut self, resource: &Resource, meta: &Meta, event: ClusterEvent<'_>) {
         let namespace = Some(meta.namespace()).filter(|name| !name.is_empty());
+        // The Events of a pool or a balancer have to go into `default`, where a tenant may read them.
+        let message =
+            if namespace.is_some() { event.message.to_owned() } else { without_strangers(event.message, "default") };
         let time = format_time(now() / 1000 * 1000);
         let name = format!("{}.{:016x}", shortened(meta.name().to_owned(), 200), fastrand::u64(..));
         let body = json!({
@@ -241,7 +244,7 @@ impl<'a> Writer<'a> {
                 "namespace": namespace, "name": meta.name(), "uid": meta.uid,
             },
             "type": if event.is_warning { "Warning" } else { "Normal" },
-            "reason": event.reason, "message": event.message, "source": {"component": event.source},
+            "reason": event.reason, "message": message, "source": {"component": event.source},
             "firstTimestamp": time, "lastTimestamp": time, "count": 1,
         });
         if let Err(error) = self.create(&EVENTS, &EVENTS.object(namespace.unwrap_or("default"), &name), body).await {

@@ -34,6 +34,13 @@ impl Kind {
         }
     }
 
+    /// A Service that names another cloud's instance stands for one in that cloud's cluster.
+    fn serves(self, service: &Value) -> bool {
+        let mut others = Self::ALL.into_iter().filter(|other| other.cloud() != self.cloud());
+        let is_elsewhere = others.any(|other| service["metadata"]["annotations"][other.id_annotation()].is_string());
+        service["spec"]["loadBalancerClass"].is_null() && !is_elsewhere
+    }
+
     pub fn id_annotation(self) -> &'static str {
         match self.cloud() {
             Cloud::Alibaba => "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id",
@@ -85,7 +92,8 @@ impl Controller {
             }
         }
 
-        for service in services.iter().filter(|service| service["spec"]["loadBalancerClass"].is_null()) {
+        let kind = self.kind;
+        for service in services.iter().filter(|service| kind.serves(service)) {
             let known = self.seen.get(&uid_of(service));
             if known.is_some_and(|(last, has_failed)| !has_failed && orders(last) == orders(service)) {
                 continue;
