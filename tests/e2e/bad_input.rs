@@ -161,7 +161,8 @@ async fn a_token_and_a_ca_come_from_a_secret_and_reach_nothing_else() -> Result<
     .await?;
     cluster.driver.heal();
     cluster.backends(8000, &[format!("{}:8000", cluster.pod_ip("web-1").await?)]).await?;
-    assert!(cluster.driver.requests("generateBackendAddr")[0].to_string().contains("pod-s3cret"));
+    let described = cluster.driver.requests("generateBackendAddr")[0].to_string();
+    assert!(described.contains("web-1") && !described.contains("pod-s3cret"), "{described}");
 
     let backup = cluster.dir.path().join("backup");
     cluster.ask(&["log", "backup", backup.to_str().unwrap()]).await?;

@@ -125,7 +125,7 @@ pub fn allows_edit(balancer: &Balancer, request: &Request, numbers: &Numbers) ->
 }
 
 /// Whether each of a claim's ports has room for these ranges.
-pub(super) fn allows_ranges(balancer: &Balancer, claim: &ObjectRef, ranges: &SourceRanges) -> bool {
+pub(crate) fn allows_ranges(balancer: &Balancer, claim: &ObjectRef, ranges: &SourceRanges) -> bool {
     let size = ranges.to_string().len();
     let present = balancer.listeners_of(claim).map(|(_, listener)| &listener.grant.desired.settings.source_ranges);
     let growth: usize = present.map(|present| size.saturating_sub(present.to_string().len())).sum();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+use super::balancer::{CoolingPorts, Neighbours};
 use super::pool::Retained;
 use super::{
     Balancer, Event, KnownProblem, LeftCooldowns, Machine, Meta, Millis, Name, ObjectRef, Pool, ProblemKey, RecordMark,
@@ -29,6 +30,16 @@ pub struct World {
     /// By `BackendRecord`.
     pub record_marks: OrdMap<ObjectRef, RecordMark>,
     pub left_cooldowns: LeftCooldowns,
+}
+
+impl Neighbours for World {
+    fn balancers(&self) -> impl Iterator<Item = &Balancer> {
+        self.balancers.values().map(Arc::as_ref)
+    }
+
+    fn left_at(&self, address: &str) -> Option<&CoolingPorts> {
+        self.left_cooldowns.at(address)
+    }
 }
 
 impl World {

@@ -8,7 +8,7 @@ use super::causes::{Causes, Occasion};
 use super::state::MISSING;
 use crate::model::balancer::{BackendKey, Command};
 use crate::model::pool::{self, PoolClaim, Reservation};
-use crate::model::{Balancer, Name, ObjectRef, OwnRanges, Pool, Seen, Seq};
+use crate::model::{Balancer, Name, ObjectRef, OwnRanges, Pool, Seen, Seq, SourceRanges, budget};
 use crate::{DesiredClaim, DesiredPool, Outbox};
 
 /// For a claim of a kind that has not been listed.
@@ -222,7 +222,11 @@ impl Routing<'_> {
     fn ranges_for(&self, balancer: &Balancer, pool: &Name) -> Option<OwnRanges> {
         let asked = self.desired?.ranges.as_ref()?;
         let reservation = balancer.reservations.get(self.claim)?;
-        reservation.news_in(asked)?;
+        let news = reservation.news_in(asked)?;
+        // A list that is too long for the balancer still has to keep clients out.
+        if !budget::allows_ranges(balancer, self.claim, &news) {
+            return (!news.covers(&reservation.own_ranges())).then(|| OwnRanges::AtMost(SourceRanges::nobody()));
+        }
         let has_pools_ranges = || match self.router.desired_pools.get(pool) {
             Some((DesiredPool::Spec(spec), _)) => {
                 spec.every_port.source_ranges.covers(&balancer.spec.every_port.source_ranges)

@@ -2,22 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Balancer, BalancerEvent as E, Listener, Reservation, Spec};
-use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step, budget};
+use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step};
 
 /// How long a driver may work on a new safeguard before the port loses its backends.
 const PATIENCE: Millis = 10_000;
-
-/// A driver's word that it cannot enforce some of a port's safeguards. It is no failure of the driver.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Refusal {
-    /// By name.
-    pub settings: Vec<String>,
-    /// For people only.
-    pub why: String,
-}
 
 impl Reservation {
     /// Whom its owner admits. A request has the same ranges for all its ports.
@@ -44,17 +33,6 @@ impl Balancer {
     /// Who may connect to a claim's ports: those whom both its owner and its pool admit now.
     pub(super) fn ranges_for(&self, reservation: &Reservation) -> SourceRanges {
         reservation.own_ranges().within(&self.spec.every_port.source_ranges)
-    }
-
-    /// What to record of an owner's ranges. If they are too long for this balancer, nobody is let in.
-    pub(super) fn observe_ranges(&self, claim: &ObjectRef, asked: &OwnRanges) -> Option<SourceRanges> {
-        let reservation = self.reservations.get(claim)?;
-        let ranges = reservation.news_in(asked)?;
-        if budget::allows_ranges(self, claim, &ranges) {
-            return Some(ranges);
-        }
-        let known = reservation.own_ranges();
-        (!ranges.covers(&known)).then(SourceRanges::nobody)
     }
 
     /// Whether the driver refuses every port of the claim.

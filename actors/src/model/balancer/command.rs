@@ -96,7 +96,7 @@ impl Balancer {
             }
             Command::Release(claim) => self.reservations.contains_key(&claim).then_some(E::Released { claim }),
             Command::Admit(claim, asked, seen) => {
-                self.observe_ranges(&claim, &asked).map(|ranges| E::RangesAsked { claim, ranges, seen })
+                self.reservations.get(&claim)?.news_in(&asked).map(|ranges| E::RangesAsked { claim, ranges, seen })
             }
             Command::Retarget(claim, target, seen) => {
                 let is_news = self.reservations.get(&claim)?.target() != Some(&target);

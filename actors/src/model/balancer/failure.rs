@@ -28,6 +28,15 @@ pub enum FailureKind {
     OutOfService,
 }
 
+/// A driver's word that it cannot enforce some of a port's safeguards. It is no failure of the driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// By name.
+    pub settings: Vec<String>,
+    /// For people only.
+    pub why: String,
+}
+
 impl Failure {
     pub fn is_running(&self) -> bool {
         self.kind == FailureKind::Running
