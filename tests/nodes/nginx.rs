@@ -50,7 +50,9 @@ fn a_flapping_pod_and_a_udp_flood_end_no_connection_of_another_tenant() -> Resul
             let player = player.stop().await?;
             eprintln!("the other tenant's UDP flow: {player}");
             assert_eq!((player.peers.len(), driver_metric(rig, "reloads_total").await?), (1, reloads));
-            assert!(driver_metric(rig, "refused_total").await? > 0, "the flood reached no limit");
+            // Each flap has ended the flood's flows.
+            let is_refused = async || Ok(ensure!(driver_metric(rig, "refused_total").await? > 0));
+            wait_for("the flood to reach its limit", is_refused).await?;
 
             let asked = Instant::now();
             rig.apply([service("newcomer/app", "edge", &ports)]).await?;
