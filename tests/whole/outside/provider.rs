@@ -48,21 +48,24 @@ pub fn add_balancer(balancers: &mut Balancers, service: &Value, slices: &[Value]
                 && slice["ports"][0]["name"] == port["name"]
         };
         let own: Vec<_> = slices.iter().filter(is_own).collect();
-        let ready = endpoints(&own, "ready");
+        let endpoints = |condition| endpoints(&own, condition, &service["spec"]["clusterIP"]);
+        let ready = endpoints("ready");
         let listener = Listener {
             record_id: port["name"].clone(),
             source_ranges: source_ranges.clone(),
-            backends: if ready.is_empty() { endpoints(&own, "serving") } else { ready },
+            backends: if ready.is_empty() { endpoints("serving") } else { ready },
             ..Listener::default()
         };
         balancers.listeners.insert(Socket::new(address, &port["port"], &port["protocol"]), listener);
     }
 }
 
-fn endpoints(slices: &[&Value], condition: &str) -> BTreeSet<String> {
+/// The Service's own cluster IP is a dead end, and no backend.
+fn endpoints(slices: &[&Value], condition: &str, cluster_ip: &Value) -> BTreeSet<String> {
     let mut backends = BTreeSet::new();
     for slice in slices {
-        for endpoint in items(&slice["endpoints"]).filter(|endpoint| endpoint["conditions"][condition] == true) {
+        let others = items(&slice["endpoints"]).filter(|endpoint| endpoint["addresses"][0] != *cluster_ip);
+        for endpoint in others.filter(|endpoint| endpoint["conditions"][condition] == true) {
             backends.insert(format!("{}:{}", endpoint["addresses"][0].as_str().unwrap(), slice["ports"][0]["port"]));
         }
     }
