@@ -87,6 +87,20 @@ impl Call {
         if listener.may_exist_unrecorded() { Vec::new() } else { listener.safeguards().names() }
     }
 
+    /// Has `perform` carry it out, unless `driver` cannot enforce its safeguards.
+    pub async fn once_vetted<F: Future<Output = Outcome>>(
+        self,
+        driver: &dyn Driver,
+        perform: impl FnOnce(Self) -> F,
+    ) -> Outcome {
+        if !self.safeguards().is_empty()
+            && let Err(outcome) = driver.vet(self.clone()).await
+        {
+            return outcome;
+        }
+        perform(self).await
+    }
+
     /// Refuses the safeguards that are not `enforced`. `why` gets their names.
     pub fn refuse_all_but(&self, enforced: &[&str], why: impl FnOnce(&str) -> String) -> Result<(), Outcome> {
         let mut settings = self.safeguards();
@@ -94,7 +108,8 @@ impl Call {
         if settings.is_empty() {
             return Ok(());
         }
-        Err(Outcome::Refused(Refusal { why: why(&settings.join(" or ")), settings }))
+        let why = why(&settings.join(" or "));
+        Err(Outcome::Refused(Refusal::new(settings, why)))
     }
 
     /// Whether it removes a backend, or a removal waits for it. Such calls go ahead of others.

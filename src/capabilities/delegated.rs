@@ -30,7 +30,7 @@ pub const REPAIR_ANNOTATION: &str = "berth.dev/repair";
 
 /// Whether a listing has found the listener missing, after the grant was confirmed.
 pub fn is_lost(grant: &Grant) -> bool {
-    grant.serving.is_some() && grant.handle.is_none()
+    grant.serving.is_some() && grant.handle.is_none() && !grant.awaited
 }
 
 /// Whether the cloud's controller has lost the listener, or is late in making it.

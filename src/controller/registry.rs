@@ -90,16 +90,12 @@ impl Driver for Registry {
                 Err(message) => return Outcome::failed(message),
             };
             if let Some(dry_run) = dry_run {
-                return dry_run.call(call, &*driver).await;
+                return dry_run.wait_for(call.once_vetted(&*driver, |call| dry_run.call(call, &*driver))).await;
             }
             fence.wait_until_open().await;
             let started = Instant::now();
             let op = call.op.name();
-            let vetted = if call.safeguards().is_empty() { Ok(()) } else { driver.vet(call.clone()).await };
-            let outcome = match vetted {
-                Ok(()) => driver.execute(call).await,
-                Err(outcome) => outcome,
-            };
+            let outcome = call.once_vetted(&*driver, |call| driver.execute(call)).await;
             metrics.driver_call(kind, op, &outcome, started.elapsed());
             outcome
         })

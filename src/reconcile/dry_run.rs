@@ -83,7 +83,8 @@ impl DryRun {
         self.add(verb, sentence(entry));
     }
 
-    async fn wait_for<T>(&self, answer: impl Future<Output = T>) -> T {
+    /// The run does not end before this has.
+    pub async fn wait_for<T>(&self, answer: impl Future<Output = T>) -> T {
         self.calls_in_flight.fetch_add(1, Ordering::Relaxed);
         let answer = answer.await;
         *self.last_activity.lock() = Instant::now();
@@ -93,18 +94,13 @@ impl DryRun {
 
     /// Only questions reach the real driver.
     pub async fn call(&self, call: Call, driver: &dyn Driver) -> Outcome {
-        if !call.safeguards().is_empty()
-            && let Err(outcome) = self.wait_for(driver.vet(call.clone())).await
-        {
-            return outcome;
-        }
         let name = &call.balancer.name;
         if call.op == Op::CreateBalancer {
             self.pretended.lock().insert(name.clone());
         }
         let exists = call.balancer.handle.is_some() && !self.pretended.lock().contains(name);
         let verb = match call.op {
-            Op::TakeInventory if exists => return self.wait_for(driver.execute(call)).await,
+            Op::TakeInventory if exists => return driver.execute(call).await,
             Op::TakeInventory | Op::Resolve(..) => None,
             Op::CreateBalancer | Op::CreateListener(_) | Op::Register(..) => Some(Verb::Create),
             Op::UpdateBalancer | Op::UpdateListener(_) => Some(Verb::Update),

@@ -9,10 +9,12 @@ use berth_actors::model::{Balancer, ListenerKey, Name, ObjectRef, Reason, Reques
 use berth_actors::runtime::View;
 
 use crate::api::{Condition, Endpoint, Problem, without_strangers};
+use crate::capabilities::delegated::is_lost;
 use crate::reconcile::limits;
 use crate::reconcile::status::PENDING;
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
+pub const BACKENDS_REGISTERED: &str = "BackendsRegistered";
 pub const MOVED: &str = "Moved";
 pub const LISTENER_LOST: &str = "ListenerLost";
 pub const NOT_ENFORCEABLE: &str = "NotEnforceable";
@@ -167,7 +169,7 @@ fn lacks_bytes(balancers: &[Arc<Balancer>], known: &PoolClaim, request: &Request
 fn too_many_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {
     let listeners = balancers.iter().flat_map(|balancer| balancer.listeners_of(claim));
     let count: usize = listeners.map(|(_, listener)| listener.backends.wanted.len()).sum();
-    (count >= limits::MAX_BACKENDS).then(|| limits::too_many_backends().condition("BackendsRegistered"))
+    (count >= limits::MAX_BACKENDS).then(|| limits::too_many_backends().condition(BACKENDS_REGISTERED))
 }
 
 /// Why an operation is not done.
@@ -250,7 +252,7 @@ fn not_enforceable(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
 /// A port that was served and is now closed is an outage, however soon it will be open again.
 fn lost_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
     let mut listeners = balancer.listeners_of(claim);
-    listeners.any(|(_, listener)| listener.grant.serving.is_some() && !listener.is_open()).then(|| {
+    listeners.any(|(_, listener)| is_lost(&listener.grant)).then(|| {
         let message = format!("{}: the driver has lost a listener, and Berth is making it again", balancer.name);
         Problem::new(LISTENER_LOST, message)
     })
@@ -313,7 +315,7 @@ fn failing_backends(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Co
                     Some(_) => Op::Deregister,
                 };
                 let op = op(Some(key.clone()), backend.clone());
-                return Some(unfinished(balancer, &op, Some(failure)).condition("BackendsRegistered"));
+                return Some(unfinished(balancer, &op, Some(failure)).condition(BACKENDS_REGISTERED));
             }
         }
     }

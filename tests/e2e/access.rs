@@ -145,6 +145,48 @@ async fn a_list_with_a_typo_admits_nobody_new() -> Result<()> {
 }
 
 #[apply(on_the_rig)]
+async fn a_new_target_with_a_wider_list_never_opens_the_old_targets_pods() -> Result<()> {
+    let cluster = open_port(&["sourceRanges"]).await?;
+    let private = plain_service("db", &["7000"]).with(own_ranges("10.0.0.0/8"));
+    cluster.apply([private, claim("written", "edge", "db", json!({}))]).await?;
+    cluster.run(pod("db-1", "db", &[]), "198.18.0.2").await?;
+    cluster.backends(7001, &["198.18.0.2:7000".into()]).await?;
+    cluster.settled().await?;
+
+    // The old pod stays for as long as its successor is refused.
+    let described = json!({"status": "Succ", "settings": {"TCP": ["sourceRanges"]}});
+    cluster.driver.react(move |hook, _| match hook {
+        "describeDriver" => Some(Reaction::Reply(described.clone())),
+        "ensureBackend" => Some(Reaction::fail("not yet")),
+        _ => None,
+    });
+    cluster.apply([claim("written", "edge", "web", json!({}))]).await?;
+    cluster.warns("written", "BackendsRegistered", "not yet").await?;
+    cluster.backends(7001, &["198.18.0.2:7000".into()]).await?;
+    assert_eq!(cluster.driver.requests("ensureLoadBalancer"), [Value::Null; 0]);
+
+    enforce(&cluster.driver, &["sourceRanges"]);
+    admits(&cluster, "").await?;
+    let hooks: Vec<_> = cluster.driver.take_mutations().into_iter().map(|call| call.hook).collect();
+    assert_eq!(hooks[hooks.len() - 2..], ["deregisterBackend", "ensureLoadBalancer"]);
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn a_claim_is_not_serving_before_its_first_backend_is_registered() -> Result<()> {
+    let cluster = open_port(&[]).await?;
+    cluster.driver.react_to("ensureBackend", Reaction::Reply(json!({"status": "Running"})));
+    cluster.run(pod("slow-1", "slow", &[]), "198.18.0.2").await?;
+    cluster.apply([service("slow", "edge", &["8000"])]).await?;
+    let first = cluster.when("portclaims", "service-slow", |claim| claim["status"].is_object()).await?;
+    assert_eq!(condition(&first, "Ready")["status"], "True");
+    assert_eq!(condition(&first, "BackendsRegistered")["reason"], "Pending");
+    cluster.driver.heal();
+    cluster.when("portclaims", "service-slow", |claim| condition(claim, "BackendsRegistered").is_null()).await?;
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
 async fn ranges_that_are_patched_onto_a_generated_claim_get_an_event() -> Result<()> {
     let cluster = open_port(&["sourceRanges"]).await?;
     cluster.patch("services", "web", own_ranges("10.0.0.0/8")).await?;

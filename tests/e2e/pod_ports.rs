@@ -88,3 +88,25 @@ async fn the_ports_that_a_pod_has_stay_until_it_goes() -> Result<()> {
     cluster.ready_on("pod-meshed", &[7000]).await?;
     cluster.finish().await
 }
+
+#[apply(on_the_rig)]
+async fn a_stateful_sets_next_pod_keeps_its_numbers_closed_until_it_names_its_ports() -> Result<()> {
+    let cluster = Cluster::start(Setup { without_kubelet: true, ..Setup::default() }).await?;
+    let set = workload("StatefulSet", "db", 1, &["7000"]);
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), set]).await?;
+    let unclear = claiming("db-0", &[("app", &[7000]), ("metrics", &[9090])]);
+    let naming = |ports: &str| annotated(json!({"berth.dev/ports": ports}));
+    cluster.run(unclear.clone().with(naming("7000,9090")), "198.18.0.1").await?;
+    cluster.backends(9090, &["198.18.0.1:9090".into()]).await?;
+
+    cluster.end_pod("db-0").await?;
+    cluster.run(unclear, "198.18.0.2").await?;
+    cluster.shows("portclaims", "pod-db-0", "PortsUnclear", "berth.dev/ports").await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.driver.listeners(), [(7000, [].into()), (9090, [].into())].into());
+
+    cluster.patch("pods", "db-0", naming("7000")).await?;
+    cluster.backends(7000, &["198.18.0.2:7000".into()]).await?;
+    cluster.ready_on("pod-db-0", &[7000]).await?;
+    cluster.finish().await
+}

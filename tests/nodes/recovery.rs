@@ -19,9 +19,10 @@ impl Shop {
         rig.tenant("shop").await?;
         // It takes the number first, so a Berth that forgot the shop's would not choose the same again.
         rig.apply([service("shop/first", "edge", &["8080"])]).await?;
-        rig.ready("shop/service-first").await?;
+        let first = rig.ready("shop/service-first").await?;
         rig.apply([service("shop/web", "edge", &["8080"]), web_pod("web-1")]).await?;
-        let endpoints = rig.ready_on("shop/service-web", &[8081]).await?;
+        let endpoints = rig.ready("shop/service-web").await?;
+        assert_eq!([first[0].external_port, endpoints[0].external_port], [8080, 8081]);
         rig.answers(&endpoints[0], "shop/web-1").await?;
         let load = rig.outside.load(Protocol::Http, socket_address(&endpoints[0]));
         Ok(Self { endpoints, load })

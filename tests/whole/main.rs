@@ -22,6 +22,10 @@ use seeds::{number_in, play_on_rig};
 use stage::RealStage;
 use support::*;
 
+/// A seed spends a fifth less time with it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[test]
 fn the_rules_hold_on_the_rig() -> Result<()> {
     seeds::play_all()

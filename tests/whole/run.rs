@@ -96,10 +96,10 @@ impl<S: Stage> Run<S> {
     async fn play_round(&mut self, steps: Vec<Step>) -> Result<()> {
         let mut freed = BTreeSet::new();
         let mut withdrawn = BTreeSet::new();
+        let mut applied = Vec::new();
         let mut has_lost_volumes = false;
         let draining = self.last.copies.iter().filter(|copy| copy["spec"]["drain"] == true);
         let mut drained: BTreeSet<_> = draining.map(|copy| name(copy).to_owned()).collect();
-        let mut named_address: BTreeSet<_> = self.last.services.iter().filter_map(owner_naming_address).collect();
         self.stage.driver().balancers().removals.clear();
         self.stage.driver().balancers().changed_addresses.clear();
 
@@ -109,9 +109,7 @@ impl<S: Stage> Run<S> {
                     self.tell(step.story);
                     freed.extend(step.frees);
                     withdrawn.extend(step.withdraws);
-                    if let Action::Apply(object) = &step.action {
-                        named_address.extend(owner_naming_address(object));
-                    }
+                    applied.extend(step.action.applied());
                     drained.extend(step.action.perform(self.stage.objects(), &self.stage.driver_url()).await?);
                 }
                 Step::Wait(time) => {
@@ -152,7 +150,10 @@ impl<S: Stage> Run<S> {
         let now = self.come_to_rest().await?;
         self.tell("everything is at rest".into());
         self.stage.check_requests()?;
-        checks::always(&Change { before: &self.last, after: &now, freed, withdrawn, named_address, drained })?;
+        let named_address = self.last.services.iter().chain(&applied).filter_map(owner_naming_address).collect();
+        let states = self.stage.driver().trail().take_round();
+        let before = &self.last;
+        checks::always(&Change { before, after: &now, freed, withdrawn, named_address, drained, applied, states })?;
         checks::on_evidence(&now, &self.evidence(&now).await?)?;
         self.last = now;
         Ok(())

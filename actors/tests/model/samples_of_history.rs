@@ -100,11 +100,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
         E::RangesEdited { from: Some("10.0.0.0/8".into()), to: None },
         E::AddressChanged { from: "old".into(), to: "new".into() },
         E::RangesAsked { claim: claim(), ranges: ranges(), seen: Seen::new("it was changed") },
-        E::ListenerRefused {
-            claim: claim(),
-            listener: key(),
-            refusal: Refusal { settings: settings(), why: "why".into() },
-        },
+        E::ListenerRefused { claim: claim(), listener: key(), refusal: Refusal::new(settings(), "why".into()) },
         E::PortEmptied { claim: claim(), listener: key(), settings: settings() },
         E::Retargeted { claim: claim(), target: claim(), seen: Seen::new("it was changed") },
         E::PortRestored { claim: claim(), listener: key() },

@@ -54,7 +54,11 @@ impl Driver for Delegated {
 
     fn vet(&self, call: Call) -> BoxFuture<'static, Result<(), Outcome>> {
         let why = |settings: &str| format!("only mode Direct can enforce {settings}");
-        Box::pin(std::future::ready(call.refuse_all_but(&[], why)))
+        let mut vetted = call.refuse_all_but(&[], why);
+        if let Err(Outcome::Refused(refusal)) = &mut vetted {
+            refusal.closes_listener = true;
+        }
+        Box::pin(std::future::ready(vetted))
     }
 }
 

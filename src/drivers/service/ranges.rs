@@ -12,7 +12,7 @@ pub(super) fn refusal(spec: &ServiceSpec, shared: &SourceRanges, family: IpFamil
         return None;
     }
     let why = gap(shared, own, family).or_else(|| doubt(spec, port))?;
-    Some(Refusal { settings: vec![Settings::SOURCE_RANGES.into()], why })
+    Some(Refusal::new(vec![Settings::SOURCE_RANGES.into()], why))
 }
 
 /// Why the Service would let in a client whom `own` keeps out.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use berth_actors::model::balancer::{Answer, Grant, Inventory, Listed, Op};
-use berth_actors::model::{Attributes, Balancer, ListenerKey, Target};
+use berth_actors::model::{self, Attributes, Balancer, ListenerKey, Target};
 use berth_actors::{Call, Pacing};
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
@@ -127,7 +127,14 @@ impl Tencent {
 
     fn settings(&self, call: &Call, key: &ListenerKey) -> Result<Settings> {
         let grant = call.grant().ok_or(UNKNOWN_LISTENER)?;
-        Settings::parse(key, &self.account.context.listener_settings(grant)?)
+        let mut attributes = self.account.context.listener_settings(grant)?;
+        attributes.remove(model::Settings::SOURCE_RANGES);
+        let mut settings = Settings::parse(key, &attributes)?;
+        // A listener that a lost log may have made is not vetted, since it has to be found before it can be emptied.
+        if !grant.desired.settings.source_ranges.admit_everyone() {
+            settings.unenforced.push(model::Settings::SOURCE_RANGES.into());
+        }
+        Ok(settings)
     }
 
     /// Queues a change to the call's listener, and waits until it is made.

@@ -5,11 +5,14 @@ use super::site::{PATIENT, Site, on_each, start};
 use crate::support::manifests::annotated;
 use crate::support::*;
 
+fn has_listener(site: &Site<'_>, port: &str) -> bool {
+    site.listeners().concat().iter().any(|listener| listener.starts_with(port))
+}
+
 /// Whether a listener on this port leads to a node port that a Service has.
 async fn leads_anywhere(site: &Site<'_>, port: &str) -> Result<bool> {
-    let has_listener = site.listeners().concat().iter().any(|listener| listener.starts_with(port));
     let carriers = site.carriers("web").await?;
-    Ok(has_listener && carriers.iter().any(|service| service["spec"]["ports"][0]["nodePort"].is_number()))
+    Ok(has_listener(site, port) && carriers.iter().any(|service| service["spec"]["ports"][0]["nodePort"].is_number()))
 }
 
 async fn closes_and_opens_again(site: &Site<'_>, restriction: Value) -> Result<()> {
@@ -21,7 +24,12 @@ async fn closes_and_opens_again(site: &Site<'_>, restriction: Value) -> Result<(
     ensure!(!leads_anywhere(site, "81 ").await?, "it has opened again");
 
     site.patch("web", annotated(json!({"berth.dev/source-ranges": null}))).await?;
+    // One controller leaves its listener behind.
+    if !has_listener(site, "81 ") {
+        site.cluster.warns(&site.claim("web"), "Ready", "has yet to make its listeners").await?;
+    }
     site.until("the port to open", async || Ok(ensure!(leads_anywhere(site, "81 ").await?))).await?;
+    site.ready_on(&site.claim("web"), &[81]).await?;
     site.has(&[&["80 stays", "81 web"]]).await
 }
 

@@ -3,11 +3,14 @@
 //! These tests use only the `berth` command and JSON, so that no change of a Rust type can change them.
 
 mod answers;
+mod closings;
 mod contents;
 mod drivers;
 mod fixture;
 mod interface;
 mod objects;
 mod record;
+#[path = "../../nodes/support/release.rs"]
+mod release;
 mod starts;
 mod wording;

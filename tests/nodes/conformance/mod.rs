@@ -62,7 +62,7 @@ fn the_upstream_route_tests_pass() -> Result<()> {
             json!({"driver": driver, "create": {"max": 2}, "reclaimPolicy": "Delete", "portCooldown": "0s"}),
         )])
         .await?;
-        rig.nginx_pool("edge", json!({"portCooldown": "0s"})).await?;
+        rig.nginx_pool("edge", json!({})).await?;
         rig.apply([gateway::class("nginx", "edge")]).await?;
 
         let on_service = run_suite(rig, &folder, "berth", "^(TCP|UDP)Route", WEIGHTED).await?;

@@ -145,7 +145,8 @@ impl Rig {
     pub async fn nginx_pool(&self, name: &str, more: Value) -> Result<()> {
         let install = async || self.cluster.install_nginx_driver(Path::new(CHART), self.cluster.node("node-1")?).await;
         let driver = self.nginx_driver.get_or_try_init(install).await?;
-        let spec = json!({"driver": driver, "reclaimPolicy": "Delete", "ports": {"from": 1024}});
+        // A cooldown belongs to the address, so it would last into the next test.
+        let spec = json!({"driver": driver, "reclaimPolicy": "Delete", "ports": {"from": 1024}, "portCooldown": "0s"});
         self.apply([manifests::pool(name, "", spec.with(more))]).await
     }
 

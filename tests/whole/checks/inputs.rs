@@ -5,7 +5,7 @@ use std::path::Path;
 
 use berth_rig::{ApiServer, Sent};
 
-use crate::outside::{Observation, Port};
+use crate::outside::{Observation, Port, PortState, Trail};
 use crate::support::*;
 
 /// One round, from rest to rest.
@@ -20,6 +20,10 @@ pub struct Change<'a> {
     pub named_address: BTreeSet<String>,
     /// The balancers that were being drained at any time.
     pub drained: BTreeSet<String>,
+    /// Each object that users applied.
+    pub applied: Vec<Value>,
+    /// Each state that a port was in. Only the rig knows them.
+    pub states: BTreeSet<PortState>,
 }
 
 impl Change<'_> {
@@ -50,4 +54,5 @@ pub struct Sending<'a> {
     pub sent: &'a Sent<'a>,
     pub data_dir: &'a Path,
     pub api_server: &'a ApiServer,
+    pub trail: &'a Trail,
 }

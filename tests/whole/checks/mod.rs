@@ -8,6 +8,8 @@ mod durable_first;
 mod history;
 mod inputs;
 mod lbcf;
+mod never_exposed;
+mod no_early_word;
 mod no_gaps;
 mod no_moves;
 mod no_secrets;
@@ -31,6 +33,7 @@ use crate::support::*;
 /// What must hold at the moment when a request leaves.
 pub fn on_sending(sending: &Sending) -> Result<()> {
     durable_first::check(sending).context("durable first")?;
+    no_early_word::check(sending).context("nothing says that a port works before it does")?;
     copy_first::check(sending).context("the cluster has a copy before the driver hears of it")
 }
 
@@ -47,6 +50,7 @@ pub fn in_the_end(now: &Observation) -> Result<()> {
 /// What no waiting can mend.
 pub fn always(change: &Change) -> Result<()> {
     one_owner::check(change).context("one owner per port")?;
+    never_exposed::check(change).context("a port never admits whom its owner or its pool excludes")?;
     no_moves::check(change).context("a granted port never moves")?;
     no_gaps::check(change).context("no decision from a partial view")?;
     only_its_own::check(change.after).context("touch only what Berth made")?;

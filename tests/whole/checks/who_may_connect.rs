@@ -50,14 +50,17 @@ pub fn is_unenforceable(now: &Observation, owner: &str) -> bool {
 /// A generated `PortClaim` only repeats its target's list, and does not follow it while the target has a mistake.
 fn own_lists(now: &Observation, owner: &str) -> Vec<Vec<IpNet>> {
     let Some(claim) = now.claims.iter().find(|claim| owner_of(claim) == owner) else { return Vec::new() };
-    let annotation =
-        now.target_of(claim).and_then(|it| it["metadata"]["annotations"]["berth.dev/source-ranges"].as_str());
-    let of_target = annotation.map(|list| list.split(',').filter_map(|range| range.parse().ok()).collect());
+    let of_target = now.target_of(claim).and_then(annotated);
     let written = if owner.starts_with("portclaim/") { listed(claim) } else { None };
     of_target.into_iter().chain(written).collect()
 }
 
-fn listed(object: &Value) -> Option<Vec<IpNet>> {
+pub fn annotated(target: &Value) -> Option<Vec<IpNet>> {
+    let list = target["metadata"]["annotations"]["berth.dev/source-ranges"].as_str()?;
+    Some(list.split(',').filter_map(|range| range.parse().ok()).collect())
+}
+
+pub fn listed(object: &Value) -> Option<Vec<IpNet>> {
     let ranges = object["spec"]["listener"]["sourceRanges"].as_array()?;
     Some(ranges.iter().map(|range| range.as_str().unwrap().parse().unwrap()).collect())
 }

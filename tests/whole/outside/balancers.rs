@@ -121,6 +121,12 @@ impl Balancers {
         })
     }
 
+    /// The listener that a request is about, as it is now.
+    pub fn listener_in(&self, request: &Value) -> Option<(Socket, Listener)> {
+        let socket = self.socket_of(&request["lbInfo"]).or_else(|| self.socket_of(&request["lbSpec"]))?;
+        self.listeners.get(&socket).cloned().map(|listener| (socket, listener))
+    }
+
     /// From a listener's `lbSpec` or `lbInfo`. `None` for a balancer's, and if its balancer is gone.
     fn socket_of(&self, info: &Value) -> Option<Socket> {
         Some(Socket {

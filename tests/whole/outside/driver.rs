@@ -12,6 +12,7 @@ use http::StatusCode;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::balancers::Balancers;
+use super::trail::Trail;
 use crate::script::DriverFault;
 use crate::script::objects::DRIVER_TOKEN;
 use crate::support::*;
@@ -26,6 +27,7 @@ struct Inner {
     is_hit: bool,
     changes: Vec<String>,
     listed: BTreeSet<String>,
+    trail: Trail,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,10 @@ impl Driver {
 
     pub fn balancers(&self) -> MappedMutexGuard<'_, Balancers> {
         MutexGuard::map(self.0.lock(), |inner| &mut inner.balancers)
+    }
+
+    pub fn trail(&self) -> MappedMutexGuard<'_, Trail> {
+        MutexGuard::map(self.0.lock(), |inner| &mut inner.trail)
     }
 
     pub fn strike(&self, fault: DriverFault) {
@@ -116,6 +122,9 @@ impl Inner {
             return Json(json!({"status": "Fail", "msg": format!("not now, {DRIVER_TOKEN}")})).into_response();
         }
         let Some(reply) = self.balancers.answer(hook, request) else { return StatusCode::NOT_FOUND.into_response() };
+        if let Some((socket, listener)) = self.balancers.listener_in(request) {
+            self.trail.note_listener(socket, listener);
+        }
         if self.is_hit && self.faults.contains(&DriverFault::LosesReplies) {
             return StatusCode::BAD_GATEWAY.into_response();
         }

@@ -46,7 +46,7 @@ impl Observation {
         let mut services = list("services").await?;
         let slices = list("discovery.k8s.io/v1/endpointslices").await?;
         for service in services.extract_if(.., |service| provider::is_balancer(service)) {
-            provider::add_balancer(&mut balancers, &service, &slices);
+            provider::add_balancer(&mut balancers, &service, &Vec::from_iter(&slices));
         }
         services.retain(|service| name(service) != "kubernetes");
         Ok(Self {

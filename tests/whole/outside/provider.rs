@@ -36,7 +36,7 @@ fn address_of(service: &Value) -> &Value {
 }
 
 /// Adds a Service of Berth's as one more balancer.
-pub fn add_balancer(balancers: &mut Balancers, service: &Value, slices: &[Value]) {
+pub fn add_balancer(balancers: &mut Balancers, service: &Value, slices: &[&Value]) {
     let name = &service["metadata"]["name"];
     let address = address_of(service);
     balancers.addresses.insert(name.to_string(), address.as_str().unwrap_or("no address").into());
@@ -47,7 +47,7 @@ pub fn add_balancer(balancers: &mut Balancers, service: &Value, slices: &[Value]
             slice["metadata"]["labels"]["kubernetes.io/service-name"] == *name
                 && slice["ports"][0]["name"] == port["name"]
         };
-        let own: Vec<_> = slices.iter().filter(is_own).collect();
+        let own: Vec<_> = slices.iter().copied().filter(is_own).collect();
         let endpoints = |condition| endpoints(&own, condition, &service["spec"]["clusterIP"]);
         let ready = endpoints("ready");
         let listener = Listener {

@@ -1,6 +1,7 @@
 //! What a user can do.
 
 use super::objects::DRIVER_URL;
+use crate::support::manifests::With;
 use crate::support::*;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,15 @@ pub enum Action {
 }
 
 impl Action {
+    /// The object that it makes or edits, if it does.
+    pub fn applied(&self) -> Option<Value> {
+        match self {
+            Self::Apply(object) => Some(object.clone()),
+            Self::StartPod { pod, ip } => Some(pod.clone().with(json!({"status": {"podIP": ip}}))),
+            _ => None,
+        }
+    }
+
     /// Returns the name of the balancer that it drained, if it did.
     pub async fn perform(self, objects: &Objects, driver_url: &str) -> Result<Option<String>> {
         match self {

@@ -17,6 +17,7 @@ pub const POOL_RANGE: &str = "198.51.100.0/24";
 pub const CLAIM_RANGE: &str = "198.51.100.0/25";
 pub const DRIVER_TOKEN: &str = "the-drivers-token";
 pub const POD_PASSWORD: &str = "a-pods-password";
+pub const READINESS_GATE: &str = "berth.dev/registered";
 /// What each typo puts in an annotation.
 pub const TYPO: &str = "eats";
 /// Stands for the driver's URL, which differs from run to run.

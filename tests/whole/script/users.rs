@@ -12,6 +12,8 @@ use crate::support::*;
 const APPS: u8 = 4;
 const POOL_CHOICES: [&str; 7] = ["east", "east", "west", "north", "north", "east,west", "west,north"];
 const PORT_CHOICES: [&[&str]; 3] = [&["8000"], &["8000", "8000/UDP"], &["8000", "9000"]];
+const RANGE_CHOICES: [Option<&str>; 3] = [None, Some(CLAIM_RANGE), Some(POOL_RANGE)];
+const MISSPELT: [&str; 2] = ["berth.dev/pool", "berth.dev/exact-ports"];
 
 pub fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
     choices[random.usize(..N)]
@@ -68,7 +70,8 @@ impl Users {
         let mut story = format!("start pod {name} at {ip}");
         if random.u8(..4) == 0 {
             let pool = pick(random, POOLS);
-            pod = pod.with(annotated(json!({"berth.dev/pool": pool})));
+            let gate = json!({"spec": {"readinessGates": [{"conditionType": READINESS_GATE}]}});
+            pod = pod.with(annotated(json!({"berth.dev/pool": pool}))).with(gate);
             story += &format!(", with a port of its own in {pool}");
         }
         Move::new(story, Action::StartPod { pod, ip })
@@ -78,8 +81,9 @@ impl Users {
         let app = some_app(random);
         let Some(mut service) = self.services.remove(&app) else {
             let pools = pick(random, POOL_CHOICES);
+            let ranges = if pools == POOLS[0] { pick(random, RANGE_CHOICES) } else { None };
             let service =
-                Service { pools, ports: pick(random, PORT_CHOICES), names_address: false, ranges: None, typo: None };
+                Service { pools, ports: pick(random, PORT_CHOICES), names_address: false, ranges, typo: None };
             return self.apply_service(&app, service).freeing("service", &app);
         };
         match random.u8(..10) {
@@ -97,9 +101,12 @@ impl Users {
                 let service = Service { pools: POOLS[0], names_address: true, ..service };
                 return self.apply_service(&app, service).freeing("service", &app);
             }
-            4 | 5 => service.typo = Some(pick(random, ["berth.dev/pool", "berth.dev/exact-ports"])),
-            6 | 7 => {
-                service.ranges = pick(random, [None, Some(CLAIM_RANGE), Some(POOL_RANGE)]);
+            4 => service.typo = Some(pick(random, MISSPELT)),
+            edit @ 5..8 => {
+                if edit == 5 {
+                    service.typo = Some(pick(random, MISSPELT));
+                }
+                service.ranges = pick(random, RANGE_CHOICES);
                 return self.apply_service(&app, service).withdrawing(&app);
             }
             _ => service.ports = pick(random, PORT_CHOICES),

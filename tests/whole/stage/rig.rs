@@ -18,11 +18,12 @@ use crate::support::*;
 
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(180);
 const LOOK_FOR_LEADER: Duration = Duration::from_millis(500);
+const SLICES: &str = "endpointslices.discovery.k8s.io";
 const SHOWN_KINDS: [&str; 7] = [
     "balancers.berth.dev",
     "portclaims.berth.dev",
     "services",
-    "endpointslices.discovery.k8s.io",
+    SLICES,
     "gateways.gateway.networking.k8s.io",
     "loadbalancers.lbcf.tkestack.io",
     "backendrecords.lbcf.tkestack.io",
@@ -53,13 +54,14 @@ impl RigStage {
         args.retain(|arg| !flags.iter().any(|flag| flag.split('=').next() == arg.split('=').next()));
         args.extend(FLAGS.iter().chain(flags).map(ToString::to_string));
         let tapped = Arc::<Mutex<Tapped>>::default();
+        let driver = Driver::new();
+        follow_ports(&installation.api_server, driver.clone());
         let start = |name| {
             let machine = installation.machine(name)?;
-            tap(&machine, &installation.api_server, tapped.clone());
+            tap(&machine, &installation.api_server, driver.clone(), tapped.clone());
             spawn(&machine, &args)
         };
         let berths = [start("a")?, start("b")?];
-        let driver = Driver::new();
         let mut stage = Self {
             objects: Objects::new(installation.api_server.client()),
             api_server: installation.api_server,
@@ -134,13 +136,26 @@ fn spawn(machine: &Machine, args: &[String]) -> Result<Process> {
     Process::spawn(machine, &[args, &machine.peer_flags()].concat())
 }
 
-fn tap(machine: &Machine, api_server: &ApiServer, tapped: Arc<Mutex<Tapped>>) {
+/// Keeps the driver's trail up with the copies, and with the ports of the `service` driver.
+fn follow_ports(api_server: &ApiServer, driver: Driver) {
+    api_server.after_each_write(move |written, state| {
+        if written["kind"] == "Balancer" {
+            driver.trail().note_grants(written);
+        } else if written["metadata"]["namespace"] == NAMESPACE && written["kind"] != "Lease" {
+            let [copies, services, slices] = ["balancers.berth.dev", "services", SLICES].map(|kind| state.values(kind));
+            driver.trail().note_services(&copies, &services, &slices);
+        }
+    });
+}
+
+fn tap(machine: &Machine, api_server: &ApiServer, driver: Driver, tapped: Arc<Mutex<Tapped>>) {
     let name = machine.name.clone();
     let data_dir = machine.data_dir();
     let api_server = api_server.clone();
     machine.tap(move |sent| {
         let request = format!("{:.3?} {name} {} {}", elapsed(), sent.method, sent.path);
-        let verdict = checks::on_sending(&Sending { sent, data_dir: &data_dir, api_server: &api_server });
+        let verdict =
+            checks::on_sending(&Sending { sent, data_dir: &data_dir, api_server: &api_server, trail: &driver.trail() });
         let mut tapped = tapped.lock();
         if let Err(breach) = verdict {
             tapped.first_breach.get_or_insert(format!("{breach:#}, at {request}"));

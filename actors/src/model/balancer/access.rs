@@ -98,13 +98,17 @@ impl Listener {
     /// Whether a lost log may have made it with other settings, and given it backends. Only repeating the creation
     /// finds those, so that goes ahead whatever the driver can enforce.
     pub(crate) fn may_exist_unrecorded(&self) -> bool {
-        self.grant.handle.is_none() && self.grant.outdated && self.is_being_recovered()
+        self.grant.handle.is_none() && !self.grant.awaited && self.grant.outdated && self.is_being_recovered()
     }
 
-    /// Whether the driver's next update would let new clients reach backends that are on their way out.
+    /// Whether the driver's next update would let new clients reach backends that are on their way out: those that
+    /// are being removed, those that wait for a successor, and those that a lost log has left behind.
     pub(super) fn would_expose_old_backends(&self) -> bool {
-        let widens = || !self.confirmed().ranges.covers(&self.grant.desired.settings.source_ranges);
-        !self.backends.leaving.is_empty() && self.is_usable() && widens()
+        let widens = !self.confirmed().ranges.covers(&self.grant.desired.settings.source_ranges);
+        let keeps_predecessors = || self.backends.wanted.values().any(|backend| backend.spec.successor);
+        widens
+            && self.is_usable()
+            && (!self.backends.leaving.is_empty() || self.is_being_recovered() || keeps_predecessors())
     }
 
     /// Whether it takes no backends for now. One that has some keeps following its pods while the driver works.

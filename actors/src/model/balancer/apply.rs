@@ -334,7 +334,11 @@ impl Listener {
                 self.failure = None;
             }
             E::ListenerRefused { refusal, .. } => {
-                if self.grant.handle.is_some() {
+                if refusal.closes_listener && self.grant.handle.is_some() {
+                    let grant = Arc::make_mut(&mut self.grant);
+                    grant.handle = None;
+                    grant.awaited = true;
+                } else if self.grant.handle.is_some() {
                     let unenforced = &mut Arc::make_mut(&mut self.grant).unenforced;
                     unenforced.retain(|name| !refusal.settings.contains(name));
                     unenforced.extend(refusal.settings.iter().cloned());

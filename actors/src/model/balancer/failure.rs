@@ -35,6 +35,14 @@ pub struct Refusal {
     pub settings: Vec<String>,
     /// For people only.
     pub why: String,
+    /// Whether the listener goes meanwhile, so that a cloud's own controller has to make it again.
+    pub closes_listener: bool,
+}
+
+impl Refusal {
+    pub fn new(settings: Vec<String>, why: String) -> Self {
+        Self { settings, why, closes_listener: false }
+    }
 }
 
 impl Failure {

@@ -106,7 +106,7 @@ impl Balancer {
             return Vec::from_iter(self.confirmation(op, before, answer));
         }
         let why = format!("the driver does not enforce {}", settings.join(" or "));
-        let refusal = self.refusal(&op, before, Refusal { settings, why });
+        let refusal = self.refusal(&op, before, Refusal::new(settings, why));
         let creation = if asked.is_open() { None } else { self.confirmation(op, before, answer) };
         creation.into_iter().chain(refusal).collect()
     }

@@ -23,7 +23,7 @@ pub(super) use self::ranges::Admitted;
 use super::delegated;
 use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
 use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, PortClaimSpec, Problem, RangeList};
-use crate::cluster::{Labels, Meta, Object, PORT_CLAIMS, PortClaim, SERVICES};
+use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES};
 use crate::doors::pool;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
@@ -40,7 +40,11 @@ pub(super) fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredCla
             way::recorded(reader, subject, pool, &held)
         }
     };
-    let backends = backends::of(reader, &claim.target, &[&requests[..], &held[..]].concat(), way_in);
+    let mut backends = backends::of(reader, &claim.target, &[&requests[..], &held[..]].concat(), way_in);
+    // A StatefulSet's next pod keeps the numbers of its last one, and some of those may be a sidecar's.
+    if claim.target.kind() == PODS.id && claim.request.as_ref().is_err_and(ports::are_unknown) {
+        backends.iter_mut().for_each(|backends| backends.wanted = Arc::default());
+    }
     let ranges = claim.ranges.clone();
     let target = (claim.target != *subject).then(|| claim.target.clone());
     reader.keep(claim);

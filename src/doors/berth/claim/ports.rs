@@ -11,6 +11,14 @@ use crate::doors::pool::ports_of;
 use crate::reconcile::limits::{self, MAX_PORTS};
 use crate::reconcile::objects::Reader;
 
+const PORTS_UNCLEAR: &str = "PortsUnclear";
+const NO_PORTS: &str = "NoPorts";
+
+/// Whether the problem is that no port is known to be the target's own.
+pub(super) fn are_unknown(problem: &Problem) -> bool {
+    [PORTS_UNCLEAR, NO_PORTS].contains(&problem.reason)
+}
+
 /// The ports that a Service or Pod declares.
 pub(super) struct Offered {
     target: ObjectRef,
@@ -78,11 +86,11 @@ impl Offered {
         if !unclear.is_empty() {
             let numbers = unclear.join(", ");
             let message = format!("several containers of {target} declare ports, and one may be a sidecar; {advice}");
-            Problem::new("PortsUnclear", format!("{message}: they declare {numbers}"))
+            Problem::new(PORTS_UNCLEAR, format!("{message}: they declare {numbers}"))
         } else if self.ports.is_empty() {
-            Problem::new("NoPorts", format!("{target} has no ports"))
+            Problem::new(NO_PORTS, format!("{target} has no ports"))
         } else {
-            Problem::new("NoPorts", format!("only sidecars of {target} declare ports; {advice}"))
+            Problem::new(NO_PORTS, format!("only sidecars of {target} declare ports; {advice}"))
         }
     }
 

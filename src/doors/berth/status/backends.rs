@@ -2,7 +2,11 @@
 //!
 //! Its messages hold no counts and no names of a Service's pods, so that they do not change with each pod.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use berth_actors::DesiredBackends;
+use berth_actors::model::balancer::Listener;
 use berth_actors::model::{ObjectRef, Target};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -25,6 +29,23 @@ pub(super) fn condition(
     let desired = cache.claims.get(subject)?.iter().flat_map(|(_, claim)| &claim.backends);
     let mut open = desired.filter(|backends| !leads_to_pods(backends) && is_open(backends, report));
     open.find_map(|backends| dead_end(cache, reader, target, backends)).map(|it| it.condition(BACKENDS_AVAILABLE))
+}
+
+/// Whether an open port has backends, and the driver has yet to confirm the first of them. A claim that moves
+/// does not say that it serves.
+pub(super) fn awaits_first_backend(cache: &Cache, subject: &ObjectRef, report: &Report) -> bool {
+    if !report.leaving.is_empty() {
+        return false;
+    }
+    let mut served = BTreeSet::new();
+    for balancer in &report.balancers {
+        let has_backend = |listener: &&Arc<Listener>| listener.backends.all().any(|(_, it)| it.confirmed.is_some());
+        let listeners = balancer.listeners_of(&report.claim).map(|(_, listener)| listener).filter(has_backend);
+        served.extend(listeners.map(|listener| (balancer.spec.pool(), &listener.grant.desired.wanted)));
+    }
+    let is_served = |backends: &DesiredBackends| served.contains(&(Some(&backends.pool), &backends.port.wanted));
+    let mut desired = cache.claims.get(subject).into_iter().flatten().flat_map(|(_, claim)| &claim.backends);
+    desired.any(|backends| !backends.wanted.is_empty() && !is_served(backends) && is_open(backends, report))
 }
 
 /// A node port, unlike a pod, is a backend whether or not anything is behind it.

@@ -14,8 +14,8 @@ use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resou
 use crate::doors::berth::claim;
 use crate::doors::berth::desired::DesiredPortClaim;
 use crate::reconcile::objects::{Cache, Reader};
-use crate::reconcile::report::Report;
-use crate::reconcile::status::{ClusterEvent, Writer};
+use crate::reconcile::report::{BACKENDS_REGISTERED, Report};
+use crate::reconcile::status::{ClusterEvent, PENDING, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     };
     let mut report = report_on(writer.env, subject, desired);
     add_cluster_problems(writer, subject, desired, &mut report);
-    if report.is_pending() && !writer.has_lasted("pending".into(), PATIENCE) {
+    if (report.is_pending() || is_registering(&report)) && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
     // A dry run would end before the wait does.
@@ -119,8 +119,17 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
         }
         let dead_end = backends::condition(cache, reader, subject, &desired.target, report);
         report.warnings.extend(dead_end);
+        if report.ready.is_ok() && report.warnings.is_empty() && backends::awaits_first_backend(cache, subject, report)
+        {
+            let message = "the driver has yet to register a backend";
+            report.warnings.push(Condition::new(BACKENDS_REGISTERED, false, PENDING, message));
+        }
         ignored::add_to(report, &cache.cluster, subject, desired);
     });
+}
+
+fn is_registering(report: &Report) -> bool {
+    Condition::find(&report.warnings, BACKENDS_REGISTERED).is_some_and(|condition| condition.reason == PENDING)
 }
 
 /// Whether a claim that has no status yet lacks an object that may be on its way.

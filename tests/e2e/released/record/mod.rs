@@ -3,19 +3,17 @@
 mod basics;
 mod later;
 mod questions;
-#[path = "../../../nodes/support/release.rs"]
-mod release;
 mod run;
 
 use std::fs;
 
 use tokio::process::Command;
 
-use self::release::Release;
 use self::run::Run;
 use super::fixture::*;
 use super::interface::{crds, help, metrics, roles};
 use super::objects;
+use super::release::Release;
 use crate::support::*;
 
 fn release_to_record() -> Result<(String, Release)> {

@@ -79,6 +79,15 @@ impl ApiServer {
         self.0.lock().objects(qualified).map(|object| object.value.clone()).collect()
     }
 
+    pub fn object(&self, qualified: &str, namespace: &str, name: &str) -> Option<Value> {
+        self.0.lock().get(qualified, namespace, name).map(|object| object.value.clone())
+    }
+
+    /// Shows `witness` each object that is written or deleted, with all that is then stored.
+    pub fn after_each_write(&self, witness: impl Fn(&Value, &State) + Send + Sync + 'static) {
+        self.0.lock().witness = Some(Arc::new(witness));
+    }
+
     pub fn answer(&self, account: &Account, head: &Parts, body: &[u8]) -> Response<Body> {
         let (status, body) = match self.serve(account, head, body) {
             Ok(body) if head.method == Method::POST => (StatusCode::CREATED, body),

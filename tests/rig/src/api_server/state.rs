@@ -54,6 +54,9 @@ pub struct Table {
     pub waiting: Vec<Waker>,
 }
 
+/// It sees each object that is written, with all that is then stored.
+pub type Witness = Arc<dyn Fn(&Value, &State) + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct State {
     pub kinds: Vec<Arc<Kind>>,
@@ -66,6 +69,7 @@ pub struct State {
     pub continuations: Vec<(u64, Vec<Arc<Stored>>)>,
     /// `None` for the usual range.
     pub node_ports: Option<RangeInclusive<u64>>,
+    pub witness: Option<Witness>,
     last_number: u32,
 }
 
@@ -83,6 +87,10 @@ impl State {
 
     pub fn objects<'a>(&'a self, qualified: &str) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
         self.tables.get(qualified).into_iter().flat_map(|table| table.objects.values())
+    }
+
+    pub fn values(&self, qualified: &str) -> Vec<&Value> {
+        self.objects(qualified).map(|object| &object.value).collect()
     }
 
     pub fn get(&self, qualified: &str, namespace: &str, name: &str) -> Option<&Arc<Stored>> {
@@ -112,6 +120,7 @@ impl State {
         let old = if is_deletion { table.objects.remove(&key) } else { table.objects.insert(key, new.clone()) };
         table.changes.push(Change { revision, old, new: new.clone(), is_deletion });
         table.waiting.drain(..).for_each(Waker::wake);
+        self.witness.iter().for_each(|witness| witness(&new.value, self));
         new
     }
 
