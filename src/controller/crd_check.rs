@@ -16,11 +16,11 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 /// It passes if the API server publishes no schema, as before Kubernetes 1.24.
 pub async fn check_balancer_crd(kube: &Kube) -> Result<()> {
-    let crd = serde_json::to_value(Balancer::crd())?;
-    let own = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
     let mut looks = 0;
     loop {
         let Ok(Some(served)) = kube.schema(&BALANCERS).await else { return Ok(()) };
+        let crd = serde_json::to_value(Balancer::crd())?;
+        let own = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
         let Some(field) = first_missing(own, &served["properties"]["status"], "status") else { return Ok(()) };
         looks += 1;
         if looks == LOOKS {

@@ -80,7 +80,10 @@ impl Memory {
             let mut answers = Answers { state: ask("state?".into()).await, ports: Vec::new() };
             for port in moment.ports() {
                 let who = ask(format!("who?endpoint={}&", port.socket)).await;
-                let why = ask(format!("why?object={}&", port.owner)).await;
+                let why = match answers.ports.iter().find(|(other, ..)| other.owner == port.owner) {
+                    Some((_, _, why)) => why.clone(),
+                    None => ask(format!("why?object={}&", port.owner)).await,
+                };
                 answers.ports.push((port, who, why));
             }
             // The moment may have been pruned between two questions.

@@ -62,7 +62,7 @@ impl<S: Stage> Run<S> {
     /// Waits until the log has the problems that the conditions tell of, which takes some seconds.
     async fn remember_rest(&mut self) -> Result<()> {
         let recorded = self.wait_until(async |Self { stage, .. }| {
-            let now = observe(stage).await?;
+            let now = observe_without_berth(stage).await?;
             let head = stage.ask(Role::Leader, "head").await?["head"].take();
             checks::problems(&now, &stage.ask(Role::Leader, &format!("state?brief=true&at={head}")).await?)?;
             Ok(now)

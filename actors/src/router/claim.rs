@@ -127,8 +127,8 @@ impl Routing<'_> {
 
     /// Its new reservation, if that is granted and no client can use the old one.
     fn no_worse_than<'a>(&self, previous: &Reservation, known: &'a PoolClaim) -> Option<&'a Reservation> {
-        let is_refused = self.router.balancers.get(&previous.balancer).is_some_and(|old| old.refuses(self.claim));
-        known.reservation.as_ref().filter(|new| new.granted && is_refused)
+        let is_useless = self.router.balancers.get(&previous.balancer).is_some_and(|old| old.is_useless_to(self.claim));
+        known.reservation.as_ref().filter(|new| new.granted && is_useless)
     }
 
     /// Whether a claim that a drain has begun to move has since asked to stay.

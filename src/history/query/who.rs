@@ -119,7 +119,9 @@ impl Lookup<'_> {
 
     fn holders_by_tenure(&self) -> Vec<Holder> {
         let time = self.at.time;
-        let mut held: Vec<_> = self.unended().filter(|tenure| tenure.granted <= time).collect();
+        // An end that was lost is recorded later than it was.
+        let was_over = |tenure: &Tenure| tenure.end_is_lost && tenure.ended.is_some_and(|ended| ended <= time);
+        let mut held: Vec<_> = self.unended().filter(|tenure| tenure.granted <= time && !was_over(tenure)).collect();
         // A port can be granted before its balancer has the address, which another may have had until then.
         if let Some(serving) = held.iter().find(|tenure| tenure.serving.is_some_and(|since| since <= time)).copied() {
             held.retain(|tenure| tenure.balancer == serving.balancer);

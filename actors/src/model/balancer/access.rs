@@ -35,10 +35,9 @@ impl Balancer {
         reservation.own_ranges().within(&self.spec.every_port.source_ranges)
     }
 
-    /// Whether the driver refuses every port of the claim.
-    pub fn refuses(&self, claim: &ObjectRef) -> bool {
-        let mut listeners = self.listeners_of(claim).peekable();
-        listeners.peek().is_some() && listeners.all(|(_, listener)| listener.refusal.is_some())
+    /// Whether the claim has no port here that the driver does not refuse.
+    pub fn is_useless_to(&self, claim: &ObjectRef) -> bool {
+        self.listeners_of(claim).all(|(_, listener)| listener.refusal.is_some())
     }
 
     /// A driver may judge a port by its pool's ranges and by its own settings, so it is asked again when those change.
