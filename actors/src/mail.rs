@@ -12,10 +12,7 @@ pub enum Mail {
     /// The balancer's object in the cluster now has this stamp.
     Published(Stamp),
     /// Has the driver list the balancer now, and again until that gives an inventory which can be used.
-    TakeInventory {
-        /// The log may lack its last records, so backends that it does not know are removed.
-        remove_strays: bool,
-    },
+    TakeInventory,
     /// Something that the actor looks at has changed. The first one lets it start.
     Wake,
 }

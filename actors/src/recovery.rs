@@ -9,7 +9,7 @@ use crate::commit::get_or_new;
 use crate::model::balancer::{BalancerCopy, Origin, Tenure};
 use crate::model::pool::{PoolBalancer, PoolSpec, Reservation};
 use crate::model::{Balancer, BalancerEvent, Batch, Name, ObjectRef, PoolEvent, RULES_VERSION, Seq};
-use crate::model::{Predecessor, SystemEvent, World};
+use crate::model::{Millis, Predecessor, SystemEvent, World};
 
 /// What is known at a start, besides the log.
 #[derive(Clone, Debug, Default)]
@@ -26,27 +26,57 @@ pub struct Start {
     pub copies: Option<BTreeMap<Name, BalancerCopy>>,
     /// Why the log is known to be behind, if it is.
     pub doubt: Option<String>,
+    /// Whether the log is the copy of one whose leader ended without warning.
+    pub may_lack_last_records: bool,
+    /// Why the cluster is known to be behind, if it is.
+    pub rollback: Option<String>,
+    /// Whether the cluster's objects have newly come from a backup.
+    pub is_rebuilt: bool,
 }
+
+/// How long a restore may take to bring back every object.
+const RESTORE_MILLIS: Millis = 600_000;
 
 /// Records the start, and a recovery if one is needed. Returns the reason for that.
 ///
 /// All of it must go to the log in one append, so that a crash cannot leave half a recovery.
 pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<String> {
-    let Start { version, build, leader, predecessor, cluster, copies, doubt } = start;
+    let Start {
+        version,
+        build,
+        leader,
+        predecessor,
+        cluster,
+        copies,
+        doubt,
+        may_lack_last_records,
+        rollback,
+        is_rebuilt,
+    } = start;
     let started = SystemEvent::Started { version, rules: RULES_VERSION, cluster, leader: Some(leader.clone()), build };
-    world.apply_system(&started);
-    batch.note(started);
+    let rebuilt = is_rebuilt.then_some(SystemEvent::ClusterRebuilt { awaits_until: batch.meta.time + RESTORE_MILLIS });
+    let went_back = rollback.map(|why| SystemEvent::ClusterWentBack { why });
+    for event in [Some(started), rebuilt, went_back].into_iter().flatten() {
+        world.apply_system(&event);
+        batch.note(event);
+    }
+    let mut change_of_leader = None;
     if let Some(predecessor) = predecessor {
-        batch.note(if predecessor.name.as_ref() == Some(&leader) {
+        change_of_leader = Some(batch.note(if predecessor.name.as_ref() == Some(&leader) {
             SystemEvent::Restart { leader, ending: predecessor.ending }
         } else {
             SystemEvent::Failover { leader, predecessor }
-        });
+        }));
     }
 
     let is_newer = |name: &Name, copy: &BalancerCopy| world.balancers.get(name).is_none_or(|it| copy.stamp > it.stamp);
     let newer: BTreeMap<_, _> = copies.iter().flatten().filter(|(name, copy)| is_newer(name, copy)).collect();
-    let why = doubt.or(newer.keys().next().map(|name| format!("the cluster knows more of {name} than the log")))?;
+    let why = doubt.or(newer.keys().next().map(|name| format!("the cluster knows more of {name} than the log")));
+    if why.is_none() && may_lack_last_records {
+        doubt_backends(world, batch, change_of_leader);
+    }
+    let why = why?;
+    let has_all_copies = world.awaits_objects_until <= batch.meta.time;
     let cause = Some(batch.note(SystemEvent::Recovery { why: why.clone() }));
 
     let names: BTreeSet<_> = world.balancers.keys().chain(newer.keys().copied()).cloned().collect();
@@ -55,7 +85,8 @@ pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<Strin
         let balancer = Arc::make_mut(&mut state);
         // The object is made before the driver is called and removed after, so without it there is
         // nothing at the driver.
-        let is_gone = balancer.spec.is_pooled() && copies.as_ref().is_some_and(|copies| !copies.contains_key(&name));
+        let lacks_copy = has_all_copies && copies.as_ref().is_some_and(|copies| !copies.contains_key(&name));
+        let is_gone = balancer.spec.is_pooled() && lacks_copy;
         let copy = newer.get(&name).map(|copy| Arc::new(BalancerCopy::clone(copy)));
         if is_gone || copy.is_some() {
             close_lost_tenures(balancer, batch, copy.as_deref(), cause);
@@ -71,6 +102,14 @@ pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<Strin
         record_in_pool(world, batch, &name, PoolEvent::Recovered { spec, balancers, reservations }, cause);
     }
     Some(why)
+}
+
+/// The Lease notes the log's head only now and then, and backends have no copy.
+fn doubt_backends(world: &mut World, batch: &mut Batch, cause: Option<Seq>) {
+    for mut balancer in world.balancers.values().filter(|it| !it.listeners.is_empty()).cloned().collect::<Vec<_>>() {
+        batch.run(Arc::make_mut(&mut balancer), BalancerEvent::BackendsDoubted {}, cause);
+        State::Balancer(balancer).store_in(world);
+    }
 }
 
 /// Records that Berth takes over another tool's balancers, which the log does not know. No other pool is touched.

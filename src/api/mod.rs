@@ -36,6 +36,10 @@ pub use strangers::without_strangers;
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";
 /// On a Service or Pod: which of its ports to claim.
 pub const PORTS_ANNOTATION: &str = "berth.dev/ports";
+/// On a pool or a `Balancer`: the cluster, the log and the object that Berth wrote it for.
+pub const ORIGIN_ANNOTATION: &str = "berth.dev/origin";
+/// On a `Balancer`: its status, for a restore that drops statuses.
+pub const BACKUP_ANNOTATION: &str = "berth.dev/backup";
 /// On a Service or Pod: `"true"` forbids shifting a port.
 pub const EXACT_PORTS_ANNOTATION: &str = "berth.dev/exact-ports";
 /// On a Service or Pod: the address that its balancer must have.

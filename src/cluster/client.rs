@@ -1,4 +1,4 @@
-//! Requests to the API server, each with a deadline.
+//! What Berth asks of the API server.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use berth_actors::model::ObjectRef;
+use futures::{AsyncBufRead, TryFutureExt, TryStreamExt};
 use http::Uri;
 use kube::api::GetParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -13,16 +14,19 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::calling::{call, within_deadline};
 use super::resource::escape;
 use super::{ApiError, NAMESPACES, Resource, Write};
 use crate::support::host;
 
-const DEADLINE: Duration = Duration::from_secs(30);
+/// A start that gave up would only ask again, and might leave the Lease held meanwhile.
+const PATIENCE_OF_A_START: Duration = Duration::from_mins(10);
 
 #[derive(Clone)]
 pub struct Kube {
-    pub client: Client,
+    client: Client,
     pub server: String,
+    least_patience: Duration,
 }
 
 /// Uses the given file, else `$KUBECONFIG`, `~/.kube/config` or the pod's service account.
@@ -41,11 +45,12 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Kube> {
             .ok()
             .context("found no cluster; give --kubeconfig FILE, set KUBECONFIG, or run in a pod")?,
     };
-    // Callers retry, with fresh state.
+    // Berth repeats requests itself.
     config.default_retry = false;
     config.proxy_url = proxy_for(&config.cluster_url, config.proxy_url.take())?;
     let server = config.cluster_url.to_string();
-    Ok(Kube { client: host().api_client(config).context("cannot use the kubeconfig")?, server })
+    let client = host().api_client(config).context("cannot use the kubeconfig")?;
+    Ok(Kube { client, server, least_patience: Duration::ZERO })
 }
 
 /// Reads `HTTPS_PROXY` as kubectl does: loopback is exempt, and a proxy without a scheme speaks HTTP.
@@ -68,33 +73,41 @@ fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {
     anyhow::anyhow!("{}", error.into().root_cause().to_string().lines().next().unwrap_or_default())
 }
 
-fn silence(_: tokio::time::error::Elapsed) -> ApiError {
-    ApiError::other(format!("no answer from the API server in {DEADLINE:?}"))
-}
-
 impl Kube {
+    /// The same, for the requests that a start cannot do without.
+    pub fn insistent(&self) -> Self {
+        Self { least_patience: PATIENCE_OF_A_START, ..self.clone() }
+    }
+
+    /// That of the kubeconfig, or of this pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
     pub async fn write<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
         self.send(write.request()?).await
     }
 
     async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ApiError> {
-        let reply = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await.map_err(silence)??;
-        serde_json::from_str(&reply).map_err(ApiError::other)
+        let mut reply = Vec::new();
+        self.read_into(request, &mut reply).await?;
+        serde_json::from_slice(&reply).map_err(ApiError::other)
     }
 
-    /// For large replies, which `request_text` would hold three times over.
     pub(super) async fn read_into(
         &self,
         request: http::Request<Vec<u8>>,
         buffer: &mut Vec<u8>,
     ) -> Result<(), ApiError> {
         buffer.clear();
-        let read = async {
-            let reply = self.client.request_stream(request).await?;
-            futures::io::copy_buf(reply, buffer).await.map_err(ApiError::other)?;
-            Ok(())
-        };
-        tokio::time::timeout(DEADLINE, read).await.map_err(silence)?
+        let reply = self.stream(request).await?;
+        within_deadline(futures::io::copy_buf(reply, buffer).map_err(ApiError::other)).await.map(drop)
+    }
+
+    /// An answer that may go on for as long as it likes.
+    pub(super) async fn stream(&self, request: http::Request<Vec<u8>>) -> Result<impl AsyncBufRead + use<>, ApiError> {
+        let body = call(&self.client, request, self.least_patience).await?;
+        Ok(TryStreamExt::map_err(body.into_data_stream(), std::io::Error::other).into_async_read())
     }
 
     async fn find<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<Option<T>, ApiError> {
@@ -134,7 +147,9 @@ impl Kube {
 
     /// The 30 of Kubernetes 1.30. Clouds write it as `30+`.
     pub async fn minor_version(&self) -> Result<u32, ApiError> {
-        self.client.apiserver_version().await?.minor.trim_end_matches('+').parse().map_err(ApiError::other)
+        let version: Value =
+            self.send(http::Request::get("/version").body(Vec::new()).map_err(ApiError::other)?).await?;
+        version["minor"].as_str().unwrap_or_default().trim_end_matches('+').parse().map_err(ApiError::other)
     }
 
     /// The cluster's id, which is the UID of `kube-system`.

@@ -21,6 +21,21 @@ impl ApiError {
         Self { code: Some(code), ..Self::other(message) }
     }
 
+    /// From an answer with this HTTP status. A proxy's is plain text.
+    pub(super) fn of_reply(code: u16, body: &[u8]) -> Self {
+        match serde_json::from_slice::<kube::core::Status>(body) {
+            Ok(status) if !status.message.is_empty() => {
+                Self { code: Some(code), ..kube::Error::Api(status.into()).into() }
+            }
+            _ => Self::new(code, format!("the API server answered {code}: {}", String::from_utf8_lossy(body).trim())),
+        }
+    }
+
+    /// Whether the server has said no, or nothing in time. A conflict only means that the caller was behind.
+    pub fn is_refusal(&self) -> bool {
+        self.code.is_some() && !self.is_conflict()
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use berth_actors::model::{Ending, ObjectRef, Predecessor};
 use berth_store::{Link, Log};
 use serde_json::{Value, json};
@@ -19,11 +19,14 @@ const NAME: &str = "berth";
 const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
 const HEAD_ANNOTATION: &str = "berth.dev/log-head";
 const LEADER_ANNOTATION: &str = "berth.dev/leader";
+const UNFIT_ANNOTATION: &str = "berth.dev/stepped-down";
 const PEER_ANNOTATION: &str = "berth.dev/peer";
 const CERTIFICATE_ANNOTATION: &str = "berth.dev/peer-certificate";
 /// While the log grows, its head is noted this often. A rollback within that can go unnoticed.
 const NOTE_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// A log that takes longer to close counts as one that cannot be written.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What the last holder left in the Lease.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,12 +61,27 @@ pub struct LeaseState {
     pub note: Note,
     /// False if its last holder gave it up.
     pub is_held: bool,
+    /// Its last holder's name, if that gave it up because it could not write its log.
+    pub unfit: Option<String>,
     pub peer: Option<Peer>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("another Berth has taken the Lease, so this one stops")]
-pub struct Taken;
+/// Why a Berth cannot go on as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Interruption {
+    #[error("another Berth has taken the Lease, so this one stops")]
+    Taken,
+    /// The watches would hear nothing more, since they are ahead of the cluster.
+    #[error("the Lease is older than it was, as after a restore of etcd")]
+    WentBack,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holding {
+    Held,
+    GivenUp,
+    SteppedDown,
+}
 
 pub struct Lease {
     kube: Kube,
@@ -78,6 +96,10 @@ pub struct Lease {
     pub note: Note,
     /// Whether its last holder ended without giving it up.
     pub was_abandoned: bool,
+    /// Whether its last holder did not close its log, so that a copy of that may lack the last records.
+    was_cut_short: bool,
+    /// The epoch of its last holder, if that was on this very volume.
+    own_epoch: Option<u64>,
     /// What it says of this Berth while this Berth holds it.
     pub offer: Option<Peer>,
     until: watch::Sender<Instant>,
@@ -95,6 +117,17 @@ fn holder_identity(data_dir: &Path) -> String {
 
 fn holder_of(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+fn unfit_in(lease: &Value) -> Option<String> {
+    let annotations = &lease["metadata"]["annotations"];
+    annotations[LEADER_ANNOTATION].as_str().filter(|_| annotations[UNFIT_ANNOTATION].is_string()).map(str::to_owned)
+}
+
+/// Whether `found` was written before `known`. One epoch has one holder, and so one clock.
+fn is_older(found: &Value, known: &Value) -> bool {
+    let age = |lease: &Value| (Note::of(lease).epoch, lease["spec"]["renewTime"].as_str().map(str::to_owned));
+    found["metadata"]["uid"] == known["metadata"]["uid"] && age(found) < age(known)
 }
 
 /// `None` if there is nothing to tell: nobody has led, or a Berth that left no name has stopped in order.
@@ -119,6 +152,8 @@ impl Lease {
             stored: None,
             note: Note::default(),
             was_abandoned: false,
+            was_cut_short: false,
+            own_epoch: None,
             offer: None,
             until: watch::Sender::new(Instant::now()),
         }
@@ -148,6 +183,7 @@ impl Lease {
             };
             // A deleted Lease counts as it was last seen, since its holder may still be acting.
             if let Some(lease) = self.stored.as_ref().filter(|lease| **lease != last) {
+                ensure!(!is_older(lease, &last), Interruption::WentBack);
                 changed_at = Instant::now();
                 last = lease.clone();
             }
@@ -157,8 +193,11 @@ impl Lease {
             // An attempt whose answer was lost may have taken the Lease all the same.
             if !has_tried || holder != self.holder {
                 self.predecessor = predecessor_in(&last);
+                self.was_cut_short = self.was_abandoned || unfit_in(&last).is_some();
+                self.own_epoch = (holder == self.holder).then_some(self.note.epoch);
             }
-            let deference = defer(&LeaseState { note: self.note, is_held: self.was_abandoned, peer: Peer::of(&last) });
+            let (unfit, peer) = (unfit_in(&last), Peer::of(&last));
+            let deference = defer(&LeaseState { note: self.note, is_held: self.was_abandoned, unfit, peer });
             // A volume that was emptied can have its old name, but no right to go first.
             let is_free = holder.is_empty() || holder == self.holder && deference.is_zero();
             let lasts = last["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
@@ -179,9 +218,14 @@ impl Lease {
         }
     }
 
+    /// Whether a log that has reached `epoch` may lack records of the last holder's.
+    pub fn may_have_lost_records(&self, epoch: u64) -> bool {
+        self.was_cut_short && self.own_epoch != Some(epoch)
+    }
+
     /// False if another try may succeed.
     async fn take(&mut self, known_epoch: u64) -> Result<bool> {
-        match self.write(Note { epoch: self.note.epoch.max(known_epoch) + 1, ..self.note }, true).await {
+        match self.write(Note { epoch: self.note.epoch.max(known_epoch) + 1, ..self.note }, Holding::Held).await {
             Ok(()) => Ok(true),
             Err(error) if error.is_not_found() && self.stored.is_none() => {
                 bail!("the namespace {} does not exist; create it, or give --namespace", self.object.namespace())
@@ -201,7 +245,8 @@ impl Lease {
     }
 
     /// Compare-and-swap on the version last seen.
-    async fn write(&mut self, note: Note, is_held: bool) -> Result<(), ApiError> {
+    async fn write(&mut self, note: Note, holding: Holding) -> Result<(), ApiError> {
+        let is_held = holding == Holding::Held;
         let started = Instant::now();
         let mut lease = json!({
             "metadata": {
@@ -218,6 +263,9 @@ impl Lease {
                 "renewTime": format!("{:.6}", date()),
             },
         });
+        if holding == Holding::SteppedDown {
+            lease["metadata"]["annotations"][UNFIT_ANNOTATION] = "it cannot write its log".into();
+        }
         if let Some(Peer { address, certificate }) = self.offer.clone() {
             let annotations = &mut lease["metadata"]["annotations"];
             annotations[PEER_ANNOTATION] = address.into();
@@ -233,18 +281,31 @@ impl Lease {
         Ok(())
     }
 
-    /// Renews until it succeeds, and fails only if another Berth has taken over.
+    /// Renews until it succeeds, and fails only with an [`Interruption`].
     pub async fn renew(&mut self, note: Note) -> Result<()> {
-        while let Err(error) = self.write(note, true).await {
+        while let Err(error) = self.write(note, Holding::Held).await {
             tracing::warn!(%error, "cannot renew the Lease; retrying");
             match self.read().await {
+                Ok(Some(lease)) if self.stored.as_ref().is_some_and(|own| is_older(&lease, own)) => {
+                    self.until.send_replace(Instant::now());
+                    bail!(Interruption::WentBack);
+                }
                 Ok(Some(lease)) if holder_of(&lease) != self.holder || Note::of(&lease).epoch > note.epoch => {
                     self.until.send_replace(Instant::now());
-                    bail!(Taken);
+                    bail!(Interruption::Taken);
                 }
                 Ok(found) if found != self.stored => self.stored = found,
                 _ => sleep(POLL_INTERVAL).await,
             }
+        }
+        Ok(())
+    }
+
+    async fn give_up(&mut self, note: Note, holding: Holding) -> Result<()> {
+        // The last renewal may have been cut off after it took effect.
+        self.stored = self.kube.get(&LEASES, &self.object).await?.filter(|lease| holder_of(lease) == self.holder);
+        if self.stored.is_some() {
+            self.write(note, holding).await?;
         }
         Ok(())
     }
@@ -278,13 +339,10 @@ impl Lease {
                 () = stop => {}
             }
             self.until.send_replace(Instant::now());
-            log.close().wait().await?;
-            // The last renewal may have been cut off after it took effect.
-            self.stored = self.kube.get(&LEASES, &self.object).await?.filter(|lease| holder_of(lease) == self.holder);
-            if self.stored.is_some() {
-                self.write(note(), false).await?;
-            }
-            Ok(())
+            let was_failing = status.borrow().failure.is_some();
+            let closed = tokio::time::timeout(CLOSING_PATIENCE, log.close().wait()).await;
+            let is_fit = !was_failing && closed.is_ok_and(|closed| closed.is_ok());
+            self.give_up(note(), if is_fit { Holding::GivenUp } else { Holding::SteppedDown }).await
         };
         (fence, task)
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Resource;
-use crate::api::{self, Problem, is_for_berth, parse_time};
+use crate::api::{self, BACKUP_ANNOTATION, ORIGIN_ANNOTATION, Problem, is_for_berth, parse_time};
 
 /// The name under which the API server records Berth's changes.
 pub(super) const FIELD_MANAGER: &str = "berth";
@@ -248,7 +248,16 @@ impl Meta {
     }
 
     pub(super) fn decides_alike(&self, other: &Self) -> bool {
-        (&self.uid, self.terminating, &self.labels, &self.annotations, &self.finalizers)
-            == (&other.uid, other.terminating, &other.labels, &other.annotations, &other.finalizers)
+        (&self.uid, self.terminating, &self.labels, &self.finalizers)
+            == (&other.uid, other.terminating, &other.labels, &other.finalizers)
+            && self.annotations_that_matter().eq(other.annotations_that_matter())
+    }
+
+    /// What Berth notes for a restore matters only on the object that a restore has made.
+    fn annotations_that_matter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.annotations.iter().filter(|(key, value)| match key.as_str() {
+            ORIGIN_ANNOTATION => !value.contains(&*self.uid),
+            key => key != BACKUP_ANNOTATION,
+        })
     }
 }

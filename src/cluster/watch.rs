@@ -299,7 +299,7 @@ impl Watch {
         let request = request.map_err(ApiError::other)?;
         let patience = duration + STALL_MARGIN;
         let stalled = |_| ApiError::new(408, format!("it was silent for {patience:?}"));
-        let stream = timeout(patience, self.kube.client.request_stream(request)).await.map_err(stalled)??;
+        let stream = timeout(patience, self.kube.stream(request)).await.map_err(stalled)??;
         self.failing.note_success(self.resource);
         let mut lines = std::pin::pin!(stream.lines());
         let mut has_news = false;

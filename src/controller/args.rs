@@ -30,7 +30,7 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     pub fn namespace(&self, kube: &crate::cluster::Kube) -> String {
-        self.namespace.clone().unwrap_or_else(|| kube.client.default_namespace().to_owned())
+        self.namespace.clone().unwrap_or_else(|| kube.default_namespace().to_owned())
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use berth_store::{Archive, Error};
 
 use super::apis::{self, Api};
 use super::args::Args;
@@ -12,9 +13,9 @@ use super::doors::Doors;
 use super::start::Store;
 use super::wanted_apis::{self, WantedApis};
 use crate::cluster::{BALANCERS, Kube, connect};
-use crate::reconcile::copies::{Copies, read_copies};
 use crate::reconcile::objects::Shared;
-use crate::support::blocking;
+use crate::reconcile::restores::{Comparison, compare, names_log};
+use crate::support::{blocking, host};
 
 pub struct Connection {
     pub kube: Kube,
@@ -32,15 +33,16 @@ impl Connection {
         let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
         let mut wanted = WantedApis::by_flags(args)?;
         // First, so that a start which the cluster rules out leaves the folder as it is.
-        let mut apis = checked_apis(&kube, args, &wanted).await?;
-        let cluster = kube.cluster_id().await?;
-        let store = open(data_dir, &cluster).await?;
+        let starting = kube.insistent();
+        let mut apis = checked_apis(&starting, args, &wanted).await?;
+        let cluster = starting.cluster_id().await?;
+        let store = open(&starting, data_dir, &cluster).await?;
         if wanted.add_recorded(store.world.pools.values(), store.world.balancers.values()) {
-            apis = checked_apis(&kube, args, &wanted).await?;
+            apis = checked_apis(&starting, args, &wanted).await?;
         }
         apis = wanted_apis::at_least_one(apis)?;
         if !args.dry_run {
-            apis = wanted_apis::free_ones(&kube, &apis).await?;
+            apis = wanted_apis::free_ones(&starting, &apis).await?;
         }
         let doors = Doors::open(&apis, args);
         let shared = Shared::new(args.settings(args.cluster.namespace(&kube), &doors.all));
@@ -48,9 +50,9 @@ impl Connection {
     }
 
     /// `None` if the `Balancer` objects are not served.
-    pub async fn copies(&self, store: &Store) -> Result<Option<Copies>> {
+    pub async fn compare(&self, store: &Store) -> Result<Option<Comparison>> {
         match self.shared.settings.door_of(BALANCERS.id) {
-            Some(_) => read_copies(&self.kube, &store.world).await.map(Some),
+            Some(_) => compare(&self.kube.insistent(), &store.world, store.log.archive()).await.map(Some),
             None => Ok(None),
         }
     }
@@ -69,8 +71,20 @@ async fn checked_apis(kube: &Kube, args: &Args, wanted: &WantedApis) -> Result<V
     Ok(apis)
 }
 
-async fn open(data_dir: &Path, cluster: &str) -> Result<Store> {
-    let data_dir = data_dir.to_owned();
-    let cluster = cluster.to_owned();
-    blocking(move || Store::open(&data_dir, &cluster)).await?
+/// Another cluster's log is refused, unless this cluster's objects show that it was rebuilt from that one.
+async fn open(kube: &Kube, data_dir: &Path, cluster: &str) -> Result<Store> {
+    let attempt = |is_rebuilt| {
+        let (data_dir, cluster) = (data_dir.to_owned(), cluster.to_owned());
+        blocking(move || Store::open(&data_dir, &cluster, is_rebuilt))
+    };
+    let refusal = match attempt(false).await? {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::OtherOwner { .. })) => error,
+        opened => return opened,
+    };
+    let folder = data_dir.to_owned();
+    let id = blocking(move || Archive::open_on(&*host().disk(), &folder).map(|it| it.identity().id.clone())).await?;
+    match id {
+        Ok(id) if names_log(kube, &id).await.unwrap_or(false) => attempt(true).await?,
+        _ => Err(refusal),
+    }
 }

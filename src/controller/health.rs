@@ -72,7 +72,7 @@ impl Health {
         }
     }
 
-    fn log_failure(&self) -> Option<String> {
+    pub fn log_failure(&self) -> Option<String> {
         let (_, log) = self.running.get()?;
         let refusal = log.status().borrow().failure.clone();
         refusal.or_else(|| self.watchdog.hung_disk())

@@ -99,7 +99,11 @@ impl Observer {
 fn trace(entry: &Entry) {
     let level = match &entry.event {
         Event::System(
-            SystemEvent::Recovery { .. } | SystemEvent::HistoryDamaged { .. } | SystemEvent::RecordsSetAside { .. },
+            SystemEvent::Recovery { .. }
+            | SystemEvent::HistoryDamaged { .. }
+            | SystemEvent::RecordsSetAside { .. }
+            | SystemEvent::ClusterWentBack { .. }
+            | SystemEvent::ClusterRebuilt { .. },
         ) => Level::WARN,
         Event::System(
             SystemEvent::Started { .. }

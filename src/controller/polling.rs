@@ -40,13 +40,6 @@ pub async fn run(env: Arc<Env>, driver: Arc<dyn Driver>) {
     }
 }
 
-/// Has every pool's balancer listed now, to restore what its driver lacks and remove what the log lacks.
-pub fn take_all_inventories(env: &Env) {
-    for balancer in in_use(env) {
-        env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: true });
-    }
-}
-
 fn in_use(env: &Env) -> Vec<Arc<Balancer>> {
     let mut balancers = env.shared.view.balancers();
     balancers.retain(|it| it.spec.is_pooled() && it.handle.is_some() && it.spec.retire.is_none() && !it.gone);
@@ -149,7 +142,7 @@ impl Poller {
 
     fn take_inventories(&self, is_chosen: impl Fn(&Balancer) -> bool) {
         for balancer in self.balancers().iter().filter(|balancer| is_chosen(balancer)) {
-            self.env.engine.tell(balancer.name.clone(), Mail::TakeInventory { remove_strays: false });
+            self.env.engine.tell(balancer.name.clone(), Mail::TakeInventory);
         }
     }
 }

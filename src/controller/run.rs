@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use berth_actors::model::SystemEvent;
+use berth_actors::runtime::Journal;
 use futures::future::{FusedFuture, FutureExt};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -20,9 +22,9 @@ use super::standby::{Peering, Versions};
 use super::start::{Store, Turn};
 use super::tasks::Tasks;
 use super::wanted_apis;
-use super::wiring::{Parts, Watches};
+use super::wiring::{Acting, Parts, Watches};
 use crate::cluster::Fence;
-use crate::cluster::lease::{Lease, Note, Taken};
+use crate::cluster::lease::{Interruption, Lease, Note};
 use crate::doors::enforce_shared_lb::Migration;
 use crate::history;
 use crate::reconcile::{DryRun, Metrics};
@@ -60,12 +62,16 @@ pub async fn run_until(args: Args, termination: impl Future<Output = ()>) -> Res
     let has_peers = args.standby.peer_listen.is_some();
     let mut running = Box::pin(serve(args, stop.clone(), start_again.clone()).fuse());
     let ending = tokio::select! {
-        ended = &mut running => match ended {
-            Err(error) if has_peers && error.is::<Taken>() => {
+        ended = &mut running => match ended.as_ref().err().and_then(|error| error.downcast_ref()) {
+            Some(Interruption::Taken) if has_peers => {
                 tracing::warn!("another Berth has taken the Lease; starting again as a standby");
                 Ending::StartAgain
             }
-            ended => return ended.map(|()| Ending::Stopped),
+            Some(interruption @ Interruption::WentBack) => {
+                tracing::warn!("{interruption}; starting again");
+                Ending::StartAgain
+            }
+            _ => return ended.map(|()| Ending::Stopped),
         },
         () = termination => Ending::Stopped,
         () = start_again.cancelled() => Ending::StartAgain,
@@ -97,7 +103,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     }
     // Also while waiting for the Lease, since the folder is locked by then.
     let history = serve_history(history, &args, &connection, &store, &health);
-    start_again_for_other_apis(&args, &connection, start_again, &mut tasks);
+    start_again_for_other_apis(&args, &connection, start_again.clone(), &mut tasks);
 
     let namespace = &connection.shared.settings.namespace;
     let leader = peering.as_ref().map_or_else(host_name, Peering::name);
@@ -109,23 +115,34 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     // Only now, since sled may panic on a damaged log, and opening the log deals with that.
     health.watchdog.watch_for_panics(health.metrics.all_panics.clone());
     let begun = leading::begin(&connection, store, &mut lease, migration.as_mut()).await?;
+    let journal = begun.journal.clone();
 
     let epoch = lease.note.epoch;
-    let may_lack_last_records = peering.is_some() && lease.was_abandoned;
     let (fence, keeping) = lease.keep(begun.journal.log().clone(), stop.cancelled_owned());
     let keeping = tokio::spawn(keeping);
     let streaming =
         peering.map(|peering| spawn_vital(peering.lead(begun.journal.clone(), epoch, connection.shared.clone())));
-    let leadership = Leadership { epoch, begun, fence, warm, may_lack_last_records, migration };
+    let leadership = Leadership { epoch, begun, fence, warm, start_again, migration };
     tokio::select! {
         biased;
-        kept = keeping => kept??,
+        kept = keeping => record_rollback(kept?, &journal).await?,
         failed = leading::lead(&args, connection, leadership, &health, &mut tasks) => return failed,
     }
     if let Some(streaming) = streaming {
         streaming.await?;
     }
     history.await?
+}
+
+/// Passes on how keeping the Lease has ended. The next start cannot tell that the Lease went back.
+async fn record_rollback(kept: Result<()>, journal: &Journal) -> Result<()> {
+    if kept.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Interruption::WentBack))
+        && let Some((_, durable)) =
+            journal.note([SystemEvent::ClusterWentBack { why: Interruption::WentBack.to_string() }])
+    {
+        durable.wait().await?;
+    }
+    kept
 }
 
 /// In a pod, this is the pod's name.
@@ -176,17 +193,18 @@ async fn wait_for_lease(
     health: &Health,
     tasks: &mut Tasks,
 ) -> Result<(Store, Warm)> {
+    let rollbacks = store.world.rollbacks;
     let Some(peering) = peering else {
         lease.acquire(store.world.epoch, |_| Duration::ZERO).await?;
         // A list that starts under the Lease is newer than anything that the last leader saw.
         let watches = Watches::start(args, connection, tasks);
-        return Ok((store, Warm { watches, versions: Versions::new() }));
+        return Ok((store, Warm { watches, versions: Versions::new(), rollbacks }));
     };
     lease.offer = Some(peering.offer.clone());
     let mut watches = Watches::start(args, connection, tasks);
     tokio::select! {
         acquired = peering.stand_by(store, lease, &args.data_dir, args.lease_duration, args.retention()) => {
-            acquired.map(|(store, versions)| (store, Warm { watches, versions }))
+            acquired.map(|(store, versions)| (store, Warm { watches, versions, rollbacks }))
         }
         never = watches.reactor.stay_warm(|| health.is_warm.store(true, Ordering::Relaxed)) => match never {},
     }
@@ -199,19 +217,19 @@ async fn dry_run(args: Args) -> Result<()> {
     let (connection, store) = Connection::establish(&args, dry_run.data_dir()).await?;
     // A running Berth notes heads that are newer than the copy just taken, so only the objects count.
     let noted = Note { head: None, ..Lease::peek(&connection.kube, &connection.shared.settings.namespace).await? };
-    let copies = connection.copies(&store).await?;
-    let epochs = copies.iter().flatten().map(|(_, copy)| copy.stamp.epoch);
+    let comparison = connection.compare(&store).await?;
+    let epochs = comparison.iter().flat_map(|comparison| comparison.copies.values()).map(|copy| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
-    let turn = Turn { epoch, noted, leader: host_name(), predecessor: None };
-    let mut begun = store.begin(&connection.cluster, turn, copies).await?;
+    let turn = Turn { epoch, noted, leader: host_name(), predecessor: None, may_lack_last_records: false };
+    let mut begun = store.begin(&connection.cluster, turn, comparison).await?;
     if let Some(migration) = &mut migration {
         begun.take_over(&connection, migration).await?;
     }
 
     let mut tasks = Tasks::new();
     let watches = Watches::start(&args, &connection, &mut tasks);
-    let parts =
-        Parts::assemble(&args, connection, begun, watches, Fence::open(), Metrics::new(), Some(dry_run.clone()));
+    let acting = Acting { fence: Fence::open(), start_again: CancellationToken::new(), dry_run: Some(dry_run.clone()) };
+    let parts = Parts::assemble(&args, connection, begun, watches, acting, Metrics::new());
     let queue = parts.env.queue.clone();
     parts.start(migration, &mut tasks).await?;
     crate::support::print(&dry_run.finish(&queue).await)?;

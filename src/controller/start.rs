@@ -10,7 +10,7 @@ use berth_actors::runtime::Journal;
 use berth_store::{Damage, Error, Log};
 
 use crate::cluster::lease::Note;
-use crate::reconcile::copies::Copies;
+use crate::reconcile::restores::{Comparison, Provenance};
 use crate::support::host;
 
 #[derive(Clone)]
@@ -21,16 +21,21 @@ pub struct Store {
 }
 
 impl Store {
-    /// It blocks.
-    pub fn open(data_dir: &Path, cluster: &str) -> Result<Self> {
+    /// It blocks. The log must be that of `cluster`, or of the one that it `is_rebuilt` from.
+    pub fn open(data_dir: &Path, cluster: &str, is_rebuilt: bool) -> Result<Self> {
+        if is_rebuilt {
+            Log::pass_on(data_dir, cluster)?;
+        }
         let opened = match Log::open_on(host().disk(), data_dir, cluster) {
             Err(error @ Error::Io { .. }) => bail!("{error}; --data-dir must be a writable folder with free space"),
             opened => opened?,
         };
         let mut world = replay::base(opened.snapshot.as_ref())?;
         opened.records.iter().try_for_each(|record| replay::fold(&mut world, record))?;
+        // LBCF's objects are known by their UIDs, so each restored one would pass for a replacement.
+        let can_go_on = is_rebuilt && world.balancers.values().all(|balancer| balancer.spec.is_pooled());
         ensure!(
-            world.cluster.is_empty() || world.cluster == cluster,
+            world.cluster.is_empty() || world.cluster == cluster || can_go_on,
             Error::OtherOwner { path: data_dir.to_owned(), owner: world.cluster, asked: cluster.to_owned() }
         );
         if let Some(Damage { problem, set_aside, .. }) = &opened.damage {
@@ -52,9 +57,20 @@ impl Store {
     }
 
     /// Records the start of an epoch, with a recovery if one is needed. It is on disk on return.
-    pub async fn begin(self, cluster: &str, turn: Turn, copies: Option<Copies>) -> Result<Begun> {
-        let Turn { epoch, noted, leader, predecessor } = turn;
+    pub async fn begin(self, cluster: &str, turn: Turn, comparison: Option<Comparison>) -> Result<Begun> {
+        let Turn { epoch, noted, leader, predecessor, may_lack_last_records } = turn;
         let doubt = self.doubt(noted);
+        let has_copies = comparison.is_some();
+        let Comparison { copies, revived, has_restored, has_nameless, mark } = comparison.unwrap_or_default();
+        let copies = has_copies.then_some(copies);
+        let has_other_id = !self.world.cluster.is_empty() && self.world.cluster != cluster;
+        // If the log had been lost here, the Lease would know.
+        let is_rebuilt = has_other_id || has_restored || has_nameless && doubt.is_none();
+        let rollback = revived.map(|name| format!("it has the Balancer {name} again, which the log has seen go"));
+        let provenance = Provenance {
+            mark: mark.unwrap_or_else(|| cluster.to_owned()),
+            log: self.log.archive().identity().id.clone(),
+        };
         let lost = self.damage.as_ref().and_then(|damage| damage.lost_up_to);
         let stamped = copies.iter().flatten().map(|(_, copy)| copy.stamp.seq);
         let used = stamped.chain(lost).chain(noted.head.map(|head| head.seq)).max().unwrap_or(0);
@@ -68,6 +84,9 @@ impl Store {
             cluster: cluster.to_owned(),
             copies,
             doubt,
+            may_lack_last_records,
+            rollback,
+            is_rebuilt,
         };
         let mut recovery = None;
         let appended = journal.append(|batch, world| {
@@ -78,7 +97,7 @@ impl Store {
         });
         let (entries, durable) = appended.context("the start was not recorded")?;
         durable.wait().await?;
-        Ok(Begun { journal, entries, recovery, has_taken_over: false })
+        Ok(Begun { journal, entries, provenance, recovery, has_taken_over: false })
     }
 }
 
@@ -89,11 +108,14 @@ pub struct Turn {
     pub noted: Note,
     pub leader: String,
     pub predecessor: Option<Predecessor>,
+    /// Whether its log may be the copy of one whose leader ended without warning.
+    pub may_lack_last_records: bool,
 }
 
 pub struct Begun {
     pub journal: Journal,
     pub entries: Vec<Entry>,
+    pub provenance: Provenance,
     /// Why the start had to take state from the cluster, if it did.
     pub recovery: Option<String>,
     pub has_taken_over: bool,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use berth_actors::Driver;
 use berth_actors::runtime::Engine;
 use futures::future::{BoxFuture, try_join_all};
+use tokio_util::sync::CancellationToken;
 
 use super::args::Args;
 use super::connection::Connection;
@@ -30,6 +31,13 @@ pub(super) struct Parts {
     recovery: Option<String>,
 }
 
+/// What may stop the parts from acting.
+pub(super) struct Acting {
+    pub fence: Fence,
+    pub start_again: CancellationToken,
+    pub dry_run: Option<Arc<DryRun>>,
+}
+
 /// Watches that fill the cache, before anything is decided from it.
 pub(super) struct Watches {
     pub reactor: Reactor,
@@ -53,15 +61,16 @@ impl Parts {
     /// Nothing is decided until [`Self::start`].
     pub fn assemble(
         args: &Args,
-        Connection { kube, cluster, doors, shared, .. }: Connection,
-        Begun { journal, entries, recovery, .. }: Begun,
+        Connection { kube, doors, shared, .. }: Connection,
+        Begun { journal, entries, provenance, recovery, .. }: Begun,
         Watches { reactor, queue }: Watches,
-        fence: Fence,
+        Acting { fence, start_again, dry_run }: Acting,
         metrics: Arc<Metrics>,
-        dry_run: Option<Arc<DryRun>>,
     ) -> Self {
+        let mark = provenance.mark.clone();
+        shared.settings.set_provenance(provenance);
         let (catalogue, requests) =
-            connect_drivers(cluster, &journal.world(), &kube, &shared, doors.for_drivers, &fence, metrics.clone());
+            connect_drivers(mark, &journal.world(), &kube, &shared, doors.for_drivers, &fence, metrics.clone());
         let inventory_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);
         let driver = Arc::new(Registry::new(
             catalogue.clone(),
@@ -81,6 +90,7 @@ impl Parts {
         };
         observer.note_commit(&entries);
         let epoch = journal.world().epoch;
+        let log = journal.log().clone();
         let engine = Engine::start(journal, shared.view.clone(), driver.clone(), Arc::new(observer));
         let drivers = catalogue.clone();
         let env = Arc::new(Env {
@@ -88,6 +98,8 @@ impl Parts {
             kube,
             shared,
             engine,
+            log,
+            start_again,
             queue,
             fence,
             epoch,

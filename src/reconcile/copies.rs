@@ -1,36 +1,34 @@
 //! `Balancer` objects: the log's backup, and so a step that the driver waits for.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
 use berth_actors::Mail;
 use berth_actors::model::balancer::{BalancerCopy, Command, Retire};
-use berth_actors::model::{Balancer, Name, ObjectRef, World, budget};
+use berth_actors::model::{Balancer, ObjectRef, budget};
 use berth_actors::runtime::View;
 use serde_json::{Value, json};
 
 use super::report;
+use super::restores::{Origin, backup_annotations, copy_in, was_closed_in};
 use super::status::{ClusterEvent, Env, PENDING, Queue, Task, Writer};
-use crate::api::{self, BalancerStatus, Condition, lenient};
-use crate::cluster::watch::Watch;
-use crate::cluster::{ApiError, BALANCERS, Custom, Kube, Meta, POOLS};
+use crate::api::{self, BalancerStatus, Condition};
+use crate::capabilities::Reference;
+use crate::cluster::{self, ApiError, BALANCERS, Meta, Object, POOLS, SERVICES};
 
-/// What each `Balancer` object says.
-pub type Copies = BTreeMap<Name, BalancerCopy>;
-
-const POOL_LABEL: &str = "berth.dev/pool";
+pub const POOL_LABEL: &str = "berth.dev/pool";
+/// Changes within this time share one write of the annotation, and restored objects one start.
+const GATHERING: Duration = Duration::from_secs(1);
 const MAX_FOREIGN_BYTES: usize = 24 << 10;
 
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
     let env = writer.env;
     let found = env.shared.cache.read().cluster.balancers.get(object).cloned();
     let Some(balancer) = env.shared.view.balancer(object.name()) else {
-        // Left by a crash before its first status, or made by hand.
-        let Some(found) = found.filter(|found| found.get().is_none_or(|found| found.status.is_none())) else {
-            return Ok(());
+        return match found {
+            Some(found) => deal_with_unknown(writer, &found).await,
+            None => Ok(()),
         };
-        return remove(writer, &found.meta).await;
     };
     if balancer.gone {
         // Without the object, only the Lease can tell an old copy of the log that it is behind.
@@ -47,12 +45,16 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     // An earlier leader's copy can be ahead of the log too, if its write landed after this start. No driver has
     // heard of what it adds, so it is written over.
     if old.is_some_and(|old| old.stamp() > balancer.stamp && old.stamp().epoch >= env.epoch) {
+        env.compare_again(&format!("the Balancer {} is newer than the log", balancer.name));
         return Err(ApiError::other("a later Berth has written it"));
     }
+    let copy = budget::fitted(balancer.copy());
     let meta = match &found {
         Some(found) => writer.set_finalizer(&BALANCERS, &found.meta, api::FINALIZER, true).await?,
         None => {
-            let metadata = json!({"labels": {POOL_LABEL: balancer.spec.pool()}, "finalizers": [api::FINALIZER]});
+            let annotations = backup_annotations(&Origin::new(env.shared.settings.provenance(), ""), &copy);
+            let labels = json!({POOL_LABEL: balancer.spec.pool()});
+            let metadata = json!({"labels": labels, "annotations": annotations, "finalizers": [api::FINALIZER]});
             writer.create(&BALANCERS, object, json!({"metadata": metadata, "spec": {}})).await?
         }
     };
@@ -61,16 +63,71 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         used: balancer.sockets().len() as u32,
         foreign: foreign(&balancer),
         conditions: Condition::follow(conditions(&balancer), old_conditions, None),
-        ..BalancerStatus::new(&budget::fitted(balancer.copy()))
+        ..BalancerStatus::new(&copy)
     };
     let gone = || ApiError::other("it was deleted while it was being written");
     let meta = meta.ok_or_else(gone)?;
+    let mut version = meta.version;
     if old != Some(&status) {
-        writer.put_status(&BALANCERS, &meta, &status).await?.ok_or_else(gone)?;
+        version = writer.put_status(&BALANCERS, &meta, &status).await?.ok_or_else(gone)?;
     }
     env.engine.tell(balancer.name.clone(), Mail::Published(balancer.stamp));
     writer.warn_of(&BALANCERS, &meta, &status.conditions, old_conditions).await;
+    back_up(writer, &Meta { version, ..meta }, &copy).await
+}
+
+/// No driver waits for this.
+async fn back_up(writer: &mut Writer<'_>, meta: &Meta, copy: &BalancerCopy) -> Result<(), ApiError> {
+    if writer.env.dry_run.is_some() || !writer.has_lasted("backup".into(), GATHERING) {
+        return Ok(());
+    }
+    writer.forget_wait();
+    let annotations = backup_annotations(&Origin::new(writer.env.shared.settings.provenance(), &meta.uid), copy);
+    let is_there = |(key, value): (&String, &Value)| meta.annotation(key) == value.as_str();
+    if !annotations.as_object().into_iter().flatten().all(is_there) {
+        writer.patch(&BALANCERS, meta, json!({"metadata": {"annotations": annotations}})).await?;
+    }
     Ok(())
+}
+
+/// An object whose balancer the log lacks has come back with the cluster, has come from a backup, or was made by hand.
+async fn deal_with_unknown(writer: &mut Writer<'_>, found: &Object<cluster::Balancer>) -> Result<(), ApiError> {
+    let (env, meta) = (writer.env, &found.meta);
+    let status = found.get().and_then(|found| found.status.as_ref());
+    let Some(stored) = status.map(BalancerStatus::copy).or_else(|| copy_in(meta)) else {
+        // Its status may follow. Until then its pool says that the ports are unknown.
+        let may_be_restored = meta.label(POOL_LABEL).is_some() && !meta.terminating;
+        return if may_be_restored { Ok(()) } else { remove(writer, meta).await };
+    };
+    let Ok(copy) = stored else { return Ok(()) };
+    if was_closed_in(&env.log.archive(), meta, &copy).await {
+        remove_revived_service(writer, &copy).await?;
+        return remove(writer, meta).await;
+    }
+    if writer.has_lasted("unknown".into(), GATHERING)
+        && env.kube.get::<Value>(&BALANCERS, &meta.object).await?.is_some()
+    {
+        env.compare_again(&format!("the log does not know the Balancer {}", meta.name()));
+    }
+    Ok(())
+}
+
+/// The `service` driver's balancers are in the cluster, and so come back with it.
+async fn remove_revived_service(writer: &mut Writer<'_>, copy: &BalancerCopy) -> Result<(), ApiError> {
+    let is_service = Reference::parse(&copy.spec.driver).is_ok_and(|driver| driver.driver_name() == "service");
+    let name = copy.handle.as_ref().and_then(|handle| handle.get("id")).filter(|_| is_service);
+    let Some((name, id)) = name.zip(copy.spec.origin.record_id()) else { return Ok(()) };
+    let shared = &writer.env.shared;
+    let is_deleted_when_empty =
+        shared.view.pool(copy.spec.pool_name()).is_some_and(|it| it.spec.reclaim == Some(Retire::Delete));
+    let is_in_use = shared.view.balancers().iter().any(|other| other.record_id() == Some(id));
+    let object = SERVICES.object(&shared.settings.namespace, name);
+    let found = shared.cache.read().cluster.services.get(&object).map(|service| service.meta.clone());
+    match found.filter(|service| is_deleted_when_empty && !is_in_use && service.annotations.values().any(|it| it == id))
+    {
+        Some(service) => writer.delete(&SERVICES, &service).await,
+        None => Ok(()),
+    }
 }
 
 /// The list is only for people, so a long one is cut.
@@ -130,32 +187,6 @@ fn conditions(balancer: &Balancer) -> Vec<Condition> {
     let message = format!("these listeners carry Berth's mark, but no claim holds them: {}", orphans.join(", "));
     let orphans = (!orphans.is_empty()).then(|| Condition::new("NoOrphans", false, "OrphanedListeners", message));
     [ready].into_iter().chain(orphans).collect()
-}
-
-/// The log's backup: what the `Balancer` objects say.
-pub async fn read_copies(kube: &Kube, world: &World) -> Result<Copies> {
-    let (objects, _) = Watch::new(kube, &BALANCERS)
-        .list::<Custom<Value, Value>>()
-        .await
-        .context("cannot list the Balancer objects")?;
-    let mut copies = BTreeMap::new();
-    for object in objects {
-        let name = Name::from(object.meta.name());
-        // Read apart from the object, since a status that cannot be read must not pass for none.
-        let status = object.body.ok().and_then(|balancer| balancer.status);
-        let stored = status.map(|status| lenient::<BalancerStatus>(status)?.copy());
-        let copy = match (stored.transpose(), world.balancers.get(&name)) {
-            (Ok(Some(copy)), _) => copy,
-            // A crash came between its creation and its first status, so no driver has heard of it.
-            (Ok(None), _) => continue,
-            (Err(_), Some(known)) => known.copy(),
-            (Err(cause), None) => bail!(
-                "the log does not know the Balancer {name}, and its status cannot be read: {cause}; mend or delete it"
-            ),
-        };
-        copies.insert(name, copy);
-    }
-    Ok(copies)
 }
 
 /// Queues a job for each recorded balancer, whose object may be missing or behind.

@@ -14,9 +14,12 @@ pub mod metrics;
 pub mod moves;
 mod queue;
 pub mod reach;
+pub mod refusals;
 pub mod report;
+pub mod restores;
 mod runtime;
 mod scrape;
+mod slots;
 mod usage;
 
 pub use dry_run::DryRun;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::burst::Burst;
 use super::dependencies::Dependencies;
+use super::slots::{Rank, Slots};
 
 /// What to bring up to date. API writes are scarce, so the order here is the order of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,14 +28,13 @@ pub enum Task {
     Record,
 }
 
-/// How many jobs that nothing waits for run at once. More would compete with the changes that matter.
-const JOBS_BEHIND: usize = 2;
-
-impl Task {
-    pub(super) fn is_behind(self) -> bool {
+impl Rank for Task {
+    fn is_behind(self) -> bool {
         self >= Self::Claim
     }
+}
 
+impl Task {
     /// Long enough for a burst of changes to become one write.
     fn delay(self) -> Duration {
         Duration::from_millis(match self {
@@ -60,7 +60,7 @@ struct State {
     /// Each job that is not running, with its time and its place in line.
     queued: HashMap<Job, (Instant, u64)>,
     later: BTreeMap<(Instant, u64), Job>,
-    ready: BTreeSet<(Task, u64, ObjectRef)>,
+    slots: Slots<Task>,
     /// With its next time, for a job that was asked for again while it ran.
     running: HashMap<Job, Option<Instant>>,
     arrivals: u64,
@@ -96,25 +96,18 @@ impl State {
             std::mem::take(&mut self.put_off).into_iter().for_each(|job| self.add(job, now));
         }
         while let Some(first) = self.later.first_entry().filter(|first| first.key().0 <= now) {
-            let ((_, arrival), (task, object)) = first.remove_entry();
-            self.ready.insert((task, arrival, object));
+            self.slots.wait(first.remove());
         }
     }
 
     fn next_due(&self, now: Instant) -> Option<Instant> {
         let end_of_burst = if self.put_off.is_empty() { None } else { self.burst.end(now) };
-        self.later.first_key_value().map(|((due, _), _)| *due).into_iter().chain(end_of_burst).min()
+        let next_job = self.later.first_key_value().map(|((due, _), _)| *due);
+        [next_job, end_of_burst, self.slots.next_overdue(now)].into_iter().flatten().min()
     }
 
-    /// Marks the first ready job as running, unless too many like it run already.
-    fn start_next(&mut self) -> Option<Job> {
-        let (task, ..) = self.ready.first()?;
-        let behind = self.running.keys().filter(|(task, _)| task.is_behind()).count();
-        if task.is_behind() && behind >= JOBS_BEHIND {
-            return None;
-        }
-        let (task, _, object) = self.ready.pop_first()?;
-        let job = (task, object);
+    fn start_next(&mut self, now: Instant) -> Option<Job> {
+        let job = self.slots.start_next(now)?;
         self.queued.remove(&job);
         self.put_off.remove(&job);
         self.running.insert(job.clone(), None);
@@ -172,7 +165,7 @@ impl Queue {
                 let mut state = self.state.lock();
                 let now = Instant::now();
                 state.advance(now);
-                if let Some(job) = state.start_next() {
+                if let Some(job) = state.start_next(now) {
                     return job;
                 }
                 state.next_due(now)
@@ -184,10 +177,16 @@ impl Queue {
         }
     }
 
+    /// For a running job that has nothing more to write.
+    pub(super) fn release_slot(&self, job: &Job) {
+        self.state.lock().slots.release(job);
+        self.changed.notify_one();
+    }
+
     pub(super) fn finish(&self, job: Job, again_after: Option<Duration>) {
+        self.release_slot(&job);
         let asked = self.state.lock().running.remove(&job).flatten();
         let asked = asked.map(|due| due.saturating_duration_since(Instant::now()).max(job.0.delay()));
-        self.changed.notify_one();
         if let Some(delay) = again_after.into_iter().chain(asked).min() {
             self.add_after(job, delay);
         }
@@ -197,7 +196,7 @@ impl Queue {
     pub fn backlog(&self) -> usize {
         let state = self.state.lock();
         let soon = (Instant::now() + Duration::from_secs(1), 0);
-        state.running.len() + state.ready.len() + state.put_off.len() + state.later.range(..soon).count()
+        state.running.len() + state.slots.waiting() + state.put_off.len() + state.later.range(..soon).count()
     }
 }
 
@@ -253,14 +252,6 @@ mod tests {
         assert_eq!(take_all(&queue), std::slice::from_ref(&target));
         queue.finish(target, None);
         assert_eq!(queue.backlog(), 0);
-    }
-
-    #[tokio::test]
-    async fn unhurried_jobs_leave_room_for_urgent_ones() {
-        let queue = with(&["a", "b", "c"].map(|name| job(Task::Claim, name)));
-        assert_eq!(take_all(&queue).len(), JOBS_BEHIND);
-        queue.add(Task::Gate, &SERVICES.object("shop", "d"));
-        assert_eq!(take_all(&queue), [job(Task::Gate, "d")]);
     }
 
     #[tokio::test]

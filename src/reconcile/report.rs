@@ -11,7 +11,9 @@ use berth_actors::runtime::View;
 use crate::api::{Condition, Endpoint, Problem, without_strangers};
 use crate::capabilities::delegated::is_lost;
 use crate::reconcile::limits;
-use crate::reconcile::status::PENDING;
+use crate::reconcile::objects::Shared;
+use crate::reconcile::refusals::{Refusals, WRITTEN};
+use crate::reconcile::status::{PENDING, Task};
 
 pub const SETTINGS_ENFORCED: &str = "SettingsEnforced";
 pub const BACKENDS_REGISTERED: &str = "BackendsRegistered";
@@ -34,7 +36,8 @@ pub struct Report {
 
 impl Report {
     /// `asked` is the pool and request that the claim's object now amounts to.
-    pub fn of(view: &View, claim: &ObjectRef, asked: Result<(&str, &Request), &Problem>) -> Self {
+    pub fn of(shared: &Shared, claim: &ObjectRef, asked: Result<(&str, &Request), &Problem>) -> Self {
+        let Shared { view, refusals, .. } = shared;
         let balancers = balancers_of(view, claim, asked.ok());
         let mut warnings = Vec::new();
         let ready = asked.map_err(Problem::clone).and_then(|(pool, request)| {
@@ -42,10 +45,15 @@ impl Report {
             let known = view.pool(pool).and_then(|pool| pool.claims.get(claim).cloned());
             let known = known.filter(|known| known.request.asks_the_same(request));
             let known = known.ok_or_else(|| pending("it has yet to be recorded"))?;
-            readiness(&known, request, &balancers).map_err(|problem| problem.told_in(claim.namespace()))?;
-            warnings.extend(waiting(&known).map(|problem| problem.condition(MOVED)));
+            let state_of = |reservation: &Reservation| state_with_refusals(&balancers, reservation, refusals);
+            readiness(&known, request, &balancers, state_of).map_err(|problem| problem.told_in(claim.namespace()))?;
+            let new_place = known.reservation.as_ref().filter(|_| known.previous.is_some());
+            let obstacle = new_place.and_then(|new| state_of(new).err()).filter(|problem| problem.reason != PENDING);
+            warnings.extend(waiting(&known).or(obstacle).map(|problem| problem.condition(MOVED)));
             Ok(())
         });
+        let refused = [Task::Target, Task::Gate].into_iter().find_map(|task| refusals.of(task, claim));
+        warnings.extend(refused.map(|problem| problem.condition(WRITTEN)));
         warnings.extend(unenforced(&balancers, claim));
         warnings.extend(too_many_backends(&balancers, claim).or_else(|| failing_backends(&balancers, claim)));
         warnings.extend(failing_balancer(&balancers, claim));
@@ -136,10 +144,15 @@ fn leaving(balancers: &[Arc<Balancer>], claim: &ObjectRef, asked: Option<(&str, 
 }
 
 /// A claim is ready if any of its reservations serves what it asks for now.
-fn readiness(known: &PoolClaim, request: &Request, balancers: &[Arc<Balancer>]) -> Result<(), Problem> {
+fn readiness(
+    known: &PoolClaim,
+    request: &Request,
+    balancers: &[Arc<Balancer>],
+    state_of: impl Fn(&Reservation) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let mut first_problem = None;
     for reservation in known.reservations().filter(|reservation| reservation.request.asks_the_same(request)) {
-        let Err(problem) = reservation_state(balancers, reservation) else { return Ok(()) };
+        let Err(problem) = state_of(reservation) else { return Ok(()) };
         first_problem.get_or_insert(problem);
     }
     let problem = waiting(known).or_else(|| lacks_bytes(balancers, known, request)).or(first_problem);
@@ -212,6 +225,17 @@ fn problem_of(balancer: &Balancer, key: &ListenerKey, listener: &Listener) -> Op
     };
     let failure = balancer.failure_of(&op).filter(|failure| !failure.is_running())?;
     Some(unfinished(balancer, &op, Some(failure)))
+}
+
+/// Work that seems only to be under way may wait for the balancer's object.
+fn state_with_refusals(
+    balancers: &[Arc<Balancer>],
+    reservation: &Reservation,
+    refusals: &Refusals,
+) -> Result<(), Problem> {
+    reservation_state(balancers, reservation).map_err(|problem| {
+        refusals.of_balancer(&reservation.balancer).filter(|_| problem.reason == PENDING).unwrap_or(problem)
+    })
 }
 
 fn reservation_state(balancers: &[Arc<Balancer>], reservation: &Reservation) -> Result<(), Problem> {

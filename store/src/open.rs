@@ -98,6 +98,14 @@ impl Log {
         let log = Log::start(disk, archive.with_set_aside(&folder), folder.write_mark(mark)?, folder, lock)?;
         Ok(Opened { log, snapshot, records, damage })
     }
+
+    /// Gives the stopped log in `path` to another owner. Its id and its records stay.
+    pub fn pass_on(path: &Path, owner: &str) -> Result<()> {
+        let folder = Folder(path.to_owned());
+        let _lock = folder.lock()?;
+        let identity = Identity::require(folder.read(IDENTITY)?, path)?;
+        folder.write(IDENTITY, &Identity { owner: owner.to_owned(), ..identity }.encode()).map(drop)
+    }
 }
 
 /// `None` if it is missing or damaged.

@@ -31,6 +31,7 @@ mod sharing;
 mod standby;
 mod status;
 mod support;
+mod surviving;
 mod tenants;
 mod udp_relay;
 mod volumes;

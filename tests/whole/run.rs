@@ -133,7 +133,10 @@ impl<S: Stage> Run<S> {
                 Step::Machine(role, fault) => {
                     if self.stage.strike_machine(role, fault) {
                         self.tell(format!("FAULT of the {role:?}: {fault:?}"));
-                        if role == Role::Leader && fault == MachineFault::CutFromApiServer {
+                        if matches!(
+                            fault,
+                            MachineFault::CutFromApiServer | MachineFault::StuckDisk | MachineFault::Throttled
+                        ) {
                             self.memory.note_leader_struck();
                         }
                     }

@@ -55,9 +55,7 @@ impl Core {
             (Role::Pool(pool), Mail::Pool(command)) => pool.inbox.put(command),
             (Role::Balancer(balancer), Mail::Balancer(command, cause)) => balancer.inbox.put((command, cause)),
             (Role::Balancer(balancer), Mail::Published(stamp)) => balancer.published = balancer.published.max(stamp),
-            (Role::Balancer(balancer), Mail::TakeInventory { remove_strays }) => {
-                balancer.ask_for_inventory(remove_strays)
-            }
+            (Role::Balancer(balancer), Mail::TakeInventory) => balancer.ask_for_inventory(),
             // Mail for the other role.
             _ => {}
         }

@@ -40,10 +40,7 @@ impl BalancerCore {
         }
     }
 
-    pub(super) fn ask_for_inventory(&mut self, remove_strays: bool) {
-        if remove_strays {
-            self.inventories.doubt_every_listener(&self.state);
-        }
+    pub(super) fn ask_for_inventory(&mut self) {
         self.inventories.ask();
         self.schedule.hurry(&Op::TakeInventory);
     }
@@ -112,7 +109,7 @@ impl BalancerCore {
         let is_inventory = op == Op::TakeInventory;
         let has_answer = matches!(outcome, Outcome::Done(_));
         let cause = before.cause_of(&op);
-        let attempt = Attempt { op, before: &before, number: attempt, doubted: &self.inventories.doubted };
+        let attempt = Attempt { op, before: &before, number: attempt };
         let inputs = self.state.observe_outcome(attempt, outcome);
         if is_inventory {
             self.inventories.ended(has_answer, &before, &self.state);
@@ -159,7 +156,7 @@ impl BalancerCore {
         let mut pending = self.state.pending();
         pending.retain(|work| !matches!(&work.op, Op::CreateListener(key) if self.held_back.contains_key(key)));
         if self.state.can_be_listed() && pending.iter().all(|work| work.op != Op::TakeInventory) {
-            if self.inventories.is_due(&self.state) {
+            if self.inventories.is_due() {
                 pending.insert(0, Work::new(Op::TakeInventory, None));
             } else if pacing.inventory_every.is_some() {
                 pending.insert(0, Work::new(Op::TakeInventory, pacing.inventory_every));

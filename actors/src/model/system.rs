@@ -24,6 +24,10 @@ events! {
         Observed "restart" 1 Restart { leader: String, ending: Ending }
         /// The log was missing, stale or damaged, so the cluster's copy was consulted.
         Observed "recovery" 1 Recovery { why: String }
+        /// The cluster was put back to an earlier state, so the log is the newer one.
+        Observed "cluster-went-back" 1 ClusterWentBack { why: String }
+        /// The cluster's objects come from a backup. Those that are missing may still arrive.
+        Observed "cluster-rebuilt" 1 ClusterRebuilt { awaits_until: Millis }
         /// An old file failed its check. Live state is not affected.
         Observed "history-damaged" 2 HistoryDamaged { problem: String }
         /// A standby had records that this log lacks, and has moved them to `path`.
@@ -91,6 +95,7 @@ impl SystemEvent {
             Self::Failover { .. } | Self::Restart { ending: Ending::Lapsed { .. }, .. } | Self::Recovery { .. } => {
                 vec![tag::INTERRUPTION.into()]
             }
+            Self::ClusterWentBack { .. } | Self::ClusterRebuilt { .. } => vec![tag::INTERRUPTION.into()],
             Self::ProblemBegan { problem, .. }
             | Self::ProblemChanged { problem, .. }
             | Self::ProblemEnded { problem, .. } => problem_tags(problem),

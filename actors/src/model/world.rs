@@ -30,6 +30,10 @@ pub struct World {
     /// By `BackendRecord`.
     pub record_marks: OrdMap<ObjectRef, RecordMark>,
     pub left_cooldowns: LeftCooldowns,
+    /// How often the cluster has been put back to an earlier state.
+    pub rollbacks: u32,
+    /// Until then, an object that is missing may still be on its way from a backup.
+    pub awaits_objects_until: Millis,
 }
 
 impl Neighbours for World {
@@ -85,6 +89,8 @@ impl World {
                 self.rules = *rules;
                 self.cluster = cluster.clone();
             }
+            SystemEvent::ClusterWentBack { .. } => self.rollbacks = self.rollbacks.saturating_add(1),
+            SystemEvent::ClusterRebuilt { awaits_until } => self.awaits_objects_until = *awaits_until,
             SystemEvent::ProblemBegan { problem, .. } | SystemEvent::ProblemChanged { problem, .. } => {
                 self.problems.insert(problem.key(), problem.clone());
             }

@@ -115,7 +115,7 @@ fn an_existing_balancer_brings_its_cooldowns_to_its_next_pool() {
     let existing = vec![[("id".into(), "lb-1".into())].into()];
     let listing = PoolSpec { existing, create_max: None, ..cooling_pool() };
     let mut rig = rig_with(listing.clone());
-    rig.take_inventory("games-1", false);
+    rig.take_inventory("games-1");
     rig.desire([deleted("red/old"), desired_pool(PoolSpec { existing: Vec::new(), ..listing.clone() })]);
     assert!(rig.world.balancers.is_empty());
     rig.desire([other_pool(listing), in_other_pool("blue/new", &[tcp(80)])]);
@@ -138,7 +138,7 @@ fn ports_cool_at_an_address_that_their_balancer_has_lost_but_no_open_port_moves(
     // The driver has given the address away before Berth hears that the first balancer has another.
     rig.desire([other_pool(cooling_pool()), in_other_pool("blue/early", &[tcp(81)])]);
     rig.driver = |call| answer_at(if call.balancer.spec.is_in(POOL) { "203.0.113.8" } else { ADDRESS }, call);
-    rig.take_inventory("games-1", false);
+    rig.take_inventory("games-1");
     rig.desire([in_other_pool("blue/new", &[tcp(80)])]);
     assert_eq!(rig.endpoints("red/old"), ["games-1 80/TCP", "games-1 81/TCP"]);
     assert_eq!([rig.endpoints("blue/early"), rig.endpoints("blue/new")], [["other-1 81/TCP"], ["other-1 82/TCP"]]);

@@ -1,6 +1,5 @@
 //! One balancer, given its commands by hand.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Answer, Attempt, Command, Decision, Kind, Op, Outcome, Spec};
@@ -64,7 +63,7 @@ impl Desk {
     }
 
     pub fn report(&mut self, op: Op, answer: Answer) {
-        let attempt = Attempt { op, before: &self.balancer, number: 1, doubted: &BTreeSet::new() };
+        let attempt = Attempt { op, before: &self.balancer, number: 1 };
         for input in self.balancer.observe_outcome(attempt, Outcome::Done(answer)) {
             self.batch.run(&mut self.balancer, input, None);
         }

@@ -42,9 +42,18 @@ impl Rig {
 
     /// Forgets all desired state, and all calls so far.
     pub fn restart(&mut self) {
+        self.begin(Start::default());
+    }
+
+    /// As a standby does that may lack the lost leader's last records.
+    pub fn fail_over(&mut self) {
+        self.begin(Start { may_lack_last_records: true, ..Start::default() });
+    }
+
+    fn begin(&mut self, start: Start) {
         self.meta.epoch += 1;
         let mut batch = Batch::new(self.meta);
-        recovery::begin(&mut self.world.clone(), &mut batch, Start::default());
+        recovery::begin(&mut self.world.clone(), &mut batch, start);
         self.record(batch);
         (self.router, self.cores, self.calls) = (Router::new(&self.world), BTreeMap::new(), Vec::new());
     }
@@ -132,8 +141,8 @@ impl Rig {
         self.desire([]);
     }
 
-    pub fn take_inventory(&mut self, balancer: &str, remove_strays: bool) {
-        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().receive(Mail::TakeInventory { remove_strays });
+    pub fn take_inventory(&mut self, balancer: &str) {
+        self.cores.get_mut(&Stream::Balancer(balancer.into())).unwrap().receive(Mail::TakeInventory);
         self.desire([]);
     }
 

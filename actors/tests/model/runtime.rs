@@ -224,8 +224,8 @@ fn an_address_that_the_driver_knows_takes_no_call() {
 fn an_inventory_that_is_asked_for_happens_at_once_and_once() {
     Berth::run(Stub::default(), async |berth| {
         berth.serve("a").await;
-        berth.engine.tell("games-1".into(), Mail::TakeInventory { remove_strays: false });
-        berth.engine.tell("unknown-1".into(), Mail::TakeInventory { remove_strays: false });
+        berth.engine.tell("games-1".into(), Mail::TakeInventory);
+        berth.engine.tell("unknown-1".into(), Mail::TakeInventory);
         berth.finish().await;
         assert_eq!(berth.take_call_names(), ["survey"]);
     });

@@ -45,6 +45,8 @@ fn system_events() -> Vec<SystemEvent> {
         E::ProblemBegan { problem: problem(Severity::Failing), noticed: 3 },
         E::ProblemChanged { problem: problem(Severity::Waiting), noticed: 4 },
         E::ProblemEnded { problem: problem(Severity::Warning), noticed: 5 },
+        E::ClusterWentBack { why: "why".into() },
+        E::ClusterRebuilt { awaits_until: 6 },
         E::Takeover { tool: "LBCF".into() },
     ];
     let repairs =
@@ -73,6 +75,7 @@ fn pool_events() -> Vec<PoolEvent> {
         E::CapacitySeen { claim: claim(), offers: vec![], obstacle: None, moving: false, address: Some("at".into()) },
         E::PutOff { claim: claim(), cause: PutOff::AwaitsRoom },
         E::PutOff { claim: claim(), cause: PutOff::LacksBytes(balancer()) },
+        E::MoveCancelled { claim: claim(), balancer: balancer(), stays_on: "other-1".into() },
         E::GivenBack { claim: claim(), balancer: balancer(), reason: Reason::OtherPool { pool: "other".into() } },
         E::Waiting { claim: claim(), reason: Reason::Comparing },
         E::OldPlaceAmended { claim: claim(), balancer: balancer() },
@@ -108,6 +111,8 @@ fn balancer_events() -> Vec<BalancerEvent> {
         E::BackendDraining { listener: Some(key()), backend: backend(), address, injected, as_of: 9 },
         E::BackendsWithheld { claim: claim(), listener: key(), settings: settings() },
         E::BackendsKept { claim: claim(), listener: key(), kept: vec![backend().target], successor: backend().target },
+        E::BackendsDoubted {},
+        E::ForeignBackendsSeen { listener: key(), addresses: ["10.0.0.9:80".into()].into() },
         E::ListenerHeldBack { claim: claim(), listener: key(), pools: vec!["other".into()] },
         E::AccessChanged { claim: claim(), listener: key(), from: SourceRanges::default(), to: ranges() },
         E::PortAmended {

@@ -27,38 +27,44 @@ fn rig_with(backends: &[&str]) -> Rig {
     rig
 }
 
-#[test]
-fn only_a_sweep_removes_an_unknown_backend_and_only_once() {
-    let mut rig = rig_with(&[KNOWN]);
-    rig.take_inventory("games-1", false);
-    assert_eq!(rig.take_call_names(), ["survey"]);
+fn desire_again(rig: &mut Rig) {
+    rig.desire([desired_pool(pool_of(1, 50)), claim_with_backends(request("app", &[tcp(80)]), &[KNOWN]), listed()]);
+}
 
-    rig.take_inventory("games-1", true);
-    let calls = format!("{:?}", rig.calls);
-    assert!(calls.contains(STRAY) && !calls.contains(KNOWN), "{calls}");
+fn removals(rig: &Rig) -> Vec<String> {
+    rig.calls.iter().filter(|op| matches!(op, Op::Deregister(..))).map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_failover_removes_an_unknown_backend_even_if_the_new_leader_restarts_first() {
+    let mut rig = rig_with(&[KNOWN]);
+    rig.fail_over();
+    rig.restart();
+    desire_again(&mut rig);
+    assert!(removals(&rig).concat().contains(STRAY), "{:?}", rig.calls);
     assert_eq!(rig.take_call_names(), ["survey", "deregister"]);
 
-    rig.take_inventory("games-1", false);
+    rig.take_inventory("games-1");
     assert_eq!(rig.take_call_names(), ["survey"]);
 }
 
 #[test]
-fn a_sweep_that_finds_nothing_records_nothing() {
-    let mut rig = rig_with(&[KNOWN, STRAY]);
-    let before = rig.world.seq;
-    rig.take_inventory("games-1", true);
-    assert_eq!((rig.take_call_names(), rig.world.seq), (vec!["survey"], before));
+fn a_backend_that_was_seen_while_the_log_was_whole_is_never_removed() {
+    let mut rig = rig_with(&[KNOWN]);
+    rig.take_inventory("games-1");
+    assert_eq!(rig.take_call_names(), ["survey"]);
+    rig.fail_over();
+    desire_again(&mut rig);
+    assert_eq!(rig.take_call_names(), ["survey"]);
 }
 
 #[test]
-fn a_listener_that_opens_only_after_the_inventory_was_asked_for_loses_its_strays_too() {
+fn a_listener_that_opens_only_after_the_failover_loses_its_strays_too() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.driver = |call| (!matches!(call.op, Op::CreateListener(_))).then(|| success(call));
-    rig.desire([claim_with_backends(request("app", &[tcp(80)]), &[KNOWN])]);
-    rig.take_inventory("games-1", true);
-
+    desire_again(&mut rig);
+    rig.fail_over();
     rig.driver = lists_a_stray;
-    rig.unhang();
-    let removals: Vec<_> = rig.calls.iter().filter(|op| matches!(op, Op::Deregister(..))).collect();
-    assert!(removals.len() == 1 && format!("{removals:?}").contains(STRAY), "{:?}", rig.calls);
+    desire_again(&mut rig);
+    assert!(matches!(&removals(&rig)[..], [only] if only.contains(STRAY)), "{:?}", rig.calls);
 }

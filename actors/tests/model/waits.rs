@@ -62,14 +62,14 @@ fn an_inventory_that_was_asked_for_is_repeated_if_it_is_out_of_date_or_fails() {
     let mut rig = Rig::new(pool_of(1, 50));
     rig.desire([claim("app", &[tcp(80)])]);
     rig.driver = |call| (call.op != Op::TakeInventory).then(|| success(call));
-    rig.take_inventory("games-1", false);
+    rig.take_inventory("games-1");
     rig.desire([claim("other", &[tcp(81)])]);
     rig.take_call_names();
 
     rig.driver = |_| Some(Outcome::failed("busy"));
     rig.unhang();
     assert_eq!(rig.take_call_names(), ["survey"]);
-    rig.take_inventory("games-1", false);
+    rig.take_inventory("games-1");
     assert_eq!(rig.take_call_names(), ["survey"], "asking again cuts the back-off short");
     rig.driver = |call| Some(success(call));
     rig.wait(60_000);

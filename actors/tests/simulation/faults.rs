@@ -124,7 +124,7 @@ impl Run {
             for (_, worker) in
                 self.process.workers.iter_mut().filter(|(stream, _)| matches!(stream, Stream::Balancer(_)))
             {
-                worker.core.receive(Mail::TakeInventory { remove_strays: false });
+                worker.core.receive(Mail::TakeInventory);
                 worker.wants_turn = true;
             }
         }

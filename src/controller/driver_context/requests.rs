@@ -71,7 +71,7 @@ impl Requests {
     pub async fn serve(mut self, env: Arc<Env>) {
         while let Some((request, receipt)) = self.0.recv().await {
             match request {
-                Request::List(balancer) => env.engine.tell(balancer, Mail::TakeInventory { remove_strays: false }),
+                Request::List(balancer) => env.engine.tell(balancer, Mail::TakeInventory),
                 // That job asks the cloud's controller again when it is time.
                 Request::Repair(claim) => env.queue.add(Task::Target, &claim),
                 Request::AbandonForced(balancer, backend) => lbcf::abandon(&env, &balancer, &backend),

@@ -22,11 +22,14 @@ pub async fn record(env: Arc<Env>, health: Arc<Health>) {
     let mut versions = env.shared.versions.subscribe();
     versions.mark_changed();
     let mut of_objects = Vec::new();
+    let mut last_refused = Vec::new();
     let mut unwritten = Vec::new();
     loop {
         let started = Instant::now();
-        if versions.borrow_and_update().has_changed() {
+        let refused = env.shared.refusals.problems();
+        if versions.borrow_and_update().has_changed() || refused != last_refused {
             of_objects = env.shared.live_problems();
+            last_refused = refused;
         }
         let own = health.known_problem();
         unwritten.extend(damper.follow(own.iter().chain(&of_objects), Time { steady: started, wall: now() }));

@@ -40,6 +40,8 @@ const WAIT_IF_BEHIND: Duration = Duration::from_secs(1);
 const WAIT_IF_STALE: Duration = Duration::from_secs(3);
 /// A leader that stopped in order is probably restarting, and has the only whole history.
 const LEASES_TO_WAIT_FOR_RESTART: u32 = 8;
+/// One that cannot write leads only if nobody else will.
+const LEASES_TO_WAIT_IF_UNFIT: u32 = 2;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "standby")]
@@ -127,16 +129,20 @@ impl Peering {
         replica.finish().await
     }
 
-    /// How long to leave a free Lease to a Berth with more of the history, which would set it aside to follow this one.
+    /// How long to leave a free Lease to a Berth that can write, or that has more of the history.
     fn wait_before_taking_lease(&self, log: &Log, seen: &LeaseState, lease_duration: Duration) -> Duration {
-        if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
+        let is_unfit = seen.unfit.as_ref() == Some(&self.me.name) || log.status().borrow().failure.is_some();
+        let may_come_back = !seen.is_held && seen.unfit.is_none();
+        if is_unfit {
+            lease_duration * LEASES_TO_WAIT_IF_UNFIT
+        } else if seen.note.head.is_none_or(|head| log.archive().contains(head)) {
             Duration::ZERO
+        } else if may_come_back {
+            lease_duration * LEASES_TO_WAIT_FOR_RESTART
         } else if self.me.status.was_in_step_in(seen.note.epoch) {
             WAIT_IF_BEHIND
-        } else if seen.is_held {
-            WAIT_IF_STALE
         } else {
-            lease_duration * LEASES_TO_WAIT_FOR_RESTART
+            WAIT_IF_STALE
         }
     }
 

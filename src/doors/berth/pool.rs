@@ -5,20 +5,22 @@ use berth_actors::model::{Name, ObjectRef, Seen};
 use berth_actors::{Desired, DesiredPool};
 
 use super::existing;
-use crate::doors::pool::check;
+use crate::doors::pool::{check, check_restored_balancers};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
 
 pub(super) fn desired(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desired {
-    let desired = reader.pools().get(object).map(|pool| match check(reader, pool).cloned() {
-        Ok(mut spec) => {
-            existing::refuse_taken(reader, &pool.meta, &mut spec);
-            reserved_ports::desired(reader, pool, spec)
+    let desired = reader.pools().get(object).map(|pool| {
+        match check_restored_balancers(reader, &pool.meta).and(check(reader, pool)).cloned() {
+            Ok(mut spec) => {
+                existing::refuse_taken(reader, &pool.meta, &mut spec);
+                reserved_ports::desired(reader, pool, spec)
+            }
+            Err(_) => match pool.get().map(|pool| pool.spec.listener.ranges().readable) {
+                Some(ranges) if !ranges.admit_everyone() => DesiredPool::Narrowed(ranges),
+                _ => DesiredPool::Frozen,
+            },
         }
-        Err(_) => match pool.get().map(|pool| pool.spec.listener.ranges().readable) {
-            Some(ranges) if !ranges.admit_everyone() => DesiredPool::Narrowed(ranges),
-            _ => DesiredPool::Frozen,
-        },
     });
     Desired::Pool(Name::from(object.name()), desired, seen)
 }

@@ -96,7 +96,7 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
 }
 
 fn report_on(env: &Env, IngressClaim { claim, pool, request }: &IngressClaim) -> Report {
-    Report::of(&env.shared.view, claim, request.as_deref().map(|request| (&**pool, request)))
+    Report::of(&env.shared, claim, request.as_deref().map(|request| (&**pool, request)))
 }
 
 /// The claim's conditions that are False. `is_everywhere` makes each name its pool.

@@ -17,7 +17,7 @@ use crate::capabilities::attachment::LOAD_BALANCER;
 use crate::cluster::watch::Watch;
 use crate::cluster::{Kube, Meta, Object, SERVICES, Service};
 use crate::doors::berth::delegated::CLAIM_ANNOTATION;
-use crate::reconcile::copies::Copies;
+use crate::reconcile::restores::Copies;
 
 pub struct Adoption {
     /// With their ids at the cloud.

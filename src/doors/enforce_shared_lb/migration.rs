@@ -12,7 +12,7 @@ use super::adopt::{self, Adoption};
 use super::config::Config;
 use super::{api, pool};
 use crate::cluster::{Change, Kube};
-use crate::reconcile::copies::Copies;
+use crate::reconcile::restores::Copies;
 use crate::reconcile::status::Env;
 use crate::support::host::Listener;
 

@@ -2,6 +2,7 @@
 
 mod backends;
 mod ports;
+mod restored;
 
 use std::net::IpAddr;
 
@@ -11,6 +12,7 @@ use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
 pub use backends::Finder;
 pub use ports::{backends_of_ports, ports_of};
+pub use restored::check_restored_balancers;
 
 use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::capabilities::Reference;
@@ -29,6 +31,7 @@ pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a
     let body = pool.body.as_ref().map_err(Problem::clone)?;
     let checked = body.checked.get_or_init(|| check_alone(&pool.meta, &body.spec)).as_ref().map_err(Problem::clone)?;
     check_driver_change(reader, pool.meta.name(), &checked.driver).map_err(Problem::invalid)?;
+    restored::check_named(reader, &pool.meta)?;
     Ok(checked)
 }
 

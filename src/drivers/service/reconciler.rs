@@ -55,6 +55,8 @@ struct InventorySummary {
     failure: Option<String>,
     address: Option<String>,
     foreign: Vec<ListenerKey>,
+    /// The ports whose backends cannot be put back.
+    unwritten: Vec<Port>,
 }
 
 pub struct Reconciler {
@@ -224,6 +226,7 @@ impl Reconciler {
             failure: answers::failure(&self.namespace, view, written),
             address: view.address(),
             foreign: view.foreign().into_keys().map(Port::key).collect(),
+            unwritten: written.slice_errors.keys().copied().collect(),
         };
         if summary.failure.is_some() {
             self.look_at(Instant::now() + FAILURE_RECHECK);
@@ -232,6 +235,7 @@ impl Reconciler {
             failure: balancer.failure.as_ref().map(|failure| failure.message.clone()),
             address: balancer.address.clone(),
             foreign: balancer.foreign.keys().cloned().collect(),
+            unwritten: Vec::new(),
         });
         if *reported != summary {
             *reported = summary;

@@ -32,6 +32,13 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
         E::Recovered { copy: Some(copy) } => {
             format!("{name} was recovered from the cluster with {}", count(copy.grants.len(), "port"))
         }
+        E::BackendsDoubted {} => format!("{name} will be checked for backends that only the lost leader knew"),
+        E::ForeignBackendsSeen { listener, addresses } if addresses.is_empty() => {
+            format!("{} no longer has backends of someone else's", place(listener))
+        }
+        E::ForeignBackendsSeen { listener, addresses } => {
+            format!("someone else has put {} behind {}, and Berth leaves that", few(addresses), place(listener))
+        }
         E::Recovered { copy: None } => format!("{name} is being checked after a recovery"),
         E::TenureLost { tenure } => {
             format!("{} gave up {} in a part of the log that is lost", tenure.owner.claim, place(&tenure.listener))

@@ -85,6 +85,11 @@ pub fn of_pool(pool: &str, event: &E) -> String {
         E::PutOff { claim, cause: PutOff::LacksBytes(balancer) } => {
             format!("pool {pool} holds back the edit of {claim}, which would make the object of {balancer} too large")
         }
+        E::MoveCancelled { claim, balancer, stays_on } => {
+            format!(
+                "{claim} stays on {stays_on}, which it no longer has to leave, and gives up its place on {balancer}"
+            )
+        }
         E::GivenBack { claim, balancer, reason } => {
             format!("pool {pool} gave back the place of {claim} on {balancer}: {reason}")
         }

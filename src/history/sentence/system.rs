@@ -19,6 +19,10 @@ pub fn system_sentence(event: &E, epoch: u64) -> String {
         }
         E::Restart { leader, ending } => format!("Berth started again on {leader}, where it {}", ending_text(ending)),
         E::Recovery { why } => format!("Berth recovered from the cluster: {why}"),
+        E::ClusterWentBack { why } => format!("the cluster went back to an earlier state, and the log stands: {why}"),
+        E::ClusterRebuilt { .. } => {
+            "the cluster was rebuilt from a backup; for ten minutes, objects that are missing keep their ports".into()
+        }
         E::RecordsSetAside { standby, first, last, path } => format!(
             "the standby {standby} has set aside its own records {first} to {last}, which are not in this log, in {path}"
         ),

@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use berth_rig::is_simulating;
+use berth_rig::{Faults, Machine, is_simulating};
 use berth_sandbox::{Controller, Kubelet, NginxDriver, Signal, Subnet, Tools, probe, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -186,7 +186,18 @@ impl Cluster {
 
     /// Delays each write to the log by up to this long. A real disk keeps its own pace.
     pub fn slow_down_disk(&self, most: Duration) {
-        self.simulated.iter().for_each(|simulated| simulated.slow_down_disk(most));
+        self.simulated
+            .iter()
+            .for_each(|simulated| simulated.machine().change_faults(|faults| faults.disk_delay = most));
+    }
+
+    /// Only the rig can make these.
+    pub fn change_faults(&self, change: impl FnOnce(&mut Faults)) {
+        self.machine().change_faults(change);
+    }
+
+    pub fn machine(&self) -> &Machine {
+        self.simulated.as_ref().expect("this test needs the rig").machine()
     }
 
     /// Berth must be stopped.

@@ -25,8 +25,8 @@ pub use macro_rules_attribute::apply;
 #[allow(unused_imports, reason = "only `tests/whole` uses it")]
 pub use objects::is_not_found;
 pub use objects::{Endpoint, GAME_SERVERS, Objects, condition, items};
-pub(crate) use on_the_rig::on_the_rig;
-pub use on_the_rig::run_on_the_rig;
+pub(crate) use on_the_rig::{on_the_rig, only_on_the_rig};
+pub use on_the_rig::{run_on_the_rig, simulate};
 pub use relay::Relay;
 pub use serde_json::{Value, json};
 pub use setup::{BERTH, Setup};

@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Output};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use berth_rig::{HEALTH_PORT, HISTORY_PORT, Machine, Process};
@@ -44,8 +43,8 @@ impl SimulatedBerth {
         self.process.as_ref().expect("Berth does not run").set_paused(is_paused);
     }
 
-    pub fn slow_down_disk(&self, most: Duration) {
-        self.machine.change_faults(|faults| faults.disk_delay = most);
+    pub fn machine(&self) -> &Machine {
+        &self.machine
     }
 
     pub fn lose_volume(&self) -> Result<()> {

@@ -26,6 +26,7 @@ impl SimulatedDisk {
         loop {
             self.requested.notified().await;
             faults.delay(|faults| faults.disk_delay).await;
+            faults.wait_while(|faults| faults.is_disk_stuck).await;
             self.serve_waiting();
         }
     }

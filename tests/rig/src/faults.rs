@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+/// What the API server says of a write among [`Faults::refused_writes`].
+pub const REFUSAL: &str = "denied by the rig's policy";
+
 /// A cut link is silent. What was under way goes on once it is mended, if its sender still waits.
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
@@ -17,6 +20,16 @@ pub struct Faults {
     pub network_delay: Duration,
     /// The most that a write to the log is delayed, beyond the usual.
     pub disk_delay: Duration,
+    /// No write to the log ends, as on a disk that is full or hangs.
+    pub is_disk_stuck: bool,
+    /// The API server answers this many of a hundred requests with 429.
+    pub throttled_percent: u8,
+    /// The `Retry-After` of those answers, in seconds.
+    pub retry_after: Option<u64>,
+    /// Writes whose path has one of these get no answer.
+    pub hanging_writes: BTreeSet<&'static str>,
+    /// Writes whose path has one of these are refused, as by a policy or a quota.
+    pub refused_writes: BTreeSet<&'static str>,
 }
 
 #[derive(Default)]
@@ -27,6 +40,10 @@ impl SharedFaults {
         let (faults, waiting) = &mut *self.0.lock();
         change(faults);
         waiting.drain(..).for_each(Waker::wake);
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Faults) -> T) -> T {
+        read(&self.0.lock().0)
     }
 
     pub fn poll_while(&self, context: &Context, is_in_the_way: impl Fn(&Faults) -> bool) -> Poll<()> {

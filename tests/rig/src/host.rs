@@ -1,5 +1,6 @@
 //! What one simulated process takes from its machine.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -20,7 +21,7 @@ use tower::ServiceExt;
 
 use crate::api_server::{Account, ApiServer};
 use crate::disk::SimulatedDisk;
-use crate::faults::{Faults, SharedFaults};
+use crate::faults::{Faults, REFUSAL, SharedFaults};
 use crate::network::{Network, refused};
 
 const LONGEST_WAY: Duration = Duration::from_secs(1);
@@ -58,11 +59,19 @@ impl Links {
         let body = body.collect_bytes().await?;
         self.note(&Sent { method: &head.method, path: head.uri.path(), body: &body });
         self.delay().await;
-        self.faults.wait_while(|faults| faults.is_cut_from_api_server).await;
-        let response = self.api_server.answer(&self.account, &head, &body);
+        let is_read = head.method == Method::GET;
+        let is_among = |parts: &BTreeSet<&str>| !is_read && parts.iter().any(|part| head.uri.path().contains(part));
+        self.faults.wait_while(|faults| faults.is_cut_from_api_server || is_among(&faults.hanging_writes)).await;
+        let refusal = self.faults.read(|faults| {
+            if faults.throttled_percent > 0 && fastrand::u8(..100) < faults.throttled_percent {
+                Some(refusal(429, "Too many requests, please try again later.", faults.retry_after))
+            } else {
+                is_among(&faults.refused_writes).then(|| refusal(403, REFUSAL, None))
+            }
+        });
+        let response = refusal.unwrap_or_else(|| self.api_server.answer(&self.account, &head, &body));
         self.delay().await;
 
-        let is_read = head.method == Method::GET;
         let last_word: Arc<str> = head.uri.path().rsplit('/').next().unwrap_or_default().into();
         let is_held_up =
             move |faults: &Faults| faults.is_cut_from_api_server || is_read && faults.late_kinds.contains(&*last_word);
@@ -100,6 +109,14 @@ impl Links {
         self.delay().await;
         Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into())
     }
+}
+
+fn refusal(code: u16, message: &str, retry_after: Option<u64>) -> Response<Body> {
+    let status = serde_json::json!({"kind": "Status", "status": "Failure", "code": code, "message": message});
+    let mut response = Response::new(Body::from(status.to_string()));
+    *response.status_mut() = http::StatusCode::from_u16(code).unwrap_or_default();
+    response.headers_mut().extend(retry_after.map(|seconds| (http::header::RETRY_AFTER, seconds.into())));
+    response
 }
 
 pub struct SimulatedHost {

@@ -17,7 +17,7 @@ mod turns;
 
 pub use api_server::{Account, ApiServer};
 pub use executor::{is_simulating, serve_http, simulate};
-pub use faults::Faults;
+pub use faults::{Faults, REFUSAL};
 pub use host::Sent;
 pub use machine::{HEALTH_PORT, HISTORY_PORT, Machine, host_the_test};
 pub use network::HttpServer;

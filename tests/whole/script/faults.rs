@@ -51,4 +51,10 @@ pub enum MachineFault {
     SlowDisk,
     CutFromPeer,
     CutFromApiServer,
+    StuckDisk,
+    /// Three requests of ten get a 429.
+    Throttled,
+    /// Writes whose path has this get no answer.
+    HangingWrites(&'static str),
+    RefusedWrites(&'static str),
 }

@@ -17,6 +17,8 @@ const MOMENTS_A_ROUND: usize = 2;
 const LONGEST_LAST_WAIT_MILLIS: u64 = 12_000;
 const WATCHED: [&str; 8] =
     ["pods", "pods", "services", "portclaims", "balancers", "balancerpools", "endpointslices", "gateways"];
+const WRITTEN: [&str; 6] =
+    ["/namespaces/default/", "/portclaims", "/services", "/endpointslices", "/balancers", "/events"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -112,6 +114,10 @@ impl Generator {
     fn machine_fault(&mut self) -> MachineFault {
         use MachineFault::*;
         let late = LateWatch(pick(&mut self.random, WATCHED));
-        pick(&mut self.random, [late, late, late, ExpiredWatches, SlowNetwork, SlowDisk, CutFromPeer, CutFromApiServer])
+        let written = pick(&mut self.random, WRITTEN);
+        let of_links = [late, late, late, ExpiredWatches, SlowNetwork, CutFromPeer, CutFromApiServer];
+        let of_writes = [SlowDisk, StuckDisk, Throttled, HangingWrites(written), RefusedWrites(written)];
+        let all = [&of_links[..], &of_writes].concat();
+        all[self.random.usize(..all.len())]
     }
 }

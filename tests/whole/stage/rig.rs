@@ -230,6 +230,10 @@ impl Stage for RigStage {
             MachineFault::ExpiredWatches => self.api_server.expire_watches(),
             MachineFault::SlowNetwork => faults.network_delay = Duration::from_millis(300),
             MachineFault::SlowDisk => faults.disk_delay = Duration::from_millis(800),
+            MachineFault::StuckDisk => faults.is_disk_stuck = true,
+            MachineFault::Throttled => (faults.throttled_percent, faults.retry_after) = (30, Some(1)),
+            MachineFault::HangingWrites(path) => faults.hanging_writes.extend([path]),
+            MachineFault::RefusedWrites(path) => faults.refused_writes.extend([path]),
             MachineFault::CutFromPeer => faults.is_cut_from_peers = true,
             MachineFault::CutFromApiServer => faults.is_cut_from_api_server = true,
         });

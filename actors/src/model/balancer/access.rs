@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Balancer, BalancerEvent as E, Listener, Reservation, Spec};
+use super::{Balancer, BalancerEvent as E, Listener, Reservation, Spec, StrayCheck};
 use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step};
 
 /// How long a driver may work on a new safeguard before the port loses its backends.
@@ -97,7 +97,10 @@ impl Listener {
     /// Whether a lost log may have made it with other settings, and given it backends. Only repeating the creation
     /// finds those, so that goes ahead whatever the driver can enforce.
     pub(crate) fn may_exist_unrecorded(&self) -> bool {
-        self.grant.handle.is_none() && !self.grant.awaited && self.grant.outdated && self.is_being_recovered()
+        self.grant.handle.is_none()
+            && !self.grant.awaited
+            && self.grant.outdated
+            && self.stray_check != StrayCheck::NotNeeded
     }
 
     /// Whether the driver's next update would let new clients reach backends that are on their way out: those that
@@ -107,7 +110,7 @@ impl Listener {
         let keeps_predecessors = || self.backends.wanted.values().any(|backend| backend.spec.successor);
         widens
             && self.is_usable()
-            && (!self.backends.leaving.is_empty() || self.is_being_recovered() || keeps_predecessors())
+            && (!self.backends.leaving.is_empty() || self.stray_check != StrayCheck::NotNeeded || keeps_predecessors())
     }
 
     /// Whether it takes no backends for now. One that has some keeps following its pods while the driver works.

@@ -42,6 +42,10 @@ impl Balancer {
                 self.failure = None;
             }
             E::Deleted {} | E::LetGo { .. } => self.end(meta),
+            E::BackendsDoubted {} => self.doubt_backends(),
+            E::ForeignBackendsSeen { listener, addresses } => {
+                self.change_listener(listener, |listener| listener.foreign_backends = addresses.clone());
+            }
             E::InventoryTaken { report } => self.apply_inventory(report, meta),
             E::DriverFailed { op, kind, message, attempts, .. } => {
                 let since = self.failure_of(op).map_or(meta.time, |failure| failure.since);
@@ -258,6 +262,9 @@ impl Balancer {
         if let Some(key) = key {
             self.change_listener(key, |listener| {
                 listener.backends.apply(event, listener.grant.released.is_none(), meta);
+                if let E::BackendRegistered { address, .. } = event {
+                    listener.foreign_backends.remove(&**address);
+                }
                 if matches!(event, E::BackendsChanged { .. }) {
                     listener.is_withholding = false;
                     if listener.stray_check == StrayCheck::AwaitingBackends {

@@ -77,6 +77,7 @@ impl Balancer {
             let mut listener = Listener::new(grant.clone(), meta.stamp());
             if let Some(old) = known.get(key).filter(|old| old.grant.id == grant.id) {
                 listener.backends = old.backends.clone();
+                listener.foreign_backends = old.foreign_backends.clone();
             }
             if listener.is_live() {
                 by_claim.entry(&grant.owner.claim).or_default().push((key, &**grant));

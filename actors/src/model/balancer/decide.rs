@@ -16,7 +16,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         E::BackendsChanged { listener, .. }
         | E::BackendResolved { listener, .. }
         | E::BackendsAdopted { listener, .. } => return drop_shared_backends(step, listener.as_ref()),
-        E::Closed {} | E::TenureLost { .. } => return,
+        E::Closed {} | E::TenureLost { .. } | E::BackendsDoubted {} | E::ForeignBackendsSeen { .. } => return,
         // The claims that wait for it have to go elsewhere.
         E::DriverFailed { .. } if step.state().cannot_be_taken_back() => {}
         E::ListenerRefused { listener, .. }

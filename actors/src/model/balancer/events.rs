@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
@@ -27,6 +28,10 @@ events! {
         Observed "balancer-taken-over" 1 TakenOver { copy: Arc<BalancerCopy> }
         /// The source ranges among the attributes of a balancer that stands alone, as its owner typed them.
         Observed "ranges-edited" 1 RangesEdited { from: Option<String>, to: Option<String> }
+        /// A leader was lost, and may have registered backends in records that never reached this log.
+        Observed "backends-doubted" 1 BackendsDoubted {}
+        /// All the backends of a listener that Berth did not register.
+        Outcome "foreign-backends-seen" 1 ForeignBackendsSeen { listener: ListenerKey, addresses: BTreeSet<String> }
         /// Another tool made it.
         Observed "balancer-adopted" 1 Adopted { handle: Attributes, outdated: bool }
         /// All the listeners of another tool that the claim may adopt.
@@ -187,6 +192,7 @@ impl BalancerEvent {
             | Self::ListenerCreated { listener, .. }
             | Self::ListenerDelegated { listener, .. }
             | Self::ListenerHeldBack { listener, .. }
+            | Self::ForeignBackendsSeen { listener, .. }
             | Self::AccessChanged { listener, .. }
             | Self::PortEmptied { listener, .. }
             | Self::PortRestored { listener, .. }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{BackendKey, Balancer, BalancerEvent as E, Listener, StrayCheck};
 use crate::model::{ListenerKey, Meta, Seq, is_same_address};
 
+/// For one listener, so that its record stays small.
+const MAX_FOREIGN_BACKENDS: usize = 1000;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
     pub address: Option<String>,
@@ -47,12 +50,7 @@ impl Balancer {
     }
 
     /// What an inventory shows that was asked for in the state `before`, as far as that is new.
-    pub(super) fn compare(
-        &self,
-        inventory: Option<&Inventory>,
-        before: &Self,
-        doubted: &BTreeSet<ListenerKey>,
-    ) -> Vec<E> {
+    pub(super) fn compare(&self, inventory: Option<&Inventory>, before: &Self) -> Vec<E> {
         let is_stale = self.has_changed_since(before);
         if is_stale && !self.has_inventory {
             return Vec::new();
@@ -60,9 +58,9 @@ impl Balancer {
         let mut unchanged =
             InventoryReport { address: self.address.clone(), foreign: self.foreign.clone(), ..Default::default() };
         let mut report = if is_stale { unchanged.clone() } else { self.drift(inventory, before.seq) };
-        self.find_strays(&mut report, inventory, before, doubted);
+        self.find_strays(&mut report, inventory, before);
 
-        let mut inputs = Vec::new();
+        let mut inputs = inventory.map(|inventory| self.foreign_backends(inventory, before)).unwrap_or_default();
         if let Some((from, to)) = self.address.clone().zip(report.address.clone())
             && !is_same_address(&from, &to)
         {
@@ -108,20 +106,9 @@ impl Balancer {
         report
     }
 
-    /// Searches the listeners that have been through a recovery, and the `doubted` ones.
-    fn find_strays(
-        &self,
-        report: &mut InventoryReport,
-        inventory: Option<&Inventory>,
-        before: &Self,
-        doubted: &BTreeSet<ListenerKey>,
-    ) {
-        for (key, listener) in &self.listeners {
-            let is_recovered = listener.stray_check == StrayCheck::Due;
-            let is_doubted = listener.stray_check == StrayCheck::NotNeeded && doubted.contains(key);
-            if !is_recovered && !is_doubted {
-                continue;
-            }
+    /// Searches the listeners that have been through a recovery or a failover.
+    fn find_strays(&self, report: &mut InventoryReport, inventory: Option<&Inventory>, before: &Self) {
+        for (key, listener) in self.listeners.iter().filter(|(_, listener)| listener.is_to_be_swept()) {
             let Some(earlier) = self.comparable(before, key) else { continue };
             let listed = match inventory.map(|inventory| self.own_in(inventory, key)) {
                 Some(None) => continue,
@@ -131,21 +118,43 @@ impl Balancer {
             match listed {
                 // An adopted listener may have another tool's backends.
                 Some(listed) if !listener.grant.adopted => {
-                    let known = listener.backends.all().chain(earlier.backends.all());
-                    let known: BTreeSet<_> = known.filter_map(|(_, backend)| backend.address.as_deref()).collect();
-                    let strays: Vec<_> = listed.iter().filter(|it| !known.contains(it.as_str())).cloned().collect();
-                    if is_recovered || !strays.is_empty() {
-                        report.strays.push((key.clone(), strays));
-                    }
+                    let unknown = unknown_backends(listener, earlier, listed);
+                    report
+                        .strays
+                        .push((key.clone(), unknown.difference(&listener.foreign_backends).cloned().collect()));
                 }
-                _ if is_recovered => report.unchecked.push(key.clone()),
-                _ => {}
+                _ if listener.is_being_recovered() => report.unchecked.push(key.clone()),
+                _ => report.strays.push((key.clone(), Vec::new())),
+            }
+        }
+    }
+
+    /// While the log is whole, a backend that it does not know is someone else's.
+    fn foreign_backends(&self, inventory: &Inventory, before: &Self) -> Vec<E> {
+        let news = |(key, listener): (&ListenerKey, &Arc<Listener>)| {
+            let earlier = self.comparable(before, key)?;
+            let is_whole = [&**listener, earlier].iter().all(|it| it.stray_check == StrayCheck::NotNeeded);
+            let listed =
+                self.own_in(inventory, key)?.backends.as_ref().filter(|_| is_whole && !listener.grant.adopted)?;
+            let unknown = unknown_backends(listener, earlier, listed).into_iter();
+            let addresses: BTreeSet<_> = unknown.take(MAX_FOREIGN_BACKENDS).collect();
+            (addresses != listener.foreign_backends)
+                .then(|| E::ForeignBackendsSeen { listener: key.clone(), addresses })
+        };
+        self.listeners.iter().filter_map(news).collect()
+    }
+
+    /// Also the listeners that this log has yet to see created, since the lost leader may have made and filled them.
+    pub(super) fn doubt_backends(&mut self) {
+        for (key, listener) in self.listeners.clone() {
+            if listener.is_live() && listener.stray_check == StrayCheck::NotNeeded {
+                self.change_listener(&key, |listener| listener.stray_check = StrayCheck::Doubted);
             }
         }
     }
 
     /// The listener as it was `before`, if an inventory from then can show its stray backends.
-    pub(crate) fn comparable<'a>(&self, before: &'a Self, key: &ListenerKey) -> Option<&'a Listener> {
+    fn comparable<'a>(&self, before: &'a Self, key: &ListenerKey) -> Option<&'a Listener> {
         let listener = self.listeners.get(key)?;
         let earlier = before.listeners.get(key)?;
         (listener.can_be_checked() && earlier.is_open() && earlier.grant.id == listener.grant.id).then_some(earlier)
@@ -176,15 +185,23 @@ impl Balancer {
         for key in &report.unchecked {
             self.change_listener(key, |listener| listener.stray_check = StrayCheck::NotNeeded);
         }
+        let mut indexes = report.lost_listeners.len()..;
         for (key, strays) in &report.strays {
             self.change_listener(key, |listener| {
                 listener.stray_check = StrayCheck::NotNeeded;
-                for (index, address) in strays.iter().enumerate() {
+                for (address, index) in strays.iter().zip(&mut indexes) {
                     listener.backends.add_stray(listener.grant.owner.claim.clone(), address, meta.id(index), meta.seq);
                 }
             });
         }
     }
+}
+
+/// Those that the listener neither has now, nor had when the inventory was asked for.
+fn unknown_backends(listener: &Listener, earlier: &Listener, listed: &BTreeSet<String>) -> BTreeSet<String> {
+    let known = listener.backends.all().chain(earlier.backends.all());
+    let known: BTreeSet<_> = known.filter_map(|(_, backend)| backend.address.as_deref()).collect();
+    listed.iter().filter(|address| !known.contains(address.as_str())).cloned().collect()
 }
 
 /// Those that the driver had confirmed by `as_of`, and does not list.

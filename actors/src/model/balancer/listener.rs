@@ -1,6 +1,6 @@
 //! A granted port: its listener, and what is left of it when it is released.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ pub struct Listener {
     pub failure: Option<Failure>,
     pub stray_check: StrayCheck,
     pub backends: Backends,
+    /// The addresses that the driver has listed and Berth did not register. No sweep removes them.
+    pub foreign_backends: BTreeSet<String>,
     /// While the driver has yet to confirm its settings: the safeguards that hold whichever of them it has.
     pub assured: Option<Safeguards>,
     /// The driver's answer to its present settings, if that was no.
@@ -63,6 +65,8 @@ pub enum StrayCheck {
     /// Until the wanted backends are known, every backend would look forgotten.
     AwaitingBackends,
     Due,
+    /// The log may lack its last records, and so some backends. Unlike a recovery, that is no cause for a warning.
+    Doubted,
 }
 
 /// A listener, as the tool that made it recorded it.
@@ -106,6 +110,7 @@ impl Listener {
             failure: None,
             stray_check: StrayCheck::NotNeeded,
             backends: Backends::default(),
+            foreign_backends: BTreeSet::new(),
             refusal: None,
             is_emptied: false,
             is_withholding: false,
@@ -124,21 +129,25 @@ impl Listener {
     }
 
     pub(super) fn is_being_recovered(&self) -> bool {
-        self.stray_check != StrayCheck::NotNeeded
+        matches!(self.stray_check, StrayCheck::AwaitingBackends | StrayCheck::Due)
     }
 
     /// Whether an inventory could now show which of its backends the log does not know.
-    pub(crate) fn can_be_checked(&self) -> bool {
+    pub(super) fn can_be_checked(&self) -> bool {
         // An unknown address may be that of a backend which has none yet.
         self.is_open() && self.backends.are_resolved()
     }
 
     pub(super) fn awaits_inventory(&self) -> bool {
-        self.stray_check == StrayCheck::Due && self.can_be_checked()
+        self.is_to_be_swept() && self.can_be_checked()
+    }
+
+    pub(super) fn is_to_be_swept(&self) -> bool {
+        matches!(self.stray_check, StrayCheck::Due | StrayCheck::Doubted)
     }
 
     /// Whether the driver has anything to do for it or its backends.
     pub(super) fn has_work(&self) -> bool {
-        !self.is_usable() || self.grant.outdated || self.stray_check == StrayCheck::Due || self.backends.has_work()
+        !self.is_usable() || self.grant.outdated || self.is_to_be_swept() || self.backends.has_work()
     }
 }

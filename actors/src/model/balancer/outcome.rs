@@ -1,9 +1,7 @@
 //! What a driver answers, and how that becomes an input worth recording.
 
-use std::collections::BTreeSet;
-
 use super::{Balancer, BalancerEvent as E, Failure, FailureKind, Inventory, Op, Refusal};
-use crate::model::{Attributes, ListenerKey, Millis};
+use crate::model::{Attributes, Millis};
 
 /// A driver's message is cut to this, since it goes into the log, statuses and Events.
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -56,20 +54,18 @@ pub struct Attempt<'a> {
     pub before: &'a Balancer,
     /// 1 for the first.
     pub number: u32,
-    /// Listeners that an inventory is to search for stray backends, besides those that the log names.
-    pub doubted: &'a BTreeSet<ListenerKey>,
 }
 
 impl Balancer {
     /// The inputs that the outcome amounts to. There are none if it changes nothing.
     pub fn observe_outcome(&self, attempt: Attempt, outcome: Outcome) -> Vec<E> {
-        let Attempt { op, before, number, doubted } = attempt;
+        let Attempt { op, before, number } = attempt;
         if self.seq == 0 || self.gone || !self.has_same_subject(before, &op) {
             return Vec::new();
         }
         Vec::from_iter(match outcome {
             Outcome::Done(answer) if op == Op::TakeInventory => {
-                return self.compare(answer.inventory.as_ref(), before, doubted);
+                return self.compare(answer.inventory.as_ref(), before);
             }
             Outcome::Done(answer) if matches!(op, Op::CreateListener(_) | Op::UpdateListener(_)) => {
                 return self.listener_confirmation(op, before, answer);

@@ -56,6 +56,7 @@ impl Pool {
             | E::MoveNeeded { claim, .. }
             | E::PutOff { claim, .. }
             | E::GivenBack { claim, .. }
+            | E::MoveCancelled { claim, .. }
             | E::Answered { claim, .. }
             | E::MoveFinished { claim, .. }
             | E::Reserved { claim, .. }
@@ -134,7 +135,9 @@ impl PoolClaim {
                 self.previous = self.previous.take().or(old);
                 self.waiting = None;
             }
-            E::Answered { refusal: Some(_), .. } | E::GivenBack { .. } => self.reservation = self.previous.take(),
+            E::Answered { refusal: Some(_), .. } | E::GivenBack { .. } | E::MoveCancelled { .. } => {
+                self.reservation = self.previous.take();
+            }
             E::Answered { refusal: None, .. } => {
                 if let Some(reservation) = &mut self.reservation {
                     reservation.granted = true;

@@ -68,6 +68,8 @@ events! {
         Decided "reservation-ended" 2 Answered { claim: ObjectRef, balancer: Name, refusal: Option<Reason> }
         /// The pool itself ends a reservation, whatever its balancer made of it.
         Decided "reservation-given-back" 1 GivenBack { claim: ObjectRef, balancer: Name, reason: Reason }
+        /// Nothing makes it leave `stays_on` any more, and no client knows of its place on `balancer`.
+        Decided "move-cancelled" 1 MoveCancelled { claim: ObjectRef, balancer: Name, stays_on: Name }
         /// `unwanted`: an operator asked for it to leave the pool.
         Decided "balancer-emptied" 2 Emptied { balancer: Name, unwanted: bool }
         Decided "balancer-removed" 2 Removed { balancer: Name }
@@ -96,6 +98,7 @@ impl PoolEvent {
             | Self::MoveNeeded { claim, .. }
             | Self::PutOff { claim, .. }
             | Self::GivenBack { claim, .. }
+            | Self::MoveCancelled { claim, .. }
             | Self::Answered { claim, .. }
             | Self::MoveFinished { claim, .. }
             | Self::Reserved { claim, .. }
@@ -110,6 +113,7 @@ impl PoolEvent {
         match self {
             Self::Answered { balancer, .. }
             | Self::GivenBack { balancer, .. }
+            | Self::MoveCancelled { balancer, .. }
             | Self::MoveNeeded { from: balancer, .. }
             | Self::MoveFinished { from: balancer, .. }
             | Self::OldPlaceAmended { balancer, .. }

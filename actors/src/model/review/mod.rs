@@ -7,6 +7,7 @@ mod context;
 mod forecast;
 mod joint;
 mod memory;
+mod moves;
 mod placing;
 mod steps;
 

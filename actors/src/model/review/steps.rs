@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::context::Balancers;
 use super::placing::Placer;
-use super::{Context, Memory, joint};
+use super::{Context, Memory, joint, moves};
 use crate::model::balancer::{Decision, Retire, Spec};
 use crate::model::pool::QueueKey;
 use crate::model::{Balancer, Batch, Entry, Event, Name, ObjectRef, Pool, PoolEvent as E, Reason};
@@ -64,6 +64,7 @@ fn review_claims(
     queue.extend(disturbed_claims(pool, balancers, context));
     for key in &queue {
         hear_answer(pool, batch, &key.claim, balancers);
+        moves::cancel_if_needless(pool, batch, &key.claim, balancers);
     }
     queue.extend(remove_closed_balancers(pool, batch, balancers));
 
@@ -85,6 +86,9 @@ fn disturbed_claims(pool: &Pool, balancers: &Balancers, context: &Context) -> BT
     for balancer in balancers.values() {
         queue.extend(may_have_to_move(balancer).into_iter().filter_map(known).map(QueueKey::of));
     }
+    let unopened = balancers.values().flat_map(|it| it.unfinished_listeners()).filter(|(_, it)| !it.is_open());
+    let arriving = unopened.filter_map(|(_, listener)| known(&listener.grant.owner.claim));
+    queue.extend(arriving.filter(|it| moves::needless_place(it, balancers).is_some()).map(QueueKey::of));
     let joint = pool.joint_claims().filter_map(known);
     queue.extend(joint.filter(|it| !joint::is_at_rest(pool, it, context.recorded)).map(QueueKey::of));
     queue

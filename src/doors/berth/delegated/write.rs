@@ -46,7 +46,7 @@ fn due_for_claim(env: &Env, cache: &Cache, reader: &Reader, object: &ObjectRef) 
         return None;
     }
     let desired = DesiredPortClaim::of(cache, object)?;
-    let report = Report::of(&env.shared.view, object, desired.first_request());
+    let report = Report::of(&env.shared, object, desired.first_request());
     let due = claim::due(env, reader, object, &desired.target, &report).ok()??;
     let attachments = report.balancers.iter().filter_map(Attachment::of);
     Some((due, attachments.map(|it| it.balancer.name.clone()).collect()))

@@ -14,8 +14,9 @@ use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resou
 use crate::doors::berth::claim;
 use crate::doors::berth::desired::DesiredPortClaim;
 use crate::reconcile::objects::{Cache, Reader};
+use crate::reconcile::refusals::WRITE_REFUSED;
 use crate::reconcile::report::{BACKENDS_REGISTERED, Report};
-use crate::reconcile::status::{ClusterEvent, PENDING, Writer};
+use crate::reconcile::status::{ClusterEvent, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -46,11 +47,10 @@ fn find(cache: &Cache, reader: &Reader, subject: &ObjectRef) -> Found {
 
 pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
     let found = writer.env.shared.read_cache(|cache, reader| find(cache, reader, subject));
-    let is_ours = |claim: &Object<PortClaim>| claim::generated_for(claim).as_ref() == Some(subject);
     let Some(desired) = &found.desired else {
         // Reading nothing ends what its last run followed.
         writer.read_and_follow(|_, _| ());
-        return match found.claim.filter(|claim| is_ours(claim) && !claim.meta.terminating) {
+        return match found.claim.filter(|claim| is_kept_for(claim, subject) && !claim.meta.terminating) {
             Some(leftover) => writer.delete(&PORT_CLAIMS, &leftover.meta).await,
             None => Ok(()),
         };
@@ -69,26 +69,55 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         return Ok(());
     }
 
-    let meta = match &found.claim {
-        Some(claim) if subject.kind() == PORT_CLAIMS.id => Some((*claim.meta).clone()),
-        Some(claim) if !is_ours(claim) => {
-            warn_of_taken_name(writer, &found, &claim.meta).await;
-            None
-        }
-        claim => keep_generated(writer, subject, desired, claim.as_deref(), &found).await?,
-    };
-    if let Some(meta) = meta {
-        write_status(writer, &found, &report, &meta).await?;
+    let written = write_claim(writer, subject, desired, &found, &report).await;
+    let refusal = writer.env.shared.refusals.of(Task::Claim, subject).filter(|_| written.is_err());
+    if let (Some(refusal), Some((resource, target))) = (&refusal, &found.target)
+        && writer.is_first(WRITE_REFUSED.into())
+    {
+        writer.event(resource, target, ClusterEvent::warning(refusal.reason, &refusal.message)).await;
     }
 
-    let is_on_target = found.target.is_none_or(|(_, meta)| {
-        target::annotation(&meta, &report).as_deref() == meta.annotation(api::ENDPOINTS_ANNOTATION)
-    });
-    // A move must not wait for an annotation that never stays.
-    if is_on_target || writer.env.memory.contests.is_contested(subject) {
+    // One place where the owner can read its new ports is enough, or a tenant's quota could hold up a drain.
+    let is_on_target = found
+        .target
+        .as_ref()
+        .map(|(_, meta)| target::annotation(meta, &report).as_deref() == meta.annotation(api::ENDPOINTS_ANNOTATION));
+    let stays_off_target = writer.env.memory.contests.is_contested(subject)
+        || writer.env.shared.refusals.of(Task::Target, subject).is_some();
+    let is_told = match is_on_target {
+        Some(true) => written.is_ok() || refusal.is_some(),
+        Some(false) => written.is_ok() && stays_off_target,
+        None => written.is_ok(),
+    };
+    if is_told {
         old_ports::announce(writer, desired, &report);
     }
-    Ok(())
+    written
+}
+
+async fn write_claim(
+    writer: &mut Writer<'_>,
+    subject: &ObjectRef,
+    desired: &DesiredPortClaim,
+    found: &Found,
+    report: &Report,
+) -> Result<(), ApiError> {
+    let meta = match &found.claim {
+        Some(claim) if subject.kind() == PORT_CLAIMS.id => Some((*claim.meta).clone()),
+        Some(claim) if !is_kept_for(claim, subject) => {
+            warn_of_taken_name(writer, found, &claim.meta).await;
+            None
+        }
+        claim => keep_generated(writer, subject, desired, claim.as_deref(), found).await?,
+    };
+    match meta {
+        Some(meta) => write_status(writer, found, report, &meta).await,
+        None => Ok(()),
+    }
+}
+
+fn is_kept_for(claim: &Object<PortClaim>, subject: &ObjectRef) -> bool {
+    claim::generated_for(claim).as_ref() == Some(subject)
 }
 
 /// Writes the status of the `PortClaim` that `meta` belongs to, and an Event for each new problem.

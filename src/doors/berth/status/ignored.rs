@@ -106,9 +106,10 @@ fn unknown_keys(cluster: &Cluster, meta: &Meta) -> Vec<String> {
         kind if kind == POOLS.id => POOL_ANNOTATIONS.into(),
         _ => Vec::new(),
     };
+    let is_berths = |key: &&str| WRITTEN_BY_BERTH.contains(key) || *key == api::ORIGIN_ANNOTATION;
     let mut messages = Vec::new();
     let annotations = meta.annotations.keys().map(String::as_str).filter(|key| is_for_berth(key));
-    for key in annotations.filter(|key| !known.contains(key) && !WRITTEN_BY_BERTH.contains(key)) {
+    for key in annotations.filter(|key| !known.contains(key) && !is_berths(key)) {
         messages.push(format!("Berth does not know the annotation {key} on a {}", meta.object.kind()));
     }
     if !messages.is_empty() && !known.is_empty() {

@@ -52,6 +52,8 @@ pub(super) fn on_change(queue: &Queue, cache: &Cache, change: &Change) {
         kind if kind == BALANCERS.id => {
             queue.add(Task::Balancer, object);
             moves::on_balancer_change(queue, change);
+            let pools = metas().filter(|_| change.matters).filter_map(|meta| meta.label(copies::POOL_LABEL));
+            pools.for_each(|pool| queue.add(Task::Pool, &POOLS.object("", pool)));
         }
         kind if kind == POOLS.id => queue.add(Task::Pool, object),
         kind if kind == PORT_CLAIMS.id => {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use berth_actors::model::{Balancer, ObjectRef, Pool};
+use serde_json::json;
 
 use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, DriverSpec, Problem};
-use crate::cluster::{self, ApiError, Object, POOLS};
+use crate::cluster::{self, ApiError, Meta, Object, POOLS};
 use crate::doors::berth::existing::refuse_taken;
-use crate::doors::pool::check;
+use crate::doors::pool::{check, check_restored_balancers};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
+use crate::reconcile::restores::Origin;
 use crate::reconcile::status::{PENDING, Writer};
 use crate::reconcile::{report, usage};
 
@@ -19,7 +21,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let shared = &writer.env.shared;
     let read = |reader: &Reader| {
         let found = reader.pools().get(object)?;
-        let problem = match check(reader, found) {
+        let problem = match check_restored_balancers(reader, &found.meta).and(check(reader, found)) {
             Ok(spec) => refuse_taken(reader, &found.meta, &mut spec.clone()).or_else(|| unanswered(reader, found)),
             Err(problem) => Some(problem),
         };
@@ -34,8 +36,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     }
 
     let pool = recorded.unwrap_or_default();
+    let Some(meta) = note_origin(writer, meta, &pool, invalid.is_none()).await? else { return Ok(()) };
     let balancers: Vec<_> = pool.balancers.keys().filter_map(|name| shared.view.balancer(name)).collect();
-    let problem = invalid.or_else(|| failure(&balancers)).or_else(|| meta.terminating.then(|| deleting(&pool)));
+    let refusal = || pool.balancers.keys().find_map(|name| shared.refusals.of_balancer(name));
+    let problem =
+        invalid.or_else(|| failure(&balancers)).or_else(refusal).or_else(|| meta.terminating.then(|| deleting(&pool)));
     let ready =
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
     let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
@@ -50,6 +55,26 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         writer.warn_of(&POOLS, &meta, &status.conditions, &old.conditions).await;
     }
     Ok(())
+}
+
+/// Names the pool's balancers on its object, so that a restore cannot pass for a new pool. Returns the object then.
+async fn note_origin(
+    writer: &mut Writer<'_>,
+    meta: Meta,
+    pool: &Pool,
+    is_valid: bool,
+) -> Result<Option<Meta>, ApiError> {
+    let env = writer.env;
+    let balancers = pool.balancers.iter().filter(|(_, it)| it.retire.is_none()).map(|(name, _)| name.clone()).collect();
+    let origin = Origin { balancers, ..Origin::new(env.shared.settings.provenance(), &meta.uid) };
+    let known = Origin::of(&meta);
+    let is_news = known.as_ref().map_or(!origin.balancers.is_empty(), |known| *known != origin);
+    let may_wait_for_restore = !is_valid && Origin::of_restored(&meta).is_some();
+    if !is_news || may_wait_for_restore || env.dry_run.is_some() {
+        return Ok(Some(meta));
+    }
+    let patch = json!({"metadata": {"annotations": {api::ORIGIN_ANNOTATION: origin.to_annotation()}}});
+    Ok(writer.patch(&POOLS, &meta, patch).await?.map(|version| Meta { version, ..meta }))
 }
 
 /// Asks the operator to say whether the pool's source ranges hold, where Berth cannot know.

@@ -9,9 +9,9 @@ use crate::reconcile::status::Env;
 
 /// It reads the cache, so the caller must not hold its lock.
 pub(super) fn report_on(env: &Env, claim: &ObjectRef, desired: &DesiredPortClaim) -> Report {
-    let mut report = Report::of(&env.shared.view, claim, desired.first_request());
+    let mut report = Report::of(&env.shared, claim, desired.first_request());
     for (pool, request) in &desired.further {
-        report.also(pool, Report::of(&env.shared.view, claim, Ok((pool, request))));
+        report.also(pool, Report::of(&env.shared, claim, Ok((pool, request))));
     }
     report.warnings.extend(desired.warnings.clone());
     delegated::qualify(env, claim, &desired.target, &mut report);

@@ -26,7 +26,7 @@ const INVALID: &str = "Invalid";
 const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
 
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
-    let view = &writer.env.shared.view;
+    let shared = &writer.env.shared;
     let found = writer.read_and_follow(|cache, reader| {
         let found = reader.part(&TABLES).gateways.get(object)?;
         let meta = &found.meta;
@@ -34,7 +34,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         let claim = GatewayClaim::of(reader, meta, &gateway.spec)?;
         let unserved = Problem::new(LISTENERS_NOT_VALID, "it has no listener that Berth can serve");
         let request = claim.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
-        let report = Report::of(view, object, request.map(|(pool, request)| (&**pool, &**request)));
+        let report = Report::of(shared, object, request.map(|(pool, request)| (&**pool, &**request)));
         if is_only_recording_class(&report, object) {
             return None;
         }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use berth_actors::Desired;
 use berth_actors::model::{ObjectRef, Seen};
 
-use super::old_backends;
 use super::reader::{Notes, Reader};
 use super::shared::{Cache, Claims, Shared};
+use super::{awaited, old_backends};
 use crate::reconcile::door::Door;
 use crate::reconcile::limits;
 use crate::reconcile::queue::Queue;
@@ -43,6 +43,13 @@ fn run_door(door: &dyn Door, shared: &Shared, cache: &mut Cache, subject: &Objec
     let last_desired = cache.claims.get(subject).map_or(&[][..], Vec::as_slice);
     let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(subject)).after(last_desired);
     let mut all = door.desired(&reader, subject, seen.clone());
+    if cache.awaited.contains(subject) {
+        if awaited::has_arrived(&all) {
+            cache.awaited.remove(subject);
+        } else {
+            all = awaited::meanwhile(&reader, subject, seen);
+        }
+    }
     for desired in &mut all {
         limits::enforce(desired);
         old_backends::describe(&reader, desired, |pool| door.keeps_flows(&reader, pool));

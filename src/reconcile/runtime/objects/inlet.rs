@@ -22,6 +22,8 @@ pub(super) enum Message {
     },
     /// The watch of this kind has started again, and will list.
     Restarted(&'static str),
+    /// Objects that are still missing will not come from a backup.
+    RestoreEnded,
     /// Something that a subject reads outside the cache has changed.
     Reconsider(ObjectRef),
     /// Something in the log has changed, which subjects may have read.

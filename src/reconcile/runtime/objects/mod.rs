@@ -3,6 +3,7 @@
 //! A door works that out from one object, its subject, and from whatever else it reads through a
 //! [`Reader`]. The [`Reactor`] runs it again when any of that changes.
 
+mod awaited;
 mod evaluate;
 #[cfg(test)]
 pub mod fixture;

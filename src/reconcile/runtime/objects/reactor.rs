@@ -15,9 +15,10 @@ use super::evaluate::evaluate;
 use super::inlet::{Apply, Inlet, Message};
 use super::shared::{Cache, Shared, Watched};
 use crate::cluster::watch::{Update, Watch};
-use crate::cluster::{Body, Change, Cluster, Gate, PODS, SERVICES, Table};
+use crate::cluster::{Body, Change, Cluster, Gate, PODS, POOLS, SERVICES, Table};
 use crate::reconcile::dependencies::Key;
 use crate::reconcile::queue::{Queue, Task};
+use crate::support::now;
 
 /// Watches wait when this many updates are unread.
 const BACKLOG: usize = 1024;
@@ -188,11 +189,30 @@ impl Reactor {
                 subjects.entry(claim).or_default();
             }
         }
+        let awaited = self.await_restored_objects(engine);
+        for subject in &awaited {
+            subjects.entry(subject).or_default();
+        }
+        cache.awaited = awaited.clone();
         let dirty = subjects.into_iter().map(|(subject, change)| (subject.clone(), seen_at_start(subject, change)));
         let mut news = evaluate(&shared, &self.queue, &mut cache, dirty);
         news.push(Desired::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
         engine.set_desired(news);
         changes.iter().for_each(|change| self.queue_jobs(&cache, change));
+    }
+
+    /// The subjects in the log, if a restore may be under way. They stop being awaited when its time is up.
+    fn await_restored_objects(&self, engine: &Engine) -> BTreeSet<ObjectRef> {
+        let Ok(left) = u64::try_from(engine.world().awaits_objects_until - now()) else { return BTreeSet::new() };
+        let inlet = self.inlet.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(left)).await;
+            inlet.send(Message::RestoreEnded);
+        });
+        let pools = self.shared.view.pools();
+        let claimants = pools.iter().flat_map(|pool| pool.claims.keys().map(ObjectRef::object));
+        let subjects = claimants.chain(pools.iter().map(|pool| POOLS.object("", &pool.name)));
+        subjects.filter(|subject| self.kinds.contains(&subject.kind())).collect()
     }
 
     pub async fn run(mut self, engine: Engine) {
@@ -237,6 +257,7 @@ impl Reactor {
                     self.restarting.remove(kind);
                     self.unlisted.insert(kind);
                 }
+                Message::RestoreEnded => reconsidered.extend(std::mem::take(&mut cache.awaited)),
                 Message::Reconsider(subject) => reconsidered.push(subject),
                 Message::Recorded(key) => {
                     reconsidered.extend(cache.dependencies.readers_of(&key).cloned());

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::reconcile::door::Door;
+use crate::reconcile::restores::Provenance;
 
 /// How Berth was started.
 #[derive(Clone, Default)]
@@ -13,6 +14,8 @@ pub struct Settings {
     pub data_dir: Option<PathBuf>,
     /// How long a cloud's own controller may take to make a listener.
     pub listener_grace: Duration,
+    /// Set once this Berth leads.
+    provenance: OnceLock<Provenance>,
     doors: Vec<Arc<dyn Door>>,
     /// The kinds of subject, each with its door. Whatever the log holds of other kinds is frozen.
     kinds: Vec<(&'static str, Arc<dyn Door>)>,
@@ -29,7 +32,16 @@ impl Settings {
         for door in &doors {
             kinds.extend(door.kinds().into_iter().map(|kind| (kind, door.clone())));
         }
-        Self { namespace, data_dir, listener_grace, doors, kinds }
+        Self { namespace, data_dir, listener_grace, provenance: OnceLock::new(), doors, kinds }
+    }
+
+    pub fn set_provenance(&self, provenance: Provenance) {
+        self.provenance.get_or_init(|| provenance);
+    }
+
+    pub fn provenance(&self) -> &Provenance {
+        static UNKNOWN: Provenance = Provenance { mark: String::new(), log: String::new() };
+        self.provenance.get().unwrap_or(&UNKNOWN)
     }
 
     pub fn is_dry_run(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The cache, and what else the reactor shares with status writers.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
@@ -14,6 +14,7 @@ use super::reader::{Kept, Reader};
 use super::settings::Settings;
 use crate::cluster::{Change, Cluster, FailingWatches, Recent, Resource};
 use crate::reconcile::dependencies::Dependencies;
+use crate::reconcile::refusals::{Refusals, WRITTEN};
 
 /// Above what Berth itself writes into a condition.
 const MAX_PROBLEM_BYTES: usize = 2048;
@@ -27,6 +28,8 @@ pub struct Cache {
     /// The claims that each subject last desired.
     pub claims: HashMap<ObjectRef, Claims>,
     pub watched: HashMap<&'static str, Watched>,
+    /// The pools and claimants in the log whose objects may still come from a backup.
+    pub(super) awaited: BTreeSet<ObjectRef>,
     kept: HashMap<ObjectRef, Kept>,
 }
 
@@ -84,6 +87,7 @@ pub struct Shared {
     pub cache: RwLock<Cache>,
     pub recent: Recent,
     pub failing_watches: FailingWatches,
+    pub refusals: Refusals,
     /// The version that the cache has reached, by kind.
     pub versions: watch::Sender<HashMap<&'static str, u64>>,
 }
@@ -96,6 +100,7 @@ impl Shared {
             cache: RwLock::default(),
             recent: Recent::default(),
             failing_watches: FailingWatches::default(),
+            refusals: Refusals::default(),
             versions: watch::Sender::default(),
         })
     }
@@ -114,6 +119,8 @@ impl Shared {
     pub fn live_problems(&self) -> Vec<KnownProblem> {
         let mut problems: Vec<_> = self.read_cache(|cache, reader| {
             let found = self.settings.doors().flat_map(|door| door.live_problems(&cache.cluster, reader));
+            // That condition only repeats a refusal, which is known here even if it cannot be written.
+            let found = found.filter(|problem| problem.aspect != WRITTEN).chain(self.refusals.problems());
             found.map(|problem| self.vetted(problem, &cache.cluster)).collect()
         });
         problems.sort_by_key(|problem| problem.severity);

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use berth_actors::model::ObjectRef;
 use berth_actors::runtime::Engine;
+use berth_store::Log;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::contest::Contests;
+use super::repeats::Repeats;
 use crate::api::Problem;
 use crate::capabilities::delegated::ServiceWrite;
 use crate::cluster::{ApiError, Fence, Kube, Write};
@@ -29,6 +32,9 @@ pub struct Env {
     pub kube: Kube,
     pub shared: Arc<Shared>,
     pub engine: Engine,
+    pub log: Log,
+    /// Cancelling it has this Berth start again.
+    pub start_again: CancellationToken,
     pub queue: Arc<Queue>,
     pub inlet: Inlet,
     pub fence: Fence,
@@ -45,11 +51,22 @@ pub struct Env {
 }
 
 impl Env {
+    /// Only a start compares the log with the cluster, and a start moves no port.
+    pub fn compare_again(&self, why: &str) {
+        if self.fence.is_open() && !self.start_again.is_cancelled() {
+            tracing::warn!("{why}; starting again, to compare the log with the cluster");
+            self.start_again.cancel();
+        }
+    }
+
     /// Makes a write, but only while this Berth holds the Lease.
     pub async fn send<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
-        let reply = self.fence.guard(self.kube.write(write)).await;
-        self.metrics.api_write(write.resource, reply.is_ok());
-        reply
+        let send = async {
+            let reply = self.fence.guard(self.kube.write(write)).await;
+            self.metrics.api_write(write.resource, reply.is_ok());
+            reply
+        };
+        self.memory.repeats.pace(write, send).await
     }
 }
 
@@ -59,6 +76,7 @@ pub struct Memory {
     /// Why the API server last refused a claim's LoadBalancer Service.
     pub refusals: Mutex<HashMap<ObjectRef, Problem>>,
     pub contests: Contests,
+    repeats: Repeats,
     /// Whether the API server is known to store a Service's `ipMode`.
     pub keeps_ip_mode: AtomicBool,
     failures: Mutex<HashMap<Job, Failures>>,

@@ -6,31 +6,52 @@ use std::sync::Arc;
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::{Commit, State};
 use futures::FutureExt;
-use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::env::Env;
 use super::gate;
 use super::writer::Writer;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, BALANCERS, POOLS};
 use crate::reconcile::objects::Settings;
 use crate::reconcile::queue::{Job, Queue, Task};
-
-const CONCURRENT_JOBS: usize = 8;
+use crate::reconcile::refusals::Failure;
+use crate::reconcile::slots::Rank;
 
 pub async fn run(env: Arc<Env>) {
-    let slots = Arc::new(Semaphore::new(CONCURRENT_JOBS));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
+    loop {
         let job = env.queue.next().await;
         let env = env.clone();
         tokio::spawn(async move {
+            let began = Instant::now();
             let mut writer = Writer::new(&env, job.clone());
             let outcome = unless_it_panics(perform(&mut writer, &job)).await;
-            // Waiting for the cache needs no slot.
-            drop(slot);
+            let failure = outcome.as_ref().err().map(|error| Failure { error, write: writer.failed_write(), began });
+            if env.shared.refusals.follow(&job, failure) {
+                tell_those_who_wait(&env, &job);
+            }
+            // Waiting for the cache needs no slot, but it slows down the jobs that nothing waits for.
+            if !job.0.is_behind() {
+                env.queue.release_slot(&job);
+            }
             let again = writer.settle().await;
             let retry = env.memory.retry_after(&job, outcome);
-            env.queue.finish(job, retry.or(again));
+            env.queue.finish(job, retry.into_iter().chain(again).min());
         });
+    }
+}
+
+/// Queues the jobs whose conditions say whether this job's writes are refused.
+fn tell_those_who_wait(env: &Env, (task, object): &Job) {
+    if object.kind() != BALANCERS.id {
+        if *task != Task::Claim {
+            env.queue.add(Task::Claim, object);
+        }
+        return;
+    }
+    let Some(balancer) = env.shared.view.balancer(object.name()) else { return };
+    env.queue.add(Task::Pool, &POOLS.object("", balancer.spec.pool_name()));
+    for claim in balancer.reservations.keys() {
+        env.shared.settings.door_of(claim.kind()).iter().for_each(|door| door.on_desired(&env.queue, claim));
     }
 }
 

@@ -7,6 +7,7 @@ mod contest;
 mod env;
 mod gate;
 mod jobs;
+mod repeats;
 mod writer;
 
 pub use env::Env;

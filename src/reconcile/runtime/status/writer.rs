@@ -13,6 +13,8 @@ use crate::api::{Condition, format_time, without_strangers};
 use crate::cluster::{ApiError, BALANCERS, EVENTS, Meta, Resource, Verb, Write, shortened};
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::queue::{Job, Task};
+use crate::reconcile::refusals;
+use crate::reconcile::slots::Rank;
 
 /// How long a job waits to see its own writes in the cache.
 const CACHE_PATIENCE: Duration = Duration::from_secs(5);
@@ -26,6 +28,8 @@ const LONG_THOUGHT: Duration = Duration::from_millis(1);
 
 /// The longest that a job stands back for a burst.
 const BURST_PATIENCE: Duration = Duration::from_secs(15);
+
+const EVENT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The rest of a reply can be large, and is of no use.
 #[derive(Serialize, Deserialize)]
@@ -43,11 +47,22 @@ pub struct Writer<'a> {
     /// How long its writes took.
     busy: Duration,
     wait: Option<Wait>,
+    /// The last write that failed, in words.
+    failed_write: Option<String>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(env: &'a Env, job: Job) -> Self {
-        Self { env, job, written: Vec::new(), again: None, started: Instant::now(), busy: Duration::ZERO, wait: None }
+        Self {
+            env,
+            job,
+            written: Vec::new(),
+            again: None,
+            started: Instant::now(),
+            busy: Duration::ZERO,
+            wait: None,
+            failed_write: None,
+        }
     }
 
     /// Waits until the cache has this job's writes, or its next run would repeat them. Returns
@@ -70,6 +85,10 @@ impl<'a> Writer<'a> {
         self.again
     }
 
+    pub(super) fn failed_write(&self) -> Option<&str> {
+        self.failed_write.as_deref()
+    }
+
     fn rest(&self) -> Option<Duration> {
         let effort = match &self.job {
             (_, object) if object.kind() == BALANCERS.id => self.busy,
@@ -86,6 +105,11 @@ impl<'a> Writer<'a> {
         self.again = long.checked_sub(wait.since.elapsed()).filter(|left| !left.is_zero());
         self.wait = Some(wait);
         self.again.is_none()
+    }
+
+    /// Has the next [`Self::has_lasted`] begin anew.
+    pub fn forget_wait(&mut self) {
+        self.wait = None;
     }
 
     /// Whether writes that nothing waits for should stand back now. If so, the job runs again after the burst.
@@ -133,13 +157,14 @@ impl<'a> Writer<'a> {
             dry_run.write(&write);
             return Ok(Meta::of_reply(&write.object, &write.body));
         }
-        if !self.job.0.is_behind() {
-            self.env.queue.note_urgent_write();
-        }
         let started = Instant::now();
         let reply = self.env.send::<Reply>(&write).await;
         self.busy += started.elapsed();
-        let meta = Meta::of_reply(&write.object, &json!(reply?));
+        let reply = reply.inspect_err(|_| self.failed_write = Some(refusals::describe(&write)))?;
+        if !self.job.0.is_behind() {
+            self.env.queue.note_urgent_write();
+        }
+        let meta = Meta::of_reply(&write.object, &json!(reply));
         self.written.push((write.resource.id, meta.version));
         Ok(meta)
     }
@@ -247,7 +272,13 @@ impl<'a> Writer<'a> {
             "reason": event.reason, "message": message, "source": {"component": event.source},
             "firstTimestamp": time, "lastTimestamp": time, "count": 1,
         });
-        if let Err(error) = self.create(&EVENTS, &EVENTS.object(namespace.unwrap_or("default"), &name), body).await {
+        let object = EVENTS.object(namespace.unwrap_or("default"), &name);
+        // Those of balancers and pools go to a namespace whose writes may hang, and every tenant waits for their jobs.
+        let patience = if namespace.is_some() { Duration::MAX } else { EVENT_PATIENCE };
+        let failed_write = self.failed_write.take();
+        let written = tokio::time::timeout(patience, self.create(&EVENTS, &object, body)).await;
+        self.failed_write = failed_write;
+        if let Err(error) = written.unwrap_or_else(|_| Err(ApiError::other("no answer from the API server"))) {
             tracing::warn!(object = %meta.object, reason = event.reason, %error, "cannot write an Event");
         }
     }

@@ -45,6 +45,22 @@ impl ApiServer {
         Self(Arc::new(Mutex::new(state)))
     }
 
+    /// As a restore of etcd does, from a [`fork`](Self::fork). Watches are not told, and hear nothing more.
+    pub fn go_back_to(&self, snapshot: &Self) {
+        let earlier = snapshot.0.lock().clone();
+        self.0.lock().go_back_to(earlier);
+    }
+
+    /// Gives `kube-system` another UID, as a cluster that was built anew has.
+    pub fn change_cluster_id(&self) {
+        let state = &mut *self.0.lock();
+        let kind = state.kinds.iter().find(|kind| kind.plural == "namespaces").cloned();
+        let Some((kind, system)) = kind.zip(state.get("namespaces", "", "kube-system").cloned()) else { return };
+        let mut system = system.value.clone();
+        system["metadata"]["uid"] = format!("rebuilt-{}", state.next_number()).into();
+        state.commit(&kind, (String::new(), "kube-system".into()), system, Default::default(), false);
+    }
+
     /// A client with every permission, and without delays. It works only in the runtime that made it.
     pub fn client(&self) -> kube::Client {
         self.client_of(Account::Administrator)

@@ -124,6 +124,11 @@ impl State {
         new
     }
 
+    /// Keeps its count, since no real server gives a UID twice.
+    pub fn go_back_to(&mut self, earlier: Self) {
+        *self = Self { last_number: self.last_number, witness: self.witness.take(), ..earlier };
+    }
+
     /// Forgets all changes, so that each watch that has not read them must list again.
     pub fn compact(&mut self) {
         self.revision += 1;

@@ -1,0 +1,55 @@
+//! etcd is put back from a snapshot, and the log is whole.
+
+use super::*;
+
+#[apply(only_on_the_rig)]
+async fn a_running_berth_notices_and_follows_the_cluster_again() -> Result<()> {
+    let cluster = start().await?;
+    cluster.apply([webhook_pool(&cluster)]).await?;
+    let endpoints = join(&cluster, "web", 1).await?;
+    let api_server = cluster.plane.simulated_api_server().unwrap();
+    let snapshot = api_server.fork();
+    for host in 2..6 {
+        join(&cluster, &format!("app{host}"), host).await?;
+    }
+    cluster.settled().await?;
+
+    api_server.go_back_to(&snapshot);
+    cluster.run(pod("web-2", "web", &[]), "198.18.0.9").await?;
+    cluster.backends(7000, &["198.18.0.1:7000".into(), "198.18.0.9:7000".into()]).await?;
+    cluster.settled().await?;
+    assert!(cluster.driver.listeners().into_keys().eq([7000]));
+    assert_eq!(cluster.ready("service-web").await?, endpoints);
+    cluster.tells(&["history"], "the cluster went back").await?;
+    assert_eq!(cluster.metric("berth_recoveries_total").await?, 0.0);
+    cluster.finish().await
+}
+
+#[apply(only_on_the_rig)]
+async fn a_snapshot_from_before_a_drain_revives_no_balancer() -> Result<()> {
+    let mut cluster = start().await?;
+    cluster.apply([service_pool()]).await?;
+    join(&cluster, "web", 1).await?;
+    cluster.settled().await?;
+    let snapshot = cluster.plane.simulated_api_server().unwrap().fork();
+    set_drain(&cluster, true).await?;
+    cluster.gone("balancers", "edge-1").await?;
+    let endpoints = cluster.ready("service-web").await?;
+    assert_eq!(endpoints[0].balancer, "edge-2");
+
+    cluster.kill_berth().await?;
+    cluster.plane.simulated_api_server().unwrap().go_back_to(&snapshot);
+    cluster.start_berth().await?;
+    cluster.gone("balancers", "edge-1").await?;
+    cluster.gone("services", &format!("{NAMESPACE}/edge-1")).await?;
+    moves_to(&cluster, "edge-2").await?;
+    let has_pod = |slice: &Value| slice["endpoints"][0]["addresses"][0] == "198.18.0.1";
+    wait_for("the slice", async || {
+        Ok(ensure!(has_pod(&cluster.get(SLICES, &format!("{NAMESPACE}/edge-2-tcp-7000")).await?)))
+    })
+    .await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.ready("service-web").await?, endpoints);
+    cluster.tells(&["history"], "the cluster went back").await?;
+    cluster.finish().await
+}
