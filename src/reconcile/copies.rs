@@ -1,5 +1,6 @@
 //! `Balancer` objects: the log's backup, and so a step that the driver waits for.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::cluster::{self, ApiError, BALANCERS, Meta, Object, POOLS, SERVICES};
 
 pub const POOL_LABEL: &str = "berth.dev/pool";
 /// Changes within this time share one write of the annotation, and restored objects one start.
-const GATHERING: Duration = Duration::from_secs(1);
+const GATHERING: Duration = Duration::from_millis(500);
 const MAX_FOREIGN_BYTES: usize = 24 << 10;
 
 pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
@@ -73,21 +74,22 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
     }
     env.engine.tell(balancer.name.clone(), Mail::Published(balancer.stamp));
     writer.warn_of(&BALANCERS, &meta, &status.conditions, old_conditions).await;
-    back_up(writer, &Meta { version, ..meta }, &copy).await
+    let has_changed = version != meta.version;
+    back_up(writer, &Meta { version, ..meta }, &copy, has_changed).await
 }
 
 /// No driver waits for this.
-async fn back_up(writer: &mut Writer<'_>, meta: &Meta, copy: &BalancerCopy) -> Result<(), ApiError> {
-    if writer.env.dry_run.is_some() || !writer.has_lasted("backup".into(), GATHERING) {
+async fn back_up(writer: &mut Writer<'_>, meta: &Meta, copy: &BalancerCopy, has_changed: bool) -> Result<(), ApiError> {
+    let origin = Origin::new(writer.env.shared.settings.provenance(), &meta.uid);
+    let annotations = LazyCell::new(|| backup_annotations(&origin, copy));
+    let is_there = |(key, value): (&String, &Value)| meta.annotation(key) == value.as_str();
+    let is_current = !has_changed && annotations.as_object().into_iter().flatten().all(is_there);
+    if is_current || writer.env.dry_run.is_some() || !writer.has_lasted("backup".into(), GATHERING) {
         return Ok(());
     }
     writer.forget_wait();
-    let annotations = backup_annotations(&Origin::new(writer.env.shared.settings.provenance(), &meta.uid), copy);
-    let is_there = |(key, value): (&String, &Value)| meta.annotation(key) == value.as_str();
-    if !annotations.as_object().into_iter().flatten().all(is_there) {
-        writer.patch(&BALANCERS, meta, json!({"metadata": {"annotations": annotations}})).await?;
-    }
-    Ok(())
+    let patch = json!({"metadata": {"annotations": *annotations}});
+    writer.patch(&BALANCERS, meta, patch).await.map(drop)
 }
 
 /// An object whose balancer the log lacks has come back with the cluster, has come from a backup, or was made by hand.

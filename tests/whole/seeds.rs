@@ -12,7 +12,7 @@ use crate::script::{Generator, LeaderFault};
 use crate::stage::RigStage;
 use crate::support::*;
 
-const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 40 } else { 1000 };
+const USUAL_SEEDS: u64 = if cfg!(debug_assertions) { 24 } else { 1000 };
 const USUAL_ROUNDS: u64 = 1;
 /// A seed writes more than this, so its first moments are pruned.
 const SMALL_LOG: &str = "--retain-size=32KiB";

@@ -128,12 +128,12 @@ impl Tencent {
     fn settings(&self, call: &Call, key: &ListenerKey) -> Result<Settings> {
         let grant = call.grant().ok_or(UNKNOWN_LISTENER)?;
         let mut attributes = self.account.context.listener_settings(grant)?;
-        attributes.remove(model::Settings::SOURCE_RANGES);
-        let mut settings = Settings::parse(key, &attributes)?;
         // A listener that a lost log may have made is not vetted, since it has to be found before it can be emptied.
-        if !grant.desired.settings.source_ranges.admit_everyone() {
-            settings.unenforced.push(model::Settings::SOURCE_RANGES.into());
-        }
+        let is_only_sought = call.safeguards().is_empty() && !grant.desired.settings.source_ranges.admit_everyone();
+        let left_out = attributes.extract_if(.., |name, _| is_only_sought && name == model::Settings::SOURCE_RANGES);
+        let left_out: Vec<_> = left_out.map(|(name, _)| name).collect();
+        let mut settings = Settings::parse(key, &attributes)?;
+        settings.unenforced.extend(left_out);
         Ok(settings)
     }
 

@@ -68,7 +68,7 @@ pub async fn compare(kube: &Kube, world: &World, archive: Archive) -> Result<Com
     if origins.is_empty() && !world.balancers.is_empty() {
         origins.extend(list(kube, &POOLS).await?.iter().filter_map(|pool| Origin::of(&pool.meta)).filter(is_own));
     }
-    let origin = origins.iter().find(|it| is_own(it)).or(origins.first().filter(|_| world.balancers.is_empty()));
+    let origin = origins.iter().find(|it| is_own(it)).or(origins.first());
     comparison.mark = origin.map(|origin| origin.provenance.mark.clone());
     Ok(comparison)
 }

@@ -32,7 +32,10 @@ async fn a_standby_takes_over_in_time_and_in_silence() -> Result<()> {
         assert_eq!(started.elapsed() < Duration::from_secs(9), signal == Signal::SIGTERM);
         pair.cluster.settled().await?;
         assert!(pair.cluster.driver.take_mutations().is_empty());
-        assert_eq!(pair.cluster.metric("berth_api_writes_total").await?, 0.0);
+        // The check for backends that a killed leader may have left is recorded, and so copied.
+        let writes = pair.cluster.metrics().await?;
+        let mut writes = writes.lines().filter(|line| line.starts_with("berth_api_writes_total"));
+        assert_eq!(writes.find(|line| signal == Signal::SIGTERM || !line.contains("\"balancers\"")), None);
         assert_eq!(pair.cluster.metric("berth_recoveries_total").await?, 0.0);
         pair.restart_standby().await?;
     }
