@@ -52,7 +52,9 @@ impl Memory {
     pub async fn remember_unrest(&mut self, observe: impl AsyncFn() -> Result<Observation>) -> Result<()> {
         let mut then = observe().await?;
         let time = this_moment().await?;
-        then.balancers.keep_what_lasts(&observe().await?.balancers);
+        let later = observe().await?;
+        then.balancers.keep_what_lasts(&later.balancers);
+        then.claims.retain(|claim| later.claims.contains(claim));
         // Berth needs some seconds to record a condition, so only those of the last rest count.
         let last_rest = self.moments.iter().rfind(|moment| moment.is_at_rest);
         then.claims.retain(|claim| last_rest.is_some_and(|rest| rest.then.claims.contains(claim)));

@@ -61,9 +61,11 @@ async fn a_drain_and_a_wider_allow_list_are_named() -> Result<()> {
     cluster.ready("service-web").await?;
     let why = ["why", "service/default/web"];
 
-    cluster.patch("balancers", "edge-1", json!({"spec": {"drain": true}})).await?;
+    // As `berth drain` does it.
+    let path = "/apis/berth.dev/v1alpha1/balancers/edge-1?fieldManager=berth-drain";
+    cluster.request("PATCH", path, "application/merge-patch+json", &json!({"spec": {"drain": true}})).await?;
     let story = cluster.tells(&why, "finished moving off edge-1").await?;
-    assert!(story.contains("has to leave edge-1, which is being drained"), "{story}");
+    assert!(story.contains("which is being drained (balancer/edge-1 was changed by berth-drain)"), "{story}");
 
     cluster.patch("services", "web", ranges("10.0.0.0/24")).await?;
     cluster.tells(&why, "changes from everyone to 10.0.0.0/24").await?;

@@ -2,12 +2,12 @@
 
 use super::inputs::Evidence;
 use crate::outside::Observation;
-use crate::script::objects::{DRIVER_TOKEN, POD_PASSWORD};
+use crate::script::objects::{DRIVER_TOKEN, POD_PASSWORD, POOLS};
 use crate::support::*;
 
 pub fn check(now: &Observation, evidence: &Evidence) -> Result<()> {
     let log = String::from_utf8_lossy(&evidence.recorded);
-    ensure!(log.contains("pool:east"), "the log cannot be searched");
+    ensure!(POOLS.iter().any(|pool| log.contains(&format!("pool:{pool}"))), "the log cannot be searched");
     let written = (&now.pools, &now.copies, &now.claims, &now.services, &now.gateways, &now.lbcf_balancers);
     let objects = serde_json::to_string(&(written, &evidence.events))?;
     for (place, text) in [("the log", &*log), ("an object", &objects), ("Berth's output", &evidence.output)] {

@@ -1,12 +1,16 @@
 //! The finalizer of a LoadBalancer or a Bind.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_actors::model::Balancer;
 
+use super::record;
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::doors::lbcf::served::Lbcf;
 use crate::reconcile::status::{Env, Writer};
+
+const RECORDS_RECHECK: Duration = Duration::from_millis(500);
 
 /// A balancer in the log, unless it is that of an earlier object of the same name.
 pub fn recorded(env: &Env, name: &str, meta: &Meta) -> Option<Arc<Balancer>> {
@@ -32,6 +36,11 @@ pub async fn hold(
         return Ok(Some(meta.clone()));
     }
     if meta.terminating && is_clear {
+        // After a lost log, only this object could tell that their backends are gone.
+        if meta.has_finalizer(&finalizer) && record::is_any_left(lbcf, writer.env, &meta.object) {
+            writer.run_again_after(RECORDS_RECHECK);
+            return Ok(None);
+        }
         writer.set_finalizer(resource, meta, &finalizer, false).await?;
         return Ok(None);
     }

@@ -141,14 +141,34 @@ fn is_unclaimed(lbcf: &Lbcf, env: &Env, found: &Object<Record>) -> bool {
         return false;
     }
     let Some(record) = found.get().and_then(Record::read) else { return true };
-    let namespace = meta.namespace();
-    let name = &record.spec.lb_name;
-    let mut balancers =
-        [namespace, rules::home(namespace, name)].map(|home| lbcf.balancers.object(home, name).to_string());
-    if let Some(bind) = lbcf.owner_of(meta).filter(|owner| owner.kind() == BINDS.id) {
-        balancers.fill(names::bound(&bind, name).to_string());
+    let is_unknown = |name: &String| env.shared.view.balancer(name).is_none();
+    !record.status.backend_addr.is_empty() && balancers_of(lbcf, meta, &record.spec.lb_name).iter().all(is_unknown)
+}
+
+/// The names that the balancer of a record can have.
+fn balancers_of(lbcf: &Lbcf, record: &Meta, lb_name: &str) -> [String; 2] {
+    let namespace = record.namespace();
+    match lbcf.owner_of(record).filter(|owner| owner.kind() == BINDS.id) {
+        Some(bind) => [(); 2].map(|()| names::bound(&bind, lb_name).to_string()),
+        None => {
+            [namespace, rules::home(namespace, lb_name)].map(|home| lbcf.balancers.object(home, lb_name).to_string())
+        }
     }
-    !record.status.backend_addr.is_empty() && balancers.iter().all(|name| env.shared.view.balancer(name).is_none())
+}
+
+/// Whether Berth has yet to let go of a record of this LoadBalancer or Bind.
+pub(super) fn is_any_left(lbcf: &Lbcf, env: &Env, object: &ObjectRef) -> bool {
+    let finalizer = lbcf.record_finalizer();
+    let is_its = |found: &Object<Record>| {
+        let names_it = || {
+            let record = found.get().and_then(Record::read);
+            record.is_some_and(|it| balancers_of(lbcf, &found.meta, &it.spec.lb_name).contains(&object.to_string()))
+        };
+        lbcf.owner_of(&found.meta).as_ref() == Some(object) || names_it()
+    };
+    let cache = env.shared.cache.read();
+    let mut held = cache.cluster.part(lbcf.tables()).records.iter().filter(|it| it.meta.has_finalizer(&finalizer));
+    held.any(|found| lbcf.memory.written.knows(&found.meta.object) && is_its(found))
 }
 
 async fn remove(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef, meta: Option<&Meta>) -> Result<(), ApiError> {
