@@ -1,5 +1,22 @@
 # Rendered from deploy/chart. Apply deploy/chart/files/crds/pools.yaml first.
 ---
+# Source: berth/templates/standby.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: controller
+---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -109,6 +126,9 @@ rules:
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","list","watch","create","update","delete"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resourceNames":["berth-0","berth-1"],"resources":["pods"],"verbs":["patch"]}
+  - {"apiGroups":[""],"resourceNames":["berth","berth-shared-lb"],"resources":["services"],"verbs":["patch"]}
+  - {"apiGroups":[""],"resourceNames":["berth-peer"],"resources":["secrets"],"verbs":["get","create","patch"]}
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -140,6 +160,28 @@ spec:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
     app.kubernetes.io/component: controller
+    berth.dev/leader: "true"
+  ports:
+    - {name: metrics, port: 9401}
+---
+# Source: berth/templates/standby.yaml
+# Every replica's metrics, since the main Service reaches only the leader.
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-metrics
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: metrics
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: controller
   ports:
     - {name: metrics, port: 9401}
 ---
@@ -153,7 +195,7 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
 spec:
-  replicas: 1
+  replicas: 2
   serviceName: berth
   # Otherwise a pod that never turns ready could not be replaced by a corrected one.
   podManagementPolicy: Parallel
@@ -179,6 +221,7 @@ spec:
         runAsGroup: 65532
         fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      affinity: {"podAntiAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"podAffinityTerm":{"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"controller","app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth"}},"topologyKey":"kubernetes.io/hostname"},"weight":100}]}}
       containers:
         - name: berth
           image: "berth:0.2.0"
@@ -195,19 +238,24 @@ spec:
             - --retain-size=1GiB
             - --log-format=text
             - --log-level=info
+            - --pod-name=$(POD_NAME)
+            - --peer-listen=0.0.0.0:9403
+            - --peer-token-secret=berth-peer
           # Variables rather than flags, so that `kubectl exec … berth doctor` and `history` find them too.
           env:
             - {name: BERTH_DATA_DIR, value: /var/lib/berth}
             - {name: BERTH_APIS, value: "pools"}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
             - {name: metrics, containerPort: 9401}
             - {name: history, containerPort: 9402}
+            - {name: peer, containerPort: 9403}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /availablez, port: metrics}
             periodSeconds: 5
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"100m","memory":"128Mi"}}
           volumeMounts:

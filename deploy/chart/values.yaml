@@ -25,12 +25,13 @@ gatewayClass:
 # Set to false if the CRDs are installed some other way.
 installCRDs: true
 
-# With 2, a standby on another node copies the log, and takes over when the leader is lost.
-replicas: 1
-# A Secret with the key `token`, with which the replicas know each other. The chart makes one unless given.
+# The second is a standby, which copies the log and takes over when the leader is lost. Each has its own volume,
+# and its own node where there are two.
+replicas: 2
+# A Secret with the key `token`, with which the replicas know each other. Berth makes one unless given.
 peerTokenSecret: ""
 
-# The claim is kept when the chart is uninstalled.
+# Of each replica. The claims are kept when the chart is uninstalled.
 volume:
   size: 2Gi
   # The cluster's default unless given.

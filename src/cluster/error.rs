@@ -36,6 +36,10 @@ impl ApiError {
         self.code.is_some() && !self.is_conflict()
     }
 
+    pub fn is_silence(&self) -> bool {
+        self.code == Some(408)
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

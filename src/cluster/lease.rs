@@ -98,8 +98,10 @@ pub struct Lease {
     pub was_abandoned: bool,
     /// Whether its last holder did not close its log, so that a copy of that may lack the last records.
     was_cut_short: bool,
-    /// The epoch of its last holder, if that was on this very volume.
-    own_epoch: Option<u64>,
+    /// That of its last holder.
+    pub found_epoch: u64,
+    /// Whether its last holder ran on this very volume.
+    was_own: bool,
     /// What it says of this Berth while this Berth holds it.
     pub offer: Option<Peer>,
     until: watch::Sender<Instant>,
@@ -153,7 +155,8 @@ impl Lease {
             note: Note::default(),
             was_abandoned: false,
             was_cut_short: false,
-            own_epoch: None,
+            found_epoch: 0,
+            was_own: false,
             offer: None,
             until: watch::Sender::new(Instant::now()),
         }
@@ -194,7 +197,8 @@ impl Lease {
             if !has_tried || holder != self.holder {
                 self.predecessor = predecessor_in(&last);
                 self.was_cut_short = self.was_abandoned || unfit_in(&last).is_some();
-                self.own_epoch = (holder == self.holder).then_some(self.note.epoch);
+                self.found_epoch = self.note.epoch;
+                self.was_own = holder == self.holder;
             }
             let (unfit, peer) = (unfit_in(&last), Peer::of(&last));
             let deference = defer(&LeaseState { note: self.note, is_held: self.was_abandoned, unfit, peer });
@@ -220,7 +224,7 @@ impl Lease {
 
     /// Whether a log that has reached `epoch` may lack records of the last holder's.
     pub fn may_have_lost_records(&self, epoch: u64) -> bool {
-        self.was_cut_short && self.own_epoch != Some(epoch)
+        self.was_cut_short && !(self.was_own && self.found_epoch == epoch)
     }
 
     /// False if another try may succeed.

@@ -12,6 +12,8 @@ pub enum Verb {
     Create,
     Replace,
     MergePatch,
+    /// Creates the object if it is missing. Unlike for `Create`, a role can allow that for one name alone.
+    Apply,
     /// Merges lists by their keys, such as conditions by type. Only the built-in kinds support it.
     StrategicPatch,
     /// Deletes the object with this UID, and not a later one of its name.
@@ -33,7 +35,7 @@ pub struct Write {
 
 impl Write {
     pub fn new(verb: Verb, resource: &'static Resource, object: &ObjectRef, mut body: Value) -> Self {
-        if matches!(verb, Verb::Create | Verb::Replace) {
+        if matches!(verb, Verb::Create | Verb::Replace | Verb::Apply) {
             body["apiVersion"] = resource.api_version().into();
             body["kind"] = resource.kind.into();
             body["metadata"]["name"] = object.name().into();
@@ -77,6 +79,7 @@ impl Write {
             Verb::Replace if self.is_status => requests.replace_subresource("status", &name, &post, bytes()),
             Verb::Replace => requests.replace(&name, &post, bytes()),
             Verb::MergePatch => patch(Patch::Merge(&self.body)),
+            Verb::Apply => patch(Patch::Apply(&self.body)),
             Verb::StrategicPatch => patch(Patch::Strategic(&self.body)),
             Verb::Delete { uid } => {
                 let preconditions = Preconditions { uid: Some(uid.clone()), resource_version: None };

@@ -56,6 +56,7 @@ pub async fn begin(
     let turn = Turn {
         epoch: epochs.map(|epoch| epoch + 1).fold(lease.note.epoch, u64::max),
         noted: lease.note,
+        found_epoch: lease.found_epoch,
         leader: lease.leader.clone(),
         predecessor: lease.predecessor.clone(),
         may_lack_last_records: lease.offer.is_some() && lease.may_have_lost_records(store.world.epoch),

@@ -97,7 +97,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = history::Server::bind(&args.history).await?;
     let (connection, store) = Connection::establish(&args, &args.data_dir).await?;
-    let peering = Peering::bind(&args.standby, &connection.kube, &connection.cluster).await?;
+    let peering = Peering::bind(&args.standby, &connection, &mut tasks).await?;
     if let Some(peering) = &peering {
         health.peer_status.get_or_init(|| peering.status());
     }
@@ -220,7 +220,14 @@ async fn dry_run(args: Args) -> Result<()> {
     let comparison = connection.compare(&store).await?;
     let epochs = comparison.iter().flat_map(|comparison| comparison.copies.values()).map(|copy| copy.stamp.epoch);
     let epoch = epochs.chain([noted.epoch, store.world.epoch]).max().unwrap_or(0) + 1;
-    let turn = Turn { epoch, noted, leader: host_name(), predecessor: None, may_lack_last_records: false };
+    let turn = Turn {
+        epoch,
+        noted,
+        found_epoch: noted.epoch,
+        leader: host_name(),
+        predecessor: None,
+        may_lack_last_records: false,
+    };
     let mut begun = store.begin(&connection.cluster, turn, comparison).await?;
     if let Some(migration) = &mut migration {
         begun.take_over(&connection, migration).await?;

@@ -58,7 +58,7 @@ impl Store {
 
     /// Records the start of an epoch, with a recovery if one is needed. It is on disk on return.
     pub async fn begin(self, cluster: &str, turn: Turn, comparison: Option<Comparison>) -> Result<Begun> {
-        let Turn { epoch, noted, leader, predecessor, may_lack_last_records } = turn;
+        let Turn { epoch, noted, found_epoch, leader, predecessor, may_lack_last_records } = turn;
         let doubt = self.doubt(noted);
         let has_copies = comparison.is_some();
         let Comparison { copies, revived, has_restored, has_nameless, mark } = comparison.unwrap_or_default();
@@ -66,7 +66,9 @@ impl Store {
         let has_other_id = !self.world.cluster.is_empty() && self.world.cluster != cluster;
         // If the log had been lost here, the Lease would know.
         let is_rebuilt = has_other_id || has_restored || has_nameless && doubt.is_none();
+        let is_lease_behind = doubt.is_none() && noted.head.is_some() && found_epoch < self.world.epoch;
         let rollback = revived.map(|name| format!("it has the Balancer {name} again, which the log has seen go"));
+        let rollback = rollback.or_else(|| is_lease_behind.then(|| "its Lease is older than the log".to_owned()));
         let provenance = Provenance {
             mark: mark.unwrap_or_else(|| cluster.to_owned()),
             log: self.log.archive().identity().id.clone(),
@@ -106,6 +108,8 @@ pub struct Turn {
     pub epoch: u64,
     /// What the last leader left in the Lease.
     pub noted: Note,
+    /// The epoch that the Lease had before this Berth took it.
+    pub found_epoch: u64,
     pub leader: String,
     pub predecessor: Option<Predecessor>,
     /// Whether its log may be the copy of one whose leader ended without warning.

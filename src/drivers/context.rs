@@ -42,6 +42,9 @@ pub trait DriverContext: Send + Sync + 'static {
     /// Whether the log already had the balancer, and not its handle, when this Berth began to lead.
     fn was_being_created_at_start(&self, balancer: &Balancer) -> bool;
 
+    /// Whether this log has seen the cluster go back, which revives what Berth had removed there.
+    fn has_cluster_gone_back(&self) -> bool;
+
     /// Asks for a listing of the balancer, since the driver knows something that the log does not.
     fn list_again(&self, balancer: &Name);
 

@@ -177,6 +177,10 @@ impl Queue {
         }
     }
 
+    pub(super) fn stuck_behind(&self, job: &Job) -> Vec<Job> {
+        self.state.lock().slots.stuck_behind(job, Instant::now())
+    }
+
     /// For a running job that has nothing more to write.
     pub(super) fn release_slot(&self, job: &Job) {
         self.state.lock().slots.release(job);

@@ -59,6 +59,16 @@ impl Refusals {
         refusal.problem.replace((problem, since)).is_none()
     }
 
+    /// Takes in that a job cannot begin, since those before it end with `error`. Returns whether that is news.
+    pub(super) fn note_stuck(&self, job: &Job, error: &ApiError) -> bool {
+        let mut all = self.0.lock();
+        let refusal = all.entry(job.clone()).or_insert(Refusal { first_try: Instant::now(), problem: None });
+        let is_news = refusal.problem.is_none();
+        let message = format!("Berth's writes for it wait behind others of its namespace: {error}");
+        refusal.problem.get_or_insert((Problem::new(WRITE_REFUSED, message), now()));
+        is_news
+    }
+
     pub fn of(&self, task: Task, object: &ObjectRef) -> Option<Problem> {
         self.0.lock().get(&(task, object.clone()))?.problem.as_ref().map(|(problem, _)| problem.clone())
     }

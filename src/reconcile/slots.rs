@@ -78,6 +78,20 @@ impl<T: Rank> Slots<T> {
         ends.min().filter(|_| !self.lines.is_empty())
     }
 
+    /// The jobs that wait for the slots of this one's namespace, if all that have one are overdue.
+    pub fn stuck_behind(&self, (task, object): &(T, ObjectRef), now: Instant) -> Vec<(T, ObjectRef)> {
+        let is_alike =
+            |other: &T, namespace: &str| other.is_behind() == task.is_behind() && namespace == object.namespace();
+        let mut taken = self.taken.iter().filter(|((other, object), _)| is_alike(other, object.namespace()));
+        if taken.any(|(_, began)| *began + OVERDUE > now) {
+            return Vec::new();
+        }
+        let lines = self.lines.iter().filter(|((other, namespace), _)| is_alike(other, namespace));
+        let mut jobs: Vec<_> = lines.flat_map(|((task, _), line)| line.iter().map(|it| (*task, it.clone()))).collect();
+        jobs.sort();
+        jobs
+    }
+
     fn has_slot(&self, task: T, now: Instant) -> bool {
         let prompt = || self.taken.iter().filter(|(_, began)| **began + OVERDUE > now).map(|((task, _), _)| *task);
         prompt().count() < SLOTS && (!task.is_behind() || prompt().filter(|it| it.is_behind()).count() < SLOTS_BEHIND)

@@ -26,7 +26,7 @@ pub trait LogWriter: Send {
     /// Serves requests until the log is closed. It blocks.
     fn run(self: Box<Self>);
 
-    /// Serves the requests that are waiting. `None` once the log is closed.
+    /// Serves the requests that are waiting, up to an append that the disk refuses. `None` once the log is closed.
     fn serve_waiting(self: Box<Self>) -> Option<Box<dyn LogWriter>>;
 }
 

@@ -51,6 +51,15 @@ pub(crate) enum Request {
     Close(oneshot::Sender<()>),
 }
 
+/// A group of appends, ready to be written.
+struct Commit {
+    bytes: Vec<u8>,
+    frames: Vec<Framed>,
+    head: Link,
+    waiters: Vec<oneshot::Sender<()>>,
+    started: Instant,
+}
+
 /// Changes the sealed files, while there are no others.
 type Rewrite = Box<dyn FnOnce(&Folder, &Archive) -> Result<()> + Send>;
 
@@ -63,6 +72,10 @@ pub(crate) struct Writer {
     shared: Arc<Shared>,
     disk: Arc<dyn Disk>,
     inbox: mpsc::Receiver<Request>,
+    /// The commit that the disk has yet to take. Nothing else is served meanwhile, so decisions stop.
+    unwritten: Option<Commit>,
+    /// The request that ended the last group of appends.
+    next: Option<Request>,
     /// `None` after an error, since a sled handle never works again once a write has failed.
     live: Option<Live>,
     live_name: Option<String>,
@@ -74,8 +87,11 @@ pub(crate) struct Writer {
 }
 
 impl LogWriter for Writer {
-    fn run(self: Box<Self>) {
-        self.serve(|inbox| inbox.recv().ok());
+    fn run(mut self: Box<Self>) {
+        while let Some(writer) = self.serve(|inbox| inbox.recv().ok()).filter(|writer| writer.unwritten.is_some()) {
+            std::thread::sleep(RETRY_DELAY);
+            self = writer;
+        }
     }
 
     fn serve_waiting(self: Box<Self>) -> Option<Box<dyn LogWriter>> {
@@ -101,6 +117,8 @@ impl Writer {
             shared,
             disk,
             inbox,
+            unwritten: None,
+            next: None,
             live_name: Some(live.name.clone()),
             live: Some(live),
             live_bytes: 0,
@@ -115,15 +133,16 @@ impl Writer {
         self.report.subscribe()
     }
 
-    /// Serves requests for as long as `receive` gives any. `None` once the log is closed.
+    /// Serves requests for as long as `receive` gives any, and the disk takes them. `None` once the log is closed.
     fn serve(mut self: Box<Self>, receive: fn(&mpsc::Receiver<Request>) -> Option<Request>) -> Option<Box<Self>> {
-        let mut next = None;
-        while let Some(request) = next.take().or_else(|| receive(&self.inbox)) {
+        while self.write_commit()
+            && let Some(request) = self.next.take().or_else(|| receive(&self.inbox))
+        {
             match request {
                 Request::Append(first) => {
                     let mut group = vec![first];
-                    next = take_appends(&self.inbox, &mut group);
-                    self.commit(group);
+                    self.next = take_appends(&self.inbox, &mut group);
+                    self.unwritten = Some(self.frame(group));
                 }
                 Request::Seal(done) => {
                     self.persist(Self::rotate);
@@ -145,7 +164,7 @@ impl Writer {
         Some(self)
     }
 
-    fn commit(&mut self, group: Vec<Append>) {
+    fn frame(&self, group: Vec<Append>) -> Commit {
         let started = Instant::now();
         let mut head = self.report.borrow().head;
         let mut bytes = Vec::new();
@@ -160,8 +179,18 @@ impl Writer {
             }
             waiters.push(done);
         }
+        Commit { bytes, frames, head, waiters, started }
+    }
+
+    /// Returns whether nothing is left unwritten.
+    fn write_commit(&mut self) -> bool {
+        let Some(commit) = self.unwritten.take() else { return true };
+        if !commit.frames.is_empty() && !self.attempt(|writer| writer.append_live(&commit.bytes, commit.head)) {
+            self.unwritten = Some(commit);
+            return false;
+        }
+        let Commit { bytes, frames, head, waiters, started } = commit;
         if !frames.is_empty() {
-            self.persist(|writer| writer.append_live(&bytes, head));
             self.live_bytes += bytes.len();
             self.shared.archive.write().push(frames);
             self.report.send_modify(|status| {
@@ -176,6 +205,7 @@ impl Writer {
         if self.live_bytes >= SEAL_BYTES {
             self.persist(Self::rotate);
         }
+        true
     }
 
     fn append_live(&mut self, frames: &[u8], head: Link) -> Result<()> {
@@ -219,19 +249,27 @@ impl Writer {
         Ok(())
     }
 
-    /// Retries until the disk takes it. Nothing is acknowledged meanwhile, so decisions stop.
-    fn persist(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<()>) {
-        while let Err(error) = attempt(self) {
+    /// Retries until the disk takes it.
+    fn persist(&mut self, mut step: impl FnMut(&mut Self) -> Result<()>) {
+        while !self.attempt(&mut step) {
+            std::thread::sleep(RETRY_DELAY);
+        }
+    }
+
+    /// Returns whether the disk took it. The log's status says the same.
+    fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> bool {
+        if let Err(error) = step(self) {
             self.live = None;
             if self.report.borrow().failure.is_none() {
                 tracing::error!(%error, "the log cannot be written; decisions wait until it can");
             }
             self.report.send_modify(|status| status.failure = Some(error.to_string()));
-            std::thread::sleep(RETRY_DELAY);
+            return false;
         }
         if self.report.send_if_modified(|status| status.failure.take().is_some()) {
             tracing::info!("the log can be written again");
         }
+        true
     }
 
     /// Seals the live records and starts an empty sled. Any step can be repeated after a failure.

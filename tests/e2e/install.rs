@@ -55,7 +55,8 @@ async fn the_chart_installs_upgrades_and_uninstalls_in_a_restricted_namespace() 
 
     assert!(run("install", &["--set", "apis.typo=true"]).await.unwrap_err().to_string().contains("typo"));
     run("install", &[]).await?;
-    wait_for("the pod to be admitted", async || Ok(ensure!(names("pods").await? == "pod/berth-0\n"))).await?;
+    wait_for("the pods to be admitted", async || Ok(ensure!(names("pods").await? == "pod/berth-0\npod/berth-1\n")))
+        .await?;
     assert_eq!(names("crds").await?.lines().count(), 3);
 
     let all = APIS.map(|api| format!("apis.{api}=true")).join(",");
@@ -75,7 +76,7 @@ async fn the_chart_installs_upgrades_and_uninstalls_in_a_restricted_namespace() 
     assert!(!plane.kubectl(&["get", "clusterrole", "berth", "-o", "json"], "").await?.contains("lbcf"));
     run("uninstall", &[]).await?;
     assert_eq!((names("crds").await?, names("statefulsets").await?), (crds, String::new()));
-    assert_eq!(names("pvc").await?, "persistentvolumeclaim/data-berth-0\n");
+    assert_eq!(names("pvc").await?, "persistentvolumeclaim/data-berth-0\npersistentvolumeclaim/data-berth-1\n");
 
     let nginx = "driver.kind=nginx,driver.tokenSecret=token,driver.addresses={127.0.0.2},installCRDs=false";
     let plain = fs::read_to_string(format!("{ROOT}/deploy/berth.yaml"))?;
@@ -83,6 +84,16 @@ async fn the_chart_installs_upgrades_and_uninstalls_in_a_restricted_namespace() 
         plane.kubectl(&["apply", "--dry-run=server", "-f", "-"], &manifests).await?;
     }
     Ok(assert!(helm(&tools, "template", &["--set", "monitoring.operator=true"]).await?.contains("BerthNotActing")))
+}
+
+#[tokio::test]
+async fn two_renderings_are_equal_and_hold_no_token() -> Result<()> {
+    let tools = Tools::find()?;
+    let rendered = helm(&tools, "template", &["--set", "installCRDs=false"]).await?;
+    assert_eq!(rendered, helm(&tools, "template", &["--set", "installCRDs=false"]).await?);
+    assert!(rendered.contains("replicas: 2") && !rendered.contains("kind: Secret"));
+    assert!(!rendered.contains("requiredDuringScheduling"));
+    Ok(())
 }
 
 fn files_in(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {

@@ -96,7 +96,7 @@ fn a_lost_node_whose_volume_cannot_move_keeps_every_port() -> Result<()> {
 #[test]
 fn a_restored_backup_has_its_history_and_catches_up() -> Result<()> {
     on_nodes(async |rig| {
-        rig.install(&[]).await?;
+        rig.install(&["replicas=2"]).await?;
         let shop = Shop::open(rig).await?;
         let steps = manual::blocks("operations.md", "Back up and restore", "sh")?;
         manual::follow(rig, &steps[0]).await?;
@@ -111,7 +111,7 @@ fn a_restored_backup_has_its_history_and_catches_up() -> Result<()> {
         fs::write(rig.cluster.home().join("restore.yaml"), manifest)?;
         rig.cluster.run(BERTH, &["log", "verify", "--backup", "berth.backup"], "").await?;
         manual::follow(rig, &steps[1]).await?;
-        berths_node(rig).await?;
+        rig.ready_pods(NAMESPACE, 2).await?;
 
         let volume = rig.get("persistentvolumeclaims", "berth-system/data-berth-0").await?;
         assert_ne!(volume["spec"]["volumeName"], old_volume["spec"]["volumeName"]);

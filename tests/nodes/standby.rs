@@ -4,18 +4,6 @@ use crate::recovery::Shop;
 use crate::support::manifests::annotated;
 use crate::support::*;
 
-/// Waits until the Service `berth` reaches just one pod, and that is not `former`.
-async fn leader(rig: &Rig, former: &str) -> Result<String> {
-    wait_for("the Service to reach one leader", async || {
-        let selector = ["-n", NAMESPACE, "-l", "kubernetes.io/service-name=berth"];
-        let query = ["get", "endpointslices", "-o", "jsonpath={.items[*].endpoints[*].targetRef.name}"];
-        let pods = rig.cluster.kubectl(&[&query[..], &selector].concat(), "").await?.trim().to_owned();
-        ensure!(["berth-0", "berth-1"].contains(&pods.as_str()) && pods != former, "it reaches {pods:?}");
-        Ok(pods)
-    })
-    .await
-}
-
 async fn run_in(rig: &Rig, pod: &str, args: &[&str]) -> Result<String> {
     rig.cluster.kubectl(&[&["exec", "-n", NAMESPACE, pod, "--", "berth"], args].concat(), "").await
 }
@@ -32,12 +20,12 @@ fn a_standby_carries_on_through_upgrades_and_a_lost_node() -> Result<()> {
         let shop = Shop::open(rig).await?;
         let endpoint = socket_address(&shop.endpoints[0]).to_string();
         let before = jiff::Timestamp::now().to_string();
-        for values in [&["replicas=2"][..], &["replicas=2", "podAnnotations.upgraded=yes"]] {
-            rig.install(values).await?;
-            both_ready(rig).await?;
-        }
+        rig.install(&["replicas=2"]).await?;
+        both_ready(rig).await?;
+        manual::follow(rig, &manual::blocks("disaster-recovery.md", "From a snapshot of etcd", "sh")?[0]).await?;
+        both_ready(rig).await?;
 
-        let lost = leader(rig, "").await?;
+        let lost = rig.leader("").await?;
         wait_for("the standby to be in step", async || {
             Ok(ensure!(run_in(rig, &lost, &["doctor"]).await?.contains("in step with it: berth-")))
         })
@@ -60,7 +48,7 @@ fn a_standby_carries_on_through_upgrades_and_a_lost_node() -> Result<()> {
         let template = annotated(json!({"version": "2"}));
         rig.patch("deployments", "shop/web", json!({"spec": {"template": template}})).await?;
         rig.rolled_out("shop", "deployment/web").await?;
-        let survivor = leader(rig, &lost).await?;
+        let survivor = rig.leader(&lost).await?;
         assert!(run_in(rig, &survivor, &["who", &endpoint, "--at", &before]).await?.contains("service/shop/web"));
         assert!(run_in(rig, &survivor, &["why", "service/shop/web"]).await?.contains("is held by service/shop/first"));
 
@@ -71,8 +59,6 @@ fn a_standby_carries_on_through_upgrades_and_a_lost_node() -> Result<()> {
             run_in(rig, &lost, &["who", &endpoint, "--at", &before]).await
         })
         .await?;
-        shop.carries_on(rig).await?;
-        rig.install(&[]).await?;
-        rig.cluster.kubectl(&["delete", "pvc", "-n", NAMESPACE, "data-berth-1"], "").await.map(drop)
+        shop.carries_on(rig).await
     })
 }

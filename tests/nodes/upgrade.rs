@@ -22,10 +22,10 @@ fn build_the_releases() -> Result<()> {
 }
 
 #[test]
-fn an_upgrade_from_the_first_release_moves_no_port_and_calls_no_driver() -> Result<()> {
+fn an_upgrade_from_the_first_release_to_two_replicas_on_one_node_moves_no_port_and_calls_no_driver() -> Result<()> {
     let release = Release::build(FIRST_RELEASE)?;
     on_nodes(async |rig| {
-        install(rig, &release, &[]).await?;
+        install(rig, &release, &[r"nodeSelector.kubernetes\.io/hostname=node-2"]).await?;
         let before = serve(rig).await?;
         let history = rig.berth(&["history", "-o", "json"]).await?;
         let mut flows = Vec::new();
@@ -33,7 +33,17 @@ fn an_upgrade_from_the_first_release_moves_no_port_and_calls_no_driver() -> Resu
             flows.push(rig.outside.flow(protocol(endpoint), socket_address(endpoint)).await?);
         }
 
-        upgrade(rig, &["berth-0"]).await?;
+        // While the second pod is pending, the old Berth leads, and its Service must reach it.
+        rig.cluster.kubectl(&["cordon", "node-2"], "").await?;
+        begin_upgrade(rig, "--reset-then-reuse-values").await?;
+        let is_refused = |pod: &Value| condition(pod, "PodScheduled")["status"] == "False";
+        rig.when("pods", &format!("{NAMESPACE}/berth-1"), is_refused).await?;
+        assert_eq!(rig.leader("").await?, "berth-0");
+        rig.cluster.kubectl(&["uncordon", "node-2"], "").await?;
+        await_upgrade(rig).await?;
+        assert_eq!(rig.leader("berth-0").await?, "berth-1");
+        // Helm can go on from what Berth has changed.
+        begin_upgrade(rig, "--reuse-values").await?;
         // Long enough for the calls of a start to be made.
         flows[0].wait_for_answers(150).await?;
 
@@ -75,7 +85,8 @@ fn a_rolling_upgrade_with_a_standby_moves_no_port_and_fails_no_request() -> Resu
         }
         traffic.push(rig.outside.load(Protocol::Http, socket_address(&before["service-lobby"][0])));
 
-        upgrade(rig, &REPLICAS).await?;
+        begin_upgrade(rig, "--reuse-values").await?;
+        await_upgrade(rig).await?;
         both_in_step(rig).await?;
         // Long enough for the calls of a start to be made.
         traffic[0].wait_for_answers(150).await?;
@@ -144,13 +155,15 @@ async fn install(rig: &Rig, release: &Release, values: &[&str]) -> Result<()> {
     manual::follow(rig, &manual::blocks("install.md", "A driver in the cluster", "sh")?[1]).await
 }
 
-/// Upgrades to the checkout's chart and image, and checks that these pods run it.
-async fn upgrade(rig: &Rig, pods: &[&str]) -> Result<()> {
+/// Applies the checkout's chart and image.
+async fn begin_upgrade(rig: &Rig, values_flag: &str) -> Result<()> {
     let image = format!("image.tag={BERTH_TAG}");
-    let upgrade = ["upgrade", "berth", CHART, "-n", NAMESPACE, "--reuse-values", "--wait", "--set", &image];
-    rig.cluster.helm(&upgrade).await?;
+    rig.cluster.helm(&["upgrade", "berth", CHART, "-n", NAMESPACE, values_flag, "--set", &image]).await.map(drop)
+}
+
+async fn await_upgrade(rig: &Rig) -> Result<()> {
     rig.rolled_out(NAMESPACE, "statefulset/berth").await?;
-    for name in pods {
+    for name in REPLICAS {
         let pod = rig.get("pods", &format!("{NAMESPACE}/{name}")).await?;
         assert!(pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(BERTH_TAG));
         assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 0, "{name} has crashed");

@@ -8,6 +8,7 @@
 mod checks;
 mod memory;
 mod outside;
+mod refused_tenant;
 mod run;
 mod script;
 mod seeds;

@@ -11,14 +11,17 @@ use crate::checks::{self, Change, Evidence};
 use crate::memory::{Asked, Memory};
 use crate::outside::provider::Provider;
 use crate::outside::{Observation, name};
+use crate::refused_tenant;
 use crate::script::objects::{LBCF_RECORDS, first_objects};
-use crate::script::{Action, Generator, LeaderFault, MachineFault, Role, Step};
+use crate::script::{Action, Ending, Generator, LeaderFault, Role, Step};
 use crate::stage::Stage;
 use crate::support::*;
 
 /// How many rounds a failure tells of.
 const ROUNDS_TOLD: usize = 2;
 const LONGEST_UNREST: Duration = Duration::from_secs(180);
+/// A leader has renewed its Lease by then, and so has seen that it went back.
+const LEASE: Duration = Duration::from_secs(6);
 /// Many times what a round writes. A Berth that goes round in circles gets there in seconds.
 const MOST_RECORDS_A_ROUND: u64 = 20_000;
 
@@ -37,7 +40,7 @@ impl<S: Stage> Run<S> {
         for object in first_objects() {
             Action::Apply(object).perform(stage.objects(), &stage.driver_url()).await?;
         }
-        let last = observe(&stage).await?;
+        let last = stage.observe().await?;
         Ok(Self { stage, provider: Provider::default(), last, memory: Memory::default(), story: Vec::new() })
     }
 
@@ -56,13 +59,37 @@ impl<S: Stage> Run<S> {
         }
         let asked = self.memory.recall(&self.stage).await?;
         self.check_logs().await.context("there is one log, and it replays")?;
+        match generator.ending() {
+            Some(Ending::Rollback(moves)) => self.lose(moves).await.context("the newest copy wins")?,
+            Some(Ending::Refusal(refusal)) => {
+                self.tell(format!("a tenant comes during a {refusal:?}"));
+                let playing = refused_tenant::play(&mut self.stage, &mut self.provider, refusal);
+                playing.await.context("every refusal shows, and holds up no other tenant")?;
+            }
+            None => {}
+        }
         Ok(asked)
+    }
+
+    /// Plays these moves, and then puts the cluster back to where it was before them.
+    async fn lose(&mut self, moves: Vec<Step>) -> Result<()> {
+        let Some(go_back) = self.stage.snapshot() else { return Ok(()) };
+        let snapshot = self.stage.observe().await?;
+        self.story.push(vec!["after a snapshot of the cluster".into()]);
+        self.play_round(moves).await?;
+        self.tell("the cluster goes back to the snapshot".into());
+        go_back();
+        self.stage.wait(LEASE).await;
+        self.stage.heal().await?;
+        let now = self.come_to_rest().await?;
+        checks::newest_wins(&snapshot, &self.last, &now)?;
+        self.check_logs().await
     }
 
     /// Waits until the log has the problems that the conditions tell of, which takes some seconds.
     async fn remember_rest(&mut self) -> Result<()> {
         let recorded = self.wait_until(async |Self { stage, .. }| {
-            let now = observe_without_berth(stage).await?;
+            let now = stage.observe_without_berth().await?;
             let head = stage.ask(Role::Leader, "head").await?["head"].take();
             checks::problems(&now, &stage.ask(Role::Leader, &format!("state?brief=true&at={head}")).await?)?;
             Ok(now)
@@ -102,6 +129,9 @@ impl<S: Stage> Run<S> {
         let mut drained: BTreeSet<_> = draining.map(|copy| name(copy).to_owned()).collect();
         self.stage.driver().balancers().removals.clear();
         self.stage.driver().balancers().changed_addresses.clear();
+        if steps.contains(&Step::Leader(LeaderFault::RestoreVolume)) {
+            self.stage.snapshot_leaders_volume()?;
+        }
 
         for step in steps {
             match step {
@@ -118,7 +148,7 @@ impl<S: Stage> Run<S> {
                 }
                 Step::Remember => {
                     self.tell("this moment is remembered".into());
-                    self.memory.remember_unrest(async || observe_without_berth(&self.stage).await).await?;
+                    self.memory.remember_unrest(async || self.stage.observe_without_berth().await).await?;
                 }
                 Step::Driver(fault) => {
                     self.tell(format!("FAULT of the driver: {fault:?}"));
@@ -128,15 +158,12 @@ impl<S: Stage> Run<S> {
                     self.tell(format!("FAULT of the Leader: {fault:?}"));
                     self.stage.strike_leader(fault).await?;
                     self.memory.note_leader_struck();
-                    has_lost_volumes |= fault == LeaderFault::LoseVolumes;
+                    has_lost_volumes |= matches!(fault, LeaderFault::LoseVolumes | LeaderFault::RestoreVolume);
                 }
                 Step::Machine(role, fault) => {
                     if self.stage.strike_machine(role, fault) {
                         self.tell(format!("FAULT of the {role:?}: {fault:?}"));
-                        if matches!(
-                            fault,
-                            MachineFault::CutFromApiServer | MachineFault::StuckDisk | MachineFault::Throttled
-                        ) {
+                        if fault.can_unseat_leader() {
                             self.memory.note_leader_struck();
                         }
                     }
@@ -208,7 +235,7 @@ impl<S: Stage> Run<S> {
     async fn come_to_rest(&mut self) -> Result<Observation> {
         self.wait_until(async |Self { stage, .. }| {
             let head = stage.ask(Role::Leader, "head").await?["head"].take();
-            let now = observe(stage).await?;
+            let now = stage.observe().await?;
             checks::in_the_end(&now)?;
             stage.objects().check_settled(async || stage.metrics().await).await?;
             for role in [Role::Leader, Role::Standby] {
@@ -232,14 +259,4 @@ impl<S: Stage> Run<S> {
 fn owner_naming_address(service: &Value) -> Option<String> {
     let names_one = service["metadata"]["annotations"]["berth.dev/address"].is_string();
     names_one.then(|| format!("service/default/{}", name(service)))
-}
-
-async fn observe(stage: &impl Stage) -> Result<Observation> {
-    let metrics = stage.metrics().await?;
-    Ok(Observation { metrics, ..observe_without_berth(stage).await? })
-}
-
-async fn observe_without_berth(stage: &impl Stage) -> Result<Observation> {
-    let balancers = stage.driver().balancers().clone();
-    Observation::of(async |kind| stage.list(kind).await, balancers).await
 }

@@ -85,7 +85,7 @@ pub enum Rewrite {
 pub enum RecordMark {
     /// It has had its finalizer, so it can only be missing because a user forced it.
     Written,
-    /// It is on its way out, and may outlive its balancer.
+    /// It is on its way out or the cluster has gone back, so it may be missing, or outlive its balancer.
     Leaving,
 }
 

@@ -89,7 +89,12 @@ impl World {
                 self.rules = *rules;
                 self.cluster = cluster.clone();
             }
-            SystemEvent::ClusterWentBack { .. } => self.rollbacks = self.rollbacks.saturating_add(1),
+            SystemEvent::ClusterWentBack { .. } => {
+                self.rollbacks = self.rollbacks.saturating_add(1);
+                // A record that is missing now may have gone with the restore, and not by force.
+                self.record_marks =
+                    self.record_marks.keys().map(|record| (record.clone(), RecordMark::Leaving)).collect();
+            }
             SystemEvent::ClusterRebuilt { awaits_until } => self.awaits_objects_until = *awaits_until,
             SystemEvent::ProblemBegan { problem, .. } | SystemEvent::ProblemChanged { problem, .. } => {
                 self.problems.insert(problem.key(), problem.clone());

@@ -68,9 +68,28 @@ volumeClaimTemplates:
 app.kubernetes.io/component: controller
 {{- end -}}
 
+{{/*
+A lone Berth of 0.1.0 has no leader's label, and goes on until the second pod runs. So the Services select it by its
+name, and the next leader puts the label in that place.
+*/}}
+{{- define "berth.stopgap" -}}
+{{- $first := lookup "v1" "Pod" .Release.Namespace (printf "%s-0" (include "berth.name" .)) -}}
+{{- if and (include "berth.hasStandby" .) $first (not (contains "--pod-name" (toJson $first.spec))) -}}
+statefulset.kubernetes.io/pod-name
+{{- end -}}
+{{- end -}}
+
+{{- define "berth.stopgapAnnotation" -}}
+{{- with include "berth.stopgap" . }}
+  annotations: {berth.dev/selects-leader-by: {{ . }}}
+{{- end -}}
+{{- end -}}
+
 {{- define "berth.leader" -}}
 {{ include "berth.controllers" . }}
-{{- if include "berth.hasStandby" . }}
+{{- if include "berth.stopgap" . }}
+{{ include "berth.stopgap" . }}: {{ include "berth.name" . }}-0
+{{- else if include "berth.hasStandby" . }}
 berth.dev/leader: "true"
 {{- end }}
 {{- end -}}

@@ -1,11 +1,12 @@
 {{- $name := include "berth.name" . }}
 {{- $history := .Values.history }}
 {{- $hasStandby := include "berth.hasStandby" . }}
+{{- $hasTokenFile := and $hasStandby .Values.peerTokenSecret }}
 {{- $placement := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" | deepCopy }}
 {{- if $hasStandby }}
 {{- $selector := dict "matchLabels" (include "berth.controllers" . | fromYaml) }}
-{{- $apart := list (dict "labelSelector" $selector "topologyKey" "kubernetes.io/hostname") }}
-{{- $affinity := dict "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $apart) }}
+{{- $apart := dict "weight" 100 "podAffinityTerm" (dict "labelSelector" $selector "topologyKey" "kubernetes.io/hostname") }}
+{{- $affinity := dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $apart)) }}
 {{- $_ := set $placement "affinity" (mergeOverwrite $affinity ($placement.affinity | default dict)) }}
 {{- end }}
 apiVersion: v1
@@ -16,6 +17,7 @@ metadata:
   labels:
     {{- include "berth.labels" . | nindent 4 }}
     app.kubernetes.io/component: controller
+  {{- include "berth.stopgapAnnotation" . }}
 spec:
   # Berth's own writes pass through its admission before it is ready, and metrics matter most when it is not.
   publishNotReadyAddresses: true
@@ -91,10 +93,10 @@ spec:
             {{- if .Values.sharedLbConfigSecret }}
             - --config=/etc/berth/shared-lb/config.json
             {{- end }}
+            - --pod-name=$(POD_NAME)
             {{- if $hasStandby }}
             - --peer-listen=0.0.0.0:9403
-            - --peer-token-file=/etc/berth/peer/token
-            - --pod-name=$(POD_NAME)
+            - {{ if $hasTokenFile }}--peer-token-file=/etc/berth/peer/token{{ else }}--peer-token-secret={{ $name }}-peer{{ end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -103,9 +105,7 @@ spec:
           env:
             - {name: BERTH_DATA_DIR, value: /var/lib/berth}
             - {name: BERTH_APIS, value: {{ include "berth.apis" . | quote }}}
-            {{- if $hasStandby }}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -135,13 +135,13 @@ spec:
             {{- if .Values.sharedLbConfigSecret }}
             - {name: shared-lb, mountPath: /etc/berth/shared-lb, readOnly: true}
             {{- end }}
-            {{- if $hasStandby }}
+            {{- if $hasTokenFile }}
             - {name: peer, mountPath: /etc/berth/peer, readOnly: true}
             {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
-        {{- if $hasStandby }}
-        - {name: peer, secret: {secretName: {{ .Values.peerTokenSecret | default (printf "%s-peer" $name) | quote }}}}
+        {{- if $hasTokenFile }}
+        - {name: peer, secret: {secretName: {{ quote .Values.peerTokenSecret }}}}
         {{- end }}
         {{- with $history.tokenSecret }}
         - {name: history, secret: {secretName: {{ quote . }}}}

@@ -7,10 +7,14 @@
 {{- $cluster = append $cluster (dict "apiGroups" (list "berth.dev") "resources" (list "balancerpools") "verbs" (list "create")) }}
 {{- $local = append $local (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create" "patch")) }}
 {{- end }}
-{{- if include "berth.hasStandby" . }}
 {{- $pods := list }}
-{{- range until (int .Values.replicas) }}{{ $pods = append $pods (printf "%s-%d" $name .) }}{{ end }}
+{{- range until (max 2 (.Values.replicas | default 1) | int) }}{{ $pods = append $pods (printf "%s-%d" $name .) }}{{ end }}
 {{- $local = append $local (dict "apiGroups" (list "") "resources" (list "pods") "resourceNames" $pods "verbs" (list "patch")) }}
+{{- $services := list $name (printf "%s-shared-lb" $name) }}
+{{- $local = append $local (dict "apiGroups" (list "") "resources" (list "services") "resourceNames" $services "verbs" (list "patch")) }}
+{{- if not .Values.peerTokenSecret }}
+{{- $token := list (printf "%s-peer" $name) }}
+{{- $local = append $local (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" $token "verbs" (list "get" "create" "patch")) }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

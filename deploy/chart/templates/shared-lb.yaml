@@ -6,6 +6,7 @@ metadata:
   name: {{ include "berth.name" . }}-shared-lb
   namespace: {{ .Release.Namespace }}
   labels: {{- include "berth.labels" . | nindent 4 }}
+  {{- include "berth.stopgapAnnotation" . }}
 spec:
   selector: {{- include "berth.leader" . | nindent 4 }}
   ports:

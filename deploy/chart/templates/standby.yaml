@@ -26,16 +26,16 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- include "berth.controllers" . | nindent 6 }}
-{{- if not .Values.peerTokenSecret }}
 {{- $made := lookup "v1" "Secret" .Release.Namespace (printf "%s-peer" $name) }}
+{{- if dig "metadata" "annotations" "meta.helm.sh/release-name" "" $made }}
 ---
+# The chart of 0.1.0 made this token. Helm would delete it from under the old leader.
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $name }}-peer
   namespace: {{ .Release.Namespace }}
   labels: {{- include "berth.labels" . | nindent 4 }}
-data:
-  token: {{ dig "data" "token" (randAlphaNum 40 | b64enc) $made | quote }}
+data: {{ toJson $made.data }}
 {{- end }}
 {{- end }}

@@ -15,7 +15,10 @@ use uuid::Uuid;
 
 use crate::access::{Access, connect};
 use crate::process::output;
-use crate::{Process, Tools, free_port, probe, wait_for};
+use crate::{Process, Signal, Tools, free_port, probe, wait_for};
+
+const ETCD_DATA: &str = "etcd";
+const ETCD_SNAPSHOT: &str = "etcd-snapshot";
 
 /// What a [`ControlPlane`] runs.
 #[derive(Clone, Debug)]
@@ -191,6 +194,26 @@ impl ControlPlane {
         self.wait_ready().await
     }
 
+    /// Copies etcd's data as it is at this moment.
+    pub async fn snapshot_etcd(&self) -> Result<()> {
+        self.etcd.signal(Signal::SIGSTOP)?;
+        let mut copy = Command::new("cp");
+        copy.current_dir(&self.access.dir).args(["-R", ETCD_DATA, ETCD_SNAPSHOT]);
+        let copied = output(copy, "").await;
+        self.etcd.signal(Signal::SIGCONT)?;
+        copied.map(drop)
+    }
+
+    /// Puts etcd back to [`Self::snapshot_etcd`], with its old revision, and starts the API server again.
+    pub async fn restore_etcd(&mut self) -> Result<()> {
+        self.api_server.kill().await?;
+        self.etcd.kill().await?;
+        fs::remove_dir_all(self.access.dir.join(ETCD_DATA))?;
+        fs::rename(self.access.dir.join(ETCD_SNAPSHOT), self.access.dir.join(ETCD_DATA))?;
+        self.etcd.restart().await?;
+        self.start_api_server().await
+    }
+
     /// The etcd process.
     pub fn etcd(&self) -> &Process {
         &self.etcd
@@ -217,7 +240,7 @@ async fn start_etcd(tools: &Tools, dir: &Path, is_durable: bool) -> Result<(Proc
     let url = format!("http://{address}");
     let peer_url = format!("http://127.0.0.1:{}", free_port()?);
     let mut command = Command::new(tools.path("etcd"));
-    command.arg("--data-dir").arg(dir.join("etcd")).args([
+    command.arg("--data-dir").arg(dir.join(ETCD_DATA)).args([
         &format!("--listen-client-urls={url}"),
         &format!("--advertise-client-urls={url}"),
         &format!("--listen-peer-urls={peer_url}"),

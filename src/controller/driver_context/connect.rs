@@ -48,6 +48,7 @@ pub fn connect_drivers(
         fence: fence.clone(),
         requester,
         unfinished_creations,
+        has_cluster_gone_back: at_start.rollbacks > 0,
     };
     let settings = &shared.settings;
     let access = KubeAccess {

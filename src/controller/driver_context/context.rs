@@ -24,6 +24,7 @@ pub struct Context {
     pub requester: Requester,
     /// The ids of the balancers whose creation an earlier leader left unfinished.
     pub unfinished_creations: BTreeSet<String>,
+    pub has_cluster_gone_back: bool,
 }
 
 impl DriverContext for Context {
@@ -74,6 +75,10 @@ impl DriverContext for Context {
 
     fn balancers(&self) -> Vec<Arc<Balancer>> {
         self.shared.view.balancers()
+    }
+
+    fn has_cluster_gone_back(&self) -> bool {
+        self.has_cluster_gone_back
     }
 
     fn was_being_created_at_start(&self, balancer: &Balancer) -> bool {

@@ -69,7 +69,7 @@ impl Follower<'_> {
             Request::Hello { proof: proofs.of_standby, cluster: self.me.cluster.clone(), name: self.me.name.clone() };
         let (name, epoch, store) = match ask(&mut channel, &hello).await? {
             Reply::Welcome { proof, name, epoch, store } => {
-                ensure!(is_proved(&proofs.of_leader, &proof), "it does not know the token in --peer-token-file");
+                ensure!(is_proved(&proofs.of_leader, &proof), "it does not know this Berth's token");
                 ensure!(store.owner == self.me.cluster, "its log belongs to cluster {}", store.owner);
                 ensure!(store.format <= berth_store::FORMAT, "its log has a newer format; upgrade this Berth");
                 (name, epoch, store)
@@ -111,8 +111,11 @@ impl Follower<'_> {
             let (reply, bytes) = channel.receive_with_bytes().await?;
             let (head, versions) = match reply {
                 Reply::Commits { head, versions } => (head, versions),
-                Reply::Gone { is_pruned: true } => return Ok(Some(OldLog::Drop)),
-                Reply::Gone { is_pruned: false } => return Ok(Some(OldLog::SetAside)),
+                // A leader takes pruned records on trust, and only those of its own epoch are surely its own.
+                Reply::Gone { is_pruned: true } if self.replica.epoch().await == epoch => {
+                    return Ok(Some(OldLog::Drop));
+                }
+                Reply::Gone { .. } => return Ok(Some(OldLog::SetAside)),
                 other => return Err(unexpected(other)),
             };
             let waiting = self.replica.hold(&bytes, versions).await;

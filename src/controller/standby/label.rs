@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::api::LEADER_LABEL;
-use crate::cluster::{PODS, Verb, Write};
+use crate::cluster::{Meta, PODS, SERVICES, Verb, Write};
 use crate::reconcile::status::Env;
 use crate::support::Backoff;
 
+/// On a Service of the chart's that selects a pod by this label, since a Berth of 0.1.0 led there without its own.
+const STOPGAP_ANNOTATION: &str = "berth.dev/selects-leader-by";
 const INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -23,7 +25,7 @@ pub async fn keep_label(env: Arc<Env>, own_name: String) {
         for write in corrections(&env, &own_name) {
             match env.send::<Value>(&write).await {
                 Err(error) if !error.is_not_found() => {
-                    tracing::warn!(pod = write.object.name(), %error, "cannot change the label {LEADER_LABEL}");
+                    tracing::warn!(object = %write.object, %error, "cannot change the label {LEADER_LABEL}");
                     pause = backoff.next_pause();
                 }
                 _ => backoff.reset(),
@@ -39,5 +41,17 @@ fn corrections(env: &Env, own_name: &str) -> Vec<Write> {
     let wanted = |name: &str| (name == own_name).then_some("true");
     let wrong = pods.filter(|pod| pod.label(LEADER_LABEL) != wanted(pod.name()));
     let patch = |name: &str| json!({"metadata": {"labels": {LEADER_LABEL: wanted(name)}}});
-    wrong.map(|pod| Write::new(Verb::MergePatch, &PODS, &pod.object, patch(pod.name()))).collect()
+    let of_pods = wrong.map(|pod| Write::new(Verb::MergePatch, &PODS, &pod.object, patch(pod.name())));
+
+    let services = cache.cluster.services.in_namespace(&env.shared.settings.namespace).map(|service| &service.meta);
+    of_pods.chain(services.filter_map(|service| end_stopgap(service))).collect()
+}
+
+fn end_stopgap(service: &Meta) -> Option<Write> {
+    let stopgap = service.annotation(STOPGAP_ANNOTATION)?;
+    let patch = json!({
+        "metadata": {"annotations": {STOPGAP_ANNOTATION: null}},
+        "spec": {"selector": {stopgap: null, LEADER_LABEL: "true"}},
+    });
+    Some(Write::new(Verb::MergePatch, &SERVICES, &service.object, patch))
 }

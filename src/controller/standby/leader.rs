@@ -94,7 +94,7 @@ impl Leader {
     /// Why a peer may not follow, if it may not.
     fn refusal(&self, proofs: &Proofs, proof: &str, cluster: &str) -> Option<String> {
         if !is_proved(&proofs.of_standby, proof) {
-            Some("the tokens in --peer-token-file differ".to_owned())
+            Some("the tokens differ; give both the same --peer-token-file or --peer-token-secret".to_owned())
         } else if cluster != self.me.cluster {
             Some(format!("the standby's log belongs to cluster {cluster}, and the leader's to {}", self.me.cluster))
         } else {

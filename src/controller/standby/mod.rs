@@ -7,6 +7,7 @@ mod peer_status;
 mod replica;
 mod this_berth;
 mod tls;
+mod token;
 mod wire;
 
 use std::net::SocketAddr;
@@ -23,14 +24,17 @@ use leader::Leader;
 pub use peer_status::PeerStatus;
 use replica::Replica;
 use this_berth::ThisBerth;
-use tls::{Certificate, Token};
+use tls::Certificate;
+use token::Token;
 use tokio::net::UdpSocket;
 use tokio::sync::watch;
 pub use wire::Versions;
 
+use super::connection::Connection;
 use super::start::Store;
-use crate::cluster::Kube;
+use super::tasks::{Tasks, endless};
 use crate::cluster::lease::{Lease, LeaseState, Peer};
+use crate::cluster::{Kube, SECRETS};
 use crate::reconcile::objects::Shared;
 use crate::support::bind;
 use crate::support::host::Listener;
@@ -38,6 +42,7 @@ use crate::support::host::Listener;
 /// A standby that lacks the last few records leaves a free Lease to the others for this long.
 const WAIT_IF_BEHIND: Duration = Duration::from_secs(1);
 const WAIT_IF_STALE: Duration = Duration::from_secs(3);
+const WAIT_IF_EMPTY: Duration = Duration::from_secs(5);
 /// A leader that stopped in order is probably restarting, and has the only whole history.
 const LEASES_TO_WAIT_FOR_RESTART: u32 = 8;
 /// One that cannot write leads only if nobody else will.
@@ -48,19 +53,23 @@ const LEASES_TO_WAIT_IF_UNFIT: u32 = 2;
 #[command(next_help_heading = "Standby")]
 pub struct Args {
     /// Where to stream the log to standbys; with it, this Berth is a standby while another holds the Lease
-    #[arg(long, env = "BERTH_PEER_LISTEN", value_name = "ADDR", requires = "peer_token_file")]
+    #[arg(long, env = "BERTH_PEER_LISTEN", value_name = "ADDR", requires = "peer_token")]
     pub peer_listen: Option<SocketAddr>,
 
     /// A file with any text, the same for every Berth of the cluster
-    #[arg(long, env = "BERTH_PEER_TOKEN_FILE", value_name = "FILE", requires = "peer_listen")]
+    #[arg(long, env = "BERTH_PEER_TOKEN_FILE", value_name = "FILE", requires = "peer_listen", group = "peer_token")]
     peer_token_file: Option<PathBuf>,
+
+    /// A Secret in Berth's namespace with that text under the key `token`; Berth makes a random one if it is missing
+    #[arg(long, env = "BERTH_PEER_TOKEN_SECRET", value_name = "NAME", requires = "peer_listen", group = "peer_token")]
+    peer_token_secret: Option<String>,
 
     /// Where standbys reach this Berth [default: --peer-listen, or for 0.0.0.0 the address that faces the API server]
     #[arg(long, env = "BERTH_PEER_ADVERTISE", value_name = "ADDR", requires = "peer_listen")]
     peer_advertise: Option<SocketAddr>,
 
     /// This Berth's pod, which gets the label berth.dev/leader while it holds the Lease
-    #[arg(long, env = "BERTH_POD_NAME", value_name = "NAME", requires = "peer_listen")]
+    #[arg(long, env = "BERTH_POD_NAME", value_name = "NAME")]
     pub pod_name: Option<String>,
 }
 
@@ -74,9 +83,16 @@ pub struct Peering {
 
 impl Peering {
     /// `None` without `--peer-listen`.
-    pub async fn bind(args: &Args, kube: &Kube, cluster: &str) -> Result<Option<Self>> {
-        let Some((address, token_file)) = args.peer_listen.zip(args.peer_token_file.clone()) else { return Ok(None) };
-        let token = Token::open(token_file).await?;
+    pub async fn bind(args: &Args, connection: &Connection, tasks: &mut Tasks) -> Result<Option<Self>> {
+        let Connection { kube, cluster, shared, .. } = connection;
+        let Some(address) = args.peer_listen else { return Ok(None) };
+        let token = match &args.peer_token_secret {
+            Some(name) => Token::in_secret(kube, SECRETS.object(&shared.settings.namespace, name)).await?,
+            None => Token::in_file(args.peer_token_file.clone().context("give --peer-token-file")?).await?,
+        };
+        if let Token::Secret(token) = &token {
+            tasks.spawn(endless(token.clone().follow()));
+        }
         let listener = bind(address, "--peer-listen").await?;
         let mut address = args.peer_advertise.unwrap_or(listener.address);
         if address.ip().is_unspecified() {
@@ -141,8 +157,10 @@ impl Peering {
             lease_duration * LEASES_TO_WAIT_FOR_RESTART
         } else if self.me.status.was_in_step_in(seen.note.epoch) {
             WAIT_IF_BEHIND
-        } else {
+        } else if log.archive().head().seq > 0 {
             WAIT_IF_STALE
+        } else {
+            WAIT_IF_EMPTY
         }
     }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
+use berth_actors::model::World;
 use berth_actors::replay;
 use berth_actors::runtime::{Journal, prune};
-use berth_store::{Archive, Arrived, Commits, Link, Log, Retention, Seq, Tail};
+use berth_store::{Archive, Arrived, Commits, Durable, Link, Log, Retention, Seq, Tail};
 use tokio::sync::Mutex;
 
 use super::wire::Versions;
@@ -59,12 +60,14 @@ impl Replica {
     /// Returns the log as it is, with everything from an earlier connection in it.
     pub async fn begin_following(&self) -> Result<Archive> {
         let data_dir = self.data_dir.clone();
-        self.change(move |state| {
-            crate::doors::lbcf::remove_old_marks(&data_dir)?;
-            state.write()?;
-            Ok(state.store.log.archive())
-        })
-        .await
+        self.change(move |_| Ok(crate::doors::lbcf::remove_old_marks(&data_dir)?)).await?;
+        self.write().await?;
+        Ok(self.log.archive())
+    }
+
+    /// That of its last record.
+    pub async fn epoch(&self) -> u64 {
+        self.state.lock().await.store.world.epoch
     }
 
     /// Returns how many bytes now wait for [`Self::write`].
@@ -79,7 +82,16 @@ impl Replica {
 
     /// Returns the last record on disk.
     pub async fn write(&self) -> Result<Seq> {
-        self.change(State::write).await
+        let mut state = self.state.clone().lock_owned().await;
+        let writing = async move {
+            let (begun, mut state) = blocking(move || (state.begin_write(), state)).await?;
+            if let Some((durable, next)) = begun? {
+                durable.wait().await?;
+                state.store.world = next;
+            }
+            Ok(state.store.world.seq)
+        };
+        tokio::spawn(writing).await?
     }
 
     /// Sets aside what follows `point`.
@@ -151,19 +163,18 @@ impl Replica {
 }
 
 impl State {
-    /// Nothing is written unless all of it continues the chain, and can be read.
-    fn write(&mut self) -> Result<Seq> {
+    /// Also returns the state after the write. Nothing is written unless all of it continues the chain, and can be read.
+    fn begin_write(&mut self) -> Result<Option<(Durable, World)>> {
         let bytes = std::mem::take(&mut self.waiting);
-        let Store { log, world, .. } = &mut self.store;
-        if !bytes.is_empty() {
-            let head = log.status().borrow().head;
-            let commits = Commits::decode(&bytes, head)?;
-            let mut next = world.clone();
-            commits.records().try_for_each(|record| replay::fold(&mut next, record)).context(UNREADABLE)?;
-            log.append_copy(commits)?.wait_blocking()?;
-            *world = next;
+        if bytes.is_empty() {
+            return Ok(None);
         }
-        Ok(world.seq)
+        let Store { log, world, .. } = &self.store;
+        let head = log.status().borrow().head;
+        let commits = Commits::decode(&bytes, head)?;
+        let mut next = world.clone();
+        commits.records().try_for_each(|record| replay::fold(&mut next, record)).context(UNREADABLE)?;
+        Ok(Some((log.append_copy(commits)?, next)))
     }
 
     /// Returns whether it took one. After damage one is always due, so that no start has to read across that.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::peer_status::PeerStatus;
-use super::tls::Token;
+use super::token::Token;
 
 pub struct ThisBerth {
     pub name: String,

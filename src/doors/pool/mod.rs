@@ -12,7 +12,7 @@ use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
 pub use backends::Finder;
 pub use ports::{backends_of_ports, ports_of};
-pub use restored::check_restored_balancers;
+pub use restored::{PORTS_UNKNOWN, check_restored_balancers};
 
 use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, Sharing};
 use crate::capabilities::Reference;

@@ -6,7 +6,7 @@ use crate::reconcile::copies::POOL_LABEL;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::restores::Origin;
 
-const PORTS_UNKNOWN: &str = "PortsUnknown";
+pub const PORTS_UNKNOWN: &str = "PortsUnknown";
 
 /// By the balancers that the pool's own object names.
 pub(super) fn check_named(reader: &Reader, pool: &Meta) -> Result<(), Problem> {

@@ -34,6 +34,8 @@ pub struct BalancerView {
     /// Of its Service.
     pub name: String,
     pub found: Found,
+    /// A port that the log lacks is then one that Berth has closed before, and no orphan.
+    has_revived_ports: bool,
 }
 
 impl BalancerView {
@@ -46,7 +48,7 @@ impl BalancerView {
         if let Some(other) = others.iter().find(|other| has_it(other) && !other.gone && spec_of(other).is_some()) {
             return Err(format!("the Service {name} is already the balancer {}", other.name));
         }
-        Ok(Self { balancer, spec, name, found })
+        Ok(Self { balancer, spec, name, found, has_revived_ports: namespace.context.has_cluster_gone_back() })
     }
 
     /// Its Service, unless that is missing or a stranger's.
@@ -126,7 +128,7 @@ impl BalancerView {
 
     /// Whether Berth once made the port and it still leads somewhere, but no claim holds it.
     pub fn is_orphan(&self, port: Port) -> bool {
-        !self.balancer.listeners.contains_key(&port.key()) && !self.listed(port).is_empty()
+        !self.has_revived_ports && !self.balancer.listeners.contains_key(&port.key()) && !self.listed(port).is_empty()
     }
 
     pub fn foreign(&self) -> BTreeMap<Port, ForeignPort> {

@@ -66,6 +66,10 @@ impl DriverContext for Cluster {
         Vec::new()
     }
 
+    fn has_cluster_gone_back(&self) -> bool {
+        false
+    }
+
     fn was_being_created_at_start(&self, _: &Balancer) -> bool {
         false
     }

@@ -3,6 +3,7 @@
 mod copying;
 mod refusals;
 mod takeover;
+mod token;
 
 use std::path::{Path, PathBuf};
 

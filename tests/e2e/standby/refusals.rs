@@ -28,7 +28,7 @@ async fn a_wrong_token_another_clusters_log_and_a_broken_chain_are_refused() -> 
 
     std::fs::write(&sites[1].token, "another text")?;
     let standby = sites[1].spawn(&cluster)?;
-    says(&standby, "/availablez", "the tokens in --peer-token-file differ").await?;
+    says(&standby, "/availablez", "the tokens differ; give both the same --peer-token-file").await?;
     assert!(cluster.berth().process().log().contains("a peer was refused"));
 
     let file = files_ending(&sites[0].data_dir(), "log")?.remove(0);

@@ -84,11 +84,12 @@ impl Rendered {
         Ok(items(&self.container()?["args"]).filter_map(Value::as_str).any(|arg| arg.starts_with("--admission-listen")))
     }
 
-    /// The arguments of `berth run`, less those that name an address or a path in the pod.
+    /// The arguments of `berth run`, less those that name the pod, its addresses or its peers.
     pub fn args(&self) -> Result<Vec<String>> {
         let container = self.container()?;
         let mut args: Vec<String> = serde_json::from_value(container["args"].clone())?;
-        args.retain(|arg| arg != "run" && !arg.starts_with("--listen") && !arg.starts_with("--admission"));
+        let of_the_pod = ["run", "--listen", "--admission", "--peer", "--pod-name"];
+        args.retain(|arg| !of_the_pod.iter().any(|start| arg.starts_with(start)));
         let served = items(&container["env"]).find(|variable| variable["name"] == "BERTH_APIS");
         args.push(format!("--apis={}", served.and_then(|variable| variable["value"].as_str()).context("no APIs")?));
         Ok(args)

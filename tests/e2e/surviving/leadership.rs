@@ -34,7 +34,10 @@ async fn history(berth: &Process) -> Result<String> {
 
 impl Replicas {
     async fn start() -> Result<Self> {
-        let installation = Installation::of(&["pools"])?;
+        Self::of(Installation::of(&["pools"])?).await
+    }
+
+    async fn of(installation: Installation) -> Result<Self> {
         let leader = spawn(&installation, &installation.machine("a")?)?;
         passes(&leader, "/readyz").await?;
         let standby = spawn(&installation, &installation.machine("b")?)?;
@@ -52,10 +55,15 @@ impl Replicas {
     }
 }
 
-#[apply(only_on_the_rig)]
-async fn a_leader_whose_disk_takes_no_write_makes_way() -> Result<()> {
+#[test]
+fn a_leader_whose_disk_is_full_or_hangs_makes_way() -> Result<()> {
+    simulate(makes_way(|faults| faults.is_disk_full = true))?;
+    simulate(makes_way(|faults| faults.is_disk_stuck = true))
+}
+
+async fn makes_way(fault: fn(&mut Faults)) -> Result<()> {
     let replicas = Replicas::start().await?;
-    replicas.leader.machine.change_faults(|faults| faults.is_disk_stuck = true);
+    replicas.leader.machine.change_faults(fault);
     replicas.join("second").await?;
     passes(&replicas.standby, "/readyz").await?;
     assert!(replicas.driver.listeners().into_keys().eq([7000, 7001]));
@@ -108,5 +116,42 @@ async fn only_a_copy_of_the_log_is_doubted_and_a_takeover_gets_through_throttlin
     again.kill().await;
     replicas.join("third").await?;
     assert!(history(&replicas.standby).await?.contains("backends-doubted"));
+    Ok(())
+}
+
+#[apply(only_on_the_rig)]
+async fn a_standby_whose_disk_is_full_leaves_a_dead_leaders_lease_to_its_restart() -> Result<()> {
+    let replicas = Replicas::start().await?;
+    replicas.standby.machine.change_faults(|faults| faults.is_disk_full = true);
+    replicas.join("second").await?;
+    replicas.leader.kill().await;
+    // Longer than the Lease.
+    sleep(Duration::from_secs(25)).await;
+    let again = spawn(&replicas.installation, &replicas.leader.machine)?;
+    passes(&again, "/readyz").await?;
+    assert!(!history(&again).await?.contains("failover"));
+    replicas.standby.machine.change_faults(|faults| *faults = Faults::default());
+    passes(&replicas.standby, "/availablez").await
+}
+
+#[apply(only_on_the_rig)]
+async fn a_tail_is_set_aside_although_the_new_leader_has_pruned_past_it() -> Result<()> {
+    let mut installation = Installation::of(&["pools"])?;
+    installation.args.retain(|arg| !arg.starts_with("--retain-size"));
+    installation.args.push("--retain-size=32KiB".into());
+    let replicas = Replicas::of(installation).await?;
+    replicas.leader.machine.change_faults(|faults| faults.is_cut_from_peers = true);
+    replicas.join("lost").await?;
+    replicas.leader.kill().await;
+    for index in 0..45 {
+        replicas.join(&format!("app{index}")).await?;
+        sleep(Duration::from_secs(2)).await;
+    }
+
+    replicas.leader.machine.change_faults(|faults| *faults = Faults::default());
+    let former = spawn(&replicas.installation, &replicas.leader.machine)?;
+    passes(&former, "/availablez").await?;
+    assert!(former.machine.log().contains("copying the leader's files"));
+    assert!(history(&replicas.standby).await?.contains("set-aside"));
     Ok(())
 }

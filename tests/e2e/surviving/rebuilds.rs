@@ -12,20 +12,26 @@ struct Backup {
     endpoints: BTreeMap<String, Vec<Endpoint>>,
 }
 
+impl Backup {
+    async fn of(cluster: &Cluster) -> Result<Self> {
+        cluster.settled().await?;
+        let mut objects = BTreeMap::new();
+        for kind in KINDS {
+            let mut listed = cluster.list(kind).await?;
+            listed.retain(|object| object["metadata"]["name"] != "kubernetes");
+            objects.insert(kind, listed);
+        }
+        Ok(Self { objects, endpoints: cluster.all_ready(NAMES.len()).await? })
+    }
+}
+
 /// Three Services on two balancers, whose numbers a new pool would give out in another order.
 async fn back_up(cluster: &Cluster) -> Result<Backup> {
     cluster.apply([webhook_pool(cluster).with(json!({"spec": {"maxListeners": 2}}))]).await?;
     for (host, name) in (1..).zip(NAMES) {
         join(cluster, name, host).await?;
     }
-    cluster.settled().await?;
-    let mut objects = BTreeMap::new();
-    for kind in KINDS {
-        let mut listed = cluster.list(kind).await?;
-        listed.retain(|object| object["metadata"]["name"] != "kubernetes");
-        objects.insert(kind, listed);
-    }
-    Ok(Backup { objects, endpoints: cluster.all_ready(NAMES.len()).await? })
+    Backup::of(cluster).await
 }
 
 /// Leaves the pods, the driver and Berth's volume.
@@ -87,7 +93,7 @@ async fn settle(cluster: &Cluster) -> Result<()> {
 }
 
 /// Berth runs throughout, and does all that it can after each kind.
-async fn rebuild_in_order(order: [&str; 4], has_statuses: bool) -> Result<()> {
+async fn rebuild_in_order(order: [&str; 4], has_statuses: bool) -> Result<Cluster> {
     let mut cluster = start().await?;
     let backup = back_up(&cluster).await?;
     wipe(&mut cluster, &backup).await?;
@@ -99,7 +105,14 @@ async fn rebuild_in_order(order: [&str; 4], has_statuses: bool) -> Result<()> {
     }
     has_moved_nothing(&cluster, &backup).await?;
     cluster.tells(&["history"], "the cluster was rebuilt").await?;
-    cluster.finish().await
+    Ok(cluster)
+}
+
+/// Runs the manual's `kubectl` command that starts with these words.
+async fn follow_manual(cluster: &Cluster, start: &str, name: &str) -> Result<String> {
+    let page = std::fs::read_to_string(format!("{}/docs/disaster-recovery.md", chart::ROOT))?;
+    let command = page.split(['`', '\n']).find(|text| text.starts_with(start)).context("the manual lacks it")?;
+    cluster.plane.kubectl(&Vec::from_iter(command.replace("NAME", name).split(' ').skip(1)), "").await
 }
 
 #[test]
@@ -114,14 +127,30 @@ fn no_order_of_objects_moves_a_port_with_or_without_statuses() -> Result<()> {
         [claims, services, pools, balancers],
     ];
     for (order, has_statuses) in orders.into_iter().flat_map(|order| [(order, false), (order, true)]) {
-        run_on_the_rig(rebuild_in_order(order, has_statuses)).with_context(|| format!("{order:?} {has_statuses}"))?;
+        let rebuilding = async { rebuild_in_order(order, has_statuses).await?.finish().await };
+        run_on_the_rig(rebuilding).with_context(|| format!("{order:?} {has_statuses}"))?;
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_real_api_server_is_rebuilt_without_statuses_and_with_its_balancers_last() -> Result<()> {
-    rebuild_in_order(["balancerpools", "services", "portclaims", "balancers"], false).await
+async fn a_real_api_server_is_rebuilt_by_the_manual_with_its_balancers_last() -> Result<()> {
+    let mut cluster = rebuild_in_order(["balancerpools", "services", "portclaims", "balancers"], false).await?;
+    assert!(follow_manual(&cluster, "kubectl get balancerpools", "").await?.contains("True"));
+
+    // Once more, from a backup that knows no ports, which are then given up.
+    let backup = Backup::of(&cluster).await?;
+    wipe(&mut cluster, &backup).await?;
+    cluster.lose_volume()?;
+    cluster.start_berth().await?;
+    for kind in ["balancerpools", "services"] {
+        restore(&cluster, &backup, kind, false).await?;
+    }
+    cluster.shows("balancerpools", "edge", "PortsUnknown", "edge-1, edge-2").await?;
+    assert!(follow_manual(&cluster, "kubectl get balancerpools", "").await?.contains("PortsUnknown"));
+    follow_manual(&cluster, "kubectl annotate balancerpool", "edge").await?;
+    cluster.all_ready(NAMES.len()).await?;
+    cluster.finish().await
 }
 
 #[apply(only_on_the_rig)]
@@ -191,5 +220,29 @@ async fn where_nothing_knows_the_ports_the_pool_says_so_and_grants_none() -> Res
 
     cluster.delete("balancers", "edge-1").await?;
     cluster.all_ready(NAMES.len()).await?;
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn the_slices_of_a_balancer_that_nothing_knows_carry_no_traffic() -> Result<()> {
+    let mut cluster = start().await?;
+    cluster.apply([service_pool()]).await?;
+    join(&cluster, "web", 1).await?;
+    cluster.settled().await?;
+    let mut objects = BTreeMap::new();
+    for kind in ["balancers", "balancerpools"] {
+        objects.insert(kind, cluster.list(kind).await?);
+    }
+    let backup = Backup { objects, endpoints: BTreeMap::new() };
+    wipe(&mut cluster, &backup).await?;
+    cluster.lose_volume()?;
+    restore(&cluster, &backup, "balancerpools", false).await?;
+    cluster.start_berth().await?;
+    let slice = format!("{NAMESPACE}/edge-1-tcp-7000");
+    cluster.gone(SLICES, &slice).await?;
+
+    restore(&cluster, &backup, "balancers", false).await?;
+    cluster.ready_on("service-web", &[7000]).await?;
+    wait_for("the slice", async || cluster.get(SLICES, &slice).await).await?;
     cluster.finish().await
 }

@@ -40,6 +40,12 @@ async fn a_namespace_whose_writes_hang_holds_up_no_other() -> Result<()> {
     join(&cluster, "web", 1).await?;
     assert!(asked.elapsed() < Duration::from_secs(2), "it took {:?}", asked.elapsed());
     cluster.tells(&["state"], "no answer from the API server").await?;
+    // Also for those whose writes have yet to be tried.
+    let seen = Instant::now();
+    for index in 0..30 {
+        cluster.tells(&["why", &format!("service/slow/app{index}")], "no answer from the API server").await?;
+    }
+    assert!(seen.elapsed() < Duration::from_secs(10), "it took {:?}", seen.elapsed());
     heal(&cluster);
     cluster.all_ready(31).await?;
     cluster.finish().await

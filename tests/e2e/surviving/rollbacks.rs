@@ -53,3 +53,35 @@ async fn a_snapshot_from_before_a_drain_revives_no_balancer() -> Result<()> {
     cluster.tells(&["history"], "the cluster went back").await?;
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn a_real_etcd_goes_back_to_before_a_drain_under_a_running_berth() -> Result<()> {
+    // With a flag, no other test gets this control plane.
+    let setup = Setup { without_kubelet: true, api_server_flags: &["--profiling=false"], ..Setup::default() };
+    let mut cluster = Cluster::start(setup).await?;
+    cluster.apply([service_pool()]).await?;
+    join(&cluster, "web", 1).await?;
+    cluster.settled().await?;
+    cluster.plane.snapshot_etcd().await?;
+    set_drain(&cluster, true).await?;
+    cluster.gone("balancers", "edge-1").await?;
+    let endpoints = cluster.ready("service-web").await?;
+    join(&cluster, "late", 2).await?;
+
+    cluster.plane.restore_etcd().await?;
+    cluster.run(pod("web-2", "web", &[]), "198.18.0.9").await?;
+    cluster.gone("balancers", "edge-1").await?;
+    cluster.gone("services", &format!("{NAMESPACE}/edge-1")).await?;
+    moves_to(&cluster, "edge-2").await?;
+    wait_for("one slice, with both pods", async || {
+        let mut slices = cluster.list(SLICES).await?;
+        slices.retain(|slice| slice["metadata"]["namespace"] == NAMESPACE);
+        let [slice] = &slices[..] else { anyhow::bail!("there are {slices:?}") };
+        Ok(ensure!(slice["metadata"]["name"] == "edge-2-tcp-7000" && items(&slice["endpoints"]).count() == 2))
+    })
+    .await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.ready("service-web").await?, endpoints);
+    cluster.tells(&["history"], "the cluster went back").await?;
+    cluster.finish().await
+}

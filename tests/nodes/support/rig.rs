@@ -108,7 +108,8 @@ impl Rig {
     }
 
     /// Makes sure that Berth runs with these values of the chart, each an argument of `--set`. It never runs on
-    /// `node-1`, so that a test can lose its node and keep the balancers and the client's route.
+    /// `node-1`, so that a test can lose its node and keep the balancers and the client's route. It has one replica
+    /// unless `replicas` is given, so that a test knows which pod leads; `replicas=2` is the chart's default.
     pub async fn install(&self, values: &[&str]) -> Result<()> {
         let wanted: Vec<_> = values.iter().map(ToString::to_string).collect();
         let installed = self.values.lock().clone();
@@ -120,7 +121,12 @@ impl Rig {
         if installed.is_none_or(|installed| volume(&installed) != volume(&wanted)) {
             self.uninstall().await?;
         }
-        self.cluster.install_berth(Path::new(CHART), &[&["nodeSelector.role=berth"], values].concat()).await?;
+        let all = [&["nodeSelector.role=berth", "replicas=1"], values].concat();
+        self.cluster.install_berth(Path::new(CHART), &all).await?;
+        if !values.contains(&"replicas=2") {
+            let standbys = ["delete", "pvc", "data-berth-1", "-n", NAMESPACE, "--ignore-not-found"];
+            self.cluster.kubectl(&standbys, "").await?;
+        }
         *self.values.lock() = Some(wanted);
         Ok(())
     }
@@ -133,9 +139,21 @@ impl Rig {
         self.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
     }
 
-    /// The sum of Berth's series whose line starts with this.
+    /// Waits until the Service `berth` reaches just one pod, and that is not `former`.
+    pub async fn leader(&self, former: &str) -> Result<String> {
+        wait_for("the Service to reach one leader", async || {
+            let selector = ["-n", NAMESPACE, "-l", "kubernetes.io/service-name=berth"];
+            let query = ["get", "endpointslices", "-o", "jsonpath={.items[*].endpoints[*].targetRef.name}"];
+            let pods = self.cluster.kubectl(&[&query[..], &selector].concat(), "").await?.trim().to_owned();
+            ensure!(["berth-0", "berth-1"].contains(&pods.as_str()) && pods != former, "it reaches {pods:?}");
+            Ok(pods)
+        })
+        .await
+    }
+
+    /// The sum of the leader's series whose line starts with this.
     pub async fn metric(&self, start: &str) -> Result<f64> {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/berth-0:9401/proxy/metrics");
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{}:9401/proxy/metrics", self.leader("").await?);
         let text = self.cluster.client().request_text(http::Request::get(path).body(Vec::new())?).await?;
         let series = text.lines().filter(|line| line.starts_with(start));
         series.map(|line| Ok(line.rsplit(' ').next().unwrap().parse::<f64>()?)).sum()

@@ -6,6 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use berth_store::{Disk, LiveRecords, LogWriter};
 use parking_lot::Mutex;
@@ -14,11 +16,13 @@ use tokio::sync::Notify;
 use crate::faults::SharedFaults;
 
 const RECORDS: &str = "records";
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct SimulatedDisk {
     writer: Mutex<Option<Box<dyn LogWriter>>>,
     requested: Notify,
+    is_full: Arc<AtomicBool>,
 }
 
 impl SimulatedDisk {
@@ -27,11 +31,16 @@ impl SimulatedDisk {
             self.requested.notified().await;
             faults.delay(|faults| faults.disk_delay).await;
             faults.wait_while(|faults| faults.is_disk_stuck).await;
-            self.serve_waiting();
+            while faults.read(|faults| faults.is_disk_full) {
+                self.serve_waiting(true);
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+            self.serve_waiting(false);
         }
     }
 
-    fn serve_waiting(&self) {
+    fn serve_waiting(&self, is_full: bool) {
+        self.is_full.store(is_full, Ordering::Relaxed);
         let mut writer = self.writer.lock();
         *writer = writer.take().and_then(LogWriter::serve_waiting);
     }
@@ -45,9 +54,9 @@ impl SimulatedDisk {
 impl Disk for SimulatedDisk {
     fn create_live(&self, path: &Path, first: &[u8]) -> io::Result<Box<dyn LiveRecords>> {
         fs::create_dir(path)?;
-        let mut records = PlainFile(File::create(path.join(RECORDS))?);
-        records.append(first)?;
-        Ok(Box::new(records))
+        let mut file = File::create(path.join(RECORDS))?;
+        file.write_all(first)?;
+        Ok(Box::new(PlainFile { file, is_full: self.is_full.clone() }))
     }
 
     fn read_live(&self, path: &Path) -> berth_store::Result<Result<Vec<u8>, String>> {
@@ -65,14 +74,21 @@ impl Disk for SimulatedDisk {
 
     /// There is no other thread to wait for, so such a write lands at once.
     fn note_blocking(&self) {
-        self.serve_waiting();
+        self.serve_waiting(false);
     }
 }
 
-struct PlainFile(File);
+struct PlainFile {
+    file: File,
+    is_full: Arc<AtomicBool>,
+}
 
 impl LiveRecords for PlainFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all(bytes)
+        if self.is_full.load(Ordering::Relaxed) {
+            Err(io::ErrorKind::StorageFull.into())
+        } else {
+            self.file.write_all(bytes)
+        }
     }
 }

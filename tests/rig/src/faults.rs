@@ -20,8 +20,10 @@ pub struct Faults {
     pub network_delay: Duration,
     /// The most that a write to the log is delayed, beyond the usual.
     pub disk_delay: Duration,
-    /// No write to the log ends, as on a disk that is full or hangs.
+    /// No append to the log ends.
     pub is_disk_stuck: bool,
+    /// Each append to the log fails.
+    pub is_disk_full: bool,
     /// The API server answers this many of a hundred requests with 429.
     pub throttled_percent: u8,
     /// The `Retry-After` of those answers, in seconds.

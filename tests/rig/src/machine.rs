@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -20,6 +20,7 @@ use crate::output::Output;
 pub const HEALTH_PORT: u16 = 9401;
 pub const HISTORY_PORT: u16 = 9402;
 const PEER_PORT: u16 = 9403;
+const SNAPSHOT: &str = "snapshot";
 /// Berth reads it as it would any other, and the simulated host then takes only the namespace from it.
 const KUBECONFIG: &str = "
 current-context: rig
@@ -74,6 +75,21 @@ impl Machine {
         Ok(fs::rename(self.data_dir(), lost)?)
     }
 
+    /// Keeps a copy of its volume as it is at this moment.
+    pub fn snapshot_volume(&self) -> Result<()> {
+        let snapshot = self.folder.join(SNAPSHOT);
+        if snapshot.exists() {
+            fs::remove_dir_all(&snapshot)?;
+        }
+        copy_folder(&self.data_dir(), &snapshot)
+    }
+
+    /// Gives it that copy as a new volume. No process may run on it.
+    pub fn restore_volume(&self) -> Result<()> {
+        self.lose_volume()?;
+        copy_folder(&self.folder.join(SNAPSHOT), &self.data_dir())
+    }
+
     /// The log on its volume. No process may run on it.
     pub fn stopped_log(&self) -> Result<Archive> {
         Ok(Archive::open_on(&SimulatedDisk::default(), &self.data_dir())?)
@@ -107,6 +123,19 @@ impl Machine {
         let (head, body) = response.split_once("\r\n\r\n").context("there was no answer")?;
         Ok((head.split(' ').nth(1).context("there is no status")?.parse()?, body.into()))
     }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()))?;
+        } else {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Lets the test call Berth's drivers itself, over the simulated network. It may start no process.

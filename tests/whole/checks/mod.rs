@@ -9,6 +9,7 @@ mod history;
 mod inputs;
 mod lbcf;
 mod never_exposed;
+mod newest_wins;
 mod no_early_word;
 mod no_gaps;
 mod no_moves;
@@ -19,13 +20,16 @@ mod only_its_own;
 mod packets;
 mod past;
 mod quiet_restart;
+mod refusals_show;
 mod users_objects;
 mod who_may_connect;
 
 pub use inputs::{Change, Evidence, Sending};
+pub use newest_wins::check as newest_wins;
 pub use one_log::{check_heads as one_log, check_replay as replay};
 pub use past::{Answers, Moment, check as past, check_problems as problems};
 pub use quiet_restart::check as quiet_restart;
+pub use refusals_show::{Waiter, check_ended as refusal_has_ended, check_shown as refusal_shows, is_served};
 
 use crate::outside::Observation;
 use crate::support::*;

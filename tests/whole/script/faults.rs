@@ -27,10 +27,13 @@ pub enum LeaderFault {
     CutLinks,
     /// Both Berths are killed, and come back on empty volumes.
     LoseVolumes,
+    /// The same, but its own volume is put back to the start of the round. Only the rig can do that.
+    RestoreVolume,
 }
 
 impl LeaderFault {
-    pub const ALL: [Self; 6] = [Self::Kill, Self::Restart, Self::Stop, Self::Pause, Self::CutLinks, Self::LoseVolumes];
+    pub const ALL: [Self; 7] =
+        [Self::Kill, Self::Restart, Self::Stop, Self::Pause, Self::CutLinks, Self::LoseVolumes, Self::RestoreVolume];
 }
 
 /// What a Berth was when the round began.
@@ -52,9 +55,29 @@ pub enum MachineFault {
     CutFromPeer,
     CutFromApiServer,
     StuckDisk,
+    FullDisk,
     /// Three requests of ten get a 429.
     Throttled,
     /// Writes whose path has this get no answer.
     HangingWrites(&'static str),
     RefusedWrites(&'static str),
+}
+
+impl MachineFault {
+    pub fn can_unseat_leader(self) -> bool {
+        matches!(self, Self::CutFromApiServer | Self::StuckDisk | Self::FullDisk | Self::Throttled)
+    }
+}
+
+/// A tenant comes while the API server refuses some writes of both Berths, and that lasts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Refusal {
+    /// What the paths of those writes have.
+    pub path: &'static str,
+    /// Whether they get no answer at all.
+    pub hangs: bool,
+    /// Whether the tenant's pool has the `service` driver, or else a webhook.
+    pub has_service_driver: bool,
+    /// How many the tenant has.
+    pub services: usize,
 }

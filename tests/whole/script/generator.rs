@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::faults::{DriverFault, LeaderFault, MachineFault, Role};
+use super::faults::{DriverFault, LeaderFault, MachineFault, Refusal, Role};
 use super::moves::Move;
 use super::users::{Users, change_pool, pick};
 use super::{gateways, lbcf};
@@ -12,6 +12,7 @@ use super::{gateways, lbcf};
 const OPENING_MOVES: usize = 12;
 const MOVES_A_ROUND: usize = 16;
 const CLOSING_MOVES: usize = 4;
+const LOST_MOVES: usize = 8;
 const MOMENTS_A_ROUND: usize = 2;
 /// Around the Lease's duration, so that some faults end before a takeover and some after it.
 const LONGEST_LAST_WAIT_MILLIS: u64 = 12_000;
@@ -19,6 +20,16 @@ const WATCHED: [&str; 8] =
     ["pods", "pods", "services", "portclaims", "balancers", "balancerpools", "endpointslices", "gateways"];
 const WRITTEN: [&str; 6] =
     ["/namespaces/default/", "/portclaims", "/services", "/endpointslices", "/balancers", "/events"];
+
+const REFUSED: [&str; 7] = [
+    "/namespaces/slow/",
+    "/namespaces/slow/",
+    "/namespaces/slow/services",
+    "/portclaims",
+    "/balancers",
+    "/endpointslices",
+    "/namespaces/berth-system/services",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -29,6 +40,13 @@ pub enum Step {
     Driver(DriverFault),
     Leader(LeaderFault),
     Machine(Role, MachineFault),
+}
+
+/// What a few runs end with, since it costs as much as a round.
+pub enum Ending {
+    /// The cluster goes back to before these moves.
+    Rollback(Vec<Step>),
+    Refusal(Refusal),
 }
 
 pub struct Generator {
@@ -57,6 +75,26 @@ impl Generator {
     /// It costs as much as a round, so few short runs end with one.
     pub fn wants_quiet_restart(&mut self) -> bool {
         self.random.u8(..4) == 0
+    }
+
+    pub fn ending(&mut self) -> Option<Ending> {
+        let drawn = self.random.u8(..16);
+        match std::env::var("ALWAYS").map_or(drawn, |it| it.parse().unwrap()) {
+            0 => Some(Ending::Rollback(self.lost_moves())),
+            1 => Some(Ending::Refusal(Refusal {
+                path: pick(&mut self.random, REFUSED),
+                hangs: self.random.u8(..3) == 0,
+                has_service_driver: self.random.bool(),
+                services: pick(&mut self.random, [1, 3, 10]),
+            })),
+            _ => None,
+        }
+    }
+
+    /// A restore could not bring back LBCF's balancers, so none of these concerns them.
+    fn lost_moves(&mut self) -> Vec<Step> {
+        let moves = std::iter::repeat_with(|| self.next_move()).filter(|step| !step.story.contains("LoadBalancer"));
+        moves.take(LOST_MOVES).map(Step::Move).collect()
     }
 
     pub fn round(&mut self) -> Vec<Step> {
@@ -116,7 +154,7 @@ impl Generator {
         let late = LateWatch(pick(&mut self.random, WATCHED));
         let written = pick(&mut self.random, WRITTEN);
         let of_links = [late, late, late, ExpiredWatches, SlowNetwork, CutFromPeer, CutFromApiServer];
-        let of_writes = [SlowDisk, StuckDisk, Throttled, HangingWrites(written), RefusedWrites(written)];
+        let of_writes = [SlowDisk, StuckDisk, FullDisk, Throttled, HangingWrites(written), RefusedWrites(written)];
         let all = [&of_links[..], &of_writes].concat();
         all[self.random.usize(..all.len())]
     }

@@ -8,6 +8,6 @@ mod moves;
 pub mod objects;
 mod users;
 
-pub use faults::{DriverFault, LeaderFault, MachineFault, Role};
-pub use generator::{Generator, Step};
+pub use faults::{DriverFault, LeaderFault, MachineFault, Refusal, Role};
+pub use generator::{Ending, Generator, Step};
 pub use moves::Action;

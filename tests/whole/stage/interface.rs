@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::outside::Driver;
+use crate::outside::{Driver, Observation};
 use crate::script::{LeaderFault, MachineFault, Role};
 use crate::support::*;
 
@@ -38,6 +38,12 @@ pub trait Stage {
     /// Returns whether this stage can.
     fn strike_machine(&mut self, role: Role, fault: MachineFault) -> bool;
 
+    /// For a later [`LeaderFault::RestoreVolume`].
+    fn snapshot_leaders_volume(&self) -> Result<()>;
+
+    /// Returns what puts the cluster back to its present state, if this stage can.
+    fn snapshot(&self) -> Option<Box<dyn FnOnce()>>;
+
     /// Ends all faults, and waits until one Berth leads and the other is fit to take over.
     async fn heal(&mut self) -> Result<()>;
 
@@ -55,4 +61,14 @@ pub trait Stage {
 
     /// Fails if a request has broken a rule at the moment when it was sent. Only the rig sees that moment.
     fn check_requests(&self) -> Result<()>;
+
+    async fn observe(&self) -> Result<Observation> {
+        let metrics = self.metrics().await?;
+        Ok(Observation { metrics, ..self.observe_without_berth().await? })
+    }
+
+    async fn observe_without_berth(&self) -> Result<Observation> {
+        let balancers = self.driver().balancers().clone();
+        Observation::of(async |kind| self.list(kind).await, balancers).await
+    }
 }

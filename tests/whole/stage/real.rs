@@ -12,6 +12,7 @@ use crate::support::*;
 
 /// Enough for Berth to be in the middle of its work. [`RealStage::heal`] waits for each takeover.
 const LONGEST_WAIT: Duration = Duration::from_millis(60);
+const ONLY_ON_THE_RIG: &str = "only the rig can copy the volume of a Berth that runs";
 
 pub struct RealStage {
     pair: Pair,
@@ -94,6 +95,7 @@ impl Stage for RealStage {
                 self.pair.standby.process().kill().await?;
                 leader.kill().await
             }
+            LeaderFault::RestoreVolume => anyhow::bail!(ONLY_ON_THE_RIG),
         }
     }
 
@@ -101,10 +103,18 @@ impl Stage for RealStage {
         false
     }
 
+    fn snapshot_leaders_volume(&self) -> Result<()> {
+        anyhow::bail!(ONLY_ON_THE_RIG)
+    }
+
+    fn snapshot(&self) -> Option<Box<dyn FnOnce()>> {
+        None
+    }
+
     async fn heal(&mut self) -> Result<()> {
         let pair = &mut self.pair;
         match self.struck.take() {
-            None => {}
+            None | Some(LeaderFault::RestoreVolume) => {}
             // On a busy machine its start can outlast its Lease.
             Some(LeaderFault::Restart) => {
                 let has_kept_lease = tokio::select! {

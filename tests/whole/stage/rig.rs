@@ -214,10 +214,14 @@ impl Stage for RigStage {
                 faults.is_cut_from_api_server = true;
                 faults.is_cut_from_peers = true;
             }),
-            LeaderFault::LoseVolumes => {
-                for berth in [standby, leader] {
-                    berth.kill().await;
-                    berth.machine.lose_volume()?;
+            LeaderFault::LoseVolumes | LeaderFault::RestoreVolume => {
+                standby.kill().await;
+                standby.machine.lose_volume()?;
+                leader.kill().await;
+                if fault == LeaderFault::LoseVolumes {
+                    leader.machine.lose_volume()?;
+                } else {
+                    leader.machine.restore_volume()?;
                 }
             }
         }
@@ -231,6 +235,7 @@ impl Stage for RigStage {
             MachineFault::SlowNetwork => faults.network_delay = Duration::from_millis(300),
             MachineFault::SlowDisk => faults.disk_delay = Duration::from_millis(800),
             MachineFault::StuckDisk => faults.is_disk_stuck = true,
+            MachineFault::FullDisk => faults.is_disk_full = true,
             MachineFault::Throttled => (faults.throttled_percent, faults.retry_after) = (30, Some(1)),
             MachineFault::HangingWrites(path) => faults.hanging_writes.extend([path]),
             MachineFault::RefusedWrites(path) => faults.refused_writes.extend([path]),
@@ -238,6 +243,15 @@ impl Stage for RigStage {
             MachineFault::CutFromApiServer => faults.is_cut_from_api_server = true,
         });
         true
+    }
+
+    fn snapshot_leaders_volume(&self) -> Result<()> {
+        self.berth(Role::Leader).machine.snapshot_volume()
+    }
+
+    fn snapshot(&self) -> Option<Box<dyn FnOnce()>> {
+        let (api_server, snapshot) = (self.api_server.clone(), self.api_server.fork());
+        Some(Box::new(move || api_server.go_back_to(&snapshot)))
     }
 
     async fn heal(&mut self) -> Result<()> {

@@ -9,6 +9,7 @@ mod old_ports;
 mod pool;
 pub(super) mod problems;
 mod report;
+mod stale_slices;
 mod target;
 
 use berth_actors::model::{Event, ObjectRef};

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, DriverSpec, Problem};
 use crate::cluster::{self, ApiError, Meta, Object, POOLS};
 use crate::doors::berth::existing::refuse_taken;
-use crate::doors::pool::{check, check_restored_balancers};
+use crate::doors::pool::{PORTS_UNKNOWN, check, check_restored_balancers};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::restores::Origin;
@@ -33,6 +33,11 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
     let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await? else { return Ok(()) };
     if is_done {
         return Ok(());
+    }
+
+    let has_services = found.get().is_some_and(|pool| matches!(pool.spec.driver.get(), Ok(DriverSpec::Service(_))));
+    if has_services && invalid.as_ref().is_some_and(|problem| problem.reason == PORTS_UNKNOWN) {
+        super::stale_slices::remove(writer).await?;
     }
 
     let pool = recorded.unwrap_or_default();

@@ -29,6 +29,12 @@ pub async fn run(env: Arc<Env>) {
             if env.shared.refusals.follow(&job, failure) {
                 tell_those_who_wait(&env, &job);
             }
+            if let Some(silence) = outcome.as_ref().err().filter(|error| error.is_silence()) {
+                let stuck = env.queue.stuck_behind(&job).into_iter().filter(|(task, _)| *task != Task::Record);
+                for job in stuck.filter(|job| env.shared.refusals.note_stuck(job, silence)) {
+                    tell_those_who_wait(&env, &job);
+                }
+            }
             // Waiting for the cache needs no slot, but it slows down the jobs that nothing waits for.
             if !job.0.is_behind() {
                 env.queue.release_slot(&job);
