@@ -41,7 +41,7 @@ impl Core {
     pub fn reset(&mut self, state: State) {
         match (&mut self.role, state) {
             (Role::Pool(pool), State::Pool(state)) => pool.reset(state),
-            (Role::Balancer(balancer), State::Balancer(state)) => balancer.state = state,
+            (Role::Balancer(balancer), State::Balancer(state)) => balancer.reset(state),
             _ => {}
         }
         self.is_committing = false;

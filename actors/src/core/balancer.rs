@@ -17,6 +17,8 @@ pub(super) struct BalancerCore {
     pub state: Arc<Balancer>,
     pub inbox: Inbox<(Command, Option<Seq>)>,
     pub answers: Vec<(Call, Outcome)>,
+    /// The calls whose answers the present turn has in hand. A panic would lose them.
+    being_answered: Vec<Op>,
     pub schedule: Schedule,
     /// The stamp that its object in the cluster has.
     pub published: Stamp,
@@ -32,11 +34,23 @@ impl BalancerCore {
             state,
             inbox: Inbox::new(),
             answers: Vec::new(),
+            being_answered: Vec::new(),
             schedule: Schedule::new(seed),
             published: Stamp::default(),
             held_back: BTreeMap::new(),
             cooldowns: Cooldowns::default(),
             inventories: Inventories::default(),
+        }
+    }
+
+    /// After a panic. The calls whose answers were lost are made again.
+    pub(super) fn reset(&mut self, state: Arc<Balancer>) {
+        self.state = state;
+        for op in std::mem::take(&mut self.being_answered) {
+            self.schedule.forget(&op);
+            if op == Op::TakeInventory {
+                self.inventories.ask();
+            }
         }
     }
 
@@ -50,6 +64,7 @@ impl BalancerCore {
             self.record(batch, inherited, None);
         }
         let answers = std::mem::take(&mut self.answers);
+        self.being_answered = answers.iter().map(|(call, _)| call.op.clone()).collect();
         let (inventories, others): (Vec<_>, Vec<_>) =
             answers.into_iter().partition(|(it, _)| it.op == Op::TakeInventory);
         for (call, outcome) in others {
@@ -66,6 +81,7 @@ impl BalancerCore {
         for (call, outcome) in inventories {
             self.take_answer(batch, outside, call, outcome);
         }
+        self.being_answered.clear();
         self.end_cooldowns(batch, outside.steady);
         self.hold_back(batch, outside);
     }

@@ -124,6 +124,10 @@ impl Schedule {
         }
     }
 
+    pub(super) fn forget(&mut self, op: &Op) {
+        self.in_flight.remove(op);
+    }
+
     pub(super) fn finish(&mut self, op: &Op, outcome: &Outcome, now: Millis) {
         let Some((_, retry)) = self.in_flight.remove(op) else { return };
         let (failures, hint) = match outcome {

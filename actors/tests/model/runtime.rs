@@ -27,6 +27,8 @@ struct Stub {
     knows_addresses: bool,
     /// Its balancers all have one handle, so telling them apart by that makes them one.
     identifies: bool,
+    /// It is asked that while an actor takes an answer.
+    panics_at_next_identity: AtomicBool,
     calls: Mutex<Vec<(String, Op)>>,
 }
 
@@ -47,6 +49,7 @@ impl Driver for Stub {
     }
 
     fn identify(&self, _: &Spec, handle: &Attributes) -> Option<String> {
+        assert!(!self.panics_at_next_identity.swap(false, SeqCst), "a planned panic");
         self.identifies.then(|| handle["id"].clone())
     }
 }
@@ -153,6 +156,15 @@ fn a_panicking_actor_is_rebuilt_with_back_off_while_the_others_carry_on() {
             assert!(pair[1].1 - pair[0].1 >= Duration::from_millis(least));
         }
         assert_eq!(berth.driver.calls.lock().len(), 4, "each balancer and listener is created once");
+    });
+}
+
+#[test]
+fn a_call_whose_answer_is_lost_in_a_panic_is_made_again() {
+    Berth::run(Stub { panics_at_next_identity: true.into(), ..Stub::default() }, async |berth| {
+        berth.engine.set_desired(vec![claim("a", &[tcp(80)])]);
+        until("it serve", || berth.serves("a")).await;
+        assert_eq!((berth.driver.calls.lock().len(), berth.publisher.panics.lock().len()), (3, 1));
     });
 }
 

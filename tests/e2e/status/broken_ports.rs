@@ -213,3 +213,39 @@ async fn a_driver_that_is_down_or_emptied_shows_everywhere_until_it_is_refilled(
     nothing_is_wrong(&cluster).await?;
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn a_policy_that_refuses_the_repair_of_a_slice_shows_everywhere() -> Result<()> {
+    const POLICIES: &str = "admissionregistration.k8s.io/v1";
+    const WORDS: &str = "no new slices this week";
+    let cluster = Cluster::plain().await?;
+    let driver = json!({"webhook": null, "service": {"provider": "static", "addresses": ["203.0.113.7"]}});
+    let objects =
+        [pool("edge", "", json!({"driver": driver})), pod("web", "web", &[]), service("web", "edge", &["7000"])];
+    cluster.apply(objects).await?;
+    sound(&cluster, "service-web").await?;
+
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["endpointslices"], "operations": ["CREATE"]});
+    let validations = json!([{"expression": "false", "message": WORDS}]);
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": validations});
+    let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        let object = json!({"apiVersion": POLICIES, "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
+        cluster.plane.apply(&object.to_string()).await?;
+    }
+    let slices = "discovery.k8s.io/v1/endpointslices";
+    let probe = json!({"metadata": {"name": "probe"}, "addressType": "IPv4"});
+    wait_for("the policy to hold", async || {
+        let path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?dryRun=All";
+        Ok(ensure!(format!("{:?}", cluster.request("POST", path, "application/json", &probe).await).contains(WORDS)))
+    })
+    .await?;
+    cluster.delete(slices, &format!("{NAMESPACE}/edge-1-tcp-7000")).await?;
+    let cause = Cause::new("web", "BackendsRegistered", "DriverFailing", WORDS);
+    cause.shows_everywhere(&cluster).await?;
+
+    cluster.plane.kubectl(&["delete", "validatingadmissionpolicybinding", "frozen"], "").await?;
+    cause.clears(&cluster).await?;
+    cluster.finish().await
+}

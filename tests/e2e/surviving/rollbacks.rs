@@ -69,6 +69,8 @@ async fn a_real_etcd_goes_back_to_before_a_drain_under_a_running_berth() -> Resu
     join(&cluster, "late", 2).await?;
 
     cluster.plane.restore_etcd().await?;
+    // It removes the slices of a Service that has gone.
+    cluster.plane.start_controllers(&cluster.tools, &["garbagecollector".into()]).await?;
     cluster.run(pod("web-2", "web", &[]), "198.18.0.9").await?;
     cluster.gone("balancers", "edge-1").await?;
     cluster.gone("services", &format!("{NAMESPACE}/edge-1")).await?;

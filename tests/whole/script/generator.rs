@@ -78,8 +78,7 @@ impl Generator {
     }
 
     pub fn ending(&mut self) -> Option<Ending> {
-        let drawn = self.random.u8(..16);
-        match std::env::var("ALWAYS").map_or(drawn, |it| it.parse().unwrap()) {
+        match self.random.u8(..16) {
             0 => Some(Ending::Rollback(self.lost_moves())),
             1 => Some(Ending::Refusal(Refusal {
                 path: pick(&mut self.random, REFUSED),
