@@ -48,6 +48,11 @@ impl DriverChoice {
             _ => Err("give exactly one kind of driver".into()),
         }
     }
+
+    /// Its settings, if it is the `service` driver.
+    pub fn service(&self) -> Option<&ServiceSpec> {
+        if let Ok(DriverSpec::Service(spec)) = self.get() { Some(spec) } else { None }
+    }
 }
 
 impl From<DriverSpec> for DriverChoice {

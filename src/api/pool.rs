@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::listener::parse_network;
-use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, is_default};
+use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, Provider, is_default};
 
 /// Where balancers come from, who may claim ports on them, and by which rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -185,6 +185,9 @@ choice! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BalancerPoolStatus {
+    /// What serves the Services of the service driver, as the pool names it or as Berth has recognised it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Provider>,
     /// The balancers in the pool.
     pub balancers: u32,
     /// The listener slots in use.

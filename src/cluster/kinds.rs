@@ -143,6 +143,9 @@ pub struct Node {
     pub addresses: Vec<NodeAddress>,
     /// The cluster autoscaler is about to remove it.
     pub is_condemned: bool,
+    /// The start of its provider id, such as `aws`.
+    pub cloud: Box<str>,
+    pub kubelet_version: Box<str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,6 +153,16 @@ pub struct Node {
 pub struct NodeFields {
     taints: Vec<Taint>,
     addresses: Vec<NodeAddress>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    #[serde(rename = "nodeInfo")]
+    info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeInfo {
+    kubelet_version: Box<str>,
 }
 
 #[derive(Deserialize)]
@@ -173,9 +186,13 @@ impl Body for Node {
     type Status = NodeFields;
 
     fn project(spec: Option<NodeFields>, status: Option<NodeFields>, _: &RawValue) -> Result<Self, String> {
-        let is_condemned =
-            spec.unwrap_or_default().taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler");
-        Ok(Self { addresses: status.unwrap_or_default().addresses, is_condemned })
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        Ok(Self {
+            addresses: status.addresses,
+            is_condemned: spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
+            cloud: spec.provider_id.split([':', '.']).next().unwrap_or_default().into(),
+            kubelet_version: status.info.kubelet_version,
+        })
     }
 
     fn owned_ips(&self) -> Vec<IpAddr> {

@@ -35,7 +35,11 @@ impl runtime::Observer for Observer {
     fn committed(&self, commit: &Commit) {
         status::on_commit(&self.shared.settings, &self.queue, commit);
         self.inlet.recorded(commit);
-        if commit.entries.iter().any(|entry| matches!(entry.event, Event::Balancer(_, E::Configured { .. }))) {
+        if commit
+            .entries
+            .iter()
+            .any(|entry| matches!(entry.event, Event::Balancer(_, E::Configured { .. } | E::ListChanged { .. })))
+        {
             self.catalogue.note_new_settings();
         }
         self.note_commit(&commit.entries);

@@ -165,6 +165,7 @@ mod tests {
                 unenforced: vec![odd()],
                 adopted: true,
                 awaited: false,
+                widens_from: None,
                 granted: time,
                 serving: Some(time),
                 released: Some(time),
@@ -174,6 +175,7 @@ mod tests {
                     pools: vec![odd().into(); 4],
                     stay: true,
                     class: Some(odd().into()),
+                    own_ranges: Some("192.0.2.0/24".parse().unwrap()),
                 },
                 chosen: Some(port),
             };

@@ -9,6 +9,7 @@ use crate::history::Usage;
 pub fn usage(pool: &Pool, balancers: &[Arc<Balancer>]) -> BalancerPoolStatus {
     let usage = Usage::of(pool, balancers.iter().map(|balancer| &**balancer));
     BalancerPoolStatus {
+        provider: None,
         balancers: balancers.len() as u32,
         used: usage.used,
         capacity: usage.capacity,

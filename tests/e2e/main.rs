@@ -18,6 +18,7 @@ mod install;
 mod lbcf;
 mod neighbours;
 mod operating;
+mod peers;
 mod pod_ports;
 mod pools;
 mod privacy;

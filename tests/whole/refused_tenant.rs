@@ -15,8 +15,8 @@ use crate::support::*;
 
 const POOL: &str = "south";
 const TENANT: &str = "slow";
-/// A write counts as hanging after 30 s.
-const TIME_TO_SHOW: Duration = Duration::from_secs(45);
+/// A write counts as hanging after 30 s, and may have had to wait for another.
+const TIME_TO_SHOW: Duration = Duration::from_secs(75);
 const TIME_FOR_A_NEIGHBOUR: Duration = Duration::from_secs(2);
 /// The longest pause before a refused write is tried again, and some more.
 const TIME_TO_RECOVER: Duration = Duration::from_secs(90);

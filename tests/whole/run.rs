@@ -123,6 +123,7 @@ impl<S: Stage> Run<S> {
     async fn play_round(&mut self, steps: Vec<Step>) -> Result<()> {
         let mut freed = BTreeSet::new();
         let mut withdrawn = BTreeSet::new();
+        let mut listed = BTreeSet::new();
         let mut applied = Vec::new();
         let mut has_lost_volumes = false;
         let draining = self.last.copies.iter().filter(|copy| copy["spec"]["drain"] == true);
@@ -139,6 +140,7 @@ impl<S: Stage> Run<S> {
                     self.tell(step.story);
                     freed.extend(step.frees);
                     withdrawn.extend(step.withdraws);
+                    listed.extend(step.lists);
                     applied.extend(step.action.applied());
                     drained.extend(step.action.perform(self.stage.objects(), &self.stage.driver_url()).await?);
                 }
@@ -183,7 +185,17 @@ impl<S: Stage> Run<S> {
         let named_address = self.last.services.iter().chain(&applied).filter_map(owner_naming_address).collect();
         let states = self.stage.driver().trail().take_round();
         let before = &self.last;
-        checks::always(&Change { before, after: &now, freed, withdrawn, named_address, drained, applied, states })?;
+        checks::always(&Change {
+            before,
+            after: &now,
+            freed,
+            withdrawn,
+            listed,
+            named_address,
+            drained,
+            applied,
+            states,
+        })?;
         checks::on_evidence(&now, &self.evidence(&now).await?)?;
         self.last = now;
         Ok(())

@@ -60,7 +60,8 @@ fn placement_size(placement: &Placement) -> usize {
     }
     let pools: usize = placement.pools.iter().map(|pool| text_size(pool) + 3).sum();
     let class = placement.class.as_deref().map_or(0, |class| text_size(class) + 11);
-    PART_BYTES + pools + class + placement.address.as_deref().map_or(0, text_size)
+    let ranges = placement.own_ranges.as_ref().map_or(0, |ranges| ranges.to_string().len() + 16);
+    PART_BYTES + pools + class + ranges + placement.address.as_deref().map_or(0, text_size)
 }
 
 fn owner_size(owner: &Owner) -> usize {
@@ -89,12 +90,13 @@ pub fn size_of(request: &Request) -> usize {
 
 /// Released and cooling ports count without their settings, which the copy can do without.
 fn used(balancer: &Balancer) -> usize {
-    let mut used = spec_size(&balancer.spec, balancer.handle.as_deref());
+    let mut used = spec_size(&balancer.spec, balancer.handle.as_deref()) + balancer.list.to_string().len();
     for listener in balancer.listeners.values() {
         let Grant { owner, desired, placement, .. } = &*listener.grant;
         let settings = if listener.is_live() { settings_size(&desired.settings) } else { 0 };
         used += port_size(&owner.claim, desired) + owner_size(owner) + placement_size(placement) + settings;
         used += answer_size(&listener.grant).max(HANDLE_BYTES);
+        used += listener.assured.as_ref().map_or(0, |assured| assured.ranges.to_string().len());
     }
     used + balancer.cooling.values().map(|cooling| port_size(&cooling.claim, &cooling.desired)).sum::<usize>()
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Name, SourceRanges};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
@@ -16,12 +16,19 @@ pub struct Placement {
     pub stay: bool,
     /// The class by which a Gateway came to its pool. It stays there for as long as it names that class.
     pub class: Option<Name>,
+    /// Whom its owner admits, without the pool's part. Only a claim on balancers that have one list says so.
+    pub own_ranges: Option<SourceRanges>,
 }
 
 impl Placement {
     /// Whether the claim is on several pools.
     pub fn is_joint(&self) -> bool {
         !self.pools.is_empty()
+    }
+
+    /// Its own ranges, if they keep anyone out.
+    pub fn list(&self) -> Option<&SourceRanges> {
+        self.own_ranges.as_ref().filter(|ranges| !ranges.admit_everyone())
     }
 
     /// The pool that chooses a joint claim's numbers. It is the first by name, so that claims on the same

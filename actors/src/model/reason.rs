@@ -54,6 +54,16 @@ pub enum Reason {
     /// This pool could take the claim, and its pools have yet to agree.
     #[strum(serialize = "NoCommonPort")]
     Comparing,
+    /// The balancer has one list of source ranges, and the claim has another.
+    #[strum(serialize = "NoRoomForRanges")]
+    OtherList,
+    #[strum(serialize = "NoRoomForRanges")]
+    TooManyLists {
+        max: u32,
+    },
+    /// The pool keeps its last balancer for claims without a list.
+    #[strum(serialize = "NoRoomForRanges")]
+    LastBalancer,
 }
 
 impl Reason {
@@ -73,6 +83,11 @@ impl Reason {
     /// Whether it comes from comparing the claim's pools, and is not this pool's own.
     pub fn is_joint(&self) -> bool {
         matches!(self, Self::NoCommonPort | Self::OtherPool { .. } | Self::Comparing)
+    }
+
+    /// Whether the claim's list may take no other balancer, even a new one.
+    pub fn limits_lists(&self) -> bool {
+        matches!(self, Self::TooManyLists { .. } | Self::LastBalancer)
     }
 
     /// Whether it passes without anyone's help.
@@ -109,6 +124,13 @@ impl Display for Reason {
                 write!(f, "no balancer has room, and the pool may create no more than {max} (its create.max)")
             }
             Self::PoolFull { max: None } => f.write_str("no balancer has room, and the pool may not create one"),
+            Self::OtherList => f.write_str("it can share a balancer only with claims that have the same source ranges"),
+            Self::TooManyLists { max } => {
+                write!(f, "its source ranges need another balancer, and those of one namespace may take only {max}")
+            }
+            Self::LastBalancer => f.write_str(
+                "its source ranges need another balancer, and the pool keeps its last for claims without any",
+            ),
             Self::PoolDeleting => f.write_str("the pool is being deleted"),
         }
     }

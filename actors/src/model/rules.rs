@@ -17,11 +17,24 @@ pub struct PortRules {
     pub reserved: Option<BTreeSet<u16>>,
     pub max_listeners: u32,
     pub cooldown: Millis,
+    /// Whether TCP and UDP on one number are one listener, and so have one owner.
+    pub has_whole_numbers: bool,
+    /// A balancer's firewall has so many rules, and takes one for each listener and source range.
+    pub max_firewall_rules: Option<u32>,
 }
 
 impl Default for PortRules {
     fn default() -> Self {
-        Self { from: 1, to: u16::MAX, blocked: BTreeSet::new(), reserved: None, max_listeners: 50, cooldown: 600_000 }
+        Self {
+            from: 1,
+            to: u16::MAX,
+            blocked: BTreeSet::new(),
+            reserved: None,
+            max_listeners: 50,
+            cooldown: 600_000,
+            has_whole_numbers: false,
+            max_firewall_rules: None,
+        }
     }
 }
 

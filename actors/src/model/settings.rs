@@ -20,6 +20,8 @@ pub struct EveryPort {
     pub source_ranges: SourceRanges,
     /// Whether a client stays with one backend.
     pub is_sticky: bool,
+    /// Whether a balancer has one list of source ranges for all its ports, and enforces it.
+    pub has_one_list: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -76,6 +78,6 @@ impl Settings {
 
 impl EveryPort {
     pub fn of(settings: &Settings) -> Self {
-        Self { source_ranges: settings.source_ranges.clone(), is_sticky: settings.is_sticky() }
+        Self { source_ranges: settings.source_ranges.clone(), is_sticky: settings.is_sticky(), has_one_list: false }
     }
 }

@@ -99,7 +99,7 @@ fn a_claim_that_asks_for_nothing_new_still_follows_its_pool() {
     let mut rig = rig_with(&["10.0.0.1"], |call| Some(success(call)));
     rig.desire([app("10.1.0.0/16,192.168.0.0/16", &["10.0.0.1"])]);
     for (pool, admitted) in [("10.0.0.0/8", "10.1.0.0/16"), ("192.168.1.0/24", "192.168.1.0/24")] {
-        let every_port = EveryPort { source_ranges: pool.parse().unwrap(), is_sticky: false };
+        let every_port = EveryPort { source_ranges: pool.parse().unwrap(), ..EveryPort::default() };
         rig.desire([desired_pool(PoolSpec { every_port, ..pool_of(1, 50) })]);
         assert_eq!(listener(&rig).admitted().to_string(), admitted);
     }
@@ -115,4 +115,15 @@ fn a_list_widens_only_once_the_backends_that_it_guarded_have_gone() {
     assert_eq!(rig.take_call_names(), ["deregister"]);
     rig.unhang();
     assert_eq!(rig.take_call_names(), ["update_listener"]);
+}
+
+#[test]
+fn a_copy_knows_which_ranges_a_widening_port_had() {
+    let mut rig = rig_with(&["10.0.0.1"], |call| Some(success(call)));
+    rig.desire([app("10.1.0.0/16", &["10.0.0.1"])]);
+    rig.driver = updates_hang;
+    rig.desire([app("10.0.0.0/8", &["10.0.0.1"])]);
+    let copy = rig.world.balancers["games-1"].copy();
+    let recovered = Listener::new(copy.grants.into_values().next().unwrap(), copy.stamp);
+    assert_eq!(recovered.admitted().to_string(), "10.1.0.0/16");
 }

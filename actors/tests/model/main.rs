@@ -9,6 +9,7 @@ mod field_cases;
 mod fixture;
 mod golden;
 mod joint;
+mod lists;
 mod placement;
 mod ports;
 mod properties;

@@ -26,9 +26,9 @@ fn rules() -> impl Strategy<Value = PortRules> {
         from,
         to,
         blocked: [blocked].into(),
-        reserved: None,
         max_listeners,
         cooldown: COOLDOWN,
+        ..PortRules::default()
     };
     (1..4u16, 6..14u16, 1..14u16, 2..14u32).prop_map(rules)
 }

@@ -80,7 +80,7 @@ pub fn request() -> Arc<Request> {
 }
 
 pub fn rules() -> PortRules {
-    PortRules { from: 2, to: 60000, blocked: [22].into(), reserved: None, max_listeners: 50, cooldown: 12 }
+    PortRules { from: 2, to: 60000, blocked: [22].into(), max_listeners: 50, cooldown: 12, ..PortRules::default() }
 }
 
 pub fn backend_spec() -> BackendSpec {
@@ -138,6 +138,7 @@ fn pool_events() -> Vec<PoolEvent> {
         spread: false,
         reclaim: Some(Retire::Delete),
         max_ports_per_namespace: Some(200),
+        max_lists_per_namespace: 0,
         batch_window: 14,
         deleting: true,
     });
@@ -201,6 +202,7 @@ pub fn copy() -> BalancerCopy {
         unenforced: vec!["scheduler".into()],
         adopted: false,
         awaited: false,
+        widens_from: None,
         granted: 21,
         serving: Some(22),
         released: Some(23),
@@ -210,6 +212,7 @@ pub fn copy() -> BalancerCopy {
         spec: Arc::new(spec),
         handle: Some(Arc::new(map("id"))),
         address: Some("address".into()),
+        list: Default::default(),
         gone: true,
         grants: [(key(), Arc::new(grant))].into(),
         cooling: [(key(), Arc::new(Cooling { claim: claim(), desired: port(), until: 26, inherited_length: None }))]

@@ -25,7 +25,13 @@ pub fn ranges() -> SourceRanges {
 }
 
 fn placement() -> Placement {
-    Placement { address: Some("address".into()), pools: vec![POOL.into(), "other".into()], stay: true, class: None }
+    Placement {
+        address: Some("address".into()),
+        pools: vec![POOL.into(), "other".into()],
+        stay: true,
+        class: None,
+        own_ranges: Some(ranges()),
+    }
 }
 
 fn numbers() -> NumbersByPort {
@@ -64,6 +70,9 @@ fn pool_events() -> Vec<PoolEvent> {
         E::NumbersChosen { claim: claim(), numbers: Numbers::Required(numbers()) },
         E::Waiting { claim: claim(), reason: Reason::AddressUnavailable },
         E::Waiting { claim: claim(), reason: Reason::NoCommonPort },
+        E::Waiting { claim: claim(), reason: Reason::OtherList },
+        E::Waiting { claim: claim(), reason: Reason::TooManyLists { max: 2 } },
+        E::Waiting { claim: claim(), reason: Reason::LastBalancer },
     ]
 }
 
@@ -71,8 +80,13 @@ fn balancer_events() -> Vec<BalancerEvent> {
     use BalancerEvent as E;
     let standalone = Spec {
         kind: Default::default(),
-        rules: PortRules { reserved: Some([7].into()), ..rules() },
-        every_port: EveryPort { source_ranges: ranges(), is_sticky: true },
+        rules: PortRules {
+            reserved: Some([7].into()),
+            has_whole_numbers: true,
+            max_firewall_rules: Some(60),
+            ..rules()
+        },
+        every_port: EveryPort { source_ranges: ranges(), is_sticky: true, has_one_list: true },
         ..Spec::clone(&copy().spec)
     };
     let spec = BackendSpec { terminating: true, successor: false, route: Some(claim()), ..backend_spec() };

@@ -125,6 +125,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
         },
         E::Cordoned { why: "why".into() },
         E::Uncordoned {},
+        E::ListChanged { from: Default::default(), to: crate::samples_of_facts::ranges() },
         E::CooldownsLeft { address: "address".into(), ports: inherited() },
         E::CooldownsInherited { address: "address".into(), ports: inherited() },
     ];

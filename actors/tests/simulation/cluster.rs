@@ -144,7 +144,7 @@ impl Claim {
                 address,
                 pools: if self.is_in_both { pools.clone() } else { Vec::new() },
                 stay: self.stays,
-                class: None,
+                ..Placement::default()
             };
             (pool.clone(), Arc::new(Request { placement, ..Request::clone(request) }))
         };

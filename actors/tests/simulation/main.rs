@@ -43,6 +43,7 @@ const NOT_SIMULATED: &[&str] = &[
     "backends-doubted",
     "foreign-backends-seen",
     "move-cancelled",
+    "list-changed",
     "restart",
     "problem-began",
     "problem-changed",

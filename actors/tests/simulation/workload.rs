@@ -83,9 +83,9 @@ impl Run {
             from: self.rng.u16(79..82),
             to: self.rng.u16(84..92),
             blocked: self.one_in(3).then(|| self.rng.u16(80..86)).into_iter().collect(),
-            reserved: None,
             max_listeners: self.rng.u32(2..9),
             cooldown: self.cooldown * self.rng.i64(1..3),
+            ..PortRules::default()
         };
         let spec = PoolSpec {
             create_max: (!self.one_in(8)).then(|| self.rng.u32(1..5)),

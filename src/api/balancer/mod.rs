@@ -55,6 +55,9 @@ pub struct BalancerStatus {
     /// The id of its creation; absent if it is one of the pool's existing balancers.
     #[serde(rename = "recordID", skip_serializing_if = "Option::is_none")]
     pub record_id: Option<String>,
+    /// The source ranges that its claims share, with commas between, if it has one list for all its ports.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub source_ranges: String,
     /// The listener slots in use, foreign ones included.
     pub used: u32,
     /// The ports that are held.
@@ -88,6 +91,12 @@ pub struct BalancerSettings {
     pub max_listeners: u32,
     /// The numbers that may be granted.
     pub ports: PortRange,
+    /// Whether TCP and UDP on one number have one owner.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub whole_numbers: bool,
+    /// The rules that its firewall may have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_firewall_rules: Option<u32>,
     /// What the pool sets for all its listeners.
     #[serde(default, skip_serializing_if = "is_default")]
     pub every_port: EveryPortStatus,
@@ -114,6 +123,7 @@ impl BalancerStatus {
             address: copy.address.clone(),
             handle: copy.handle.as_deref().cloned(),
             record_id: spec.origin.record_id().map(str::to_owned),
+            source_ranges: copy.list.to_string(),
             grants: copy.grants.iter().map(GrantStatus::new).collect(),
             cooling: copy.cooling.iter().map(CoolingStatus::new).collect(),
             settings: BalancerSettings {
@@ -121,6 +131,8 @@ impl BalancerStatus {
                 parameters: spec.parameters.clone(),
                 max_listeners: rules.max_listeners,
                 ports: PortRange { from: rules.from, to: rules.to, blocked: rules.excluded().into_iter().collect() },
+                whole_numbers: rules.has_whole_numbers,
+                max_firewall_rules: rules.max_firewall_rules,
                 every_port: EveryPortStatus::new(&spec.every_port),
                 cooldown_millis: rules.cooldown,
                 batch_window_millis: spec.batch_window,
@@ -153,7 +165,16 @@ impl BalancerStatus {
             origin,
             parameters,
             batch_window: self.settings.batch_window_millis,
-            rules: PortRules { from: ports.from, to: ports.to, blocked, reserved: None, max_listeners, cooldown },
+            rules: PortRules {
+                from: ports.from,
+                to: ports.to,
+                blocked,
+                reserved: None,
+                max_listeners,
+                cooldown,
+                has_whole_numbers: self.settings.whole_numbers,
+                max_firewall_rules: self.settings.max_firewall_rules,
+            },
             every_port,
             delisted: self.settings.delisted,
             retire: self.settings.retire.map(retire),
@@ -164,6 +185,7 @@ impl BalancerStatus {
             spec: Arc::new(spec),
             handle: self.handle.clone().map(Arc::new),
             address: self.address.clone(),
+            list: port::ranges(&self.source_ranges)?,
             gone: false,
             grants: self.grants.iter().map(GrantStatus::parse).collect::<Result<_, _>>()?,
             cooling: self.cooling.iter().map(CoolingStatus::parse).collect::<Result<_, _>>()?,

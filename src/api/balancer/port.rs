@@ -7,7 +7,7 @@ use berth_actors::model::balancer::{Cooling, Grant};
 use berth_actors::model::format1::{LiftedPort, lift_every_port, lift_port};
 use berth_actors::model::{
     DesiredPort, Destination, DestinationPart, EveryPort, ListenerKey, Name, ObjectRef, Owner, PinnedTarget, Placement,
-    Route, Stamp,
+    Route, SourceRanges, Stamp,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,7 @@ pub struct DestinationStatus {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PlacementStatus {
     /// The balancer's address, if the claim names one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,6 +89,9 @@ pub struct PlacementStatus {
     /// The GatewayClass by which a Gateway came to this pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
+    /// The claim's own source ranges, with commas between, where a balancer has one list. Empty for everyone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_ranges: Option<String>,
     /// The number that its pools agreed on, or that it wanted to keep in a move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u16>,
@@ -124,6 +128,9 @@ pub struct GrantStatus {
     /// Whether the cloud's own controller has yet to make the listener.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaited: bool,
+    /// While its source ranges widen: those that it had, with commas between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub widens_from: Option<String>,
     /// When the port was granted.
     pub granted: String,
     /// When its listener was confirmed.
@@ -160,6 +167,13 @@ pub struct EveryPortStatus {
     /// Whether a client stays with one backend.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sticky: bool,
+    /// Whether claims share it only if their own source ranges are equal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub one_list: bool,
+}
+
+pub(super) fn ranges(text: &str) -> Result<SourceRanges, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a list of CIDRs"))
 }
 
 fn object(text: &str) -> Result<ObjectRef, String> {
@@ -234,6 +248,7 @@ impl GrantStatus {
                 pools: grant.placement.pools.iter().map(ToString::to_string).collect(),
                 stay: grant.placement.stay,
                 class: grant.placement.class.as_deref().map(str::to_owned),
+                own_ranges: grant.placement.own_ranges.as_ref().map(ToString::to_string),
                 number: grant.chosen,
             },
             record_id: grant.id.clone(),
@@ -242,6 +257,7 @@ impl GrantStatus {
             unenforced: grant.unenforced.clone(),
             adopted: grant.adopted,
             awaited: grant.awaited,
+            widens_from: grant.widens_from.as_ref().map(ToString::to_string),
             granted: format_time(grant.granted),
             serving: grant.serving.map(format_time),
             released: grant.released.map(format_time),
@@ -254,12 +270,13 @@ impl GrantStatus {
         let claim = object(&self.port.claim)?;
         let LiftedPort { desired, mut placement, mut chosen } = self.port.parse(&claim)?;
         if !is_default(&self.placement) {
-            let PlacementStatus { address, pools, stay, class, number } = self.placement.clone();
+            let PlacementStatus { address, pools, stay, class, own_ranges, number } = self.placement.clone();
             placement = Placement {
                 address,
                 pools: pools.into_iter().map(Name::from).collect(),
                 stay,
                 class: class.map(Name::from),
+                own_ranges: own_ranges.as_deref().map(ranges).transpose()?,
             };
             chosen = number;
         }
@@ -276,6 +293,7 @@ impl GrantStatus {
             unenforced: self.unenforced.clone(),
             adopted: self.adopted,
             awaited: self.awaited,
+            widens_from: self.widens_from.as_deref().map(ranges).transpose()?,
             granted: parse_time(&self.granted)?,
             serving: self.serving.as_deref().map(parse_time).transpose()?,
             released: self.released.as_deref().map(parse_time).transpose()?,
@@ -311,7 +329,11 @@ impl CoolingStatus {
 
 impl EveryPortStatus {
     pub(super) fn new(every_port: &EveryPort) -> Self {
-        Self { source_ranges: every_port.source_ranges.to_strings(), sticky: every_port.is_sticky }
+        Self {
+            source_ranges: every_port.source_ranges.to_strings(),
+            sticky: every_port.is_sticky,
+            one_list: every_port.has_one_list,
+        }
     }
 
     /// An object of format 1 has these settings in its driver's text. Returns that text without them.
@@ -319,8 +341,7 @@ impl EveryPortStatus {
         if is_default(self) {
             return Ok(lift_every_port(driver));
         }
-        let ranges = self.source_ranges.join(",");
-        let source_ranges = ranges.parse().map_err(|_| format!("{ranges:?} is not a list of CIDRs"))?;
-        Ok((driver, EveryPort { source_ranges, is_sticky: self.sticky }))
+        let source_ranges = ranges(&self.source_ranges.join(","))?;
+        Ok((driver, EveryPort { source_ranges, is_sticky: self.sticky, has_one_list: self.one_list }))
     }
 }

@@ -18,12 +18,23 @@ fn require(holds: bool, refusal: impl FnOnce() -> String) -> Result<(), String> 
     if holds { Ok(()) } else { Err(refusal()) }
 }
 
+/// Whether an annotation's value has each of these parts, which have commas between them.
+fn includes(value: &str, parts: &str) -> bool {
+    parts.split(',').all(|part| value.split(',').any(|given| given.trim().eq_ignore_ascii_case(part)))
+}
+
 impl ServiceSpec {
     pub(super) fn check_settings(&self) -> Result<(), String> {
-        let provider = self.provider;
+        let provider = self.provider();
         let preset = self.preset();
         self.check_addresses()?;
         self.check_metadata()?;
+        self.registration().map_err(|why| format!("registrationDelay: {why}"))?;
+        require(!self.protocols().is_empty(), || format!("provider {provider} serves no UDP"))?;
+        let declares_pairs = self.declare_ports && self.protocols().len() > 1;
+        require(!declares_pairs || preset.registration.is_none(), || {
+            format!("provider {provider} leads both halves of a number to the same pods; declare only one of protocols")
+        })?;
         require(preset.node_ports != NodePorts::Required || self.has_node_ports(), || {
             format!("provider {provider} sends traffic to node ports, so nodePorts cannot be false")
         })?;
@@ -45,13 +56,16 @@ impl ServiceSpec {
     fn check_addresses(&self) -> Result<(), String> {
         if let AddressRequest::Impossible(advice) = self.preset().address {
             return require(self.addresses.is_empty(), || {
-                format!("provider {} cannot ask for addresses; {advice}", self.provider)
+                format!("provider {} cannot ask for addresses; {advice}", self.provider())
             });
         }
         for text in &self.addresses {
             let ip: IpAddr = text.trim().parse().map_err(|_| format!("addresses: {text:?} is not one IP address"))?;
             require(!ip.is_unspecified() && !ip.is_multicast(), || {
                 format!("addresses: no client can connect to {ip}")
+            })?;
+            require(ip.is_ipv4() || self.preset().address != AddressRequest::LoadBalancerIp, || {
+                format!("addresses: provider {} can be asked only for IPv4 addresses", self.provider())
             })?;
             require(self.ips().filter(|other| *other == ip).count() == 1, || {
                 format!("addresses: {ip} is listed twice")
@@ -64,7 +78,7 @@ impl ServiceSpec {
     }
 
     fn check_metadata(&self) -> Result<(), String> {
-        let provider = self.provider;
+        let provider = self.provider();
         let preset = self.preset();
         let all = || self.annotations.iter().chain(&self.labels);
         let bytes: usize = all().map(|(key, value)| key.len() + value.len()).sum();
@@ -76,9 +90,16 @@ impl ServiceSpec {
         }
         for (key, needed) in preset.annotations {
             let given = self.annotations.get(*key);
-            require(given.is_none_or(|given| given.trim().eq_ignore_ascii_case(needed)), || {
+            require(given.is_none_or(|given| includes(given, needed)), || {
                 format!("provider {provider} can share a Service only with {key}: {needed:?}")
             })?;
+        }
+        if let Some((key, what)) = preset.needs_annotation {
+            require(self.annotations.contains_key(key), || format!("provider {provider} needs {key}: {what}"))?;
+        }
+        if let Some((key, why)) = preset.refuses_annotation {
+            let is_off = self.annotations.get(key).is_none_or(|value| !includes(value, "true"));
+            require(is_off, || format!("provider {provider} cannot share a Service with {key}, since {why}"))?;
         }
         if let AddressRequest::Annotation(v4, v6) = preset.address
             && let Some(key) = [v4, v6].into_iter().find(|key| self.annotations.contains_key(*key))
@@ -100,7 +121,7 @@ impl ServiceSpec {
         })?;
         let created = pool.create.as_ref().map_or(0, |create| create.max as usize);
         require(self.preset().address != AddressRequest::Status || created <= self.addresses.len(), || {
-            let provider = self.provider;
+            let provider = self.provider();
             let listed = self.addresses.len();
             format!(
                 "provider {provider} needs one of addresses for each balancer, but create.max is {created} and {listed} are listed"
@@ -112,7 +133,7 @@ impl ServiceSpec {
     }
 
     fn check_host_ports(&self, pool: &BalancerPoolSpec, balancers: usize) -> Result<(), String> {
-        let provider = self.provider;
+        let provider = self.provider();
         if !self.preset().uses_host_ports {
             return Ok(());
         }
@@ -135,7 +156,7 @@ impl ServiceSpec {
     }
 
     fn check_limits(&self, pool: &BalancerPoolSpec, balancers: usize) -> Result<(), String> {
-        let provider = self.provider;
+        let provider = self.provider();
         let preset = self.preset();
         let range = pool.ports.from..=pool.ports.to;
         let blocked: std::collections::BTreeSet<_> =
@@ -159,18 +180,31 @@ impl ServiceSpec {
         let (ports, remedy) = if self.declare_ports {
             (possible, "narrow ports or protocols")
         } else {
-            (possible.min(pool.max_listeners as usize), "lower maxListeners")
+            (possible.min(self.capped(pool.max_listeners) as usize), "lower maxListeners")
         };
         match preset.limit {
-            Some(Limit::PerBalancer(limit)) if ports > limit => Err(format!(
+            Some(Limit::PerBalancer(limit) | Limit::Cap(limit)) if ports > limit => Err(format!(
                 "provider {provider} allows {limit} ports on a balancer, and this pool needs {ports}; {remedy}"
             )),
             Some(Limit::PerCluster(limit)) if ports * balancers > limit => Err(format!(
                 "provider {provider} allows {limit} ports in the whole cluster, and this pool needs {}; {remedy}, or lower create.max",
                 ports * balancers
             )),
-            _ => Ok(()),
+            _ => self.check_firewall(pool, numbers * protocols),
         }
+    }
+
+    /// The model counts the rules of ports that are not declared.
+    fn check_firewall(&self, pool: &BalancerPoolSpec, declared: usize) -> Result<(), String> {
+        let Some(limit) = self.firewall_rules().filter(|_| self.declare_ports) else { return Ok(()) };
+        let rules = declared * pool.listener.ranges().readable.0.len().max(1);
+        require(rules <= limit as usize, || {
+            format!(
+                "provider {} allows {limit} firewall rules on a balancer, and these declared ports need {rules}; \
+                 narrow ports or protocols, or state a raised quota in maxFirewallRules",
+                self.provider()
+            )
+        })
     }
 
     /// Kubernetes fixes these when a Service is made, and a Service is never made again.
@@ -203,7 +237,9 @@ mod tests {
     fn every_provider_serves_a_short_pool() {
         for provider in Provider::VARIANTS {
             let addresses = Vec::from_iter((*provider == Provider::Static).then_some(" 203.0.113.7 "));
-            let service = json!({"provider": provider, "declarePorts": true, "addresses": addresses});
+            let annotations = json!({"service.beta.kubernetes.io/aws-load-balancer-security-groups": "sg-1"});
+            let declares = *provider == Provider::K3s;
+            let service = json!({"provider": provider, "declarePorts": declares, "addresses": addresses, "annotations": annotations});
             assert_eq!(verdict(service, json!({})), "accepted", "{provider}");
         }
     }
@@ -214,6 +250,7 @@ mod tests {
         let none = json!({});
         let range = |from: u16, to: u16| json!({"ports": {"from": from, "to": to}});
         let ip_targets = json!({"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip"});
+        let ha_ports = json!({"service.beta.kubernetes.io/azure-load-balancer-enable-high-availability-ports": "True"});
         for (service, fields, cause) in [
             (json!({"provider": "aws", "declarePorts": true}), range(7000, 7050), "allows 50 ports on a balancer"),
             (json!({"provider": "aws"}), json!({"maxListeners": 51, "ports": {}}), "needs 51; lower maxListeners"),
@@ -222,6 +259,13 @@ mod tests {
             (json!({"provider": "aws", "annotations": ip_targets}), none.clone(), "\"instance\""),
             (json!({"provider": "azure"}), json!({"create": {"max": 7}}), "300 ports in the whole cluster"),
             (json!({"provider": "azure", "loadBalancerClass": "a.b/c"}), none.clone(), "give none"),
+            (json!({"provider": "aws", "declarePorts": true}), none.clone(), "60 firewall rules"),
+            (json!({"provider": "aws", "declarePorts": true, "maxFirewallRules": 100}), none.clone(), "accepted"),
+            (json!({"provider": "aws-ip"}), none.clone(), "security group of your own"),
+            (json!({"provider": "azure", "annotations": ha_ports}), none.clone(), "probes only the first port"),
+            (json!({"provider": "hetzner", "protocols": ["UDP"]}), none.clone(), "serves no UDP"),
+            (json!({"provider": "hetzner", "declarePorts": true}), none.clone(), "allows 5 ports"),
+            (json!({"provider": "gke", "addresses": ["2001:db8::1"]}), none.clone(), "only for IPv4"),
             (json!({"provider": "gke"}), range(7000, 7004), "at least 6 ports"),
             (json!({"provider": "k3s"}), none.clone(), "needs declarePorts"),
             (json!({"provider": "k3s", "declarePorts": true}), json!({"create": {"max": 2}}), "at most 1 balancer"),

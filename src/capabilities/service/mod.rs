@@ -2,16 +2,23 @@
 
 mod checks;
 mod providers;
+mod recognition;
 mod settings;
+mod signals;
 
 use berth_actors::model::{Attributes, Protocol};
-pub use providers::{AddressRequest, Signals};
+pub use providers::AddressRequest;
+pub use recognition::recognise;
 pub use settings::service_name;
+pub use signals::Signals;
 
 use super::Capabilities;
 use crate::api::ServiceSpec;
 use crate::cluster::permissions::{Permission, allow_locally};
 use crate::cluster::{ENDPOINT_SLICES, EVENTS, FamilyChoice, SERVICES};
+
+/// On a Service that Berth has made: the provider of its pool then.
+pub const PROVIDER_ANNOTATION: &str = "berth.dev/provider";
 
 /// Berth starts without these, and a pool then says what it lacks.
 pub const PERMISSIONS: &[Permission] = &[

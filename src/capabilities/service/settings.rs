@@ -1,11 +1,14 @@
 //! What a pool's `driver.service` amounts to, once its provider is taken into account.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use berth_actors::model::{Attributes, Protocol};
 
-use super::providers::{NodePorts, Preset, RangesHold};
-use crate::api::{IpFamily, ServiceSpec};
+use super::providers::{Limit, NodePorts, Preset, RangesHold};
+use crate::api::{IpFamily, Provider, ServiceSpec};
+
+const USUAL_LISTS_PER_NAMESPACE: u32 = 2;
 
 /// The Service that a handle, or an entry of a pool's `existing`, stands for.
 pub fn service_name(handle: &Attributes) -> Option<&str> {
@@ -13,8 +16,40 @@ pub fn service_name(handle: &Attributes) -> Option<&str> {
 }
 
 impl ServiceSpec {
+    pub(crate) fn provider(&self) -> Provider {
+        self.provider.unwrap_or_default()
+    }
+
     pub(crate) fn preset(&self) -> Preset {
-        self.provider.preset()
+        self.provider().preset(&self.annotations)
+    }
+
+    /// The most listeners of a balancer, where the pool allows `max_listeners`.
+    pub(crate) fn capped(&self, max_listeners: u32) -> u32 {
+        match self.preset().limit {
+            Some(Limit::Cap(cap)) => max_listeners.min(cap as u32),
+            _ => max_listeners,
+        }
+    }
+
+    /// Declared halves never come or go.
+    pub(crate) fn has_whole_numbers(&self) -> bool {
+        self.preset().merges_pairs && !self.declare_ports
+    }
+
+    pub(crate) fn firewall_rules(&self) -> Option<u32> {
+        self.max_firewall_rules.or(self.preset().firewall_rules)
+    }
+
+    pub(crate) fn lists_per_namespace(&self) -> u32 {
+        self.max_lists_per_namespace.unwrap_or(USUAL_LISTS_PER_NAMESPACE)
+    }
+
+    pub(crate) fn registration(&self) -> Result<Duration, String> {
+        match &self.registration_delay {
+            Some(delay) => Ok(Duration::from_millis(delay.millis()?.unsigned_abs())),
+            None => Ok(self.preset().registration.unwrap_or_default()),
+        }
     }
 
     pub(crate) fn ips(&self) -> impl Iterator<Item = IpAddr> {
@@ -37,8 +72,11 @@ impl ServiceSpec {
     /// Why a Service's source ranges may not keep clients out, and what an operator can do.
     pub(crate) fn doubt_of_ranges(&self) -> Option<String> {
         let why = match (self.trust_source_ranges, self.preset().ranges) {
+            (_, RangesHold::Nowhere) => "the pool's provider does not enforce sourceRanges",
             (Some(true), _) => return None,
-            (Some(false), _) => "the pool has trustSourceRanges: false",
+            (Some(false), _) => {
+                "the pool has trustSourceRanges: false, or a provider that does not enforce sourceRanges"
+            }
             (None, RangesHold::Unknown) => {
                 "Berth cannot know whether the provider enforces sourceRanges, and node ports bypass them; name the \
                  pool's provider, or set trustSourceRanges: true"
@@ -52,9 +90,14 @@ impl ServiceSpec {
         Some(why.into())
     }
 
+    /// Whether only an operator can say if source ranges hold, and has not.
+    pub(crate) fn are_ranges_undecided(&self) -> bool {
+        self.trust_source_ranges.is_none() && self.preset().ranges != RangesHold::Nowhere
+    }
+
     pub(crate) fn serves(&self, protocol: Protocol) -> bool {
         let is_listed = self.protocols.is_empty() || self.protocols.contains(&protocol.into());
-        matches!(protocol, Protocol::Tcp | Protocol::Udp) && is_listed
+        is_listed && (protocol == Protocol::Tcp || protocol == Protocol::Udp && self.preset().has_udp)
     }
 
     pub(crate) fn protocols(&self) -> Vec<Protocol> {

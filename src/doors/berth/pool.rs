@@ -5,7 +5,7 @@ use berth_actors::model::{Name, ObjectRef, Seen};
 use berth_actors::{Desired, DesiredPool};
 
 use super::existing;
-use crate::doors::pool::{check, check_restored_balancers};
+use crate::doors::pool::{check, check_restored_balancers, judge_ranges};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
 
@@ -14,6 +14,7 @@ pub(super) fn desired(reader: &Reader, object: &ObjectRef, seen: Seen) -> Desire
         match check_restored_balancers(reader, &pool.meta).and(check(reader, pool)).cloned() {
             Ok(mut spec) => {
                 existing::refuse_taken(reader, &pool.meta, &mut spec);
+                pool.get().iter().for_each(|pool| judge_ranges(reader, &pool.spec, &mut spec));
                 reserved_ports::desired(reader, pool, spec)
             }
             Err(_) => match pool.get().map(|pool| pool.spec.listener.ranges().readable) {

@@ -141,6 +141,7 @@ fn grants_of(config: &Config, meta: &Meta, service: &Service, others: &Grants, s
             // Its listener is the cloud controller's, like every other in this mode.
             adopted: false,
             awaited: false,
+            widens_from: None,
             granted: now(),
             serving: Some(now()),
             released: None,

@@ -2,6 +2,7 @@
 
 mod backends;
 mod ports;
+mod provider;
 mod restored;
 
 use std::net::IpAddr;
@@ -12,15 +13,19 @@ use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
 pub use backends::Finder;
 pub use ports::{backends_of_ports, ports_of};
+pub use provider::{judge_ranges, provider_of, with_judged_ranges};
 pub use restored::{PORTS_UNKNOWN, check_restored_balancers};
 
-use crate::api::{BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, Sharing};
+use crate::api::{
+    BalancerPoolSpec, DriverSpec, Duration, Mode, Placement, Problem, ReclaimPolicy, ServiceSpec, Sharing,
+};
 use crate::capabilities::Reference;
 use crate::capabilities::instance::is_missing;
 use crate::cluster::{self, FamilyChoice, Labels, Meta, Object, selects};
 use crate::doors::reserved_ports;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
+use crate::reconcile::status::PENDING;
 
 const MAX_NAME_BYTES: usize = 63;
 const MAX_HOST_NAME_BYTES: usize = 253;
@@ -29,9 +34,10 @@ const MAX_LISTENERS: u32 = 1000;
 /// The model's spec for a pool.
 pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a PoolSpec, Problem> {
     let body = pool.body.as_ref().map_err(Problem::clone)?;
+    restored::check_named(reader, &pool.meta)?;
+    provider::check_known(reader, pool.meta.name(), &body.spec)?;
     let checked = body.checked.get_or_init(|| check_alone(&pool.meta, &body.spec)).as_ref().map_err(Problem::clone)?;
     check_driver_change(reader, pool.meta.name(), &checked.driver).map_err(Problem::invalid)?;
-    restored::check_named(reader, &pool.meta)?;
     Ok(checked)
 }
 
@@ -66,6 +72,7 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
     } else {
         spec.retire_empty.then_some(Retire::Retain)
     };
+    let service = spec.driver.service();
     Ok(PoolSpec {
         driver: driver.to_string(),
         create_max: spec.create.as_ref().map(|create| create.max),
@@ -76,14 +83,17 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
             to: spec.ports.to,
             blocked: spec.ports.blocked.iter().copied().collect(),
             reserved: None,
-            max_listeners: spec.max_listeners,
+            max_listeners: service.map_or(spec.max_listeners, |service| service.capped(spec.max_listeners)),
             cooldown: millis(&spec.port_cooldown)?,
+            has_whole_numbers: service.is_some_and(ServiceSpec::has_whole_numbers),
+            max_firewall_rules: service.and_then(ServiceSpec::firewall_rules),
         },
         every_port,
         per_namespace: spec.sharing == Sharing::Namespace,
         spread: spec.placement == Placement::Spread,
         reclaim,
         max_ports_per_namespace: spec.max_ports_per_namespace,
+        max_lists_per_namespace: service.map_or(0, ServiceSpec::lists_per_namespace),
         batch_window: spec.batch_window.as_ref().map_or(Ok(0), millis)?,
         deleting: meta.terminating,
     })
@@ -94,7 +104,7 @@ pub fn usable<'a>(reader: &Reader<'a>, name: &str, namespace: &str) -> Result<&'
     let unknown = || Problem::new("UnknownPool", format!("there is no BalancerPool named {name:?}"));
     let pool = reader.pools().named("", name).ok_or_else(unknown)?;
     let invalid = |problem: &Problem| Problem::new("InvalidPool", format!("pool {name}: {}", problem.message));
-    check(reader, pool).map_err(|problem| invalid(&problem))?;
+    check(reader, pool).map_err(|problem| if problem.reason == PENDING { problem } else { invalid(&problem) })?;
     let spec = &pool.body.as_ref().map_err(invalid)?.spec;
     if !admits(reader, spec, namespace) {
         return Err(Problem::new("NamespaceNotAllowed", format!("pool {name} does not admit namespace {namespace}")));

@@ -33,7 +33,7 @@ pub(super) fn hidden_from_webhook(reader: &Reader, host: IpAddr) -> impl Iterato
 /// A static balancer keeps an address that its pool no longer lists.
 fn addresses_of(reader: &Reader, pool: &str, driver: &ServiceSpec) -> BTreeSet<IpAddr> {
     let mut addresses: BTreeSet<IpAddr> = driver.ips().collect();
-    if driver.provider == Provider::Static {
+    if driver.provider() == Provider::Static {
         let ip_of = |balancer: &Balancer| balancer.address.as_ref()?.parse().ok();
         let unlisted = reader.recorded_balancers(|balancer| {
             balancer.spec.is_in(pool) && ip_of(balancer).is_none_or(|ip| !addresses.contains(&ip))

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use berth_actors::Call;
-use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
-use berth_actors::model::{Attributes, Millis, Target};
+use berth_actors::model::balancer::{Answer, BackendKey, FailureKind, Listener, Op, Outcome};
+use berth_actors::model::{Attributes, Millis, Protocol};
 use tokio::time::Instant;
 
+use super::arrivals::Arrivals;
 use super::dead_ends::DeadEnds;
 use super::namespace::Namespace;
 use super::port::Port;
 use super::settings;
+use super::trials::{Standing, Trials};
 use super::view::BalancerView;
 use super::writer::Written;
 use crate::support::now;
@@ -32,6 +34,8 @@ pub struct Answers<'a> {
     pub view: &'a BalancerView,
     pub written: &'a Written,
     pub dead_ends: &'a DeadEnds,
+    pub trials: &'a mut Trials,
+    pub arrivals: &'a mut Arrivals,
 }
 
 fn done(answer: Answer) -> Result<Verdict, String> {
@@ -40,25 +44,29 @@ fn done(answer: Answer) -> Result<Verdict, String> {
 
 /// Holds a call that came at `since`, and in the end says that the work goes on.
 fn wait(since: Instant, message: String) -> Result<Verdict, String> {
+    wait_until(since + HOLD, since, message)
+}
+
+/// The same, with another look at `time`.
+fn wait_until(time: Instant, since: Instant, message: String) -> Result<Verdict, String> {
     if since.elapsed() < HOLD {
-        return Ok(Verdict::Hold(since + HOLD));
+        return Ok(Verdict::Hold(time.min(since + HOLD)));
     }
     Ok(Verdict::Answer(Outcome::Running { message, retry_after: None }))
 }
 
 impl Answers<'_> {
-    /// `added` is when the call's port was put on the Service, if that took a write.
-    pub fn to(&self, call: &Call, since: Instant, added: Option<Instant>) -> Verdict {
+    pub fn to(&mut self, call: &Call, since: Instant) -> Verdict {
         let verdict = match &call.op {
             Op::CreateBalancer => self.created(since),
             Op::DeleteBalancer => self.deleted(since),
             Op::TakeInventory => Ok(Verdict::Answer(inventory(self.namespace, self.view, self.written))),
             Op::UpdateBalancer | Op::Resolve(..) => done(Answer::default()),
-            Op::CreateListener(_) => {
-                self.with_listener(call, |port, listener| self.opened(port, listener, since, added))
+            Op::CreateListener(_) => self.with_listener(call, |it, port, listener| it.opened(port, listener, since)),
+            Op::UpdateListener(_) => self.with_listener(call, |it, _, listener| it.configured(listener)),
+            Op::Register(_, backend) => {
+                self.with_listener(call, |it, port, listener| it.registered(port, listener, backend, since))
             }
-            Op::UpdateListener(_) => self.with_listener(call, |_, listener| self.configured(listener)),
-            Op::Register(_, backend) => self.with_listener(call, |port, _| self.registered(port, &backend.target)),
             Op::Deregister(key, _) => {
                 self.check_slices(key.as_ref().and_then(Port::of)).and_then(|()| done(Answer::default()))
             }
@@ -68,17 +76,18 @@ impl Answers<'_> {
     }
 
     fn with_listener(
-        &self,
+        &mut self,
         call: &Call,
-        answer: impl FnOnce(Port, &Listener) -> Result<Verdict, String>,
+        answer: impl FnOnce(&mut Self, Port, &Listener) -> Result<Verdict, String>,
     ) -> Result<Verdict, String> {
         let key = call.op.listener().ok_or("the call names no listener")?;
         let port =
             Port::of(key).ok_or_else(|| format!("a Service has TCP and UDP ports, and no {} rules", key.protocol))?;
-        match self.view.balancer.listeners.get(key).filter(|listener| listener.is_live()) {
+        let view = self.view;
+        match view.balancer.listeners.get(key).filter(|listener| listener.is_live()) {
             Some(listener) => match self.view.refusal(listener) {
                 Some(refusal) => Ok(Verdict::Answer(Outcome::Refused(refusal))),
-                None => answer(port, listener),
+                None => answer(self, port, listener),
             },
             // It was released meanwhile, and its removal is the next call.
             None => Ok(Verdict::Answer(Outcome::Running {
@@ -123,19 +132,13 @@ impl Answers<'_> {
         if self.view.service().is_none() {
             return done(Answer::default());
         }
-        match self.view.spec.preset().signals.error(&self.view.found, now()) {
-            Some(error) => Err(error),
+        match &self.view.provider_error {
+            Some(error) => Err(error.message.clone()),
             None => wait(since, format!("the provider has yet to release the Service {}", self.view.name)),
         }
     }
 
-    fn opened(
-        &self,
-        port: Port,
-        listener: &Listener,
-        since: Instant,
-        added: Option<Instant>,
-    ) -> Result<Verdict, String> {
+    fn opened(&mut self, port: Port, listener: &Listener, since: Instant) -> Result<Verdict, String> {
         if !self.view.spec.serves(port.protocol) {
             return Err(format!("the pool's protocols leave out {}", port.protocol));
         }
@@ -145,15 +148,24 @@ impl Answers<'_> {
         }
         if !self.view.has_port(port) {
             check_written(self.namespace, self.view, &self.written.opening_error)?;
-            return wait(since, "the Service has yet to take the port".into());
+        } else if listener.is_open() {
+            return Ok(configured);
         }
-        if let Some(added) = added {
-            let until = self.view.spec.preset().signals.objects_until(&self.view.found, added);
-            if until > Instant::now() {
-                return Ok(Verdict::Hold(until));
+        match self.trials.standing(self.view, port) {
+            Standing::Taken => self.view.doubt_of_protocol(port).map_or(Ok(configured), Err),
+            Standing::Refused(cause, retrial) => {
+                let retry_after = Millis::try_from(retrial.saturating_duration_since(Instant::now()).as_millis()).ok();
+                Ok(Verdict::Answer(Outcome::Failed {
+                    kind: FailureKind::Other,
+                    message: taken_off(&cause),
+                    retry_after,
+                }))
             }
+            Standing::Undecided(time) => match self.trials.last_failure(port) {
+                Some(cause) if since.elapsed() >= HOLD => Err(taken_off(cause)),
+                _ => wait_until(time, since, "the provider has yet to take the port".into()),
+            },
         }
-        Ok(configured)
     }
 
     fn configured(&self, listener: &Listener) -> Result<Verdict, String> {
@@ -162,13 +174,39 @@ impl Answers<'_> {
         done(Answer { unenforced, ..Answer::default() })
     }
 
-    fn registered(&self, port: Port, target: &Target) -> Result<Verdict, String> {
-        if self.view.service().is_none() {
-            return Err(self.view.obstacle(self.namespace.name()).unwrap_or_default());
+    fn registered(
+        &mut self,
+        port: Port,
+        listener: &Listener,
+        key: &BackendKey,
+        since: Instant,
+    ) -> Result<Verdict, String> {
+        let view = self.view;
+        if view.service().is_none() {
+            return Err(view.obstacle(self.namespace.name()).unwrap_or_default());
         }
         self.check_slices(Some(port))?;
-        self.view.endpoint(target, &self.namespace.context.objects())?;
-        done(Answer::default())
+        let (socket, _) = view.endpoint(&key.target, &self.namespace.context.objects())?;
+        if view.admits_too_many() && !view.listed(port).contains_key(&socket) {
+            self.check_service()?;
+            return wait(since, "the Service has yet to take its source ranges".into());
+        }
+        let preset = view.spec.preset();
+        if preset.merges_slices && !view.listed(port).contains_key(&socket) {
+            self.check_slices(self.written.slice_errors.keys().next().copied())?;
+        }
+        // Such a provider sends both halves of a pair where the TCP one leads.
+        if preset.registration.is_some() && port.protocol == Protocol::Udp {
+            let mut others = view.listed(port.other_half()).into_keys();
+            if let Some(other) = others.find(|other| other.ip() == socket.ip() && other.port() != socket.port()) {
+                return Err(format!("the provider leads TCP and UDP of one number to one port of a pod, here {other}"));
+            }
+        }
+        let is_new = listener.backends.wanted.get(key).is_some_and(|backend| !backend.spec.terminating);
+        match self.arrivals.end_of_wait(view, port, key).filter(|_| is_new) {
+            Some(end) => wait_until(end, since, "the provider is given time to register it".into()),
+            None => done(Answer::default()),
+        }
     }
 
     fn closed(&self, port: Option<Port>) -> Result<Verdict, String> {
@@ -183,6 +221,10 @@ impl Answers<'_> {
     }
 }
 
+fn taken_off(cause: &str) -> String {
+    format!("{cause}; Berth keeps this port off the Service, and tries it again later")
+}
+
 fn check_written(namespace: &Namespace, view: &BalancerView, error: &Option<String>) -> Result<(), String> {
     match error {
         Some(error) => Err(format!("cannot write the Service {}/{}: {error}", namespace.name(), view.name)),
@@ -192,7 +234,10 @@ fn check_written(namespace: &Namespace, view: &BalancerView, error: &Option<Stri
 
 /// What is wrong with the balancer as a whole, after these writes.
 pub fn failure(namespace: &Namespace, view: &BalancerView, written: &Written) -> Option<String> {
-    check_written(namespace, view, &written.service_error).err().or_else(|| view.failure(namespace.name()))
+    check_written(namespace, view, &written.service_error)
+        .err()
+        .or_else(|| view.failure(namespace.name()))
+        .or(written.complaint.clone())
 }
 
 pub fn inventory(namespace: &Namespace, view: &BalancerView, written: &Written) -> Outcome {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::objects::Service;
 use super::port::Port;
 use crate::api::{GENERATED_LABEL, ServiceSpec};
-use crate::capabilities::service::AddressRequest;
+use crate::capabilities::service::{AddressRequest, PROVIDER_ANNOTATION};
 use crate::cluster::{BALANCERS, Labels, Meta, SERVICES, ServicePort, Verb, Write};
 
 /// On a Service that Berth made: the id of its creation.
@@ -67,7 +67,8 @@ struct Applied {
 /// What a balancer's Service should say.
 pub struct DesiredService<'a> {
     pub spec: &'a ServiceSpec,
-    pub every_port: &'a EveryPort,
+    /// With the balancer's own list in its source ranges.
+    pub every_port: EveryPort,
     /// `None` for a Service that was adopted. Of that, Berth changes only its own ports and what the pool names.
     pub record_id: Option<&'a str>,
     pub address: Option<String>,
@@ -82,6 +83,7 @@ impl DesiredService<'_> {
         if let Some(family) = self.spec.family() {
             body["spec"]["ipFamilies"] = json!([family]);
         }
+        body["metadata"]["annotations"][PROVIDER_ANNOTATION] = self.spec.provider().to_string().into();
         Write::create(&SERVICES, object, body)
     }
 
@@ -148,7 +150,12 @@ impl DesiredService<'_> {
     fn annotations(&self) -> Labels {
         let preset = self.spec.preset();
         let mut annotations = self.spec.annotations.clone();
-        annotations.extend(preset.annotations.iter().map(|(key, value)| (key.to_string(), value.to_string())));
+        for (key, needed) in preset.annotations {
+            // A pool may add to a list.
+            if annotations.get(*key).is_none_or(|given| given.split(',').count() <= needed.split(',').count()) {
+                annotations.insert(key.to_string(), needed.to_string());
+            }
+        }
         annotations.extend(self.record_id.map(|id| (RECORD_ANNOTATION.to_owned(), id.to_owned())));
         if let Some(address) = &self.address {
             annotations.insert(ADDRESS_ANNOTATION.into(), address.clone());
@@ -168,7 +175,7 @@ impl DesiredService<'_> {
 
     /// The fields of its spec, but for the ports. `null` stands for one that must not be set.
     fn fields(&self, service: &Service) -> Map<String, Value> {
-        let every_port = self.every_port;
+        let every_port = &self.every_port;
         let mut fields = Map::new();
         let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
         let is_own = self.record_id.is_some();
@@ -212,11 +219,7 @@ impl DesiredService<'_> {
         let listed = self.node_ports(service);
         for port in self.ports.iter().copied().chain(placeholder) {
             let node_port = [port, port.other_half()].iter().find_map(|half| *listed.get(half)?);
-            // An update gives each half of a pair its own node port, so the second waits for the first's.
-            let is_second_half = port > port.other_half() && self.ports.contains(&port.other_half());
-            let is_update = !service.ports.is_empty();
-            let is_new = node_port.is_none() && !listed.contains_key(&port);
-            if self.spec.preset().merges_pairs && is_update && is_second_half && is_new {
+            if self.must_wait_for_other_half(port, service, &listed) {
                 continue;
             }
             entries.push(ServicePort {
@@ -238,6 +241,25 @@ impl DesiredService<'_> {
         entries
     }
 
+    /// An update gives each half of a pair its own node port, and some providers use only one. So the second half
+    /// waits for the first's.
+    fn must_wait_for_other_half(&self, port: Port, service: &Service, listed: &BTreeMap<Port, Option<u16>>) -> bool {
+        let first = port.other_half();
+        let is_new_pair =
+            port > first && self.ports.contains(&first) && [port, first].iter().all(|it| !listed.contains_key(it));
+        let has_node_ports = match self.record_id {
+            Some(_) => self.spec.has_node_ports(),
+            None => service.spec.allocate_load_balancer_node_ports != Some(false),
+        };
+        is_new_pair && has_node_ports && !service.ports.is_empty()
+    }
+
+    /// Whether its patch leaves a port for the next one.
+    pub fn splits_pair(&self, service: &Service) -> bool {
+        let listed = self.node_ports(service);
+        self.ports.iter().any(|port| self.must_wait_for_other_half(*port, service, &listed))
+    }
+
     /// Each port that the Service lists, with the node port that it is to keep.
     fn node_ports(&self, service: &Service) -> BTreeMap<Port, Option<u16>> {
         let keeps_them = self.record_id.is_none() || self.spec.has_node_ports();
@@ -255,7 +277,7 @@ fn differences(present: &Value, desired: &Map<String, Value>, before: &BTreeSet<
 
 #[cfg(test)]
 mod tests {
-    use berth_actors::model::{PortRules, Protocol, SourceRanges};
+    use berth_actors::model::{PortRules, Protocol};
 
     use super::*;
     use crate::cluster::Object;
@@ -265,8 +287,14 @@ mod tests {
     fn desired<'a>(spec: &'a ServiceSpec, ports: &[Port]) -> DesiredService<'a> {
         let ports = ports.iter().copied().collect();
         let placeholder = Port { number: 7000, ..TCP };
-        static OPEN: EveryPort = EveryPort { source_ranges: SourceRanges(Vec::new()), is_sticky: false };
-        DesiredService { spec, every_port: &OPEN, record_id: Some("id"), address: None, ports, placeholder }
+        DesiredService {
+            spec,
+            every_port: EveryPort::default(),
+            record_id: Some("id"),
+            address: None,
+            ports,
+            placeholder,
+        }
     }
 
     fn spec(fields: Value) -> ServiceSpec {
@@ -331,9 +359,9 @@ mod tests {
     #[test]
     fn an_adopted_service_keeps_its_own_ports_and_settings() {
         let spec = spec(json!({}));
-        let stored = json!({"metadata": {}, "spec": {"type": "LoadBalancer", "sessionAffinity": "ClientIP", "ports": [{"port": 443}]}});
+        let stored = json!({"metadata": {}, "spec": {"type": "LoadBalancer", "sessionAffinity": "ClientIP", "ports": [{"name": "https", "port": 443}]}});
         let patch = patch(&DesiredService { record_id: None, ..desired(&spec, &[TCP]) }, &stored);
-        assert_eq!(names(&patch), ["port-443", "tcp-7001"]);
+        assert_eq!(names(&patch), ["https", "tcp-7001"]);
         assert_eq!(patch["spec"].as_object().unwrap().len(), 1);
     }
 }

@@ -75,9 +75,9 @@ impl Dispatcher {
     async fn start_watches(self: &Arc<Self>) -> Result<(), String> {
         let permitted = permissions::check(self.namespace.kube(), PERMISSIONS, self.namespace.name()).await;
         permitted.map_err(|error| format!("{error:#}"))?;
-        self.watch(&SERVICES, "", |observed| &mut observed.services);
-        self.watch(&ENDPOINT_SLICES, "", |observed| &mut observed.slices);
-        self.watch(&EVENTS, "involvedObject.kind=Service", |observed| &mut observed.events);
+        self.watch(&SERVICES, |observed| &mut observed.services);
+        self.watch(&ENDPOINT_SLICES, |observed| &mut observed.slices);
+        self.watch(&EVENTS, |observed| &mut observed.events);
         Ok(())
     }
 
@@ -97,10 +97,10 @@ impl Dispatcher {
         }
     }
 
-    fn watch<T: Body>(self: &Arc<Self>, resource: &'static Resource, field_selector: &'static str, table: TableOf<T>) {
+    fn watch<T: Body>(self: &Arc<Self>, resource: &'static Resource, table: TableOf<T>) {
         let dispatcher = self.clone();
         let namespace = self.namespace.name().to_owned();
-        let watch = Watch { namespace, field_selector, ..Watch::new(self.namespace.kube(), resource) };
+        let watch = Watch { namespace, ..Watch::new(self.namespace.kube(), resource) };
         spawn_vital(watch.run(move |update: Update<T>| {
             dispatcher.take_update(resource, table, update);
             std::future::ready(())

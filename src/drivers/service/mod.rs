@@ -6,14 +6,17 @@
 //! ```text
 //! calls ───┐                                         ┌─► desired: its ports and settings
 //!          ├─► dispatcher ─► reconciler ─► writer ───┴─► slices: each port's endpoints
-//! watches ─┘                 (per balancer)  └─► answers, by what the provider's signals say
+//! watches ─┘                 (per balancer)  └─► answers; a new port's after its trial, by the provider's signals
 //! ```
 
+mod address;
 mod answers;
+mod arrivals;
 mod dead_ends;
 mod desired;
 mod dispatcher;
 mod driver;
+mod merged;
 mod namespace;
 mod objects;
 mod observed;
@@ -23,6 +26,7 @@ mod reconciler;
 mod settings;
 mod signals;
 mod slices;
+mod trials;
 mod view;
 mod writer;
 

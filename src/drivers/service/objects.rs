@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use super::port::Port;
 use crate::api::{IpFamily, parse_time};
 use crate::cluster::{Body, ServicePort};
 
@@ -38,6 +39,16 @@ impl Service {
     pub fn addresses(&self) -> Vec<&str> {
         let entries = self.status.load_balancer.iter().flat_map(|balancer| balancer.ingress.iter().flatten());
         entries.filter_map(|entry| entry.ip.as_deref().or(entry.hostname.as_deref())).collect()
+    }
+
+    /// What its status says of its ports. Few providers say anything.
+    pub fn port_statuses(&self) -> impl Iterator<Item = &core::PortStatus> {
+        let entries = self.status.load_balancer.iter().flat_map(|balancer| balancer.ingress.iter().flatten());
+        entries.flat_map(|entry| entry.ports.iter().flatten())
+    }
+
+    pub fn status_of(&self, port: Port) -> Option<&core::PortStatus> {
+        self.port_statuses().find(|it| it.port == i32::from(port.number) && it.protocol == port.protocol.to_string())
     }
 }
 
@@ -83,6 +94,9 @@ pub struct Endpoint {
     pub node_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_ref: Option<TargetRef>,
+    /// Of a desired one: the ports that its slice has to name besides its own.
+    #[serde(skip)]
+    pub other_ports: Vec<Port>,
 }
 
 /// Readers disagree on what a missing one means, so all three are always written.
@@ -123,11 +137,14 @@ impl Body for Slice {
     }
 }
 
-/// An Event about a Service.
 #[derive(Debug)]
 pub struct Event {
-    pub service: String,
-    pub service_uid: Option<String>,
+    /// The kind, name and UID of what it is about.
+    pub kind: String,
+    pub name: String,
+    pub uid: Option<String>,
+    /// How often it has happened.
+    pub count: u64,
     pub is_warning: bool,
     pub reason: String,
     pub message: String,
@@ -146,8 +163,10 @@ impl Body for Event {
         let text = |pointer| event.pointer(pointer)?.as_str().map(str::to_owned);
         let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
         Ok(Self {
-            service: text("/involvedObject/name").unwrap_or_default(),
-            service_uid: text("/involvedObject/uid"),
+            kind: text("/involvedObject/kind").unwrap_or_default(),
+            name: text("/involvedObject/name").unwrap_or_default(),
+            uid: text("/involvedObject/uid"),
+            count: event["count"].as_u64().or(event["series"]["count"].as_u64()).unwrap_or(1),
             is_warning: event["type"] == "Warning",
             reason: text("/reason").unwrap_or_default(),
             message: text("/message").unwrap_or_default(),

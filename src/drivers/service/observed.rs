@@ -28,6 +28,8 @@ pub struct Found {
     pub foreign_slices: Vec<Arc<Object<Slice>>>,
     /// Oldest first.
     pub events: Vec<Arc<Object<Event>>>,
+    /// Those about the objects by which AWS's controller registers its targets.
+    pub target_events: Vec<Arc<Object<Event>>>,
 }
 
 impl Observed {
@@ -53,10 +55,16 @@ impl Observed {
         }
         let uid = found.service.as_ref().map(|service| &*service.meta.uid);
         let is_about_it = |event: &Event| {
-            event.service == name && event.service_uid.as_deref().is_none_or(|about| Some(about) == uid)
+            event.kind == "Service" && event.name == name && event.uid.as_deref().is_none_or(|about| Some(about) == uid)
         };
         found.events = self.events.iter().filter(|event| event.get().is_some_and(is_about_it)).cloned().collect();
         found.events.sort_by_key(|event| event.meta.version);
+        let short = |name: &str| name.chars().filter(char::is_ascii_alphanumeric).take(8).collect::<String>();
+        let is_about_targets = |event: &Event| {
+            event.kind == "TargetGroupBinding"
+                && event.name.starts_with(&format!("k8s-{}-{}-", short(&self.namespace), short(name)))
+        };
+        found.target_events = self.events.iter().filter(|it| it.get().is_some_and(is_about_targets)).cloned().collect();
         found
     }
 

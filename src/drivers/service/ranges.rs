@@ -11,7 +11,7 @@ pub(super) fn refusal(spec: &ServiceSpec, shared: &SourceRanges, family: IpFamil
     if own.admit_everyone() {
         return None;
     }
-    let why = gap(shared, own, family).or_else(|| doubt(spec, port))?;
+    let why = doubt(spec, port).or_else(|| gap(shared, own, family))?;
     Some(Refusal::new(vec![Settings::SOURCE_RANGES.into()], why))
 }
 
@@ -24,20 +24,16 @@ fn gap(shared: &SourceRanges, own: &SourceRanges, family: IpFamily) -> Option<St
         None
     } else if admitted.is_empty() && !shared.is_empty() {
         // kube-proxy takes that for no restriction.
-        Some(format!("the pool's sourceRanges have no {family} network, and its balancers are {family}"))
+        Some(format!("the sourceRanges have no {family} network, and the pool's balancers are {family}"))
     } else {
-        Some(
-            "a shared Service has one list of sourceRanges for all its ports; set them in the pool's listener, or \
-             use a pool of its own"
-                .into(),
-        )
+        Some("its balancer has one list of sourceRanges for all its ports, and that admits more".into())
     }
 }
 
 /// A port that has been open under ranges stays open until an operator decides.
 fn doubt(spec: &ServiceSpec, port: &Listener) -> Option<String> {
     let was_restricted = port.grant.serving.is_some() && !port.is_emptied && !port.admitted().admit_everyone();
-    if was_restricted && spec.trust_source_ranges.is_none() { None } else { spec.doubt_of_ranges() }
+    if was_restricted && spec.are_ranges_undecided() { None } else { spec.doubt_of_ranges() }
 }
 
 #[cfg(test)]

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_actors::Call;
-use berth_actors::model::balancer::{Op, Outcome};
+use berth_actors::model::balancer::Outcome;
 use berth_actors::model::{Balancer, ListenerKey, Name, Repair};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::answers::{self, Answers, Verdict};
+use super::arrivals::Arrivals;
 use super::dead_ends::DeadEnds;
 use super::namespace::Namespace;
 use super::port::Port;
+use super::trials::Trials;
 use super::view::BalancerView;
 use super::writer::{Allowed, Writer, Written};
 use crate::cluster::{BALANCERS, SERVICES};
@@ -25,7 +27,9 @@ const MAX_ROUNDS: usize = 6;
 /// If another controller undoes each repair, Berth slows down to this.
 const REPAIR_INTERVAL: Duration = Duration::from_secs(2);
 const REPAIR_BURST: u32 = 10;
-/// A provider's error can end just by growing old, which no watch reports.
+/// A status that is emptied so often within this time is no accident.
+const STATUS_FIGHT: (usize, Duration) = (3, Duration::from_secs(600));
+/// A failure can end just by growing old, which no watch reports.
 const FAILURE_RECHECK: Duration = Duration::from_secs(60);
 
 pub enum Message {
@@ -38,8 +42,6 @@ struct Waiting {
     call: Call,
     reply: oneshot::Sender<Outcome>,
     since: Instant,
-    /// When its port was put on the Service.
-    added: Option<Instant>,
 }
 
 impl Waiting {
@@ -69,6 +71,10 @@ pub struct Reconciler {
     /// Until when rounds that no call asks for are put off.
     rests_until: Instant,
     dead_ends: DeadEnds,
+    trials: Trials,
+    arrivals: Arrivals,
+    /// When its status was put back lately.
+    status_repairs: Vec<Instant>,
     /// As it was when the log last heard of it.
     reported: Option<InventorySummary>,
     /// The reasons of the provider's warnings that were copied to the `Balancer`.
@@ -88,6 +94,9 @@ impl Reconciler {
             repairs: Pace::new(REPAIR_INTERVAL, REPAIR_BURST),
             rests_until: Instant::now(),
             dead_ends: DeadEnds::default(),
+            trials: Trials::default(),
+            arrivals: Arrivals::default(),
+            status_repairs: Vec::new(),
             reported: None,
             warned: BTreeSet::new(),
             has_recorded_loss: false,
@@ -128,7 +137,7 @@ impl Reconciler {
         }
         for message in received {
             if let Message::Call(call, reply) = message {
-                self.waiting.push(Waiting { call, reply, since: Instant::now(), added: None });
+                self.waiting.push(Waiting { call, reply, since: Instant::now() });
             }
         }
     }
@@ -143,20 +152,33 @@ impl Reconciler {
         let mut writes = 0;
         let has_ended_dead_end = self.dead_ends.end_those_due();
         self.dead_ends.follow(&view);
+        self.trials.follow(&mut view);
+        self.arrivals.follow(&view);
         for _ in 0..MAX_ROUNDS {
-            written = self.write_round(&view).await;
+            let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
+            let admitted = self.admit(&view, &allowed);
+            let ask = view.spec.preset().signals.ask(&view.found);
+            written = self.write_round(&view, allowed, &admitted).await;
             writes += written.writes;
             if written.writes > 0 {
-                view = BalancerView::of(&self.namespace, balancer.clone())?;
+                let mut after = BalancerView::of(&self.namespace, balancer.clone())?;
+                self.trials.begin(&admitted, ask, &view, &after);
+                // What the provider says now is left to the next look, whose writes can follow it.
+                after.provider_error = view.provider_error;
+                view = after;
                 self.dead_ends.follow(&view);
+            } else {
+                self.trials.begin(&admitted, ask, &view, &view);
             }
             if !written.is_unfinished {
                 break;
             }
         }
-        if let Some(end) = self.dead_ends.next_end() {
-            self.look_at(end);
+        let end_of_error = view.provider_error.as_ref().and_then(|error| error.event).map(|(_, end)| end);
+        for time in [self.dead_ends.next_end(), self.trials.next_look(), end_of_error].into_iter().flatten() {
+            self.look_at(time);
         }
+        written.complaint = self.complaint(&view);
         if writes > 0 && self.waiting.is_empty() && !has_ended_dead_end {
             self.rests_until = Instant::now() + self.repairs.take_turn();
         }
@@ -175,7 +197,31 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn write_round(&mut self, view: &BalancerView) -> Written {
+    /// The new ports that this round may add.
+    fn admit(&self, view: &BalancerView, allowed: &Allowed) -> BTreeSet<Port> {
+        if allowed.opens.is_empty() || view.obstacle(self.namespace.name()).is_some() {
+            return BTreeSet::new();
+        }
+        let can_open = |port: &Port| {
+            let listener = view.balancer.listeners.get(&port.key());
+            view.spec.serves(port.protocol) && listener.is_some_and(|it| it.is_live() && view.refusal(it).is_none())
+        };
+        self.trials.admit(&allowed.opens.iter().copied().filter(can_open).collect())
+    }
+
+    fn complaint(&mut self, view: &BalancerView) -> Option<String> {
+        let (most, within) = STATUS_FIGHT;
+        self.status_repairs.retain(|at| at.elapsed() < within);
+        (self.status_repairs.len() >= most).then(|| {
+            format!(
+                "something keeps emptying the status of the Service {}, which cuts its ports each time; on k3s, \
+                 turn ServiceLB off or use provider k3s",
+                view.name
+            )
+        })
+    }
+
+    async fn write_round(&mut self, view: &BalancerView, allowed: Allowed, admitted: &BTreeSet<Port>) -> Written {
         let namespace = self.namespace.clone();
         let service = SERVICES.object(namespace.name(), &view.name);
         let record = |repair| namespace.context.record_repair(&view.balancer, repair);
@@ -183,16 +229,9 @@ impl Reconciler {
         if !std::mem::replace(&mut self.has_recorded_loss, view.has_lost_service()) && view.has_lost_service() {
             record(Repair::ServiceMadeAgain(service.clone())).await;
         }
-        let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
-        let started = Instant::now();
-        let written = Writer { namespace: &self.namespace, view, allowed, dead_ends: &self.dead_ends }.run().await;
-        for waiting in &mut self.waiting {
-            if let Op::CreateListener(key) = &waiting.call.op
-                && Port::of(key).is_some_and(|port| written.added.contains(&port))
-            {
-                waiting.added = Some(started);
-            }
-        }
+        let Self { dead_ends, trials, .. } = self;
+        let written = Writer { namespace: &namespace, view, allowed, dead_ends, trials, admitted }.run().await;
+        self.status_repairs.extend(written.has_repaired_status.then(Instant::now));
         if written.has_repaired_service {
             record(Repair::ServicePutBack(service)).await;
         }
@@ -205,8 +244,9 @@ impl Reconciler {
     fn answer(&mut self, view: &BalancerView, written: &Written) {
         let namespace = self.namespace.clone();
         for waiting in std::mem::take(&mut self.waiting) {
-            let answers = Answers { namespace: &namespace, view, written, dead_ends: &self.dead_ends };
-            match answers.to(&waiting.call, waiting.since, waiting.added) {
+            let Self { dead_ends, trials, arrivals, .. } = self;
+            let mut answers = Answers { namespace: &namespace, view, written, dead_ends, trials, arrivals };
+            match answers.to(&waiting.call, waiting.since) {
                 Verdict::Answer(outcome) => waiting.answer(outcome),
                 Verdict::Hold(until) => {
                     self.look_at(until);
@@ -250,11 +290,11 @@ impl Reconciler {
             return;
         }
         let signals = view.spec.preset().signals;
-        for event in view.found.events.iter().filter_map(|event| event.get()) {
+        for event in view.found.events.iter().chain(&view.found.target_events).filter_map(|event| event.get()) {
             // Those from before this start were copied then.
             let is_new = event.time.zip(self.namespace.in_use_since.get()).is_none_or(|(time, since)| time >= *since);
-            if event.is_warning && is_new && !signals.is_failure(event) && self.warned.insert(event.reason.clone()) {
-                let message = format!("Service {}: {}", view.name, event.message);
+            if signals.is_remark(event) && is_new && self.warned.insert(event.reason.clone()) {
+                let message = format!("{} {}: {}", event.kind, event.name, event.message);
                 self.namespace.context.warn(&object, &event.reason, &message).await;
             }
         }

@@ -124,6 +124,8 @@ struct Draft<'a> {
     existing: Option<&'a Object<Slice>>,
     /// A slice has one port for all its endpoints.
     pod_port: u16,
+    /// The ports that lead to them besides its own.
+    other_ports: Vec<Port>,
     endpoints: Vec<Endpoint>,
 }
 
@@ -144,13 +146,26 @@ impl Slices<'_> {
             let Some(slice) = found.get().filter(|slice| slice.address_type == self.family.to_string()) else {
                 return vec![Write::delete(&ENDPOINT_SLICES, &found.meta)];
             };
-            let endpoints = sockets(slice).filter_map(|(socket, _)| desired.remove(&socket)).collect();
+            let other_ports: Vec<_> = slice.ports.iter().skip(1).filter_map(|port| Port::named(&port.name)).collect();
+            let mut take = |socket| {
+                desired.get(&socket).filter(|endpoint| endpoint.other_ports == other_ports)?;
+                desired.remove(&socket)
+            };
+            let endpoints = sockets(slice).filter_map(|(socket, _)| take(socket)).collect();
             let pod_port = slice.ports.first().and_then(|port| port.port).unwrap_or(self.port.number);
-            drafts.push(Draft { name: found.meta.name().to_owned(), existing: Some(found), pod_port, endpoints });
+            drafts.push(Draft {
+                name: found.meta.name().to_owned(),
+                existing: Some(found),
+                pod_port,
+                other_ports,
+                endpoints,
+            });
         }
         for (socket, endpoint) in desired {
             let has_room = |draft: &Draft| {
-                draft.pod_port == socket.port() && (1..ENDPOINTS_PER_SLICE).contains(&draft.endpoints.len())
+                draft.pod_port == socket.port()
+                    && draft.other_ports == endpoint.other_ports
+                    && (1..ENDPOINTS_PER_SLICE).contains(&draft.endpoints.len())
             };
             // A slice that loses its last endpoint comes before an empty one, so that one write swaps the two.
             let place = drafts
@@ -160,6 +175,7 @@ impl Slices<'_> {
                 .or_else(|| drafts.iter().position(|draft| draft.endpoints.is_empty()))
                 .unwrap_or_else(|| self.add_draft(&mut drafts));
             drafts[place].pod_port = socket.port();
+            drafts[place].other_ports.clone_from(&endpoint.other_ports);
             drafts[place].endpoints.push(endpoint);
         }
         if self.needs_one && drafts.is_empty() {
@@ -171,7 +187,13 @@ impl Slices<'_> {
     fn add_draft(&self, drafts: &mut Vec<Draft>) -> usize {
         let mut names = (0..).map(|index| self.port.slice_name(self.service.name(), index));
         let name = names.find(|name| drafts.iter().all(|draft| draft.name != *name)).unwrap_or_default();
-        drafts.push(Draft { name, existing: None, pod_port: self.port.number, endpoints: Vec::new() });
+        drafts.push(Draft {
+            name,
+            existing: None,
+            pod_port: self.port.number,
+            other_ports: Vec::new(),
+            endpoints: Vec::new(),
+        });
         drafts.len() - 1
     }
 
@@ -182,9 +204,15 @@ impl Slices<'_> {
         {
             return Some(Write::delete(&ENDPOINT_SLICES, &existing.meta));
         }
-        let port =
-            SlicePort { name: self.port.name(), protocol: self.port.protocol.to_string(), port: Some(draft.pod_port) };
-        let slice = Slice { address_type: self.family.to_string(), ports: vec![port], endpoints: draft.endpoints };
+        let others = draft.other_ports.iter().filter(|_| !draft.endpoints.is_empty());
+        let entry = |port: &Port| SlicePort {
+            name: port.name(),
+            protocol: port.protocol.to_string(),
+            port: Some(draft.pod_port),
+        };
+        let ports = [&self.port].into_iter().chain(others).map(entry).collect();
+        let endpoints = draft.endpoints.into_iter().map(|it| Endpoint { other_ports: Vec::new(), ..it }).collect();
+        let slice = Slice { address_type: self.family.to_string(), ports, endpoints };
         if draft.existing.is_some_and(|existing| existing.get() == Some(&slice) && self.is_attached(&existing.meta)) {
             return None;
         }

@@ -5,16 +5,17 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Inventory, Listed, Listener, Refusal, StrayCheck};
-use berth_actors::model::{Balancer, Name, Protocol, Target};
+use berth_actors::model::{Balancer, Name, Protocol, SourceRanges, Target};
 
 use super::desired::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
 use super::namespace::Namespace;
 use super::objects::{Conditions, Endpoint, Service};
 use super::observed::{Found, Observed};
 use super::port::Port;
-use super::ranges;
 use super::settings::{name_of, spec_of};
+use super::signals::ProviderError;
 use super::slices::{self, Endpoints};
+use super::{address, merged, ranges};
 use crate::api::{IpFamily, ServiceSpec};
 use crate::capabilities::service::AddressRequest;
 use crate::cluster::{Cluster, Meta};
@@ -36,6 +37,7 @@ pub struct BalancerView {
     pub found: Found,
     /// A port that the log lacks is then one that Berth has closed before, and no orphan.
     has_revived_ports: bool,
+    pub provider_error: Option<ProviderError>,
 }
 
 impl BalancerView {
@@ -48,7 +50,9 @@ impl BalancerView {
         if let Some(other) = others.iter().find(|other| has_it(other) && !other.gone && spec_of(other).is_some()) {
             return Err(format!("the Service {name} is already the balancer {}", other.name));
         }
-        Ok(Self { balancer, spec, name, found, has_revived_ports: namespace.context.has_cluster_gone_back() })
+        let provider_error = spec.preset().signals.error(&found, now());
+        let has_revived_ports = namespace.context.has_cluster_gone_back();
+        Ok(Self { balancer, spec, name, found, has_revived_ports, provider_error })
     }
 
     /// Its Service, unless that is missing or a stranger's.
@@ -71,11 +75,33 @@ impl BalancerView {
         self.service().and_then(|(_, service)| service.family()).or(self.spec.family()).unwrap_or(IpFamily::IPv4)
     }
 
-    /// Its public address. Of several, the recorded one is kept for as long as it is among them.
+    /// The one that its claims are shown.
     pub fn address(&self) -> Option<String> {
-        let addresses = self.service()?.1.addresses();
-        let recorded = self.balancer.address.as_deref().filter(|recorded| addresses.contains(recorded));
-        recorded.or(addresses.into_iter().min()).map(str::to_owned)
+        let listed = self.service()?.1.addresses();
+        address::choose(&listed, self.family(), self.balancer.address.as_deref()).map(str::to_owned)
+    }
+
+    /// The source ranges that its Service has now.
+    pub fn listed_ranges(&self) -> SourceRanges {
+        let listed = self.service().and_then(|(_, service)| service.spec.load_balancer_source_ranges.as_ref());
+        listed.and_then(|ranges| ranges.join(",").parse().ok()).unwrap_or_default()
+    }
+
+    /// Whether its Service has yet to keep out all that it should.
+    pub fn admits_too_many(&self) -> bool {
+        !self.balancer.shared_ranges().covers(&self.listed_ranges())
+    }
+
+    /// Why the provider may leave the port out although it reports success, if it may.
+    pub fn doubt_of_protocol(&self, port: Port) -> Option<String> {
+        let proof = self.spec.preset().protocol_proof?;
+        let (meta, service) = self.service()?;
+        let first = desired::socket(service.ports.first()?)?.protocol;
+        let proofs = [&port.protocol.to_string().to_lowercase(), "l3"].map(|name| proof.replace("PROTOCOL", name));
+        let is_proved = meta.annotations.keys().any(|key| proofs.iter().any(|proof| key.starts_with(proof)));
+        (port.protocol != first && !is_proved).then(|| {
+            format!("the provider serves only {first} on this Service; use a pool with protocols: [{}]", port.protocol)
+        })
     }
 
     /// The address that its Service asks for.
@@ -112,7 +138,11 @@ impl BalancerView {
 
     /// The backends in the port's slices. A dead end is none.
     pub fn listed(&self, port: Port) -> Endpoints {
-        let mut endpoints = self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default();
+        let mut endpoints = if self.spec.preset().merges_slices {
+            merged::listed(&self.found, port)
+        } else {
+            self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default()
+        };
         let cluster_ip = self.cluster_ip();
         endpoints.retain(|socket, _| Some(socket.ip()) != cluster_ip);
         endpoints
@@ -149,7 +179,7 @@ impl BalancerView {
 
     /// Why the port cannot be restricted as it should be.
     pub fn refusal(&self, listener: &Listener) -> Option<Refusal> {
-        ranges::refusal(&self.spec, &self.balancer.spec.every_port.source_ranges, self.family(), listener)
+        ranges::refusal(&self.spec, &self.balancer.shared_ranges(), self.family(), listener)
     }
 
     pub fn endpoint(&self, target: &Target, cluster: &Cluster) -> Result<(SocketAddr, Endpoint), String> {
@@ -187,8 +217,14 @@ impl BalancerView {
         };
         match self.unfitness(meta, service) {
             Some(cause) => Some(format!("{name} {cause}")),
-            None => self.spec.preset().signals.error(&self.found, now()),
+            None => self.provider_error.as_ref().map(|error| error.message.clone()),
         }
+    }
+
+    /// Kubernetes wants a name on each of several ports, and a renamed port would lose its endpoints.
+    pub fn has_unnamed_port(&self) -> bool {
+        let is_adopted = self.balancer.record_id().is_none();
+        is_adopted && self.service().is_some_and(|(_, service)| service.ports.iter().any(|entry| entry.name.is_none()))
     }
 
     /// What about the Service itself keeps it from being shared.
@@ -203,6 +239,8 @@ impl BalancerView {
             Some("has a selector, so its own pods would get every port's traffic".into())
         } else if spec.external_traffic_policy.as_deref() == Some("Local") {
             Some("must have externalTrafficPolicy Cluster, or nodes would drop other tenants' traffic".into())
+        } else if self.has_unnamed_port() {
+            Some("has a port without a name, which can have no neighbour; name it, and in its endpoints too".into())
         } else if self.spec.family().is_some_and(|of_pool| of_pool != family) {
             Some(format!("is {family}, unlike its pool"))
         } else {

@@ -5,17 +5,20 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use berth_actors::Call;
-use berth_actors::model::Protocol;
 use berth_actors::model::balancer::{Listener, Op};
+use berth_actors::model::{EveryPort, Protocol};
 use futures::StreamExt;
 
 use super::dead_ends::{self, DeadEnds};
 use super::desired::DesiredService;
+use super::merged;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
 use super::slices::{Endpoints, Slices};
+use super::trials::Trials;
 use super::view::{BalancerView, ForeignPort};
 use crate::capabilities::service::AddressRequest;
 use crate::cluster::{ApiError, ENDPOINT_SLICES, SERVICES, Write};
@@ -28,7 +31,7 @@ const WRITES_AT_ONCE: usize = 8;
 pub struct Allowed {
     creates: bool,
     deletes: bool,
-    opens: BTreeSet<Port>,
+    pub opens: BTreeSet<Port>,
     closes: BTreeSet<Port>,
     /// The ports whose backends they change.
     fills: BTreeSet<Port>,
@@ -57,15 +60,18 @@ pub struct Written {
     pub writes: usize,
     /// Whether another round is needed at once.
     pub is_unfinished: bool,
-    pub added: BTreeSet<Port>,
     /// Why the Service could not be written.
     pub service_error: Option<String>,
     /// Why the Service did not take the new ports.
     pub opening_error: Option<String>,
     pub slice_errors: BTreeMap<Port, String>,
+    /// What keeps undoing these writes.
+    pub complaint: Option<String>,
     /// Whether the Service was rewritten although no call asked for that.
     pub has_repaired_service: bool,
-    /// The ports whose slices were.
+    /// Whether the address was written into its status again.
+    pub has_repaired_status: bool,
+    /// The ports whose slices were rewritten so.
     pub repaired_ports: BTreeSet<Port>,
 }
 
@@ -87,6 +93,9 @@ pub struct Writer<'a> {
     pub view: &'a BalancerView,
     pub allowed: Allowed,
     pub dead_ends: &'a DeadEnds,
+    pub trials: &'a Trials,
+    /// Those of the allowed new ports whose turn it is.
+    pub admitted: &'a BTreeSet<Port>,
 }
 
 impl Writer<'_> {
@@ -94,8 +103,9 @@ impl Writer<'_> {
         let mut written = Written::default();
         // Slices go first: a removal waits for nothing, and a port closes only once it leads nowhere.
         // Those that a call waits for do not wait for the others to be compared.
-        self.write_slices(|port| self.allowed.fills.contains(&port), &mut written).await;
-        self.write_slices(|port| !self.allowed.fills.contains(&port), &mut written).await;
+        let silence = OnceLock::new();
+        self.write_slices(|port| self.allowed.fills.contains(&port), &silence, &mut written).await;
+        self.write_slices(|port| !self.allowed.fills.contains(&port), &silence, &mut written).await;
 
         match self.view.service() {
             Some((meta, _)) if meta.terminating => {}
@@ -111,9 +121,23 @@ impl Writer<'_> {
         self.view.has_lost_service() || self.view.found.service.is_none() && self.allowed.creates
     }
 
-    async fn write_slices(&self, is_picked: impl Fn(Port) -> bool, written: &mut Written) {
-        let writes = self.slice_writes(is_picked).into_iter();
-        let writes = writes.map(|(port, write)| async move { (port, self.namespace.write(&write).await) });
+    /// Once a write has met `silence`, the rest fail with it, or no call would hear of it until all had waited.
+    async fn write_slices(
+        &self,
+        is_picked: impl Fn(Port) -> bool,
+        silence: &OnceLock<ApiError>,
+        written: &mut Written,
+    ) {
+        let writes = self.slice_writes(is_picked).into_iter().map(|(port, write)| async move {
+            let outcome = match silence.get() {
+                Some(error) => Err(error.clone()),
+                None => self.namespace.write(&write).await,
+            };
+            if let Some(error) = outcome.as_ref().err().filter(|error| error.is_silence()) {
+                silence.get_or_init(|| error.clone());
+            }
+            (port, outcome)
+        });
         let outcomes: Vec<_> =
             futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
         for (port, outcome) in outcomes {
@@ -127,11 +151,13 @@ impl Writer<'_> {
 
     /// Whether the log has backends for the port, and has all of them as registered.
     fn should_be_at_rest(&self, port: Port) -> bool {
-        self.view.balancer.listeners.get(&port.key()).is_some_and(|listener| {
-            let backends = &listener.backends;
-            let is_settled = backends.leaving.is_empty() && backends.unfinished().next().is_none();
-            listener.is_usable() && self.may_lead_anywhere(listener) && is_settled && !backends.wanted.is_empty()
-        })
+        let may_hold_others = self.view.spec.preset().merges_slices && !self.allowed.fills.is_empty();
+        !may_hold_others
+            && self.view.balancer.listeners.get(&port.key()).is_some_and(|listener| {
+                let backends = &listener.backends;
+                let is_settled = backends.leaving.is_empty() && backends.unfinished().next().is_none();
+                listener.is_usable() && self.may_lead_anywhere(listener) && is_settled && !backends.wanted.is_empty()
+            })
     }
 
     fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
@@ -142,7 +168,11 @@ impl Writer<'_> {
             _ => return self.slice_deletions(is_picked),
         };
         let preset = view.spec.preset();
-        let mut desired = self.desired_endpoints(&is_picked);
+        let mut desired = self.desired_endpoints(|port| preset.merges_slices || is_picked(port));
+        if preset.merges_slices {
+            merged::merge(&view.found, view.cluster_ip(), &mut desired);
+            desired.retain(|port, _| is_picked(*port));
+        }
         let needs_one = preset.keeps_slices && view.found.slices.is_empty();
         if needs_one && is_picked(view.placeholder()) {
             desired.entry(view.placeholder()).or_default();
@@ -152,6 +182,8 @@ impl Writer<'_> {
         for (port, endpoints) in desired {
             let is_live = view.balancer.listeners.get(&port.key()).is_some_and(|listener| listener.is_live());
             let kept_empty = if preset.keeps_slices { usize::MAX } else { is_live.into() };
+            // A port is known to have flows by its own slice.
+            let needs_one = needs_one || preset.merges_slices;
             let slices = Slices { service, family: view.family(), port, kept_empty, needs_one };
             let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
             writes.extend(slices.writes(existing, endpoints).into_iter().map(|write| (port, write)));
@@ -171,9 +203,16 @@ impl Writer<'_> {
         let mut desired: BTreeMap<_, _> = view.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
         desired.retain(|port, _| is_picked(*port) && !view.is_orphan(*port));
         let cluster = self.namespace.context.objects();
+        // New backends wait for the new list.
+        let admits_too_many = view.admits_too_many();
         for (port, listener) in view.listeners() {
             if is_picked(port) && self.may_lead_anywhere(listener) {
-                desired.insert(port, view.endpoints(port, listener, &cluster));
+                let mut endpoints = view.endpoints(port, listener, &cluster);
+                if admits_too_many {
+                    let listed = view.listed(port);
+                    endpoints.retain(|socket, _| listed.contains_key(socket));
+                }
+                desired.insert(port, endpoints);
             }
         }
         let dead_end = LazyCell::new(|| dead_ends::endpoints(view));
@@ -195,8 +234,21 @@ impl Writer<'_> {
         listener.grant.handle.is_some() && self.view.refusal(listener).is_none()
     }
 
-    fn desired_service(&self, opens: &BTreeSet<Port>) -> DesiredService<'_> {
+    /// Whether a wider list could let clients reach backends that are not meant for them.
+    fn may_have_old_backends(&self, written: &Written) -> bool {
+        let mut unfinished = self.view.balancer.unfinished_listeners();
+        written.is_unfinished
+            || !written.slice_errors.is_empty()
+            || unfinished.any(|(_, listener)| listener.would_expose_old_backends())
+    }
+
+    /// With `keeps_out`, it admits nobody whom it does not admit now.
+    fn desired_service(&self, opens: &BTreeSet<Port>, keeps_out: bool) -> DesiredService<'_> {
         let view = self.view;
+        let mut source_ranges = view.balancer.shared_ranges();
+        if keeps_out && !view.listed_ranges().covers(&source_ranges) {
+            source_ranges = view.listed_ranges().within(&source_ranges);
+        }
         let mut ports = view.spec.declared(&view.balancer.spec.rules);
         for (port, kind) in view.foreign() {
             match kind {
@@ -217,7 +269,7 @@ impl Writer<'_> {
         }
         DesiredService {
             spec: &view.spec,
-            every_port: &view.balancer.spec.every_port,
+            every_port: EveryPort { source_ranges, ..view.balancer.spec.every_port },
             record_id: view.balancer.record_id(),
             address: view.requested_address(),
             ports,
@@ -235,12 +287,12 @@ impl Writer<'_> {
             return true;
         }
         let can_open = view.spec.serves(port.protocol) && view.refusal(listener).is_none();
-        can_open && (opens.contains(&port) || view.has_port(port))
+        can_open && (opens.contains(&port) || self.trials.is_running(port))
     }
 
     async fn create(&self, written: &mut Written) {
         let _only_one = self.namespace.creating.lock().await;
-        let mut desired = self.desired_service(&BTreeSet::new());
+        let mut desired = self.desired_service(&BTreeSet::new(), false);
         if self.allowed.creates {
             desired.address = self.unused_address();
             written.service_error = self.obstacle_to_creation(&desired);
@@ -286,38 +338,46 @@ impl Writer<'_> {
         let view = self.view;
         let Some((meta, service)) = view.service() else { return };
         let is_adopted = view.balancer.record_id().is_none();
-        if is_adopted && view.balancer.listeners.is_empty() && view.obstacle(self.namespace.name()).is_some() {
+        let is_unfit = view.balancer.listeners.is_empty() && view.obstacle(self.namespace.name()).is_some();
+        if is_adopted && is_unfit || view.has_unnamed_port() {
             return;
         }
-        let mut desired = self.desired_service(&self.allowed.opens);
+        let keeps_out = self.may_have_old_backends(written);
+        let mut desired = self.desired_service(self.admitted, keeps_out);
         if is_adopted && desired.address.is_none() && view.spec.preset().address == AddressRequest::Status {
             desired.address = self.unused_address();
         }
         let Some(patch) = desired.patch(meta, service) else {
             if let Some(status) = desired.status_patch(meta, service) {
                 written.service_error = written.note(self.namespace.write(&status).await);
+                written.has_repaired_status = view.balancer.address.is_some() && written.service_error.is_none();
             }
             return;
         };
-        let new: BTreeSet<_> = self.allowed.opens.iter().copied().filter(|port| !view.has_port(*port)).collect();
+        let new: BTreeSet<_> = self.admitted.iter().copied().filter(|port| !view.has_port(*port)).collect();
         let outcome = self.namespace.write(&patch).await;
         let Allowed { creates, opens, closes, .. } = &self.allowed;
-        written.has_repaired_service = outcome.is_ok() && !creates && opens.is_empty() && closes.is_empty();
+        let is_asked_for = *creates || !opens.is_empty() || !closes.is_empty() || self.trials.has_suspects();
+        written.has_repaired_service = outcome.is_ok() && !is_asked_for && !self.follows_new_list();
         let error = written.note(outcome);
         if error.is_none() {
-            written.added = new;
-            // The status, or the second half of a pair, may be left.
-            let is_pair_split = view.spec.preset().merges_pairs && !written.added.is_empty();
-            written.is_unfinished |= is_pair_split || desired.status_patch(meta, service).is_some();
+            // New backends, the second half of a pair or the status may be left.
+            written.is_unfinished |=
+                view.admits_too_many() || desired.splits_pair(service) || desired.status_patch(meta, service).is_some();
         } else if new.is_empty() {
             written.service_error = error;
         } else {
             // New ports that are refused, such as for want of node ports, must not hold up the rest.
             written.opening_error = error;
-            if let Some(patch) = self.desired_service(&BTreeSet::new()).patch(meta, service) {
+            if let Some(patch) = self.desired_service(&BTreeSet::new(), keeps_out).patch(meta, service) {
                 written.service_error = written.note(self.namespace.write(&patch).await);
             }
         }
+    }
+
+    /// Whether a port waits to hear that the Service has its new source ranges.
+    fn follows_new_list(&self) -> bool {
+        self.view.balancer.unfinished_listeners().any(|(_, listener)| listener.is_live() && listener.grant.outdated)
     }
 
     async fn delete(&self, written: &mut Written) {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use berth_actors::model::balancer::Terms;
 use berth_actors::model::{DesiredPort, Owner, PinnedTarget, Placement, Settings};
 
+use super::words::clients;
 use crate::history::text::join;
 
 /// A phrase for each difference.
@@ -28,6 +29,11 @@ pub fn amendments(
         change("its pinned targetPort", pinned(&old.settings), pinned(&desired.settings)),
         change("the address that it names", before.placement.address.as_ref(), placement.address.as_ref()),
         change("its class", before.placement.class.as_ref(), placement.class.as_ref()),
+        change(
+            "its own list",
+            before.placement.own_ranges.as_ref().map(clients),
+            placement.own_ranges.as_ref().map(clients),
+        ),
         change("its list of pools", pools(&before.placement), pools(placement)),
         (before.placement.stay != placement.stay)
             .then(|| if placement.stay { "drains now spare it" } else { "drains no longer spare it" }.to_owned()),

@@ -19,6 +19,9 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
         E::ControlsSet { controls, seen } => {
             format!("an operator set {name} to {}{}", controls_text(controls), cause(seen))
         }
+        E::ListChanged { from, to } => {
+            format!("the one list of {name} follows its claims, from {} to {}", clients(from), clients(to))
+        }
         E::Cordoned { why } => format!("Berth sends no new claims to {name}: {why}"),
         E::Uncordoned {} => format!("{name} no longer counts as out of service, so Berth has lifted its cordon"),
         E::TakenOver { copy } => {

@@ -224,6 +224,7 @@ impl Bench {
                 unenforced: Vec::new(),
                 adopted: false,
                 awaited: false,
+                widens_from: None,
                 granted: 0,
                 serving: None,
                 released: None,

@@ -89,9 +89,10 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
     cluster.apply([pool("192.0.2.0/25"), plain_service("web", &["7000", "7001", "7002", "7003"])]).await?;
     cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
     let on = |name, port: u16, more: Value| claim(name, "edge", "web", more.with(json!({"ports": [{"port": port}]})));
+    cluster.apply([on("plain", 7000, json!({}))]).await?;
+    cluster.ready("plain").await?;
     cluster
         .apply([
-            on("plain", 7000, json!({})),
             on("sticky", 7001, json!({"listener": {"scheduler": "ip_hash", "idleTimeout": "1m"}})),
             on("narrower", 7002, ranges(&["192.0.2.0/28"])),
             on("same", 7003, ranges(&["192.0.2.0/25"])),
@@ -99,7 +100,7 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         ])
         .await?;
     cluster.warns("sticky", "SettingsEnforced", "idleTimeout for TCP, scheduler for TCP").await?;
-    cluster.shows("portclaims", "narrower", "NotEnforceable", "one list of sourceRanges").await?;
+    cluster.shows("portclaims", "narrower", "NoRoomForRanges", "the same source ranges").await?;
     cluster.shows("portclaims", "service-game", "UnsupportedProtocol", "offers no UDP").await?;
     let stored = has_ports(&cluster, "edge-1", &["tcp-7000", "tcp-7001", "tcp-7003"]).await?;
     assert_eq!(
@@ -115,7 +116,7 @@ async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others(
         .when("services", &own("edge-1"), |found| found["spec"]["loadBalancerSourceRanges"] == json!(["192.0.2.0/24"]))
         .await?;
     assert!(cluster.get(SLICES, &own("edge-1-tcp-7003")).await?["endpoints"].as_array().is_none_or(Vec::is_empty));
-    cluster.shows("portclaims", "same", "NotEnforceable", "one list of sourceRanges").await?;
+    cluster.shows("portclaims", "same", "NoRoomForRanges", "source ranges").await?;
     let story = cluster.tells(&["why", "portclaim/default/same"], "Berth took the backends of").await?;
     assert!(
         story.contains("only for 192.0.2.0/24, up to 1 new balancer (balancerpool/edge was changed by test)"),

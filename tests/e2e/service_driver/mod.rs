@@ -2,9 +2,12 @@
 
 mod backends;
 mod old_clients;
+mod provider;
 mod providers;
 mod ranges;
+mod recognition;
 mod repairs;
+mod trials;
 
 use std::collections::BTreeSet;
 

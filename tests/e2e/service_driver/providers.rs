@@ -8,7 +8,7 @@ pub(super) async fn give_address(cluster: &Cluster, service: &str, ingress: Valu
     cluster.patch("services", &own(&format!("{service}/status")), status).await
 }
 
-async fn say(cluster: &Cluster, service: &str, kind: &str, reason: &str, message: &str) -> Result<()> {
+pub(super) async fn say(cluster: &Cluster, service: &str, kind: &str, reason: &str, message: &str) -> Result<()> {
     let uid = cluster.get("services", &own(service)).await?["metadata"]["uid"].take();
     let about = json!({"kind": "Service", "namespace": NAMESPACE, "name": service, "uid": uid});
     let event = object("v1", "Event", &own(&format!("{service}.{}", fastrand::u32(..))), Value::Null);
@@ -144,5 +144,81 @@ async fn an_address_that_passes_to_another_balancer_keeps_its_past() -> Result<(
         let who = cluster.ask(&["who", &socket, "--at", moment]).await?;
         assert!(who.contains(&format!("was held by service/default/{owner}.")), "{who}");
     }
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn claims_are_shown_the_public_address_and_may_name_any() -> Result<()> {
+    let cluster = start().await?;
+    cluster.apply([shared("edge", json!({}), json!({})), service("web", "edge", &["7000"])]).await?;
+    give_address(&cluster, "edge-1", json!({"ip": "10.0.10.4"})).await?;
+    assert_eq!(cluster.ready("service-web").await?[0].address, "10.0.10.4");
+    let ingress = ["10.0.10.4", "2001:db8::1", ADDRESS].map(|ip| json!({"ip": ip}));
+    cluster.patch("services", &own("edge-1/status"), json!({"status": {"loadBalancer": {"ingress": ingress}}})).await?;
+    cluster.when("portclaims", "service-web", |claim| claim["status"]["endpoints"][0]["address"] == ADDRESS).await?;
+
+    cluster
+        .apply([service("db", "edge", &["7001"]).with(annotated(json!({"berth.dev/address": "10.0.10.4"})))])
+        .await?;
+    assert_eq!(cluster.ready("service-db").await?[0].balancer, "edge-1");
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn an_existing_service_whose_port_has_no_name_is_refused_and_left_as_it_is() -> Result<()> {
+    let cluster = start().await?;
+    cluster
+        .apply([object("v1", "Service", &own("front"), json!({"type": "LoadBalancer", "ports": [{"port": 443}]}))])
+        .await?;
+    give_address(&cluster, "front", json!({"ip": ADDRESS})).await?;
+    let before = cluster.get("services", &own("front")).await?;
+    let pool = shared("edge", json!({"declarePorts": true}), json!({"create": null, "existing": [{"name": "front"}]}));
+    cluster.apply([pool, service("web", "edge", &["7000"])]).await?;
+    cluster.shows("portclaims", "service-web", "DriverFailing", "has a port without a name").await?;
+    assert_eq!(cluster.get("services", &own("front")).await?, before);
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn on_cilium_one_slice_names_every_port_that_leads_to_a_pod() -> Result<()> {
+    let cluster = start().await?;
+    let written = |name, port| claim(name, "edge", "web", json!({"ports": [{"port": 7000, "externalPort": port}]}));
+    let pool = shared("edge", json!({"provider": "cilium"}), json!({}));
+    cluster.apply([pool, plain_service("web", &["7000"]), written("high", 7005)]).await?;
+    cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
+    give_address(&cluster, "edge-1", json!({"ip": ADDRESS})).await?;
+    let one_slice_names = async |wanted: &[&str]| {
+        wait_for("one slice with the pod", async || {
+            let mut slices = cluster.list(SLICES).await?;
+            slices
+                .retain(|slice| slice["metadata"]["namespace"] == NAMESPACE && items(&slice["endpoints"]).count() > 0);
+            let names: Vec<Vec<_>> =
+                slices.iter().map(|it| items(&it["ports"]).map(|it| &it["name"]).collect()).collect();
+            Ok(ensure!(json!(names) == json!([wanted]), "they name {names:?}"))
+        })
+        .await
+    };
+    one_slice_names(&["tcp-7005"]).await?;
+    cluster.apply([written("low", 7001)]).await?;
+    one_slice_names(&["tcp-7005", "tcp-7001"]).await?;
+    cluster.ready("low").await?;
+    cluster.delete("portclaims", "high").await?;
+    one_slice_names(&["tcp-7001"]).await?;
+    assert!(!cluster.ask(&["history"]).await?.contains("differed from the log"));
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn a_status_that_keeps_being_emptied_is_reported() -> Result<()> {
+    let cluster = start().await?;
+    cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000"])]).await?;
+    cluster.ready("service-web").await?;
+    for _ in 0..3 {
+        cluster
+            .patch("services", &own("edge-1/status"), json!({"status": {"loadBalancer": {"ingress": null}}}))
+            .await?;
+        cluster.when("services", &own("edge-1"), |it| it["status"]["loadBalancer"]["ingress"].is_array()).await?;
+    }
+    cluster.warns("service-web", "DriverReachable", "keeps emptying the status").await?;
     cluster.finish().await
 }

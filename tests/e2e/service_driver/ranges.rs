@@ -63,3 +63,30 @@ async fn a_claim_with_a_typo_keeps_its_traffic_through_every_edit_of_its_pool() 
     }
     cluster.finish().await
 }
+
+#[apply(on_the_rig)]
+async fn each_list_gets_a_balancer_and_an_edit_moves_only_a_claim_that_is_not_alone() -> Result<()> {
+    let cluster = start().await?;
+    let driver = json!({"provider": "static", "addresses": [ADDRESS, "203.0.113.8", "203.0.113.9", "203.0.113.10"]});
+    cluster.apply([shared("edge", driver, json!({"create": {"max": 4}}))]).await?;
+    let (office, home, lab) = ("192.0.2.0/24", "198.51.100.0/24", "198.51.100.0/25");
+    let lands = async |name: &str, list: &str, balancer: &str| {
+        cluster
+            .apply([service(name, "edge", &["7000"]).with(annotated(json!({"berth.dev/source-ranges": list})))])
+            .await?;
+        cluster.when("services", &own(balancer), |it| it["spec"]["loadBalancerSourceRanges"] == json!([list])).await?;
+        wait_for("the claim to be there alone", async || {
+            let endpoints = cluster.ready(&format!("service-{name}")).await?;
+            Ok(ensure!(endpoints.iter().map(|it| &it.balancer).eq([balancer]), "it has {endpoints:?}"))
+        })
+        .await
+    };
+    lands("a", office, "edge-1").await?;
+    lands("b", office, "edge-1").await?;
+    lands("b", home, "edge-2").await?;
+    lands("b", lab, "edge-2").await?;
+    cluster.apply([service("c", "edge", &["7000"]).with(annotated(json!({"berth.dev/source-ranges": home})))]).await?;
+    cluster.shows("portclaims", "service-c", "NoRoomForRanges", "may take only 2").await?;
+    assert_eq!(cluster.ready("service-a").await?[0].balancer, "edge-1");
+    cluster.finish().await
+}

@@ -218,11 +218,12 @@ async fn a_driver_that_is_down_or_emptied_shows_everywhere_until_it_is_refilled(
 async fn a_policy_that_refuses_the_repair_of_a_slice_shows_everywhere() -> Result<()> {
     const POLICIES: &str = "admissionregistration.k8s.io/v1";
     const WORDS: &str = "no new slices this week";
-    let cluster = Cluster::plain().await?;
+    let cluster = Cluster::start(Setup { without_kubelet: true, ..Setup::default() }).await?;
     let driver = json!({"webhook": null, "service": {"provider": "static", "addresses": ["203.0.113.7"]}});
-    let objects =
-        [pool("edge", "", json!({"driver": driver})), pod("web", "web", &[]), service("web", "edge", &["7000"])];
-    cluster.apply(objects).await?;
+    cluster
+        .apply([pool("edge", "", json!({"driver": driver, "create": {"max": 1}})), service("web", "edge", &["7000"])])
+        .await?;
+    cluster.run(pod("web", "web", &[]), "198.18.0.1").await?;
     sound(&cluster, "service-web").await?;
 
     let rule =

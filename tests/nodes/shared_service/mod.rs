@@ -1,6 +1,7 @@
 //! The `service` driver under real traffic: with `static`, or with `BERTH_PROVIDER=metallb`.
 
 mod flows;
+mod lists;
 mod matches;
 mod metallb;
 mod old_clients;

@@ -6,8 +6,16 @@ use crate::script::objects::TYPO;
 use crate::support::*;
 
 const MISTAKES: [&str; 2] = ["UnknownPool", "InvalidAnnotation"];
-const WAITS: [&str; 7] =
-    ["Unschedulable", "PoolFull", "BalancerFull", "PortTaken", "NoFreePort", "NoCommonPort", "AddressUnavailable"];
+const WAITS: [&str; 8] = [
+    "NoRoomForRanges",
+    "Unschedulable",
+    "PoolFull",
+    "BalancerFull",
+    "PortTaken",
+    "NoFreePort",
+    "NoCommonPort",
+    "AddressUnavailable",
+];
 
 pub fn check(now: &Observation) -> Result<()> {
     for (kind, objects) in [("service", &now.services), ("pod", &now.pods)] {

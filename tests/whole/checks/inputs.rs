@@ -6,6 +6,7 @@ use std::path::Path;
 use berth_rig::{ApiServer, Sent};
 
 use crate::outside::{Observation, Port, PortState, Trail};
+use crate::script::objects::SERVICE_POOL;
 use crate::support::*;
 
 /// One round, from rest to rest.
@@ -16,6 +17,8 @@ pub struct Change<'a> {
     pub freed: BTreeSet<String>,
     /// The pods, Services, routes, claims and pools that users changed so that traffic may have left them.
     pub withdrawn: BTreeSet<String>,
+    /// The Services whose source ranges were edited.
+    pub listed: BTreeSet<String>,
     /// The owners that named an address at any time.
     pub named_address: BTreeSet<String>,
     /// The balancers that were being drained at any time.
@@ -36,6 +39,13 @@ impl Change<'_> {
         let moving: BTreeSet<_> = ports.iter().map(|port| port.owner.clone()).filter(|it| is_drained(it)).collect();
         ports.retain(|port| port.is_constant && had_its_place(port));
         ports.retain(|port| !self.freed.contains(&port.owner) && !moving.contains(&port.owner));
+        // On the `service` driver, a new list may need another balancer.
+        let may_follow_list = |port: &Port| {
+            let target = port.object["spec"]["target"]["name"].as_str().unwrap_or_default();
+            let is_edited = self.listed.contains(target) || self.freed.contains(&format!("service/default/{target}"));
+            is_edited && port.object["spec"].to_string().contains(SERVICE_POOL)
+        };
+        ports.retain(|port| !may_follow_list(port));
         ports
     }
 }

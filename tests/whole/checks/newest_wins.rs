@@ -1,5 +1,6 @@
 //! After the cluster has gone back, the log stands: whoever asks for the same in both has the ports that it had last.
 
+use super::who_may_connect::annotated;
 use crate::outside::*;
 use crate::support::*;
 
@@ -10,6 +11,9 @@ pub fn check(snapshot: &Observation, last: &Observation, now: &Observation) -> R
     for port in ports.iter().filter(|port| port.is_ready && port.is_constant) {
         let asked_then = snapshot.claims.iter().chain(&snapshot.gateways).find(|it| name(it) == name(port.object));
         let asks_the_same = asked_then.is_some_and(|then| then["spec"] == port.object["spec"] && is_ready(then));
+        // On the `service` driver, other source ranges may need another balancer.
+        let [list_then, list] = [snapshot, last].map(|at| at.target_of(port.object).and_then(annotated));
+        let asks_the_same = asks_the_same && list_then == list;
         let mut places = ports.iter().filter(|other| other.owner == port.owner);
         let is_moving = places.any(|it| {
             snapshot.copies.iter().chain(&last.copies).any(|copy| name(copy) == it.balancer && is_drained(copy))

@@ -39,9 +39,10 @@ pub fn is_unenforceable(now: &Observation, owner: &str) -> bool {
     let its_copies = now.copies.iter().filter(|copy| grants_of(copy).any(|(_, holder)| holder == owner));
     its_copies.into_iter().any(|copy| {
         let pool = copy["status"]["pool"].as_str().unwrap_or_default();
-        let shared = named(&now.pools, pool).and_then(listed);
+        let of_claims = copy["status"]["sourceRanges"].as_str().map(parsed);
+        let shared: Vec<_> = named(&now.pools, pool).and_then(listed).into_iter().chain(of_claims).collect();
         CLIENTS.map(IpAddr::from).into_iter().filter(|client| !is_admitted(now, owner, copy, *client)).any(|client| {
-            let passes_the_service = shared.as_ref().is_none_or(|list| list.iter().any(|it| it.contains(&client)));
+            let passes_the_service = shared.iter().all(|list| list.iter().any(|it| it.contains(&client)));
             pool == LAX_POOL || pool == SERVICE_POOL && passes_the_service
         })
     })
@@ -56,8 +57,11 @@ fn own_lists(now: &Observation, owner: &str) -> Vec<Vec<IpNet>> {
 }
 
 pub fn annotated(target: &Value) -> Option<Vec<IpNet>> {
-    let list = target["metadata"]["annotations"]["berth.dev/source-ranges"].as_str()?;
-    Some(list.split(',').filter_map(|range| range.parse().ok()).collect())
+    target["metadata"]["annotations"]["berth.dev/source-ranges"].as_str().map(parsed)
+}
+
+fn parsed(list: &str) -> Vec<IpNet> {
+    list.split(',').filter_map(|range| range.parse().ok()).collect()
 }
 
 pub fn listed(object: &Value) -> Option<Vec<IpNet>> {

@@ -12,16 +12,22 @@ pub struct Move {
     pub frees: Option<String>,
     /// The pod, or the Service with all its pods, that may hereby lose traffic.
     pub withdraws: Option<String>,
+    /// The Service whose source ranges are hereby edited.
+    pub lists: Option<String>,
 }
 
 impl Move {
     /// One that takes nothing from anyone.
     pub fn new(story: String, action: Action) -> Self {
-        Self { story, action, frees: None, withdraws: None }
+        Self { story, action, frees: None, withdraws: None, lists: None }
     }
 
     pub fn freeing(self, kind: &str, name: &str) -> Self {
         Self { frees: Some(format!("{kind}/default/{name}")), ..self }
+    }
+
+    pub fn listing(self, name: &str) -> Self {
+        Self { lists: Some(name.into()), ..self }
     }
 
     pub fn withdrawing(self, name: &str) -> Self {

@@ -81,7 +81,7 @@ impl Users {
         let app = some_app(random);
         let Some(mut service) = self.services.remove(&app) else {
             let pools = pick(random, POOL_CHOICES);
-            let ranges = if pools == POOLS[0] { pick(random, RANGE_CHOICES) } else { None };
+            let ranges = if pools != POOLS[1] { pick(random, RANGE_CHOICES) } else { None };
             let service =
                 Service { pools, ports: pick(random, PORT_CHOICES), names_address: false, ranges, typo: None };
             return self.apply_service(&app, service).freeing("service", &app);
@@ -107,7 +107,7 @@ impl Users {
                     service.typo = Some(pick(random, MISSPELT));
                 }
                 service.ranges = pick(random, RANGE_CHOICES);
-                return self.apply_service(&app, service).withdrawing(&app);
+                return self.apply_service(&app, service).withdrawing(&app).listing(&app);
             }
             _ => service.ports = pick(random, PORT_CHOICES),
         }

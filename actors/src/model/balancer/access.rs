@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Balancer, BalancerEvent as E, Listener, Reservation, Spec, StrayCheck};
+use super::{Balancer, BalancerEvent as E, Grant, Listener, Reservation, StrayCheck};
 use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step};
 
 /// How long a driver may work on a new safeguard before the port loses its backends.
@@ -40,14 +40,14 @@ impl Balancer {
         self.listeners_of(claim).all(|(_, listener)| listener.refusal.is_some())
     }
 
-    /// A driver may judge a port by its pool's ranges and by its own settings, so it is asked again when those change.
-    pub(super) fn doubt_safeguards(&mut self, old: &Spec, meta: Meta) {
-        let ranges = self.spec.every_port.source_ranges.clone();
-        let has_other_driver = old.driver != self.spec.driver;
-        if !has_other_driver && old.every_port.source_ranges == ranges {
+    /// A driver may judge a port by its balancer's ranges and by its own settings, so it is asked again when those
+    /// change.
+    pub(super) fn doubt_safeguards(&mut self, old_ranges: &SourceRanges, has_other_driver: bool, meta: Meta) {
+        let ranges = self.shared_ranges();
+        if !has_other_driver && *old_ranges == ranges {
             return;
         }
-        let is_wider = !old.every_port.source_ranges.covers(&ranges);
+        let is_wider = !old_ranges.covers(&ranges);
         let is_in_doubt = |listener: &Listener| {
             let asked = listener.safeguards();
             listener.refusal.is_some()
@@ -105,12 +105,22 @@ impl Listener {
 
     /// Whether the driver's next update would let new clients reach backends that are on their way out: those that
     /// are being removed, those that wait for a successor, and those that a lost log has left behind.
-    pub(super) fn would_expose_old_backends(&self) -> bool {
+    pub fn would_expose_old_backends(&self) -> bool {
         let widens = !self.confirmed().ranges.covers(&self.grant.desired.settings.source_ranges);
         let keeps_predecessors = || self.backends.wanted.values().any(|backend| backend.spec.successor);
         widens
             && self.is_usable()
             && (!self.backends.leaving.is_empty() || self.stray_check != StrayCheck::NotNeeded || keeps_predecessors())
+    }
+
+    /// Its grant, as the cluster keeps it.
+    pub(super) fn copy(&self) -> Arc<Grant> {
+        let desired = &self.grant.desired.settings.source_ranges;
+        let had = self.assured.as_ref().map(|assured| &assured.ranges);
+        match had.filter(|had| self.is_live() && self.grant.outdated && desired.covers(had) && !had.covers(desired)) {
+            Some(had) => Arc::new(Grant { widens_from: Some(had.clone()), ..Grant::clone(&self.grant) }),
+            None => self.grant.clone(),
+        }
     }
 
     /// Whether it takes no backends for now. One that has some keeps following its pods while the driver works.

@@ -22,6 +22,12 @@ impl Balancer {
                 self.drain_order = controls.drain.then_some(order);
                 self.controls = controls.clone();
             }
+            E::ListChanged { to, .. } => {
+                let old = self.shared_ranges();
+                self.list = to.clone();
+                self.stamp = meta.stamp();
+                self.doubt_safeguards(&old, false, meta);
+            }
             E::Cordoned { .. } => self.is_out_of_service = true,
             E::Uncordoned {} => self.is_out_of_service = false,
             E::TakenOver { copy } => self.recover(Some(copy), meta),
@@ -95,6 +101,7 @@ impl Balancer {
                     unenforced: Vec::new(),
                     adopted: false,
                     awaited: false,
+                    widens_from: None,
                     granted: meta.time,
                     serving: None,
                     released: None,
@@ -159,6 +166,7 @@ impl Balancer {
     }
 
     fn configure(&mut self, spec: &Arc<Spec>, meta: Meta) {
+        let old_ranges = self.shared_ranges();
         let old = std::mem::replace(&mut self.spec, spec.clone());
         self.stamp = meta.stamp();
         self.revised = meta.stamp();
@@ -175,7 +183,9 @@ impl Balancer {
             }
         }
 
-        let Some(standalone) = &mut self.standalone else { return self.doubt_safeguards(&old, meta) };
+        let Some(standalone) = &mut self.standalone else {
+            return self.doubt_safeguards(&old_ranges, old.driver != spec.driver, meta);
+        };
         if spec.retire.is_some() && standalone.released.is_none() {
             standalone.released = Some(meta.time);
             standalone.backends.leave_all(meta.seq);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Balancer, Controls, Cooling, Decision, Grant, Listener, Reservation, Spec, StrayCheck};
-use crate::model::{Attributes, ListenerKey, Meta, Numbers, ObjectRef, Request, Stamp};
+use crate::model::{Attributes, ListenerKey, Meta, Numbers, ObjectRef, Request, SourceRanges, Stamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BalancerCopy {
@@ -14,6 +14,7 @@ pub struct BalancerCopy {
     pub spec: Arc<Spec>,
     pub handle: Option<Arc<Attributes>>,
     pub address: Option<String>,
+    pub list: SourceRanges,
     pub gone: bool,
     pub grants: BTreeMap<ListenerKey, Arc<Grant>>,
     pub cooling: BTreeMap<ListenerKey, Arc<Cooling>>,
@@ -26,8 +27,9 @@ impl Balancer {
             spec: self.spec.clone(),
             handle: self.handle.clone(),
             address: self.address.clone(),
+            list: self.list.clone(),
             gone: self.gone,
-            grants: self.listeners.iter().map(|(key, listener)| (key.clone(), listener.grant.clone())).collect(),
+            grants: self.listeners.iter().map(|(key, listener)| (key.clone(), listener.copy())).collect(),
             cooling: self.cooling.clone(),
         }
     }
@@ -66,6 +68,7 @@ impl Balancer {
         self.spec = copy.spec.clone();
         self.handle = copy.handle.clone();
         self.address = copy.address.clone();
+        self.list = copy.list.clone();
         self.gone = copy.gone;
         self.cooling = copy.cooling.clone();
         // Someone may have added listeners meanwhile, but only new grants have to wait for the inventory.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::access::{follow_ranges, guard, set_ranges};
+use super::list::follow_list;
 use super::{
     Balancer, BalancerEvent as E, Decision, FailureKind, Grant, Op, Origin, Reservation, Retire, Tenure, TenureEnd,
     Terms,
@@ -24,7 +25,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         | E::ListenerDelegated { listener, .. }
         | E::ListenerUpdated { listener, .. }
         | E::DriverFailed { op: Op::UpdateListener(listener), .. } => return guard(step, listener),
-        E::RangesAsked { claim, .. } => return follow_ranges(step, claim),
+        E::RangesAsked { claim, .. } => follow_ranges(step, claim),
         E::Retargeted { claim, .. } => return follow_target(step, claim),
         E::DriverFailed { .. } | E::ListenerHeldBack { .. } => return,
         E::BackendsWithheld { .. } | E::RangesEdited { .. } => return,
@@ -40,11 +41,13 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         _ => {}
     }
     free_without_driver(step);
+    follow_list(step);
     let open = step.state().ungranted_reservations().filter(|it| !matches!(it.decision, Decision::Refused(_)));
     let mut open: Vec<_> = open.cloned().collect();
     open.sort_by_key(|reservation| (reservation.request.created, reservation.id));
     for reservation in open {
         settle(step, &reservation);
+        follow_list(step);
     }
     // Before the driver gives the address up, since another balancer may have it a moment later.
     if step.state().grants_no_more()
@@ -132,12 +135,13 @@ fn settle(step: &mut Step<Balancer>, reservation: &Reservation) {
     }
 
     let mut staying = BTreeSet::new();
+    let must_leave = plan.outcome == Err(Reason::OtherList);
     for (index, (port, current)) in request.ports.iter().zip(&plan.current).enumerate() {
         let Some(key) = current else { continue };
         // A port that is to be renumbered stays until its new number is certain.
         let is_renumbered = plan.outcome.as_ref().is_ok_and(|keys| keys[index] != *key);
         if !is_renumbered {
-            amend(step, reservation, key, port);
+            amend(step, reservation, key, port, must_leave);
             staying.insert(key.clone());
         }
     }
@@ -195,10 +199,15 @@ fn delay(step: &mut Step<Balancer>, claim: &ObjectRef, reason: Reason, movable: 
     }
 }
 
-fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey, port: &DesiredPort) {
+fn amend(
+    step: &mut Step<Balancer>,
+    reservation: &Reservation,
+    key: &ListenerKey,
+    port: &DesiredPort,
+    must_leave: bool,
+) {
     let Some(old) = step.state().listeners.get(key).map(|listener| listener.grant.owner.clone()) else { return };
     let owner = &reservation.owner();
-    let placement = &reservation.request.placement;
     if old.uid != owner.uid {
         end_tenure(step, key, TenureEnd::OwnerReplaced);
     } else if old.target != owner.target {
@@ -210,7 +219,12 @@ fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey
     let mut desired = port.clone();
     desired.settings.source_ranges = grant.desired.settings.source_ranges.clone();
     let chosen = reservation.numbers.of(port);
-    if grant.owner != *owner || grant.desired != desired || grant.placement != *placement || grant.chosen != chosen {
+    let mut placement = reservation.request.placement.clone();
+    if must_leave {
+        // This is what tells its owner's edit from any later one, also after a recovery.
+        placement.own_ranges = grant.placement.own_ranges.clone();
+    }
+    if grant.owner != *owner || grant.desired != desired || grant.placement != placement || grant.chosen != chosen {
         let before = Terms {
             owner: old,
             desired: grant.desired.clone(),
@@ -221,7 +235,7 @@ fn amend(step: &mut Step<Balancer>, reservation: &Reservation, key: &ListenerKey
             owner: owner.clone(),
             listener: key.clone(),
             desired,
-            placement: placement.clone(),
+            placement,
             chosen,
             before: Some(Arc::new(before)),
         });

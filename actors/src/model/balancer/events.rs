@@ -147,6 +147,8 @@ events! {
             from: SourceRanges,
             to: SourceRanges,
         }
+        /// Its one list of source ranges follows its claims.
+        Decided "list-changed" 1 ListChanged { from: SourceRanges, to: SourceRanges }
         /// It loses its backends, since the driver has not confirmed these settings.
         Decided "port-emptied" 1 PortEmptied { claim: ObjectRef, listener: ListenerKey, settings: Vec<String> }
         /// It may have backends again.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{AdoptedBackend, Backends, Failure, Refusal};
-use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, Owner, Placement, Safeguards, Stamp};
+use crate::model::{Attributes, DesiredPort, ListenerKey, Millis, Owner, Placement, Safeguards, SourceRanges, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
@@ -52,6 +52,8 @@ pub struct Grant {
     pub adopted: bool,
     /// Whether a cloud's own controller is to make it, and the cloud has yet to show it for the first time.
     pub awaited: bool,
+    /// Only in a copy: the narrower ranges that the driver may still have, and that its old backends must stay behind.
+    pub widens_from: Option<SourceRanges>,
     pub granted: Millis,
     pub serving: Option<Millis>,
     pub released: Option<Millis>,
@@ -102,9 +104,13 @@ impl Grant {
 }
 
 impl Listener {
-    pub fn new(grant: Arc<Grant>, revised: Stamp) -> Self {
+    pub fn new(mut grant: Arc<Grant>, revised: Stamp) -> Self {
+        let mut assured = Safeguards::inherent_in(&grant.desired.settings);
+        if grant.widens_from.is_some() {
+            assured.ranges = Arc::make_mut(&mut grant).widens_from.take().unwrap_or_default();
+        }
         Self {
-            assured: grant.outdated.then(|| Safeguards::inherent_in(&grant.desired.settings)),
+            assured: grant.outdated.then_some(assured),
             grant,
             revised,
             failure: None,

@@ -18,6 +18,7 @@ mod grounds;
 mod index;
 mod inheritance;
 mod inventory;
+mod list;
 mod listener;
 mod machine;
 mod op;

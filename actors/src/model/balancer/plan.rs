@@ -15,10 +15,11 @@ pub(in crate::model) struct Plan {
 }
 
 impl Plan {
-    /// Whether the claim would keep none of its numbers anyway, so that another balancer would do.
+    /// Whether the claim would keep none of its numbers anyway, or has asked for a list that needs another balancer.
     pub(in crate::model) fn is_movable(&self, request: &Request, numbers: &Numbers) -> bool {
         let mut ports = request.ports.iter().zip(&self.current);
-        !ports.any(|(port, current)| current.as_ref().is_some_and(|key| numbers.allow(port, key.port)))
+        self.outcome == Err(Reason::OtherList)
+            || !ports.any(|(port, current)| current.as_ref().is_some_and(|key| numbers.allow(port, key.port)))
     }
 
     pub(super) fn keeps_every_port(&self) -> bool {
@@ -47,12 +48,15 @@ impl Balancer {
     }
 
     fn allocate(&self, request: &Request, wanted: &[Wanted]) -> Result<Vec<ListenerKey>, Reason> {
+        if self.has_other_list_than(request) {
+            return Err(Reason::OtherList);
+        }
         let claim = &request.owner.claim;
         let taken = LazyCell::new(|| self.sockets_of_others(claim));
         let is_crowded = |socket| taken.binary_search(&socket).is_ok();
         let numbers = allocate(wanted, &self.spec.rules, |key| self.obstacle(request, key), is_crowded)?;
         let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(port, number)| port.at(number)).collect();
-        self.check_slots(claim, &keys)?;
+        self.check_slots(claim, &keys, self.max_listeners_with(request))?;
         Ok(keys)
     }
 
@@ -91,9 +95,15 @@ impl Balancer {
         self.listeners.get(key).is_some_and(|listener| listener.grant.serving.is_some())
     }
 
-    fn check_slots(&self, claim: &ObjectRef, keys: &[ListenerKey]) -> Result<(), Reason> {
-        let max = self.spec.rules.max_listeners;
-        if self.has_slots_for(keys.len()) {
+    /// Fewer than its slots, if its firewall has no more rules for the request's source ranges.
+    fn max_listeners_with(&self, request: &Request) -> u32 {
+        let rules = &self.spec.rules;
+        let ranges = request.ports.first().map_or(1, |port| port.settings.source_ranges.0.len().max(1)) as u32;
+        rules.max_firewall_rules.map_or(rules.max_listeners, |most| rules.max_listeners.min(most / ranges))
+    }
+
+    fn check_slots(&self, claim: &ObjectRef, keys: &[ListenerKey], max: u32) -> Result<(), Reason> {
+        if self.has_slots_for(keys.len(), max) {
             return Ok(());
         }
         let others = self.listeners.iter().filter(|(_, held)| held.grant.owner.claim != *claim).map(|(key, _)| key);
@@ -107,19 +117,23 @@ impl Balancer {
     }
 
     /// A quick answer that errs towards no, since listeners can share a slot.
-    fn has_slots_for(&self, count: usize) -> bool {
-        self.listeners.len() + self.foreign.len() + count <= self.spec.rules.max_listeners as usize
+    fn has_slots_for(&self, count: usize, max: u32) -> bool {
+        self.listeners.len() + self.foreign.len() + count <= max as usize
     }
 
     /// Who keeps the claim from having this listener.
     pub(in crate::model) fn obstacle(&self, request: &Request, key: &ListenerKey) -> Option<Reason> {
         let claim = &request.owner.claim;
         let socket = key.socket();
+        // A pair from before that rule keeps both its owners.
+        let is_whole = self.spec.rules.has_whole_numbers && self.listeners_of(claim).all(|(held, _)| held != key);
         let blocks = |other: &ListenerKey, owner: &ObjectRef| excludes((key, claim), (other, owner));
         for (other, listener) in on_port(&self.listeners, key.port) {
             let owner = &listener.grant.owner.claim;
             if blocks(other, owner) {
                 return Some(Reason::PortTaken { socket, owner: Some(owner.clone()) });
+            } else if is_whole && owner != claim {
+                return Some(Reason::PortTaken { socket: other.socket(), owner: Some(owner.clone()) });
             }
         }
         for (other, cooling) in on_port(&self.cooling, key.port) {
@@ -127,7 +141,7 @@ impl Balancer {
                 return Some(Reason::PortCooling { socket, owner: cooling.claim.clone() });
             }
         }
-        let is_foreign = on_port(&self.foreign, key.port).any(|(other, _)| other.socket() == socket);
+        let is_foreign = on_port(&self.foreign, key.port).any(|(other, _)| is_whole || other.socket() == socket);
         (is_foreign && !self.may_adopt(claim, key)).then_some(Reason::PortTaken { socket, owner: None })
     }
 
@@ -145,7 +159,7 @@ impl Balancer {
         if new.iter().any(is_in_use) {
             return true;
         }
-        if self.has_slots_for(new.len()) {
+        if self.has_slots_for(new.len(), self.spec.rules.max_listeners) {
             return false;
         }
         let before = self.sockets();

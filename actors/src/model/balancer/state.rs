@@ -10,7 +10,9 @@ use super::{
     AdoptedListeners, Backend, Backends, Controls, Cooling, Decision, Failure, FailureKind, Grant, Listener, Op,
     Origin, Reservation, Spec, Tenure,
 };
-use crate::model::{Attributes, ListenerKey, Millis, Name, ObjectRef, Seen, Seq, Socket, Stamp, is_same_address};
+use crate::model::{
+    Attributes, ListenerKey, Millis, Name, ObjectRef, Seen, Seq, Socket, SourceRanges, Stamp, is_same_address,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Balancer {
@@ -26,6 +28,8 @@ pub struct Balancer {
     /// What the driver knows it by, once it exists.
     pub handle: Option<Arc<Attributes>>,
     pub address: Option<String>,
+    /// If it has one list of source ranges: whom its claims admit, without the pool's part.
+    pub list: SourceRanges,
     /// Whether the listeners that it came with are known.
     pub has_inventory: bool,
     /// Set when it has been deleted or let go. Only its object in the cluster remains.

@@ -25,6 +25,7 @@ pub fn lift_port(claim: &ObjectRef, mut port: DesiredPort, mut settings: Attribu
         pools: pools.iter().flat_map(|pools| pools.split(',')).map(Name::from).collect(),
         stay: settings.remove("berth.dev/stay").is_some(),
         class: None,
+        own_ranges: None,
     };
     let chosen = settings.remove("berth.dev/number").and_then(|number| number.parse().ok());
     let pinned_target = match settings.remove("pinnedTargetPort").and_then(|number| number.parse().ok()) {
@@ -70,7 +71,7 @@ pub fn lift_every_port(driver: String) -> (String, EveryPort) {
         None => format!("{before}{}", after.strip_prefix(',').unwrap_or(after)),
     };
     let source_ranges = stored.source_ranges.join(",").parse().unwrap_or_else(|_| SourceRanges::nobody());
-    (without, EveryPort { source_ranges, is_sticky: stored.is_sticky })
+    (without, EveryPort { source_ranges, is_sticky: stored.is_sticky, has_one_list: false })
 }
 
 /// Port 0 stood for a balancer that stands alone.
@@ -139,7 +140,10 @@ mod tests {
             lift_port(&ObjectRef::new("clbingress", "a", "b"), port, settings);
 
         let pools = vec!["west".into(), "east".into()];
-        assert_eq!(placement, Placement { address: Some("192.0.2.1".into()), pools, stay: true, class: None });
+        assert_eq!(
+            placement,
+            Placement { address: Some("192.0.2.1".into()), pools, stay: true, ..Placement::default() }
+        );
         assert_eq!(chosen, Some(81));
         assert_eq!(desired.settings.pinned_target, Some(PinnedTarget::Granted));
         assert_eq!(desired.settings.scheduler, Some(Scheduler::IpHash));
@@ -160,7 +164,10 @@ mod tests {
             let driver = |fields: &str| format!(r#"{{"driver":{{"service":{{{fields}}}}},"mode":"Direct"}}"#);
             let (text, lifted) = lift_every_port(driver(&stored));
             assert_eq!(text, driver(left));
-            assert_eq!(lifted, EveryPort { source_ranges: "10.0.0.0/8".parse().unwrap(), is_sticky: true });
+            assert_eq!(
+                lifted,
+                EveryPort { source_ranges: "10.0.0.0/8".parse().unwrap(), is_sticky: true, has_one_list: false }
+            );
             assert_eq!(lift_every_port(text.clone()), (text, EveryPort::default()));
         }
     }

@@ -105,6 +105,7 @@ impl Grant {
             unenforced,
             adopted,
             awaited: false,
+            widens_from: None,
             granted,
             serving,
             released,

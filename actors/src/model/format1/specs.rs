@@ -63,7 +63,7 @@ impl PortRules {
     /// The ports that a driver had reserved cannot be told from those that were blocked.
     fn convert(self) -> model::PortRules {
         let Self { from, to, blocked, max_listeners, cooldown } = self;
-        model::PortRules { from, to, blocked, reserved: None, max_listeners, cooldown }
+        model::PortRules { from, to, blocked, max_listeners, cooldown, ..model::PortRules::default() }
     }
 }
 
@@ -81,6 +81,7 @@ impl PoolSpec {
             spread: self.spread,
             reclaim: self.reclaim,
             max_ports_per_namespace: self.max_ports_per_namespace,
+            max_lists_per_namespace: 0,
             batch_window: self.batch_window,
             deleting: self.deleting,
         })
@@ -113,6 +114,7 @@ impl Outline {
             spec: self.spec.convert(),
             handle: self.handle,
             address: self.address,
+            list: Default::default(),
             gone: self.gone,
             grants: self.grants.into_iter().map(|(key, grant)| (key, grant.convert())).collect(),
             cooling: self.cooling.into_iter().map(|(key, cooling)| (key, cooling.convert())).collect(),

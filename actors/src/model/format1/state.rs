@@ -168,6 +168,7 @@ impl Balancer {
             is_out_of_service: false,
             handle: self.handle,
             address: self.address,
+            list: Default::default(),
             has_inventory: self.surveyed,
             gone: self.gone,
             outdated: self.outdated,

@@ -121,7 +121,7 @@ impl Pool {
         }
         match obstacle {
             // A new balancer would not help with these.
-            Some(reason) if claim.request.placement.address.is_some() || reason.is_joint() => {
+            Some(reason) if claim.request.placement.address.is_some() || reason.is_joint() || reason.limits_lists() => {
                 Choice::Wait(reason.clone())
             }
             _ if self.may_create() => Choice::Create,

@@ -21,6 +21,8 @@ pub struct PoolSpec {
     /// What becomes of an empty balancer that Berth created; `None` keeps it in the pool.
     pub reclaim: Option<Retire>,
     pub max_ports_per_namespace: Option<u32>,
+    /// How many balancers the lists of one namespace may take, where each has one list.
+    pub max_lists_per_namespace: u32,
     pub batch_window: Millis,
     pub deleting: bool,
 }

@@ -6,6 +6,7 @@ mod common_ports;
 mod context;
 mod forecast;
 mod joint;
+mod lists;
 mod memory;
 mod moves;
 mod placing;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::common_ports::{Comparison, Coordinator};
 use super::context::Balancers;
 use super::forecast::Forecast;
+use super::lists::{self, Lists};
 use super::{Context, joint};
 use crate::model::balancer::Decision;
 use crate::model::budget::{self, Budget};
@@ -127,6 +128,11 @@ impl<'a> Placer<'a> {
         if let Some(reason) = self.bar(&known, &choice, leeway) {
             choice = pool.choose(&known, &[], Some(&reason), moving);
         }
+        if choice == Choice::Admit
+            && let Some(limit) = self.bar_first_list(pool, &known, batch.meta)
+        {
+            choice = if known.waiting.as_ref() == Some(&limit) { Choice::Nothing } else { Choice::Wait(limit) };
+        }
         if choice == Choice::Nothing {
             return;
         }
@@ -169,6 +175,16 @@ impl<'a> Placer<'a> {
             Leeway::NoNewBalancer if *choice == Choice::Create && !fits_where_it_is() => Some(Reason::Comparing),
             Leeway::NoNewBalancer | Leeway::Full => lacks_numbers.then_some(Reason::Comparing),
         }
+    }
+
+    /// Why an edit may not give the claim's balancer a list, if it would.
+    fn bar_first_list(&mut self, pool: &Pool, known: &PoolClaim, meta: Meta) -> Option<Reason> {
+        known.request.placement.list()?;
+        let name = &known.reservation.as_ref()?.balancer;
+        let forecast =
+            self.forecast.get_or_insert_with(|| Forecast::for_claims(pool, self.queue, self.balancers, meta));
+        forecast.balancer(name).filter(|balancer| lists::would_take(known, balancer))?;
+        Lists::around(known, pool, forecast)?.bar(Some(name))
     }
 
     /// Records what the claim's pools have in common, if that is news. `None` if it is too early to say.
@@ -274,10 +290,18 @@ impl<'a> Placer<'a> {
         let (mut offers, obstacle) = forecast.offers(pool, known);
         let size = budget::size_of(&known.request);
         offers.retain(|offer| self.budget.allows_claim(pool, &offer.balancer, size));
+        if let Some(lists) = Lists::around(known, pool, forecast) {
+            lists.narrow(&mut offers);
+            if let Some(limit) = lists.bar(None).filter(|_| offers.is_empty()) {
+                return (offers, Some(limit));
+            }
+        }
         if offers.is_empty() && known.request.placement.address.is_some() {
             return (offers, forecast.address_obstacle(pool, known, self.context));
         }
-        (offers, obstacle)
+        let home = known.reservation.as_ref().and_then(|it| self.balancers.get(&it.balancer));
+        let leaves_for_list = home.is_some_and(|home| home.has_other_list_than(&known.request));
+        (offers, obstacle.or(leaves_for_list.then_some(Reason::OtherList)))
     }
 
     /// Leaves only the offers that keep the claim's numbers. Returns false if there are only others.

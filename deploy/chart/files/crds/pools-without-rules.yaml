@@ -184,6 +184,20 @@ spec:
                         maxLength: 317
                         nullable: true
                         type: string
+                      maxFirewallRules:
+                        description: >-
+                          The rules that a balancer's firewall may have, if your quota is not the
+                          provider's usual one.
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      maxListsPerNamespace:
+                        description: >-
+                          How many balancers the source ranges of one namespace's claims may take; 2
+                          unless given.
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       nodePorts:
                         description: Whether each port gets a node port; as the provider needs unless given.
                         nullable: true
@@ -199,9 +213,9 @@ spec:
                         type: array
                       provider:
                         description: >-
-                          What serves the cluster's LoadBalancer Services; generic unless given. With
-                          static, Berth publishes one of addresses itself, and your network must bring it to
-                          the nodes.
+                          What serves the cluster's LoadBalancer Services. Unless it is given, a new pool
+                          recognises it. With static, Berth publishes one of addresses itself, and your
+                          network must bring it to the nodes.
                         enum:
                         - generic
                         - static
@@ -210,8 +224,22 @@ spec:
                         - kube-vip
                         - k3s
                         - aws
+                        - aws-ip
                         - gke
                         - azure
+                        - hetzner
+                        - digitalocean
+                        - oci
+                        - null
+                        nullable: true
+                        type: string
+                      registrationDelay:
+                        description: >-
+                          How long the provider takes to send traffic to a new pod; 3m for aws-ip unless
+                          given, and otherwise none.
+                        maxLength: 32
+                        nullable: true
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
                         type: string
                       trustSourceRanges:
                         description: >-
@@ -616,6 +644,27 @@ spec:
                   - type
                   type: object
                 type: array
+              provider:
+                description: >-
+                  What serves the Services of the service driver, as the pool names it or as
+                  Berth has recognised it.
+                enum:
+                - generic
+                - static
+                - metallb
+                - cilium
+                - kube-vip
+                - k3s
+                - aws
+                - aws-ip
+                - gke
+                - azure
+                - hetzner
+                - digitalocean
+                - oci
+                - null
+                nullable: true
+                type: string
               used:
                 default: 0
                 description: The listener slots in use.
@@ -960,6 +1009,12 @@ spec:
                           minimum: 0.0
                           nullable: true
                           type: integer
+                        ownRanges:
+                          description: >-
+                            The claim's own source ranges, with commas between, where a balancer has one
+                            list. Empty for everyone.
+                          nullable: true
+                          type: string
                         pools:
                           description: The pools in which the claim has the same numbers, if it has several.
                           items:
@@ -1015,6 +1070,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    widensFrom:
+                      description: "While its source ranges widen: those that it had, with commas between."
+                      nullable: true
+                      type: string
                   required:
                   - claim
                   - epoch
@@ -1065,6 +1124,9 @@ spec:
                   everyPort:
                     description: What the pool sets for all its listeners.
                     properties:
+                      oneList:
+                        description: Whether claims share it only if their own source ranges are equal.
+                        type: boolean
                       sourceRanges:
                         description: The client networks that may connect.
                         items:
@@ -1074,6 +1136,11 @@ spec:
                         description: Whether a client stays with one backend.
                         type: boolean
                     type: object
+                  maxFirewallRules:
+                    description: The rules that its firewall may have.
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxListeners:
                     description: The listeners that it may hold.
                     minimum: 0.0
@@ -1114,6 +1181,9 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  wholeNumbers:
+                    description: Whether TCP and UDP on one number have one owner.
+                    type: boolean
                 required:
                 - batchWindowMillis
                 - cooldownMillis
@@ -1122,6 +1192,11 @@ spec:
                 - parameters
                 - ports
                 type: object
+              sourceRanges:
+                description: >-
+                  The source ranges that its claims share, with commas between, if it has one
+                  list for all its ports.
+                type: string
               used:
                 description: The listener slots in use, foreign ones included.
                 minimum: 0.0

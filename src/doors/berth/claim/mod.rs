@@ -12,7 +12,7 @@ mod way;
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
-use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request, Settings};
+use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request, Settings, SourceRanges};
 pub(super) use choose::{has_class, is_claiming, stateful_set_of};
 pub(super) use generated::{generated_claim, generated_for, generated_for_name};
 
@@ -110,8 +110,7 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         }
         let ranges = admitted.checked()?;
         fields.source_ranges = ranges.to_strings();
-        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&ListenerSettings::default(), &ranges);
-        requests(reader, (meta, None), &placements, &pools, &ports, settings_in)
+        requests(reader, (meta, None), &placements, &pools, &ports, (&ListenerSettings::default(), &ranges))
     });
     Some(DesiredPortClaim {
         // A StatefulSet's pod keeps its ranges between two lives.
@@ -163,9 +162,7 @@ fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> Desir
         let pools = usable(reader, &placements, meta.namespace())?;
         let last = reader.last_asked(&meta.object).first().or(held.first());
         let ports = written_ports(reader, meta, spec, &target, last.map_or(&[], |(_, request)| &request.ports))?;
-        let ranges = admitted.checked()?;
-        let settings_in = |pool: &BalancerPoolSpec| pool.listener.overridden_by(&spec.listener, &ranges);
-        requests(reader, (meta, Some(&target)), &placements, &pools, &ports, settings_in)
+        requests(reader, (meta, Some(&target)), &placements, &pools, &ports, (&spec.listener, &admitted.checked()?))
     });
     DesiredPortClaim {
         ranges: Some(admitted.into_own()),
@@ -215,17 +212,17 @@ fn requests(
     placements: &Placements,
     pools: &[&BalancerPoolSpec],
     ports: &[DesiredPort],
-    settings_in: impl Fn(&BalancerPoolSpec) -> Result<Settings, Problem>,
+    (listener, own_ranges): (&ListenerSettings, &SourceRanges),
 ) -> Result<Requests, Problem> {
     let served = target.unwrap_or(&meta.object);
     let mut requests = Vec::new();
     for (index, (name, pool)) in placements.pools.iter().zip(pools).enumerate() {
         let mut ports = ports.to_vec();
-        complete(reader, pool, served, &settings_in(pool)?, &mut ports)?;
+        complete(reader, pool, served, &pool.listener.overridden_by(listener, own_ranges)?, &mut ports)?;
         delegated::admit(reader, pool, &meta.object, served, &mut ports)?;
         let owner = Owner { claim: meta.object.clone(), uid: meta.uid.to_string(), target: target.cloned() };
         let request = Request {
-            placement: placements.placement_in(index, pool)?,
+            placement: placements.placement_in(reader, index, pool, own_ranges)?,
             target_type: way::target_type(pool),
             ..Request::new(owner, meta.created, ports)
         };

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::{Name, ObjectRef, Placement, Request, is_same_address};
+use berth_actors::model::{Name, ObjectRef, Placement, Request, SourceRanges, is_same_address};
 
 use super::choose::has_class;
-use crate::api::{self, BalancerPoolSpec, Mode, PortClaimSpec, Problem};
+use crate::api::{self, BalancerPoolSpec, DriverSpec, Mode, PortClaimSpec, Problem};
+use crate::capabilities::service::service_name;
+use crate::cluster::Service;
 use crate::doors::berth::agones;
 use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
@@ -82,7 +84,13 @@ impl Placements {
     }
 
     /// What it asks of one of its pools.
-    pub fn placement_in(&self, index: usize, pool: &BalancerPoolSpec) -> Result<Placement, Problem> {
+    pub fn placement_in(
+        &self,
+        reader: &Reader,
+        index: usize,
+        pool: &BalancerPoolSpec,
+        own_ranges: &SourceRanges,
+    ) -> Result<Placement, Problem> {
         let is_joint = self.pools.len() > 1;
         if is_joint && pool.mode != Mode::Direct {
             let message = format!(
@@ -93,8 +101,32 @@ impl Placements {
         }
         let pools =
             if is_joint { self.pools.iter().map(|pool| Name::from(pool.as_str())).collect() } else { Vec::new() };
-        Ok(Placement { address: self.addresses.get(index).cloned().flatten(), pools, stay: self.stays, class: None })
+        let has_services = matches!(pool.driver.get(), Ok(DriverSpec::Service(_)));
+        let named = self.addresses.get(index).cloned().flatten();
+        let published = named.as_deref().filter(|_| has_services).and_then(|named| published_address(reader, named));
+        let own_ranges = has_services.then(|| list_in(pool, own_ranges));
+        Ok(Placement { address: published.or(named), pools, stay: self.stays, class: None, own_ranges })
     }
+}
+
+/// In a pool of one balancer, a claim that only repeats the pool's ranges has to share with those that have none.
+fn list_in(pool: &BalancerPoolSpec, own: &SourceRanges) -> SourceRanges {
+    let balancers = pool.existing.len() + pool.create.as_ref().map_or(0, |create| create.max as usize);
+    if balancers <= 1 && own.covers(&pool.listener.ranges().readable) { SourceRanges::default() } else { own.clone() }
+}
+
+/// The address that claims are shown of the balancer whose Service has `named` among several.
+fn published_address(reader: &Reader, named: &str) -> Option<String> {
+    let lists_it = |service: &Service| {
+        let mut addresses = service.ingress.iter().filter_map(|entry| entry.ip.as_ref().or(entry.hostname.as_ref()));
+        service.ingress.len() > 1 && addresses.any(|address| is_same_address(address, named))
+    };
+    let mut services = reader.services().in_namespace(&reader.settings.namespace);
+    services.retain(|service| service.get().is_some_and(lists_it));
+    let is_among_them = |name: &str| services.iter().any(|service| service.meta.name() == name);
+    let balancers =
+        reader.recorded_balancers(|it| it.handle.as_deref().and_then(service_name).is_some_and(is_among_them));
+    balancers.first()?.address.clone()
 }
 
 /// The `loadBalancerIP` of a Service of Berth's class, or why it is not followed.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use berth_actors::model::{Balancer, ObjectRef, Pool};
 use serde_json::json;
 
-use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, DriverSpec, Problem};
+use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, Problem};
 use crate::cluster::{self, ApiError, Meta, Object, POOLS};
 use crate::doors::berth::existing::refuse_taken;
-use crate::doors::pool::{PORTS_UNKNOWN, check, check_restored_balancers};
+use crate::doors::pool::{PORTS_UNKNOWN, check, check_restored_balancers, provider_of, with_judged_ranges};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::restores::Origin;
@@ -25,9 +25,13 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
             Ok(spec) => refuse_taken(reader, &found.meta, &mut spec.clone()).or_else(|| unanswered(reader, found)),
             Err(problem) => Some(problem),
         };
-        Some((found.clone(), problem))
+        // Until its balancers are back, a restored pool would look new.
+        let is_restoring = problem.as_ref().is_some_and(|problem| problem.reason == PORTS_UNKNOWN);
+        let spec = found.get().map(|found| &found.spec);
+        let provider = spec.filter(|_| !is_restoring).and_then(|spec| provider_of(reader, object.name(), spec));
+        Some((found.clone(), problem, provider, spec.and_then(|spec| undecided_ranges(reader, spec))))
     };
-    let Some((found, invalid)) = shared.read(read) else { return Ok(()) };
+    let Some((found, invalid, provider, undecided)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());
     let is_done = found.meta.terminating && recorded.is_none();
     let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await? else { return Ok(()) };
@@ -35,7 +39,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         return Ok(());
     }
 
-    let has_services = found.get().is_some_and(|pool| matches!(pool.spec.driver.get(), Ok(DriverSpec::Service(_))));
+    let has_services = found.get().is_some_and(|pool| pool.spec.driver.service().is_some());
     if has_services && invalid.as_ref().is_some_and(|problem| problem.reason == PORTS_UNKNOWN) {
         super::stale_slices::remove(writer).await?;
     }
@@ -50,9 +54,9 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
     let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
     let ignored = super::ignored::of_pool(&shared.cache.read().cluster, &meta);
-    let undecided = found.get().and_then(|found| undecided_ranges(&found.spec));
     let conditions = [ready].into_iter().chain(undecided).chain(ignored).collect();
     let status = BalancerPoolStatus {
+        provider: provider.or(old.provider),
         conditions: Condition::follow(conditions, &old.conditions, meta.generation),
         ..usage(&pool, &balancers)
     };
@@ -83,11 +87,9 @@ async fn note_origin(
 }
 
 /// Asks the operator to say whether the pool's source ranges hold, where Berth cannot know.
-fn undecided_ranges(spec: &BalancerPoolSpec) -> Option<Condition> {
-    let Ok(DriverSpec::Service(service)) = spec.driver.get() else { return None };
-    if service.trust_source_ranges.is_some() || spec.listener.ranges().readable.admit_everyone() {
-        return None;
-    }
+fn undecided_ranges(reader: &Reader, spec: &BalancerPoolSpec) -> Option<Condition> {
+    let service = spec.driver.service().filter(|_| !spec.listener.ranges().readable.admit_everyone())?;
+    let service = Some(with_judged_ranges(reader, service)).filter(|service| service.are_ranges_undecided())?;
     let message = format!("{}. Until then, open ports stay open and no new one opens", service.doubt_of_ranges()?);
     Some(Condition::new("SourceRangesTrusted", false, "Undecided", message))
 }

@@ -13,8 +13,17 @@ use crate::reconcile::objects::Reader;
 use crate::reconcile::status::PENDING;
 
 /// The reasons that end when somebody else gives up a port.
-const WAITS: [&str; 8] =
-    ["PoolFull", "BalancerFull", "NamespaceLimit", "NoFreePort", "NoCommonPort", "PortTaken", "PortCooling", "InUse"];
+const WAITS: [&str; 9] = [
+    "PoolFull",
+    "BalancerFull",
+    "NamespaceLimit",
+    "NoRoomForRanges",
+    "NoFreePort",
+    "NoCommonPort",
+    "PortTaken",
+    "PortCooling",
+    "InUse",
+];
 /// While one of these is False, a port may not answer.
 const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
 

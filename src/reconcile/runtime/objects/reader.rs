@@ -140,6 +140,11 @@ impl<'a> Reader<'a> {
         claims
     }
 
+    /// Every object, for a look whose result need not follow them.
+    pub fn unnoted(&self) -> &'a Cluster {
+        self.cluster
+    }
+
     /// A pool in the log. What is followed is its spec, and whether it exists and has balancers.
     pub fn recorded_pool(&self, name: &str) -> Option<Arc<model::Pool>> {
         self.note_object(POOLS.object("", name));
