@@ -98,7 +98,11 @@ impl Schedule {
             let lock = lock(state, &work.op);
             if is_due && !locks.contains(&lock) {
                 locks.insert(lock.clone());
-                calls.push(Call { op: work.op.clone(), balancer: state.clone(), attempt: retry.attempts + 1 });
+                calls.push(Call {
+                    op: work.op.clone(),
+                    balancer: state.as_told_for(&work.op),
+                    attempt: retry.attempts + 1,
+                });
                 self.in_flight.insert(work.op, (lock, retry));
             } else if retry.attempts > 0 || retry.at != AT_ONCE {
                 self.waiting.insert(work.op, retry);

@@ -11,6 +11,8 @@ pub struct Signals {
     /// Some other work has gone well.
     pub succeeded: &'static [&'static str],
     pub failed: &'static [&'static str],
+    /// Those of the failures that no port can cause.
+    pub of_nodes: &'static [&'static str],
     /// A failure whose message has one of these only says that the work goes on.
     pub harmless: &'static [&'static str],
     /// It leaves the UDP ports out, and reports success all the same.
@@ -39,6 +41,7 @@ pub(super) const ANY: Signals = Signals {
         "FailedDeployModel",
         "SyncExternalLoadBalancerFailed",
     ],
+    of_nodes: &["UnAvailableLoadBalancer", "UpdateLoadBalancerFailed", "announceFailed"],
     harmless: &["is currently being created", "is not yet active"],
     skips_udp: &["UnsupportedProtocolConfigured"],
     conditions: &["cilium.io/IPAMRequestSatisfied"],
@@ -55,6 +58,7 @@ pub(super) const SILENT: Signals = Signals {
     finished: &[],
     succeeded: &[],
     failed: &[],
+    of_nodes: &[],
     harmless: &[],
     skips_udp: &[],
     conditions: &[],

@@ -34,6 +34,7 @@ pub struct ProviderError {
     pub message: String,
     /// The resource version of its Event, and when it is over unless it is repeated. `None` for a condition.
     pub event: Option<(u64, Instant)>,
+    pub may_be_a_ports: bool,
 }
 
 /// A write that gave the provider work to do.
@@ -63,7 +64,11 @@ impl Signals {
                 condition.type_ == "LoadBalancerPortsError" && condition.status == "True"
             };
             if is_failing {
-                return Some(ProviderError { message: report(&condition.reason, &condition.message), event: None });
+                return Some(ProviderError {
+                    message: report(&condition.reason, &condition.message),
+                    event: None,
+                    may_be_a_ports: true,
+                });
             }
         }
         let newest_first = found.events.iter().rev().filter_map(|event| Some((event.meta.version, event.get()?)));
@@ -76,7 +81,11 @@ impl Signals {
         // Without an address the error is not over, though it may never be repeated.
         let end = if service.addresses().is_empty() { Instant::now() + life } else { last.heard + life };
         let is_over = end <= Instant::now() || last.time.is_some_and(|time| now - time >= OLDEST_ERROR);
-        (!is_over).then(|| ProviderError { message: report(&last.reason, &last.message), event: Some((version, end)) })
+        (!is_over).then(|| ProviderError {
+            message: report(&last.reason, &last.message),
+            event: Some((version, end)),
+            may_be_a_ports: !self.of_nodes.contains(&last.reason.as_str()),
+        })
     }
 
     /// What the provider has said against this very port.

@@ -75,7 +75,7 @@ impl Trials {
             self.aftermath = None;
             return;
         };
-        if !self.running.is_empty() {
+        if error.may_be_a_ports && !self.running.is_empty() {
             let is_alone = self.running.len() == 1;
             for port in self.running.clone().into_keys() {
                 self.suspect(port, &unconfirmed, error.message.clone(), is_alone);

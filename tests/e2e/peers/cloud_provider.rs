@@ -30,7 +30,8 @@ impl Cloud {
             "driver": {"webhook": null, "service": {}}, "create": {"max": 6}, "maxListeners": max_listeners,
             "reclaimPolicy": "Delete", "portCooldown": "0s",
         });
-        cloud.cluster.apply([pool("edge", "", spec)]).await?;
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}});
+        cloud.cluster.apply([node, pool("edge", "", spec)]).await?;
         Ok(cloud)
     }
 

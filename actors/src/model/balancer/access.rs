@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Balancer, BalancerEvent as E, Grant, Listener, Reservation, StrayCheck};
+use super::{Balancer, BalancerEvent as E, Grant, Listener, Op, Reservation, StrayCheck};
 use crate::model::{ListenerKey, Meta, Millis, ObjectRef, OwnRanges, Safeguards, SourceRanges, Step};
 
 /// How long a driver may work on a new safeguard before the port loses its backends.
@@ -33,6 +33,21 @@ impl Balancer {
     /// Who may connect to a claim's ports: those whom both its owner and its pool admit now.
     pub(super) fn ranges_for(&self, reservation: &Reservation) -> SourceRanges {
         reservation.own_ranges().within(&self.spec.every_port.source_ranges)
+    }
+
+    /// The balancer as the driver is to see it for `op`. A creation that a lost leader may have made, and given
+    /// backends, is repeated with the ranges that it had. The update that follows waits for those backends to go.
+    pub(crate) fn as_told_for(self: &Arc<Self>, op: &Op) -> Arc<Self> {
+        let mut told = self.clone();
+        if let Op::CreateListener(key) = op
+            && let Some(listener) = self.listeners.get(key).filter(|it| it.stray_check != StrayCheck::NotNeeded)
+            && let Some(had) = listener.widens_from()
+        {
+            Arc::make_mut(&mut told).change_listener(key, |listener| {
+                Arc::make_mut(&mut listener.grant).desired.settings.source_ranges = had.clone();
+            });
+        }
+        told
     }
 
     /// Whether the claim has no port here that the driver does not refuse.
@@ -113,11 +128,16 @@ impl Listener {
             && (!self.backends.leaving.is_empty() || self.stray_check != StrayCheck::NotNeeded || keeps_predecessors())
     }
 
+    /// The narrower ranges that the driver may still have, while its own widen.
+    fn widens_from(&self) -> Option<&SourceRanges> {
+        let desired = &self.grant.desired.settings.source_ranges;
+        let had = &self.assured.as_ref()?.ranges;
+        (self.is_live() && self.grant.outdated && desired.covers(had) && !had.covers(desired)).then_some(had)
+    }
+
     /// Its grant, as the cluster keeps it.
     pub(super) fn copy(&self) -> Arc<Grant> {
-        let desired = &self.grant.desired.settings.source_ranges;
-        let had = self.assured.as_ref().map(|assured| &assured.ranges);
-        match had.filter(|had| self.is_live() && self.grant.outdated && desired.covers(had) && !had.covers(desired)) {
+        match self.widens_from() {
             Some(had) => Arc::new(Grant { widens_from: Some(had.clone()), ..Grant::clone(&self.grant) }),
             None => self.grant.clone(),
         }

@@ -135,7 +135,7 @@ fn settle(step: &mut Step<Balancer>, reservation: &Reservation) {
     }
 
     let mut staying = BTreeSet::new();
-    let must_leave = plan.outcome == Err(Reason::OtherList);
+    let must_leave = step.state().has_other_list_than(request);
     for (index, (port, current)) in request.ports.iter().zip(&plan.current).enumerate() {
         let Some(key) = current else { continue };
         // A port that is to be renumbered stays until its new number is certain.
