@@ -69,7 +69,11 @@ impl Memory {
 
     /// No log knows any moment so far.
     pub fn note_volumes_lost(&mut self) {
-        self.moments.iter_mut().for_each(|moment| moment.is_log_lost = true);
+        for moment in &mut self.moments {
+            moment.is_log_lost = true;
+            // Nothing shows that a restored volume lacks the backends since the last renewal of the Lease.
+            moment.may_have_strays |= !moment.is_at_rest;
+        }
     }
 
     pub async fn recall(&self, stage: &impl Stage) -> Result<Asked> {

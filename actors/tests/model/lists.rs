@@ -61,6 +61,15 @@ fn an_edit_is_followed_by_a_balancer_of_its_own_and_otherwise_moves_the_claim() 
 }
 
 #[test]
+fn a_claim_that_is_let_in_for_its_list_gets_it_though_its_neighbour_never_asked_the_pool() {
+    let mut rig = Rig::new(pool(1));
+    rig.desire([asking("a/db", OFFICE, false)]);
+    assert_eq!(lists(&rig), [""]);
+    join(&mut rig, "b/db", OFFICE);
+    assert_eq!((lists(&rig), rig.endpoints("b/db")), (vec![OFFICE.to_owned()], vec!["games-1 81/TCP".to_owned()]));
+}
+
+#[test]
 fn no_namespace_uses_up_the_pool_with_lists() {
     let mut rig = Rig::new(pool(4));
     for (name, ranges) in

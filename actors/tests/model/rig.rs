@@ -50,6 +50,11 @@ impl Rig {
         self.begin(Start { may_lack_last_records: true, ..Start::default() });
     }
 
+    /// As a Berth does whose log is stale.
+    pub fn recover(&mut self) {
+        self.begin(Start { doubt: Some("the log is stale".into()), ..Start::default() });
+    }
+
     fn begin(&mut self, start: Start) {
         self.meta.epoch += 1;
         let mut batch = Batch::new(self.meta);

@@ -1,7 +1,7 @@
 //! Backends that a driver has and the log lacks, as after a leader was lost.
 
-use berth_actors::Call;
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Op, Outcome};
+use berth_actors::{Call, Desired};
 
 use crate::fixture::*;
 use crate::rig::Rig;
@@ -67,4 +67,19 @@ fn a_listener_that_opens_only_after_the_failover_loses_its_strays_too() {
     rig.driver = lists_a_stray;
     desire_again(&mut rig);
     assert!(matches!(&removals(&rig)[..], [only] if only.contains(STRAY)), "{:?}", rig.calls);
+}
+
+#[test]
+fn a_stale_log_registers_a_backend_only_once_the_cluster_has_named_it_again() {
+    let mut rig = rig_with(&[KNOWN]);
+    rig.driver = |call| Some(success(call));
+    rig.recover();
+    let mut without_backends = claim("app", &[tcp(80)]);
+    let Desired::Claim(_, Some(claim), _) = &mut without_backends else { unreachable!() };
+    claim.backends.clear();
+    rig.desire([desired_pool(pool_of(1, 50)), without_backends, listed()]);
+    assert!(!rig.take_call_names().contains(&"register"));
+
+    desire_again(&mut rig);
+    assert!(rig.take_call_names().contains(&"register"));
 }

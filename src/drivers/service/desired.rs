@@ -21,6 +21,7 @@ pub const ADDRESS_ANNOTATION: &str = "berth.dev/balancer-address";
 /// What Berth has set from the pool, so that it can go when the pool drops it.
 const APPLIED_ANNOTATION: &str = "berth.dev/applied";
 pub const LOAD_BALANCER: &str = "LoadBalancer";
+const RANGES_FIELD: &str = "loadBalancerSourceRanges";
 const MAX_NAME_BYTES: usize = 63;
 
 /// The name for a new Service: the balancer's own if that can be, else one that no other can have.
@@ -64,6 +65,17 @@ struct Applied {
     spec: BTreeSet<String>,
 }
 
+impl Applied {
+    fn of(meta: &Meta) -> Self {
+        meta.annotation(APPLIED_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+}
+
+/// Whether the Service's source ranges are Berth's.
+pub fn has_set_ranges(meta: &Meta) -> bool {
+    Applied::of(meta).spec.contains(RANGES_FIELD)
+}
+
 /// What a balancer's Service should say.
 pub struct DesiredService<'a> {
     pub spec: &'a ServiceSpec,
@@ -105,8 +117,7 @@ impl DesiredService<'_> {
     }
 
     fn changes(&self, meta: &Meta, service: &Service) -> Value {
-        let before: Applied =
-            meta.annotation(APPLIED_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let before = Applied::of(meta);
         let mut annotations = self.annotations();
         let labels = self.labels();
         let fields = self.fields(service);
@@ -180,9 +191,9 @@ impl DesiredService<'_> {
         let mut set = |name: &str, value: Value| fields.insert(name.into(), value);
         let is_own = self.record_id.is_some();
         if !every_port.source_ranges.is_empty() {
-            set("loadBalancerSourceRanges", json!(every_port.source_ranges.to_strings()));
+            set(RANGES_FIELD, json!(every_port.source_ranges.to_strings()));
         } else if is_own {
-            set("loadBalancerSourceRanges", Value::Null);
+            set(RANGES_FIELD, Value::Null);
         }
         if is_own || every_port.is_sticky {
             set("sessionAffinity", if every_port.is_sticky { "ClientIP" } else { "None" }.into());

@@ -111,7 +111,8 @@ impl Signals {
 
     /// `slowest` is the longest that the provider has taken so far.
     pub(super) fn progress(&self, found: &Found, ask: Ask, slowest: Option<Duration>) -> Progress {
-        let is_controllers = found.service.as_ref().is_some_and(|it| it.meta.has_finalizer(CONTROLLERS_FINALIZER));
+        let has_finalizer = found.service.as_ref().is_some_and(|it| it.meta.has_finalizer(CONTROLLERS_FINALIZER));
+        let is_controllers = has_finalizer && !self.started.is_empty();
         let tells_of_starts = is_controllers || events(found).any(|event| self.is_start(event));
         let news = || events(found).filter(|event| event.heard >= ask.at);
         let has_started = news().any(|event| self.is_start(event));

@@ -75,10 +75,11 @@ impl Trials {
             self.aftermath = None;
             return;
         };
-        if error.may_be_a_ports && !self.running.is_empty() {
-            let is_alone = self.running.len() == 1;
-            for port in self.running.clone().into_keys() {
-                self.suspect(port, &unconfirmed, error.message.clone(), is_alone);
+        let mut blamed: Vec<_> = self.running.keys().copied().filter(|_| error.may_be_a_ports).collect();
+        blamed.retain(|port| can_come_off(view, *port));
+        if !blamed.is_empty() {
+            for port in &blamed {
+                self.suspect(*port, &unconfirmed, error.message.clone(), blamed.len() == 1);
             }
             self.aftermath = Some((error.clone(), Instant::now() + AFTERMATH));
         }
@@ -194,4 +195,10 @@ fn unconfirmed(view: &BalancerView) -> BTreeMap<Port, String> {
     let unfinished = view.balancer.unfinished_listeners().filter(|_| view.balancer.handle.is_some());
     let unopened = unfinished.filter(|(_, listener)| listener.is_live() && listener.grant.handle.is_none());
     unopened.filter_map(|(key, listener)| Some((Port::of(key)?, listener.grant.id.clone()))).collect()
+}
+
+/// Whether the Service would be without the port if nobody held it.
+fn can_come_off(view: &BalancerView, port: Port) -> bool {
+    let is_alone = view.service().is_some_and(|(_, service)| service.ports.len() == 1);
+    !(is_alone && port == view.placeholder() || view.spec.declared(&view.balancer.spec.rules).contains(&port))
 }

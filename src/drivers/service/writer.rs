@@ -13,7 +13,7 @@ use berth_actors::model::{EveryPort, Protocol};
 use futures::StreamExt;
 
 use super::dead_ends::{self, DeadEnds};
-use super::desired::DesiredService;
+use super::desired::{self, DesiredService};
 use super::merged;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
@@ -342,7 +342,8 @@ impl Writer<'_> {
         if is_adopted && is_unfit || view.has_unnamed_port() {
             return;
         }
-        let keeps_out = self.may_have_old_backends(written);
+        // The ranges of an adopted Service may be its owner's, and must not come to count as Berth's.
+        let keeps_out = (!is_adopted || desired::has_set_ranges(meta)) && self.may_have_old_backends(written);
         let mut desired = self.desired_service(self.admitted, keeps_out);
         if is_adopted && desired.address.is_none() && view.spec.preset().address == AddressRequest::Status {
             desired.address = self.unused_address();

@@ -113,9 +113,12 @@ async fn an_existing_service_is_shared_and_keeps_what_it_had() -> Result<()> {
 
     assert_eq!(cluster.ready_on("service-web", &[7001]).await?[0].address, ADDRESS);
     has_ports(&cluster, "front", &["https", "tcp-7001"]).await?;
+    let listing = annotated(json!({"berth.dev/source-ranges": "192.0.2.0/24"}));
+    cluster.apply([service("admin", "edge", &["7002"]).with(listing)]).await?;
+    cluster.shows("portclaims", "service-admin", "NoRoomForRanges", "the same source ranges").await?;
     cluster.apply([adopting("rival", json!({"id": "front"})), service("db", "rival", &["7001"])]).await?;
     cluster.when("balancerpools", "rival", |pool| condition(pool, "Ready")["status"] == "False").await?;
-    for service in ["db", "web"] {
+    for service in ["admin", "db", "web"] {
         cluster.delete("services", service).await?;
     }
     cluster.delete("balancerpools", "rival").await?;

@@ -116,3 +116,22 @@ async fn with_ip_targets_a_port_waits_for_the_status_and_a_pod_for_its_registrat
     cluster.event("edge-1", "FailedReconcile", "too many targets").await?;
     cluster.finish().await
 }
+
+#[apply(only_on_the_rig)]
+async fn a_declared_port_is_not_blamed_for_an_error_that_stands() -> Result<()> {
+    let cluster = start().await?;
+    cluster
+        .apply([shared("edge", json!({"declarePorts": true}), json!({})), service("web", "edge", &["7000"])])
+        .await?;
+    give_address(&cluster, "edge-1", json!({"ip": ADDRESS})).await?;
+    cluster.ready("service-web").await?;
+    for _ in 0..4 {
+        say(&cluster, "edge-1", "Warning", "SyncLoadBalancerFailed", "quota exceeded").await?;
+    }
+    cluster.warns("service-web", "DriverReachable", "quota exceeded").await?;
+    cluster.apply([service("db", "edge", &["7001"])]).await?;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    cluster.shows("portclaims", "service-db", "DriverFailing", "quota exceeded").await?;
+    cluster.ready("service-db").await?;
+    cluster.finish().await
+}

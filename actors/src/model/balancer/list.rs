@@ -14,6 +14,11 @@ impl Balancer {
         self.spec.every_port.has_one_list && !self.list.admit_everyone()
     }
 
+    /// A tenant's list must not replace what someone else has set, or bind their ports.
+    fn is_all_berths(&self) -> bool {
+        self.record_id().is_some() && self.foreign.is_empty()
+    }
+
     /// The reservations that have a port here.
     fn holders(&self) -> impl Iterator<Item = &Reservation> {
         let has_port = |claim: &ObjectRef| self.listeners_of(claim).next().is_some();
@@ -38,7 +43,7 @@ impl Balancer {
         let mut others = self.holders().filter(|holder| holder.request.owner.claim != request.owner.claim);
         !self.spec.every_port.has_one_list
             || self.list.admit_the_same(&wanted)
-            || self.foreign.is_empty() && others.all(|other| self.list_of(other).admit_the_same(&wanted))
+            || self.is_all_berths() && others.all(|other| self.list_of(other).admit_the_same(&wanted))
     }
 
     /// Whether the claim needs another balancer for its list. One that is here leaves only for its owner's edit.
@@ -72,8 +77,8 @@ impl Balancer {
             return None;
         }
         // The pool limits the lists, and so a first one has to come in a request.
-        let is_admitted = self.has_list() || self.holders().all(|it| it.request.placement.list().is_some());
-        (is_admitted && self.foreign.is_empty()).then_some(wanted)
+        let is_admitted = self.has_list() || self.holders().any(|it| it.request.placement.list().is_some());
+        (is_admitted && self.is_all_berths()).then_some(wanted)
     }
 }
 

@@ -134,6 +134,11 @@ impl Listener {
         self.is_live() && self.grant.handle.is_some()
     }
 
+    /// A stale log's backends may have left, and their addresses may be a stranger's now.
+    pub(super) fn has_stale_backends(&self) -> bool {
+        self.stray_check == StrayCheck::AwaitingBackends
+    }
+
     pub(super) fn is_being_recovered(&self) -> bool {
         matches!(self.stray_check, StrayCheck::AwaitingBackends | StrayCheck::Due)
     }

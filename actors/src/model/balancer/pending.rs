@@ -106,7 +106,7 @@ impl Balancer {
             if listener.grant.handle.is_some() {
                 add_removals(Some(key), &listener.backends, pending);
             }
-            if listener.is_usable() {
+            if listener.is_usable() && !listener.has_stale_backends() {
                 add_registrations(Some(key), &listener.backends, pending);
             }
         }
