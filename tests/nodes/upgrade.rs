@@ -41,9 +41,13 @@ fn an_upgrade_from_the_first_release_to_two_replicas_on_one_node_moves_no_port_a
         assert_eq!(rig.leader("").await?, "berth-0");
         rig.cluster.kubectl(&["uncordon", "node-2"], "").await?;
         await_upgrade(rig).await?;
-        assert_eq!(rig.leader("berth-0").await?, "berth-1");
+        // Only the first pod has the log, so it leads again. The Service now follows whoever leads.
+        let follows_leader = |service: &Value| service["spec"]["selector"]["berth.dev/leader"] == "true";
+        rig.when("services", &format!("{NAMESPACE}/berth"), follows_leader).await?;
+        assert_eq!(rig.leader("").await?, "berth-0");
         // Helm can go on from what Berth has changed.
         begin_upgrade(rig, "--reuse-values").await?;
+        both_in_step(rig).await?;
         // Long enough for the calls of a start to be made.
         flows[0].wait_for_answers(150).await?;
 

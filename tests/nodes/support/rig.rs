@@ -131,11 +131,12 @@ impl Rig {
         Ok(())
     }
 
-    /// Removes the release with its volumes and its Lease, and makes its namespace `restricted`.
+    /// Removes the release with its volumes, its Lease and its token, and makes its namespace `restricted`.
     pub async fn uninstall(&self) -> Result<()> {
         self.values.lock().take();
         self.cluster.helm(&["uninstall", "berth", "-n", NAMESPACE, "--ignore-not-found"]).await?;
         self.cluster.kubectl(&["delete", "pods,pvc,leases", "--all", "-n", NAMESPACE], "").await?;
+        self.cluster.kubectl(&["delete", "secret", "berth-peer", "-n", NAMESPACE, "--ignore-not-found"], "").await?;
         self.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
     }
 
