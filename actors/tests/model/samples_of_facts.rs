@@ -98,7 +98,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
             owner: owner(),
             listener: key(),
             desired: port(),
-            placement: placement(),
+            placement: placement().into(),
             chosen: Some(82),
             before: None,
         },

@@ -119,7 +119,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
             owner: owner(),
             listener: key(),
             desired: port(),
-            placement: placement(),
+            placement: placement().into(),
             chosen: None,
             before,
         },
@@ -132,7 +132,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
     let renumbered = Grounds::Renumbered { had: 10, obstacle: Some(Reason::Releasing) };
     for grounds in [Grounds::Asked, Grounds::Agreed, Grounds::Moved, Grounds::Former, renumbered, Grounds::Together] {
         let (owner, listener, desired) = (owner(), key(), port());
-        events.push(E::PortGranted { owner, listener, desired, placement: placement(), chosen: None, grounds });
+        events.push(E::PortGranted { owner, listener, desired, placement: placement().into(), chosen: None, grounds });
     }
     let ends = [TenureEnd::OwnerReplaced, TenureEnd::TargetChanged, TenureEnd::AddressChanged];
     events.extend(ends.map(|because| E::TenureEnded { tenure: tenure(), because }));

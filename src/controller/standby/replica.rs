@@ -60,7 +60,7 @@ impl Replica {
     /// Returns the log as it is, with everything from an earlier connection in it.
     pub async fn begin_following(&self) -> Result<Archive> {
         let data_dir = self.data_dir.clone();
-        self.change(move |_| Ok(crate::doors::lbcf::remove_old_marks(&data_dir)?)).await?;
+        self.change(move |_| crate::doors::lbcf::remove_old_marks(&data_dir)).await?;
         self.write().await?;
         Ok(self.log.archive())
     }

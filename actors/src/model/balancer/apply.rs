@@ -7,7 +7,7 @@ use super::{
     Reservation, Spec, Standalone, StrayCheck, TenureEnd, merge_cooldowns,
 };
 use crate::model::allocate::clash;
-use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef};
+use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef, Placement};
 
 impl Balancer {
     pub(super) fn apply_event(&mut self, event: &E, meta: Meta) {
@@ -92,7 +92,7 @@ impl Balancer {
                 let grant = Grant {
                     owner: owner.clone(),
                     desired: desired.clone(),
-                    placement: placement.clone(),
+                    placement: Placement::clone(placement),
                     chosen: *chosen,
                     id: meta.id(0),
                     stamp: meta.stamp(),
@@ -309,7 +309,7 @@ impl Listener {
                 }
                 grant.owner = owner.clone();
                 grant.desired = desired.clone();
-                grant.placement = placement.clone();
+                grant.placement = Placement::clone(placement);
                 grant.chosen = *chosen;
             }
             E::AccessChanged { to, .. } => {

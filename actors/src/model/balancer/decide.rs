@@ -183,7 +183,7 @@ fn grant(
         owner: reservation.owner(),
         listener: key.clone(),
         desired,
-        placement: request.placement.clone(),
+        placement: request.placement.clone().into(),
         chosen: numbers.of(port),
         grounds: step.state().grounds(request, numbers, former, port, key),
     });
@@ -235,7 +235,7 @@ fn amend(
             owner: owner.clone(),
             listener: key.clone(),
             desired,
-            placement,
+            placement: placement.into(),
             chosen,
             before: Some(Arc::new(before)),
         });
@@ -250,9 +250,10 @@ fn follow_target(step: &mut Step<Balancer>, claim: &ObjectRef) {
     for (listener, grant) in grants.filter(|(_, grant)| grant.owner.target != target).collect::<Vec<_>>() {
         end_tenure(step, &listener, TenureEnd::TargetChanged);
         let Grant { owner, desired, placement, chosen, .. } = Grant::clone(&grant);
-        let before = Terms { owner: owner.clone(), desired: desired.clone(), placement: placement.clone(), chosen };
+        let terms = Terms { owner: owner.clone(), desired: desired.clone(), placement: placement.clone(), chosen };
+        let before = Some(Arc::new(terms));
         let owner = Owner { target: target.clone(), ..owner };
-        step.emit(E::PortAmended { owner, listener, desired, placement, chosen, before: Some(Arc::new(before)) });
+        step.emit(E::PortAmended { owner, listener, desired, placement: placement.into(), chosen, before });
     }
 }
 

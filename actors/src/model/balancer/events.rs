@@ -130,7 +130,7 @@ events! {
             owner: Owner,
             listener: ListenerKey,
             desired: DesiredPort,
-            placement: Placement,
+            placement: Arc<Placement>,
             chosen: Option<u16>,
             grounds: Grounds,
         }
@@ -158,7 +158,7 @@ events! {
             owner: Owner,
             listener: ListenerKey,
             desired: DesiredPort,
-            placement: Placement,
+            placement: Arc<Placement>,
             chosen: Option<u16>,
             before: Option<Arc<Terms>>,
         }

@@ -170,12 +170,12 @@ pub(in crate::model) fn balancer_event(kind: &str, bytes: &mut &[u8]) -> Result<
             let (owner, listener, ask): (Owner, _, PortAsk) = decode(bytes)?;
             let LiftedPort { desired, placement, chosen } = ask.convert(&owner.claim);
             let grounds = optional_reason(bytes)?.map_or(Grounds::Asked, Grounds::Displaced);
-            E::PortGranted { owner, listener, desired, placement, chosen, grounds }
+            E::PortGranted { owner, listener, desired, placement: placement.into(), chosen, grounds }
         }
         "port-amended" => {
             let (owner, listener, ask): (Owner, _, PortAsk) = decode(bytes)?;
             let LiftedPort { desired, placement, chosen } = ask.convert(&owner.claim);
-            E::PortAmended { owner, listener, desired, placement, chosen, before: None }
+            E::PortAmended { owner, listener, desired, placement: placement.into(), chosen, before: None }
         }
         "tenure-ended" => E::TenureEnded { tenure: decode(bytes)?, because: TenureEnd::Closed },
         "claim-delayed" => E::ClaimDelayed { claim: decode(bytes)?, reason: reason(bytes)?, movable: decode(bytes)? },
