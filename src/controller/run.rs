@@ -97,7 +97,8 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     tasks.spawn(serve_http(listener, health.clone().routes()));
     let history = history::Server::bind(&args.history).await?;
     let (connection, store) = Connection::establish(&args, &args.data_dir).await?;
-    let peering = Peering::bind(&args.standby, &connection, &mut tasks).await?;
+    let namespace = &connection.shared.settings.namespace;
+    let peering = Peering::bind(&args.standby, &connection.kube, &connection.cluster, namespace, &mut tasks).await?;
     if let Some(peering) = &peering {
         health.peer_status.get_or_init(|| peering.status());
     }

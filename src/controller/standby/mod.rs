@@ -30,7 +30,6 @@ use tokio::net::UdpSocket;
 use tokio::sync::watch;
 pub use wire::Versions;
 
-use super::connection::Connection;
 use super::start::Store;
 use super::tasks::{Tasks, endless};
 use crate::cluster::lease::{Lease, LeaseState, Peer};
@@ -83,11 +82,16 @@ pub struct Peering {
 
 impl Peering {
     /// `None` without `--peer-listen`.
-    pub async fn bind(args: &Args, connection: &Connection, tasks: &mut Tasks) -> Result<Option<Self>> {
-        let Connection { kube, cluster, shared, .. } = connection;
+    pub async fn bind(
+        args: &Args,
+        kube: &Kube,
+        cluster: &str,
+        namespace: &str,
+        tasks: &mut Tasks,
+    ) -> Result<Option<Self>> {
         let Some(address) = args.peer_listen else { return Ok(None) };
         let token = match &args.peer_token_secret {
-            Some(name) => Token::in_secret(kube, SECRETS.object(&shared.settings.namespace, name)).await?,
+            Some(name) => Token::in_secret(kube, SECRETS.object(namespace, name)).await?,
             None => Token::in_file(args.peer_token_file.clone().context("give --peer-token-file")?).await?,
         };
         if let Token::Secret(token) = &token {

@@ -106,7 +106,10 @@ async fn an_existing_service_is_shared_and_keeps_what_it_had() -> Result<()> {
         json!({"type": "LoadBalancer", "selector": {"app": "ingress"}, "ports": [{"name": "https", "port": 7000}]});
     cluster.apply([object("v1", "Service", &own("front"), theirs)]).await?;
     give_address(&cluster, "front", json!({"ip": ADDRESS})).await?;
-    let adopting = |name, handle| shared(name, json!({}), json!({"create": null, "existing": [handle]}));
+    let adopting = |name, handle| {
+        shared(name, json!({"provider": "metallb"}), json!({"existing": [handle]}))
+            .with(json!({"spec": {"create": null}}))
+    };
     cluster.apply([adopting("edge", json!({"name": "front"})), service("web", "edge", &["7000"])]).await?;
     cluster.shows("portclaims", "service-web", "DriverFailing", "has a selector").await?;
     cluster.patch("services", &own("front"), json!({"spec": {"selector": null}})).await?;

@@ -213,8 +213,11 @@ fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Lis
         // No door speaks for this listener, so it keeps what it has, and a recovery cannot tell what that is.
         _ => {
             let port = &run.cloud.devices[device_id(balancer)].ports[key];
-            let unknown = port.backends.iter().filter(|_| run.ledger.recovered.contains(&port.id)).cloned();
-            held.backends.wanted.keys().map(|backend| address_of(&backend.target)).chain(unknown).collect()
+            let is_recovered = run.ledger.recovered.contains(&port.id);
+            let unknown = port.backends.iter().filter(|_| is_recovered).cloned();
+            // One that only a stale log names may be a stranger's by now, and is not registered again.
+            let known = held.backends.wanted.iter().filter(|(_, backend)| backend.registered || !is_recovered);
+            known.map(|(backend, _)| address_of(&backend.target)).chain(unknown).collect()
         }
     }
 }
