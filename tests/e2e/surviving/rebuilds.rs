@@ -140,13 +140,7 @@ async fn a_real_api_server_is_rebuilt_by_the_manual_with_its_balancers_last() ->
 
     // Once more, from a backup that knows no ports, which are then given up.
     let backup = Backup::of(&cluster).await?;
-    wipe(&mut cluster, &backup).await?;
-    cluster.lose_volume()?;
-    cluster.start_berth().await?;
-    for kind in ["balancerpools", "services"] {
-        restore(&cluster, &backup, kind, false).await?;
-    }
-    cluster.shows("balancerpools", "edge", "PortsUnknown", "edge-1, edge-2").await?;
+    rebuild_without_ports(&mut cluster, &backup).await?;
     assert!(follow_manual(&cluster, "kubectl get balancerpools", "").await?.contains("PortsUnknown"));
     follow_manual(&cluster, "kubectl annotate balancerpool", "edge").await?;
     cluster.all_ready(NAMES.len()).await?;
@@ -199,13 +193,7 @@ async fn a_claim_that_never_comes_back_keeps_its_port_without_backends_for_ten_m
 async fn where_nothing_knows_the_ports_the_pool_says_so_and_grants_none() -> Result<()> {
     let mut cluster = start().await?;
     let backup = back_up(&cluster).await?;
-    wipe(&mut cluster, &backup).await?;
-    cluster.lose_volume()?;
-    cluster.start_berth().await?;
-    for kind in ["balancerpools", "services"] {
-        restore(&cluster, &backup, kind, false).await?;
-    }
-    cluster.shows("balancerpools", "edge", "PortsUnknown", "edge-1, edge-2").await?;
+    rebuild_without_ports(&mut cluster, &backup).await?;
     cluster.shows("portclaims", "service-a", "InvalidPool", "restored from a backup").await?;
 
     // As 0.1.0 left it, without its status.
@@ -245,4 +233,16 @@ async fn the_slices_of_a_balancer_that_nothing_knows_carry_no_traffic() -> Resul
     cluster.ready_on("service-web", &[7000]).await?;
     wait_for("the slice", async || cluster.get(SLICES, &slice).await).await?;
     cluster.finish().await
+}
+
+/// Leaves out the log and the `Balancer` objects, and waits for the pool to say so.
+async fn rebuild_without_ports(cluster: &mut Cluster, backup: &Backup) -> Result<()> {
+    wipe(cluster, backup).await?;
+    cluster.lose_volume()?;
+    cluster.start_berth().await?;
+    for kind in ["balancerpools", "services"] {
+        restore(cluster, backup, kind, false).await?;
+    }
+    cluster.shows("balancerpools", "edge", "PortsUnknown", "edge-1, edge-2").await?;
+    Ok(())
 }
