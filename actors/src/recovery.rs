@@ -106,7 +106,10 @@ pub fn begin(world: &mut World, batch: &mut Batch, start: Start) -> Option<Strin
 
 /// The Lease notes the log's head only now and then, and backends have no copy.
 fn doubt_backends(world: &mut World, batch: &mut Batch, cause: Option<Seq>) {
-    for mut balancer in world.balancers.values().filter(|it| !it.listeners.is_empty()).cloned().collect::<Vec<_>>() {
+    let may_have_backends = |balancer: &&Arc<Balancer>| {
+        !balancer.listeners.is_empty() || balancer.backends(None).is_some_and(|own| !own.wanted.is_empty())
+    };
+    for mut balancer in world.balancers.values().filter(may_have_backends).cloned().collect::<Vec<_>>() {
         batch.run(Arc::make_mut(&mut balancer), BalancerEvent::BackendsDoubted {}, cause);
         State::Balancer(balancer).store_in(world);
     }

@@ -1,6 +1,6 @@
 //! A port has backends only while its driver keeps out all whom its owner or its pool excludes.
 
-use berth_actors::model::balancer::{Answer, Listener, Op, Outcome};
+use berth_actors::model::balancer::{Answer, Inventory, Listed, Listener, Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{EveryPort, OwnRanges};
 use berth_actors::{Call, Desired};
@@ -126,4 +126,25 @@ fn a_copy_knows_which_ranges_a_widening_port_had() {
     let copy = rig.world.balancers["games-1"].copy();
     let recovered = Listener::new(copy.grants.into_values().next().unwrap(), copy.stamp);
     assert_eq!(recovered.admitted().to_string(), "10.1.0.0/16");
+}
+
+#[test]
+fn a_list_that_only_a_lost_leader_saw_confirmed_widens_after_its_strays_have_gone() {
+    let mut rig = rig_with(&[], updates_hang);
+    rig.desire([app("10.0.0.0/8", &[])]);
+    rig.hanging.clear();
+    rig.recover();
+    rig.driver = |call| match call.op {
+        Op::Deregister(..) => None,
+        Op::TakeInventory => {
+            let listed = Listed { backends: Some(["10.0.0.9:80".into()].into()), ..Listed::default() };
+            let inventory = Some(Inventory { address: None, listeners: [(tcp(80).wanted, listed)].into() });
+            Some(Outcome::Done(Answer { inventory, ..Answer::default() }))
+        }
+        _ => Some(success(call)),
+    };
+    rig.desire([desired_pool(pool_of(1, 50)), app("", &[]), listed()]);
+    assert_eq!(rig.take_call_names(), ["survey", "deregister"]);
+    rig.unhang();
+    assert_eq!(rig.take_call_names(), ["update_listener"]);
 }

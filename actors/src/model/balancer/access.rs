@@ -41,10 +41,10 @@ impl Balancer {
         let mut told = self.clone();
         if let Op::CreateListener(key) = op
             && let Some(listener) = self.listeners.get(key).filter(|it| it.stray_check != StrayCheck::NotNeeded)
-            && let Some(had) = listener.widens_from()
+            && let Some(had) = listener.narrower_ranges()
         {
             Arc::make_mut(&mut told).change_listener(key, |listener| {
-                Arc::make_mut(&mut listener.grant).desired.settings.source_ranges = had.clone();
+                Arc::make_mut(&mut listener.grant).desired.settings.source_ranges = had;
             });
         }
         told
@@ -121,14 +121,26 @@ impl Listener {
     /// Whether the driver's next update would let new clients reach backends that are on their way out: those that
     /// are being removed, those that wait for a successor, and those that a lost log has left behind.
     pub fn would_expose_old_backends(&self) -> bool {
-        let widens = !self.confirmed().ranges.covers(&self.grant.desired.settings.source_ranges);
+        let widens = !self.narrowest_ranges().covers(&self.grant.desired.settings.source_ranges);
         let keeps_predecessors = || self.backends.wanted.values().any(|backend| backend.spec.successor);
         widens
             && self.is_usable()
             && (!self.backends.leaving.is_empty() || self.stray_check != StrayCheck::NotNeeded || keeps_predecessors())
     }
 
-    /// The narrower ranges that the driver may still have, while its own widen.
+    /// The narrowest ranges that the driver may have its backends behind.
+    fn narrowest_ranges(&self) -> SourceRanges {
+        let confirmed = self.confirmed().ranges;
+        self.lost_ranges.as_ref().map_or(confirmed.clone(), |lost| confirmed.within(lost))
+    }
+
+    /// [`Self::narrowest_ranges`], if its own are wider.
+    fn narrower_ranges(&self) -> Option<SourceRanges> {
+        let desired = &self.grant.desired.settings.source_ranges;
+        Some(self.narrowest_ranges()).filter(|had| desired.covers(had) && !had.covers(desired))
+    }
+
+    /// The narrower ranges that the driver has for certain, while its own widen.
     fn widens_from(&self) -> Option<&SourceRanges> {
         let desired = &self.grant.desired.settings.source_ranges;
         let had = &self.assured.as_ref()?.ranges;

@@ -48,7 +48,7 @@ impl Balancer {
                 self.failure = None;
             }
             E::Deleted {} | E::LetGo { .. } => self.end(meta),
-            E::BackendsDoubted {} => self.doubt_backends(),
+            E::BackendsDoubted {} => self.doubt_backends(meta),
             E::ForeignBackendsSeen { listener, addresses } => {
                 self.change_listener(listener, |listener| listener.foreign_backends = addresses.clone());
             }
@@ -277,7 +277,7 @@ impl Balancer {
                 }
                 if matches!(event, E::BackendsChanged { .. }) {
                     listener.is_withholding = false;
-                    if listener.stray_check == StrayCheck::AwaitingBackends {
+                    if listener.has_stale_backends() {
                         listener.stray_check = StrayCheck::Due;
                     }
                 }
@@ -346,6 +346,7 @@ impl Listener {
                     grant.outdated = false;
                     grant.unenforced = unenforced.clone();
                     self.assured = None;
+                    self.lost_ranges = None;
                     self.refusal = None;
                 }
                 self.failure = None;
@@ -367,7 +368,7 @@ impl Listener {
                 self.is_emptied = true;
                 self.is_withholding = true;
                 self.backends.leave_all(meta.seq);
-                if self.stray_check == StrayCheck::AwaitingBackends {
+                if self.has_stale_backends() {
                     self.stray_check = StrayCheck::Due;
                 }
             }

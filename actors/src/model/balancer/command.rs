@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     AdoptedBackend, AdoptedListeners, BackendKey, Backends, Balancer, BalancerEvent as E, Controls, Listener, Origin,
-    Retire, Spec, StrayCheck,
+    Retire, Spec,
 };
 use crate::model::{
     Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, OwnRanges, Request, Seen, Seq, Settings, Target,
@@ -148,7 +148,7 @@ impl Balancer {
         seen: Seen,
     ) -> Option<E> {
         // After a recovery, a change would pass for the whole list of what the listener should have.
-        let listener = self.listeners.get(&key).filter(|it| it.stray_check != StrayCheck::AwaitingBackends)?;
+        let listener = self.listeners.get(&key).filter(|it| !it.has_stale_backends())?;
         let targets = listener.backends.of(&claim).map(|(backend, _)| &backend.target);
         let left = targets.filter(|target| departed.contains(*target)).cloned().collect();
         let change = Change { joined: BackendSpecs::new(), left };
@@ -167,7 +167,7 @@ impl Listener {
         let claim = &self.grant.owner.claim;
         let (wanted, kept) = self.with_predecessors(wanted, still_serving);
         let change = Change::between(&self.backends, claim, &wanted);
-        if change.is_empty() && self.stray_check != StrayCheck::AwaitingBackends {
+        if change.is_empty() && !self.has_stale_backends() {
             return Vec::new();
         }
         let successor = change.joined.iter().find(|(_, spec)| spec.successor).map(|(target, _)| target.clone());

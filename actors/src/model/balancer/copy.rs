@@ -51,7 +51,11 @@ impl Balancer {
             listener.backends.revise_all(meta.seq);
             if listener.is_live() {
                 // One that is emptied is known to want none.
-                listener.stray_check = if listener.is_emptied { StrayCheck::Due } else { StrayCheck::AwaitingBackends };
+                listener.suspect_strays(if listener.is_emptied {
+                    StrayCheck::Due
+                } else {
+                    StrayCheck::AwaitingBackends
+                });
             }
         }
         if let Some(standalone) = &mut self.standalone {

@@ -145,11 +145,15 @@ impl Balancer {
     }
 
     /// Also the listeners that this log has yet to see created, since the lost leader may have made and filled them.
-    pub(super) fn doubt_backends(&mut self) {
+    pub(super) fn doubt_backends(&mut self, meta: Meta) {
         for (key, listener) in self.listeners.clone() {
             if listener.is_live() && listener.stray_check == StrayCheck::NotNeeded {
-                self.change_listener(&key, |listener| listener.stray_check = StrayCheck::Doubted);
+                self.change_listener(&key, |listener| listener.suspect_strays(StrayCheck::Doubted));
             }
+        }
+        // No inventory shows which of these the lost leader removed.
+        if let Some(standalone) = &mut self.standalone {
+            standalone.backends.revise_all(meta.seq);
         }
     }
 

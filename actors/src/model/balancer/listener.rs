@@ -20,6 +20,9 @@ pub struct Listener {
     pub foreign_backends: BTreeSet<String>,
     /// While the driver has yet to confirm its settings: the safeguards that hold whichever of them it has.
     pub assured: Option<Safeguards>,
+    /// While the driver has yet to confirm its settings: the ranges that a lost leader may have had it confirm, and
+    /// registered backends behind.
+    pub lost_ranges: Option<SourceRanges>,
     /// The driver's answer to its present settings, if that was no.
     pub refusal: Option<Refusal>,
     /// Whether it has lost its backends, for want of a safeguard.
@@ -117,6 +120,7 @@ impl Listener {
             stray_check: StrayCheck::NotNeeded,
             backends: Backends::default(),
             foreign_backends: BTreeSet::new(),
+            lost_ranges: None,
             refusal: None,
             is_emptied: false,
             is_withholding: false,
@@ -132,6 +136,15 @@ impl Listener {
     /// Whether its owner still wants it, and the driver has it.
     pub fn is_open(&self) -> bool {
         self.is_live() && self.grant.handle.is_some()
+    }
+
+    /// Notes that the driver may have done more for it than the log knows.
+    pub(super) fn suspect_strays(&mut self, check: StrayCheck) {
+        self.stray_check = check;
+        if self.grant.outdated {
+            let asked = &self.grant.desired.settings.source_ranges;
+            self.lost_ranges = Some(self.lost_ranges.as_ref().map_or(asked.clone(), |lost| lost.within(asked)));
+        }
     }
 
     /// A stale log's backends may have left, and their addresses may be a stranger's now.
