@@ -43,8 +43,7 @@ async fn api_server_restarts_move_and_leak_nothing() -> Result<()> {
         churn.run(&cluster).await?;
     }
     churn.converge(&cluster).await?;
-    // A starting API server refuses everyone until it has read the roles, which is no missing permission.
-    std::fs::write(cluster.data_dir().with_extension("log"), "")?;
+    cluster.excuse_refusals();
     cluster.finish().await
 }
 

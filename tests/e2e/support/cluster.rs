@@ -40,6 +40,8 @@ pub struct Cluster {
     pub args: Vec<String>,
     pub dir: TempDir,
     objects: Objects,
+    /// Up to this byte of Berth's output, a refusal is no missing permission.
+    excused: usize,
 }
 
 impl Deref for Cluster {
@@ -106,6 +108,7 @@ impl Cluster {
         };
         let mut cluster = Self {
             berth: None,
+            excused: 0,
             simulated,
             nginx,
             driver,
@@ -240,8 +243,13 @@ impl Cluster {
         self.ask(&["log", "verify"]).await?;
         self.ask(&["replay", "--verify"]).await?;
         let log = self.output();
-        ensure!(!log.contains("is forbidden: User") && !log.contains("an actor panicked"), "{log}");
+        ensure!(!log[self.excused..].contains("is forbidden: User") && !log.contains("an actor panicked"), "{log}");
         self.hand_on().await
+    }
+
+    /// Call it once Berth has recovered from a start of the API server, which refuses all until it has read its roles.
+    pub fn excuse_refusals(&mut self) {
+        self.excused = self.output().len();
     }
 
     /// Ends a test that has no log to check.

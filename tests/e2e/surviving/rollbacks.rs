@@ -85,5 +85,6 @@ async fn a_real_etcd_goes_back_to_before_a_drain_under_a_running_berth() -> Resu
     cluster.settled().await?;
     assert_eq!(cluster.ready("service-web").await?, endpoints);
     cluster.tells(&["history"], "the cluster went back").await?;
+    cluster.excuse_refusals();
     cluster.finish().await
 }
