@@ -151,7 +151,7 @@ impl Answers<'_> {
         } else if listener.is_open() {
             return Ok(configured);
         }
-        match self.trials.standing(self.view, port) {
+        match self.trials.judge(self.view, port) {
             Standing::Taken => self.view.doubt_of_protocol(port).map_or(Ok(configured), Err),
             Standing::Refused(cause, retrial) => {
                 let retry_after = Millis::try_from(retrial.saturating_duration_since(Instant::now()).as_millis()).ok();

@@ -56,6 +56,17 @@ impl Trials {
     /// Takes in what the provider has said. The view is left with only an error of the whole balancer's.
     pub fn follow(&mut self, view: &mut BalancerView) {
         let unconfirmed = unconfirmed(view);
+        self.follow_grants(view, &unconfirmed);
+        for port in self.running.clone().into_keys() {
+            if let Some(objection) = view.spec.preset().signals.objection(&view.found, port) {
+                self.suspect(port, &unconfirmed, objection, true);
+            }
+        }
+        self.follow_error(view, &unconfirmed);
+    }
+
+    /// Forgets the ports that have opened or gone, and finds those that an earlier Berth put on trial.
+    fn follow_grants(&mut self, view: &BalancerView, unconfirmed: &BTreeMap<Port, String>) {
         self.running.retain(|port, _| unconfirmed.contains_key(port) && view.has_port(*port));
         self.suspects.retain(|port, suspect| unconfirmed.get(port) == Some(&suspect.grant));
         self.awaits_list &= !self.running.is_empty();
@@ -63,12 +74,10 @@ impl Trials {
         for port in unconfirmed.keys().filter(|port| view.has_port(**port) && !self.suspects.contains_key(port)) {
             self.running.entry(*port).or_insert_with(|| signals.unfinished_ask(&view.found));
         }
+    }
 
-        for port in self.running.clone().into_keys() {
-            if let Some(objection) = signals.objection(&view.found, port) {
-                self.suspect(port, &unconfirmed, objection, true);
-            }
-        }
+    /// Blames an error on the ports on trial, if it can be theirs, and then takes it out of the view.
+    fn follow_error(&mut self, view: &mut BalancerView, unconfirmed: &BTreeMap<Port, String>) {
         let version = |error: &ProviderError| error.event.map(|(version, _)| version);
         view.provider_error.take_if(|error| version(error).is_some() && version(error) == self.explained);
         let Some(error) = view.provider_error.clone() else {
@@ -79,7 +88,7 @@ impl Trials {
         blamed.retain(|port| can_come_off(view, *port));
         if !blamed.is_empty() {
             for port in &blamed {
-                self.suspect(*port, &unconfirmed, error.message.clone(), blamed.len() == 1);
+                self.suspect(*port, unconfirmed, error.message.clone(), blamed.len() == 1);
             }
             self.aftermath = Some((error.clone(), Instant::now() + AFTERMATH));
         }
@@ -144,7 +153,8 @@ impl Trials {
         self.aftermath.as_ref().map(|(_, end)| *end)
     }
 
-    pub fn standing(&mut self, view: &BalancerView, port: Port) -> Standing {
+    /// Ends the port's trial if the provider has taken it.
+    pub fn judge(&mut self, view: &BalancerView, port: Port) -> Standing {
         let now = Instant::now();
         let decided = match self.running.get(&port) {
             Some(ask) => ask.map_or(now, |ask| self.decided_at(view, port, ask)),
