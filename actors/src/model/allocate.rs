@@ -97,9 +97,15 @@ impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
         if !self.rules.allows(port) {
             return Err(Reason::PortNotAllowed { port });
         }
-        let key = self.wanted[index].desired.at(port);
+        let own = &self.wanted[index];
+        let key = own.desired.at(port);
+        // A whole number is one listener, so it joins only what the claim has paired itself.
+        let keeps_apart = self.rules.has_whole_numbers && own.required.is_none();
+        let excludes = |other: &DesiredPort| {
+            clash(&key, &other.at(port)) || keeps_apart && other.wanted.port != own.desired.wanted.port
+        };
         let mut siblings = self.chosen.range((port, 0)..=(port, usize::MAX));
-        if siblings.any(|&(_, other)| clash(&key, &self.wanted[other].desired.at(port))) {
+        if siblings.any(|&(_, other)| excludes(self.wanted[other].desired)) {
             return Err(Reason::NoFreePort { wanted: port });
         }
         (self.obstacle)(&key).map_or(Ok(()), Err)

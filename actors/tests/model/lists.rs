@@ -109,6 +109,15 @@ fn both_halves_of_a_whole_number_have_one_owner() {
 }
 
 #[test]
+fn a_shifted_port_is_not_paired_with_another_port_of_its_claim() {
+    let rules = PortRules { has_whole_numbers: true, ..PortRules::default() };
+    let mut rig = Rig::new(PoolSpec { rules, ..pool_of(1, 50) });
+    rig.desire([claim("web", &[tcp(80)])]);
+    rig.desire([claim("game", &[tcp(80), udp(81)])]);
+    assert_eq!(rig.endpoints("game"), ["games-1 81/UDP", "games-1 82/TCP"]);
+}
+
+#[test]
 fn a_balancer_takes_no_more_ports_than_its_firewall_has_rules_for() {
     let rules = PortRules { max_firewall_rules: Some(5), ..PortRules::default() };
     let mut rig = Rig::new(PoolSpec { rules, ..pool(3) });

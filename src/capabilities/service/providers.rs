@@ -41,7 +41,7 @@ pub struct Preset {
     pub keeps_slices: bool,
     /// It keeps one backend for each address of a Service, so one slice must have all the ports that lead there.
     pub merges_slices: bool,
-    /// The Service's status lists the ports that it serves.
+    /// The Service's status lists the ports that it serves, or is about to.
     pub lists_ports: bool,
     /// How long it takes to send traffic to a new pod, if it sends to pods itself.
     pub registration: Option<Duration>,

@@ -13,7 +13,7 @@ pub struct Signals {
     pub failed: &'static [&'static str],
     /// Those of the failures that no port can cause.
     pub of_nodes: &'static [&'static str],
-    /// A failure whose message has one of these only says that the work goes on.
+    /// A warning whose message has one of these only says that the work goes on.
     pub harmless: &'static [&'static str],
     /// It leaves the UDP ports out, and reports success all the same.
     pub skips_udp: &'static [&'static str],
@@ -42,7 +42,7 @@ pub(super) const ANY: Signals = Signals {
         "SyncExternalLoadBalancerFailed",
     ],
     of_nodes: &["UnAvailableLoadBalancer", "UpdateLoadBalancerFailed", "announceFailed"],
-    harmless: &["is currently being created", "is not yet active"],
+    harmless: &["is currently being created", "is not yet active", "unable to find port"],
     skips_udp: &["UnsupportedProtocolConfigured"],
     conditions: &["cilium.io/IPAMRequestSatisfied"],
     quiet: Duration::from_millis(500),

@@ -42,9 +42,17 @@ impl Service {
     }
 
     /// What its status says of its ports. Few providers say anything.
-    pub fn port_statuses(&self) -> impl Iterator<Item = &core::PortStatus> {
+    fn port_statuses(&self) -> impl Iterator<Item = &core::PortStatus> {
         let entries = self.status.load_balancer.iter().flat_map(|balancer| balancer.ingress.iter().flatten());
         entries.flat_map(|entry| entry.ports.iter().flatten())
+    }
+
+    /// Whether its status will come to show each port that the provider serves. AWS rewrites the list only if it lacks
+    /// a number or has another length, so it misses a change of protocol.
+    pub fn will_list_ports(&self) -> bool {
+        let listed: Vec<_> = self.port_statuses().map(|status| status.port).collect();
+        let lacks_number = self.ports.iter().any(|entry| !listed.contains(&entry.port.into()));
+        !listed.is_empty() && (lacks_number || listed.len() != self.ports.len())
     }
 
     pub fn status_of(&self, port: Port) -> Option<&core::PortStatus> {

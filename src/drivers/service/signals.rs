@@ -118,19 +118,23 @@ impl Signals {
         let has_started = news().any(|event| self.is_start(event));
         let last = news().rfind(|event| self.is_start(event) || self.is_finish(event));
         let finishes = self.times_finished(found).saturating_sub(ask.finished);
-        match last.filter(|last| self.is_finish(last)) {
+        let finish = last.filter(|last| self.is_finish(last));
+        let learnt = slowest.map(|slowest| slowest * 2);
+        if !tells_of_starts {
+            // A success may be that of work which began before the write. The work on this then follows it.
+            let wait = self.quiet.max(learnt.unwrap_or_default());
+            return Progress::Assumed(finish.map_or(ask.at, |finish| finish.heard.min(ask.at + wait)) + wait);
+        }
+        match finish {
             _ if finishes > 1 => return Progress::Finished(Instant::now()),
-            Some(last) if !tells_of_starts => return Progress::Finished(last.heard),
-            Some(last) if has_started => return Progress::Finished(last.heard + AFTERWORD),
+            Some(finish) if has_started => return Progress::Finished(finish.heard + AFTERWORD),
             _ => {}
         }
-        let learnt = slowest.map(|slowest| slowest * 2);
         let is_rationed = events(found).filter(|it| !it.is_warning).map(|it| it.count).sum::<u64>() >= RATION;
-        let patience = match (tells_of_starts, is_rationed) {
-            (false, _) => self.quiet.max(learnt.unwrap_or_default()),
-            (true, true) => learnt.map_or(PATIENCE, |learnt| learnt.max(LEAST_PATIENCE)),
-            (true, false) if is_controllers || has_started => LONGEST_SILENCE,
-            (true, false) => PATIENCE,
+        let patience = match is_rationed {
+            true => learnt.map_or(PATIENCE, |learnt| learnt.max(LEAST_PATIENCE)),
+            false if is_controllers || has_started => LONGEST_SILENCE,
+            false => PATIENCE,
         };
         Progress::Assumed(ask.at + patience)
     }
@@ -141,12 +145,15 @@ impl Signals {
 
     /// Whether it is a warning that shows in no condition, and that is worth copying.
     pub(super) fn is_remark(&self, event: &Event) -> bool {
-        event.is_warning && !self.failed.contains(&event.reason.as_str())
+        self.is_warning(event) && !self.failed.contains(&event.reason.as_str())
     }
 
     fn is_failure(&self, event: &Event) -> bool {
-        let is_harmless = self.harmless.iter().any(|words| event.message.contains(words));
-        event.is_warning && self.failed.contains(&event.reason.as_str()) && !is_harmless
+        self.is_warning(event) && self.failed.contains(&event.reason.as_str())
+    }
+
+    fn is_warning(&self, event: &Event) -> bool {
+        event.is_warning && !self.harmless.iter().any(|words| event.message.contains(words))
     }
 
     fn is_start(&self, event: &Event) -> bool {
@@ -230,5 +237,13 @@ mod tests {
         assert_eq!(wait(&[finish, start]), Some(LONGEST_SILENCE));
         assert_eq!(wait(&[start, ("Normal", "UpdatedLoadBalancer")]), Some(LONGEST_SILENCE));
         assert_eq!(wait(&[start, finish]), None);
+    }
+
+    #[test]
+    fn a_success_proves_nothing_where_the_provider_tells_of_no_start() {
+        let signals = Provider::Gke.preset(&Labels::new()).signals;
+        let ask = signals.ask(&Found::default());
+        let found = having(&[("Normal", "SyncLoadBalancerSuccessful"); 2]);
+        assert!(matches!(signals.progress(&found, ask, None), Progress::Assumed(at) if at >= ask.at + signals.quiet));
     }
 }

@@ -31,8 +31,8 @@ pub struct Trials {
     /// The resource version of an Event that such ports explain.
     explained: Option<u64>,
     slowest: Option<Duration>,
-    /// Whether the ports on trial also wait for new source ranges, of which no status tells.
-    awaits_list: bool,
+    /// Since when the Service's status has listed each port on trial.
+    listed: BTreeMap<Port, Instant>,
 }
 
 struct Suspect {
@@ -69,7 +69,7 @@ impl Trials {
     fn follow_grants(&mut self, view: &BalancerView, unconfirmed: &BTreeMap<Port, String>) {
         self.running.retain(|port, _| unconfirmed.contains_key(port) && view.has_port(*port));
         self.suspects.retain(|port, suspect| unconfirmed.get(port) == Some(&suspect.grant));
-        self.awaits_list &= !self.running.is_empty();
+        self.listed.retain(|port, _| self.running.contains_key(port));
         let signals = view.spec.preset().signals;
         for port in unconfirmed.keys().filter(|port| view.has_port(**port) && !self.suspects.contains_key(port)) {
             self.running.entry(*port).or_insert_with(|| signals.unfinished_ask(&view.found));
@@ -134,7 +134,6 @@ impl Trials {
         }
         // No port may open under the old list.
         if before.listed_ranges() != after.listed_ranges() {
-            self.awaits_list = true;
             self.running.values_mut().for_each(|trial| *trial = Some(ask));
         }
     }
@@ -182,20 +181,20 @@ impl Trials {
     fn decided_at(&mut self, view: &BalancerView, port: Port, ask: Ask) -> Instant {
         let preset = view.spec.preset();
         let service = view.service().map(|(_, service)| service);
-        if let Some(service) = service.filter(|it| preset.lists_ports && it.port_statuses().next().is_some())
-            && service.status_of(port).is_none()
-        {
-            return Instant::now() + NEXT_LOOK;
-        }
-        match preset.signals.progress(&view.found, ask, self.slowest) {
+        let progress = match preset.signals.progress(&view.found, ask, self.slowest) {
             Progress::Finished(at) => {
                 self.slowest = self.slowest.max(Some(at.saturating_duration_since(ask.at)));
                 at
             }
-            Progress::Assumed(_) if !self.awaits_list && service.is_some_and(|it| it.status_of(port).is_some()) => {
-                ask.at
-            }
             Progress::Assumed(at) => at,
+        };
+        match service.filter(|_| preset.lists_ports) {
+            // AWS also lists a port that came just as it began on the others, and makes that one next.
+            Some(service) if service.status_of(port).is_some() => {
+                progress.max(*self.listed.entry(port).or_insert_with(Instant::now) + preset.signals.quiet)
+            }
+            Some(service) if service.will_list_ports() => Instant::now() + NEXT_LOOK,
+            _ => progress,
         }
     }
 }
