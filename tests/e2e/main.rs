@@ -22,6 +22,7 @@ mod peers;
 mod pod_ports;
 mod pools;
 mod privacy;
+mod python;
 mod released;
 mod reserved_ports;
 mod retained;

@@ -7,12 +7,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
+	"berth.dev/tests/ledger"
 	core "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -26,11 +25,7 @@ import (
 // How long the cloud takes over a balancer.
 const syncTime = 700 * time.Millisecond
 
-type state struct {
-	// The names of the ports that each balancer serves.
-	Ports map[string][]string `json:"ports"`
-	// Each port that has been taken away, as BALANCER/NAME.
-	Removed []string `json:"removed"`
+type knobs struct {
 	// How many syncs have ended.
 	Syncs int `json:"syncs"`
 	// Whether it refuses a whole Service for one UDP port, as OCI does.
@@ -41,8 +36,10 @@ type state struct {
 
 type cloud struct {
 	cloudprovider.Interface
+	ledger  *ledger.Ledger
 	mutex   sync.Mutex
-	state   state
+	knobs   knobs
+	ports   map[string][]string
 	numbers map[string]int
 }
 
@@ -57,27 +54,28 @@ func (c *cloud) GetLoadBalancerName(_ context.Context, _ string, wanted *core.Se
 func (c *cloud) GetLoadBalancer(_ context.Context, _ string, wanted *core.Service) (*core.LoadBalancerStatus, bool, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	_, exists := c.state.Ports[wanted.Name]
+	_, exists := c.ports[wanted.Name]
 	return c.status(wanted.Name), exists, nil
 }
 
 func (c *cloud) EnsureLoadBalancer(_ context.Context, _ string, wanted *core.Service, _ []*core.Node) (*core.LoadBalancerStatus, error) {
 	time.Sleep(syncTime)
+	defer c.ledger.Observe()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.state.Syncs++
-	if c.state.PassingErrors > 0 {
-		c.state.PassingErrors--
+	c.knobs.Syncs++
+	if c.knobs.PassingErrors > 0 {
+		c.knobs.PassingErrors--
 		return nil, errors.New("the cloud's API is busy")
 	}
 	var names []string
 	for _, port := range wanted.Spec.Ports {
-		if c.state.RefusesUDP && port.Protocol == core.ProtocolUDP {
+		if c.knobs.RefusesUDP && port.Protocol == core.ProtocolUDP {
 			return nil, errors.New("this balancer cannot be made")
 		}
 		names = append(names, port.Name)
 	}
-	c.replacePorts(wanted.Name, names)
+	c.ports[wanted.Name] = names
 	return c.status(wanted.Name), nil
 }
 
@@ -86,20 +84,23 @@ func (c *cloud) UpdateLoadBalancer(context.Context, string, *core.Service, []*co
 }
 
 func (c *cloud) EnsureLoadBalancerDeleted(_ context.Context, _ string, wanted *core.Service) error {
+	defer c.ledger.Observe()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.replacePorts(wanted.Name, nil)
-	delete(c.state.Ports, wanted.Name)
+	delete(c.ports, wanted.Name)
 	return nil
 }
 
-func (c *cloud) replacePorts(balancer string, names []string) {
-	for _, name := range c.state.Ports[balancer] {
-		if !slices.Contains(names, name) {
-			c.state.Removed = append(c.state.Removed, balancer+"/"+name)
+func (c *cloud) listeners() ledger.Listeners {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	listeners := ledger.Listeners{}
+	for balancer, names := range c.ports {
+		for _, name := range names {
+			listeners[balancer+"/"+name] = ledger.Listener{}
 		}
 	}
-	c.state.Ports[balancer] = names
+	return listeners
 }
 
 // As Hetzner does, it lists a private and an IPv6 address beside the public one.
@@ -114,38 +115,33 @@ func (c *cloud) status(balancer string) *core.LoadBalancerStatus {
 	return &status
 }
 
-// A POST changes the fields that it names. Every request gets the state.
+// A POST changes the fields that it names. Every request gets them all.
 func (c *cloud) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if request.Method == http.MethodPost {
-		check(json.NewDecoder(request.Body).Decode(&c.state))
+		ledger.Check(json.NewDecoder(request.Body).Decode(&c.knobs))
 	}
-	check(json.NewEncoder(reply).Encode(c.state))
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	ledger.Check(json.NewEncoder(reply).Encode(c.knobs))
 }
 
 func main() {
 	kubeconfig := flag.String("kubeconfig", "", "the cluster")
-	listen := flag.String("listen", "127.0.0.1:0", "where to serve the cloud's state")
+	listen := flag.String("listen", "127.0.0.1:0", "where to serve the ledger and the knobs")
 	flag.Parse()
-	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
-	check(err)
+	config := ledger.Must(clientcmd.BuildConfigFromFlags("", *kubeconfig))
 	config.QPS, config.Burst = 20, 30
 	client := kubernetes.NewForConfigOrDie(config)
 
-	small := &cloud{state: state{Ports: map[string][]string{}, Removed: []string{}}, numbers: map[string]int{}}
+	small := &cloud{ports: map[string][]string{}, numbers: map[string]int{}}
+	small.ledger = ledger.New(small.listeners)
 	factory := informers.NewSharedInformerFactory(client, 0)
 	watches := factory.Core().V1()
-	controller, err := service.New(small, client, watches.Services(), watches.Nodes(), "test", featuregate.NewFeatureGate())
-	check(err)
+	controller := ledger.Must(service.New(small, client, watches.Services(), watches.Nodes(), "test", featuregate.NewFeatureGate()))
 	ctx := context.Background()
 	factory.Start(ctx.Done())
 	go controller.Run(ctx, 1, controllers.NewControllerManagerMetrics("test"))
-	check(http.ListenAndServe(*listen, small))
+	http.Handle("/ledger", small.ledger)
+	http.Handle("/knobs", small)
+	ledger.Check(http.ListenAndServe(*listen, nil))
 }

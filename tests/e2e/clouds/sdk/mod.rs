@@ -1,9 +1,9 @@
 //! Has the vendors' SDKs judge every kind of request that the drivers make, and the replies.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use berth_actors::model::Protocol;
 use berth_actors::model::balancer::Op;
@@ -16,30 +16,6 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/clouds/sdk"
 const TOKEN: &str = "dummy-token";
 /// Tencent's 19, Alibaba's 5 and Huawei's 9.
 const ACTIONS: usize = 33;
-
-fn output(command: &mut Command) -> Output {
-    command.output().unwrap_or_else(|error| panic!("the SDK check needs python3, with venv, on PATH: {error}"))
-}
-
-fn succeed(command: &mut Command) {
-    let Output { status, stdout, stderr } = output(command);
-    assert!(status.success(), "{command:?}: {}{}", String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
-}
-
-/// A Python with the pinned SDKs, which stays in the build folder until the pins change.
-fn python() -> PathBuf {
-    let venv = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cloud-sdks");
-    fs::create_dir_all(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let lock = File::create(venv.with_extension("lock")).unwrap();
-    lock.lock().unwrap();
-    let (python, installed, pins) = (venv.join("bin/python"), venv.join("pins"), include_str!("requirements.txt"));
-    if !python.exists() || !fs::read_to_string(&installed).is_ok_and(|installed| installed == pins) {
-        succeed(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv));
-        succeed(Command::new(&python).args(["-m", "pip", "install", "--quiet", "--no-compile"]).args(pins.lines()));
-        fs::write(installed, pins).unwrap();
-    }
-    python
-}
 
 fn with_token(cloud: Cloud, request: serde_json::Value) -> Bench {
     let bench = Bench::new(cloud, request);
@@ -121,7 +97,7 @@ fn check(python: &Path, exchanges: &[Exchange]) -> String {
     let input = tempfile::NamedTempFile::new().unwrap();
     let document = json!({"id": "dummy-key-id", "secret": "dummy-key-secret", "exchanges": exchanges});
     fs::write(&input, document.to_string()).unwrap();
-    let output = output(Command::new(python).arg(Path::new(FOLDER).join("check.py")).arg(input.path()));
+    let output = Command::new(python).arg(Path::new(FOLDER).join("check.py")).arg(input.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -131,7 +107,7 @@ async fn the_sdks_accept_every_request_and_read_every_reply() {
     let publicip = json!({"network_type": "5_bgp", "bandwidth": {"size": 10, "charge_mode": "traffic"}});
     let dedicated = json!({"availability_zone_list": ["a"], "deletion_protection_enable": true, "publicip": publicip});
     let (python, tencent, alibaba, dedicated, shared) = tokio::join!(
-        tokio::task::spawn_blocking(python),
+        tokio::task::spawn_blocking(|| crate::python::with_packages("cloud-sdks", include_str!("requirements.txt"))),
         tencent(),
         instance_only(Cloud::Alibaba, json!({"DeleteProtection": "on", "Tag": [{"Key": "a b", "Value": "/*~游"}]})),
         instance_only(Cloud::Huawei, dedicated),
@@ -161,7 +137,7 @@ async fn the_sdks_accept_every_request_and_read_every_reply() {
         expected.extend(["signature", "request", "reply"].map(|part| format!("{cloud:?} CreateLoadBalancer {part}\n")));
         exchanges.push(spoiled);
     }
-    let complaints = check(&python.unwrap(), &exchanges);
+    let complaints = check(&python.unwrap().unwrap(), &exchanges);
     let subjects: String = complaints.lines().map(|line| format!("{}\n", line.split(':').next().unwrap())).collect();
     assert_eq!(subjects, expected, "{complaints}");
 }

@@ -1,0 +1,3 @@
+module berth.dev/tests/ledger
+
+go 1.24.0
