@@ -25,12 +25,12 @@ import (
 )
 
 func main() {
+	// This gives the controller its usual settings.
+	flags.Register()
 	kubeconfig := flag.String("kubeconfig", "", "the cluster")
 	listen := flag.String("listen", "127.0.0.1:0", "where to serve the ledger")
 	mixes := flag.Bool("mixed-protocols", false, "whether a Service may have both TCP and UDP")
 	flag.Parse()
-	// This gives the controller its usual settings.
-	flags.Register()
 	client := kubernetes.NewForConfigOrDie(ledger.Must(clientcmd.BuildConfigFromFlags("", *kubeconfig)))
 
 	values := test.DefaultTestClusterValues()
