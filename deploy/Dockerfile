@@ -1,5 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile .
 # For `berth driver nginx`, add: --target nginx
+# For `berth agent`, add: --target agent
 ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
 ARG MICROMAMBA_IMAGE=docker.io/mambaorg/micromamba:2
 ARG DEBIAN_IMAGE=docker.io/library/debian:bookworm-slim
@@ -30,6 +31,12 @@ COPY --from=build /out/bin/berth /usr/local/bin/berth
 USER 65532:65532
 # The build fails here if this user cannot run nginx.
 RUN nginx -v
+ENTRYPOINT ["berth"]
+
+FROM ${DEBIAN_IMAGE} AS agent
+RUN apt-get update && apt-get install --yes --no-install-recommends conntrack iproute2 nftables \
+    && rm --recursive --force /var/lib/apt/lists
+COPY --from=build /out/bin/berth /usr/local/bin/berth
 ENTRYPOINT ["berth"]
 
 FROM ${RUNTIME_IMAGE} AS controller

@@ -86,6 +86,19 @@ monitoring:
   dashboard: false
   labels: {}
 
+# The node agent, for pools that set driver.service.agent; see docs/agent.md.
+agent:
+  enabled: false
+  # Its pods need the node's network and NET_ADMIN, so they have a namespace of their own.
+  namespace: berth-agent
+  createNamespace: true
+  # On each node's address, for probes, metrics and the controller.
+  port: 9404
+  priorityClassName: system-node-critical
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
 # A bundled webhook driver, at http://RELEASE-driver.NAMESPACE:9400.
 driver:
   # nginx or tencent; empty for none.

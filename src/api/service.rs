@@ -19,6 +19,10 @@ pub struct ServiceSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(max = 64)))]
     pub addresses: Vec<String>,
+    /// Has the node agents carry the ports in kube-proxy's place. Pods then see their clients' addresses, and each
+    /// port has its own source ranges.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: bool,
     /// Lists the pool's whole range on each Service from the start, so that a claim changes no Service.
     #[serde(default, skip_serializing_if = "is_default")]
     pub declare_ports: bool,

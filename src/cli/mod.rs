@@ -16,7 +16,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::controller::go_flags;
 use crate::drivers::tencent;
-use crate::edge::nginx;
+use crate::edge::{agent, nginx};
 pub use crate::support::print;
 use crate::{controller, history};
 
@@ -30,6 +30,11 @@ const RUN_EXAMPLES: &str = "\
 Examples:
   berth run --data-dir /var/lib/berth --namespace berth-system
   berth run --dry-run";
+
+const AGENT_EXAMPLES: &str = "\
+Examples:
+  berth agent --node node-1 --namespace berth-system
+  berth agent --remove";
 
 const NGINX_EXAMPLES: &str = "\
 Examples:
@@ -80,6 +85,8 @@ enum Command {
     /// Run the controller
     #[command(alias = "server", after_help = RUN_EXAMPLES)]
     Run(Box<controller::Args>),
+    #[command(after_help = AGENT_EXAMPLES)]
+    Agent(agent::Args),
     Crds(crds::Args),
     #[command(flatten)]
     History(history::Command),
@@ -134,6 +141,7 @@ impl Cli {
         }
         match self.command {
             Command::Run(args) => block_on(controller::run(*args))?,
+            Command::Agent(args) => block_on(agent::run(args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
             Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run(args, limits))?,
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,

@@ -143,6 +143,8 @@ pub struct Node {
     pub addresses: Vec<NodeAddress>,
     /// The cluster autoscaler is about to remove it.
     pub is_condemned: bool,
+    /// Its kubelet says that it is ready.
+    pub is_live: bool,
     /// The start of its provider id, such as `aws`.
     pub cloud: Box<str>,
     pub kubelet_version: Box<str>,
@@ -153,6 +155,7 @@ pub struct Node {
 pub struct NodeFields {
     taints: Vec<Taint>,
     addresses: Vec<NodeAddress>,
+    conditions: Vec<NodeCondition>,
     #[serde(rename = "providerID")]
     provider_id: String,
     #[serde(rename = "nodeInfo")]
@@ -163,6 +166,14 @@ pub struct NodeFields {
 #[serde(default, rename_all = "camelCase")]
 struct NodeInfo {
     kubelet_version: Box<str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeCondition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
 }
 
 #[derive(Deserialize)]
@@ -189,6 +200,7 @@ impl Body for Node {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         Ok(Self {
             addresses: status.addresses,
+            is_live: status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True"),
             is_condemned: spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
             cloud: spec.provider_id.split([':', '.']).next().unwrap_or_default().into(),
             kubelet_version: status.info.kubelet_version,

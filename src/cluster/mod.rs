@@ -1,5 +1,6 @@
 //! The cluster as Berth sees it: watched objects, cut down to what it needs, and a way to write.
 
+pub mod agents;
 mod calling;
 mod claim;
 mod client;

@@ -10,12 +10,13 @@ use super::NODES;
 pub const NODE_PORTS: RangeInclusive<u16> = 30000..=32767;
 
 /// No object names these, so they are the programs' defaults.
-pub const NODES_OWN_PORTS: [RangeInclusive<u16>; 15] = [
+pub const NODES_OWN_PORTS: [RangeInclusive<u16>; 16] = [
     22..=22,       // SSH
     179..=179,     // BGP
     2379..=2381,   // etcd
     4240..=4240,   // Cilium's health checks
     4789..=4789,   // VXLAN
+    4799..=4799,   // the tunnel of Berth's agents
     5473..=5473,   // Calico's Typha
     6081..=6081,   // Geneve
     6443..=6443,   // the API server

@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9401")]
     pub listen: SocketAddr,
 
+    /// The namespace of the node agents' pods
+    #[arg(long, env = "BERTH_AGENT_NAMESPACE", value_name = "NAME", default_value = "berth-agent")]
+    pub agent_namespace: String,
+
     #[command(flatten)]
     pub history: crate::history::ServerArgs,
 
@@ -103,6 +107,7 @@ impl Args {
     pub(crate) fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
         let data_dir = (!self.dry_run).then(|| self.data_dir.clone());
         Settings::new(namespace, data_dir, self.listener_grace, doors.iter().map(|door| door.clone() as _).collect())
+            .with_agents_in(self.agent_namespace.clone())
     }
 
     pub(super) fn retention(&self) -> Retention {

@@ -1,5 +1,6 @@
 //! Parsers for the values of flags.
 
+use std::net::{AddrParseError, SocketAddr};
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
@@ -42,4 +43,9 @@ fn parse_size(text: &str) -> Option<u64> {
         _ => return None,
     };
     number.parse::<u64>().ok()?.checked_mul(factor)
+}
+
+/// Also takes an IPv4 address in brackets, so that a manifest can say `[$(POD_IP)]:9400` for either family.
+pub fn socket_address(text: &str) -> Result<SocketAddr, AddrParseError> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }

@@ -11,7 +11,7 @@ mod tokens;
 mod turns;
 
 pub use backoff::Backoff;
-pub use flags::{duration, size, whole_seconds};
+pub use flags::{duration, size, socket_address, whole_seconds};
 pub use host::{bind, blocking, host, spawn_vital};
 pub use pace::{Pace, Paces};
 pub use port_set::PortSet;

@@ -93,3 +93,9 @@ statefulset.kubernetes.io/pod-name
 berth.dev/leader: "true"
 {{- end }}
 {{- end -}}
+
+{{- define "berth.agentNamespace" -}}
+{{- $namespace := .Values.agent.namespace | default "berth-agent" -}}
+{{- if eq $namespace .Release.Namespace }}{{ fail "agent.namespace must not be Berth's own, since it has to allow privileged pods" }}{{ end -}}
+{{- $namespace -}}
+{{- end -}}

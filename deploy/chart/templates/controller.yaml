@@ -105,6 +105,9 @@ spec:
           env:
             - {name: BERTH_DATA_DIR, value: /var/lib/berth}
             - {name: BERTH_APIS, value: {{ include "berth.apis" . | quote }}}
+            {{- if (.Values.agent).enabled }}
+            - {name: BERTH_AGENT_NAMESPACE, value: {{ include "berth.agentNamespace" . | quote }}}
+            {{- end }}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}

@@ -30,6 +30,9 @@ impl ServiceSpec {
         self.check_addresses()?;
         self.check_metadata()?;
         self.registration().map_err(|why| format!("registrationDelay: {why}"))?;
+        if let Some(why) = preset.refuses_agent.filter(|_| self.agent) {
+            return Err(format!("the agent cannot work with provider {provider}: {why}"));
+        }
         require(!self.protocols().is_empty(), || format!("provider {provider} serves no UDP"))?;
         let declares_pairs = self.declare_ports && self.protocols().len() > 1;
         require(!declares_pairs || preset.registration.is_none(), || {
@@ -279,6 +282,8 @@ mod tests {
                 none.clone(),
                 "nothing else serves",
             ),
+            (json!({"provider": "hetzner", "agent": true}), none.clone(), "the PROXY protocol"),
+            (json!({"provider": "cilium", "agent": true}), none.clone(), "forwarding-mode: dsr"),
             (json!({"addresses": ip}), none.clone(), "generic cannot ask for addresses"),
             (json!({"declarePorts": true}), json!({"ports": {}}), "at most 2000 ports"),
             (json!({"annotations": {"berth.dev/pool": "x"}}), none.clone(), "Berth's own"),

@@ -7,7 +7,7 @@ mod settings;
 mod signals;
 
 use berth_actors::model::{Attributes, Protocol};
-pub use providers::AddressRequest;
+pub use providers::{AddressRequest, INSTEAD_OF_AGENT_ON_CILIUM};
 pub use recognition::recognise;
 pub use settings::service_name;
 pub use signals::Signals;
@@ -50,7 +50,7 @@ impl Capabilities for ServiceSpec {
     }
 
     fn has_weights(&self) -> bool {
-        false
+        self.agent
     }
 
     fn identify(&self, handle: &Attributes) -> Option<String> {

@@ -22,6 +22,8 @@ pub struct Preset {
     pub needs_annotation: Option<(&'static str, &'static str)>,
     /// One that it must not turn on, and why.
     pub refuses_annotation: Option<(&'static str, &'static str)>,
+    /// Why the node agents cannot work behind it, and what to use instead.
+    pub refuses_agent: Option<&'static str>,
     pub has_udp: bool,
     /// It may serve only the protocol of the first port. For each that it serves, it sets an annotation whose name
     /// starts with this one, where PROTOCOL is `tcp`, `udp`, or `l3` for both.
@@ -89,6 +91,9 @@ pub enum Limit {
     Cap(usize),
 }
 
+pub const INSTEAD_OF_AGENT_ON_CILIUM: &str = "Cilium takes packets before the agent's rules see them; to keep the \
+    client's address there, give the pool the annotation service.cilium.io/forwarding-mode: dsr";
+
 const GENERIC: Preset = Preset {
     address: AddressRequest::Impossible("name the provider, or set its own annotation under annotations"),
     returns_addresses: false,
@@ -97,6 +102,7 @@ const GENERIC: Preset = Preset {
     annotations: &[],
     needs_annotation: None,
     refuses_annotation: None,
+    refuses_agent: None,
     has_udp: true,
     protocol_proof: None,
     node_ports: NodePorts::OnUnlessRefused,
@@ -152,6 +158,7 @@ const AWS_IP: Preset = Preset {
         ("service.beta.kubernetes.io/aws-load-balancer-healthcheck-protocol", "TCP"),
         ("service.beta.kubernetes.io/aws-load-balancer-enable-tcp-udp-listener", "true"),
     ],
+    refuses_agent: Some("it sends traffic straight to pods, which see the client's address without the agent"),
     needs_annotation: Some((AWS_SECURITY_GROUPS, "a security group of your own, which decides who may connect")),
     node_ports: NodePorts::OffUnlessAsked,
     ranges: RangesHold::Nowhere,
@@ -163,6 +170,9 @@ const AWS_IP: Preset = Preset {
 const SMALL_CLOUD: Preset = Preset {
     address: AddressRequest::Impossible("it picks them itself"),
     refuses_class: true,
+    refuses_agent: Some(
+        "its balancers proxy, and so hide the client from the node; use its annotation for the PROXY protocol",
+    ),
     node_ports: NodePorts::Required,
     signals: CLOUD,
     ..GENERIC
@@ -209,6 +219,7 @@ impl Provider {
             },
             Self::Cilium => Preset {
                 address: annotation("lbipam.cilium.io/ips"),
+                refuses_agent: Some(INSTEAD_OF_AGENT_ON_CILIUM),
                 merges_slices: true,
                 returns_addresses: true,
                 signals: ANNOUNCER,
@@ -233,6 +244,9 @@ impl Provider {
                 // Each port is a container on every node.
                 limit: Some(Limit::PerBalancer(200)),
                 uses_host_ports: true,
+                refuses_agent: Some(
+                    "ServiceLB hides the client's address; turn it off, and use provider static or metallb",
+                ),
                 ranges: RangesHold::AtTheAddress,
                 ..GENERIC
             },

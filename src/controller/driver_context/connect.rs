@@ -55,6 +55,7 @@ pub fn connect_drivers(
         kube: kube.clone(),
         fence: fence.clone(),
         namespace: settings.namespace.clone(),
+        agent_namespace: settings.agent_namespace.clone(),
         may_write: !settings.is_dry_run(),
         count_write: Box::new(move |resource, has_succeeded| metrics.api_write(resource, has_succeeded)),
     };

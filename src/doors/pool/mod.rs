@@ -1,5 +1,6 @@
 //! Whether a pool can be used, and by whom. Every door that claims from pools asks here.
 
+mod agent;
 mod backends;
 mod ports;
 mod provider;
@@ -38,6 +39,7 @@ pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a
     provider::check_known(reader, pool.meta.name(), &body.spec)?;
     let checked = body.checked.get_or_init(|| check_alone(&pool.meta, &body.spec)).as_ref().map_err(Problem::clone)?;
     check_driver_change(reader, pool.meta.name(), &checked.driver).map_err(Problem::invalid)?;
+    agent::check_switch(reader, pool.meta.name(), &body.spec).map_err(Problem::invalid)?;
     Ok(checked)
 }
 

@@ -27,10 +27,14 @@ pub fn provider_of(reader: &Reader, name: &str, pool: &BalancerPoolSpec) -> Opti
 }
 
 fn recorded(reader: &Reader, name: &str) -> Option<Provider> {
+    recorded_settings(reader, name).map(|service| service.provider())
+}
+
+pub(super) fn recorded_settings(reader: &Reader, name: &str) -> Option<ServiceSpec> {
     let Reference::Pool { driver, .. } = Reference::parse(&reader.recorded_pool(name)?.spec.driver).ok()? else {
         return None;
     };
-    if let DriverSpec::Service(service) = *driver { Some(service.provider()) } else { None }
+    if let DriverSpec::Service(service) = *driver { Some(service) } else { None }
 }
 
 /// That of the Services which an earlier pool of this name has left.
@@ -51,6 +55,6 @@ pub fn with_judged_ranges(reader: &Reader, service: &ServiceSpec) -> ServiceSpec
 /// Puts that judgement in the spec, so that the log has it.
 pub fn judge_ranges(reader: &Reader, pool: &BalancerPoolSpec, spec: &mut PoolSpec) {
     let Some(service) = pool.driver.service().map(|service| with_judged_ranges(reader, service)) else { return };
-    spec.every_port.has_one_list = service.doubt_of_ranges().is_none();
+    spec.every_port.has_one_list = !service.agent && service.doubt_of_ranges().is_none();
     spec.driver = Reference::Pool { driver: Box::new(DriverSpec::Service(service)), mode: pool.mode }.to_string();
 }

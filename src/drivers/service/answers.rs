@@ -8,6 +8,7 @@ use berth_actors::model::{Attributes, Millis, Protocol};
 use tokio::time::Instant;
 
 use super::arrivals::Arrivals;
+use super::confirmations::{self, Confirmations};
 use super::dead_ends::DeadEnds;
 use super::namespace::Namespace;
 use super::port::Port;
@@ -15,12 +16,15 @@ use super::settings;
 use super::trials::{Standing, Trials};
 use super::view::BalancerView;
 use super::writer::Written;
+use crate::cluster::agents::{Agents, name_nodes};
 use crate::support::now;
 
 /// A cloud can take minutes. After this long, waiting is shown as a failure, and goes on.
 const ADDRESS_PATIENCE: Millis = 120_000;
 /// How long a call is held for an answer from the provider before it is told to come back.
 const HOLD: Duration = Duration::from_secs(10);
+/// No watch tells of what the agents do.
+const AGENT_LOOK: Duration = Duration::from_millis(250);
 
 pub enum Verdict {
     Answer(Outcome),
@@ -36,6 +40,9 @@ pub struct Answers<'a> {
     pub dead_ends: &'a DeadEnds,
     pub trials: &'a mut Trials,
     pub arrivals: &'a mut Arrivals,
+    /// Set if they carry the ports.
+    pub agents: &'a Option<Agents>,
+    pub confirmations: &'a Confirmations,
 }
 
 fn done(answer: Answer) -> Result<Verdict, String> {
@@ -72,7 +79,22 @@ impl Answers<'_> {
             }
             Op::DeleteListener(key) => self.closed(Port::of(key)),
         };
+        let verdict = match verdict {
+            Ok(done @ Verdict::Answer(Outcome::Done(_))) => self.wait_for_agents(call, since).unwrap_or(Ok(done)),
+            other => other,
+        };
         verdict.unwrap_or_else(|message| Verdict::Answer(Outcome::failed(message)))
+    }
+
+    /// `None` unless some node may still have rules that the call ends.
+    fn wait_for_agents(&self, call: &Call, since: Instant) -> Option<Result<Verdict, String>> {
+        let key = call.op.listener().filter(|_| confirmations::is_needed_for(self.view, call))?;
+        let live = self.view.balancer.listeners.get(key).filter(|listener| listener.is_live());
+        let behind = self.confirmations.behind(Port::of(key)?, live.map(|it| &it.grant.desired.settings.source_ranges));
+        let complaint = format!("no agent on {} has confirmed the change", name_nodes(behind.iter().copied()));
+        let verdict =
+            if since.elapsed() < HOLD { Ok(Verdict::Hold(Instant::now() + AGENT_LOOK)) } else { Err(complaint) };
+        (!behind.is_empty()).then_some(verdict)
     }
 
     fn with_listener(
@@ -170,7 +192,11 @@ impl Answers<'_> {
 
     fn configured(&self, listener: &Listener) -> Result<Verdict, String> {
         self.check_service()?;
-        let unenforced = settings::unenforced(&self.view.balancer.spec.every_port, &listener.grant.desired.settings);
+        let unenforced = settings::unenforced(
+            &self.view.balancer.spec.every_port,
+            self.view.spec.agent,
+            &listener.grant.desired.settings,
+        );
         done(Answer { unenforced, ..Answer::default() })
     }
 
@@ -186,7 +212,7 @@ impl Answers<'_> {
             return Err(view.obstacle(self.namespace.name()).unwrap_or_default());
         }
         self.check_slices(Some(port))?;
-        let (socket, _) = view.endpoint(&key.target, &self.namespace.context.objects())?;
+        let (socket, endpoint) = view.endpoint(&key.target, &self.namespace.context.objects())?;
         if view.admits_too_many() && !view.listed(port).contains_key(&socket) {
             self.check_service()?;
             return wait(since, "the Service has yet to take its source ranges".into());
@@ -203,6 +229,11 @@ impl Answers<'_> {
             }
         }
         let is_new = listener.backends.wanted.get(key).is_some_and(|backend| !backend.spec.terminating);
+        if let (Some(agents), Some(node), true) = (self.agents, &endpoint.node_name, is_new)
+            && !agents.is_ready_on(node)
+        {
+            return wait_until(Instant::now() + 4 * AGENT_LOOK, since, format!("there is no ready agent on {node}"));
+        }
         match self.arrivals.end_of_wait(view, port, key).filter(|_| is_new) {
             Some(end) => wait_until(end, since, "the provider is given time to register it".into()),
             None => done(Answer::default()),

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::observed::{Observed, absorb};
 use super::settings::spec_of;
 use crate::api::ServiceSpec;
+use crate::cluster::agents::{self, Agents};
 use crate::cluster::watch::Update;
 use crate::cluster::{ApiError, Body, Fence, Kube, Object, Resource, SERVICES, Table, Verb, Write};
 use crate::drivers::DriverContext;
@@ -22,6 +23,7 @@ pub struct KubeAccess {
     pub fence: Fence,
     /// Berth's own.
     pub namespace: String,
+    pub agent_namespace: String,
     /// False in a dry run and in `berth doctor`, which only look.
     pub may_write: bool,
     pub count_write: CountWrite,
@@ -64,6 +66,11 @@ impl Namespace {
 
     pub fn may_write(&self) -> bool {
         self.access.may_write
+    }
+
+    pub fn agents(&self) -> Agents {
+        let cluster = self.context.objects();
+        Agents::of(cluster.nodes.iter(), &cluster.pods.select(&self.access.agent_namespace, &agents::SELECTOR))
     }
 
     /// The other balancers of this driver, in every pool.

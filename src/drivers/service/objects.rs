@@ -1,5 +1,7 @@
 //! What the driver reads of the Services, EndpointSlices and Events in Berth's namespace.
 
+use std::net::IpAddr;
+
 use berth_actors::model::Millis;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::IgnoredAny;
@@ -9,7 +11,8 @@ use tokio::time::Instant;
 
 use super::port::Port;
 use crate::api::{IpFamily, parse_time};
-use crate::cluster::{Body, ServicePort};
+use crate::cluster::{Body, Labels, ServicePort};
+use crate::edge::agent::contract::{TERMS_ANNOTATION, Terms};
 
 pub const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGER: &str = "berth.dev";
@@ -82,6 +85,9 @@ pub struct Slice {
     pub ports: Vec<SlicePort>,
     #[serde(deserialize_with = "or_empty")]
     pub endpoints: Vec<Endpoint>,
+    /// Set if the node agents carry its port.
+    #[serde(skip)]
+    pub terms: Option<Terms>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -105,6 +111,15 @@ pub struct Endpoint {
     /// Of a desired one: the ports that its slice has to name besides its own.
     #[serde(skip)]
     pub other_ports: Vec<Port>,
+    /// Only the node agents follow it.
+    #[serde(skip)]
+    pub weight: Option<u8>,
+}
+
+impl Endpoint {
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.addresses.first()?.parse().ok()
+    }
 }
 
 /// Readers disagree on what a missing one means, so all three are always written.
@@ -141,7 +156,20 @@ impl Body for Slice {
     type Status = IgnoredAny;
 
     fn project(_: Option<IgnoredAny>, _: Option<IgnoredAny>, raw: &RawValue) -> Result<Self, String> {
-        serde_json::from_str(raw.get()).map_err(|error| error.to_string())
+        #[derive(Deserialize)]
+        struct Stored {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            annotations: Option<Labels>,
+        }
+        let slice: Self = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        let Stored { metadata } = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        Ok(match metadata.annotations.unwrap_or_default().get(TERMS_ANNOTATION) {
+            Some(terms) => slice.revealed(serde_json::from_str(terms).unwrap_or_default()),
+            None => slice,
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::api::{IpFamily, ServiceSpec};
 /// Why the port cannot be restricted as it should be. `shared` is the Service's list.
 pub(super) fn refusal(spec: &ServiceSpec, shared: &SourceRanges, family: IpFamily, port: &Listener) -> Option<Refusal> {
     let own = &port.grant.desired.settings.source_ranges;
-    if own.admit_everyone() {
+    if own.admit_everyone() || spec.agent {
         return None;
     }
     let why = doubt(spec, port).or_else(|| gap(shared, own, family))?;

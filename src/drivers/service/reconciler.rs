@@ -13,7 +13,9 @@ use tokio::time::Instant;
 
 use super::answers::{self, Answers, Verdict};
 use super::arrivals::Arrivals;
+use super::confirmations::{self, Confirmations};
 use super::dead_ends::DeadEnds;
+use super::handover::Handover;
 use super::namespace::Namespace;
 use super::port::Port;
 use super::trials::Trials;
@@ -72,6 +74,7 @@ pub struct Reconciler {
     rests_until: Instant,
     dead_ends: DeadEnds,
     trials: Trials,
+    handover: Handover,
     arrivals: Arrivals,
     /// When its status was put back lately.
     status_repairs: Vec<Instant>,
@@ -95,6 +98,7 @@ impl Reconciler {
             rests_until: Instant::now(),
             dead_ends: DeadEnds::default(),
             trials: Trials::default(),
+            handover: Handover::default(),
             arrivals: Arrivals::default(),
             status_repairs: Vec::new(),
             reported: None,
@@ -155,6 +159,7 @@ impl Reconciler {
         self.trials.follow(&mut view);
         self.arrivals.follow(&view);
         for _ in 0..MAX_ROUNDS {
+            self.handover.follow(&view);
             let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
             let admitted = self.admit(&view, &allowed);
             let ask = view.spec.preset().signals.ask(&view.found);
@@ -175,7 +180,8 @@ impl Reconciler {
             }
         }
         let end_of_error = view.provider_error.as_ref().and_then(|error| error.event).map(|(_, end)| end);
-        for time in [self.dead_ends.next_end(), self.trials.next_look(), end_of_error].into_iter().flatten() {
+        let looks = [self.dead_ends.next_end(), self.trials.next_look(), self.handover.next_look(), end_of_error];
+        for time in looks.into_iter().flatten() {
             self.look_at(time);
         }
         written.complaint = self.complaint(&view);
@@ -191,7 +197,7 @@ impl Reconciler {
         if written.is_unfinished {
             return Err(format!("something else keeps changing the Service {} or its EndpointSlices", view.name));
         }
-        self.answer(&view, &written);
+        self.answer(&view, &written).await;
         self.request_inventory_if_changed(&view, &written);
         self.copy_warnings(&view).await;
         Ok(())
@@ -229,8 +235,9 @@ impl Reconciler {
         if !std::mem::replace(&mut self.has_recorded_loss, view.has_lost_service()) && view.has_lost_service() {
             record(Repair::ServiceMadeAgain(service.clone())).await;
         }
-        let Self { dead_ends, trials, .. } = self;
-        let written = Writer { namespace: &namespace, view, allowed, dead_ends, trials, admitted }.run().await;
+        let Self { dead_ends, trials, handover, .. } = self;
+        let written =
+            Writer { namespace: &namespace, view, allowed, dead_ends, trials, handover, admitted }.run().await;
         self.status_repairs.extend(written.has_repaired_status.then(Instant::now));
         if written.has_repaired_service {
             record(Repair::ServicePutBack(service)).await;
@@ -241,11 +248,16 @@ impl Reconciler {
         written
     }
 
-    fn answer(&mut self, view: &BalancerView, written: &Written) {
+    async fn answer(&mut self, view: &BalancerView, written: &Written) {
         let namespace = self.namespace.clone();
+        let needs_agents = self.waiting.iter().any(|waiting| confirmations::is_needed_for(view, &waiting.call));
+        let confirmations =
+            &if needs_agents { Confirmations::gather(&namespace, view).await } else { Confirmations::default() };
+        let agents = &view.spec.agent.then(|| namespace.agents());
         for waiting in std::mem::take(&mut self.waiting) {
             let Self { dead_ends, trials, arrivals, .. } = self;
-            let mut answers = Answers { namespace: &namespace, view, written, dead_ends, trials, arrivals };
+            let mut answers =
+                Answers { namespace: &namespace, view, written, dead_ends, trials, arrivals, agents, confirmations };
             match answers.to(&waiting.call, waiting.since) {
                 Verdict::Answer(outcome) => waiting.answer(outcome),
                 Verdict::Hold(until) => {

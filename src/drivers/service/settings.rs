@@ -1,7 +1,7 @@
 //! A balancer's settings, and a listener's on a Service that has one set of them for all its ports.
 
 use berth_actors::model::balancer::Spec;
-use berth_actors::model::{Balancer, EveryPort, Settings};
+use berth_actors::model::{Balancer, EveryPort, Scheduler, Settings};
 
 use crate::api::{DriverSpec, ServiceSpec};
 use crate::capabilities::Reference;
@@ -26,23 +26,26 @@ pub(super) fn settings_in(spec: &Spec) -> Option<ServiceSpec> {
 }
 
 /// The settings that do not hold for the listener's port.
-pub(super) fn unenforced(service: &EveryPort, settings: &Settings) -> Vec<String> {
-    let is_sticky = service.is_sticky && settings.is_sticky();
-    let holds = |name: &str| name == Settings::SOURCE_RANGES || name == Settings::SCHEDULER && is_sticky;
+pub(super) fn unenforced(service: &EveryPort, has_agent: bool, settings: &Settings) -> Vec<String> {
+    let has_scheduler = match settings.scheduler {
+        Some(Scheduler::IpHash) => has_agent || service.is_sticky,
+        Some(Scheduler::Wrr) => has_agent,
+        Some(Scheduler::LeastConn) | None => false,
+    };
+    let holds = |name: &str| name == Settings::SOURCE_RANGES || name == Settings::SCHEDULER && has_scheduler;
     settings.to_attributes().into_keys().filter(|name| !holds(name)).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use berth_actors::model::Scheduler;
-
     use super::*;
 
     #[test]
-    fn stickiness_holds_only_if_the_whole_pool_has_it() {
+    fn stickiness_holds_only_if_the_whole_pool_has_it_or_agents_carry_the_port() {
         let other = [("idleTimeout".into(), "60".into())].into();
         let own = Settings { scheduler: Some(Scheduler::IpHash), other, ..Settings::default() };
-        assert_eq!(unenforced(&EveryPort::default(), &own), ["idleTimeout", "scheduler"]);
-        assert_eq!(unenforced(&EveryPort::of(&own), &own), ["idleTimeout"]);
+        assert_eq!(unenforced(&EveryPort::default(), false, &own), ["idleTimeout", "scheduler"]);
+        assert_eq!(unenforced(&EveryPort::of(&own), false, &own), ["idleTimeout"]);
+        assert_eq!(unenforced(&EveryPort::default(), true, &own), ["idleTimeout"]);
     }
 }

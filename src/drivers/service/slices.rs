@@ -11,6 +11,7 @@ use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, Slice, SliceP
 use super::port::Port;
 use crate::api::{IpFamily, ServiceSpec};
 use crate::cluster::{Cluster, ENDPOINT_SLICES, Meta, Object, SERVICE_NAME_LABEL, SERVICES, Verb, Write};
+use crate::edge::agent::contract::{TERMS_ANNOTATION, Terms};
 
 /// As in Kubernetes' own slices. Each change sends its whole slice to every node.
 const ENDPOINTS_PER_SLICE: usize = 100;
@@ -102,10 +103,7 @@ pub fn listed(slices: &[Arc<Object<Slice>>]) -> Endpoints {
 
 fn sockets(slice: &Slice) -> impl Iterator<Item = (SocketAddr, &Endpoint)> {
     let port = slice.ports.first().and_then(|port| port.port);
-    slice
-        .endpoints
-        .iter()
-        .filter_map(move |found| Some((SocketAddr::new(found.addresses.first()?.parse().ok()?, port?), found)))
+    slice.endpoints.iter().filter_map(move |found| Some((SocketAddr::new(found.ip()?, port?), found)))
 }
 
 /// The slices of one port of one Service.
@@ -117,6 +115,8 @@ pub struct Slices<'a> {
     pub kept_empty: usize,
     /// Whether there must be a slice even without endpoints.
     pub needs_one: bool,
+    /// Set if the node agents carry the port.
+    pub terms: Option<Terms>,
 }
 
 struct Draft<'a> {
@@ -211,16 +211,22 @@ impl Slices<'_> {
             port: Some(draft.pod_port),
         };
         let ports = [&self.port].into_iter().chain(others).map(entry).collect();
-        let endpoints = draft.endpoints.into_iter().map(|it| Endpoint { other_ports: Vec::new(), ..it }).collect();
-        let slice = Slice { address_type: self.family.to_string(), ports, endpoints };
+        let stored =
+            |it: Endpoint| Endpoint { other_ports: Vec::new(), weight: self.terms.as_ref().and(it.weight), ..it };
+        let endpoints = draft.endpoints.into_iter().map(stored).collect();
+        let slice = Slice { address_type: self.family.to_string(), ports, endpoints, terms: self.terms.clone() };
         if draft.existing.is_some_and(|existing| existing.get() == Some(&slice) && self.is_attached(&existing.meta)) {
             return None;
         }
+        let (slice, terms) = slice.hidden();
         let mut body = json!(slice);
         body["metadata"] = json!({
             "labels": {SERVICE_NAME_LABEL: self.service.name(), MANAGER_LABEL: MANAGER},
             "ownerReferences": [self.service.reference(&SERVICES)],
         });
+        if let Some(terms) = terms {
+            body["metadata"]["annotations"] = json!({TERMS_ANNOTATION: json!(terms).to_string()});
+        }
         Some(match draft.existing {
             Some(existing) => Write::change(Verb::Replace, &ENDPOINT_SLICES, &existing.meta, body),
             None => {
@@ -264,8 +270,9 @@ mod tests {
     fn sync(stored: &mut Vec<Arc<Object<Slice>>>, desired: Endpoints) -> Vec<String> {
         let service = Meta::of_reply(&SERVICES.object("berth-system", "edge-1"), &json!({"metadata": {"uid": "u"}}));
         let port = Port { number: 80, protocol: Protocol::Tcp };
-        let writes = Slices { service: &service, family: IpFamily::IPv4, port, kept_empty: 1, needs_one: false }
-            .writes(stored, desired.clone());
+        let writes =
+            Slices { service: &service, family: IpFamily::IPv4, port, kept_empty: 1, needs_one: false, terms: None }
+                .writes(stored, desired.clone());
         for write in &writes {
             stored.retain(|slice| slice.meta.name() != write.object.name());
             if !write.body.is_null() {

@@ -9,7 +9,7 @@ use berth_actors::model::{Balancer, Name, Protocol, SourceRanges, Target};
 
 use super::desired::{self, ADDRESS_ANNOTATION, LOAD_BALANCER};
 use super::namespace::Namespace;
-use super::objects::{Conditions, Endpoint, Service};
+use super::objects::{Conditions, Endpoint, Service, Slice};
 use super::observed::{Found, Observed};
 use super::port::Port;
 use super::settings::{name_of, spec_of};
@@ -148,11 +148,14 @@ impl BalancerView {
         endpoints
     }
 
+    pub fn slices_of(&self, port: Port) -> impl Iterator<Item = &Slice> {
+        self.found.slices.get(&port).into_iter().flatten().filter_map(|slice| slice.get())
+    }
+
     pub fn has_dead_end(&self, port: Port) -> bool {
         let Some((_, service)) = self.service() else { return false };
-        let slices = self.found.slices.get(&port).into_iter().flatten().filter_map(|slice| slice.get());
         // A dead end is alone in its slice.
-        let mut addresses = slices.filter_map(|slice| slice.endpoints.first()?.addresses.first());
+        let mut addresses = self.slices_of(port).filter_map(|slice| slice.endpoints.first()?.addresses.first());
         port.protocol == Protocol::Udp && addresses.any(|address| Some(address) == service.spec.cluster_ip.as_ref())
     }
 
@@ -201,7 +204,8 @@ impl BalancerView {
         for (key, backend) in &listener.backends.wanted {
             let Ok((address, endpoint)) = self.endpoint(&key.target, cluster) else { continue };
             let conditions = Conditions::of(backend.spec.terminating);
-            endpoints.insert(address, Endpoint { conditions, ..endpoint });
+            let weight = backend.spec.parameters.get("weight").and_then(|weight| weight.parse().ok());
+            endpoints.insert(address, Endpoint { conditions, weight, ..endpoint });
         }
         endpoints
     }

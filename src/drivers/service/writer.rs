@@ -14,12 +14,13 @@ use futures::StreamExt;
 
 use super::dead_ends::{self, DeadEnds};
 use super::desired::{self, DesiredService};
-use super::merged;
+use super::handover::Handover;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
 use super::slices::{Endpoints, Slices};
 use super::trials::Trials;
 use super::view::{BalancerView, ForeignPort};
+use super::{merged, terms};
 use crate::capabilities::service::AddressRequest;
 use crate::cluster::{ApiError, ENDPOINT_SLICES, SERVICES, Write};
 
@@ -94,6 +95,7 @@ pub struct Writer<'a> {
     pub allowed: Allowed,
     pub dead_ends: &'a DeadEnds,
     pub trials: &'a Trials,
+    pub handover: &'a Handover,
     /// Those of the allowed new ports whose turn it is.
     pub admitted: &'a BTreeSet<Port>,
 }
@@ -155,7 +157,8 @@ impl Writer<'_> {
         !may_hold_others
             && self.view.balancer.listeners.get(&port.key()).is_some_and(|listener| {
                 let backends = &listener.backends;
-                let is_settled = backends.leaving.is_empty() && backends.unfinished().next().is_none();
+                let is_settled =
+                    !listener.grant.outdated && backends.leaving.is_empty() && backends.unfinished().next().is_none();
                 listener.is_usable() && self.may_lead_anywhere(listener) && is_settled && !backends.wanted.is_empty()
             })
     }
@@ -180,11 +183,13 @@ impl Writer<'_> {
 
         let mut writes = Vec::new();
         for (port, endpoints) in desired {
-            let is_live = view.balancer.listeners.get(&port.key()).is_some_and(|listener| listener.is_live());
-            let kept_empty = if preset.keeps_slices { usize::MAX } else { is_live.into() };
+            let live = view.balancer.listeners.get(&port.key()).filter(|listener| listener.is_live());
+            let kept_empty = if preset.keeps_slices { usize::MAX } else { live.is_some().into() };
+            let terms =
+                live.filter(|_| self.handover.is_for_agents(view, port)).map(|it| terms::of_port(view, port, it));
             // A port is known to have flows by its own slice.
             let needs_one = needs_one || preset.merges_slices;
-            let slices = Slices { service, family: view.family(), port, kept_empty, needs_one };
+            let slices = Slices { service, family: view.family(), port, kept_empty, needs_one, terms };
             let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
             writes.extend(slices.writes(existing, endpoints).into_iter().map(|write| (port, write)));
         }
@@ -226,7 +231,9 @@ impl Writer<'_> {
 
     /// Whether kube-proxy may still have flows from the port to a backend.
     fn may_have_flows(&self, port: Port) -> bool {
-        self.dead_ends.end_of(port).is_some() || port.protocol == Protocol::Udp && !self.view.listed(port).is_empty()
+        // The agents end flows themselves.
+        let is_kube_proxys = port.protocol == Protocol::Udp && !self.handover.is_for_agents(self.view, port);
+        self.dead_ends.end_of(port).is_some() || is_kube_proxys && !self.view.listed(port).is_empty()
     }
 
     /// A port whose pool has widened the Service's list is emptied first, without waiting for the log to say so.
@@ -238,6 +245,7 @@ impl Writer<'_> {
     fn may_have_old_backends(&self, written: &Written) -> bool {
         let mut unfinished = self.view.balancer.unfinished_listeners();
         written.is_unfinished
+            || self.handover.holds_list(self.view)
             || !written.slice_errors.is_empty()
             || unfinished.any(|(_, listener)| listener.would_expose_old_backends())
     }

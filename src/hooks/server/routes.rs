@@ -1,6 +1,6 @@
 //! The HTTP side of a served driver.
 
-use std::net::{AddrParseError, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{Driver, Outcome, Request, Unfinished, decode_secret};
-use crate::support::TokenFile;
+use crate::support::{TokenFile, socket_address};
 
 /// Room for the largest Pod that an API server stores.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -43,11 +43,6 @@ pub struct ServerArgs {
     /// Serve without tokens on an address other than loopback
     #[arg(long, env = "BERTH_ALLOW_UNAUTHENTICATED")]
     pub allow_unauthenticated: bool,
-}
-
-/// Also takes an IPv4 address in brackets, so that a manifest can say `[$(POD_IP)]:9400` for either family.
-fn socket_address(text: &str) -> Result<SocketAddr, AddrParseError> {
-    text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }
 
 impl ServerArgs {

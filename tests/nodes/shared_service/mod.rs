@@ -1,5 +1,6 @@
 //! The `service` driver under real traffic: with `static`, or with `BERTH_PROVIDER=metallb`.
 
+mod agent;
 mod flows;
 mod lists;
 mod matches;
@@ -16,6 +17,10 @@ use crate::support::*;
 /// Installs Berth and the provider, and makes a pool with up to two balancers. `more` is merged into its spec.
 async fn shared_pool(rig: &Rig, name: &str, family: &str, more: Value) -> Result<()> {
     rig.install(&[]).await?;
+    add_pool(rig, name, family, more).await
+}
+
+async fn add_pool(rig: &Rig, name: &str, family: &str, more: Value) -> Result<()> {
     let service = match std::env::var("BERTH_PROVIDER").as_deref().unwrap_or("static") {
         "static" if family == "IPv6" => json!({"provider": "static", "addresses": [routed_v6(1), routed_v6(2)]}),
         "static" => json!({"provider": "static", "addresses": [routed(1), routed(2)]}),

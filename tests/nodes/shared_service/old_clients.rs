@@ -29,7 +29,7 @@ fn on_first_node(pod: Value) -> Value {
     pod.with(json!({"spec": {"nodeName": "node-1"}}))
 }
 
-async fn add_pool(rig: &Rig, name: &str, node: &str, first_address: u8) -> Result<()> {
+async fn add_routed_pool(rig: &Rig, name: &str, node: &str, first_address: u8) -> Result<()> {
     let addresses = [routed(first_address), routed(first_address + 1)];
     for address in addresses {
         rig.cluster.route(address.into(), rig.cluster.node(node)?).await?;
@@ -92,8 +92,8 @@ fn no_old_client_reaches_a_stranger_and_a_drain_costs_no_datagram_in_either_prox
         let (first, second) = (rig.cluster.node("node-1")?, rig.cluster.node("node-2")?);
         first.limit_pod_addresses(Some(3))?;
         rig.cluster.set_proxy_mode(second, ProxyMode::Iptables).await?;
-        add_pool(rig, "nftables", "node-1", 21).await?;
-        add_pool(rig, "iptables", "node-2", 31).await?;
+        add_routed_pool(rig, "nftables", "node-1", 21).await?;
+        add_routed_pool(rig, "iptables", "node-2", 31).await?;
         try_join_all(TENANTS.iter().chain(&["steady"]).map(|tenant| rig.tenant(tenant))).await?;
         rig.apply([on_first_node(claiming("steady/arena", POOLS, PORTS))]).await?;
         let players = connect(rig, "steady/pod-arena", "steady/arena").await?;

@@ -20,5 +20,5 @@ pub use berth_sandbox::{NAMESPACE, wait_for};
 pub use manifests::With;
 pub use objects::{Endpoint, GAME_SERVERS, condition};
 pub use release::Release;
-pub use rig::{BERTH, CHART, Rig, on_nodes, on_nodes_alone, protocol, socket_address};
+pub use rig::{AGENT_NAMESPACE, BERTH, CHART, Rig, on_nodes, on_nodes_alone, protocol, socket_address};
 pub use serde_json::{Value, json};

@@ -19,6 +19,7 @@ use super::objects::{Endpoint, Objects, condition};
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
+pub const AGENT_NAMESPACE: &str = "berth-agent";
 /// The label of the namespaces that go at the end of a test.
 const TENANT: &str = "test.berth.dev/tenant";
 
@@ -28,6 +29,7 @@ pub struct Rig {
     /// The values with which the chart is installed, if it is.
     values: Mutex<Option<Vec<String>>>,
     nginx_driver: OnceCell<Value>,
+    agent_image: OnceCell<()>,
     pub cluster: NodeCluster,
 }
 
@@ -87,7 +89,14 @@ impl Rig {
     fn start() -> Result<Self> {
         let cluster = NodeCluster::start(3)?;
         let (objects, outside) = (Objects::new(cluster.client()), cluster.outside());
-        let rig = Self { objects, outside, values: Mutex::default(), nginx_driver: OnceCell::new(), cluster };
+        let rig = Self {
+            objects,
+            outside,
+            values: Mutex::default(),
+            nginx_driver: OnceCell::new(),
+            agent_image: OnceCell::new(),
+            cluster,
+        };
         rig.cluster.block_on(async {
             rig.load_images().await?;
             rig.cluster.kubectl(&["label", "nodes", "node-2", "node-3", "role=berth"], "").await?;
@@ -129,6 +138,17 @@ impl Rig {
         }
         *self.values.lock() = Some(wanted);
         Ok(())
+    }
+
+    /// [`Self::install`], with the node agent.
+    pub async fn install_with_agent(&self, values: &[&str]) -> Result<()> {
+        let load = async || match std::env::var_os("BERTH_IMAGES") {
+            Some(folder) => self.cluster.load_archive(&Path::new(&folder).join("agent.tar")).await,
+            None => self.cluster.load_agent(Path::new(BERTH), BERTH_TAG).await,
+        };
+        self.agent_image.get_or_try_init(load).await?;
+        self.install(&[&["agent.enabled=true"], values].concat()).await?;
+        self.rolled_out(AGENT_NAMESPACE, "daemonset/berth-agent").await
     }
 
     /// Removes the release with its volumes, its Lease and its token, and makes its namespace `restricted`.
@@ -237,6 +257,7 @@ impl Rig {
             "get balancerpools,balancers,portclaims -A -o wide",
             "get events -A --field-selector type=Warning",
             "logs -n berth-system berth-0 --tail 40",
+            "logs -n berth-agent -l app.kubernetes.io/component=agent --prefix --tail 10",
         ] {
             let output = self.cluster.kubectl(&args.split(' ').collect::<Vec<_>>(), "").await;
             eprintln!("$ kubectl {args}\n{}", output.unwrap_or_else(|error| format!("{error:#}")));

@@ -15,7 +15,7 @@ impl Balancer {
     }
 
     /// A tenant's list must not replace what someone else has set, or bind their ports.
-    fn is_all_berths(&self) -> bool {
+    pub fn is_all_berths(&self) -> bool {
         self.record_id().is_some() && self.foreign.is_empty()
     }
 

@@ -149,6 +149,11 @@ spec:
                           type: string
                         maxItems: 256
                         type: array
+                      agent:
+                        description: >-
+                          Has the node agents carry the ports in kube-proxy's place. Pods then see their
+                          clients' addresses, and each port has its own source ranges.
+                        type: boolean
                       allowHostNetwork:
                         description: >-
                           Lets a hostNetwork pod be a backend. Its owner can then publish any port of its

@@ -10,6 +10,7 @@
 //! | `/bytes/N` | N zeros |
 //! | any other | `NAMESPACE/POD PEER` |
 //!
+//! `berth-sample ask ADDRESS` prints the answer of another sample over TCP, and fails after two seconds without one.
 //! `berth-sample pause` only waits, as the first process of every pod does.
 
 use std::error::Error;
@@ -17,6 +18,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 /// Those of the project's examples.
@@ -34,6 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let ports: Vec<u16> = match args.as_slice() {
         [] => DEFAULT_PORTS.into(),
         [only] if only == "pause" => Vec::new(),
+        [verb, address] if verb == "ask" => return Ok(ask(address.parse()?)?),
         given => given.iter().map(|port| port.parse()).collect::<Result<_, _>>()?,
     };
     for port in ports {
@@ -119,4 +122,14 @@ fn write_zeros(mut stream: &TcpStream, mut left: usize) -> io::Result<()> {
         left -= length;
     }
     Ok(())
+}
+
+fn ask(address: SocketAddr) -> io::Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"who\n")?;
+    let mut answer = String::new();
+    BufReader::new(stream).read_line(&mut answer)?;
+    io::stdout().write_all(answer.as_bytes())
 }

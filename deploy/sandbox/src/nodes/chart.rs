@@ -20,7 +20,7 @@ const DRIVER_SECRET: &str = "sandbox-driver";
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 impl NodeCluster {
-    /// Packs a `berth` binary as both of its images, `TAG` and `TAG-nginx`, and loads them.
+    /// Packs a `berth` binary as the images `TAG` and `TAG-nginx`, and loads them.
     pub async fn load_berth(&self, berth: &Path, tag: &str) -> Result<()> {
         let image = |tag: &str| {
             let image = Image::new(&format!("{BERTH_REPOSITORY}:{tag}"), &["berth"]);
@@ -32,6 +32,16 @@ impl NodeCluster {
         }
         self.load(&image(tag)?).await?;
         self.load(&nginx).await
+    }
+
+    /// The same for the node agent's image, `TAG-agent`.
+    pub async fn load_agent(&self, berth: &Path, tag: &str) -> Result<()> {
+        let image = Image::new(&format!("{BERTH_REPOSITORY}:{tag}-agent"), &["berth"]).program("berth", berth)?;
+        let mut image = image.finding_libraries_in(self.tools.library_path());
+        for name in ["nft", "ip", "bridge", "conntrack"] {
+            image = image.program(name, &self.tools.program(name)?)?;
+        }
+        self.load(&image).await
     }
 
     /// Installs or upgrades the release `berth` in [`NAMESPACE`], and waits until it is ready. Each of `values` is

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env::consts;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
@@ -19,6 +20,8 @@ pub struct Image {
     entrypoint: Vec<String>,
     user: String,
     stop_signal: &'static str,
+    /// Where its programs find libraries, besides the usual places.
+    library_path: String,
     layers: Vec<Layer>,
 }
 
@@ -36,7 +39,14 @@ impl Image {
     /// An empty image with a name such as `localhost/berth:1`. It runs as the chart's user.
     pub fn new(name: &str, entrypoint: &[&str]) -> Self {
         let entrypoint = entrypoint.iter().map(ToString::to_string).collect();
-        Self { name: name.to_owned(), entrypoint, user: "65532:65532".into(), stop_signal: "SIGTERM", layers: vec![] }
+        Self {
+            name: name.to_owned(),
+            entrypoint,
+            user: "65532:65532".into(),
+            stop_signal: "SIGTERM",
+            library_path: String::new(),
+            layers: vec![],
+        }
     }
 
     /// Runs as this `UID:GID`.
@@ -49,11 +59,16 @@ impl Image {
         Self { stop_signal: "SIGKILL", ..self }
     }
 
+    /// For the programs that are added after this.
+    pub(super) fn finding_libraries_in(self, folders: &OsStr) -> Self {
+        Self { library_path: folders.to_string_lossy().into_owned(), ..self }
+    }
+
     /// Adds a program and its libraries, and puts it on PATH as `name`.
     pub fn program(mut self, name: &str, path: &Path) -> Result<Self> {
         // It keeps its path, since it may look for its libraries beside itself.
         let path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
-        let mut layer = with_libraries(&path)?;
+        let mut layer = with_libraries(&path, &self.library_path)?;
         let on_path = Path::new("/usr/local/bin").join(name);
         if on_path != path {
             add(&mut layer, &on_path, Entry::LinkTo(in_image(&path)));
@@ -64,7 +79,7 @@ impl Image {
 
     /// Adds a file, with any libraries that it needs. It keeps its path, unless that is in `/tmp`.
     pub fn file(mut self, path: &Path) -> Result<Self> {
-        self.layers.push(with_libraries(path)?);
+        self.layers.push(with_libraries(path, &self.library_path)?);
         Ok(self)
     }
 
@@ -86,7 +101,7 @@ impl Image {
             "config": {
                 "User": self.user,
                 "Entrypoint": self.entrypoint,
-                "Env": ["PATH=/usr/local/bin"],
+                "Env": ["PATH=/usr/local/bin".to_owned(), format!("LD_LIBRARY_PATH={}", self.library_path)],
                 "StopSignal": self.stop_signal,
             },
             "rootfs": {"type": "layers", "diff_ids": digests},
@@ -98,11 +113,12 @@ impl Image {
     }
 }
 
-fn with_libraries(path: &Path) -> Result<Layer> {
+fn with_libraries(path: &Path, library_path: &str) -> Result<Layer> {
     let mut layer = Layer::new();
     add(&mut layer, path, Entry::CopyOf(path.to_owned()));
     // ldd fails, and lists nothing, for a file that needs no library.
-    let listing = Command::new("ldd").arg(path).env_remove("LD_LIBRARY_PATH").output().context("cannot run ldd")?;
+    let listing =
+        Command::new("ldd").arg(path).env("LD_LIBRARY_PATH", library_path).output().context("cannot run ldd")?;
     for line in String::from_utf8_lossy(&listing.stdout).lines() {
         ensure!(!line.contains("not found"), "{} lacks a library: {}", path.display(), line.trim());
         let Some((names, _load_address)) = line.trim().rsplit_once(" (") else { continue };

@@ -141,7 +141,11 @@ impl Node {
 
     /// Sends SIGKILL to a container, by the `containerID` in its pod's status.
     pub async fn kill_container(&self, id: &str) -> Result<()> {
-        self.ctr(&["tasks", "kill", "--signal", "SIGKILL", id.trim_start_matches("containerd://")]).await
+        self.signal_container(id, "SIGKILL").await
+    }
+
+    pub async fn signal_container(&self, id: &str, signal: &str) -> Result<()> {
+        self.ctr(&["tasks", "kill", "--signal", signal, id.trim_start_matches("containerd://")]).await
     }
 
     async fn ctr(&self, args: &[&str]) -> Result<()> {

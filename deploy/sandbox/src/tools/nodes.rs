@@ -47,6 +47,18 @@ impl NodeTools {
         Ok(Self { common, cni_plugins: conda.join("lib/cni"), sample: build_sample()?, environment })
     }
 
+    /// One of the programs that a machine has on PATH.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        let [(_, path), ..] = &self.environment;
+        let mut places = env::split_paths(path).map(|folder| folder.join(name));
+        places.find(|place| place.is_file()).with_context(|| format!("the nodes have no {name}"))
+    }
+
+    pub fn library_path(&self) -> &OsString {
+        let [.., (_, folders)] = &self.environment;
+        folders
+    }
+
     /// The program itself. conda-forge's `bin/nginx` is a script that runs it.
     pub fn nginx(&self) -> Result<PathBuf> {
         let found = self.common.path("nginx").canonicalize()?;

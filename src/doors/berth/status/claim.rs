@@ -6,9 +6,10 @@ use std::time::Duration;
 use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
+use super::agents::AGENT_AVAILABLE;
 use super::backends::{self, BACKENDS_AVAILABLE};
 use super::report::report_on;
-use super::{advice, ignored, old_ports, target};
+use super::{advice, agents, ignored, old_ports, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::claim;
@@ -27,6 +28,9 @@ const AWAITS_ARRIVAL: [&str; 3] = ["UnknownPool", "NamespaceNotAllowed", "Target
 
 /// A pod that is ready within this turns `NoPodsMatch` into nothing, without a write for `NoReadyPods`.
 const POD_START: Duration = Duration::from_secs(3);
+
+/// An agent that starts within this, as on a new node, costs no write to each claim.
+const AGENT_START: Duration = Duration::from_secs(4);
 
 struct Found {
     desired: Option<Arc<DesiredPortClaim>>,
@@ -62,6 +66,9 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     }
     // A dry run would end before the wait does.
     if may_be_early(&found, &report) && writer.env.dry_run.is_none() && !writer.has_lasted("early".into(), ARRIVAL) {
+        return Ok(());
+    }
+    if has_just_lost_agent(&found, &report) && !writer.has_lasted(AGENT_AVAILABLE.into(), AGENT_START) {
         return Ok(());
     }
     // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
@@ -130,8 +137,8 @@ async fn write_status(writer: &mut Writer<'_>, found: &Found, report: &Report, m
     if writer.put_status(&PORT_CLAIMS, meta, &status).await?.is_none() {
         return Ok(());
     }
-    // Every Service lacks backends before its pods start.
-    let is_news = |condition: &Condition| condition.kind != BACKENDS_AVAILABLE;
+    // Every Service lacks backends before its pods start, and a missing agent would be an Event on every claim.
+    let is_news = |condition: &Condition| ![BACKENDS_AVAILABLE, AGENT_AVAILABLE].contains(&condition.kind.as_str());
     let news: Vec<_> = status.conditions.into_iter().filter(is_news).collect();
     writer.warn_of(&PORT_CLAIMS, meta, &news, &old.conditions).await;
     if let Some((resource, target)) = &found.target {
@@ -153,12 +160,21 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
             let message = "the driver has yet to register a backend";
             report.warnings.push(Condition::new(BACKENDS_REGISTERED, false, PENDING, message));
         }
+        agents::add_to(report, cache, reader, subject);
         ignored::add_to(report, &cache.cluster, subject, desired);
     });
 }
 
 fn is_registering(report: &Report) -> bool {
     Condition::find(&report.warnings, BACKENDS_REGISTERED).is_some_and(|condition| condition.reason == PENDING)
+}
+
+/// Whether a claim that serves has yet to say that some node lacks an agent.
+fn has_just_lost_agent(found: &Found, report: &Report) -> bool {
+    let tells = |conditions: &[Condition]| Condition::find(conditions, AGENT_AVAILABLE).is_some();
+    let status = found.claim.as_ref().and_then(|claim| claim.get()?.status.as_ref());
+    let serves = report.ready.is_ok() && !is_registering(report);
+    serves && tells(&report.warnings) && status.is_some_and(|status| !tells(&status.conditions))
 }
 
 /// Whether a claim that has no status yet lacks an object that may be on its way.

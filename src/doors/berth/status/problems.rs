@@ -4,6 +4,7 @@
 
 use berth_actors::model::{KnownProblem, Name, ObjectRef, Severity};
 
+use super::agents::AGENT_AVAILABLE;
 use super::backends::BACKENDS_AVAILABLE;
 use super::ignored;
 use crate::api::{Condition, parse_time};
@@ -25,7 +26,7 @@ const WAITS: [&str; 9] = [
     "InUse",
 ];
 /// While one of these is False, a port may not answer.
-const VITAL: [&str; 4] = ["Ready", "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
+const VITAL: [&str; 5] = ["Ready", AGENT_AVAILABLE, "DriverReachable", "BackendsRegistered", BACKENDS_AVAILABLE];
 
 pub fn all(cluster: &Cluster, reader: &Reader) -> Vec<KnownProblem> {
     let mut problems = Vec::new();

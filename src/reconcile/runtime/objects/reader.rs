@@ -140,6 +140,10 @@ impl<'a> Reader<'a> {
         claims
     }
 
+    pub fn agents(&self) -> agents::Agents {
+        agents::Agents::of(self.nodes().all(), &self.pods().select(&self.settings.agent_namespace, &agents::SELECTOR))
+    }
+
     /// Every object, for a look whose result need not follow them.
     pub fn unnoted(&self) -> &'a Cluster {
         self.cluster

@@ -10,6 +10,8 @@ use crate::reconcile::restores::Provenance;
 pub struct Settings {
     /// Berth's own namespace.
     pub namespace: String,
+    /// Where the pods of the node agents are.
+    pub agent_namespace: String,
     /// The folder of the log. A dry run has none, since it must leave that folder as it is.
     pub data_dir: Option<PathBuf>,
     /// How long a cloud's own controller may take to make a listener.
@@ -32,7 +34,11 @@ impl Settings {
         for door in &doors {
             kinds.extend(door.kinds().into_iter().map(|kind| (kind, door.clone())));
         }
-        Self { namespace, data_dir, listener_grace, provenance: OnceLock::new(), doors, kinds }
+        Self { namespace, data_dir, listener_grace, doors, kinds, ..Self::default() }
+    }
+
+    pub fn with_agents_in(self, agent_namespace: String) -> Self {
+        Self { agent_namespace, ..self }
     }
 
     pub fn set_provenance(&self, provenance: Provenance) {

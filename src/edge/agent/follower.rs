@@ -1,0 +1,250 @@
+//! The one task that changes the kernel. It follows the objects and the probes, and puts back what others remove.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{BoxStream, FuturesUnordered};
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::args::Network;
+use super::flows::Judge;
+use super::kernel::{conntrack, table, tunnel};
+use super::mesh::{Mesh, Peer};
+use super::objects::{Objects, PortName};
+use super::peers::{self, Peers, Reply};
+use super::ports::{Facts, Port};
+use super::rules::{Frame, Subject, Table};
+use super::server::{self, Report};
+use super::watches::{Change, KINDS, Stale};
+
+/// How often it looks whether its rules are still there.
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// How often it writes all the tunnel's entries again, which that look would miss.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
+/// This keeps the memory of `nft` small.
+const PORTS_PER_SCRIPT: usize = 200;
+
+pub struct Follower {
+    node: String,
+    network: Network,
+    report: Arc<Report>,
+    objects: Objects,
+    /// The watches that have listed. Nothing is applied before all have.
+    listed: BTreeSet<usize>,
+    stale: Stale,
+    peers: Peers,
+    /// When each pod got its address, by its UID. `None` for those that were there at the start.
+    arrivals: BTreeMap<String, Option<Instant>>,
+    /// `None` until the kernel has the rules, and after a failure.
+    installed: Option<Installed>,
+    retry_at: Instant,
+}
+
+struct Installed {
+    mesh: Mesh,
+    unreachable: BTreeSet<u32>,
+    table: Table,
+    checked: Instant,
+    renewed: Instant,
+    /// The task that answers other nodes' probes.
+    answering: AbortOnDropHandle<()>,
+}
+
+type Probe = BoxFuture<'static, (u32, Reply, Instant)>;
+
+impl Follower {
+    pub fn new(node: String, network: Network, report: Arc<Report>) -> Self {
+        Self {
+            node,
+            network,
+            report,
+            objects: Objects::default(),
+            listed: BTreeSet::new(),
+            stale: Stale::default(),
+            peers: Peers::default(),
+            arrivals: BTreeMap::new(),
+            installed: None,
+            retry_at: Instant::now(),
+        }
+    }
+
+    pub async fn run(mut self, changes: BoxStream<'static, Change>) -> Result<()> {
+        let mut changes = changes.ready_chunks(1000);
+        let mut probes = FuturesUnordered::new();
+        let mut ticks = tokio::time::interval(peers::INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                Some(changes) = changes.next() => changes.into_iter().for_each(|change| self.take(change)),
+                Some((number, reply, asked)) = probes.next() => self.peers.note(number, reply, asked),
+                _ = ticks.tick() => probes.extend(self.probes()),
+            }
+            if self.listed.len() < KINDS || Instant::now() < self.retry_at {
+                continue;
+            }
+            if let Err(error) = self.bring_kernel_up_to_date().await {
+                tracing::warn!("cannot apply the rules; retrying: {error:#}");
+                self.report.fail(format!("{error:#}"));
+                self.installed = None;
+                self.retry_at = Instant::now() + peers::INTERVAL;
+            }
+        }
+    }
+
+    fn take(&mut self, change: Change) {
+        match change.origin() {
+            Some((kind, is_list)) => self.listed.extend(is_list.then_some(kind)),
+            None => self.report.note_failed_watch(),
+        }
+        let concerns_pods = matches!(change, Change::Pods(_));
+        change.apply(&mut self.objects, &mut self.stale);
+        if concerns_pods {
+            let now = self.report.has_applied().then(Instant::now);
+            let arrival = |uid: &String| (uid.clone(), self.arrivals.get(uid).copied().unwrap_or(now));
+            self.arrivals = self.objects.pods.keys().map(arrival).collect();
+        }
+    }
+
+    /// They run as tasks, so that a long change of the kernel does not pass for their silence.
+    fn probes(&self) -> Vec<Probe> {
+        let Some(Installed { mesh, .. }) = &self.installed else { return Vec::new() };
+        let (from, network, now) = (SocketAddr::new(mesh.address, 0), self.network, Instant::now());
+        let start = |peer: Peer| {
+            let number = peer.number;
+            let task = tokio::spawn(async move { peers::probe(from, &peer, network).await });
+            task.map(move |reply| (number, reply.unwrap_or(Reply::None), now)).boxed()
+        };
+        self.peers.due(mesh).into_iter().map(start).collect()
+    }
+
+    async fn bring_kernel_up_to_date(&mut self) -> Result<()> {
+        let mut installed = self.kept_or_installed().await?;
+        let Installed { mesh, unreachable, table, .. } = &mut installed;
+        let now_unreachable = self.peers.unreachable();
+        if std::mem::take(&mut self.stale.nodes) || *unreachable != now_unreachable {
+            *unreachable = now_unreachable;
+            self.stale.ports.extend(self.objects.slices.values().map(|slice| slice.of.clone()));
+        }
+        table::apply(&table.set_mesh(mesh, &self.unknown_pods())).await?;
+        let stale = std::mem::take(&mut self.stale.ports);
+        let changed = changed_ports(&Facts { objects: &self.objects, mesh, unreachable }, table, stale);
+        self.change_ports(table, mesh, &changed).await?;
+        self.report.succeed(table.frame.table, &changed, self.peers.does_tunnel_work(mesh), unreachable.len());
+        self.installed = Some(installed);
+        Ok(())
+    }
+
+    async fn kept_or_installed(&mut self) -> Result<Installed> {
+        if let Some(mut installed) = self.installed.take() {
+            if self.still_holds(&mut installed).await? {
+                return Ok(installed);
+            }
+            // Its port has to be free again.
+            installed.answering.abort();
+            let _ended = installed.answering.await;
+        }
+        self.install().await
+    }
+
+    /// Follows the nodes, and mends the tunnel. Returns false if the table has to be made again.
+    async fn still_holds(&mut self, installed: &mut Installed) -> Result<bool> {
+        let Installed { mesh, table, checked, renewed, .. } = installed;
+        let is_renewal_due = renewed.elapsed() >= RENEWAL_INTERVAL;
+        if self.stale.nodes || is_renewal_due {
+            *mesh = Mesh::of(&self.node, &self.objects.nodes, &mesh.numbers(), &self.network)?;
+            if (mesh.address, tunnel::mtu_at(mesh.address).await?) != (table.frame.address, table.frame.mtu) {
+                return Ok(false);
+            }
+            self.peers.follow(mesh);
+            tunnel::set_up(mesh, table.frame.mtu, &self.network).await?;
+            *renewed = Instant::now();
+        }
+        if checked.elapsed() >= CHECK_INTERVAL {
+            if !table::is_in_force(table.frame.table).await {
+                tracing::warn!("something has removed the agent's table; putting it back");
+                return Ok(false);
+            }
+            tunnel::mend(mesh, table.frame.mtu, &self.network).await?;
+            *checked = Instant::now();
+        }
+        Ok(true)
+    }
+
+    /// Replaces whatever an earlier agent has left, without a gap.
+    async fn install(&mut self) -> Result<Installed> {
+        let mesh = Mesh::of(&self.node, &self.objects.nodes, &tunnel::numbers().await, &self.network)?;
+        self.peers.follow(&mesh);
+        let (address, mtu) = (mesh.address, tunnel::mtu_at(mesh.address).await?);
+        let mut table = Table::new(Frame { table: table::unused_name().await, network: self.network, address, mtu });
+        table::create(&table.frame).await?;
+        table::apply(&table.set_mesh(&mesh, &self.unknown_pods())).await?;
+
+        self.stale = Stale::default();
+        let unreachable = self.peers.unreachable();
+        let all = self.objects.slices.values().map(|slice| slice.of.clone()).collect();
+        let ports =
+            changed_ports(&Facts { objects: &self.objects, mesh: &mesh, unreachable: &unreachable }, &table, all);
+        for part in ports.chunks(PORTS_PER_SCRIPT) {
+            table::apply(&table.set_ports(part)).await?;
+        }
+        // The table guards the tunnel, so it comes first.
+        table::put_in_force(&table.frame).await?;
+        tunnel::set_up(&mesh, mtu, &self.network).await?;
+        self.end_flows(&table, &mesh, &BTreeSet::new()).await?;
+
+        let answering =
+            server::answer_probes(SocketAddr::new(address, self.network.tunnel_port), self.report.clone()).await?;
+        self.report.replace_ports(table.index.ports());
+        tracing::info!(ports = ports.len(), peers = mesh.peers.len(), "the rules are in place");
+        let now = Instant::now();
+        Ok(Installed { mesh, unreachable, table, checked: now, renewed: now, answering })
+    }
+
+    async fn change_ports(
+        &self,
+        table: &mut Table,
+        mesh: &Mesh,
+        changed: &[(PortName, Option<Arc<Port>>)],
+    ) -> Result<()> {
+        let narrowed = changed
+            .iter()
+            .filter_map(|(name, new)| table.index.get(name).filter(|old| old.ends_flows_for(new.as_deref())));
+        let narrowed: Vec<_> = narrowed.cloned().collect();
+        for part in changed.chunks(PORTS_PER_SCRIPT) {
+            table::apply(&table.set_ports(part)).await?;
+        }
+        if narrowed.is_empty() {
+            return Ok(());
+        }
+        let gone = narrowed.iter().filter(|old| old.is_carried() && table.index.get(&old.name).is_none());
+        self.end_flows(table, mesh, &gone.flat_map(|old| old.subjects()).collect()).await
+    }
+
+    async fn end_flows(&self, table: &Table, mesh: &Mesh, closed: &BTreeSet<Subject>) -> Result<()> {
+        let judge = Judge { index: &table.index, mesh, network: &self.network, closed };
+        conntrack::end(|flow| judge.to_end(flow)).await
+    }
+
+    /// For each peer whose rules may be old, the addresses that have got another pod since.
+    fn unknown_pods(&self) -> BTreeMap<u32, Vec<IpAddr>> {
+        let own = self.objects.nodes.get(&self.node).map_or(&[][..], |node| &node.addresses);
+        let newer_than = |time: Instant| {
+            let pods =
+                self.objects.pods.iter().filter(|(uid, _)| self.arrivals.get(*uid).is_some_and(|at| *at > Some(time)));
+            pods.flat_map(|(_, pod)| &pod.ips).filter(|ip| !own.contains(ip)).copied().collect()
+        };
+        self.peers.outdated().into_iter().map(|(number, time)| (number, newer_than(time))).collect()
+    }
+}
+
+/// Those of the `stale` ports that differ from what the table has.
+fn changed_ports(facts: &Facts, table: &Table, stale: BTreeSet<PortName>) -> Vec<(PortName, Option<Arc<Port>>)> {
+    let ports = stale.into_iter().map(|name| (facts.port(&name), name));
+    ports.filter(|(port, name)| port.as_ref() != table.index.get(name)).map(|(port, name)| (name, port)).collect()
+}

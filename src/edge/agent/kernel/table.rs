@@ -1,0 +1,72 @@
+//! The nftables table.
+//!
+//! A start fills a new table in small steps, since `nft` needs much memory for a large one. One transaction then puts
+//! that in the old one's place. So the table has one of two names.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use berth_actors::model::Protocol;
+
+use super::program::{output, run_reading, run_script};
+use crate::edge::agent::rules::{Counter, FIRST_CHAIN, Frame};
+
+const NAMES: [&str; 2] = ["berth_a", "berth_b"];
+
+pub async fn apply(script: &str) -> Result<()> {
+    run_script("nft -f -", script).await
+}
+
+/// Adding it first makes this work whether or not it exists.
+fn deletion(name: &str) -> String {
+    format!("add table inet {name}\ndelete table inet {name}\n")
+}
+
+/// Whether packets pass its rules.
+pub async fn is_in_force(name: &str) -> bool {
+    output(&format!("nft list chain inet {name} {FIRST_CHAIN}")).await.is_ok_and(|chain| chain.contains("jump"))
+}
+
+pub async fn unused_name() -> &'static str {
+    NAMES[usize::from(is_in_force(NAMES[0]).await)]
+}
+
+pub async fn create(frame: &Frame) -> Result<()> {
+    apply(&(deletion(frame.table) + &frame.body())).await
+}
+
+pub async fn put_in_force(frame: &Frame) -> Result<()> {
+    let others: String = NAMES.iter().filter(|name| **name != frame.table).map(|name| deletion(name)).collect();
+    apply(&(frame.hooks() + &others)).await
+}
+
+pub async fn remove() -> Result<()> {
+    apply(&NAMES.map(deletion).concat()).await
+}
+
+pub struct Count {
+    pub protocol: Protocol,
+    pub door: SocketAddr,
+    pub packets: u64,
+    pub bytes: u64,
+}
+
+pub async fn read_counter(table: &str, counter: Counter, mut take: impl FnMut(Count)) -> Result<()> {
+    for version in [4, 6] {
+        let command = format!("nft list set inet {table} {counter}{version}");
+        run_reading(&command, "", |line| line.split(['{', ',', '}']).filter_map(count_in).for_each(&mut take)).await?;
+    }
+    Ok(())
+}
+
+/// Reads `192.0.2.1 . tcp . 80 counter packets 1 bytes 60`. Without `/etc/protocols`, the protocol is a number.
+fn count_in(element: &str) -> Option<Count> {
+    let words: Vec<_> = element.split_whitespace().collect();
+    let [ip, ".", protocol, ".", port, "counter", "packets", packets, "bytes", bytes] = words[..] else { return None };
+    Some(Count {
+        protocol: if matches!(protocol, "udp" | "17") { Protocol::Udp } else { Protocol::Tcp },
+        door: SocketAddr::new(ip.parse().ok()?, port.parse().ok()?),
+        packets: packets.parse().ok()?,
+        bytes: bytes.parse().ok()?,
+    })
+}

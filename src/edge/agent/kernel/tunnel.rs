@@ -1,0 +1,186 @@
+//! One VXLAN device, and for each peer a routing rule that sends its mark there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use anyhow::{Context, Result, ensure};
+use nix::libc::{AF_INET, AF_NETLINK, IFLA_AF_SPEC, NLM_F_ACK, NLM_F_REQUEST, RTM_SETLINK};
+use serde_json::Value;
+use socket2::{Socket, Type};
+
+use super::program::{ip, run_script};
+use crate::edge::agent::args::Network;
+use crate::edge::agent::mesh::{Mesh, mac};
+use crate::edge::agent::rules::{DEVICE, DUMMY};
+
+/// A peer's next hop is this, plus its number. No packet has such an address.
+const FIRST_HOP: Ipv4Addr = Ipv4Addr::new(169, 254, 128, 0);
+
+fn hops(number: u32) -> [IpAddr; 2] {
+    let v6 = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xbe, 0).to_bits() + u128::from(number);
+    [Ipv4Addr::from_bits(FIRST_HOP.to_bits() + number).into(), Ipv6Addr::from_bits(v6).into()]
+}
+
+async fn device() -> Option<Value> {
+    ip(&format!("link show dev {DEVICE}")).await.ok()?.pop()
+}
+
+/// The peers that the kernel has: their numbers, by hardware address.
+pub async fn numbers() -> BTreeMap<String, u32> {
+    let neighbours = ip(&format!("-4 neigh show dev {DEVICE} nud permanent")).await.unwrap_or_default();
+    let number = |neighbour: &Value| {
+        let hop: Ipv4Addr = neighbour["dst"].as_str()?.parse().ok()?;
+        Some((neighbour["lladdr"].as_str()?.to_owned(), hop.to_bits().checked_sub(FIRST_HOP.to_bits())?))
+    };
+    neighbours.iter().filter_map(number).collect()
+}
+
+/// The MTU of the device that has this address.
+pub async fn mtu_at(address: IpAddr) -> Result<u32> {
+    let devices = ip(&format!("address show to {address}")).await?;
+    let mtu = devices.iter().find_map(|device| device["mtu"].as_u64()?.try_into().ok());
+    mtu.with_context(|| format!("no device has {address}, the Node's address; run the agent on the node's network"))
+}
+
+/// The rules that an IP version should have, each by its priority and its table.
+fn wanted_rules(mesh: &Mesh, network: &Network) -> BTreeMap<(u32, Option<u32>), String> {
+    let (priority, mask) = (network.rule_priority, network.marks.mask());
+    // Rules are searched in order, so all other traffic skips those of the peers.
+    let mut rules = BTreeMap::from([
+        ((priority - 1, None), format!("fwmark 0/{mask} goto {}", priority + 1)),
+        ((priority + 1, None), "nop".to_owned()),
+    ]);
+    for peer in mesh.peers.values() {
+        let table = network.first_table + peer.number;
+        rules
+            .insert((priority, Some(table)), format!("fwmark {}/{mask} lookup {table}", network.marks.of(peer.number)));
+    }
+    rules
+}
+
+/// The agent's own among the kernel's rules.
+async fn found_rules(version: u8, network: &Network) -> Result<BTreeSet<(u32, Option<u32>)>> {
+    let tables = network.first_table..=network.first_table + network.marks.last();
+    let own = |rule: &Value| {
+        let priority = u32::try_from(rule["priority"].as_u64()?).ok()?;
+        match rule["table"].as_str().and_then(|table| table.parse().ok()) {
+            Some(table) => {
+                (priority == network.rule_priority && tables.contains(&table)).then_some((priority, Some(table)))
+            }
+            None => (priority.abs_diff(network.rule_priority) == 1).then_some((priority, None)),
+        }
+    };
+    Ok(ip(&format!("-{version} rule show")).await?.iter().filter_map(own).collect())
+}
+
+fn versions() -> Vec<u8> {
+    let is_off = std::fs::read_to_string("/proc/sys/net/ipv6/conf/default/disable_ipv6");
+    if is_off.is_ok_and(|is_off| is_off.trim() == "0") { vec![4, 6] } else { vec![4] }
+}
+
+/// Makes the kernel's rules these. Some programs remove the rules that they do not know.
+async fn set_rules(wanted: &BTreeMap<(u32, Option<u32>), String>, network: &Network) -> Result<()> {
+    for version in versions() {
+        let found = found_rules(version, network).await?;
+        let deletions = found.iter().filter(|rule| !wanted.contains_key(rule)).map(|(priority, table)| match table {
+            Some(table) => format!("rule delete pref {priority} lookup {table}\n"),
+            None => format!("rule delete pref {priority}\n"),
+        });
+        let missing = wanted.iter().filter(|(rule, _)| !found.contains(rule));
+        let additions = missing.map(|((priority, _), rule)| format!("rule add pref {priority} {rule}\n"));
+        run_script(&format!("ip -{version} -batch -"), &deletions.chain(additions).collect::<String>()).await?;
+    }
+    Ok(())
+}
+
+/// Puts back what is missing, and is cheap when nothing is.
+pub async fn mend(mesh: &Mesh, mtu: u32, network: &Network) -> Result<()> {
+    if numbers().await == mesh.numbers() {
+        set_rules(&wanted_rules(mesh, network), network).await
+    } else {
+        set_up(mesh, mtu, network).await
+    }
+}
+
+pub async fn set_up(mesh: &Mesh, mtu: u32, network: &Network) -> Result<()> {
+    set_up_device(mesh.address, mtu, network).await?;
+    let (mut routing, mut bridging) = (String::new(), String::new());
+    let usable_hops = |number| hops(number).into_iter().take(versions().len());
+    let wanted = mesh.numbers();
+    for (mac, number) in numbers().await.into_iter().filter(|(mac, number)| wanted.get(mac) != Some(number)) {
+        // Replacing each first makes its deletion work whether or not it is there.
+        bridging += &format!("fdb replace {mac} dev {DEVICE} dst {} self permanent\n", mesh.address);
+        bridging += &format!("fdb delete {mac} dev {DEVICE} self\n");
+        for entry in usable_hops(number).flat_map(|hop| entries(hop, &mac, number, network)) {
+            routing += &(entry.replace("VERB", "replace") + &entry.replace("VERB", "delete"));
+        }
+    }
+    for peer in mesh.peers.values() {
+        bridging += &format!("fdb replace {} dev {DEVICE} dst {} self permanent\n", peer.mac, peer.address);
+        for entry in usable_hops(peer.number).flat_map(|hop| entries(hop, &peer.mac, peer.number, network)) {
+            routing += &entry.replace("VERB", "replace");
+        }
+    }
+    run_script("bridge -batch -", &bridging).await?;
+    run_script("ip -batch -", &routing).await?;
+    set_rules(&wanted_rules(mesh, network), network).await
+}
+
+fn entries(hop: IpAddr, mac: &str, number: u32, network: &Network) -> [String; 2] {
+    [
+        format!("neigh VERB {hop} lladdr {mac} dev {DEVICE} nud permanent\n"),
+        format!("route VERB default via {hop} dev {DEVICE} onlink table {}\n", network.first_table + number),
+    ]
+}
+
+/// It has the uplink's MTU, so that a large datagram passes, in two fragments.
+async fn set_up_device(address: IpAddr, mtu: u32, network: &Network) -> Result<()> {
+    let (mac, port) = (mac(address, network), network.tunnel_port);
+    let mut script = String::new();
+    let found = device().await;
+    if found.as_ref().is_none_or(|device| device["address"] != mac) {
+        script.extend(found.map(|_| format!("link delete {DEVICE}\n")));
+        script += &format!(
+            "link add {DEVICE} address {mac} type vxlan id {port} dstport {port} local {address} nolearning\n"
+        );
+    }
+    script += &format!("link set {DEVICE} mtu {mtu} up\naddress replace {DUMMY}/32 dev {DEVICE} scope host\n");
+    run_script("ip -batch -", &script).await?;
+    let index = device().await.and_then(|device| device["ifindex"].as_u64()?.try_into().ok());
+    loosen_reverse_path_filter(index.context("the tunnel's device has gone")?)
+}
+
+/// Clients' addresses come out of the tunnel. `ip` cannot set this, and a container's `/proc/sys` is read-only.
+fn loosen_reverse_path_filter(index: u32) -> Result<()> {
+    const IFLA_INET_CONF: u16 = 1;
+    const IPV4_DEVCONF_RP_FILTER: u16 = 8;
+    const LOOSE: u32 = 2;
+    let attribute =
+        |kind: u16, body: &[u8]| [&(body.len() as u16 + 4).to_ne_bytes(), &kind.to_ne_bytes(), body].concat();
+    let kinds = [IPV4_DEVCONF_RP_FILTER, IFLA_INET_CONF, AF_INET as u16, IFLA_AF_SPEC];
+    let setting = kinds.into_iter().fold(LOOSE.to_ne_bytes().to_vec(), |body, kind| attribute(kind, &body));
+    let link = [&[0; 4][..], &index.to_ne_bytes(), &[0; 8], &setting].concat();
+    let (length, flags) = (link.len() as u32 + 16, (NLM_F_REQUEST | NLM_F_ACK) as u16);
+    let request =
+        [&length.to_ne_bytes()[..], &RTM_SETLINK.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &link].concat();
+
+    let mut socket = Socket::new(AF_NETLINK.into(), Type::DGRAM, None)?;
+    socket.send(&request)?;
+    let mut reply = [0; 20];
+    socket.read_exact(&mut reply)?;
+    let [.., a, b, c, d] = reply;
+    let code = i32::from_ne_bytes([a, b, c, d]);
+    ensure!(
+        code == 0,
+        "cannot loosen rp_filter on {DEVICE}: {}",
+        std::io::Error::from_raw_os_error(code.wrapping_neg())
+    );
+    Ok(())
+}
+
+/// Its routes and neighbours go with the device.
+pub async fn remove(network: &Network) -> Result<()> {
+    set_rules(&BTreeMap::new(), network).await?;
+    run_script("ip -batch -", &device().await.map(|_| format!("link delete {DEVICE}\n")).unwrap_or_default()).await
+}

@@ -1,0 +1,111 @@
+//! Probes of the other nodes, through the tunnel.
+//!
+//! A probe is a TCP connection to the tunnel's port number. Any reply of the peer's kernel shows that the tunnel works,
+//! even while its agent restarts. Its agent writes one byte if its rules follow the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpSocket;
+use tokio::time::{Instant, timeout_at};
+
+use super::args::Network;
+use super::mesh::{Mesh, Peer};
+
+pub const INTERVAL: Duration = Duration::from_secs(1);
+/// In a larger cluster, the peers take turns.
+const PROBES_AT_ONCE: usize = 32;
+/// A busy node can miss fewer.
+const MISSES: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reply {
+    None,
+    OfKernel,
+    OfAgent,
+}
+
+/// What the probes have found, by the peers' numbers.
+#[derive(Default)]
+pub struct Peers(BTreeMap<u32, Record>);
+
+struct Record {
+    probed: Option<Instant>,
+    /// `None` until its kernel has replied.
+    kernel_misses: Option<u32>,
+    agent_misses: u32,
+    /// When the last probe began that its agent answered, or else when it became a peer.
+    was_current: Instant,
+}
+
+impl Peers {
+    pub fn follow(&mut self, mesh: &Mesh) {
+        let numbers: BTreeSet<_> = mesh.peers.values().map(|peer| peer.number).collect();
+        self.0.retain(|number, _| numbers.contains(number));
+        for number in numbers {
+            let new = || Record { probed: None, kernel_misses: None, agent_misses: 0, was_current: Instant::now() };
+            self.0.entry(number).or_insert_with(new);
+        }
+    }
+
+    /// Those whose turn it is. One that has just missed a probe comes first.
+    pub fn due(&self, mesh: &Mesh) -> Vec<Peer> {
+        let mut peers: Vec<_> = mesh.peers.values().collect();
+        peers.sort_by_key(|peer| {
+            self.0.get(&peer.number).map(|it| (!(1..MISSES).contains(&it.agent_misses), it.probed))
+        });
+        peers.into_iter().take(PROBES_AT_ONCE).cloned().collect()
+    }
+
+    pub fn note(&mut self, number: u32, reply: Reply, asked: Instant) {
+        let Some(record) = self.0.get_mut(&number) else { return };
+        record.probed = Some(asked);
+        let missed = || record.kernel_misses.map(|misses| misses.saturating_add(1));
+        record.kernel_misses = if reply == Reply::None { missed() } else { Some(0) };
+        if reply == Reply::OfAgent {
+            record.agent_misses = 0;
+            record.was_current = asked;
+        } else {
+            record.agent_misses = record.agent_misses.saturating_add(1);
+        }
+    }
+
+    pub fn unreachable(&self) -> BTreeSet<u32> {
+        let is_lost = |record: &Record| record.kernel_misses.unwrap_or(record.agent_misses) >= MISSES;
+        self.0.iter().filter(|(_, record)| is_lost(record)).map(|(number, _)| *number).collect()
+    }
+
+    /// The peers whose rules may be old, each with the time up to which they were not.
+    pub fn outdated(&self) -> BTreeMap<u32, Instant> {
+        let silent = self.0.iter().filter(|(_, record)| record.agent_misses >= MISSES);
+        silent.map(|(number, record)| (*number, record.was_current)).collect()
+    }
+
+    /// One peer's silence may be that peer's fault.
+    pub fn does_tunnel_work(&self, mesh: &Mesh) -> bool {
+        let replies = |peer: &Peer| self.0.get(&peer.number)?.kernel_misses.filter(|misses| *misses < MISSES);
+        mesh.peers.values().all(|peer| !peer.is_live) || mesh.peers.values().any(|peer| replies(peer).is_some())
+    }
+}
+
+pub async fn probe(from: SocketAddr, peer: &Peer, network: Network) -> Reply {
+    let deadline = Instant::now() + INTERVAL;
+    let connect = async {
+        let socket = if from.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        SockRef::from(&socket).set_mark(network.marks.of(peer.number))?;
+        socket.bind(from)?;
+        socket.connect(SocketAddr::new(peer.address, network.tunnel_port)).await
+    };
+    match timeout_at(deadline, connect).await {
+        Ok(Ok(mut stream)) => match timeout_at(deadline, stream.read_u8()).await {
+            Ok(Ok(_)) => Reply::OfAgent,
+            _ => Reply::OfKernel,
+        },
+        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Reply::OfKernel,
+        _ => Reply::None,
+    }
+}
