@@ -14,8 +14,11 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use crate::api::DRIVER_FAILING;
+use crate::cluster::agents::name_nodes;
 use crate::cluster::watch::Watch;
-use crate::cluster::{self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, Object, POOLS, Resource, Table, connect};
+use crate::cluster::{
+    self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, NODES, Object, PODS, POOLS, Resource, Table, connect,
+};
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::wanted_apis::{self, WantedApis};
 use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
@@ -183,7 +186,24 @@ async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster:
     for (pool, outcome) in pools.iter().zip(outcomes) {
         checks.report(&format!("pool {}", pool.meta.name()), outcome)?;
     }
+    let has_agent = |pool: &Arc<Object<cluster::Pool>>| Some(pool.get()?.spec.driver.service()?.agent);
+    if pools.iter().any(|pool| has_agent(pool) == Some(true)) {
+        checks.report("agents", check_agents(&shared, &kube).await)?;
+    }
     checks.report_problems(&shared.live_problems())
+}
+
+async fn check_agents(shared: &Shared, kube: &Kube) -> Result<String> {
+    let namespace = &shared.settings.agent_namespace;
+    load(shared, kube, &NODES, "", |cluster| &mut cluster.nodes).await?;
+    load(shared, kube, &PODS, namespace, |cluster| &mut cluster.pods).await?;
+    let agents = shared.read(|reader| reader.agents());
+    ensure!(
+        agents.lacking().next().is_none(),
+        "there is no ready agent on {}; set the chart's agent.enabled, and run `kubectl -n {namespace} describe pods`",
+        name_nodes(agents.lacking())
+    );
+    Ok(format!("each of the {} live nodes has a ready one", agents.0.len()))
 }
 
 /// Fills the cache with what the checks of pools and conditions read. `namespace` is Berth's own.

@@ -194,9 +194,10 @@ async fn a_dead_balancer_is_drained_and_abandoned_and_the_metrics_hold() -> Resu
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect::<BTreeSet<_>>()
     };
     let served = words(&metrics.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" "));
-    // The tests of the nginx driver and of the standby check their own.
+    // The tests of the nginx driver, the agent and the standby check their own.
     let is_controllers = |word: &String| {
-        word.starts_with("berth_") && !word.starts_with("berth_nginx_") && !word.starts_with("berth_standby")
+        word.starts_with("berth_")
+            && !["berth_nginx_", "berth_agent_", "berth_standby"].iter().any(|it| word.starts_with(it))
     };
     let named: Vec<_> = words(&text).into_iter().filter(is_controllers).collect();
     assert!(named.len() > 15 && named.iter().all(|name| served.contains(name)), "{named:?} against {metrics}");

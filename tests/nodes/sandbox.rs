@@ -73,7 +73,12 @@ async fn the_sandbox_serves_the_examples_and_leaves_nothing_when_it_is_killed() 
     for line in said.lines().filter(|line| line.starts_with("  kubectl") || line.starts_with("  curl")) {
         output += &run(shell, &["sh", "-c", line]).with_context(|| line.to_owned())?;
     }
-    assert!(["default/lobby-", "default/shop-", "berth-driver-0"].iter().all(|part| output.contains(part)), "{output}");
+    assert!(
+        ["default/lobby-", "default/shop-", "berth-driver-0", "192.0.2.100", "kept out"]
+            .iter()
+            .all(|part| output.contains(part)),
+        "{output}"
+    );
     assert_eq!(host_state()?, before);
 
     let cgroups = cgroups(Path::new(shell).ancestors().nth(2).unwrap())?;

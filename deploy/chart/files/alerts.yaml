@@ -114,3 +114,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "nginx had too many old workers, and ended open connections."
+      - alert: BerthAgentNotReady
+        expr: berth_agent_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The agent on {{ $labels.node }} has no rules in place, or no working tunnel."
+      - alert: BerthAgentPeersUnreachable
+        expr: berth_agent_unreachable_peers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes do not answer {{ $labels.node }} through the tunnel."

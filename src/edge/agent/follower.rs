@@ -135,7 +135,8 @@ impl Follower {
         let stale = std::mem::take(&mut self.stale.ports);
         let changed = changed_ports(&Facts { objects: &self.objects, mesh, unreachable }, table, stale);
         self.change_ports(table, mesh, &changed).await?;
-        self.report.succeed(table.frame.table, &changed, self.peers.does_tunnel_work(mesh), unreachable.len());
+        let lost = mesh.peers.values().filter(|peer| peer.is_live && unreachable.contains(&peer.number));
+        self.report.succeed(table.frame.table, &changed, self.peers.does_tunnel_work(mesh), lost.count());
         self.installed = Some(installed);
         Ok(())
     }

@@ -40,7 +40,7 @@ impl Snapshot {
         for (name, help, value) in [
             ("ready", "Whether the rules are in place and the tunnel works", self.is_ready.into()),
             ("ports", "The ports that this node carries", self.ports.len()),
-            ("unreachable_peers", "Nodes that do not answer through the tunnel", self.unreachable_peers),
+            ("unreachable_peers", "Live nodes that do not answer through the tunnel", self.unreachable_peers),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }

@@ -1,5 +1,6 @@
 //! The `service` driver. The test plays the provider, and no packet is sent.
 
+mod agent;
 mod backends;
 mod old_clients;
 mod provider;

@@ -51,24 +51,24 @@ fn the_upstream_route_tests_pass() -> Result<()> {
         rig.cluster.load(&image.program("coredns", &coredns)?).await?;
         rig.cluster.kubectl(&["apply", "--server-side", "-f", "-"], &crds).await?;
         rig.cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
-        rig.install(&["apis.gateway=true", "gatewayClass.pool=shared"]).await?;
+        rig.install_with_agent(&["apis.gateway=true", "gatewayClass.pool=shared"]).await?;
 
         // The tests use the same ports again and again.
-        let service = json!({"provider": "static", "addresses": [routed(1), routed(2)]});
-        let driver = json!({"webhook": null, "service": service});
-        rig.apply([pool(
-            "shared",
-            "",
-            json!({"driver": driver, "create": {"max": 2}, "reclaimPolicy": "Delete", "portCooldown": "0s"}),
-        )])
-        .await?;
+        for (name, first, has_agent) in [("shared", 1, false), ("with-agent", 3, true)] {
+            let service =
+                json!({"provider": "static", "addresses": [routed(first), routed(first + 1)], "agent": has_agent});
+            let driver = json!({"webhook": null, "service": service});
+            let spec = json!({"driver": driver, "create": {"max": 2}, "reclaimPolicy": "Delete", "portCooldown": "0s"});
+            rig.apply([pool(name, "", spec)]).await?;
+        }
         rig.nginx_pool("edge", json!({})).await?;
-        rig.apply([gateway::class("nginx", "edge")]).await?;
+        rig.apply([gateway::class("nginx", "edge"), gateway::class("agent", "with-agent")]).await?;
 
         let on_service = run_suite(rig, &folder, "berth", "^(TCP|UDP)Route", WEIGHTED).await?;
         let on_nginx = run_suite(rig, &folder, "nginx", "^(TCP|UDP)RouteWeighted", "").await?;
-        eprintln!("passed on the service driver: {on_service:#?}\npassed on nginx: {on_nginx:#?}");
-        assert_eq!((on_service.len(), on_nginx.len()), (15, 2));
+        let on_agent = run_suite(rig, &folder, "agent", "^(TCP|UDP)RouteWeighted", "").await?;
+        eprintln!("passed on kube-proxy: {on_service:#?}\non nginx: {on_nginx:#?}\non the agent: {on_agent:#?}");
+        assert_eq!([on_service.len(), on_nginx.len(), on_agent.len()], [15, 2, 2]);
         let own = "gateway-conformance-infra gateway-conformance-app-backend gateway-conformance-web-backend";
         rig.cluster.kubectl(&[vec!["delete", "namespaces"], own.split(' ').collect()].concat(), "").await.map(drop)
     })

@@ -9,10 +9,13 @@ async fn ensure_seen(rig: &Rig, protocol: Protocol, door: SocketAddr, pod: &str)
     let socket = rig.outside.udp(door)?;
     ensure!(answer.peer.ip().to_canonical() == socket.local_addr()?.ip(), "at {door}, {pod} saw {}", answer.peer);
     if protocol == Protocol::Udp {
-        // It is larger than a packet.
-        let mut datagram = [b'x'; 1900];
-        socket.send(&datagram).await?;
-        let length = timeout(Duration::from_secs(5), socket.recv(&mut datagram)).await??;
+        // It is larger than a packet. In IPv6 either end may first be told to send smaller fragments.
+        let mut datagram = [0; 2000];
+        let mut exchange = async || {
+            socket.send(&[b'x'; 1900]).await?;
+            anyhow::Ok(timeout(Duration::from_secs(2), socket.recv(&mut datagram)).await??)
+        };
+        let length = if door.is_ipv4() { exchange().await? } else { wait_for("a large datagram", exchange).await? };
         let answer: Answer = String::from_utf8_lossy(&datagram[..length]).parse()?;
         ensure!(answer.peer.port() == socket.local_addr()?.port(), "at {door}, {pod} saw {}", answer.peer);
     } else {
@@ -85,6 +88,14 @@ fn teams_share_an_address_and_each_port_sees_its_clients_and_keeps_others_out() 
         assert!(metric(rig, "node-3", r#"berth_agent_refusals_total{claim="service/green/db""#).await? >= 2.0);
         assert!(metric(rig, "node-3", r#"berth_agent_connections_total{claim="service/red/db""#).await? >= 2.0);
         assert!(metric(rig, "node-3", r#"berth_agent_sent_bytes_total{claim="service/red/db""#).await? > 2e6);
+
+        for file in ["alerts.yaml", "dashboard.json"] {
+            let text = std::fs::read_to_string(format!("{CHART}/files/{file}"))?;
+            let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+            try_join_all(words.filter(|word| word.starts_with("berth_agent_")).map(|name| metric(rig, "node-3", name)))
+                .await?;
+        }
+        assert!(rig.berth(&["doctor"]).await?.contains("each of the 3 live nodes has a ready one"));
 
         // A narrower list ends the flows that it excludes.
         let flows = connect(rig, &red, "red/db").await?;

@@ -39,8 +39,11 @@ async fn ensure_only_answered_by(pod: &str, traffic: Vec<Traffic>) -> Result<()>
 #[ignore = "run `cargo test-agent`"]
 fn no_flow_loses_a_packet_while_neighbours_churn_and_agents_and_berth_restart() -> Result<()> {
     with_agents(&[], async |rig| {
-        let (near, far, ()) =
-            tokio::try_join!(team(rig, "near", "node-1", ""), team(rig, "far", "node-2", ""), rig.tenant("noisy"))?;
+        let (near, far, ()) = tokio::try_join!(
+            team(rig, "near", "node-1", EVERYONE),
+            team(rig, "far", "node-2", EVERYONE),
+            rig.tenant("noisy")
+        )?;
         enter_by(rig, &near[0], "node-1").await?;
         let mut flows = connect(rig, &near, "near/db").await?;
         flows.extend(connect(rig, &far, "far/db").await?);
@@ -79,7 +82,7 @@ fn a_terminating_pod_keeps_its_flows_and_they_pass_to_another_when_it_has_gone()
         rig.tenant("red").await?;
         let mut old = on("node-2", samples::pod("red/old", "db", PORTS));
         old["spec"]["containers"][0]["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 10}}});
-        rig.apply([old, listing("red/db", "")]).await?;
+        rig.apply([old, listing("red/db", EVERYONE)]).await?;
         let endpoints = rig.ready("red/service-db").await?;
         enter_by(rig, &endpoints[0], "node-1").await?;
         let flows = connect(rig, &endpoints, "red/old").await?;
@@ -108,9 +111,10 @@ fn a_frozen_agent_is_named_and_its_old_rules_reach_no_stranger_and_no_excluded_c
     with_agents(&[], async |rig| {
         let (entry, third) = (rig.cluster.node("node-1")?, rig.cluster.node("node-3")?);
         third.limit_pod_addresses(Some(1))?;
-        let (red, blue) = tokio::try_join!(team(rig, "red", "node-3", ""), team(rig, "blue", "node-2", ""))?;
+        let (red, blue) =
+            tokio::try_join!(team(rig, "red", "node-3", EVERYONE), team(rig, "blue", "node-2", EVERYONE))?;
         rig.tenant("green").await?;
-        rig.apply([listing("green/db", "")]).await?;
+        rig.apply([listing("green/db", EVERYONE)]).await?;
         enter_by(rig, &red[0], "node-1").await?;
         let mut clients = connect(rig, &red, "red/db").await?;
         clients.extend(red.iter().map(|it| rig.outside.load(protocol(it), socket_address(it))));
@@ -143,7 +147,8 @@ fn a_frozen_agent_is_named_and_its_old_rules_reach_no_stranger_and_no_excluded_c
 fn a_node_without_its_agent_or_its_tunnel_is_named_and_refuses() -> Result<()> {
     with_agents(&[], async |rig| {
         let third = rig.cluster.node("node-3")?;
-        let (red, blue) = tokio::try_join!(team(rig, "red", "node-3", ""), team(rig, "blue", "node-3", ""))?;
+        let (red, blue) =
+            tokio::try_join!(team(rig, "red", "node-3", EVERYONE), team(rig, "blue", "node-3", EVERYONE))?;
         rig.apply([on("node-2", samples::pod("blue/second", "db", PORTS))]).await?;
         enter_by(rig, &red[0], "node-1").await?;
         rig.answers(&blue[0], "blue/second").await?;
@@ -187,7 +192,7 @@ fn with_both_berths_stopped_a_dead_pods_port_is_not_answered_by_the_next_pod_at_
     with_agents(&["replicas=2"], async |rig| {
         let node = rig.cluster.node("node-1")?;
         node.limit_pod_addresses(Some(1))?;
-        let (red, ()) = tokio::try_join!(team(rig, "red", "node-1", ""), rig.tenant("green"))?;
+        let (red, ()) = tokio::try_join!(team(rig, "red", "node-1", EVERYONE), rig.tenant("green"))?;
         enter_by(rig, &red[0], "node-2").await?;
         let mut clients = connect(rig, &red, "red/db").await?;
         clients.extend(red.iter().map(|it| rig.outside.load(protocol(it), socket_address(it))));
@@ -197,8 +202,9 @@ fn with_both_berths_stopped_a_dead_pods_port_is_not_answered_by_the_next_pod_at_
             rig.outside.load(Protocol::Udp, on_its_node),
         ]);
 
-        let scale =
-            async |count: &str| rig.cluster.kubectl(&["scale", "-n", NAMESPACE, "statefulset/berth", count], "").await;
+        let scale = async |count: &str| {
+            rig.cluster.kubectl(&["scale", "-n", NAMESPACE, "statefulset/berth", count], EVERYONE).await
+        };
         scale("--replicas=0").await?;
         tokio::try_join!(rig.gone("pods", "berth-system/berth-0"), rig.gone("pods", "berth-system/berth-1"))?;
         pass_address_to_stranger(rig, "node-1").await?;

@@ -18,6 +18,7 @@ use crate::support::manifests::service;
 
 const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
 const PORTS: &[&str] = &["7777", "7777/UDP"];
+const EVERYONE: &str = "0.0.0.0/0";
 /// It has no address of the outside client's, a node's or a pod's.
 const ELSEWHERE: &str = "198.51.100.0/24";
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_sandbox::NAMESPACE;
+use berth_sandbox::nodes::addresses::{CLIENT, routed};
 use berth_sandbox::nodes::{BERTH_TAG, NodeCluster, Protocol, SAMPLE_IMAGE};
+use berth_sandbox::{NAMESPACE, wait_for};
 use serde_json::Value;
 
 use crate::examples::{self, Endpoint, Examples};
@@ -35,10 +36,11 @@ pub fn run(args: &Args, count: u8) -> Result<()> {
 }
 
 async fn demonstrate(cluster: &NodeCluster, berth: &Path, examples: &Examples) -> Result<()> {
-    eprintln!("Installing Berth and its nginx driver with Helm");
+    eprintln!("Installing Berth, its node agent and its nginx driver with Helm");
     let chart = build::workspace().join("deploy/chart");
     cluster.load_berth(berth, BERTH_TAG).await?;
-    cluster.install_berth(&chart, &[]).await?;
+    cluster.load_agent(berth, BERTH_TAG).await?;
+    cluster.install_berth(&chart, &["agent.enabled=true"]).await?;
     let driver = cluster.install_nginx_driver(&chart, &cluster.nodes()[0]).await?;
 
     eprintln!("Applying the examples");
@@ -53,12 +55,17 @@ async fn demonstrate(cluster: &NodeCluster, berth: &Path, examples: &Examples) -
     };
     let endpoints = examples::wait_until_serving(cluster.client(), ask).await?;
 
+    cluster.apply(&fs::read_to_string(build::workspace().join("examples/agent/offices.yaml"))?).await?;
+    wait_for("the agent's port", async || outside.ask(Protocol::Http, (routed(1), 8080).into()).await).await?;
+
     println!("\n{}", cluster.kubectl(&["get", "portclaims", "-A"], "").await?);
     println!("In another terminal, open a shell on the client outside the cluster:\n");
     println!("  sudo {}\n\nand try these there:\n", quoted(write_shell(cluster)?));
     println!("  kubectl get pods -A -o wide");
     println!("  kubectl get balancerpools,balancers");
     print_curl_lines(&endpoints);
+    println!("  curl http://{}:8080   # through the agent, the pod sees {CLIENT}", routed(1));
+    println!("  curl --max-time 2 http://{}:9090 || echo 'kept out by its own list'", routed(1));
     println!("  kubectl -n {NAMESPACE} exec berth-0 -- berth doctor");
     println!("  kubectl -n {NAMESPACE} exec berth-0 -- berth history\n");
     println!("Ready. Logs are in {}. Ctrl-C stops everything and removes it.", cluster.dir().display());

@@ -1,9 +1,10 @@
-//! The `service` driver beside a plain `LoadBalancer` Service, on the same real kube-proxy.
+//! The `service` driver, with and without the node agent, beside a plain `LoadBalancer` Service, on the same real kube-proxy.
 //!
 //! `cargo bench --bench service` runs it on three nodes, and so needs root.
 
+mod many_ports;
 #[allow(dead_code, reason = "the controller's benchmark uses the rest")]
-#[path = "controller/table.rs"]
+#[path = "../controller/table.rs"]
 mod table;
 
 use std::net::{IpAddr, SocketAddr};
@@ -26,10 +27,12 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(2);
 const DATA_ROUNDS: usize = 61;
 const DOWNLOAD_BYTES: usize = 256 << 20;
 const ROUND_TRIPS: usize = 500;
+const PODS_NODE: &str = "node-2";
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 
 const DECLARED: u8 = 1;
 const UNDECLARED: u8 = 2;
+const WITH_AGENT: u8 = 3;
 /// The plain Services' addresses follow.
 const FIRST_PLAIN: u8 = 10;
 
@@ -38,7 +41,11 @@ fn main() -> Result<()> {
     cluster.block_on(async {
         prepare(&cluster).await?;
         first_answers(&cluster).await?;
-        data_path(&cluster).await
+        data_path(&cluster, "a pod on another node").await?;
+        cluster.route_through(cluster.node(PODS_NODE)?).await?;
+        data_path(&cluster, "a pod on the entry node").await?;
+        cluster.route_through(cluster.node("node-1")?).await?;
+        many_ports::measure(&cluster).await
     })
 }
 
@@ -46,25 +53,29 @@ fn at(address: u8, port: u16) -> SocketAddr {
     SocketAddr::new(IpAddr::V4(routed(address)), port)
 }
 
-/// Leaves one pod, which answers on port 7000 of both pools' balancers and of a plain Service.
+/// Leaves one pod, which answers on port 7000 of each pool's balancer and of a plain Service.
 async fn prepare(cluster: &NodeCluster) -> Result<()> {
-    cluster.load_berth(Path::new(env!("CARGO_BIN_EXE_berth")), BERTH_TAG).await?;
-    cluster.install_berth(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart"), &[]).await?;
+    let berth = Path::new(env!("CARGO_BIN_EXE_berth"));
+    tokio::try_join!(cluster.load_berth(berth, BERTH_TAG), cluster.load_agent(berth, BERTH_TAG))?;
+    cluster.install_berth(&Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart"), &["agent.enabled=true"]).await?;
     let container = json!({"name": "sample", "image": SAMPLE_IMAGE, "args": ["7777"]});
     let pod = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "target", "labels": {"app": "target"}},
-        "spec": {"nodeName": "node-2", "containers": [container]},
+        "spec": {"nodeName": PODS_NODE, "containers": [container]},
     });
     cluster.apply(&pod.to_string()).await?;
-    for (name, address) in [("declared", DECLARED), ("undeclared", UNDECLARED)] {
-        let driver = json!({"provider": "static", "addresses": [routed(address)], "declarePorts": address == DECLARED});
+    for (name, address) in [("declared", DECLARED), ("undeclared", UNDECLARED), ("agent", WITH_AGENT)] {
+        let driver = json!({
+            "provider": "static", "addresses": [routed(address)],
+            "declarePorts": address == DECLARED, "agent": address == WITH_AGENT,
+        });
         let spec = json!({"driver": {"service": driver}, "create": {"max": 1}, "ports": {"from": 7000, "to": 7049}, "namespaces": ["*"]});
         let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "BalancerPool", "metadata": {"name": name}, "spec": spec});
         cluster.apply(&pool.to_string()).await?;
         claim(cluster, name, 7000).await?;
     }
     plain(cluster, FIRST_PLAIN).await?;
-    for address in [DECLARED, UNDECLARED, FIRST_PLAIN] {
+    for address in [DECLARED, UNDECLARED, WITH_AGENT, FIRST_PLAIN] {
         wait_for("the pod to answer", async || cluster.outside().ask(Protocol::Udp, at(address, 7000)).await).await?;
     }
     Ok(())
@@ -116,30 +127,34 @@ async fn until_answered(
 }
 
 async fn first_answers(cluster: &NodeCluster) -> Result<()> {
-    let [mut declared, mut undeclared, mut baseline] = [(); 3].map(|()| Samples::default());
+    let [mut declared, mut undeclared, mut with_agent, mut baseline] = [(); 4].map(|()| Samples::default());
     for trial in 1..=TRIALS {
         let (port, address) = (7000 + u16::from(trial), FIRST_PLAIN + trial);
         declared.0.push(until_answered(cluster, at(DECLARED, port), claim(cluster, "declared", port)).await?);
         undeclared.0.push(until_answered(cluster, at(UNDECLARED, port), claim(cluster, "undeclared", port)).await?);
+        with_agent.0.push(until_answered(cluster, at(WITH_AGENT, port), claim(cluster, "agent", port)).await?);
         baseline.0.push(until_answered(cluster, at(address, 7000), plain(cluster, address)).await?);
     }
     table::row("A claim until its first answer, on declared ports", &declared, &baseline, "ms");
     table::row("The same, on undeclared ports", &undeclared, &baseline, "ms");
+    table::row("The same, on undeclared ports with the agent", &with_agent, &baseline, "ms");
     Ok(())
 }
 
-async fn data_path(cluster: &NodeCluster) -> Result<()> {
-    let (mut rates, mut round_trips) = (<[Samples; 2]>::default(), <[Samples; 2]>::default());
+async fn data_path(cluster: &NodeCluster, to: &str) -> Result<()> {
+    const SIDES: [u8; 3] = [DECLARED, WITH_AGENT, FIRST_PLAIN];
+    let (mut rates, mut round_trips) = (<[Samples; 3]>::default(), <[Samples; 3]>::default());
     for round in 0..DATA_ROUNDS {
         // Each side goes first in turn.
-        for side in [round % 2, 1 - round % 2] {
-            let address = at([DECLARED, FIRST_PLAIN][side], 7000);
-            rates[side].0.push(megabytes_a_second(cluster, address).await?);
-            round_trips[side].0.push(round_trip_micros(cluster, address).await?);
+        for side in (round..).take(SIDES.len()).map(|side| side % SIDES.len()) {
+            rates[side].0.push(megabytes_a_second(cluster, at(SIDES[side], 7000)).await?);
+            round_trips[side].0.push(round_trip_micros(cluster, at(SIDES[side], 7000)).await?);
         }
     }
-    table::row("Throughput of one TCP connection", &rates[0], &rates[1], "MB/s");
-    table::row("Round trip of a datagram", &round_trips[0], &round_trips[1], "µs");
+    for (side, how) in ["by kube-proxy", "by the agent"].into_iter().enumerate() {
+        table::row(&format!("Throughput of one TCP connection to {to}, {how}"), &rates[side], &rates[2], "MB/s");
+        table::row(&format!("Round trip of a datagram to {to}, {how}"), &round_trips[side], &round_trips[2], "µs");
+    }
     Ok(())
 }
 
