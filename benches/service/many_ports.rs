@@ -108,7 +108,8 @@ async fn figures(cluster: &NodeCluster, endpoint: &Value) -> Result<Figures> {
         sleep(Duration::from_millis(100)).await;
         wait_for("the change", async || {
             let answer = timeout(Duration::from_millis(50), cluster.outside().ask(Protocol::Udp, door)).await;
-            Ok(ensure!(matches!(answer, Ok(Ok(_))) == has_pod))
+            ensure!(matches!(answer, Ok(Ok(_))) == has_pod);
+            Ok(())
         })
         .await?;
     }

@@ -280,6 +280,9 @@ impl Provider {
                     "service.beta.kubernetes.io/azure-load-balancer-enable-high-availability-ports",
                     "it probes only the first port, so one tenant's pods would decide for all",
                 )),
+                refuses_agent: Some(
+                    "a port's list would drop its health probes; without the agent, each list gets a balancer",
+                ),
                 limit: Some(Limit::PerCluster(300)),
                 signals: CLOUD,
                 ranges: RangesHold::Everywhere,

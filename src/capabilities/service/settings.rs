@@ -72,7 +72,7 @@ impl ServiceSpec {
     /// Why a Service's source ranges may not keep clients out, and what an operator can do.
     pub(crate) fn doubt_of_ranges(&self) -> Option<String> {
         let why = match (self.trust_source_ranges, self.preset().ranges) {
-            _ if self.agent => return None,
+            (trust, _) if self.agent && trust != Some(false) => return None,
             (_, RangesHold::Nowhere) => "the pool's provider does not enforce sourceRanges",
             (Some(true), _) => return None,
             (Some(false), _) => {

@@ -5,23 +5,57 @@ use std::sync::Arc;
 use berth_actors::model::Balancer;
 
 use super::provider::{recorded_settings, with_judged_ranges};
-use crate::api::{BalancerPoolSpec, ServiceSpec};
-use crate::capabilities::service::INSTEAD_OF_AGENT_ON_CILIUM;
+use crate::api::{BalancerPoolSpec, Provider, ServiceSpec};
+use crate::capabilities::service::{INSTEAD_OF_AGENT_ON_CILIUM, recognise};
+use crate::cluster::agents::{self, name_nodes};
 use crate::reconcile::objects::Reader;
+
+/// By the log, which lacks an edit that was refused.
+pub fn has_agent(reader: &Reader, pool: &str) -> bool {
+    recorded_settings(reader, pool).is_some_and(|recorded| recorded.agent)
+}
 
 pub(super) fn check_switch(reader: &Reader, name: &str, pool: &BalancerPoolSpec) -> Result<(), String> {
     let Some(service) = pool.driver.service() else { return Ok(()) };
-    let had_agent = recorded_settings(reader, name).is_some_and(|recorded| recorded.agent);
-    match (had_agent, service.agent) {
-        (false, true) if has_cilium_for_kube_proxy(reader) => {
-            Err(format!("the agent cannot work in this cluster: {INSTEAD_OF_AGENT_ON_CILIUM}"))
-        }
-        (true, false) => {
-            let service = with_judged_ranges(reader, service);
-            let balancers = reader.recorded_balancers(|balancer| balancer.spec.is_in(name));
-            balancers.iter().try_for_each(|balancer| check_lists(balancer, &service))
-        }
-        _ => Ok(()),
+    if has_agent(reader, name) == service.agent {
+        return Ok(());
+    }
+    let in_use = reader.recorded_balancers(|balancer| balancer.spec.is_in(name) && !balancer.listeners.is_empty());
+    if service.agent { check_turning_on(reader, service, &in_use) } else { check_turning_off(reader, service, &in_use) }
+}
+
+fn check_turning_on(reader: &Reader, service: &ServiceSpec, in_use: &[Arc<Balancer>]) -> Result<(), String> {
+    let is_generic = service.provider() == Provider::Generic && service.class().is_none();
+    let of_cloud = || is_generic.then(|| recognise(reader.unnoted()))?.preset(&service.annotations).refuses_agent;
+    if let Some(why) = has_cilium_for_kube_proxy(reader).then_some(INSTEAD_OF_AGENT_ON_CILIUM).or_else(of_cloud) {
+        return Err(format!("the agent cannot work in this cluster: {why}"));
+    }
+    // An orphan stays with kube-proxy, and so needs its Service's list.
+    if let Some(balancer) = in_use.iter().find(|balancer| balancer.foreign.values().any(|is_orphan| *is_orphan)) {
+        return Err(format!("agent cannot be turned on while {} has an orphan; remove that port", balancer.name));
+    }
+    let agents = (!in_use.is_empty()).then(|| reader.agents());
+    match agents.filter(|agents| agents.lacking().next().is_some()) {
+        Some(agents) => Err(format!(
+            "agent cannot be turned on yet, since it would close the pool's ports on {}, where no agent is ready",
+            name_nodes(agents.lacking())
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_turning_off(reader: &Reader, service: &ServiceSpec, in_use: &[Arc<Balancer>]) -> Result<(), String> {
+    let service = with_judged_ranges(reader, service);
+    in_use.iter().try_for_each(|balancer| check_lists(balancer, &service))?;
+    // Where there are no agents at all, their operator has removed them.
+    let has_agents = !reader.pods().select(&reader.settings.agent_namespace, &agents::SELECTOR).is_empty();
+    let agents = (has_agents && !in_use.is_empty()).then(|| reader.agents());
+    match agents.filter(|agents| agents.lacking().next().is_some()) {
+        Some(agents) => Err(format!(
+            "agent cannot be turned off yet, since its rules would stay on {}, where no agent is ready",
+            name_nodes(agents.lacking())
+        )),
+        None => Ok(()),
     }
 }
 

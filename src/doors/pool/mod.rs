@@ -12,6 +12,7 @@ use berth_actors::model::balancer::Retire;
 use berth_actors::model::pool::PoolSpec;
 use berth_actors::model::{Balancer, DesiredPort, EveryPort, PortRules};
 
+pub use agent::has_agent;
 pub use backends::Finder;
 pub use ports::{backends_of_ports, ports_of};
 pub use provider::{judge_ranges, provider_of, with_judged_ranges};

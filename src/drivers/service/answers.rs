@@ -1,5 +1,6 @@
 //! What to tell each call, once the writes are done.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use berth_actors::Call;
@@ -63,7 +64,8 @@ fn wait_until(time: Instant, since: Instant, message: String) -> Result<Verdict,
 }
 
 impl Answers<'_> {
-    pub fn to(&mut self, call: &Call, since: Instant) -> Verdict {
+    /// `confirmed` has the nodes whose agents are known to have applied the call.
+    pub fn to(&mut self, call: &Call, since: Instant, confirmed: &mut BTreeSet<String>) -> Verdict {
         let verdict = match &call.op {
             Op::CreateBalancer => self.created(since),
             Op::DeleteBalancer => self.deleted(since),
@@ -80,17 +82,28 @@ impl Answers<'_> {
             Op::DeleteListener(key) => self.closed(Port::of(key)),
         };
         let verdict = match verdict {
-            Ok(done @ Verdict::Answer(Outcome::Done(_))) => self.wait_for_agents(call, since).unwrap_or(Ok(done)),
+            Ok(done @ Verdict::Answer(Outcome::Done(_))) => {
+                self.wait_for_agents(call, since, confirmed).unwrap_or(Ok(done))
+            }
             other => other,
         };
         verdict.unwrap_or_else(|message| Verdict::Answer(Outcome::failed(message)))
     }
 
     /// `None` unless some node may still have rules that the call ends.
-    fn wait_for_agents(&self, call: &Call, since: Instant) -> Option<Result<Verdict, String>> {
+    fn wait_for_agents(
+        &self,
+        call: &Call,
+        since: Instant,
+        confirmed: &mut BTreeSet<String>,
+    ) -> Option<Result<Verdict, String>> {
         let key = call.op.listener().filter(|_| confirmations::is_needed_for(self.view, call))?;
         let live = self.view.balancer.listeners.get(key).filter(|listener| listener.is_live());
-        let behind = self.confirmations.behind(Port::of(key)?, live.map(|it| &it.grant.desired.settings.source_ranges));
+        let behind = self.confirmations.behind(
+            Port::of(key)?,
+            live.map(|it| &it.grant.desired.settings.source_ranges),
+            confirmed,
+        );
         let complaint = format!("no agent on {} has confirmed the change", name_nodes(behind.iter().copied()));
         let verdict =
             if since.elapsed() < HOLD { Ok(Verdict::Hold(Instant::now() + AGENT_LOOK)) } else { Err(complaint) };

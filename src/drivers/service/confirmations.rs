@@ -1,7 +1,7 @@
 //! Whether every node's agent has applied a change. Old rules must not outlive their meaning, so a narrower list and a
 //! closed port count only then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -52,11 +52,14 @@ impl Confirmations {
     }
 
     /// The nodes where the port may lead anywhere, unless it does so under `ranges`.
-    pub fn behind(&self, port: Port, ranges: Option<&SourceRanges>) -> Vec<&str> {
+    ///
+    /// It adds the others to `confirmed`. They stay so, or no change would count while the agents are replaced in turn.
+    pub fn behind(&self, port: Port, ranges: Option<&SourceRanges>, confirmed: &mut BTreeSet<String>) -> Vec<&str> {
         let (name, wanted) = (port.name(), ranges.map(digest));
         let has_applied = |applied: &Applied| applied.get(&name).is_none_or(|found| Some(found) == wanted.as_ref());
-        let behind = self.0.iter().filter(|(_, applied)| !applied.as_ref().is_some_and(has_applied));
-        behind.map(|(node, _)| node.as_str()).collect()
+        let up_to_date = self.0.iter().filter(|(_, applied)| applied.as_ref().is_some_and(has_applied));
+        confirmed.extend(up_to_date.map(|(node, _)| node.clone()));
+        self.0.keys().filter(|node| !confirmed.contains(*node)).map(String::as_str).collect()
     }
 }
 

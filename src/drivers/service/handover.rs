@@ -17,6 +17,8 @@ const PAUSE: Duration = Duration::from_secs(5);
 pub struct Handover {
     /// Until when the second step has to wait.
     waits_until: Option<Instant>,
+    /// Until then, an earlier leader may have only just taken the first step.
+    has_looked: bool,
 }
 
 impl Handover {
@@ -26,10 +28,13 @@ impl Handover {
         let is_first_step_due = if view.spec.agent {
             slices().any(|slice| slice.terms.is_none() && !slice.endpoints.is_empty())
         } else {
-            view.admits_too_many() && slices().any(|slice| slice.terms.is_some())
+            let may_be_open = !self.has_looked || view.admits_too_many() || view.provider_error.is_some();
+            may_be_open && slices().any(|slice| slice.terms.is_some())
         };
+        self.has_looked = true;
         if is_first_step_due {
-            self.waits_until = Some(Instant::now() + PAUSE);
+            // A cloud's firewall has to follow the list too.
+            self.waits_until = Some(Instant::now() + PAUSE + view.spec.preset().signals.quiet);
         }
         self.waits_until.take_if(|end| *end <= Instant::now());
     }

@@ -8,10 +8,10 @@ use crate::api::{IpFamily, ServiceSpec};
 /// Why the port cannot be restricted as it should be. `shared` is the Service's list.
 pub(super) fn refusal(spec: &ServiceSpec, shared: &SourceRanges, family: IpFamily, port: &Listener) -> Option<Refusal> {
     let own = &port.grant.desired.settings.source_ranges;
-    if own.admit_everyone() || spec.agent {
+    if own.admit_everyone() {
         return None;
     }
-    let why = doubt(spec, port).or_else(|| gap(shared, own, family))?;
+    let why = doubt(spec, port).or_else(|| gap(shared, own, family).filter(|_| !spec.agent))?;
     Some(Refusal::new(vec![Settings::SOURCE_RANGES.into()], why))
 }
 

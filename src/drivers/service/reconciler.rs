@@ -44,6 +44,8 @@ struct Waiting {
     call: Call,
     reply: oneshot::Sender<Outcome>,
     since: Instant,
+    /// The nodes whose agents have applied it.
+    confirmed: BTreeSet<String>,
 }
 
 impl Waiting {
@@ -141,7 +143,7 @@ impl Reconciler {
         }
         for message in received {
             if let Message::Call(call, reply) = message {
-                self.waiting.push(Waiting { call, reply, since: Instant::now() });
+                self.waiting.push(Waiting { call, reply, since: Instant::now(), confirmed: BTreeSet::new() });
             }
         }
     }
@@ -254,11 +256,11 @@ impl Reconciler {
         let confirmations =
             &if needs_agents { Confirmations::gather(&namespace, view).await } else { Confirmations::default() };
         let agents = &view.spec.agent.then(|| namespace.agents());
-        for waiting in std::mem::take(&mut self.waiting) {
+        for mut waiting in std::mem::take(&mut self.waiting) {
             let Self { dead_ends, trials, arrivals, .. } = self;
             let mut answers =
                 Answers { namespace: &namespace, view, written, dead_ends, trials, arrivals, agents, confirmations };
-            match answers.to(&waiting.call, waiting.since) {
+            match answers.to(&waiting.call, waiting.since, &mut waiting.confirmed) {
                 Verdict::Answer(outcome) => waiting.answer(outcome),
                 Verdict::Hold(until) => {
                     self.look_at(until);

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use berth_actors::model::Protocol;
 
 use super::args::Network;
+use super::marks::HERE;
 use super::mesh::Mesh;
-use super::ports::node_port;
+use super::ports::{Port, node_port};
 use super::rules::{Index, Subject};
 
 /// An entry of the kernel's connection table.
@@ -21,42 +23,40 @@ pub struct Flow {
     pub mark: u32,
 }
 
-/// The flows from one door to one backend: all of them, or those of one client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flows {
-    pub protocol: Protocol,
-    pub door: SocketAddr,
-    pub backend: SocketAddr,
-    pub client: Option<IpAddr>,
-}
-
 pub struct Judge<'a> {
     pub index: &'a Index,
     pub mesh: &'a Mesh,
     pub network: &'a Network,
+    /// The addresses of this node's pods.
+    pub pods: &'a BTreeSet<IpAddr>,
     /// The doors of the ports that have just gone, where kube-proxy may have begun flows.
     pub closed: &'a BTreeSet<Subject>,
 }
 
 impl Judge<'_> {
-    /// `None` if the flow may go on.
-    pub fn to_end(&self, flow: &Flow) -> Option<Flows> {
+    pub fn must_end(&self, flow: &Flow) -> bool {
         let Flow { protocol, client, door, backend, mark } = *flow;
         let is_own = mark & self.network.marks.mask() != 0;
         let is_from_tunnel = door == backend;
         let subject = if is_from_tunnel { Subject::Backend(protocol, door) } else { self.subject_of(protocol, door) };
-        let mut ports: Vec<_> = self.index.ports_of(subject).collect();
+        let ports: Vec<_> = self.index.ports_of(subject).collect();
         // It is kube-proxy's, from before the agent had the port.
         let is_inherited =
             !is_from_tunnel && (ports.iter().any(|port| port.is_carried()) || self.closed.contains(&subject));
         let is_probe = door == SocketAddr::new(self.mesh.address, self.network.tunnel_port);
         if !is_own && !is_inherited || is_probe {
-            return None;
+            return false;
         }
-        ports.retain(|port| port.backend(backend).is_some());
-        let client = (!ports.is_empty()).then_some(client.ip());
-        let may_go_on = client.is_some_and(|client| ports.iter().any(|port| port.admits(client)));
-        (!may_go_on).then_some(Flows { protocol, door, backend, client })
+        let admits = |port: &&Arc<Port>| port.admits(client.ip());
+        let listing: Vec<_> = ports.iter().copied().filter(|port| port.backend(backend).is_some()).collect();
+        if !listing.is_empty() {
+            return !listing.iter().any(admits);
+        }
+        // As under kube-proxy, a pod that is no backend now, say because it is not ready, keeps its TCP connections.
+        // Its own node ends them when it has gone.
+        let is_here = is_from_tunnel || mark & self.network.marks.mask() == self.network.marks.of(HERE);
+        let may_be_there = !is_here || self.pods.contains(&backend.ip());
+        !(protocol == Protocol::Tcp && may_be_there && (is_from_tunnel || ports.iter().any(admits)))
     }
 
     /// A balancer's address can be a node's too.

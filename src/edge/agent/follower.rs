@@ -22,6 +22,7 @@ use super::ports::{Facts, Port};
 use super::rules::{Frame, Subject, Table};
 use super::server::{self, Report};
 use super::watches::{Change, KINDS, Stale};
+use crate::support::Backoff;
 
 /// How often it looks whether its rules are still there.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -76,6 +77,7 @@ impl Follower {
 
     pub async fn run(mut self, changes: BoxStream<'static, Change>) -> Result<()> {
         let mut changes = changes.ready_chunks(1000);
+        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
         let mut probes = FuturesUnordered::new();
         let mut ticks = tokio::time::interval(peers::INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -92,7 +94,9 @@ impl Follower {
                 tracing::warn!("cannot apply the rules; retrying: {error:#}");
                 self.report.fail(format!("{error:#}"));
                 self.installed = None;
-                self.retry_at = Instant::now() + peers::INTERVAL;
+                self.retry_at = Instant::now() + backoff.next_pause();
+            } else {
+                backoff.reset();
             }
         }
     }
@@ -208,7 +212,7 @@ impl Follower {
     }
 
     async fn change_ports(
-        &self,
+        &mut self,
         table: &mut Table,
         mesh: &Mesh,
         changed: &[(PortName, Option<Arc<Port>>)],
@@ -220,7 +224,7 @@ impl Follower {
         for part in changed.chunks(PORTS_PER_SCRIPT) {
             table::apply(&table.set_ports(part)).await?;
         }
-        if narrowed.is_empty() {
+        if !std::mem::take(&mut self.stale.flows) && narrowed.is_empty() {
             return Ok(());
         }
         let gone = narrowed.iter().filter(|old| old.is_carried() && table.index.get(&old.name).is_none());
@@ -228,8 +232,9 @@ impl Follower {
     }
 
     async fn end_flows(&self, table: &Table, mesh: &Mesh, closed: &BTreeSet<Subject>) -> Result<()> {
-        let judge = Judge { index: &table.index, mesh, network: &self.network, closed };
-        conntrack::end(|flow| judge.to_end(flow)).await
+        let pods = &self.objects.pods.values().flat_map(|pod| &pod.ips).copied().collect();
+        let judge = Judge { index: &table.index, mesh, network: &self.network, pods, closed };
+        conntrack::end(|flow| judge.must_end(flow)).await
     }
 
     /// For each peer whose rules may be old, the addresses that have got another pod since.

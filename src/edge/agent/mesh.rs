@@ -64,7 +64,7 @@ impl Mesh {
             let known = by_address.get(&address).or(numbers.get(&mac).filter(|number| possible.contains(number)));
             let Some(number) = known.copied().or_else(|| free.next()) else { continue };
             by_address.insert(address, number);
-            peers.insert(name.clone(), Peer { address, mac, number, is_live: other.is_ready });
+            peers.insert(name.clone(), Peer { address, mac, number, is_live: other.is_live });
         }
         let hosts = nodes.values().flat_map(|node| &node.addresses).copied().collect();
         Ok(Self { node: node.to_owned(), address, hosts, peers })

@@ -31,7 +31,8 @@ pub trait Kept: PartialEq + Sized {
 pub struct Node {
     /// The internal ones come first.
     pub addresses: Vec<IpAddr>,
-    pub is_ready: bool,
+    /// It is ready, and can run an agent.
+    pub is_live: bool,
 }
 
 /// A pod of this node that has its addresses. One that has ended has lost them.
@@ -94,10 +95,11 @@ fn port(number: &Value) -> Option<u16> {
 impl Kept for Node {
     fn read(node: &Value) -> Option<Self> {
         let status = &node["status"];
+        let is_ready = items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True");
         let of = |kind| items(&status["addresses"]).filter(move |entry| entry["type"] == kind);
         Some(Self {
             addresses: of("InternalIP").chain(of("ExternalIP")).filter_map(|entry| ip(&entry["address"])).collect(),
-            is_ready: items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True"),
+            is_live: is_ready && node["metadata"]["labels"]["kubernetes.io/os"].as_str().is_none_or(|it| it == "linux"),
         })
     }
 }

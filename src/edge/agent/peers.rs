@@ -21,6 +21,7 @@ pub const INTERVAL: Duration = Duration::from_secs(1);
 const PROBES_AT_ONCE: usize = 32;
 /// A busy node can miss fewer.
 const MISSES: u32 = 3;
+const NEWCOMERS_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reply {
@@ -31,7 +32,10 @@ pub enum Reply {
 
 /// What the probes have found, by the peers' numbers.
 #[derive(Default)]
-pub struct Peers(BTreeMap<u32, Record>);
+pub struct Peers {
+    records: BTreeMap<u32, Record>,
+    has_begun: bool,
+}
 
 struct Record {
     probed: Option<Instant>,
@@ -40,15 +44,19 @@ struct Record {
     agent_misses: u32,
     /// When the last probe began that its agent answered, or else when it became a peer.
     was_current: Instant,
+    /// Until when its silence says nothing of this node's tunnel, since its agent may have yet to start.
+    excused_until: Instant,
 }
 
 impl Peers {
     pub fn follow(&mut self, mesh: &Mesh) {
         let numbers: BTreeSet<_> = mesh.peers.values().map(|peer| peer.number).collect();
-        self.0.retain(|number, _| numbers.contains(number));
+        self.records.retain(|number, _| numbers.contains(number));
+        let now = Instant::now();
+        let excused_until = if std::mem::replace(&mut self.has_begun, true) { now + NEWCOMERS_TIME } else { now };
         for number in numbers {
-            let new = || Record { probed: None, kernel_misses: None, agent_misses: 0, was_current: Instant::now() };
-            self.0.entry(number).or_insert_with(new);
+            let new = || Record { probed: None, kernel_misses: None, agent_misses: 0, was_current: now, excused_until };
+            self.records.entry(number).or_insert_with(new);
         }
     }
 
@@ -56,13 +64,13 @@ impl Peers {
     pub fn due(&self, mesh: &Mesh) -> Vec<Peer> {
         let mut peers: Vec<_> = mesh.peers.values().collect();
         peers.sort_by_key(|peer| {
-            self.0.get(&peer.number).map(|it| (!(1..MISSES).contains(&it.agent_misses), it.probed))
+            self.records.get(&peer.number).map(|it| (!(1..MISSES).contains(&it.agent_misses), it.probed))
         });
         peers.into_iter().take(PROBES_AT_ONCE).cloned().collect()
     }
 
     pub fn note(&mut self, number: u32, reply: Reply, asked: Instant) {
-        let Some(record) = self.0.get_mut(&number) else { return };
+        let Some(record) = self.records.get_mut(&number) else { return };
         record.probed = Some(asked);
         let missed = || record.kernel_misses.map(|misses| misses.saturating_add(1));
         record.kernel_misses = if reply == Reply::None { missed() } else { Some(0) };
@@ -76,19 +84,21 @@ impl Peers {
 
     pub fn unreachable(&self) -> BTreeSet<u32> {
         let is_lost = |record: &Record| record.kernel_misses.unwrap_or(record.agent_misses) >= MISSES;
-        self.0.iter().filter(|(_, record)| is_lost(record)).map(|(number, _)| *number).collect()
+        self.records.iter().filter(|(_, record)| is_lost(record)).map(|(number, _)| *number).collect()
     }
 
     /// The peers whose rules may be old, each with the time up to which they were not.
     pub fn outdated(&self) -> BTreeMap<u32, Instant> {
-        let silent = self.0.iter().filter(|(_, record)| record.agent_misses >= MISSES);
+        let silent = self.records.iter().filter(|(_, record)| record.agent_misses >= MISSES);
         silent.map(|(number, record)| (*number, record.was_current)).collect()
     }
 
     /// One peer's silence may be that peer's fault.
     pub fn does_tunnel_work(&self, mesh: &Mesh) -> bool {
-        let replies = |peer: &Peer| self.0.get(&peer.number)?.kernel_misses.filter(|misses| *misses < MISSES);
-        mesh.peers.values().all(|peer| !peer.is_live) || mesh.peers.values().any(|peer| replies(peer).is_some())
+        let replies = |peer: &Peer| self.records.get(&peer.number)?.kernel_misses.filter(|misses| *misses < MISSES);
+        let is_new = |record: &Record| record.kernel_misses.is_none() && record.excused_until > Instant::now();
+        let is_excused = |peer: &Peer| !peer.is_live || self.records.get(&peer.number).is_some_and(is_new);
+        mesh.peers.values().all(is_excused) || mesh.peers.values().any(|peer| replies(peer).is_some())
     }
 }
 

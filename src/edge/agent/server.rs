@@ -40,7 +40,8 @@ pub struct Report {
 struct Reported {
     last_turn: Option<Instant>,
     failure: Option<String>,
-    watch_failed: Option<Instant>,
+    /// The first and the last of the watches' failures in a row.
+    watch_failed: Option<(Instant, Instant)>,
     table: Option<&'static str>,
     ports: BTreeMap<PortName, Arc<Port>>,
     does_tunnel_work: bool,
@@ -76,7 +77,8 @@ impl Report {
     }
 
     pub fn note_failed_watch(&self) {
-        self.state.lock().watch_failed = Some(Instant::now());
+        let mut state = self.state.lock();
+        state.watch_failed = Some((state.failing_since().unwrap_or_else(Instant::now), Instant::now()));
     }
 
     pub fn has_applied(&self) -> bool {
@@ -96,6 +98,9 @@ impl Reported {
 
     fn check_ready(&self) -> Result<(), String> {
         self.check_rules()?;
+        if self.failing_since().is_some_and(|first| first.elapsed() > WATCH_DOUBT) {
+            return Err("it cannot watch the cluster, so its rules may be old".into());
+        }
         if self.does_tunnel_work {
             Ok(())
         } else {
@@ -104,7 +109,11 @@ impl Reported {
     }
 
     fn is_current(&self) -> bool {
-        self.check_rules().is_ok() && self.watch_failed.is_none_or(|failed| failed.elapsed() > WATCH_DOUBT)
+        self.check_rules().is_ok() && self.failing_since().is_none()
+    }
+
+    fn failing_since(&self) -> Option<Instant> {
+        self.watch_failed.filter(|(_, last)| last.elapsed() <= WATCH_DOUBT).map(|(first, _)| first)
     }
 }
 

@@ -104,9 +104,9 @@ impl Agent {
     fn ends(&self, client: &str, door: &str, pod: &str, mark: u32) -> bool {
         let socket = |ip: &str, port| SocketAddr::new(ip.parse().unwrap(), port);
         let (client, door, backend) = (socket(client, 50000), door.parse().unwrap(), socket(pod, 5432));
-        let network = &self.table.frame.network;
-        let judge = Judge { index: &self.table.index, mesh: &self.mesh, network, closed: &BTreeSet::new() };
-        judge.to_end(&Flow { protocol: Protocol::Tcp, client, door, backend, mark }).is_some()
+        let (network, pods) = (&self.table.frame.network, &self.objects.pods.values().map(|pod| pod.ips[0]).collect());
+        let judge = Judge { index: &self.table.index, mesh: &self.mesh, network, pods, closed: &BTreeSet::new() };
+        judge.must_end(&Flow { protocol: Protocol::Tcp, client, door, backend, mark })
     }
 }
 
@@ -161,6 +161,16 @@ fn a_pod_of_this_node_is_a_backend_only_while_it_has_its_address() {
 }
 
 #[test]
+fn a_pod_that_is_no_longer_a_backend_keeps_its_connections_unless_the_list_excludes_them() {
+    let mut agent = Agent::new();
+    agent.see([pod("10.0.1.1", "Running"), slice("tcp-7000", &[], json!({"sourceRanges": OFFICE}))]);
+    for (door, pod, mark) in [(DOOR, "10.0.1.1", 1), (DOOR, "10.0.2.1", 3), ("10.0.1.1:5432", "10.0.1.1", 3)] {
+        assert!(!agent.ends("198.51.100.7", door, pod, mark), "{door} {pod}");
+    }
+    assert!(agent.ends("192.0.2.100", DOOR, "10.0.2.1", 3));
+}
+
+#[test]
 fn the_narrowest_ranges_hold_while_an_edit_goes_through_the_slices() {
     let mut agent = Agent::new();
     agent.see([slice("tcp-7000", &["10.0.2.1"], json!({})), slice("tcp-7000-1", &[], json!({"sourceRanges": OFFICE}))]);
@@ -179,7 +189,7 @@ fn a_port_that_goes_back_to_kube_proxy_loses_its_rules_and_keeps_its_flows() {
     let script = agent.see([slice("tcp-7000", &["10.0.2.1"], Value::Null)]);
     assert!(script.contains("delete element inet t picks4") && !script.contains("add element"));
     assert!(!agent.ends("192.0.2.100", DOOR, "10.0.2.1", 3));
-    agent.see([slice("tcp-7000", &[], Value::Null)]);
+    agent.see([service([])]);
     assert!(agent.ends("192.0.2.100", DOOR, "10.0.2.1", 3));
     assert!(!agent.ends("192.0.2.100", DOOR, "10.0.2.1", 0) && !agent.ends("10.0.1.1", "10.0.2.1:5432", "10.0.2.1", 0));
 }
@@ -212,5 +222,13 @@ fn a_peer_whose_agent_is_silent_is_outdated_and_still_reachable() {
         peers.note(third, Reply::None, tokio::time::Instant::now());
     }
     assert!(peers.outdated().into_keys().eq([second, third]) && peers.unreachable() == [third].into());
+    assert!(peers.does_tunnel_work(&mesh));
+}
+
+#[test]
+fn a_second_node_that_joins_does_not_make_the_first_ones_tunnel_count_as_broken() {
+    let (mesh, mut peers) = (Agent::new().mesh, Peers::default());
+    peers.follow(&Mesh { peers: BTreeMap::new(), ..mesh.clone() });
+    peers.follow(&mesh);
     assert!(peers.does_tunnel_work(&mesh));
 }

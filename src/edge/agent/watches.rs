@@ -36,6 +36,8 @@ pub enum Update<T> {
 #[derive(Default)]
 pub struct Stale {
     pub nodes: bool,
+    /// Whether a pod of this node has lost its addresses.
+    pub flows: bool,
     pub ports: BTreeSet<PortName>,
 }
 
@@ -152,7 +154,8 @@ impl Change {
         let Objects { nodes, pods, services, slices } = objects;
         match self {
             Self::Nodes(update) => update.apply(nodes, |_, _, _| stale.nodes = true),
-            Self::Pods(update) => update.apply(pods, |uid, _, _| {
+            Self::Pods(update) => update.apply(pods, |uid, old, _| {
+                stale.flows |= old.is_some();
                 let has_it = |slice: &&Slice| slice.endpoints.iter().flat_map(|it| &it.pod).any(|pod| *pod.1 == *uid);
                 stale.ports.extend(slices.values().filter(has_it).map(|slice| slice.of.clone()));
             }),

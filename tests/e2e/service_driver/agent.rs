@@ -145,6 +145,32 @@ async fn a_list_that_was_given_under_the_agent_passes_to_the_service() -> Result
     cluster.finish().await
 }
 
+#[apply(only_on_the_rig)]
+async fn a_pool_that_serves_is_switched_only_while_every_live_node_has_its_agent() -> Result<()> {
+    let cluster = start().await?;
+    set_node(&cluster, "node-1", "True").await?;
+    cluster.apply([with_agent(false), service("web", "edge", &["7000"])]).await?;
+    cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
+    let is_shown = async |it: bool| {
+        slice_when(&cluster, "tcp-7000", |slice| slice["endpoints"][0]["conditions"]["ready"] == it).await
+    };
+    is_shown(true).await?;
+    cluster.apply([with_agent(true)]).await?;
+    cluster.shows("balancerpools", "edge", "InvalidSpec", "close the pool's ports on node-1").await?;
+    is_shown(true).await?;
+    run_agent_in(&cluster, "berth-agent").await?;
+    is_shown(false).await?;
+
+    set_node(&cluster, "node-2", "True").await?;
+    cluster.settled().await?;
+    cluster.apply([with_agent(false)]).await?;
+    cluster.shows("balancerpools", "edge", "InvalidSpec", "its rules would stay on node-2").await?;
+    set_node(&cluster, "node-2", "False").await?;
+    is_shown(true).await?;
+    cluster.when("balancerpools", "edge", |pool| condition(pool, "Ready")["status"] == "True").await?;
+    cluster.finish().await
+}
+
 #[apply(on_the_rig)]
 async fn a_cluster_where_cilium_replaces_kube_proxy_refuses_the_agent() -> Result<()> {
     let cluster = start().await?;

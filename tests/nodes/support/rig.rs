@@ -257,6 +257,7 @@ impl Rig {
             "get balancerpools,balancers,portclaims -A -o wide",
             "get events -A --field-selector type=Warning",
             "logs -n berth-system berth-0 --tail 40",
+            "exec -n berth-system berth-0 -- berth history",
             "logs -n berth-agent -l app.kubernetes.io/component=agent --prefix --tail 10",
         ] {
             let output = self.cluster.kubectl(&args.split(' ').collect::<Vec<_>>(), "").await;

@@ -6,20 +6,16 @@ use berth_actors::model::{ObjectRef, Target};
 
 use crate::api::{Condition, Problem};
 use crate::cluster::agents::name_nodes;
+use crate::doors::pool::has_agent;
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
 
 pub(super) const AGENT_AVAILABLE: &str = "AgentAvailable";
 const AGENT_UNAVAILABLE: &str = "AgentUnavailable";
 
-fn has_agent(cache: &Cache, pool: &str) -> bool {
-    let pool = cache.cluster.pools.named("", pool).and_then(|pool| pool.get());
-    pool.and_then(|pool| pool.spec.driver.service()).is_some_and(|service| service.agent)
-}
-
 /// Clients can enter by any node, so each that lacks an agent concerns every port.
-fn of_pool(cache: &Cache, reader: &Reader, pool: &str) -> Option<Condition> {
-    let agents = has_agent(cache, pool).then(|| reader.agents())?;
+fn of_pool(reader: &Reader, pool: &str) -> Option<Condition> {
+    let agents = has_agent(reader, pool).then(|| reader.agents())?;
     agents.lacking().next()?;
     let message = format!(
         "there is no ready agent on {}, so clients that enter there and pods that run there may not be served; see \
@@ -33,11 +29,11 @@ fn of_pool(cache: &Cache, reader: &Reader, pool: &str) -> Option<Condition> {
 /// A claim is not Ready if no node can carry it, or none of its pods' nodes.
 pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subject: &ObjectRef) {
     let mut pools = report.balancers.iter().map(|balancer| balancer.spec.pool_name());
-    let Some(warning) = pools.find_map(|pool| of_pool(cache, reader, pool)) else { return };
+    let Some(warning) = pools.find_map(|pool| of_pool(reader, pool)) else { return };
     let agents = reader.agents();
     let desired = cache.claims.get(subject).into_iter().flatten().flat_map(|(_, claim)| &claim.backends);
     let targets =
-        desired.filter(|backends| has_agent(cache, &backends.pool)).flat_map(|backends| backends.wanted.keys());
+        desired.filter(|backends| has_agent(reader, &backends.pool)).flat_map(|backends| backends.wanted.keys());
     let node_of = |target: &Target| match target {
         Target::Pod { pod, .. } => reader.pods().get(pod)?.get()?.node.as_deref(),
         _ => None,

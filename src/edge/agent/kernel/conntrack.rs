@@ -1,18 +1,17 @@
 //! The kernel's table of connections.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::program::{run_reading, run_script};
-use crate::edge::agent::flows::{Flow, Flows};
+use super::netlink::delete_connection;
+use super::program::run_reading;
+use crate::edge::agent::flows::Flow;
 
-/// Ends the flows that `judge` names for any that is open.
-pub async fn end(mut judge: impl FnMut(&Flow) -> Option<Flows>) -> Result<()> {
-    let mut ending = BTreeSet::new();
-    run_reading("conntrack --dump", "", |line| ending.extend(flow_in(line).as_ref().and_then(&mut judge))).await?;
-    run_script("conntrack --load-file -", &ending.iter().map(deletion).collect::<String>()).await
+pub async fn end(must_end: impl Fn(&Flow) -> bool) -> Result<()> {
+    let mut ending = Vec::new();
+    run_reading("conntrack --dump", "", |line| ending.extend(flow_in(line).filter(&must_end))).await?;
+    ending.iter().try_for_each(|it| delete_connection(it.protocol, it.client, it.door)).context("cannot end a flow")
 }
 
 /// A line has the addresses of the client's packets, and then those of the replies.
@@ -28,17 +27,4 @@ fn flow_in(line: &str) -> Option<Flow> {
         backend: socket("src", "sport", 1)?,
         mark: field("mark", 0).map_or(Ok(0), str::parse).ok()?,
     })
-}
-
-fn deletion(flows: &Flows) -> String {
-    let Flows { protocol, door, backend, client } = flows;
-    format!(
-        "-D -p {} --orig-dst {} --orig-port-dst {} --reply-src {} --reply-port-src {}{}\n",
-        protocol.to_string().to_lowercase(),
-        door.ip(),
-        door.port(),
-        backend.ip(),
-        backend.port(),
-        client.map(|client| format!(" --orig-src {client}")).unwrap_or_default(),
-    )
 }

@@ -1,14 +1,12 @@
 //! One VXLAN device, and for each peer a routing rule that sends its mark there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use anyhow::{Context, Result, ensure};
-use nix::libc::{AF_INET, AF_NETLINK, IFLA_AF_SPEC, NLM_F_ACK, NLM_F_REQUEST, RTM_SETLINK};
+use anyhow::{Context, Result};
 use serde_json::Value;
-use socket2::{Socket, Type};
 
+use super::netlink::loosen_reverse_path_filter;
 use super::program::{ip, run_script};
 use crate::edge::agent::args::Network;
 use crate::edge::agent::mesh::{Mesh, mac};
@@ -16,6 +14,16 @@ use crate::edge::agent::rules::{DEVICE, DUMMY};
 
 /// A peer's next hop is this, plus its number. No packet has such an address.
 const FIRST_HOP: Ipv4Addr = Ipv4Addr::new(169, 254, 128, 0);
+
+const USUAL_MTU: u32 = 1500;
+
+/// What tells one of the agent's routing rules from another.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rule {
+    priority: u32,
+    table: Option<u32>,
+    mask: Option<u32>,
+}
 
 fn hops(number: u32) -> [IpAddr; 2] {
     let v6 = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xbe, 0).to_bits() + u128::from(number);
@@ -40,38 +48,46 @@ pub async fn numbers() -> BTreeMap<String, u32> {
 pub async fn mtu_at(address: IpAddr) -> Result<u32> {
     let devices = ip(&format!("address show to {address}")).await?;
     let mtu = devices.iter().find_map(|device| device["mtu"].as_u64()?.try_into().ok());
+    // An address on the loopback device says nothing of the network.
+    let mtu = mtu.map(|mtu| if mtu > u32::from(u16::MAX) { USUAL_MTU } else { mtu });
     mtu.with_context(|| format!("no device has {address}, the Node's address; run the agent on the node's network"))
 }
 
-/// The rules that an IP version should have, each by its priority and its table.
-fn wanted_rules(mesh: &Mesh, network: &Network) -> BTreeMap<(u32, Option<u32>), String> {
+/// The rules that an IP version should have, each with its text.
+fn wanted_rules(mesh: &Mesh, network: &Network) -> BTreeMap<Rule, String> {
     let (priority, mask) = (network.rule_priority, network.marks.mask());
     // Rules are searched in order, so all other traffic skips those of the peers.
     let mut rules = BTreeMap::from([
-        ((priority - 1, None), format!("fwmark 0/{mask} goto {}", priority + 1)),
-        ((priority + 1, None), "nop".to_owned()),
+        (
+            Rule { priority: priority - 1, table: None, mask: Some(mask) },
+            format!("fwmark 0/{mask} goto {}", priority + 1),
+        ),
+        (Rule { priority: priority + 1, table: None, mask: None }, "nop".to_owned()),
     ]);
     for peer in mesh.peers.values() {
-        let table = network.first_table + peer.number;
-        rules
-            .insert((priority, Some(table)), format!("fwmark {}/{mask} lookup {table}", network.marks.of(peer.number)));
+        let (table, mark) = (network.first_table + peer.number, network.marks.of(peer.number));
+        rules.insert(
+            Rule { priority, table: Some(table), mask: Some(mask) },
+            format!("fwmark {mark}/{mask} lookup {table}"),
+        );
     }
     rules
 }
 
 /// The agent's own among the kernel's rules.
-async fn found_rules(version: u8, network: &Network) -> Result<BTreeSet<(u32, Option<u32>)>> {
-    let tables = network.first_table..=network.first_table + network.marks.last();
-    let own = |rule: &Value| {
-        let priority = u32::try_from(rule["priority"].as_u64()?).ok()?;
-        match rule["table"].as_str().and_then(|table| table.parse().ok()) {
-            Some(table) => {
-                (priority == network.rule_priority && tables.contains(&table)).then_some((priority, Some(table)))
-            }
-            None => (priority.abs_diff(network.rule_priority) == 1).then_some((priority, None)),
-        }
+async fn found_rules(version: u8, network: &Network) -> Result<BTreeSet<Rule>> {
+    let read = |rule: &Value| {
+        Some(Rule {
+            priority: rule["priority"].as_u64()?.try_into().ok()?,
+            table: rule["table"].as_str().and_then(|table| table.parse().ok()),
+            mask: rule["fwmask"].as_str().and_then(|mask| u32::from_str_radix(mask.strip_prefix("0x")?, 16).ok()),
+        })
     };
-    Ok(ip(&format!("-{version} rule show")).await?.iter().filter_map(own).collect())
+    let is_own = |rule: &Rule| match rule.table {
+        Some(table) => rule.priority == network.rule_priority && table >= network.first_table,
+        None => rule.priority.abs_diff(network.rule_priority) == 1,
+    };
+    Ok(ip(&format!("-{version} rule show")).await?.iter().filter_map(read).filter(is_own).collect())
 }
 
 fn versions() -> Vec<u8> {
@@ -80,15 +96,16 @@ fn versions() -> Vec<u8> {
 }
 
 /// Makes the kernel's rules these. Some programs remove the rules that they do not know.
-async fn set_rules(wanted: &BTreeMap<(u32, Option<u32>), String>, network: &Network) -> Result<()> {
+async fn set_rules(wanted: &BTreeMap<Rule, String>, network: &Network) -> Result<()> {
     for version in versions() {
         let found = found_rules(version, network).await?;
-        let deletions = found.iter().filter(|rule| !wanted.contains_key(rule)).map(|(priority, table)| match table {
-            Some(table) => format!("rule delete pref {priority} lookup {table}\n"),
-            None => format!("rule delete pref {priority}\n"),
-        });
+        let deletions =
+            found.iter().filter(|rule| !wanted.contains_key(rule)).map(|Rule { priority, table, .. }| match table {
+                Some(table) => format!("rule delete pref {priority} lookup {table}\n"),
+                None => format!("rule delete pref {priority}\n"),
+            });
         let missing = wanted.iter().filter(|(rule, _)| !found.contains(rule));
-        let additions = missing.map(|((priority, _), rule)| format!("rule add pref {priority} {rule}\n"));
+        let additions = missing.map(|(rule, text)| format!("rule add pref {} {text}\n", rule.priority));
         run_script(&format!("ip -{version} -batch -"), &deletions.chain(additions).collect::<String>()).await?;
     }
     Ok(())
@@ -148,35 +165,8 @@ async fn set_up_device(address: IpAddr, mtu: u32, network: &Network) -> Result<(
     script += &format!("link set {DEVICE} mtu {mtu} up\naddress replace {DUMMY}/32 dev {DEVICE} scope host\n");
     run_script("ip -batch -", &script).await?;
     let index = device().await.and_then(|device| device["ifindex"].as_u64()?.try_into().ok());
-    loosen_reverse_path_filter(index.context("the tunnel's device has gone")?)
-}
-
-/// Clients' addresses come out of the tunnel. `ip` cannot set this, and a container's `/proc/sys` is read-only.
-fn loosen_reverse_path_filter(index: u32) -> Result<()> {
-    const IFLA_INET_CONF: u16 = 1;
-    const IPV4_DEVCONF_RP_FILTER: u16 = 8;
-    const LOOSE: u32 = 2;
-    let attribute =
-        |kind: u16, body: &[u8]| [&(body.len() as u16 + 4).to_ne_bytes(), &kind.to_ne_bytes(), body].concat();
-    let kinds = [IPV4_DEVCONF_RP_FILTER, IFLA_INET_CONF, AF_INET as u16, IFLA_AF_SPEC];
-    let setting = kinds.into_iter().fold(LOOSE.to_ne_bytes().to_vec(), |body, kind| attribute(kind, &body));
-    let link = [&[0; 4][..], &index.to_ne_bytes(), &[0; 8], &setting].concat();
-    let (length, flags) = (link.len() as u32 + 16, (NLM_F_REQUEST | NLM_F_ACK) as u16);
-    let request =
-        [&length.to_ne_bytes()[..], &RTM_SETLINK.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &link].concat();
-
-    let mut socket = Socket::new(AF_NETLINK.into(), Type::DGRAM, None)?;
-    socket.send(&request)?;
-    let mut reply = [0; 20];
-    socket.read_exact(&mut reply)?;
-    let [.., a, b, c, d] = reply;
-    let code = i32::from_ne_bytes([a, b, c, d]);
-    ensure!(
-        code == 0,
-        "cannot loosen rp_filter on {DEVICE}: {}",
-        std::io::Error::from_raw_os_error(code.wrapping_neg())
-    );
-    Ok(())
+    // Clients' addresses come out of the tunnel.
+    loosen_reverse_path_filter(index.context("the tunnel's device has gone")?).context("cannot loosen rp_filter")
 }
 
 /// Its routes and neighbours go with the device.

@@ -24,6 +24,8 @@ async fn pass_address_to_stranger(rig: &Rig, node: &str) -> Result<()> {
     rig.gone("pods", "red/db").await?;
     rig.apply([on(node, samples::pod("green/db", "db", PORTS))]).await?;
     rig.ready_pods("green", 1).await?;
+    // The node may still send to the old pod's hardware address, which would hide a packet that goes astray.
+    rig.cluster.node(node)?.run("ip", &["neigh", "flush", "to", &ip]).await?;
     Ok(ensure!(rig.pod_ip("green/db").await? == ip))
 }
 
@@ -85,6 +87,16 @@ fn a_terminating_pod_keeps_its_flows_and_they_pass_to_another_when_it_has_gone()
         rig.apply([old, listing("red/db", EVERYONE)]).await?;
         let endpoints = rig.ready("red/service-db").await?;
         enter_by(rig, &endpoints[0], "node-1").await?;
+        rig.answers(&endpoints[0], "red/old").await?;
+        // A pod that is no backend for a while, as when it is not ready, keeps its connection.
+        let label = async |app: &str| rig.patch("pods", "red/old", json!({"metadata": {"labels": {"app": app}}})).await;
+        let connection = rig.outside.flow(Protocol::Tcp, socket_address(&endpoints[0])).await?;
+        label("out").await?;
+        wait_for("it to leave", async || ensure_silent(rig, Protocol::Tcp, socket_address(&endpoints[0])).await)
+            .await?;
+        ensure_undisturbed(vec![connection]).await?;
+        label("db").await?;
+
         let flows = connect(rig, &endpoints, "red/old").await?;
         let player = rig.outside.flow(Protocol::Udp, socket_address(&endpoints[1])).await?;
         rig.apply([on("node-3", samples::pod("red/new", "db", PORTS))]).await?;
