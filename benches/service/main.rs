@@ -20,6 +20,7 @@ use table::Samples;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
+const PARTS: [&str; 3] = ["first-answers", "data-path", "many-ports"];
 const TRIALS: u8 = 15;
 /// kube-proxy syncs at most once a second. After this long, its next sync does not have to wait.
 const REST: Duration = Duration::from_secs(3);
@@ -37,15 +38,22 @@ const WITH_AGENT: u8 = 3;
 const FIRST_PLAIN: u8 = 10;
 
 fn main() -> Result<()> {
+    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    ensure!(parts.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {PARTS:?}");
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     let cluster = NodeCluster::start(3)?;
     cluster.block_on(async {
         prepare(&cluster).await?;
-        first_answers(&cluster).await?;
-        data_path(&cluster, "a pod on another node").await?;
-        cluster.route_through(cluster.node(PODS_NODE)?).await?;
-        data_path(&cluster, "a pod on the entry node").await?;
-        cluster.route_through(cluster.node("node-1")?).await?;
-        many_ports::measure(&cluster).await
+        if is_wanted("first-answers") {
+            first_answers(&cluster).await?;
+        }
+        if is_wanted("data-path") {
+            data_path(&cluster, "a pod on another node").await?;
+            cluster.route_through(cluster.node(PODS_NODE)?).await?;
+            data_path(&cluster, "a pod on the entry node").await?;
+            cluster.route_through(cluster.node("node-1")?).await?;
+        }
+        if is_wanted("many-ports") { many_ports::measure(&cluster).await } else { Ok(()) }
     })
 }
 

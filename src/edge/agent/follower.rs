@@ -171,7 +171,7 @@ impl Follower {
             *renewed = Instant::now();
         }
         if checked.elapsed() >= CHECK_INTERVAL {
-            if !table::is_in_force(table.frame.table).await {
+            if !table::is_in_force(table.frame.table)? {
                 tracing::warn!("something has removed the agent's table; putting it back");
                 return Ok(false);
             }
@@ -186,7 +186,7 @@ impl Follower {
         let mesh = Mesh::of(&self.node, &self.objects.nodes, &tunnel::numbers().await, &self.network)?;
         self.peers.follow(&mesh);
         let (address, mtu) = (mesh.address, tunnel::mtu_at(mesh.address).await?);
-        let mut table = Table::new(Frame { table: table::unused_name().await, network: self.network, address, mtu });
+        let mut table = Table::new(Frame { table: table::unused_name()?, network: self.network, address, mtu });
         table::create(&table.frame).await?;
         table::apply(&table.set_mesh(&mesh, &self.unknown_pods())).await?;
 

@@ -1,4 +1,4 @@
-//! The two requests that no tool makes well.
+//! The requests that no tool makes well.
 
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
@@ -15,13 +15,18 @@ fn attribute(kind: u16, body: &[u8]) -> Vec<u8> {
     bytes
 }
 
-fn request(subsystem: c_int, kind: u16, body: &[u8]) -> io::Result<()> {
-    let (length, flags) = (body.len() as u32 + 16, (libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16);
+/// Returns the start of the first reply: its header, and four bytes more.
+fn exchange(subsystem: c_int, kind: u16, flag: c_int, body: &[u8]) -> io::Result<[u8; 20]> {
+    let (length, flags) = (body.len() as u32 + 16, (libc::NLM_F_REQUEST | flag) as u16);
     let mut socket = Socket::new(libc::AF_NETLINK.into(), Type::DGRAM, Some(subsystem.into()))?;
     socket.send(&[&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], body].concat())?;
     let mut reply = [0; 20];
     socket.read_exact(&mut reply)?;
-    let [.., a, b, c, d] = reply;
+    Ok(reply)
+}
+
+fn request(subsystem: c_int, kind: u16, body: &[u8]) -> io::Result<()> {
+    let [.., a, b, c, d] = exchange(subsystem, kind, libc::NLM_F_ACK, body)?;
     match i32::from_ne_bytes([a, b, c, d]) {
         0 => Ok(()),
         code => Err(io::Error::from_raw_os_error(code.wrapping_neg())),
@@ -64,4 +69,15 @@ pub fn delete_connection(protocol: Protocol, client: SocketAddr, door: SocketAdd
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Whether a chain of an `inet` table has a rule. `nft list chain` would read every element of the table.
+pub fn has_rule(table: &str, chain: &str) -> io::Result<bool> {
+    const RULE_TABLE: u16 = 1;
+    const RULE_CHAIN: u16 = 2;
+    let message = |kind: c_int| (libc::NFNL_SUBSYS_NFTABLES << 8 | kind) as u16;
+    let name = |kind, name: &str| attribute(kind, format!("{name}\0").as_bytes());
+    let body = [vec![libc::NFPROTO_INET as u8, 0, 0, 0], name(RULE_TABLE, table), name(RULE_CHAIN, chain)].concat();
+    let reply = exchange(libc::NETLINK_NETFILTER, message(libc::NFT_MSG_GETRULE), libc::NLM_F_DUMP, &body)?;
+    Ok(reply[4..6] == message(libc::NFT_MSG_NEWRULE).to_ne_bytes())
 }

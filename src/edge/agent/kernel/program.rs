@@ -36,7 +36,7 @@ pub async fn run_script(command: &str, script: &str) -> Result<()> {
     if script.is_empty() { Ok(()) } else { run_reading(command, script, |_| ()).await }
 }
 
-pub async fn output(command: &str) -> Result<String> {
+async fn output(command: &str) -> Result<String> {
     let mut output = String::new();
     run_reading(command, "", |line| output.extend([line, "\n"])).await?;
     Ok(output)

@@ -5,10 +5,11 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use berth_actors::model::Protocol;
 
-use super::program::{output, run_reading, run_script};
+use super::netlink::has_rule;
+use super::program::{run_reading, run_script};
 use crate::edge::agent::rules::{Counter, FIRST_CHAIN, Frame};
 
 const NAMES: [&str; 2] = ["berth_a", "berth_b"];
@@ -23,12 +24,12 @@ fn deletion(name: &str) -> String {
 }
 
 /// Whether packets pass its rules.
-pub async fn is_in_force(name: &str) -> bool {
-    output(&format!("nft list chain inet {name} {FIRST_CHAIN}")).await.is_ok_and(|chain| chain.contains("jump"))
+pub fn is_in_force(name: &str) -> Result<bool> {
+    has_rule(name, FIRST_CHAIN).context("cannot read the nftables rules")
 }
 
-pub async fn unused_name() -> &'static str {
-    NAMES[usize::from(is_in_force(NAMES[0]).await)]
+pub fn unused_name() -> Result<&'static str> {
+    Ok(NAMES[usize::from(is_in_force(NAMES[0])?)])
 }
 
 pub async fn create(frame: &Frame) -> Result<()> {
