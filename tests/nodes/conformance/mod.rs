@@ -64,9 +64,9 @@ fn the_upstream_route_tests_pass() -> Result<()> {
         rig.nginx_pool("edge", json!({})).await?;
         rig.apply([gateway::class("nginx", "edge"), gateway::class("agent", "with-agent")]).await?;
 
+        let on_agent = run_suite(rig, &folder, "agent", "^(TCP|UDP)RouteWeighted", "").await?;
         let on_service = run_suite(rig, &folder, "berth", "^(TCP|UDP)Route", WEIGHTED).await?;
         let on_nginx = run_suite(rig, &folder, "nginx", "^(TCP|UDP)RouteWeighted", "").await?;
-        let on_agent = run_suite(rig, &folder, "agent", "^(TCP|UDP)RouteWeighted", "").await?;
         eprintln!("passed on kube-proxy: {on_service:#?}\non nginx: {on_nginx:#?}\non the agent: {on_agent:#?}");
         assert_eq!([on_service.len(), on_nginx.len(), on_agent.len()], [15, 2, 2]);
         let own = "gateway-conformance-infra gateway-conformance-app-backend gateway-conformance-web-backend";
