@@ -14,7 +14,6 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use crate::api::DRIVER_FAILING;
-use crate::cluster::agents::name_nodes;
 use crate::cluster::watch::Watch;
 use crate::cluster::{
     self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, NODES, Object, PODS, POOLS, Resource, Table, connect,
@@ -198,11 +197,11 @@ async fn check_agents(shared: &Shared, kube: &Kube) -> Result<String> {
     load(shared, kube, &NODES, "", |cluster| &mut cluster.nodes).await?;
     load(shared, kube, &PODS, namespace, |cluster| &mut cluster.pods).await?;
     let agents = shared.read(|reader| reader.agents());
-    ensure!(
-        agents.lacking().next().is_none(),
-        "there is no ready agent on {}; set the chart's agent.enabled, and run `kubectl -n {namespace} describe pods`",
-        name_nodes(agents.lacking())
-    );
+    if let Some(nodes) = agents.lacking() {
+        bail!(
+            "there is no ready agent on {nodes}; set the chart's agent.enabled, and run `kubectl -n {namespace} describe pods`"
+        );
+    }
     Ok(format!("each of the {} live nodes has a ready one", agents.0.len()))
 }
 

@@ -28,8 +28,10 @@ impl Agents {
         self.0.get(node).is_some_and(Option::is_some)
     }
 
-    pub fn lacking(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, agent)| agent.is_none()).map(|(node, _)| node.as_str())
+    /// The live nodes that have no ready agent, for a message. `None` if there are none.
+    pub fn lacking(&self) -> Option<String> {
+        let nodes = self.0.iter().filter(|(_, agent)| agent.is_none()).map(|(node, _)| node.as_str());
+        Some(name_nodes(nodes)).filter(|named| !named.is_empty())
     }
 }
 

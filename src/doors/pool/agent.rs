@@ -7,7 +7,7 @@ use berth_actors::model::Balancer;
 use super::provider::{recorded_settings, with_judged_ranges};
 use crate::api::{BalancerPoolSpec, Provider, ServiceSpec};
 use crate::capabilities::service::{INSTEAD_OF_AGENT_ON_CILIUM, recognise};
-use crate::cluster::agents::{self, name_nodes};
+use crate::cluster::agents;
 use crate::reconcile::objects::Reader;
 
 /// By the log, which lacks an edit that was refused.
@@ -34,14 +34,14 @@ fn check_turning_on(reader: &Reader, service: &ServiceSpec, in_use: &[Arc<Balanc
     if let Some(balancer) = in_use.iter().find(|balancer| balancer.foreign.values().any(|is_orphan| *is_orphan)) {
         return Err(format!("agent cannot be turned on while {} has an orphan; remove that port", balancer.name));
     }
-    let agents = (!in_use.is_empty()).then(|| reader.agents());
-    match agents.filter(|agents| agents.lacking().next().is_some()) {
-        Some(agents) => Err(format!(
-            "agent cannot be turned on yet, since it would close the pool's ports on {}, where no agent is ready",
-            name_nodes(agents.lacking())
-        )),
-        None => Ok(()),
+    if !in_use.is_empty()
+        && let Some(nodes) = reader.agents().lacking()
+    {
+        return Err(format!(
+            "agent cannot be turned on yet, since it would close the pool's ports on {nodes}, where no agent is ready"
+        ));
     }
+    Ok(())
 }
 
 fn check_turning_off(reader: &Reader, service: &ServiceSpec, in_use: &[Arc<Balancer>]) -> Result<(), String> {
@@ -49,14 +49,15 @@ fn check_turning_off(reader: &Reader, service: &ServiceSpec, in_use: &[Arc<Balan
     in_use.iter().try_for_each(|balancer| check_lists(balancer, &service))?;
     // Where there are no agents at all, their operator has removed them.
     let has_agents = !reader.pods().select(&reader.settings.agent_namespace, &agents::SELECTOR).is_empty();
-    let agents = (has_agents && !in_use.is_empty()).then(|| reader.agents());
-    match agents.filter(|agents| agents.lacking().next().is_some()) {
-        Some(agents) => Err(format!(
-            "agent cannot be turned off yet, since its rules would stay on {}, where no agent is ready",
-            name_nodes(agents.lacking())
-        )),
-        None => Ok(()),
+    if has_agents
+        && !in_use.is_empty()
+        && let Some(nodes) = reader.agents().lacking()
+    {
+        return Err(format!(
+            "agent cannot be turned off yet, since its rules would stay on {nodes}, where no agent is ready"
+        ));
     }
+    Ok(())
 }
 
 fn has_cilium_for_kube_proxy(reader: &Reader) -> bool {

@@ -13,24 +13,14 @@ use crate::reconcile::report::Report;
 pub(super) const AGENT_AVAILABLE: &str = "AgentAvailable";
 const AGENT_UNAVAILABLE: &str = "AgentUnavailable";
 
-/// Clients can enter by any node, so each that lacks an agent concerns every port.
-fn of_pool(reader: &Reader, pool: &str) -> Option<Condition> {
-    let agents = has_agent(reader, pool).then(|| reader.agents())?;
-    agents.lacking().next()?;
-    let message = format!(
-        "there is no ready agent on {}, so clients that enter there and pods that run there may not be served; see \
-         the agents' pods in the namespace {}",
-        name_nodes(agents.lacking()),
-        reader.settings.agent_namespace
-    );
-    Some(Condition::new(AGENT_AVAILABLE, false, AGENT_UNAVAILABLE, message))
-}
-
-/// A claim is not Ready if no node can carry it, or none of its pods' nodes.
+/// Clients can enter by any node, so each that lacks an agent concerns every claim. A claim is not Ready if no node
+/// can carry it, or none of its pods' nodes.
 pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subject: &ObjectRef) {
-    let mut pools = report.balancers.iter().map(|balancer| balancer.spec.pool_name());
-    let Some(warning) = pools.find_map(|pool| of_pool(reader, pool)) else { return };
+    if !report.balancers.iter().any(|balancer| has_agent(reader, balancer.spec.pool_name())) {
+        return;
+    }
     let agents = reader.agents();
+    let Some(lacking) = agents.lacking() else { return };
     let desired = cache.claims.get(subject).into_iter().flatten().flat_map(|(_, claim)| &claim.backends);
     let targets =
         desired.filter(|backends| has_agent(reader, &backends.pool)).flat_map(|backends| backends.wanted.keys());
@@ -46,6 +36,11 @@ pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subjec
         report.ready =
             Err(Problem::new(AGENT_UNAVAILABLE, format!("there is no ready agent on {}", name_nodes(needed))));
     } else {
-        report.warnings.push(warning);
+        let message = format!(
+            "there is no ready agent on {lacking}, so clients that enter there and pods that run there may not be \
+             served; see the agents' pods in the namespace {}",
+            reader.settings.agent_namespace
+        );
+        report.warnings.push(Condition::new(AGENT_AVAILABLE, false, AGENT_UNAVAILABLE, message));
     }
 }
