@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{DesiredPort, ListenerKey, PortRules, Reason, Socket};
+use super::{DesiredPort, ListenerKey, PortRules, Reason, Seq, Socket};
 
 /// A desired port, and what the balancer and its pool know of it.
 pub(super) struct Wanted<'a> {
@@ -11,7 +11,7 @@ pub(super) struct Wanted<'a> {
     pub required: Option<u16>,
     /// The number it holds now, which never changes.
     pub kept: Option<u16>,
-    /// The number it held until lately, which it gets back if it can.
+    /// The number it held last, which it gets back if it can.
     pub former: Option<u16>,
 }
 
@@ -26,15 +26,33 @@ impl Wanted<'_> {
     }
 }
 
-/// Gives each port a number, or none of them one. `obstacle` says who else holds a listener's port.
+/// Gives each port a number, or none of them one. `obstacle` says who else holds a listener's port, and `released`
+/// in which record another claim gave up a number that nobody has had since.
 /// `is_crowded` only speeds up a search: it may be true of a socket where every listener has an obstacle.
 pub(super) fn allocate(
     wanted: &[Wanted],
     rules: &PortRules,
     obstacle: impl Fn(&ListenerKey) -> Option<Reason>,
+    released: impl Fn(Socket) -> Option<Seq>,
     is_crowded: impl Fn(Socket) -> bool,
 ) -> Result<Vec<u16>, Reason> {
-    let mut board = Board { wanted, rules, obstacle, numbers: vec![None; wanted.len()], chosen: BTreeSet::new() };
+    let board = |released| Board {
+        wanted,
+        rules,
+        obstacle: &obstacle,
+        released,
+        numbers: vec![None; wanted.len()],
+        chosen: BTreeSet::new(),
+    };
+    match fill(board(&released), &is_crowded) {
+        // Passing over released numbers can scatter a claim's ports, and leave no room for one of its runs.
+        Err(Reason::NoFreePort { .. }) if wanted.len() > 1 => fill(board(&|_| None), &is_crowded),
+        outcome => outcome,
+    }
+}
+
+fn fill(mut board: Board, is_crowded: &impl Fn(Socket) -> bool) -> Result<Vec<u16>, Reason> {
+    let wanted = board.wanted;
     for (index, port) in wanted.iter().enumerate() {
         if let Some(kept) = port.kept {
             board.set(index, kept);
@@ -59,11 +77,11 @@ pub(super) fn allocate(
     // Each round leaves the groups that it could not place: former numbers, then wanted ones, then any.
     groups.retain(|group| {
         let former = group.iter().find_map(|&index| wanted[index].former?.checked_sub(wanted[index].offset()));
-        former.is_none_or(|base| board.place(group, base).is_err())
+        former.is_none_or(|base| !board.place_unless_released(group, base))
     });
-    groups.retain(|group| board.place(group, wanted[group[0]].anchor()).is_err());
+    groups.retain(|group| !board.place_unless_released(group, wanted[group[0]].anchor()));
     for group in &groups {
-        board.place_anywhere(group, &is_crowded)?;
+        board.place_anywhere(group, is_crowded)?;
     }
     Ok(board.numbers.into_iter().flatten().collect())
 }
@@ -79,15 +97,16 @@ fn groups(wanted: &[Wanted]) -> Vec<Vec<usize>> {
     groups
 }
 
-struct Board<'a, F> {
+struct Board<'a> {
     wanted: &'a [Wanted<'a>],
     rules: &'a PortRules,
-    obstacle: F,
+    obstacle: &'a dyn Fn(&ListenerKey) -> Option<Reason>,
+    released: &'a dyn Fn(Socket) -> Option<Seq>,
     numbers: Vec<Option<u16>>,
     chosen: BTreeSet<(u16, usize)>,
 }
 
-impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
+impl Board<'_> {
     fn set(&mut self, index: usize, port: u16) {
         self.numbers[index] = Some(port);
         self.chosen.insert((port, index));
@@ -111,7 +130,19 @@ impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
         (self.obstacle)(&key).map_or(Ok(()), Err)
     }
 
-    /// Places the group on the next numbers that are free above those that it wants.
+    /// When another claim last gave up one of the numbers that the group's open ports would get from `base` on.
+    fn newest_release(&self, group: &[usize], base: u16) -> Option<Seq> {
+        let open = group.iter().filter(|&&index| self.numbers[index].is_none()).map(|&index| &self.wanted[index]);
+        let sockets = open.map(|port| port.desired.wanted.protocol.socket(base.saturating_add(port.offset())));
+        sockets.filter_map(self.released).max()
+    }
+
+    fn place_unless_released(&mut self, group: &[usize], base: u16) -> bool {
+        self.newest_release(group, base).is_none() && self.place(group, base).is_ok()
+    }
+
+    /// Places the group on the next numbers above those that it wants that nobody else has had, or else on those
+    /// that were released longest ago.
     fn place_anywhere(&mut self, group: &[usize], is_crowded: impl Fn(Socket) -> bool) -> Result<(), Reason> {
         let wanted = self.wanted;
         let anchor = wanted[group[0]].anchor();
@@ -121,9 +152,20 @@ impl<F: Fn(&ListenerKey) -> Option<Reason>> Board<'_, F> {
         };
         // A run that lacks its first ports fits even with its base below the range.
         let below_range = self.rules.from.saturating_sub(first.offset())..self.rules.from;
+        let mut last_resorts = Vec::new();
         for base in self.rules.after(anchor).chain(below_range) {
-            let socket = first.desired.wanted.protocol.socket(base.saturating_add(first.offset()));
-            if !is_crowded(socket) && self.place(group, base).is_ok() {
+            if is_crowded(first.desired.wanted.protocol.socket(base.saturating_add(first.offset()))) {
+                continue;
+            }
+            match self.newest_release(group, base) {
+                Some(release) => last_resorts.push((release, base)),
+                None if self.place(group, base).is_ok() => return Ok(()),
+                None => {}
+            }
+        }
+        last_resorts.sort_by_key(|(release, _)| *release);
+        for (_, base) in last_resorts {
+            if self.place(group, base).is_ok() {
                 return Ok(());
             }
         }

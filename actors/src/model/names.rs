@@ -60,6 +60,19 @@ impl ObjectRef {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// `text`, with the words "an object of another namespace" for each stranger that it names.
+    pub fn hide_in(text: &str, is_stranger: impl Fn(&Self) -> bool) -> String {
+        let ends_a_name = |c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c);
+        let mut told = String::new();
+        for piece in text.split_inclusive(ends_a_name) {
+            let word = piece.trim_end_matches(ends_a_name);
+            let is_hidden = Self::parse(word).is_some_and(|object| is_stranger(&object));
+            told.push_str(if is_hidden { "an object of another namespace" } else { word });
+            told.push_str(&piece[word.len()..]);
+        }
+        told
+    }
 }
 
 impl Display for ObjectRef {

@@ -64,6 +64,23 @@ pub enum Reason {
     /// The pool keeps its last balancer for claims without a list.
     #[strum(serialize = "NoRoomForRanges")]
     LastBalancer,
+    /// As `PoolFull`, while some balancers have free slots.
+    #[strum(serialize = "PoolFull")]
+    PoolShort {
+        max: Option<u32>,
+        shortage: Shortage,
+    },
+}
+
+/// Why a balancer's free slots are of no use to a claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortage {
+    /// The pool's range, if that has no number left on such a balancer.
+    pub range: Option<(u16, u16)>,
+    /// Some of those numbers are only cooling.
+    pub has_cooling: bool,
+    /// One that would take the claim, but for its cordon.
+    pub cordoned: Option<Name>,
 }
 
 impl Reason {
@@ -124,6 +141,16 @@ impl Display for Reason {
                 write!(f, "no balancer has room, and the pool may create no more than {max} (its create.max)")
             }
             Self::PoolFull { max: None } => f.write_str("no balancer has room, and the pool may not create one"),
+            Self::PoolShort { max, shortage } => {
+                Self::PoolFull { max: *max }.fmt(f)?;
+                if let Some((from, to)) = shortage.range {
+                    write!(f, "; the pool's range, {from} to {to}, has no number left")?;
+                }
+                if shortage.has_cooling {
+                    f.write_str(" until released ones have cooled down (its portCooldown)")?;
+                }
+                shortage.cordoned.iter().try_for_each(|name| write!(f, "; {name} would have room, but is cordoned"))
+            }
             Self::OtherList => f.write_str("it can share a balancer only with claims that have the same source ranges"),
             Self::TooManyLists { max } => {
                 write!(f, "its source ranges need another balancer, and those of one namespace may take only {max}")

@@ -49,6 +49,12 @@ impl PortRules {
         self.blocked.iter().chain(self.reserved.iter().flatten()).copied().collect()
     }
 
+    /// How many numbers it allows.
+    pub fn numbers(&self) -> u32 {
+        let range = self.from.max(1)..=self.to;
+        (range.len() - self.excluded().iter().filter(|port| range.contains(port)).count()) as u32
+    }
+
     /// The numbers above `wanted`, wrapping. One outside the range starts at its beginning.
     pub(super) fn after(&self, wanted: u16) -> impl Iterator<Item = u16> + use<> {
         let start = if (self.from..self.to).contains(&wanted) { wanted + 1 } else { self.from };

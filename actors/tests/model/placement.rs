@@ -85,7 +85,7 @@ fn the_oldest_waiting_claim_goes_first() {
     rig.desire([made_at("a-young", 30), made_at("b-old", 10), made_at("c-middle", 20)]);
     for (leaving, next) in [("holder", "b-old"), ("b-old", "c-middle"), ("c-middle", "a-young")] {
         rig.desire([deleted(leaving)]);
-        assert_eq!(rig.endpoints(next), ["games-1 80/TCP"]);
+        assert_eq!(rig.endpoints(next).len(), 1, "{next}");
     }
 }
 

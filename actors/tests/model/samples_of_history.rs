@@ -6,7 +6,7 @@ use berth_actors::model::balancer::{Cooling, CoolingPorts, Grounds, Refusal, Ten
 use berth_actors::model::pool::{Agreement, MoveCause, PutOff};
 use berth_actors::model::{
     BalancerEvent, Ending, Event, KnownProblem, Placement, PoolEvent, Predecessor, Reason, RecordMark, Repair, Rewrite,
-    Seen, Severity, SourceRanges, SystemEvent,
+    Seen, Severity, Shortage, SourceRanges, SystemEvent,
 };
 
 use crate::fixture::{POOL, service};
@@ -136,5 +136,19 @@ fn balancer_events() -> Vec<BalancerEvent> {
     }
     let ends = [TenureEnd::OwnerReplaced, TenureEnd::TargetChanged, TenureEnd::AddressChanged];
     events.extend(ends.map(|because| E::TenureEnded { tenure: tenure(), because }));
+    let grounds = Grounds::PassedOver { socket: key().socket(), last_owner: claim() };
+    let shortage = Shortage { range: Some((13, 14)), has_cooling: true, cordoned: Some("games-2".into()) };
+    events.extend([
+        E::PortGranted {
+            owner: owner(),
+            listener: key(),
+            desired: port(),
+            placement: placement().into(),
+            chosen: None,
+            grounds,
+        },
+        E::PortFreed { claim: claim(), listener: key(), cooling_until: None, abandoned: false, is_remembered: true },
+        E::ClaimRefused { claim: claim(), reason: Reason::PoolShort { max: Some(15), shortage } },
+    ]);
     events
 }

@@ -167,7 +167,7 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
             format!("{} keeps {} on new terms", owner.claim, place(listener))
         }
         E::PortReleasing { claim, listener } => format!("{claim} released {}", place(listener)),
-        E::PortFreed { claim, listener, cooling_until, abandoned } => {
+        E::PortFreed { claim, listener, cooling_until, abandoned, .. } => {
             let cooldown = cooling_until.map(|until| duration(until.saturating_sub(now)));
             let state = cooldown.map_or("is free".into(), |cooldown| format!("cools down for {cooldown}"));
             format!(
@@ -227,6 +227,9 @@ fn grant_text(got: &str, grounds: &Grounds) -> String {
             format!("{got} in place of {had}, to stay beside its other ports")
         }
         Grounds::Together => format!("{got}, to stay beside its other ports"),
+        Grounds::PassedOver { socket, last_owner } => {
+            format!("old clients of {last_owner} may still dial {socket}, so {got}")
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{
     BackendKey, Backends, Balancer, BalancerEvent as E, Cooling, Decision, Failure, Grant, Kind, Listener, Op, Origin,
-    Reservation, Spec, Standalone, StrayCheck, TenureEnd, merge_cooldowns,
+    Release, Reservation, Spec, Standalone, StrayCheck, TenureEnd, merge_cooldowns,
 };
 use crate::model::allocate::clash;
-use crate::model::{Attributes, ListenerKey, Machine, Meta, Millis, ObjectRef, Placement};
+use crate::model::{Attributes, DesiredPort, ListenerKey, Machine, Meta, Millis, ObjectRef, Placement};
 
 impl Balancer {
     pub(super) fn apply_event(&mut self, event: &E, meta: Meta) {
@@ -122,13 +122,18 @@ impl Balancer {
                     self.stamp = meta.stamp();
                 }
             }
-            E::PortFreed { listener, cooling_until, .. } => self.free(listener, *cooling_until, meta),
+            E::PortFreed { listener, cooling_until, is_remembered, .. } => {
+                self.free(listener, *cooling_until, *is_remembered, meta);
+            }
             E::CooldownEnded { listener, .. } => {
                 self.cooling.remove(listener);
                 self.stamp = meta.stamp();
             }
             E::CooldownsInherited { ports, .. } => {
                 merge_cooldowns(&mut self.cooling, ports);
+                for (key, cooling) in ports.iter().filter(|(key, _)| key.route.is_none()) {
+                    self.remember_release(key, &cooling.claim, &cooling.desired, meta);
+                }
                 self.stamp = meta.stamp();
             }
             E::CooldownsLeft { address, .. } => {
@@ -222,6 +227,7 @@ impl Balancer {
 
     fn add_listener(&mut self, key: &ListenerKey, grant: Grant, meta: Meta) {
         self.withdraw_offers_of(key);
+        self.released.forget(key.socket());
         // The port's cooldown ends, whether its last owner is back or has handed it over.
         self.cooling.retain(
             |other, cooling| {
@@ -241,16 +247,29 @@ impl Balancer {
         Some(listener)
     }
 
-    fn free(&mut self, key: &ListenerKey, cooling_until: Option<Millis>, meta: Meta) {
-        if let Some(freed) = self.remove_listener(key)
-            && let Some(until) = cooling_until
-        {
-            let Grant { owner, desired, .. } = &*freed.grant;
+    fn free(&mut self, key: &ListenerKey, cooling_until: Option<Millis>, is_remembered: bool, meta: Meta) {
+        self.stamp = meta.stamp();
+        let Some(freed) = self.remove_listener(key) else { return };
+        let Grant { owner, desired, .. } = &*freed.grant;
+        if let Some(until) = cooling_until {
             let cooling =
                 Cooling { claim: owner.claim.clone(), desired: desired.clone(), until, inherited_length: None };
             self.cooling.insert(key.clone(), Arc::new(cooling));
         }
-        self.stamp = meta.stamp();
+        if is_remembered {
+            self.remember_release(key, &owner.claim, desired, meta);
+        }
+    }
+
+    fn remember_release(&mut self, key: &ListenerKey, claim: &ObjectRef, port: &DesiredPort, meta: Meta) {
+        let Meta { seq, time, .. } = meta;
+        self.released.remember(Release {
+            socket: key.socket(),
+            claim: claim.clone(),
+            wanted: port.wanted.clone(),
+            seq,
+            time,
+        });
     }
 
     fn set_failure(&mut self, op: &Op, failure: Failure) {

@@ -288,10 +288,13 @@ fn free(step: &mut Step<Balancer>, key: &ListenerKey, abandoned: bool) {
     let Some(claim) = state.listeners.get(key).map(|listener| listener.grant.owner.claim.clone()) else { return };
     let cooldown = state.spec.rules.cooldown;
     // Nobody can have dialled a balancer that never existed.
-    let must_cool = cooldown > 0 && state.handle.is_some();
+    let may_be_known = state.handle.is_some();
+    let must_cool = cooldown > 0 && may_be_known;
+    // A route shares its number with others.
+    let is_remembered = may_be_known && key.route.is_none();
     let cooling_until = must_cool.then(|| step.meta().time.saturating_add(cooldown));
     end_tenure(step, key, TenureEnd::Closed);
-    step.emit(E::PortFreed { claim, listener: key.clone(), cooling_until, abandoned });
+    step.emit(E::PortFreed { claim, listener: key.clone(), cooling_until, abandoned, is_remembered });
 }
 
 fn end_tenure(step: &mut Step<Balancer>, key: &ListenerKey, because: TenureEnd) {

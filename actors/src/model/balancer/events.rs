@@ -163,12 +163,13 @@ events! {
             before: Option<Arc<Terms>>,
         }
         Decided "port-releasing" 1 PortReleasing { claim: ObjectRef, listener: ListenerKey }
-        /// `abandoned`: on an operator's word, and not the driver's.
-        Decided "port-freed" 1 PortFreed {
+        /// `abandoned`: on an operator's word, and not the driver's. `is_remembered`: others get its number last.
+        Decided "port-freed" 2 PortFreed {
             claim: ObjectRef,
             listener: ListenerKey,
             cooling_until: Option<Millis>,
             abandoned: bool,
+            is_remembered: bool,
         }
         /// It gives up the address, and these ports go on cooling there.
         Decided "cooldowns-left" 1 CooldownsLeft { address: String, ports: CoolingPorts }
@@ -296,6 +297,11 @@ impl BalancerEvent {
 
     /// The pods that it is about.
     pub fn pods(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.targets().filter_map(|target| if let Target::Pod { pod, .. } = target { Some(pod) } else { None })
+    }
+
+    /// The backends that it changes.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
         let mut targets = Vec::from_iter(self.backend().map(|backend| &backend.target));
         if let Self::BackendsChanged { joined, left, .. } = self {
             targets.extend(joined.iter().map(|(target, _)| target));
@@ -303,6 +309,6 @@ impl BalancerEvent {
         } else if let Self::BackendsKept { kept, .. } = self {
             targets.extend(kept);
         }
-        targets.into_iter().filter_map(|target| if let Target::Pod { pod, .. } = &**target { Some(pod) } else { None })
+        targets.into_iter().map(Arc::as_ref)
     }
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Balancer;
-use crate::model::{DesiredPort, ListenerKey, Numbers, NumbersByPort, Owner, Placement, Reason, Request};
+use crate::model::{
+    DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Owner, Placement, Reason, Request, Socket,
+};
 
 /// Why a port was granted one number and not another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub enum Grounds {
     Renumbered { had: u16, obstacle: Option<Reason> },
     /// It follows the other ports of its pair or run.
     Together,
+    /// The number that it wanted or had is free, but was another claim's last.
+    PassedOver { socket: Socket, last_owner: ObjectRef },
 }
 
 /// Why a tenure ended. After any but `Closed`, another begins on the same listener.
@@ -58,14 +62,20 @@ impl Balancer {
             let is_forbidden = !self.spec.rules.allows(number);
             self.obstacle(request, &port.at(number)).or(is_forbidden.then_some(Reason::PortNotAllowed { port: number }))
         };
+        let passed_over = |number| {
+            let release = self.released.by_another(&request.owner.claim, port.at(number).socket());
+            let release = release.filter(|_| obstacle(number).is_none())?;
+            Some(Grounds::PassedOver { socket: release.socket, last_owner: release.claim.clone() })
+        };
         match (numbers, numbers.of(port)) {
             _ if port.exact.is_some() => Grounds::Asked,
             (Numbers::Required(_), Some(_)) => Grounds::Agreed,
             (_, Some(had)) if had == granted.port => Grounds::Moved,
-            (_, Some(had)) => Grounds::Renumbered { had, obstacle: obstacle(had) },
+            (_, Some(had)) => passed_over(had).unwrap_or_else(|| Grounds::Renumbered { had, obstacle: obstacle(had) }),
             _ if granted.port == port.wanted.port => Grounds::Asked,
             _ if former.get(&port.wanted) == Some(&granted.port) => Grounds::Former,
-            _ => obstacle(port.wanted.port).map_or(Grounds::Together, Grounds::Displaced),
+            _ => passed_over(port.wanted.port)
+                .unwrap_or_else(|| obstacle(port.wanted.port).map_or(Grounds::Together, Grounds::Displaced)),
         }
     }
 }

@@ -25,6 +25,7 @@ mod op;
 mod outcome;
 mod pending;
 mod plan;
+mod released;
 mod reservation;
 mod spec;
 mod split;
@@ -45,6 +46,7 @@ pub use listener::{AdoptedListener, AdoptedListeners, Grant, Listener, StrayChec
 pub use op::Op;
 pub use outcome::{Answer, Attempt, Outcome};
 pub use pending::{Rank, Work};
+pub use released::{Release, Released};
 pub use reservation::{Decision, Reservation};
 pub use spec::{Controls, Kind, Origin, Retire, Spec};
 pub use state::{Balancer, Standalone};

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Balancer;
 use crate::model::allocate::{Wanted, allocate, clash};
-use crate::model::{DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Protocol, Reason, Request, Socket};
+use crate::model::{
+    DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Protocol, Reason, Request, Seq, Socket,
+};
 
 pub(in crate::model) struct Plan {
     /// For each desired port, the listener that serves it now.
@@ -54,7 +56,8 @@ impl Balancer {
         let claim = &request.owner.claim;
         let taken = LazyCell::new(|| self.sockets_of_others(claim));
         let is_crowded = |socket| taken.binary_search(&socket).is_ok();
-        let numbers = allocate(wanted, &self.spec.rules, |key| self.obstacle(request, key), is_crowded)?;
+        let released = |socket| self.released.by_another(claim, socket).map(|release| release.seq);
+        let numbers = allocate(wanted, &self.spec.rules, |key| self.obstacle(request, key), released, is_crowded)?;
         let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(port, number)| port.at(number)).collect();
         self.check_slots(claim, &keys, self.max_listeners_with(request))?;
         Ok(keys)
@@ -75,14 +78,23 @@ impl Balancer {
         pair_up(&request.ports, live.collect())
     }
 
-    /// The numbers that the claim held until lately.
+    /// The numbers that the claim held last, of those that nobody has had since.
     pub(in crate::model) fn former(&self, request: &Request) -> NumbersByPort {
         let claim = &request.owner.claim;
         let released = self.all_listeners_of(claim).filter(|(_, listener)| !listener.is_live());
         let mut former: Vec<_> = released.map(|(key, listener)| (key, &listener.grant.desired)).collect();
         let cooling = self.cooling.iter().filter(|(_, cooling)| cooling.claim == *claim);
         former.extend(cooling.map(|(key, cooling)| (key, &cooling.desired)));
-        by_port(request, pair_up(&request.ports, former))
+        let mut numbers = self.released.numbers_of(claim);
+        numbers.extend(by_port(request, pair_up(&request.ports, former)));
+        numbers
+    }
+
+    /// The newest release by another claim among the numbers that `request` would get.
+    pub(in crate::model) fn newest_release_in_plan(&self, request: &Request, numbers: &Numbers) -> Option<Seq> {
+        let keys = self.plan(request, numbers).outcome.ok()?;
+        let releases = keys.iter().filter_map(|key| self.released.by_another(&request.owner.claim, key.socket()));
+        releases.map(|release| release.seq).max()
     }
 
     /// The numbers at which clients may already know the claim's ports.

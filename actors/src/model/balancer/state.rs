@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::index::Index;
 use super::{
     AdoptedListeners, Backend, Backends, Controls, Cooling, Decision, Failure, FailureKind, Grant, Listener, Op,
-    Origin, Reservation, Spec, Tenure,
+    Origin, Released, Reservation, Spec, Tenure,
 };
 use crate::model::{
-    Attributes, ListenerKey, Millis, Name, ObjectRef, Seen, Seq, Socket, SourceRanges, Stamp, is_same_address,
+    Attributes, ListenerKey, Millis, Name, ObjectRef, Protocol, Seen, Seq, Socket, SourceRanges, Stamp, is_same_address,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub struct Balancer {
     /// What it has in place of listeners if it stands alone, until it is gone.
     pub standalone: Option<Standalone>,
     pub cooling: BTreeMap<ListenerKey, Arc<Cooling>>,
+    pub released: Released,
     /// Listeners that Berth does not manage; true for an orphan, which carries Berth's mark.
     pub foreign: BTreeMap<ListenerKey, bool>,
     /// Foreign listeners that each claim may adopt.
@@ -89,6 +90,21 @@ impl Balancer {
 
     pub fn free_slots(&self) -> u32 {
         self.spec.rules.max_listeners.saturating_sub(self.sockets().len() as u32)
+    }
+
+    /// How many more listeners it could get, by its slots and by the numbers that are neither held nor cooling. TCP
+    /// and UDP have their own numbers, and the one with fewer left counts.
+    pub fn room(&self) -> u32 {
+        let rules = &self.spec.rules;
+        let mut taken = self.sockets();
+        taken.extend(self.cooling.keys().map(ListenerKey::socket));
+        taken.retain(|socket| rules.allows(socket.port));
+        let taken_for = |transport| {
+            let in_the_way = taken.iter().filter(|socket| rules.has_whole_numbers || socket.transport == transport);
+            in_the_way.map(|socket| socket.port).collect::<BTreeSet<_>>().len() as u32
+        };
+        let free_numbers = rules.numbers().saturating_sub(taken_for(Protocol::Tcp).max(taken_for(Protocol::Udp)));
+        self.free_slots().min(free_numbers)
     }
 
     /// The listeners of `claim`, with those that it has released.

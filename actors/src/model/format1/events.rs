@@ -177,6 +177,13 @@ pub(in crate::model) fn balancer_event(kind: &str, bytes: &mut &[u8]) -> Result<
             let LiftedPort { desired, placement, chosen } = ask.convert(&owner.claim);
             E::PortAmended { owner, listener, desired, placement: placement.into(), chosen, before: None }
         }
+        "port-freed" => E::PortFreed {
+            claim: decode(bytes)?,
+            listener: decode(bytes)?,
+            cooling_until: decode(bytes)?,
+            abandoned: decode(bytes)?,
+            is_remembered: false,
+        },
         "tenure-ended" => E::TenureEnded { tenure: decode(bytes)?, because: TenureEnd::Closed },
         "claim-delayed" => E::ClaimDelayed { claim: decode(bytes)?, reason: reason(bytes)?, movable: decode(bytes)? },
         "claim-refused" => E::ClaimRefused { claim: decode(bytes)?, reason: reason(bytes)? },

@@ -177,6 +177,7 @@ impl Balancer {
             listeners,
             standalone,
             cooling: self.cooling.into_iter().map(|(key, cooling)| (key, cooling.convert())).collect(),
+            released: Default::default(),
             foreign: self.foreign,
             offers: self.legacies.into_iter().map(|(claim, legacies)| (claim, convert_legacies(legacies))).collect(),
             stamp: self.stamp,

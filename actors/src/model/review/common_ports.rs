@@ -221,7 +221,11 @@ fn common_numbers(picked: &Picked, given: &Numbers) -> Option<NumbersByPort> {
         Wanted { desired, required, kept: required, former: former.get(&desired.wanted).copied() }
     });
     let obstacle = |key: &ListenerKey| picked.iter().find_map(|(request, balancer)| balancer.obstacle(request, key));
-    let numbers = allocate(&wanted.collect::<Vec<_>>(), &rules, obstacle, |_| false).ok()?;
+    let released = |socket| {
+        let releases = picked.iter().filter_map(|(request, it)| it.released.by_another(&request.owner.claim, socket));
+        releases.map(|release| release.seq).max()
+    };
+    let numbers = allocate(&wanted.collect::<Vec<_>>(), &rules, obstacle, released, |_| false).ok()?;
     Some(ports.iter().map(|port| port.wanted.clone()).zip(numbers).collect())
 }
 

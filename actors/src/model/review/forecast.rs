@@ -7,7 +7,7 @@ use super::Context;
 use super::context::Balancers;
 use crate::model::balancer::{Command, Failure};
 use crate::model::pool::{Offer, PoolClaim, Reservation};
-use crate::model::{Balancer, BalancerEvent, Batch, Machine, Meta, Name, ObjectRef, Pool, Reason, budget};
+use crate::model::{Balancer, BalancerEvent, Batch, Machine, Meta, Name, ObjectRef, Pool, Reason, Shortage, budget};
 
 /// The balancers as they will be once every reservation has reached them.
 pub(super) struct Forecast {
@@ -160,7 +160,61 @@ impl Forecast {
                 Err(reason) => obstacle = obstacle.or(Some(reason)),
             }
         }
+        self.mark_last_home(&mut offers, claim);
         (offers, obstacle)
+    }
+
+    /// Once its cooldowns are over, a claim returns to where it released a number last.
+    fn mark_last_home(&self, offers: &mut [Offer], claim: &ObjectRef) {
+        if offers.iter().any(|offer| offer.returning) {
+            return;
+        }
+        let left = |offer: &Offer| Some(self.balancer(&offer.balancer)?.released.of(claim).last()?.seq);
+        let homes = offers.iter_mut().filter(|offer| !offer.failing).filter_map(|offer| Some((left(offer)?, offer)));
+        if let Some((_, last)) = homes.max_by_key(|(left, _)| *left) {
+            last.returning = true;
+        }
+    }
+
+    /// Leaves the best offer, if the one that the pool prefers would give the claim a number that another has
+    /// released, and some other would give it none or an older one.
+    pub(super) fn spare_released_numbers(&self, pool: &Pool, known: &PoolClaim, offers: &mut Vec<Offer>) {
+        let release =
+            |offer: &Offer| self.balancer(&offer.balancer)?.newest_release_in_plan(&known.request, &known.numbers);
+        if offers.len() < 2 {
+            return;
+        }
+        let Some(preferred) = offers.iter().min_by_key(|offer| pool.preference(offer)) else { return };
+        if preferred.returning || release(preferred).is_none() {
+            return;
+        }
+        let best = offers.iter().min_by_key(|offer| (offer.failing, release(offer), pool.preference(offer)));
+        if let Some(best) = best.filter(|best| *best != preferred) {
+            *offers = vec![best.clone()];
+        }
+    }
+
+    /// What keeps the claim off the balancers that have slots for it, if it is their numbers or a cordon.
+    pub(super) fn shortage(&self, pool: &Pool, known: &PoolClaim) -> Option<Shortage> {
+        let rules = &pool.spec.rules;
+        let mut shortage = Shortage::default();
+        for (name, Room { balancer, free }) in &self.rooms {
+            let is_there_already = known.reservations().any(|reservation| reservation.balancer == *name);
+            if is_there_already || (*free as usize) < known.request.ports.len() {
+                continue;
+            }
+            match balancer.fits(&known.request, &known.numbers) {
+                Ok(()) if !balancer.is_schedulable() => {
+                    shortage.cordoned.get_or_insert_with(|| name.clone());
+                }
+                Err(Reason::NoFreePort { .. }) => {
+                    shortage.range = Some((rules.from, rules.to));
+                    shortage.has_cooling |= balancer.cooling.keys().any(|key| rules.allows(key.port));
+                }
+                _ => {}
+            }
+        }
+        (shortage != Shortage::default()).then_some(shortage)
     }
 }
 
@@ -191,7 +245,7 @@ fn is_failing(balancer: &Balancer) -> bool {
     balancer.failure.as_ref().is_some_and(|failure| !failure.is_running())
 }
 
-fn suppose(balancer: &mut Arc<Balancer>, command: Command, meta: Meta) {
+pub(super) fn suppose(balancer: &mut Arc<Balancer>, command: Command, meta: Meta) {
     for input in balancer.observe(command) {
         Batch::new(meta).run(Arc::make_mut(balancer), input, None);
     }

@@ -10,9 +10,11 @@ mod lists;
 mod memory;
 mod moves;
 mod placing;
+mod preview;
 mod steps;
 
 pub(crate) use context::Context;
 pub(crate) use joint::held_back;
 pub(crate) use memory::Memory;
+pub use preview::{ForeseenMove, preview_drain};
 pub(crate) use steps::review;

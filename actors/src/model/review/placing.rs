@@ -123,7 +123,10 @@ impl<'a> Placer<'a> {
 
     fn place(&mut self, pool: &mut Pool, batch: &mut Batch, claim: &ObjectRef, capacity: Capacity, leeway: Leeway) {
         let Some(known) = pool.claims.get(claim).cloned() else { return };
-        let Capacity { offers, obstacle, moving } = capacity;
+        let Capacity { mut offers, obstacle, moving } = capacity;
+        if let Some(forecast) = &self.forecast {
+            forecast.spare_released_numbers(pool, &known, &mut offers);
+        }
         let mut choice = pool.choose(&known, &offers, obstacle.as_ref(), moving);
         if let Some(reason) = self.bar(&known, &choice, leeway) {
             choice = pool.choose(&known, &[], Some(&reason), moving);
@@ -132,6 +135,9 @@ impl<'a> Placer<'a> {
             && let Some(limit) = self.bar_first_list(pool, &known, batch.meta)
         {
             choice = if known.waiting.as_ref() == Some(&limit) { Choice::Nothing } else { Choice::Wait(limit) };
+        }
+        if let Some(reason) = self.why_full(pool, &known, &choice) {
+            choice = if known.waiting.as_ref() == Some(&reason) { Choice::Nothing } else { Choice::Wait(reason) };
         }
         if choice == Choice::Nothing {
             return;
@@ -157,6 +163,16 @@ impl<'a> Placer<'a> {
         if !is_wait {
             self.budget.promise(reservation);
         }
+    }
+
+    /// What the pool lacks besides slots, if the claim is to wait or go on waiting because it is full.
+    fn why_full(&self, pool: &Pool, known: &PoolClaim, choice: &Choice) -> Option<Reason> {
+        let ((Choice::Wait(Reason::PoolFull { max }), _) | (Choice::Nothing, Some(Reason::PoolFull { max }))) =
+            (choice, &known.waiting)
+        else {
+            return None;
+        };
+        Some(Reason::PoolShort { max: *max, shortage: self.forecast.as_ref()?.shortage(pool, known)? })
     }
 
     /// Why the claim's other pools rule the choice out, if they do.
