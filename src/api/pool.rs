@@ -23,6 +23,7 @@ use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, Provid
 #[kube(printcolumn(name = "Used", type_ = "integer", json_path = ".status.used"))]
 #[kube(printcolumn(name = "Capacity", type_ = "integer", json_path = ".status.capacity"))]
 #[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"))]
+#[kube(printcolumn(name = "Cooling", type_ = "integer", json_path = ".status.cooling"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
@@ -192,8 +193,11 @@ pub struct BalancerPoolStatus {
     pub balancers: u32,
     /// The listener slots in use.
     pub used: u32,
-    /// The listener slots of its balancers, and of those that it may still create.
+    /// Those, and all that new claims could get now, also on balancers that it may still create. It counts the port
+    /// range, cooling ports and cordons.
     pub capacity: u64,
+    /// The released ports that only their last owner may have.
+    pub cooling: u32,
     /// The claims that have a place.
     pub claims: u32,
     /// The claims that wait for one.

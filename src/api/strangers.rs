@@ -4,25 +4,17 @@ use berth_actors::model::ObjectRef;
 
 /// The kinds that can hold a port, or stand behind one.
 const KINDS: [&str; 7] = ["service", "pod", "portclaim", "clbingress", "gateway", "tcproute", "udproute"];
-const STRANGER: &str = "an object of another namespace";
 
 /// `message`, as the readers of `namespace` may see it. It works on the text, since that may be a driver's.
 pub fn without_strangers(message: &str, namespace: &str) -> String {
-    let ends_a_name = |c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c);
-    let mut told = String::new();
-    for piece in message.split_inclusive(ends_a_name) {
-        let word = piece.trim_end_matches(ends_a_name);
-        let is_stranger =
-            ObjectRef::parse(word).is_some_and(|it| KINDS.contains(&it.kind()) && it.namespace() != namespace);
-        told.push_str(if is_stranger { STRANGER } else { word });
-        told.push_str(&piece[word.len()..]);
-    }
-    told
+    ObjectRef::hide_in(message, |object| KINDS.contains(&object.kind()) && object.namespace() != namespace)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const STRANGER: &str = "an object of another namespace";
 
     #[test]
     fn only_the_objects_of_other_namespaces_lose_their_names() {

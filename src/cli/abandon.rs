@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::target::Target;
 use crate::api::BalancerStatus;
-use crate::history::PortFilter;
+use crate::history::{KubeArgs, PortFilter};
 use crate::support::print;
 
 const MANAGER: &str = "berth-abandon";
@@ -27,6 +27,9 @@ pub struct Args {
     /// Only the listeners on this port, such as 443 or 203.0.113.7:443/TCP [default: every stuck listener, or the balancer itself]
     #[arg(long, env = "BERTH_ABANDON_PORT", value_name = "PORT")]
     port: Option<PortFilter>,
+
+    #[command(flatten)]
+    kube: KubeArgs,
 }
 
 /// A listener or balancer that Berth is trying to remove.
@@ -57,8 +60,8 @@ fn removals<'a>(name: &str, status: &'a BalancerStatus, port: Option<&PortFilter
     removals
 }
 
-pub async fn run(Args { target, port }: Args) -> Result<()> {
-    let (kube, balancer) = target.open().await?;
+pub async fn run(Args { target, port, kube }: Args) -> Result<()> {
+    let (kube, balancer) = target.open(&kube).await?;
     let name = &target.name;
     let status = balancer.status.unwrap_or_default();
     if let Some(port) = port.as_ref().filter(|port| !port.has_address(status.address.as_deref())) {

@@ -1,6 +1,6 @@
 //! `berth doctor`: every check runs, and each failure says how to mend it. It changes nothing.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -10,19 +10,18 @@ use berth_actors::model::balancer::{Kind, Op, Origin, Outcome, Spec};
 use berth_actors::model::{KnownProblem, Severity};
 use berth_actors::{Call, Driver};
 use berth_store::{Archive, Error};
-use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use crate::api::DRIVER_FAILING;
 use crate::cluster::watch::Watch;
 use crate::cluster::{
-    self, BALANCERS, Body, Cluster, Fence, Kube, LEASES, NODES, Object, PODS, POOLS, Resource, Table, connect,
+    self, BALANCERS, Body, Cluster, Fence, Installation, Kube, NODES, Object, PODS, POOLS, Resource, Table,
 };
 use crate::cluster::{PORT_CLAIMS, SECRETS, SERVICES};
 use crate::controller::wanted_apis::{self, WantedApis};
-use crate::controller::{Api, Args, Doors, Registry, apis, connect_drivers};
+use crate::controller::{self, Api, Doors, Registry, apis, connect_drivers};
 use crate::drivers::Catalogue;
-use crate::history::{own_peers, own_problems};
+use crate::history::{Examination, KubeArgs, examine_leader, own_peers, own_problems};
 use crate::reconcile::Metrics;
 use crate::reconcile::objects::Shared;
 use crate::reconcile::report::LISTENER_LOST;
@@ -30,6 +29,26 @@ use crate::support::print;
 
 const LOW_SPACE_BYTES: u64 = 64 << 20;
 const PROBLEMS_SHOWN: usize = 50;
+
+const EXAMPLES: &str = "\
+Without a data folder, it has the cluster's leader check itself. With one, it checks what `run` would use here.
+
+Examples:
+  berth doctor
+  berth doctor --data-dir /var/lib/berth --namespace berth-system";
+
+/// Check Berth's CRDs, permissions, volume and drivers
+#[derive(clap::Args)]
+#[group(id = "doctor")]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A file with the token for a leader that asks for one [default: one from its Secret]
+    #[arg(long, env = "BERTH_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    controller: controller::Args,
+}
 
 /// Prints the outcome of each check, and counts those that fail.
 #[derive(Default)]
@@ -75,35 +94,77 @@ fn say(mark: &str, what: &str, text: &str) -> Result<()> {
     print(&format!("{mark:<4}  {what}: {}\n", text.replace(char::is_control, " ")))
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+/// Where the checks run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Vantage {
+    /// Where Berth runs or is to run, with its account, its volume and its way to the drivers.
+    Inside,
+    /// Anywhere else, where only the cluster's objects say anything about Berth.
+    Outside,
+}
+
+pub async fn run(Args { controller: mut args, token_file }: Args) -> Result<ExitCode> {
     let mut checks = Checks::default();
     let reached = async {
-        let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
-        anyhow::Ok((kube.cluster_id().await?, kube))
-    };
-    let reached = match reached.await {
-        Ok((cluster, kube)) => {
-            checks.report("cluster", Ok(format!("{} is cluster {cluster}", kube.server)))?;
-            Some((cluster, kube))
+        let kube = args.cluster.connect().await?;
+        if !args.has_data_dir() {
+            let found = Installation::find(&kube, args.cluster.namespace.as_deref()).await?;
+            return anyhow::Ok((kube, found));
         }
+        Ok((kube, None))
+    };
+    let (kube, elsewhere) = match reached.await {
+        Ok(reached) => reached,
         Err(error) => {
             checks.report("cluster", Err(error))?;
-            None
+            check_this_machine(&mut checks, &args.data_dir, None).await?;
+            return Ok(ExitCode::FAILURE);
         }
     };
-    let data_dir = args.data_dir.clone();
-    let owner = reached.as_ref().map(|(cluster, _)| cluster.clone());
-    checks.report("volume", spawn_blocking(move || check_volume(&data_dir, owner.as_deref())).await?)?;
-    let data_dir = args.data_dir.clone();
-    if let Some(peers) = spawn_blocking(move || own_peers(&data_dir)).await? {
-        let advice = "a lost node would now cost history; read the standby's log lines";
-        let outcome = if peers.is_in_step { Ok(peers.summary) } else { Err(anyhow!("{}; {advice}", peers.summary)) };
-        checks.report("standby", outcome)?;
+    let vantage = if elsewhere.is_some() { Vantage::Outside } else { Vantage::Inside };
+    if let Some(Installation { namespace, .. }) = elsewhere {
+        args.cluster.namespace = Some(namespace);
+        match ask_leader(&args, token_file).await {
+            Ok(Examination { report, is_sound }) => {
+                report.lines().try_for_each(|line| print(&format!("{}\n", line.replace(char::is_control, " "))))?;
+                return Ok(exit_code(is_sound));
+            }
+            Err(error) => {
+                let unchecked = "its permissions, volume and drivers are not checked";
+                checks.report("leader", Err(anyhow!("{error:#}; {unchecked}")))?;
+            }
+        }
     }
-    if let Some((cluster, kube)) = reached {
-        check_cluster(&mut checks, args, kube, cluster).await?;
+    let cluster = kube.cluster_id().await;
+    let id = cluster.as_ref().ok().cloned();
+    checks.report("cluster", cluster.map(|id| format!("{} is cluster {id}", kube.server)))?;
+    if vantage == Vantage::Inside {
+        check_this_machine(&mut checks, &args.data_dir, id.clone()).await?;
     }
-    Ok(if checks.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if let Some(id) = id {
+        check_cluster(&mut checks, args, kube, id, vantage).await?;
+    }
+    Ok(exit_code(checks.failures == 0))
+}
+
+fn exit_code(is_sound: bool) -> ExitCode {
+    if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn ask_leader(args: &controller::Args, token_file: Option<PathBuf>) -> Result<Examination> {
+    let cluster = args.cluster.clone();
+    let kube = KubeArgs { kubeconfig: cluster.kubeconfig, context: cluster.context, namespace: cluster.namespace };
+    spawn_blocking(move || examine_leader(&kube, token_file.as_deref())).await?
+}
+
+async fn check_this_machine(checks: &mut Checks, data_dir: &Path, cluster: Option<String>) -> Result<()> {
+    let folder = data_dir.to_owned();
+    checks.report("volume", spawn_blocking(move || check_volume(&folder, cluster.as_deref())).await?)?;
+    let folder = data_dir.to_owned();
+    let Some(peers) = spawn_blocking(move || own_peers(&folder)).await? else { return Ok(()) };
+    let advice = "a lost node would now cost history; read the standby's log lines";
+    let outcome = if peers.is_in_step { Ok(peers.summary) } else { Err(anyhow!("{}; {advice}", peers.summary)) };
+    checks.report("standby", outcome)
 }
 
 fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
@@ -139,23 +200,31 @@ fn check_volume(data_dir: &Path, cluster: Option<&str>) -> Result<String> {
     Ok(format!("{} {state}, with {} MiB free", data_dir.display(), free >> 20))
 }
 
-async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster: String) -> Result<()> {
+async fn check_cluster(
+    checks: &mut Checks,
+    mut args: controller::Args,
+    kube: Kube,
+    cluster: String,
+    vantage: Vantage,
+) -> Result<()> {
     let namespace = args.cluster.namespace(&kube);
     let chosen = wanted_apis::installed(&kube, &WantedApis::by_flags(&args)?).await.and_then(wanted_apis::at_least_one);
     let served = chosen.as_ref().cloned().unwrap_or_default();
     let names: Vec<_> = served.iter().map(Api::to_string).collect();
     checks.report("CRDs", chosen.map(|_| format!("installed for {}", names.join(", "))))?;
     if served.contains(&Api::Pools) {
-        let current = crate::controller::check_balancer_crd(&kube).await;
+        let current = controller::check_balancer_crd(&kube).await;
         checks.report("Balancer CRD", current.map(|()| "has every field that this Berth writes".into()))?;
     }
-    let permitted = apis::check_permissions(&kube, &served, &namespace).await;
-    checks.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
     checks.report("Lease", check_lease(&kube, &namespace).await)?;
     let doors = Doors::open(&served, &args);
-    for door in &doors.all {
-        for (what, outcome) in door.examine(&kube).await {
-            checks.report(&what, outcome)?;
+    if vantage == Vantage::Inside {
+        let permitted = apis::check_permissions(&kube, &served, &namespace).await;
+        checks.report("permissions", permitted.map(|()| "this account has all that Berth needs".into()))?;
+        for door in &doors.all {
+            for (what, outcome) in door.examine(&kube).await {
+                checks.report(&what, outcome)?;
+            }
         }
     }
     if !served.contains(&Api::Pools) {
@@ -167,6 +236,9 @@ async fn check_cluster(checks: &mut Checks, mut args: Args, kube: Kube, cluster:
     let shared = Shared::new(args.settings(namespace.clone(), &doors.all));
     if let Err(error) = load_all(&shared, &kube, &namespace).await {
         return checks.report("pools", Err(error));
+    }
+    if vantage == Vantage::Outside {
+        return checks.report_problems(&shared.live_problems());
     }
     let pools: Vec<_> = shared.cache.read().cluster.pools.iter().cloned().collect();
     let metrics = Metrics::new();
@@ -228,11 +300,16 @@ async fn load<T: Body>(
 }
 
 async fn check_lease(kube: &Kube, namespace: &str) -> Result<String> {
-    let lease: Value = kube.get(&LEASES, &LEASES.object(namespace, "berth")).await?.unwrap_or_default();
-    Ok(match (lease["spec"]["holderIdentity"].as_str(), lease["spec"]["renewTime"].as_str()) {
-        (Some(holder), Some(renewed)) if !holder.is_empty() => format!("held by {holder}, renewed at {renewed}"),
-        _ => format!("nobody holds it in {namespace}, so no Berth is running"),
-    })
+    if let Some(here) = Installation::in_namespace(kube, namespace).await?.filter(Installation::is_running) {
+        return Ok(here.to_string());
+    }
+    let Ok(all) = Installation::everywhere(kube).await else {
+        return Ok(format!("nobody holds it in {namespace}, and this account cannot look in other namespaces"));
+    };
+    match all.into_iter().find(Installation::is_running) {
+        Some(other) => bail!("{other}, and not in {namespace}; give --namespace {}", other.namespace),
+        None => Ok("nobody holds it in any namespace, so no Berth is running".into()),
+    }
 }
 
 /// Lists one of the pool's balancers, which proves the address and the credentials.

@@ -2,12 +2,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use berth_actors::model::Owner;
 use serde_json::json;
 
 use super::target::Target;
-use crate::api::{BalancerPool, BalancerStatus, Condition, DRIVER_FAILING, MOVE_GRACE_ANNOTATION};
-use crate::cluster::{Kube, PODS, POOLS};
+use crate::api::{BalancerStatus, Condition, DRIVER_FAILING, MOVE_GRACE_ANNOTATION};
+use crate::history::{SourceArgs, preview_drain};
+use crate::reconcile::drains::DRAINING;
 use crate::support::print;
 
 const MANAGER: &str = "berth-drain";
@@ -15,6 +15,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 const EXAMPLES: &str = "\
 Examples:
+  berth drain games-3 --dry-run
   berth drain games-3
   berth drain games-3 --grace 30m
   berth drain games-3 --cancel";
@@ -25,6 +26,10 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     target: Target,
+
+    /// Print what would move where and what the drain would wait for, and change nothing; only this reads the log
+    #[arg(long, env = "BERTH_DRY_RUN", conflicts_with = "cancel")]
+    pub dry_run: bool,
 
     /// Stop moving claims, and take new ones again
     #[arg(long, env = "BERTH_CANCEL")]
@@ -37,10 +42,18 @@ pub struct Args {
     /// Stop waiting after this long; the drain itself goes on
     #[arg(long, env = "BERTH_TIMEOUT", value_name = "TIME", default_value = "1h", value_parser = crate::support::duration)]
     timeout: Duration,
+
+    #[command(flatten)]
+    source: SourceArgs,
 }
 
-pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
-    let (kube, balancer) = target.open().await?;
+/// It blocks.
+pub fn preview(Args { target, source, .. }: Args) -> Result<()> {
+    preview_drain(target.name, &source)
+}
+
+pub async fn run(Args { target, cancel, grace, timeout, source, .. }: Args) -> Result<()> {
+    let (kube, balancer) = target.open(&source.kube).await?;
     let name = &target.name;
     let mut patch = json!({"spec": {"unschedulable": !cancel, "drain": !cancel}});
     // Running the command again, only to watch, keeps the drain's grace.
@@ -52,8 +65,6 @@ pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
     if cancel {
         return print(&format!("{name} takes claims again. Those that have moved stay where they are.\n"));
     }
-    let annotations = balancer.metadata.annotations.unwrap_or_default();
-    let has_grace = grace.is_some() || balancer.spec.drain && annotations.contains_key(MOVE_GRACE_ANNOTATION);
     let total = claims(&balancer.status.unwrap_or_default());
     let started = Instant::now();
     let mut shown = String::new();
@@ -64,12 +75,9 @@ pub async fn run(Args { target, cancel, grace, timeout }: Args) -> Result<()> {
             Ok(status) if claims(&status) == 0 && (status.grants.is_empty() || failure(&status).is_some()) => {
                 return print(&summary(name, total, &status));
             }
-            Ok(status) => format!(
-                "{name}: {} of {total} claims moved{}{}\n",
-                total.saturating_sub(claims(&status)),
-                staying(&status, has_grace),
-                obstacle(&kube, &status).await
-            ),
+            Ok(status) => {
+                format!("{name}: {} of {total} claims moved{}\n", total.saturating_sub(claims(&status)), waits(&status))
+            }
             Err(error) => format!("{error:#}\n"),
         };
         if line != shown {
@@ -89,44 +97,15 @@ fn claims(status: &BalancerStatus) -> usize {
     live.map(|grant| &grant.port.claim).collect::<BTreeSet<_>>().len()
 }
 
-/// Says which claims wait for their pods.
-fn staying(status: &BalancerStatus, has_grace: bool) -> String {
-    let mut in_use = BTreeSet::new();
-    let mut of_other_pods = BTreeSet::new();
-    for (_, grant) in status.grants.iter().filter_map(|grant| grant.parse().ok()) {
-        let Owner { claim, target, .. } = &grant.owner;
-        if grant.released.is_some() {
-            continue;
-        }
-        if grant.placement.stay {
-            in_use.insert(claim.clone());
-        } else if target.as_ref().unwrap_or(claim).kind() == PODS.id {
-            of_other_pods.insert(claim.clone());
-        }
-    }
-    let mut text = String::new();
-    if !in_use.is_empty() {
-        text += &format!("; {} stay until their game servers end", in_use.len());
-    }
-    if !of_other_pods.is_empty() && !has_grace {
-        text += &format!("; {} stay until their pods end, unless --grace or --move-grace is set", of_other_pods.len());
-    }
-    text
+/// What the claims that are left wait for, as the controller says.
+fn waits(status: &BalancerStatus) -> String {
+    let draining = Condition::find(&status.conditions, DRAINING);
+    draining.map(|draining| format!("; {}", draining.message.replace(char::is_control, " "))).unwrap_or_default()
 }
 
 fn failure(status: &BalancerStatus) -> Option<String> {
     let ready = Condition::find(&status.conditions, "Ready").filter(|ready| ready.reason == DRIVER_FAILING);
     ready.map(|ready| ready.message.replace(char::is_control, " "))
-}
-
-async fn obstacle(kube: &Kube, status: &BalancerStatus) -> String {
-    let pool = kube.get::<BalancerPool>(&POOLS, &POOLS.object("", &status.pool)).await.ok().flatten();
-    match pool.and_then(|pool| pool.status).map_or(0, |pool| pool.waiting) {
-        0 => String::new(),
-        waiting => {
-            format!("; {waiting} in pool {} wait for room, so raise its create.max or add to its existing", status.pool)
-        }
-    }
 }
 
 fn summary(name: &str, total: usize, status: &BalancerStatus) -> String {

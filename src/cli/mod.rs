@@ -7,7 +7,9 @@ mod drain;
 mod roles;
 mod target;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -24,7 +26,9 @@ const EXAMPLES: &str = "\
 Examples:
   berth crds | kubectl apply --server-side -f -
   berth run --data-dir /var/lib/berth --namespace berth-system
-  berth who 203.0.113.7:15432 --at '2026-12-01 14:05' --data-dir /var/lib/berth";
+  berth who 203.0.113.7:15432 --at '2026-12-01 14:05'
+
+Under the name kubectl-berth, this program is also `kubectl berth`.";
 
 const RUN_EXAMPLES: &str = "\
 Examples:
@@ -90,9 +94,7 @@ enum Command {
     Crds(crds::Args),
     #[command(flatten)]
     History(history::Command),
-    /// Check the CRDs, permissions, volume and drivers that `run` would use with these flags
-    #[command(after_help = "Examples:\n  kubectl -n berth-system exec berth-0 -- berth doctor")]
-    Doctor(Box<controller::Args>),
+    Doctor(Box<doctor::Args>),
     Drain(drain::Args),
     Abandon(abandon::Args),
     /// Print the RBAC rules that Berth needs, by API
@@ -125,10 +127,19 @@ enum Driver {
 }
 
 pub fn main() -> ExitCode {
-    Cli::parse_from(go_flags::command_line()).run().unwrap_or_else(|error| {
+    Cli::parse_from(command_line()).run().unwrap_or_else(|error| {
         eprintln!("berth: {}", format!("{error:#}").replace(char::is_control, " "));
         ExitCode::FAILURE
     })
+}
+
+/// kubectl runs `kubectl-berth`, and help is to show what the user typed.
+fn command_line() -> Vec<OsString> {
+    let mut words = go_flags::command_line();
+    if let Some(program) = words.first_mut().filter(|program| Path::new(program).ends_with("kubectl-berth")) {
+        *program = "kubectl berth".into();
+    }
+    words
 }
 
 impl Cli {
@@ -147,6 +158,7 @@ impl Cli {
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,
             Command::Driver(Driver::UdpRelay) => nginx::run_udp_relay()?,
             Command::Doctor(args) => return block_on(doctor::run(*args)),
+            Command::Drain(args) if args.dry_run => drain::preview(args)?,
             Command::Drain(args) => block_on(drain::run(args))?,
             Command::Abandon(args) => block_on(abandon::run(args))?,
             Command::Roles => print(&roles::render()?)?,

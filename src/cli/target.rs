@@ -1,28 +1,23 @@
 //! The balancer that `drain` and `abandon` act on. They work through the API server, so RBAC and its audit
 //! log apply, and what they ask for survives a crash of the controller.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::api::Balancer;
-use crate::cluster::{BALANCERS, Kube, Verb, Write, connect};
+use crate::cluster::{BALANCERS, Kube, Verb, Write};
+use crate::history::KubeArgs;
 
 #[derive(clap::Args)]
 pub struct Target {
     /// The Balancer, as `kubectl get balancers` names it
     #[arg(value_name = "BALANCER")]
     pub name: String,
-
-    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, env = "BERTH_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
 }
 
 impl Target {
-    pub async fn open(&self) -> Result<(Kube, Balancer)> {
-        let kube = connect(self.kubeconfig.as_deref()).await?;
+    pub async fn open(&self, args: &KubeArgs) -> Result<(Kube, Balancer)> {
+        let kube = args.connect().await?;
         let found = self.read(&kube).await?;
         Ok((kube, found.with_context(|| format!("there is no Balancer {:?}; see `kubectl get balancers`", self.name))?))
     }

@@ -8,9 +8,10 @@ use anyhow::{Context, bail};
 use berth_actors::model::ObjectRef;
 use futures::{AsyncBufRead, TryFutureExt, TryStreamExt};
 use http::Uri;
-use kube::api::GetParams;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{GetParams, ListParams, Portforwarder};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -30,17 +31,19 @@ pub struct Kube {
 }
 
 /// Uses the given file, else `$KUBECONFIG`, `~/.kube/config` or the pod's service account.
-pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Kube> {
-    let mut config = match kubeconfig {
-        Some(path) => {
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Kube> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let mut config = match (kubeconfig, context) {
+        (Some(path), _) => {
             let unusable = || format!("cannot use the kubeconfig {}; check --kubeconfig", path.display());
             let file = Kubeconfig::read_from(path).map_err(root_cause).with_context(unusable)?;
-            Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                .await
-                .map_err(root_cause)
-                .with_context(unusable)?
+            Config::from_custom_kubeconfig(file, &options).await.map_err(root_cause).with_context(unusable)?
         }
-        None => Config::infer()
+        (None, Some(context)) => Config::from_kubeconfig(&options)
+            .await
+            .map_err(root_cause)
+            .with_context(|| format!("cannot use the context {context:?}; see `kubectl config get-contexts`"))?,
+        (None, None) => Config::infer()
             .await
             .ok()
             .context("found no cluster; give --kubeconfig FILE, set KUBECONFIG, or run in a pod")?,
@@ -127,6 +130,19 @@ impl Kube {
             // kube refuses a name that no object can have.
             Err(_) => Ok(None),
         }
+    }
+
+    /// The objects of this name, in every namespace.
+    pub(super) async fn namesakes(&self, resource: &Resource, name: &str) -> Result<Vec<Value>, ApiError> {
+        let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+        let mut list: Value = self.send(resource.requests("").list(&by_name).map_err(ApiError::other)?).await?;
+        Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
+    }
+
+    /// What `kubectl port-forward` does for one connection.
+    pub(super) async fn forward(&self, pod: &ObjectRef, port: u16) -> Result<Portforwarder, ApiError> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), pod.namespace());
+        within_deadline(pods.portforward(pod.name(), &[port]).map_err(ApiError::from)).await
     }
 
     /// Whether the API server serves this kind.

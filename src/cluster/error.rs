@@ -40,6 +40,10 @@ impl ApiError {
         self.code == Some(408)
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

@@ -15,10 +15,10 @@ use tokio::time::{Instant, sleep};
 use super::{ApiError, Fence, Kube, LEASES, Verb, Write};
 use crate::support::date;
 
-const NAME: &str = "berth";
-const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
+pub(super) const NAME: &str = "berth";
+pub(super) const EPOCH_ANNOTATION: &str = "berth.dev/epoch";
 const HEAD_ANNOTATION: &str = "berth.dev/log-head";
-const LEADER_ANNOTATION: &str = "berth.dev/leader";
+pub(super) const LEADER_ANNOTATION: &str = "berth.dev/leader";
 const UNFIT_ANNOTATION: &str = "berth.dev/stepped-down";
 const PEER_ANNOTATION: &str = "berth.dev/peer";
 const CERTIFICATE_ANNOTATION: &str = "berth.dev/peer-certificate";
@@ -117,7 +117,7 @@ fn holder_identity(data_dir: &Path) -> String {
     format!("berth-{}", hex::encode(&Sha256::digest(place.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()))[..8]))
 }
 
-fn holder_of(lease: &Value) -> &str {
+pub(super) fn holder_of(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
 }
 

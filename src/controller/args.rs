@@ -12,12 +12,18 @@ use crate::doors::FrontDoor;
 use crate::reconcile::objects::Settings;
 use crate::support::{duration, size, whole_seconds};
 
+const DEFAULT_DATA_DIR: &str = "berth-data";
+
 /// How to reach the cluster.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ClusterArgs {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, env = "BERTH_KUBECONFIG", value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, env = "BERTH_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
 
     /// Berth's own namespace, for its Lease and Secrets [default: the kubeconfig's or the pod's]
     #[arg(long, env = "BERTH_NAMESPACE", value_name = "NAME")]
@@ -29,6 +35,10 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub async fn connect(&self) -> anyhow::Result<crate::cluster::Kube> {
+        crate::cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
     pub fn namespace(&self, kube: &crate::cluster::Kube) -> String {
         self.namespace.clone().unwrap_or_else(|| kube.default_namespace().to_owned())
     }
@@ -37,7 +47,7 @@ impl ClusterArgs {
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// The folder for the log; it should be on a persistent volume
-    #[arg(long, env = "BERTH_DATA_DIR", value_name = "DIR", default_value = "berth-data")]
+    #[arg(long, env = "BERTH_DATA_DIR", value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
     pub data_dir: PathBuf,
 
     #[command(flatten)]
@@ -104,6 +114,11 @@ pub struct Args {
 }
 
 impl Args {
+    /// Whether a Berth runs on this machine, or is meant to.
+    pub(crate) fn has_data_dir(&self) -> bool {
+        self.data_dir != *DEFAULT_DATA_DIR || self.data_dir.exists()
+    }
+
     pub(crate) fn settings(&self, namespace: String, doors: &[Arc<dyn FrontDoor>]) -> Settings {
         let data_dir = (!self.dry_run).then(|| self.data_dir.clone());
         Settings::new(namespace, data_dir, self.listener_grace, doors.iter().map(|door| door.clone() as _).collect())

@@ -12,7 +12,7 @@ use super::crd_check::check_balancer_crd;
 use super::doors::Doors;
 use super::start::Store;
 use super::wanted_apis::{self, WantedApis};
-use crate::cluster::{BALANCERS, Kube, connect};
+use crate::cluster::{BALANCERS, Kube};
 use crate::reconcile::objects::Shared;
 use crate::reconcile::restores::{Comparison, compare, names_log};
 use crate::support::{blocking, host};
@@ -30,7 +30,7 @@ pub struct Connection {
 impl Connection {
     /// Also opens the log in `data_dir`, which has a say in the APIs.
     pub async fn establish(args: &Args, data_dir: &Path) -> Result<(Self, Store)> {
-        let kube = connect(args.cluster.kubeconfig.as_deref()).await?;
+        let kube = args.cluster.connect().await?;
         let mut wanted = WantedApis::by_flags(args)?;
         // First, so that a start which the cluster rules out leaves the folder as it is.
         let starting = kube.insistent();

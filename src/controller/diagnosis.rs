@@ -1,11 +1,13 @@
 //! Tells the history what is wrong now, and whether this Berth can know.
 
+use std::process::Command;
 use std::sync::Arc;
 
 use berth_actors::model::KnownProblem;
 
+use super::go_flags;
 use super::health::Health;
-use crate::history::{Diagnosis, Peers};
+use crate::history::{Diagnosis, Examination, Peers};
 use crate::reconcile::objects::Shared;
 
 pub struct LiveDiagnosis {
@@ -29,5 +31,15 @@ impl Diagnosis for LiveDiagnosis {
 
     fn peers(&self) -> Option<Peers> {
         self.health.peer_status.get().map(|status| status.peers())
+    }
+
+    /// In a process of its own, since it fills a cache and connects the drivers as a start does.
+    fn examine(&self) -> std::io::Result<Examination> {
+        let mut words = go_flags::command_line().split_off(1);
+        let command = words.iter_mut().find(|word| *word == "run" || *word == "server");
+        *command.ok_or_else(|| std::io::Error::other("this Berth was not started by `berth run`"))? = "doctor".into();
+        let output = Command::new(std::env::current_exe()?).args(words).output()?;
+        let report = if output.stdout.is_empty() { &output.stderr } else { &output.stdout };
+        Ok(Examination { report: String::from_utf8_lossy(report).into_owned(), is_sound: output.status.success() })
     }
 }

@@ -107,7 +107,7 @@ async fn serve(args: Args, stop: CancellationToken, start_again: CancellationTok
     start_again_for_other_apis(&args, &connection, start_again.clone(), &mut tasks);
 
     let namespace = &connection.shared.settings.namespace;
-    let leader = peering.as_ref().map_or_else(host_name, Peering::name);
+    let leader = peering.as_ref().map(Peering::name).or(args.standby.pod_name.clone()).unwrap_or_else(host_name);
     let mut lease = Lease::new(&connection.kube, namespace, leader, &args.data_dir, args.lease_duration);
     let waiting = wait_for_lease(&args, &connection, peering.as_ref(), store, &mut lease, &health, &mut tasks);
     let Some(acquired) = stop.run_until_cancelled(waiting).await else { return Ok(()) };

@@ -13,6 +13,16 @@ pub trait Diagnosis: Send + Sync {
 
     /// `None` if this Berth runs without peers.
     fn peers(&self) -> Option<Peers>;
+
+    /// Runs `berth doctor` with this Berth's own flags and account. It blocks.
+    fn examine(&self) -> std::io::Result<Examination>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Examination {
+    /// What `berth doctor` printed.
+    pub report: String,
+    pub is_sound: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

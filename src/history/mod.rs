@@ -2,9 +2,9 @@
 //! HTTP API with its console, and the audit stream.
 //!
 //! ```text
-//! cli ─ Question ─┬─────────────────────────────► Reader ─► a stopped folder or a backup
-//!                 └─ socket or URL ─► server ───► Reader ─► the running log
-//! console ─────────────── HTTP ─────────┘
+//! cli ─ Question ─┬──────────────────────────────────► Reader ─► a stopped folder or a backup
+//!                 └─ socket, URL or tunnel ─► server ─► Reader ─► the running log
+//! console ─────────────── HTTP ─────────────────┘
 //! ```
 //!
 //! Each question has one implementation and the command line formats every answer itself, so the
@@ -22,8 +22,8 @@ mod time;
 mod usage;
 
 pub use cli::{Command, copy_log, run};
-pub(crate) use cli::{own_peers, own_problems};
-pub(crate) use diagnosis::{Diagnosis, Peers};
+pub(crate) use cli::{KubeArgs, SourceArgs, examine_leader, own_peers, own_problems, preview_drain};
+pub(crate) use diagnosis::{Diagnosis, Examination, Peers};
 pub(crate) use port_filter::PortFilter;
 pub use sentence::sentence;
 pub(crate) use sentence::system_sentence;

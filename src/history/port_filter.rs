@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use berth_actors::model::{Protocol, is_same_address};
+use berth_actors::model::{Balancer, ListenerKey, Protocol, is_same_address};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,11 @@ pub struct PortFilter {
 }
 
 impl PortFilter {
+    /// Where clients reach a listener.
+    pub fn of(balancer: &Balancer, key: &ListenerKey) -> Self {
+        Self { address: balancer.address.clone(), port: key.port, protocol: Some(key.protocol) }
+    }
+
     /// A flow log says TCP for an HTTPS listener, so only the transport has to agree.
     pub fn has_socket(&self, port: u16, protocol: Protocol) -> bool {
         port == self.port && self.protocol.is_none_or(|own| own.transport() == protocol.transport())

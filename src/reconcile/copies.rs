@@ -10,9 +10,9 @@ use berth_actors::model::{Balancer, ObjectRef, budget};
 use berth_actors::runtime::View;
 use serde_json::{Value, json};
 
-use super::report;
 use super::restores::{Origin, backup_annotations, copy_in, was_closed_in};
 use super::status::{ClusterEvent, Env, PENDING, Queue, Task, Writer};
+use super::{drains, report};
 use crate::api::{self, BalancerStatus, Condition};
 use crate::capabilities::Reference;
 use crate::cluster::{self, ApiError, BALANCERS, Meta, Object, POOLS, SERVICES};
@@ -60,10 +60,12 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         }
     };
     let old_conditions = old.map(|old| &old.conditions[..]).unwrap_or_default();
+    let mut conditions = conditions(&balancer);
+    conditions.extend(drains::condition(writer, &balancer, meta.as_ref()));
     let status = BalancerStatus {
         used: balancer.sockets().len() as u32,
         foreign: foreign(&balancer),
-        conditions: Condition::follow(conditions(&balancer), old_conditions, None),
+        conditions: Condition::follow(conditions, old_conditions, None),
         ..BalancerStatus::new(&copy)
     };
     let gone = || ApiError::other("it was deleted while it was being written");

@@ -80,6 +80,7 @@ pub(super) struct PoolGauges {
     balancers: Gauges,
     used: Gauges,
     capacity: Gauges,
+    cooling: Gauges,
     claims: Gauges,
     waiting: Gauges,
     failing: Gauges,
@@ -94,8 +95,9 @@ impl PoolGauges {
             used: gauges("berth_pool_listeners_used", "Listener slots in use"),
             capacity: gauges(
                 "berth_pool_listeners_capacity",
-                "Listener slots, those of balancers yet to be created included",
+                "Listener slots in use, and those that new claims could get, counting the port range, cooling ports and cordons",
             ),
+            cooling: gauges("berth_pool_ports_cooling", "Released ports that only their last owner may have"),
             claims: gauges("berth_pool_claims", "Claims that have a place"),
             waiting: gauges("berth_pool_claims_waiting", "Claims that wait for a place"),
             failing: gauges(
@@ -107,9 +109,16 @@ impl PoolGauges {
     }
 
     pub(super) fn sample(&self, view: &View) {
-        for gauges in
-            [&self.balancers, &self.used, &self.capacity, &self.claims, &self.waiting, &self.failing, &self.orphans]
-        {
+        for gauges in [
+            &self.balancers,
+            &self.used,
+            &self.capacity,
+            &self.cooling,
+            &self.claims,
+            &self.waiting,
+            &self.failing,
+            &self.orphans,
+        ] {
             gauges.clear();
         }
         for pool in view.pools() {
@@ -122,6 +131,7 @@ impl PoolGauges {
             set(&self.balancers, usage.balancers.into());
             set(&self.used, usage.used.into());
             set(&self.capacity, usage.capacity as i64);
+            set(&self.cooling, usage.cooling.into());
             set(&self.claims, usage.claims.into());
             set(&self.waiting, usage.waiting.into());
             set(&self.failing, failing as i64);

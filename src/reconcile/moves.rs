@@ -6,6 +6,7 @@ use std::time::Duration;
 use berth_actors::Desired;
 use berth_actors::model::{Balancer, ObjectRef};
 
+pub use super::move_events::tell_owner;
 use super::report::Report;
 use super::status::{Queue, Writer};
 use crate::api::MOVE_GRACE_ANNOTATION;
@@ -19,6 +20,7 @@ const DEFAULT_GRACE: Duration = Duration::from_mins(10);
 pub fn announce(writer: &mut Writer<'_>, reports: &[Report]) {
     let is_over = is_grace_over(writer, reports);
     for report in reports {
+        tell_owner(writer, report);
         if is_over || old_places(report).next().is_none() {
             announce_now(writer, report);
         }
@@ -72,7 +74,7 @@ pub fn given_grace(writer: &Writer<'_>, report: &Report) -> Option<Duration> {
     drained.filter_map(|balancer| grace_on(&balancer.meta)).max().or(writer.env.move_grace)
 }
 
-fn grace_on(balancer: &Meta) -> Option<Duration> {
+pub(super) fn grace_on(balancer: &Meta) -> Option<Duration> {
     support::duration(balancer.annotation(MOVE_GRACE_ANNOTATION)?).ok()
 }
 

@@ -13,6 +13,7 @@ pub fn usage(pool: &Pool, balancers: &[Arc<Balancer>]) -> BalancerPoolStatus {
         balancers: balancers.len() as u32,
         used: usage.used,
         capacity: usage.capacity,
+        cooling: usage.cooling,
         claims: pool.claims.values().filter(|claim| claim.reservation.is_some()).count() as u32,
         waiting: pool.claims.values().filter(|claim| claim.waiting.is_some()).count() as u32,
         conditions: Vec::new(),

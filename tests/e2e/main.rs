@@ -11,6 +11,7 @@ mod beliefs;
 mod clb;
 mod clouds;
 mod crashes;
+mod day_two;
 mod game_servers;
 mod gateway;
 mod history;

@@ -45,11 +45,11 @@ groups:
         annotations:
           summary: "{{ $value }} claims wait for a place in pool {{ $labels.pool }}."
       - alert: BerthPoolNearlyFull
-        expr: berth_pool_listeners_used / berth_pool_listeners_capacity > 0.9
+        expr: berth_pool_listeners_used >= 0.9 * berth_pool_listeners_capacity
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Pool {{ $labels.pool }} is over 90% full."
+          summary: "Pool {{ $labels.pool }} is at least 90% full, counting its port range, cooling ports and cordons."
       - alert: BerthSlowBackends
         expr: histogram_quantile(0.9, sum by (le) (rate(berth_confirm_seconds_bucket{change=~"backend_.*"}[10m]))) > 30
         for: 10m

@@ -48,4 +48,28 @@ rules:
   - apiGroups: [berth.dev]
     resources: [balancerpools, balancers]
     verbs: [get, list, watch]
+---
+{{- $pods := list }}
+{{- range until (max 2 (.Values.replicas | default 1) | int) }}{{ $pods = append $pods (printf "%s-%d" (include "berth.name" $) .) }}{{ end }}
+# Bound to nobody. It lets the commands and the console reach the leader, which shows every tenant's history unless
+# history.tokenSecret is set.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "berth.name" . }}-history
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames: {{ toJson $pods }}
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    resourceNames: {{ toJson $pods }}
+    verbs: [get, create]
 {{- end }}

@@ -69,7 +69,8 @@ pub struct BalancerStatus {
     /// Listeners that Berth leaves alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub foreign: Vec<String>,
-    /// Ready: it exists and its driver answers. NoOrphans appears only while it is False.
+    /// Ready: it exists and its driver answers. NoOrphans appears only while it is False, and Draining while a
+    /// drain has claims left, with what they wait for.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// What it takes from its pool.

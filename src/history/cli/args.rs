@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::console::ConsoleArgs;
 use super::source::SourceArgs;
 use crate::history::PortFilter;
 
@@ -25,14 +26,14 @@ macro_rules! examples {
 pub enum Command {
     /// Print what happened, one sentence per record
     #[command(after_help = examples!(times:
-        "berth history --data-dir /var/lib/berth --object service/team-a/lobby",
+        "berth history --object service/team-a/lobby",
         "berth history --server http://127.0.0.1:9402 --last 20 --follow",
         "berth history --backup berth.tar --port 443 --since 2026-12-01 -o csv"))]
     History(HistoryArgs),
 
     /// Name who held an address and port, and the backends behind it
     #[command(after_help = examples!(times:
-        "berth who 203.0.113.7:7777 --data-dir /var/lib/berth",
+        "berth who 203.0.113.7:7777",
         "berth who 203.0.113.7:7777/UDP --at \"2026-12-01 14:05\" --backup berth.tar",
         "berth who 203.0.113.7:443 --since 7d --server http://127.0.0.1:9402"))]
     #[command(mut_arg("since", |arg| arg.help("List each owner and each allow-list from here on")))]
@@ -48,7 +49,7 @@ pub enum Command {
 
     /// Explain how an object got its ports, or what it waits for
     #[command(after_help = examples!(times:
-        "berth why service/team-a/lobby --data-dir /var/lib/berth",
+        "berth why service/team-a/lobby",
         "berth why balancer/games-1 --at 2h --server http://127.0.0.1:9402"))]
     Why {
         /// KIND/NAMESPACE/NAME, balancer/NAME or pool/NAME
@@ -59,7 +60,7 @@ pub enum Command {
 
     /// Print pools, balancers and ports, now or at a past moment
     #[command(after_help = examples!(times:
-        "berth state --data-dir /var/lib/berth",
+        "berth state",
         "berth state --at 2026-12-01 --pool games --backup berth.tar -o json"))]
     State {
         #[command(flatten)]
@@ -70,7 +71,7 @@ pub enum Command {
 
     /// Print what differs between two moments
     #[command(after_help = examples!(times:
-        "berth diff 2h now --data-dir /var/lib/berth",
+        "berth diff 2h now",
         "berth diff 4700 4711 --backup berth.tar"))]
     Diff {
         /// A TIME
@@ -83,7 +84,7 @@ pub enum Command {
 
     /// Step through records and what each changed, or run their decisions again
     #[command(after_help = examples!(times:
-        "berth replay --since 10m --data-dir /var/lib/berth",
+        "berth replay --since 10m",
         "berth replay --verify --backup berth.tar"))]
     Replay {
         /// Decide again from the recorded inputs, and fail at the first difference
@@ -94,6 +95,10 @@ pub enum Command {
         #[command(flatten)]
         common: CommonArgs,
     },
+
+    /// Offer the console of the cluster's leader on this machine
+    #[command(after_help = examples!("berth console", "berth console --context production --listen 127.0.0.1:0"))]
+    Console(ConsoleArgs),
 
     /// Check, back up or restore the log
     #[command(subcommand, after_help = examples!(
@@ -110,8 +115,8 @@ pub enum LogCommand {
 
     /// Verify the whole log and write it to one portable file; the controller can keep running
     #[command(after_help = examples!(
-        "berth log backup berth.tar --data-dir /var/lib/berth",
-        "kubectl exec -n berth-system POD -- berth log backup - > new.tar && mv new.tar berth.tar"))]
+        "berth log backup berth.tar",
+        "berth log backup - --data-dir /var/lib/berth > new.tar && mv new.tar berth.tar"))]
     Backup {
         /// Where to write it; `-` is standard output
         file: PathBuf,

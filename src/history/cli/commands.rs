@@ -8,8 +8,10 @@ use jiff::Zoned;
 
 use super::args::{Command, CommonArgs, Format, HistoryArgs, LogCommand, RangeArgs, RecordFormat};
 use super::backup::{backup, restore};
+use super::console;
 use super::print::{self, Print, note};
-use super::source::Source;
+use super::source::{Source, SourceArgs};
+use crate::history::query::drain::Drain;
 use crate::history::query::replay::{Integrity, Redecide, Replay};
 use crate::history::query::{Point, Question, diff::Diff, history::History, state::State, who::Who, why::Why};
 use crate::history::text::{json_line, plain};
@@ -28,6 +30,14 @@ pub fn run(command: Command) -> Result<ExitCode> {
     }
 }
 
+/// Prints what a drain of `balancer` would do. It blocks, so call it outside any async runtime.
+pub fn preview_drain(balancer: String, source: &SourceArgs) -> Result<()> {
+    let preview = source.open()?.warn_if_incomplete().ask(&Drain { balancer })?;
+    let mut text = Vec::new();
+    preview.print(&mut text)?;
+    crate::support::print(&String::from_utf8_lossy(&text))
+}
+
 fn dispatch(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::History(args) => history(args, out)?,
@@ -44,6 +54,7 @@ fn dispatch(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Diff { from, to, common } => show(&Diff { from: moment(&from)?, to: moment(&to)? }, &common, out)?,
         Command::Replay { verify: false, range, common } => replay(range.parse()?, &common, out)?,
         Command::Replay { verify: true, range, common } => return verify_replay(range.parse()?, &common, out),
+        Command::Console(args) => console::run(args)?,
         Command::Log(LogCommand::Verify(common)) => {
             write(&common.source.open()?.ask(&Integrity {})?, common.output, out)?
         }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use crate::history::query::Point;
 use crate::history::query::diff::{Change, Changes};
+use crate::history::query::drain::{Move, MovedPort, Preview};
 use crate::history::query::history::Line;
 use crate::history::query::holder::Holder;
 use crate::history::query::periods::Period;
@@ -286,9 +287,10 @@ impl Print for Report {
                 balancers,
                 format!("{}/{}", pool.listeners, pool.max_listeners),
                 pool.claims.to_string(),
+                pool.cooling.to_string(),
             ]
         });
-        table(out, ["POOL", "BALANCERS", "LISTENERS", "CLAIMS"], pools)?;
+        table(out, ["POOL", "BALANCERS", "LISTENERS", "CLAIMS", "COOLING"], pools)?;
         let balancers = self.balancers.iter().map(|balancer| {
             let listeners = or_dash(balancer.max_listeners.map(|max| format!("{}/{max}", balancer.listeners)));
             let pool = or_dash(balancer.pool.as_ref());
@@ -297,6 +299,28 @@ impl Print for Report {
         });
         table(out, ["BALANCER", "POOL", "ADDRESS", "STATE", "LISTENERS", "ID"], balancers)?;
         ports(out, self.balancers.iter().flat_map(|balancer| &balancer.ports))
+    }
+}
+
+impl Print for Preview {
+    fn print(&self, out: &mut dyn Write) -> io::Result<()> {
+        let moving = self.claims.iter().filter(|claim| claim.balancer.is_some()).count();
+        let claims = count(self.claims.len(), "claim");
+        say!(
+            out,
+            "Dry run: a drain of {} would move {moving} of {claims} at once. Nothing was changed.",
+            self.balancer
+        )?;
+        if !self.new_balancers.is_empty() {
+            say!(out, "The pool would create {}.", join(&self.new_balancers, ", "))?;
+        }
+        let row = |claim: &Move, port: &MovedPort| {
+            let (to, balancer) = (or_dash(port.to.as_ref()), or_dash(claim.balancer.as_ref()));
+            [claim.claim.clone(), port.from.to_string(), to, balancer, claim.waits_for.clone()]
+        };
+        let rows = self.claims.iter().flat_map(|claim| claim.ports.iter().map(|port| row(claim, port)));
+        table(out, ["CLAIM", "FROM", "TO", "BALANCER", "THE DRAIN WOULD WAIT FOR"], rows)?;
+        notes(out, &self.notes)
     }
 }
 

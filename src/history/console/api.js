@@ -10,7 +10,8 @@
  * @typedef {{object: ?string, target: ?string, balancer: ?string, pool: ?string, waits_for: string, failing: boolean,
  *   warning: boolean, reason: ?string, message: ?string, attempts: number, since: ?string,
  *   next_retry: ?string, intermittent?: boolean}} Problem
- * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number}} Pool
+ * @typedef {{name: string, balancers: number, max_balancers: number, listeners: number, max_listeners: number,
+ *   cooling: number}} Pool
  * @typedef {{name: string, pool: ?string, address: ?string, id: Record<string, string>, state: string,
  *   listeners: number, max_listeners: ?number, backends: number, failing: number, ports?: Port[]}} Balancer
  * @typedef {{owner: string, uid: string, balancer: string, balancer_id: Record<string, string>, address: ?string,

@@ -47,7 +47,7 @@ export function notes(texts) {
 /** The numbers always stand beside it, so it is only a picture. @param {number} used @param {number} max */
 function meter(used, max) {
   const fill = el("span.fill");
-  fill.style.width = `${max ? Math.min(100, (100 * used) / max) : 0}%`;
+  fill.style.width = `${max ? Math.min(100, (100 * used) / max) : 100}%`;
   return el(used >= 0.9 * max ? "span.meter.full" : "span.meter", fill);
 }
 
@@ -73,11 +73,12 @@ export function tiles(balancers) {
 }
 
 /** @param {Pool} pool @param {Balancer[]} members */
-export function pool({ name, balancers, max_balancers, listeners, max_listeners }, members) {
+export function pool({ name, balancers, max_balancers, listeners, max_listeners, cooling }, members) {
   const heading = el(
     "div.row",
     el("h2", "Pool ", poolLink(name)),
     el("span.quiet", `${balancers} of ${count(max_balancers, "balancer")}`),
+    cooling > 0 && el("span.quiet", `${count(cooling, "port")} cooling`),
     el("span.end", `${listeners.toLocaleString("en")} of ${count(max_listeners, "port")}`),
     el("span.usage", meter(listeners, max_listeners)),
   );

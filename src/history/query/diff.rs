@@ -39,6 +39,7 @@ pub struct Change {
 
 impl Question for Diff {
     const NAME: &str = "diff";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Changes;
 
     fn answer(&self, reader: &Reader) -> Result<Changes> {

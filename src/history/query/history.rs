@@ -122,6 +122,7 @@ pub fn range(reader: &Reader, since: Option<Moment>, until: Moment) -> Result<Ra
 
 impl Question for History {
     const NAME: &str = "history";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Page<Line>;
 
     fn answer(&self, reader: &Reader) -> Result<Page<Line>> {
@@ -197,6 +198,7 @@ pub struct Span {}
 
 impl Question for Span {
     const NAME: &str = "extent";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Extent;
 
     fn answer(&self, reader: &Reader) -> Result<Extent> {

@@ -2,6 +2,7 @@
 //! query string, and its answer is the body.
 
 pub mod diff;
+pub mod drain;
 pub mod history;
 pub mod holder;
 mod known_problems;
@@ -30,6 +31,8 @@ pub trait Question: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &str;
     /// Whether it reads the whole log.
     const IS_LONG: bool = false;
+    /// Whether a team's token may ask it. It must then learn of tenants only through its [`Reader`].
+    const IS_FOR_TEAMS: bool = false;
     type Answer: Serialize + DeserializeOwned;
 
     /// It blocks.

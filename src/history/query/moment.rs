@@ -27,6 +27,7 @@ pub struct Meaning {
 
 impl Question for Interpret {
     const NAME: &str = "moment";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Meaning;
 
     fn answer(&self, reader: &Reader) -> Result<Meaning> {

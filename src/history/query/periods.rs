@@ -1,7 +1,7 @@
 //! The owners and allow-lists of one address and port, over a stretch of time.
 
 use anyhow::{Result, bail};
-use berth_actors::model::{Balancer, Event, Seq};
+use berth_actors::model::{Balancer, Event, ObjectRef, Seq};
 use berth_actors::replay;
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,11 @@ pub fn between(
     if complete_from.seq <= end.seq {
         // Those from the tenures end where complete history takes over.
         periods.iter_mut().for_each(|period| period.until = period.until.or(Some(complete_from.time)));
-        periods.extend(replayed(reader, endpoint, complete_from, end.seq, notes)?);
+        // A port also changes through records that are nobody's, such as a balancer's new address.
+        periods.extend(replayed(&reader.for_everyone(), endpoint, complete_from, end.seq, notes)?);
+    }
+    if let Some(team) = &reader.team {
+        periods.retain(|period| ObjectRef::parse(&period.owner).is_some_and(|owner| team.owns(&owner)));
     }
     periods.retain(|period| period.until != Some(period.from));
     periods.sort_by_key(|period| period.from);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use berth_actors::model::balancer::{Decision, Op};
 use berth_actors::model::pool::PoolClaim;
-use berth_actors::model::{Balancer, KnownProblem, ObjectRef, Pool, Reason, Severity, World};
+use berth_actors::model::{Balancer, DrainWait, KnownProblem, ObjectRef, Pool, Reason, Severity, World};
 use berth_actors::runtime::View;
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +72,23 @@ impl Problem {
             condition_message: Some(condition_message(reason.into())),
             ..Self::default()
         })
+    }
+
+    /// What keeps each claim on a balancer that is being drained.
+    pub fn of_drain(balancer: &Balancer, world: &World) -> Vec<Self> {
+        let pool = balancer.spec.pool().and_then(|pool| world.pools.get(pool));
+        let problem = |(claim, wait): (ObjectRef, DrainWait)| {
+            // Its condition `Moved` tells of the same wait.
+            let in_pool = pool.and_then(|pool| Self::of_claim(pool, pool.claims.get(&claim)?, world));
+            Self {
+                object: Some(claim.to_string()),
+                balancer: Some(balancer.name.to_string()),
+                pool: text(&balancer.spec.pool()),
+                waits_for: wait.to_string(),
+                ..in_pool.unwrap_or_default()
+            }
+        };
+        DrainWait::all(balancer, world).into_iter().map(problem).collect()
     }
 
     /// `view` is the running controller's, if the question is about the present.

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use berth_actors::model::{Entry, KnownProblem, Millis, Seq, World};
+use berth_actors::model::{Entry, KnownProblem, Millis, Seq, Team, World};
 use berth_actors::replay;
 use berth_actors::runtime::{View, now};
 use berth_store::{Archive, Query, Record};
@@ -15,15 +15,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::Unanswerable;
 use crate::history::time::{Moment, Time};
-use crate::history::{Diagnosis, Peers};
+use crate::history::{Diagnosis, Examination, Peers};
 
 /// How far ahead an asker's clock may be.
 const CLOCK_SKEW: Millis = 60_000;
 /// With more records than this to catch up on, a snapshot is the shorter way.
 const MAX_CATCH_UP: Seq = 20_000;
 
+#[derive(Clone)]
 pub struct Reader {
     pub archive: Archive,
+    /// With one, every state, record and problem that it gives is only that team's part.
+    pub team: Option<Arc<Team>>,
     /// Present if the controller is running.
     pub live: Option<Arc<Live>>,
     /// Set when nobody waits for the answer any more.
@@ -64,6 +67,11 @@ impl Live {
         self.diagnosis.as_ref()?.peers()
     }
 
+    /// It blocks.
+    pub fn examine(&self) -> std::io::Result<Examination> {
+        self.diagnosis.as_ref().ok_or_else(|| std::io::Error::other("no controller runs here"))?.examine()
+    }
+
     pub fn doubt(&self) -> Option<String> {
         self.diagnosis.as_ref()?.doubt()
     }
@@ -71,7 +79,12 @@ impl Live {
 
 impl Reader {
     pub fn stopped(archive: Archive) -> Self {
-        Self { archive, live: None, abandoned: CancellationToken::new() }
+        Self { archive, team: None, live: None, abandoned: CancellationToken::new() }
+    }
+
+    /// It reads every team's part, so its caller must pass on nothing that names anyone.
+    pub(super) fn for_everyone(&self) -> Self {
+        Self { team: None, ..self.clone() }
     }
 
     pub fn head(&self) -> Seq {
@@ -85,7 +98,9 @@ impl Reader {
 
     /// What the controller finds wrong, if it acts and `moment` is the present.
     pub(super) fn live_problems(&self, moment: Moment) -> Option<Vec<KnownProblem>> {
-        self.live_at(moment)?.diagnosis.as_ref()?.live_problems()
+        let mut problems = self.live_at(moment)?.diagnosis.as_ref()?.live_problems()?;
+        problems.retain(|problem| self.team.as_ref().is_none_or(|team| team.owns_problem(problem)));
+        Some(problems)
     }
 
     /// Why an answer about the state after record `seq` may not be true.
@@ -116,7 +131,7 @@ impl Reader {
         }
         let mut visit = |record: &Record| {
             let has_tags = tags.iter().all(|tag| Entry::tags_of(record).contains(tag));
-            if has_tags { visit(record) } else { Ok(true) }
+            if has_tags && self.may_read(record) { visit(record) } else { Ok(true) }
         };
         let stop = self.archive.scan(&Query { range, tags: tags.to_vec() }, |record| match visit(record) {
             Ok(true) if !self.abandoned.is_cancelled() => ControlFlow::Continue(()),
@@ -125,6 +140,12 @@ impl Reader {
         ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
         stop.transpose()?;
         Ok(())
+    }
+
+    fn may_read(&self, record: &Record) -> bool {
+        let Some(team) = &self.team else { return true };
+        // The tags rule out most records, and need no decoding.
+        team.owns_tags(Entry::tags_of(record)) && Entry::from_record(record).is_ok_and(|entry| team.owns_entry(&entry))
     }
 
     /// The last `wanted` records that `is_wanted` takes. The log is only read forwards, so this looks ever further back.
@@ -173,7 +194,10 @@ impl Reader {
     pub fn extent(&self) -> Result<Extent> {
         let complete_from = match self.cut()? {
             Some(cut) => cut,
-            None => Point { seq: 0, time: Time(self.first(1..=Seq::MAX, &[])?.map_or_else(now, |first| first.time)) },
+            None => {
+                let first = self.for_everyone().first(1..=Seq::MAX, &[])?;
+                Point { seq: 0, time: Time(first.map_or_else(now, |first| first.time)) }
+            }
         };
         Ok(Extent { head: self.head(), complete_from })
     }
@@ -217,6 +241,9 @@ impl Reader {
     }
 
     pub fn world(&self, moment: Moment) -> Result<World> {
+        if let Some(team) = &self.team {
+            return Ok(team.part_of(&self.for_everyone().world(moment)?));
+        }
         let seq = self.retained(moment)?;
         match &self.live {
             Some(live) if seq == self.head() => self.latest_world(live, seq),
@@ -242,7 +269,7 @@ impl Reader {
 
     /// A warning, if records that followed `seq` were lost, so that the state there may be stale.
     fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
-        let next = self.first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
+        let next = self.for_everyone().first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
         Ok(next.map(|next| {
             let first = next.seq.saturating_sub(next.skipped);
             let last = next.seq - 1;

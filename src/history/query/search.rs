@@ -56,6 +56,7 @@ struct Needle {
 
 impl Question for Search {
     const NAME: &str = "search";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Hits;
 
     fn answer(&self, reader: &Reader) -> Result<Hits> {
@@ -78,7 +79,7 @@ impl Question for Search {
         let former = if is_found { Vec::new() } else { former_tenures(reader, &needle, world.seq)? };
 
         Ok(Hits {
-            pools: pools.iter().take(MAX_HITS).map(|pool| Pool::of(pool, &world)).collect(),
+            pools: Pool::all(pools.into_iter().take(MAX_HITS).map(|pool| &**pool), &world, reader)?,
             balancers: balancers.iter().take(MAX_HITS).map(|balancer| Balancer::of(balancer, true)).collect(),
             balancer_count: balancers.len(),
             ports: ports.iter().take(MAX_HITS).map(Port::held).collect(),

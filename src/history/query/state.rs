@@ -42,6 +42,9 @@ pub struct Pool {
     /// The capacity that the pool's status shows.
     pub max_listeners: u64,
     pub claims: usize,
+    /// Released ports that only their last owner may have.
+    #[serde(default)]
+    pub cooling: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +98,7 @@ pub struct Backend {
 
 impl Question for State {
     const NAME: &str = "state";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Report;
 
     fn answer(&self, reader: &Reader) -> Result<Report> {
@@ -112,14 +116,15 @@ impl Question for State {
             problems.truncate(MAX_PROBLEMS);
         }
 
-        let pools: Vec<_> = pools.map(|pool| Pool::of(pool, &world)).collect();
+        let pools = Pool::all(pools.map(|pool| &**pool), &world, reader)?;
         let balancers: Vec<_> = balancers.map(|balancer| Balancer::of(balancer, self.brief)).collect();
         if pools.is_empty()
             && balancers.is_empty()
             && let Some(name) = self.balancer.as_ref().or(self.pool.as_ref())
         {
             let kind = if self.balancer.is_some() { "balancer" } else { "pool" };
-            bail!(Unanswerable(format!("there is no {kind} {name} at record {}", world.seq)));
+            let whose = if reader.team.is_some() { " that this token's namespaces use" } else { "" };
+            bail!(Unanswerable(format!("there is no {kind} {name}{whose} at record {}", world.seq)));
         }
         let notes = reader.caveats(world.seq)?;
         Ok(Report { at: Point::of(&world), pools, balancers, problems, problem_count, notes })
@@ -127,18 +132,30 @@ impl Question for State {
 }
 
 impl Pool {
-    pub fn of(pool: &model::Pool, world: &World) -> Self {
-        let balancers = pool.balancers.keys().filter_map(|name| world.balancers.get(name));
-        let usage = Usage::of(pool, balancers.map(|balancer| &**balancer));
-        Self {
-            name: pool.name.to_string(),
-            balancers: pool.balancers.len(),
-            max_balancers: pool.balancers.len() + usage.creatable as usize,
-            listeners: usage.used,
-            max_listeners: usage.capacity,
-            claims: pool.claims.len(),
-        }
+    /// A team's figures are its own use, and the room that is left for anyone.
+    pub fn all<'a>(pools: impl Iterator<Item = &'a model::Pool>, world: &World, reader: &Reader) -> Result<Vec<Self>> {
+        let whole = reader.team.as_ref().map(|_| reader.for_everyone().world(Moment::Record(world.seq))).transpose()?;
+        let show = |pool: &model::Pool| {
+            let own = usage(pool, world);
+            let of_all = whole.as_ref().and_then(|whole| Some(usage(whole.pools.get(&pool.name)?, whole)));
+            let of_all = of_all.as_ref().unwrap_or(&own);
+            Self {
+                name: pool.name.to_string(),
+                balancers: pool.balancers.len(),
+                max_balancers: pool.balancers.len() + of_all.creatable as usize,
+                listeners: own.used,
+                max_listeners: u64::from(own.used) + of_all.capacity - u64::from(of_all.used),
+                claims: pool.claims.len(),
+                cooling: own.cooling,
+            }
+        };
+        Ok(pools.map(show).collect())
     }
+}
+
+fn usage(pool: &model::Pool, world: &World) -> Usage {
+    let balancers = pool.balancers.keys().filter_map(|name| world.balancers.get(name));
+    Usage::of(pool, balancers.map(|balancer| &**balancer))
 }
 
 impl Balancer {

@@ -22,6 +22,9 @@ impl Subject {
     pub fn find(text: &str, reader: &Reader) -> Result<Self> {
         let subject = Self::parse(text)?;
         let Self::Object(object) = &subject else { return Ok(subject) };
+        if let Some(team) = reader.team.as_ref().filter(|team| !team.owns(object)) {
+            bail!(Unanswerable(format!("this token reads only the namespaces {team}")));
+        }
         let Some((kind @ ("service" | "pod"), name)) = object.name().split_once('-') else { return Ok(subject) };
         let target = Self::Object(ObjectRef::new(kind, object.namespace(), name));
         let is_generated = object.kind() == "portclaim" && !subject.is_known(reader)? && target.is_known(reader)?;
@@ -108,6 +111,9 @@ impl Subject {
     pub fn must_be_known(&self, reader: &Reader) -> Result<()> {
         if self.is_known(reader)? {
             return Ok(());
+        }
+        if let Some(team) = reader.team.as_ref().filter(|_| !matches!(self, Self::Object(_))) {
+            bail!(Unanswerable(format!("the log has no record of the namespaces {team} there")));
         }
         let since = reader.cut()?.map(|cut| format!(" since {}", cut.time)).unwrap_or_default();
         let hint = match self {

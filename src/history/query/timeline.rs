@@ -30,6 +30,7 @@ pub struct Tenures {
 
 impl Question for Timeline {
     const NAME: &str = "timeline";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Tenures;
 
     fn answer(&self, reader: &Reader) -> Result<Tenures> {

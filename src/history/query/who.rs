@@ -42,6 +42,7 @@ pub struct Holders {
 
 impl Question for Who {
     const NAME: &str = "who";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Holders;
 
     fn answer(&self, reader: &Reader) -> Result<Holders> {
@@ -68,6 +69,10 @@ impl Question for Who {
         let periods = is_stretch.then(|| periods::between(reader, &endpoint, &tenures, self.since, at, &mut notes));
         let periods = periods.transpose()?;
         if holders.is_empty() && periods.as_ref().is_none_or(Vec::is_empty) {
+            // "Nobody" could be false, and whether another team held it is not this one's to know.
+            if let Some(team) = &reader.team {
+                bail!(Unanswerable(format!("the log does not show that port as held by the namespaces {team} then")));
+            }
             lookup.check_that_nobody_is_sure(moment)?;
         }
         let (before, after) = lookup.neighbours(&holders);

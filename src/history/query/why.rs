@@ -53,6 +53,7 @@ pub struct Explanation {
 
 impl Question for Why {
     const NAME: &str = "why";
+    const IS_FOR_TEAMS: bool = true;
     type Answer = Explanation;
 
     fn answer(&self, reader: &Reader) -> Result<Explanation> {
@@ -69,6 +70,9 @@ impl Question for Why {
             let (listeners, operations) = share_of(&subject, balancer);
             ports.extend(listeners.values().map(Port::held));
             waits.extend(operations.iter().map(|op| Problem::of_op(balancer, op, reader.view(self.at))));
+            if balancer.controls.drain && subject.is_balancer(&balancer.name) {
+                waits.extend(Problem::of_drain(balancer, &world));
+            }
         }
         let concerns = |problem: &Problem| subject.has(problem) || problem.is_berths_own();
         let mut waits = combine(waits, reader.known_problems(self.at, &world)?.into_iter().filter(concerns));

@@ -9,7 +9,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use berth_actors::model::Seq;
 use berth_store::Log;
 use http::{StatusCode, Uri, header};
@@ -20,13 +20,14 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::teams::{self, TeamOfCaller};
 use crate::history::Peers;
 use crate::history::query::{Live, Question, Reader, Unanswerable};
-use crate::history::query::{diff, history, moment, replay, search, state, timeline, who, why};
+use crate::history::query::{diff, drain, history, moment, replay, search, state, timeline, who, why};
 use crate::support::host;
 
 const MAX_SHORT_QUESTIONS: usize = 2;
-/// Verifications and backups, which have a queue of their own so that they starve nothing else.
+/// Verifications, backups and `doctor`, which have a queue of their own so that they starve nothing else.
 const MAX_LONG_QUESTIONS: usize = 1;
 const QUEUE_DEADLINE: Duration = Duration::from_secs(60);
 /// Shorter than the idle limit of common proxies.
@@ -60,6 +61,8 @@ pub fn routes(log: Log, live: Live) -> Router {
         .merge(question::<timeline::Timeline>())
         .merge(question::<search::Search>())
         .merge(question::<moment::Interpret>())
+        .merge(question::<drain::Drain>())
+        .route("/api/v1/doctor", get(doctor))
         .route("/api/v1/head", get(head))
         .route("/api/v1/log/backup", get(backup))
         .method_not_allowed_fallback(async || failure(StatusCode::METHOD_NOT_ALLOWED, "every route is a GET"))
@@ -82,7 +85,15 @@ async fn start(queue: &Arc<Semaphore>, work: impl FnOnce() + Send + 'static) -> 
     host().start_thread("history", Box::new(run)).map_err(|_| BUSY)
 }
 
-async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query<Q>, QueryRejection>) -> Response {
+async fn answer<Q: Question>(
+    State(api): State<Arc<Api>>,
+    team: TeamOfCaller,
+    question: Result<Query<Q>, QueryRejection>,
+) -> Response {
+    let team = team.map(|Extension(team)| team);
+    if let Some(team) = team.as_ref().filter(|_| !Q::IS_FOR_TEAMS) {
+        return teams::refusal(team);
+    }
     let question = match question {
         Ok(Query(question)) => question,
         Err(rejection) => return failure(StatusCode::BAD_REQUEST, rejection.body_text()),
@@ -93,15 +104,21 @@ async fn answer<Q: Question>(State(api): State<Arc<Api>>, question: Result<Query
     let log = api.log.clone();
     let live = Some(api.live.clone());
     let work = move || {
-        let ask =
-            || question.answer(&Reader { archive: log.archive(), live: live.clone(), abandoned: abandoned.clone() });
-        let mut answer = ask();
+        let reader = Reader { archive: log.archive(), team: team.clone(), live, abandoned };
+        let mut answer = question.answer(&reader);
         // Pruning waits for no question, and may have removed or rewritten a file under this one.
         if answer.as_ref().is_err_and(|error| !error.is::<Unanswerable>()) && !Q::IS_LONG {
-            answer = ask();
+            answer = question.answer(&Reader { archive: log.archive(), ..reader });
         }
         let _ = reply.send(match answer {
-            Ok(answer) => Json(answer).into_response(),
+            Ok(answer) => match &team {
+                None => Json(answer).into_response(),
+                Some(team) => {
+                    let mut answer = json!(answer);
+                    teams::hide_strangers(&mut answer, team);
+                    Json(answer).into_response()
+                }
+            },
             Err(error) if error.is::<Unanswerable>() => failure(StatusCode::NOT_FOUND, error),
             Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
         });
@@ -142,7 +159,25 @@ async fn head(State(api): State<Arc<Api>>, query: Result<Query<Known>, QueryReje
     Json(Head { head, peers: api.live.peers(), doubt: api.live.doubt() }).into_response()
 }
 
-async fn backup(State(api): State<Arc<Api>>) -> Response {
+async fn doctor(State(api): State<Arc<Api>>, team: TeamOfCaller) -> Response {
+    if let Some(Extension(team)) = team {
+        return teams::refusal(&team);
+    }
+    let (reply, answer) = oneshot::channel();
+    let live = api.live.clone();
+    if let Err(busy) = start(&api.long, move || drop(reply.send(live.examine()))).await {
+        return failure(StatusCode::SERVICE_UNAVAILABLE, busy);
+    }
+    match answer.await.unwrap_or_else(|crash| Err(io::Error::other(crash))) {
+        Ok(examination) => Json(examination).into_response(),
+        Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot run the checks: {error}")),
+    }
+}
+
+async fn backup(State(api): State<Arc<Api>>, team: TeamOfCaller) -> Response {
+    if let Some(Extension(team)) = team {
+        return teams::refusal(&team);
+    }
     let (chunks, mut body) = mpsc::channel(4);
     let log = api.log.clone();
     let runtime = Handle::current();

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use berth_actors::model::Team;
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode, header};
 use tracing::warn;
@@ -70,7 +71,7 @@ pub async fn check_host(State(guard): State<Arc<Guard>>, request: Request, next:
     response
 }
 
-pub async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub async fn check_caller(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
     // Another site's page could not read an answer, but it could keep the server busy.
     if matches!(header_of(&request, "sec-fetch-site"), Some("cross-site" | "same-site")) {
         return failure(StatusCode::FORBIDDEN, "other sites may not call this API");
@@ -78,8 +79,13 @@ pub async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, nex
     let Some(tokens) = &guard.tokens else { return next.run(request).await };
     let token = header_of(&request, "authorization").and_then(|value| value.split_once(' '));
     let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-    match tokens.caller(token.trim()).await {
-        Ok(Some(_)) => next.run(request).await,
+    match tokens.bearer(token.trim()).await {
+        Ok(Some(bearer)) => {
+            if let Some(namespaces) = bearer.namespaces {
+                request.extensions_mut().insert(Arc::new(Team::new(namespaces)));
+            }
+            next.run(request).await
+        }
         Ok(None) => {
             let refusal = failure(StatusCode::UNAUTHORIZED, "the token is missing or wrong; give --token-file");
             ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()

@@ -4,6 +4,7 @@ mod api;
 mod console;
 mod guard;
 pub(super) mod socket;
+mod teams;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use super::audit::Audit;
 use super::query::Live;
 use crate::support::host::Listener;
 use crate::support::{TokenFile, host};
+pub(super) use api::failure;
 use guard::Guard;
 
 /// What a slow audit sink has not taken by then, it gets at the next start.
@@ -34,7 +36,7 @@ pub struct ServerArgs {
     #[arg(long, env = "BERTH_HISTORY_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9402")]
     pub history_listen: SocketAddr,
 
-    /// Bearer tokens for the history API, one a line; required off loopback
+    /// Bearer tokens for the history API, one `NAME TOKEN [namespaces=a,b]` a line; required off loopback
     #[arg(long, env = "BERTH_HISTORY_TOKEN_FILE", value_name = "FILE")]
     pub history_token_file: Option<PathBuf>,
 
@@ -64,7 +66,7 @@ impl Server {
             "--history-listen {address} is not loopback: give --history-token-file"
         );
         let tokens = match &args.history_token_file {
-            Some(path) => Some(TokenFile::open(path.clone()).await?),
+            Some(path) => Some(TokenFile::open_with_teams(path.clone()).await?),
             None => None,
         };
         let guard = Guard::new(&args.history_host, is_loopback, tokens)?;

@@ -135,6 +135,10 @@ async fn a_drain_keeps_numbers_and_waits_for_allocated_game_servers() -> Result<
     is_offered_on("first", None).await?;
     set_state("busy", "Allocated").await?;
 
+    let preview = cluster.ask(&["drain", "games-1", "--dry-run"]).await?;
+    let of_idle = preview.lines().find(|line| line.starts_with("pod/default/idle")).context("no line")?;
+    assert!(of_idle.contains("7779/UDP  games-2") && of_idle.contains("the game server's match"), "{preview}");
+
     let drain = cluster.operate(&["drain", "games-1", "--grace", "0"]);
     let play = async {
         // 7777 is free there, and each would have taken it.
@@ -148,7 +152,10 @@ async fn a_drain_keeps_numbers_and_waits_for_allocated_game_servers() -> Result<
         is_at(&cluster, "pod-busy", &["127.0.0.6:7778"]).await
     };
     let (output, ()) = tokio::try_join!(drain, play)?;
-    assert!(output.contains("stay until their game servers end") && output.contains("is drained"), "{output}");
+    assert!(
+        output.contains("pod/default/busy waits for the game server's match") && output.contains("is drained"),
+        "{output}"
+    );
     is_offered_on("busy", Some("games-2")).await?;
     assert_no_terms_reached(&cluster.driver);
     assert_eq!(cluster.driver.requests("ensureLoadBalancer"), Vec::<Value>::new());

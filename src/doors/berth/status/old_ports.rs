@@ -18,8 +18,10 @@ pub(super) fn announce(writer: &mut Writer<'_>, desired: &DesiredPortClaim, repo
     let drained: Vec<&Balancer> =
         moves::old_places(report).map(|old| &**old).filter(|old| is_left_for_drain(old, desired, report)).collect();
     if desired.target.kind() != PODS.id || drained.is_empty() {
-        moves::announce(writer, slice::from_ref(report));
-    } else if may_close_pods_ports(writer, desired, report, &drained) {
+        return moves::announce(writer, slice::from_ref(report));
+    }
+    moves::tell_owner(writer, report);
+    if may_close_pods_ports(writer, desired, report, &drained) {
         moves::announce_now(writer, report);
     }
 }

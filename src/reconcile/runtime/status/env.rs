@@ -18,6 +18,7 @@ use super::repeats::Repeats;
 use crate::api::Problem;
 use crate::capabilities::delegated::ServiceWrite;
 use crate::cluster::{ApiError, Fence, Kube, Write};
+use crate::reconcile::move_events::ToldMoves;
 use crate::reconcile::objects::{Inlet, Shared};
 use crate::reconcile::queue::{Job, Queue};
 use crate::reconcile::{DryRun, Metrics};
@@ -76,6 +77,7 @@ pub struct Memory {
     /// Why the API server last refused a claim's LoadBalancer Service.
     pub refusals: Mutex<HashMap<ObjectRef, Problem>>,
     pub contests: Contests,
+    pub(in crate::reconcile) moves: ToldMoves,
     repeats: Repeats,
     /// Whether the API server is known to store a Service's `ipMode`.
     pub keeps_ip_mode: AtomicBool,

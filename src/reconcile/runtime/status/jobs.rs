@@ -70,10 +70,10 @@ async fn perform(writer: &mut Writer<'_>, (task, object): &Job) -> Result<(), Ap
     if *task == Task::Gate {
         return gate::write(writer, object).await;
     }
-    match writer.env.shared.settings.door_of(object.kind()) {
-        Some(door) => door.clone().write(writer, *task, object).await,
-        None => Ok(()),
-    }
+    let Some(door) = writer.env.shared.settings.door_of(object.kind()) else { return Ok(()) };
+    let written = door.clone().write(writer, *task, object).await;
+    writer.write_warnings().await;
+    written
 }
 
 /// Queues the jobs for newly recorded state.

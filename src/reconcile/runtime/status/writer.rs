@@ -49,6 +49,8 @@ pub struct Writer<'a> {
     wait: Option<Wait>,
     /// The last write that failed, in words.
     failed_write: Option<String>,
+    /// Warnings to write after the job's other writes: the object, the reason and the message.
+    warnings: Vec<(&'static Resource, Meta, &'static str, String)>,
 }
 
 impl<'a> Writer<'a> {
@@ -62,6 +64,7 @@ impl<'a> Writer<'a> {
             busy: Duration::ZERO,
             wait: None,
             failed_write: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -252,6 +255,17 @@ impl<'a> Writer<'a> {
             |condition: &&Condition| !condition.holds() && condition.reason != PENDING && condition.is_news(old);
         for condition in new.iter().filter(is_new_problem) {
             self.event(resource, meta, ClusterEvent::warning(&condition.reason, &condition.message)).await;
+        }
+    }
+
+    /// For a step that cannot wait for a write.
+    pub fn warn_afterwards(&mut self, resource: &'static Resource, meta: Meta, reason: &'static str, message: String) {
+        self.warnings.push((resource, meta, reason, message));
+    }
+
+    pub(super) async fn write_warnings(&mut self) {
+        for (resource, meta, reason, message) in std::mem::take(&mut self.warnings) {
+            self.event(resource, &meta, ClusterEvent::warning(reason, &message)).await;
         }
     }
 
