@@ -1,6 +1,6 @@
 use berth_actors::model::Protocol;
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, ListenerSettings, is_default};
@@ -85,16 +85,27 @@ pub enum TargetKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimPort {
-    /// The Service's port, or the Pod's container port.
-    #[schemars(range(min = 1))]
-    pub port: u16,
-    /// TCP or UDP.
+    /// The Service's port, or the Pod's container port, by its number or its name.
+    #[schemars(schema_with = "number_or_name")]
+    pub port: OwnPort,
+    /// TCP or UDP. A port that is given by name has its own.
     #[serde(default)]
     pub protocol: Transport,
     /// This public number or none. Without it, `port` is tried first and shifted if it is taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub external_port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a port must be a number from 1 to 65535, or a name")]
+pub enum OwnPort {
+    Number(u16),
+    Name(String),
+}
+
+fn number_or_name(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 65535, "minLength": 1, "maxLength": 63})
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -12,11 +12,14 @@ mod family;
 mod json;
 mod listener;
 mod pool;
+mod provider_settings;
 mod service;
 mod strangers;
 
 pub use balancer::{Balancer, BalancerSettings, BalancerSpec, BalancerStatus};
-pub use claim::{ClaimPort, ClaimTarget, Endpoint, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport};
+pub use claim::{
+    ClaimPort, ClaimTarget, Endpoint, OwnPort, PortClaim, PortClaimSpec, PortClaimStatus, TargetKind, Transport,
+};
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, DRIVER_FAILING, Problem};
 pub use driver::{DriverChoice, DriverSpec, FakeSpec, WebhookSpec};
@@ -29,10 +32,12 @@ pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
     Rules, Sharing, TargetType,
 };
+pub(crate) use provider_settings::{ProviderSetting, is_for_provider};
 pub use service::{Provider, ServiceSpec};
 pub use strangers::without_strangers;
 
-/// On a Service or Pod: the pool to claim ports from, or several with commas between.
+/// On a Service or Pod: the pool to claim ports from, or several with commas between. On a Namespace: that for its
+/// Services of Berth's class.
 pub const POOL_ANNOTATION: &str = "berth.dev/pool";
 /// On a Service or Pod: which of its ports to claim.
 pub const PORTS_ANNOTATION: &str = "berth.dev/ports";

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Body, FamilyChoice, Labels, NODE_PORTS, Object, every_node};
-use crate::api::{IpFamily, LOAD_BALANCER_CLASS, is_for_berth};
+use crate::api::{IpFamily, LOAD_BALANCER_CLASS, is_for_berth, is_for_provider};
 use crate::support::without_byte_order_mark;
 
 pub(super) fn protocol(name: Option<&str>) -> Result<Protocol, &str> {
@@ -81,6 +81,20 @@ impl Service {
         self.load_balancer_class.as_deref().filter(|class| is_for_berth(class) && *class != LOAD_BALANCER_CLASS)
     }
 
+    pub fn has_berths_class(&self) -> bool {
+        self.load_balancer_class.as_deref() == Some(LOAD_BALANCER_CLASS)
+    }
+
+    /// Whether it asks some provider for a load balancer.
+    pub fn has_own_balancer(&self) -> bool {
+        self.kind == "LoadBalancer" && !self.has_berths_class()
+    }
+
+    /// The IP addresses and host names in its status.
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.ingress.iter().filter_map(|entry| entry.ip.as_ref().or(entry.hostname.as_ref()))
+    }
+
     pub fn is_headless(&self) -> bool {
         self.cluster_ip == "None"
     }
@@ -134,7 +148,8 @@ impl Body for Service {
 
     /// The clouds' controllers are set up through annotations.
     fn keeps_annotation(key: &str) -> bool {
-        is_for_berth(key) || ["service.", "kubernetes.io/"].iter().any(|prefix| key.starts_with(prefix))
+        let prefixes = ["service.", "kubernetes.io/", "external-dns.alpha.kubernetes.io/hostname"];
+        is_for_berth(key) || is_for_provider(key) || prefixes.iter().any(|prefix| key.starts_with(prefix))
     }
 }
 

@@ -86,6 +86,18 @@ impl Report {
         }
     }
 
+    /// Adds to `SettingsEnforced` what Berth ignores of the claim's objects.
+    pub fn note_ignored(&mut self, messages: &[String]) {
+        let Some(ignored) = ignored(messages) else { return };
+        match self.warnings.iter_mut().find(|known| known.kind == SETTINGS_ENFORCED) {
+            Some(known) => {
+                let both = format!("{}; {}", known.message, ignored.message);
+                *known = Condition::new(SETTINGS_ENFORCED, false, &known.reason, both);
+            }
+            None => self.warnings.push(ignored),
+        }
+    }
+
     /// Whether it has a place that it is about to leave.
     pub fn is_moving(&self) -> bool {
         let request =
@@ -110,6 +122,11 @@ impl Report {
         let names = complete.map(|balancer| balancer.name.clone());
         names.filter(|name| self.endpoints.iter().any(|endpoint| endpoint.balancer == **name)).collect()
     }
+}
+
+/// The condition of an object that has settings without an effect.
+pub fn ignored(messages: &[String]) -> Option<Condition> {
+    (!messages.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, "SettingIgnored", messages.join("; ")))
 }
 
 /// Those where the claim has a reservation, with its pools in the order in which it names them.

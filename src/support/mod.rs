@@ -16,6 +16,6 @@ pub use host::{bind, blocking, host, spawn_vital};
 pub use pace::{Pace, Paces};
 pub use port_set::PortSet;
 pub use process::{date, now, print, termination};
-pub use text::without_byte_order_mark;
+pub use text::{as_meant, list_entries, without_byte_order_mark};
 pub use tokens::TokenFile;
 pub use turns::Turns;

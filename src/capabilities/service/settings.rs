@@ -65,6 +65,11 @@ impl ServiceSpec {
         self.load_balancer_class.as_deref().map(str::trim).or(self.preset().class).filter(|class| !class.is_empty())
     }
 
+    /// Whether pods see their clients' addresses.
+    pub(crate) fn keeps_client_addresses(&self) -> bool {
+        self.agent || self.provider() == Provider::AwsIp
+    }
+
     pub(crate) fn has_node_ports(&self) -> bool {
         self.node_ports.unwrap_or(self.preset().node_ports != NodePorts::OffUnlessAsked)
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::cluster::{Body, Custom, Resource};
+use crate::cluster::{Body, Custom, Labels, Resource};
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
 pub const CONTROLLER: &str = "berth.dev/gateway";
@@ -80,12 +80,20 @@ pub struct GatewaySpec {
     pub listeners: Vec<Listener>,
     pub addresses: Vec<Address>,
     pub infrastructure: Infrastructure,
+    pub allowed_listeners: AllowedListeners,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct AllowedListeners {
+    pub namespaces: RouteNamespaces,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Infrastructure {
     pub parameters_ref: Option<Reference>,
+    pub annotations: Labels,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -36,7 +36,7 @@ fn annotated(annotations: &Labels) -> Option<String> {
 /// Whether it is a Service with Berth's `loadBalancerClass`.
 pub fn has_class(reader: &Reader, target: &ObjectRef) -> bool {
     let service = reader.services().get(target).and_then(|service| service.get());
-    service.is_some_and(|service| service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS))
+    service.is_some_and(|service| service.has_berths_class())
 }
 
 fn for_service<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Request>)]) -> Option<Choice<'a>> {
@@ -75,15 +75,37 @@ fn for_service<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<
         let oldest = pools.into_iter().min_by_key(|pool| (!holds(pool.name()), pool.created));
         oldest.map(|pool| pool.name().to_owned())
     };
-    let is_clear = admitting.len() == 1 || admitting.iter().any(|pool| holds(pool.name()));
-    let by_class = if is_clear { best(admitting) } else { None };
-    match best(selecting).or(by_class) {
-        Some(name) => chosen(Ok(name)),
-        None if has_class => {
-            chosen(Err(Problem::new("UnknownPool", format!("name a pool in the annotation {}", api::POOL_ANNOTATION))))
-        }
-        None => None,
+    if let Some(name) = best(selecting) {
+        return chosen(Ok(name));
+    } else if !has_class {
+        return None;
     }
+    let only = if let [only] = admitting[..] { Some(only.name().to_owned()) } else { None };
+    let pools = pools_with_its_ports(reader, subject, &admitting).or_else(|| of_namespace(reader, subject));
+    let waits_in = || admitting.iter().map(|pool| pool.name().to_owned()).find(|name| holds(name));
+    let advice = format!("name a pool in the annotation {}, on the Service or on its namespace", api::POOL_ANNOTATION);
+    chosen(pools.or_else(waits_in).or(only).ok_or_else(|| Problem::new("UnknownPool", advice)))
+}
+
+/// An edit of its namespace, or a further pool, must not move a Service's ports.
+fn pools_with_its_ports(reader: &Reader, service: &ObjectRef, admitting: &[&Arc<Meta>]) -> Option<String> {
+    let is_admitting = |name: &str| admitting.iter().any(|pool| pool.name() == name);
+    let mut reservations = reader.reservations(service);
+    reservations.retain(|(balancer, _)| is_admitting(balancer.spec.pool_name()));
+    // During a move between pools it has places in both, and goes on to the one that it asked last.
+    let is_asked = |pool: &str| reader.last_asked(service).iter().any(|(asked, _)| **asked == *pool);
+    let (balancer, request) = reservations.iter().min_by_key(|(balancer, _)| !is_asked(balancer.spec.pool_name()))?;
+    Some(listed_pools(balancer.spec.pool_name(), request))
+}
+
+fn of_namespace(reader: &Reader, service: &ObjectRef) -> Option<String> {
+    let namespace = reader.namespaces().named("", service.namespace())?;
+    annotated(&namespace.meta.annotations).filter(|names| !names.is_empty())
+}
+
+/// The pools of a request to `pool`, as an annotation would list them.
+fn listed_pools(pool: &str, request: &Request) -> String {
+    if request.placement.is_joint() { request.placement.pools.join(",") } else { pool.to_owned() }
 }
 
 fn for_pod<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Request>)]) -> Option<Choice<'a>> {
@@ -95,9 +117,8 @@ fn for_pod<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<Requ
         return Some(Choice { meta: Some(&pod.meta), annotations, pools: Ok(annotated(annotations)?) });
     }
     let (pool, request) = held.first()?;
-    let pools = request.placement.pools.join(",");
     let annotations = stateful_set_of(reader, subject)?.get()?.pod_annotations();
-    Some(Choice { meta: None, annotations, pools: Ok(if pools.is_empty() { pool.to_string() } else { pools }) })
+    Some(Choice { meta: None, annotations, pools: Ok(listed_pools(pool, request)) })
 }
 
 /// The StatefulSet that keeps a pod of this name running.

@@ -4,6 +4,8 @@ mod affinity;
 mod backends;
 mod choose;
 mod generated;
+pub(super) mod old_provider;
+mod picks;
 mod placement;
 mod ports;
 mod ranges;
@@ -12,21 +14,23 @@ mod way;
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
-use berth_actors::model::{DesiredPort, Name, ObjectRef, Owner, Request, Settings, SourceRanges};
+use berth_actors::model::{DesiredPort, Name, ObjectRef, OwnRanges, Owner, Request, Settings, SourceRanges};
 pub(super) use choose::{has_class, is_claiming, stateful_set_of};
 pub(super) use generated::{generated_claim, generated_for, generated_for_name};
 
 use self::choose::Choice;
 use self::generated::{MAX_NAME_BYTES, target_of};
 use self::placement::Placements;
+use self::ports::missing;
 pub(super) use self::ranges::Admitted;
 use super::delegated;
 use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
-use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, PortClaimSpec, Problem, RangeList};
+use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, OwnPort, PortClaimSpec, Problem, RangeList};
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES};
 use crate::doors::pool;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
+use crate::support::as_meant;
 
 /// The claim of a Service, Pod or `PortClaim`. What its status needs besides is kept in the cache.
 pub(super) fn desired(reader: &Reader, subject: &ObjectRef) -> Option<DesiredClaim> {
@@ -82,15 +86,16 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
     let pools = pools.map(|text| placement::pool_names(&text));
     let first_pool = shown_pool(pools.as_deref().unwrap_or_default(), held);
     let address = match annotations.get(api::ADDRESS_ANNOTATION).filter(|address| !address.trim().is_empty()) {
-        Some(address) => Ok(Some(address.as_str())),
-        None => placement::load_balancer_ip(reader, subject),
+        Some(address) => Ok(Some(address.clone())),
+        None => placement::providers_address(reader, subject),
     };
 
     // A claim with a problem shows the fields that were read before it.
     let admitted = Admitted::by(reader, RangeList::default(), subject);
     let mut fields = ImpliedFields::default();
     let requests = pools.and_then(|pools| {
-        let placements = Placements::new(reader, subject, subject, pools, address.clone().unwrap_or_default())
+        let followed = address.as_ref().ok().and_then(Option::as_deref);
+        let placements = Placements::new(reader, subject, subject, pools, followed)
             .map_err(|message| Problem::new("InvalidAnnotation", message))?;
         let pools = usable(reader, &placements, subject.namespace())?;
         fields.address = placements.address_field();
@@ -104,6 +109,9 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
             };
             return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
+        if !annotations.contains_key(api::POOL_ANNOTATION) {
+            old_provider::check_pools_are_meant(reader, meta, &pools)?;
+        }
         let (ports, is_narrowed) = annotated_ports(reader, meta, annotations)?;
         if is_narrowed {
             fields.ports = ports.iter().map(claim_port).collect();
@@ -112,9 +120,12 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         fields.source_ranges = ranges.to_strings();
         requests(reader, (meta, None), &placements, &pools, &ports, (&ListenerSettings::default(), &ranges))
     });
+    // It may have the ports of an earlier Service of its name.
+    let is_held_back = requests.as_ref().is_err_and(|problem| problem.reason == old_provider::POOL_NOT_NAMED);
+    let ranges = if is_held_back { OwnRanges::AtMost(SourceRanges::nobody()) } else { admitted.into_own() };
     Some(DesiredPortClaim {
         // A StatefulSet's pod keeps its ranges between two lives.
-        ranges: meta.is_some().then(|| admitted.into_own()),
+        ranges: meta.is_some().then_some(ranges),
         warnings: address.err().iter().map(|problem| problem.condition("AddressHonoured")).collect(),
         implied: fields,
         ..new_claim(subject.clone(), first_pool, requests)
@@ -133,21 +144,23 @@ fn annotated_ports(reader: &Reader, meta: &Meta, annotations: &Labels) -> Result
     let offered = ports::offered(reader, target)?.ok_or_else(|| missing(target))?;
     let picks = annotations.get(api::PORTS_ANNOTATION);
     let mut ports = match picks {
-        Some(picks) => ports::pick(picks, &offered)?,
+        Some(picks) => picks::pick(picks, &offered)?,
         None => offered.by_default(reader, meta)?,
     };
-    let is_exact =
-        match annotations.get(api::EXACT_PORTS_ANNOTATION).map(|value| value.trim().to_ascii_lowercase()).as_deref() {
-            Some("true") => true,
-            Some("false") | None => choose::has_class(reader, target),
-            Some(other) => {
-                let message =
-                    format!("{} is {other:?}, but must be \"true\" or \"false\"", api::EXACT_PORTS_ANNOTATION);
-                return Err(Problem::new("InvalidAnnotation", message));
-            }
-        };
-    ports.iter_mut().for_each(|port| port.exact = is_exact.then_some(port.wanted.port));
+    let is_exact = asks_for_exact_ports(annotations)?.unwrap_or_else(|| choose::has_class(reader, target));
+    if is_exact {
+        for port in &mut ports {
+            port.exact.get_or_insert(port.wanted.port);
+        }
+    }
+    picks::check_exact_numbers(&ports)?;
     Ok((ports, is_exact || picks.is_some()))
+}
+
+fn asks_for_exact_ports(annotations: &Labels) -> Result<Option<bool>, Problem> {
+    let Some(typed) = annotations.get(api::EXACT_PORTS_ANNOTATION) else { return Ok(None) };
+    let message = || format!("{} is {typed:?}, but must be \"true\" or \"false\"", api::EXACT_PORTS_ANNOTATION);
+    as_meant(typed).to_ascii_lowercase().parse().map(Some).map_err(|_| Problem::new("InvalidAnnotation", message()))
 }
 
 fn written(reader: &Reader, claim: &Object<PortClaim>, held: &Requests) -> DesiredPortClaim {
@@ -188,7 +201,7 @@ fn written_ports(
 ) -> Result<Vec<DesiredPort>, Problem> {
     let offered = ports::offered(reader, target)?;
     if !spec.ports.is_empty() {
-        return ports::listed(&spec.ports, offered.as_ref(), last);
+        return ports::listed(&spec.ports, target, offered.as_ref(), last);
     }
     match offered {
         Some(offered) => offered.by_default(reader, meta),
@@ -248,9 +261,9 @@ fn complete(
 }
 
 fn claim_port(port: &DesiredPort) -> ClaimPort {
-    ClaimPort { port: port.wanted.port, protocol: port.wanted.protocol.into(), external_port: port.exact }
-}
-
-fn missing(target: &ObjectRef) -> Problem {
-    Problem::new("TargetNotFound", format!("{target} does not exist, so its ports are unknown"))
+    ClaimPort {
+        port: OwnPort::Number(port.wanted.port),
+        protocol: port.wanted.protocol.into(),
+        external_port: port.exact,
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_actors::model::{Name, ObjectRef, Placement, Request, SourceRanges, is_same_address};
 
-use super::choose::has_class;
+use super::old_provider::asked_address;
 use crate::api::{self, BalancerPoolSpec, DriverSpec, Mode, PortClaimSpec, Problem};
 use crate::capabilities::service::service_name;
 use crate::cluster::Service;
@@ -12,6 +12,7 @@ use crate::doors::berth::agones;
 use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
+use crate::support::{as_meant, list_entries};
 
 const MAX_POOLS: usize = 4;
 
@@ -25,8 +26,7 @@ pub(super) struct Placements {
 
 /// Reads a list of pools as people type it. It has at least one name, which may be empty.
 pub(super) fn pool_names(text: &str) -> Vec<String> {
-    let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|name| !name.is_empty());
-    let names = without_repeats(names.take(100));
+    let names = without_repeats(list_entries(&text.to_lowercase()).iter().map(String::as_str).take(100));
     if names.is_empty() { vec![String::new()] } else { names }
 }
 
@@ -59,8 +59,8 @@ impl Placements {
         addresses: Option<&str>,
     ) -> Result<Self, String> {
         limits::check_count("pools", pools.len(), MAX_POOLS)?;
-        let listed: Vec<_> =
-            addresses.unwrap_or_default().trim_end_matches([',', ' ']).splitn(MAX_POOLS + 1, ',').collect();
+        let addresses = as_meant(addresses.unwrap_or_default());
+        let listed: Vec<_> = addresses.trim_end_matches([',', ';', ' ']).splitn(MAX_POOLS + 1, [',', ';']).collect();
         if listed.len() > pools.len() {
             return Err("it names more addresses than pools; a claim has one address in each of its pools".into());
         }
@@ -118,8 +118,7 @@ fn list_in(pool: &BalancerPoolSpec, own: &SourceRanges) -> SourceRanges {
 /// The address that claims are shown of the balancer whose Service has `named` among several.
 fn published_address(reader: &Reader, named: &str) -> Option<String> {
     let lists_it = |service: &Service| {
-        let mut addresses = service.ingress.iter().filter_map(|entry| entry.ip.as_ref().or(entry.hostname.as_ref()));
-        service.ingress.len() > 1 && addresses.any(|address| is_same_address(address, named))
+        service.ingress.len() > 1 && service.addresses().any(|address| is_same_address(address, named))
     };
     let mut services = reader.services().in_namespace(&reader.settings.namespace);
     services.retain(|service| service.get().is_some_and(lists_it));
@@ -129,31 +128,26 @@ fn published_address(reader: &Reader, named: &str) -> Option<String> {
     balancers.first()?.address.clone()
 }
 
-/// The `loadBalancerIP` of a Service of Berth's class, or why it is not followed.
+/// The address that a Service of Berth's class asks its provider for, or why it is not followed.
 ///
-/// That field never moves a port that was granted without it. So it counts only for a claim that is
+/// That never moves a port that was granted without it. So it counts only for a claim that is
 /// new, is there already, or has named an address before.
-pub(super) fn load_balancer_ip<'a>(reader: &Reader<'a>, target: &ObjectRef) -> Result<Option<&'a str>, Problem> {
-    if !has_class(reader, target) {
-        return Ok(None);
-    }
-    let service = reader.services().get(target).and_then(|service| service.get());
-    let Some(wanted) = service.and_then(|service| service.load_balancer_ip.as_deref()).map(str::trim) else {
+pub(super) fn providers_address(reader: &Reader, target: &ObjectRef) -> Result<Option<String>, Problem> {
+    let Some(found) = reader.services().get(target) else { return Ok(None) };
+    let service = found.get().filter(|service| service.has_berths_class());
+    let Some((source, wanted)) = service.and_then(|service| asked_address(&found.meta, service)) else {
         return Ok(None);
     };
     let reservations = reader.reservations(target);
     let follows = reservations.iter().any(|(balancer, request)| {
         request.placement.address.as_deref().is_some()
-            || balancer.address.as_deref().is_some_and(|own| is_same_address(own, wanted))
+            || balancer.address.as_deref().is_some_and(|own| is_same_address(own, &wanted))
     });
-    if follows || wanted.is_empty() {
-        return Ok(Some(wanted));
-    }
-    let Some((balancer, _)) = reservations.first() else { return Ok(Some(wanted)) };
+    let Some((balancer, _)) = reservations.first().filter(|_| !follows) else { return Ok(Some(wanted)) };
     // The message names its address, which may be yet to come.
     reader.follow_balancer(&balancer.name);
     let message = format!(
-        "its loadBalancerIP is {wanted}, but its ports were granted on {} and stay there; to move them, set the annotation {}",
+        "its {source} is {wanted}, but its ports were granted on {} and stay there; to move them, set the annotation {}",
         balancer.address.as_deref().unwrap_or(&balancer.name),
         api::ADDRESS_ANNOTATION
     );
@@ -181,7 +175,8 @@ mod tests {
 
     #[test]
     fn pools_and_addresses_are_read_as_people_type_them() {
-        for typed in ["east,west", " east, west\n", "east;west,", "east west east"] {
+        for typed in ["east,west", " east, west\n", "east;west,", "east west east", "East，west", "“east”、“west”"]
+        {
             assert_eq!(pool_names(typed), ["east", "west"], "{typed:?}");
         }
         for (typed, clean) in [

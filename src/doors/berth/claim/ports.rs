@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use berth_actors::model::{DesiredPort, ListenerKey, ObjectRef, Protocol};
 
-use crate::api::{self, ClaimPort, Problem};
+use crate::api::{self, ClaimPort, OwnPort, Problem, Transport};
 use crate::cluster::{Meta, PODS, PortRole};
 use crate::doors::berth::delegated::original_ports;
 use crate::doors::pool::ports_of;
-use crate::reconcile::limits::{self, MAX_PORTS};
+use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
+use crate::support::as_meant;
 
 const PORTS_UNCLEAR: &str = "PortsUnclear";
 const NO_PORTS: &str = "NoPorts";
@@ -95,7 +96,7 @@ impl Offered {
     }
 
     /// A pod may listen on ports that it does not declare; a Service has only its own.
-    fn find(&self, number: u16, protocol: Option<Protocol>) -> Result<Vec<DesiredPort>, Problem> {
+    pub fn find(&self, number: u16, protocol: Option<Protocol>) -> Result<Vec<DesiredPort>, Problem> {
         let is_it =
             |port: &&Port| port.number == number && protocol.is_none_or(|protocol| port.protocol == Ok(protocol));
         let found: Vec<_> = self.ports.iter().filter(is_it).map(Port::desired).collect::<Result<_, _>>()?;
@@ -107,6 +108,25 @@ impl Offered {
         match protocol {
             Some(protocol) => Err(self.lacks(format!("{number}/{protocol}"))),
             None => Err(self.lacks(number)),
+        }
+    }
+
+    pub fn has_number(&self, number: u16) -> bool {
+        self.ports.iter().any(|port| port.number == number)
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.ports.iter().any(|port| port.name.as_deref() == Some(name))
+    }
+
+    pub fn named(&self, name: &str, protocol: Option<Protocol>) -> Result<DesiredPort, Problem> {
+        let found = self.ports.iter().find(|port| port.name.as_deref() == Some(name));
+        let desired = found.ok_or_else(|| self.lacks(format!("named {name:?}")))?.desired()?;
+        match protocol {
+            Some(protocol) if protocol != desired.wanted.protocol => {
+                Err(self.lacks(format!("named {name:?} for {protocol}")))
+            }
+            _ => Ok(desired),
         }
     }
 
@@ -137,75 +157,10 @@ fn without_repeats(mut all: Vec<DesiredPort>) -> Vec<DesiredPort> {
     all
 }
 
-/// Reads `berth.dev/ports`: names, `80`, `7777/UDP` or runs such as `7000-7009/UDP`.
-pub(super) fn pick(picks: &str, offered: &Offered) -> Result<Vec<DesiredPort>, Problem> {
-    let too_many = || Problem::new("TooManyPorts", format!("a claim has at most {MAX_PORTS} ports"));
-    let mut picked = Vec::new();
-    for item in picks.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|item| !item.is_empty()) {
-        if picked.len() >= MAX_PORTS {
-            return Err(too_many());
-        } else if let Some(named) = offered.ports.iter().find(|port| port.name.as_deref() == Some(item)) {
-            picked.push(named.desired()?);
-            continue;
-        }
-        let Run { first, last, protocol } = Run::parse(item, offered)?;
-        if picked.len() + usize::from(last - first) >= MAX_PORTS {
-            return Err(too_many());
-        }
-        let run = (first < last).then_some(first);
-        for number in first..=last {
-            picked.extend(offered.find(number, protocol)?.into_iter().map(|port| DesiredPort { run, ..port }));
-        }
-    }
-    // A number without a protocol can stand for two ports.
-    let picked = without_repeats(picked);
-    limits::check_ports(picked.len())?;
-    if picked.is_empty() { Err(invalid_pick("it names no port")) } else { Ok(picked) }
-}
-
-/// One or more port numbers in a row.
-struct Run {
-    first: u16,
-    last: u16,
-    protocol: Option<Protocol>,
-}
-
-impl Run {
-    /// For an item that is not the name of an offered port.
-    fn parse(item: &str, offered: &Offered) -> Result<Self, Problem> {
-        let (numbers, protocol) =
-            item.split_once('/').map_or((item, None), |(numbers, protocol)| (numbers, Some(protocol)));
-        if protocol.is_none() && numbers.contains(|c: char| c.is_ascii_alphabetic()) {
-            return Err(offered.lacks(format!("named {item:?}")));
-        }
-        let number = |text: &str| {
-            let number = text.parse().ok().filter(|number| *number != 0_u16);
-            number.ok_or_else(|| {
-                invalid_pick(&format!("{item:?} is not a port from 1 to 65535, or a run such as 7000-7009/UDP"))
-            })
-        };
-        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
-        let first = number(first)?;
-        let last = number(last)?;
-        let protocol = match protocol.map(str::parse) {
-            None => None,
-            Some(Ok(protocol @ (Protocol::Tcp | Protocol::Udp))) => Some(protocol),
-            Some(_) => return Err(Problem::new("UnsupportedProtocol", format!("{item:?} is neither TCP nor UDP"))),
-        };
-        if first > last {
-            return Err(invalid_pick(&format!("{item:?} runs backwards")));
-        }
-        Ok(Self { first, last, protocol })
-    }
-}
-
-fn invalid_pick(cause: &str) -> Problem {
-    Problem::new("InvalidAnnotation", format!("{}: {cause}", api::PORTS_ANNOTATION))
-}
-
-/// The ports of a hand-written list. Without its target, a port keeps the name that it had in `last`.
+/// The ports of a hand-written list. Without its target, each is as it was in `last`.
 pub(super) fn listed(
     ports: &[ClaimPort],
+    target: &ObjectRef,
     offered: Option<&Offered>,
     last: &[DesiredPort],
 ) -> Result<Vec<DesiredPort>, Problem> {
@@ -214,20 +169,56 @@ pub(super) fn listed(
     let mut own = BTreeSet::new();
     let mut external = BTreeSet::new();
     for port in ports {
-        let plain = DesiredPort::new(port.port, port.protocol.into());
-        if port.port == 0 || !own.insert(plain.wanted.clone()) {
-            return Err(Problem::invalid(format!("port {} is listed twice, or is 0", plain.wanted.socket())));
+        let known = match &port.port {
+            OwnPort::Number(number) => by_number(*number, port.protocol, offered, last)?,
+            OwnPort::Name(typed) => {
+                let name = as_meant(typed).to_ascii_lowercase();
+                match name.parse() {
+                    Ok(number) => by_number(number, port.protocol, offered, last)?,
+                    Err(_) => by_name(&name, port.protocol, offered, last)?.ok_or_else(|| missing(target))?,
+                }
+            }
+        };
+        if known.wanted.port == 0 || !own.insert(known.wanted.clone()) {
+            return Err(Problem::invalid(format!("port {} is listed twice, or is 0", known.wanted.socket())));
         }
-        if let Some(key) = port.external_port.map(|exact| plain.at(exact))
+        if let Some(key) = port.external_port.map(|exact| known.at(exact))
             && !external.insert(key.clone())
         {
             return Err(Problem::invalid(format!("externalPort {key} is listed twice")));
         }
-        let known = match offered {
-            Some(offered) => offered.find(port.port, Some(plain.wanted.protocol))?.into_iter().next(),
-            None => last.iter().find(|desired| desired.wanted == plain.wanted).cloned(),
-        };
-        all.push(DesiredPort { exact: port.external_port, ..known.unwrap_or(plain) });
+        all.push(DesiredPort { exact: port.external_port, ..known });
     }
     Ok(all)
+}
+
+fn by_number(
+    number: u16,
+    protocol: Transport,
+    offered: Option<&Offered>,
+    last: &[DesiredPort],
+) -> Result<DesiredPort, Problem> {
+    let plain = DesiredPort::new(number, protocol.into());
+    let known = match offered {
+        Some(offered) => offered.find(number, Some(plain.wanted.protocol))?.into_iter().next(),
+        None => last.iter().find(|desired| desired.wanted == plain.wanted).cloned(),
+    };
+    Ok(known.unwrap_or(plain))
+}
+
+/// The API server fills in TCP, so only UDP says anything.
+fn by_name(
+    name: &str,
+    protocol: Transport,
+    offered: Option<&Offered>,
+    last: &[DesiredPort],
+) -> Result<Option<DesiredPort>, Problem> {
+    match offered {
+        Some(offered) => offered.named(name, (protocol == Transport::Udp).then_some(Protocol::Udp)).map(Some),
+        None => Ok(last.iter().find(|desired| desired.name == name).cloned()),
+    }
+}
+
+pub(super) fn missing(target: &ObjectRef) -> Problem {
+    Problem::new("TargetNotFound", format!("{target} does not exist, so its ports are unknown"))
 }

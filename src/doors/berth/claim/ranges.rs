@@ -6,6 +6,7 @@ use crate::api::{KUBERNETES_RANGES_ANNOTATION, Problem, RANGES_NOT_ALLOWED, Rang
 use crate::cluster::Meta;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
+use crate::support::list_entries;
 
 /// All the lists of one claim together.
 pub(in crate::doors::berth) struct Admitted {
@@ -62,10 +63,8 @@ impl Admitted {
     }
 }
 
-/// A list with commas, spaces or line breaks between its entries, perhaps in the brackets and quotes of JSON.
 fn typed(text: &str) -> RangeList {
-    let is_separator = |c: char| c.is_whitespace() || ",;，、；[]\"'".contains(c);
-    RangeList::read(text.split(is_separator).filter(|entry| !entry.is_empty()))
+    RangeList::read(list_entries(text).iter().map(String::as_str))
 }
 
 /// Berth's own annotation, and any misspelling of it, which must not leave a port open.

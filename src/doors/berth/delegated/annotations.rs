@@ -6,6 +6,7 @@ use crate::api::Problem;
 use crate::capabilities::attachment::Attachment;
 use crate::cluster::Meta;
 use crate::reconcile::objects::Reader;
+use crate::support::as_meant;
 
 /// Written by Berth on a Service that carries granted ports: the claim that they belong to.
 pub const CLAIM_ANNOTATION: &str = "berth.dev/claim";
@@ -21,7 +22,7 @@ pub fn carried_claim(meta: &Meta) -> Option<ObjectRef> {
 
 pub(super) fn traffic_policy(meta: &Meta) -> Result<Option<&'static str>, Problem> {
     let Some(given) = meta.annotation(POLICY_ANNOTATION) else { return Ok(None) };
-    let known = ["Cluster", "Local"].into_iter().find(|known| known.eq_ignore_ascii_case(given.trim()));
+    let known = ["Cluster", "Local"].into_iter().find(|known| known.eq_ignore_ascii_case(&as_meant(given)));
     let message = || format!("{POLICY_ANNOTATION} is {given:?}, but must be Cluster or Local");
     known.map(Some).ok_or_else(|| Problem::new("InvalidAnnotation", message()))
 }

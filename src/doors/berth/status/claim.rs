@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::agents::AGENT_AVAILABLE;
 use super::backends::{self, BACKENDS_AVAILABLE};
 use super::report::report_on;
-use super::{advice, agents, ignored, old_ports, target};
+use super::{advice, agents, ignored, old_ports, own_balancer, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::claim;
@@ -162,6 +162,7 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
         }
         agents::add_to(report, cache, reader, subject);
         ignored::add_to(report, &cache.cluster, subject, desired);
+        report.warnings.extend(own_balancer::condition(&cache.cluster, desired, report));
     });
 }
 

@@ -4,16 +4,15 @@ use std::net::IpAddr;
 
 use berth_actors::model::{ObjectRef, Settings};
 
-use crate::api::{self, BalancerPoolSpec, Condition, Mode, TargetType, is_for_berth};
+use crate::api::{self, BalancerPoolSpec, Condition, Mode, ProviderSetting, ServiceSpec, TargetType, is_for_berth};
 use crate::cluster::{ApiError, Change, Cluster, Meta, PODS, POOLS, SERVICES, Service};
-use crate::doors::berth::claim;
+use crate::doors::berth::claim::{self, old_provider};
 use crate::doors::berth::delegated::{CLAIM_ANNOTATION, COMPATIBILITY_ANNOTATION, POLICY_ANNOTATION};
 use crate::doors::berth::desired::DesiredPortClaim;
 use crate::reconcile::objects::Reader;
-use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
+use crate::reconcile::report::{self, Report};
 use crate::reconcile::status::{ClusterEvent, Writer};
 
-const REASON: &str = "SettingIgnored";
 /// On a Service or Pod. They say how to claim, and so need a pool.
 const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::ADDRESS_ANNOTATION];
 const WRITTEN_BY_BERTH: [&str; 5] =
@@ -33,21 +32,17 @@ pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef
         None => of_target(cluster, subject),
     };
     let pool = cluster.pools.named("", &desired.pool).and_then(|pool| pool.get());
-    if let Some((service, pool)) = cluster.services.get(&desired.target).zip(pool) {
-        messages.extend(of_fields(&service.meta, service.get(), &pool.spec, desired, report));
+    if let Some((service, pool)) = cluster.services.get(&desired.target).zip(pool)
+        && let Some(body) = service.get()
+    {
+        messages.extend(of_service(&service.meta, body, &pool.spec));
+        messages.extend(of_outcome(body, &pool.spec, desired, report));
     }
-    let Some(ignored) = condition(&messages) else { return };
-    match report.warnings.iter_mut().find(|known| known.kind == SETTINGS_ENFORCED) {
-        Some(known) => {
-            let both = format!("{}; {}", known.message, ignored.message);
-            *known = Condition::new(SETTINGS_ENFORCED, false, &known.reason, both);
-        }
-        None => report.warnings.push(ignored),
-    }
+    report.note_ignored(&messages);
 }
 
 pub(super) fn of_pool(cluster: &Cluster, pool: &Meta) -> Option<Condition> {
-    condition(&unknown_keys(cluster, pool))
+    report::ignored(&unknown_keys(cluster, pool))
 }
 
 /// For a Service or Pod that claims nothing, and so has no `PortClaim` to say it in.
@@ -55,7 +50,7 @@ pub(super) fn of_bystander(cluster: &Cluster, reader: &Reader, meta: &Meta) -> O
     let mut messages = of_target(cluster, &meta.object);
     let options = OPTIONS.iter().filter(|key| meta.annotation(key).is_some());
     messages.extend(options.map(|key| format!("{key} has no effect without the annotation {}", api::POOL_ANNOTATION)));
-    let ignored = condition(&messages)?;
+    let ignored = report::ignored(&messages)?;
     // Not from what the cache keeps, since `berth doctor` and a standby ask this too, and run no door.
     let has_claim = meta.annotation(api::POOL_ANNOTATION).is_some()
         || cluster.claims.get(&claim::generated_claim(&meta.object)).is_some()
@@ -84,10 +79,6 @@ pub(super) fn may_concern(cluster: &Cluster, change: &Change) -> bool {
     cluster.services.is_stray(&change.object)
         || cluster.pods.is_stray(&change.object)
         || change.old.as_ref().is_some_and(|old| old.has_stray_keys())
-}
-
-fn condition(messages: &[String]) -> Option<Condition> {
-    (!messages.is_empty()).then(|| Condition::new(SETTINGS_ENFORCED, false, REASON, messages.join("; ")))
 }
 
 fn of_target(cluster: &Cluster, target: &ObjectRef) -> Vec<String> {
@@ -145,26 +136,15 @@ fn unknown_name(cluster: &Cluster, target: &ObjectRef) -> Option<String> {
     Some(format!("Berth does not serve the loadBalancerClass {class}; its own is {}", api::LOAD_BALANCER_CLASS))
 }
 
-/// In `InPlace` the cloud's own controller reads the Service, so every field is its to honour.
-fn of_fields(
-    meta: &Meta,
-    service: Option<&Service>,
-    pool: &BalancerPoolSpec,
-    desired: &DesiredPortClaim,
-    report: &Report,
-) -> Vec<String> {
-    let Some(service) = service else { return Vec::new() };
+/// What a Service would ask of this pool in vain. In `InPlace` the cloud's own controller reads all of it.
+pub fn of_service(meta: &Meta, service: &Service, pool: &BalancerPoolSpec) -> Vec<String> {
     if pool.mode == Mode::InPlace {
         return Vec::new();
     }
     let is_direct = pool.mode == Mode::Direct;
-    let has_class = service.load_balancer_class.as_deref() == Some(api::LOAD_BALANCER_CLASS);
+    let keeps_clients = pool.driver.service().is_some_and(ServiceSpec::keeps_client_addresses);
     let seconds = service.session_affinity_config.as_ref().and_then(|it| it.client_ip.as_ref()?.timeout_seconds);
-    let messages = [
-        (
-            is_direct && service.is_sticky() && is_affinity_lost(desired, report),
-            "sessionAffinity: ClientIP has no effect, since it needs the scheduler ip_hash",
-        ),
+    let of_fields = that_apply([
         (
             seconds.is_some_and(|seconds| seconds != DEFAULT_AFFINITY_SECONDS),
             "sessionAffinityConfig has no effect on the balancer",
@@ -174,18 +154,57 @@ fn of_fields(
             "loadBalancerIP has no effect without Berth's loadBalancerClass; use the annotation berth.dev/address",
         ),
         (
-            has_class && is_direct && pool.target_type == TargetType::Pod && service.is_local(),
-            "externalTrafficPolicy: Local has no effect, since the pool sends traffic straight to pods",
-        ),
-        (
-            has_class && service.ip_family_policy.as_deref() == Some("RequireDualStack") && has_one_family(report),
-            "ipFamilyPolicy: RequireDualStack is not met, since its ports have addresses of one family",
+            is_direct && pool.target_type == TargetType::Pod && service.is_local() && !keeps_clients,
+            "externalTrafficPolicy: Local has no effect, since the pool sends traffic straight to pods, which may \
+             not see the client's address",
         ),
         (
             is_direct && meta.annotation(POLICY_ANNOTATION).is_some(),
             "berth.dev/external-traffic-policy has an effect only in the modes Delegate and InPlace",
         ),
-    ];
+    ]);
+    of_providers_annotations(meta, service, pool).into_iter().chain(of_fields).collect()
+}
+
+/// Safeguards come first, since a long message is cut.
+fn of_providers_annotations(meta: &Meta, service: &Service, pool: &BalancerPoolSpec) -> Vec<String> {
+    let mut not_followed = old_provider::not_followed(meta, pool);
+    let follows_address = service.has_berths_class() && meta.annotation(api::ADDRESS_ANNOTATION).is_none();
+    if follows_address && let Some((_, address)) = old_provider::asked_address(meta, service) {
+        not_followed.retain(|asked| !old_provider::names_only(asked, &address));
+    }
+    let mut messages: Vec<_> = not_followed.iter().filter_map(|asked| asked.lacking_safeguard()).collect();
+    let keys_of = |setting| not_followed.iter().filter(move |asked| asked.setting == setting).map(|asked| asked.key);
+    for key in keys_of(ProviderSetting::Address) {
+        messages.push(if follows_address {
+            format!("{key} lists more addresses than the one that a claim has in a pool")
+        } else {
+            format!("{key} does not choose the address of Berth's ports; {} does", api::ADDRESS_ANNOTATION)
+        });
+    }
+    let others: Vec<_> = keys_of(ProviderSetting::Other).collect();
+    if !others.is_empty() {
+        messages.push(format!("the pool's balancers do not follow {}", others.join(", ")));
+    }
+    messages
+}
+
+/// What shows only in the ports that it has got.
+fn of_outcome(service: &Service, pool: &BalancerPoolSpec, desired: &DesiredPortClaim, report: &Report) -> Vec<String> {
+    let needs_two_families = service.ip_family_policy.as_deref() == Some("RequireDualStack");
+    that_apply([
+        (
+            pool.mode == Mode::Direct && service.is_sticky() && is_affinity_lost(desired, report),
+            "sessionAffinity: ClientIP has no effect, since it needs the scheduler ip_hash",
+        ),
+        (
+            service.has_berths_class() && needs_two_families && has_one_family(report),
+            "ipFamilyPolicy: RequireDualStack is not met, since its ports have addresses of one family",
+        ),
+    ])
+}
+
+fn that_apply<const N: usize>(messages: [(bool, &str); N]) -> Vec<String> {
     messages.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| message.to_owned()).collect()
 }
 

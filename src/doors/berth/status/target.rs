@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use berth_actors::model::ObjectRef;
-use k8s_openapi::api::core::v1::LoadBalancerIngress;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
 use serde_json::json;
 
 use super::report::report_on;
-use crate::api;
+use crate::api::{self, Endpoint};
 use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
 use crate::doors::berth::desired::DesiredPortClaim;
@@ -54,13 +54,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result
         Some(report) if wanted.is_some() => &report.endpoints[..],
         _ => &[],
     };
-    let mut ingress: Vec<_> = endpoints
-        .iter()
-        .filter(|endpoint| !endpoint.address.is_empty())
-        .map(|endpoint| ingress(&endpoint.address))
-        .collect();
-    ingress.dedup();
-    publish(writer, &Meta { version, ..(*meta).clone() }, ingress, &service.ingress).await
+    publish(writer, &Meta { version, ..(*meta).clone() }, ingress_of(endpoints), &service.ingress).await
 }
 
 /// Returns the object's version, or `None` if it is gone.
@@ -101,10 +95,37 @@ async fn publish(
             writer.event(&SERVICES, meta, ClusterEvent::warning("AddressNotPublished", NO_IP_MODE)).await;
         }
     }
-    if ingress != old {
-        writer.patch_status(Verb::MergePatch, &SERVICES, meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
+    if ingress == old {
+        return Ok(());
+    }
+    writer.patch_status(Verb::MergePatch, &SERVICES, meta, json!({"loadBalancer": {"ingress": ingress}})).await?;
+    if let Some(ports) = public_ports(&ingress).filter(|ports| Some(*ports) != public_ports(old)) {
+        let numbers: Vec<_> = ports.iter().map(|port| format!("{}/{}", port.port, port.protocol)).collect();
+        let message = format!(
+            "its public ports differ from its own, so clients must use {}; the annotation {} says which is which",
+            numbers.join(", "),
+            api::ENDPOINTS_ANNOTATION
+        );
+        writer.event(&SERVICES, meta, ClusterEvent::warning("PublicPortsDiffer", &message)).await;
     }
     Ok(())
+}
+
+fn public_ports(ingress: &[LoadBalancerIngress]) -> Option<&Vec<PortStatus>> {
+    ingress.first()?.ports.as_ref()
+}
+
+/// An entry for each address. It lists the public numbers if any differs from the Service's own.
+fn ingress_of(endpoints: &[Endpoint]) -> Vec<LoadBalancerIngress> {
+    let public =
+        |it: &Endpoint| PortStatus { port: it.external_port.into(), protocol: it.protocol.clone(), error: None };
+    let mut entries = Vec::new();
+    for together in endpoints.chunk_by(|a, b| a.address == b.address).filter(|it| !it[0].address.is_empty()) {
+        let is_any_shifted = together.iter().any(|endpoint| endpoint.external_port != endpoint.port);
+        let ports = is_any_shifted.then(|| together.iter().map(public).collect());
+        entries.push(LoadBalancerIngress { ports, ..ingress(&together[0].address) });
+    }
+    entries
 }
 
 /// Only a yes is remembered, since the cluster may be upgraded.

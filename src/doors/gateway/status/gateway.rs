@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, ACCEPTED, PROGRAMMED, RESOLVED_REFS};
 use super::fields::{items, put};
+use super::ignored;
 use crate::api::{Condition, DRIVER_FAILING, Endpoint, Problem};
 use crate::cluster::{ApiError, Meta};
 use crate::doors::gateway::api::{GATEWAYS, GROUP, GatewaySpec, Listener, routes_for};
@@ -34,10 +35,11 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         let claim = GatewayClaim::of(reader, meta, &gateway.spec)?;
         let unserved = Problem::new(LISTENERS_NOT_VALID, "it has no listener that Berth can serve");
         let request = claim.request.as_ref().and_then(|request| request.as_ref().ok_or(&unserved));
-        let report = Report::of(shared, object, request.map(|(pool, request)| (&**pool, &**request)));
+        let mut report = Report::of(shared, object, request.map(|(pool, request)| (&**pool, &**request)));
         if is_only_recording_class(&report, object) {
             return None;
         }
+        report.note_ignored(&ignored::of_gateway(meta, &gateway.spec));
         let old = gateway.status.clone().unwrap_or_default();
         let new =
             StatusInputs { cache, reader, meta, spec: &gateway.spec, claim: &claim, report: &report }.status(&old);

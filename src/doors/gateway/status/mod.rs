@@ -4,6 +4,7 @@ mod class;
 mod conditions;
 mod fields;
 mod gateway;
+mod ignored;
 mod problems;
 mod route;
 mod write;
