@@ -23,10 +23,10 @@ use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, Provid
 #[kube(printcolumn(name = "Used", type_ = "integer", json_path = ".status.used"))]
 #[kube(printcolumn(name = "Capacity", type_ = "integer", json_path = ".status.capacity"))]
 #[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"))]
-#[kube(printcolumn(name = "Cooling", type_ = "integer", json_path = ".status.cooling"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Cooling", type_ = "integer", priority = 1, json_path = ".status.cooling"))]
 #[x_kube(validation = Rule::new("has(self.namespaces) || has(self.namespaceSelector)")
     .message("say who may claim: namespaces ([\"*\"] for all) or namespaceSelector"))]
 #[serde(rename_all = "camelCase")]

@@ -71,6 +71,17 @@ pub fn service(name: &str, pool: &str, ports: &[u16], pod_numbers: &[u16]) -> De
     Desired::Claim(claim.clone(), Some(desired), seen(format!("{claim} was applied")))
 }
 
+/// With exactly the numbers that it wants, so that it takes them even after another owner.
+pub fn exactly(mut desired: Desired) -> Desired {
+    if let Desired::Claim(_, Some(claim), _) = &mut desired {
+        let asked = claim.requests.iter_mut().flat_map(|(_, request)| &mut Arc::make_mut(request).ports);
+        for port in asked.chain(claim.backends.iter_mut().map(|behind| &mut behind.port)) {
+            port.exact = Some(port.wanted.port);
+        }
+    }
+    desired
+}
+
 /// A hand-written `PortClaim`, `NAME-port`, for the Service `NAMESPACE/NAME`.
 pub fn claim_for(name: &str, pool: &str, port: u16) -> Desired {
     let target = object(name);

@@ -31,7 +31,7 @@ async fn follows_the_log_searches_and_travels_by_keyboard() -> Result<()> {
     tab.press(TAB).await?;
     let focus = tab.eval("document.activeElement.hash").await?;
     rig.delete("a/lobby").await?;
-    rig.serve("a/arena", 7777, 2).await?;
+    rig.serve_exactly("a/arena", 7777, 2).await?;
     tab.sees(".bar", "a/arena").await?;
     assert!(focus.is_string() && tab.eval("document.activeElement.hash").await? == focus, "a redraw keeps the focus");
 

@@ -10,7 +10,7 @@ use berth_actors::model::{Millis, Seen};
 use berth_actors::runtime::now;
 
 use super::browser::{DOWN, ENTER, Screen, Tab};
-use super::chronicle::{Chronicle, claim_for, deleted, pool, restricted, service};
+use super::chronicle::{Chronicle, claim_for, deleted, exactly, pool, restricted, service};
 use super::rig::{HOUR, Rig, defaults, rfc3339};
 use crate::support::Relay;
 
@@ -23,7 +23,7 @@ fn a_bad_night(data_dir: &Path, start: Millis) -> Result<Chronicle> {
     chronicle.desire([pool("games", 12, 1), service("a/old", "games", &[80], &[1])]);
     chronicle.now = start + 5 * HOUR;
     chronicle.desire([deleted("a/old")]);
-    chronicle.desire([restricted(claim_for("a/web", "games", 80), "198.51.100.0/24")]);
+    chronicle.desire([restricted(exactly(claim_for("a/web", "games", 80)), "198.51.100.0/24")]);
     for number in 2..=12 {
         chronicle.desire([service(&format!("a/game-{number}"), "games", &[80], &[number])]);
     }

@@ -18,7 +18,7 @@ use serde_json::Value;
 use tokio::process::Command;
 use tokio::task::JoinHandle;
 
-use super::chronicle::{deleted, drive, listed, object, pool, service};
+use super::chronicle::{deleted, drive, exactly, listed, object, pool, service};
 
 pub const HOUR: Millis = 3_600_000;
 
@@ -110,7 +110,16 @@ impl Rig {
 
     /// Gives a Service one port and one pod, and waits until both work.
     pub async fn serve(&self, name: &str, port: u16, pod: u16) -> Result<()> {
-        self.desire(vec![service(name, "games", &[port], &[pod])]);
+        self.serve_as(name, service(name, "games", &[port], &[pod])).await
+    }
+
+    /// Likewise, on a number that another has had.
+    pub async fn serve_exactly(&self, name: &str, port: u16, pod: u16) -> Result<()> {
+        self.serve_as(name, exactly(service(name, "games", &[port], &[pod]))).await
+    }
+
+    async fn serve_as(&self, name: &str, desired: Desired) -> Result<()> {
+        self.desire(vec![desired]);
         let claim = object(name);
         self.until(name, |world| {
             let mut listeners = world.balancers.values().flat_map(|balancer| balancer.listeners_of(&claim));

@@ -9,7 +9,7 @@ use berth_actors::{Desired, DesiredBalancer, DesiredClaim};
 use berth_store::Retention;
 use serde_json::{Value, json};
 
-use super::chronicle::{Chronicle, deleted, pods, pool, restricted, service};
+use super::chronicle::{Chronicle, deleted, exactly, pods, pool, restricted, service};
 use super::rig::{Berth, HOUR, Rig, assert_in_order, defaults, rfc3339};
 
 async fn holders(berth: &Berth, endpoint: &str, at: &str) -> Result<Value> {
@@ -22,7 +22,7 @@ async fn names_each_of_three_owners_and_nobody_in_between() -> Result<()> {
     let (rig, berth) = (Rig::start(dir.path(), defaults()).await?, Berth::on(dir.path()));
     let mut moments = Vec::new();
     for (name, pod) in [("lobby", 1), ("arena", 2), ("chat", 3)] {
-        rig.serve(&format!("team-a/{name}"), 7777, pod).await?;
+        rig.serve_exactly(&format!("team-a/{name}"), 7777, pod).await?;
         let held = rig.moment().await?;
         rig.delete(&format!("team-a/{name}")).await?;
         moments.push((name, pod, held, rig.moment().await?));
@@ -61,7 +61,7 @@ async fn tenures_outlive_pruning_and_the_rest_says_where_history_starts() -> Res
         pool("games", 1, 5),
         service("a/lobby", "games", &[80], &[1]),
         deleted("a/lobby"),
-        service("a/chat", "games", &[80], &[2]),
+        exactly(service("a/chat", "games", &[80], &[2])),
     ] {
         chronicle.desire([one]);
         chronicle.now += 2 * HOUR;

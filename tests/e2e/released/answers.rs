@@ -88,7 +88,21 @@ async fn the_first_releases_questions_get_its_answers() -> Result<()> {
 
 #[tokio::test]
 async fn the_second_releases_questions_get_its_answers() -> Result<()> {
-    compare_answers(SECOND, |recorded, today| remove_added_fields(recorded, today)).await
+    compare_answers(SECOND, |recorded, today| {
+        remove_added_fields(recorded, today);
+        allow_for_small_ranges(recorded, today);
+    })
+    .await
+}
+
+/// A pool's capacity now counts its port range, and these have fewer numbers than slots.
+fn allow_for_small_ranges(recorded: &Value, today: &mut Value) {
+    let Some(pools) = today.get_mut("pools").and_then(Value::as_array_mut) else { return };
+    for (pool, recorded) in pools.iter_mut().zip(items(&recorded["pools"])) {
+        if recorded["max_listeners"] == 50 && [1, 11].iter().any(|numbers| pool["max_listeners"] == *numbers) {
+            pool["max_listeners"] = json!(50);
+        }
+    }
 }
 
 /// `allow` takes the differences that are meant out of a recorded line and today's. The two must then be equal.
