@@ -1,49 +1,27 @@
 //! The Event that tells an owner its old and its new endpoints, once for each move.
 
-use std::collections::{BTreeSet, HashMap};
-
-use berth_actors::model::{Balancer, Millis, Name, ObjectRef, Owner};
-use berth_actors::runtime::now;
-use parking_lot::Mutex;
+use berth_actors::model::{Balancer, ObjectRef, Owner};
 use serde_json::json;
 
-use super::moves::{old_places, successors};
-use super::report::Report;
 use super::status::Writer;
-use crate::cluster::{Meta, PODS, Resource};
+use crate::cluster::{Meta, Resource};
 use crate::history::PortFilter;
 
 const REASON: &str = "EndpointsMoving";
 const PORTS_NAMED: usize = 8;
 
-/// The moves that this Berth has told of.
-pub struct ToldMoves {
-    /// Ports that opened earlier were its predecessor's to tell of, and a restart is to be silent.
-    since: Millis,
-    destinations: Mutex<HashMap<ObjectRef, BTreeSet<Name>>>,
-}
-
-impl Default for ToldMoves {
-    fn default() -> Self {
-        Self { since: now(), destinations: Mutex::default() }
-    }
-}
-
-/// Has the job write the Event, if the claim's new ports have all opened and nobody has been told.
-pub fn tell_owner(writer: &mut Writer<'_>, report: &Report) {
+/// Has the job write the Event, if the claim's new ports have all opened and nobody has been told. `moves` has each
+/// balancer that it leaves, with the one that takes its place.
+pub fn tell(writer: &mut Writer<'_>, claim: &ObjectRef, moves: &[(&Balancer, &Balancer)]) {
     let told = &writer.env.memory.moves;
-    let claim = &report.claim;
-    let moves: Vec<_> =
-        old_places(report).flat_map(|old| successors(report, old).into_iter().map(move |new| (old, new))).collect();
     if moves.is_empty() {
-        told.destinations.lock().remove(claim);
-        return;
+        return told.forget(claim);
     }
-    let grants = || moves.iter().flat_map(|(_, new)| new.listeners_of(claim)).map(|(_, listener)| &listener.grant);
-    let is_open = moves.iter().all(|(_, new)| new.is_serving(claim));
-    let Some(opened_here) = grants().find(|grant| is_open && grant.serving >= Some(told.since)) else { return };
-    let destinations: BTreeSet<_> = moves.iter().map(|(_, new)| new.name.clone()).collect();
-    if told.destinations.lock().insert(claim.clone(), destinations.clone()) == Some(destinations) {
+    let grants = moves.iter().flat_map(|(_, new)| new.listeners_of(claim)).map(|(_, listener)| &listener.grant);
+    let Some(last_opened) = grants.max_by_key(|grant| grant.serving) else { return };
+    let are_open = moves.iter().all(|(_, new)| new.is_serving(claim));
+    let destinations = moves.iter().map(|(_, new)| new.name.clone()).collect();
+    if !are_open || !told.is_news(claim, destinations, last_opened.serving.unwrap_or_default()) {
         return;
     }
 
@@ -57,7 +35,7 @@ pub fn tell_owner(writer: &mut Writer<'_>, report: &Report) {
         "it is moving to another balancer, and its old endpoints will close, so clients must change: {}",
         changes.join(", ")
     );
-    for (resource, meta) in readers(writer, &opened_here.owner) {
+    for (resource, meta) in readers(writer, &last_opened.owner) {
         writer.warn_afterwards(resource, meta, REASON, message.clone());
     }
 }
@@ -79,7 +57,7 @@ fn readers(writer: &Writer<'_>, owner: &Owner) -> Vec<(&'static Resource, Meta)>
     let cache = writer.env.shared.cache.read();
     let resource = |object: &ObjectRef| Some(cache.watched.get(object.kind())?.resource);
     let in_cache = |object: &ObjectRef| {
-        let pod = cache.cluster.pods.get(object).filter(|_| object.kind() == PODS.id).map(|pod| &pod.meta);
+        let pod = cache.cluster.pods.get(object).map(|pod| &pod.meta);
         pod.or_else(|| Some(&cache.cluster.services.get(object)?.meta)).map(|meta| Meta::clone(meta))
     };
     let asker = owner.claim.object();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use berth_actors::Desired;
 use berth_actors::model::{Balancer, ObjectRef};
 
-pub use super::move_events::tell_owner;
+use super::move_events;
 use super::report::Report;
 use super::status::{Queue, Writer};
 use crate::api::MOVE_GRACE_ANNOTATION;
@@ -25,6 +25,15 @@ pub fn announce(writer: &mut Writer<'_>, reports: &[Report]) {
             announce_now(writer, report);
         }
     }
+}
+
+/// Gives the owner an Event with its old and its new endpoints, once for each move.
+pub fn tell_owner(writer: &mut Writer<'_>, report: &Report) {
+    let mut moves = Vec::new();
+    for old in old_places(report) {
+        moves.extend(successors(report, old).into_iter().map(|new| (&**old, &**new)));
+    }
+    move_events::tell(writer, &report.claim, &moves);
 }
 
 /// The grace runs while the new ports work. A job can time only one thing, so its claims share one.

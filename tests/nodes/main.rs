@@ -15,3 +15,4 @@ mod shared_service;
 mod standby;
 mod support;
 mod upgrade;
+mod workstation;

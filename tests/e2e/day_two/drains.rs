@@ -1,6 +1,7 @@
 //! A drain can be previewed, says what it waits for, and tells each tenant.
 
 use super::*;
+use crate::support::gateway::{GATEWAYS, class, gateway, listener};
 
 async fn start(more: Value) -> Result<Cluster> {
     let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
@@ -63,6 +64,29 @@ async fn a_drain_does_what_its_preview_said_and_tells_each_tenant_once() -> Resu
     cluster.patch("balancers", "edge-1", annotated(json!({"berth.dev/move-grace": "0"}))).await?;
     cluster.when("balancers", "edge-1", |it| it["status"]["used"] == 0 && condition(it, "Draining").is_null()).await?;
     assert_eq!(moving_events(&cluster).await?, ["Pod/arena", "PortClaim/front", "Service/db", "Service/web"]);
+    cluster.finish().await
+}
+
+#[apply(only_on_the_rig)]
+async fn a_gateway_is_told_too_even_without_a_grace() -> Result<()> {
+    let cluster =
+        Cluster::start(Setup { apis: &["pools", "gateway"], args: &["--move-grace=0"], ..Setup::default() }).await?;
+    cluster
+        .apply([
+            pool("edge", &cluster.driver.url, json!({})),
+            class("berth", "edge"),
+            gateway("door", [listener("80")]),
+        ])
+        .await?;
+    let door = cluster.when(GATEWAYS, "door", |door| condition(door, "Programmed")["status"] == "True").await?;
+    let old = door["status"]["addresses"][0]["value"].as_str().context("no address")?;
+
+    cluster.patch("balancers", "edge-1", json!({"spec": {"drain": true}})).await?;
+    cluster.when("balancers", "edge-1", |it| it["status"]["used"] == 0).await?;
+    cluster.event("door", "EndpointsMoving", &format!("from {old}:80/TCP to ")).await?;
+    let events = cluster.list("events").await?;
+    assert!(events.iter().any(|event| event["involvedObject"]["uid"] == door["metadata"]["uid"]), "{events:?}");
+    assert_eq!(moving_events(&cluster).await?, ["Gateway/door"]);
     cluster.finish().await
 }
 

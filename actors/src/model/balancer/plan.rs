@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::Balancer;
+use super::{Balancer, Released};
 use crate::model::allocate::{Wanted, allocate, clash};
 use crate::model::{
     DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Protocol, Reason, Request, Seq, Socket,
@@ -32,11 +32,16 @@ impl Plan {
 impl Balancer {
     /// Whether `request` could be granted here, at once or when its own old listeners have gone.
     pub fn fits(&self, request: &Request, numbers: &Numbers) -> Result<(), Reason> {
-        self.plan(request, numbers).outcome?;
+        // A released number will do if no other does, so this need not search past them.
+        self.plan_with(request, numbers, &Released::default()).outcome?;
         Ok(())
     }
 
     pub(in crate::model) fn plan(&self, request: &Request, numbers: &Numbers) -> Plan {
+        self.plan_with(request, numbers, &self.released)
+    }
+
+    fn plan_with(&self, request: &Request, numbers: &Numbers, to_spare: &Released) -> Plan {
         let current = self.current(request);
         let former = self.former(request);
         let wanted = request.ports.iter().zip(&current).map(|(desired, current)| Wanted {
@@ -45,18 +50,18 @@ impl Balancer {
             kept: current.as_ref().map(|key| key.port).filter(|port| numbers.allow(desired, *port)),
             former: numbers.of(desired).or(former.get(&desired.wanted).copied()),
         });
-        let outcome = self.allocate(request, &wanted.collect::<Vec<_>>());
+        let outcome = self.allocate(request, &wanted.collect::<Vec<_>>(), to_spare);
         Plan { current, outcome }
     }
 
-    fn allocate(&self, request: &Request, wanted: &[Wanted]) -> Result<Vec<ListenerKey>, Reason> {
+    fn allocate(&self, request: &Request, wanted: &[Wanted], to_spare: &Released) -> Result<Vec<ListenerKey>, Reason> {
         if self.has_other_list_than(request) {
             return Err(Reason::OtherList);
         }
         let claim = &request.owner.claim;
         let taken = LazyCell::new(|| self.sockets_of_others(claim));
         let is_crowded = |socket| taken.binary_search(&socket).is_ok();
-        let released = |socket| self.released.by_another(claim, socket).map(|release| release.seq);
+        let released = |socket| to_spare.by_another(claim, socket).map(|release| release.seq);
         let numbers = allocate(wanted, &self.spec.rules, |key| self.obstacle(request, key), released, is_crowded)?;
         let keys: Vec<_> = request.ports.iter().zip(numbers).map(|(port, number)| port.at(number)).collect();
         self.check_slots(claim, &keys, self.max_listeners_with(request))?;

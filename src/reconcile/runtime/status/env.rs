@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::contest::Contests;
 use super::repeats::Repeats;
+use super::told_moves::ToldMoves;
 use crate::api::Problem;
 use crate::capabilities::delegated::ServiceWrite;
 use crate::cluster::{ApiError, Fence, Kube, Write};
-use crate::reconcile::move_events::ToldMoves;
 use crate::reconcile::objects::{Inlet, Shared};
 use crate::reconcile::queue::{Job, Queue};
 use crate::reconcile::{DryRun, Metrics};
@@ -77,7 +77,7 @@ pub struct Memory {
     /// Why the API server last refused a claim's LoadBalancer Service.
     pub refusals: Mutex<HashMap<ObjectRef, Problem>>,
     pub contests: Contests,
-    pub(in crate::reconcile) moves: ToldMoves,
+    pub moves: ToldMoves,
     repeats: Repeats,
     /// Whether the API server is known to store a Service's `ipMode`.
     pub keeps_ip_mode: AtomicBool,

@@ -8,6 +8,7 @@ mod env;
 mod gate;
 mod jobs;
 mod repeats;
+mod told_moves;
 mod writer;
 
 pub use env::Env;
