@@ -130,6 +130,31 @@ rules:
   - {"apiGroups":[""],"resourceNames":["berth","berth-shared-lb"],"resources":["services"],"verbs":["patch"]}
   - {"apiGroups":[""],"resourceNames":["berth-peer"],"resources":["secrets"],"verbs":["get","create","patch"]}
 ---
+# Source: berth/templates/tenant-roles.yaml
+# Bound to nobody. It lets the commands and the console reach the leader, which shows every tenant's history unless
+# history.tokenSecret is set.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-history
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    resourceNames: ["berth-0","berth-1"]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    resourceNames: ["berth-0","berth-1"]
+    verbs: [get, create]
+---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -324,6 +349,43 @@ spec:
       message: this annotation would change the whole load balancer, which the Service shares with others
 ---
 # Source: berth/templates/service-guard.yaml
+# Kubernetes' own source ranges cannot stay when the type changes, and charts drop them without a word.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-service-guard-ranges
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+  matchConditions:
+    - name: leaves-its-type
+      expression: oldObject.spec.type == 'LoadBalancer' && object.spec.type != 'LoadBalancer'
+    - name: has-shared-ports
+      expression: >-
+        has(oldObject.metadata.annotations) && 'berth.dev/endpoints' in oldObject.metadata.annotations &&
+        !('berth.dev/claim' in oldObject.metadata.annotations)
+  variables:
+    - name: after
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: hadRanges
+      expression: >-
+        has(oldObject.spec.loadBalancerSourceRanges) && oldObject.spec.loadBalancerSourceRanges.exists(range, range != '0.0.0.0/0') ||
+        'service.beta.kubernetes.io/load-balancer-source-ranges' in oldObject.metadata.annotations
+    - name: givesUpItsPorts
+      expression: >-
+        !('berth.dev/pool' in variables.after) && ('berth.dev/pool' in oldObject.metadata.annotations ||
+        has(oldObject.spec.loadBalancerClass) && oldObject.spec.loadBalancerClass == 'berth.dev/berth')
+  validations:
+    - expression: "!variables.hadRanges || variables.givesUpItsPorts || 'berth.dev/source-ranges' in variables.after"
+      message: >-
+        this would open its shared ports to everyone; copy its source ranges to the annotation berth.dev/source-ranges,
+        or set that to 0.0.0.0/0
+---
+# Source: berth/templates/service-guard.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -333,4 +395,16 @@ metadata:
     app.kubernetes.io/instance: berth
 spec:
   policyName: berth-service-guard
+  validationActions: [Deny]
+---
+# Source: berth/templates/service-guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-service-guard-ranges
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  policyName: berth-service-guard-ranges
   validationActions: [Deny]

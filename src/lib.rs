@@ -20,6 +20,7 @@ pub mod drivers;
 mod edge;
 pub mod history;
 pub mod hooks;
+mod plan;
 mod reconcile;
 mod support;
 

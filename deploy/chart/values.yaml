@@ -75,9 +75,13 @@ podAnnotations: {}
 # Adds PortClaims and the other tenant kinds to Kubernetes' view, edit and admin roles.
 tenantRoles: true
 
-# In the modes Delegate and InPlace, refuses edits of Berth's LoadBalancer Services that would hurt other tenants.
-# It needs Kubernetes 1.30, and is left out before that.
+# Refuses a change of a Service's type that would drop the source ranges of its shared ports and, in the modes Delegate
+# and InPlace, edits that would hurt other tenants. It needs Kubernetes 1.30, and is left out before that.
 serviceGuard: true
+
+# Gives new LoadBalancer Services Berth's class, in namespaces with the label berth.dev/default-class: "true".
+# It needs Kubernetes 1.36, or 1.34 with MutatingAdmissionPolicy turned on.
+defaultClass: false
 
 monitoring:
   # A ServiceMonitor and a PrometheusRule, for the Prometheus operator.

@@ -30,7 +30,7 @@ pub use listener::{HealthCheck, ListenerSettings, Scheduler};
 pub(crate) use listener::{RANGES_NOT_ALLOWED, RangeList};
 pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
-    Rules, Sharing, TargetType,
+    Rules, ServiceType, Sharing, TargetType,
 };
 pub(crate) use provider_settings::{ProviderSetting, is_for_provider};
 pub use service::{Provider, ServiceSpec};

@@ -54,6 +54,13 @@ pub struct BalancerPoolSpec {
     /// Services with these labels claim without an annotation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_selector: Option<LabelSelector>,
+    /// The selector takes only Services of these types. One that has its ports keeps them when its type changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3))]
+    pub service_types: Vec<ServiceType>,
+    /// Says that its balancers cannot be reached from the internet, so that it takes Services which ask for that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub private: bool,
     /// Who makes listeners: Berth (Direct), or the cloud's own controller, from a companion Service
     /// (Delegate) or from the user's Service, rewritten (InPlace). It cannot change.
     #[serde(default)]
@@ -104,6 +111,10 @@ pub struct BalancerPoolSpec {
 }
 
 impl BalancerPoolSpec {
+    pub(crate) fn selects_type(&self, kind: &str) -> bool {
+        self.service_types.is_empty() || self.service_types.iter().any(|listed| listed.to_string() == kind)
+    }
+
     pub(crate) fn external_networks(&self) -> Result<Vec<IpNet>, Problem> {
         let parse = |text: &String| {
             parse_network(text).ok_or_else(|| Problem::invalid(format!("externalBackends: {text:?} is not a CIDR")))
@@ -181,6 +192,7 @@ choice! {
     Placement { Pack, Spread }
     ReclaimPolicy { Retain, Delete }
     Registry { Kubernetes, Custom }
+    ServiceType { ClusterIP, NodePort, LoadBalancer }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

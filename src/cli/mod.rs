@@ -20,7 +20,7 @@ use crate::controller::go_flags;
 use crate::drivers::tencent;
 use crate::edge::{agent, nginx};
 pub use crate::support::print;
-use crate::{controller, history};
+use crate::{controller, history, plan};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -91,6 +91,7 @@ enum Command {
     Run(Box<controller::Args>),
     #[command(after_help = AGENT_EXAMPLES)]
     Agent(agent::Args),
+    Plan(plan::Args),
     Crds(crds::Args),
     #[command(flatten)]
     History(history::Command),
@@ -153,6 +154,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => block_on(controller::run(*args))?,
             Command::Agent(args) => block_on(agent::run(args))?,
+            Command::Plan(args) => block_on(plan::run(args))?,
             Command::Crds(args) => print(&crds::render(&args)?)?,
             Command::Driver(Driver::Nginx { args, limits }) => block_on(nginx::run(args, limits))?,
             Command::Driver(Driver::Tencent(args)) => block_on(tencent::server::run(*args))?,

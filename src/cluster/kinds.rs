@@ -76,6 +76,9 @@ impl ServicePort {
 }
 
 impl Service {
+    /// The names that external-dns points at the addresses in its status.
+    pub const HOST_NAME_ANNOTATION: &str = "external-dns.alpha.kubernetes.io/hostname";
+
     /// A `loadBalancerClass` in Berth's name that is not Berth's.
     pub fn unknown_class(&self) -> Option<&str> {
         self.load_balancer_class.as_deref().filter(|class| is_for_berth(class) && *class != LOAD_BALANCER_CLASS)
@@ -148,7 +151,7 @@ impl Body for Service {
 
     /// The clouds' controllers are set up through annotations.
     fn keeps_annotation(key: &str) -> bool {
-        let prefixes = ["service.", "kubernetes.io/", "external-dns.alpha.kubernetes.io/hostname"];
+        let prefixes = ["service.", "kubernetes.io/", Self::HOST_NAME_ANNOTATION];
         is_for_berth(key) || is_for_provider(key) || prefixes.iter().any(|prefix| key.starts_with(prefix))
     }
 }

@@ -17,7 +17,7 @@ mod port_filter;
 mod query;
 mod sentence;
 mod server;
-mod text;
+pub(crate) mod text;
 mod time;
 mod usage;
 

@@ -1,6 +1,7 @@
 //! Making text from the cluster and from drivers safe for terminals and spreadsheets.
 
 use std::fmt::Display;
+use std::io::{self, Write};
 
 use berth_actors::model::Attributes;
 use serde::Serialize;
@@ -34,6 +35,27 @@ pub fn inert(text: &str) -> String {
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
     join(plain(text).split(';').map(defuse), ";")
+}
+
+/// Aligned columns after an empty line, or nothing if there are no rows.
+pub fn table<const N: usize>(
+    out: &mut dyn Write,
+    head: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> =
+        [head.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| plain(&cell)))).collect();
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    // A driver's text can be longer than a formatter can pad, or a screen can show.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100);
+    let widths: [usize; N] = std::array::from_fn(width);
+    writeln!(out)?;
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        writeln!(out, "{}", join(cells, "  ").trim_end())
+    })
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {

@@ -17,6 +17,7 @@ mod gateway;
 mod history;
 mod install;
 mod lbcf;
+mod moving_in;
 mod neighbours;
 mod operating;
 mod peers;

@@ -6,8 +6,9 @@ use crate::offence::{Offence, Rule};
 use crate::tree::Import;
 
 /// The folders of `src/`. Each may import only those after it.
-const ORDER: [&str; 12] = [
+const ORDER: [&str; 13] = [
     "cli",
+    "plan",
     "controller",
     "doors",
     "drivers",

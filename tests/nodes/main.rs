@@ -8,6 +8,7 @@ mod conformance;
 mod console;
 mod nginx;
 mod options;
+mod peers;
 mod recovery;
 mod sandbox;
 mod serving;

@@ -51,7 +51,7 @@ pub use problem::{KnownProblem, ProblemKey, Severity};
 pub use ranges::{OwnRanges, SourceRanges};
 pub use reason::{Reason, Shortage};
 pub use request::{DesiredPort, Destination, DestinationPart, Owner, Request, TargetType};
-pub use review::{ForeseenMove, preview_drain};
+pub use review::{ForeseenMove, Place, Rehearsal, preview_drain};
 pub use rules::PortRules;
 pub use safeguards::Safeguards;
 pub use seen::Seen;

@@ -14,6 +14,7 @@ mod lists;
 mod placement;
 mod ports;
 mod properties;
+mod rehearsal;
 mod released;
 mod rig;
 mod runtime;

@@ -59,4 +59,47 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+---
+# Kubernetes' own source ranges cannot stay when the type changes, and charts drop them without a word.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-ranges
+  labels: {{- include "berth.labels" . | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+  matchConditions:
+    - name: leaves-its-type
+      expression: oldObject.spec.type == 'LoadBalancer' && object.spec.type != 'LoadBalancer'
+    - name: has-shared-ports
+      expression: >-
+        has(oldObject.metadata.annotations) && 'berth.dev/endpoints' in oldObject.metadata.annotations &&
+        !('berth.dev/claim' in oldObject.metadata.annotations)
+  variables:
+    - name: after
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: hadRanges
+      expression: >-
+        has(oldObject.spec.loadBalancerSourceRanges) && oldObject.spec.loadBalancerSourceRanges.exists(range, range != '0.0.0.0/0') ||
+        'service.beta.kubernetes.io/load-balancer-source-ranges' in oldObject.metadata.annotations
+    - name: givesUpItsPorts
+      expression: >-
+        !('berth.dev/pool' in variables.after) && ('berth.dev/pool' in oldObject.metadata.annotations ||
+        has(oldObject.spec.loadBalancerClass) && oldObject.spec.loadBalancerClass == 'berth.dev/berth')
+  validations:
+    - expression: "!variables.hadRanges || variables.givesUpItsPorts || 'berth.dev/source-ranges' in variables.after"
+      message: >-
+        this would open its shared ports to everyone; copy its source ranges to the annotation berth.dev/source-ranges,
+        or set that to 0.0.0.0/0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-ranges
+  labels: {{- include "berth.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-ranges
+  validationActions: [Deny]
 {{- end }}

@@ -8,7 +8,7 @@ mod signals;
 
 use berth_actors::model::{Attributes, Protocol};
 pub use providers::{AddressRequest, INSTEAD_OF_AGENT_ON_CILIUM};
-pub use recognition::recognise;
+pub use recognition::{controllers_selectors, recognise};
 pub use settings::service_name;
 pub use signals::Signals;
 

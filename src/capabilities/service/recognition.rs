@@ -23,6 +23,12 @@ const CLOUDS: [(&str, Provider); 6] = [
 /// The first release that serves the class of GKE's preset.
 const FIRST_GKE: [u32; 3] = [1, 33, 1];
 
+/// Label selectors that find, between them, every pod by which a provider is recognised.
+pub fn controllers_selectors() -> impl Iterator<Item = String> {
+    let programs = CONTROLLERS.map(|(program, _)| program).join(",");
+    NAME_LABELS.into_iter().map(move |label| format!("{label} in ({programs})"))
+}
+
 /// A controller that someone has installed wins over the nodes' own cloud. Any doubt gives `generic`.
 pub fn recognise(cluster: &Cluster) -> Provider {
     let runs = |program: &str| {

@@ -6,6 +6,7 @@ pub mod delegated;
 mod desired;
 mod existing;
 mod pool;
+mod preview;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,11 @@ use std::sync::Arc;
 
 use berth_actors::model::{KnownProblem, ObjectRef, Seen};
 use berth_actors::{Commit, Desired};
+pub use claim::Admitted;
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+pub use preview::{Preview, check_old_safeguards, preview};
 
 use crate::api;
 use crate::cluster::permissions::{allow, allow_optionally, allow_status};

@@ -205,3 +205,48 @@ fn fuzzed_annotations_give_a_problem_or_a_request_within_the_limits() {
     }
     assert!(0 < served && served < rounds);
 }
+
+/// What a Service with the ports 53 for both protocols, `http` on 80 and 7000 to 7002 asks for with `berth.dev/ports`.
+fn picked(typed: &str) -> Result<String, String> {
+    let mut service = annotated(json!({"berth.dev/pool": "“Edge”，", "berth.dev/ports": typed}));
+    let plain = [53, 7000, 7001, 7002].map(|number| json!({"port": number}));
+    let others = [json!({"name": "http", "port": 80}), json!({"name": "dns", "port": 53, "protocol": "UDP"})];
+    service["spec"]["ports"] = plain.into_iter().chain(others).collect();
+    let desired = work_out(&Fixture::with([pool("edge", json!({})), service]), &web()).unwrap();
+    let request = desired.request.map_err(|problem| problem.message)?;
+    let ports = request.ports.iter().map(|port| format!("{}:{}", port.exact.unwrap_or(0), port.wanted));
+    Ok(ports.collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn ports_are_picked_alike_however_they_are_typed() {
+    for typed in [
+        "8080:http, 53/UDP, 17000-17001:7000-7001",
+        "8080:80;dns;17000:7000-7001;",
+        "８０８０：ＨＴＴＰ，５３／ｕｄｐ、17000～17001：7000－7001",
+        "[\"8080: http\", \"dns/udp\", \"17000 - 17001 : 7000 – 7001\"]",
+        "- 8080:80/tcp\r\n- 53 / UDP\r\n- 17000:7000\r\n- 17001:7001\r\n- dns\r\n",
+    ] {
+        assert_eq!(picked(typed).unwrap(), "8080:80/TCP 0:53/UDP 17000:7000/TCP 17001:7001/TCP", "{typed}");
+    }
+    assert_eq!(picked("5353:53").unwrap(), "5353:53/TCP 5353:53/UDP");
+}
+
+#[test]
+fn a_pick_that_cannot_be_followed_names_its_cause() {
+    for (typed, cause) in [
+        ("80:8080", "the public number has to come first"),
+        ("8080:80, 8081:http", "port 80/TCP is listed twice"),
+        ("8080:80, 8080:7000", "ports 80 and 7000 both ask for 8080/TCP"),
+        ("17000-17001:7000-7002", "differ in length"),
+        ("65535:7000-7001", "runs past 65535"),
+        ("53/UDP:53", "the protocol has to come last"),
+        ("http/UDP", "no port named \"http\" for UDP"),
+        ("0:80", "is not a port from 1 to 65535"),
+        ("1:2:80", "is not a port from 1 to 65535"),
+        ("8080:", "is not a port from 1 to 65535"),
+    ] {
+        let refusal = picked(typed).unwrap_err();
+        assert!(refusal.contains(cause), "{typed}: {refusal}");
+    }
+}

@@ -52,6 +52,10 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
         (spec.namespaces.is_some() || spec.namespace_selector.is_some(), "give namespaces or namespaceSelector"),
         ((1..=MAX_LISTENERS).contains(&spec.max_listeners), "maxListeners must be from 1 to 1000"),
         (spec.ports.from <= spec.ports.to, "ports.from must not be above ports.to"),
+        (
+            spec.service_types.is_empty() || spec.service_selector.is_some(),
+            "serviceTypes needs a serviceSelector; {} selects every Service",
+        ),
         (spec.existing.iter().all(|handle| !handle.is_empty()), "an entry of existing is empty"),
     ];
     if let Some((_, message)) = rules.iter().find(|(holds, _)| !holds) {

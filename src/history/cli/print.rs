@@ -14,7 +14,7 @@ use crate::history::query::state::{Backend, Port, Report};
 use crate::history::query::tenure::Tenure;
 use crate::history::query::who::Holders;
 use crate::history::query::why::Explanation;
-use crate::history::text::{count, inert, join, pairs, plain};
+use crate::history::text::{count, inert, join, pairs, plain, table};
 use crate::history::time::Time;
 
 pub trait Print {
@@ -28,27 +28,6 @@ macro_rules! say {
 /// Tells the user something on standard error, so that it is not part of the output.
 pub fn note(text: &str) {
     let _ = say!(io::stderr(), "note: {text}");
-}
-
-/// Aligned columns after an empty line, or nothing if there are no rows.
-fn table<const N: usize>(
-    out: &mut dyn Write,
-    head: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let rows: Vec<_> =
-        [head.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| plain(&cell)))).collect();
-    if rows.len() == 1 {
-        return Ok(());
-    }
-    // A driver's text can be longer than a formatter can pad, or a screen can show.
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100);
-    let widths: [usize; N] = std::array::from_fn(width);
-    writeln!(out)?;
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
-        writeln!(out, "{}", join(cells, "  ").trim_end())
-    })
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {

@@ -143,3 +143,24 @@ async fn installed_crds_do_not_switch_the_door_on() -> Result<()> {
     assert!(!cluster.metrics().await?.contains("gateway"));
     cluster.finish().await
 }
+
+#[tokio::test]
+async fn a_gateway_is_told_what_has_no_effect_on_it() -> Result<()> {
+    let cluster = start(Setup::default(), &usual_crds()?, json!({})).await?;
+    let spec = json!({
+        "allowedListeners": {"namespaces": {"from": "All"}},
+        "infrastructure": {"annotations": {"metallb.io/loadBalancerIPs": "203.0.113.7"}},
+    });
+    let door = gateway("team-a/door", [listener("5432")]);
+    let asking = door.clone().with(annotated(json!({"berth.dev/address": "203.0.113.7"}))).with(json!({"spec": spec}));
+    cluster.apply([asking]).await?;
+    let wanted = ["Programmed=True", "berth.dev/SettingsEnforced=False/SettingIgnored"];
+    let told = says(&cluster, GATEWAYS, "team-a/door", "", &wanted).await?;
+    let message = condition(&told, "berth.dev/SettingsEnforced")["message"].as_str().unwrap();
+    for part in ["use spec.addresses", "allowedListeners has no effect", "metallb.io/loadBalancerIPs"] {
+        assert!(message.contains(part), "{message}");
+    }
+    cluster.apply([door]).await?;
+    cluster.when(GATEWAYS, "team-a/door", |it| condition(it, "berth.dev/SettingsEnforced").is_null()).await?;
+    cluster.finish().await
+}

@@ -16,10 +16,10 @@ const LBCF: &str = "lbcf.tkestack.io/v1beta1";
 /// Returns once the API server enforces the guard.
 pub async fn install_guard(tools: &Tools, plane: &ControlPlane) -> Result<()> {
     let objects = Objects::new(plane.client());
-    let [policy, binding] = Rendered::with(tools, &["pools"])?.guard()?;
-    let policies = format!("{GROUP}/validatingadmissionpolicies");
-    objects.request("POST", &format!("/apis/{policies}"), "application/json", &policy).await?;
-    objects.apply([binding]).await?;
+    // The one that the probe tries comes last.
+    let mut guards: Vec<_> = Rendered::with(tools, &["pools"])?.guards().cloned().collect();
+    guards.sort_by_key(|object| object["metadata"]["name"] == "berth-service-guard");
+    objects.apply(guards).await?;
 
     objects.apply([plain_service("probe", &["80"]).with(annotated(json!({"berth.dev/claim": "a probe"})))]).await?;
     let edit = annotated(json!({"kubernetes.io/elb.autocreate": "{}"}));

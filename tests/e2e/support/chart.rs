@@ -74,9 +74,9 @@ impl Rendered {
         Ok(&self.find("StatefulSet")?["spec"]["template"]["spec"]["containers"][0])
     }
 
-    /// The policy that guards Services, and its binding.
-    pub fn guard(&self) -> Result<[Value; 2]> {
-        Ok([self.find("ValidatingAdmissionPolicy")?.clone(), self.find("ValidatingAdmissionPolicyBinding")?.clone()])
+    /// The policies that guard Services, and their bindings.
+    pub fn guards(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().filter(|object| object["kind"].as_str().is_some_and(|it| it.starts_with("ValidatingAdmission")))
     }
 
     /// Whether its Berth serves admission.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
@@ -235,6 +235,16 @@ impl Cluster {
     /// Runs a command that works on the cluster, as an administrator.
     pub async fn operate(&self, args: &[&str]) -> Result<String> {
         berth(&[args, &["--kubeconfig", self.plane.kubeconfig().to_str().unwrap()]].concat()).await
+    }
+
+    /// Runs shell commands in [`Self::dir`] as an administrator, and stops at the first that fails.
+    pub async fn follow(&self, commands: &str) -> Result<String> {
+        let programs = [Path::new(BERTH).to_owned(), self.tools.path("kubectl"), self.tools.path("helm")];
+        let folders = programs.map(|program| program.parent().unwrap().display().to_string()).join(":");
+        let mut shell = tokio::process::Command::new("bash");
+        shell.args(["-euo", "pipefail", "-c", commands]).current_dir(&self.dir).kill_on_drop(true);
+        shell.env("PATH", format!("{folders}:{}", std::env::var("PATH")?)).env("HOME", self.dir.path());
+        printed(shell.env("KUBECONFIG", self.plane.kubeconfig()).output().await?).with_context(|| commands.to_owned())
     }
 
     /// Every test ends with this: the log must verify, and its decisions must come out the same again.

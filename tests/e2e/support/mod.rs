@@ -7,6 +7,7 @@ mod cluster;
 mod driver;
 pub mod gateway;
 pub mod manifests;
+pub mod manual;
 mod objects;
 mod on_the_rig;
 pub mod pair;

@@ -80,7 +80,11 @@ impl Objects {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (version, kind, meta) =
             (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase(), &object["metadata"]);
-        let plural = if kind.ends_with('s') { format!("{kind}es") } else { format!("{kind}s") };
+        let plural = match kind.strip_suffix("policy") {
+            Some(start) => format!("{start}policies"),
+            None if kind.ends_with('s') => format!("{kind}es"),
+            None => format!("{kind}s"),
+        };
         let kind = if version == "v1" { plural } else { format!("{version}/{plural}") };
         let path =
             format!("{}?fieldManager=test&force=true", path(&kind, &text(&meta["namespace"]), &text(&meta["name"])));

@@ -4,7 +4,6 @@ mod agent;
 mod flows;
 mod lists;
 mod matches;
-mod metallb;
 mod old_clients;
 mod tenants;
 

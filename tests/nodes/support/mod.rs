@@ -7,6 +7,7 @@ pub mod gateway;
 #[path = "../../e2e/support/manifests.rs"]
 pub mod manifests;
 pub mod manual;
+pub mod metallb;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/support/objects.rs"]
 mod objects;

@@ -11,10 +11,12 @@ mod memory;
 mod moves;
 mod placing;
 mod preview;
+mod rehearsal;
 mod steps;
 
 pub(crate) use context::Context;
 pub(crate) use joint::held_back;
 pub(crate) use memory::Memory;
 pub use preview::{ForeseenMove, preview_drain};
+pub use rehearsal::{Place, Rehearsal};
 pub(crate) use steps::review;

@@ -31,6 +31,9 @@ spec:
     - jsonPath: .status.waiting
       name: Waiting
       type: integer
+    - jsonPath: .status.cooling
+      name: Cooling
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -511,6 +514,11 @@ spec:
                     minimum: 1.0
                     type: integer
                 type: object
+              private:
+                description: >-
+                  Says that its balancers cannot be reached from the internet, so that it takes
+                  Services which ask for that.
+                type: boolean
               reclaimPolicy:
                 default: Retain
                 description: "Delete: delete empty balancers that Berth created."
@@ -580,6 +588,18 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              serviceTypes:
+                description: >-
+                  The selector takes only Services of these types. One that has its ports keeps
+                  them when its type changes.
+                items:
+                  enum:
+                  - ClusterIP
+                  - NodePort
+                  - LoadBalancer
+                  type: string
+                maxItems: 3
+                type: array
               sharing:
                 default: Cluster
                 description: "Namespace: namespaces never share a balancer."
@@ -607,7 +627,9 @@ spec:
                 type: integer
               capacity:
                 default: 0
-                description: The listener slots of its balancers, and of those that it may still create.
+                description: >-
+                  Those, and all that new claims could get now, also on balancers that it may
+                  still create. It counts the port range, cooling ports and cordons.
                 minimum: 0.0
                 type: integer
               claims:
@@ -649,6 +671,11 @@ spec:
                   - type
                   type: object
                 type: array
+              cooling:
+                default: 0
+                description: The released ports that only their last owner may have.
+                minimum: 0.0
+                type: integer
               provider:
                 description: >-
                   What serves the Services of the service driver, as the pool names it or as
@@ -766,7 +793,7 @@ spec:
                 type: string
               conditions:
                 default: []
-                description: "Ready: it exists and its driver answers. NoOrphans appears only while it is False."
+                description: "Ready: it exists and its driver answers. NoOrphans appears only while it is False, and Draining while a drain has claims left, with what they wait for."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1375,13 +1402,15 @@ spec:
                       nullable: true
                       type: integer
                     port:
-                      description: The Service's port, or the Pod's container port.
+                      description: The Service's port, or the Pod's container port, by its number or its name.
+                      maxLength: 63
                       maximum: 65535.0
+                      minLength: 1
                       minimum: 1.0
-                      type: integer
+                      x-kubernetes-int-or-string: true
                     protocol:
                       default: TCP
-                      description: TCP or UDP.
+                      description: TCP or UDP. A port that is given by name has its own.
                       enum:
                       - TCP
                       - UDP

@@ -63,7 +63,11 @@ fn for_service<'a>(reader: &Reader<'a>, subject: &ObjectRef, held: &[(Name, Arc<
         let is_open = || holds(name) || !pool.meta.terminating && pool::admits(reader, spec, subject.namespace());
         let is_selected =
             spec.service_selector.as_ref().is_some_and(|by| selects(by, &meta.labels).unwrap_or(holds(name)));
-        let is_selected = is_selected && (holds(name) || delegated::is_selectable(&pool.meta, service));
+        let may_join = || {
+            service.get().is_none_or(|service| spec.selects_type(&service.kind))
+                && delegated::is_selectable(&pool.meta, service)
+        };
+        let is_selected = is_selected && (holds(name) || may_join());
         if is_selected && !service.get().is_some_and(|service| service.is_headless()) && is_open() {
             selecting.push(&pool.meta);
         } else if has_class && spec.mode == Mode::Direct && is_open() {

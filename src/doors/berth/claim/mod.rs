@@ -22,7 +22,7 @@ use self::choose::Choice;
 use self::generated::{MAX_NAME_BYTES, target_of};
 use self::placement::Placements;
 use self::ports::missing;
-pub(super) use self::ranges::Admitted;
+pub use self::ranges::Admitted;
 use super::delegated;
 use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
 use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, OwnPort, PortClaimSpec, Problem, RangeList};

@@ -46,7 +46,7 @@ impl Asked<'_> {
 
 fn is_private(pool: &BalancerPoolSpec) -> bool {
     let mut annotations = pool.driver.service().into_iter().flat_map(|service| &service.annotations);
-    annotations.any(|(key, value)| ProviderSetting::of(key, value) == Some(ProviderSetting::Private))
+    pool.private || annotations.any(|(key, value)| ProviderSetting::of(key, value) == Some(ProviderSetting::Private))
 }
 
 /// Holds back a Service that has not named its pools, and would lose a safeguard there. Ports that are open stay open.

@@ -9,7 +9,7 @@ use crate::reconcile::objects::Reader;
 use crate::support::list_entries;
 
 /// All the lists of one claim together.
-pub(in crate::doors::berth) struct Admitted {
+pub struct Admitted {
     list: RangeList,
     /// False if its target, which may have a list of its own, cannot be read.
     is_complete: bool,

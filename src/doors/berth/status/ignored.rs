@@ -19,7 +19,7 @@ const WRITTEN_BY_BERTH: [&str; 5] =
     [api::ENDPOINTS_ANNOTATION, CLAIM_ANNOTATION, "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
 const POOL_ANNOTATIONS: [&str; 4] =
     ["berth.dev/adopt-listeners", COMPATIBILITY_ANNOTATION, "berth.dev/adopted", POLICY_ANNOTATION];
-const LABELS: [&str; 3] = [api::GENERATED_LABEL, api::READY_LABEL, api::LEADER_LABEL];
+const LABELS: [&str; 4] = [api::GENERATED_LABEL, api::READY_LABEL, api::LEADER_LABEL, "berth.dev/default-class"];
 /// On the Services that the `service` driver makes, whose keys are all Berth's own.
 const DRIVERS_MARK: &str = "berth.dev/record-id";
 /// The API server fills this in.

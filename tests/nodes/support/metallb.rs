@@ -6,8 +6,8 @@ use berth_sandbox::GoModule;
 use berth_sandbox::nodes::Image;
 use berth_sandbox::nodes::addresses::ANNOUNCED_RANGES;
 
-use crate::support::manifests::object;
-use crate::support::*;
+use super::manifests::object;
+use super::{Result, Rig, json, wait_for};
 
 const NAMESPACE: &str = "metallb-system";
 

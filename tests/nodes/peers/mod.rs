@@ -1,0 +1,3 @@
+//! Other people's programs beside Berth, on real nodes. `cargo test-peers` runs these.
+
+mod moving_in;
