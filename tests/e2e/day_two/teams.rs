@@ -220,6 +220,9 @@ async fn play_and_ask(seed: u64) -> Result<()> {
             // A refusal may repeat what it was asked.
             let told = secrets.iter().find(|secret| has(&answer, secret) && !(status == 404 && has(question, secret)));
             assert!(told.is_none(), "seed {seed}: {question} tells {} of {told:?}: {answer}", team.word);
+            // Nor may a stranger's row be there with only its name hidden.
+            let has_row = |field: &&str| answer.contains(&format!("\"{field}\":\"an object of another namespace"));
+            assert!(!["object", "owner", "claim"].iter().any(has_row), "seed {seed}: {question}: {answer}");
             answers += &answer;
         }
         for own in team.secrets(&cluster).await? {
