@@ -52,6 +52,7 @@ rules:
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
   - {"apiGroups":["agones.dev"],"resources":["gameservers"],"verbs":["list","watch","patch"]}
+  - {"apiGroups":["externaldns.k8s.io"],"resources":["dnsendpoints"],"verbs":["list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}

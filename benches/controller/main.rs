@@ -1,6 +1,6 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
-//! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes]...
+//! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes|plan]...
 //! [--rounds N] [--shrink N]` runs it in full, or with every count divided by N. Under `cargo test-size` it
 //! runs at a fiftieth of the size, only to keep it working.
 
@@ -14,6 +14,7 @@ mod latency;
 #[allow(dead_code, clippy::unwrap_used, reason = "it is written for tests, which use the rest")]
 #[path = "../../tests/e2e/support/manifests.rs"]
 mod manifests;
+mod plan;
 mod pods;
 mod rig;
 mod routes;
@@ -27,7 +28,7 @@ use std::num::NonZero;
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt};
 
-const PARTS: [&str; 8] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes"];
+const PARTS: [&str; 9] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes", "plan"];
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -95,6 +96,7 @@ async fn run(part: &str, plan: Plan) -> Result<()> {
         "growth" => growth::run(plan).await,
         "largest" => largest::run(plan).await,
         "standby" => standby::run(plan).await,
+        "plan" => plan::run(plan).await,
         _ => routes::run(plan).await,
     }
 }

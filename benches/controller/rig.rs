@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::Door;
 use crate::driver::Driver;
 
-const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 const DOCKERFILE: &str = include_str!("../../deploy/Dockerfile");
 const WRITERS: usize = 16;
 const DEADLINE: Duration = Duration::from_secs(600);

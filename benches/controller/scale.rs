@@ -30,7 +30,7 @@ pub fn cpu_milliseconds(pid: u32) -> Result<f64> {
 }
 
 /// Reads every page, and returns the bytes.
-async fn list(rig: &Rig, plural: &str) -> Result<usize> {
+pub async fn list(rig: &Rig, plural: &str) -> Result<usize> {
     #[derive(Deserialize)]
     struct Page {
         metadata: Value,

@@ -130,7 +130,7 @@ impl From<Protocol> for Transport {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PortClaimStatus {
-    /// Where the ports are served. During a move, each port is listed on both balancers.
+    /// Where the ports are served. During a move, each port is listed on both balancers, the new one first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<Endpoint>,
     /// The endpoints in short, as EXTERNAL:OWN/PROTOCOL.
@@ -142,7 +142,7 @@ pub struct PortClaimStatus {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     /// The port's name in the target, or its number.
@@ -158,4 +158,10 @@ pub struct Endpoint {
     pub external_port: u16,
     /// The Balancer that serves it.
     pub balancer: String,
+    /// The claim's DNS name, if its pool gives names. It follows a move.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub host: String,
+    /// Whether the claim is moving away from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaving: bool,
 }

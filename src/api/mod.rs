@@ -6,6 +6,7 @@ mod balancer;
 mod claim;
 mod cloud;
 mod condition;
+mod dns;
 mod driver;
 mod duration;
 mod family;
@@ -22,6 +23,7 @@ pub use claim::{
 };
 pub use cloud::{AlibabaSpec, BackendMode, HuaweiController, HuaweiSpec, TencentSpec};
 pub use condition::{Condition, DRIVER_FAILING, Problem};
+pub use dns::{Dns, Ttl};
 pub use driver::{DriverChoice, DriverSpec, FakeSpec, WebhookSpec};
 pub use duration::{Duration, format_time, parse_time};
 pub use family::IpFamily;
@@ -61,6 +63,10 @@ pub(crate) const SOURCE_RANGES_ANNOTATION: &str = "berth.dev/source-ranges";
 pub(crate) const KUBERNETES_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 /// Written by Berth: the target's endpoints, as JSON.
 pub const ENDPOINTS_ANNOTATION: &str = "berth.dev/endpoints";
+/// Written by Berth on a Pod: its public address.
+pub(crate) const PUBLIC_ADDRESS_ANNOTATION: &str = "berth.dev/public-address";
+/// Written by Berth on a Pod, with a port's name after it: that port's public number.
+pub(crate) const PUBLIC_PORT_PREFIX: &str = "berth.dev/public-port.";
 /// On an object that Berth keeps for another: that one's kind.
 pub const GENERATED_LABEL: &str = "berth.dev/generated-for";
 pub const LOAD_BALANCER_CLASS: &str = "berth.dev/berth";
@@ -71,6 +77,11 @@ pub const FINALIZER: &str = "berth.dev/in-use";
 /// Whether an annotation, a label or a class is meant for Berth. Annotations may have capitals.
 pub(crate) fn is_for_berth(key: &str) -> bool {
     key.split_once('/').is_some_and(|(domain, _)| domain.eq_ignore_ascii_case("berth.dev"))
+}
+
+/// Whether it is one of the annotations in which Berth shows a Service or Pod its public ports.
+pub(crate) fn shows_endpoints(key: &str) -> bool {
+    [ENDPOINTS_ANNOTATION, PUBLIC_ADDRESS_ANNOTATION].contains(&key) || key.starts_with(PUBLIC_PORT_PREFIX)
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::listener::parse_network;
-use super::{Condition, DriverChoice, Duration, ListenerSettings, Problem, Provider, is_default};
+use super::{Condition, Dns, DriverChoice, Duration, ListenerSettings, Problem, Provider, is_default};
 
 /// Where balancers come from, who may claim ports on them, and by which rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -98,6 +98,9 @@ pub struct BalancerPoolSpec {
     /// The default settings of each listener.
     #[serde(default, skip_serializing_if = "is_default")]
     pub listener: ListenerSettings,
+    /// Gives each claim a DNS name, through external-dns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns: Option<Dns>,
     /// Collects backend registrations for this long and sends them together. Removals never wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_window: Option<Duration>,

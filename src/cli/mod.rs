@@ -6,6 +6,7 @@ mod doctor;
 mod drain;
 mod roles;
 mod target;
+mod wait;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -98,6 +99,7 @@ enum Command {
     Doctor(Box<doctor::Args>),
     Drain(drain::Args),
     Abandon(abandon::Args),
+    Wait(wait::Args),
     /// Print the RBAC rules that Berth needs, by API
     #[command(after_help = "Examples:\n  berth roles")]
     Roles,
@@ -163,6 +165,7 @@ impl Cli {
             Command::Drain(args) if args.dry_run => drain::preview(args)?,
             Command::Drain(args) => block_on(drain::run(args))?,
             Command::Abandon(args) => block_on(abandon::run(args))?,
+            Command::Wait(args) => block_on(wait::run(args))?,
             Command::Roles => print(&roles::render()?)?,
             Command::History(command) => return history::run(command),
             Command::Completions { shell } => {

@@ -207,7 +207,7 @@ impl WireMeta {
 impl Meta {
     /// Whether it has a key in Berth's name, but no pool.
     pub fn has_stray_keys(&self) -> bool {
-        let annotations = self.annotations.keys().filter(|key| *key != api::ENDPOINTS_ANNOTATION);
+        let annotations = self.annotations.keys().filter(|key| !api::shows_endpoints(key));
         let mut keys = annotations.chain(self.labels.keys());
         self.annotation(api::POOL_ANNOTATION).is_none() && keys.any(|key| is_for_berth(key))
     }

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::permissions::allow;
+use super::permissions::allow_locally;
 use super::{ApiError, Body, CRDS, FailingWatches, Kube, Object, Resource};
 use crate::support::Backoff;
 
@@ -139,7 +139,8 @@ impl Watch {
         if !self.resource.is_built_in() && !self.kube.serves(self.resource).await? {
             return Ok(Some(Unavailable::NotInstalled));
         }
-        let is_permitted = allow(self.resource, &["list", "watch"]).is_granted(&self.kube, "").await?;
+        let permission = allow_locally(self.resource, &["list", "watch"]);
+        let is_permitted = permission.is_granted(&self.kube, &self.namespace).await?;
         Ok((!is_permitted).then_some(Unavailable::NotPermitted))
     }
 

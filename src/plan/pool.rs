@@ -75,31 +75,30 @@ impl AssumedPool {
             inventory.notes.push("The pool's existing balancers count as empty.".into());
         }
         let name = given.metadata.name.unwrap_or_default();
-        Self::checked(inventory, &name, json!(given.spec)).with_context(|| format!("Berth would refuse pool {name}"))
+        Self::checked(inventory, &name, &given.spec).with_context(|| format!("Berth would refuse pool {name}"))
     }
 
     fn by_default(inventory: &mut Inventory) -> Result<Self> {
-        let spec = |service: Value| json!({"driver": {"service": service}, "create": {"max": 1}, "namespaces": ["*"]});
-        let mut pool = match Self::checked(inventory, DEFAULT_NAME, spec(json!({}))) {
+        let on = |service: Value| {
+            serde_json::from_value(json!({"driver": {"service": service}, "create": {"max": 2}, "namespaces": ["*"]}))
+        };
+        let mut pool = match Self::checked(inventory, DEFAULT_NAME, &on(json!({}))?) {
             Ok(pool) => pool,
             Err(error) => {
                 inventory.notes.push(format!("Give this cluster's pool with --pool: {error}."));
-                Self::checked(inventory, DEFAULT_NAME, spec(json!({"provider": Provider::Generic})))?
+                Self::checked(inventory, DEFAULT_NAME, &on(json!({"provider": Provider::Generic}))?)?
             }
         };
+        // A provider's own limits would refuse a pool that was written so.
         Arc::make_mut(&mut pool.spec).create_max = Some(u32::MAX);
-        // Some rules go by whether a pool may have a second balancer.
-        let mut written = json!(pool.written);
-        written["create"]["max"] = 2.into();
-        put(inventory, DEFAULT_NAME, &written, pool.provider())?;
         Ok(pool)
     }
 
-    fn checked(inventory: &mut Inventory, name: &str, spec: Value) -> Result<Self> {
+    fn checked(inventory: &mut Inventory, name: &str, written: &BalancerPoolSpec) -> Result<Self> {
         let (view, settings) = (View::default(), Settings::default());
-        let named = serde_json::from_value(spec.clone())?;
-        let provider = provider_of(&Reader::new(&inventory.cluster, &view, &settings, None), name, &named);
-        put(inventory, name, &spec, provider)?;
+        let provider = provider_of(&Reader::new(&inventory.cluster, &view, &settings, None), name, written);
+        let pool = json!({"metadata": {"name": name}, "spec": written, "status": {"provider": provider}});
+        put_json(&mut inventory.cluster.pools, &pool)?;
 
         let reader = Reader::new(&inventory.cluster, &view, &settings, None);
         let found = reader.pools().named("", name).context("the pool has gone")?;
@@ -112,9 +111,4 @@ impl AssumedPool {
     pub fn provider(&self) -> Option<Provider> {
         self.written.driver.service().map(|service| service.provider())
     }
-}
-
-fn put(inventory: &mut Inventory, name: &str, spec: &Value, provider: Option<Provider>) -> Result<()> {
-    let pool = json!({"metadata": {"name": name}, "spec": spec, "status": {"provider": provider}});
-    put_json(&mut inventory.cluster.pools, &pool)
 }

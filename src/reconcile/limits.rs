@@ -175,6 +175,7 @@ mod tests {
                     pools: vec![odd().into(); 4],
                     stay: true,
                     class: Some(odd().into()),
+                    host: Some(odd()),
                     own_ranges: Some("192.0.2.0/24".parse().unwrap()),
                 },
                 chosen: Some(port),

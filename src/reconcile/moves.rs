@@ -10,11 +10,14 @@ pub use super::move_events::tell_owner;
 use super::report::Report;
 use super::status::{Queue, Writer};
 use crate::api::MOVE_GRACE_ANNOTATION;
-use crate::cluster::{BALANCERS, Change, Meta};
+use crate::cluster::{BALANCERS, Change, Cluster, Meta};
 use crate::support;
 
 /// Time enough for DNS caches to expire, and for most connections to end by themselves.
 const DEFAULT_GRACE: Duration = Duration::from_mins(10);
+
+/// For a new record to reach all of its zone's servers.
+const PUBLISHING: Duration = Duration::from_mins(2);
 
 /// Lets the moves of one object's claims finish, once clients have had time to turn to the new endpoints.
 pub fn announce(writer: &mut Writer<'_>, reports: &[Report]) {
@@ -30,10 +33,23 @@ pub fn announce(writer: &mut Writer<'_>, reports: &[Report]) {
 /// The grace runs while the new ports work. A job can time only one thing, so its claims share one.
 pub fn is_grace_over(writer: &mut Writer<'_>, reports: &[Report]) -> bool {
     let waiting: Vec<_> = reports.iter().filter(|report| old_places(report).next().is_some()).collect();
-    let graces = waiting.iter().map(|report| given_grace(writer, report).unwrap_or(DEFAULT_GRACE));
+    let graces =
+        waiting.iter().map(|report| given_grace(writer, report).unwrap_or_else(|| default_grace(writer, report)));
     let Some(grace) = graces.max() else { return true };
     let places: Vec<_> = waiting.iter().map(|report| report.serving_balancers()).collect();
     waiting.into_iter().all(has_working_place) && writer.has_lasted(format!("{places:?}"), grace)
+}
+
+/// It outlasts what resolvers remember of the claim's name.
+fn default_grace(writer: &Writer<'_>, report: &Report) -> Duration {
+    let cache = writer.env.shared.cache.read();
+    let ttl = old_places(report).filter_map(|old| ttl_on(&cache.cluster, old)).max().unwrap_or(0);
+    DEFAULT_GRACE.max(Duration::from_secs(ttl.into()) + PUBLISHING)
+}
+
+/// In seconds, if the balancer's pool gives names.
+pub fn ttl_on(cluster: &Cluster, balancer: &Balancer) -> Option<u32> {
+    cluster.pools.named("", balancer.spec.pool_name())?.get()?.spec.dns.as_ref()?.ttl_seconds().ok()
 }
 
 fn has_working_place(report: &Report) -> bool {

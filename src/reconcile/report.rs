@@ -60,8 +60,9 @@ impl Report {
         for warning in &mut warnings {
             warning.message = without_strangers(&warning.message, claim.namespace());
         }
-        let endpoints = balancers.iter().flat_map(|balancer| endpoints(balancer, claim)).collect();
+        let mut endpoints: Vec<_> = balancers.iter().flat_map(|balancer| endpoints(view, balancer, claim)).collect();
         let leaving = leaving(&balancers, claim, asked.ok());
+        mark_leaving(&mut endpoints, &leaving);
         Self { claim: claim.clone(), endpoints, ready, warnings, balancers, leaving }
     }
 
@@ -305,7 +306,10 @@ fn awaited_listener(balancer: &Balancer, claim: &ObjectRef) -> Option<Problem> {
 }
 
 /// In the order in which the claim lists its ports.
-fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
+fn endpoints(view: &View, balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
+    // The old place of a move hears of no edit, so the name is that of the claim's newest place in the pool.
+    let known = view.pool(balancer.spec.pool_name()).and_then(|pool| pool.claims.get(claim).cloned());
+    let host = known.and_then(|known| known.reservations().next()?.request.placement.host.clone()).unwrap_or_default();
     let ports = balancer.reservations.get(claim).map(|reservation| &reservation.request.ports[..]).unwrap_or_default();
     let positions: BTreeMap<_, _> = ports.iter().enumerate().map(|(position, port)| (&port.wanted, position)).collect();
     let mut listeners: Vec<_> = balancer.listeners_of(claim).filter(|(_, it)| it.grant.serving.is_some()).collect();
@@ -317,8 +321,19 @@ fn endpoints(balancer: &Balancer, claim: &ObjectRef) -> Vec<Endpoint> {
         address: balancer.address.clone().unwrap_or_default(),
         external_port: key.port,
         balancer: balancer.name.to_string(),
+        host: host.clone(),
+        leaving: false,
     });
     endpoints.collect()
+}
+
+/// None is marked while the claim has no other.
+fn mark_leaving(endpoints: &mut [Endpoint], leaving: &[Arc<Balancer>]) {
+    let is_old = |endpoint: &Endpoint| leaving.iter().any(|balancer| *balancer.name == endpoint.balancer);
+    if !endpoints.iter().all(is_old) {
+        endpoints.iter_mut().for_each(|endpoint| endpoint.leaving = is_old(endpoint));
+        endpoints.sort_by_key(|endpoint| endpoint.leaving);
+    }
 }
 
 fn unenforced(balancers: &[Arc<Balancer>], claim: &ObjectRef) -> Option<Condition> {

@@ -61,7 +61,8 @@ fn placement_size(placement: &Placement) -> usize {
     let pools: usize = placement.pools.iter().map(|pool| text_size(pool) + 3).sum();
     let class = placement.class.as_deref().map_or(0, |class| text_size(class) + 11);
     let ranges = placement.own_ranges.as_ref().map_or(0, |ranges| ranges.to_string().len() + 16);
-    PART_BYTES + pools + class + ranges + placement.address.as_deref().map_or(0, text_size)
+    let host = placement.host.as_deref().map_or(0, |host| text_size(host) + 10);
+    PART_BYTES + pools + class + ranges + host + placement.address.as_deref().map_or(0, text_size)
 }
 
 fn owner_size(owner: &Owner) -> usize {

@@ -16,7 +16,7 @@ pub enum Numbers {
     Any,
     /// A claim that moves keeps these on its next balancer, if they are free there.
     Preferred(NumbersByPort),
-    /// A claim on several pools gets these or none.
+    /// A claim on several pools, or one that moves and has a DNS name, gets these or none.
     Required(NumbersByPort),
 }
 
@@ -24,7 +24,7 @@ impl Numbers {
     pub fn new(placement: &Placement, numbers: NumbersByPort) -> Self {
         if numbers.is_empty() {
             Self::Any
-        } else if placement.is_joint() {
+        } else if placement.is_joint() || placement.host.is_some() {
             Self::Required(numbers)
         } else {
             Self::Preferred(numbers)

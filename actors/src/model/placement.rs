@@ -18,6 +18,8 @@ pub struct Placement {
     pub class: Option<Name>,
     /// Whom its owner admits, without the pool's part. Only a claim on balancers that have one list says so.
     pub own_ranges: Option<SourceRanges>,
+    /// Its DNS name. Clients that use it learn of a new address, but not of a new number.
+    pub host: Option<String>,
 }
 
 impl Placement {

@@ -34,7 +34,9 @@ fn requests() -> impl Strategy<Value = Vec<Request>> {
     proptest::collection::vec((0..3, ports(), lists), 1..16).prop_map(|all| {
         let to_request = |(index, (team, ports, list)): (usize, (i32, Vec<DesiredPort>, &str))| {
             let mut request = request(&format!("team-{team}/s{index}"), &ports);
-            request.placement.own_ranges = Some(list.parse::<SourceRanges>().unwrap());
+            let ranges: SourceRanges = list.parse().unwrap();
+            request.ports.iter_mut().for_each(|port| port.settings.source_ranges = ranges.clone());
+            request.placement.own_ranges = Some(ranges);
             request
         };
         all.into_iter().enumerate().map(to_request).collect()

@@ -31,6 +31,7 @@ fn placement() -> Placement {
         stay: true,
         class: None,
         own_ranges: Some(ranges()),
+        host: Some("host".into()),
     }
 }
 

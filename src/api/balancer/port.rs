@@ -92,6 +92,9 @@ pub struct PlacementStatus {
     /// The claim's own source ranges, with commas between, where a balancer has one list. Empty for everyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub own_ranges: Option<String>,
+    /// The claim's DNS name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// The number that its pools agreed on, or that it wanted to keep in a move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u16>,
@@ -248,6 +251,7 @@ impl GrantStatus {
                 pools: grant.placement.pools.iter().map(ToString::to_string).collect(),
                 stay: grant.placement.stay,
                 class: grant.placement.class.as_deref().map(str::to_owned),
+                host: grant.placement.host.clone(),
                 own_ranges: grant.placement.own_ranges.as_ref().map(ToString::to_string),
                 number: grant.chosen,
             },
@@ -270,12 +274,13 @@ impl GrantStatus {
         let claim = object(&self.port.claim)?;
         let LiftedPort { desired, mut placement, mut chosen } = self.port.parse(&claim)?;
         if !is_default(&self.placement) {
-            let PlacementStatus { address, pools, stay, class, own_ranges, number } = self.placement.clone();
+            let PlacementStatus { address, pools, stay, class, own_ranges, host, number } = self.placement.clone();
             placement = Placement {
                 address,
                 pools: pools.into_iter().map(Name::from).collect(),
                 stay,
                 class: class.map(Name::from),
+                host,
                 own_ranges: own_ranges.as_deref().map(ranges).transpose()?,
             };
             chosen = number;

@@ -5,6 +5,8 @@ mod claim;
 pub mod delegated;
 mod desired;
 mod existing;
+mod generated;
+mod names;
 mod pool;
 mod preview;
 mod status;
@@ -49,6 +51,7 @@ pub fn needs() -> Needs {
         allow(&STATEFUL_SETS, &["list", "watch"]),
         allow_optionally(&ENDPOINT_SLICES, &["list", "watch"]),
         allow_optionally(&GAME_SERVERS, &["list", "watch", "patch"]),
+        names::PERMISSION,
         allow(&PODS, &["patch"]),
         allow(&SERVICES, &["create", "patch", "delete"]),
         allow_status(&SERVICES, &["patch"]),
@@ -94,6 +97,7 @@ impl Door for Pools {
             reactor.watch(template.of(&STATEFUL_SETS), |cluster| &mut cluster.stateful_sets),
             reactor.watch(slices(template), |cluster| &mut cluster.slices),
             reactor.watch(game_servers(template), |cluster| &mut cluster.game_servers),
+            names::start_watch(reactor, template),
         ]
     }
 
@@ -117,6 +121,7 @@ impl Door for Pools {
     fn on_change(&self, queue: &Queue, cache: &Cache, change: &Change) {
         status::on_change(queue, cache, change);
         agones::on_change(queue, change);
+        names::on_change(queue, &cache.cluster, change);
     }
 
     fn on_claim(&self, queue: &Queue, subject: &ObjectRef) {

@@ -66,6 +66,9 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
     }
     let every_port = EveryPort::of(&spec.listener.checked()?);
     spec.external_networks()?;
+    if let Some(dns) = &spec.dns {
+        dns.checked_domain().and(dns.ttl_seconds()).map_err(Problem::invalid)?;
+    }
     if spec.mode != Mode::Direct && spec.existing.iter().any(|handle| handle.get("id").is_none_or(String::is_empty)) {
         return Err(Problem::invalid(format!("in mode {}, every entry of existing needs an id", spec.mode)));
     }

@@ -1,6 +1,7 @@
 //! The questions that the log answers. Each is also a route of the HTTP API: its fields are the
 //! query string, and its answer is the body.
 
+mod by_name;
 pub mod diff;
 pub mod drain;
 pub mod history;

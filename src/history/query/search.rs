@@ -164,8 +164,11 @@ impl Needle {
         }
         let mut fits = vec![self.fit_balancer(balancer)];
         if let Some(key) = key {
-            let address = balancer.address.as_deref().unwrap_or_default();
-            fits.extend([self.fit(&format!("{address}:{}", key.port)), self.fit(&format!("{address}:{key}"))]);
+            let host = balancer.listeners.get(*key).and_then(|listener| listener.grant.placement.host.as_deref());
+            fits.push(host.and_then(|host| self.fit(host)));
+            for address in [balancer.address.as_deref().unwrap_or_default()].into_iter().chain(host) {
+                fits.extend([self.fit(&format!("{address}:{}", key.port)), self.fit(&format!("{address}:{key}"))]);
+            }
         }
         fits.push(self.fit_owner(owner.claim.as_str(), owner.target.as_ref().map(ObjectRef::as_str), &owner.uid));
         for backend in served.backends.wanted.keys() {

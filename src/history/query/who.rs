@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use berth_actors::model::{Seq, World, tag};
 use serde::{Deserialize, Serialize};
 
+use super::by_name::Named;
 use super::holder::Holder;
 use super::periods::{self, Period};
 use super::standalone::{self, Standalone};
@@ -15,7 +16,7 @@ use crate::history::time::Moment;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Who {
-    /// `ADDRESS:PORT[/PROTOCOL]`
+    /// `ADDRESS:PORT[/PROTOCOL]`, where the address may be a claim's DNS name.
     pub endpoint: String,
     #[serde(default)]
     pub at: Moment,
@@ -56,6 +57,46 @@ impl Question for Who {
         if is_stretch && self.at != Moment::Now {
             bail!(Unanswerable("give either a moment, or since and until".into()));
         }
+        let moments = [Some(self.until.unwrap_or(self.at)), self.since, Some(Moment::Now)];
+        match Named::find(reader, &endpoint, &Vec::from_iter(moments.into_iter().flatten()))? {
+            Some(named) => self.answer_by_name(reader, &endpoint, &named),
+            None => self.answer_by_address(reader, endpoint),
+        }
+    }
+}
+
+impl Who {
+    /// Of all that has been on the claim's addresses, only the claim's own counts.
+    fn answer_by_name(&self, reader: &Reader, endpoint: &PortFilter, named: &Named) -> Result<Holders> {
+        let mut answers = Vec::new();
+        for address in &named.addresses {
+            match self.answer_by_address(reader, PortFilter { address: Some(address.clone()), ..endpoint.clone() }) {
+                Err(error) if error.is::<Unanswerable>() && named.addresses.len() > 1 => {}
+                answer => answers.push(answer?),
+            }
+        }
+        let Some(mut all) = answers.pop() else {
+            bail!(Unanswerable(format!(
+                "that is the name of {}, which did not have port {}",
+                named.claim, endpoint.port
+            )));
+        };
+        for other in answers {
+            all.holders.extend(other.holders);
+            all.periods.iter_mut().zip(other.periods).for_each(|(periods, more)| periods.extend(more));
+            all.notes.extend(other.notes.into_iter().filter(|note| !all.notes.contains(note)).collect::<Vec<_>>());
+        }
+        let claim = named.claim.as_str();
+        all.holders.retain(|holder| holder.tenure.owner == claim);
+        if let Some(periods) = &mut all.periods {
+            periods.retain(|period| period.owner == claim);
+            periods.sort_by_key(|period| period.from);
+        }
+        Ok(Holders { before: None, after: None, ..all })
+    }
+
+    fn answer_by_address(&self, reader: &Reader, endpoint: PortFilter) -> Result<Holders> {
+        let is_stretch = self.since.is_some() || self.until.is_some();
         let moment = self.until.unwrap_or(self.at);
         let present = reader.world(Moment::Now)?;
         let at = match moment {

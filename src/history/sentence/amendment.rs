@@ -28,6 +28,7 @@ pub fn amendments(
         change("its destination", old.destination.as_ref(), desired.destination.as_ref()),
         change("its pinned targetPort", pinned(&old.settings), pinned(&desired.settings)),
         change("the address that it names", before.placement.address.as_ref(), placement.address.as_ref()),
+        change("its DNS name", before.placement.host.as_ref(), placement.host.as_ref()),
         change("its class", before.placement.class.as_ref(), placement.class.as_ref()),
         change(
             "its own list",

@@ -53,7 +53,10 @@ pub fn of_pool(pool: &str, event: &E) -> String {
             format!("pool {pool} found that the pools of {claim} have no free port numbers in common")
         }
         E::NumbersChosen { claim, numbers: Numbers::Required(numbers) } => {
-            format!("pool {pool} will give {claim} only {}, as its other pools do", public_ports(numbers))
+            format!(
+                "pool {pool} will give {claim} only {}, to match its other pools or its DNS name",
+                public_ports(numbers)
+            )
         }
         E::NumbersChosen { claim, numbers: Numbers::Preferred(numbers) } => {
             format!("{claim} is about to move in pool {pool}, and would keep {}", public_ports(numbers))

@@ -3,7 +3,9 @@
 mod capacity;
 mod drains;
 mod forwarding_node;
+mod names;
 mod numbers;
+mod own_address;
 mod teams;
 mod uninstall;
 mod workstation;

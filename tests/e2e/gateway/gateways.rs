@@ -3,7 +3,7 @@ use crate::history::browser::Tab;
 
 fn at(address: &str, port: u16, protocol: &str) -> Endpoint {
     let (address, protocol) = (address.to_owned(), protocol.to_owned());
-    Endpoint { name: String::new(), protocol, port, address, external_port: port, balancer: String::new() }
+    Endpoint { protocol, port, address, external_port: port, ..Endpoint::default() }
 }
 
 #[tokio::test]

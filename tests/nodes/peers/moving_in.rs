@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
+use super::*;
 use crate::support::manifests::plain_service;
-use crate::support::*;
 
 const PAGE: &str = "from-loadbalancer-services.md";
 const TEAMS: [&str; 3] = ["blue", "green", "red"];
@@ -121,10 +121,7 @@ fn thirty_services_move_onto_as_many_balancers_as_planned_and_no_client_fails() 
     on_nodes_alone(async |rig| {
         rig.uninstall().await?;
         metallb::install(rig).await?;
-        let program = rig.cluster.home().join("bin/berth");
-        if !program.exists() {
-            std::os::unix::fs::symlink(BERTH, program)?;
-        }
+        give_client(rig, BERTH)?;
         let (clients, is_over) = (Addresses::default(), AtomicBool::new(false));
         start_on_balancers_of_their_own(rig, &clients).await?;
         let moving = async {

@@ -11,6 +11,7 @@ pub mod metallb;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../e2e/support/objects.rs"]
 mod objects;
+pub mod postgres;
 mod release;
 mod rig;
 pub mod samples;

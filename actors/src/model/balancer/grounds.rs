@@ -69,7 +69,7 @@ impl Balancer {
         };
         match (numbers, numbers.of(port)) {
             _ if port.exact.is_some() => Grounds::Asked,
-            (Numbers::Required(_), Some(_)) => Grounds::Agreed,
+            (Numbers::Required(_), Some(_)) if request.placement.is_joint() => Grounds::Agreed,
             (_, Some(had)) if had == granted.port => Grounds::Moved,
             (_, Some(had)) => passed_over(had).unwrap_or_else(|| Grounds::Renumbered { had, obstacle: obstacle(had) }),
             _ if granted.port == port.wanted.port => Grounds::Asked,

@@ -26,6 +26,7 @@ pub fn lift_port(claim: &ObjectRef, mut port: DesiredPort, mut settings: Attribu
         stay: settings.remove("berth.dev/stay").is_some(),
         class: None,
         own_ranges: None,
+        host: None,
     };
     let chosen = settings.remove("berth.dev/number").and_then(|number| number.parse().ok());
     let pinned_target = match settings.remove("pinnedTargetPort").and_then(|number| number.parse().ok()) {

@@ -76,6 +76,25 @@ spec:
                 required:
                 - max
                 type: object
+              dns:
+                description: Gives each claim a DNS name, through external-dns.
+                nullable: true
+                properties:
+                  domain:
+                    description: Each claim gets the name CLAIM.NAMESPACE.DOMAIN.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  ttl:
+                    description: >-
+                      How long a resolver may keep an answer, in seconds or as a duration such as 5m;
+                      60 unless given.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                required:
+                - domain
+                type: object
               driver:
                 description: What makes and changes the balancers. Give exactly one; its kind cannot change.
                 properties:
@@ -1035,6 +1054,10 @@ spec:
                           description: The GatewayClass by which a Gateway came to this pool.
                           nullable: true
                           type: string
+                        host:
+                          description: The claim's DNS name.
+                          nullable: true
+                          type: string
                         number:
                           description: The number that its pools agreed on, or that it wanted to keep in a move.
                           maximum: 65535.0
@@ -1481,7 +1504,7 @@ spec:
               endpoints:
                 description: >-
                   Where the ports are served. During a move, each port is listed on both
-                  balancers.
+                  balancers, the new one first.
                 items:
                   properties:
                     address:
@@ -1495,6 +1518,12 @@ spec:
                       maximum: 65535.0
                       minimum: 0.0
                       type: integer
+                    host:
+                      description: The claim's DNS name, if its pool gives names. It follows a move.
+                      type: string
+                    leaving:
+                      description: Whether the claim is moving away from it.
+                      type: boolean
                     name:
                       description: The port's name in the target, or its number.
                       type: string

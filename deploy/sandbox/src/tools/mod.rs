@@ -87,6 +87,11 @@ impl Tools {
         Ok(conda::install(&[package])?.join("bin").join(program))
     }
 
+    /// The root of a folder with these packages of Debian's, which only one test needs. It blocks.
+    pub fn from_debian(packages: &[&str]) -> Result<PathBuf> {
+        debian::unpack(packages)
+    }
+
     /// Where `program` is. Any other name comes back as it is, for PATH to resolve.
     pub fn path(&self, program: &str) -> PathBuf {
         self.paths.get(program).cloned().unwrap_or_else(|| program.into())

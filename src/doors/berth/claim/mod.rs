@@ -3,7 +3,6 @@
 mod affinity;
 mod backends;
 mod choose;
-mod generated;
 pub(super) mod old_provider;
 mod picks;
 mod placement;
@@ -16,15 +15,15 @@ use std::sync::Arc;
 use berth_actors::DesiredClaim;
 use berth_actors::model::{DesiredPort, Name, ObjectRef, OwnRanges, Owner, Request, Settings, SourceRanges};
 pub(super) use choose::{has_class, is_claiming, stateful_set_of};
-pub(super) use generated::{generated_claim, generated_for, generated_for_name};
 
 use self::choose::Choice;
-use self::generated::{MAX_NAME_BYTES, target_of};
 use self::placement::Placements;
 use self::ports::missing;
 pub use self::ranges::Admitted;
 use super::delegated;
 use super::desired::{DesiredPortClaim, ImpliedFields, Requests};
+use super::generated::{MAX_NAME_BYTES, target_of};
+pub(super) use super::generated::{generated_claim, generated_for, generated_for_name};
 use crate::api::{self, BalancerPoolSpec, ClaimPort, ListenerSettings, OwnPort, PortClaimSpec, Problem, RangeList};
 use crate::cluster::{Labels, Meta, Object, PODS, PORT_CLAIMS, PortClaim, SERVICES};
 use crate::doors::pool;

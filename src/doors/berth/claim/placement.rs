@@ -8,7 +8,7 @@ use super::old_provider::asked_address;
 use crate::api::{self, BalancerPoolSpec, DriverSpec, Mode, PortClaimSpec, Problem};
 use crate::capabilities::service::service_name;
 use crate::cluster::Service;
-use crate::doors::berth::agones;
+use crate::doors::berth::{agones, names};
 use crate::doors::pool::parse_address;
 use crate::reconcile::limits;
 use crate::reconcile::objects::Reader;
@@ -22,6 +22,7 @@ pub(super) struct Placements {
     /// By pool. The list may be shorter.
     addresses: Vec<Option<String>>,
     stays: bool,
+    claim: ObjectRef,
 }
 
 /// Reads a list of pools as people type it. It has at least one name, which may be empty.
@@ -65,7 +66,7 @@ impl Placements {
             return Err("it names more addresses than pools; a claim has one address in each of its pools".into());
         }
         let addresses = listed.into_iter().map(parse_address).collect::<Result<_, _>>()?;
-        Ok(Self { pools, addresses, stays: must_stay(reader, claim, target) })
+        Ok(Self { pools, addresses, stays: must_stay(reader, claim, target), claim: claim.clone() })
     }
 
     /// Its addresses, as a `PortClaim` would name them.
@@ -105,7 +106,8 @@ impl Placements {
         let named = self.addresses.get(index).cloned().flatten();
         let published = named.as_deref().filter(|_| has_services).and_then(|named| published_address(reader, named));
         let own_ranges = has_services.then(|| list_in(pool, own_ranges));
-        Ok(Placement { address: published.or(named), pools, stay: self.stays, class: None, own_ranges })
+        let host = names::host_for(reader, pool, &self.claim);
+        Ok(Placement { address: published.or(named), pools, stay: self.stays, class: None, own_ranges, host })
     }
 }
 

@@ -12,11 +12,11 @@ use super::report::report_on;
 use super::{advice, agents, ignored, old_ports, own_balancer, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
-use crate::doors::berth::claim;
 use crate::doors::berth::desired::DesiredPortClaim;
+use crate::doors::berth::{claim, names};
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::refusals::WRITE_REFUSED;
-use crate::reconcile::report::{BACKENDS_REGISTERED, Report};
+use crate::reconcile::report::{BACKENDS_REGISTERED, MOVED, Report};
 use crate::reconcile::status::{ClusterEvent, PENDING, Task, Writer};
 
 /// Work that ends sooner than this is never shown as pending, which saves a write for most claims.
@@ -31,6 +31,9 @@ const POD_START: Duration = Duration::from_secs(3);
 
 /// An agent that starts within this, as on a new node, costs no write to each claim.
 const AGENT_START: Duration = Duration::from_secs(4);
+
+/// external-dns reads once a minute.
+const NAME_PATIENCE: Duration = Duration::from_mins(3);
 
 struct Found {
     desired: Option<Arc<DesiredPortClaim>>,
@@ -76,6 +79,13 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         return Ok(());
     }
 
+    let lag = names::lag(&writer.env.shared, &report);
+    if let Some(problem) = &lag
+        && writer.has_lasted(problem.reason.into(), NAME_PATIENCE)
+    {
+        report.warnings.push(problem.condition(MOVED));
+    }
+
     let written = write_claim(writer, subject, desired, &found, &report).await;
     let refusal = writer.env.shared.refusals.of(Task::Claim, subject).filter(|_| written.is_err());
     if let (Some(refusal), Some((resource, target))) = (&refusal, &found.target)
@@ -96,7 +106,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
         Some(false) => written.is_ok() && stays_off_target,
         None => written.is_ok(),
     };
-    if is_told {
+    if is_told && lag.is_none() {
         old_ports::announce(writer, desired, &report);
     }
     written

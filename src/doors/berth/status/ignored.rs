@@ -16,7 +16,7 @@ use crate::reconcile::status::{ClusterEvent, Writer};
 /// On a Service or Pod. They say how to claim, and so need a pool.
 const OPTIONS: [&str; 3] = [api::PORTS_ANNOTATION, api::EXACT_PORTS_ANNOTATION, api::ADDRESS_ANNOTATION];
 const WRITTEN_BY_BERTH: [&str; 5] =
-    [api::ENDPOINTS_ANNOTATION, CLAIM_ANNOTATION, "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
+    [api::ORIGIN_ANNOTATION, CLAIM_ANNOTATION, "berth.dev/original", "berth.dev/balancer", "berth.dev/repair"];
 const POOL_ANNOTATIONS: [&str; 4] =
     ["berth.dev/adopt-listeners", COMPATIBILITY_ANNOTATION, "berth.dev/adopted", POLICY_ANNOTATION];
 const LABELS: [&str; 4] = [api::GENERATED_LABEL, api::READY_LABEL, api::LEADER_LABEL, "berth.dev/default-class"];
@@ -97,7 +97,7 @@ fn unknown_keys(cluster: &Cluster, meta: &Meta) -> Vec<String> {
         kind if kind == POOLS.id => POOL_ANNOTATIONS.into(),
         _ => Vec::new(),
     };
-    let is_berths = |key: &&str| WRITTEN_BY_BERTH.contains(key) || *key == api::ORIGIN_ANNOTATION;
+    let is_berths = |key: &&str| WRITTEN_BY_BERTH.contains(key) || api::shows_endpoints(key);
     let mut messages = Vec::new();
     let annotations = meta.annotations.keys().map(String::as_str).filter(|key| is_for_berth(key));
     for key in annotations.filter(|key| !known.contains(key) && !is_berths(key)) {

@@ -8,6 +8,7 @@ mod game_server;
 pub(super) mod ignored;
 mod old_ports;
 pub(super) mod own_balancer;
+mod plain_values;
 mod pool;
 pub(super) mod problems;
 mod report;
@@ -17,7 +18,8 @@ mod target;
 use berth_actors::model::{Event, ObjectRef};
 use berth_actors::{Commit, State};
 
-use super::delegated;
+use super::desired::DesiredPortClaim;
+use super::{delegated, names};
 use crate::api;
 use crate::cluster::{ApiError, BALANCERS, Change, PODS, POOLS, PORT_CLAIMS, SERVICES};
 use crate::reconcile::objects::Cache;
@@ -30,15 +32,20 @@ pub(super) async fn write(writer: &mut Writer<'_>, task: Task, object: &ObjectRe
         Task::Pool => pool::write(writer, object).await,
         Task::Target => {
             let has_written = delegated::write(writer, object).await?;
-            if has_written {
-                return Ok(());
-            }
-            target::write(writer, object).await?;
-            game_server::write(writer, object).await
+            if has_written { Ok(()) } else { show_endpoints(writer, object).await }
         }
         Task::Record => ignored::write(writer, object).await,
         _ => claim::write(writer, object).await,
     }
+}
+
+/// A refusal of one of these writes must not keep the others back.
+async fn show_endpoints(writer: &mut Writer<'_>, subject: &ObjectRef) -> Result<(), ApiError> {
+    let desired = DesiredPortClaim::of(&writer.env.shared.cache.read(), subject);
+    let report = desired.map(|desired| report::report_on(writer.env, subject, &desired));
+    let named = names::write(writer, subject, report.as_ref()).await;
+    target::write(writer, subject, report.as_ref()).await?;
+    game_server::write(writer, subject).await.and(named)
 }
 
 pub(super) fn add_claim(queue: &Queue, claim: &ObjectRef) {

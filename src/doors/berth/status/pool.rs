@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::api::{self, BalancerPoolSpec, BalancerPoolStatus, Condition, Problem};
 use crate::cluster::{self, ApiError, Meta, Object, POOLS};
 use crate::doors::berth::existing::refuse_taken;
+use crate::doors::berth::names;
 use crate::doors::pool::{PORTS_UNKNOWN, check, check_restored_balancers, provider_of, with_judged_ranges};
 use crate::doors::reserved_ports;
 use crate::reconcile::objects::Reader;
@@ -29,9 +30,10 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         let is_restoring = problem.as_ref().is_some_and(|problem| problem.reason == PORTS_UNKNOWN);
         let spec = found.get().map(|found| &found.spec);
         let provider = spec.filter(|_| !is_restoring).and_then(|spec| provider_of(reader, object.name(), spec));
-        Some((found.clone(), problem, provider, spec.and_then(|spec| undecided_ranges(reader, spec))))
+        let warnings = spec.map(|spec| [undecided_ranges(reader, spec), names::pool_condition(reader, spec)]);
+        Some((found.clone(), problem, provider, warnings.into_iter().flatten().flatten()))
     };
-    let Some((found, invalid, provider, undecided)) = shared.read(read) else { return Ok(()) };
+    let Some((found, invalid, provider, warnings)) = shared.read(read) else { return Ok(()) };
     let recorded = shared.view.pool(object.name());
     let is_done = found.meta.terminating && recorded.is_none();
     let Some(meta) = writer.set_finalizer(&POOLS, &found.meta, api::FINALIZER, !is_done).await? else { return Ok(()) };
@@ -54,7 +56,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result
         problem.map_or_else(|| Condition::new("Ready", true, "Serving", ""), |problem| problem.condition("Ready"));
     let old = found.get().and_then(|found| found.status.clone()).unwrap_or_default();
     let ignored = super::ignored::of_pool(&shared.cache.read().cluster, &meta);
-    let conditions = [ready].into_iter().chain(undecided).chain(ignored).collect();
+    let conditions = [ready].into_iter().chain(warnings).chain(ignored).collect();
     let status = BalancerPoolStatus {
         provider: provider.or(old.provider),
         conditions: Condition::follow(conditions, &old.conditions, meta.generation),

@@ -1,5 +1,6 @@
 //! The endpoints on an annotated or selected Service or Pod.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,12 +9,11 @@ use berth_actors::model::ObjectRef;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
 use serde_json::json;
 
-use super::report::report_on;
+use super::plain_values;
 use crate::api::{self, Endpoint};
-use crate::cluster::{ApiError, Meta, PODS, Resource, SERVICES, Verb};
+use crate::cluster::{ApiError, Labels, Meta, PODS, Resource, SERVICES, Verb};
 use crate::doors::berth::claim;
-use crate::doors::berth::desired::DesiredPortClaim;
-use crate::reconcile::objects::{Cache, Reader};
+use crate::reconcile::objects::Reader;
 use crate::reconcile::report::Report;
 use crate::reconcile::status::{ClusterEvent, Env, Writer};
 
@@ -35,23 +35,35 @@ pub(super) fn annotation(meta: &Meta, report: &Report) -> Option<String> {
     is_shown.then(|| json!(report.endpoints).to_string())
 }
 
-pub(super) async fn write(writer: &mut Writer<'_>, target: &ObjectRef) -> Result<(), ApiError> {
+/// All that shows a Service or Pod its ports. They change in one write, so a container never sees only some.
+fn annotations(meta: &Meta, report: &Report) -> Labels {
+    let Some(list) = annotation(meta, report) else { return Labels::new() };
+    let mut all = if meta.object.kind() == PODS.id { plain_values::of(&report.endpoints) } else { Labels::new() };
+    all.insert(api::ENDPOINTS_ANNOTATION.to_owned(), list);
+    all
+}
+
+/// `report` is `None` if it claims nothing.
+pub(super) async fn write(
+    writer: &mut Writer<'_>,
+    target: &ObjectRef,
+    report: Option<&Report>,
+) -> Result<(), ApiError> {
     let shared = &writer.env.shared;
-    let read = |cache: &Cache, reader: &Reader| {
+    let read = |reader: &Reader| {
         let service = if claim::has_class(reader, target) { reader.services().get(target).cloned() } else { None };
-        Some((meta_of(reader, target)?, DesiredPortClaim::of(cache, target), service))
+        Some((meta_of(reader, target)?, service))
     };
-    let Some(((resource, meta), desired, classed)) = shared.read_cache(read) else {
+    let Some(((resource, meta), classed)) = shared.read(read) else {
         writer.env.memory.contests.forget(target);
         return Ok(());
     };
-    let report = desired.map(|desired| report_on(writer.env, target, &desired));
-    let wanted = report.as_ref().and_then(|report| annotation(&meta, report));
-    let Some(version) = annotate(writer, resource, &meta, wanted.as_deref()).await? else { return Ok(()) };
+    let wanted = report.map(|report| annotations(&meta, report)).unwrap_or_default();
+    let Some(version) = annotate(writer, resource, &meta, &wanted).await? else { return Ok(()) };
 
     let Some(service) = classed.as_ref().and_then(|service| service.get()) else { return Ok(()) };
-    let endpoints = match &report {
-        Some(report) if wanted.is_some() => &report.endpoints[..],
+    let endpoints = match report {
+        Some(report) if !wanted.is_empty() => &report.endpoints[..],
         _ => &[],
     };
     publish(writer, &Meta { version, ..(*meta).clone() }, ingress_of(endpoints), &service.ingress).await
@@ -62,10 +74,11 @@ async fn annotate(
     writer: &mut Writer<'_>,
     resource: &'static Resource,
     meta: &Meta,
-    wanted: Option<&str>,
+    wanted: &Labels,
 ) -> Result<Option<u64>, ApiError> {
     let contests = &writer.env.memory.contests;
-    if wanted == meta.annotation(api::ENDPOINTS_ANNOTATION) {
+    let shown = || meta.annotations.iter().filter(|(key, _)| api::shows_endpoints(key));
+    if shown().eq(wanted) {
         return Ok(Some(meta.version));
     }
     let written = format!("{} {wanted:?}", meta.uid);
@@ -73,7 +86,9 @@ async fn annotate(
         writer.run_again_after(wait);
         return Ok(Some(meta.version));
     }
-    let patch = json!({"metadata": {"annotations": {api::ENDPOINTS_ANNOTATION: wanted}}});
+    let keys = shown().map(|(key, _)| key).chain(wanted.keys());
+    let changes: BTreeMap<_, _> = keys.map(|key| (key, wanted.get(key))).collect();
+    let patch = json!({"metadata": {"annotations": changes}});
     let version = writer.patch(resource, meta, patch).await?;
     let was_contested = contests.is_contested(&meta.object);
     contests.note_write(&meta.object, &written);

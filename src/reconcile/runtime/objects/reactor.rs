@@ -69,6 +69,10 @@ impl Reactor {
         }
     }
 
+    pub fn own_namespace(&self) -> &str {
+        &self.shared.settings.namespace
+    }
+
     pub fn inlet(&self) -> Inlet {
         self.inlet.clone()
     }
