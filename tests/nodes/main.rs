@@ -16,3 +16,4 @@ mod shared_service;
 mod standby;
 mod support;
 mod upgrade;
+mod workstation;
