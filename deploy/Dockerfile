@@ -34,7 +34,7 @@ RUN nginx -v
 ENTRYPOINT ["berth"]
 
 FROM ${DEBIAN_IMAGE} AS agent
-RUN apt-get update && apt-get install --yes --no-install-recommends conntrack iproute2 nftables \
+RUN apt-get update && apt-get install --yes --no-install-recommends conntrack ethtool iproute2 nftables \
     && rm --recursive --force /var/lib/apt/lists
 COPY --from=build /out/bin/berth /usr/local/bin/berth
 ENTRYPOINT ["berth"]

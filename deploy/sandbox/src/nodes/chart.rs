@@ -38,7 +38,7 @@ impl NodeCluster {
     pub async fn load_agent(&self, berth: &Path, tag: &str) -> Result<()> {
         let image = Image::new(&format!("{BERTH_REPOSITORY}:{tag}-agent"), &["berth"]).program("berth", berth)?;
         let mut image = image.finding_libraries_in(self.tools.library_path());
-        for name in ["nft", "ip", "bridge", "conntrack"] {
+        for name in ["nft", "ip", "bridge", "conntrack", "ethtool"] {
             image = image.program(name, &self.tools.program(name)?)?;
         }
         self.load(&image).await

@@ -14,7 +14,7 @@ use super::{Tools, cache, conda, debian, nginx_build, stream_module_path};
 const FROM_CONDA: [&str; 5] =
     ["kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "runc=1.4.1", "cni-plugins=1.3.0", "coredns=1.8.4"];
 /// conda-forge has none of these.
-const FROM_DEBIAN: [&str; 5] = ["containerd", "nftables", "iptables", "conntrack", "iproute2"];
+const FROM_DEBIAN: [&str; 6] = ["containerd", "nftables", "iptables", "conntrack", "iproute2", "ethtool"];
 const SAMPLE_SOURCE: &str = include_str!("../bin/berth-sample.rs");
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! The thin layer that changes the kernel, through `nft`, `ip`, `bridge` and `conntrack`.
+//! The thin layer that changes the kernel, through `nft`, `ip`, `bridge`, `ethtool` and `conntrack`.
 
 pub mod conntrack;
 mod netlink;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::netlink::loosen_reverse_path_filter;
-use super::program::{ip, run_script};
+use super::program::{ip, run_reading, run_script};
 use crate::edge::agent::args::Network;
 use crate::edge::agent::mesh::{Mesh, mac};
 use crate::edge::agent::rules::{DEVICE, DUMMY};
@@ -164,6 +164,8 @@ async fn set_up_device(address: IpAddr, mtu: u32, network: &Network) -> Result<(
     }
     script += &format!("link set {DEVICE} mtu {mtu} up\naddress replace {DUMMY}/32 dev {DEVICE} scope host\n");
     run_script("ip -batch -", &script).await?;
+    // The uplink has merged the outer packets already, so a second pass would only add a queue.
+    run_reading(&format!("ethtool --features {DEVICE} gro off"), "", |_| ()).await?;
     let index = device().await.and_then(|device| device["ifindex"].as_u64()?.try_into().ok());
     // Clients' addresses come out of the tunnel.
     loosen_reverse_path_filter(index.context("the tunnel's device has gone")?).context("cannot loosen rp_filter")

@@ -83,6 +83,8 @@ fn teams_share_an_address_and_each_port_sees_its_clients_and_keeps_others_out() 
             let ask = format!("exec 3<>/dev/tcp/{}/{}; echo who >&3; head -1 <&3", cluster_ip.ip(), cluster_ip.port());
             let answer: Answer = node.run("timeout", &["5", "bash", "-c", &ask]).await?.parse()?;
             assert_eq!(answer.peer.ip().to_canonical(), node.address());
+            let features = node.run("ethtool", &["--show-features", "berth0"]).await?;
+            assert!(features.contains("generic-receive-offload: off"), "{features}");
         }
 
         assert!(metric(rig, "node-3", r#"berth_agent_refusals_total{claim="service/green/db""#).await? >= 2.0);
