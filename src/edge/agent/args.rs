@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use super::marks::Marks;
+use super::marks::{HERE, Marks};
 use crate::support::socket_address;
 
 /// Have this node's kernel carry the ports of pools that set `agent: true`
@@ -56,4 +56,11 @@ pub struct Network {
     #[arg(long, env = "BERTH_FIRST_TABLE", value_name = "N", default_value_t = 48000)]
     #[arg(value_parser = clap::value_parser!(u32).range(256..1 << 30))]
     pub first_table: u32,
+}
+
+impl Network {
+    /// The routing table of this node's own pods.
+    pub fn pods_table(&self) -> u32 {
+        self.first_table + HERE
+    }
 }

@@ -29,6 +29,8 @@ pub struct Judge<'a> {
     pub network: &'a Network,
     /// The addresses of this node's pods.
     pub pods: &'a BTreeSet<IpAddr>,
+    /// Those of them whose sandbox is new. Every flow that leads there was meant for the last one.
+    pub vacated: &'a BTreeSet<IpAddr>,
     /// The doors of the ports that have just gone, where kube-proxy may have begun flows.
     pub closed: &'a BTreeSet<Subject>,
 }
@@ -47,6 +49,10 @@ impl Judge<'_> {
         if !is_own && !is_inherited || is_probe {
             return false;
         }
+        let is_here = is_from_tunnel || mark & self.network.marks.mask() == self.network.marks.of(HERE);
+        if is_here && self.vacated.contains(&backend.ip()) {
+            return true;
+        }
         let admits = |port: &&Arc<Port>| port.admits(client.ip());
         let listing: Vec<_> = ports.iter().copied().filter(|port| port.backend(backend).is_some()).collect();
         if !listing.is_empty() {
@@ -54,7 +60,6 @@ impl Judge<'_> {
         }
         // As under kube-proxy, a pod that is no backend now, say because it is not ready, keeps its TCP connections.
         // Its own node ends them when it has gone.
-        let is_here = is_from_tunnel || mark & self.network.marks.mask() == self.network.marks.of(HERE);
         let may_be_there = !is_here || self.pods.contains(&backend.ip());
         !(protocol == Protocol::Tcp && may_be_there && (is_from_tunnel || ports.iter().any(admits)))
     }

@@ -1,6 +1,6 @@
 //! The one task that changes the kernel. It follows the objects and the probes, and puts back what others remove.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,15 +13,18 @@ use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::args::Network;
+use super::arrivals::Arrivals;
 use super::flows::Judge;
-use super::kernel::{conntrack, table, tunnel};
+use super::kernel::{conntrack, pods, table, tunnel};
 use super::mesh::{Mesh, Peer};
 use super::objects::{Objects, PortName};
 use super::peers::{self, Peers, Reply};
 use super::ports::{Facts, Port};
 use super::rules::{Frame, Subject, Table};
 use super::server::{self, Report};
+use super::ties::Ties;
 use super::watches::{Change, KINDS, Stale};
+use super::wiring::Wiring;
 use crate::support::Backoff;
 
 /// How often it looks whether its rules are still there.
@@ -40,8 +43,8 @@ pub struct Follower {
     listed: BTreeSet<usize>,
     stale: Stale,
     peers: Peers,
-    /// When each pod got its address, by its UID. `None` for those that were there at the start.
-    arrivals: BTreeMap<String, Option<Instant>>,
+    arrivals: Arrivals,
+    ties: Ties,
     /// `None` until the kernel has the rules, and after a failure.
     installed: Option<Installed>,
     retry_at: Instant,
@@ -69,7 +72,8 @@ impl Follower {
             listed: BTreeSet::new(),
             stale: Stale::default(),
             peers: Peers::default(),
-            arrivals: BTreeMap::new(),
+            arrivals: Arrivals::default(),
+            ties: Ties::default(),
             installed: None,
             retry_at: Instant::now(),
         }
@@ -102,16 +106,19 @@ impl Follower {
     }
 
     fn take(&mut self, change: Change) {
+        let now = Instant::now();
         match change.origin() {
-            Some((kind, is_list)) => self.listed.extend(is_list.then_some(kind)),
+            Some((kind, is_list)) => {
+                self.listed.extend(is_list.then_some(kind));
+                self.ties.note_news(now);
+            }
             None => self.report.note_failed_watch(),
         }
         let concerns_pods = matches!(change, Change::Pods(_));
         change.apply(&mut self.objects, &mut self.stale);
         if concerns_pods {
-            let now = self.report.has_applied().then(Instant::now);
-            let arrival = |uid: &String| (uid.clone(), self.arrivals.get(uid).copied().unwrap_or(now));
-            self.arrivals = self.objects.pods.keys().map(arrival).collect();
+            self.arrivals.follow(&self.objects.pods, now);
+            self.ties.follow(&self.objects.pods, now);
         }
     }
 
@@ -135,10 +142,11 @@ impl Follower {
             *unreachable = now_unreachable;
             self.stale.ports.extend(self.objects.slices.values().map(|slice| slice.of.clone()));
         }
-        table::apply(&table.set_mesh(mesh, &self.unknown_pods())).await?;
+        table::apply(&table.set_mesh(mesh, &self.arrivals.doubts(&self.peers, Instant::now()))).await?;
         let stale = std::mem::take(&mut self.stale.ports);
         let changed = changed_ports(&Facts { objects: &self.objects, mesh, unreachable }, table, stale);
         self.change_ports(table, mesh, &changed).await?;
+        self.tie_pods(table, mesh).await?;
         let lost = mesh.peers.values().filter(|peer| peer.is_live && unreachable.contains(&peer.number));
         self.report.succeed(table.frame.table, &changed, self.peers.does_tunnel_work(mesh), lost.count());
         self.installed = Some(installed);
@@ -185,10 +193,13 @@ impl Follower {
     async fn install(&mut self) -> Result<Installed> {
         let mesh = Mesh::of(&self.node, &self.objects.nodes, &tunnel::numbers().await, &self.network)?;
         self.peers.follow(&mesh);
+        if !self.report.has_applied() {
+            self.inherit_arrivals(&mesh).await?;
+        }
         let (address, mtu) = (mesh.address, tunnel::mtu_at(mesh.address).await?);
         let mut table = Table::new(Frame { table: table::unused_name()?, network: self.network, address, mtu });
         table::create(&table.frame).await?;
-        table::apply(&table.set_mesh(&mesh, &self.unknown_pods())).await?;
+        table::apply(&table.set_mesh(&mesh, &self.arrivals.doubts(&self.peers, Instant::now()))).await?;
 
         self.stale = Stale::default();
         let unreachable = self.peers.unreachable();
@@ -201,7 +212,7 @@ impl Follower {
         // The table guards the tunnel, so it comes first.
         table::put_in_force(&table.frame).await?;
         tunnel::set_up(&mesh, mtu, &self.network).await?;
-        self.end_flows(&table, &mesh, &BTreeSet::new()).await?;
+        self.end_flows(&table, &mesh, &BTreeSet::new(), &BTreeSet::new()).await?;
 
         let answering =
             server::answer_probes(SocketAddr::new(address, self.network.tunnel_port), self.report.clone()).await?;
@@ -228,24 +239,56 @@ impl Follower {
             return Ok(());
         }
         let gone = narrowed.iter().filter(|old| old.is_carried() && table.index.get(&old.name).is_none());
-        self.end_flows(table, mesh, &gone.flat_map(|old| old.subjects()).collect()).await
+        self.end_flows(table, mesh, &gone.flat_map(|old| old.subjects()).collect(), &BTreeSet::new()).await
     }
 
-    async fn end_flows(&self, table: &Table, mesh: &Mesh, closed: &BTreeSet<Subject>) -> Result<()> {
+    /// It follows the ports, so that no rule for an IP's last pod is left when the IP opens for the next.
+    async fn tie_pods(&mut self, table: &Table, mesh: &Mesh) -> Result<()> {
+        let now = Instant::now();
+        if !self.ties.is_check_due(now) {
+            return Ok(());
+        }
+        pods::resolve(&self.ties.sought(now));
+        let found = pods::routes(&self.network).await?;
+        let wiring = if self.ties.needs_wiring(&found, now) { pods::wiring().await? } else { Wiring::default() };
+        let steps = self.ties.plan(&found, &wiring, now);
+        let vacated: BTreeSet<_> = steps.iter().filter(|step| step.ends_flows).map(|step| step.ip).collect();
+        if !vacated.is_empty() {
+            self.end_flows(table, mesh, &BTreeSet::new(), &vacated).await?;
+        }
+        for step in steps {
+            // A device can go at any moment, which is no reason to make the table again.
+            if let Err(error) = pods::take(&step, &self.network).await {
+                tracing::warn!(ip = %step.ip, "cannot change the routes of a pod; retrying: {error:#}");
+                self.ties.note_failure(&step, now);
+            }
+        }
+        Ok(())
+    }
+
+    async fn end_flows(
+        &self,
+        table: &Table,
+        mesh: &Mesh,
+        closed: &BTreeSet<Subject>,
+        vacated: &BTreeSet<IpAddr>,
+    ) -> Result<()> {
         let pods = &self.objects.pods.values().flat_map(|pod| &pod.ips).copied().collect();
-        let judge = Judge { index: &table.index, mesh, network: &self.network, pods, closed };
+        let judge = Judge { index: &table.index, mesh, network: &self.network, pods, vacated, closed };
         conntrack::end(|flow| judge.must_end(flow)).await
     }
 
-    /// For each peer whose rules may be old, the addresses that have got another pod since.
-    fn unknown_pods(&self) -> BTreeMap<u32, Vec<IpAddr>> {
-        let own = self.objects.nodes.get(&self.node).map_or(&[][..], |node| &node.addresses);
-        let newer_than = |time: Instant| {
-            let pods =
-                self.objects.pods.iter().filter(|(uid, _)| self.arrivals.get(*uid).is_some_and(|at| *at > Some(time)));
-            pods.flat_map(|(_, pod)| &pod.ips).filter(|ip| !own.contains(ip)).copied().collect()
-        };
-        self.peers.outdated().into_iter().map(|(number, time)| (number, newer_than(time))).collect()
+    /// Learns which pods the peers know: from the last agent's table, and by asking through its tunnel.
+    async fn inherit_arrivals(&mut self, mesh: &Mesh) -> Result<()> {
+        let settled = table::settled().await?;
+        self.arrivals.begin(settled.as_ref().unwrap_or(&BTreeSet::new()));
+        if settled.is_some() && self.arrivals.has_early_ones() {
+            let asked = Instant::now();
+            for number in peers::call_roll(mesh, self.network).await {
+                self.peers.note(number, Reply::OfAgent, asked);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,14 +1,17 @@
 //! `berth agent`: has a node's kernel carry the ports of the `service` driver, so that pods see their clients.
 //!
 //! ```text
-//! watches ─► objects ─┬─► ports ─┬─► rules ─► kernel::table      nftables picks a backend for each new flow
+//! wiring ─────────────┬─► ties ─────────────► kernel::pods       closes a pod's IP when its device goes
+//! watches ─► objects ─┼─► ports ─┬─► rules ─► kernel::table      nftables picks a backend for each new flow
 //!                     │          └─► flows ─► kernel::conntrack  ends those that may not go on
+//!                     ├─► arrivals ─► rules                      keeps a peer's old rules from a new pod
 //! probes ───► peers ──┴─► mesh ─────────────► kernel::tunnel     takes a flow to its pod's node, and back
 //! ```
 //!
-//! Only `kernel` needs privileges. What it should hold is a pure function of the objects and the probes.
+//! Only `kernel` needs privileges. What it should hold is a pure function of the objects, the probes and the wiring.
 
 mod args;
+mod arrivals;
 pub mod contract;
 mod flows;
 mod follower;
@@ -23,7 +26,9 @@ mod rules;
 mod server;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod watches;
+mod wiring;
 
 use std::path::Path;
 use std::sync::Arc;

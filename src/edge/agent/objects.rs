@@ -39,6 +39,9 @@ pub struct Node {
 #[derive(Debug, PartialEq)]
 pub struct Pod {
     pub ips: Vec<IpAddr>,
+    pub is_on_host_network: bool,
+    /// Their IDs. A pod whose sandbox is made again gets new ones.
+    pub containers: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -109,11 +112,23 @@ impl Kept for Pod {
         let status = &pod["status"];
         let ips: Vec<_> = items(&status["podIPs"]).filter_map(|entry| ip(&entry["ip"])).collect();
         let has_ended = status["phase"] == "Succeeded" || status["phase"] == "Failed";
-        (!has_ended && !ips.is_empty()).then_some(Self { ips })
+        let containers = items(&status["containerStatuses"]).filter_map(|entry| entry["containerID"].as_str());
+        (!has_ended && !ips.is_empty()).then(|| Self {
+            ips,
+            is_on_host_network: pod["spec"]["hostNetwork"] == true,
+            containers: containers.map(str::to_owned).collect(),
+        })
     }
 
     fn key(pod: &Value) -> Option<&str> {
         pod["metadata"]["uid"].as_str()
+    }
+}
+
+impl Pod {
+    /// The IPs that can pass to another pod.
+    pub fn own_ips(&self) -> &[IpAddr] {
+        if self.is_on_host_network { &[] } else { &self.ips }
     }
 }
 

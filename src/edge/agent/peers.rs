@@ -8,6 +8,7 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures::StreamExt;
 use socket2::SockRef;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpSocket;
@@ -19,6 +20,7 @@ use super::mesh::{Mesh, Peer};
 pub const INTERVAL: Duration = Duration::from_secs(1);
 /// In a larger cluster, the peers take turns.
 const PROBES_AT_ONCE: usize = 32;
+const ROLL_CALLS_AT_ONCE: usize = 256;
 /// A busy node can miss fewer.
 const MISSES: u32 = 3;
 const NEWCOMERS_TIME: Duration = Duration::from_secs(300);
@@ -42,8 +44,9 @@ struct Record {
     /// `None` until its kernel has replied.
     kernel_misses: Option<u32>,
     agent_misses: u32,
-    /// When the last probe began that its agent answered, or else when it became a peer.
-    was_current: Instant,
+    /// When the last probe began that its agent answered.
+    answered: Option<Instant>,
+    joined: Instant,
     /// Until when its silence says nothing of this node's tunnel, since its agent may have yet to start.
     excused_until: Instant,
 }
@@ -55,8 +58,15 @@ impl Peers {
         let now = Instant::now();
         let excused_until = if std::mem::replace(&mut self.has_begun, true) { now + NEWCOMERS_TIME } else { now };
         for number in numbers {
-            let new = || Record { probed: None, kernel_misses: None, agent_misses: 0, was_current: now, excused_until };
-            self.records.entry(number).or_insert_with(new);
+            let new = Record {
+                probed: None,
+                kernel_misses: None,
+                agent_misses: 0,
+                answered: None,
+                joined: now,
+                excused_until,
+            };
+            self.records.entry(number).or_insert(new);
         }
     }
 
@@ -76,7 +86,7 @@ impl Peers {
         record.kernel_misses = if reply == Reply::None { missed() } else { Some(0) };
         if reply == Reply::OfAgent {
             record.agent_misses = 0;
-            record.was_current = asked;
+            record.answered = Some(asked);
         } else {
             record.agent_misses = record.agent_misses.saturating_add(1);
         }
@@ -88,9 +98,24 @@ impl Peers {
     }
 
     /// The peers whose rules may be old, each with the time up to which they were not.
-    pub fn outdated(&self) -> BTreeMap<u32, Instant> {
-        let silent = self.records.iter().filter(|(_, record)| record.agent_misses >= MISSES);
-        silent.map(|(number, record)| (*number, record.was_current)).collect()
+    pub fn outdated(&self, now: Instant) -> BTreeMap<u32, Instant> {
+        // An agent that was frozen itself has counted no misses.
+        let longest_silence = INTERVAL * (MISSES + 1 + self.records.len().div_ceil(PROBES_AT_ONCE) as u32);
+        let outdated = |(number, record): (&u32, &Record)| {
+            let was_current = record.answered.unwrap_or(record.joined);
+            (record.agent_misses >= MISSES || now > was_current + longest_silence).then_some((*number, was_current))
+        };
+        self.records.iter().filter_map(outdated).collect()
+    }
+
+    /// The peers whose agents have never answered this one.
+    pub fn unheard(&self) -> BTreeSet<u32> {
+        self.records.iter().filter(|(_, record)| record.answered.is_none()).map(|(number, _)| *number).collect()
+    }
+
+    /// The time up to which every peer's rules have followed the cluster. `None` while one is unheard.
+    pub fn all_were_current(&self, now: Instant) -> Option<Instant> {
+        self.records.values().map(|record| record.answered).fold(Some(now), Option::min)
     }
 
     /// One peer's silence may be that peer's fault.
@@ -100,6 +125,14 @@ impl Peers {
         let is_excused = |peer: &Peer| !peer.is_live || self.records.get(&peer.number).is_some_and(is_new);
         mesh.peers.values().all(is_excused) || mesh.peers.values().any(|peer| replies(peer).is_some())
     }
+}
+
+/// The numbers of the peers whose agents answer now.
+pub async fn call_roll(mesh: &Mesh, network: Network) -> Vec<u32> {
+    let from = SocketAddr::new(mesh.address, 0);
+    let ask = async |peer: &Peer| (probe(from, peer, network).await == Reply::OfAgent).then_some(peer.number);
+    let answers = futures::stream::iter(mesh.peers.values()).map(ask).buffer_unordered(ROLL_CALLS_AT_ONCE);
+    answers.filter_map(std::future::ready).collect().await
 }
 
 pub async fn probe(from: SocketAddr, peer: &Peer, network: Network) -> Reply {

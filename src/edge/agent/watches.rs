@@ -154,7 +154,10 @@ impl Change {
         let Objects { nodes, pods, services, slices } = objects;
         match self {
             Self::Nodes(update) => update.apply(nodes, |_, _, _| stale.nodes = true),
-            Self::Pods(update) => update.apply(pods, |uid, old, _| {
+            Self::Pods(update) => update.apply(pods, |uid, old, new| {
+                if old.map(|pod| &pod.ips) == new.map(|pod| &pod.ips) {
+                    return;
+                }
                 stale.flows |= old.is_some();
                 let has_it = |slice: &&Slice| slice.endpoints.iter().flat_map(|it| &it.pod).any(|pod| *pod.1 == *uid);
                 stale.ports.extend(slices.values().filter(has_it).map(|slice| slice.of.clone()));

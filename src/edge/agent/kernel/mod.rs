@@ -2,6 +2,7 @@
 
 pub mod conntrack;
 mod netlink;
+pub mod pods;
 mod program;
 pub mod table;
 pub mod tunnel;
@@ -13,6 +14,7 @@ use super::args::Network;
 /// Leaves the node as it was before an agent ran there.
 pub async fn remove(network: &Network) -> Result<()> {
     table::remove().await?;
+    pods::remove(network).await?;
     tunnel::remove(network).await?;
     conntrack::end(|flow| flow.mark & network.marks.mask() != 0).await
 }

@@ -46,3 +46,8 @@ async fn output(command: &str) -> Result<String> {
 pub async fn ip(query: &str) -> Result<Vec<Value>> {
     Ok(serde_json::from_str(&output(&format!("ip -json -Numeric {query}")).await?)?)
 }
+
+/// What `bridge` lists.
+pub async fn bridge(query: &str) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str(&output(&format!("bridge -json {query}")).await?)?)
+}

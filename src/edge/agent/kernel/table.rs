@@ -3,6 +3,7 @@
 //! A start fills a new table in small steps, since `nft` needs much memory for a large one. One transaction then puts
 //! that in the old one's place. So the table has one of two names.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
@@ -10,7 +11,8 @@ use berth_actors::model::Protocol;
 
 use super::netlink::has_rule;
 use super::program::{run_reading, run_script};
-use crate::edge::agent::rules::{Counter, FIRST_CHAIN, Frame};
+use crate::edge::agent::arrivals::Fingerprint;
+use crate::edge::agent::rules::{Counter, FIRST_CHAIN, Frame, SETTLED_SET};
 
 const NAMES: [&str; 2] = ["berth_a", "berth_b"];
 
@@ -30,6 +32,24 @@ pub fn is_in_force(name: &str) -> Result<bool> {
 
 pub fn unused_name() -> Result<&'static str> {
     Ok(NAMES[usize::from(is_in_force(NAMES[0])?)])
+}
+
+/// What the table in force has noted as settled. `None` if there is no such table.
+pub async fn settled() -> Result<Option<BTreeSet<Fingerprint>>> {
+    for name in NAMES {
+        if is_in_force(name)? {
+            let mut settled = BTreeSet::new();
+            let read = |line: &str| {
+                settled.extend(line.split(['{', ',', '}']).filter_map(|it| it.trim().parse::<Fingerprint>().ok()));
+            };
+            // A table that cannot say must still be replaced.
+            if let Err(error) = run_reading(&format!("nft list set inet {name} {SETTLED_SET}"), "", read).await {
+                tracing::warn!("cannot read which pods the other nodes know: {error:#}");
+            }
+            return Ok(Some(settled));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn create(frame: &Frame) -> Result<()> {

@@ -1,4 +1,4 @@
-//! One VXLAN device, and for each peer a routing rule that sends its mark there.
+//! One VXLAN device, and the routing rules: for each peer one that sends its mark there, and one for this node's pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::netlink::loosen_reverse_path_filter;
 use super::program::{ip, run_reading, run_script};
 use crate::edge::agent::args::Network;
+use crate::edge::agent::marks::HERE;
 use crate::edge::agent::mesh::{Mesh, mac};
 use crate::edge::agent::rules::{DEVICE, DUMMY};
 
@@ -56,13 +57,18 @@ pub async fn mtu_at(address: IpAddr) -> Result<u32> {
 /// The rules that an IP version should have, each with its text.
 fn wanted_rules(mesh: &Mesh, network: &Network) -> BTreeMap<Rule, String> {
     let (priority, mask) = (network.rule_priority, network.marks.mask());
-    // Rules are searched in order, so all other traffic skips those of the peers.
+    let (here, pods_table) = (network.marks.of(HERE), network.pods_table());
     let mut rules = BTreeMap::from([
+        // Rules are searched in order, so all that is not for the tunnel skips those of the peers.
         (
-            Rule { priority: priority - 1, table: None, mask: Some(mask) },
-            format!("fwmark 0/{mask} goto {}", priority + 1),
+            Rule { priority: priority - 1, table: None, mask: Some(mask & !here) },
+            format!("fwmark 0/{} goto {}", mask & !here, priority + 1),
         ),
-        (Rule { priority: priority + 1, table: None, mask: None }, "nop".to_owned()),
+        // It passes over a route through a pod's device, so only a barrier ends the search.
+        (
+            Rule { priority: priority + 1, table: Some(pods_table), mask: Some(mask) },
+            format!("fwmark {here}/{mask} lookup {pods_table} suppress_ifgroup 0"),
+        ),
     ]);
     for peer in mesh.peers.values() {
         let (table, mark) = (network.first_table + peer.number, network.marks.of(peer.number));
@@ -84,6 +90,7 @@ async fn found_rules(version: u8, network: &Network) -> Result<BTreeSet<Rule>> {
         })
     };
     let is_own = |rule: &Rule| match rule.table {
+        Some(table) if table == network.pods_table() => rule.priority == network.rule_priority + 1,
         Some(table) => rule.priority == network.rule_priority && table >= network.first_table,
         None => rule.priority.abs_diff(network.rule_priority) == 1,
     };
@@ -162,7 +169,9 @@ async fn set_up_device(address: IpAddr, mtu: u32, network: &Network) -> Result<(
             "link add {DEVICE} address {mac} type vxlan id {port} dstport {port} local {address} nolearning\n"
         );
     }
-    script += &format!("link set {DEVICE} mtu {mtu} up\naddress replace {DUMMY}/32 dev {DEVICE} scope host\n");
+    // In a group of its own, it can serve as a barrier.
+    script += &format!("link set {DEVICE} group {port} mtu {mtu} up\n");
+    script += &format!("address replace {DUMMY}/32 dev {DEVICE} scope host\n");
     run_script("ip -batch -", &script).await?;
     // The uplink has merged the outer packets already, so a second pass would only add a queue.
     run_reading(&format!("ethtool --features {DEVICE} gro off"), "", |_| ()).await?;

@@ -9,9 +9,12 @@ use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
 use super::index::{Index, Subject};
+use crate::edge::agent::arrivals::Doubts;
 use crate::edge::agent::marks::{HERE, Marks};
 use crate::edge::agent::mesh::Mesh;
 use crate::edge::agent::ports::Port;
+
+pub const SETTLED_SET: &str = "settled";
 
 /// By the name of their set, and their key in it.
 pub type Elements = BTreeMap<(String, String), Value>;
@@ -127,15 +130,20 @@ fn of_host(ip: IpAddr, port: &Port) -> Elements {
     elements
 }
 
-/// `unknown` has each peer's number with the addresses of the pods that its rules cannot know.
-pub fn of_mesh(mesh: &Mesh, marks: Marks, unknown: &BTreeMap<u32, Vec<IpAddr>>) -> Elements {
+pub fn of_mesh(mesh: &Mesh, marks: Marks, doubts: &Doubts) -> Elements {
     let mut elements: Elements =
         mesh.hosts.iter().map(|ip| ((named("hosts", *ip), ip.to_string()), Value::None)).collect();
+    elements.insert(("sends".into(), marks.of(HERE).to_string()), Value::Jump(Chain::Send(HERE)));
+    elements.extend(doubts.early.iter().map(|ip| ((named("early", *ip), ip.to_string()), Value::None)));
+    elements.extend(doubts.settled.iter().map(|pod| ((SETTLED_SET.into(), pod.to_string()), Value::None)));
     for peer in mesh.peers.values() {
         elements.insert((named("nodes", peer.address), peer.address.to_string()), Value::None);
         elements.insert(("senders".into(), peer.mac.clone()), Value::Jump(Chain::Flow(peer.number)));
         elements.insert(("sends".into(), marks.of(peer.number).to_string()), Value::Jump(Chain::Send(peer.number)));
-        for ip in unknown.get(&peer.number).into_iter().flatten() {
+        if doubts.unheard.contains(&peer.number) {
+            elements.insert(("unheard".into(), peer.mac.clone()), Value::None);
+        }
+        for ip in doubts.unknown.get(&peer.number).into_iter().flatten() {
             elements.insert((named("unknown", *ip), format!("{} . {ip}", peer.mac)), Value::None);
         }
     }

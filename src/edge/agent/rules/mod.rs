@@ -8,7 +8,7 @@ mod frame;
 mod index;
 mod table;
 
-pub use elements::Counter;
+pub use elements::{Counter, SETTLED_SET};
 pub use frame::{DEVICE, DUMMY, FIRST_CHAIN, Frame};
 pub use index::{Index, Subject};
 pub use table::Table;

@@ -1,12 +1,12 @@
 //! What a table holds, and the scripts that change only what differs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::elements::{self, Chain, Elements, Value};
 use super::frame::Frame;
 use super::index::Index;
+use crate::edge::agent::arrivals::Doubts;
 use crate::edge::agent::mesh::Mesh;
 use crate::edge::agent::objects::PortName;
 use crate::edge::agent::ports::Port;
@@ -37,9 +37,9 @@ impl Table {
     }
 
     /// The same for the other nodes.
-    pub fn set_mesh(&mut self, mesh: &Mesh, unknown: &BTreeMap<u32, Vec<IpAddr>>) -> String {
+    pub fn set_mesh(&mut self, mesh: &Mesh, doubts: &Doubts) -> String {
         let before = std::mem::take(&mut self.of_mesh);
-        let after = elements::of_mesh(mesh, self.frame.network.marks, unknown);
+        let after = elements::of_mesh(mesh, self.frame.network.marks, doubts);
         let script = self.script(&before, &after);
         self.of_mesh = after;
         script

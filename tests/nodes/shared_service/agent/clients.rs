@@ -80,9 +80,7 @@ fn teams_share_an_address_and_each_port_sees_its_clients_and_keeps_others_out() 
         }
         assert_eq!(ask_from_pod(rig, "blue/db", cluster_ip).await?.peer.ip().to_canonical().to_string(), "192.0.0.8");
         for node in rig.cluster.nodes() {
-            let ask = format!("exec 3<>/dev/tcp/{}/{}; echo who >&3; head -1 <&3", cluster_ip.ip(), cluster_ip.port());
-            let answer: Answer = node.run("timeout", &["5", "bash", "-c", &ask]).await?.parse()?;
-            assert_eq!(answer.peer.ip().to_canonical(), node.address());
+            assert_eq!(ask_from_node(node, cluster_ip).await?.peer.ip().to_canonical(), node.address());
             let features = node.run("ethtool", &["--show-features", "berth0"]).await?;
             assert!(features.contains("generic-receive-offload: off"), "{features}");
         }

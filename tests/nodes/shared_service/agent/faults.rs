@@ -29,14 +29,6 @@ async fn pass_address_to_stranger(rig: &Rig, node: &str) -> Result<()> {
     Ok(ensure!(rig.pod_ip("green/db").await? == ip))
 }
 
-async fn ensure_only_answered_by(pod: &str, traffic: Vec<Traffic>) -> Result<()> {
-    for tally in try_join_all(traffic.into_iter().map(Traffic::stop)).await? {
-        eprintln!("{tally}");
-        ensure!(tally.pods.keys().eq([pod]), "{tally}");
-    }
-    Ok(())
-}
-
 #[test]
 #[ignore = "run `cargo test-agent`"]
 fn no_flow_loses_a_packet_while_neighbours_churn_and_agents_and_berth_restart() -> Result<()> {
@@ -53,12 +45,7 @@ fn no_flow_loses_a_packet_while_neighbours_churn_and_agents_and_berth_restart() 
         for (round, node) in NODES.into_iter().enumerate() {
             let name = format!("noisy/guest-{round}");
             rig.apply([claiming(&name, "shared", PORTS)]).await?;
-            let killed = agent_on(rig, node).await?;
-            rig.cluster.node(node)?.kill_container(container_of(&killed)).await?;
-            wait_for("a new agent", async || {
-                Ok(ensure!(container_of(&agent_on(rig, node).await?) != container_of(&killed)))
-            })
-            .await?;
+            restart_agent(rig, node).await?;
             rig.answers(&rig.ready(&name.replace('/', "/pod-")).await?[1], &name).await?;
             rig.delete("pods", &name).await?;
         }
@@ -188,7 +175,7 @@ fn a_node_without_its_agent_or_its_tunnel_is_named_and_refuses() -> Result<()> {
         third.run(BERTH, &["agent", "--remove"]).await?;
         let left =
             third.run("sh", &["-c", "nft list tables; ip link; ip rule; ip -6 rule; ip route show table all"]).await?;
-        assert!(!left.contains("berth") && !left.contains("fwmark") && !left.contains("nop"), "{left}");
+        assert!(["berth", "fwmark", "table 480"].iter().all(|ours| !left.contains(ours)), "{left}");
         for node in ["node-3", "node-1"] {
             enter_by(rig, &red[0], node).await?;
             try_join_all(red.iter().map(|it| ensure_silent(rig, protocol(it), socket_address(it)))).await?;

@@ -3,13 +3,14 @@
 mod clients;
 mod faults;
 mod postgres;
+mod strangers;
 mod switching;
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use berth_sandbox::nodes::addresses::CLIENT;
-use berth_sandbox::nodes::{Answer, ProxyMode, Traffic};
+use berth_sandbox::nodes::{Answer, Node, ProxyMode, Traffic};
 use futures::future::try_join_all;
 use tokio::time::timeout;
 
@@ -87,6 +88,14 @@ async fn ensure_undisturbed(flows: Vec<Traffic>) -> Result<()> {
     Ok(())
 }
 
+async fn ensure_only_answered_by(pod: &str, traffic: Vec<Traffic>) -> Result<()> {
+    for tally in try_join_all(traffic.into_iter().map(Traffic::stop)).await? {
+        eprintln!("{tally}");
+        ensure!(tally.pods.keys().eq([pod]), "{tally}");
+    }
+    Ok(())
+}
+
 /// An open port answers within milliseconds.
 async fn ensure_silent(rig: &Rig, protocol: Protocol, address: SocketAddr) -> Result<()> {
     match timeout(Duration::from_secs(2), rig.outside.ask(protocol, address)).await {
@@ -101,6 +110,11 @@ async fn ask_from_pod(rig: &Rig, pod: &str, address: SocketAddr) -> Result<Answe
         .kubectl(&["exec", "-n", namespace, name, "--", "sample", "ask", &address.to_string()], "")
         .await?
         .parse()
+}
+
+async fn ask_from_node(node: &Node, address: SocketAddr) -> Result<Answer> {
+    let ask = format!("exec 3<>/dev/tcp/{}/{}; echo who >&3; head -1 <&3", address.ip(), address.port());
+    node.run("timeout", &["5", "bash", "-c", &ask]).await?.parse()
 }
 
 /// The endpoint's port at its Service's cluster IP, and at each node.
@@ -129,6 +143,14 @@ async fn agent_on(rig: &Rig, node: &str) -> Result<Value> {
 
 fn container_of(pod: &Value) -> &str {
     pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap()
+}
+
+/// Kills a node's agent, and waits until the next is ready.
+async fn restart_agent(rig: &Rig, node: &str) -> Result<()> {
+    let killed = agent_on(rig, node).await?;
+    rig.cluster.node(node)?.kill_container(container_of(&killed)).await?;
+    wait_for("a new agent", async || Ok(ensure!(container_of(&agent_on(rig, node).await?) != container_of(&killed))))
+        .await
 }
 
 /// Changes the nodes' agents, and waits until each has been replaced.

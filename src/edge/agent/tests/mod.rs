@@ -1,20 +1,24 @@
 //! What the kernel should hold, worked out without a kernel.
 
+mod arrivals;
+mod ties;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use berth_actors::model::Protocol;
 use clap::Parser;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::args::Network;
-use super::flows::{Flow, Judge};
-use super::mesh::Mesh;
-use super::objects::{Kept, Objects, PortName};
-use super::peers::{Peers, Reply};
-use super::ports::Facts;
-use super::rules::{Frame, Table};
-use super::watches::{Change, Stale, Update};
+use crate::edge::agent::args::Network;
+use crate::edge::agent::flows::{Flow, Judge};
+use crate::edge::agent::mesh::Mesh;
+use crate::edge::agent::objects::{Kept, Objects, PortName};
+use crate::edge::agent::peers::{Peers, Reply};
+use crate::edge::agent::ports::Facts;
+use crate::edge::agent::rules::{Frame, Table};
+use crate::edge::agent::watches::{Change, Stale, Update};
 
 const DOOR: &str = "203.0.113.1:7000";
 const OFFICE: &str = "198.51.100.0/24";
@@ -31,6 +35,7 @@ struct Agent {
     stale: Stale,
     mesh: Mesh,
     unreachable: BTreeSet<u32>,
+    vacated: BTreeSet<IpAddr>,
     table: Table,
 }
 
@@ -84,7 +89,7 @@ impl Agent {
         service([7000, 7001]).apply(&mut objects, &mut stale);
         let mesh = Mesh::of("node-1", &objects.nodes, &BTreeMap::new(), &network).unwrap();
         let table = Table::new(Frame { table: "t", network, address: mesh.address, mtu: 1500 });
-        Self { objects, stale, mesh, unreachable: BTreeSet::new(), table }
+        Self { objects, stale, mesh, unreachable: BTreeSet::new(), vacated: BTreeSet::new(), table }
     }
 
     /// Returns the script for `nft`.
@@ -105,7 +110,9 @@ impl Agent {
         let socket = |ip: &str, port| SocketAddr::new(ip.parse().unwrap(), port);
         let (client, door, backend) = (socket(client, 50000), door.parse().unwrap(), socket(pod, 5432));
         let (network, pods) = (&self.table.frame.network, &self.objects.pods.values().map(|pod| pod.ips[0]).collect());
-        let judge = Judge { index: &self.table.index, mesh: &self.mesh, network, pods, closed: &BTreeSet::new() };
+        let vacated = &self.vacated;
+        let judge =
+            Judge { index: &self.table.index, mesh: &self.mesh, network, pods, vacated, closed: &BTreeSet::new() };
         judge.must_end(&Flow { protocol: Protocol::Tcp, client, door, backend, mark })
     }
 }
@@ -158,6 +165,19 @@ fn a_pod_of_this_node_is_a_backend_only_while_it_has_its_address() {
     assert!(
         agent.ends("192.0.2.100", "10.0.1.1:5432", "10.0.1.1", 3) && agent.ends("192.0.2.100", DOOR, "10.0.1.1", 1)
     );
+}
+
+#[test]
+fn every_flow_of_the_agents_to_an_ip_that_has_another_sandbox_ends() {
+    let mut agent = Agent::new();
+    let pods = ["10.0.1.1", "10.0.1.2"];
+    agent.see([pod(pods[0], "Running"), pod(pods[1], "Running"), slice("tcp-7000", &pods, json!({}))]);
+    agent.vacated.insert(pods[0].parse().unwrap());
+    for (pod, ends) in [(pods[0], true), (pods[1], false)] {
+        assert_eq!(agent.ends("192.0.2.100", DOOR, pod, 1), ends);
+        assert_eq!(agent.ends("192.0.2.100", &format!("{pod}:5432"), pod, 3), ends);
+        assert!(!agent.ends("10.0.2.1", &format!("{pod}:5432"), pod, 0));
+    }
 }
 
 #[test]
@@ -217,11 +237,11 @@ fn a_peer_whose_agent_is_silent_is_outdated_and_still_reachable() {
     peers.follow(&mesh);
     assert!(!peers.does_tunnel_work(&mesh));
     for _ in 0..3 {
-        assert!(peers.outdated().is_empty() && peers.unreachable().is_empty());
-        peers.note(second, Reply::OfKernel, tokio::time::Instant::now());
-        peers.note(third, Reply::None, tokio::time::Instant::now());
+        assert!(peers.outdated(Instant::now()).is_empty() && peers.unreachable().is_empty());
+        peers.note(second, Reply::OfKernel, Instant::now());
+        peers.note(third, Reply::None, Instant::now());
     }
-    assert!(peers.outdated().into_keys().eq([second, third]) && peers.unreachable() == [third].into());
+    assert!(peers.outdated(Instant::now()).into_keys().eq([second, third]) && peers.unreachable() == [third].into());
     assert!(peers.does_tunnel_work(&mesh));
 }
 
