@@ -133,7 +133,6 @@ fn of_host(ip: IpAddr, port: &Port) -> Elements {
 pub fn of_mesh(mesh: &Mesh, marks: Marks, doubts: &Doubts) -> Elements {
     let mut elements: Elements =
         mesh.hosts.iter().map(|ip| ((named("hosts", *ip), ip.to_string()), Value::None)).collect();
-    elements.insert(("sends".into(), marks.of(HERE).to_string()), Value::Jump(Chain::Send(HERE)));
     elements.extend(doubts.early.iter().map(|ip| ((named("early", *ip), ip.to_string()), Value::None)));
     elements.extend(doubts.settled.iter().map(|pod| ((SETTLED_SET.into(), pod.to_string()), Value::None)));
     for peer in mesh.peers.values() {

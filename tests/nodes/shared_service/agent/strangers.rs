@@ -165,15 +165,23 @@ fn no_flow_reaches_the_next_pod_at_an_ip_while_its_nodes_agent_is_frozen_or_afte
 
         // The stranger becomes a backend on the same port, and only node-1's old rules still lead to its IP.
         rig.apply([listing("green/db", EVERYONE)]).await?;
-        node.signal_container(container_of(&frozen), "SIGCONT").await?;
-        let green = rig.ready("green/service-db").await?;
-        let green = [(protocol(&green[1]), other_doors(rig, &green[1]).await?.1[1])];
-        wait_until_answered(rig, &green, "green/db").await?;
-        ensure_all_silent(rig, &red).await?;
-
-        restart_agent(rig, "node-3").await?;
-        wait_until_answered(rig, &green, "green/db").await?;
-        ensure_all_silent(rig, &red).await?;
+        let stranger = rig.get("pods", "green/db").await?["metadata"]["uid"].take();
+        let lists_it = |slice: &&Value| {
+            slice["endpoints"][0]["targetRef"]["uid"] == stranger && slice["metadata"]["namespace"] == NAMESPACE
+        };
+        wait_for("its slices", async || {
+            Ok(ensure!(
+                rig.list("discovery.k8s.io/v1/endpointslices").await?.iter().filter(lists_it).count() == PORTS.len()
+            ))
+        })
+        .await?;
+        // The first agent finds the stranger there, and the second has to know that node-1 never did.
+        for _ in 0..2 {
+            restart_agent(rig, "node-3").await?;
+            let green = &rig.ready("green/service-db").await?[1];
+            wait_until_answered(rig, &[(protocol(green), other_doors(rig, green).await?.1[1])], "green/db").await?;
+            ensure_all_silent(rig, &red).await?;
+        }
 
         for tally in try_join_all(neighbours.into_iter().map(Traffic::stop)).await? {
             tally.ensure_lossless()?;
