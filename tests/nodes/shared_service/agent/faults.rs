@@ -45,7 +45,7 @@ fn no_flow_loses_a_packet_while_neighbours_churn_and_agents_and_berth_restart() 
         for (round, node) in NODES.into_iter().enumerate() {
             let name = format!("noisy/guest-{round}");
             rig.apply([claiming(&name, "shared", PORTS)]).await?;
-            restart_agent(rig, node).await?;
+            restart_agent(rig, &agent_on(rig, node).await?).await?;
             rig.answers(&rig.ready(&name.replace('/', "/pod-")).await?[1], &name).await?;
             rig.delete("pods", &name).await?;
         }

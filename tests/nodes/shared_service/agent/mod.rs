@@ -145,11 +145,11 @@ fn container_of(pod: &Value) -> &str {
     pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap()
 }
 
-/// Kills a node's agent, and waits until the next is ready.
-async fn restart_agent(rig: &Rig, node: &str) -> Result<()> {
-    let killed = agent_on(rig, node).await?;
-    rig.cluster.node(node)?.kill_container(container_of(&killed)).await?;
-    wait_for("a new agent", async || Ok(ensure!(container_of(&agent_on(rig, node).await?) != container_of(&killed))))
+/// Kills the agent in this pod, and waits until the next is ready.
+async fn restart_agent(rig: &Rig, killed: &Value) -> Result<()> {
+    let node = killed["spec"]["nodeName"].as_str().unwrap();
+    rig.cluster.node(node)?.kill_container(container_of(killed)).await?;
+    wait_for("a new agent", async || Ok(ensure!(container_of(&agent_on(rig, node).await?) != container_of(killed))))
         .await
 }
 

@@ -116,6 +116,17 @@ async fn ask_from_inside(rig: &Rig, node: &Node, doors: [SocketAddr; 2]) -> Vec<
     from_node.into_iter().chain(from_pod).collect()
 }
 
+/// Waits until Berth has written a slice with this pod for each of its ports.
+async fn wait_until_listed(rig: &Rig, pod: &str) -> Result<()> {
+    let uid = rig.get("pods", pod).await?["metadata"]["uid"].take();
+    wait_for(&format!("the slices of {pod}"), async || {
+        let mut slices = rig.list("discovery.k8s.io/v1/endpointslices").await?;
+        slices.retain(|it| it["metadata"]["namespace"] == NAMESPACE && it["endpoints"][0]["targetRef"]["uid"] == uid);
+        Ok(ensure!(slices.len() == PORTS.len()))
+    })
+    .await
+}
+
 async fn ensure_all_silent(rig: &Rig, doors: &[(Protocol, SocketAddr)]) -> Result<()> {
     try_join_all(doors.iter().map(|&(protocol, door)| ensure_silent(rig, protocol, door))).await.map(drop)
 }
@@ -155,8 +166,8 @@ fn no_flow_reaches_the_next_pod_at_an_ip_while_its_nodes_agent_is_frozen_or_afte
         }
         take_first_agent_away(rig).await?;
 
-        let frozen = agent_on(rig, "node-3").await?;
-        node.signal_container(container_of(&frozen), "SIGSTOP").await?;
+        let mut agent = agent_on(rig, "node-3").await?;
+        node.signal_container(container_of(&agent), "SIGSTOP").await?;
         pass_ips_to_stranger(rig, node).await?;
         ensure_all_silent(rig, &red).await?;
         for answer in ask_from_inside(rig, node, cluster_ips).await {
@@ -165,19 +176,11 @@ fn no_flow_reaches_the_next_pod_at_an_ip_while_its_nodes_agent_is_frozen_or_afte
 
         // The stranger becomes a backend on the same port, and only node-1's old rules still lead to its IP.
         rig.apply([listing("green/db", EVERYONE)]).await?;
-        let stranger = rig.get("pods", "green/db").await?["metadata"]["uid"].take();
-        let lists_it = |slice: &&Value| {
-            slice["endpoints"][0]["targetRef"]["uid"] == stranger && slice["metadata"]["namespace"] == NAMESPACE
-        };
-        wait_for("its slices", async || {
-            Ok(ensure!(
-                rig.list("discovery.k8s.io/v1/endpointslices").await?.iter().filter(lists_it).count() == PORTS.len()
-            ))
-        })
-        .await?;
+        wait_until_listed(rig, "green/db").await?;
         // The first agent finds the stranger there, and the second has to know that node-1 never did.
         for _ in 0..2 {
-            restart_agent(rig, "node-3").await?;
+            restart_agent(rig, &agent).await?;
+            agent = agent_on(rig, "node-3").await?;
             let green = &rig.ready("green/service-db").await?[1];
             wait_until_answered(rig, &[(protocol(green), other_doors(rig, green).await?.1[1])], "green/db").await?;
             ensure_all_silent(rig, &red).await?;
