@@ -74,7 +74,7 @@ pub async fn take(Step { ip, found, wanted, .. }: &Step, network: &Network) -> R
         None => {}
     }
     if wanted.has_barrier {
-        // IPv6 puts a blackhole on the loopback device, so the rule would pass over it. In the tunnel nobody has the IP.
+        // IPv6 puts a blackhole on the loopback device, where the rule passes over it. In the tunnel nobody has the IP.
         let route = if ip.is_ipv4() { format!("blackhole {ip}") } else { format!("{ip} dev {DEVICE}") };
         script += &format!("route replace {route} {barrier}");
     }

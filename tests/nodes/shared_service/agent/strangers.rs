@@ -28,9 +28,15 @@ async fn hand_out_next(node: &Node, ips: &[IpAddr]) -> Result<()> {
 
 /// Gives a team a pod `db` on `node-3`. Returns its endpoints for TCP and UDP, in IPv4 and IPv6.
 async fn dual_stack_team(rig: &Rig, name: &str) -> Result<Vec<Endpoint>> {
-    let mut endpoints = team(rig, name, "node-3", EVERYONE).await?;
+    let db = format!("{name}/db");
+    let mut pod = on("node-3", samples::pod(&db, "db", PORTS));
+    // On a busy machine, a pod that asks for no CPU waits so long that its UDP socket overflows.
+    pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "500m"}});
     let six = service(&format!("{name}/six"), "six", PORTS).with(json!({"spec": {"selector": {"app": "db"}}}));
-    rig.apply([six]).await?;
+    rig.tenant(name).await?;
+    rig.apply([pod, listing(&db, EVERYONE), six]).await?;
+    rig.ready_pods(name, 1).await?;
+    let mut endpoints = serving(rig, &format!("{name}/service-db")).await?;
     endpoints.extend(serving(rig, &format!("{name}/service-six")).await?);
     Ok(endpoints)
 }
@@ -186,9 +192,11 @@ fn no_flow_reaches_the_next_pod_at_an_ip_while_its_nodes_agent_is_frozen_or_afte
             ensure_all_silent(rig, &red).await?;
         }
 
-        for tally in try_join_all(neighbours.into_iter().map(Traffic::stop)).await? {
-            tally.ensure_lossless()?;
+        let tallies = try_join_all(neighbours.into_iter().map(Traffic::stop)).await?;
+        for tally in &tallies {
+            eprintln!("{tally}; slowest: {:?}", tally.round_trips.iter().max());
         }
+        tallies.iter().try_for_each(|tally| tally.ensure_lossless())?;
         ensure_only_answered_by("red/db", clients).await?;
         give_first_agent_back(rig).await
     })
