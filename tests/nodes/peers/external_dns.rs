@@ -1,5 +1,6 @@
 //! `psql` by name, through the real external-dns and BIND. Both run on the outside client's loopback.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use berth_sandbox::{GoModule, Process, Tools};
@@ -12,8 +13,8 @@ const MODULE: &str = "sigs.k8s.io/external-dns";
 const ZONE: &str = "ports.example.com";
 const HOST: &str = "service-db.shop.ports.example.com";
 
-fn start_bind(rig: &Rig) -> Result<Process> {
-    let (root, home) = (Tools::from_debian(&["bind9"])?, rig.cluster.home());
+fn start_bind(rig: &Rig, root: &Path) -> Result<Process> {
+    let home = rig.cluster.home();
     let settings = format!(
         r#"options {{
             directory "{}"; pid-file none; session-keyfile none; listen-on {{ 127.0.0.1; }}; listen-on-v6 {{ none; }};
@@ -32,12 +33,17 @@ fn start_bind(rig: &Rig) -> Result<Process> {
     Process::spawn("BIND", named, &home.join("named.log"))
 }
 
-async fn start_external_dns(rig: &Rig) -> Result<Process> {
+/// Returns the program and its CRD.
+fn build_external_dns() -> Result<(PathBuf, String)> {
     let module = GoModule(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/external-dns").into());
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers/external-dns");
     module.go(&["build", "-o", program.to_str().unwrap(), MODULE])?;
     let crd = module.source(MODULE)?.join("config/crd/standard/dnsendpoints.externaldns.k8s.io.yaml");
-    rig.cluster.apply(&std::fs::read_to_string(crd)?).await?;
+    Ok((program, std::fs::read_to_string(crd)?))
+}
+
+async fn start_external_dns(rig: &Rig, program: &Path, crd: &str) -> Result<Process> {
+    rig.cluster.apply(crd).await?;
     rig.cluster.kubectl(&["wait", "--for=condition=Established", "crd/dnsendpoints.externaldns.k8s.io"], "").await?;
 
     let mut command = rig.cluster.command("sh");
@@ -62,10 +68,11 @@ async fn resolving(rig: &Rig, command: &[&str]) -> Result<String> {
 #[test]
 #[ignore = "run `cargo test-peers`"]
 fn psql_connects_by_name_and_no_attempt_fails_through_a_drain() -> Result<()> {
-    let postgres = Postgres::find()?;
+    let (postgres, bind) = (Postgres::find()?, Tools::from_debian(&["bind9"])?);
+    let (program, crd) = build_external_dns()?;
     on_nodes_alone(async |rig| {
         give_client(rig, BERTH)?;
-        let (_bind, external_dns) = (start_bind(rig)?, start_external_dns(rig).await?);
+        let (_bind, external_dns) = (start_bind(rig, &bind)?, start_external_dns(rig, &program, &crd).await?);
         rig.cluster.load(&postgres.image).await?;
         edge_pool(rig, json!({"dns": {"domain": ZONE, "ttl": 5}})).await?;
         rig.tenant("shop").await?;

@@ -118,6 +118,7 @@ async fn follow_the_page(rig: &Rig, clients: &Addresses) -> Result<()> {
 #[test]
 #[ignore = "run `cargo test-peers`"]
 fn thirty_services_move_onto_as_many_balancers_as_planned_and_no_client_fails() -> Result<()> {
+    metallb::build()?;
     on_nodes_alone(async |rig| {
         rig.uninstall().await?;
         metallb::install(rig).await?;

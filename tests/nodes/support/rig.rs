@@ -17,7 +17,6 @@ use super::manifests::{self, With};
 use super::objects::{Endpoint, Objects, condition};
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 pub const AGENT_NAMESPACE: &str = "berth-agent";
 /// The label of the namespaces that go at the end of a test.
@@ -87,6 +86,9 @@ pub fn protocol(endpoint: &Endpoint) -> Protocol {
 
 impl Rig {
     fn start() -> Result<Self> {
+        if std::env::var("BERTH_PROVIDER").as_deref() == Ok("metallb") {
+            super::metallb::build()?;
+        }
         let cluster = NodeCluster::start(3)?;
         let (objects, outside) = (Objects::new(cluster.client()), cluster.outside());
         let rig = Self {
