@@ -30,6 +30,10 @@ pub fn hide_strangers(answer: &mut Value, team: &Team) {
 
 /// A host with a path, or a URL, has the form of an object but not its kind or namespace.
 fn is_stranger(object: &ObjectRef, team: &Team) -> bool {
+    // A balancer that stands alone is named after its object.
+    if let Some(own) = object.as_str().strip_prefix("balancer/").and_then(ObjectRef::parse) {
+        return is_stranger(&own, team);
+    }
     let has_kind = object.kind().chars().all(|c| c.is_ascii_lowercase());
     has_kind && !object.namespace().is_empty() && !team.owns(object)
 }
