@@ -365,23 +365,28 @@ spec:
   matchConditions:
     - name: leaves-its-type
       expression: oldObject.spec.type == 'LoadBalancer' && object.spec.type != 'LoadBalancer'
-    - name: has-shared-ports
+    - name: claims-shared-ports
       expression: >-
-        has(oldObject.metadata.annotations) && 'berth.dev/endpoints' in oldObject.metadata.annotations &&
-        !('berth.dev/claim' in oldObject.metadata.annotations)
+        [object, oldObject].exists(it, has(it.metadata.annotations) &&
+        ('berth.dev/pool' in it.metadata.annotations || 'berth.dev/endpoints' in it.metadata.annotations))
   variables:
     - name: after
       expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: before
+      expression: "has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
     - name: hadRanges
       expression: >-
-        has(oldObject.spec.loadBalancerSourceRanges) && oldObject.spec.loadBalancerSourceRanges.exists(range, range != '0.0.0.0/0') ||
-        'service.beta.kubernetes.io/load-balancer-source-ranges' in oldObject.metadata.annotations
+        has(oldObject.spec.loadBalancerSourceRanges) ? !('0.0.0.0/0' in oldObject.spec.loadBalancerSourceRanges) :
+        'service.beta.kubernetes.io/load-balancer-source-ranges' in variables.before
     - name: givesUpItsPorts
       expression: >-
-        !('berth.dev/pool' in variables.after) && ('berth.dev/pool' in oldObject.metadata.annotations ||
+        !('berth.dev/pool' in variables.after) && ('berth.dev/pool' in variables.before ||
         has(oldObject.spec.loadBalancerClass) && oldObject.spec.loadBalancerClass == 'berth.dev/berth')
   validations:
-    - expression: "!variables.hadRanges || variables.givesUpItsPorts || 'berth.dev/source-ranges' in variables.after"
+    # A Service that Berth has rewritten in place has no open port under ranges.
+    - expression: >-
+        !variables.hadRanges || variables.givesUpItsPorts || 'berth.dev/claim' in variables.before ||
+        'berth.dev/source-ranges' in variables.after
       message: >-
         this would open its shared ports to everyone; copy its source ranges to the annotation berth.dev/source-ranges,
         or set that to 0.0.0.0/0

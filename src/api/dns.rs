@@ -38,7 +38,7 @@ impl Dns {
     /// In lower case, and with no dot at either end.
     pub(crate) fn checked_domain(&self) -> Result<String, String> {
         let typed = as_meant(&self.domain).to_ascii_lowercase();
-        let domain = typed.trim_start_matches("*.").trim_matches('.');
+        let domain = typed.trim_matches('.');
         let is_label = |label: &str| {
             let has_only_letters = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
             has_only_letters && (1..=63).contains(&label.len()) && !label.starts_with('-') && !label.ends_with('-')
@@ -79,11 +79,11 @@ mod tests {
     #[test]
     fn it_is_read_as_people_type_it() {
         for (domain, ttl) in
-            [("ports.example", json!(300)), (" .Ports。example.", json!("300")), ("*.ports.example", json!("5m"))]
+            [("ports.example", json!(300)), (" .Ports。example.", json!("300")), ("ports.example", json!("5m"))]
         {
             assert_eq!(read(domain, ttl), Ok(("ports.example".to_owned(), 300)));
         }
-        for domain in ["https://ports.example", "a..b", "-a.b", ".", "häfen.example"] {
+        for domain in ["https://ports.example", "*.ports.example", "a..b", "-a.b", ".", "häfen.example"] {
             assert!(read(domain, Value::Null).unwrap_err().contains("is not a domain"), "{domain}");
         }
         for ttl in [json!(0), json!(-1), json!("500ms"), json!("soon")] {

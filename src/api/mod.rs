@@ -34,7 +34,7 @@ pub use pool::{
     BalancerPool, BalancerPoolSpec, BalancerPoolStatus, Create, Mode, Placement, PortRange, ReclaimPolicy, Registry,
     Rules, ServiceType, Sharing, TargetType,
 };
-pub(crate) use provider_settings::{ProviderSetting, is_for_provider};
+pub(crate) use provider_settings::{ProviderSetting, implied_privacy, is_for_provider};
 pub use service::{Provider, ServiceSpec};
 pub use strangers::without_strangers;
 

@@ -1,9 +1,11 @@
 //! The annotations with which a Service sets up the load balancer of a cloud, or of MetalLB and its like.
 
+use std::collections::BTreeMap;
+
 use crate::support::as_meant;
 
 /// How their keys start, in lower case.
-const PREFIXES: [&str; 22] = [
+const PREFIXES: [&str; 24] = [
     "cloud.google.com/l4-rbs",
     "cloud.google.com/load-balancer-type",
     "cloud.google.com/network-tier",
@@ -11,6 +13,7 @@ const PREFIXES: [&str; 22] = [
     "kube-vip.io/",
     "kubernetes.civo.com/",
     "kubernetes.io/elb.",
+    "lb.stackit.cloud/",
     "lbipam.cilium.io/",
     "load-balancer.hetzner.cloud/",
     "loadbalancer.openstack.org/",
@@ -26,7 +29,10 @@ const PREFIXES: [&str; 22] = [
     "service.kubernetes.io/ibm-",
     "service.kubernetes.io/qcloud-",
     "service.kubernetes.io/tke-",
+    "yandex.cloud/",
 ];
+/// A provider that is not listed gives itself away by these.
+const BALANCER_WORDS: [&str; 3] = ["load-balancer", "loadbalancer", "internal-lb"];
 /// Berth follows the first, and the providers' controllers write the others.
 const NO_SETTINGS: [&str; 5] =
     ["load-balancer-source-ranges", "ip-allocated-from-pool", "viphost", "allocated-by", "allocated-from"];
@@ -38,9 +44,11 @@ const PRIVATE_WORDS: [&str; 4] = ["internal", "private", "intranet", "disable-pu
 const NOT_PRIVATE: &str = "use-private-ip";
 const FIREWALL_WORDS: [&str; 8] =
     ["security-group", "prefix-list", "-allowed-", "allow-rules", "deny-rules", "acl-", "firewall", "whitelist"];
-const PROXY_WORDS: [&str; 2] = ["proxy-protocol", "proxyprotocol"];
-const TLS_WORDS: [&str; 4] = ["ssl-cert", "certificate", "cert-id", "tls-secret"];
+const PROXY_WORDS: [&str; 3] = ["proxy-protocol", "proxyprotocol", "proxy_protocol_v2.enabled=true"];
+const TLS_WORDS: [&str; 5] = ["ssl-cert", "certificate", "cert-id", "tls-secret", "tls-container"];
 const OFF: [&str; 5] = ["", "false", "off", "no", "none"];
+/// That is how kube-vip is asked to use DHCP.
+const ANY_ADDRESS: [&str; 2] = ["0.0.0.0", "::"];
 
 /// What such an annotation asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +65,14 @@ pub enum ProviderSetting {
 }
 
 pub fn is_for_provider(key: &str) -> bool {
-    let has_prefix = |prefix: &&str| key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
-    PREFIXES.iter().any(has_prefix) && !NO_SETTINGS.contains(&name_in(key).as_str())
+    let key = key.to_ascii_lowercase();
+    let is_known = PREFIXES.iter().any(|prefix| key.starts_with(prefix));
+    (is_known || has(&key, &BALANCER_WORDS) && !super::is_for_berth(&key))
+        && !NO_SETTINGS.contains(&name_in(&key).as_str())
+}
+
+fn has(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
 }
 
 fn name_in(key: &str) -> String {
@@ -73,18 +87,18 @@ impl ProviderSetting {
         }
         let name = name_in(key);
         let value = as_meant(value).to_ascii_lowercase();
-        let has = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
+        let is_inner = name == "elb.autocreate" && value.contains("inner");
         Some(if OFF.contains(&value.as_str()) || name == NOT_PRIVATE {
             Self::Other
         } else if ADDRESS_NAMES.contains(&name.as_str()) {
-            Self::Address
-        } else if has(&name, &PRIVATE_WORDS) || is_choice_of_network(&name) && has(&value, &PRIVATE_WORDS) {
+            if ANY_ADDRESS.contains(&value.as_str()) { Self::Other } else { Self::Address }
+        } else if is_inner || has(&name, &PRIVATE_WORDS) || is_choice_of_network(&name) && has(&value, &PRIVATE_WORDS) {
             Self::Private
         } else if has(&name, &FIREWALL_WORDS) {
             Self::Firewall
-        } else if has(&name, &PROXY_WORDS) || value.contains("proxy_protocol_v2.enabled=true") {
+        } else if has(&name, &PROXY_WORDS) || has(&value, &PROXY_WORDS) {
             Self::ProxyProtocol
-        } else if has(&name, &TLS_WORDS) {
+        } else if has(&name, &TLS_WORDS) || value.contains("tls-secret") {
             Self::Tls
         } else {
             Self::Other
@@ -101,6 +115,20 @@ impl ProviderSetting {
             Self::Address | Self::Other => None,
         }
     }
+}
+
+/// What makes a Service's balancer private besides an annotation that says so: its class, or its provider's default.
+pub fn implied_privacy(class: Option<&str>, annotations: &BTreeMap<String, String>) -> Option<String> {
+    const AWS: &str = "service.beta.kubernetes.io/aws-load-balancer-";
+    let of_aws =
+        |name: &str| annotations.get(&format!("{AWS}{name}")).map(|value| as_meant(value).to_ascii_lowercase());
+    if let Some(class) = class.filter(|class| has(class, &PRIVATE_WORDS) || has(class, &["tailscale"])) {
+        return Some(format!("the class {class}"));
+    }
+    let has_aws_controller = matches!(class, Some("service.k8s.aws/nlb" | "eks.amazonaws.com/nlb"))
+        || matches!(of_aws("type").as_deref(), Some("external" | "nlb-ip"));
+    let has_chosen = || of_aws("scheme").is_some() || of_aws("internal").is_some();
+    (has_aws_controller && !has_chosen()).then(|| format!("its lack of {AWS}scheme"))
 }
 
 /// Other values, such as names and tags, may say "internal" and mean nothing by it.
@@ -140,9 +168,36 @@ mod tests {
             ("metallb.io/loadBalancerIPs".into(), "203.0.113.7", Some(Address)),
             ("metallb.io/ip-allocated-from-pool".into(), "private", None),
             ("lbipam.cilium.io/ips".into(), "203.0.113.7", Some(Address)),
+            ("kube-vip.io/loadbalancerIPs".into(), "0.0.0.0", Some(Other)),
+            ("yandex.cloud/load-balancer-type".into(), "internal", Some(Private)),
+            ("lb.stackit.cloud/internal-lb".into(), "true", Some(Private)),
+            ("cloud.example/load-balancer-private".into(), "true", Some(Private)),
+            ("kubernetes.io/elb.autocreate".into(), r#"{"type":"inner"}"#, Some(Private)),
+            (
+                "service.kubernetes.io/ibm-load-balancer-cloud-provider-enable-features".into(),
+                "proxy-protocol",
+                Some(ProxyProtocol),
+            ),
+            ("loadbalancer.openstack.org/default-tls-container-ref".into(), "a", Some(Tls)),
+            (beta("linode-loadbalancer-port-443"), r#"{"tls-secret-name": "a"}"#, Some(Tls)),
         ];
         for (key, value, setting) in cases {
             assert_eq!(ProviderSetting::of(&key, value), setting, "{key}: {value}");
         }
+    }
+
+    #[test]
+    fn a_class_or_a_default_can_make_a_balancer_private() {
+        let is_private = |class, annotations: &[(&str, &str)]| {
+            let key = |name| format!("service.beta.kubernetes.io/aws-load-balancer-{name}");
+            implied_privacy(class, &annotations.iter().map(|(name, value)| (key(name), (*value).into())).collect())
+                .is_some()
+        };
+        for class in ["networking.gke.io/l4-regional-internal", "tailscale", "service.k8s.aws/nlb"] {
+            assert!(is_private(Some(class), &[]), "{class}");
+        }
+        assert!(is_private(None, &[("type", "external")]) && !is_private(None, &[("type", "nlb")]));
+        assert!(!is_private(Some("service.k8s.aws/nlb"), &[("scheme", "internet-facing")]));
+        assert!(!is_private(Some("networking.gke.io/l4-regional-external"), &[]));
     }
 }

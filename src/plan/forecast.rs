@@ -119,12 +119,20 @@ impl Mover {
         Some(Self { origin, preview: preview(reader, name, &pool.written)? })
     }
 
-    fn of_entry(reader: &Reader, pool: &AssumedPool, Entry { config_map, key, value, claim, .. }: Entry) -> Self {
-        let previewed = claim.as_ref().map_err(Problem::clone).and_then(|claim| {
+    fn of_entry(
+        reader: &Reader,
+        pool: &AssumedPool,
+        Entry { config_map, key, value, claim, front, .. }: Entry,
+    ) -> Self {
+        let mut previewed = claim.as_ref().map_err(Problem::clone).and_then(|claim| {
             let [namespace, name] = ["namespace", "name"].map(|it| claim["metadata"][it].as_str().unwrap_or_default());
             let previewed = preview(reader, &PORT_CLAIMS.object(namespace, name), &pool.written);
             previewed.ok_or_else(|| Problem::invalid("its PortClaim cannot be read"))
         });
+        if let (Ok(preview), None) = (&mut previewed, front) {
+            let message = "no Service of ingress-nginx was found, so its claim admits all whom the pool admits";
+            preview.remarks.push(Problem::new("NoFront", message));
+        }
         let config_map = format!("{}/{}", config_map.namespace(), config_map.name());
         Self {
             origin: Origin::Entry { config_map, key, value, claim: claim.ok() },

@@ -34,6 +34,12 @@ impl Inventory {
         put_all(&mut cluster.namespaces, namespaces.context("the pool has a namespaceSelector")?);
 
         let mut notes = Vec::new();
+        let is_berths = |found: &Arc<Object<Service>>| {
+            found.meta.annotation(api::ENDPOINTS_ANNOTATION).or(found.meta.label(api::GENERATED_LABEL)).is_some()
+        };
+        if cluster.services.iter().any(is_berths) {
+            notes.push("Berth runs here already, and the plan does not count the ports that its claims hold.".into());
+        }
         match nodes {
             Ok(nodes) => put_all(&mut cluster.nodes, nodes),
             Err(error) => notes.push(format!("A cloud cannot be recognised by its nodes: {error:#}")),

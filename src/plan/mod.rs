@@ -90,6 +90,15 @@ pub async fn run(args: Args) -> Result<()> {
     let mut inventory = Inventory::take(&kube, given.as_ref()).await?;
     let pool = AssumedPool::put_in(&mut inventory, given)?;
 
+    let is_listed = |address: &String| {
+        pool.written.driver.service().is_some_and(|service| service.ips().any(|ip| ip.to_string() == *address))
+    };
+    if let Some(address) = args.address.as_ref().filter(|address| !is_listed(address)) {
+        inventory
+            .notes
+            .push(format!("The pool does not list {address}, so its claims wait unless a balancer has that."));
+    }
+
     let mut entries = Vec::new();
     for (protocol, name) in config_maps {
         entries.extend(Entry::all_in(&kube, name, protocol).await?);

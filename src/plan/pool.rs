@@ -46,13 +46,18 @@ pub(super) fn read(path: &Path) -> Result<BalancerPool> {
 fn parse(mut pool: Value) -> Result<BalancerPool> {
     api::drop_nulls(&mut pool);
     let name = pool["metadata"]["name"].as_str().context("it has no metadata.name")?;
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    ensure!(!name.is_empty() && name.chars().all(is_allowed), "its name may have only a to z, digits, - and .");
+    ensure!(pool["apiVersion"] == POOLS.api_version(), "its apiVersion must be {}", POOLS.api_version());
     let crd = json!(BalancerPool::crd());
     check_fields(
         &pool["spec"],
         &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
         "spec",
     )?;
-    let spec = serde_path_to_error::deserialize(&pool["spec"]).map_err(|it| anyhow!("in spec, {it}"))?;
+    let spec: BalancerPoolSpec =
+        serde_path_to_error::deserialize(&pool["spec"]).map_err(|it| anyhow!("in spec, {it}"))?;
+    spec.driver.get().map_err(|why| anyhow!("in spec.driver, {why}"))?;
     Ok(BalancerPool::new(name, spec))
 }
 

@@ -56,9 +56,15 @@ fn summary(plan: &Plan) -> Vec<String> {
         0 => all.to_string(),
         kept => format!("{all} ({shared} shared, and {kept} for Services that stay)"),
     };
+    let is_pending =
+        |row: &&Row| matches!(&row.origin, Origin::Service { addresses_now, .. } if addresses_now.is_empty());
+    let pending = match plan.services.iter().filter(is_pending).count() {
+        0 => String::new(),
+        pending => format!(", counting {pending} without an address yet"),
+    };
     vec![
         format!(
-            "The cluster has {} for {}.",
+            "The cluster has {} for {}{pending}.",
             count(plan.balancers_now, "load balancer"),
             count(plan.services.len(), "Service")
         ),

@@ -1,6 +1,7 @@
 //! The entries of ingress-nginx's `tcp-services` and `udp-services`, as `PortClaim`s.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use berth_actors::model::{ObjectRef, Protocol, SourceRanges};
@@ -10,7 +11,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::pool::AssumedPool;
-use crate::api::{ClaimPort, ClaimTarget, ListenerSettings, OwnPort, PortClaimSpec, Problem, RangeList, TargetKind};
+use crate::api::{
+    ClaimPort, ClaimTarget, ENDPOINTS_ANNOTATION, ListenerSettings, OwnPort, POOL_ANNOTATION, PortClaimSpec, Problem,
+    RangeList, TargetKind,
+};
 use crate::cluster::{Cluster, Kube, Object, PORT_CLAIMS, Resource, SERVICES, Service, ServicePort};
 use crate::doors::berth::{Admitted, check_old_safeguards};
 use crate::reconcile::objects::{Reader, Settings};
@@ -73,12 +77,12 @@ impl Entry {
         destination.check(cluster, self.protocol)?;
         let mut external_port = number;
         let mut listener = ListenerSettings::default();
-        if let Some((front, port)) = self.front_in(cluster, number)? {
+        if let Some((front, service, port)) = self.front_in(cluster, number)? {
             let of_front = |problem: Problem| Problem {
                 message: format!("it is published by {}, where {}", front.meta.object, problem.message),
                 ..problem
             };
-            check_old_safeguards(&front.meta, &pool.written).map_err(of_front)?;
+            check_old_safeguards(&front.meta, service, &pool.written).map_err(of_front)?;
             listener.source_ranges = ranges_of(cluster, &front.meta.object).map_err(of_front)?.to_strings();
             external_port = port.port;
             self.front = Some((front.meta.object.clone(), port.port));
@@ -114,29 +118,25 @@ impl Entry {
         Ok(number)
     }
 
-    /// The `LoadBalancer` Service of ingress-nginx that leads to this entry. `None` if the controller has none.
-    fn front_in<'a>(
-        &self,
-        cluster: &'a Cluster,
-        number: u16,
-    ) -> Result<Option<(&'a Object<Service>, &'a ServicePort)>, Problem> {
-        let mut controllers = Vec::new();
+    /// The Service that publishes this entry of ingress-nginx. `None` if the controller has none.
+    fn front_in<'a>(&self, cluster: &'a Cluster, number: u16) -> Result<Option<Front<'a>>, Problem> {
+        let mut controllers = public_services_of_nginx(cluster.services.in_namespace(self.config_map.namespace()));
+        if controllers.is_empty() {
+            controllers = public_services_of_nginx(cluster.services.iter());
+            controllers.retain(|(_, service)| service.selector.values().any(|word| word.contains("ingress")));
+        }
         let mut fronts = Vec::new();
-        for found in cluster.services.in_namespace(self.config_map.namespace()) {
-            let Some(service) = found.get().filter(|it| it.kind == "LoadBalancer" && is_of_nginx(found, it)) else {
-                continue;
-            };
-            controllers.push(&found.meta.object);
+        for (found, service) in controllers.iter().copied() {
             let ports = service.ports.iter().filter(|port| port.protocol() == Ok(self.protocol));
-            fronts.extend(ports.filter(|port| container_port(port) == number).map(|port| (&**found, port)));
+            fronts.extend(ports.filter(|port| container_port(port) == number).map(|port| (found, service, port)));
         }
         match (&fronts[..], controllers.first()) {
             ([], None) => Ok(None),
-            ([], Some(controller)) => {
-                Err(not_served(format!("it is not public today: {controller} has no port for it")))
+            ([], Some((controller, _))) => {
+                Err(not_served(format!("it is not public today: {} has no port for it", controller.meta.object)))
             }
             ([only], _) => Ok(Some(*only)),
-            ([(first, one), (second, other), ..], _) => {
+            ([(first, _, one), (second, _, other), ..], _) => {
                 let places =
                     format!("{} on {} and {} on {}", one.port, first.meta.object, other.port, second.meta.object);
                 Err(Problem::new("SeveralFronts", format!("it is published as {places}; write a PortClaim for each")))
@@ -145,9 +145,20 @@ impl Entry {
     }
 }
 
-fn is_of_nginx(found: &Object<Service>, service: &Service) -> bool {
-    let mut words = service.selector.values().map(String::as_str).chain([found.meta.name()]);
-    words.any(|word| word.contains("nginx"))
+/// A Service of the controller, and its port for one entry.
+type Front<'a> = (&'a Object<Service>, &'a Service, &'a ServicePort);
+
+/// One that has moved to Berth already is still public.
+fn public_services_of_nginx<'a>(
+    all: impl Iterator<Item = &'a Arc<Object<Service>>>,
+) -> Vec<(&'a Object<Service>, &'a Service)> {
+    let is_one = |(found, service): &(&Object<Service>, &Service)| {
+        let has_moved = [POOL_ANNOTATION, ENDPOINTS_ANNOTATION].iter().any(|key| found.meta.annotation(key).is_some());
+        let mut words = service.selector.values().map(String::as_str).chain([found.meta.name()]);
+        (has_moved || ["LoadBalancer", "NodePort"].contains(&service.kind.as_str()))
+            && words.any(|it| it.contains("nginx"))
+    };
+    all.filter_map(|found| Some((&**found, found.get()?))).filter(is_one).collect()
 }
 
 /// The chart names a container port after its number, as in `5432-tcp`.
@@ -176,6 +187,11 @@ impl Destination {
         let (namespace, name) = service.split_once('/').ok_or_else(wrong)?;
         if port.is_empty() || headers.len() > 2 || headers.iter().any(|word| !["", "proxy"].contains(word)) {
             return Err(wrong());
+        }
+        let meant = format!("{}/{}:{port}", namespace.trim(), name.trim());
+        let rest = typed.strip_prefix(&meant).filter(|rest| rest.is_ascii() && !rest.contains(char::is_whitespace));
+        if rest.is_none() {
+            return Err(not_served(format!("ingress-nginx reads {typed:?} just as it is typed, and not as {meant}")));
         }
         // ingress-nginx reads these words only for TCP.
         let has_header = |place: usize| protocol == Protocol::Tcp && headers.get(place) == Some(&"proxy");

@@ -6,7 +6,7 @@ use berth_actors::model::{ObjectRef, Request, Safeguards, Settings};
 
 use super::claim::{self, old_provider};
 use super::status::{ignored, own_balancer};
-use crate::api::{BalancerPoolSpec, Mode, Problem, TargetType};
+use crate::api::{BalancerPoolSpec, Mode, Problem, Scheduler, TargetType};
 use crate::cluster::{Meta, Service};
 use crate::doors::pool::with_judged_ranges;
 use crate::reconcile::objects::Reader;
@@ -35,7 +35,7 @@ pub fn preview(reader: &Reader, subject: &ObjectRef, pool: &BalancerPoolSpec) ->
             remarks.push(Problem::new("NoSelector", message));
         }
         if desired.target == *subject {
-            check_old_safeguards(meta, pool)?;
+            check_old_safeguards(meta, service, pool)?;
             remarks.extend(of_move(meta, service, pool));
         }
         Ok(request)
@@ -44,8 +44,8 @@ pub fn preview(reader: &Reader, subject: &ObjectRef, pool: &BalancerPoolSpec) ->
 }
 
 /// Refuses a Service whose provider gives it a safeguard that the pool does not.
-pub fn check_old_safeguards(meta: &Meta, pool: &BalancerPoolSpec) -> Result<(), Problem> {
-    let lacking = old_provider::not_followed(meta, pool).iter().find_map(|asked| asked.lacking_safeguard());
+pub fn check_old_safeguards(meta: &Meta, service: &Service, pool: &BalancerPoolSpec) -> Result<(), Problem> {
+    let lacking = old_provider::lacking_safeguards(meta, service, pool).into_iter().next();
     lacking.map_or(Ok(()), |message| Err(Problem::new("SafeguardLost", message)))
 }
 
@@ -93,7 +93,11 @@ fn of_move(meta: &Meta, service: &Service, pool: &BalancerPoolSpec) -> Vec<Probl
         let message = format!("external-dns points {names} at its own balancer; point that at the new address first");
         remarks.push(Problem::new("NameFollowsStatus", message));
     }
-    let ignored = ignored::of_service(meta, service, pool);
+    let mut ignored = ignored::of_service(meta, service, pool);
+    let has_one_affinity = pool.driver.service().is_some_and(|driver| !driver.agent);
+    if service.is_sticky() && has_one_affinity && pool.listener.scheduler != Some(Scheduler::IpHash) {
+        ignored.push("sessionAffinity: ClientIP needs the agent, or the scheduler ip_hash for the whole pool".into());
+    }
     remarks.extend(ignored.into_iter().map(|message| Problem::new("SettingIgnored", message)));
     remarks
 }

@@ -46,7 +46,6 @@ pub fn check<'a>(reader: &Reader, pool: &'a Object<cluster::Pool>) -> Result<&'a
 
 /// It repeats the schema's rules, which an old API server skips.
 fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem> {
-    let driver = driver_of(spec).map_err(Problem::invalid)?;
     let rules = [
         (meta.name().len() <= MAX_NAME_BYTES, "a pool's name has at most 63 characters"),
         (spec.namespaces.is_some() || spec.namespace_selector.is_some(), "give namespaces or namespaceSelector"),
@@ -61,6 +60,7 @@ fn check_alone(meta: &Meta, spec: &BalancerPoolSpec) -> Result<PoolSpec, Problem
     if let Some((_, message)) = rules.iter().find(|(holds, _)| !holds) {
         return Err(Problem::invalid(*message));
     }
+    let driver = driver_of(spec).map_err(Problem::invalid)?;
     for selector in spec.namespace_selector.iter().chain(&spec.service_selector) {
         selects(selector, &Labels::new()).map_err(Problem::invalid)?;
     }

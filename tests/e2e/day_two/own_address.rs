@@ -24,6 +24,9 @@ async fn a_pod_has_plain_values_for_its_ports_and_in_a_move_they_are_the_new_one
     has_values(&cluster, "second", json!({"address": old, "port.tcp-6379": "6380", "port.7777": "17777"})).await?;
     cluster.when("pods", "many", |it| it["metadata"]["annotations"]["berth.dev/endpoints"].is_string()).await?;
     has_values(&cluster, "many", json!({})).await?;
+    cluster.apply([claiming("second", "tcp-6379, 17777:7777/UDP, 27777:7777/TCP")]).await?;
+    let halves = json!({"address": old, "port.tcp-6379": "6380", "port.7777-udp": "17777", "port.7777-tcp": "27777"});
+    has_values(&cluster, "second", halves).await?;
     cluster.apply([claiming("second", "tcp-6379")]).await?;
     has_values(&cluster, "second", json!({"address": old, "port.tcp-6379": "6380"})).await?;
     cluster.settled().await?;

@@ -2,25 +2,6 @@
 
 use super::*;
 
-/// The shell blocks of the manual's section.
-fn steps() -> Result<Vec<String>> {
-    let manual = std::fs::read_to_string(format!("{}/docs/operations.md", chart::ROOT))?;
-    let section = manual.split_once("## Uninstall\n").context("no section")?.1.split("\n## ").next().unwrap();
-    Ok(section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned()).collect())
-}
-
-async fn follow(cluster: &Cluster, commands: &str) -> Result<()> {
-    let programs = tempfile::tempdir()?;
-    for program in ["kubectl", "helm"] {
-        std::os::unix::fs::symlink(cluster.tools.path(program), programs.path().join(program))?;
-    }
-    let mut shell = tokio::process::Command::new("bash");
-    shell.args(["-euo", "pipefail", "-c", commands]).env("KUBECONFIG", cluster.plane.kubeconfig());
-    shell.env("PATH", format!("{}:{}", programs.path().display(), std::env::var("PATH")?)).env("HOME", programs.path());
-    let output = shell.kill_on_drop(true).output().await?;
-    Ok(ensure!(output.status.success(), "{commands}\n{}", String::from_utf8([output.stdout, output.stderr].concat())?))
-}
-
 #[tokio::test]
 async fn the_manuals_steps_remove_every_kind_of_claim_every_balancer_and_berth() -> Result<()> {
     // Its CRDs and its namespace go, so the control plane is this test's own.
@@ -46,8 +27,10 @@ async fn the_manuals_steps_remove_every_kind_of_claim_every_balancer_and_berth()
         .await?;
     cluster.all_ready(8).await?;
 
-    let [release, remove] = &steps()?[..] else { panic!("the section has other blocks") };
-    follow(&cluster, release).await?;
+    let [release, remove] = &manual::blocks("operations.md", "Uninstall", "sh")?[..] else {
+        panic!("the section has other blocks")
+    };
+    cluster.follow(release).await?;
     cluster.settled().await?;
     for kind in ["balancerpools", "balancers", "portclaims"] {
         assert_eq!(cluster.list(kind).await?, [Value::Null; 0], "{kind}");
@@ -63,7 +46,7 @@ async fn the_manuals_steps_remove_every_kind_of_claim_every_balancer_and_berth()
     let values =
         ["--take-ownership", "--force-conflicts", "--set=image.repository=registry.example/berth", &kubeconfig];
     chart::helm(&cluster.tools, "install", &values).await?;
-    follow(&cluster, remove).await?;
+    cluster.follow(remove).await?;
     let kinds = "crds,namespaces,clusterroles,clusterrolebindings,validatingadmissionpolicies";
     let left = cluster.plane.kubectl(&["get", kinds, "-o", "name"], "").await?;
     assert!(!left.contains("berth"), "{left}");

@@ -33,7 +33,7 @@ async fn a_private_service_is_opened_only_once_its_owner_or_the_pool_says_so() -
 }
 
 #[apply(on_the_rig)]
-async fn an_open_port_stays_open_but_not_for_a_private_service_that_takes_its_name() -> Result<()> {
+async fn an_open_port_stays_open_but_not_for_a_new_port_or_a_new_service_of_its_name() -> Result<()> {
     let mut cluster = Cluster::plain().await?;
     let private = classed("web", &["80"]).with(annotated(json!({SCHEME: "internal"})));
     cluster.apply([pool("edge", &cluster.driver.url, json!({})), classed("web", &["80"])]).await?;
@@ -45,6 +45,11 @@ async fn an_open_port_stays_open_but_not_for_a_private_service_that_takes_its_na
     cluster.start_berth().await?;
     cluster.settled().await?;
     cluster.ready_on("service-web", &[80]).await?;
+    cluster.backends(80, &backend).await?;
+    cluster.apply([classed("web", &["80", "81"]).with(annotated(json!({SCHEME: "internal"})))]).await?;
+    cluster.shows("portclaims", "service-web", "PoolNotNamed", "private").await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.get("portclaims", "service-web").await?["status"]["ports"], "80:80/TCP");
     cluster.backends(80, &backend).await?;
 
     cluster.kill_berth().await?;

@@ -10,7 +10,7 @@ async fn services_move_as_planned_say_that_they_still_pay_and_keep_their_ranges(
     let services = [
         load_balancer("db-1", &["5432"]),
         load_balancer("db-2", &["5432"]),
-        load_balancer("office", &["22"]).with(office),
+        load_balancer("office", &["22"]).with(office.clone()),
         load_balancer("private", &["80"]).with(private),
         load_balancer("web", &["80", "443"]),
     ];
@@ -32,8 +32,13 @@ async fn services_move_as_planned_say_that_they_still_pay_and_keep_their_ranges(
 
     // As a chart's upgrade does.
     let without_ranges = json!({"spec": {"type": "ClusterIP", "loadBalancerSourceRanges": null}});
-    let refusal = cluster.patch("services", "office", without_ranges).await.unwrap_err().to_string();
-    assert!(refusal.contains("this would open its shared ports to everyone"), "{refusal}");
+    let waiting = load_balancer("waiting", &["23"]).with(office).with(annotated(json!({"berth.dev/pool": "later"})));
+    cluster.apply([waiting]).await?;
+    for name in ["office", "waiting"] {
+        let refusal = cluster.patch("services", name, without_ranges.clone()).await.unwrap_err().to_string();
+        assert!(refusal.contains("this would open its shared ports to everyone"), "{refusal}");
+    }
+    cluster.delete("services", "waiting").await?;
     let copied = annotated(json!({"berth.dev/source-ranges": "198.51.100.0/24"}));
     cluster.patch("services", "office", copied).await?;
     step(&cluster, "Give up the old balancers").await?;

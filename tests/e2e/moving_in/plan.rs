@@ -113,6 +113,10 @@ async fn a_pool_gives_the_same_plan_however_its_file_was_saved() -> Result<()> {
         (clean.replace("max: 10", "max: ten"), "create.max"),
         (clean.replace("maxListeners: 1", "maxListeners: 0"), "maxListeners must be from 1 to 1000"),
         (format!("{clean}---\n{clean}"), "must have one object of kind BalancerPool, and has 2"),
+        (clean.replace("{service: {}}", "{service: {provider: MetalLB}}"), "unknown variant `MetalLB`"),
+        (clean.replace("edge", "Edge_2"), "its name may have only"),
+        (clean.replace("v1alpha1", "v1"), "its apiVersion must be"),
+        (format!("{clean}  ports: {{from: 30000, to: 20000}}"), "ports.from must not be above ports.to"),
         (clean.replace("  driver", "\tdriver"), "is not YAML"),
     ] {
         let refusal = plan_with(content.as_bytes()).await.unwrap_err().to_string();

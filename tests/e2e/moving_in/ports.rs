@@ -81,6 +81,9 @@ async fn a_namespace_names_the_pool_of_its_new_services_and_moves_none() -> Resu
     name_pool(Value::Null).await?;
     cluster.settled().await?;
     assert_eq!(cluster.all_ready(3).await?["service-first"], first);
+
+    cluster.patch("namespaces", "shop", annotated(json!({"berth.dev/source-ranges": "10.0.0.0/8"}))).await?;
+    cluster.warns("shop/service-first", "SettingsEnforced", "has no effect on a namespace").await?;
     cluster.finish().await
 }
 
@@ -99,5 +102,28 @@ async fn a_selector_takes_only_its_types_and_keeps_a_service_whose_type_changes(
     lacks(&cluster, "service-outside", "OwnBalancerReleased").await?;
     cluster.settled().await?;
     assert_eq!(cluster.all_ready(1).await?, endpoints);
+    cluster.finish().await
+}
+
+#[tokio::test]
+async fn a_class_that_comes_later_moves_no_port_and_the_status_lists_only_its_own() -> Result<()> {
+    let cluster = Cluster::plain().await?;
+    cluster.apply([pool("edge", &cluster.driver.url, json!({})), service("first", "edge", &["5432", "80"])]).await?;
+    cluster.ready("service-first").await?;
+    cluster.apply([service("shifted", "edge", &["5432"]), classed("growing", &["443"])]).await?;
+    let endpoints = cluster.ready_on("service-shifted", &[5433]).await?;
+    cluster.ready_on("service-growing", &[443]).await?;
+    let lists = async |name, number: u16| {
+        let ports = json!([{"port": number, "protocol": "TCP"}]);
+        cluster.when("services", name, |it| it["status"]["loadBalancer"]["ingress"][0]["ports"] == ports).await
+    };
+
+    cluster.apply([classed("shifted", &["5432"]), classed("growing", &["443", "80"])]).await?;
+    lists("shifted", 5433).await?;
+    lists("growing", 443).await?;
+    cluster.settled().await?;
+    assert_eq!(cluster.ready("service-shifted").await?, endpoints);
+    cluster.patch("services", "shifted", annotated(json!({"berth.dev/exact-ports": "true"}))).await?;
+    cluster.ready_on("service-shifted", &[5432]).await?;
     cluster.finish().await
 }

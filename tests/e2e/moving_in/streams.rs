@@ -34,15 +34,16 @@ async fn each_entry_becomes_a_claim_that_does_the_same_or_is_named_with_its_caus
         ("7006", "shop/db:5432:PORXY", "InvalidEntry"),
         ("7007", "shop/guarded:80", "SourceRangesDiffer"),
         ("7008", "shop/elsewhere:80", "NoSelector"),
+        ("7009", " Shop／db：tcp-5432\n", "NotServedToday"),
         ("7999", "shop/db:5432", "NotServedToday"),
         ("postgres", "shop/db:5432", "InvalidEntry"),
     ];
-    let mut tcp = json!({"5432": "shop/db:5432", "5433": " Shop／db：tcp-5432\n", "2222": "shop/db:22"});
+    let mut tcp = json!({"5432": "shop/db:5432", "5433": "shop/db:tcp-5432", "2222": "shop/db:22"});
     for (key, value, _) in refused {
         tcp[key] = value.into();
     }
     let mut published = vec![(5432, 5432, "TCP"), (5433, 5433, "TCP"), (22, 2222, "TCP"), (53, 53, "UDP")];
-    published.extend((7001..=7008).map(|number| (number, number, "TCP")));
+    published.extend((7001..=7009).map(|number| (number, number, "TCP")));
     let elsewhere = json!({"type": "ExternalName", "externalName": "db.example", "ports": [{"port": 80}]});
     let objects = [
         config_map("tcp-services", tcp),
@@ -78,6 +79,17 @@ async fn each_entry_becomes_a_claim_that_does_the_same_or_is_named_with_its_caus
     assert_eq!(served.collect::<Vec<_>>(), [&wanted[..], &["udp-53 203.0.113.1:53>53"]].concat());
     let shared = cluster.get("services", &format!("{NAMESPACE}/edge-1")).await?;
     assert_eq!(shared["spec"]["loadBalancerSourceRanges"], json!(["198.51.100.0/24"]));
+
+    // The controller's own Service may have moved in first.
+    let moved = json!({
+        "metadata": {"annotations": {"berth.dev/pool": "edge", "berth.dev/source-ranges": "198.51.100.0/24"}},
+        "spec": {"type": "ClusterIP", "loadBalancerSourceRanges": null},
+    });
+    cluster.patch("services", "ingress-nginx/ingress-nginx-controller", moved).await?;
+    let later = plan(&cluster, &[&both[..], &["--pool", &file]].concat()).await?;
+    let claims = |plan: &Value| items(&plan["entries"]).map(|entry| entry["claim"].clone()).collect::<Vec<_>>();
+    assert_eq!(claims(&later), claims(&planned));
+    assert!(later["notes"][0].as_str().unwrap().contains("Berth runs here already"), "{later}");
 
     let webhook = save(&cluster, "webhook.json", manifests::pool("edge", &cluster.driver.url, json!({})).to_string())?;
     let planned = plan(&cluster, &[&both[..2], &["--pool", &webhook, "--address", "203.0.113.9"]].concat()).await?;

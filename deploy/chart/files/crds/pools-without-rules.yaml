@@ -31,9 +31,6 @@ spec:
     - jsonPath: .status.waiting
       name: Waiting
       type: integer
-    - jsonPath: .status.cooling
-      name: Cooling
-      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -43,6 +40,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.cooling
+      name: Cooling
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:

@@ -10,6 +10,7 @@ mod ports;
 mod ranges;
 mod way;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_actors::DesiredClaim;
@@ -108,10 +109,10 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
             };
             return placements.pools.iter().map(kept).collect::<Option<_>>().ok_or_else(|| missing(subject));
         };
-        if !annotations.contains_key(api::POOL_ANNOTATION) {
-            old_provider::check_pools_are_meant(reader, meta, &pools)?;
-        }
         let (ports, is_narrowed) = annotated_ports(reader, meta, annotations)?;
+        if !annotations.contains_key(api::POOL_ANNOTATION) {
+            old_provider::check_pools_are_meant(reader, meta, &pools, &ports)?;
+        }
         if is_narrowed {
             fields.ports = ports.iter().map(claim_port).collect();
         }
@@ -120,7 +121,8 @@ fn implied(reader: &Reader, subject: &ObjectRef, held: &Requests) -> Option<Desi
         requests(reader, (meta, None), &placements, &pools, &ports, (&ListenerSettings::default(), &ranges))
     });
     // It may have the ports of an earlier Service of its name.
-    let is_held_back = requests.as_ref().is_err_and(|problem| problem.reason == old_provider::POOL_NOT_NAMED);
+    let is_held_back = requests.as_ref().is_err_and(|problem| problem.reason == old_provider::POOL_NOT_NAMED)
+        && meta.is_some_and(|meta| ports::granted_to(reader, meta).is_empty());
     let ranges = if is_held_back { OwnRanges::AtMost(SourceRanges::nobody()) } else { admitted.into_own() };
     Some(DesiredPortClaim {
         // A StatefulSet's pod keeps its ranges between two lives.
@@ -146,9 +148,12 @@ fn annotated_ports(reader: &Reader, meta: &Meta, annotations: &Labels) -> Result
         Some(picks) => picks::pick(picks, &offered)?,
         None => offered.by_default(reader, meta)?,
     };
-    let is_exact = asks_for_exact_ports(annotations)?.unwrap_or_else(|| choose::has_class(reader, target));
+    let asked = asks_for_exact_ports(annotations)?;
+    let is_exact = asked.unwrap_or_else(|| choose::has_class(reader, target));
     if is_exact {
-        for port in &mut ports {
+        // A class that comes later, as from a chart's upgrade, must not move a port.
+        let spared = if asked.is_none() { ports::shifted(reader, target) } else { BTreeSet::new() };
+        for port in ports.iter_mut().filter(|port| !spared.contains(&port.wanted)) {
             port.exact.get_or_insert(port.wanted.port);
         }
     }

@@ -2,7 +2,10 @@
 
 use std::net::IpAddr;
 
-use crate::api::{self, BalancerPoolSpec, IpFamily, Mode, Problem, ProviderSetting};
+use berth_actors::model::DesiredPort;
+
+use super::ports::granted_to;
+use crate::api::{self, BalancerPoolSpec, IpFamily, Mode, Problem, ProviderSetting, implied_privacy};
 use crate::cluster::{Meta, Service};
 use crate::reconcile::objects::Reader;
 use crate::support::{as_meant, list_entries};
@@ -37,26 +40,44 @@ impl Asked<'_> {
             _ => has_the_same,
         }
     }
+}
 
-    /// `None` unless a port without it would let in other clients, or give its pods other bytes.
-    pub fn lacking_safeguard(&self) -> Option<String> {
-        Some(format!("{} asks for {}, which the pool does not give", self.key, self.setting.safeguard()?))
+/// What the Service's provider gives it and the pool does not, where a port without that would let in other clients,
+/// or give its pods other bytes.
+pub fn lacking_safeguards(meta: &Meta, service: &Service, pool: &BalancerPoolSpec) -> Vec<String> {
+    let mut lacking: Vec<_> =
+        not_followed(meta, pool).into_iter().map(|asked| (asked.key.to_owned(), asked.setting)).collect();
+    if pool.mode != Mode::InPlace && !is_private(pool) {
+        let implied = implied_privacy(service.load_balancer_class.as_deref(), &meta.annotations);
+        lacking.extend(implied.map(|source| (source, ProviderSetting::Private)));
     }
+    let in_words = |(source, setting): (String, ProviderSetting)| {
+        Some(format!("{source} asks for {}, which the pool does not give", setting.safeguard()?))
+    };
+    lacking.into_iter().filter_map(in_words).collect()
 }
 
 fn is_private(pool: &BalancerPoolSpec) -> bool {
-    let mut annotations = pool.driver.service().into_iter().flat_map(|service| &service.annotations);
-    pool.private || annotations.any(|(key, value)| ProviderSetting::of(key, value) == Some(ProviderSetting::Private))
+    let Some(service) = pool.driver.service().filter(|_| !pool.private) else { return pool.private };
+    let asks_for_it =
+        |(key, value): (&String, &String)| ProviderSetting::of(key, value) == Some(ProviderSetting::Private);
+    service.annotations.iter().any(asks_for_it) || implied_privacy(service.class(), &service.annotations).is_some()
 }
 
-/// Holds back a Service that has not named its pools, and would lose a safeguard there. Ports that are open stay open.
-pub(super) fn check_pools_are_meant(reader: &Reader, meta: &Meta, pools: &[&BalancerPoolSpec]) -> Result<(), Problem> {
-    let mut not_followed = pools.iter().flat_map(|pool| not_followed(meta, pool));
-    let Some(lacking) = not_followed.find_map(|asked| asked.lacking_safeguard()) else { return Ok(()) };
-    for (balancer, _) in reader.reservations(&meta.object) {
-        if balancer.listeners_of(&meta.object).any(|(_, listener)| listener.grant.owner.uid == *meta.uid) {
-            return Ok(());
-        }
+/// Gives no new port to a Service that has not named its pools, and would lose a safeguard there.
+pub(super) fn check_pools_are_meant(
+    reader: &Reader,
+    meta: &Meta,
+    pools: &[&BalancerPoolSpec],
+    ports: &[DesiredPort],
+) -> Result<(), Problem> {
+    let Some(service) = reader.services().get(&meta.object).and_then(|found| found.get()) else { return Ok(()) };
+    let Some(lacking) = pools.iter().flat_map(|pool| lacking_safeguards(meta, service, pool)).next() else {
+        return Ok(());
+    };
+    let granted = granted_to(reader, meta);
+    if ports.iter().all(|port| granted.contains(&port.wanted)) {
+        return Ok(());
     }
     let advice = format!("to open its ports all the same, name the pool in the annotation {}", api::POOL_ANNOTATION);
     Err(Problem::new(POOL_NOT_NAMED, format!("{lacking}; {advice}")))
@@ -74,8 +95,6 @@ pub fn asked_address<'a>(meta: &'a Meta, service: &Service) -> Option<(&'a str, 
         addresses.extend(list_entries(asked.value).into_iter().map(|address| (asked.key, address)));
     }
     let ip = |address: &str| address.parse::<IpAddr>().ok();
-    // That is how kube-vip is asked to use DHCP.
-    addresses.retain(|(_, address)| !ip(address).is_some_and(|ip| ip.is_unspecified()));
     addresses.sort_by_key(|(_, address)| ip(address).map(IpFamily::of).as_ref() != service.ip_families.first());
     addresses.into_iter().next()
 }

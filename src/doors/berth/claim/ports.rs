@@ -136,7 +136,7 @@ impl Offered {
 }
 
 /// The ports that this very object holds, and has not given up since.
-fn granted_to(reader: &Reader, claim: &Meta) -> BTreeSet<ListenerKey> {
+pub(super) fn granted_to(reader: &Reader, claim: &Meta) -> BTreeSet<ListenerKey> {
     let mut granted = BTreeSet::new();
     for (balancer, _) in reader.reservations(&claim.object) {
         let grants = balancer.listeners_of(&claim.object).map(|(_, listener)| &listener.grant);
@@ -148,6 +148,20 @@ fn granted_to(reader: &Reader, claim: &Meta) -> BTreeSet<ListenerKey> {
         granted.retain(|key| ports_of(last_asked).any(|(_, port)| port.wanted == *key));
     }
     granted
+}
+
+/// The ports that were free to shift, and are granted on other numbers than their own.
+pub(super) fn shifted(reader: &Reader, claim: &ObjectRef) -> BTreeSet<ListenerKey> {
+    let mut shifted = BTreeSet::new();
+    for (balancer, _) in reader.reservations(claim) {
+        for (key, listener) in balancer.listeners_of(claim) {
+            let desired = &listener.grant.desired;
+            if desired.exact.is_none() && key.port != desired.wanted.port {
+                shifted.insert(desired.wanted.clone());
+            }
+        }
+    }
+    shifted
 }
 
 fn without_repeats(mut all: Vec<DesiredPort>) -> Vec<DesiredPort> {

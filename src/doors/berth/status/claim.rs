@@ -171,7 +171,7 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
             report.warnings.push(Condition::new(BACKENDS_REGISTERED, false, PENDING, message));
         }
         agents::add_to(report, cache, reader, subject);
-        ignored::add_to(report, &cache.cluster, subject, desired);
+        ignored::add_to(report, reader, subject, desired);
         report.warnings.extend(own_balancer::condition(&cache.cluster, desired, report));
     });
 }

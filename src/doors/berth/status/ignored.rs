@@ -26,7 +26,8 @@ const DRIVERS_MARK: &str = "berth.dev/record-id";
 const DEFAULT_AFFINITY_SECONDS: i32 = 10800;
 
 /// Says in a claim's `SettingsEnforced` what Berth ignores of it.
-pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef, desired: &DesiredPortClaim) {
+pub(super) fn add_to(report: &mut Report, reader: &Reader, subject: &ObjectRef, desired: &DesiredPortClaim) {
+    let cluster = reader.unnoted();
     let mut messages = match cluster.claims.get(subject) {
         Some(written) => unknown_keys(cluster, &written.meta),
         None => of_target(cluster, subject),
@@ -38,7 +39,15 @@ pub(super) fn add_to(report: &mut Report, cluster: &Cluster, subject: &ObjectRef
         messages.extend(of_service(&service.meta, body, &pool.spec));
         messages.extend(of_outcome(body, &pool.spec, desired, report));
     }
+    messages.extend(of_namespace(reader, subject.namespace()));
     report.note_ignored(&messages);
+}
+
+/// A namespace has no status, so its claims say it.
+fn of_namespace(reader: &Reader, name: &str) -> Vec<String> {
+    let keys = reader.namespaces().named("", name).into_iter().flat_map(|found| found.meta.annotations.keys());
+    let others = keys.filter(|key| *key != api::POOL_ANNOTATION);
+    others.map(|key| format!("the annotation {key} has no effect on a namespace")).collect()
 }
 
 pub(super) fn of_pool(cluster: &Cluster, pool: &Meta) -> Option<Condition> {
@@ -173,7 +182,7 @@ fn of_providers_annotations(meta: &Meta, service: &Service, pool: &BalancerPoolS
     if follows_address && let Some((_, address)) = old_provider::asked_address(meta, service) {
         not_followed.retain(|asked| !old_provider::names_only(asked, &address));
     }
-    let mut messages: Vec<_> = not_followed.iter().filter_map(|asked| asked.lacking_safeguard()).collect();
+    let mut messages = old_provider::lacking_safeguards(meta, service, pool);
     let keys_of = |setting| not_followed.iter().filter(move |asked| asked.setting == setting).map(|asked| asked.key);
     for key in keys_of(ProviderSetting::Address) {
         messages.push(if follows_address {

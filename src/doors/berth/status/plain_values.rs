@@ -14,9 +14,11 @@ pub(super) fn of(endpoints: &[Endpoint]) -> Labels {
         return Labels::new();
     }
     let mut values = Labels::from([(PUBLIC_ADDRESS_ANNOTATION.to_owned(), first.address.clone())]);
-    for endpoint in together {
-        let key = format!("{PUBLIC_PORT_PREFIX}{}", endpoint.name);
-        values.entry(key).or_insert_with(|| endpoint.external_port.to_string());
+    for Endpoint { name, protocol, external_port, .. } in together.iter().copied() {
+        // Two ports without names can have one number of their own, and differ in public.
+        let is_ambiguous = together.iter().any(|other| other.name == *name && other.external_port != *external_port);
+        let suffix = if is_ambiguous { format!("-{}", protocol.to_ascii_lowercase()) } else { String::new() };
+        values.insert(format!("{PUBLIC_PORT_PREFIX}{name}{suffix}"), external_port.to_string());
     }
     values
 }

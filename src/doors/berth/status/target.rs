@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::plain_values;
 use crate::api::{self, Endpoint};
-use crate::cluster::{ApiError, Labels, Meta, PODS, Resource, SERVICES, Verb};
+use crate::cluster::{ApiError, Labels, Meta, PODS, Resource, SERVICES, ServicePort, Verb};
 use crate::doors::berth::claim;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::report::Report;
@@ -66,7 +66,12 @@ pub(super) async fn write(
         Some(report) if !wanted.is_empty() => &report.endpoints[..],
         _ => &[],
     };
-    publish(writer, &Meta { version, ..(*meta).clone() }, ingress_of(endpoints), &service.ingress).await
+    // Its other ports may be another tenant's at that address.
+    let is_served = |port: &ServicePort| {
+        endpoints.iter().any(|it| it.port == port.port && it.protocol == port.protocol.as_deref().unwrap_or("TCP"))
+    };
+    let lacks_some = report.is_some_and(|report| !report.is_pending()) && !service.ports.iter().all(is_served);
+    publish(writer, &Meta { version, ..(*meta).clone() }, ingress_of(endpoints, lacks_some), &service.ingress).await
 }
 
 /// Returns the object's version, or `None` if it is gone.
@@ -130,14 +135,14 @@ fn public_ports(ingress: &[LoadBalancerIngress]) -> Option<&Vec<PortStatus>> {
     ingress.first()?.ports.as_ref()
 }
 
-/// An entry for each address. It lists the public numbers if any differs from the Service's own.
-fn ingress_of(endpoints: &[Endpoint]) -> Vec<LoadBalancerIngress> {
+/// An entry for each address. It lists the public numbers unless they are just the Service's own.
+fn ingress_of(endpoints: &[Endpoint], lacks_some: bool) -> Vec<LoadBalancerIngress> {
     let public =
         |it: &Endpoint| PortStatus { port: it.external_port.into(), protocol: it.protocol.clone(), error: None };
     let mut entries = Vec::new();
     for together in endpoints.chunk_by(|a, b| a.address == b.address).filter(|it| !it[0].address.is_empty()) {
         let is_any_shifted = together.iter().any(|endpoint| endpoint.external_port != endpoint.port);
-        let ports = is_any_shifted.then(|| together.iter().map(public).collect());
+        let ports = (is_any_shifted || lacks_some).then(|| together.iter().map(public).collect());
         entries.push(LoadBalancerIngress { ports, ..ingress(&together[0].address) });
     }
     entries
