@@ -68,10 +68,10 @@ impl Entry {
     }
 
     pub fn convert(&mut self, cluster: &Cluster, pool: &AssumedPool, address: Option<&str>) {
-        self.claim = self.to_claim(cluster, pool, address);
+        self.claim = self.make_claim(cluster, pool, address);
     }
 
-    fn to_claim(&mut self, cluster: &Cluster, pool: &AssumedPool, address: Option<&str>) -> Result<Value, Problem> {
+    fn make_claim(&mut self, cluster: &Cluster, pool: &AssumedPool, address: Option<&str>) -> Result<Value, Problem> {
         let number = self.number()?;
         let destination = Destination::parse(&self.value, self.protocol)?;
         destination.check(cluster, self.protocol)?;

@@ -69,6 +69,12 @@ fn compare_schema(place: &str, old: &Value, new: &Value, losses: &mut Vec<String
     if !new.is_object() {
         return losses.push(format!("{place} is gone"));
     }
+    if old["type"] == "integer" && new["x-kubernetes-int-or-string"] == true {
+        // It takes every number that it took, if its limits for numbers are the same.
+        let as_number =
+            json!({"type": "integer", "format": old["format"], "minimum": new["minimum"], "maximum": new["maximum"]});
+        return compare_schema(place, old, &as_number, losses);
+    }
     for key in FIXED {
         if !old[key].is_null() && old[key] != new[key] {
             losses.push(format!("{place} has another {key}"));
