@@ -52,6 +52,8 @@ fn offer(env: &Env, claim: &ObjectRef, server: &Meta) -> Option<Offer> {
     }
     // During a move, a new match must not begin on a port that is about to close, or that does not work yet.
     report.endpoints.retain(|endpoint| own.balancers.iter().any(|balancer| *balancer.name == endpoint.balancer));
+    // What is offered stays as it is until something else can be.
+    report.endpoints.iter_mut().for_each(|endpoint| endpoint.leaving = false);
     let endpoints = (!report.endpoints.is_empty()).then(|| json!(report.endpoints).to_string());
 
     // After a recovery the driver hears of every backend again, which is no reason to stop matchmaking.
