@@ -79,8 +79,7 @@ fn start_time(data_dir: &Path) -> Result<String> {
     timed(RUNS, |_| {
         let start = Instant::now();
         let opened = Log::open(data_dir, &owner)?;
-        let mut world = replay::base(opened.snapshot.as_ref())?;
-        opened.records.iter().try_for_each(|record| replay::fold(&mut world, record))?;
+        let _world = replay::start(opened.snapshot.as_ref(), &opened.records)?;
         let took = start.elapsed();
         std::thread::spawn(move || opened.log.close().wait_blocking()).join().map_err(|_| anyhow!("it panicked"))??;
         Ok(took)

@@ -9,7 +9,8 @@ use berth_store::{Archive, Query, Record, Snapshot};
 use crate::State;
 use crate::model::review::{Context, Memory, review};
 use crate::model::{
-    Batch, Class, DecodeError, Entry, Event, Name, Pool, PoolEvent, RULES_VERSION, Seq, SystemEvent, World,
+    Batch, Class, DecodeError, Entry, Event, Meta, Name, Pool, PoolEvent, RULES_VERSION, Seq, Sharing, SystemEvent,
+    World,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -22,18 +23,37 @@ pub enum ReplayError {
     Missing(Seq),
 }
 
-/// The state in a snapshot, or the empty one without.
-pub fn base(snapshot: Option<&Snapshot>) -> Result<World, ReplayError> {
+/// The state in a snapshot, or the empty one without, once the `records` after it are applied.
+pub fn start(snapshot: Option<&Snapshot>, records: &[Record]) -> Result<World, ReplayError> {
+    let sharing = &mut Sharing::default();
+    let mut world = base(snapshot, sharing)?;
+    records.iter().try_for_each(|record| fold_sharing(&mut world, record, sharing))?;
+    Ok(world)
+}
+
+fn base(snapshot: Option<&Snapshot>, sharing: &mut Sharing) -> Result<World, ReplayError> {
     let Some(Snapshot { link, state, .. }) = snapshot else { return Ok(World::default()) };
-    World::from_snapshot(state).map_err(|cause| ReplayError::Decode { seq: link.seq, cause })
+    World::from_snapshot(state, sharing).map_err(|cause| ReplayError::Decode { seq: link.seq, cause })
 }
 
 /// Applies the next record of the log.
 pub fn fold(world: &mut World, record: &Record) -> Result<(), ReplayError> {
+    let (meta, event) = next_event(world, record)?;
+    world.apply(&event, meta);
+    Ok(())
+}
+
+fn fold_sharing(world: &mut World, record: &Record, sharing: &mut Sharing) -> Result<(), ReplayError> {
+    let (meta, event) = next_event(world, record)?;
+    sharing.apply(world, event, meta);
+    Ok(())
+}
+
+fn next_event(world: &World, record: &Record) -> Result<(Meta, Event), ReplayError> {
     if record.seq.saturating_sub(record.skipped) != world.seq + 1 {
         return Err(ReplayError::Missing(world.seq + 1));
     }
-    world.fold(record).map_err(|cause| ReplayError::Decode { seq: record.seq, cause })
+    Entry::decode(record).map_err(|cause| ReplayError::Decode { seq: record.seq, cause })
 }
 
 pub fn decode(record: &Record) -> Result<Entry, ReplayError> {
@@ -42,16 +62,32 @@ pub fn decode(record: &Record) -> Result<Entry, ReplayError> {
 
 /// The state after record `seq`, from the nearest snapshot.
 pub fn world_at(archive: &Archive, seq: Seq) -> Result<World, ReplayError> {
-    let mut world = base(archive.snapshot_at(seq)?.as_ref())?;
+    rebuild(archive, None, seq, Sharing::default())
+}
+
+/// Likewise, or from an `earlier` state of the same log.
+pub fn rebuild(
+    archive: &Archive,
+    earlier: Option<World>,
+    seq: Seq,
+    mut sharing: Sharing,
+) -> Result<World, ReplayError> {
+    let mut world = match earlier {
+        Some(world) => world,
+        None => base(archive.snapshot_at(seq)?.as_ref(), &mut sharing)?,
+    };
     let query = Query { range: world.seq + 1..=Seq::MAX, tags: Vec::new() };
     let stop = archive.scan(&query, |record| {
         // The first record past `seq` still shows whether any before it are missing.
         if record.seq > seq && (world.seq >= seq || record.seq - record.skipped == world.seq + 1) {
             return ControlFlow::Break(Ok(()));
         }
-        fold(&mut world, record).map_or_else(|error| ControlFlow::Break(Err(error)), ControlFlow::Continue)
+        let folded = fold_sharing(&mut world, record, &mut sharing);
+        folded.map_or_else(|error| ControlFlow::Break(Err(error)), ControlFlow::Continue)
     })?;
-    stop.transpose().map(|_| world)
+    stop.transpose()?;
+    sharing.finish(&mut world);
+    Ok(world)
 }
 
 /// Where the rules, run again, disagree with the log.
@@ -102,6 +138,9 @@ impl Verifier {
             (_, Event::System(SystemEvent::Started { .. })) => self.memories.clear(),
             (Some(State::Balancer(mut state)), Event::Balancer(_, input)) => {
                 batch.run(Arc::make_mut(&mut state), input, None);
+            }
+            (Some(State::Balancer(mut state)), Event::Alike(_, inputs)) => {
+                batch.run_alike(Arc::make_mut(&mut state), inputs, None);
             }
             _ => {}
         }

@@ -20,6 +20,8 @@ pub struct Calls {
     pub deregistered: Sightings,
     /// By `retryID`.
     pub mutations: Sightings,
+    pub registrations: Sightings,
+    pub removals: Sightings,
     pub described: Sightings,
 }
 
@@ -90,8 +92,14 @@ async fn answer(
                 json!({"status": "Succ", "backendAddr": request.pod_backend.map(|found| found.pod.metadata.name)}),
             ));
         }
-        "ensureBackend" => calls.ensured.note(request.backend_addr, now),
-        "deregisterBackend" => calls.deregistered.note(request.backend_addr, now),
+        "ensureBackend" => {
+            calls.ensured.note(request.backend_addr, now);
+            calls.registrations.note(request.retry_id.clone(), now);
+        }
+        "deregisterBackend" => {
+            calls.deregistered.note(request.backend_addr, now);
+            calls.removals.note(request.retry_id.clone(), now);
+        }
         _ => {}
     }
     calls.mutations.note(request.retry_id, now);

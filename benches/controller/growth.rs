@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::Plan;
 use crate::rig::{Rig, settled};
-use crate::scale::cpu_milliseconds;
 use crate::table::{self, Samples};
+use crate::usage::cpu_milliseconds;
 
 #[derive(Clone, Copy)]
 enum Job {

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use berth_sandbox::{Controller, Signal};
-use serde_json::Value;
 
 use crate::Plan;
+use crate::questions::ask_history;
 use crate::rig::{Rig, seconds, settled};
-use crate::scale::{POD_PADDING, cpu_milliseconds, peak_megabytes, restarts};
+use crate::scale::{POD_PADDING, restarts};
 use crate::table::{self, Samples};
+use crate::usage::{cpu_milliseconds, peak_megabytes};
 
 /// Each group is one Service's pods, and those beside them that claim for themselves.
 const GROUP: usize = 100;
@@ -33,12 +34,7 @@ pub async fn run(plan: Plan) -> Result<()> {
     changes(&rig, &berth, plan).await?.compare(among_few, &format!("among {size}; against {}", few * GROUP));
 
     let berth = restarts(&rig, berth, plan, &size, many * GROUP).await?;
-    ask_history(&berth).await?;
-    table::alone(
-        "Peak memory with the heaviest questions to the history",
-        &peak_megabytes(berth.process().pid())?.spread("MB"),
-    );
-    Ok(())
+    ask_history(&berth, &size).await
 }
 
 /// Adds these groups, and gives Berth's peak memory so far.
@@ -125,17 +121,4 @@ async fn latencies(rig: &Rig, plan: Plan) -> Result<[Samples; 2]> {
         }
     }
     Ok([times, writes])
-}
-
-/// The console's first question, and then as many as Berth answers at once, each about two past states.
-async fn ask_history(berth: &Controller) -> Result<()> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-    let ask = async |question: &str| {
-        let answer = client.get(format!("{}/api/v1/{question}", berth.history_url())).send().await?;
-        anyhow::Ok(answer.error_for_status()?.json::<Value>().await?)
-    };
-    ask("state?brief=true").await?;
-    let head = ask("head?wait=0").await?["head"].as_u64().context("no head")?;
-    let diff = format!("diff?from={}&to={}", head - 2, head - 1);
-    tokio::try_join!(ask(&diff), ask(&diff)).map(drop)
 }

@@ -1,14 +1,16 @@
 //! The controller's speed and size, each beside a baseline from the same run.
 //!
-//! `cargo bench --bench controller -- [latency|pods|services|scale|growth|largest|standby|routes|plan]...
-//! [--rounds N] [--shrink N]` runs it in full, or with every count divided by N. Under `cargo test-size` it
-//! runs at a fiftieth of the size, only to keep it working.
+//! `cargo bench --bench controller -- [PART]... [--rounds N] [--shrink N]` runs it in full, or with every count
+//! divided by N. Under `cargo test-size` it runs at a fiftieth of the size, only to keep it working.
 
+mod changes;
+mod crowd;
 mod driver;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../../tests/e2e/support/gateway.rs"]
 mod gateway;
 mod growth;
+mod joint;
 mod largest;
 mod latency;
 #[allow(dead_code, clippy::unwrap_used, reason = "it is written for tests, which use the rest")]
@@ -16,19 +18,25 @@ mod latency;
 mod manifests;
 mod plan;
 mod pods;
+mod questions;
 mod rig;
 mod routes;
 mod scale;
 mod services;
 mod standby;
 mod table;
+mod usage;
+mod wide;
 
 use std::num::NonZero;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt};
 
-const PARTS: [&str; 9] = ["latency", "pods", "services", "scale", "growth", "largest", "standby", "routes", "plan"];
+const PARTS: [&str; 13] = [
+    "latency", "pods", "services", "scale", "growth", "largest", "standby", "routes", "plan", "changes", "crowd",
+    "joint", "wide",
+];
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -97,6 +105,10 @@ async fn run(part: &str, plan: Plan) -> Result<()> {
         "largest" => largest::run(plan).await,
         "standby" => standby::run(plan).await,
         "plan" => plan::run(plan).await,
+        "changes" => changes::run(plan).await,
+        "crowd" => crowd::run(plan).await,
+        "joint" => joint::run(plan).await,
+        "wide" => wide::run(plan).await,
         _ => routes::run(plan).await,
     }
 }

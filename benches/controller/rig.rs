@@ -1,6 +1,7 @@
 //! A real control plane, and the means to change it quickly and to watch it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use crate::driver::Driver;
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 const DOCKERFILE: &str = include_str!("../../deploy/Dockerfile");
 const WRITERS: usize = 16;
-const DEADLINE: Duration = Duration::from_secs(600);
+pub const DEADLINE: Duration = Duration::from_secs(600);
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 const LBCF: &str = "lbcf.tkestack.io/v1beta1";
@@ -51,6 +52,9 @@ impl Sightings {
         self.when(|seen| (seen.len() >= count).then(|| seen.values().max().copied())?).await
     }
 }
+
+/// What a watch has seen. It ends with the handle.
+type Watching = (Arc<Sightings>, AbortOnDropHandle<()>);
 
 pub struct Rig {
     pub plane: ControlPlane,
@@ -132,11 +136,36 @@ impl Rig {
         self.send("POST", "/apis/berth.dev/v1alpha1/balancerpools", pool).await
     }
 
+    /// A pool whose balancers take 1,000 listeners each, on the `service` driver or else on a webhook driver.
+    pub async fn large_pool(&self, name: &str, door: Door) -> Result<String> {
+        let addresses: Vec<_> = (1..=4).map(|host| format!("192.0.2.{host}")).collect();
+        let driver = match door {
+            Door::ServicePool => json!({"service": {"provider": "static", "addresses": addresses}}),
+            Door::PlainPool => json!({"webhook": {"url": format!("{}/plain", self.driver.url)}}),
+            Door::Pool | Door::BackendGroup => json!({"webhook": {"url": format!("{}/quick", self.driver.url)}}),
+        };
+        self.pool_with(name, json!({"driver": driver, "maxListeners": 1000, "create": {"max": addresses.len()}})).await
+    }
+
+    /// Gives an app ready pods, `APP-N` for each of the numbers.
+    pub async fn ready_pods(&self, app: &str, numbers: Range<usize>) -> Result<()> {
+        self.many(numbers.len(), async |index| {
+            let (name, number) = (format!("{app}-{}", numbers.start + index), numbers.start + index);
+            self.pod(&name, app, 0).await?;
+            self.set_ready(&name, number, true).await
+        })
+        .await
+    }
+
     pub async fn service(&self, name: &str, pool: Option<&str>, ports: u16) -> Result<String> {
+        self.service_for(name, name, pool, ports).await
+    }
+
+    pub async fn service_for(&self, name: &str, app: &str, pool: Option<&str>, ports: u16) -> Result<String> {
         let annotations = pool.map(|pool| json!({"berth.dev/pool": pool}));
         let ports: Vec<_> =
             (8000..8000 + ports).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
-        let spec = json!({"selector": {"app": name}, "ports": ports});
+        let spec = json!({"selector": {"app": app}, "ports": ports});
         self.send("POST", SERVICES, json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec})).await
     }
 
@@ -203,13 +232,19 @@ impl Rig {
     }
 
     /// Notes the keys that `keys` finds in each object of a watch.
-    pub async fn watch(
-        &self,
-        path: &str,
-        keys: fn(&Value) -> Vec<String>,
-    ) -> Result<(Arc<Sightings>, AbortOnDropHandle<()>)> {
-        let request =
-            http::Request::get(format!("{path}?watch=true&resourceVersion=0&timeoutSeconds=1800")).body(Vec::new())?;
+    pub async fn watch(&self, path: &str, keys: fn(&Value) -> Vec<String>) -> Result<Watching> {
+        self.watch_from("0", path, keys).await
+    }
+
+    /// Likewise, but only in those that change from now on.
+    pub async fn watch_changes(&self, path: &str, keys: fn(&Value) -> Vec<String>) -> Result<Watching> {
+        let list: Value = serde_json::from_str(&self.send("GET", &format!("{path}?limit=1"), Value::Null).await?)?;
+        self.watch_from(list["metadata"]["resourceVersion"].as_str().context("no version")?, path, keys).await
+    }
+
+    async fn watch_from(&self, version: &str, path: &str, keys: fn(&Value) -> Vec<String>) -> Result<Watching> {
+        let query = format!("watch=true&resourceVersion={version}&timeoutSeconds=1800");
+        let request = http::Request::get(format!("{path}?{query}")).body(Vec::new())?;
         let (stream, sightings) = (self.plane.client().request_stream(request).await?, Arc::<Sightings>::default());
         let noting = sightings.clone();
         let task = stream.lines().for_each(move |line| {
@@ -244,9 +279,13 @@ fn value(line: &str) -> Option<f64> {
     line.rsplit(' ').next()?.parse().ok()
 }
 
+pub fn local_client() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?)
+}
+
 /// Waits until Berth has nothing left to decide or write, and returns when that was first so.
 pub async fn settled(berth: &Controller) -> Result<Instant> {
-    let (client, mut last) = (reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, None);
+    let (client, mut last) = (local_client()?, None);
     wait_within(DEADLINE, "Berth to settle", async || {
         // A scrape costs Berth time for every claim, and little of that should count as the job's.
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -259,6 +298,21 @@ pub async fn settled(berth: &Controller) -> Result<Instant> {
         let (_, since) = last.context("it has statuses to write")?;
         ensure!(since.elapsed() > Duration::from_millis(400), "it is still deciding");
         Ok(since)
+    })
+    .await
+}
+
+/// Waits until the `service` driver has confirmed this many backends since Berth started, and Berth rests.
+pub async fn registered(berth: &Controller, count: usize) -> Result<()> {
+    let client = local_client()?;
+    wait_within(DEADLINE, "the backends to be registered", async || {
+        crate::usage::cpu_at_rest(berth).await?;
+        let state = client.get(format!("{}/metrics", berth.url())).send().await?.text().await?;
+        let is_count =
+            |line: &&str| line.starts_with("berth_confirm") && line.contains("_count{change=\"backend_added\"");
+        let confirmed = state.lines().find(is_count).and_then(value).unwrap_or_default();
+        ensure!(confirmed >= count as f64, "only {confirmed} are");
+        Ok(())
     })
     .await
 }

@@ -8,10 +8,10 @@ use crate::Plan;
 use crate::gateway::{class, gateway, listener, route, usual_crds};
 use crate::manifests::With;
 use crate::rig::{Rig, settled};
-use crate::scale::cpu_milliseconds;
 use crate::table::{self, Samples};
+use crate::usage::cpu_milliseconds;
 
-const API: &str = "/apis/gateway.networking.k8s.io/v1";
+pub const API: &str = "/apis/gateway.networking.k8s.io/v1";
 /// Each has a route of its own.
 const LISTENERS_PER_GATEWAY: usize = 10;
 const SERVICES: [&str; 2] = ["blue", "green"];

@@ -1,6 +1,5 @@
 //! A large cluster: the time to restart, peak memory, and the CPU time that a change takes.
 
-use std::fs;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -11,23 +10,10 @@ use serde_json::Value;
 use crate::Plan;
 use crate::rig::{Rig, seconds, settled};
 use crate::table::{self, Samples};
+use crate::usage::{cpu_milliseconds, peak_megabytes};
 
 const PODS_PER_SERVICE: usize = 5;
 pub const POD_PADDING: usize = 5200;
-
-pub fn peak_megabytes(pid: u32) -> Result<Samples> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
-    Ok(Samples(vec![kilobytes.context("no peak memory")? / 1000.0]))
-}
-
-pub fn cpu_milliseconds(pid: u32) -> Result<f64> {
-    let nanoseconds = |task: fs::DirEntry| {
-        fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-    };
-    Ok(fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(nanoseconds).sum::<f64>() / 1e6)
-}
 
 /// Reads every page, and returns the bytes.
 pub async fn list(rig: &Rig, plural: &str) -> Result<usize> {

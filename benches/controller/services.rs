@@ -15,7 +15,11 @@ fn if_shown(service: &Value) -> Vec<String> {
 }
 
 pub async fn run(plan: Plan) -> Result<()> {
-    let count = plan.size(2000);
+    join(plan, plan.size(500), &["InPlace"]).await?;
+    join(plan, plan.size(2000), &["Direct", "InPlace"]).await
+}
+
+async fn join(plan: Plan, count: usize, modes: &[&str]) -> Result<()> {
     let create =
         async |rig: &Rig| rig.many(count, async |index| rig.service(&format!("s{index}"), Some("edge"), 1).await).await;
     let mut baseline = Samples::default();
@@ -25,7 +29,7 @@ pub async fn run(plan: Plan) -> Result<()> {
         create(&rig).await?;
         baseline.0.push(started.elapsed().as_secs_f64());
     }
-    for mode in ["Direct", "InPlace"] {
+    for &mode in modes {
         let ([mut shown, mut written, mut writes], mut at_rest): ([Samples; 3], _) = (Default::default(), 0.0);
         for round in 0..plan.rounds {
             let rig = Rig::start(false).await?;

@@ -49,6 +49,13 @@ pub struct Object<T> {
     pub body: Result<T, Problem>,
 }
 
+/// Two are equal if they are one version of one object.
+impl<T> PartialEq for Object<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.meta.version == other.meta.version && self.meta.uid == other.meta.uid
+    }
+}
+
 /// What Berth keeps of a kind, besides its metadata.
 pub trait Body: Sized + Send + Sync + 'static {
     type Spec: DeserializeOwned;

@@ -151,12 +151,22 @@ impl<T: Body> Table<T> {
 
     /// The objects of the namespace that have all these labels.
     pub fn select(&self, namespace: &str, selector: &Labels) -> Vec<&Arc<Object<T>>> {
-        let matches = |found: &&Arc<Object<T>>| found.meta.has_labels(selector);
+        self.candidates(namespace, selector).filter(|found| found.meta.has_labels(selector)).collect()
+    }
+
+    /// Whether [`Self::select`] would give one for which `holds` is true.
+    pub fn has_any(&self, namespace: &str, selector: &Labels, holds: impl Fn(&Object<T>) -> bool) -> bool {
+        self.candidates(namespace, selector).any(|found| found.meta.has_labels(selector) && holds(found))
+    }
+
+    fn candidates<'a: 'n, 'n>(
+        &'a self,
+        namespace: &'n str,
+        selector: &Labels,
+    ) -> Box<dyn Iterator<Item = &'a Arc<Object<T>>> + 'n> {
         match self.by_label.as_ref().zip(self.rarest_label(namespace, selector)) {
-            Some((index, key)) => {
-                index.get(&key).into_iter().flatten().filter_map(|o| self.get(o)).filter(matches).collect()
-            }
-            None => self.in_namespace(namespace).filter(matches).collect(),
+            Some((index, key)) => Box::new(index.get(&key).into_iter().flatten().filter_map(|it| self.get(it))),
+            None => Box::new(self.in_namespace(namespace)),
         }
     }
 

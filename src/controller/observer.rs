@@ -75,12 +75,13 @@ impl Observer {
 
     fn time_confirmations(&self, entries: &[Entry]) {
         let mut times = self.times.lock();
-        for entry in entries {
-            let change = match &entry.event {
-                Event::Balancer(_, E::BackendRegistered { .. }) => "backend_added",
-                Event::Balancer(_, E::BackendDeregistered { .. }) => "backend_removed",
-                Event::Balancer(_, event) if event.opens_listener() => "listener_added",
-                Event::Balancer(_, E::ListenerDeleted { .. }) => "listener_removed",
+        for (entry, event) in entries.iter().flat_map(|it| it.event.of_balancer().iter().map(move |event| (it, event)))
+        {
+            let change = match event {
+                E::BackendRegistered { .. } => "backend_added",
+                E::BackendDeregistered { .. } => "backend_removed",
+                _ if event.opens_listener() => "listener_added",
+                E::ListenerDeleted { .. } => "listener_removed",
                 _ => continue,
             };
             let commit = entry.cause.and_then(|cause| times.partition_point(|(seq, _)| *seq <= cause).checked_sub(1));

@@ -30,8 +30,7 @@ impl Store {
             Err(error @ Error::Io { .. }) => bail!("{error}; --data-dir must be a writable folder with free space"),
             opened => opened?,
         };
-        let mut world = replay::base(opened.snapshot.as_ref())?;
-        opened.records.iter().try_for_each(|record| replay::fold(&mut world, record))?;
+        let world = replay::start(opened.snapshot.as_ref(), &opened.records)?;
         // LBCF's objects are known by their UIDs, so each restored one would pass for a replacement.
         let can_go_on = is_rebuilt && world.balancers.values().all(|balancer| balancer.spec.is_pooled());
         ensure!(

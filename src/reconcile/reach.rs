@@ -34,7 +34,11 @@ pub struct OwnPorts {
 
 impl Behind<'_> {
     pub fn is_among(&self, wanted: &BackendSpecs) -> bool {
-        wanted.keys().any(|target| self.stands_for_pod(target))
+        self.targets_among(wanted).next().is_some()
+    }
+
+    fn targets_among<'w>(&'w self, wanted: &'w BackendSpecs) -> impl Iterator<Item = &'w Arc<Target>> {
+        wanted.on_pod(&self.pod.meta.object).chain(wanted.others()).filter(|target| self.stands_for_pod(target))
     }
 
     fn stands_for_pod(&self, target: &Target) -> bool {
@@ -57,7 +61,7 @@ impl Behind<'_> {
                 _ => Reach::No,
             }
         };
-        wanted.keys().filter(|target| self.stands_for_pod(target)).map(reach).min().unwrap_or(Reach::No)
+        self.targets_among(wanted).map(reach).min().unwrap_or(Reach::No)
     }
 
     pub fn reach_through(&self, listener: &Listener, wanted: &BackendSpecs) -> Reach {

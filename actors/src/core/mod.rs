@@ -3,6 +3,7 @@
 mod actor;
 mod balancer;
 mod cooldowns;
+mod gathering;
 mod inbox;
 mod inventories;
 mod outside;

@@ -58,6 +58,10 @@ impl Schedule {
         self.in_flight.is_empty()
     }
 
+    pub(super) fn in_flight(&self) -> impl Iterator<Item = &Op> {
+        self.in_flight.keys()
+    }
+
     pub(super) fn retries(&self) -> impl Iterator<Item = (&Op, &Retry)> {
         self.waiting.iter().filter(|(_, retry)| retry.attempts > 0)
     }
@@ -72,21 +76,22 @@ impl Schedule {
         self.in_flight.len() < pacing.concurrency
     }
 
-    /// `published` is the stamp that the balancer's object in the cluster has.
-    pub(super) fn start(
-        &mut self,
-        state: &Arc<Balancer>,
-        mut pending: Vec<Work>,
-        published: Stamp,
-        now: Millis,
-    ) -> Vec<Call> {
-        pending.sort_by_key(|work| work.rank);
+    /// Starts what it can of `others` and of the work on the balancer's backends. `published` is the stamp that the
+    /// balancer's object in the cluster has.
+    pub(super) fn start(&mut self, state: &Arc<Balancer>, others: &[Work], published: Stamp, now: Millis) -> Vec<Call> {
+        let of_rank =
+            |rank| others.iter().filter(move |work| work.rank == rank).cloned().chain(state.pending_for_backends(rank));
         let mut locks: BTreeSet<_> = self.in_flight.values().map(|(lock, _)| lock.clone()).collect();
         let mut was_waiting = std::mem::take(&mut self.waiting);
         let mut calls = Vec::new();
-        for work in pending {
-            let has_room = self.in_flight.len() < self.limit(work.rank);
-            if self.in_flight.contains_key(&work.op) || !has_room && was_waiting.is_empty() {
+        for work in Rank::ALL.into_iter().flat_map(of_rank) {
+            if self.in_flight.len() >= self.limit(work.rank) {
+                // The rest is looked at when a call has ended. Until then, what waited goes on waiting.
+                was_waiting.retain(|op, _| state.cause_of(op).is_some());
+                self.waiting.append(&mut was_waiting);
+                break;
+            }
+            if self.in_flight.contains_key(&work.op) {
                 continue;
             }
             let cause = (state.cause_of(&work.op).max(Some(state.revised.seq)), work.every);
@@ -94,9 +99,8 @@ impl Schedule {
                 Some(retry) if retry.cause == cause => retry,
                 _ => Retry { at: self.first_due(state, &work, now), attempts: 0, failures: 0, cause },
             };
-            let is_due = has_room && retry.at <= now && work.needs <= published;
             let lock = lock(state, &work.op);
-            if is_due && !locks.contains(&lock) {
+            if retry.at <= now && work.needs <= published && !locks.contains(&lock) {
                 locks.insert(lock.clone());
                 calls.push(Call {
                     op: work.op.clone(),

@@ -15,10 +15,16 @@ pub(super) struct Wanted<'a> {
     pub former: Option<u16>,
 }
 
-impl Wanted<'_> {
+impl DesiredPort {
     /// Ports that move together share an anchor: a TCP and UDP pair, or a run.
+    pub(super) fn anchor(&self) -> u16 {
+        self.run.unwrap_or(self.wanted.port).min(self.wanted.port)
+    }
+}
+
+impl Wanted<'_> {
     fn anchor(&self) -> u16 {
-        self.desired.run.unwrap_or(self.desired.wanted.port).min(self.desired.wanted.port)
+        self.desired.anchor()
     }
 
     fn offset(&self) -> u16 {

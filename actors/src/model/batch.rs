@@ -1,7 +1,7 @@
 //! Entries that go to the log in one append.
 
 use super::machine::Emitted;
-use super::{BalancerEvent, Entry, Event, Machine, Meta, Name, PoolEvent, Seq, Step, SystemEvent};
+use super::{Alike, Balancer, BalancerEvent, Entry, Event, Machine, Meta, Name, PoolEvent, Seq, Step, SystemEvent};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -41,8 +41,28 @@ impl Batch {
     where
         Event: From<(Name, M::Event)>,
     {
-        let name = state.name().clone();
-        for Emitted { meta, cause, tags, event } in Step::run(state, input, self.meta, cause) {
+        let emitted = Step::run(state, input, self.meta, cause);
+        self.add(state.name(), emitted);
+    }
+
+    /// Likewise, for inputs that share a record.
+    pub fn run_alike(&mut self, state: &mut Balancer, alike: Alike, cause: Option<Seq>) {
+        if let [only] = alike.events() {
+            return self.run(state, only.clone(), cause);
+        }
+        let (meta, tags) = (self.meta, alike.tags(state));
+        alike.each(meta).for_each(|(event, meta)| state.apply(event, meta));
+        let decisions = Step::follow(state, alike.events(), meta);
+        self.entries.push(Entry { meta, cause, tags, event: Event::Alike(state.name.clone(), alike) });
+        self.meta.seq += 1;
+        self.add(&state.name, decisions);
+    }
+
+    fn add<E>(&mut self, name: &Name, emitted: Vec<Emitted<E>>)
+    where
+        Event: From<(Name, E)>,
+    {
+        for Emitted { meta, cause, tags, event } in emitted {
             self.entries.push(Entry { meta, cause, tags, event: (name.clone(), event).into() });
             self.meta.seq += 1;
         }

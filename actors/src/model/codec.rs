@@ -2,8 +2,13 @@
 //! enum. To change a stored event, raise its version and convert the old one when reading,
 //! as `format1` does.
 
+use std::io::{Read, Write};
+
 use berth_store::MAX_RECORD_BYTES;
 use bincode::config;
+use flate2::Compression;
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -28,7 +33,7 @@ pub enum DecodeError {
     Fields(#[from] bincode::error::DecodeError),
 }
 
-pub(super) fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
+pub(super) fn encode(value: &impl Serialize, out: &mut impl Write) {
     // The model's types are plain, and writing to memory cannot fail.
     let _ = bincode::serde::encode_into_std_write(value, out, config::standard());
 }
@@ -51,10 +56,22 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, Decode
     Ok(value)
 }
 
-/// Decodes a whole state. Its checksum has passed, so no size limit applies.
-pub(super) fn decode_state<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    let (state, _) = bincode::serde::decode_from_slice(bytes, config::standard())?;
-    Ok(state)
+/// Decodes a state, or a part of one. Its checksum has passed, so no size limit applies.
+pub(super) fn decode_state<T: DeserializeOwned>(mut bytes: impl Read) -> Result<T, DecodeError> {
+    Ok(bincode::serde::decode_from_std_read(&mut bytes, config::standard())?)
+}
+
+pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
+    // Memory takes every write.
+    let _ = DeflateEncoder::new(out, Compression::default()).write_all(plain);
+}
+
+/// It stops at the size of the largest record.
+pub(super) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    let mut plain = Vec::new();
+    let read = DeflateDecoder::new(bytes).take(MAX_RECORD_BYTES as u64).read_to_end(&mut plain);
+    read.map_err(|inner| bincode::error::DecodeError::Io { inner, additional: 0 })?;
+    Ok(plain)
 }
 
 /// Declares an event enum. Each variant is `Class "kind" version Name { fields }`.

@@ -3,7 +3,7 @@
 use berth_store::Record;
 
 use super::{
-    BalancerEvent, Class, DecodeError, Event, Meta, PoolEvent, Seq, Stream, SystemEvent, World, codec, format1,
+    Alike, BalancerEvent, Class, DecodeError, Event, Meta, PoolEvent, Seq, Stream, SystemEvent, World, codec, format1,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,7 @@ impl Entry {
             Event::System(event) => event.encode(&mut payload),
             Event::Pool(_, event) => event.encode(&mut payload),
             Event::Balancer(_, event) => event.encode(&mut payload),
+            Event::Alike(_, alike) => alike.encode(&mut payload),
         }
         let Meta { epoch, seq, time, .. } = self.meta;
         let (kind, version, _) = self.event.describe();
@@ -58,6 +59,9 @@ impl Entry {
             (Stream::Balancer(name), 1) => Event::Balancer(name, format1::balancer_event(kind, bytes)?),
             (Stream::System, version) => Event::System(SystemEvent::decode(kind, version, bytes)?),
             (Stream::Pool(name), version) => Event::Pool(name, PoolEvent::decode(kind, version, bytes)?),
+            (Stream::Balancer(name), version) if Alike::has_version(version) => {
+                Event::Alike(name, Alike::decode(kind, version, bytes)?)
+            }
             (Stream::Balancer(name), version) => Event::Balancer(name, BalancerEvent::decode(kind, version, bytes)?),
         };
         Ok((Meta { epoch: record.epoch, seq: record.seq, time: record.time, nonce }, event))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BalancerEvent, Class, Name, PoolEvent, SystemEvent};
+use super::{Alike, BalancerEvent, Class, Name, PoolEvent, SystemEvent};
 
 /// Whose event it is. Each pool and balancer has one actor.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Event {
     System(SystemEvent),
     Pool(Name, PoolEvent),
     Balancer(Name, BalancerEvent),
+    /// The same change of backends, behind several ports of one claim.
+    Alike(Name, Alike),
 }
 
 impl Event {
@@ -24,7 +26,7 @@ impl Event {
         match self {
             Self::System(_) => Stream::System,
             Self::Pool(name, _) => Stream::Pool(name.clone()),
-            Self::Balancer(name, _) => Stream::Balancer(name.clone()),
+            Self::Balancer(name, _) | Self::Alike(name, _) => Stream::Balancer(name.clone()),
         }
     }
 
@@ -34,7 +36,24 @@ impl Event {
             Self::System(event) => event.describe(),
             Self::Pool(_, event) => event.describe(),
             Self::Balancer(_, event) => event.describe(),
+            Self::Alike(_, alike) => {
+                let (kind, _, class) = alike.first().describe();
+                (kind, alike.version(), class)
+            }
         }
+    }
+
+    /// What it says of a balancer. Whatever looks for events about backends has to look here.
+    pub fn of_balancer(&self) -> &[BalancerEvent] {
+        match self {
+            Self::Balancer(_, event) => std::slice::from_ref(event),
+            Self::Alike(_, alike) => alike.events(),
+            Self::System(_) | Self::Pool(..) => &[],
+        }
+    }
+
+    pub fn is_about_backends(&self) -> bool {
+        self.of_balancer().first().is_some_and(BalancerEvent::is_about_backends)
     }
 
     pub fn kinds() -> impl Iterator<Item = (&'static str, u8)> {

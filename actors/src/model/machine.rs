@@ -49,6 +49,14 @@ impl<'a, M: Machine> Step<'a, M> {
         step.emitted
     }
 
+    /// Applies and returns the decisions that follow from `inputs`, which the record `meta` has applied.
+    pub(super) fn follow(state: &'a mut M, inputs: &[M::Event], meta: Meta) -> Vec<Emitted<M::Event>> {
+        let mut step =
+            Self { state, meta: Meta { seq: meta.seq + 1, ..meta }, cause: Some(meta.seq), emitted: Vec::new() };
+        inputs.iter().for_each(|input| M::decide(&mut step, input));
+        step.emitted
+    }
+
     pub(super) fn state(&self) -> &M {
         self.state
     }

@@ -3,7 +3,9 @@
 //! A [`Pool`] chooses a balancer for each claim. A [`Balancer`] owns its ports, listeners and
 //! backends. Both change only by applying events, so folding the log gives the same [`World`].
 
+mod alike;
 mod allocate;
+mod backend_specs;
 pub mod balancer;
 mod batch;
 pub mod budget;
@@ -16,6 +18,7 @@ mod left_cooldowns;
 mod machine;
 mod names;
 mod numbers;
+mod packing;
 mod placement;
 pub mod pool;
 mod problem;
@@ -28,6 +31,7 @@ mod safeguards;
 mod seen;
 mod settings;
 mod share;
+mod sharing;
 mod snapshot;
 mod system;
 pub mod tag;
@@ -35,6 +39,8 @@ mod target;
 mod team;
 mod world;
 
+pub use alike::Alike;
+pub use backend_specs::BackendSpecs;
 pub use balancer::{Balancer, BalancerEvent};
 pub use batch::Batch;
 pub use codec::{Class, DecodeError};
@@ -57,8 +63,9 @@ pub use safeguards::Safeguards;
 pub use seen::Seen;
 pub use settings::{EveryPort, PinnedTarget, Scheduler, Settings};
 pub(crate) use share::share_of;
+pub use sharing::{Focus, Sharing};
 pub use system::{Ending, Predecessor, RecordMark, Repair, Rewrite, SystemEvent};
-pub use target::{BackendSpec, BackendSpecs, Target};
+pub use target::{BackendSpec, Target};
 pub use team::Team;
 pub use world::{Recorded, World};
 

@@ -9,7 +9,7 @@ pub(crate) fn share_of(record: &Record) -> Share {
     let Ok((_, event)) = Entry::decode(record) else { return Share { worth: Worth::Usual, tenant: String::new() } };
     let worth = match &event {
         Event::Balancer(_, BalancerEvent::TenureEnded { .. } | BalancerEvent::TenureLost { .. }) => Worth::Lasting,
-        Event::Balancer(_, event) if event.is_about_backends() => Worth::Passing,
+        _ if event.is_about_backends() => Worth::Passing,
         Event::System(SystemEvent::RecordMarked { .. }) => Worth::Passing,
         _ => Worth::Usual,
     };
@@ -21,6 +21,7 @@ fn owner_of(event: &Event) -> Option<ObjectRef> {
         Event::Pool(_, event) => event.claim().cloned(),
         // One that stands alone is named after its object.
         Event::Balancer(name, event) => event.claim().cloned().or_else(|| ObjectRef::parse(name)),
+        Event::Alike(_, alike) => alike.first().claim().cloned(),
         Event::System(
             SystemEvent::ProblemBegan { problem, .. }
             | SystemEvent::ProblemChanged { problem, .. }

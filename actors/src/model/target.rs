@@ -1,6 +1,5 @@
 //! What stands behind a port.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -49,6 +48,14 @@ impl Target {
         }
     }
 
+    /// What tells its pod, node or host from others, whatever the port.
+    pub(crate) fn host(&self) -> &Arc<str> {
+        match self {
+            Self::Pod { uid: host, .. } | Self::Node { node: host, .. } => host,
+            Self::Address(host) | Self::Host { ip: host, .. } => host,
+        }
+    }
+
     /// The namespace of the pod or Service that stands behind it.
     pub fn namespace(&self) -> Option<&str> {
         match self {
@@ -70,7 +77,7 @@ impl Display for Target {
 }
 
 /// How a target is to be registered.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BackendSpec {
     /// What the driver gets with it, such as a weight.
     pub parameters: Arc<Attributes>,
@@ -83,8 +90,6 @@ pub struct BackendSpec {
     /// The object that put it behind the listener, if that is not the claim.
     pub route: Option<ObjectRef>,
 }
-
-pub type BackendSpecs = BTreeMap<Arc<Target>, BackendSpec>;
 
 impl BackendSpec {
     /// Whether its registration lets another backend go, or stops new flows. It then counts as a removal.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use super::balancer::{Backend, BackendKey, Backends};
-use super::{Balancer, Entry, Event, KnownProblem, ObjectRef, Pool, Target, World};
+use super::{Balancer, Entry, KnownProblem, ObjectRef, Pool, Target, World};
 
 /// The kinds of claim whose backends can be another namespace's.
 const CROSSING_KINDS: [&str; 2] = ["gateway", "clbingress"];
@@ -34,12 +34,9 @@ impl Team {
     }
 
     pub fn owns_entry(&self, entry: &Entry) -> bool {
-        let owns_backends = match &entry.event {
-            Event::Balancer(_, event) => {
-                event.targets().all(|target| event.claim().is_some_and(|claim| self.owns_target(claim, target, None)))
-            }
-            Event::Pool(..) | Event::System(_) => true,
-        };
+        let owns_backends = entry.event.of_balancer().iter().all(|event| {
+            event.targets().all(|target| event.claim().is_some_and(|claim| self.owns_target(claim, target, None)))
+        });
         self.owns_tags(&entry.tags) && owns_backends
     }
 
@@ -87,28 +84,28 @@ impl Team {
             return None;
         }
         let mut own = balancer.clone();
-        own.reservations.retain(|claim, _| self.owns(claim));
-        own.listeners.retain(|_, listener| self.owns(&listener.grant.owner.claim));
+        own.reservations = own.reservations.into_iter().filter(|(claim, _)| self.owns(claim)).collect();
+        own.listeners = own.listeners.into_iter().filter(|(_, it)| self.owns(&it.grant.owner.claim)).collect();
         own.cooling.retain(|_, cooling| self.owns(&cooling.claim));
         own.offers.retain(|claim, _| self.owns(claim));
         own.released = Default::default();
         own.foreign.clear();
-        for listener in own.listeners.values_mut().map(Arc::make_mut) {
-            listener.backends = self.part_of_backends(&listener.backends);
-        }
-        if let Some(standalone) = &mut own.standalone {
-            standalone.backends = self.part_of_backends(&standalone.backends);
+        for (listener, backends) in own.clone().all_backends() {
+            own.set_backends(listener, self.part_of_backends(backends));
         }
         own.rebuild_indexes();
         Some(own)
     }
 
     fn part_of_backends(&self, backends: &Backends) -> Backends {
-        let is_own = |(key, backend): &(BackendKey, Arc<Backend>)| {
+        let is_own = |key: &BackendKey, backend: &Backend| {
             self.owns_target(&key.claim, &key.target, backend.spec.route.as_ref())
         };
-        let [wanted, leaving] =
-            [&backends.wanted, &backends.leaving].map(|all| all.clone().into_iter().filter(is_own).collect());
+        // Removing the others leaves the rest shared with the whole state.
+        let [wanted, leaving] = [&backends.wanted, &backends.leaving].map(|all| {
+            let others = all.iter().filter(|(key, backend)| !is_own(key, backend));
+            others.fold(all.clone(), |own, (key, _)| own.without(key))
+        });
         Backends::new(wanted, leaving)
     }
 }

@@ -47,10 +47,15 @@ impl Neighbours for World {
 }
 
 impl World {
-    pub fn apply(&mut self, event: &Event, meta: Meta) {
+    /// Moves on to a record, and leaves out what it says.
+    pub(super) fn pass(&mut self, meta: Meta) {
         self.seq = meta.seq;
         self.epoch = meta.epoch;
         self.time = meta.time;
+    }
+
+    pub fn apply(&mut self, event: &Event, meta: Meta) {
+        self.pass(meta);
         self.left_cooldowns.apply(event, meta);
         match event {
             Event::System(event) => self.apply_system(event),
@@ -60,6 +65,9 @@ impl World {
                 self.store_pool(&pool);
             }
             Event::Balancer(name, event) => apply_to(&mut self.balancers, name, event, meta),
+            Event::Alike(name, alike) => {
+                alike.each(meta).for_each(|(event, meta)| apply_to(&mut self.balancers, name, event, meta));
+            }
         }
     }
 

@@ -150,7 +150,7 @@ impl Routing<'_> {
         }
         let backends = self.desired?.backends_in(pool);
         for (_, listener) in balancer.listeners_of(claim) {
-            for target in backends.of(&listener.grant.desired)?.wanted.keys() {
+            for target in backends.of(&listener.grant.desired)?.wanted.targets() {
                 let key = BackendKey { claim: claim.clone(), target: target.clone() };
                 if !listener.backends.wanted.get(&key)?.registered {
                     return None;

@@ -162,7 +162,7 @@ fn is_structural(entry: &Entry) -> bool {
     match &entry.event {
         Event::Balancer(_, BalancerEvent::BackendAbandoned { .. }) => true,
         Event::Balancer(_, event) => !event.is_about_backends(),
-        Event::Pool(..) | Event::System(_) => false,
+        Event::Alike(..) | Event::Pool(..) | Event::System(_) => false,
     }
 }
 
@@ -187,7 +187,9 @@ fn news_by_claim(entries: &[Entry]) -> BTreeMap<&ObjectRef, News> {
                     all.entry(&backend.key.claim).or_default().cause = seq;
                 }
             }
-            Event::Balancer(_, event) => {
+            Event::Balancer(..) | Event::Alike(..) => {
+                // Events that share a record are of one kind and one claim.
+                let Some(event) = entry.event.of_balancer().first() else { continue };
                 let Some(claim) = event.claim() else { continue };
                 let news = all.entry(claim).or_default();
                 match event {

@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 
 use super::now;
 use crate::State;
-use crate::model::{Batch, Entry, Meta, Seq, Stream, SystemEvent, World, share_of};
+use crate::model::{BalancerEvent, Batch, Entry, Meta, Seq, Stream, SystemEvent, World, share_of};
 
 /// Below this, replaying is quicker than snapshots are worth.
 const MIN_BYTES_BETWEEN_SNAPSHOTS: u64 = 1 << 20;
+/// Likewise. A record can change thousands of backends in few bytes.
+const MIN_BACKEND_CHANGES_BETWEEN_SNAPSHOTS: usize = 20_000;
 /// A quiet log still needs snapshots to be pruned behind.
 const MAX_TIME_BETWEEN_SNAPSHOTS: Duration = Duration::from_hours(24);
 
@@ -26,13 +28,15 @@ struct Tip {
     world: World,
     epoch: u64,
     next: Seq,
+    /// Since the last snapshot, or else the start.
+    backend_changes: usize,
 }
 
 impl Journal {
     /// `world` is the state at the log's head. Numbers up to `used` belong to lost records.
     pub fn new(log: Log, world: World, epoch: u64, used: Seq) -> Self {
         let next = world.seq.max(used) + 1;
-        Self { log, tip: Arc::new(Mutex::new(Tip { world, epoch, next })) }
+        Self { log, tip: Arc::new(Mutex::new(Tip { world, epoch, next, backend_changes: 0 })) }
     }
 
     pub fn log(&self) -> &Log {
@@ -59,6 +63,7 @@ impl Journal {
         // They are in no actor's state.
         for entry in &batch.entries {
             tip.world.left_cooldowns.apply(&entry.event, entry.meta);
+            tip.backend_changes += entry.event.of_balancer().iter().flat_map(BalancerEvent::targets).count();
         }
         tip.next = batch.meta.seq;
         tip.world.seq = batch.meta.seq - 1;
@@ -84,14 +89,23 @@ impl Journal {
         let is_old = now() - newest.time > MAX_TIME_BETWEEN_SNAPSHOTS.as_millis() as i64;
         // Nothing after the newest snapshot can be pruned, so a small log needs them more often.
         let least = MIN_BYTES_BETWEEN_SNAPSHOTS.min(retention.max_bytes / 8);
-        since > least.max(newest.bytes) || since > 0 && is_old
+        since > least.max(newest.bytes) || since > 0 && is_old || self.has_changed_many_backends()
+    }
+
+    /// Whether a quarter of the state has changed, which a past state would have to hold beside the present one.
+    fn has_changed_many_backends(&self) -> bool {
+        let tip = self.tip.lock();
+        let sets = tip.world.balancers.values().flat_map(|balancer| balancer.all_backends());
+        tip.backend_changes > MIN_BACKEND_CHANGES_BETWEEN_SNAPSHOTS
+            && tip.backend_changes > sets.map(|(_, backends)| backends.wanted.len()).sum::<usize>() / 4
     }
 
     /// Stores the current state, so that a start need not replay what led to it. It blocks.
     pub fn snapshot(&self) -> berth_store::Result<()> {
         // Under one lock, so that the sealed file ends where the state does.
         let (world, sealed) = {
-            let tip = self.tip.lock();
+            let mut tip = self.tip.lock();
+            tip.backend_changes = 0;
             (tip.world.clone(), self.log.seal())
         };
         self.log.save_snapshot(&Snapshot {

@@ -97,7 +97,7 @@ fn the_last_owner_and_its_heir_get_the_port_on_the_next_balancer() {
 fn it_holds_in_a_pool_without_cooldowns_and_through_restarts() {
     let mut rig = after_removal();
     let restart = |rig: &mut Rig| {
-        rig.world = World::from_snapshot(&rig.world.to_snapshot()).unwrap();
+        rig.world = World::from_snapshot(&rig.world.to_snapshot(), &mut Default::default()).unwrap();
         rig.restart();
         rig.desire([other_pool(pool_of(1, 50)), in_other_pool("blue/new", &[exact(tcp(80))]), listed()]);
     };

@@ -89,9 +89,12 @@ fn an_event_of_format_1_is_read_with_every_field_that_it_had() {
 #[test]
 fn a_snapshot_of_an_unknown_version_is_an_error() {
     let mut snapshot = World::default().to_snapshot();
-    assert_eq!(World::from_snapshot(&snapshot).unwrap(), World::default());
+    assert_eq!(World::from_snapshot(&snapshot, &mut Default::default()).unwrap(), World::default());
     snapshot[0] += 1;
-    assert!(matches!(World::from_snapshot(&snapshot), Err(DecodeError::Unknown { version: 3, .. })));
+    assert!(matches!(
+        World::from_snapshot(&snapshot, &mut Default::default()),
+        Err(DecodeError::Unknown { version: 3, .. })
+    ));
 }
 
 #[test]

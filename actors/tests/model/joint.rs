@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::{DesiredPort, Event, PoolEvent, Seen, Stream};
+use berth_actors::model::{DesiredPort, Event, PoolEvent, Reason, Seen, Stream};
 use berth_actors::{Desired, DesiredClaim, DesiredPool};
 
 use crate::fixture::*;
@@ -18,7 +18,11 @@ fn two_pools() -> Rig {
 }
 
 fn claim_in(pools: &[&str], name: &str, port: DesiredPort) -> Desired {
-    let mut request = request(name, &[port]);
+    claim_of_ports_in(pools, name, &[port])
+}
+
+fn claim_of_ports_in(pools: &[&str], name: &str, ports: &[DesiredPort]) -> Desired {
+    let mut request = request(name, ports);
     if pools.len() > 1 {
         request.placement.pools = pools.iter().map(|pool| (*pool).into()).collect();
     }
@@ -79,4 +83,43 @@ fn a_pool_gives_its_place_back_when_another_fills_up_first() {
     rig.release_with_view(before_the_race);
     assert_eq!(rig.endpoints("joint"), [""; 0]);
     assert_eq!((rig.count("reservation-given-back"), rig.count("claim-refused")), (1, 0));
+}
+
+const FOUR: [&str; 4] = [POOL, "north", "south", WEST];
+
+/// Each pool has 25 balancers with the numbers 1 to 8. `taken` says which of them a balancer has given away.
+fn four_full_pools(taken: impl Fn(&str, usize) -> Vec<u16>) -> Rig {
+    let mut spec = pool_of(25, 50);
+    (spec.rules.from, spec.rules.to) = (1, 8);
+    let mut rig = Rig::new(spec.clone());
+    for pool in FOUR {
+        rig.desire([Desired::Pool(pool.into(), Some(DesiredPool::Spec(Arc::new(spec.clone()))), Seen::default())]);
+        for index in 0..25 {
+            let ports: Vec<_> = taken(pool, index).into_iter().map(|port| exact(tcp(port))).collect();
+            rig.desire([claim_of_ports_in(&[pool], &format!("{pool}-{index}"), &ports)]);
+        }
+    }
+    rig
+}
+
+#[test]
+fn large_pools_without_a_common_number_say_so() {
+    let mut rig = four_full_pools(|pool, _| if pool == WEST { vec![5, 6, 7, 8] } else { vec![1, 2, 3, 4] });
+    rig.desire([claim_in(&FOUR, "joint", tcp(1))]);
+    assert_eq!(rig.waiting("joint"), Some(Reason::NoCommonPort));
+}
+
+#[test]
+fn the_one_combination_that_fits_is_found_among_390_625() {
+    // Only the last balancer of each pool has 2 and 3 free. The others have much in common, but not with the last pool.
+    let mut rig = four_full_pools(|pool, index| match (pool, index) {
+        (_, 24) => vec![1, 4, 5, 6, 7, 8],
+        (WEST, _) => vec![1, 2, 3, 6, 7, 8],
+        _ => vec![1, 2, 3, 4, 5],
+    });
+    rig.desire([claim_of_ports_in(&FOUR, "joint", &[tcp(1), tcp(7)])]);
+    let mut expected: Vec<_> =
+        FOUR.iter().flat_map(|pool| [2, 3].map(|port| format!("{pool}-25 {port}/TCP"))).collect();
+    expected.sort();
+    assert_eq!(rig.endpoints("joint"), expected);
 }

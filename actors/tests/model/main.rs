@@ -3,6 +3,7 @@
 
 mod access;
 mod adoption;
+mod alike;
 mod cooldowns;
 mod desk;
 mod drains;
@@ -21,6 +22,7 @@ mod runtime;
 mod samples;
 mod samples_of_facts;
 mod samples_of_history;
+mod sharing;
 mod sizes;
 mod stored_log;
 mod strays;

@@ -49,7 +49,7 @@ fn owners_get_their_own_numbers_back_in_any_order_and_after_a_restart() {
     let mut rig = Rig::new(pool_with(1, 7000, 7999, COOLDOWN));
     let before = start(&mut rig, &["set-0", "set-1", "set-2"]);
     end(&mut rig, &["set-0", "set-1", "set-2"]);
-    rig.world = World::from_snapshot(&rig.world.to_snapshot()).unwrap();
+    rig.world = World::from_snapshot(&rig.world.to_snapshot(), &mut Default::default()).unwrap();
     rig.restart();
     rig.desire([desired_pool(pool_with(1, 7000, 7999, COOLDOWN)), listed()]);
     assert_eq!(start(&mut rig, &["stranger"]), ["games-1 7003/TCP"]);

@@ -225,7 +225,7 @@ fn an_address_that_the_driver_knows_takes_no_call() {
         let mut desired = claim("a", &[tcp(80)]);
         let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
         let target = Target::Host { ip: "10.0.0.1".into(), port: 80, protocol: tcp(80).wanted.protocol };
-        claim.backends[0].wanted = Arc::new([(Arc::new(target), BackendSpec::default())].into());
+        claim.backends[0].wanted = Arc::new([(Arc::new(target), BackendSpec::default())].into_iter().collect());
         berth.engine.set_desired(vec![desired]);
         berth.finish().await;
         assert_eq!(berth.take_call_names(), ["register"]);

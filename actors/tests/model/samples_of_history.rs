@@ -5,8 +5,8 @@ use std::sync::Arc;
 use berth_actors::model::balancer::{Cooling, CoolingPorts, Grounds, Refusal, TenureEnd, Terms};
 use berth_actors::model::pool::{Agreement, MoveCause, PutOff};
 use berth_actors::model::{
-    BalancerEvent, Ending, Event, KnownProblem, Placement, PoolEvent, Predecessor, Reason, RecordMark, Repair, Rewrite,
-    Seen, Severity, Shortage, SourceRanges, SystemEvent,
+    Alike, BalancerEvent, Ending, Event, KnownProblem, ListenerKey, Placement, PoolEvent, Predecessor, Reason,
+    RecordMark, Repair, Rewrite, Seen, Severity, Shortage, SourceRanges, SystemEvent,
 };
 
 use crate::fixture::{POOL, service};
@@ -16,7 +16,16 @@ use crate::samples_of_facts::ranges;
 pub fn all() -> Vec<Event> {
     let pool = pool_events().into_iter().map(|event| Event::Pool(POOL.into(), event));
     let of_balancer = balancer_events().into_iter().map(|event| Event::Balancer(balancer(), event));
-    system_events().into_iter().map(Event::System).chain(pool).chain(of_balancer).collect()
+    system_events().into_iter().map(Event::System).chain(pool).chain(of_balancer).chain([alike()]).collect()
+}
+
+fn alike() -> Event {
+    let removal = |port| {
+        let listener = Some(ListenerKey { port, ..key() });
+        (BalancerEvent::BackendDeregistered { listener, backend: backend(), address: "address".into() }, None)
+    };
+    let [(alike, _)] = Alike::gather(vec![removal(1), removal(2)]).try_into().unwrap();
+    Event::Alike(balancer(), alike)
 }
 
 fn problem(severity: Severity) -> Arc<KnownProblem> {

@@ -19,7 +19,8 @@ fn a_change_of_many_large_members_is_split_over_small_records() {
     let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
     let spec =
         BackendSpec { parameters: Arc::new([("key".into(), "x".repeat(16 << 10))].into()), ..BackendSpec::default() };
-    Arc::make_mut(&mut claim.backends[0].wanted).values_mut().for_each(|each| *each = spec.clone());
+    let wanted = &mut claim.backends[0].wanted;
+    *wanted = Arc::new(wanted.targets().map(|target| (target.clone(), spec.clone())).collect());
     rig.desire([desired]);
 
     assert_eq!(rig.world.balancers["games-1"].listeners[&tcp(80).wanted].backends.wanted.len(), 5000);

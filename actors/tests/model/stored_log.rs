@@ -86,8 +86,7 @@ fn check_log(stored: &Path) {
     let opened = Log::open(folder.path(), OWNER).unwrap();
     assert_eq!(opened.damage, None);
     assert!(opened.snapshot.is_some() && !opened.records.is_empty());
-    let mut started = replay::base(opened.snapshot.as_ref()).unwrap();
-    opened.records.iter().for_each(|record| replay::fold(&mut started, record).unwrap());
+    let started = replay::start(opened.snapshot.as_ref(), &opened.records).unwrap();
     let listeners: Vec<_> = started.balancers["games-1"].listeners.keys().map(ToString::to_string).collect();
     assert_eq!(listeners, ["80/HTTP shop/", "81/TCP", "81/UDP"]);
 

@@ -41,7 +41,7 @@ impl Volume {
     /// The state as a start rebuilds it.
     pub fn replay(&self) -> World {
         let (covered, mut world) = match &self.snapshot {
-            Some((covered, bytes)) => (*covered, World::from_snapshot(bytes).unwrap()),
+            Some((covered, bytes)) => (*covered, World::from_snapshot(bytes, &mut Default::default()).unwrap()),
             None => (0, World::default()),
         };
         self.records[covered..].iter().for_each(|record| replay::fold(&mut world, record).unwrap());

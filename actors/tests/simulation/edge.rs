@@ -135,8 +135,8 @@ impl Run {
         let records = holders.filter_map(|(key, backend)| {
             Some(AdoptedBackend {
                 key: key.clone(),
-                spec: backend.spec.clone(),
-                id: backend.id.clone(),
+                spec: (*backend.spec).clone(),
+                id: backend.id.to_string(),
                 address: backend.address.clone()?,
                 injected: backend.injected.clone(),
                 // The record may outlive the backend, so only the driver can confirm it.

@@ -94,7 +94,8 @@ fn a_dual_stack_pod_is_registered_in_the_pools_family_or_else_in_its_services() 
         let fixture = Fixture::with([pool("edge", driver), claiming, dual.clone()]);
         let subject = web();
         let desired = super::claim::desired(&fixture.reader(&subject), &subject).unwrap();
-        let berth_actors::model::Target::Pod { ip, .. } = &**desired.backends[0].wanted.keys().next().unwrap() else {
+        let berth_actors::model::Target::Pod { ip, .. } = &**desired.backends[0].wanted.targets().next().unwrap()
+        else {
             panic!()
         };
         ip.to_string()

@@ -70,7 +70,7 @@ fn adopted_backends(claim: &ObjectRef, group: &TargetGroup, desired: &BackendSpe
         }
         Target::Address(address) => address.parse().ok(),
     };
-    let targets: BTreeMap<_, _> = desired.keys().filter_map(|target| Some((socket_of(target)?, target))).collect();
+    let targets: BTreeMap<_, _> = desired.targets().filter_map(|target| Some((socket_of(target)?, target))).collect();
     let adopt = |socket: SocketAddr| {
         let address: Arc<str> = socket.to_string().into();
         let target =

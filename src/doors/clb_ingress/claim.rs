@@ -66,9 +66,7 @@ fn keep_weights(reader: &Reader, claim: &ObjectRef, port: &DesiredPort, backends
     for balancer in reader.recorded_balancers(|balancer| balancer.reservations.contains_key(claim)) {
         for (key, recorded) in balancer.listeners.get(&port.wanted).into_iter().flat_map(|held| held.backends.of(claim))
         {
-            backends
-                .entry(key.target.clone())
-                .and_modify(|backend| backend.parameters = recorded.spec.parameters.clone());
+            backends.change(&key.target, |backend| backend.parameters = recorded.spec.parameters.clone());
         }
     }
 }

@@ -11,7 +11,6 @@ use crate::api::{BalancerPoolSpec, Problem, TargetType};
 use crate::cluster::{Meta, SERVICES, Service, ServicePort};
 use crate::doors::pool::{Finder, has_weights};
 use crate::reconcile::objects::Reader;
-use crate::reconcile::objects::targets::Found;
 
 /// The most that drivers take.
 const HEAVIEST: f64 = 100.0;
@@ -82,13 +81,16 @@ pub fn behind(reader: &Reader, route: &Meta, spec: &RouteSpec, pool: &BalancerPo
     let least = least_served_weight(spec, pool);
     let mut services = Vec::new();
     for reference in resolve(reader, route, spec, Some(pool)).into_iter().flatten().filter(|it| it.weight >= least) {
-        let targets = finder.behind(reference.meta, reference.service, reference.port, most);
+        let targets = finder.behind((reference.meta, reference.service), reference.port, Some(&route.object), most);
         services.push((reference.weight, targets.unwrap_or_default()));
     }
     if has_weights(pool) && lacks_most_weight(spec, &services) {
         return BackendSpecs::new();
     }
-    let is_weighted = services.len() > 1 && has_weights(pool);
+    if let [(_, only)] = &services[..] {
+        return only.clone();
+    }
+    let is_weighted = has_weights(pool);
     let mut backends = BackendSpecs::new();
     // Backends with one weight share their parameters.
     let mut alike = BTreeMap::<(u8, bool), BackendSpec>::new();
@@ -119,21 +121,21 @@ pub fn least_served_weight(spec: &RouteSpec, pool: &BalancerPoolSpec) -> u32 {
 
 /// No driver can refuse a share of its connections, so the share of a backend without targets goes to the
 /// others. That may double their traffic, and no more.
-fn lacks_most_weight(spec: &RouteSpec, services: &[(u32, Vec<Found>)]) -> bool {
+fn lacks_most_weight(spec: &RouteSpec, services: &[(u32, BackendSpecs)]) -> bool {
     let with_targets = services.iter().filter(|(_, targets)| !targets.is_empty());
     let served: u64 = with_targets.map(|(weight, _)| u64::from(*weight)).sum();
     2 * served < weights_of(spec).map(u64::from).sum()
 }
 
 /// Divides each Service's weight among its ready targets. Returns weights from 1 to 100, and who is terminating.
-fn weigh(services: Vec<(u32, Vec<Found>)>) -> BTreeMap<Arc<Target>, (u8, bool)> {
+fn weigh(services: Vec<(u32, BackendSpecs)>) -> BTreeMap<Arc<Target>, (u8, bool)> {
     let mut shares = BTreeMap::<Arc<Target>, (f64, bool)>::new();
     for (weight, targets) in services {
-        let ready = targets.iter().filter(|(_, is_terminating)| !is_terminating).count();
-        for (target, is_terminating) in targets {
-            let (share, is_leaving) = shares.entry(target).or_insert((0.0, true));
+        let ready = targets.iter().filter(|(_, spec)| !spec.terminating).count();
+        for (target, spec) in targets.iter() {
+            let (share, is_leaving) = shares.entry(target.clone()).or_insert((0.0, true));
             *share += f64::from(weight) / ready.max(1) as f64;
-            *is_leaving &= is_terminating;
+            *is_leaving &= spec.terminating;
         }
     }
     let has_ready = shares.values().any(|(_, is_terminating)| !is_terminating);
@@ -148,7 +150,10 @@ mod tests {
     use super::*;
 
     fn weights(services: &[(u32, &[&str])]) -> Vec<u8> {
-        let found = |name: &&str| (Arc::new(Target::Address((*name).into())), name.ends_with("leaving"));
+        let found = |name: &&str| {
+            let spec = BackendSpec { terminating: name.ends_with("leaving"), ..BackendSpec::default() };
+            (Arc::new(Target::Address((*name).into())), spec)
+        };
         let services = services.iter().map(|(weight, names)| (*weight, names.iter().map(found).collect()));
         weigh(services.collect()).into_values().map(|(weight, _)| weight).collect()
     }

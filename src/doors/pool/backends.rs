@@ -1,13 +1,14 @@
 //! The targets that a pool's balancers send a Service's traffic to.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+
+use berth_actors::model::{BackendSpecs, ObjectRef};
 
 use super::family_choice;
 use crate::api::BalancerPoolSpec;
 use crate::cluster::{FamilyChoice, Meta, Service, ServicePort};
 use crate::reconcile::objects::targets::Found;
-use crate::reconcile::objects::{Reader, selectorless, targets};
+use crate::reconcile::objects::{PodsBehind, Reader, selectorless, targets};
 
 pub struct Finder<'a, 'r> {
     reader: &'r Reader<'a>,
@@ -23,29 +24,29 @@ impl<'a, 'r> Finder<'a, 'r> {
     }
 
     /// At most `most` pods. `None` if they cannot be known.
-    pub fn behind(&self, meta: &Meta, service: &Service, port: &ServicePort, most: usize) -> Option<Vec<Found>> {
-        let reader = self.reader;
+    ///
+    /// `route` is the object that puts them behind a listener, if that is not the claim.
+    pub fn behind(
+        &self,
+        (meta, service): (&Meta, &Service),
+        port: &ServicePort,
+        route: Option<&ObjectRef>,
+        most: usize,
+    ) -> Option<BackendSpecs> {
         let family = self.family.unwrap_or(service.family_choice());
-        if service.selector.is_empty() {
-            return self.listed(meta, service, port, family);
-        }
-        let pods = || targets::serving_pods(reader, meta.namespace(), service);
-        if self.to_node_ports {
+        let found = if service.selector.is_empty() {
+            self.listed(meta, service, port, family)?
+        } else if self.to_node_ports {
             let hosts = || {
-                pods()
+                targets::serving_pods(self.reader, meta.namespace(), service)
                     .into_iter()
                     .filter_map(|pod| Some((pod.get()?.node.as_deref()?, targets::is_terminating(pod, service))))
             };
-            return Some(self.node_ports(meta, port, family, service.is_local().then(|| hosts().collect())));
-        }
-        let mut pods = pods();
-        if pods.len() > most {
-            pods.select_nth_unstable_by_key(most, |pod| (pod.meta.terminating, pod.meta.object.clone()));
-            pods.truncate(most);
-        }
-        let found =
-            |pod: &&Arc<_>| Some((targets::at_target_port(pod, port, family)?, targets::is_terminating(pod, service)));
-        Some(pods.iter().filter_map(found).collect())
+            self.node_ports(meta, port, family, service.is_local().then(|| hosts().collect()))
+        } else {
+            return Some(PodsBehind { meta, service, port, family, route }.backends(self.reader, most));
+        };
+        Some(targets::gather(found, route))
     }
 
     /// The backends of a Service without a selector.

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use super::desired;
 use super::objects::{Conditions, Endpoint};
 use super::port::Port;
+use super::scope::Scope;
 use super::slices::Endpoints;
 use super::view::BalancerView;
 
@@ -35,14 +36,19 @@ pub struct DeadEnds {
 
 impl DeadEnds {
     /// Starts timing the dead ends that are new in the slices, and forgets those that have left them.
-    pub fn follow(&mut self, view: &BalancerView) {
+    pub fn follow(&mut self, view: &BalancerView, scope: &Scope) {
         let is_dead_end = |port: &Port| view.has_dead_end(*port) && view.listed(*port).is_empty();
-        let present: BTreeSet<_> = view.found.slices.keys().copied().filter(is_dead_end).collect();
+        let present: BTreeSet<_> = scope.ports(view).into_iter().filter(is_dead_end).collect();
         self.running.retain(|port, _| present.contains(port));
         self.ended.retain(|port| present.contains(port));
         for port in present.difference(&self.ended) {
             self.running.entry(*port).or_insert_with(|| Instant::now() + LENGTH);
         }
+    }
+
+    /// The ports that have one. Every round looks at these.
+    pub fn ports(&self) -> impl Iterator<Item = Port> {
+        self.running.keys().chain(&self.ended).copied()
     }
 
     /// Returns whether any was due. Only this ends one, so that a round and its answers agree on which are running.

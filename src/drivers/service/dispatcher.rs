@@ -10,8 +10,8 @@ use berth_actors::model::balancer::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, mpsc, oneshot, watch};
 
-use super::namespace::{Namespace, TableOf};
-use super::observed::absorb;
+use super::namespace::Namespace;
+use super::observed::TableOf;
 use super::reconciler::{Message, Reconciler};
 use super::settings::{name_of, spec_of};
 use crate::capabilities::service::PERMISSIONS;
@@ -109,7 +109,7 @@ impl Dispatcher {
 
     fn take_update<T: Body>(&self, resource: &Resource, table: TableOf<T>, update: Update<T>) {
         let is_list = matches!(update, Update::Listed(..));
-        let changes = absorb(table(&mut self.namespace.observed.write()), update);
+        let changes = self.namespace.observed.write().absorb(table, update);
         if is_list {
             self.unlisted.send_modify(|unlisted| unlisted.retain(|kind| *kind != resource.id));
         }

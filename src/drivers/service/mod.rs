@@ -25,6 +25,7 @@ mod observed;
 mod port;
 mod ranges;
 mod reconciler;
+mod scope;
 mod settings;
 mod signals;
 mod slices;

@@ -7,15 +7,13 @@ use parking_lot::RwLock;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use super::observed::{Observed, absorb};
+use super::observed::{Observed, TableOf};
 use super::settings::spec_of;
 use crate::api::ServiceSpec;
 use crate::cluster::agents::{self, Agents};
 use crate::cluster::watch::Update;
-use crate::cluster::{ApiError, Body, Fence, Kube, Object, Resource, SERVICES, Table, Verb, Write};
+use crate::cluster::{ApiError, Body, Fence, Kube, Object, Resource, SERVICES, Verb, Write};
 use crate::drivers::DriverContext;
-
-pub type TableOf<T> = fn(&mut Observed) -> &mut Table<T>;
 
 /// The API server, for the one driver whose balancers are objects in the cluster.
 pub struct KubeAccess {
@@ -88,8 +86,9 @@ impl Namespace {
         addresses.filter(|address| !is_recorded(address) && !self.observed.read().has_address(address)).collect()
     }
 
-    /// Makes a write, and keeps its result, so that the next round need not wait for the watch.
-    pub async fn write(&self, write: &Write) -> Result<(), ApiError> {
+    /// Makes a write, and keeps its result, so that the next round need not wait for the watch. It returns the
+    /// version that it gave the object, unless it was a deletion.
+    pub async fn write(&self, write: &Write) -> Result<Option<u64>, ApiError> {
         if write.resource.id == SERVICES.id {
             self.write_to(write, |observed| &mut observed.services).await
         } else {
@@ -97,13 +96,13 @@ impl Namespace {
         }
     }
 
-    async fn write_to<T: Body>(&self, write: &Write, table: TableOf<T>) -> Result<(), ApiError> {
+    async fn write_to<T: Body>(&self, write: &Write, table: TableOf<T>) -> Result<Option<u64>, ApiError> {
         let is_deletion = matches!(write.verb, Verb::Delete { .. });
         let reply = self.access.fence.guard(self.access.kube.write::<Box<RawValue>>(write)).await;
         (self.access.count_write)(write.resource, reply.is_ok());
         let outcome = match reply {
             Ok(stored) if !is_deletion => return self.keep(write.resource, &write.object, Some(stored), table),
-            Ok(_) => Ok(()),
+            Ok(_) => Ok(None),
             Err(error) if is_stale(&error) => Err(error),
             Err(error) => return Err(error),
         };
@@ -119,16 +118,15 @@ impl Namespace {
         object: &ObjectRef,
         stored: Option<Box<RawValue>>,
         table: TableOf<T>,
-    ) -> Result<(), ApiError> {
-        let mut observed = self.observed.write();
-        let table = table(&mut observed);
-        if let Some(raw) = stored {
-            let parsed = Object::parse(resource, &raw).map_err(ApiError::other)?;
-            absorb(table, Update::Put(parsed, raw.into()));
-        } else if let Some(gone) = table.get(object).cloned() {
-            table.delete(&gone);
-        }
-        Ok(())
+    ) -> Result<Option<u64>, ApiError> {
+        let Some(raw) = stored else {
+            self.observed.write().forget(table, object);
+            return Ok(None);
+        };
+        let parsed = Object::parse(resource, &raw).map_err(ApiError::other)?;
+        let version = parsed.meta.version;
+        self.observed.write().absorb(table, Update::Put(parsed, raw.into()));
+        Ok(Some(version))
     }
 }
 

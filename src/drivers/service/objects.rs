@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use berth_actors::model::Millis;
+use internment::ArcIntern;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -84,7 +85,11 @@ pub struct Slice {
     #[serde(deserialize_with = "or_empty")]
     pub ports: Vec<SlicePort>,
     #[serde(deserialize_with = "or_empty")]
-    pub endpoints: Vec<Endpoint>,
+    /// A pod is the same endpoint in the slices of all its ports, and is kept once.
+    pub endpoints: Vec<ArcIntern<Endpoint>>,
+    /// Of one that was read: each endpoint's address, where a search finds it quickly.
+    #[serde(skip)]
+    pub ips: Vec<Option<IpAddr>>,
     /// Set if the node agents carry its port.
     #[serde(skip)]
     pub terms: Option<Terms>,
@@ -99,7 +104,7 @@ pub struct SlicePort {
     pub port: Option<u16>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Endpoint {
     pub addresses: Vec<String>,
@@ -123,7 +128,7 @@ impl Endpoint {
 }
 
 /// Readers disagree on what a missing one means, so all three are always written.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Conditions {
     pub ready: Option<bool>,
     pub serving: Option<bool>,
@@ -137,7 +142,7 @@ impl Conditions {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetRef {
     pub kind: String,
@@ -164,7 +169,8 @@ impl Body for Slice {
         struct Metadata {
             annotations: Option<Labels>,
         }
-        let slice: Self = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        let mut slice: Self = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
+        slice.ips = slice.endpoints.iter().map(|endpoint| endpoint.ip()).collect();
         let Stored { metadata } = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
         Ok(match metadata.annotations.unwrap_or_default().get(TERMS_ANNOTATION) {
             Some(terms) => slice.revealed(serde_json::from_str(terms).unwrap_or_default()),

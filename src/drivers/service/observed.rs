@@ -1,29 +1,39 @@
 //! The objects of Berth's namespace, as the watches and the answers to Berth's own writes show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use berth_actors::model::Balancer;
+use berth_actors::model::{Balancer, ObjectRef};
+use imbl::OrdMap;
 
 use super::desired::{ADDRESS_ANNOTATION, RECORD_ANNOTATION};
 use super::objects::{Event, Service, Slice};
 use super::port::Port;
 use crate::cluster::watch::Update;
-use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Object, SERVICE_NAME_LABEL, SERVICES, Table};
+use crate::cluster::{Body, Change, ENDPOINT_SLICES, EVENTS, Meta, Object, SERVICE_NAME_LABEL, SERVICES, Table};
+
+pub type TableOf<T> = fn(&mut Observed) -> &mut Table<T>;
 
 pub struct Observed {
     namespace: String,
     pub services: Table<Service>,
     pub slices: Table<Slice>,
     pub events: Table<Event>,
+    /// By their Service: the slices that are named as Berth names them. Their labels may be what someone has edited.
+    own_slices: HashMap<String, SlicesByPort>,
+    /// The other slices, each after the Service that its label attaches it to.
+    foreign_slices: BTreeSet<(String, ObjectRef)>,
 }
+
+/// Those of each port are in the order of their names.
+pub type SlicesByPort = OrdMap<Port, Vec<Arc<Object<Slice>>>>;
 
 /// All that is known of one Service.
 #[derive(Default)]
 pub struct Found {
     pub service: Option<Arc<Object<Service>>>,
     /// Berth's own, by their port.
-    pub slices: BTreeMap<Port, Vec<Arc<Object<Slice>>>>,
+    pub slices: SlicesByPort,
     /// Slices that someone else has attached to it.
     pub foreign_slices: Vec<Arc<Object<Slice>>>,
     /// Oldest first.
@@ -39,20 +49,63 @@ impl Observed {
             services: Table::new(&SERVICES),
             slices: Table::new(&ENDPOINT_SLICES),
             events: Table::new(&EVENTS),
+            own_slices: HashMap::new(),
+            foreign_slices: BTreeSet::new(),
+        }
+    }
+
+    /// Applies what a watch or a write brought, unless the table already has something newer.
+    pub fn absorb<T: Body>(&mut self, table: TableOf<T>, update: Update<T>) -> Vec<Change> {
+        let changes = apply(table(self), update);
+        changes.iter().for_each(|change| self.index(change));
+        changes
+    }
+
+    /// For an object that a read has found to be gone.
+    pub fn forget<T: Body>(&mut self, table: TableOf<T>, object: &ObjectRef) {
+        let gone = table(self).get(object).cloned();
+        if let Some(change) = gone.and_then(|gone| table(self).delete(&gone)) {
+            self.index(&change);
+        }
+    }
+
+    fn index(&mut self, change: &Change) {
+        let object = &change.object;
+        if object.kind() != ENDPOINT_SLICES.id {
+            return;
+        }
+        let own = Port::of_slice(object.name());
+        let attachment = |meta: &Option<Arc<Meta>>| {
+            let service = meta.as_ref()?.label(SERVICE_NAME_LABEL)?;
+            own.is_none_or(|(its, _)| its != service).then(|| (service.to_owned(), object.clone()))
+        };
+        if let Some(old) = attachment(&change.old) {
+            self.foreign_slices.remove(&old);
+        }
+        self.foreign_slices.extend(attachment(&change.new));
+
+        let Some((service, port)) = own else { return };
+        let mut by_port = self.own_slices.remove(service).unwrap_or_default();
+        let mut slices = by_port.remove(&port).unwrap_or_default();
+        slices.retain(|slice| slice.meta.object != *object);
+        if let Some(new) = self.slices.get(object) {
+            slices.insert(slices.partition_point(|slice| slice.meta.object < *object), new.clone());
+        }
+        if !slices.is_empty() {
+            by_port.insert(port, slices);
+        }
+        if !by_port.is_empty() {
+            self.own_slices.insert(service.to_owned(), by_port);
         }
     }
 
     pub fn find(&self, name: &str) -> Found {
         let service = self.services.named(&self.namespace, name).cloned();
-        let mut found = Found { service, ..Found::default() };
-        for slice in self.slices.iter() {
-            // By its name, since its labels may be what someone has edited.
-            match Port::of_slice(name, slice.meta.name()) {
-                Some(port) => found.slices.entry(port).or_default().push(slice.clone()),
-                None if slice.meta.label(SERVICE_NAME_LABEL) == Some(name) => found.foreign_slices.push(slice.clone()),
-                None => {}
-            }
-        }
+        let slices = self.own_slices.get(name).cloned().unwrap_or_default();
+        let from_there = self.foreign_slices.range((name.to_owned(), ENDPOINT_SLICES.object("", ""))..);
+        let attached = from_there.take_while(|(service, _)| service == name);
+        let foreign_slices = attached.filter_map(|(_, slice)| self.slices.get(slice).cloned()).collect();
+        let mut found = Found { service, slices, foreign_slices, ..Found::default() };
         let uid = found.service.as_ref().map(|service| &*service.meta.uid);
         let is_about_it = |event: &Event| {
             event.kind == "Service" && event.name == name && event.uid.as_deref().is_none_or(|about| Some(about) == uid)
@@ -88,8 +141,7 @@ impl Observed {
     }
 }
 
-/// Applies what a watch or a write brought, unless the table already has something newer.
-pub fn absorb<T: Body>(table: &mut Table<T>, update: Update<T>) -> Vec<Change> {
+fn apply<T: Body>(table: &mut Table<T>, update: Update<T>) -> Vec<Change> {
     let known_version = |object: &Object<T>| table.get(&object.meta.object).map(|known| known.meta.version);
     match update {
         Update::Listed(objects, _) => table.replace(objects),

@@ -6,7 +6,7 @@ use berth_actors::model::{ListenerKey, PortRules, Protocol};
 
 use crate::api::ServiceSpec;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port {
     pub number: u16,
     /// TCP or UDP.
@@ -48,13 +48,16 @@ impl Port {
         }
     }
 
-    /// The port that a slice is for, if Berth would give a slice this name.
-    pub fn of_slice(service: &str, slice: &str) -> Option<Self> {
-        let rest = slice.strip_prefix(service)?.strip_prefix('-')?;
-        Self::named(rest).or_else(|| {
-            let (port, index) = rest.rsplit_once('-')?;
+    /// The Service and the port that a slice is for, if Berth would give a slice this name.
+    pub fn of_slice(slice: &str) -> Option<(&str, Self)> {
+        fn of_first(slice: &str) -> Option<(&str, Port)> {
+            let (service, _) = slice.rsplit_once('-')?.0.rsplit_once('-')?;
+            Some((service, Port::named(&slice[service.len() + 1..])?))
+        }
+        of_first(slice).or_else(|| {
+            let (first, index) = slice.rsplit_once('-')?;
             index.parse::<usize>().ok()?;
-            Self::named(port)
+            of_first(first)
         })
     }
 }
@@ -84,10 +87,10 @@ mod tests {
     fn a_slice_is_known_by_its_name() {
         let port = Port { number: 7001, protocol: Protocol::Udp };
         for index in [0, 1, 12] {
-            assert_eq!(Port::of_slice("edge-1", &port.slice_name("edge-1", index)), Some(port));
+            assert_eq!(Port::of_slice(&port.slice_name("edge-1", index)), Some(("edge-1", port)));
         }
-        for other in ["edge-1-x7k2p", "edge-10-udp-7001", "edge-1-udp-07001", "edge-1-http-80", "edge-1-udp-7001-x"] {
-            assert_eq!(Port::of_slice("edge-1", other), None, "{other}");
+        for other in ["edge-1-x7k2p", "udp-7001", "edge-1-udp-07001", "edge-1-http-80", "edge-1-udp-7001-x"] {
+            assert_eq!(Port::of_slice(other), None, "{other}");
         }
     }
 }

@@ -18,6 +18,7 @@ use super::dead_ends::DeadEnds;
 use super::handover::Handover;
 use super::namespace::Namespace;
 use super::port::Port;
+use super::scope::{AtRest, Scope};
 use super::trials::Trials;
 use super::view::BalancerView;
 use super::writer::{Allowed, Writer, Written};
@@ -86,6 +87,8 @@ pub struct Reconciler {
     warned: BTreeSet<String>,
     /// Whether the log knows that its Service is being made again.
     has_recorded_loss: bool,
+    /// Set if the last round left nothing to do.
+    at_rest: Option<AtRest>,
 }
 
 impl Reconciler {
@@ -106,6 +109,7 @@ impl Reconciler {
             reported: None,
             warned: BTreeSet::new(),
             has_recorded_loss: false,
+            at_rest: None,
         }
     }
 
@@ -153,29 +157,41 @@ impl Reconciler {
     }
 
     async fn reconcile(&mut self, balancer: Arc<Balancer>) -> Result<(), String> {
+        let at_rest = self.at_rest.take();
         let mut view = BalancerView::of(&self.namespace, balancer.clone())?;
         let mut written = Written::default();
         let mut writes = 0;
         let has_ended_dead_end = self.dead_ends.end_those_due();
-        self.dead_ends.follow(&view);
+        let calls = self.waiting.iter().map(|waiting| &waiting.call);
+        let scope = at_rest.and_then(|at_rest| at_rest.scope(&view, calls, self.dead_ends.ports()));
+        let mut scope = scope.unwrap_or(Scope::Everything);
+        self.dead_ends.follow(&view, &scope);
         self.trials.follow(&mut view);
         self.arrivals.follow(&view);
         for _ in 0..MAX_ROUNDS {
-            self.handover.follow(&view);
+            if scope.is_everything() {
+                self.handover.follow(&view);
+            }
             let allowed = Allowed::by(self.waiting.iter().map(|waiting| &waiting.call));
             let admitted = self.admit(&view, &allowed);
             let ask = view.spec.preset().signals.ask(&view.found);
-            written = self.write_round(&view, allowed, &admitted).await;
+            written = self.write_round(&view, &scope, allowed, &admitted).await;
             writes += written.writes;
-            if written.writes > 0 {
-                let mut after = BalancerView::of(&self.namespace, balancer.clone())?;
-                self.trials.begin(&admitted, ask, &view, &after);
+            let after =
+                (written.writes > 0).then(|| BalancerView::of(&self.namespace, balancer.clone())).transpose()?;
+            self.trials.begin(&admitted, ask, &view, after.as_ref().unwrap_or(&view));
+            let is_idle = written.is_complete() && self.trials.is_idle() && self.handover.next_look().is_none();
+            if is_idle {
+                self.at_rest = AtRest::after(&view, &written.slice_versions, after.as_ref().unwrap_or(&view));
+            }
+            if self.at_rest.is_none() {
+                scope = Scope::Everything;
+            }
+            if let Some(mut after) = after {
                 // What the provider says now is left to the next look, whose writes can follow it.
                 after.provider_error = view.provider_error;
                 view = after;
-                self.dead_ends.follow(&view);
-            } else {
-                self.trials.begin(&admitted, ask, &view, &view);
+                self.dead_ends.follow(&view, &scope);
             }
             if !written.is_unfinished {
                 break;
@@ -190,17 +206,19 @@ impl Reconciler {
         if writes > 0 && self.waiting.is_empty() && !has_ended_dead_end {
             self.rests_until = Instant::now() + self.repairs.take_turn();
         }
-        if written.is_unfinished || written.service_error.is_some() || !written.slice_errors.is_empty() {
+        if written.is_complete() {
+            self.backoff.reset();
+        } else {
             let pause = self.backoff.next_pause();
             self.look_at(Instant::now() + pause);
-        } else {
-            self.backoff.reset();
         }
         if written.is_unfinished {
             return Err(format!("something else keeps changing the Service {} or its EndpointSlices", view.name));
         }
         self.answer(&view, &written).await;
-        self.request_inventory_if_changed(&view, &written);
+        if scope.is_everything() {
+            self.request_inventory_if_changed(&view, &written);
+        }
         self.copy_warnings(&view).await;
         Ok(())
     }
@@ -229,7 +247,13 @@ impl Reconciler {
         })
     }
 
-    async fn write_round(&mut self, view: &BalancerView, allowed: Allowed, admitted: &BTreeSet<Port>) -> Written {
+    async fn write_round(
+        &mut self,
+        view: &BalancerView,
+        scope: &Scope,
+        allowed: Allowed,
+        admitted: &BTreeSet<Port>,
+    ) -> Written {
         let namespace = self.namespace.clone();
         let service = SERVICES.object(namespace.name(), &view.name);
         let record = |repair| namespace.context.record_repair(&view.balancer, repair);
@@ -238,8 +262,19 @@ impl Reconciler {
             record(Repair::ServiceMadeAgain(service.clone())).await;
         }
         let Self { dead_ends, trials, handover, .. } = self;
-        let written =
-            Writer { namespace: &namespace, view, allowed, dead_ends, trials, handover, admitted }.run().await;
+        let written = Writer {
+            namespace: &namespace,
+            view,
+            scope,
+            allowed,
+            dead_ends,
+            trials,
+            handover,
+            admitted,
+            dead_end: Default::default(),
+        }
+        .run()
+        .await;
         self.status_repairs.extend(written.has_repaired_status.then(Instant::now));
         if written.has_repaired_service {
             record(Repair::ServicePutBack(service)).await;
@@ -283,6 +318,7 @@ impl Reconciler {
             unwritten: written.slice_errors.keys().copied().collect(),
         };
         if summary.failure.is_some() {
+            self.at_rest = None;
             self.look_at(Instant::now() + FAILURE_RECHECK);
         }
         let reported = self.reported.get_or_insert_with(|| InventorySummary {

@@ -1,10 +1,12 @@
 //! The EndpointSlices of one port: which endpoints belong there, and the writes that get them there.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use berth_actors::model::Target;
+use internment::ArcIntern;
 use serde_json::json;
 
 use super::objects::{Conditions, Endpoint, MANAGER, MANAGER_LABEL, Slice, SlicePort, TargetRef};
@@ -97,13 +99,13 @@ pub fn listed(slices: &[Arc<Object<Slice>>]) -> Endpoints {
         .iter()
         .filter_map(|slice| slice.get())
         .flat_map(sockets)
-        .map(|(socket, found)| (socket, found.clone()))
+        .map(|(socket, found)| (socket, Endpoint::clone(found)))
         .collect()
 }
 
-fn sockets(slice: &Slice) -> impl Iterator<Item = (SocketAddr, &Endpoint)> {
+fn sockets(slice: &Slice) -> impl Iterator<Item = (SocketAddr, &ArcIntern<Endpoint>)> {
     let port = slice.ports.first().and_then(|port| port.port);
-    slice.endpoints.iter().filter_map(move |found| Some((SocketAddr::new(found.ip()?, port?), found)))
+    slice.ips.iter().zip(&slice.endpoints).filter_map(move |(ip, found)| Some((SocketAddr::new((*ip)?, port?), found)))
 }
 
 /// The slices of one port of one Service.
@@ -126,7 +128,8 @@ struct Draft<'a> {
     pod_port: u16,
     /// The ports that lead to them besides its own.
     other_ports: Vec<Port>,
-    endpoints: Vec<Endpoint>,
+    /// As they are stored.
+    endpoints: Cow<'a, [ArcIntern<Endpoint>]>,
 }
 
 impl Draft<'_> {
@@ -139,7 +142,14 @@ impl Draft<'_> {
 impl Slices<'_> {
     /// The writes after which `existing` holds `desired`. No endpoint moves from one slice to another,
     /// since kube-proxy could see it leave the first before it joins the second.
-    pub fn writes(&self, existing: &[Arc<Object<Slice>>], mut desired: Endpoints) -> Vec<Write> {
+    ///
+    /// With `only`, `desired` is about just these addresses, and the others stay as they are.
+    pub fn writes(
+        &self,
+        existing: &[Arc<Object<Slice>>],
+        mut desired: Endpoints,
+        only: Option<&BTreeSet<SocketAddr>>,
+    ) -> Vec<Write> {
         let mut drafts = Vec::new();
         for found in existing {
             // A slice's family cannot change, so it is made again by the next round.
@@ -147,11 +157,17 @@ impl Slices<'_> {
                 return vec![Write::delete(&ENDPOINT_SLICES, &found.meta)];
             };
             let other_ports: Vec<_> = slice.ports.iter().skip(1).filter_map(|port| Port::named(&port.name)).collect();
-            let mut take = |socket| {
+            let keep = |(socket, listed): (SocketAddr, &ArcIntern<Endpoint>)| {
+                if only.is_some_and(|only| !only.contains(&socket)) {
+                    return Some(listed.clone());
+                }
                 desired.get(&socket).filter(|endpoint| endpoint.other_ports == other_ports)?;
-                desired.remove(&socket)
+                let stored = self.stored(desired.remove(&socket)?);
+                Some(if **listed == stored { listed.clone() } else { stored.into() })
             };
-            let endpoints = sockets(slice).filter_map(|(socket, _)| take(socket)).collect();
+            let is_untouched = only.is_some_and(|only| sockets(slice).all(|(socket, _)| !only.contains(&socket)));
+            let endpoints =
+                if is_untouched { slice.endpoints[..].into() } else { sockets(slice).filter_map(keep).collect() };
             let pod_port = slice.ports.first().and_then(|port| port.port).unwrap_or(self.port.number);
             drafts.push(Draft {
                 name: found.meta.name().to_owned(),
@@ -176,12 +192,16 @@ impl Slices<'_> {
                 .unwrap_or_else(|| self.add_draft(&mut drafts));
             drafts[place].pod_port = socket.port();
             drafts[place].other_ports.clone_from(&endpoint.other_ports);
-            drafts[place].endpoints.push(endpoint);
+            drafts[place].endpoints.to_mut().push(self.stored(endpoint).into());
         }
         if self.needs_one && drafts.is_empty() {
             self.add_draft(&mut drafts);
         }
         drafts.into_iter().enumerate().filter_map(|(index, draft)| self.write(draft, index < self.kept_empty)).collect()
+    }
+
+    fn stored(&self, desired: Endpoint) -> Endpoint {
+        Endpoint { other_ports: Vec::new(), weight: self.terms.as_ref().and(desired.weight), ..desired }
     }
 
     fn add_draft(&self, drafts: &mut Vec<Draft>) -> usize {
@@ -192,7 +212,7 @@ impl Slices<'_> {
             existing: None,
             pod_port: self.port.number,
             other_ports: Vec::new(),
-            endpoints: Vec::new(),
+            endpoints: Cow::default(),
         });
         drafts.len() - 1
     }
@@ -210,14 +230,14 @@ impl Slices<'_> {
             protocol: port.protocol.to_string(),
             port: Some(draft.pod_port),
         };
-        let ports = [&self.port].into_iter().chain(others).map(entry).collect();
-        let stored =
-            |it: Endpoint| Endpoint { other_ports: Vec::new(), weight: self.terms.as_ref().and(it.weight), ..it };
-        let endpoints = draft.endpoints.into_iter().map(stored).collect();
-        let slice = Slice { address_type: self.family.to_string(), ports, endpoints, terms: self.terms.clone() };
-        if draft.existing.is_some_and(|existing| existing.get() == Some(&slice) && self.is_attached(&existing.meta)) {
+        let ports: Vec<_> = [&self.port].into_iter().chain(others).map(entry).collect();
+        let is_as_desired =
+            |slice: &Slice| slice.ports == ports && slice.endpoints == *draft.endpoints && slice.terms == self.terms;
+        if draft.existing.is_some_and(|it| it.get().is_some_and(is_as_desired) && self.is_attached(&it.meta)) {
             return None;
         }
+        let (address_type, endpoints) = (self.family.to_string(), draft.endpoints.into_owned());
+        let slice = Slice { address_type, ports, endpoints, terms: self.terms.clone(), ..Slice::default() };
         let (slice, terms) = slice.hidden();
         let mut body = json!(slice);
         body["metadata"] = json!({
@@ -272,7 +292,7 @@ mod tests {
         let port = Port { number: 80, protocol: Protocol::Tcp };
         let writes =
             Slices { service: &service, family: IpFamily::IPv4, port, kept_empty: 1, needs_one: false, terms: None }
-                .writes(stored, desired.clone());
+                .writes(stored, desired.clone(), None);
         for write in &writes {
             stored.retain(|slice| slice.meta.name() != write.object.name());
             if !write.body.is_null() {

@@ -6,7 +6,7 @@
 use berth_actors::model::SourceRanges;
 use berth_actors::model::balancer::Listener;
 
-use super::objects::{Conditions, Slice};
+use super::objects::{Conditions, Endpoint, Slice};
 use super::port::Port;
 use super::view::BalancerView;
 use crate::edge::agent::contract::Terms;
@@ -36,7 +36,7 @@ impl Slice {
             let ip = endpoint.ip();
             terms.weights.extend(ip.zip(endpoint.weight));
             terms.terminating.extend(ip.filter(|_| endpoint.conditions.terminating == Some(true)));
-            endpoint.conditions = HIDDEN;
+            *endpoint = Endpoint { conditions: HIDDEN, ..Endpoint::clone(endpoint) }.into();
         }
         (self, Some(terms))
     }
@@ -45,10 +45,11 @@ impl Slice {
     pub(super) fn revealed(mut self, terms: Terms) -> Self {
         for endpoint in &mut self.endpoints {
             let Some(ip) = endpoint.ip() else { continue };
-            endpoint.weight = terms.weights.get(&ip).copied();
             let is_hidden = endpoint.conditions == HIDDEN;
-            endpoint.conditions =
+            let conditions =
                 if is_hidden { Conditions::of(terms.terminating.contains(&ip)) } else { Conditions::default() };
+            *endpoint =
+                Endpoint { conditions, weight: terms.weights.get(&ip).copied(), ..Endpoint::clone(endpoint) }.into();
         }
         let Terms { claim, source_ranges, sticky, .. } = terms;
         Self { terms: Some(Terms { claim, source_ranges, sticky, ..Terms::default() }), ..self }

@@ -142,6 +142,10 @@ impl Trials {
         self.running.contains_key(&port)
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty() && self.suspects.is_empty() && self.aftermath.is_none()
+    }
+
     /// Whether a port has come off the Service, or is about to.
     pub fn has_suspects(&self) -> bool {
         !self.suspects.is_empty()
@@ -201,7 +205,7 @@ impl Trials {
 
 /// The ports that are granted and not yet open, each with the id of its grant.
 fn unconfirmed(view: &BalancerView) -> BTreeMap<Port, String> {
-    let unfinished = view.balancer.unfinished_listeners().filter(|_| view.balancer.handle.is_some());
+    let unfinished = view.balancer.unsettled_listeners().filter(|_| view.balancer.handle.is_some());
     let unopened = unfinished.filter(|(_, listener)| listener.is_live() && listener.grant.handle.is_none());
     unopened.filter_map(|(key, listener)| Some((Port::of(key)?, listener.grant.id.clone()))).collect()
 }

@@ -1,6 +1,6 @@
 //! One balancer as the log has it, beside its Service as the cluster has it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -190,8 +190,14 @@ impl BalancerView {
         slices::endpoint(target, cluster, pool, &self.spec, self.family())
     }
 
-    /// Where a listener should lead.
-    pub fn endpoints(&self, port: Port, listener: &Listener, cluster: &Cluster) -> Endpoints {
+    /// Where a listener should lead. With `only`, it leaves out all other addresses.
+    pub fn endpoints(
+        &self,
+        port: Port,
+        listener: &Listener,
+        only: Option<&BTreeSet<SocketAddr>>,
+        cluster: &Cluster,
+    ) -> Endpoints {
         if !listener.is_live() {
             return Endpoints::new();
         }
@@ -201,7 +207,8 @@ impl BalancerView {
         for address in listener.backends.leaving.keys().filter_map(|backend| slices::address(&backend.target)) {
             endpoints.remove(&address);
         }
-        for (key, backend) in &listener.backends.wanted {
+        let is_asked = |target| only.is_none_or(|only| slices::address(target).is_some_and(|it| only.contains(&it)));
+        for (key, backend) in listener.backends.wanted.iter().filter(|(key, _)| is_asked(&key.target)) {
             let Ok((address, endpoint)) = self.endpoint(&key.target, cluster) else { continue };
             let conditions = Conditions::of(backend.spec.terminating);
             let weight = backend.spec.parameters.get("weight").and_then(|weight| weight.parse().ok());

@@ -1,28 +1,28 @@
 //! One round of writes for a balancer: every write that brings its Service and slices up to the log.
 //!
-//! A round compares whole states. So calls that came together share their writes, a quiet restart
+//! A round compares states, as far as its scope goes. So calls that came together share their writes, a quiet restart
 //! writes nothing, and whatever someone else has edited is put back.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Listener, Op};
 use berth_actors::model::{EveryPort, Protocol};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 
 use super::dead_ends::{self, DeadEnds};
 use super::desired::{self, DesiredService};
 use super::handover::Handover;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
+use super::scope::{Scope, SliceVersions};
 use super::slices::{Endpoints, Slices};
 use super::trials::Trials;
 use super::view::{BalancerView, ForeignPort};
 use super::{merged, terms};
 use crate::capabilities::service::AddressRequest;
-use crate::cluster::{ApiError, ENDPOINT_SLICES, SERVICES, Write};
+use crate::cluster::{ApiError, ENDPOINT_SLICES, Meta, SERVICES, Write};
 
 const WRITES_AT_ONCE: usize = 8;
 
@@ -74,11 +74,17 @@ pub struct Written {
     pub has_repaired_status: bool,
     /// The ports whose slices were rewritten so.
     pub repaired_ports: BTreeSet<Port>,
+    pub slice_versions: SliceVersions,
 }
 
 impl Written {
+    /// Whether it has left nothing to do.
+    pub fn is_complete(&self) -> bool {
+        !self.is_unfinished && self.service_error.is_none() && self.slice_errors.is_empty()
+    }
+
     /// Counts a write. Returns its error, unless the next round will mend that.
-    fn note(&mut self, outcome: Result<(), ApiError>) -> Option<String> {
+    fn note(&mut self, outcome: Result<Option<u64>, ApiError>) -> Option<String> {
         self.writes += 1;
         let error = outcome.err()?;
         if is_stale(&error) {
@@ -92,12 +98,15 @@ impl Written {
 pub struct Writer<'a> {
     pub namespace: &'a Namespace,
     pub view: &'a BalancerView,
+    pub scope: &'a Scope,
     pub allowed: Allowed,
     pub dead_ends: &'a DeadEnds,
     pub trials: &'a Trials,
     pub handover: &'a Handover,
     /// Those of the allowed new ports whose turn it is.
     pub admitted: &'a BTreeSet<Port>,
+    /// The same for every port, and worked out when one first needs it.
+    pub dead_end: OnceLock<Endpoints>,
 }
 
 impl Writer<'_> {
@@ -110,6 +119,7 @@ impl Writer<'_> {
         self.write_slices(|port| !self.allowed.fills.contains(&port), &silence, &mut written).await;
 
         match self.view.service() {
+            _ if !self.scope.is_everything() => {}
             Some((meta, _)) if meta.terminating => {}
             Some(_) if self.allowed.deletes => self.delete(&mut written).await,
             Some(_) => self.update(&mut written).await,
@@ -126,11 +136,11 @@ impl Writer<'_> {
     /// Once a write has met `silence`, the rest fail with it, or no call would hear of it until all had waited.
     async fn write_slices(
         &self,
-        is_picked: impl Fn(Port) -> bool,
+        is_picked: impl Fn(Port) -> bool + Send,
         silence: &OnceLock<ApiError>,
         written: &mut Written,
     ) {
-        let writes = self.slice_writes(is_picked).into_iter().map(|(port, write)| async move {
+        let writes = self.slice_writes(is_picked).map(|(port, write)| async move {
             let outcome = match silence.get() {
                 Some(error) => Err(error.clone()),
                 None => self.namespace.write(&write).await,
@@ -138,11 +148,12 @@ impl Writer<'_> {
             if let Some(error) = outcome.as_ref().err().filter(|error| error.is_silence()) {
                 silence.get_or_init(|| error.clone());
             }
-            (port, outcome)
+            (port, write.object, outcome)
         });
         let outcomes: Vec<_> =
-            futures::stream::iter(writes.collect::<Vec<_>>()).buffer_unordered(WRITES_AT_ONCE).collect().await;
-        for (port, outcome) in outcomes {
+            futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().boxed().await;
+        for (port, slice, outcome) in outcomes {
+            written.slice_versions.extend(outcome.as_ref().ok().map(|version| (slice, *version)));
             if outcome.is_ok() && self.should_be_at_rest(port) {
                 written.repaired_ports.insert(port);
             }
@@ -163,37 +174,43 @@ impl Writer<'_> {
             })
     }
 
-    fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
+    /// Those of one port after another, since a large balancer's would not fit in memory together.
+    fn slice_writes(&self, is_picked: impl Fn(Port) -> bool) -> Box<dyn Iterator<Item = (Port, Write)> + Send + '_> {
         let view = self.view;
         let service = match view.service() {
             Some((service, _)) if !self.allowed.deletes => service,
             // They lead from nowhere, or from a stranger's Service.
-            _ => return self.slice_deletions(is_picked),
+            _ => return Box::new(self.slice_deletions(is_picked).into_iter()),
         };
         let preset = view.spec.preset();
-        let mut desired = self.desired_endpoints(|port| preset.merges_slices || is_picked(port));
-        if preset.merges_slices {
-            merged::merge(&view.found, view.cluster_ip(), &mut desired);
-            desired.retain(|port, _| is_picked(*port));
-        }
-        let needs_one = preset.keeps_slices && view.found.slices.is_empty();
-        if needs_one && is_picked(view.placeholder()) {
-            desired.entry(view.placeholder()).or_default();
-        }
+        let mut ports = self.scope.ports(view);
+        let mut merged = preset.merges_slices.then(|| {
+            let mut all = ports.iter().filter_map(|port| Some((*port, self.desired_endpoints(*port)?))).collect();
+            merged::merge(&view.found, view.cluster_ip(), &mut all);
+            all
+        });
+        let placeholder = (preset.keeps_slices && view.found.slices.is_empty()).then(|| view.placeholder());
+        ports.extend(placeholder);
+        ports.retain(|port| is_picked(*port));
+        Box::new(ports.into_iter().flat_map(move |port| {
+            let desired = merged.as_mut().map_or_else(|| self.desired_endpoints(port), |all| all.remove(&port));
+            let desired = desired.or((placeholder == Some(port)).then(Endpoints::new));
+            let writes = desired.map(|desired| self.writes_of_port(service, port, desired));
+            writes.into_iter().flatten().map(move |write| (port, write))
+        }))
+    }
 
-        let mut writes = Vec::new();
-        for (port, endpoints) in desired {
-            let live = view.balancer.listeners.get(&port.key()).filter(|listener| listener.is_live());
-            let kept_empty = if preset.keeps_slices { usize::MAX } else { live.is_some().into() };
-            let terms =
-                live.filter(|_| self.handover.is_for_agents(view, port)).map(|it| terms::of_port(view, port, it));
-            // A port is known to have flows by its own slice.
-            let needs_one = needs_one || preset.merges_slices;
-            let slices = Slices { service, family: view.family(), port, kept_empty, needs_one, terms };
-            let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
-            writes.extend(slices.writes(existing, endpoints).into_iter().map(|write| (port, write)));
-        }
-        writes
+    fn writes_of_port(&self, service: &Meta, port: Port, desired: Endpoints) -> Vec<Write> {
+        let view = self.view;
+        let preset = view.spec.preset();
+        let live = view.balancer.listeners.get(&port.key()).filter(|listener| listener.is_live());
+        let kept_empty = if preset.keeps_slices { usize::MAX } else { live.is_some().into() };
+        let terms = live.filter(|_| self.handover.is_for_agents(view, port)).map(|it| terms::of_port(view, port, it));
+        // A port is known to have flows by its own slice.
+        let needs_one = preset.keeps_slices && view.found.slices.is_empty() || preset.merges_slices;
+        let slices = Slices { service, family: view.family(), port, kept_empty, needs_one, terms };
+        let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
+        slices.writes(existing, desired, self.scope.addresses(view, port))
     }
 
     fn slice_deletions(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {
@@ -202,31 +219,26 @@ impl Writer<'_> {
         slices.map(|(port, slice)| (port, Write::delete(&ENDPOINT_SLICES, &slice.meta))).collect()
     }
 
-    /// A port that has slices and should lead nowhere gets no endpoints. An orphan is left out, and so stays as it is.
-    fn desired_endpoints(&self, is_picked: impl Fn(Port) -> bool) -> BTreeMap<Port, Endpoints> {
+    /// A port that has slices and should lead nowhere gets no endpoints. An orphan gets `None`, and so stays as it is.
+    fn desired_endpoints(&self, port: Port) -> Option<Endpoints> {
         let view = self.view;
-        let mut desired: BTreeMap<_, _> = view.found.slices.keys().map(|port| (*port, Endpoints::new())).collect();
-        desired.retain(|port, _| is_picked(*port) && !view.is_orphan(*port));
-        let cluster = self.namespace.context.objects();
+        let only = self.scope.addresses(view, port);
+        let mut endpoints = match view.balancer.listeners.get(&port.key()) {
+            Some(listener) if self.may_lead_anywhere(listener) => {
+                view.endpoints(port, listener, only, &self.namespace.context.objects())
+            }
+            _ if view.found.slices.contains_key(&port) && !view.is_orphan(port) => Endpoints::new(),
+            _ => return None,
+        };
         // New backends wait for the new list.
-        let admits_too_many = view.admits_too_many();
-        for (port, listener) in view.listeners() {
-            if is_picked(port) && self.may_lead_anywhere(listener) {
-                let mut endpoints = view.endpoints(port, listener, &cluster);
-                if admits_too_many {
-                    let listed = view.listed(port);
-                    endpoints.retain(|socket, _| listed.contains_key(socket));
-                }
-                desired.insert(port, endpoints);
-            }
+        if view.admits_too_many() {
+            let listed = view.listed(port);
+            endpoints.retain(|socket, _| listed.contains_key(socket));
         }
-        let dead_end = LazyCell::new(|| dead_ends::endpoints(view));
-        for (port, endpoints) in &mut desired {
-            if endpoints.is_empty() && self.may_have_flows(*port) {
-                endpoints.clone_from(&dead_end);
-            }
+        if endpoints.is_empty() && only.is_none() && self.may_have_flows(port) {
+            endpoints = self.dead_end.get_or_init(|| dead_ends::endpoints(view)).clone();
         }
-        desired
+        Some(endpoints)
     }
 
     /// Whether kube-proxy may still have flows from the port to a backend.

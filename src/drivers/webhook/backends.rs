@@ -22,10 +22,10 @@ pub async fn request(call: &Call, attributes: &Attributes, context: &dyn DriverC
     if !matches!(call.op, Op::Resolve(..)) {
         let hook = if matches!(call.op, Op::Register(..)) { "ensureBackend" } else { "deregisterBackend" };
         let fields = json!({"lbInfo": info, "backendAddr": backend.address, "parameters": parameters, "injectedInfo": map(&backend.injected)});
-        return Ok(Request::retried(hook, &backend.id, fields));
+        return Ok(Request::retried(hook, &backend.id.to_string(), fields));
     }
     let fields = json!({"lbInfo": info, "lbAttributes": map(attributes), "parameters": parameters});
-    let mut request = Request::retried("generateBackendAddr", &backend.id, fields);
+    let mut request = Request::retried("generateBackendAddr", &backend.id.to_string(), fields);
     let (pod_backend, service_backend) = match describe(&key.target, context).await? {
         Described::Pod(pod) => (Some(pod), None),
         Described::Service(service) => (None, Some(service)),

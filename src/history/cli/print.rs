@@ -170,10 +170,11 @@ impl Print for Holder {
 
 fn ports<'a>(out: &mut dyn Write, ports: impl Iterator<Item = &'a Port>) -> io::Result<()> {
     let row = |port: &Port| {
-        let registered = port.backends.iter().filter(|backend| backend.state == "registered").count();
+        let shown = port.backends.shown();
+        let registered = shown.iter().filter(|backend| backend.state == "registered").count();
         let address = or_dash(port.address.as_ref());
         let owner = or_dash(port.owner.as_ref());
-        let backends = format!("{registered}/{}", port.backends.len());
+        let backends = format!("{registered}/{}", shown.len());
         let state = if port.failure.is_some() { format!("{}, failing", port.state) } else { port.state.clone() };
         [port.balancer.clone(), address, port.listener.clone(), state, backends, owner]
     };

@@ -43,8 +43,7 @@ impl Question for Diff {
     type Answer = Changes;
 
     fn answer(&self, reader: &Reader) -> Result<Changes> {
-        let from = reader.world(self.from)?;
-        let to = reader.world(self.to)?;
+        let [from, to] = reader.worlds(self.from, self.to)?;
         Ok(Changes { from: Point::of(&from), to: Point::of(&to), changes: changes(&from, &to, None) })
     }
 }

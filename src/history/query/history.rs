@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
 use berth_actors::model::pool::MoveCause;
-use berth_actors::model::{BalancerEvent, Entry, Event, PoolEvent, Seen, Seq, tag};
+use berth_actors::model::{BalancerEvent, DecodeError, Entry, Event, PoolEvent, Seen, Seq, tag};
 use berth_store::Record;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,9 @@ pub struct Line {
     pub pool: Option<String>,
     pub balancer: Option<String>,
     pub port: Option<u16>,
+    /// If it is about several ports: all of them, `port` first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
     pub objects: Vec<String>,
     /// The field manager behind a watch event.
     pub manager: Option<String>,
@@ -42,15 +45,29 @@ pub struct Line {
 impl Line {
     /// A record that cannot be decoded still gets a line, so that it hides no others.
     pub fn of(record: &Record) -> Self {
-        let decoded = Entry::from_record(record);
+        Self::showing(record, Entry::from_record(record))
+    }
+
+    /// Of a record about several ports, it shows only what `filter` asks about.
+    fn on_port(record: &Record, filter: Option<&PortFilter>) -> Self {
+        let mut decoded = Entry::from_record(record);
+        if let (Ok(Entry { event: Event::Alike(_, alike), .. }), Some(filter)) = (&mut decoded, filter)
+            && let Some(asked) = alike.clone().only(|event| is_on_socket(event, filter))
+        {
+            *alike = asked;
+        }
+        Self::showing(record, decoded)
+    }
+
+    fn showing(record: &Record, decoded: Result<Entry, DecodeError>) -> Self {
         let event = decoded.as_ref().ok().map(|entry| &entry.event);
         let tags = Entry::tags_of(record);
         let tagged = |prefix: String| tags.iter().find_map(|tag| tag.strip_prefix(&prefix)).map(str::to_owned);
         let is_object = |tag: &&String| tag.split_once('/').is_some_and(|(kind, _)| !kind.contains(':'));
         let mut objects: Vec<_> = tags.iter().filter(is_object).cloned().collect();
         objects.dedup();
-        let listener =
-            event.and_then(|event| if let Event::Balancer(_, event) = event { event.listener() } else { None });
+        let listeners = event.into_iter().flat_map(Event::of_balancer).filter_map(BalancerEvent::listener);
+        let ports: Vec<_> = listeners.map(|key| key.port).collect();
         Self {
             seq: record.seq,
             time: Time(record.time),
@@ -60,7 +77,8 @@ impl Line {
             cause: record.cause,
             pool: tagged(tag::pool("")),
             balancer: tagged(tag::balancer("")),
-            port: listener.map(|key| key.port),
+            port: ports.first().copied(),
+            ports: if ports.len() > 1 { ports } else { Vec::new() },
             objects,
             manager: event.and_then(seen).and_then(|seen| seen.manager.as_deref()).map(str::to_owned),
             message: decoded.as_ref().map_or_else(|error| format!("this record cannot be read: {error}"), sentence),
@@ -80,8 +98,17 @@ fn seen(event: &Event) -> Option<&Seen> {
             _,
             B::ControlsSet { seen, .. } | B::BackendsChanged { seen, .. } | B::BackendAbandoned { seen, .. },
         ) => Some(seen),
+        Event::Alike(_, alike) => match alike.first() {
+            B::BackendsChanged { seen, .. } => Some(seen),
+            _ => None,
+        },
         _ => None,
     }
+}
+
+/// An event that names no listener may be about any.
+fn is_on_socket(event: &BalancerEvent, filter: &PortFilter) -> bool {
+    event.listener().is_none_or(|key| filter.has_socket(key.port, key.protocol))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -137,12 +164,14 @@ impl Question for History {
         let is_wanted = |record: &Record| on_port.as_ref().is_none_or(|on_port| on_port.has(record));
         let (first, last) = range(reader, self.since, self.until)?.into_inner();
         let first = first.max(self.after.unwrap_or(0).saturating_add(1));
+        let line = |record: &Record| Line::on_port(record, self.port.as_ref());
         let mut records = Vec::new();
         match self.last {
-            Some(wanted) => records
-                .extend(reader.newest(first..=last, &tags, wanted.min(MAX_PAGE), is_wanted)?.iter().map(Line::of)),
+            Some(wanted) => {
+                records.extend(reader.newest(first..=last, &tags, wanted.min(MAX_PAGE), is_wanted)?.iter().map(line))
+            }
             None => reader.scan(first..=last, &tags, |record| {
-                records.extend(is_wanted(record).then(|| Line::of(record)));
+                records.extend(is_wanted(record).then(|| line(record)));
                 Ok(records.len() < MAX_PAGE)
             })?,
         }
@@ -179,11 +208,9 @@ impl<'a> OnPort<'a> {
 
     fn has(&self, record: &Record) -> bool {
         let event = Entry::decode(record).ok().map(|(_, event)| event);
-        let event =
-            event.as_ref().and_then(|event| if let Event::Balancer(_, event) = event { Some(event) } else { None });
-        let is_on_socket =
-            event.and_then(BalancerEvent::listener).is_none_or(|key| self.filter.has_socket(key.port, key.protocol));
-        let is_cooldown = matches!(event, Some(BalancerEvent::CooldownEnded { .. }));
+        let events = event.as_ref().map_or(&[][..], Event::of_balancer);
+        let is_on_socket = events.is_empty() || events.iter().any(|event| is_on_socket(event, self.filter));
+        let is_cooldown = matches!(events, [BalancerEvent::CooldownEnded { .. }]);
         let is_during = |tenure: &Tenure| {
             let has_ended = tenure.ended.is_some_and(|ended| ended.0 < record.time) && !is_cooldown;
             tenure.granted.0 <= record.time && !has_ended && record.tags.contains(&tag::balancer(&tenure.balancer))

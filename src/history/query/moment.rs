@@ -44,7 +44,7 @@ impl Question for Interpret {
         let time = match at {
             Moment::Now => Time(now()),
             Moment::At(time) => time,
-            Moment::Record(_) => Time(reader.world(at)?.time),
+            Moment::Record(_) => Time(reader.focused(|_, _| false).world(at)?.time),
         };
         Ok(Meaning { at, time, is_future: matches!(at, Moment::At(_)) && time.0 > now() })
     }

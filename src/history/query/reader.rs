@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail, ensure};
-use berth_actors::model::{Entry, KnownProblem, Millis, Seq, Team, World};
+use berth_actors::model::{
+    Entry, Focus, KnownProblem, ListenerKey, Millis, ObjectRef, Recorded, Seq, Sharing, Team, World,
+};
 use berth_actors::replay;
 use berth_actors::runtime::{View, now};
 use berth_store::{Archive, Query, Record};
-use parking_lot::Mutex;
+use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -31,15 +33,30 @@ pub struct Reader {
     pub live: Option<Arc<Live>>,
     /// Set when nobody waits for the answer any more.
     pub abandoned: CancellationToken,
+    /// With one, its past states may lack the backends of other listeners.
+    focus: Option<Arc<Focus>>,
+    /// Its turn at rebuilding states, once it has needed one. `None` if it need not wait for a turn.
+    turn: Option<Arc<OnceLock<Turn>>>,
 }
+
+type Turn = ArcMutexGuard<RawMutex, ()>;
 
 /// What a running controller's readers share.
 pub struct Live {
     view: Arc<View>,
     diagnosis: Option<Arc<dyn Diagnosis>>,
-    /// The state at the last head that was asked for. Unlike the view, it is of one exact record.
-    /// With it goes how often the log had been rewound, since a number then names another record.
-    latest: Mutex<(usize, World)>,
+    latest: Mutex<Option<Latest>>,
+    /// A state that has little in common with the present is as large as that. So one question at a time has any.
+    rebuilding: Arc<Mutex<()>>,
+}
+
+/// The state at the last head that was asked for. Unlike the view, it is of one exact record.
+#[derive(Clone)]
+struct Latest {
+    world: World,
+    /// How often the log had been rewound, since a number then names another record.
+    rewinds: usize,
+    is_in_use: bool,
 }
 
 /// A moment, found in the log.
@@ -60,7 +77,12 @@ pub struct Extent {
 
 impl Live {
     pub fn new(view: Arc<View>, diagnosis: Option<Arc<dyn Diagnosis>>) -> Self {
-        Self { view, diagnosis, latest: Mutex::default() }
+        Self { view, diagnosis, latest: Mutex::default(), rebuilding: Arc::default() }
+    }
+
+    /// Drops the latest state, unless it was asked for since the last call. It shares ever less with the present.
+    pub fn forget_unused(&self) {
+        self.latest.lock().take_if(|latest| !std::mem::take(&mut latest.is_in_use));
     }
 
     pub fn peers(&self) -> Option<Peers> {
@@ -79,7 +101,17 @@ impl Live {
 
 impl Reader {
     pub fn stopped(archive: Archive) -> Self {
-        Self { archive, team: None, live: None, abandoned: CancellationToken::new() }
+        Self { archive, team: None, live: None, abandoned: CancellationToken::new(), focus: None, turn: None }
+    }
+
+    /// For one question to a running controller. One that `is_long` would hold up the others if it took a turn.
+    pub fn running(archive: Archive, live: Arc<Live>, team: Option<Arc<Team>>, is_long: bool) -> Self {
+        Self { team, live: Some(live), turn: (!is_long).then(Arc::default), ..Self::stopped(archive) }
+    }
+
+    /// For a question that needs the backends of only some listeners, which it knows by their keys and claims.
+    pub(super) fn focused(&self, focus: impl Fn(&ListenerKey, &ObjectRef) -> bool + Send + Sync + 'static) -> Self {
+        Self { focus: Some(Arc::new(focus)), ..self.clone() }
     }
 
     /// It reads every team's part, so its caller must pass on nothing that names anyone.
@@ -241,30 +273,67 @@ impl Reader {
     }
 
     pub fn world(&self, moment: Moment) -> Result<World> {
-        if let Some(team) = &self.team {
-            return Ok(team.part_of(&self.for_everyone().world(moment)?));
-        }
+        Ok(self.own_part(self.whole_world(moment, None)?))
+    }
+
+    /// Two states, which share what they have in common.
+    pub(super) fn worlds(&self, first: Moment, second: Moment) -> Result<[World; 2]> {
+        let first = self.whole_world(first, None)?;
+        let second = self.whole_world(second, Some(&first))?;
+        Ok([first, second].map(|world| self.own_part(world)))
+    }
+
+    fn own_part(&self, world: World) -> World {
+        self.team.as_ref().map(|team| team.part_of(&world)).unwrap_or(world)
+    }
+
+    /// It is made from `other`, if that is a little earlier.
+    fn whole_world(&self, moment: Moment, other: Option<&World>) -> Result<World> {
         let seq = self.retained(moment)?;
         match &self.live {
             Some(live) if seq == self.head() => self.latest_world(live, seq),
-            _ => Ok(replay::world_at(&self.archive, seq)?),
+            _ => self.rebuild(seq, other, self.focus.as_deref()),
         }
     }
 
     /// The state at the head `seq`, caught up from the last one that was asked for if that is near.
     fn latest_world(&self, live: &Live, seq: Seq) -> Result<World> {
-        let (rewinds, mut world) = live.latest.lock().clone();
-        // Pruning may have taken records that follow it.
-        let is_followed = world.seq > 0 && self.cut()?.is_none_or(|cut| cut.seq <= world.seq);
-        let is_near = is_followed && seq.checked_sub(world.seq).is_some_and(|behind| behind <= MAX_CATCH_UP);
-        let catch_up = |world: &mut World| {
-            self.scan(world.seq + 1..=seq, &[], |record| Ok(replay::fold(world, record).map(|()| true)?))
+        let rewinds = self.archive.rewinds().len();
+        let last = || live.latest.lock().clone().filter(|last| last.rewinds == rewinds).map(|last| last.world);
+        let world = match last() {
+            Some(last) if last.seq == seq => last,
+            Some(last) => self.rebuild(seq, Some(&last), None)?,
+            None => {
+                // Another question may be at it already.
+                self.take_turn();
+                self.rebuild(seq, last().as_ref(), None)?
+            }
         };
-        if !is_near || rewinds != self.archive.rewinds().len() || catch_up(&mut world).is_err() || world.seq != seq {
-            world = replay::world_at(&self.archive, seq)?;
-        }
-        *live.latest.lock() = (self.archive.rewinds().len(), world.clone());
+        *live.latest.lock() = Some(Latest { world: world.clone(), rewinds, is_in_use: true });
         Ok(world)
+    }
+
+    fn rebuild(&self, seq: Seq, other: Option<&World>, focus: Option<&Focus>) -> Result<World> {
+        let present = self.live.iter().map(|live| &*live.view as &dyn Recorded);
+        let others: Vec<_> = present.chain(other.map(|other| other as &dyn Recorded)).collect();
+        let sharing = || Sharing::new(others.clone(), focus);
+        // Pruning may have taken records that follow it.
+        let oldest = self.cut()?.map_or(1, |cut| cut.seq).max(seq.saturating_sub(MAX_CATCH_UP));
+        if let Some(near) = other.filter(|other| (oldest..=seq).contains(&other.seq))
+            && let Ok(world) = replay::rebuild(&self.archive, Some(near.clone()), seq, sharing())
+        {
+            return Ok(world);
+        }
+        self.take_turn();
+        ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
+        Ok(replay::rebuild(&self.archive, None, seq, sharing())?)
+    }
+
+    /// It lasts until the question is answered.
+    fn take_turn(&self) {
+        if let Some((turn, live)) = self.turn.as_ref().zip(self.live.as_ref()) {
+            turn.get_or_init(|| live.rebuilding.lock_arc());
+        }
     }
 
     /// A warning, if records that followed `seq` were lost, so that the state there may be stale.

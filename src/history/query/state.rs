@@ -1,5 +1,7 @@
 //! Pools, balancers, ports and backends at one moment.
 
+use std::borrow::Cow;
+
 use anyhow::{Result, bail};
 use berth_actors::model::balancer::{self, BackendKey, Backends, Op, Retire};
 use berth_actors::model::{self, Attributes, ListenerKey, World};
@@ -80,10 +82,39 @@ pub struct Port {
     pub target: Option<String>,
     /// The driver's answer, while a call for the listener, its balancer or one of its backends fails.
     pub failure: Option<String>,
-    pub backends: Vec<Backend>,
+    pub backends: BackendList,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A state can have very many, so each is put into words only when it is written.
+#[derive(Deserialize)]
+#[serde(from = "Vec<Backend>")]
+pub enum BackendList {
+    Recorded(Backends),
+    Read(Vec<Backend>),
+}
+
+impl From<Vec<Backend>> for BackendList {
+    fn from(read: Vec<Backend>) -> Self {
+        Self::Read(read)
+    }
+}
+
+impl BackendList {
+    pub fn shown(&self) -> Cow<'_, [Backend]> {
+        match self {
+            Self::Recorded(all) => backends(all).into(),
+            Self::Read(read) => read.into(),
+        }
+    }
+}
+
+impl Serialize for BackendList {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.shown().serialize(serializer)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Backend {
     pub target: String,
     pub address: Option<String>,
@@ -134,7 +165,11 @@ impl Question for State {
 impl Pool {
     /// A team's figures are its own use, and the room that is left for anyone.
     pub fn all<'a>(pools: impl Iterator<Item = &'a model::Pool>, world: &World, reader: &Reader) -> Result<Vec<Self>> {
-        let whole = reader.team.as_ref().map(|_| reader.for_everyone().world(Moment::Record(world.seq))).transpose()?;
+        let whole = reader
+            .team
+            .as_ref()
+            .map(|_| reader.for_everyone().focused(|_, _| false).world(Moment::Record(world.seq)))
+            .transpose()?;
         let show = |pool: &model::Pool| {
             let own = usage(pool, world);
             let of_all = whole.as_ref().and_then(|whole| Some(usage(whole.pools.get(&pool.name)?, whole)));
@@ -190,7 +225,7 @@ impl Port {
             uid: None,
             target: None,
             failure: None,
-            backends: Vec::new(),
+            backends: Vec::new().into(),
         }
     }
 
@@ -202,7 +237,7 @@ impl Port {
             target: owner.target.as_ref().map(ToString::to_string),
             owner_port: served.key.and_then(|key| Some(served.balancer.listeners.get(key)?.grant.desired.wanted.port)),
             failure: failure(served),
-            backends: backends(served.backends),
+            backends: BackendList::Recorded(served.backends.clone()),
             ..Self::unheld(served.balancer, served.key, served.state)
         }
     }

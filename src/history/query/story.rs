@@ -38,9 +38,7 @@ pub fn chain(reader: &Reader, subject: &Subject, last: Seq) -> Result<(Vec<Line>
         let event = replay::decode(record)?.event;
         follow_placements(&mut placements, record, &event);
         match event {
-            Event::Balancer(_, event) if event.is_about_backends() => {
-                keep(&mut of_backends, record, MAX_BACKEND_RECORDS)
-            }
+            _ if event.is_about_backends() => keep(&mut of_backends, record, MAX_BACKEND_RECORDS),
             Event::System(_) if record.tags.iter().any(|it| it == tag::PROBLEM) => {
                 keep(&mut of_problems, record, MAX_PROBLEM_RECORDS);
             }

@@ -11,6 +11,7 @@ use super::served::Served;
 use super::{Reader, Unanswerable};
 use crate::history::time::Moment;
 
+#[derive(Clone)]
 pub enum Subject {
     Pool(String),
     Balancer(String),
@@ -57,6 +58,13 @@ impl Subject {
 
     pub fn is_owner(&self, owner: &Owner) -> bool {
         matches!(self, Self::Object(object) if owner.claim == *object || owner.target.as_ref() == Some(object))
+    }
+
+    /// False if it can neither own nor stand behind a listener of this claim.
+    pub fn may_concern_backends_of(&self, claim: &ObjectRef) -> bool {
+        let Self::Object(object) = self else { return true };
+        let may_be_its_claim = claim.kind() == "portclaim" && claim.namespace() == object.namespace();
+        !["service", "portclaim", "gateway"].contains(&object.kind()) || claim == object || may_be_its_claim
     }
 
     pub fn is_backend(&self, backend: &BackendKey) -> bool {

@@ -53,6 +53,8 @@ impl Question for Who {
                 self.endpoint
             )));
         };
+        let port = endpoint.port;
+        let reader = &reader.focused(move |listener, _| listener.port == port);
         let is_stretch = self.since.is_some() || self.until.is_some();
         if is_stretch && self.at != Moment::Now {
             bail!(Unanswerable("give either a moment, or since and until".into()));

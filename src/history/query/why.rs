@@ -58,7 +58,8 @@ impl Question for Why {
 
     fn answer(&self, reader: &Reader) -> Result<Explanation> {
         let subject = Subject::find(&self.object, reader)?;
-        let world = reader.world(self.at)?;
+        let focus = subject.clone();
+        let world = reader.focused(move |_, claim| focus.may_concern_backends_of(claim)).world(self.at)?;
         let mut ports = Vec::new();
         let mut waits = Vec::new();
         for pool in world.pools.values() {

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use berth_actors::model::balancer::{Controls, FailureKind, Grounds, InventoryReport, Retire, Spec, Tenure, TenureEnd};
-use berth_actors::model::{BackendSpec, BalancerEvent as E, DesiredPort, ListenerKey, Millis, Target};
+use berth_actors::model::{Alike, BackendSpec, BalancerEvent as E, DesiredPort, ListenerKey, Millis, Target};
 
 use super::amendment::amendments;
 use super::words::{cause, clause, clients, port_list, those, when};
 use crate::history::text::{count, few, join, pairs};
 use crate::history::time::duration;
+
+pub fn of_alike(name: &str, alike: &Alike, now: Millis) -> String {
+    let others: Vec<_> = alike.events().iter().skip(1).filter_map(E::listener).collect();
+    of_balancer(name, alike.first(), now) + &when(!others.is_empty(), format!("; likewise for {}", few(&others)))
+}
 
 pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
     let place = |key: &ListenerKey| format!("{key} on {name}");

@@ -19,5 +19,6 @@ pub fn sentence(entry: &Entry) -> String {
         Event::System(event) => system_sentence(event, entry.meta.epoch),
         Event::Pool(name, event) => pool::of_pool(name, event),
         Event::Balancer(name, event) => balancer::of_balancer(name, event, entry.meta.time),
+        Event::Alike(name, alike) => balancer::of_alike(name, alike, entry.meta.time),
     })
 }

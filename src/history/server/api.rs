@@ -35,6 +35,8 @@ const WAIT_DEADLINE: Duration = Duration::from_secs(25);
 /// A backup holds off snapshots and pruning, so a client that stops reading is dropped.
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 64 << 10;
+/// A longer answer is sent while it is written.
+const MAX_WHOLE_ANSWER_BYTES: usize = 512 << 10;
 
 struct Api {
     log: Log,
@@ -43,7 +45,7 @@ struct Api {
     long: Arc<Semaphore>,
 }
 
-pub fn routes(log: Log, live: Live) -> Router {
+pub fn routes(log: Log, live: Arc<Live>) -> Router {
     fn question<Q: Question>() -> Router<Arc<Api>> {
         Router::new().route(&format!("/api/v1/{}", Q::NAME), get(answer::<Q>))
     }
@@ -67,7 +69,7 @@ pub fn routes(log: Log, live: Live) -> Router {
         .route("/api/v1/log/backup", get(backup))
         .method_not_allowed_fallback(async || failure(StatusCode::METHOD_NOT_ALLOWED, "every route is a GET"))
         .fallback(async |uri: Uri| failure(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
-        .with_state(Arc::new(Api { log, live: Arc::new(live), short, long }))
+        .with_state(Arc::new(Api { log, live, short, long }))
 }
 
 pub fn failure(status: StatusCode, message: impl ToString) -> Response {
@@ -102,30 +104,52 @@ async fn answer<Q: Question>(
     let abandoned = CancellationToken::new();
     let _while_wanted = abandoned.clone().drop_guard();
     let log = api.log.clone();
-    let live = Some(api.live.clone());
+    let live = api.live.clone();
+    let runtime = Handle::current();
     let work = move || {
-        let reader = Reader { archive: log.archive(), team: team.clone(), live, abandoned };
-        let mut answer = question.answer(&reader);
+        let reader = || {
+            let mut reader = Reader::running(log.archive(), live.clone(), team.clone(), Q::IS_LONG);
+            reader.abandoned = abandoned.clone();
+            reader
+        };
+        // It keeps its turn until the answer is sent, since that points into its states.
+        let mut asked = reader();
+        let mut answer = question.answer(&asked);
         // Pruning waits for no question, and may have removed or rewritten a file under this one.
         if answer.as_ref().is_err_and(|error| !error.is::<Unanswerable>()) && !Q::IS_LONG {
-            answer = question.answer(&Reader { archive: log.archive(), ..reader });
+            asked = reader();
+            answer = question.answer(&asked);
         }
-        let _ = reply.send(match answer {
-            Ok(answer) => match &team {
-                None => Json(answer).into_response(),
-                Some(team) => {
-                    let mut answer = json!(answer);
-                    teams::hide_strangers(&mut answer, team);
-                    Json(answer).into_response()
-                }
-            },
-            Err(error) if error.is::<Unanswerable>() => failure(StatusCode::NOT_FOUND, error),
-            Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
-        });
+        let response = match (answer, &team) {
+            (Ok(answer), None) => return send(answer, reply, runtime),
+            (Ok(answer), Some(team)) => {
+                let mut answer = json!(answer);
+                teams::hide_strangers(&mut answer, team);
+                Json(answer).into_response()
+            }
+            (Err(error), _) if error.is::<Unanswerable>() => failure(StatusCode::NOT_FOUND, error),
+            (Err(error), _) => failure(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")),
+        };
+        let _ = reply.send(response);
     };
     match start(if Q::IS_LONG { &api.long } else { &api.short }, work).await {
         Ok(()) => answer.await.unwrap_or_else(|_| failure(StatusCode::INTERNAL_SERVER_ERROR, "the question crashed")),
         Err(busy) => failure(StatusCode::SERVICE_UNAVAILABLE, busy),
+    }
+}
+
+/// It blocks until a long answer has been read.
+fn send(answer: impl Serialize, reply: oneshot::Sender<Response>, runtime: Handle) {
+    let json = |body: Body| ([(header::CONTENT_TYPE, "application/json")], body).into_response();
+    let mut whole = io::Cursor::new(vec![0; MAX_WHOLE_ANSWER_BYTES].into_boxed_slice());
+    if serde_json::to_writer(&mut whole, &answer).is_ok() {
+        let _ = reply.send(json(whole.get_ref()[..whole.position() as usize].to_vec().into()));
+        return;
+    }
+    let (mut pipe, body) = Pipe::new(runtime);
+    let _ = reply.send(json(body));
+    if let Err(error) = serde_json::to_writer(BufWriter::with_capacity(CHUNK_BYTES, &mut pipe), &answer) {
+        let _ = pipe.send(Err(error.into()));
     }
 }
 
@@ -178,11 +202,9 @@ async fn backup(State(api): State<Arc<Api>>, team: TeamOfCaller) -> Response {
     if let Some(Extension(team)) = team {
         return teams::refusal(&team);
     }
-    let (chunks, mut body) = mpsc::channel(4);
+    let (mut pipe, body) = Pipe::new(Handle::current());
     let log = api.log.clone();
-    let runtime = Handle::current();
     let work = move || {
-        let mut pipe = Pipe { chunks, runtime };
         if let Err(error) = log.backup(BufWriter::with_capacity(CHUNK_BYTES, &mut pipe)) {
             tracing::warn!(%error, "a backup failed");
             let _ = pipe.send(Err(io::Error::other(error)));
@@ -191,7 +213,6 @@ async fn backup(State(api): State<Arc<Api>>, team: TeamOfCaller) -> Response {
     if let Err(busy) = start(&api.long, work).await {
         return failure(StatusCode::SERVICE_UNAVAILABLE, busy);
     }
-    let body = Body::from_stream(futures::stream::poll_fn(move |context| body.poll_recv(context)));
     ([(header::CONTENT_TYPE, "application/x-tar")], body).into_response()
 }
 
@@ -202,6 +223,11 @@ struct Pipe {
 }
 
 impl Pipe {
+    fn new(runtime: Handle) -> (Self, Body) {
+        let (chunks, mut body) = mpsc::channel(4);
+        (Self { chunks, runtime }, Body::from_stream(futures::stream::poll_fn(move |context| body.poll_recv(context))))
+    }
+
     fn send(&self, chunk: io::Result<Vec<u8>>) -> io::Result<()> {
         let sent = self.runtime.block_on(self.chunks.send_timeout(chunk, SEND_DEADLINE));
         sent.map_err(|_| io::Error::other("the client stopped reading"))

@@ -27,6 +27,8 @@ use guard::Guard;
 
 /// What a slow audit sink has not taken by then, it gets at the next start.
 const AUDIT_GRACE: Duration = Duration::from_secs(2);
+/// How long the state at the head is kept, at least, for the next question.
+const KEEP_LATEST: Duration = Duration::from_secs(60);
 
 /// The flags of `berth run` that are about history.
 #[derive(Clone, Debug, clap::Args)]
@@ -91,7 +93,14 @@ impl Server {
     ) -> Result<()> {
         info!(url = %format_args!("http://{}", self.address()), "serving the history console");
         let audit = self.audit.map(|audit| audit.start(data_dir, log.clone())).transpose()?;
-        let api = api::routes(log.clone(), Live::new(view, diagnosis));
+        let live = Arc::new(Live::new(view, diagnosis));
+        let api = api::routes(log.clone(), live.clone());
+        let forgetting = async {
+            loop {
+                tokio::time::sleep(KEEP_LATEST).await;
+                live.forget_unused();
+            }
+        };
         let guard = Arc::new(self.guard);
         // The console's files hold no data, and it has to load before it can ask for a token.
         let public = (api.clone().layer(middleware::from_fn_with_state(guard.clone(), guard::check_caller)))
@@ -111,6 +120,7 @@ impl Server {
             served = axum::serve(self.listener, public) => served.context("cannot serve history")?,
             served = local => served.context("cannot serve the history socket")?,
             () = log.closed() => {}
+            () = forgetting => {}
         }
         if let Some(drained) = audit {
             let _ = tokio::time::timeout(AUDIT_GRACE, drained).await;

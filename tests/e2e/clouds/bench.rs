@@ -250,8 +250,17 @@ impl Bench {
         let held = BackendKey { claim, target: Arc::new(target) };
         let address = self.done(Op::Resolve(Some(key.clone()), held.clone())).await.address.map(Arc::from);
         let member = BackendSpec { parameters: Arc::new(parameters), ..BackendSpec::default() };
-        let (id, injected, registered, revised, confirmed, failure) = Default::default();
-        let holder = Backend { spec: member, id, address, injected, registered, revised, confirmed, failure };
+        let (injected, registered, revised, confirmed, failure) = Default::default();
+        let holder = Backend {
+            spec: member.into(),
+            id: String::new().into(),
+            address,
+            injected,
+            registered,
+            revised,
+            confirmed,
+            failure,
+        };
         Arc::make_mut(self.balancer.listeners.get_mut(key).unwrap())
             .backends
             .wanted

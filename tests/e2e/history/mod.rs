@@ -13,3 +13,4 @@ mod running;
 mod server;
 mod telling;
 mod who;
+mod wide;

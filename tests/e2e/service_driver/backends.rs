@@ -80,6 +80,35 @@ async fn a_port_takes_more_than_a_thousand_backends_in_few_writes() -> Result<()
     cluster.finish().await
 }
 
+/// After a pod's change the driver compares only that pod's address, which must not hide another's edit.
+#[apply(on_the_rig)]
+async fn slices_follow_pods_that_come_and_go_between_edits_by_others() -> Result<()> {
+    let cluster = start().await?;
+    cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000", "7001"])]).await?;
+    cluster.run(pod("web-0", "web", &[]), "198.18.0.100").await?;
+    leads_to(&cluster, "edge-1", "tcp-7001", &["198.18.0.100:7001"]).await?;
+    let (mut rng, mut hosts) = (fastrand::Rng::with_seed(1), BTreeSet::from([100]));
+    for step in 0..40 {
+        if step % 5 == 4 {
+            let stranger = json!({"endpoints": [{"addresses": ["198.18.9.9"]}]});
+            cluster.patch(SLICES, &own("edge-1-tcp-7001"), stranger).await?;
+        }
+        let host = rng.u8(1..8);
+        if hosts.insert(host) {
+            cluster.run(pod(&format!("web-{host}"), "web", &[]), &format!("198.18.0.{host}")).await?;
+        } else {
+            hosts.remove(&host);
+            cluster.end_pod(&format!("web-{host}")).await?;
+        }
+        for port in [7000, 7001] {
+            let sockets: Vec<_> = hosts.iter().map(|host| format!("198.18.0.{host}:{port}")).collect();
+            let sockets: Vec<_> = sockets.iter().map(String::as_str).collect();
+            leads_to(&cluster, "edge-1", &format!("tcp-{port}"), &sockets).await?;
+        }
+    }
+    cluster.finish().await
+}
+
 #[apply(on_the_rig)]
 async fn what_cannot_hold_for_one_port_is_reported_and_never_reaches_the_others() -> Result<()> {
     let cluster = start().await?;

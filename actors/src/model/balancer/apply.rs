@@ -7,6 +7,7 @@ use super::{
     Release, Reservation, Spec, Standalone, StrayCheck, TenureEnd, merge_cooldowns,
 };
 use crate::model::allocate::clash;
+use crate::model::packing::in_two_passes;
 use crate::model::{Attributes, DesiredPort, ListenerKey, Machine, Meta, Millis, ObjectRef, Placement};
 
 impl Balancer {
@@ -406,7 +407,7 @@ impl Backends {
                 for target in left {
                     self.leave(&key_of(target), meta.seq);
                 }
-                for (index, (target, spec)) in joined.iter().enumerate() {
+                for (index, (target, spec)) in in_two_passes(joined.iter().enumerate()) {
                     self.join(key_of(target), spec, meta.id(index), meta.seq);
                 }
             }

@@ -6,18 +6,22 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
+use super::asked::Asked;
+use super::{BackendId, Failure, Rank};
 use crate::model::{Attributes, BackendSpec, ObjectRef, Seq, Target};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Backends {
     pub wanted: OrdMap<BackendKey, Arc<Backend>>,
     /// No longer wanted, but their addresses may still be registered.
     pub leaving: OrdMap<BackendKey, Arc<Backend>>,
-    /// Those of `wanted` that the driver has work for.
-    #[serde(skip)]
-    unfinished: OrdSet<BackendKey>,
+    /// Those of `wanted` that the driver has work for, by the [rank](BACKEND_RANKS) of that work.
+    unfinished: [OrdSet<BackendKey>; BACKEND_RANKS.len()],
+    pub(super) asked: Asked,
 }
+
+/// Those that work on a backend can have.
+pub(super) const BACKEND_RANKS: [Rank; 4] = [Rank::Removal, Rank::Registration, Rank::Resolution, Rank::Recheck];
 
 /// A target, on behalf of one claim or group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,8 +32,8 @@ pub struct BackendKey {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backend {
-    pub spec: BackendSpec,
-    pub id: String,
+    pub spec: Arc<BackendSpec>,
+    pub id: BackendId,
     /// The driver's, and possibly opaque. Backends with one address are one to the driver.
     pub address: Option<Arc<str>>,
     pub injected: Attributes,
@@ -53,11 +57,11 @@ pub struct AdoptedBackend {
 }
 
 impl Backend {
-    fn new(target: &Target, id: String, seq: Seq) -> Self {
+    fn new(target: &Target, spec: Arc<BackendSpec>, id: String, seq: Seq) -> Self {
         let address = if let Target::Address(address) = target { Some(address.clone()) } else { None };
         Self {
-            spec: BackendSpec::default(),
-            id,
+            spec,
+            id: id.into(),
             address,
             injected: Attributes::new(),
             registered: false,
@@ -74,8 +78,14 @@ impl Backend {
         self.failure = None;
     }
 
-    fn has_work(&self) -> bool {
-        self.address.is_none() || !self.registered || self.spec.resync.is_some()
+    /// That of the driver's work for it while it is wanted, if there is any.
+    fn rank(&self) -> Option<Rank> {
+        match &self.address {
+            Some(_) if self.registered => self.spec.resync.map(|_| Rank::Recheck),
+            _ if self.spec.is_urgent() => Some(Rank::Removal),
+            Some(_) => Some(Rank::Registration),
+            None => Some(Rank::Resolution),
+        }
     }
 }
 
@@ -84,8 +94,10 @@ impl Backends {
         wanted: OrdMap<BackendKey, Arc<Backend>>,
         leaving: OrdMap<BackendKey, Arc<Backend>>,
     ) -> Self {
-        let mut backends = Self { wanted, leaving, unfinished: OrdSet::new() };
-        backends.rebuild_index();
+        let mut backends = Self { wanted: wanted.clone(), leaving, ..Self::default() };
+        for (key, backend) in &wanted {
+            backends.rerank(key, None, backend.rank());
+        }
         backends
     }
 
@@ -105,49 +117,67 @@ impl Backends {
 
     /// The wanted backends that the driver has work for.
     pub fn unfinished(&self) -> impl Iterator<Item = (&BackendKey, &Arc<Backend>)> {
-        self.unfinished.iter().filter_map(|key| self.wanted.get_key_value(key))
+        BACKEND_RANKS.into_iter().flat_map(|rank| self.unfinished_of(rank))
     }
 
-    pub(super) fn has_work(&self) -> bool {
-        !self.leaving.is_empty() || !self.unfinished.is_empty()
+    pub(super) fn unfinished_of(&self, rank: Rank) -> impl Iterator<Item = (&BackendKey, &Arc<Backend>)> {
+        let sets =
+            BACKEND_RANKS.iter().zip(&self.unfinished).filter(move |(its, keys)| **its == rank && !keys.is_empty());
+        sets.flat_map(|(_, keys)| keys).filter_map(|key| self.wanted.get_key_value(key))
+    }
+
+    pub(super) fn has_work_of(&self, rank: Rank) -> bool {
+        let mut sets = BACKEND_RANKS.iter().zip(&self.unfinished);
+        sets.any(|(its, keys)| *its == rank && !keys.is_empty()) || rank == Rank::Removal && !self.leaving.is_empty()
     }
 
     /// Whether each wanted backend has an address.
     pub(super) fn are_resolved(&self) -> bool {
-        self.unfinished().all(|(_, backend)| backend.address.is_some())
+        let mut unsure = self.unfinished_of(Rank::Resolution).chain(self.unfinished_of(Rank::Removal));
+        unsure.all(|(_, backend)| backend.address.is_some())
     }
 
-    pub(super) fn wanted_addresses(&self) -> BTreeSet<&str> {
-        self.wanted.values().filter_map(|backend| backend.address.as_deref()).collect()
+    /// The leaving ones whose address a wanted one has too.
+    pub(super) fn leaving_a_shared_address(&self) -> Vec<BackendKey> {
+        let leaving: BTreeSet<_> = self.leaving.values().map(|backend| &backend.address).collect();
+        if leaving.is_empty() {
+            return Vec::new();
+        }
+        let wanted = self.wanted.values().map(|backend| &backend.address);
+        let shared: BTreeSet<_> = wanted.filter(|address| address.is_some() && leaving.contains(address)).collect();
+        self.leaving.iter().filter(|(_, old)| shared.contains(&old.address)).map(|(key, _)| key.clone()).collect()
     }
 
-    pub(super) fn rebuild_index(&mut self) {
-        let unfinished = self.wanted.iter().filter(|(_, backend)| backend.has_work());
-        self.unfinished = unfinished.map(|(key, _)| key.clone()).collect();
+    fn rerank(&mut self, key: &BackendKey, from: Option<Rank>, to: Option<Rank>) {
+        for (rank, keys) in BACKEND_RANKS.into_iter().zip(&mut self.unfinished).filter(|_| from != to) {
+            if from == Some(rank) {
+                keys.remove(key);
+            } else if to == Some(rank) {
+                keys.insert(key.clone());
+            }
+        }
     }
 
     fn put_wanted(&mut self, key: BackendKey, backend: Backend) {
-        if backend.has_work() {
-            self.unfinished.insert(key.clone());
-        } else {
-            self.unfinished.remove(&key);
-        }
+        self.asked.doubt(&key.target);
+        self.rerank(&key, self.wanted.get(&key).and_then(|old| old.rank()), backend.rank());
         self.wanted.insert(key, Arc::new(backend));
     }
 
     fn take_wanted(&mut self, key: &BackendKey) -> Option<Arc<Backend>> {
-        self.unfinished.remove(key);
-        self.wanted.remove(key)
+        let backend = self.wanted.remove(key)?;
+        self.asked.doubt(&key.target);
+        self.rerank(key, backend.rank(), None);
+        Some(backend)
     }
 
+    /// `change` leaves the backend's spec alone.
     pub(super) fn change(&mut self, key: &BackendKey, change: impl FnOnce(&mut Backend)) {
         if let Some(backend) = self.wanted.get_mut(key).map(Arc::make_mut) {
+            let from = backend.rank();
             change(backend);
-            if backend.has_work() {
-                self.unfinished.insert(key.clone());
-            } else {
-                self.unfinished.remove(key);
-            }
+            let to = backend.rank();
+            self.rerank(key, from, to);
         } else if let Some(backend) = self.leaving.get_mut(key) {
             change(Arc::make_mut(backend));
         }
@@ -155,9 +185,14 @@ impl Backends {
 
     pub(super) fn join(&mut self, key: BackendKey, spec: &BackendSpec, id: String, seq: Seq) {
         let is_unchanged = self.wanted.get(&key).is_some_and(|known| known.spec.registers_like(spec));
-        let known = self.take_wanted(&key).or_else(|| self.leaving.remove(&key));
-        let mut backend = known.map_or_else(|| Backend::new(&key.target, id, seq), Arc::unwrap_or_clone);
-        backend.spec = spec.clone();
+        // Most are registered alike, and share one spec.
+        let neighbour = self.wanted.get_prev(&key).or_else(|| self.wanted.get_next(&key));
+        let shared = neighbour.map(|(_, its)| &its.spec).filter(|its| ***its == *spec);
+        let spec = shared.cloned().unwrap_or_else(|| Arc::new(spec.clone()));
+        let mut backend = match self.take_wanted(&key).or_else(|| self.leaving.remove(&key)) {
+            Some(known) => Backend { spec, ..Arc::unwrap_or_clone(known) },
+            None => Backend::new(&key.target, spec, id, seq),
+        };
         if !is_unchanged {
             backend.revise(seq);
         }
@@ -168,8 +203,8 @@ impl Backends {
     pub(super) fn adopt(&mut self, adopted: &[AdoptedBackend], are_wanted: bool, seq: Seq) {
         for AdoptedBackend { key, spec, id, address, injected, registered } in adopted.iter().cloned() {
             let backend = Backend {
-                spec,
-                id,
+                spec: Arc::new(spec),
+                id: id.into(),
                 address: Some(address),
                 injected,
                 registered: registered && are_wanted,
@@ -204,7 +239,7 @@ impl Backends {
     /// Has the driver remove an address that the log did not know.
     pub(super) fn add_stray(&mut self, claim: ObjectRef, address: &str, id: String, seq: Seq) {
         let target = Arc::new(Target::Address(address.into()));
-        let stray = Backend::new(&target, id, seq);
+        let stray = Backend::new(&target, Arc::default(), id, seq);
         self.leaving.insert(BackendKey { claim, target }, Arc::new(stray));
     }
 

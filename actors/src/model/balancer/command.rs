@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::change::Change;
 use super::{
-    AdoptedBackend, AdoptedListeners, BackendKey, Backends, Balancer, BalancerEvent as E, Controls, Listener, Origin,
-    Retire, Spec,
+    AdoptedBackend, AdoptedListeners, BackendKey, Balancer, BalancerEvent as E, Controls, Listener, Origin, Retire,
+    Spec,
 };
 use crate::model::{
     Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, OwnRanges, Request, Seen, Seq, Settings, Target,
@@ -151,7 +152,7 @@ impl Balancer {
         let listener = self.listeners.get(&key).filter(|it| !it.has_stale_backends())?;
         let targets = listener.backends.of(&claim).map(|(backend, _)| &backend.target);
         let left = targets.filter(|target| departed.contains(*target)).cloned().collect();
-        let change = Change { joined: BackendSpecs::new(), left };
+        let change = Change { joined: Vec::new(), left };
         (!change.is_empty()).then(|| change.into_event(claim, Some(key), seen))
     }
 }
@@ -179,38 +180,8 @@ impl Listener {
     }
 }
 
-/// How the backends that one claim wants differ from those that it has.
-struct Change {
-    joined: BackendSpecs,
-    left: Vec<Arc<Target>>,
-}
-
 impl Change {
-    fn between(recorded: &Backends, claim: &ObjectRef, wanted: &BackendSpecs) -> Self {
-        let mut change = Self { joined: BackendSpecs::new(), left: Vec::new() };
-        let mut wanted = wanted.iter().peekable();
-        // Both are in the order of their targets, so one walk compares them.
-        for (key, backend) in recorded.of(claim) {
-            while let Some((target, spec)) = wanted.next_if(|(target, _)| **target < key.target) {
-                change.joined.insert(target.clone(), spec.clone());
-            }
-            match wanted.next_if(|(target, _)| **target == key.target) {
-                Some((_, spec)) if *spec == backend.spec => {}
-                Some((target, spec)) => {
-                    change.joined.insert(target.clone(), spec.clone());
-                }
-                None => change.left.push(key.target.clone()),
-            }
-        }
-        change.joined.extend(wanted.map(|(target, spec)| (target.clone(), spec.clone())));
-        change
-    }
-
-    fn is_empty(&self) -> bool {
-        self.joined.is_empty() && self.left.is_empty()
-    }
-
     fn into_event(self, claim: ObjectRef, listener: Option<ListenerKey>, seen: Seen) -> E {
-        E::BackendsChanged { claim, listener, joined: self.joined.into_iter().collect(), left: self.left, seen }
+        E::BackendsChanged { claim, listener, joined: self.joined, left: self.left, seen }
     }
 }

@@ -46,17 +46,16 @@ impl Balancer {
         self.drain_order = None;
 
         // Backends are in the log alone, so whatever it says of them may be out of date.
-        for listener in self.listeners.values_mut().map(Arc::make_mut) {
-            listener.revised = meta.stamp();
-            listener.backends.revise_all(meta.seq);
-            if listener.is_live() {
+        for key in self.listeners.clone().keys() {
+            self.change_listener(key, |listener| {
+                listener.revised = meta.stamp();
+                listener.backends.revise_all(meta.seq);
                 // One that is emptied is known to want none.
-                listener.suspect_strays(if listener.is_emptied {
-                    StrayCheck::Due
-                } else {
-                    StrayCheck::AwaitingBackends
-                });
-            }
+                let check = if listener.is_emptied { StrayCheck::Due } else { StrayCheck::AwaitingBackends };
+                if listener.is_live() {
+                    listener.suspect_strays(check);
+                }
+            });
         }
         if let Some(standalone) = &mut self.standalone {
             standalone.backends.revise_all(meta.seq);

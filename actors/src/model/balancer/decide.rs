@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::access::{follow_ranges, guard, set_ranges};
 use super::list::follow_list;
 use super::{
-    Balancer, BalancerEvent as E, Decision, FailureKind, Grant, Op, Origin, Reservation, Retire, Tenure, TenureEnd,
-    Terms,
+    Backends, Balancer, BalancerEvent as E, Decision, FailureKind, Grant, Op, Origin, Reservation, Retire, Tenure,
+    TenureEnd, Terms,
 };
 use crate::model::{DesiredPort, ListenerKey, NumbersByPort, ObjectRef, Owner, Reason, Step};
 
@@ -97,17 +97,7 @@ fn end_tenures_at(step: &mut Step<Balancer>, old_address: &str) {
 
 /// An address leaves the driver only with the last backend that has it.
 fn drop_shared_backends(step: &mut Step<Balancer>, listener: Option<&ListenerKey>) {
-    let Some(backends) = step.state().backends(listener).filter(|backends| !backends.leaving.is_empty()) else {
-        return;
-    };
-    let wanted = backends.wanted_addresses();
-    let mut shared = Vec::new();
-    for (key, old) in &backends.leaving {
-        if old.address.as_deref().is_some_and(|address| wanted.contains(address)) {
-            shared.push(key.clone());
-        }
-    }
-    for backend in shared {
+    for backend in step.state().backends(listener).map(Backends::leaving_a_shared_address).unwrap_or_default() {
         step.emit(E::BackendDropped { listener: listener.cloned(), backend });
     }
 }
@@ -272,7 +262,7 @@ fn free_without_driver(step: &mut Step<Balancer>) {
         return;
     }
     let mut free_now = Vec::new();
-    for (key, listener) in state.unfinished_listeners().filter(|(_, listener)| !listener.is_live()) {
+    for (key, listener) in state.unsettled_listeners().filter(|(_, listener)| !listener.is_live()) {
         let abandoned = state.controls.abandon.contains(&listener.grant.id);
         if abandoned || state.handle.is_none() {
             free_now.push((key.clone(), abandoned));

@@ -63,7 +63,7 @@ impl Balancer {
 
     /// Whether a grant stays on the cooling port: its owner may have it, or clients may know it already.
     fn keeps_port(&self, address: &str, key: &ListenerKey, cooling: &Cooling) -> bool {
-        on_port(&self.listeners, key.port).any(|(held, listener)| {
+        self.listeners_on(key.port).any(|(held, listener)| {
             let claim = &listener.grant.owner.claim;
             if !excludes((held, claim), (key, &cooling.claim)) {
                 return held == key;

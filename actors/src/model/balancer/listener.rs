@@ -15,6 +15,8 @@ pub struct Listener {
     pub revised: Stamp,
     pub failure: Option<Failure>,
     pub stray_check: StrayCheck,
+    /// A snapshot has them apart.
+    #[serde(skip)]
     pub backends: Backends,
     /// The addresses that the driver has listed and Berth did not register. No sweep removes them.
     pub foreign_backends: BTreeSet<String>,
@@ -170,8 +172,8 @@ impl Listener {
         matches!(self.stray_check, StrayCheck::Due | StrayCheck::Doubted)
     }
 
-    /// Whether the driver has anything to do for it or its backends.
-    pub(super) fn has_work(&self) -> bool {
-        !self.is_usable() || self.grant.outdated || self.is_to_be_swept() || self.backends.has_work()
+    /// Whether the driver has anything to do for it, besides its backends.
+    pub(super) fn is_unsettled(&self) -> bool {
+        !self.is_usable() || self.grant.outdated || self.is_to_be_swept()
     }
 }

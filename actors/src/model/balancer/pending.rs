@@ -1,7 +1,7 @@
 //! The difference between what is wanted and what may exist. After a restart, this alone resumes
 //! unfinished work.
 
-use super::{Backends, Balancer, Listener, Op, Retire};
+use super::{Backends, Balancer, Listener, Op, Rank, Retire};
 use crate::model::{ListenerKey, Millis, Stamp};
 
 /// A driver can learn to enforce a setting without a word to Berth.
@@ -16,18 +16,6 @@ pub struct Work {
     pub needs: Stamp,
     /// `Some` for a recheck of something that is already confirmed.
     pub every: Option<Millis>,
-}
-
-/// The order in which work starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    /// The removal of a backend, or what such a removal waits for.
-    Removal,
-    Deletion,
-    Registration,
-    Resolution,
-    Other,
-    Recheck,
 }
 
 impl Work {
@@ -47,6 +35,13 @@ impl Work {
 impl Balancer {
     /// What the driver has yet to do.
     pub fn pending(&self) -> Vec<Work> {
+        let mut pending = self.pending_but_for_backends();
+        pending.extend(Rank::ALL.into_iter().flat_map(|rank| self.pending_for_backends(rank)));
+        pending
+    }
+
+    /// The work on the balancer itself and on its listeners.
+    pub(crate) fn pending_but_for_backends(&self) -> Vec<Work> {
         let mut pending = Vec::new();
         if self.seq == 0 || self.gone {
             return pending;
@@ -61,6 +56,25 @@ impl Balancer {
         pending
     }
 
+    /// The work of one rank on backends. There can be far more than a driver takes at once, so it is found one by one.
+    pub(crate) fn pending_for_backends(&self, rank: Rank) -> impl Iterator<Item = Work> {
+        let listeners = self.index.with_work_on_backends(rank).filter_map(|key| self.listeners.get_key_value(key));
+        let of_listeners = listeners.flat_map(move |(key, listener)| {
+            let backends = &listener.backends;
+            let may_remove = rank == Rank::Removal && listener.grant.handle.is_some();
+            let may_register = listener.is_usable() && !listener.has_stale_backends();
+            let removals = may_remove.then(|| removals(Some(key), backends));
+            let registrations = may_register.then(|| registrations(Some(key), backends, rank));
+            removals.into_iter().flatten().chain(registrations.into_iter().flatten())
+        });
+        let own = self.backends(None).into_iter().flat_map(move |own| {
+            let removals = (rank == Rank::Removal).then(|| removals(None, own));
+            removals.into_iter().flatten().chain(registrations(None, own, rank))
+        });
+        let exists = self.handle.is_some() && !self.gone && !self.is_ready_for_deletion();
+        exists.then(|| of_listeners.chain(own)).into_iter().flatten()
+    }
+
     /// Whether a driver may be asked for its inventory.
     pub fn can_be_listed(&self) -> bool {
         // A recovery can find claims on a balancer that was about to be retired.
@@ -70,7 +84,7 @@ impl Balancer {
 
     /// Whether a decision waits for an inventory.
     fn needs_inventory(&self) -> bool {
-        !self.has_inventory || self.unfinished_listeners().any(|(_, listener)| listener.awaits_inventory())
+        !self.has_inventory || self.unsettled_listeners().any(|(_, listener)| listener.awaits_inventory())
     }
 
     fn is_ready_for_deletion(&self) -> bool {
@@ -95,24 +109,12 @@ impl Balancer {
         if self.can_be_listed() && self.needs_inventory() {
             pending.push(Work::new(Op::TakeInventory, None));
         }
-        for (key, listener) in self.unfinished_listeners() {
+        for (key, listener) in self.unsettled_listeners() {
             if let Some(op) = listener_op(key, listener) {
                 let Work { needs, .. } = self.after_copy(op.clone(), listener.revised.max(self.revised));
                 let every = listener.refusal.as_ref().map(|_| RECHECK_REFUSAL);
                 pending.push(Work { needs, ..Work::new(op, every) });
             }
-        }
-        for (key, listener) in self.unfinished_listeners() {
-            if listener.grant.handle.is_some() {
-                add_removals(Some(key), &listener.backends, pending);
-            }
-            if listener.is_usable() && !listener.has_stale_backends() {
-                add_registrations(Some(key), &listener.backends, pending);
-            }
-        }
-        if let Some(own) = self.backends(None) {
-            add_removals(None, own, pending);
-            add_registrations(None, own, pending);
         }
     }
 }
@@ -131,23 +133,14 @@ fn listener_op(key: &ListenerKey, listener: &Listener) -> Option<Op> {
     }
 }
 
-fn add_removals(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
-    for key in backends.leaving.keys() {
-        pending.push(Work::new(Op::Deregister(listener.cloned(), key.clone()), None));
-    }
+fn removals(listener: Option<&ListenerKey>, backends: &Backends) -> impl Iterator<Item = Work> {
+    backends.leaving.keys().map(move |key| Work::new(Op::Deregister(listener.cloned(), key.clone()), None))
 }
 
-fn add_registrations(listener: Option<&ListenerKey>, backends: &Backends, pending: &mut Vec<Work>) {
-    for (key, backend) in backends.unfinished() {
-        let mut work = if backend.address.is_none() {
-            Work::new(Op::Resolve(listener.cloned(), key.clone()), None)
-        } else {
-            let every = if backend.registered { backend.spec.resync } else { None };
-            Work::new(Op::Register(listener.cloned(), key.clone()), every)
-        };
-        if backend.spec.is_urgent() && work.every.is_none() {
-            work.rank = Rank::Removal;
-        }
-        pending.push(work);
-    }
+fn registrations(listener: Option<&ListenerKey>, backends: &Backends, rank: Rank) -> impl Iterator<Item = Work> {
+    backends.unfinished_of(rank).map(move |(key, backend)| {
+        let op = if backend.address.is_none() { Op::Resolve } else { Op::Register };
+        let every = backend.spec.resync.filter(|_| rank == Rank::Recheck);
+        Work { rank, ..Work::new(op(listener.cloned(), key.clone()), every) }
+    })
 }

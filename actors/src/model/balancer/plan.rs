@@ -2,8 +2,9 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
-use super::{Balancer, Released};
+use super::{Balancer, Listener, Released};
 use crate::model::allocate::{Wanted, allocate, clash};
 use crate::model::{
     DesiredPort, ListenerKey, Numbers, NumbersByPort, ObjectRef, Protocol, Reason, Request, Seq, Socket,
@@ -138,6 +139,10 @@ impl Balancer {
         self.listeners.len() + self.foreign.len() + count <= max as usize
     }
 
+    pub(super) fn listeners_on(&self, port: u16) -> impl Iterator<Item = (&ListenerKey, &Arc<Listener>)> {
+        self.listeners.range(ListenerKey::new(port, Protocol::Tcp)..).take_while(move |(key, _)| key.port == port)
+    }
+
     /// Who keeps the claim from having this listener.
     pub(in crate::model) fn obstacle(&self, request: &Request, key: &ListenerKey) -> Option<Reason> {
         let claim = &request.owner.claim;
@@ -145,7 +150,7 @@ impl Balancer {
         // A pair from before that rule keeps both its owners.
         let is_whole = self.spec.rules.has_whole_numbers && self.listeners_of(claim).all(|(held, _)| held != key);
         let blocks = |other: &ListenerKey, owner: &ObjectRef| excludes((key, claim), (other, owner));
-        for (other, listener) in on_port(&self.listeners, key.port) {
+        for (other, listener) in self.listeners_on(key.port) {
             let owner = &listener.grant.owner.claim;
             if blocks(other, owner) {
                 return Some(Reason::PortTaken { socket, owner: Some(owner.clone()) });
@@ -172,7 +177,7 @@ impl Balancer {
 
     /// Whether new listeners must wait for old ones to go, for their ports or their slots.
     pub(super) fn must_wait_for(&self, new: &[&ListenerKey]) -> bool {
-        let is_in_use = |key: &&ListenerKey| on_port(&self.listeners, key.port).any(|(other, _)| clash(key, other));
+        let is_in_use = |key: &&ListenerKey| self.listeners_on(key.port).any(|(other, _)| clash(key, other));
         if new.iter().any(is_in_use) {
             return true;
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::index::Index;
@@ -37,8 +38,8 @@ pub struct Balancer {
     /// The record that changed its attributes, until the driver has them.
     pub outdated: Option<Seq>,
     pub failure: Option<Failure>,
-    pub reservations: BTreeMap<ObjectRef, Arc<Reservation>>,
-    pub listeners: BTreeMap<ListenerKey, Arc<Listener>>,
+    pub reservations: OrdMap<ObjectRef, Arc<Reservation>>,
+    pub listeners: OrdMap<ListenerKey, Arc<Listener>>,
     /// What it has in place of listeners if it stands alone, until it is gone.
     pub standalone: Option<Standalone>,
     pub cooling: BTreeMap<ListenerKey, Arc<Cooling>>,
@@ -57,6 +58,8 @@ pub struct Balancer {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standalone {
+    /// A snapshot has them apart.
+    #[serde(skip)]
     pub backends: Backends,
     /// The balancer's first record.
     pub first_record: Seq,
@@ -126,6 +129,11 @@ impl Balancer {
     /// The listeners that the driver has work for.
     pub fn unfinished_listeners(&self) -> impl Iterator<Item = (&ListenerKey, &Arc<Listener>)> {
         self.index.unfinished.iter().filter_map(|key| self.listeners.get_key_value(key))
+    }
+
+    /// The listeners that the driver has work for, besides their backends.
+    pub fn unsettled_listeners(&self) -> impl Iterator<Item = (&ListenerKey, &Arc<Listener>)> {
+        self.index.unsettled.iter().filter_map(|key| self.listeners.get_key_value(key))
     }
 
     pub(in crate::model) fn ungranted_reservations(&self) -> impl Iterator<Item = &Arc<Reservation>> {
@@ -258,12 +266,8 @@ impl Balancer {
     /// For a state that was read from a snapshot, or that has changed all over.
     pub(in crate::model) fn rebuild_indexes(&mut self) {
         self.index = Index::default();
-        for (key, listener) in &mut self.listeners {
-            Arc::make_mut(listener).backends.rebuild_index();
+        for (key, listener) in &self.listeners {
             self.index.put_listener(key, listener);
-        }
-        if let Some(standalone) = &mut self.standalone {
-            standalone.backends.rebuild_index();
         }
         for (claim, reservation) in &self.reservations {
             self.index.set_reservation(claim, Some(reservation));
@@ -275,6 +279,15 @@ impl Balancer {
         if let Some(listener) = self.listeners.get_mut(key).map(Arc::make_mut) {
             change(listener);
             self.index.put_listener(key, listener);
+        }
+    }
+
+    /// Replaces the backends of a listener, or with `None` those of a balancer that stands alone.
+    pub(in crate::model) fn set_backends(&mut self, listener: Option<&ListenerKey>, backends: Backends) {
+        match (listener, &mut self.standalone) {
+            (Some(key), _) => self.change_listener(key, |listener| listener.backends = backends),
+            (None, Some(standalone)) => standalone.backends = backends,
+            (None, None) => {}
         }
     }
 

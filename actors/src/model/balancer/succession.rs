@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Listener;
-use crate::model::{BackendSpecs, Target};
+use crate::model::{BackendSpec, BackendSpecs, Target};
 
 impl Listener {
     /// Whether some of `wanted` are ready for traffic, and none of those is registered yet.
     pub fn awaits_successor(&self, wanted: &BackendSpecs) -> bool {
         let is_ready = |target: &Arc<Target>| wanted.get(target).is_some_and(|spec| !spec.terminating);
-        wanted.values().any(|spec| !spec.terminating)
+        wanted.has_ready()
             && !self.backends.wanted.iter().any(|(key, backend)| backend.registered && is_ready(&key.target))
     }
 
@@ -26,25 +26,25 @@ impl Listener {
             return (wanted, Vec::new());
         }
         let is_ready = |target: &Arc<Target>| wanted.get(target).is_some_and(|spec| !spec.terminating);
-        let Some(successor) = wanted.keys().find(|target| is_ready(target)).cloned() else {
+        let Some(successor) = wanted.targets().find(|target| is_ready(target)).cloned() else {
             return (wanted, Vec::new());
         };
 
         // A backend in a third namespace may be going because that namespace has withdrawn its consent.
         let is_near =
             |namespace| namespace == self.grant.owner.claim.namespace() || Some(namespace) == successor.namespace();
-        let mut predecessors = BackendSpecs::new();
+        let mut predecessors = Vec::new();
         for (key, backend) in &self.backends.wanted {
             let has_served = backend.confirmed.is_some() && still_serving.contains(&key.target);
             if has_served && !is_ready(&key.target) && key.target.namespace().is_none_or(is_near) {
-                predecessors.insert(key.target.clone(), backend.spec.clone());
+                predecessors.push((key.target.clone(), BackendSpec::clone(&backend.spec)));
             }
         }
-        let kept = predecessors.keys().cloned().collect();
+        let kept = predecessors.iter().map(|(target, _)| target.clone()).collect();
         if !predecessors.is_empty() {
             let wanted = Arc::make_mut(&mut wanted);
-            wanted.append(&mut predecessors);
-            wanted.entry(successor).and_modify(|spec| spec.successor = true);
+            predecessors.into_iter().for_each(|(target, spec)| wanted.insert(target, spec));
+            wanted.change(&successor, |spec| spec.successor = true);
         }
         (wanted, kept)
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::Deserialize;
 
 use super::backends::{Legacies, Member, convert_legacies};
@@ -150,7 +151,7 @@ impl PoolClaim {
 
 impl Balancer {
     fn convert(self) -> Arc<model::Balancer> {
-        let mut listeners = BTreeMap::new();
+        let mut listeners = OrdMap::new();
         let mut standalone = None;
         for (key, listener) in self.listeners {
             if let Some(key) = facts::listener(key) {
@@ -236,8 +237,8 @@ fn backends(wanted: Holders, leaving: Holders, is_pooled: bool) -> Backends {
 impl Holder {
     fn convert(self, is_pooled: bool) -> Arc<balancer::Backend> {
         Arc::new(balancer::Backend {
-            spec: self.member.convert(is_pooled),
-            id: self.id,
+            spec: Arc::new(self.member.convert(is_pooled)),
+            id: self.id.into(),
             address: self.address,
             injected: self.injected,
             registered: self.registered,

@@ -1,20 +1,16 @@
-//! The coordinator's search for numbers that each of a claim's pools can give.
+//! The coordinator's comparison of what each of a claim's pools can give.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Context;
+use super::common_numbers::{Candidates, search};
 use super::forecast::Forecast;
 use super::joint::{self, or};
-use crate::model::allocate::{Wanted, allocate};
 use crate::model::pool::{Agreement, PoolClaim};
 use crate::model::{
-    Balancer, Batch, ListenerKey, Meta, Name, Numbers, NumbersByPort, Pool, PoolEvent as E, PortRules, Reason, Request,
-    budget,
+    Balancer, Batch, Meta, Name, Numbers, NumbersByPort, Pool, PoolEvent as E, Reason, Request, budget,
 };
-
-/// How many obstacles a comparison names.
-const MOST_PASSED_OVER: usize = 4;
 
 /// What the coordinator has found.
 pub(super) struct Comparison {
@@ -48,12 +44,6 @@ struct Party<'a> {
     pool: &'a Pool,
     forecast: &'a Forecast,
     known: &'a PoolClaim,
-}
-
-/// A party's request, and the balancers that could take it, the best first.
-struct Candidates<'a> {
-    request: &'a Request,
-    balancers: Vec<Arc<Balancer>>,
 }
 
 impl<'a> Coordinator<'a> {
@@ -159,7 +149,7 @@ fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, con
             let given = Numbers::Required(given.clone());
             let candidates: Vec<_> = parties.iter().map(|party| party.candidates(&given, may_buy, context)).collect();
             if candidates.iter().all(|party| !party.balancers.is_empty())
-                && let Some((numbers, passed_over)) = search(&candidates, &[], &given)
+                && let Some((numbers, passed_over)) = search(&candidates, &given)
             {
                 return Comparison { agreement: Agreement::Reached { numbers, may_buy }, passed_over };
             }
@@ -170,63 +160,6 @@ fn agree(parties: &[Party], last: Option<&Agreement>, fixed: &NumbersByPort, con
         Some(party) => Comparison::blocked_by(&party.pool.name),
         None => Comparison { agreement: Agreement::NoneInCommon, passed_over: Vec::new() },
     }
-}
-
-type Picked<'a> = [(&'a Request, &'a Balancer)];
-
-/// Picks a balancer of each party that is left, so that all have numbers in common with those `picked`.
-fn search(left: &[Candidates], picked: &Picked, given: &Numbers) -> Option<(NumbersByPort, Vec<(Name, Reason)>)> {
-    let (next, left) = left.split_first()?;
-    next.balancers.iter().find_map(|balancer| {
-        let picked = [picked, &[(next.request, balancer)]].concat();
-        let numbers = common_numbers(&picked, given)?;
-        if !left.is_empty() {
-            return search(left, &picked, given);
-        }
-        let passed_over = passed_over(&picked, &numbers);
-        Some((numbers, passed_over))
-    })
-}
-
-/// What keeps the first ports from the numbers that they want, and from the next few.
-fn passed_over(picked: &Picked, numbers: &NumbersByPort) -> Vec<(Name, Reason)> {
-    let obstacle = |key: ListenerKey| {
-        picked.iter().find_map(|(request, balancer)| {
-            let forbidden =
-                (!balancer.spec.rules.allows(key.port)).then_some(Reason::PortNotAllowed { port: key.port });
-            Some((balancer.spec.pool()?.clone(), balancer.obstacle(request, &key).or(forbidden)?))
-        })
-    };
-    let ports = picked.iter().take(1).flat_map(|(request, _)| &request.ports).filter(|port| port.exact.is_none());
-    let skipped = ports.flat_map(|port| {
-        let agreed = numbers.get(&port.wanted).copied();
-        let before_agreed = (port.wanted.port..=u16::MAX).take_while(move |number| Some(*number) != agreed);
-        before_agreed.take(MOST_PASSED_OVER).map(|number| port.at(number))
-    });
-    skipped.filter_map(obstacle).take(MOST_PASSED_OVER).collect()
-}
-
-/// Each balancer is known to take the numbers that are given or exact, so only the others are chosen.
-fn common_numbers(picked: &Picked, given: &Numbers) -> Option<NumbersByPort> {
-    let mut rules = PortRules::default();
-    for (_, balancer) in picked {
-        rules.from = rules.from.max(balancer.spec.rules.from);
-        rules.to = rules.to.min(balancer.spec.rules.to);
-        rules.blocked.extend(balancer.spec.rules.excluded());
-    }
-    let former = picked.iter().map(|(request, balancer)| balancer.former(request)).reduce(or)?;
-    let ports = &picked.first()?.0.ports;
-    let wanted = ports.iter().map(|desired| {
-        let required = given.required(desired);
-        Wanted { desired, required, kept: required, former: former.get(&desired.wanted).copied() }
-    });
-    let obstacle = |key: &ListenerKey| picked.iter().find_map(|(request, balancer)| balancer.obstacle(request, key));
-    let released = |socket| {
-        let releases = picked.iter().filter_map(|(request, it)| it.released.by_another(&request.owner.claim, socket));
-        releases.map(|release| release.seq).max()
-    };
-    let numbers = allocate(&wanted.collect::<Vec<_>>(), &rules, obstacle, released, |_| false).ok()?;
-    Some(ports.iter().map(|port| port.wanted.clone()).zip(numbers).collect())
 }
 
 impl Party<'_> {

@@ -56,7 +56,7 @@ impl Forecast {
             for claim in withdrawn {
                 suppose(balancer, Command::Release(claim), meta);
             }
-            for (key, listener) in balancer.clone().unfinished_listeners() {
+            for (key, listener) in balancer.clone().unsettled_listeners() {
                 if !listener.is_live() && listener.failure.as_ref().is_none_or(Failure::is_running) {
                     let claim = listener.grant.owner.claim.clone();
                     let deleted = BalancerEvent::ListenerDeleted { claim, listener: key.clone() };

@@ -66,7 +66,7 @@ pub(super) fn or(first: NumbersByPort, mut second: NumbersByPort) -> NumbersByPo
 pub(crate) fn held_back(balancer: &Balancer, recorded: &dyn Recorded) -> BTreeMap<ListenerKey, Vec<Name>> {
     let mut held_back = BTreeMap::new();
     let own_pool = balancer.spec.pool_name();
-    for (key, listener) in balancer.unfinished_listeners() {
+    for (key, listener) in balancer.unsettled_listeners() {
         let grant = &listener.grant;
         if grant.serving.is_some() || !grant.placement.is_joint() {
             continue;

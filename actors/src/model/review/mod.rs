@@ -2,6 +2,7 @@
 //! balancers. It reads only the log up to its own first record, so its decisions can be made again from there.
 
 mod carry_out;
+mod common_numbers;
 mod common_ports;
 mod context;
 mod forecast;

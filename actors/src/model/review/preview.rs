@@ -62,13 +62,16 @@ fn context_of(world: &World) -> Context<'_> {
 fn suppose_idle(pool: &mut Pool, balancer: &mut Balancer) -> Vec<ObjectRef> {
     let unspare = |request: &mut Arc<Request>| Arc::make_mut(request).placement.stay = false;
     let mut spared = Vec::new();
-    for (claim, reservation) in balancer.reservations.iter_mut().filter(|(_, it)| it.request.placement.stay) {
-        unspare(&mut Arc::make_mut(reservation).request);
-        if let Some(known) = pool.claims.get_mut(claim).map(Arc::make_mut) {
+    for (claim, mut reservation) in
+        balancer.reservations.clone().into_iter().filter(|(_, it)| it.request.placement.stay)
+    {
+        unspare(&mut Arc::make_mut(&mut reservation).request);
+        balancer.reservations.insert(claim.clone(), reservation);
+        if let Some(known) = pool.claims.get_mut(&claim).map(Arc::make_mut) {
             unspare(&mut known.request);
             known.reservation.iter_mut().for_each(|reservation| unspare(&mut reservation.request));
         }
-        spared.push(claim.clone());
+        spared.push(claim);
     }
     spared
 }

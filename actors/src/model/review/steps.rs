@@ -86,7 +86,7 @@ fn disturbed_claims(pool: &Pool, balancers: &Balancers, context: &Context) -> BT
     for balancer in balancers.values() {
         queue.extend(may_have_to_move(balancer).into_iter().filter_map(known).map(QueueKey::of));
     }
-    let unopened = balancers.values().flat_map(|it| it.unfinished_listeners()).filter(|(_, it)| !it.is_open());
+    let unopened = balancers.values().flat_map(|it| it.unsettled_listeners()).filter(|(_, it)| !it.is_open());
     let arriving = unopened.filter_map(|(_, listener)| known(&listener.grant.owner.claim));
     queue.extend(arriving.filter(|it| moves::needless_place(it, balancers).is_some()).map(QueueKey::of));
     let joint = pool.joint_claims().filter_map(known);

@@ -200,7 +200,7 @@ fn check_balancer(run: &Run, balancer: &Balancer) {
 }
 
 fn addresses(backends: &BackendSpecs) -> BTreeSet<String> {
-    backends.keys().map(|target| address_of(target)).collect()
+    backends.targets().map(|target| address_of(target)).collect()
 }
 
 fn wanted_backends(run: &Run, balancer: &Balancer, key: &ListenerKey, held: &Listener) -> BTreeSet<String> {

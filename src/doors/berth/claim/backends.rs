@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_actors::DesiredBackends;
-use berth_actors::model::{BackendSpecs, DesiredPort, Name, ObjectRef, Request};
+use berth_actors::model::{BackendSpec, BackendSpecs, DesiredPort, Name, ObjectRef, Request};
 
 use super::way::Way;
 use crate::api::{BalancerPoolSpec, Condition, Mode, Problem, TargetType};
 use crate::cluster::{PODS, Service, ServicePort};
 use crate::doors::pool::{Finder, backends_of_ports, ports_of};
-use crate::reconcile::objects::targets::Found;
 use crate::reconcile::objects::{Reader, selectorless, targets};
 
 /// Refuses a target that the pool has no way to reach.
@@ -105,7 +104,7 @@ pub(super) fn of(
             return Some(BackendSpecs::new());
         }
         let finder = Finder::new(reader, spec, way == Way::ToNodePorts);
-        Some(targets::gather(targets(reader, &finder, target, port, most)?))
+        behind(reader, &finder, target, port, most)
     })
 }
 
@@ -117,22 +116,22 @@ fn port_for<'a>(service: &'a Service, desired: &DesiredPort) -> Option<&'a Servi
 }
 
 /// `None` if they cannot be known, so that the listener keeps the ones it has.
-fn targets(
+fn behind(
     reader: &Reader,
     finder: &Finder,
     target: &ObjectRef,
     desired: &DesiredPort,
     most: usize,
-) -> Option<Vec<Found>> {
+) -> Option<BackendSpecs> {
     if target.kind() == PODS.id {
         let pod = reader.pods().get(target).filter(|pod| targets::is_serving(pod));
         let family = finder.family.unwrap_or_default();
         let target = pod.and_then(|pod| targets::pod_target(pod, desired.wanted.port, desired.wanted.protocol, family));
         // Nothing replaces it, so it gets traffic to the end.
-        return Some(target.map(|target| (target, false)).into_iter().collect());
+        return Some(target.map(|target| (target, BackendSpec::default())).into_iter().collect());
     }
-    let Some(found) = reader.services().get(target) else { return Some(Vec::new()) };
+    let Some(found) = reader.services().get(target) else { return Some(BackendSpecs::new()) };
     let service = found.get()?;
-    let Some(port) = port_for(service, desired) else { return Some(Vec::new()) };
-    finder.behind(&found.meta, service, port, most)
+    let Some(port) = port_for(service, desired) else { return Some(BackendSpecs::new()) };
+    finder.behind((&found.meta, service), port, None, most)
 }

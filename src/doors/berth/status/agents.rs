@@ -23,7 +23,7 @@ pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subjec
     let Some(lacking) = agents.lacking() else { return };
     let desired = cache.claims.get(subject).into_iter().flatten().flat_map(|(_, claim)| &claim.backends);
     let targets =
-        desired.filter(|backends| has_agent(reader, &backends.pool)).flat_map(|backends| backends.wanted.keys());
+        desired.filter(|backends| has_agent(reader, &backends.pool)).flat_map(|backends| backends.wanted.targets());
     let node_of = |target: &Target| match target {
         Target::Pod { pod, .. } => reader.pods().get(pod)?.get()?.node.as_deref(),
         _ => None,

@@ -50,7 +50,7 @@ pub(super) fn awaits_first_backend(cache: &Cache, subject: &ObjectRef, report: &
 
 /// A node port, unlike a pod, is a backend whether or not anything is behind it.
 fn leads_to_pods(backends: &DesiredBackends) -> bool {
-    backends.wanted.keys().next().is_some_and(|target| !matches!(**target, Target::Node { .. }))
+    backends.wanted.targets().next().is_some_and(|target| !matches!(**target, Target::Node { .. }))
 }
 
 fn is_open(backends: &DesiredBackends, report: &Report) -> bool {
@@ -90,7 +90,7 @@ fn is_alive(pod: &Object<Pod>) -> bool {
 }
 
 fn lack_of_pods(reader: &Reader, target: &ObjectRef, service: &Service) -> Option<Problem> {
-    if !targets::serving_pods(reader, target.namespace(), service).is_empty() {
+    if targets::has_serving_pod(reader, target.namespace(), service) {
         return None;
     }
     let selector: Vec<_> = service.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -167,8 +167,8 @@ impl StatusInputs<'_, '_> {
         let has_backends = desired.any(|it| it.port.name == listener.name && !it.wanted.is_empty());
         // A node port, unlike a pod, is a backend whether or not anything is behind it.
         let has_pods = |backend: backends::BackendRef| {
-            let pods = || targets::serving_pods(self.reader, backend.meta.namespace(), backend.service);
-            backend.weight > 0 && (backend.service.selector.is_empty() || !pods().is_empty())
+            let has_pod = || targets::has_serving_pod(self.reader, backend.meta.namespace(), backend.service);
+            backend.weight > 0 && (backend.service.selector.is_empty() || has_pod())
         };
         let backends = backends::resolve(self.reader, &route.meta, &route.get()?.spec, None);
         let name = &route.meta.object;

@@ -180,7 +180,7 @@ fn keep_unready(
                 pod.get().is_some_and(|pod| pod.is_running)
             };
             if stays {
-                Arc::make_mut(all).extend(held.into_iter().map(|target| (target, spec.clone())));
+                held.into_iter().for_each(|target| Arc::make_mut(all).insert(target, spec.clone()));
             }
         }
     }

@@ -12,20 +12,28 @@ use crate::reconcile::door::Door;
 use crate::reconcile::limits;
 use crate::reconcile::queue::Queue;
 
+/// Why a subject is run.
+#[derive(Default)]
+pub(super) struct Occasion {
+    pub seen: Seen,
+    /// Every pod that it follows, and that has changed since its last run.
+    pub changed_pods: Vec<ObjectRef>,
+}
+
 /// Runs the doors of these subjects, and returns the desired state that is news.
 pub(super) fn evaluate(
     shared: &Shared,
     queue: &Queue,
     cache: &mut Cache,
-    dirty: impl IntoIterator<Item = (ObjectRef, Seen)>,
+    dirty: impl IntoIterator<Item = (ObjectRef, Occasion)>,
 ) -> Vec<Desired> {
     let mut news = Vec::new();
-    for (subject, seen) in dirty {
+    for (subject, occasion) in dirty {
         let Some(door) = shared.settings.door_of(subject.kind()) else { continue };
-        let all = run_door(&**door, shared, cache, &subject, &seen);
+        let all = run_door(&**door, shared, cache, &subject, &occasion);
         let before = cache.claims.remove(&subject).unwrap_or_default();
         let had_claims = !before.is_empty();
-        let claims = compare(before, all, &seen, &mut news);
+        let claims = compare(before, all, &occasion.seen, &mut news);
         // Also if nothing is news to the actors, since what the door kept may differ.
         if had_claims || !claims.is_empty() {
             door.on_desired(queue, &subject);
@@ -39,9 +47,21 @@ pub(super) fn evaluate(
 }
 
 /// What a subject desires, within the limits. The cache gets what the door read, and what it kept.
-fn run_door(door: &dyn Door, shared: &Shared, cache: &mut Cache, subject: &ObjectRef, seen: &Seen) -> Vec<Desired> {
+fn run_door(
+    door: &dyn Door,
+    shared: &Shared,
+    cache: &mut Cache,
+    subject: &ObjectRef,
+    occasion: &Occasion,
+) -> Vec<Desired> {
+    let Occasion { seen, changed_pods } = occasion;
+    let last_selections = cache.selections.remove(subject).unwrap_or_default();
     let last_desired = cache.claims.get(subject).map_or(&[][..], Vec::as_slice);
-    let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(subject)).after(last_desired);
+    let reader = Reader::new(&cache.cluster, &shared.view, &shared.settings, Some(subject)).after(
+        last_desired,
+        &last_selections,
+        changed_pods,
+    );
     let mut all = door.desired(&reader, subject, seen.clone());
     if cache.awaited.contains(subject) {
         if awaited::has_arrived(&all) {
@@ -54,12 +74,15 @@ fn run_door(door: &dyn Door, shared: &Shared, cache: &mut Cache, subject: &Objec
         limits::enforce(desired);
         old_backends::describe(&reader, desired, |pool| door.keeps_flows(&reader, pool));
     }
-    let Notes { mut reads, kept } = reader.finish();
+    let Notes { mut reads, kept, selections } = reader.finish();
     if all.is_empty() {
         reads.forget_balancers();
     }
     cache.dependencies.set(subject, reads);
     cache.set_kept(subject, kept);
+    if !selections.is_empty() {
+        cache.selections.insert(subject.clone(), selections.into());
+    }
     all
 }
 
@@ -140,7 +163,7 @@ mod tests {
         let mut cache = Cache::default();
         let mut kept_with = |app: Option<&str>| {
             cache.cluster = Fixture::with(app.map(|app| service("shop/web", app))).cluster;
-            evaluate(&shared, &Queue::default(), &mut cache, [(subject.clone(), Seen::new("a test"))]);
+            evaluate(&shared, &Queue::default(), &mut cache, [(subject.clone(), Occasion::default())]);
             cache.kept::<String>(&subject).map(Arc::unwrap_or_clone)
         };
         assert_eq!(kept_with(Some("old")).unwrap(), "old");

@@ -80,11 +80,10 @@ impl Inlet {
         if !balancer.spec.is_pooled() {
             return;
         }
-        let registered = entries.iter().filter_map(|entry| match &entry.event {
-            Event::Balancer(
-                _,
-                BalancerEvent::BackendRegistered { backend, .. } | BalancerEvent::BackendDraining { backend, .. },
-            ) => Some(&backend.claim),
+        let registered = entries.iter().flat_map(|entry| entry.event.of_balancer()).filter_map(|event| match event {
+            BalancerEvent::BackendRegistered { backend, .. } | BalancerEvent::BackendDraining { backend, .. } => {
+                Some(&backend.claim)
+            }
             _ => None,
         });
         for claim in registered.collect::<BTreeSet<_>>() {

@@ -9,14 +9,17 @@ mod evaluate;
 pub mod fixture;
 mod inlet;
 mod old_backends;
+mod pods_behind;
 mod reactor;
 mod reader;
+mod selection;
 pub mod selectorless;
 mod settings;
 mod shared;
 pub mod targets;
 
 pub use inlet::Inlet;
+pub use pods_behind::PodsBehind;
 pub use reactor::Reactor;
 pub use reader::Reader;
 pub use settings::Settings;

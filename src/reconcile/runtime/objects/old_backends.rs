@@ -29,14 +29,13 @@ pub(super) fn describe(reader: &Reader, desired: &mut Desired, keeps_flows: impl
 
 /// As for kube-proxy, terminating backends get new traffic only while there is no other.
 fn sort_out_terminating(wanted: &mut Arc<BackendSpecs>, keeps_flows: impl Fn() -> bool) {
-    let terminating = wanted.values().filter(|spec| spec.terminating).count();
-    if terminating == 0 {
+    if !wanted.has_terminating() {
         return;
     }
-    if terminating == wanted.len() {
-        Arc::make_mut(wanted).values_mut().for_each(|spec| spec.terminating = false);
+    if !wanted.has_ready() {
+        Arc::make_mut(wanted).revive_terminating();
     } else if !keeps_flows() {
-        Arc::make_mut(wanted).retain(|_, spec| !spec.terminating);
+        Arc::make_mut(wanted).remove_terminating();
     }
 }
 

@@ -11,7 +11,7 @@ use berth_actors::runtime::Engine;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::Instant;
 
-use super::evaluate::evaluate;
+use super::evaluate::{Occasion, evaluate};
 use super::inlet::{Apply, Inlet, Message};
 use super::shared::{Cache, Shared, Watched};
 use crate::cluster::watch::{Update, Watch};
@@ -198,7 +198,9 @@ impl Reactor {
             subjects.entry(subject).or_default();
         }
         cache.awaited = awaited.clone();
-        let dirty = subjects.into_iter().map(|(subject, change)| (subject.clone(), seen_at_start(subject, change)));
+        let dirty = subjects.into_iter().map(|(subject, change)| {
+            (subject.clone(), Occasion { seen: seen_at_start(subject, change), changed_pods: Vec::new() })
+        });
         let mut news = evaluate(&shared, &self.queue, &mut cache, dirty);
         news.push(Desired::Listed(self.kinds.iter().map(|kind| (*kind).to_owned()).collect()));
         engine.set_desired(news);
@@ -225,7 +227,7 @@ impl Reactor {
             let messages = self.receive().await;
             let mut cache = shared.cache.write();
             let (changes, reconsidered) = self.apply(&mut cache, messages);
-            let mut dirty = BTreeMap::<_, Seen>::new();
+            let mut dirty = BTreeMap::<_, Occasion>::new();
             for change in changes.iter().filter(|change| change.matters) {
                 let mut subjects = cache.dependencies.affected_by(change);
                 if self.kinds.contains(&change.object.kind()) {
@@ -234,8 +236,9 @@ impl Reactor {
                 if !subjects.is_empty() {
                     let seen = change.seen();
                     for subject in subjects {
-                        let causes = dirty.entry(subject).or_default();
-                        *causes = causes.and(&seen);
+                        let occasion = dirty.entry(subject).or_default();
+                        occasion.seen = occasion.seen.and(&seen);
+                        occasion.changed_pods.extend((change.object.kind() == PODS.id).then(|| change.object.clone()));
                     }
                 }
             }

@@ -11,6 +11,7 @@ use berth_actors::model::{self, Name, ObjectRef, Request};
 use berth_actors::runtime::View;
 use ipnet::IpNet;
 
+use super::selection::Selection;
 use super::settings::Settings;
 use crate::cluster::watch::Unavailable;
 use crate::cluster::*;
@@ -24,7 +25,10 @@ pub struct Reader<'a> {
     subject: Option<&'a ObjectRef>,
     /// The claims that the subject desired when its door last ran.
     last_desired: &'a [(ObjectRef, DesiredClaim)],
-    notes: RefCell<Notes>,
+    /// The backends that its last run found among pods, and the pods that have changed since.
+    pub(super) last_selections: &'a [Selection],
+    pub(super) changed_pods: &'a [ObjectRef],
+    pub(super) notes: RefCell<Notes>,
 }
 
 /// A value of the door's own type.
@@ -35,6 +39,7 @@ pub(super) type Kept = Arc<dyn Any + Send + Sync>;
 pub(in crate::reconcile) struct Notes {
     pub reads: Reads,
     pub(super) kept: Option<Kept>,
+    pub(super) selections: Vec<Selection>,
 }
 
 /// A table whose reads are noted.
@@ -53,11 +58,25 @@ macro_rules! tables {
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a Cluster, view: &'a View, settings: &'a Settings, subject: Option<&'a ObjectRef>) -> Self {
-        Self { settings, cluster, view, subject, last_desired: &[], notes: RefCell::default() }
+        Self {
+            settings,
+            cluster,
+            view,
+            subject,
+            last_desired: &[],
+            last_selections: &[],
+            changed_pods: &[],
+            notes: RefCell::default(),
+        }
     }
 
-    pub(super) fn after(self, last_desired: &'a [(ObjectRef, DesiredClaim)]) -> Self {
-        Self { last_desired, ..self }
+    pub(super) fn after(
+        self,
+        last_desired: &'a [(ObjectRef, DesiredClaim)],
+        last_selections: &'a [Selection],
+        changed_pods: &'a [ObjectRef],
+    ) -> Self {
+        Self { last_desired, last_selections, changed_pods, ..self }
     }
 
     /// What a claim last asked of its pools, for a door that can only repeat that. It is empty after a start.
@@ -210,12 +229,22 @@ impl<'a, T: Body> Noted<'_, 'a, T> {
     }
 
     pub fn select(&self, namespace: &str, selector: &Arc<Labels>) -> Vec<&'a Arc<Object<T>>> {
+        self.follow(namespace, selector);
+        self.table.select(namespace, selector)
+    }
+
+    pub fn has_any(&self, namespace: &str, selector: &Arc<Labels>, holds: impl Fn(&Object<T>) -> bool) -> bool {
+        self.follow(namespace, selector);
+        self.table.has_any(namespace, selector, holds)
+    }
+
+    /// Has the subject run again when an object changes that has these labels, or had them.
+    pub(super) fn follow(&self, namespace: &str, selector: &Arc<Labels>) {
         let kind = self.table.resource.id;
         match self.table.rarest_label(namespace, selector) {
             Some(label) => self.reader.note(Key::Label(kind, label), Some(selector.clone())),
             None => self.reader.note(Key::Namespace(kind, namespace.to_owned()), None),
         }
-        self.table.select(namespace, selector)
     }
 
     /// The objects that traffic to `ip` reaches.

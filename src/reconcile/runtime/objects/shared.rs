@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::reader::{Kept, Reader};
+use super::selection::Selection;
 use super::settings::Settings;
 use crate::cluster::{Change, Cluster, FailingWatches, Recent, Resource};
 use crate::reconcile::dependencies::Dependencies;
@@ -31,6 +32,8 @@ pub struct Cache {
     /// The pools and claimants in the log whose objects may still come from a backup.
     pub(super) awaited: BTreeSet<ObjectRef>,
     kept: HashMap<ObjectRef, Kept>,
+    /// The backends that each subject's last run found among pods.
+    pub(super) selections: HashMap<ObjectRef, Box<[Selection]>>,
 }
 
 impl Cache {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::model::{BackendSpec, BackendSpecs, Protocol, Target};
+use berth_actors::model::{BackendSpec, BackendSpecs, ObjectRef, Protocol, Target};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Reader;
@@ -25,8 +25,8 @@ pub fn is_serving(pod: &Object<Pod>) -> bool {
 pub type Found = (Arc<Target>, bool);
 
 /// The backends for these targets. One that is found twice is terminating only if it is so both times.
-pub fn gather(mut found: Vec<Found>) -> BackendSpecs {
-    let ready = BackendSpec::default();
+pub fn gather(mut found: Vec<Found>, route: Option<&ObjectRef>) -> BackendSpecs {
+    let ready = BackendSpec { route: route.cloned(), ..BackendSpec::default() };
     let terminating = BackendSpec { terminating: true, ..ready.clone() };
     found.sort_by_key(|(_, is_terminating)| !is_terminating);
     let backend = |(target, is_terminating)| (target, if is_terminating { &terminating } else { &ready }.clone());
@@ -61,9 +61,19 @@ pub fn serving_pods<'a>(reader: &Reader<'a>, namespace: &str, service: &Service)
         return Vec::new();
     }
     let mut pods = reader.pods().select(namespace, &service.selector);
-    let is_published = |pod: &Pod| service.publish_not_ready_addresses && pod.ip.is_some() && !pod.has_ended;
-    pods.retain(|pod| is_serving(pod) || pod.get().is_some_and(is_published));
+    pods.retain(|pod| serves(pod, service));
     pods
+}
+
+/// Whether there are any [`serving_pods`].
+pub fn has_serving_pod(reader: &Reader, namespace: &str, service: &Service) -> bool {
+    !service.selector.is_empty() && reader.pods().has_any(namespace, &service.selector, |pod| serves(pod, service))
+}
+
+/// For a pod that the Service selects.
+pub(super) fn serves(pod: &Object<Pod>, service: &Service) -> bool {
+    let is_published = |pod: &Pod| service.publish_not_ready_addresses && pod.ip.is_some() && !pod.has_ended;
+    is_serving(pod) || pod.get().is_some_and(is_published)
 }
 
 /// A Service that publishes unready pods counts terminating ones as ready too.

@@ -92,6 +92,7 @@ pub fn on_commit(settings: &Settings, queue: &Queue, commit: &Commit) {
                 concerns_all |= event.claim().is_none() && !event.is_about_backends();
                 (event.claim(), event.is_about_backends())
             }
+            Event::Alike(_, alike) => (alike.first().claim(), true),
             Event::System(_) => continue,
         };
         let Some(claim) = claim else { continue };
