@@ -43,5 +43,7 @@ FROM ${RUNTIME_IMAGE} AS controller
 COPY --from=build /out/bin/berth /usr/local/bin/berth
 # Otherwise glibc keeps the large buffers that the log and the lists have freed.
 ENV MALLOC_MMAP_THRESHOLD_=1048576
+# And it would keep for each thread what that thread has freed.
+ENV MALLOC_ARENA_MAX=2
 USER 65532:65532
 ENTRYPOINT ["berth"]

@@ -1,6 +1,7 @@
 //! A real control plane, and the means to change it quickly and to watch it.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -92,11 +93,18 @@ impl Rig {
         self.spawn(&self.dir.path().join(name), &args)
     }
 
-    /// With the environment of Berth's image.
+    /// With the environment of Berth's image, and in the cgroup whose folder `BERTH_CGROUP` names, if it does.
     fn spawn(&self, dir: &Path, args: &[&str]) -> Result<Controller> {
         let variables = DOCKERFILE.lines().filter_map(|line| line.strip_prefix("ENV ")?.split_once('='));
         let variables: Vec<_> = variables.map(|(name, value)| (name, value.to_owned())).collect();
-        Controller::spawn_with_variables(BERTH, dir, self.plane.kubeconfig(), args, &variables)
+        let berth = Controller::spawn_with_variables(BERTH, dir, self.plane.kubeconfig(), args, &variables)?;
+        if let Some(cgroup) = std::env::var_os("BERTH_CGROUP") {
+            let members = Path::new(&cgroup).join("cgroup.procs");
+            let joined = std::fs::OpenOptions::new().write(true).open(&members);
+            let joined = joined.and_then(|mut file| file.write_all(berth.process().pid().to_string().as_bytes()));
+            joined.with_context(|| format!("cannot add Berth to {}", members.display()))?;
+        }
+        Ok(berth)
     }
 
     pub async fn berth(&self, apis: &str) -> Result<Controller> {

@@ -1,7 +1,7 @@
 //! One record for a change of backends that is the same behind several ports of a claim.
 //!
 //! A pod behind fifty ports is fifty backends. Their events differ in little but the port, so they are stored
-//! together, compressed, under their own kind.
+//! together under their own kind, and compressed if they are many.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -88,11 +88,11 @@ impl Alike {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let mut plain = Vec::new();
         self.0.iter().for_each(|event| event.encode(&mut plain));
-        codec::compress(&plain, out);
+        codec::pack(&plain, out);
     }
 
     pub(super) fn decode(kind: &str, version: u8, bytes: &[u8]) -> Result<Self, DecodeError> {
-        let plain = codec::decompress(bytes)?;
+        let plain = codec::unpack(bytes)?;
         let rest = &mut &plain[..];
         let mut events = Vec::new();
         while events.is_empty() || !rest.is_empty() {

@@ -12,6 +12,8 @@ use flate2::write::DeflateEncoder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+const MIN_COMPRESSED_BYTES: usize = 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Class {
@@ -61,13 +63,23 @@ pub(super) fn decode_state<T: DeserializeOwned>(mut bytes: impl Read) -> Result<
     Ok(bincode::serde::decode_from_std_read(&mut bytes, config::standard())?)
 }
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
-    // Memory takes every write.
-    let _ = DeflateEncoder::new(out, Compression::default()).write_all(plain);
+/// Writes whether it compresses `plain`, and then the bytes. Starting a compressor costs more than a few bytes do.
+pub(super) fn pack(plain: &[u8], out: &mut Vec<u8>) {
+    let is_compressed = plain.len() >= MIN_COMPRESSED_BYTES;
+    encode(&is_compressed, out);
+    if is_compressed {
+        // Memory takes every write.
+        let _ = DeflateEncoder::new(out, Compression::default()).write_all(plain);
+    } else {
+        out.extend(plain);
+    }
 }
 
 /// It stops at the size of the largest record.
-pub(super) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, DecodeError> {
+pub(super) fn unpack(mut bytes: &[u8]) -> Result<Vec<u8>, DecodeError> {
+    if !decode::<bool>(&mut bytes)? {
+        return Ok(bytes.to_vec());
+    }
     let mut plain = Vec::new();
     let read = DeflateDecoder::new(bytes).take(MAX_RECORD_BYTES as u64).read_to_end(&mut plain);
     read.map_err(|inner| bincode::error::DecodeError::Io { inner, additional: 0 })?;

@@ -18,7 +18,7 @@ use super::slices;
 use super::view::BalancerView;
 
 /// The version that a round gave each slice that it wrote, or `None` for one that it deleted.
-pub type SliceVersions = BTreeMap<ObjectRef, Option<u64>>;
+pub type SliceVersions = BTreeMap<Port, Vec<(ObjectRef, Option<u64>)>>;
 
 pub enum Scope {
     Everything,
@@ -59,9 +59,7 @@ impl AtRest {
     pub fn after(before: &BalancerView, written: &SliceVersions, now: &BalancerView) -> Option<Self> {
         let is_own_write = |port: Port| {
             let mut expected = versions(&before.found.slices, port);
-            for (slice, version) in
-                written.iter().filter(|(it, _)| Port::of_slice(it.name()) == Some((&now.name, port)))
-            {
+            for (slice, version) in written.get(&port).into_iter().flatten() {
                 match version {
                     Some(version) => expected.insert(slice, *version),
                     None => expected.remove(slice),

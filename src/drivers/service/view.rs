@@ -121,10 +121,8 @@ impl BalancerView {
 
     pub fn has_port(&self, port: Port) -> bool {
         self.service().is_some_and(|(_, service)| {
-            service
-                .ports
-                .iter()
-                .any(|entry| desired::own_port(entry) == Some(port) && desired::socket(entry) == Some(port))
+            let mut entries = service.ports.iter().filter(|entry| entry.port == port.number);
+            entries.any(|entry| desired::own_port(entry) == Some(port) && desired::socket(entry) == Some(port))
         })
     }
 

@@ -153,7 +153,11 @@ impl Writer<'_> {
         let outcomes: Vec<_> =
             futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().boxed().await;
         for (port, slice, outcome) in outcomes {
-            written.slice_versions.extend(outcome.as_ref().ok().map(|version| (slice, *version)));
+            written
+                .slice_versions
+                .entry(port)
+                .or_default()
+                .extend(outcome.as_ref().ok().map(|version| (slice, *version)));
             if outcome.is_ok() && self.should_be_at_rest(port) {
                 written.repaired_ports.insert(port);
             }
