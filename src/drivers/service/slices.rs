@@ -103,6 +103,13 @@ pub fn listed(slices: &[Arc<Object<Slice>>]) -> Endpoints {
         .collect()
 }
 
+/// Those that cannot be read or have another family. No write mends that, so one round deletes them, and the next
+/// makes them again.
+pub fn unusable(slices: &[Arc<Object<Slice>>], family: IpFamily) -> impl Iterator<Item = &Arc<Object<Slice>>> {
+    let family = family.to_string();
+    slices.iter().filter(move |found| found.get().is_none_or(|slice| slice.address_type != family))
+}
+
 fn sockets(slice: &Slice) -> impl Iterator<Item = (SocketAddr, &ArcIntern<Endpoint>)> {
     let port = slice.ports.first().and_then(|port| port.port);
     slice.ips.iter().zip(&slice.endpoints).filter_map(move |(ip, found)| Some((SocketAddr::new((*ip)?, port?), found)))
@@ -150,12 +157,13 @@ impl Slices<'_> {
         mut desired: Endpoints,
         only: Option<&BTreeSet<SocketAddr>>,
     ) -> Vec<Write> {
+        let deletions = unusable(existing, self.family).map(|found| Write::delete(&ENDPOINT_SLICES, &found.meta));
+        let deletions: Vec<_> = deletions.collect();
+        if !deletions.is_empty() {
+            return deletions;
+        }
         let mut drafts = Vec::new();
-        for found in existing {
-            // A slice's family cannot change, so it is made again by the next round.
-            let Some(slice) = found.get().filter(|slice| slice.address_type == self.family.to_string()) else {
-                return vec![Write::delete(&ENDPOINT_SLICES, &found.meta)];
-            };
+        for (found, slice) in existing.iter().filter_map(|found| Some((found, found.get()?))) {
             let other_ports: Vec<_> = slice.ports.iter().skip(1).filter_map(|port| Port::named(&port.name)).collect();
             let keep = |(socket, listed): (SocketAddr, &ArcIntern<Endpoint>)| {
                 if only.is_some_and(|only| !only.contains(&socket)) {

@@ -17,7 +17,7 @@ use super::handover::Handover;
 use super::namespace::{Namespace, is_stale};
 use super::port::Port;
 use super::scope::{Scope, SliceVersions};
-use super::slices::{Endpoints, Slices};
+use super::slices::{Endpoints, Slices, unusable};
 use super::trials::Trials;
 use super::view::{BalancerView, ForeignPort};
 use super::{merged, terms};
@@ -161,6 +161,8 @@ impl Writer<'_> {
             if outcome.is_ok() && self.should_be_at_rest(port) {
                 written.repaired_ports.insert(port);
             }
+            let existing = self.view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
+            written.is_unfinished |= outcome.is_ok() && unusable(existing, self.view.family()).next().is_some();
             let error = written.note(outcome);
             written.slice_errors.extend(error.map(|error| (port, error)));
         }

@@ -64,6 +64,28 @@ async fn what_someone_edits_or_deletes_is_put_back() -> Result<()> {
     cluster.finish().await
 }
 
+#[apply(on_the_rig)]
+async fn a_slice_of_the_wrong_family_is_made_again_at_once() -> Result<()> {
+    let mut cluster = start().await?;
+    cluster.apply([static_pool("edge", json!({})), service("web", "edge", &["7000"])]).await?;
+    cluster.run(pod("web-1", "web", &[]), "198.18.0.1").await?;
+    leads_to(&cluster, "edge-1", "tcp-7000", &["198.18.0.1:7000"]).await?;
+    cluster.settled().await?;
+    let name = own("edge-1-tcp-7000");
+    let labels = cluster.get(SLICES, &name).await?["metadata"]["labels"].take();
+    let wrong = object("discovery.k8s.io/v1", "EndpointSlice", &name, Value::Null).with(json!({
+        "spec": null, "metadata": {"labels": labels}, "addressType": "IPv6",
+        "ports": [{"name": "tcp-7000", "port": 7000}], "endpoints": [{"addresses": ["2001:db8::1"]}],
+    }));
+
+    cluster.kill_berth().await?;
+    cluster.delete(SLICES, &name).await?;
+    cluster.apply([wrong]).await?;
+    cluster.start_berth().await?;
+    leads_to(&cluster, "edge-1", "tcp-7000", &["198.18.0.1:7000"]).await?;
+    cluster.finish().await
+}
+
 #[tokio::test]
 async fn an_account_without_the_drivers_rights_still_starts_and_says_what_it_lacks() -> Result<()> {
     let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
