@@ -52,7 +52,6 @@ rules:
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list","watch"]}
   - {"apiGroups":["agones.dev"],"resources":["gameservers"],"verbs":["list","watch","patch"]}
-  - {"apiGroups":["externaldns.k8s.io"],"resources":["dnsendpoints"],"verbs":["list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["patch"]}
   - {"apiGroups":[""],"resources":["services"],"verbs":["create","patch","delete"]}
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
@@ -127,6 +126,7 @@ rules:
   - {"apiGroups":[""],"resources":["services/status"],"verbs":["patch"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["get","list","watch","create","update","delete"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["list","watch"]}
+  - {"apiGroups":["externaldns.k8s.io"],"resources":["dnsendpoints"],"verbs":["list","watch","create","patch","delete"]}
   - {"apiGroups":[""],"resourceNames":["berth-0","berth-1"],"resources":["pods"],"verbs":["patch"]}
   - {"apiGroups":[""],"resourceNames":["berth","berth-shared-lb"],"resources":["services"],"verbs":["patch"]}
   - {"apiGroups":[""],"resourceNames":["berth-peer"],"resources":["secrets"],"verbs":["get","create","patch"]}

@@ -18,7 +18,7 @@ use super::{Condition, ListenerSettings, is_default};
 #[kube(printcolumn(
     name = "Reason",
     type_ = "string",
-    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].reason"#
+    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].reason"#
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[kube(printcolumn(name = "Balancer", type_ = "string", priority = 1, json_path = ".status.endpoints[0].balancer"))]
@@ -26,7 +26,7 @@ use super::{Condition, ListenerSettings, is_default};
     name = "Message",
     type_ = "string",
     priority = 1,
-    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message"#
+    json_path = r#".status.conditions[ ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].message"#
 ))]
 #[serde(rename_all = "camelCase")]
 pub struct PortClaimSpec {

@@ -470,6 +470,16 @@ namespace:
   verbs:
   - list
   - watch
+- apiGroups:
+  - externaldns.k8s.io
+  resources:
+  - dnsendpoints
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+  - delete
 pools:
 - apiGroups:
   - berth.dev
@@ -542,16 +552,6 @@ pools:
   - list
   - watch
   - patch
-- apiGroups:
-  - externaldns.k8s.io
-  resources:
-  - dnsendpoints
-  verbs:
-  - list
-  - watch
-  - create
-  - patch
-  - delete
 - apiGroups:
   - ""
   resources:

@@ -1302,7 +1302,7 @@ spec:
       type: string
     - jsonPath: >-
         .status.conditions[
-        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].reason
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -1314,7 +1314,7 @@ spec:
       type: string
     - jsonPath: >-
         .status.conditions[
-        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].message
       name: Message
       priority: 1
       type: string

@@ -1322,7 +1322,7 @@ spec:
       type: string
     - jsonPath: >-
         .status.conditions[
-        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].reason
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -1334,7 +1334,7 @@ spec:
       type: string
     - jsonPath: >-
         .status.conditions[
-        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="Ready")].message
+        ?(@.type=="DriverReachable"),?(@.type=="BackendsRegistered"),?(@.type=="BackendsAvailable"),?(@.type=="AgentAvailable"),?(@.type=="Ready")].message
       name: Message
       priority: 1
       type: string

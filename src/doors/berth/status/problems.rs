@@ -115,3 +115,20 @@ fn severity(condition: &Condition) -> Severity {
         Severity::Warning
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kube::CustomResourceExt;
+
+    use super::VITAL;
+    use crate::api::PortClaim;
+
+    #[test]
+    fn kubectl_shows_the_reason_of_each_vital_condition() {
+        let columns = PortClaim::crd().spec.versions.remove(0).additional_printer_columns.unwrap();
+        for name in ["Reason", "Message"] {
+            let path = &columns.iter().find(|column| column.name == name).unwrap().json_path;
+            assert!(VITAL.iter().all(|condition| path.contains(&format!("{condition:?}"))), "{path}");
+        }
+    }
+}
