@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::balancer::{Backend, BackendKey, Backends};
+use super::balancer::{Backend, BackendKey, Backends, StrayCheck};
 use super::packing::in_two_passes;
 use super::{
     BackendSpec, Balancer, BalancerEvent as E, Event, ListenerKey, Meta, Name, ObjectRef, Recorded, Target, World,
@@ -62,15 +62,21 @@ impl<'a> Sharing<'a> {
 
     /// Applies the next event of the log.
     pub(crate) fn apply(&mut self, world: &mut World, mut event: Event, meta: Meta) {
-        let is_needed = |event: &E| self.needs(event.listener(), event.claim());
-        if event.is_about_backends() && !event.of_balancer().iter().any(is_needed) {
-            return world.pass(meta);
-        }
         let (name, events) = match &mut event {
             Event::Balancer(name, event) if event.is_about_backends() => (name.clone(), std::slice::from_mut(event)),
             Event::Alike(name, alike) => (name.clone(), alike.events_mut()),
             _ => return world.apply(&event, meta),
         };
+        let balancer = world.balancers.get(&name);
+        let is_needed = |event: &E| {
+            // A change of its backends can make an inventory due, which concerns the whole balancer.
+            let listener = balancer.zip(event.listener()).and_then(|(balancer, key)| balancer.listeners.get(key));
+            self.needs(event.listener(), event.claim())
+                || listener.is_some_and(|listener| listener.stray_check == StrayCheck::AwaitingBackends)
+        };
+        if !events.iter().any(is_needed) {
+            return world.pass(meta);
+        }
         events.iter_mut().for_each(|event| self.share_event(event));
         world.apply(&event, meta);
         if let Some(balancer) = world.balancers.get_mut(&name).map(Arc::make_mut) {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use berth_actors::model::{Entry, ListenerKey, ObjectRef, Sharing, World};
+use berth_actors::model::balancer::StrayCheck;
+use berth_actors::model::{Entry, Focus, ListenerKey, ObjectRef, Sharing, World};
 use berth_actors::replay;
 use berth_store::{Archive, Log, Snapshot};
 
@@ -18,7 +19,11 @@ fn history(folder: &std::path::Path) -> (Archive, World) {
     let covered = rig.world.clone();
     rig.desire([busy(&["c", "e"])]);
     rig.desire([busy(&["c", "f"])]);
+    (stored(folder, &rig, &covered), rig.world)
+}
 
+/// The rig's log, with a snapshot of `covered`.
+fn stored(folder: &std::path::Path, rig: &Rig, covered: &World) -> Archive {
     let log = Log::open(folder, "cluster").unwrap().log;
     for entries in &rig.appends {
         log.append(entries.iter().map(Entry::to_record).collect()).wait_blocking().unwrap();
@@ -27,7 +32,7 @@ fn history(folder: &std::path::Path) -> (Archive, World) {
             log.save_snapshot(&Snapshot { link, time: covered.time, state: covered.to_snapshot() }).unwrap();
         }
     }
-    (log.archive(), rig.world)
+    log.archive()
 }
 
 #[test]
@@ -74,4 +79,24 @@ fn a_focus_has_its_own_backends_whole_and_leaves_out_others() {
         );
         assert!(backends(&focused, 80).wanted.is_empty());
     }
+}
+
+#[test]
+fn a_focus_misses_no_inventory_that_another_port_made_due() {
+    let mut rig = Rig::new(pool_of(1, 50));
+    let claim = || claim_with_backends(request("app", &[tcp(80)]), &["a"]);
+    rig.desire([claim()]);
+    let covered = rig.world.clone();
+    rig.recover();
+    rig.desire([desired_pool(pool_of(1, 50)), claim(), listed()]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let archive = stored(folder.path(), &rig, &covered);
+    let check = |world: World| world.balancers["games-1"].listeners[&tcp(80).wanted].stray_check;
+    let checks = |focus: Option<&Focus>| {
+        let at = |seq| replay::rebuild(&archive, None, seq, Sharing::new(Vec::new(), focus)).unwrap();
+        (covered.seq..=rig.world.seq).map(at).map(check).collect::<Vec<_>>()
+    };
+    assert!(checks(None).contains(&StrayCheck::Due), "{:?}", checks(None));
+    assert_eq!(checks(Some(&|_, _| false)), checks(None));
 }

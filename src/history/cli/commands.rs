@@ -119,7 +119,7 @@ fn history(args: HistoryArgs, out: &mut impl Write) -> Result<()> {
             match output {
                 RecordFormat::Table => line.print(out)?,
                 RecordFormat::Json => write(line, Format::Json, out)?,
-                RecordFormat::Csv => print::csv_row(line, out)?,
+                RecordFormat::Csv => print::csv_rows(line, out)?,
             }
         }
         out.flush()?;

@@ -66,22 +66,27 @@ pub fn csv_header(out: &mut dyn Write) -> io::Result<()> {
     csv(names.map(str::to_owned), out)
 }
 
-pub fn csv_row(line: &Line, out: &mut dyn Write) -> io::Result<()> {
-    let Line { seq, time, kind, class, cause, pool, balancer, port, objects, manager, message, .. } = line;
-    let cells = [
-        seq.to_string(),
-        time.to_string(),
-        kind.clone(),
-        join(class, ""),
-        join(cause, ""),
-        join(pool, ""),
-        join(balancer, ""),
-        join(port, ""),
-        join(objects, " "),
-        join(manager, ""),
-        message.clone(),
-    ];
-    csv(cells, out)
+/// A record about several ports has a row for each, so that a filter on that column finds it.
+pub fn csv_rows(line: &Line, out: &mut dyn Write) -> io::Result<()> {
+    let Line { seq, time, kind, class, cause, pool, balancer, port, ports, objects, manager, message, .. } = line;
+    let other_ports = ports.iter().skip(1).copied().map(Some);
+    for port in [*port].into_iter().chain(other_ports) {
+        let cells = [
+            seq.to_string(),
+            time.to_string(),
+            kind.clone(),
+            join(class, ""),
+            join(cause, ""),
+            join(pool, ""),
+            join(balancer, ""),
+            join(port, ""),
+            join(objects, " "),
+            join(manager, ""),
+            message.clone(),
+        ];
+        csv(cells, out)?;
+    }
+    Ok(())
 }
 
 fn allowed(ranges: Option<&[String]>) -> String {

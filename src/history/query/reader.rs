@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use berth_actors::model::{
@@ -23,6 +24,8 @@ use crate::history::{Diagnosis, Examination, Peers};
 const CLOCK_SKEW: Millis = 60_000;
 /// With more records than this to catch up on, a snapshot is the shorter way.
 const MAX_CATCH_UP: Seq = 20_000;
+/// How often a question that waits for its turn looks whether anybody still wants it.
+const ABANDONMENT_CHECK: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Reader {
@@ -305,7 +308,7 @@ impl Reader {
             Some(last) => self.rebuild(seq, Some(&last), None)?,
             None => {
                 // Another question may be at it already.
-                self.take_turn();
+                self.take_turn()?;
                 self.rebuild(seq, last().as_ref(), None)?
             }
         };
@@ -324,15 +327,22 @@ impl Reader {
         {
             return Ok(world);
         }
-        self.take_turn();
-        ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
+        self.take_turn()?;
         Ok(replay::rebuild(&self.archive, None, seq, sharing())?)
     }
 
     /// It lasts until the question is answered.
-    fn take_turn(&self) {
-        if let Some((turn, live)) = self.turn.as_ref().zip(self.live.as_ref()) {
-            turn.get_or_init(|| live.rebuilding.lock_arc());
+    fn take_turn(&self) -> Result<()> {
+        loop {
+            ensure!(!self.abandoned.is_cancelled(), "the question was abandoned");
+            match self.turn.as_ref().zip(self.live.as_ref()) {
+                Some((turn, live)) if turn.get().is_none() => {
+                    if let Some(taken) = live.rebuilding.try_lock_arc_for(ABANDONMENT_CHECK) {
+                        turn.get_or_init(|| taken);
+                    }
+                }
+                _ => return Ok(()),
+            }
         }
     }
 

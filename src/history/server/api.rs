@@ -32,7 +32,7 @@ const MAX_LONG_QUESTIONS: usize = 1;
 const QUEUE_DEADLINE: Duration = Duration::from_secs(60);
 /// Shorter than the idle limit of common proxies.
 const WAIT_DEADLINE: Duration = Duration::from_secs(25);
-/// A backup holds off snapshots and pruning, so a client that stops reading is dropped.
+/// A backup holds off snapshots and pruning, and an answer other questions. So a client that stops reading is dropped.
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
 const CHUNK_BYTES: usize = 64 << 10;
 /// A longer answer is sent while it is written.
@@ -220,16 +220,23 @@ async fn backup(State(api): State<Arc<Api>>, team: TeamOfCaller) -> Response {
 struct Pipe {
     chunks: mpsc::Sender<io::Result<Vec<u8>>>,
     runtime: Handle,
+    /// Then nothing waits for the client again.
+    has_stalled: bool,
 }
 
 impl Pipe {
     fn new(runtime: Handle) -> (Self, Body) {
         let (chunks, mut body) = mpsc::channel(4);
-        (Self { chunks, runtime }, Body::from_stream(futures::stream::poll_fn(move |context| body.poll_recv(context))))
+        (
+            Self { chunks, runtime, has_stalled: false },
+            Body::from_stream(futures::stream::poll_fn(move |context| body.poll_recv(context))),
+        )
     }
 
-    fn send(&self, chunk: io::Result<Vec<u8>>) -> io::Result<()> {
-        let sent = self.runtime.block_on(self.chunks.send_timeout(chunk, SEND_DEADLINE));
+    fn send(&mut self, chunk: io::Result<Vec<u8>>) -> io::Result<()> {
+        let patience = if self.has_stalled { Duration::ZERO } else { SEND_DEADLINE };
+        let sent = self.runtime.block_on(self.chunks.send_timeout(chunk, patience));
+        self.has_stalled |= sent.is_err();
         sent.map_err(|_| io::Error::other("the client stopped reading"))
     }
 }

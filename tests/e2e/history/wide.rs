@@ -37,6 +37,9 @@ async fn a_record_about_several_ports_names_all_and_is_found_by_each() -> Result
         assert_eq!((&line["seq"], &line["port"], &line["ports"]), (&whole["seq"], &json!(port), &Value::Null));
         assert!(line["message"].as_str().unwrap().contains(&format!("{port}/TCP")), "{line}");
     }
+    let table = berth.text(&["history", "-o", "csv"]).await?;
+    let rows = table.lines().filter(|row| row.starts_with(&format!("{},", whole["seq"])));
+    assert_eq!(rows.filter_map(|row| row.split(',').nth(7)).collect::<Vec<_>>(), ["7000", "7001", "7002"]);
     rig.stop().await
 }
 
