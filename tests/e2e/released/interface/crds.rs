@@ -57,7 +57,10 @@ fn compare_crd(name: &str, old: &Value, new: &Value, losses: &mut Vec<String>) {
         }
         for column in items(&old["additionalPrinterColumns"]) {
             let found = named(&new["additionalPrinterColumns"], &column["name"]);
-            if ["type", "jsonPath", "priority"].iter().any(|field| column[field] != found[field]) {
+            // A column that picks among conditions may learn of more.
+            let mut choices = found["jsonPath"].as_str().unwrap_or_default().split(',');
+            let keeps_its_choices = text(&column["jsonPath"]).split(',').all(|old| choices.any(|new| new == old));
+            if !keeps_its_choices || ["type", "priority"].iter().any(|field| column[field] != found[field]) {
                 losses.push(format!("{place} lacks the column {}", column["name"]));
             }
         }
