@@ -53,6 +53,10 @@ fn the_upstream_route_tests_pass() -> Result<()> {
         rig.cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").await?;
         rig.install_with_agent(&["apis.gateway=true", "gatewayClass.pool=shared"]).await?;
 
+        // A connection that comes before kube-proxy has the port is never answered, since its node remembers it. The
+        // suite dials again only when one has failed, which by default takes longer than a test may.
+        rig.cluster.run("sh", &["-c", "echo 1 > /proc/sys/net/ipv4/tcp_syn_retries"], "").await?;
+
         // The tests use the same ports again and again.
         for (name, first, has_agent) in [("shared", 1, false), ("with-agent", 3, true)] {
             let service =
