@@ -89,6 +89,7 @@ mod tests {
         for index in [0, 1, 12] {
             assert_eq!(Port::of_slice(&port.slice_name("edge-1", index)), Some(("edge-1", port)));
         }
+        assert_eq!(Port::of_slice("edge-10-udp-7001"), Some(("edge-10", port)));
         for other in ["edge-1-x7k2p", "udp-7001", "edge-1-udp-07001", "edge-1-http-80", "edge-1-udp-7001-x"] {
             assert_eq!(Port::of_slice(other), None, "{other}");
         }
