@@ -101,14 +101,11 @@ impl BalancerCore {
     fn take_commands(&mut self, batch: &mut Batch, outside: &Outside) {
         let mut unread = VecDeque::from(self.inbox.take());
         let mut room = MAX_BACKENDS_PER_TURN;
-        while room > 0
-            && let Some((command, cause)) = unread.pop_front()
-        {
-            if fills_listener(&command) {
-                unread.push_front((command, cause));
+        while room > 0 && !unread.is_empty() {
+            let Some((command, cause)) = unread.pop_front_if(|(command, _)| !fills_listener(command)) else {
                 self.fill_listeners(batch, &mut unread, &mut room);
                 continue;
-            }
+            };
             for input in self.state.observe(command) {
                 self.record_after_cooldowns(batch, outside, input, cause);
             }

@@ -23,12 +23,13 @@ impl Alike {
         let mut gathered: Vec<(Self, Option<Seq>)> = Vec::new();
         // The place and the size of the last record of each sort.
         let mut open = BTreeMap::<_, (usize, usize)>::new();
+        let mut encoded = Vec::new();
         for (input, cause) in inputs {
             let Some(sort) = sort_of(&input).map(|sort| (sort, cause)) else {
                 gathered.push((Self(vec![input]), cause));
                 continue;
             };
-            let mut encoded = Vec::new();
+            encoded.clear();
             input.encode(&mut encoded);
             let size = encoded.len();
             match open.get_mut(&sort) {

@@ -42,6 +42,12 @@ pub struct Found {
     pub target_events: Vec<Arc<Object<Event>>>,
 }
 
+impl Found {
+    pub fn slices_of(&self, port: Port) -> &[Arc<Object<Slice>>] {
+        self.slices.get(&port).map_or(&[], Vec::as_slice)
+    }
+}
+
 impl Observed {
     pub fn new(namespace: &str) -> Self {
         Self {

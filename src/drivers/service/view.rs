@@ -139,7 +139,7 @@ impl BalancerView {
         let mut endpoints = if self.spec.preset().merges_slices {
             merged::listed(&self.found, port)
         } else {
-            self.found.slices.get(&port).map(|slices| slices::listed(slices)).unwrap_or_default()
+            slices::listed(self.found.slices_of(port))
         };
         let cluster_ip = self.cluster_ip();
         endpoints.retain(|socket, _| Some(socket.ip()) != cluster_ip);
@@ -147,7 +147,7 @@ impl BalancerView {
     }
 
     pub fn slices_of(&self, port: Port) -> impl Iterator<Item = &Slice> {
-        self.found.slices.get(&port).into_iter().flatten().filter_map(|slice| slice.get())
+        self.found.slices_of(port).iter().filter_map(|slice| slice.get())
     }
 
     pub fn has_dead_end(&self, port: Port) -> bool {

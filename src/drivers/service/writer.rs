@@ -161,7 +161,7 @@ impl Writer<'_> {
             if outcome.is_ok() && self.should_be_at_rest(port) {
                 written.repaired_ports.insert(port);
             }
-            let existing = self.view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
+            let existing = self.view.found.slices_of(port);
             written.is_unfinished |= outcome.is_ok() && unusable(existing, self.view.family()).next().is_some();
             let error = written.note(outcome);
             written.slice_errors.extend(error.map(|error| (port, error)));
@@ -215,8 +215,7 @@ impl Writer<'_> {
         // A port is known to have flows by its own slice.
         let needs_one = preset.keeps_slices && view.found.slices.is_empty() || preset.merges_slices;
         let slices = Slices { service, family: view.family(), port, kept_empty, needs_one, terms };
-        let existing = view.found.slices.get(&port).map_or(&[][..], Vec::as_slice);
-        slices.writes(existing, desired, self.scope.addresses(view, port))
+        slices.writes(view.found.slices_of(port), desired, self.scope.addresses(view, port))
     }
 
     fn slice_deletions(&self, is_picked: impl Fn(Port) -> bool) -> Vec<(Port, Write)> {

@@ -18,6 +18,8 @@ const FIXED: [&str; 6] = [
 ];
 const UPPER_LIMITS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 const LOWER_LIMITS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
+/// A column that picks among conditions has learnt of this one, which no pool of a release has.
+const ONLY_WITH_THE_AGENT: &str = r#"?(@.type=="AgentAvailable"),"#;
 
 fn named<'a>(list: &'a Value, name: &Value) -> &'a Value {
     items(list).find(|item| item["name"] == *name).unwrap_or(&Value::Null)
@@ -57,10 +59,8 @@ fn compare_crd(name: &str, old: &Value, new: &Value, losses: &mut Vec<String>) {
         }
         for column in items(&old["additionalPrinterColumns"]) {
             let found = named(&new["additionalPrinterColumns"], &column["name"]);
-            // A column that picks among conditions may learn of more.
-            let mut choices = found["jsonPath"].as_str().unwrap_or_default().split(',');
-            let keeps_its_choices = text(&column["jsonPath"]).split(',').all(|old| choices.any(|new| new == old));
-            if !keeps_its_choices || ["type", "priority"].iter().any(|field| column[field] != found[field]) {
+            let path = found["jsonPath"].as_str().unwrap_or_default().replace(ONLY_WITH_THE_AGENT, "");
+            if column["jsonPath"] != path || ["type", "priority"].iter().any(|field| column[field] != found[field]) {
                 losses.push(format!("{place} lacks the column {}", column["name"]));
             }
         }
