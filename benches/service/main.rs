@@ -25,7 +25,7 @@ const TRIALS: u8 = 15;
 /// kube-proxy syncs at most once a second. After this long, its next sync does not have to wait.
 const REST: Duration = Duration::from_secs(3);
 const PROBE_INTERVAL: Duration = Duration::from_millis(2);
-const DATA_ROUNDS: usize = 61;
+const DATA_ROUNDS: usize = 151;
 const DOWNLOAD_BYTES: usize = 256 << 20;
 const ROUND_TRIPS: usize = 500;
 const PODS_NODE: &str = "node-2";
@@ -160,10 +160,16 @@ async fn data_path(cluster: &NodeCluster, to: &str) -> Result<()> {
         }
     }
     for (side, how) in ["by kube-proxy", "by the agent"].into_iter().enumerate() {
-        table::row(&format!("Throughput of one TCP connection to {to}, {how}"), &rates[side], &rates[2], "MB/s");
-        table::row(&format!("Round trip of a datagram to {to}, {how}"), &round_trips[side], &round_trips[2], "µs");
+        paired_row(&format!("Throughput of one TCP connection to {to}, {how}"), &rates[side], &rates[2], "MB/s");
+        paired_row(&format!("Round trip of a datagram to {to}, {how}"), &round_trips[side], &round_trips[2], "µs");
     }
     Ok(())
+}
+
+/// The machine's speed changes between rounds by more than the sides differ, so each round has a ratio of its own.
+fn paired_row(work: &str, berth: &Samples, baseline: &Samples, unit: &str) {
+    let ratios = Samples(berth.0.iter().zip(&baseline.0).map(|(berth, baseline)| berth / baseline).collect());
+    println!("| {work} | {} | {} | {:.3}× |", berth.spread(unit), baseline.spread(unit), ratios.median());
 }
 
 async fn megabytes_a_second(cluster: &NodeCluster, address: SocketAddr) -> Result<f64> {

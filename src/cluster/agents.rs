@@ -36,7 +36,7 @@ impl Agents {
 }
 
 fn address_of(pod: &Pod) -> Option<(&str, SocketAddr)> {
-    Some((pod.node.as_deref()?, SocketAddr::new(pod.ip.as_ref()?.parse().ok()?, pod.ports.first()?.container_port)))
+    Some((pod.node()?, SocketAddr::new(pod.ip.as_ref()?.parse().ok()?, pod.ports.first()?.container_port)))
 }
 
 /// Such as `node-1, node-2`, and no more than fit in a message.

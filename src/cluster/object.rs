@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{Millis, ObjectRef};
+use internment::ArcIntern;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -26,12 +27,12 @@ pub struct Meta {
     pub created: Millis,
     pub terminating: bool,
     /// Shared among objects with equal labels, such as a Deployment's pods.
-    pub labels: Arc<Labels>,
+    pub labels: ArcIntern<Labels>,
     pub annotations: Labels,
-    pub finalizers: Vec<String>,
+    pub finalizers: Box<[String]>,
     pub owner: Option<Box<OwnerReference>>,
     /// The field manager that changed it last, Berth aside.
-    pub manager: Option<Arc<str>>,
+    pub manager: Option<ArcIntern<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -165,15 +166,6 @@ impl<T: Body> Object<T> {
         self.body.as_ref().ok()
     }
 
-    /// Keeps one copy of its labels if `other` has the same, and says whether it does.
-    pub(super) fn share_labels(&mut self, other: &Self) -> bool {
-        let are_alike = self.meta.labels == other.meta.labels;
-        if are_alike {
-            Arc::make_mut(&mut self.meta).labels = other.meta.labels.clone();
-        }
-        are_alike
-    }
-
     pub fn owned_ips(&self) -> Vec<IpAddr> {
         self.get().map(T::owned_ips).unwrap_or_default()
     }
@@ -202,9 +194,9 @@ impl WireMeta {
             generation: self.generation,
             created: self.creation_timestamp.and_then(|time| parse_time(&time).ok()).unwrap_or(0),
             terminating: self.deletion_timestamp.is_some(),
-            labels: Arc::new(self.labels.unwrap_or_default()),
+            labels: ArcIntern::new(self.labels.unwrap_or_default()),
             annotations: self.annotations.into_iter().flatten().filter(|(key, _)| keeps_annotation(key)).collect(),
-            finalizers: self.finalizers.unwrap_or_default(),
+            finalizers: self.finalizers.unwrap_or_default().into(),
             owner: self.owner_references.into_iter().flatten().next().map(Box::new),
             manager: managers.max_by(|a, b| a.time.cmp(&b.time)).map(|fields| fields.manager.into()),
         }
@@ -244,6 +236,10 @@ impl Meta {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn last_manager(&self) -> Option<Arc<str>> {
+        self.manager.as_ref().map(|manager| manager.as_str().into())
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_actors::model::{ObjectRef, Protocol};
+use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -16,7 +17,7 @@ pub struct Pod {
     pub ip: Option<Arc<str>>,
     /// In a dual-stack cluster, its address of the other family.
     pub second_ip: Option<Arc<str>>,
-    pub node: Option<Arc<str>>,
+    pub node: Option<ArcIntern<String>>,
     pub is_on_host_network: bool,
     pub ports: Box<[ContainerPort]>,
     pub is_running: bool,
@@ -43,7 +44,7 @@ pub enum Gate {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    node_name: Option<Arc<str>>,
+    node_name: Option<ArcIntern<String>>,
     host_network: bool,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
@@ -152,6 +153,10 @@ impl Body for Pod {
 }
 
 impl Pod {
+    pub fn node(&self) -> Option<&str> {
+        self.node.as_deref().map(String::as_str)
+    }
+
     pub fn ips(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
         self.ip.iter().chain(&self.second_ip)
     }

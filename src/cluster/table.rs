@@ -66,7 +66,7 @@ impl Change {
             (Some(old), Some(new)) if new.terminating && !old.terminating => "is being deleted",
             (Some(_), Some(_)) => "was changed",
         };
-        let manager = self.new.as_ref().filter(|new| !new.terminating).and_then(|new| new.manager.clone());
+        let manager = self.new.as_ref().filter(|new| !new.terminating).and_then(|new| new.last_manager());
         Seen { what: format!("{} {verb}", self.object.as_str().replace("//", "/")).into(), manager }
     }
 
@@ -170,14 +170,8 @@ impl<T: Body> Table<T> {
         }
     }
 
-    pub fn put(&mut self, mut object: Object<T>) -> Change {
+    pub fn put(&mut self, object: Object<T>) -> Change {
         let key = object.meta.object.clone();
-        let neighbours = [self.objects.range(..=&key).next_back(), self.objects.range(&key..).next()];
-        for (_, neighbour) in neighbours.into_iter().flatten() {
-            if object.share_labels(neighbour) {
-                break;
-            }
-        }
         let new = Arc::new(object);
         let old = self.objects.insert(key.clone(), new.clone());
         let matters = old.as_ref().is_none_or(|old| {

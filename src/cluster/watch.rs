@@ -220,11 +220,7 @@ impl Watch {
 
     fn parse_into<T: Body>(&self, objects: &mut Vec<Object<T>>, items: Option<Vec<&RawValue>>) -> Result<(), ApiError> {
         for raw in items.into_iter().flatten() {
-            let mut object = Object::parse(self.resource, raw).map_err(ApiError::other)?;
-            if let Some(previous) = objects.last() {
-                object.share_labels(previous);
-            }
-            objects.push(object);
+            objects.push(Object::parse(self.resource, raw).map_err(ApiError::other)?);
         }
         Ok(())
     }

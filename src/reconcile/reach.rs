@@ -44,7 +44,7 @@ impl Behind<'_> {
     fn stands_for_pod(&self, target: &Target) -> bool {
         match target {
             Target::Pod { uid, .. } => *uid == self.pod.meta.uid,
-            Target::Node { node, .. } => self.pod.get().is_some_and(|pod| pod.node.as_ref() == Some(node)),
+            Target::Node { node, .. } => self.pod.get().is_some_and(|pod| pod.node() == Some(node)),
             Target::Host { .. } | Target::Address(_) => false,
         }
     }

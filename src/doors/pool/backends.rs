@@ -40,7 +40,7 @@ impl<'a, 'r> Finder<'a, 'r> {
             let hosts = || {
                 targets::serving_pods(self.reader, meta.namespace(), service)
                     .into_iter()
-                    .filter_map(|pod| Some((pod.get()?.node.as_deref()?, targets::is_terminating(pod, service))))
+                    .filter_map(|pod| Some((pod.get()?.node()?, targets::is_terminating(pod, service))))
             };
             self.node_ports(meta, port, family, service.is_local().then(|| hosts().collect()))
         } else {

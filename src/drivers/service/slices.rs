@@ -55,7 +55,7 @@ pub fn endpoint(
                     "it uses its node's network, which the pool refuses without driver.service.allowHostNetwork".into(),
                 );
             }
-            endpoint.node_name = pod.node.as_deref().map(str::to_owned);
+            endpoint.node_name = pod.node().map(str::to_owned);
             endpoint.target_ref = Some(TargetRef {
                 kind: "Pod".into(),
                 namespace: object.namespace().into(),

@@ -429,7 +429,7 @@ impl Backends {
                 });
             }
             E::BackendDeregistered { backend, .. } | E::BackendDropped { backend, .. } => {
-                self.leaving.remove(backend);
+                self.take_leaving(backend);
             }
             E::BackendAbandoned { backend, .. } => self.forget(backend),
             _ => {}

@@ -152,6 +152,10 @@ impl Backends {
         for (rank, keys) in BACKEND_RANKS.into_iter().zip(&mut self.unfinished).filter(|_| from != to) {
             if from == Some(rank) {
                 keys.remove(key);
+                // An emptied set would keep its last node, which is larger than a listener.
+                if keys.is_empty() {
+                    keys.clear();
+                }
             } else if to == Some(rank) {
                 keys.insert(key.clone());
             }
@@ -169,6 +173,14 @@ impl Backends {
         self.asked.doubt(&key.target);
         self.rerank(key, backend.rank(), None);
         Some(backend)
+    }
+
+    pub(super) fn take_leaving(&mut self, key: &BackendKey) -> Option<Arc<Backend>> {
+        let backend = self.leaving.remove(key);
+        if self.leaving.is_empty() {
+            self.leaving.clear();
+        }
+        backend
     }
 
     /// `change` leaves the backend's spec alone.
@@ -189,7 +201,7 @@ impl Backends {
         let neighbour = self.wanted.get_prev(&key).or_else(|| self.wanted.get_next(&key));
         let shared = neighbour.map(|(_, its)| &its.spec).filter(|its| ***its == *spec);
         let spec = shared.cloned().unwrap_or_else(|| Arc::new(spec.clone()));
-        let mut backend = match self.take_wanted(&key).or_else(|| self.leaving.remove(&key)) {
+        let mut backend = match self.take_wanted(&key).or_else(|| self.take_leaving(&key)) {
             Some(known) => Backend { spec, ..Arc::unwrap_or_clone(known) },
             None => Backend::new(&key.target, spec, id, seq),
         };
@@ -246,7 +258,7 @@ impl Backends {
     /// Drops a backend without a word to the driver.
     pub(super) fn forget(&mut self, key: &BackendKey) {
         self.take_wanted(key);
-        self.leaving.remove(key);
+        self.take_leaving(key);
     }
 
     /// Has every wanted backend registered again.

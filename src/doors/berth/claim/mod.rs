@@ -62,6 +62,12 @@ pub(super) fn work_out(reader: &Reader, subject: &ObjectRef, held: &Requests) ->
     } else {
         implied(reader, subject, held)?
     };
+    // One copy serves both the log and the door.
+    if let Ok(request) = &mut claim.request
+        && let Some((_, recorded)) = held.iter().find(|(_, recorded)| recorded == request)
+    {
+        *request = recorded.clone();
+    }
     claim.warnings.extend(backends::refused_endpoints(reader, &claim.target, &claim.requests()));
     Some(claim)
 }

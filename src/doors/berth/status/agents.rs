@@ -25,7 +25,7 @@ pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subjec
     let targets =
         desired.filter(|backends| has_agent(reader, &backends.pool)).flat_map(|backends| backends.wanted.targets());
     let node_of = |target: &Target| match target {
-        Target::Pod { pod, .. } => reader.pods().get(pod)?.get()?.node.as_deref(),
+        Target::Pod { pod, .. } => reader.pods().get(pod)?.get()?.node(),
         _ => None,
     };
     let mut needed: BTreeSet<_> = targets.filter_map(|target| node_of(target)).collect();

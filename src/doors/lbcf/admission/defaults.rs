@@ -38,7 +38,7 @@ pub fn patch(lbcf: &Lbcf, resource: &Resource, meta: &Meta, request: &Value) -> 
         // A user takes the finalizer off to keep the real balancer, so no edit puts it back.
         Vec::new()
     } else {
-        vec![set("/metadata/finalizers", json!([meta.finalizers.clone(), vec![lbcf.balancer_finalizer()]].concat()))]
+        vec![set("/metadata/finalizers", json!([meta.finalizers.to_vec(), vec![lbcf.balancer_finalizer()]].concat()))]
     }
 }
 

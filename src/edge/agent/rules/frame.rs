@@ -1,4 +1,6 @@
 //! The sets and the chains. The scripts are in `sets.nft`, `chains.nft` and `hooks.nft`.
+//!
+//! Each rule that every packet passes costs throughput, so in a chain the usual case comes first.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -14,6 +16,8 @@ pub const FIRST_CHAIN: &str = "entering";
 
 /// What `VERSION`, `FAMILY` and `ADDRESS` stand for. A line that has one of them is written once for each.
 const FAMILIES: [[&str; 3]; 2] = [["4", "ip", "ipv4_addr"], ["6", "ip6", "ipv6_addr"]];
+/// Likewise for `TRANSPORT`. A rule for each is quicker than one that looks the protocol up in a set.
+const TRANSPORTS: [&str; 2] = ["tcp", "udp"];
 
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -59,9 +63,8 @@ impl Frame {
                 };
                 let mut rules = "ct mark set ct mark & $OTHERS | $HERE".to_owned();
                 for address in ["FAMILY daddr", "FAMILY daddr & $ANYVERSION"] {
-                    for it in ["tcp", "udp"] {
-                        rules += &format!("\ndnat FAMILY to {address} . {it} dport . {slot} map @slots_{it}VERSION");
-                    }
+                    rules +=
+                        &format!("\ndnat FAMILY to {address} . TRANSPORT dport . {slot} map @slots_TRANSPORTVERSION");
                 }
                 rules
             }
@@ -90,10 +93,16 @@ impl Frame {
             ("$SEGMENT4", self.mtu.saturating_sub(headers + 40).to_string()),
             ("$SEGMENT6", self.mtu.saturating_sub(headers + 60).to_string()),
         ];
-        let lines: Vec<_> = text.lines().flat_map(for_each_family).collect();
+        let lines: Vec<_> = text.lines().flat_map(for_each_transport).flat_map(|line| for_each_family(&line)).collect();
         let text = values.iter().fold(lines.join("\n"), |text, (name, value)| text.replace(name, value));
         format!("table inet {} {{\n{text}\n}}\n", self.table)
     }
+}
+
+fn for_each_transport(line: &str) -> Vec<String> {
+    let mut lines = Vec::from(TRANSPORTS.map(|transport| line.replace("TRANSPORT", transport)));
+    lines.dedup();
+    lines
 }
 
 fn for_each_family(line: &str) -> Vec<String> {

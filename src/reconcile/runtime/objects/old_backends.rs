@@ -80,7 +80,7 @@ fn still_serves(reader: &Reader, pool: &str, target: &Target) -> bool {
             let Some(found) = reader.services().get(service) else { return false };
             let has_pod = |service| {
                 let pods = targets::serving_pods(reader, found.meta.namespace(), service);
-                pods.iter().any(|pod| pod.get().is_some_and(|pod| pod.node.as_ref() == Some(node)))
+                pods.iter().any(|pod| pod.get().is_some_and(|pod| pod.node() == Some(node)))
             };
             reader.nodes().named("", node).is_some_and(|node| targets::takes_traffic(node))
                 && found.get().is_some_and(|service| {

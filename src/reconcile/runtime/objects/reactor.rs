@@ -346,7 +346,7 @@ fn prepare<T: Body>(
 
 fn seen_at_start(subject: &ObjectRef, listed: Option<&Change>) -> Seen {
     let Some(listed) = listed else { return Seen::new(format!("{subject} was missing at start")) };
-    let manager = listed.new.as_ref().and_then(|meta| meta.manager.clone());
+    let manager = listed.new.as_ref().and_then(|meta| meta.last_manager());
     Seen { what: format!("{subject} was found changed at start").into(), manager }
 }
 

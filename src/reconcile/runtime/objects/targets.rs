@@ -94,7 +94,7 @@ pub fn at_target_port(pod: &Object<Pod>, port: &ServicePort, family: FamilyChoic
 
 /// The nodes that run these pods.
 pub fn nodes_of<'a>(reader: &Reader<'a>, pods: &[&Arc<Object<Pod>>]) -> Vec<&'a Arc<Object<Node>>> {
-    let names: BTreeSet<_> = pods.iter().filter_map(|pod| pod.get()?.node.as_deref()).collect();
+    let names: BTreeSet<_> = pods.iter().filter_map(|pod| pod.get()?.node()).collect();
     names.into_iter().filter_map(|name| reader.nodes().named("", name)).collect()
 }
 

@@ -246,7 +246,7 @@ impl<'a> Writer<'a> {
         let mut finalizers: Vec<_> = meta.finalizers.iter().filter(|other| *other != finalizer).cloned().collect();
         finalizers.extend(is_wanted.then(|| finalizer.to_owned()));
         let version = self.patch(resource, meta, json!({"metadata": {"finalizers": finalizers}})).await?;
-        Ok(version.map(|version| Meta { version, finalizers, ..meta.clone() }))
+        Ok(version.map(|version| Meta { version, finalizers: finalizers.into(), ..meta.clone() }))
     }
 
     /// Makes an Event of each condition that has newly turned False, or has a new cause.
