@@ -40,6 +40,8 @@ pub enum Chain {
     Flow(u32),
     /// Marks a packet with it.
     Send(u32),
+    /// Admits a flow from this peer, and has its replies go back there.
+    Receive(u32),
 }
 
 /// A set whose elements count for each door.
@@ -60,6 +62,7 @@ impl Display for Chain {
             Self::Pick { slots, is_sticky } => write!(out, "{}_{slots}", if *is_sticky { "hash" } else { "draw" }),
             Self::Flow(number) => write!(out, "flow_{number}"),
             Self::Send(number) => write!(out, "send_{number}"),
+            Self::Receive(number) => write!(out, "receive_{number}"),
         }
     }
 }
@@ -137,7 +140,7 @@ pub fn of_mesh(mesh: &Mesh, marks: Marks, doubts: &Doubts) -> Elements {
     elements.extend(doubts.settled.iter().map(|pod| ((SETTLED_SET.into(), pod.to_string()), Value::None)));
     for peer in mesh.peers.values() {
         elements.insert((named("nodes", peer.address), peer.address.to_string()), Value::None);
-        elements.insert(("senders".into(), peer.mac.clone()), Value::Jump(Chain::Flow(peer.number)));
+        elements.insert(("senders".into(), peer.mac.clone()), Value::Goto(Chain::Receive(peer.number)));
         elements.insert(("sends".into(), marks.of(peer.number).to_string()), Value::Jump(Chain::Send(peer.number)));
         if doubts.unheard.contains(&peer.number) {
             elements.insert(("unheard".into(), peer.mac.clone()), Value::None);

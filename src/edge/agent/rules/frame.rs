@@ -17,7 +17,7 @@ pub const FIRST_CHAIN: &str = "entering";
 /// What `VERSION`, `FAMILY` and `ADDRESS` stand for. A line that has one of them is written once for each.
 const FAMILIES: [[&str; 3]; 2] = [["4", "ip", "ipv4_addr"], ["6", "ip6", "ipv6_addr"]];
 /// Likewise for `TRANSPORT`. A rule for each is quicker than one that looks the protocol up in a set.
-const TRANSPORTS: [&str; 2] = ["tcp", "udp"];
+const TRANSPORTS: [[&str; 1]; 2] = [["tcp"], ["udp"]];
 
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -70,6 +70,11 @@ impl Frame {
             }
             Chain::Flow(number) => format!("ct mark set ct mark & $OTHERS | {}", mark(*number)),
             Chain::Send(number) => format!("meta mark set meta mark & $OTHERS | {}", mark(*number)),
+            Chain::Receive(number) => {
+                let peer = mark(*number);
+                let remember = format!("ct direction original ct mark set ct mark & $OTHERS | {peer}");
+                format!("ct mark & $MASK == {peer} return\njump admit\n{remember}")
+            }
         };
         self.in_table(&format!("chain {chain} {{\n{rules}\n}}\n"))
     }
@@ -93,23 +98,19 @@ impl Frame {
             ("$SEGMENT4", self.mtu.saturating_sub(headers + 40).to_string()),
             ("$SEGMENT6", self.mtu.saturating_sub(headers + 60).to_string()),
         ];
-        let lines: Vec<_> = text.lines().flat_map(for_each_transport).flat_map(|line| for_each_family(&line)).collect();
+        let lines = text.lines().flat_map(|line| expand(line, ["TRANSPORT"], TRANSPORTS));
+        let lines: Vec<_> = lines.flat_map(|line| expand(&line, ["VERSION", "FAMILY", "ADDRESS"], FAMILIES)).collect();
         let text = values.iter().fold(lines.join("\n"), |text, (name, value)| text.replace(name, value));
         format!("table inet {} {{\n{text}\n}}\n", self.table)
     }
 }
 
-fn for_each_transport(line: &str) -> Vec<String> {
-    let mut lines = Vec::from(TRANSPORTS.map(|transport| line.replace("TRANSPORT", transport)));
-    lines.dedup();
-    lines
-}
-
-fn for_each_family(line: &str) -> Vec<String> {
-    let written = |[version, family, address]: [&str; 3]| {
-        line.replace("VERSION", version).replace("FAMILY", family).replace("ADDRESS", address)
+/// The line once for each of the `meanings` of these words, or once if it has none of them.
+fn expand<const N: usize>(line: &str, words: [&str; N], meanings: [[&str; N]; 2]) -> Vec<String> {
+    let written = |meaning: [&str; N]| {
+        words.iter().zip(meaning).fold(line.to_owned(), |line, (word, text)| line.replace(word, text))
     };
-    let mut lines = Vec::from(FAMILIES.map(written));
+    let mut lines = Vec::from(meanings.map(written));
     lines.dedup();
     lines
 }

@@ -137,6 +137,23 @@ async fn ensure_all_silent(rig: &Rig, doors: &[(Protocol, SocketAddr)]) -> Resul
     try_join_all(doors.iter().map(|&(protocol, door)| ensure_silent(rig, protocol, door))).await.map(drop)
 }
 
+/// A client that `green/db` has just answered at its own door sends to another, from the same source port.
+async fn ensure_open_flow_lets_nobody_in(rig: &Rig, own_door: SocketAddr, other_door: SocketAddr) -> Result<()> {
+    let socket = rig.outside.udp(own_door)?;
+    let ask = async || -> Result<Answer> {
+        let mut buffer = [0; 512];
+        socket.send(b"who\n").await?;
+        let length = timeout(Duration::from_secs(2), socket.recv(&mut buffer)).await??;
+        String::from_utf8_lossy(&buffer[..length]).parse()
+    };
+    ensure!(wait_for("the stranger", async || ask().await).await?.pod == "green/db");
+    socket.connect(other_door).await?;
+    match ask().await {
+        Ok(answer) => bail!("{} answered at {other_door}", answer.pod),
+        Err(_) => Ok(()),
+    }
+}
+
 /// `node-1` keeps the rules that it has, and the other agents run on.
 async fn take_first_agent_away(rig: &Rig) -> Result<()> {
     let agent = agent_on(rig, "node-1").await?;
@@ -188,7 +205,9 @@ fn no_flow_reaches_the_next_pod_at_an_ip_while_its_nodes_agent_is_frozen_or_afte
             restart_agent(rig, &agent).await?;
             agent = agent_on(rig, "node-3").await?;
             let green = &rig.ready("green/service-db").await?[1];
-            wait_until_answered(rig, &[(protocol(green), other_doors(rig, green).await?.1[1])], "green/db").await?;
+            let by_second_node = other_doors(rig, green).await?.1[1];
+            let (_, by_first_node) = red[3];
+            ensure_open_flow_lets_nobody_in(rig, by_second_node, by_first_node).await?;
             ensure_all_silent(rig, &red).await?;
         }
 
