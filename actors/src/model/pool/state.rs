@@ -33,6 +33,8 @@ pub(in crate::model) struct Index {
     unsettled: OrdSet<QueueKey>,
     /// The claims on several pools, by their coordinator.
     joint: BTreeMap<Name, OrdSet<ObjectRef>>,
+    /// The claims that still hold the place that they are leaving.
+    moving: OrdSet<ObjectRef>,
 }
 
 /// Puts claims in the order in which they are served: the oldest first.
@@ -80,6 +82,10 @@ impl Pool {
         self.index.joint.values().flatten()
     }
 
+    pub(in crate::model) fn moving_claims(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.index.moving.iter()
+    }
+
     /// The other pools that choose numbers for some of its claims.
     pub(crate) fn coordinators(&self) -> impl Iterator<Item = &Name> {
         self.index.joint.keys().filter(|name| **name != self.name)
@@ -110,6 +116,9 @@ impl Index {
         if !known.is_settled() {
             self.unsettled.insert(QueueKey::of(known));
         }
+        if known.previous.is_some() {
+            self.moving.insert(known.request.owner.claim.clone());
+        }
         if let Some(coordinator) = known.request.placement.coordinator() {
             self.joint.entry(coordinator.clone()).or_default().insert(known.request.owner.claim.clone());
         }
@@ -117,6 +126,7 @@ impl Index {
 
     fn remove(&mut self, known: &PoolClaim) {
         self.unsettled.remove(&QueueKey::of(known));
+        self.moving.remove(&known.request.owner.claim);
         if let Some(coordinator) = known.request.placement.coordinator()
             && let Some(claims) = self.joint.get_mut(coordinator)
         {

@@ -86,9 +86,8 @@ fn disturbed_claims(pool: &Pool, balancers: &Balancers, context: &Context) -> BT
     for balancer in balancers.values() {
         queue.extend(may_have_to_move(balancer).into_iter().filter_map(known).map(QueueKey::of));
     }
-    let unopened = balancers.values().flat_map(|it| it.unsettled_listeners()).filter(|(_, it)| !it.is_open());
-    let arriving = unopened.filter_map(|(_, listener)| known(&listener.grant.owner.claim));
-    queue.extend(arriving.filter(|it| moves::needless_place(it, balancers).is_some()).map(QueueKey::of));
+    let moving = pool.moving_claims().filter_map(known);
+    queue.extend(moving.filter(|it| moves::needless_place(it, balancers).is_some()).map(QueueKey::of));
     let joint = pool.joint_claims().filter_map(known);
     queue.extend(joint.filter(|it| !joint::is_at_rest(pool, it, context.recorded)).map(QueueKey::of));
     queue
