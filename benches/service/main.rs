@@ -21,6 +21,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
 const PARTS: [&str; 3] = ["first-answers", "data-path", "many-ports"];
+const BOTH: &[&str] = &["TCP", "UDP"];
 const TRIALS: u8 = 15;
 /// kube-proxy syncs at most once a second. After this long, its next sync does not have to wait.
 const REST: Duration = Duration::from_secs(3);
@@ -80,7 +81,7 @@ async fn prepare(cluster: &NodeCluster) -> Result<()> {
         let spec = json!({"driver": {"service": driver}, "create": {"max": 1}, "ports": {"from": 7000, "to": 7049}, "namespaces": ["*"]});
         let pool = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "BalancerPool", "metadata": {"name": name}, "spec": spec});
         cluster.apply(&pool.to_string()).await?;
-        claim(cluster, name, 7000).await?;
+        claim(cluster, name, 7000, BOTH).await?;
     }
     plain(cluster, FIRST_PLAIN).await?;
     for address in [DECLARED, UNDECLARED, WITH_AGENT, FIRST_PLAIN] {
@@ -97,8 +98,9 @@ async fn send(cluster: &NodeCluster, method: &str, path: &str, body: Value) -> R
 }
 
 /// Asks a pool for a port, by a claim on the pod.
-async fn claim(cluster: &NodeCluster, pool: &str, port: u16) -> Result<()> {
-    let ports = ["TCP", "UDP"].map(|protocol| json!({"port": 7777, "protocol": protocol, "externalPort": port}));
+async fn claim(cluster: &NodeCluster, pool: &str, port: u16, protocols: &[&str]) -> Result<()> {
+    let ports: Vec<_> =
+        protocols.iter().map(|it| json!({"port": 7777, "protocol": it, "externalPort": port})).collect();
     let spec = json!({"pool": pool, "target": {"kind": "Pod", "name": "target"}, "ports": ports});
     let claim = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "PortClaim", "metadata": {"name": format!("{pool}-{port}")}, "spec": spec});
     send(cluster, "POST", "/apis/berth.dev/v1alpha1/namespaces/default/portclaims", claim).await
@@ -135,15 +137,20 @@ async fn until_answered(
 }
 
 async fn first_answers(cluster: &NodeCluster) -> Result<()> {
-    let [mut declared, mut undeclared, mut with_agent, mut baseline] = [(); 4].map(|()| Samples::default());
+    let [mut declared, mut single, mut undeclared, mut with_agent, mut baseline] = [(); 5].map(|()| Samples::default());
     for trial in 1..=TRIALS {
         let (port, address) = (7000 + u16::from(trial), FIRST_PLAIN + trial);
-        declared.0.push(until_answered(cluster, at(DECLARED, port), claim(cluster, "declared", port)).await?);
-        undeclared.0.push(until_answered(cluster, at(UNDECLARED, port), claim(cluster, "undeclared", port)).await?);
-        with_agent.0.push(until_answered(cluster, at(WITH_AGENT, port), claim(cluster, "agent", port)).await?);
+        declared.0.push(until_answered(cluster, at(DECLARED, port), claim(cluster, "declared", port, BOTH)).await?);
+        let other = port + u16::from(TRIALS);
+        single.0.push(until_answered(cluster, at(DECLARED, other), claim(cluster, "declared", other, &["UDP"])).await?);
+        undeclared
+            .0
+            .push(until_answered(cluster, at(UNDECLARED, port), claim(cluster, "undeclared", port, BOTH)).await?);
+        with_agent.0.push(until_answered(cluster, at(WITH_AGENT, port), claim(cluster, "agent", port, BOTH)).await?);
         baseline.0.push(until_answered(cluster, at(address, 7000), plain(cluster, address)).await?);
     }
     table::row("A claim until its first answer, on declared ports", &declared, &baseline, "ms");
+    table::row("The same, for a claim of one protocol", &single, &baseline, "ms");
     table::row("The same, on undeclared ports", &undeclared, &baseline, "ms");
     table::row("The same, on undeclared ports with the agent", &with_agent, &baseline, "ms");
     Ok(())
@@ -169,7 +176,12 @@ async fn data_path(cluster: &NodeCluster, to: &str) -> Result<()> {
 /// The machine's speed changes between rounds by more than the sides differ, so each round has a ratio of its own.
 fn paired_row(work: &str, berth: &Samples, baseline: &Samples, unit: &str) {
     let ratios = Samples(berth.0.iter().zip(&baseline.0).map(|(berth, baseline)| berth / baseline).collect());
-    println!("| {work} | {} | {} | {:.3}× |", berth.spread(unit), baseline.spread(unit), ratios.median());
+    println!(
+        "| {work} | {} | {} | {:.3}×, round by round |",
+        berth.spread(unit),
+        baseline.spread(unit),
+        ratios.median()
+    );
 }
 
 async fn megabytes_a_second(cluster: &NodeCluster, address: SocketAddr) -> Result<f64> {
