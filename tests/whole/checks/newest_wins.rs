@@ -18,7 +18,10 @@ pub fn check(snapshot: &Observation, last: &Observation, now: &Observation) -> R
         let is_moving = places.any(|it| {
             snapshot.copies.iter().chain(&last.copies).any(|copy| name(copy) == it.balancer && is_drained(copy))
         });
-        if asks_the_same && !is_moving && condition(port.object, "Ready")["reason"] == "Serving" {
+        // The restore may take away what kept it from the place that its owner has asked for.
+        let waits_to_move =
+            ["Moved", "berth.dev/Moved"].iter().any(|kind| condition(port.object, kind)["status"] == "False");
+        if asks_the_same && !is_moving && !waits_to_move && condition(port.object, "Ready")["reason"] == "Serving" {
             // A Service that went with the restore is made again, and its provider gives it another address.
             let is_same = |it: &Port| it.balancer == port.balancer && it.socket.port == port.socket.port;
             let has_it = ports_now.iter().any(|it| it.owner == port.owner && is_same(it));
