@@ -13,6 +13,7 @@ use super::shortfalls;
 use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::{ApiError, Cluster};
+use crate::doors::pool::missing_agents::{self, AGENT_AVAILABLE};
 use crate::reconcile::moves;
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
 use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
@@ -46,16 +47,17 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         env.queue.add(Task::Claim, &object);
         return Ok(());
     }
-    let found = writer.read_and_follow(|_, reader| {
+    let found = writer.read_and_follow(|cache, reader| {
         let ingress = reader.part(&TABLES).ingresses.get(&object)?;
         let claims = claim::claims_of(args, reader, ingress)?;
         let shortfalls: Vec<_> = claims.iter().flat_map(|claim| shortfalls::of(reader, ingress, claim)).collect();
-        Some((ingress.clone(), claims, shortfalls))
+        let mut reports: Vec<_> = claims.iter().map(|claim| report_on(env, claim)).collect();
+        reports.iter_mut().for_each(|report| missing_agents::add_to(report, cache, reader, &object));
+        Some((ingress.clone(), claims, reports, shortfalls))
     });
-    let Some((ingress, claims, shortfalls)) = found else { return Ok(()) };
+    let Some((ingress, claims, reports, shortfalls)) = found else { return Ok(()) };
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);
 
-    let reports: Vec<_> = claims.iter().map(|claim| report_on(env, claim)).collect();
     moves::announce(writer, &reports);
     let conditions = claims.iter().zip(reports).flat_map(|(claim, report)| failing(claim, report, is_everywhere));
     let conditions = conditions.chain(shortfalls);
@@ -65,8 +67,12 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         problems.push(Problem::new("UnknownPool", message).condition("Ready"));
     }
     problems.sort_by_key(|problem| problem.reason == PENDING);
-    if problems.first().is_some_and(|problem| problem.reason == PENDING) && !writer.has_lasted(PENDING.into(), PATIENCE)
-    {
+    let may_pass = match problems.first() {
+        Some(problem) if problem.reason == PENDING => !writer.has_lasted(PENDING.into(), PATIENCE),
+        Some(problem) if problem.kind == AGENT_AVAILABLE => missing_agents::may_yet_start(writer),
+        _ => false,
+    };
+    if may_pass {
         return Ok(());
     }
 

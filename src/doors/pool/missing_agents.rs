@@ -1,21 +1,31 @@
 //! `AgentAvailable`: whether every node can carry the ports of a pool that has `agent: true`.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use berth_actors::model::{ObjectRef, Target};
 
+use super::has_agent;
 use crate::api::{Condition, Problem};
 use crate::cluster::agents::name_nodes;
-use crate::doors::pool::has_agent;
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::report::Report;
+use crate::reconcile::status::Writer;
 
-pub(super) const AGENT_AVAILABLE: &str = "AgentAvailable";
-const AGENT_UNAVAILABLE: &str = "AgentUnavailable";
+pub const AGENT_AVAILABLE: &str = "AgentAvailable";
+pub const AGENT_UNAVAILABLE: &str = "AgentUnavailable";
+
+/// An agent that starts within this, as on a new node, costs no write to each claim.
+const AGENT_START: Duration = Duration::from_secs(4);
+
+/// Whether it is too early to say that a node lacks its agent. If so, the job runs again.
+pub fn may_yet_start(writer: &mut Writer<'_>) -> bool {
+    !writer.has_lasted(AGENT_AVAILABLE.into(), AGENT_START)
+}
 
 /// Clients can enter by any node, so each that lacks an agent concerns every claim. A claim is not Ready if no node
 /// can carry it, or none of its pods' nodes.
-pub(super) fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subject: &ObjectRef) {
+pub fn add_to(report: &mut Report, cache: &Cache, reader: &Reader, subject: &ObjectRef) {
     if !report.balancers.iter().any(|balancer| has_agent(reader, balancer.spec.pool_name())) {
         return;
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod backends;
+pub mod missing_agents;
 mod ports;
 mod provider;
 mod restored;

@@ -1,6 +1,7 @@
 //! Valid rules that cannot do what they say.
 
 use super::*;
+use crate::service_driver::agent::{run_agent_in, set_node, with_agent};
 use crate::service_driver::{leads_to, static_pool};
 use crate::support::manifests::{plain_service, pod, pool};
 
@@ -52,5 +53,22 @@ async fn without_weights_only_the_heaviest_pods_get_traffic() -> Result<()> {
     leads_to(&cluster, "shared-1", "tcp-7000", &["10.0.0.2:8000"]).await?;
     cluster.end_pod("canary").await?;
     leads_to(&cluster, "shared-1", "tcp-7000", &[]).await?;
+    cluster.finish().await
+}
+
+#[apply(only_on_the_rig)]
+async fn an_ingress_names_each_live_node_without_an_agent() -> Result<()> {
+    let cluster = Cluster::start(Setup { apis: APIS, without_kubelet: true, ..Setup::default() }).await?;
+    set_node(&cluster, "node-1", "True").await?;
+    run_agent_in(&cluster, "berth-agent").await?;
+    cluster.run(pod("web", "web", &["8000"]), "10.0.0.1").await?;
+    let shop = ingress("shop", "edge", json!({"tcp": [rule("web", 7000)]}));
+    cluster.apply([with_agent(true), plain_service("web", &["8000"]), shop]).await?;
+    says(&cluster, "shop", "Normal", "").await?;
+
+    set_node(&cluster, "node-2", "True").await?;
+    says(&cluster, "shop", "Abnormal", "no ready agent on node-2,").await?;
+    set_node(&cluster, "node-2", "Unknown").await?;
+    says(&cluster, "shop", "Normal", "").await?;
     cluster.finish().await
 }

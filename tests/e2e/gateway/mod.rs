@@ -1,5 +1,6 @@
 //! Gateway API, with its own CRDs.
 
+mod agents;
 mod classes;
 mod gateways;
 mod routes;

@@ -6,7 +6,7 @@ use super::*;
 
 const OFFICE: &str = "192.0.2.0/24";
 
-fn with_agent(is_on: bool) -> Value {
+pub fn with_agent(is_on: bool) -> Value {
     static_pool("edge", json!({"driver": {"service": {"agent": is_on}}}))
 }
 
@@ -22,14 +22,14 @@ async fn slice_when(cluster: &Cluster, port: &str, holds: impl Fn(&Value) -> boo
     cluster.when(SLICES, &own(&format!("edge-1-{port}")), holds).await
 }
 
-async fn set_node(cluster: &Cluster, name: &str, ready: &str) -> Result<()> {
+pub async fn set_node(cluster: &Cluster, name: &str, ready: &str) -> Result<()> {
     cluster.apply([json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})]).await?;
     let status = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
     cluster.patch("nodes", &format!("/{name}/status"), status).await
 }
 
 /// It is on `node-1`.
-async fn run_agent_in(cluster: &Cluster, namespace: &str) -> Result<()> {
+pub async fn run_agent_in(cluster: &Cluster, namespace: &str) -> Result<()> {
     cluster.plane.create_namespace(namespace).await?;
     let labels = json!({"metadata": {"labels": {"app.kubernetes.io/component": "agent"}}});
     cluster.run(pod(&format!("{namespace}/agent"), "agent", &["9404"]).with(labels), "198.18.9.1").await

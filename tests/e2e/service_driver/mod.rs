@@ -1,6 +1,6 @@
 //! The `service` driver. The test plays the provider, and no packet is sent.
 
-mod agent;
+pub mod agent;
 mod backends;
 mod old_clients;
 mod provider;

@@ -6,14 +6,14 @@ use std::time::Duration;
 use berth_actors::model::ObjectRef;
 use serde_json::{Value, json};
 
-use super::agents::AGENT_AVAILABLE;
 use super::backends::{self, BACKENDS_AVAILABLE};
 use super::report::report_on;
-use super::{advice, agents, ignored, old_ports, own_balancer, target};
+use super::{advice, ignored, old_ports, own_balancer, target};
 use crate::api::{self, Condition, PortClaimStatus};
 use crate::cluster::{ApiError, Meta, Object, PODS, PORT_CLAIMS, PortClaim, Resource, STATEFUL_SETS, replacing};
 use crate::doors::berth::desired::DesiredPortClaim;
 use crate::doors::berth::{claim, names};
+use crate::doors::pool::missing_agents::{self, AGENT_AVAILABLE};
 use crate::reconcile::objects::{Cache, Reader};
 use crate::reconcile::refusals::WRITE_REFUSED;
 use crate::reconcile::report::{BACKENDS_REGISTERED, MOVED, Report};
@@ -28,9 +28,6 @@ const AWAITS_ARRIVAL: [&str; 3] = ["UnknownPool", "NamespaceNotAllowed", "Target
 
 /// A pod that is ready within this turns `NoPodsMatch` into nothing, without a write for `NoReadyPods`.
 const POD_START: Duration = Duration::from_secs(3);
-
-/// An agent that starts within this, as on a new node, costs no write to each claim.
-const AGENT_START: Duration = Duration::from_secs(4);
 
 /// external-dns reads once a minute.
 const NAME_PATIENCE: Duration = Duration::from_mins(3);
@@ -71,7 +68,7 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     if may_be_early(&found, &report) && writer.env.dry_run.is_none() && !writer.has_lasted("early".into(), ARRIVAL) {
         return Ok(());
     }
-    if has_just_lost_agent(&found, &report) && !writer.has_lasted(AGENT_AVAILABLE.into(), AGENT_START) {
+    if has_just_lost_agent(&found, &report) && missing_agents::may_yet_start(writer) {
         return Ok(());
     }
     // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
@@ -170,7 +167,7 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
             let message = "the driver has yet to register a backend";
             report.warnings.push(Condition::new(BACKENDS_REGISTERED, false, PENDING, message));
         }
-        agents::add_to(report, cache, reader, subject);
+        missing_agents::add_to(report, cache, reader, subject);
         ignored::add_to(report, reader, subject, desired);
         report.warnings.extend(own_balancer::condition(&cache.cluster, desired, report));
     });

@@ -1,7 +1,6 @@
 //! What is written back for pools, balancers and claims, and when.
 
 mod advice;
-mod agents;
 mod backends;
 mod claim;
 mod game_server;

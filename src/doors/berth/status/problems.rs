@@ -4,12 +4,12 @@
 
 use berth_actors::model::{KnownProblem, Name, ObjectRef, Severity};
 
-use super::agents::AGENT_AVAILABLE;
 use super::backends::BACKENDS_AVAILABLE;
 use super::ignored;
 use crate::api::{Condition, parse_time};
 use crate::cluster::{Cluster, Object, PortClaim};
 use crate::doors::berth::claim::generated_for;
+use crate::doors::pool::missing_agents::AGENT_AVAILABLE;
 use crate::reconcile::objects::Reader;
 use crate::reconcile::status::PENDING;
 

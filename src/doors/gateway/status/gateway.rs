@@ -16,6 +16,7 @@ use crate::doors::gateway::backends;
 use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::tables::TABLES;
+use crate::doors::pool::missing_agents::{self, AGENT_AVAILABLE, AGENT_UNAVAILABLE};
 use crate::reconcile::moves;
 use crate::reconcile::objects::{Cache, Reader, targets};
 use crate::reconcile::report::{LISTENER_LOST, NOT_ENFORCEABLE, Report};
@@ -39,6 +40,7 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         if is_only_recording_class(&report, object) {
             return None;
         }
+        missing_agents::add_to(&mut report, cache, reader, object);
         report.note_ignored(&ignored::of_gateway(meta, &gateway.spec));
         let old = gateway.status.clone().unwrap_or_default();
         let new =
@@ -46,6 +48,10 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         Some((meta.clone(), old, new, report))
     });
     let Some((meta, old, new, report)) = found else { return Ok(()) };
+    let lacks_only_agent = report.ready.is_ok() && Condition::find(&report.warnings, AGENT_AVAILABLE).is_some();
+    if lacks_only_agent && missing_agents::may_yet_start(writer) {
+        return Ok(());
+    }
     put(writer, &GATEWAYS, &meta, &old, new).await?;
     moves::announce(writer, &[report]);
     Ok(())
@@ -110,7 +116,9 @@ impl StatusInputs<'_, '_> {
     fn programmed(&self) -> Condition {
         let Err(problem) = &self.report.ready else { return conditions::of(PROGRAMMED, Ok("its ports are open")) };
         let reason = match problem.reason {
-            PENDING | DRIVER_FAILING | LISTENER_LOST | NOT_ENFORCEABLE | ADDRESS_NOT_USABLE => problem.reason,
+            PENDING | DRIVER_FAILING | LISTENER_LOST | NOT_ENFORCEABLE | ADDRESS_NOT_USABLE | AGENT_UNAVAILABLE => {
+                problem.reason
+            }
             reason if reason == Reason::AddressUnavailable.code() => ADDRESS_NOT_USABLE,
             _ if matches!(self.claim.request, Ok(Some(_))) => NO_RESOURCES,
             _ => INVALID,
