@@ -55,6 +55,13 @@ impl Rig {
         self.begin(Start { doubt: Some("the log is stale".into()), ..Start::default() });
     }
 
+    /// As a Berth does whose volume was put back to `stale`, while the cluster has the copies of now.
+    pub fn recover_from(&mut self, stale: World) {
+        let copies = self.world.balancers.iter().map(|(name, balancer)| (name.clone(), balancer.copy())).collect();
+        self.world = stale;
+        self.begin(Start { copies: Some(copies), ..Start::default() });
+    }
+
     fn begin(&mut self, start: Start) {
         self.meta.epoch += 1;
         let mut batch = Batch::new(self.meta);

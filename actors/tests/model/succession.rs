@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_actors::model::Target;
 use berth_actors::model::balancer::Op;
+use berth_actors::model::{OwnRanges, Target};
 use berth_actors::{Desired, OldBackends};
 
 use crate::fixture::*;
@@ -69,4 +69,24 @@ fn keeping_an_outgoing_backend_is_recorded() {
     let mut rig = rig_with(&["old"]);
     rig.desire([app(Some(&["new"]), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() })]);
     assert_eq!(rig.count("backends-kept"), 1);
+}
+
+#[test]
+fn a_stale_logs_backend_is_kept_for_a_successor_unless_the_list_has_widened_since() {
+    let behind = |ranges: &str, wanted: &[&str]| {
+        let mut desired = app(Some(wanted), OldBackends { still_serving: targets(&["old"]), ..OldBackends::default() });
+        let Desired::Claim(_, Some(claim), _) = &mut desired else { unreachable!() };
+        claim.ranges = Some(OwnRanges::Exactly(ranges.parse().unwrap()));
+        desired
+    };
+    for (later, is_kept) in [("10.1.1.0/24", true), ("10.0.0.0/8", false)] {
+        let mut rig = Rig::new(pool_of(1, 50));
+        rig.desire([behind("10.1.0.0/16", &["old"])]);
+        let stale = rig.world.clone();
+        rig.desire([behind(later, &[])]);
+        rig.recover_from(stale);
+        rig.desire([desired_pool(pool_of(1, 50)), behind(later, &["new"]), listed()]);
+        let mut registered = rig.calls.iter().filter(|op| matches!(op, Op::Register(..)));
+        assert_eq!(registered.any(|op| op.backend().unwrap().target.to_string() == "old"), is_kept, "{later}");
+    }
 }

@@ -147,6 +147,17 @@ impl Listener {
         (self.is_live() && self.grant.outdated && desired.covers(had) && !had.covers(desired)).then_some(had)
     }
 
+    /// Whether the driver may admit more clients than it did for `stale`. It has then lost the backends that were not
+    /// meant for them. A copy does not say which lists an outdated listener has had on its way.
+    pub(super) fn may_have_widened_since(&self, stale: &Self) -> bool {
+        let had = stale.narrowest_ranges();
+        if self.grant.outdated {
+            !had.admit_everyone()
+        } else {
+            !had.covers(&self.grant.desired.settings.source_ranges)
+        }
+    }
+
     /// Its grant, as the cluster keeps it.
     pub(super) fn copy(&self) -> Arc<Grant> {
         match self.widens_from() {

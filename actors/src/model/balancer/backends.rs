@@ -261,6 +261,13 @@ impl Backends {
         self.take_leaving(key);
     }
 
+    /// None counts as having served, so none is kept for a successor.
+    pub(super) fn forget_confirmations(&mut self) {
+        for key in self.wanted.clone().keys() {
+            self.change(key, |backend| backend.confirmed = None);
+        }
+    }
+
     /// Has every wanted backend registered again.
     pub(super) fn revise_all(&mut self, seq: Seq) {
         for key in self.wanted.clone().keys() {

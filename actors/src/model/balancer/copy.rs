@@ -84,6 +84,9 @@ impl Balancer {
             if let Some(old) = known.get(key).filter(|old| old.grant.id == grant.id) {
                 listener.backends = old.backends.clone();
                 listener.foreign_backends = old.foreign_backends.clone();
+                if listener.may_have_widened_since(old) {
+                    listener.backends.forget_confirmations();
+                }
             }
             if listener.is_live() {
                 by_claim.entry(&grant.owner.claim).or_default().push((key, &**grant));
