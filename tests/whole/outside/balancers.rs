@@ -86,7 +86,10 @@ impl Balancers {
         let names = |record: &Value, (id, backend): &(String, String)| {
             record["spec"]["lbInfo"]["id"] == **id && record["status"]["backendAddr"] == **backend
         };
-        self.unrecorded.retain(|backend| !records.iter().any(|record| names(record, backend)));
+        // One that is being deleted is of an earlier registration, and has to go before the next can be written.
+        let staying: Vec<_> =
+            records.iter().filter(|record| record["metadata"]["deletionTimestamp"].is_null()).collect();
+        self.unrecorded.retain(|backend| !staying.iter().any(|record| names(record, backend)));
     }
 
     fn new_address(&mut self) -> String {
