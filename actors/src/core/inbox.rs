@@ -91,7 +91,7 @@ impl HasSubject for (balancer::Command, Option<Seq>) {
             C::Control(..) => Subject::Controls,
             C::Assign { request, .. } => Subject::Claim(request.owner.claim.clone()),
             C::Release(claim) => Subject::Claim(claim.clone()),
-            C::Admit(claim, ..) => Subject::Ranges(claim.clone()),
+            C::Admit(claim, ..) | C::AdmitNoMore(claim, ..) => Subject::Ranges(claim.clone()),
             C::Retarget(claim, ..) => Subject::Target(claim.clone()),
             C::Offer(claim, _) => Subject::Offer(claim.clone()),
             C::SetBackends { claim, listener, .. } => Subject::Backends(claim.clone(), listener.clone()),

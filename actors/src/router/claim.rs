@@ -242,6 +242,16 @@ impl Routing<'_> {
         }
     }
 
+    /// It goes before the backends, which may be meant for fewer clients than an earlier command has let in.
+    fn command_for_ranges(&self, balancer: &Balancer, pool: &Name) -> Option<Command> {
+        if let Some(asked) = self.ranges_for(balancer, pool) {
+            return Some(Command::Admit(self.claim.clone(), asked, self.asked.clone()));
+        }
+        let (OwnRanges::Exactly(asked) | OwnRanges::AtMost(asked)) = self.desired?.ranges.as_ref()?;
+        let reservation = balancer.reservations.get(self.claim).filter(|_| !asked.admit_everyone())?;
+        Some(Command::AdmitNoMore(self.claim.clone(), reservation.own_ranges(), self.asked.clone()))
+    }
+
     fn to_listeners(&self, balancer: &Balancer, pool: &Name, out: &mut Outbox) {
         let Some(desired) = self.desired else { return };
         if let Some(target) = &desired.target
@@ -250,8 +260,8 @@ impl Routing<'_> {
             let command = Command::Retarget(self.claim.clone(), target.clone(), self.asked.clone());
             out.balancer(&balancer.name, command, None);
         }
-        if let Some(asked) = self.ranges_for(balancer, pool) {
-            out.balancer(&balancer.name, Command::Admit(self.claim.clone(), asked, self.asked.clone()), None);
+        if let Some(command) = self.command_for_ranges(balancer, pool) {
+            out.balancer(&balancer.name, command, None);
         }
         let backends = desired.backends_in(pool);
         let old = desired.old_backends.get(pool).cloned().unwrap_or_default();

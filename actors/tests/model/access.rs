@@ -2,7 +2,7 @@
 
 use berth_actors::model::balancer::{Answer, Inventory, Listed, Listener, Op, Outcome};
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{EveryPort, OwnRanges};
+use berth_actors::model::{EveryPort, OwnRanges, Stream};
 use berth_actors::{Call, Desired};
 
 use crate::fixture::*;
@@ -115,6 +115,22 @@ fn a_list_widens_only_once_the_backends_that_it_guarded_have_gone() {
     assert_eq!(rig.take_call_names(), ["deregister"]);
     rig.unhang();
     assert_eq!(rig.take_call_names(), ["update_listener"]);
+}
+
+#[test]
+fn a_wider_list_that_is_taken_back_before_it_is_recorded_gets_none_of_the_later_backends() {
+    let mut rig = rig_with(&[], |call| {
+        let is_restricted = call.balancer.listeners.values().all(|it| !it.admitted().admit_everyone());
+        assert!(is_restricted || !matches!(call.op, Op::Register(..)));
+        Some(success(call))
+    });
+    rig.desire([app("10.0.0.0/8", &[])]);
+    rig.held_up = Some(Stream::Balancer("games-1".into()));
+    rig.desire([app("", &[])]);
+    rig.desire([app("10.0.0.0/8", &["10.0.0.1"])]);
+    rig.take_call_names();
+    rig.release_with_view(rig.world.clone());
+    assert_eq!(rig.take_call_names(), ["register"]);
 }
 
 #[test]

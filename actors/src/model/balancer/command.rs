@@ -9,7 +9,8 @@ use super::{
     Spec,
 };
 use crate::model::{
-    Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, OwnRanges, Request, Seen, Seq, Settings, Target,
+    Attributes, BackendSpecs, ListenerKey, Machine, Numbers, ObjectRef, OwnRanges, Request, Seen, Seq, Settings,
+    SourceRanges, Target,
 };
 
 /// Every command says how things should be, so a repeat changes nothing.
@@ -32,6 +33,8 @@ pub enum Command {
     Release(ObjectRef),
     /// Whom the claim's owner admits.
     Admit(ObjectRef, OwnRanges, Seen),
+    /// The owner admits nobody else. It undoes a wider `Admit` that its sender has yet to see recorded.
+    AdmitNoMore(ObjectRef, SourceRanges, Seen),
     /// A hand-written claim, and what it points at.
     Retarget(ObjectRef, ObjectRef, Seen),
     /// All the foreign listeners that a claim may adopt.
@@ -98,6 +101,10 @@ impl Balancer {
             Command::Release(claim) => self.reservations.contains_key(&claim).then_some(E::Released { claim }),
             Command::Admit(claim, asked, seen) => {
                 self.reservations.get(&claim)?.news_in(&asked).map(|ranges| E::RangesAsked { claim, ranges, seen })
+            }
+            Command::AdmitNoMore(claim, most, seen) => {
+                let known = self.reservations.get(&claim)?.own_ranges();
+                (!most.covers(&known)).then(|| E::RangesAsked { claim, ranges: known.within(&most), seen })
             }
             Command::Retarget(claim, target, seen) => {
                 let is_news = self.reservations.get(&claim)?.target() != Some(&target);
