@@ -61,6 +61,24 @@ fn an_edit_is_followed_by_a_balancer_of_its_own_and_otherwise_moves_the_claim() 
 }
 
 #[test]
+fn a_claim_moves_if_a_neighbour_came_while_a_mistake_had_narrowed_its_list() {
+    const HALF: &str = "192.0.2.0/25";
+    let mut rig = Rig::new(pool(3));
+    join(&mut rig, "a/db", OFFICE);
+    let mut mistaken = asking("a/db", OFFICE, true);
+    let Desired::Claim(_, Some(claim), _) = &mut mistaken else { unreachable!() };
+    claim.requests.clear();
+    claim.ranges = Some(OwnRanges::AtMost(HALF.parse().unwrap()));
+    rig.desire([mistaken]);
+    join(&mut rig, "b/db", HALF);
+    assert_eq!((lists(&rig), rig.count("move-needed")), (vec![HALF.to_owned()], 0));
+
+    join(&mut rig, "a/db", OFFICE);
+    assert_eq!(lists(&rig), [HALF, OFFICE]);
+    assert!(rig.endpoints("a/db").contains(&"games-2 80/TCP".to_owned()));
+}
+
+#[test]
 fn a_claim_that_is_let_in_for_its_list_gets_it_though_its_neighbour_never_asked_the_pool() {
     let mut rig = Rig::new(pool(1));
     rig.desire([asking("a/db", OFFICE, false)]);

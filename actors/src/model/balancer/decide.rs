@@ -43,7 +43,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
     free_without_driver(step);
     follow_list(step);
     let open = step.state().ungranted_reservations().filter(|it| !matches!(it.decision, Decision::Refused(_)));
-    let mut open: Vec<_> = open.cloned().collect();
+    let mut open: Vec<_> = open.cloned().chain(left_with_other_list(step.state(), input)).collect();
     open.sort_by_key(|reservation| (reservation.request.created, reservation.id));
     for reservation in open {
         settle(step, &reservation);
@@ -56,6 +56,13 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         leave_cooldowns_at(step, &address);
     }
     let_go(step);
+}
+
+/// A granted claim whose new ranges the balancer's list cannot follow, since a neighbour has come after its request.
+fn left_with_other_list(state: &Balancer, input: &E) -> Option<Arc<Reservation>> {
+    let E::RangesAsked { claim, .. } = input else { return None };
+    let granted = state.reservations.get(claim).filter(|it| it.decision == Decision::Granted)?;
+    state.has_other_list_than(&granted.request).then(|| granted.clone())
 }
 
 fn leave_cooldowns_at(step: &mut Step<Balancer>, address: &str) {

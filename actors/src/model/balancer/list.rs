@@ -1,5 +1,7 @@
 //! A balancer that has one list of source ranges for all its ports. Claims share it only if their own are equal.
 
+use std::sync::Arc;
+
 use super::{Balancer, BalancerEvent as E, Reservation};
 use crate::model::{ObjectRef, Request, SourceRanges, Step};
 
@@ -55,7 +57,14 @@ impl Balancer {
             }
             None => true,
         };
-        is_new_or_edited && !self.can_have_list_of(request)
+        (is_new_or_edited || self.is_out_of_step_with(&request.owner.claim)) && !self.can_have_list_of(request)
+    }
+
+    /// Whether its list is not the one that the claim has now. A list begins as that of all its claims, so only an
+    /// owner's edit can part them.
+    fn is_out_of_step_with(&self, claim: &ObjectRef) -> bool {
+        let differs = |reservation: &Arc<Reservation>| !self.list.admit_the_same(&self.list_of(reservation));
+        self.has_list() && self.reservations.get(claim).is_some_and(differs)
     }
 
     /// Whom the reservation's owner admits. Its request's ports have the pool's part in their ranges too.
