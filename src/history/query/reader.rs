@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use berth_actors::model::{
-    Entry, Focus, KnownProblem, ListenerKey, Millis, ObjectRef, Recorded, Seq, Sharing, Team, World,
+    Ending, Entry, Event, Focus, KnownProblem, ListenerKey, Millis, ObjectRef, Recorded, Seq, Sharing, SystemEvent,
+    Team, World,
 };
 use berth_actors::replay;
 use berth_actors::runtime::{View, now};
@@ -140,7 +141,11 @@ impl Reader {
 
     /// Why an answer about the state after record `seq` may not be true.
     pub fn caveats(&self, seq: Seq) -> Result<Vec<String>> {
-        Ok(self.loss_after(seq)?.into_iter().chain(self.doubt_of(seq)).collect())
+        let loss = match self.loss_after(seq)? {
+            None => self.lapse_after(seq)?,
+            known => known,
+        };
+        Ok(loss.into_iter().chain(self.doubt_of(seq)).collect())
     }
 
     /// A standby that is not in step may also have records that the leader's log has not.
@@ -354,6 +359,26 @@ impl Reader {
             let last = next.seq - 1;
             format!("records {first} to {last} are lost, so changes up to {} may be missing", Time(next.time))
         }))
+    }
+
+    /// A warning, if `seq` is the last record of a leader that was lost. It may have made more, about backends.
+    fn lapse_after(&self, seq: Seq) -> Result<Option<String>> {
+        let (mut has_started, mut warning) = (false, None);
+        // An epoch's first records say that it has started, what became of the cluster, and how the last one ended.
+        self.for_everyone().scan(seq + 1..=self.head(), &[], |record| {
+            let Ok(Entry { event: Event::System(event), .. }) = Entry::from_record(record) else { return Ok(false) };
+            Ok(match event {
+                SystemEvent::Started { .. } => !std::mem::replace(&mut has_started, true),
+                SystemEvent::ClusterRebuilt { .. } | SystemEvent::ClusterWentBack { .. } => has_started,
+                SystemEvent::Failover { predecessor, .. } if has_started && predecessor.ending != Ending::Stopped => {
+                    let time = Time(record.time);
+                    warning = Some(format!("the leader was lost, so changes of backends up to {time} may be missing"));
+                    false
+                }
+                _ => false,
+            })
+        })?;
+        Ok(warning)
     }
 }
 

@@ -120,8 +120,11 @@ async fn a_backend_that_the_log_lacks_is_removed_after_the_leader_is_lost() -> R
     pair.in_step().await?;
     pair.cluster.driver.take_mutations();
     pair.cluster.berth().process().kill().await?;
+    let leaderless = jiff::Timestamp::now().to_string();
     pair.taken_over().await?;
     churn.converge(&pair.cluster).await?;
+    let then = pair.cluster.ask(&["state", "--at", &leaderless, "-o", "json"]).await?;
+    assert!(then.contains("the leader was lost, so changes of backends up to"), "{then}");
     let mutations = pair.cluster.driver.take_mutations();
     assert!(mutations.len() == 1 && mutations[0].request["backendAddr"] == stray, "{mutations:?}");
     pair.restart_standby().await?;

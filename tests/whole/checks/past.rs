@@ -55,7 +55,7 @@ impl Moment {
 
 pub fn check(moment: &Moment, told: &Answers) -> Result<()> {
     let state = match &told.state {
-        Ok(state) if tells_of_lost_records(state) && !moment.is_at_rest => return Ok(()),
+        Ok(state) if has_note(state, "are lost") && !moment.is_at_rest => return Ok(()),
         Ok(state) => state,
         Err(refusal) => return check_forgotten(moment, refusal, told),
     };
@@ -64,7 +64,7 @@ pub fn check(moment: &Moment, told: &Answers) -> Result<()> {
         let [who, why] = [who, why].map(|answer| answer.as_ref().map_err(|refusal| anyhow::anyhow!("{refusal}")));
         let (who, why) = (who?, why?);
         check_holder(port, who)
-            .and_then(|holder| check_listener(moment, port, holder))
+            .and_then(|holder| check_listener(moment, port, holder, has_note(who, "backends up to")))
             .with_context(|| format!("`who {}` says {who}", port.socket))?;
         let is_listed = items(&why["ports"]).any(|listed| is_same(listed, port));
         ensure!(is_listed, "`why {}` lacks {}: {}", port.owner, port.socket, why["ports"]);
@@ -91,8 +91,8 @@ pub fn check_problems(then: &Observation, state: &Value) -> Result<()> {
     then.claims.iter().try_for_each(|claim| check_problems_of(then, &owner_of(claim), &state["problems"]))
 }
 
-fn tells_of_lost_records(answer: &Value) -> bool {
-    items(&answer["notes"]).any(|note| note.as_str().is_some_and(|note| note.contains("are lost")))
+fn has_note(answer: &Value, words: &str) -> bool {
+    items(&answer["notes"]).any(|note| note.as_str().is_some_and(|note| note.contains(words)))
 }
 
 /// `who` outlasts pruning. Of a lost log it may know nothing, but it names no wrong owner.
@@ -133,11 +133,15 @@ fn check_holder<'a>(port: &PastPort, who: &'a Value) -> Result<&'a Value> {
     Ok(holder)
 }
 
-fn check_listener(moment: &Moment, port: &PastPort, holder: &Value) -> Result<()> {
+fn check_listener(moment: &Moment, port: &PastPort, holder: &Value, admits_doubt: bool) -> Result<()> {
     let Some(listener) = moment.then.balancers.listeners.get(&port.socket) else { return Ok(()) };
     let known: BTreeSet<_> = items(&holder["backends"]).filter_map(|backend| backend["address"].as_str()).collect();
     let knows_all = listener.backends.iter().all(|backend| known.contains(backend.as_str()));
-    ensure!(knows_all || moment.may_have_strays, "it had the backends {:?}", listener.backends);
+    ensure!(
+        knows_all || moment.may_have_strays || admits_doubt && !moment.is_at_rest,
+        "it had the backends {:?}",
+        listener.backends
+    );
     if !port.is_settled {
         return Ok(());
     }
