@@ -159,7 +159,10 @@ impl BalancerView {
 
     /// Whether Berth once made the port and it still leads somewhere, but no claim holds it.
     pub fn is_orphan(&self, port: Port) -> bool {
-        !self.has_revived_ports && !self.balancer.listeners.contains_key(&port.key()) && !self.listed(port).is_empty()
+        // A write that hung, or one of a lost leader, can bring back a slice after its port was closed.
+        let was_closed = self.has_revived_ports || self.balancer.released.get(port.key().socket()).is_some();
+        let is_held = self.balancer.listeners.contains_key(&port.key());
+        !was_closed && !is_held && self.has_port(port) && !self.listed(port).is_empty()
     }
 
     pub fn foreign(&self) -> BTreeMap<Port, ForeignPort> {

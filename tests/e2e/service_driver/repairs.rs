@@ -86,6 +86,31 @@ async fn a_slice_of_the_wrong_family_is_made_again_at_once() -> Result<()> {
     cluster.finish().await
 }
 
+#[apply(on_the_rig)]
+async fn a_slice_that_arrives_after_its_port_was_closed_opens_nothing() -> Result<()> {
+    let cluster = start().await?;
+    for (name, address, is_declared) in [("edge", ADDRESS, false), ("declared", "203.0.113.8", true)] {
+        let driver = json!({"provider": "static", "addresses": [address], "declarePorts": is_declared});
+        let (balancer, stays) = (format!("{name}-1"), format!("stays-in-{name}"));
+        cluster
+            .apply([shared(name, driver, json!({})), service(&stays, name, &["7000"]), service(name, name, &["7001"])])
+            .await?;
+        cluster.run(pod(name, name, &[]), "198.18.0.1").await?;
+        leads_to(&cluster, &balancer, "tcp-7001", &["198.18.0.1:7001"]).await?;
+        let slice = own(&format!("{balancer}-tcp-7001"));
+        let mut late = cluster.get(SLICES, &slice).await?;
+        late = late.with(json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}));
+        cluster.delete("services", name).await?;
+        cluster.tells(&["history", "--balancer", &balancer], "the driver closed 7001/TCP").await?;
+
+        cluster.apply([late]).await?;
+        leads_to(&cluster, &balancer, "tcp-7001", &[]).await?;
+    }
+    cluster.settled().await?;
+    has_ports(&cluster, "edge-1", &["tcp-7000"]).await?;
+    cluster.finish().await
+}
+
 #[tokio::test]
 async fn an_account_without_the_drivers_rights_still_starts_and_says_what_it_lacks() -> Result<()> {
     let mut cluster = Cluster::start(Setup { without_kubelet: true, without_berth: true, ..Setup::default() }).await?;
