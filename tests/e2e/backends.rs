@@ -214,3 +214,24 @@ async fn a_driver_with_plain_addresses_is_not_asked_for_them() -> Result<()> {
     assert!(cluster.driver.requests("generateBackendAddr").is_empty());
     cluster.finish().await
 }
+
+#[apply(only_on_the_rig)]
+async fn a_claims_ports_get_their_backends_together_if_they_open_within_a_moment() -> Result<()> {
+    let cluster = Cluster::start(Setup { without_kubelet: true, ..Setup::default() }).await?;
+    cluster.driver.react(|hook, request| {
+        let is_second = hook == "createLoadBalancer" && request["lbSpec"]["listenerProtocol"] == "UDP";
+        is_second.then_some(Reaction::Slow(30))
+    });
+    cluster.run(pod("dns-1", "dns", &[]), "10.0.0.1").await?;
+    cluster
+        .apply([pool("edge", &cluster.driver.url, json!({})), service("dns", "edge", &["8000", "8000/UDP"])])
+        .await?;
+    called(&cluster, "ensureBackend", 2).await?;
+    cluster.tells(&["history"], "the driver put pod/default/dns-1:8000").await?;
+
+    let history = cluster.ask(&["history", "-o", "json"]).await?;
+    let records = history.lines().map(serde_json::from_str::<Value>).collect::<Result<Vec<_>, _>>()?;
+    let opened: Vec<_> = records.iter().filter(|it| it["kind"] == "listener-created").map(|it| &it["time"]).collect();
+    assert_eq!(opened, [opened[0]; 2]);
+    cluster.finish().await
+}

@@ -69,7 +69,8 @@ impl BalancerCore {
         if let Some(inherited) = self.state.observe_cooldowns(outside.tip, batch.meta.time) {
             self.record(batch, inherited, None);
         }
-        let answers = self.gathering.due(std::mem::take(&mut self.answers), &self.schedule, outside.steady);
+        let answers =
+            self.gathering.due(std::mem::take(&mut self.answers), &self.state, &self.schedule, outside.steady);
         self.being_answered = answers.iter().map(|(call, _)| call.op.clone()).collect();
         let (inventories, others): (Vec<_>, Vec<_>) =
             answers.into_iter().partition(|(it, _)| it.op == Op::TakeInventory);

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use berth_actors::Call;
 use berth_actors::model::balancer::{Listener, Op};
-use berth_actors::model::{EveryPort, Protocol};
+use berth_actors::model::{EveryPort, ObjectRef, Protocol};
 use futures::{FutureExt, StreamExt};
 
 use super::dead_ends::{self, DeadEnds};
@@ -95,6 +95,13 @@ impl Written {
     }
 }
 
+struct SliceOutcome {
+    port: Port,
+    slice: ObjectRef,
+    /// Its new version, or `None` if it was deleted.
+    outcome: Result<Option<u64>, ApiError>,
+}
+
 pub struct Writer<'a> {
     pub namespace: &'a Namespace,
     pub view: &'a BalancerView,
@@ -111,12 +118,22 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     pub async fn run(&self) -> Written {
-        let mut written = Written::default();
         // Slices go first: a removal waits for nothing, and a port closes only once it leads nowhere.
-        // Those that a call waits for do not wait for the others to be compared.
+        // Those that a call waits for do not wait for the others to be compared. Nor do the others wait for their
+        // answers, since kube-proxy takes only what arrives together into one sync.
         let silence = OnceLock::new();
-        self.write_slices(|port| self.allowed.fills.contains(&port), &silence, &mut written).await;
-        self.write_slices(|port| !self.allowed.fills.contains(&port), &silence, &mut written).await;
+        let (awaited, others) = tokio::join!(
+            biased;
+            self.write_slices(|port| self.allowed.fills.contains(&port), &silence),
+            async {
+                tokio::task::yield_now().await;
+                self.write_slices(|port| !self.allowed.fills.contains(&port), &silence).await
+            }
+        );
+        let mut written = Written::default();
+        for outcome in awaited.into_iter().chain(others) {
+            self.note_slice(outcome, &mut written);
+        }
 
         match self.view.service() {
             _ if !self.scope.is_everything() => {}
@@ -138,8 +155,7 @@ impl Writer<'_> {
         &self,
         is_picked: impl Fn(Port) -> bool + Send,
         silence: &OnceLock<ApiError>,
-        written: &mut Written,
-    ) {
+    ) -> Vec<SliceOutcome> {
         let writes = self.slice_writes(is_picked).map(|(port, write)| async move {
             let outcome = match silence.get() {
                 Some(error) => Err(error.clone()),
@@ -148,24 +164,20 @@ impl Writer<'_> {
             if let Some(error) = outcome.as_ref().err().filter(|error| error.is_silence()) {
                 silence.get_or_init(|| error.clone());
             }
-            (port, write.object, outcome)
+            SliceOutcome { port, slice: write.object, outcome }
         });
-        let outcomes: Vec<_> =
-            futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().boxed().await;
-        for (port, slice, outcome) in outcomes {
-            written
-                .slice_versions
-                .entry(port)
-                .or_default()
-                .extend(outcome.as_ref().ok().map(|version| (slice, *version)));
-            if outcome.is_ok() && self.should_be_at_rest(port) {
-                written.repaired_ports.insert(port);
-            }
-            let existing = self.view.found.slices_of(port);
-            written.is_unfinished |= outcome.is_ok() && unusable(existing, self.view.family()).next().is_some();
-            let error = written.note(outcome);
-            written.slice_errors.extend(error.map(|error| (port, error)));
+        futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().boxed().await
+    }
+
+    fn note_slice(&self, SliceOutcome { port, slice, outcome }: SliceOutcome, written: &mut Written) {
+        written.slice_versions.entry(port).or_default().extend(outcome.as_ref().ok().map(|version| (slice, *version)));
+        if outcome.is_ok() && self.should_be_at_rest(port) {
+            written.repaired_ports.insert(port);
         }
+        let existing = self.view.found.slices_of(port);
+        written.is_unfinished |= outcome.is_ok() && unusable(existing, self.view.family()).next().is_some();
+        let error = written.note(outcome);
+        written.slice_errors.extend(error.map(|error| (port, error)));
     }
 
     /// Whether the log has backends for the port, and has all of them as registered.
