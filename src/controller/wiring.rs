@@ -68,7 +68,7 @@ impl Parts {
         metrics: Arc<Metrics>,
     ) -> Self {
         let mark = provenance.mark.clone();
-        shared.settings.set_provenance(provenance);
+        shared.settings.begin_leading(provenance, recovery.is_some());
         let (catalogue, requests) =
             connect_drivers(mark, &journal.world(), &kube, &shared, doors.for_drivers, &fence, metrics.clone());
         let inventory_every = Some(args.drift_interval.as_millis() as i64).filter(|millis| *millis > 0);

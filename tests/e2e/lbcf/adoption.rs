@@ -89,11 +89,14 @@ async fn live_backends_are_taken_over_without_a_driver_call() -> Result<()> {
     cluster.kill_berth().await?;
     std::fs::remove_dir_all(cluster.data_dir())?;
     cluster.delete("pods", "web-2").await?;
+    // As if only the lost log knew of this removal, and the pod were wanted again.
+    cluster.driver.by_hand("deregisterBackend", json!({"lbInfo": info, "backendAddr": "127.0.8.3:8000"})).await;
     cluster.start_berth().await?;
     records(&cluster, RECORDS, 2).await?;
     has_pods(&cluster, "web", &[3]).await?;
     has_pods(&cluster, "edge", &[3]).await?;
-    let hooks: Vec<_> = cluster.driver.take_mutations().into_iter().map(|call| call.hook).collect();
+    let hooks = cluster.driver.take_mutations().into_iter().map(|call| call.hook);
+    let hooks: Vec<_> = hooks.filter(|hook| hook != "ensureBackend").collect();
     assert_eq!(hooks, ["deregisterBackend"; 2]);
     cluster.finish().await
 }

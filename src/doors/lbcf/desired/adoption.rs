@@ -46,8 +46,9 @@ pub fn adopted_backends(
             lbcf.memory.written.insert(&meta.object);
         }
         let policy = tables.backends_of(&key.claim).map_or(&given.ensure_policy, |owner| &owner.ensure_policy);
-        // Records are written behind the log, so one that the log has forgotten may be out of date.
-        let is_current = recorded.is_none() && !meta.terminating && given.lb_attributes == spec.attributes;
+        // Berth writes records behind the log, so one that the log has forgotten or lost may be out of date.
+        let is_lbcfs = recorded.is_none() && !reader.settings.has_recovered();
+        let is_current = is_lbcfs && !meta.terminating && given.lb_attributes == spec.attributes;
         Some(AdoptedBackend {
             spec: BackendSpec {
                 resync: EnsurePolicy::resync(policy),

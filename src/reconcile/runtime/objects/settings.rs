@@ -18,6 +18,8 @@ pub struct Settings {
     pub listener_grace: Duration,
     /// Set once this Berth leads.
     provenance: OnceLock<Provenance>,
+    /// Likewise.
+    has_recovered: OnceLock<bool>,
     doors: Vec<Arc<dyn Door>>,
     /// The kinds of subject, each with its door. Whatever the log holds of other kinds is frozen.
     kinds: Vec<(&'static str, Arc<dyn Door>)>,
@@ -41,8 +43,14 @@ impl Settings {
         Self { agent_namespace, ..self }
     }
 
-    pub fn set_provenance(&self, provenance: Provenance) {
+    pub fn begin_leading(&self, provenance: Provenance, has_recovered: bool) {
         self.provenance.get_or_init(|| provenance);
+        self.has_recovered.get_or_init(|| has_recovered);
+    }
+
+    /// Whether this start found the log lost or behind.
+    pub fn has_recovered(&self) -> bool {
+        self.has_recovered.get() == Some(&true)
     }
 
     pub fn provenance(&self) -> &Provenance {
