@@ -117,6 +117,10 @@ impl Report {
         self.ready.as_ref().is_err_and(|problem| problem.reason == PENDING)
     }
 
+    pub fn is_registering(&self) -> bool {
+        Condition::find(&self.warnings, BACKENDS_REGISTERED).is_some_and(|condition| condition.reason == PENDING)
+    }
+
     /// The balancers that it has endpoints on, less those where a cloud has yet to make some of its listeners.
     pub fn serving_balancers(&self) -> BTreeSet<Name> {
         let complete = self.balancers.iter().filter(|balancer| !balancer.awaits_listeners_of(&self.claim));

@@ -13,7 +13,7 @@ use super::shortfalls;
 use super::tables::TABLES;
 use crate::api::{Condition, Problem, format_time};
 use crate::cluster::{ApiError, Cluster};
-use crate::doors::pool::missing_agents::{self, AGENT_AVAILABLE};
+use crate::doors::pool::missing_agents;
 use crate::reconcile::moves;
 use crate::reconcile::report::{Report, SETTINGS_ENFORCED};
 use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
@@ -21,6 +21,7 @@ use crate::reconcile::status::{ClusterEvent, Env, PENDING, Task, Writer};
 /// Work that ends sooner than this is never shown, since the only word for it is `Abnormal`.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const NORMAL: &str = "Normal";
 const ABNORMAL: &str = "Abnormal";
 
 pub fn live_problems(cluster: &Cluster) -> Vec<KnownProblem> {
@@ -59,6 +60,10 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
     let is_everywhere = labelled_pool(&ingress.meta).as_deref() == Some(ALL);
 
     moves::announce(writer, &reports);
+    let looks_well = ingress.get().is_some_and(|ingress| ingress.status.status == NORMAL);
+    if missing_agents::may_yet_start(writer, &reports, looks_well) {
+        return Ok(());
+    }
     let conditions = claims.iter().zip(reports).flat_map(|(claim, report)| failing(claim, report, is_everywhere));
     let conditions = conditions.chain(shortfalls);
     let (warnings, mut problems): (Vec<_>, Vec<_>) = conditions.partition(|it| it.kind == SETTINGS_ENFORCED);
@@ -67,18 +72,14 @@ pub async fn write(args: &Args, writer: &mut Writer<'_>, claim: &ObjectRef) -> R
         problems.push(Problem::new("UnknownPool", message).condition("Ready"));
     }
     problems.sort_by_key(|problem| problem.reason == PENDING);
-    let may_pass = match problems.first() {
-        Some(problem) if problem.reason == PENDING => !writer.has_lasted(PENDING.into(), PATIENCE),
-        Some(problem) if problem.kind == AGENT_AVAILABLE => missing_agents::may_yet_start(writer),
-        _ => false,
-    };
-    if may_pass {
+    let is_pending = problems.first().is_some_and(|problem| problem.reason == PENDING);
+    if is_pending && !writer.has_lasted(PENDING.into(), PATIENCE) {
         return Ok(());
     }
 
     let told: Option<&Condition> = problems.first().or(warnings.last());
     let status = Status {
-        status: if problems.is_empty() { "Normal" } else { ABNORMAL }.to_owned(),
+        status: if problems.is_empty() { NORMAL } else { ABNORMAL }.to_owned(),
         message: told.map(|condition| condition.message.clone()).unwrap_or_default(),
     };
     if ingress.get().is_none_or(|ingress| ingress.status == status) {

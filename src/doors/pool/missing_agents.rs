@@ -19,8 +19,22 @@ pub const AGENT_UNAVAILABLE: &str = "AgentUnavailable";
 const AGENT_START: Duration = Duration::from_secs(4);
 
 /// Whether it is too early to say that a node lacks its agent. If so, the job runs again.
-pub fn may_yet_start(writer: &mut Writer<'_>) -> bool {
-    !writer.has_lasted(AGENT_AVAILABLE.into(), AGENT_START)
+///
+/// Only a status that `looks_well` waits: one that says that its ports work, and nothing of agents.
+pub fn may_yet_start(writer: &mut Writer<'_>, reports: &[Report], looks_well: bool) -> bool {
+    let all_serve = reports.iter().all(|report| report.ready.is_ok() && !report.is_registering());
+    let lacks_agent = reports.iter().any(|report| are_named_in(&report.warnings));
+    looks_well && all_serve && lacks_agent && !writer.has_lasted(AGENT_AVAILABLE.into(), AGENT_START)
+}
+
+/// Whether these conditions have `kind` as True, and nothing of agents.
+pub fn looks_well(conditions: &[Condition], kind: &str) -> bool {
+    Condition::find(conditions, kind).is_some_and(Condition::holds) && !are_named_in(conditions)
+}
+
+/// On a Gateway, the condition has a prefix.
+fn are_named_in(conditions: &[Condition]) -> bool {
+    conditions.iter().any(|condition| condition.kind.ends_with(AGENT_AVAILABLE))
 }
 
 /// Clients can enter by any node, so each that lacks an agent concerns every claim. A claim is not Ready if no node

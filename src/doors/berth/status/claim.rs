@@ -61,14 +61,16 @@ pub(super) async fn write(writer: &mut Writer<'_>, subject: &ObjectRef) -> Resul
     };
     let mut report = report_on(writer.env, subject, desired);
     add_cluster_problems(writer, subject, desired, &mut report);
-    if (report.is_pending() || is_registering(&report)) && !writer.has_lasted("pending".into(), PATIENCE) {
+    if (report.is_pending() || report.is_registering()) && !writer.has_lasted("pending".into(), PATIENCE) {
         return Ok(());
     }
     // A dry run would end before the wait does.
     if may_be_early(&found, &report) && writer.env.dry_run.is_none() && !writer.has_lasted("early".into(), ARRIVAL) {
         return Ok(());
     }
-    if has_just_lost_agent(&found, &report) && missing_agents::may_yet_start(writer) {
+    let status = found.claim.as_ref().and_then(|claim| claim.get()?.status.as_ref());
+    let looks_well = status.is_some_and(|status| missing_agents::looks_well(&status.conditions, "Ready"));
+    if missing_agents::may_yet_start(writer, std::slice::from_ref(&report), looks_well) {
         return Ok(());
     }
     // A first `PortClaim` for a working port only repeats the annotation, and takes twice the writes.
@@ -171,18 +173,6 @@ fn add_cluster_problems(writer: &Writer<'_>, subject: &ObjectRef, desired: &Desi
         ignored::add_to(report, reader, subject, desired);
         report.warnings.extend(own_balancer::condition(&cache.cluster, desired, report));
     });
-}
-
-fn is_registering(report: &Report) -> bool {
-    Condition::find(&report.warnings, BACKENDS_REGISTERED).is_some_and(|condition| condition.reason == PENDING)
-}
-
-/// Whether a claim that serves has yet to say that some node lacks an agent.
-fn has_just_lost_agent(found: &Found, report: &Report) -> bool {
-    let tells = |conditions: &[Condition]| Condition::find(conditions, AGENT_AVAILABLE).is_some();
-    let status = found.claim.as_ref().and_then(|claim| claim.get()?.status.as_ref());
-    let serves = report.ready.is_ok() && !is_registering(report);
-    serves && tells(&report.warnings) && status.is_some_and(|status| !tells(&status.conditions))
 }
 
 /// Whether a claim that has no status yet lacks an object that may be on its way.

@@ -16,7 +16,7 @@ use crate::doors::gateway::backends;
 use crate::doors::gateway::claim::{ADDRESS_NOT_USABLE, GatewayClaim, PORT_UNAVAILABLE, UNSUPPORTED_ADDRESS};
 use crate::doors::gateway::class::INVALID_PARAMETERS;
 use crate::doors::gateway::tables::TABLES;
-use crate::doors::pool::missing_agents::{self, AGENT_AVAILABLE, AGENT_UNAVAILABLE};
+use crate::doors::pool::missing_agents::{self, AGENT_UNAVAILABLE};
 use crate::reconcile::moves;
 use crate::reconcile::objects::{Cache, Reader, targets};
 use crate::reconcile::report::{LISTENER_LOST, NOT_ENFORCEABLE, Report};
@@ -48,12 +48,13 @@ pub async fn write(writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), Ap
         Some((meta.clone(), old, new, report))
     });
     let Some((meta, old, new, report)) = found else { return Ok(()) };
-    let lacks_only_agent = report.ready.is_ok() && Condition::find(&report.warnings, AGENT_AVAILABLE).is_some();
-    if lacks_only_agent && missing_agents::may_yet_start(writer) {
+    let reports = [report];
+    let looks_well = missing_agents::looks_well(&conditions::read(&old["conditions"]), PROGRAMMED);
+    if missing_agents::may_yet_start(writer, &reports, looks_well) {
         return Ok(());
     }
     put(writer, &GATEWAYS, &meta, &old, new).await?;
-    moves::announce(writer, &[report]);
+    moves::announce(writer, &reports);
     Ok(())
 }
 
