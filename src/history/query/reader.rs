@@ -141,11 +141,7 @@ impl Reader {
 
     /// Why an answer about the state after record `seq` may not be true.
     pub fn caveats(&self, seq: Seq) -> Result<Vec<String>> {
-        let loss = match self.loss_after(seq)? {
-            None => self.lapse_after(seq)?,
-            known => known,
-        };
-        Ok(loss.into_iter().chain(self.doubt_of(seq)).collect())
+        Ok(self.loss_after(seq)?.into_iter().chain(self.doubt_of(seq)).collect())
     }
 
     /// A standby that is not in step may also have records that the leader's log has not.
@@ -351,27 +347,22 @@ impl Reader {
         }
     }
 
-    /// A warning, if records that followed `seq` were lost, so that the state there may be stale.
+    /// A warning, if the state at `seq` may be stale: the records that followed were lost, or their leader was.
     fn loss_after(&self, seq: Seq) -> Result<Option<String>> {
-        let next = self.for_everyone().first(seq + 1..=self.head(), &[])?.filter(|next| next.skipped > 0);
-        Ok(next.map(|next| {
-            let first = next.seq.saturating_sub(next.skipped);
-            let last = next.seq - 1;
-            format!("records {first} to {last} are lost, so changes up to {} may be missing", Time(next.time))
-        }))
-    }
-
-    /// A warning, if `seq` is the last record of a leader that was lost. It may have made more, about backends.
-    fn lapse_after(&self, seq: Seq) -> Result<Option<String>> {
         let (mut has_started, mut warning) = (false, None);
-        // An epoch's first records say that it has started, what became of the cluster, and how the last one ended.
         self.for_everyone().scan(seq + 1..=self.head(), &[], |record| {
+            let time = Time(record.time);
+            if record.skipped > 0 && !has_started {
+                let (first, last) = (record.seq.saturating_sub(record.skipped), record.seq - 1);
+                warning = Some(format!("records {first} to {last} are lost, so changes up to {time} may be missing"));
+                return Ok(false);
+            }
+            // An epoch's first records say that it has started, what became of the cluster, and how the last one ended.
             let Ok(Entry { event: Event::System(event), .. }) = Entry::from_record(record) else { return Ok(false) };
             Ok(match event {
                 SystemEvent::Started { .. } => !std::mem::replace(&mut has_started, true),
                 SystemEvent::ClusterRebuilt { .. } | SystemEvent::ClusterWentBack { .. } => has_started,
                 SystemEvent::Failover { predecessor, .. } if has_started && predecessor.ending != Ending::Stopped => {
-                    let time = Time(record.time);
                     warning = Some(format!("the leader was lost, so changes of backends up to {time} may be missing"));
                     false
                 }
