@@ -22,7 +22,7 @@ pub fn check(now: &Observation) -> Result<()> {
             if ports.iter().any(|port| grant["claim"] == port.owner && !port.is_ready) {
                 shown.insert(socket.clone());
             }
-            if is_stopped_before_any_port(now, grant) || is_unenforceable(now, grant["claim"].as_str().unwrap()) {
+            if is_stopped_before_opening(now, grant) || is_unenforceable(now, grant["claim"].as_str().unwrap()) {
                 undecided.extend([socket.clone(), Socket::placeholder(address)]);
             }
             granted.insert(socket);
@@ -40,8 +40,10 @@ pub fn check(now: &Observation) -> Result<()> {
     Ok(())
 }
 
-/// Such a port is kept for its owner, and need not be open until the mistake is mended.
-fn is_stopped_before_any_port(now: &Observation, grant: &Value) -> bool {
-    let claim = now.claims.iter().find(|claim| grant["claim"] == owner_of(claim));
-    claim.is_some_and(|claim| has_mistake(claim) && items(&claim["status"]["endpoints"]).next().is_none())
+/// Such a port is kept for its owner, and need not be open until the mistake is mended. It is the owner's first, or
+/// it waits for the same number in another pool.
+fn is_stopped_before_opening(now: &Observation, grant: &Value) -> bool {
+    let claim = now.claims.iter().find(|claim| grant["claim"] == owner_of(claim) && has_mistake(claim));
+    let awaits_other_pool = grant["placement"]["pools"].is_array() && grant["serving"].is_null();
+    claim.is_some_and(|claim| awaits_other_pool || items(&claim["status"]["endpoints"]).next().is_none())
 }
