@@ -48,12 +48,19 @@ impl Memory {
         Ok(())
     }
 
-    /// Remembers what is the same just before and just after this moment.
-    pub async fn remember_unrest(&mut self, observe: impl AsyncFn() -> Result<Observation>) -> Result<()> {
-        let mut then = observe().await?;
+    /// Remembers what stays the same from just before this moment until just after it.
+    pub async fn remember_unrest(&mut self, stage: &impl Stage) -> Result<()> {
+        stage.driver().trail().take_lasting();
+        let mut then = stage.observe_without_berth().await?;
         let time = this_moment().await?;
-        let later = observe().await?;
+        let later = stage.observe_without_berth().await?;
         then.balancers.keep_what_lasts(&later.balancers);
+        // A backend can go and come back between two looks.
+        for (socket, lasting) in stage.driver().trail().take_lasting() {
+            if let Some(listener) = then.balancers.listeners.get_mut(&socket) {
+                listener.backends.retain(|backend| lasting.contains(backend));
+            }
+        }
         then.claims.retain(|claim| later.claims.contains(claim));
         // Berth needs some seconds to record a condition, so only those of the last rest count.
         let last_rest = self.moments.iter().rfind(|moment| moment.is_at_rest);

@@ -150,7 +150,7 @@ impl<S: Stage> Run<S> {
                 }
                 Step::Remember => {
                     self.tell("this moment is remembered".into());
-                    self.memory.remember_unrest(async || self.stage.observe_without_berth().await).await?;
+                    self.memory.remember_unrest(&self.stage).await?;
                 }
                 Step::Driver(fault) => {
                     self.tell(format!("FAULT of the driver: {fault:?}"));

@@ -33,6 +33,8 @@ impl PortState {
 pub struct Trail {
     all: BTreeSet<PortState>,
     since_rest: BTreeSet<PortState>,
+    /// The backends that each port has had in all its states since [`Self::take_lasting`].
+    lasting: BTreeMap<Socket, BTreeSet<String>>,
     /// The owner and the pool of each grant that a copy has had, by the `recordID` of its creation.
     grants: BTreeMap<String, (String, String)>,
 }
@@ -45,6 +47,11 @@ impl Trail {
     /// The states since this was last asked.
     pub fn take_round(&mut self) -> BTreeSet<PortState> {
         std::mem::take(&mut self.since_rest)
+    }
+
+    /// For each port that was written since this was last asked, the backends that it never lacked.
+    pub fn take_lasting(&mut self) -> BTreeMap<Socket, BTreeSet<String>> {
+        std::mem::take(&mut self.lasting)
     }
 
     pub fn note_grants(&mut self, copy: &Value) {
@@ -77,6 +84,8 @@ impl Trail {
     }
 
     fn note(&mut self, owner: String, pool: String, socket: Socket, listener: Listener) {
+        let lasting = self.lasting.entry(socket.clone()).or_insert_with(|| listener.backends.clone());
+        lasting.retain(|backend| listener.backends.contains(backend));
         let Socket { port, protocol, .. } = socket;
         let Listener { source_ranges, backends, .. } = listener;
         let state = PortState { owner, pool, port, protocol, source_ranges, backends };
