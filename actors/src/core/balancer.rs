@@ -134,13 +134,17 @@ impl BalancerCore {
     }
 
     fn hold_back(&mut self, batch: &mut Batch, outside: &Outside) {
-        self.held_back = held_back(&self.state, outside.recorded);
+        let known = std::mem::replace(&mut self.held_back, held_back(&self.state, outside.recorded));
         for (key, pools) in self.held_back.clone() {
             let Some(listener) = self.state.listeners.get(&key).filter(|it| it.is_live() && !it.was_held_back) else {
                 continue;
             };
             let (claim, cause) = (listener.grant.owner.claim.clone(), listener.revised.seq);
             self.record(batch, BalancerEvent::ListenerHeldBack { claim, listener: key, pools }, Some(cause));
+        }
+        let mut new = self.held_back.keys().filter(|key| !known.contains_key(key));
+        if new.any(|key| self.state.listeners.get(key).is_some_and(|it| it.may_be_held_back_in_vain())) {
+            self.inventories.ask();
         }
     }
 

@@ -123,6 +123,7 @@ fn balancer_events() -> Vec<BalancerEvent> {
         E::BackendsDoubted {},
         E::ForeignBackendsSeen { listener: key(), addresses: ["10.0.0.9:80".into()].into() },
         E::ListenerHeldBack { claim: claim(), listener: key(), pools: vec!["other".into()] },
+        E::ListenerFound { claim: claim(), listener: key() },
         E::AccessChanged { claim: claim(), listener: key(), from: SourceRanges::default(), to: ranges() },
         E::PortAmended {
             owner: owner(),

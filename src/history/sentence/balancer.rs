@@ -78,6 +78,9 @@ pub fn of_balancer(name: &str, event: &E, now: Millis) -> String {
             place(listener),
             join(pools, " and pool ")
         ),
+        E::ListenerFound { claim, listener } => {
+            format!("the driver already has {} for {claim}, so it waits for no other pool", place(listener))
+        }
         E::ListenersOffered { claim, listeners } if listeners.is_empty() => {
             format!("{claim} has no listeners left to take over on {name}")
         }

@@ -1,5 +1,6 @@
 //! A cluster that refuses, throttles, goes back or is rebuilt, and replicas that cannot go on.
 
+mod joint_claims;
 mod leadership;
 mod rebuilds;
 mod refusals;

@@ -117,6 +117,7 @@ impl Balancer {
             | E::ListenerRefused { listener, .. }
             | E::ListenerDelegated { listener, .. }
             | E::ListenerCreated { listener, .. }
+            | E::ListenerFound { listener, .. }
             | E::ListenerUpdated { listener, .. } => {
                 if self.listeners.contains_key(listener) {
                     self.change_listener(listener, |listener| listener.apply(event, meta));
@@ -359,6 +360,9 @@ impl Listener {
                 grant.serving.get_or_insert(meta.time);
                 self.failure = None;
                 self.refusal = None;
+            }
+            E::ListenerFound { .. } => {
+                Arc::make_mut(&mut self.grant).serving.get_or_insert(meta.time);
             }
             E::ListenerUpdated { unenforced, as_of, .. } => {
                 let grant = Arc::make_mut(&mut self.grant);

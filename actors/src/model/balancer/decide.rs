@@ -27,7 +27,7 @@ pub(super) fn decide(step: &mut Step<Balancer>, input: &E) {
         | E::DriverFailed { op: Op::UpdateListener(listener), .. } => return guard(step, listener),
         E::RangesAsked { claim, .. } => follow_ranges(step, claim),
         E::Retargeted { claim, .. } => return follow_target(step, claim),
-        E::DriverFailed { .. } | E::ListenerHeldBack { .. } => return,
+        E::DriverFailed { .. } | E::ListenerHeldBack { .. } | E::ListenerFound { .. } => return,
         E::BackendsWithheld { .. } | E::RangesEdited { .. } => return,
         _ if input.is_about_backends() => return,
         E::Configured { .. } => step.state().reservations.clone().keys().for_each(|claim| follow_ranges(step, claim)),

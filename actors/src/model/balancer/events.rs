@@ -73,6 +73,8 @@ events! {
         }
         /// The cloud's own controller is to make the listener, once Berth has written its Service.
         Outcome "listener-delegated" 1 ListenerDelegated { claim: ObjectRef, listener: ListenerKey, unenforced: Vec<String> }
+        /// It was held back, but the driver has it: a lost leader opened it.
+        Outcome "listener-found" 1 ListenerFound { claim: ObjectRef, listener: ListenerKey }
         Outcome "listener-updated" 1 ListenerUpdated {
             claim: ObjectRef,
             listener: ListenerKey,
@@ -195,6 +197,7 @@ impl BalancerEvent {
             | Self::ListenerCreated { listener, .. }
             | Self::ListenerDelegated { listener, .. }
             | Self::ListenerHeldBack { listener, .. }
+            | Self::ListenerFound { listener, .. }
             | Self::ForeignBackendsSeen { listener, .. }
             | Self::AccessChanged { listener, .. }
             | Self::PortEmptied { listener, .. }
@@ -245,6 +248,7 @@ impl BalancerEvent {
             | Self::ListenerCreated { claim, .. }
             | Self::ListenerDelegated { claim, .. }
             | Self::ListenerHeldBack { claim, .. }
+            | Self::ListenerFound { claim, .. }
             | Self::AccessChanged { claim, .. }
             | Self::PortEmptied { claim, .. }
             | Self::PortRestored { claim, .. }

@@ -60,7 +60,11 @@ impl Balancer {
         let mut report = if is_stale { unchanged.clone() } else { self.drift(inventory, before.seq) };
         self.find_strays(&mut report, inventory, before);
 
-        let mut inputs = inventory.map(|inventory| self.foreign_backends(inventory, before)).unwrap_or_default();
+        let mut inputs = Vec::new();
+        if let Some(inventory) = inventory {
+            inputs.extend(self.foreign_backends(inventory, before));
+            inputs.extend(self.found_listeners(inventory, before));
+        }
         if let Some((from, to)) = self.address.clone().zip(report.address.clone())
             && !is_same_address(&from, &to)
         {
@@ -142,6 +146,20 @@ impl Balancer {
                 .then(|| E::ForeignBackendsSeen { listener: key.clone(), addresses })
         };
         self.listeners.iter().filter_map(news).collect()
+    }
+
+    /// Those that are held back, and yet are open. Only repeating their creation brings their ranges and backends
+    /// into reach.
+    fn found_listeners(&self, inventory: &Inventory, before: &Self) -> Vec<E> {
+        let found = |(key, listener): (&ListenerKey, &Arc<Listener>)| {
+            before.listeners.get(key).filter(|earlier| earlier.grant.id == listener.grant.id)?;
+            let listed = self.own_in(inventory, key)?;
+            // Without an id, a driver may list a port that it has only set aside.
+            let has_backends = listed.backends.as_ref().is_some_and(|backends| !backends.is_empty());
+            (listed.id.is_some() || listed.marked && has_backends)
+                .then(|| E::ListenerFound { claim: listener.grant.owner.claim.clone(), listener: key.clone() })
+        };
+        self.listeners.iter().filter(|(_, listener)| listener.may_be_held_back_in_vain()).filter_map(found).collect()
     }
 
     /// Also the listeners that this log has yet to see created, since the lost leader may have made and filled them.

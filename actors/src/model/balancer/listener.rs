@@ -158,6 +158,14 @@ impl Listener {
         matches!(self.stray_check, StrayCheck::AwaitingBackends | StrayCheck::Due)
     }
 
+    /// Whether it waits for its claim's other pools, though a lost leader may have seen them all grant it.
+    pub(crate) fn may_be_held_back_in_vain(&self) -> bool {
+        self.was_held_back
+            && self.is_live()
+            && self.grant.serving.is_none()
+            && self.stray_check != StrayCheck::NotNeeded
+    }
+
     /// Whether an inventory could now show which of its backends the log does not know.
     pub(super) fn can_be_checked(&self) -> bool {
         // An unknown address may be that of a backend which has none yet.
