@@ -23,6 +23,7 @@ pub const ERROR_LOG: &str = "error.log";
 pub const PROBE_SOCKET: &str = "probe.sock";
 pub const REFUSAL_LOG: &str = "refusals.log";
 pub const RELAY_SOCKET: &str = "udp.sock";
+pub const RESOLVERS_DIR: &str = "resolvers";
 pub const TLS_DIR: &str = "tls";
 const STATE_FILE: &str = "state.json";
 const STATE_VERSION: u32 = 1;
@@ -45,7 +46,9 @@ struct Envelope {
 impl DataDir {
     pub async fn lock(path: &Path) -> Result<Self> {
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(path.join(TLS_DIR))?;
+            for folder in [RESOLVERS_DIR, TLS_DIR] {
+                DirBuilder::new().recursive(true).mode(0o700).create(path.join(folder))?;
+            }
             io::Result::Ok(Self { path: path.canonicalize()?, locked: File::open(path)? })
         };
         let dir = open().with_context(|| format!("cannot open {}", path.display()))?;

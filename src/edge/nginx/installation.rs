@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Group, Uid, User};
 use tokio::process::Command;
 use tracing::warn;
+
+use super::account::Account;
 
 const STREAM_MODULE: &str = "ngx_stream_module.so";
 
@@ -14,8 +15,7 @@ pub struct Installation {
     pub program: PathBuf,
     /// Absent when the module is built in.
     pub stream_module: Option<String>,
-    /// The user and group that root's workers become.
-    pub worker_account: Option<(String, String)>,
+    pub worker_account: Option<Account>,
     pub max_files: u64,
     /// The built-in modules that each create a temporary directory at start.
     pub temp_path_modules: Vec<&'static str>,
@@ -46,7 +46,7 @@ impl Installation {
         setrlimit(Resource::RLIMIT_NOFILE, max_files, max_files)?;
         Ok(Self {
             stream_module: stream_module(&build)?,
-            worker_account: Uid::effective().is_root().then(nobody).transpose()?,
+            worker_account: Account::instead_of_root()?,
             max_files,
             temp_path_modules: ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"]
                 .into_iter()
@@ -77,13 +77,6 @@ fn stream_module(build: &str) -> Result<Option<String>> {
         path.display()
     );
     Ok(Some(path.display().to_string()))
-}
-
-/// nginx's built-in default names a group that not every system has.
-fn nobody() -> Result<(String, String)> {
-    let user = User::from_name("nobody")?.context("nginx's workers need the user nobody")?;
-    let group = Group::from_gid(user.gid)?.context("the user nobody has no group")?;
-    Ok((user.name, group.name))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 //! every port (`old_workers`), so backends take another way: nginx asks the `resolver` for them.
 //! nginx carries no UDP: a relay does (`udp`).
 
+mod account;
 mod args;
 mod config;
 mod data_dir;

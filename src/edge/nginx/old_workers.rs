@@ -34,7 +34,7 @@ struct OldWorker {
     replaced: Instant,
     /// The ports whose changes caused that reload.
     causes: BTreeSet<Socket>,
-    _resolver: Option<Resolver>,
+    resolver: Option<Resolver>,
 }
 
 impl OldWorkers {
@@ -46,9 +46,13 @@ impl OldWorkers {
     pub fn add(&mut self, process: Process, resolver: Option<Resolver>, causes: BTreeSet<Socket>) {
         resolver.iter().for_each(Resolver::wind_down);
         if self.workers.iter().all(|known| known.process != process) {
-            self.workers.push(OldWorker { process, replaced: Instant::now(), causes, _resolver: resolver });
+            self.workers.push(OldWorker { process, replaced: Instant::now(), causes, resolver });
             self.next_inspection = Instant::now();
         }
+    }
+
+    pub fn resolvers(&self) -> impl Iterator<Item = &Resolver> {
+        self.workers.iter().filter_map(|worker| worker.resolver.as_ref())
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Process> {

@@ -133,7 +133,7 @@ fn check_health_check(json: &str) -> Result<()> {
     let check: HealthCheck = decode_secret(json.as_bytes())?;
     for (name, value, range) in [
         ("timeout", check.timeout, 2..=60),
-        ("intervalTime", check.interval_time, 5..=300),
+        ("intervalTime", check.interval_time, 2..=300),
         ("healthNum", check.health_num, 2..=10),
         ("unHealthNum", check.un_health_num, 2..=10),
         ("httpCode", check.http_code, 1..=31),

@@ -22,7 +22,7 @@ use super::place::Socket;
 use super::probe::Probe;
 use super::process::{Process, end};
 use super::refusals;
-use super::resolver::Resolver;
+use super::resolver::{Resolver, notes};
 use super::upstreams::Upstreams;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
@@ -43,6 +43,8 @@ pub struct Supervisor {
     /// The worker that accepts connections. Like the old ones, it outlives a master that is killed.
     worker: Option<Process>,
     resolver: Option<Resolver>,
+    /// Those of the workers that an earlier driver replaced.
+    inherited_resolvers: Vec<Resolver>,
     /// The digest of the configuration on disk.
     installed: Option<String>,
 }
@@ -60,16 +62,32 @@ impl Supervisor {
         let probe = Probe::send(&dir.probe_socket()).await?;
         let worker = probe.as_ref().and_then(|probe| Process::find(probe.worker_pid));
         let parent_pid = worker.and_then(Process::parent_pid);
+        let resolver_port = probe.as_ref().and_then(|probe| probe.resolver_port);
         let master_pid = probe.and_then(|probe| probe.master_pid()).filter(|&pid| Some(pid) == parent_pid);
         let master = master_pid.and_then(Process::find);
         let mut old_workers = OldWorkers::new(max_old_workers, metrics.clone());
+        let mut inherited_resolvers = Vec::new();
         if let Some(master) = master {
             info!(pid = master.pid, "adopted a running nginx");
             for old in master.children().filter(|child| Some(*child) != worker) {
                 old_workers.add(old, None, BTreeSet::new());
             }
+            inherited_resolvers = resume_resolvers(&dir, &upstreams)?;
         }
-        Ok(Self { installation, old_workers, dir, upstreams, metrics, master, worker, resolver: None, installed: None })
+        let resolver = inherited_resolvers.extract_if(.., |resolver| Some(resolver.port) == resolver_port).next();
+        inherited_resolvers.iter().for_each(Resolver::wind_down);
+        Ok(Self {
+            installation,
+            old_workers,
+            dir,
+            upstreams,
+            metrics,
+            master,
+            worker,
+            resolver,
+            inherited_resolvers,
+            installed: None,
+        })
     }
 
     pub fn is_running(&self) -> bool {
@@ -110,6 +128,7 @@ impl Supervisor {
 
     /// Has a new worker serve `config`, and starts nginx for that if need be.
     pub async fn reload(&mut self, config: &Config, causes: BTreeSet<Socket>) -> Result<()> {
+        self.forget_ended_resolvers()?;
         let resolver = self.start_resolver(0, config)?;
         self.install(config, resolver.port).await?;
         let log = ErrorLog::follow(&self.dir.path().join(ERROR_LOG))?;
@@ -176,6 +195,13 @@ impl Supervisor {
         Resolver::start(port, config.resolved.clone(), self.upstreams.clone(), &self.dir)
     }
 
+    fn forget_ended_resolvers(&mut self) -> Result<()> {
+        self.inherited_resolvers.retain(Resolver::is_running);
+        let all = self.resolver.iter().chain(&self.inherited_resolvers).chain(self.old_workers.resolvers());
+        let ports = all.filter(|resolver| resolver.is_running()).map(|resolver| resolver.port).collect();
+        notes::keep_only(&self.dir, &ports).context("cannot remove the notes of nginx's old resolvers")
+    }
+
     async fn install(&mut self, config: &Config, resolver_port: u16) -> Result<()> {
         self.installed = None;
         self.dir.install(config.text(resolver_port), &config.certificates).await?;
@@ -234,4 +260,11 @@ impl Supervisor {
     fn exit_message(&self) -> String {
         format!("nginx exited; see {}", self.dir.path().join(ERROR_LOG).display())
     }
+}
+
+/// Answers again on the ports of an earlier driver's resolvers.
+fn resume_resolvers(dir: &DataDir, upstreams: &watch::Receiver<Upstreams>) -> Result<Vec<Resolver>> {
+    let notes = notes::read_all(dir).context("cannot read the notes of nginx's resolvers")?;
+    let started = notes.into_iter().map(|note| Resolver::start(note.port, note.names.into(), upstreams.clone(), dir));
+    Ok(started.filter_map(|resolver| resolver.inspect_err(|error| warn!("{error:#}")).ok()).collect())
 }

@@ -122,8 +122,8 @@ fn main_context(nginx: &Installation, capacity: Capacity) -> String {
     if let Some(module) = &nginx.stream_module {
         out.line(format!("load_module {module:?};"));
     }
-    if let Some((user, group)) = &nginx.worker_account {
-        out.line(format!("user {user} {group};"));
+    if let Some(account) = &nginx.worker_account {
+        out.line(format!("user {} {};", account.user.name, account.group.name));
     }
     out.line(format!("daemon off;\npid nginx.pid;\nerror_log {ERROR_LOG} error;"));
     // With one worker, one probe speaks for all traffic.

@@ -7,6 +7,7 @@
 //! it tells the worker that there are no backends, and never to ask again.
 
 mod exchange;
+pub mod notes;
 mod records;
 mod tcp;
 pub mod wire;
@@ -55,6 +56,7 @@ impl Resolver {
     ) -> Result<Self> {
         let (udp, tcp) = bind(port).context("cannot open a loopback port for nginx's resolver")?;
         let port = udp.local_addr()?.port();
+        notes::write(dir, port, &names).context("cannot note the port of nginx's resolver")?;
         let replaced = CancellationToken::new();
         let records = Records { names, upstreams, replaced: replaced.clone(), retired: CancellationToken::new() };
         let (report, served) = watch::channel(Served::new());

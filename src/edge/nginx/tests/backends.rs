@@ -121,7 +121,16 @@ async fn a_dead_backend_is_set_aside() {
 
 #[tokio::test]
 async fn a_replaced_worker_sends_no_request_to_a_backend_that_was_removed_since() {
-    let rig = Rig::start().await;
+    remove_a_backend_of_a_replaced_worker(0).await;
+}
+
+#[tokio::test]
+async fn a_replaced_worker_hears_of_backends_from_the_drivers_after_a_killed_one() {
+    remove_a_backend_of_a_replaced_worker(2).await;
+}
+
+async fn remove_a_backend_of_a_replaced_worker(crashes: usize) {
+    let mut rig = Rig::start().await;
     let gone = http_backend("stranger").await;
     let info = rig.listen("HTTP", 8000, gone).await;
     let mut early = Vec::new();
@@ -133,6 +142,10 @@ async fn a_replaced_worker_sends_no_request_to_a_backend_that_was_removed_since(
     // By this answer, the worker has accepted them all.
     assert_eq!(fetch(rig.client.get(format!("http://{}/", rig.at(8000)))).await, "stranger / 0");
     rig.create(rig.creation("TCP", 8001, Value::Null)).await;
+    for _ in 0..crashes {
+        rig.crash().await;
+        rig.launch().await.unwrap();
+    }
     rig.register(&info, http_backend("own").await, 10).await;
     rig.deregister(&info, gone).await;
 

@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use berth_sandbox::{Subnet, Tools, wait_within};
 use nix::sys::signal::Signal;
+use nix::unistd::Uid;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -218,7 +219,7 @@ impl Drop for Rig {
 
 /// This program is not `berth`, so the relay is a task of the test. `tests/e2e/udp_relay.rs` has the process.
 fn launch_relay(dir: &DataDir) -> Result<()> {
-    tokio::spawn(super::udp::serve(UnixListener::bind(dir.relay_socket())?));
+    tokio::spawn(super::udp::serve(UnixListener::bind(dir.relay_socket())?, Uid::effective()));
     Ok(())
 }
 

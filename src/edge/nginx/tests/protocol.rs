@@ -172,3 +172,13 @@ async fn ports_that_others_hold_are_listed_or_reserved() {
     let is_reserved = [8000, 8001, 8002, 9400, 30000, 32767].map(|port| reserved.0.contains(&port));
     assert_eq!(is_reserved, [false, false, true, true, true, true]);
 }
+
+#[tokio::test]
+async fn every_health_check_that_a_pool_accepts_is_accepted() {
+    let rig = Rig::start().await;
+    let least = json!({"timeout": 2, "intervalTime": 2, "healthNum": 2, "unHealthNum": 2});
+    let most = json!({"timeout": 60, "intervalTime": 300, "healthNum": 10, "unHealthNum": 10});
+    for (port, check) in [(8000, least), (8001, most)] {
+        rig.create(rig.creation("TCP", port, json!({"healthCheck": check.to_string()}))).await;
+    }
+}

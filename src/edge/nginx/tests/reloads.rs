@@ -55,6 +55,17 @@ async fn traffic_survives_reloads() {
 }
 
 #[tokio::test]
+async fn the_notes_of_resolvers_go_with_their_workers() {
+    let rig = Rig::start().await;
+    for port in 9000..9005 {
+        eventually("no old worker", async || rig.metric("old_workers").await == 0).await;
+        rig.create(rig.creation("TCP", port, Value::Null)).await;
+        eventually("one worker", async || rig.master().unwrap().children().count() == 1).await;
+    }
+    assert!(fs::read_dir(rig.file("resolvers")).unwrap().count() <= 3);
+}
+
+#[tokio::test]
 async fn a_port_in_use_fails_alone() {
     let rig = Rig::start().await;
     let _tcp = TcpListener::bind(rig.at(8000)).await.unwrap();

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::Routes;
 use super::port::{self, Port};
 use super::wire::{self, DEADLINE, Order, Report};
+use crate::edge::nginx::account::Account;
 use crate::edge::nginx::data_dir::RELAY_SOCKET;
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -28,20 +29,25 @@ struct Ports {
 pub fn run() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        serve(UnixListener::bind(RELAY_SOCKET).with_context(|| format!("cannot listen on {RELAY_SOCKET}"))?).await;
+        let orders = UnixListener::bind(RELAY_SOCKET).with_context(|| format!("cannot listen on {RELAY_SOCKET}"))?;
+        let driver = Uid::effective();
+        if let Some(account) = Account::instead_of_root()? {
+            account.enter().context("the relay cannot give up root")?;
+        }
+        serve(orders, driver).await;
         Ok(())
     })
 }
 
 /// Works until it is told to stop.
-pub async fn serve(orders: UnixListener) {
+pub async fn serve(orders: UnixListener, driver: Uid) {
     let mut ports = Ports::default();
     loop {
         let Ok((mut connection, _)) = orders.accept().await else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let Ok(order) = read_order(&mut connection).await else { continue };
+        let Ok(order) = read_order(&mut connection, driver).await else { continue };
         let is_last = matches!(order, Order::Stop);
         let outcome = match order {
             Order::Report => Ok(()),
@@ -56,9 +62,9 @@ pub async fn serve(orders: UnixListener) {
     }
 }
 
-async fn read_order(connection: &mut UnixStream) -> Result<Order> {
+async fn read_order(connection: &mut UnixStream, driver: Uid) -> Result<Order> {
     let sender = Uid::from_raw(connection.peer_cred()?.uid());
-    ensure!(sender == Uid::effective() || sender.is_root(), "the order is another user's");
+    ensure!(sender == driver || sender.is_root(), "the order is another user's");
     timeout(DEADLINE, wire::receive(connection)).await?
 }
 
