@@ -10,6 +10,9 @@ use tokio::time::Instant;
 
 use super::written::Written;
 
+/// The reason of an Event on a driver. Each is about another balancer, so none replaces the one before.
+pub const BALANCER_RETAINED: &str = "BalancerRetained";
+
 /// All of it is rebuilt at each start. No lock here is held while taking the cache's.
 #[derive(Default)]
 pub struct Memory {
@@ -88,7 +91,7 @@ impl Memory {
     pub fn add_event(&self, object: &ObjectRef, event: PendingEvent) {
         let mut all = self.events.lock();
         let events = all.entry(object.clone()).or_default();
-        events.retain(|known| known.reason != event.reason);
+        events.retain(|known| known.reason != event.reason || known.reason == BALANCER_RETAINED);
         events.push(event);
     }
 

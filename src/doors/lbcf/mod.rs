@@ -17,6 +17,7 @@ mod metrics;
 mod names;
 mod objects;
 mod predecessor;
+mod restored;
 mod rules;
 mod served;
 mod status;

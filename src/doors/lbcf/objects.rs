@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::api::{Condition, Duration, lenient};
+use crate::api::{Condition, Duration, ORIGIN_ANNOTATION, lenient};
 use crate::cluster::{Body, Labels};
 
 const DEFAULT_PERIOD: Millis = 60_000;
@@ -29,7 +29,7 @@ pub type Bind = Stored<BindSpec, BindStatus>;
 impl<Spec, Status> Body for Stored<Spec, Status>
 where
     Spec: DeserializeOwned + Default + KindSpec + PartialEq + Send + Sync + 'static,
-    Status: DeserializeOwned + Default + Send + Sync + 'static,
+    Status: DeserializeOwned + Default + KindStatus + Send + Sync + 'static,
 {
     type Spec = Value;
     type Status = Value;
@@ -44,11 +44,11 @@ where
     }
 
     fn decides_alike(&self, other: &Self) -> bool {
-        self.spec == other.spec
+        self.spec == other.spec && self.status.is_made() == other.status.is_made()
     }
 
     fn keeps_annotation(key: &str) -> bool {
-        key.ends_with("/validation-policy")
+        key == ORIGIN_ANNOTATION || key.ends_with("/validation-policy")
     }
 }
 
@@ -76,6 +76,30 @@ impl KindSpec for GroupSpec {
 impl KindSpec for BindSpec {
     fn forget_foreign_fields(&mut self) {
         self.backends.ensure_policy.iter_mut().for_each(|policy| policy.min_period = None);
+    }
+}
+
+/// The one thing in a status that a decision rests on, since a restore writes it after the object.
+pub trait KindStatus {
+    /// Whether it tells of a balancer that exists.
+    fn is_made(&self) -> bool {
+        false
+    }
+}
+
+impl KindStatus for GroupStatus {}
+
+impl KindStatus for RecordStatus {}
+
+impl KindStatus for Status {
+    fn is_made(&self) -> bool {
+        holds(&self.conditions, "Created")
+    }
+}
+
+impl KindStatus for BindStatus {
+    fn is_made(&self) -> bool {
+        self.load_balancer_statuses.iter().any(|status| holds(&status.conditions, "Created"))
     }
 }
 

@@ -10,7 +10,7 @@ pub const PORTS_UNKNOWN: &str = "PortsUnknown";
 
 /// By the balancers that the pool's own object names.
 pub(super) fn check_named(reader: &Reader, pool: &Meta) -> Result<(), Problem> {
-    let origin = Origin::of_restored(pool).filter(|it| it.provenance.log != reader.settings.provenance().log);
+    let origin = Origin::of_other_log(pool, reader.settings.provenance());
     let named = origin.iter().flat_map(|origin| &origin.balancers);
     let missing: Vec<&str> = named.filter(|name| reader.recorded_balancer(name).is_none()).map(|it| &**it).collect();
     if missing.is_empty() {

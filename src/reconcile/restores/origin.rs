@@ -1,4 +1,4 @@
-//! What Berth notes on pools and `Balancer` objects. A restore gives an object a new UID, and keeps its annotations.
+//! What Berth notes on the objects that have balancers. A restore gives each a new UID, and keeps its annotations.
 
 use std::collections::BTreeSet;
 
@@ -43,6 +43,11 @@ impl Origin {
     pub fn of_restored(meta: &Meta) -> Option<Self> {
         meta.annotation(ORIGIN_ANNOTATION).filter(|text| !text.contains(&*meta.uid))?;
         Self::of(meta).filter(|origin| !origin.uid.is_empty())
+    }
+
+    /// `None` unless the object was restored, and its past is in another log than this Berth's.
+    pub fn of_other_log(meta: &Meta, own: &Provenance) -> Option<Self> {
+        Self::of_restored(meta).filter(|origin| origin.provenance.log != own.log)
     }
 
     pub fn to_annotation(&self) -> String {

@@ -8,6 +8,7 @@ mod history;
 mod node_ports;
 mod policies;
 mod predecessor;
+mod restores;
 mod timing;
 mod traffic;
 mod walk_through;

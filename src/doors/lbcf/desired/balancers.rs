@@ -13,9 +13,9 @@ use crate::api::Problem;
 use crate::capabilities::Reference;
 use crate::cluster::{Meta, Object};
 use crate::doors::lbcf::memory::{DesiredSpecs, Specs};
-use crate::doors::lbcf::objects::{BindSpec, BindStatus, EnsurePolicy, LoadBalancer, holds};
+use crate::doors::lbcf::objects::{Bind, BindSpec, BindStatus, EnsurePolicy, KindStatus, LoadBalancer, holds};
 use crate::doors::lbcf::served::Lbcf;
-use crate::doors::lbcf::{hooks, names, rules};
+use crate::doors::lbcf::{hooks, names, restored, rules};
 use crate::reconcile::objects::Reader;
 
 /// One balancer, as its object describes it.
@@ -65,10 +65,10 @@ pub fn driver_problem(lbcf: &Lbcf, reader: &Reader, driver: &ObjectRef) -> Optio
 
 pub fn of_load_balancer(lbcf: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(lbcf.tables()).balancers.get(object) else { return let_go(lbcf, reader, object) };
-    let described = match found.get() {
-        Some(body) if balancer_problem(found).is_none() => Some(vec![describe_load_balancer(lbcf, &found.meta, body)]),
-        _ => None,
+    let is_usable = |body: &&LoadBalancer| {
+        balancer_problem(found).is_none() && restored::problem(reader, &found.meta, body.status.is_made()).is_none()
     };
+    let described = found.get().filter(is_usable).map(|body| vec![describe_load_balancer(lbcf, &found.meta, body)]);
     desired(lbcf, reader, &found.meta, described)
 }
 
@@ -83,14 +83,17 @@ fn describe_load_balancer<'a>(lbcf: &Lbcf, meta: &Meta, body: &'a LoadBalancer) 
     Described {
         name: meta.object.as_str().into(),
         spec: Spec { resync: EnsurePolicy::resync(&given.ensure_policy), ..spec },
-        made: holds(&status.conditions, "Created").then_some(made),
+        made: status.is_made().then_some(made),
         is_dropped: false,
     }
 }
 
 pub fn of_bind(lbcf: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(lbcf.tables()).binds.get(object) else { return let_go(lbcf, reader, object) };
-    let Some(body) = found.get().filter(|body| rules::bind(&body.spec).is_ok()) else {
+    let is_usable = |body: &&Bind| {
+        rules::bind(&body.spec).is_ok() && restored::problem(reader, &found.meta, body.status.is_made()).is_none()
+    };
+    let Some(body) = found.get().filter(is_usable) else {
         return desired(lbcf, reader, &found.meta, None);
     };
     note_spellings(lbcf, object, &body.spec);

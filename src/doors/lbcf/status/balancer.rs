@@ -8,9 +8,9 @@ use super::finalizer::{hold, recorded};
 use crate::api::{Condition, Problem};
 use crate::cluster::ApiError;
 use crate::doors::lbcf::desired::{balancer_problem, driver_problem};
-use crate::doors::lbcf::names;
-use crate::doors::lbcf::objects::{BalancerSpec, Status, holds};
+use crate::doors::lbcf::objects::{BalancerSpec, KindStatus, Status};
 use crate::doors::lbcf::served::Lbcf;
+use crate::doors::lbcf::{names, restored};
 use crate::reconcile::status::Writer;
 
 const IMMUTABLE: &str = "the driver and lbSpec cannot change, so the earlier ones stay in use";
@@ -21,10 +21,14 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     let Some(found) = env.shared.cache.read().cluster.part(lbcf.tables()).balancers.get(object).cloned() else {
         return Ok(());
     };
-    let is_made = found.get().is_none_or(|body| holds(&body.status.conditions, "Created"));
+    let is_made = found.get().is_none_or(|body| body.status.is_made());
     let Some(meta) = hold(lbcf, writer, lbcf.balancers, &found.meta, is_made).await? else { return Ok(()) };
+    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, is_made));
+    if restored::is_status_expected(writer, unknown.as_ref()) {
+        return Ok(());
+    }
     let state = recorded(env, object.as_str(), &meta);
-    let mut problem = balancer_problem(&found);
+    let mut problem = balancer_problem(&found).or(unknown);
     let Some(body) = found.get() else {
         report(lbcf, writer, object, problem.as_ref());
         return Ok(());
@@ -62,7 +66,11 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
         (None, None, None) => return Ok(()),
     };
     let conditions = Condition::follow(conditions, &old.conditions, None);
-    put(writer, lbcf.balancers, &meta, &Status { lb_info: handle.cloned().unwrap_or_default(), conditions }, old).await
+    let status = Status { lb_info: handle.cloned().unwrap_or_default(), conditions };
+    if is_made && status == *old {
+        return restored::note_origin(writer, lbcf.balancers, &meta).await;
+    }
+    put(writer, lbcf.balancers, &meta, &status, old).await
 }
 
 fn immutable_change(state: &Balancer, driver: &ObjectRef, spec: &BalancerSpec) -> Option<Problem> {

@@ -13,9 +13,9 @@ use crate::cluster::{ApiError, Meta};
 use crate::doors::lbcf::api_group::BINDS;
 use crate::doors::lbcf::desired::{driver_problem, plan};
 use crate::doors::lbcf::memory::PendingEvent;
-use crate::doors::lbcf::names;
-use crate::doors::lbcf::objects::{Bind, BindStatus, BoundStatus, holds};
+use crate::doors::lbcf::objects::{Bind, BindStatus, BoundStatus, KindStatus};
 use crate::doors::lbcf::served::Lbcf;
+use crate::doors::lbcf::{names, restored};
 use crate::reconcile::status::{Env, Writer};
 
 pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> Result<(), ApiError> {
@@ -24,9 +24,12 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     let Some(found) = env.shared.cache.read().cluster.part(lbcf.tables()).binds.get(object).cloned() else {
         return Ok(());
     };
-    let is_created = |status: &BoundStatus| holds(&status.conditions, "Created");
-    let is_made = found.get().is_none_or(|body| body.status.load_balancer_statuses.iter().any(is_created));
+    let is_made = found.get().is_none_or(|body| body.status.is_made());
     let Some(meta) = hold(lbcf, writer, &BINDS, &found.meta, is_made).await? else { return Ok(()) };
+    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, is_made));
+    if restored::is_status_expected(writer, unknown.as_ref()) {
+        return Ok(());
+    }
     let planned = env
         .shared
         .read(|reader| Some(plan(lbcf, reader, object)?.map(|plan| plan.into_problem(reader, object.namespace()))));
@@ -46,7 +49,11 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     } else {
         report(lbcf, writer, object, problem.or(of_driver).as_ref());
     }
-    put(writer, &BINDS, &meta, &BindStatus { load_balancer_statuses: statuses }, &body.status).await
+    let status = BindStatus { load_balancer_statuses: statuses };
+    if is_made && status == body.status {
+        return restored::note_origin(writer, &BINDS, &meta).await;
+    }
+    put(writer, &BINDS, &meta, &status, &body.status).await
 }
 
 /// One for each balancer that is listed or not yet gone, in the order that they had. With them comes the
@@ -74,7 +81,9 @@ fn statuses(
         let mut status = BoundStatus { name: name.to_owned(), driver, ..old };
         if !desired.contains_key(&full_name) && !meta.terminating {
             let driver = lbcf.driver_named(meta.namespace(), &status.driver);
-            let problem = env.shared.read(|reader| driver_problem(lbcf, reader, &driver));
+            let problem = env.shared.read(|reader| {
+                restored::problem(reader, meta, bind.status.is_made()).or_else(|| driver_problem(lbcf, reader, &driver))
+            });
             let conditions = problem.iter().map(|problem| problem.condition("Created")).collect();
             let conditions = Condition::follow(conditions, &status.conditions, None);
             status = BoundStatus { name: status.name, driver: status.driver, conditions, ..BoundStatus::default() };

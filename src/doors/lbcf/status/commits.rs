@@ -1,11 +1,13 @@
 //! The jobs and Events that follow from what the log records.
 
 use berth_actors::model::balancer::{BackendKey, FailureKind, Op};
-use berth_actors::model::{Balancer, BalancerEvent as E, Event, ObjectRef};
+use berth_actors::model::{Attributes, Balancer, BalancerEvent as E, Event, ObjectRef};
 use berth_actors::{Commit, State};
+use serde_json::json;
 
 use super::{events, jobs};
-use crate::doors::lbcf::memory::PendingEvent;
+use crate::doors::lbcf::memory::{BALANCER_RETAINED, PendingEvent};
+use crate::doors::lbcf::names;
 use crate::doors::lbcf::served::Lbcf;
 use crate::reconcile::status::{Env, Queue, Task};
 
@@ -48,6 +50,9 @@ pub fn on_commit(lbcf: &Lbcf, queue: &Queue, commit: &Commit) {
         if let Some(told) = cluster_event(lbcf, &about, event) {
             events::add(lbcf, queue, &about, told);
         }
+        if let E::LetGo { handle: Some(info), .. } = event {
+            announce_departure(lbcf, queue, balancer, info);
+        }
     }
     if !is_structural {
         return;
@@ -62,6 +67,15 @@ pub fn on_commit(lbcf: &Lbcf, queue: &Queue, commit: &Commit) {
                 queue.add(Task::Claim, &backend.key.claim);
             }
         }
+    }
+}
+
+/// A balancer that is left running goes on costing money. Its object is gone, so its driver's gets the Event.
+fn announce_departure(lbcf: &Lbcf, queue: &Queue, balancer: &Balancer, info: &Attributes) {
+    let message = format!("{} is no longer managed, and is left running: {}", balancer.name, json!(info));
+    tracing::warn!("{message}");
+    if let Some(driver) = names::driver_of(&balancer.spec) {
+        events::add(lbcf, queue, &driver, PendingEvent::warning(BALANCER_RETAINED, message));
     }
 }
 

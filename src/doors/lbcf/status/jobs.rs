@@ -41,7 +41,8 @@ pub async fn write(
             let meta = {
                 let cache = env.shared.cache.read();
                 let tables = cache.cluster.part(lbcf.tables());
-                tables.owner(object).or_else(|| Some(&tables.balancers.get(object)?.meta)).cloned()
+                let balancer = || Some(&tables.balancers.get(object)?.meta);
+                tables.owner(object).or_else(balancer).or_else(|| Some(&tables.drivers.get(object)?.meta)).cloned()
             };
             events::write(lbcf, writer, resource, object, meta.as_deref()).await;
             Ok(())
