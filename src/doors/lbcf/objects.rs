@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use crate::api::{Condition, Duration, ORIGIN_ANNOTATION, lenient};
 use crate::cluster::{Body, Labels};
 
+pub const BALANCER_UNKNOWN: &str = "BalancerUnknown";
 const DEFAULT_PERIOD: Millis = 60_000;
 
 /// An object read as Go reads it, since stored ones hold explicit nulls.
@@ -44,7 +45,7 @@ where
     }
 
     fn decides_alike(&self, other: &Self) -> bool {
-        self.spec == other.spec && self.status.is_made() == other.status.is_made()
+        self.spec == other.spec && self.status.past() == other.status.past()
     }
 
     fn keeps_annotation(key: &str) -> bool {
@@ -79,11 +80,34 @@ impl KindSpec for BindSpec {
     }
 }
 
-/// The one thing in a status that a decision rests on, since a restore writes it after the object.
+/// What a status tells of its object's balancers. It is the one thing there that a decision rests on, since a restore
+/// writes the status after the object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Past {
+    None,
+    /// The object came from a backup, and Berth has said that it lacks its status.
+    Unknown,
+    /// A balancer exists.
+    Made,
+}
+
+impl Past {
+    fn of(conditions: &[Condition]) -> Self {
+        match Condition::find(conditions, "Created") {
+            Some(created) if created.holds() => Self::Made,
+            Some(created) if created.reason == BALANCER_UNKNOWN => Self::Unknown,
+            _ => Self::None,
+        }
+    }
+}
+
 pub trait KindStatus {
-    /// Whether it tells of a balancer that exists.
+    fn past(&self) -> Past {
+        Past::None
+    }
+
     fn is_made(&self) -> bool {
-        false
+        self.past() == Past::Made
     }
 }
 
@@ -92,14 +116,14 @@ impl KindStatus for GroupStatus {}
 impl KindStatus for RecordStatus {}
 
 impl KindStatus for Status {
-    fn is_made(&self) -> bool {
-        holds(&self.conditions, "Created")
+    fn past(&self) -> Past {
+        Past::of(&self.conditions)
     }
 }
 
 impl KindStatus for BindStatus {
-    fn is_made(&self) -> bool {
-        self.load_balancer_statuses.iter().any(|status| holds(&status.conditions, "Created"))
+    fn past(&self) -> Past {
+        self.load_balancer_statuses.iter().map(|status| Past::of(&status.conditions)).max().unwrap_or(Past::None)
     }
 }
 

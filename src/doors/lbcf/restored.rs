@@ -4,26 +4,43 @@
 
 use std::time::Duration;
 
+use berth_actors::model::ObjectRef;
 use serde_json::json;
 
+use super::objects::{BALANCER_UNKNOWN, KindStatus, Past};
+use super::served::Lbcf;
 use crate::api::{ORIGIN_ANNOTATION, Problem};
 use crate::cluster::{ApiError, Meta, Resource};
 use crate::reconcile::objects::Reader;
 use crate::reconcile::restores::Origin;
 use crate::reconcile::status::Writer;
 
-const BALANCER_UNKNOWN: &str = "BalancerUnknown";
 /// A restore writes the status just after the object, and would fail if Berth had written one in between.
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
-/// `is_made` is whether the object's status tells of a balancer.
-pub fn problem(reader: &Reader, meta: &Meta, is_made: bool) -> Option<Problem> {
-    Origin::of_other_log(meta, reader.settings.provenance()).filter(|_| !is_made)?;
-    let message = format!(
-        "it was restored from a backup without its status, so nothing knows its balancers; restore the status, or \
-         remove its annotation {ORIGIN_ANNOTATION} to create new ones"
-    );
-    Some(Problem::new(BALANCER_UNKNOWN, message))
+pub fn problem(reader: &Reader, meta: &Meta, status: &impl KindStatus) -> Option<Problem> {
+    let waits = match status.past() {
+        Past::None => Origin::of_other_log(meta, reader.settings.provenance()).is_some(),
+        // Applying its manifest may since have taken the annotation off.
+        Past::Unknown => true,
+        Past::Made => false,
+    };
+    waits.then(|| {
+        let message = format!(
+            "it was restored from a backup without its status, so nothing knows its balancers; restore the status, or \
+             delete it and create it without the annotation {ORIGIN_ANNOTATION} to get new ones beside the old"
+        );
+        Problem::new(BALANCER_UNKNOWN, message)
+    })
+}
+
+/// The problem of the LoadBalancer or the Bind `object`.
+pub fn problem_of(lbcf: &Lbcf, reader: &Reader, object: &ObjectRef) -> Option<Problem> {
+    let tables = reader.part(lbcf.tables());
+    match tables.balancers.get(object) {
+        Some(found) => problem(reader, &found.meta, &found.get()?.status),
+        None => tables.binds.get(object).and_then(|found| problem(reader, &found.meta, &found.get()?.status)),
+    }
 }
 
 /// Whether the object's job should write nothing yet. If so, it runs again.

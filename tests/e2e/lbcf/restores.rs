@@ -73,16 +73,61 @@ async fn restored_objects_wait_for_their_statuses_and_then_have_their_balancers(
 }
 
 #[apply(on_the_rig)]
-async fn restored_objects_get_new_balancers_once_their_annotation_is_removed() -> Result<()> {
+async fn restored_objects_get_new_balancers_only_once_they_are_created_anew() -> Result<()> {
     let mut cluster = Cluster::start(setup()).await?;
     let backup = back_up(&cluster).await?;
     rebuild(&mut cluster, &backup).await?;
     for (kind, name) in OWNERS {
+        // As `kubectl apply` of the first manifest does, if kubectl made the restore.
         cluster.patch(kind, name, annotated(json!({"berth.dev/origin": null}))).await?;
+    }
+    cluster.kill_berth().await?;
+    cluster.start_berth().await?;
+    cluster.settled().await?;
+    assert!(cluster.driver.take_mutations().is_empty());
+
+    for (kind, name) in OWNERS {
+        cluster.delete(kind, name).await?;
+        cluster.gone(kind, name).await?;
+    }
+    cluster.apply([balancer("web", json!({})), bind("game", &["a", "b"], "app")]).await?;
+    for (kind, name) in OWNERS {
         cluster.when(kind, name, has_own_origin).await?;
     }
     cluster.settled().await?;
     assert_eq!(cluster.driver.made().len(), 6);
+    cluster.finish().await
+}
+
+#[apply(on_the_rig)]
+async fn records_and_groups_wait_with_a_restored_object_so_that_the_old_clusters_backends_go() -> Result<()> {
+    let mut cluster = Cluster::start(setup()).await?;
+    let backup = back_up(&cluster).await?;
+    cluster.apply([group("pods", "web", "app", json!({}))]).await?;
+    let saved = records(&cluster, RECORDS, 3).await?;
+    rebuild(&mut cluster, &backup).await?;
+    cluster
+        .when(GROUPS, "pods", |group| condition(group, "Ready").to_string().contains("waits for its status"))
+        .await?;
+
+    cluster.delete("pods", "one").await?;
+    run_pod(&cluster, "two", "app", 2).await?;
+    restore_without_statuses(&cluster, &saved).await?;
+    cluster.settled().await?;
+    for record in &saved {
+        set_status(&cluster, RECORDS, record["metadata"]["name"].as_str().unwrap(), record["status"].clone()).await?;
+    }
+    cluster.settled().await?;
+    assert!(!json!(cluster.list("events").await?).to_string().contains("FailedDeregister"));
+
+    for ((kind, name), object) in OWNERS.into_iter().zip(&backup) {
+        set_status(&cluster, kind, name, object["status"].clone()).await?;
+    }
+    for name in ["web", "a", "b"] {
+        has_pods(&cluster, name, &[2]).await?;
+    }
+    records(&cluster, RECORDS, 3).await?;
+    cluster.when(GROUPS, "pods", |group| condition(group, "Ready").is_null()).await?;
     cluster.finish().await
 }
 

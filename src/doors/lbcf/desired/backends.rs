@@ -11,7 +11,7 @@ use crate::cluster::{FamilyChoice, Object, Pod};
 use crate::doors::lbcf::memory::UnreadyPod;
 use crate::doors::lbcf::objects::{BackendChoice, EnsurePolicy, GroupSpec, PodChoice, ServiceChoice};
 use crate::doors::lbcf::served::Lbcf;
-use crate::doors::lbcf::{names, rules};
+use crate::doors::lbcf::{names, restored, rules};
 use crate::reconcile::limits::{self, MAX_BACKENDS};
 use crate::reconcile::objects::{Reader, targets};
 
@@ -65,6 +65,10 @@ fn plan_group<'a>(lbcf: &Lbcf, reader: &Reader, namespace: &str, spec: &'a Group
         let has_bad_scope = rules::balancer(&found.meta, &body.spec).is_err() && found.meta.namespace() == namespace;
         if has_bad_scope || rules::is_in_scope(&found.meta, &body.spec, namespace) {
             plan.balancers.push(found.meta.object.as_str().into());
+            if restored::problem(reader, &found.meta, &body.status).is_some() {
+                let message = format!("LoadBalancer {name} was restored from a backup, and waits for its status");
+                plan.problem = Some(Problem::new(NO_BALANCER, message));
+            }
         } else {
             plan.problem =
                 Some(Problem::new(NO_BALANCER, format!("the scope of LoadBalancer {name} lacks {namespace}")));

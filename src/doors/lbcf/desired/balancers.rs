@@ -66,7 +66,7 @@ pub fn driver_problem(lbcf: &Lbcf, reader: &Reader, driver: &ObjectRef) -> Optio
 pub fn of_load_balancer(lbcf: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(lbcf.tables()).balancers.get(object) else { return let_go(lbcf, reader, object) };
     let is_usable = |body: &&LoadBalancer| {
-        balancer_problem(found).is_none() && restored::problem(reader, &found.meta, body.status.is_made()).is_none()
+        balancer_problem(found).is_none() && restored::problem(reader, &found.meta, &body.status).is_none()
     };
     let described = found.get().filter(is_usable).map(|body| vec![describe_load_balancer(lbcf, &found.meta, body)]);
     desired(lbcf, reader, &found.meta, described)
@@ -91,7 +91,7 @@ fn describe_load_balancer<'a>(lbcf: &Lbcf, meta: &Meta, body: &'a LoadBalancer) 
 pub fn of_bind(lbcf: &Lbcf, reader: &Reader, object: &ObjectRef) -> Vec<Desired> {
     let Some(found) = reader.part(lbcf.tables()).binds.get(object) else { return let_go(lbcf, reader, object) };
     let is_usable = |body: &&Bind| {
-        rules::bind(&body.spec).is_ok() && restored::problem(reader, &found.meta, body.status.is_made()).is_none()
+        rules::bind(&body.spec).is_ok() && restored::problem(reader, &found.meta, &body.status).is_none()
     };
     let Some(body) = found.get().filter(is_usable) else {
         return desired(lbcf, reader, &found.meta, None);

@@ -23,12 +23,12 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     };
     let is_made = found.get().is_none_or(|body| body.status.is_made());
     let Some(meta) = hold(lbcf, writer, lbcf.balancers, &found.meta, is_made).await? else { return Ok(()) };
-    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, is_made));
+    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, &found.get()?.status));
     if restored::is_status_expected(writer, unknown.as_ref()) {
         return Ok(());
     }
     let state = recorded(env, object.as_str(), &meta);
-    let mut problem = balancer_problem(&found).or(unknown);
+    let mut problem = unknown.or_else(|| balancer_problem(&found));
     let Some(body) = found.get() else {
         report(lbcf, writer, object, problem.as_ref());
         return Ok(());

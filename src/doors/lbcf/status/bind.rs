@@ -26,7 +26,7 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     };
     let is_made = found.get().is_none_or(|body| body.status.is_made());
     let Some(meta) = hold(lbcf, writer, &BINDS, &found.meta, is_made).await? else { return Ok(()) };
-    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, is_made));
+    let unknown = env.shared.read(|reader| restored::problem(reader, &meta, &found.get()?.status));
     if restored::is_status_expected(writer, unknown.as_ref()) {
         return Ok(());
     }
@@ -82,7 +82,7 @@ fn statuses(
         if !desired.contains_key(&full_name) && !meta.terminating {
             let driver = lbcf.driver_named(meta.namespace(), &status.driver);
             let problem = env.shared.read(|reader| {
-                restored::problem(reader, meta, bind.status.is_made()).or_else(|| driver_problem(lbcf, reader, &driver))
+                restored::problem(reader, meta, &bind.status).or_else(|| driver_problem(lbcf, reader, &driver))
             });
             let conditions = problem.iter().map(|problem| problem.condition("Created")).collect();
             let conditions = Condition::follow(conditions, &status.conditions, None);

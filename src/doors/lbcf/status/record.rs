@@ -1,5 +1,7 @@
 //! A `BackendRecord` for each backend, written behind the log: when one is made, and when it goes.
 
+use std::time::Duration;
+
 use berth_actors::Mail;
 use berth_actors::model::balancer::{BackendKey, Command};
 use berth_actors::model::{Name, ObjectRef, Seen};
@@ -12,9 +14,10 @@ use crate::doors::lbcf::memory::PendingEvent;
 use crate::doors::lbcf::metrics::Metrics;
 use crate::doors::lbcf::objects::Record;
 use crate::doors::lbcf::served::Lbcf;
-use crate::doors::lbcf::{names, rules};
+use crate::doors::lbcf::{names, restored, rules};
 use crate::reconcile::status::{Env, Writer};
 
+const RESTORE_RECHECK: Duration = Duration::from_secs(30);
 const UNCLAIMED: &str = "its balancer is gone or cannot be read, so its backend cannot be removed; \
     see to that by hand, then remove its finalizer";
 
@@ -62,6 +65,10 @@ pub async fn write(lbcf: &Lbcf, writer: &mut Writer<'_>, object: &ObjectRef) -> 
     let meta = match (all.first(), &found) {
         (Some(held), _) if held.is_desired => keep(lbcf, writer, object, held, found.as_deref()).await?,
         (Some(_), _) => start_removal(lbcf, writer, object, &all, found.as_deref()).await?,
+        (None, Some(found)) if awaits_restore(lbcf, env, found) => {
+            writer.run_again_after(RESTORE_RECHECK);
+            return Ok(());
+        }
         (None, Some(found)) if is_unclaimed(lbcf, env, found) => {
             if writer.is_first(UNCLAIMED.into()) {
                 lbcf.memory.add_event(object, PendingEvent::warning("FailedDeregister", UNCLAIMED.into()));
@@ -132,6 +139,15 @@ async fn start_removal(
         Metrics::of(env).time(lbcf.records.kind, "Delete", writer.delete(lbcf.records, meta)).await?;
     }
     Ok(meta)
+}
+
+/// Whether its LoadBalancer or Bind waits for a status. Its own may be still to come too.
+fn awaits_restore(lbcf: &Lbcf, env: &Env, found: &Object<Record>) -> bool {
+    let is_restored = !found.meta.terminating && !lbcf.memory.written.knows(&found.meta.object);
+    let Some(record) = found.get().filter(|_| is_restored).and_then(Record::read) else { return false };
+    let balancers = balancers_of(lbcf, &found.meta, &record.spec.lb_name);
+    let mut objects = balancers.iter().filter_map(|name| lbcf.object_of(name));
+    env.shared.read(|reader| objects.any(|object| restored::problem_of(lbcf, reader, &object).is_some()))
 }
 
 /// Whether it tells of a backend that Berth could not take over.
