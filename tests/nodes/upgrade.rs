@@ -141,9 +141,6 @@ async fn both_in_step(rig: &Rig) -> Result<()> {
 
 /// Installs the release's chart, and adds its nginx driver by the manual's commands.
 async fn install(rig: &Rig, release: &Release, values: &[&str]) -> Result<()> {
-    // An earlier test may have left the driver, which outlives its chart, with its Secret.
-    let driver = ["statefulset/berth-driver", "service/berth-driver", "secret/edge-token"];
-    rig.cluster.kubectl(&[&["delete", "-n", NAMESPACE, "--ignore-not-found"], &driver[..]].concat(), "").await?;
     rig.uninstall().await?;
     rig.cluster.kubectl(&["delete", "crds", "--all"], "").await?;
     let link = rig.cluster.home().join("deploy");

@@ -157,6 +157,9 @@ impl Rig {
     pub async fn uninstall(&self) -> Result<()> {
         self.values.lock().take();
         self.cluster.helm(&["uninstall", "berth", "-n", NAMESPACE, "--ignore-not-found"]).await?;
+        // The manual's driver outlives the chart. It would make its pod again, which would keep its volume from going.
+        let driver = ["statefulset/berth-driver", "service/berth-driver", "secret/edge-token"];
+        self.cluster.kubectl(&[&["delete", "-n", NAMESPACE, "--ignore-not-found"], &driver[..]].concat(), "").await?;
         self.cluster.kubectl(&["delete", "pods,pvc,leases", "--all", "-n", NAMESPACE], "").await?;
         self.cluster.kubectl(&["delete", "secret", "berth-peer", "-n", NAMESPACE, "--ignore-not-found"], "").await?;
         self.apply([namespace(NAMESPACE, json!({"pod-security.kubernetes.io/enforce": "restricted"}))]).await
