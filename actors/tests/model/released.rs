@@ -2,7 +2,7 @@
 
 use berth_actors::model::balancer::Controls;
 use berth_actors::model::pool::PoolSpec;
-use berth_actors::model::{Millis, PortRules, Seen, World};
+use berth_actors::model::{DesiredPort, Millis, PortRules, Seen, World};
 use berth_actors::{Desired, DesiredClaim};
 
 use crate::fixture::*;
@@ -141,4 +141,17 @@ fn a_lower_cooldown_shortens_those_that_run_and_a_higher_one_prolongs_none() {
     rig.desire([desired_pool(pool_with(1, 7000, 7000, COOLDOWN))]);
     rig.wait(60_000);
     assert_eq!(rig.endpoints("third"), ["games-1 7000/TCP"]);
+}
+
+#[test]
+fn a_route_takes_a_released_number_if_only_sharing_it_leaves_a_slot() {
+    let mut rig = Rig::new(pool_of(1, 2));
+    rig.desire([claim("stays", &[tcp(80)]), claim("leaves", &[tcp(81)])]);
+    end(&mut rig, &["leaves"]);
+    let mut at_81 = DesiredPort { exact: Some(81), ..http("b.example", "/") };
+    at_81.wanted.port = 81;
+    let anywhere = DesiredPort { exact: None, ..http("a.example", "/") };
+    rig.desire([claim("routes", &[anywhere, at_81])]);
+    let endpoints = rig.endpoints("routes");
+    assert!(endpoints.len() == 2 && endpoints.iter().all(|it| it.starts_with("games-1 81/HTTP")), "{endpoints:?}");
 }

@@ -39,7 +39,14 @@ impl Balancer {
     }
 
     pub(in crate::model) fn plan(&self, request: &Request, numbers: &Numbers) -> Plan {
-        self.plan_with(request, numbers, &self.released)
+        let sparing = self.plan_with(request, numbers, &self.released);
+        match sparing.outcome {
+            // Routes may fit only by sharing a released number. `fits` says that they do, so a pool would ask for ever.
+            Err(Reason::BalancerFull { .. } | Reason::TooManyPorts { .. }) => {
+                self.plan_with(request, numbers, &Released::default())
+            }
+            _ => sparing,
+        }
     }
 
     fn plan_with(&self, request: &Request, numbers: &Numbers, to_spare: &Released) -> Plan {
