@@ -21,6 +21,12 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// However often it is set back, it stays after 1970, as a real one does.
+    pub fn wall(&self, now: Millis) -> Millis {
+        const FIRST_MOMENT: Millis = 1_900_000_000_000;
+        FIRST_MOMENT + now + self.error
+    }
+
     /// Across a restart only the wall clock tells how long ago `moment` was, and it may say too long.
     pub fn has_hidden(&self, moment: Millis) -> bool {
         moment <= self.last_start && moment <= self.last_step_forward

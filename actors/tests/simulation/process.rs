@@ -61,7 +61,7 @@ impl Process {
 
 impl Run {
     pub fn batch(&mut self) -> Batch {
-        let time = self.now + self.clock.error;
+        let time = self.clock.wall(self.now);
         Batch::new(Meta { epoch: self.cluster.epoch, seq: self.process.next, time, nonce: self.rng.u64(..) })
     }
 
